@@ -1,0 +1,115 @@
+// Package dial connects the agent and the CLI to a Warren server, through the
+// proxy that the environment names if there is one.
+package dial
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/net/proxy"
+)
+
+// Proxy returns the proxy for a server at addr, or nil for none. It follows
+// HTTPS_PROXY if secure and HTTP_PROXY if not, and NO_PROXY.
+func Proxy(addr string, secure bool) (*url.URL, error) {
+	target := &url.URL{Scheme: "http", Host: addr}
+	if secure {
+		target.Scheme = "https"
+	}
+	return httpproxy.FromEnvironment().ProxyFunc()(target)
+}
+
+// TCP connects to addr. An HTTP proxy is always asked to CONNECT, because most
+// proxies drop a WebSocket upgrade that is sent to them as a plain request.
+func TCP(ctx context.Context, addr string, secure bool) (net.Conn, error) {
+	via, err := Proxy(addr, secure)
+	if err != nil {
+		return nil, err
+	}
+	if via == nil {
+		return direct(ctx, addr)
+	}
+	conn, err := through(ctx, via, addr)
+	if err != nil {
+		return nil, fmt.Errorf("proxy %s: %w", via.Host, err)
+	}
+	return conn, nil
+}
+
+// Resolvable returns addr in a form that every resolver knows. Names under
+// .localhost mean loopback (RFC 6761), but many systems would ask DNS for them.
+func Resolvable(addr string) string {
+	host, port, err := net.SplitHostPort(addr)
+	if err == nil && strings.HasSuffix(strings.ToLower(strings.TrimSuffix(host, ".")), ".localhost") {
+		return net.JoinHostPort("localhost", port)
+	}
+	return addr
+}
+
+func direct(ctx context.Context, addr string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", Resolvable(addr))
+}
+
+func through(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {
+	port := via.Port()
+	switch via.Scheme {
+	case "http", "https":
+		if port == "" {
+			port = via.Scheme
+		}
+	default:
+		socks, err := proxy.FromURL(via, proxy.Direct)
+		if err != nil {
+			return nil, err
+		}
+		return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", addr)
+	}
+
+	conn, err := direct(ctx, net.JoinHostPort(via.Hostname(), port))
+	if err != nil {
+		return nil, err
+	}
+	if via.Scheme == "https" {
+		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname()})
+	}
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	err = connect(conn, via.User, addr)
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func connect(conn net.Conn, user *url.Userinfo, addr string) error {
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: addr}, Host: addr, Header: http.Header{}}
+	if user != nil {
+		password, _ := user.Password()
+		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	}
+	if err := req.Write(conn); err != nil {
+		return err
+	}
+	// The reader can be dropped: a Warren server never speaks first.
+	resp, err := http.ReadResponse(bufio.NewReader(conn), req) //nolint:bodyclose // The body is the tunnel.
+	switch {
+	case err != nil:
+		return err
+	case resp.StatusCode == http.StatusProxyAuthRequired:
+		return fmt.Errorf("%s: check the user name and password in the proxy variable", resp.Status)
+	case resp.StatusCode/100 != 2:
+		return fmt.Errorf("CONNECT %s: %s", addr, resp.Status)
+	}
+	return nil
+}
