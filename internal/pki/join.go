@@ -1,0 +1,51 @@
+package pki
+
+import (
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// JoinServerName is the TLS server name with which a gateway asks the control
+// plane for the handshake of JoinConfig.
+const JoinServerName = "join.warren.invalid"
+
+// minJoinToken is high because anyone who reaches the control plane's port
+// learns the derived public key, and can test guesses against it offline.
+const minJoinToken = 32
+
+// JoinConfig returns a mutual TLS configuration, for a client or a server, in
+// which both ends prove that they know the join token: each derives the same
+// key pair from it and accepts no other. The token itself is never sent.
+func JoinConfig(token string) (*tls.Config, error) {
+	token = strings.TrimSpace(token)
+	if len(token) < minJoinToken {
+		return nil, fmt.Errorf("the join token has %d characters and needs at least %d random ones; make one with: openssl rand -hex 32", len(token), minJoinToken)
+	}
+	seed, err := hkdf.Key(sha256.New, []byte(token), nil, "warren join v1", ed25519.SeedSize)
+	if err != nil {
+		return nil, err
+	}
+	key := ed25519.NewKeyFromSeed(seed)
+	public := key.Public().(ed25519.PublicKey)
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, key)
+	if err != nil {
+		return nil, err
+	}
+
+	cert := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+	config := mutual(func() *tls.Certificate { return cert }, func(state tls.ConnectionState) error {
+		if !public.Equal(state.PeerCertificates[0].PublicKey) {
+			return errors.New("the gateway and the control plane have different join tokens")
+		}
+		return nil
+	})
+	config.ServerName = JoinServerName
+	return config, nil
+}

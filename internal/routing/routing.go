@@ -1,0 +1,62 @@
+// Package routing is the plain model between the control plane, which decides
+// what is reachable where, and package xds, which says so in Envoy's terms.
+package routing
+
+import (
+	"net/netip"
+
+	"github.com/warren-rde/warren/internal/gatewaypb"
+)
+
+// Site is the part of the configuration that belongs to no workload.
+type Site struct {
+	// Domain's subdomains serve workloads. Every other host serves agents and
+	// the API.
+	Domain string
+	// PublicHost serves agents and the API even if it is under Domain.
+	PublicHost string
+
+	// HTTPPort and HTTPSPort are zero when switched off.
+	HTTPPort, HTTPSPort uint16
+	// Certificate and Key are the HTTPS certificate chain and its key, in PEM.
+	Certificate, Key []byte
+	// QUICResetKey is 32 secret bytes with which any gateway can tell an agent
+	// that its QUIC connection is gone.
+	QUICResetKey []byte
+
+	UserTokens *gatewaypb.UserTokens
+	// Gateways lists every registered gateway, with an empty SessionID.
+	Gateways []Endpoint
+}
+
+// Workload is one RDEAgent that may get traffic.
+type Workload struct {
+	// ID is the workload's identity, user-{owner}-{name}.
+	ID     string
+	Policy *gatewaypb.Workload
+	Routes []Route
+	// Endpoints are the agent's sessions, the one to use first.
+	Endpoints []Endpoint
+}
+
+// Route is how users reach one service: by Hosts for HTTP, by Port for TCP.
+type Route struct {
+	Service string
+	Hosts   []string
+	Port    uint16
+}
+
+// Endpoint is a gateway's mesh port.
+type Endpoint struct {
+	Address   netip.AddrPort
+	GatewayID string
+	SessionID string
+}
+
+// Update is a batch of changes to the model.
+type Update struct {
+	// Site is nil if it has not changed.
+	Site *Site
+	// Workloads are new or changed ones by ID, and nil for those that are gone.
+	Workloads map[string]*Workload
+}
