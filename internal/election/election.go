@@ -1,0 +1,153 @@
+// Package election picks one leader among the processes that share an etcd.
+package election
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Key is held by the leader, under a lease. Deleting it forces an election.
+const Key = "/scale-to-zero/leader"
+
+const (
+	// leaseSeconds is how long a crashed leader goes unreplaced.
+	leaseSeconds   = 3
+	requestTimeout = leaseSeconds * time.Second
+	// resignTimeout is short because the lease runs out soon anyway.
+	resignTimeout = time.Second
+	retryDelay    = 250 * time.Millisecond
+)
+
+// Record is the value of Key.
+type Record struct {
+	NodeID    string    `json:"node_id"`
+	ElectedAt time.Time `json:"elected_at"`
+	LeaseID   int64     `json:"lease_id"`
+}
+
+// A Term is one unbroken period of leadership.
+type Term struct{ created int64 }
+
+// Fence is a comparison that holds only during the term. A leader can always
+// be deposed without knowing it yet, so each of its transactions needs one.
+func (t Term) Fence() clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(Key), "=", t.created)
+}
+
+// Run campaigns as node until ctx ends. It calls lead for each term that it
+// wins, with a context that ends when the term does, and resigns as soon as
+// lead has returned.
+func Run(ctx context.Context, client *clientv3.Client, node string, logger *slog.Logger, lead func(context.Context, Term)) {
+	c := candidate{client: client, node: node, lead: lead}
+	failing := false
+	for {
+		err := c.campaign(clientv3.WithRequireLeader(ctx))
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			if !failing {
+				logger.Warn("cannot take part in the leader election; trying again", "error", err)
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(retryDelay):
+			}
+		}
+		failing = err != nil
+	}
+}
+
+type candidate struct {
+	client *clientv3.Client
+	node   string
+	lead   func(context.Context, Term)
+}
+
+// campaign sits out another's term, or tries to win one and serves it.
+func (c candidate) campaign(ctx context.Context) error {
+	request, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	current, err := c.client.Get(request, Key)
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", Key, err)
+	}
+	if len(current.Kvs) > 0 {
+		return c.awaitVacancy(ctx, current.Header.Revision)
+	}
+
+	lease, err := c.client.Grant(request, leaseSeconds)
+	if err != nil {
+		return fmt.Errorf("taking a lease: %w", err)
+	}
+	defer c.resign(ctx, lease.ID)
+	value, err := json.Marshal(Record{NodeID: c.node, ElectedAt: time.Now().UTC(), LeaseID: int64(lease.ID)})
+	if err != nil {
+		return err
+	}
+	taken, err := c.client.Txn(request).
+		If(clientv3.Compare(clientv3.CreateRevision(Key), "=", 0)).
+		Then(clientv3.OpPut(Key, string(value), clientv3.WithLease(lease.ID))).
+		Commit()
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", Key, err)
+	}
+	if !taken.Succeeded {
+		return nil
+	}
+	return c.serve(ctx, Term{created: taken.Header.Revision}, lease.ID)
+}
+
+func (c candidate) serve(ctx context.Context, term Term, lease clientv3.LeaseID) error {
+	ctx, end := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer end()
+
+	renewals, err := c.client.KeepAlive(ctx, lease)
+	if err != nil {
+		return fmt.Errorf("keeping the lease alive: %w", err)
+	}
+	running.Go(func() {
+		defer end()
+		for range renewals { //nolint:revive // Only the channel's end matters.
+		}
+	})
+	running.Go(func() {
+		defer end()
+		// A leader that cannot watch its key must assume that it is gone.
+		_ = c.awaitVacancy(ctx, term.created)
+	})
+	c.lead(ctx, term)
+	return nil
+}
+
+// awaitVacancy returns nil once Key is deleted after the given revision, or
+// may have been.
+func (c candidate) awaitVacancy(ctx context.Context, after int64) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for response := range c.client.Watch(ctx, Key, clientv3.WithRev(after+1), clientv3.WithFilterPut()) {
+		if len(response.Events) > 0 || response.CompactRevision != 0 {
+			return nil
+		}
+		if err := response.Err(); err != nil {
+			return fmt.Errorf("watching %s: %w", Key, err)
+		}
+	}
+	return errors.New("the watch of " + Key + " ended")
+}
+
+// resign revokes the lease, which deletes Key only if it is still ours.
+func (c candidate) resign(ctx context.Context, lease clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignTimeout)
+	defer cancel()
+	_, _ = c.client.Revoke(ctx, lease)
+}
