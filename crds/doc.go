@@ -1,0 +1,19 @@
+// Package crds defines the RDEAgent: its types, defaults and validation, and
+// the identities and host names that follow from it. The CLI and the control
+// plane share it, so that a manifest means the same wherever it is read.
+//
+// +groupName=frp.byai.io
+// +versionName=v1beta1
+// +kubebuilder:object:generate=true
+package crds
+
+//go:generate go tool -modfile=../tools/go.mod controller-gen object paths=.
+
+// What a manifest says to declare an RDEAgent.
+const (
+	APIVersion = "frp.byai.io/v1beta1"
+	Kind       = "RDEAgent"
+)
+
+// DefaultNamespace is the namespace of an RDEAgent that names none.
+const DefaultNamespace = "default"

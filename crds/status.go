@@ -1,0 +1,100 @@
+package crds
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// RDEAgentStatus is what the control plane has seen and assigned.
+type RDEAgentStatus struct {
+	// Phase sums up the conditions: Pending, Ready, Offline, Sleeping, Waking,
+	// Suspended or Failed.
+	Phase Phase `json:"phase,omitempty"`
+
+	// ObservedGeneration is the metadata.generation that this status describes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions say what works, and why the rest does not.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Services gives each service's address.
+	// +listType=map
+	// +listMapKey=name
+	Services []ServiceStatus `json:"services,omitempty"`
+
+	// Agent describes the agent that serves the workload, if one is connected.
+	Agent *AgentStatus `json:"agent,omitempty"`
+}
+
+// ServiceStatus is where users reach one service.
+type ServiceStatus struct {
+	// Name is the service's name in the spec.
+	Name string `json:"name"`
+	// ID is the service's identity, user-{owner}-{name}-{service}.
+	ID string `json:"id"`
+	// Port is the gateway's port for a public TCP service.
+	Port int32 `json:"port,omitempty"`
+	// URL is the address of an HTTP service.
+	URL string `json:"url,omitempty"`
+	// HTTPSURL is the address of an HTTP service over TLS.
+	HTTPSURL string `json:"httpsUrl,omitempty"`
+	// State is what the agent finds at the service's port: Listening,
+	// NotListening or PortNotAllowed. It is absent while that is unknown.
+	State ServiceState `json:"state,omitempty"`
+}
+
+// AgentStatus describes a connected agent.
+type AgentStatus struct {
+	// Host is the host name of the agent's machine, as the agent reports it.
+	Host string `json:"host,omitempty"`
+	// Version is the agent's version, as the agent reports it.
+	Version string `json:"version,omitempty"`
+	// Transport is websocket or quic.
+	Transport string `json:"transport,omitempty"`
+	// Gateway names the gateway that holds the tunnel.
+	Gateway string `json:"gateway,omitempty"`
+	// Address is where the tunnel comes from, as the gateway sees it.
+	Address string `json:"address,omitempty"`
+}
+
+// Phase is the state of an RDEAgent in one word.
+type Phase string
+
+// The phases.
+const (
+	PhasePending   Phase = "Pending"
+	PhaseReady     Phase = "Ready"
+	PhaseOffline   Phase = "Offline"
+	PhaseSleeping  Phase = "Sleeping"
+	PhaseWaking    Phase = "Waking"
+	PhaseSuspended Phase = "Suspended"
+	PhaseFailed    Phase = "Failed"
+)
+
+// ServiceState is what an agent finds at a service's port.
+type ServiceState string
+
+// The states of a service.
+const (
+	ServiceListening    ServiceState = "Listening"
+	ServiceNotListening ServiceState = "NotListening"
+	// ServicePortNotAllowed means that the agent's --allow-ports excludes the port.
+	ServicePortNotAllowed ServiceState = "PortNotAllowed"
+)
+
+// The types of an RDEAgent's conditions.
+const (
+	// ConditionReady is true when the workload gets traffic.
+	ConditionReady = "Ready"
+	// ConditionAgentConnected is true while a gateway holds the agent's tunnel.
+	ConditionAgentConnected = "AgentConnected"
+	// ConditionPortsAssigned is true when every public TCP service has its port.
+	ConditionPortsAssigned = "PortsAssigned"
+	// ConditionServicesListening is true when the agent can reach every service.
+	ConditionServicesListening = "ServicesListening"
+	// ConditionConflict is true when an older RDEAgent has the same identity.
+	ConditionConflict = "Conflict"
+	// ConditionDuplicateAgent is true while several agents are connected.
+	ConditionDuplicateAgent = "DuplicateAgent"
+	// ConditionIdleSleep says whether spec.ttl has any effect.
+	ConditionIdleSleep = "IdleSleep"
+)

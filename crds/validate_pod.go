@@ -1,0 +1,105 @@
+package crds
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/json"
+)
+
+const (
+	maxVolumes   = 16
+	maxMountPath = 4096
+	maxSSHKeys   = 64
+	maxSSHKey    = 8192 // The longest line that sshd's manual promises to read.
+)
+
+// validatePod checks the fields that describe a pod. The finer rules for
+// containers are Kubernetes's own, and are left to it.
+func (s *RDEAgentSpec) validatePod(spec *field.Path) field.ErrorList {
+	return slices.Concat(
+		validateReference(spec.Child("authSecret"), s.AuthSecret),
+		s.validateContainer(spec.Child("workloadContainer")),
+		s.validateTemplate(spec.Child("podTemplate")),
+		s.validateStorage(spec.Child("storage")),
+		validateEach(spec.Child("sshPublicKeys"), s.SSHPublicKeys, maxSSHKeys, validateSSHKey),
+	)
+}
+
+func (s *RDEAgentSpec) validateContainer(at *field.Path) (errs field.ErrorList) {
+	container := s.WorkloadContainer
+	if container == nil {
+		return nil
+	}
+	if container.Name != "" {
+		errs = ValidateName(at.Child("name"), container.Name)
+	}
+	if container.Image == "" {
+		errs = append(errs, field.Required(at.Child("image"), ""))
+	}
+	for i, port := range container.Ports {
+		errs = append(errs, validatePort(at.Child("ports").Index(i).Child("containerPort"), port.ContainerPort)...)
+	}
+	return errs
+}
+
+func (s *RDEAgentSpec) validateTemplate(at *field.Path) field.ErrorList {
+	if s.PodTemplate == nil {
+		return nil
+	}
+	unknown, err := json.UnmarshalStrict(s.PodTemplate.Raw, new(corev1.PodTemplateSpec))
+	if err := errors.Join(append(unknown, err)...); err != nil {
+		return invalid(at, field.OmitValueType{}, "must be a pod template: "+strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return nil
+}
+
+func (s *RDEAgentSpec) validateStorage(at *field.Path) field.ErrorList {
+	names, mounts := map[string]bool{}, map[string]bool{}
+	return validateEach(at, s.Storage, maxVolumes, func(at *field.Path, volume Storage) field.ErrorList {
+		errs := append(ValidateName(at.Child("name"), volume.Name), validateReference(at.Child("storageClass"), volume.StorageClass)...)
+		if volume.Name != "" && names[volume.Name] {
+			errs = append(errs, field.Duplicate(at.Child("name"), volume.Name))
+		}
+		if volume.Size.Sign() <= 0 {
+			errs = append(errs, field.Invalid(at.Child("size"), volume.Size.String(), "must be a size such as 20Gi"))
+		}
+		mount := path.Clean(volume.MountPath)
+		switch at := at.Child("mountPath"); {
+		case len(volume.MountPath) > maxMountPath:
+			errs = append(errs, field.TooLong(at, volume.MountPath, maxMountPath))
+		case !path.IsAbs(mount):
+			errs = append(errs, field.Invalid(at, volume.MountPath, "must be an absolute path"))
+		case mounts[mount]:
+			errs = append(errs, field.Duplicate(at, volume.MountPath))
+		}
+		names[volume.Name], mounts[mount] = true, true
+		return errs
+	})
+}
+
+// validateReference checks the optional name of a Kubernetes object.
+func validateReference(at *field.Path, name string) field.ErrorList {
+	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return invalid(at, name, "must be the name of a Kubernetes object: at most 253 lower-case letters, digits, hyphens and dots")
+	}
+	return nil
+}
+
+// validateSSHKey never quotes the value, which may be a private key by mistake.
+func validateSSHKey(at *field.Path, key string) field.ErrorList {
+	switch key = strings.TrimSpace(key); {
+	case len(key) > maxSSHKey:
+		return field.ErrorList{field.TooLong(at, key, maxSSHKey)}
+	case strings.Contains(key, "PRIVATE KEY"):
+		return invalid(at, field.OmitValueType{}, "is a private key; give the contents of its .pub file")
+	case strings.ContainsAny(key, "\r\n\x00") || len(strings.Fields(key)) < 2:
+		return invalid(at, field.OmitValueType{}, `must be one line of an authorized_keys file, such as "ssh-ed25519 AAAA..."`)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+// Package clientconfig reads and writes the file that tells the warren command
+// where its server is and who it is there.
+package clientconfig
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// FileName is the name of the file in a data directory.
+const FileName = "config"
+
+// Config is the file's content. It is complete in itself, so that it can be
+// copied to another machine.
+type Config struct {
+	// Server is the API's URL, such as https://warren.example.com.
+	Server string `yaml:"server"`
+	// Token is a user token.
+	Token string `yaml:"token"`
+	// CA holds certificates, in PEM, to trust beside the system's.
+	CA string `yaml:"ca,omitempty"`
+}
+
+// DefaultDir returns ~/.warren, where the server keeps its data and the client
+// looks for its configuration unless they are told otherwise.
+func DefaultDir() (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("finding ~/.warren: %w", err)
+	}
+	return filepath.Join(home, ".warren"), nil
+}
+
+// Load reads the file at path, or the one in the directory at path. It ignores
+// fields that it does not know, which a newer server may have written.
+func Load(path string) (Config, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, FileName)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("reading the client configuration: %w", err)
+	}
+	var config Config
+	if err := yaml.Unmarshal(data, &config); err != nil {
+		return Config{}, fmt.Errorf("%s is not a client configuration: %w", path, err)
+	}
+	return config, nil
+}
+
+// Write replaces the file at path in one step, with one that only its owner
+// can read, whatever the mode of the old one was.
+func Write(path string, config Config) error {
+	data, err := yaml.Marshal(config)
+	if err == nil {
+		err = replace(path, data)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the client configuration: %w", err)
+	}
+	return nil
+}
+
+// replace does without renameio, which does not build for Windows.
+func replace(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
