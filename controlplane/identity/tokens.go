@@ -1,0 +1,115 @@
+package identity
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/usertoken"
+)
+
+const (
+	// agentTokenPrefix tells the two kinds of token apart, for people and for
+	// scanners of leaked secrets too.
+	agentTokenPrefix = "wra_"
+	maxAgentTokens   = 100
+	// pruneMargin keeps a revocation for gateways whose clocks are behind, to
+	// which the token has not expired yet.
+	pruneMargin = 24 * time.Hour
+)
+
+// Errors that a user's request causes.
+var (
+	ErrTooManyTokens = fmt.Errorf("an RDEAgent can have at most %d agent tokens; revoke some first", maxAgentTokens)
+	ErrUnknownToken  = errors.New("this is not a token of this installation, or it has been revoked already")
+)
+
+// IssueAgentToken adds a token to an RDEAgent. Only its hash is kept. It fails
+// with ErrTooManyTokens, or store.ErrNotFound if the RDEAgent is gone.
+func (a *Authority) IssueAgentToken(ctx context.Context, agent *crds.RDEAgent) (token string, revision int64, err error) {
+	token = agentTokenPrefix + hex.EncodeToString(random(32))
+	hash := sha256.Sum256([]byte(token))
+	revision, err = a.store.UpdateAgentTokens(ctx, agent, func(tokens []store.AgentToken) ([]store.AgentToken, error) {
+		if len(tokens) >= maxAgentTokens {
+			return nil, ErrTooManyTokens
+		}
+		return append(tokens, store.AgentToken{SHA256: hash[:], Created: time.Now().UTC().Truncate(time.Second)}), nil
+	})
+	if err != nil {
+		return "", 0, err
+	}
+	return token, revision, nil
+}
+
+// RevokeAgentTokens revokes all of an RDEAgent's tokens.
+func (a *Authority) RevokeAgentTokens(ctx context.Context, agent *crds.RDEAgent) (revision int64, err error) {
+	return a.store.UpdateAgentTokens(ctx, agent, func([]store.AgentToken) ([]store.AgentToken, error) { return nil, nil })
+}
+
+// IssueUserToken signs a token for a user. Nothing is stored, so gateways
+// accept it at once.
+func (a *Authority) IssueUserToken(ctx context.Context, user string, admin bool, lifetime time.Duration) (string, *usertoken.Claims, error) {
+	claims := usertoken.Claims{ID: rand.Text(), User: user, Admin: admin, Expires: time.Now().Add(lifetime).Truncate(time.Second)}
+	var err error
+	if claims.Generation, _, err = a.store.UserTokenState(ctx, user, claims.ID); err != nil {
+		return "", nil, err
+	}
+	token, err := usertoken.Sign(a.signingKey, claims)
+	if err != nil {
+		return "", nil, err
+	}
+	return token, &claims, nil
+}
+
+// VerifyUserToken returns a valid token's claims, which the caller must not
+// change. It sees a revocation made through any replica. It fails with one of
+// usertoken's errors if the token is bad, or the store's if that is unknown.
+func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertoken.Claims, error) {
+	claims, err := a.signatures.Verify(token)
+	if err != nil {
+		return nil, err
+	}
+	generation, revoked, err := a.store.UserTokenState(ctx, claims.User, claims.ID)
+	if err != nil {
+		return nil, err
+	}
+	if revoked || claims.Generation < generation {
+		return nil, usertoken.ErrRevoked
+	}
+	return claims, nil
+}
+
+// RevokeUserTokens revokes every token that a user has now.
+func (a *Authority) RevokeUserTokens(ctx context.Context, user string) (revision int64, err error) {
+	return a.store.RaiseGeneration(ctx, user)
+}
+
+// RevokeToken revokes one token of either kind, or fails with ErrUnknownToken.
+func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int64, err error) {
+	token = strings.TrimSpace(token)
+	if strings.HasPrefix(token, agentTokenPrefix) {
+		hash := sha256.Sum256([]byte(token))
+		if revision, err = a.store.RemoveAgentToken(ctx, hash[:]); errors.Is(err, store.ErrNotFound) {
+			err = ErrUnknownToken
+		}
+		return revision, err
+	}
+	// An expired token is revoked too: it may have opened a connection that lasts.
+	claims, _ := a.signatures.Verify(token)
+	if claims == nil {
+		return 0, ErrUnknownToken
+	}
+	return a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
+}
+
+// PruneRevocations forgets the revoked user tokens that have expired anyway.
+func (a *Authority) PruneRevocations(ctx context.Context) error {
+	return a.store.PruneRevocations(ctx, time.Now().Add(-pruneMargin))
+}

@@ -1,0 +1,188 @@
+// Package store keeps the control plane's state in etcd. It alone knows the
+// keys and their values, which docs/storage.md describes.
+//
+// Every write returns a revision, for which a mirror can be awaited.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	prefix = "/warren/"
+
+	formatKey  = prefix + "format"
+	keysKey    = prefix + "keys"
+	barrierKey = prefix + "barrier"
+
+	rdeAgentsPrefix   = prefix + "rdeagents/"
+	statusPrefix      = prefix + "status/"
+	agentTokensPrefix = prefix + "agent-tokens/"
+	revokedPrefix     = prefix + "revoked/"
+	generationsPrefix = prefix + "generations/"
+	gatewaysPrefix    = prefix + "gateways/"
+	reportersPrefix   = prefix + "reporters/"
+	sessionsPrefix    = prefix + "sessions/"
+
+	// formatVersion counts changes that older programs cannot work with. New
+	// keys and new fields are not among them.
+	formatVersion = 1
+)
+
+const (
+	// requestTimeout bounds each request, as etcd's client would wait for ever.
+	requestTimeout = 4 * time.Second
+	// maxOps and maxBytes keep a transaction within etcd's default limits.
+	maxOps   = 128
+	maxBytes = 1 << 20
+	pageSize = 1000
+)
+
+// The errors that callers can act on.
+var (
+	// ErrUnavailable means that etcd did not answer. A write may still take effect.
+	ErrUnavailable = errors.New("etcd is unavailable")
+	// ErrIncompatible means that this process must stop using this etcd.
+	ErrIncompatible = errors.New("cannot use the data in etcd")
+	ErrNotFound     = errors.New("not found")
+	// ErrConflict means that a write's condition did not hold.
+	ErrConflict = errors.New("changed by another writer")
+)
+
+// A Store is safe for concurrent use, also by several processes on one etcd.
+type Store struct{ client *clientv3.Client }
+
+// Open marks an unused etcd with the format version, and refuses one that has
+// a newer version.
+func Open(ctx context.Context, client *clientv3.Client) (*Store, error) {
+	s := &Store{client: client}
+	format, err := s.createOnce(ctx, formatKey, []byte(strconv.Itoa(formatVersion)))
+	if err != nil {
+		return nil, fmt.Errorf("reading the format version: %w", err)
+	}
+	if err := checkFormat(format); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func checkFormat(value []byte) error {
+	found, err := strconv.Atoi(string(value))
+	if err != nil {
+		return fmt.Errorf("%w: %s holds no format version", ErrIncompatible, formatKey)
+	}
+	if found > formatVersion {
+		return fmt.Errorf("%w: it has format version %d, newer than this program's %d; upgrade warrend", ErrIncompatible, found, formatVersion)
+	}
+	return nil
+}
+
+// createOnce stores value unless key exists, and returns what key then holds.
+func (s *Store) createOnce(ctx context.Context, key string, value []byte) ([]byte, error) {
+	result, err := s.do(ctx, clientv3.OpTxn(
+		[]clientv3.Cmp{modified(key, 0)},
+		[]clientv3.Op{clientv3.OpPut(key, string(value)), clientv3.OpGet(key)},
+		[]clientv3.Op{clientv3.OpGet(key)}))
+	if err != nil {
+		return nil, err
+	}
+	return found(result.Txn(), len(result.Txn().Responses)-1).Value, nil
+}
+
+// modified holds if key was last written at revision. Zero means absent.
+func modified(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+}
+
+// commit runs ops in one transaction, or returns ErrConflict.
+func (s *Store) commit(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	result, err := s.do(ctx, clientv3.OpTxn(conditions, ops, nil))
+	if err != nil {
+		return nil, err
+	}
+	if !result.Txn().Succeeded {
+		return nil, ErrConflict
+	}
+	return result.Txn(), nil
+}
+
+// read returns the keys as of one revision. An absent one is nil, whose
+// getters return zero.
+func (s *Store) read(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
+	ops := make([]clientv3.Op, len(keys))
+	for i, key := range keys {
+		ops[i] = clientv3.OpGet(key)
+	}
+	txn, err := s.commit(ctx, nil, ops...)
+	if err != nil {
+		return nil, err
+	}
+	kvs := make([]*mvccpb.KeyValue, len(keys))
+	for i := range kvs {
+		kvs[i] = found(txn, i)
+	}
+	return kvs, nil
+}
+
+func found(txn *clientv3.TxnResponse, op int) *mvccpb.KeyValue {
+	if kvs := txn.Responses[op].GetResponseRange().Kvs; len(kvs) > 0 {
+		return kvs[0]
+	}
+	return nil
+}
+
+// list returns every key under a prefix as of one revision, and that revision.
+func (s *Store) list(ctx context.Context, under string) (kvs []*mvccpb.KeyValue, revision int64, err error) {
+	end := clientv3.WithRange(clientv3.GetPrefixRangeEnd(under))
+	for from := under; ; from = string(kvs[len(kvs)-1].Key) + "\x00" {
+		result, err := s.do(ctx, clientv3.OpGet(from, end, clientv3.WithLimit(pageSize), clientv3.WithRev(revision)))
+		if err != nil {
+			return nil, 0, err
+		}
+		page := result.Get()
+		if revision == 0 {
+			revision = page.Header.Revision
+		}
+		if kvs = append(kvs, page.Kvs...); !page.More {
+			return kvs, revision, nil
+		}
+	}
+}
+
+func (s *Store) do(ctx context.Context, op clientv3.Op) (clientv3.OpResponse, error) {
+	return request(ctx, func(ctx context.Context) (clientv3.OpResponse, error) { return s.client.Do(ctx, op) })
+}
+
+// request bounds one call of etcd's client, and marks the errors that say that
+// etcd is away as ErrUnavailable.
+func request[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result, err := call(bounded)
+	if err == nil {
+		return result, nil
+	}
+	code := status.Code(err)
+	if etcdErr, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = etcdErr.Code()
+	}
+	switch {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case bounded.Err() != nil, code == codes.DeadlineExceeded, errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("%w: no answer in %v", ErrUnavailable, requestTimeout)
+	case code == codes.Unavailable, errors.Is(err, rpctypes.ErrTooManyRequests):
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return result, err
+}
