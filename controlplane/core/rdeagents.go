@@ -1,0 +1,153 @@
+package core
+
+import (
+	"errors"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+)
+
+func (r *request) maySee(agent *crds.RDEAgent) bool {
+	return r.caller.Admin || agent.Spec.Owner == r.caller.User
+}
+
+// lookUp returns the RDEAgent that the path names, or nil if there is none.
+func (s *server) lookUp(r *request) (*crds.RDEAgent, error) {
+	agent, err := s.Store.GetRDEAgent(r.Context(), r.namespace, r.name)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	return agent, err
+}
+
+// visible is lookUp for when there must be one. Another user's RDEAgent is as
+// absent as one that does not exist, so that names do not leak.
+func (s *server) visible(r *request) (*crds.RDEAgent, error) {
+	agent, err := s.lookUp(r)
+	if err == nil && (agent == nil || !r.maySee(agent)) {
+		return nil, notFound(r)
+	}
+	return agent, err
+}
+
+func (s *server) get(r *request) (response, error) {
+	agent, err := s.visible(r)
+	if err != nil {
+		return response{}, err
+	}
+	return resourceResponse(agent, ""), nil
+}
+
+func resourceResponse(agent *crds.RDEAgent, change api.Change) response {
+	status := http.StatusOK
+	if change == api.Created {
+		status = http.StatusCreated
+	}
+	return response{status, map[string]string{"ETag": api.ETag(agent), api.ChangeHeader: string(change)}, api.FromObject(agent)}
+}
+
+func (s *server) put(r *request) (response, error) {
+	dryRun, err := r.dryRun()
+	if err != nil {
+		return response{}, err
+	}
+	agent, err := r.decodeRDEAgent()
+	if err != nil {
+		return response{}, err
+	}
+	for {
+		old, err := s.lookUp(r)
+		if err != nil {
+			return response{}, err
+		}
+		if err := r.checkConditions(old); err != nil {
+			return response{}, err
+		}
+		change, err := compare(agent, old)
+		switch {
+		case err != nil:
+			return response{}, err
+		case change == api.Unchanged:
+			return resourceResponse(old, change), nil
+		case dryRun:
+			return resourceResponse(agent, change), nil
+		}
+
+		stored, revision, err := s.Store.PutRDEAgent(r.Context(), agent, old)
+		if errors.Is(err, store.ErrConflict) {
+			continue
+		} else if err != nil {
+			return response{}, err
+		}
+		s.wrote(r, revision, "RDEAgent "+string(change), "rdeagent", r.resource())
+		// By now it has its addresses. The write stands even if they cannot be read.
+		if settled, _ := s.lookUp(r); settled != nil && settled.ResourceVersion == stored.ResourceVersion {
+			stored = settled
+		}
+		return resourceResponse(stored, change), nil
+	}
+}
+
+// decodeRDEAgent returns the valid RDEAgent, with defaults, that a PUT asks for.
+func (r *request) decodeRDEAgent() (*crds.RDEAgent, error) {
+	var body api.RDEAgent
+	if err := r.decode(&body); err != nil {
+		return nil, err
+	}
+	meta := body.Properties.Metadata
+	agent := &crds.RDEAgent{
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: r.name, Labels: meta.Labels, Annotations: meta.Annotations},
+		Spec:       body.Properties.Spec,
+	}
+	agent.Default()
+	errs := agent.Validate()
+	if meta.Name != "" && meta.Name != r.name {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), meta.Name, "must be absent, or the name in the URL"))
+	}
+	if meta.Namespace != "" && meta.Namespace != r.namespace {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), meta.Namespace, "must be absent, or the resource group in the URL"))
+	}
+	return agent, invalidFields("properties.", errs)
+}
+
+// compare tells what storing agent in place of old, which may be nil, would do.
+func compare(agent, old *crds.RDEAgent) (api.Change, error) {
+	same := equality.Semantic.DeepEqual
+	switch {
+	case old == nil:
+		return api.Created, nil
+	case same(agent.Spec, old.Spec) && same(agent.Labels, old.Labels) && same(agent.Annotations, old.Annotations):
+		return api.Unchanged, nil
+	}
+	return api.Configured, invalidFields("properties.", agent.ValidateUpdate(old))
+}
+
+func (s *server) delete(r *request) (response, error) {
+	dryRun, err := r.dryRun()
+	if err != nil {
+		return response{}, err
+	}
+	for {
+		old, err := s.lookUp(r)
+		if old == nil {
+			return response{status: http.StatusNoContent}, err
+		}
+		if err := r.checkConditions(old); err != nil || dryRun {
+			return response{status: http.StatusOK}, err
+		}
+		revision, err := s.Store.DeleteRDEAgent(r.Context(), old)
+		if errors.Is(err, store.ErrConflict) {
+			continue
+		} else if err != nil {
+			return response{}, err
+		}
+		s.wrote(r, revision, "RDEAgent deleted", "rdeagent", r.resource())
+		return response{status: http.StatusOK}, nil
+	}
+}

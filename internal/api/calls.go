@@ -1,0 +1,114 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// The methods below take names that have passed crds.ValidateName.
+
+// Get returns an RDEAgent.
+func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgent, error) {
+	var resource RDEAgent
+	if _, err := c.do(ctx, call{method: http.MethodGet, path: resourcePath(namespace, name), out: &resource}); err != nil {
+		return nil, err
+	}
+	return resource.Object(), nil
+}
+
+// List returns the RDEAgents that the caller may see in a namespace, or with ""
+// in all of them.
+func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, error) {
+	var agents []*crds.RDEAgent
+	query := url.Values{}
+	for {
+		var page RDEAgentList
+		if _, err := c.do(ctx, call{method: http.MethodGet, path: collectionPath(namespace), query: query, out: &page}); err != nil {
+			return nil, err
+		}
+		for _, resource := range page.Value {
+			agents = append(agents, resource.Object())
+		}
+		if page.NextLink == "" {
+			return agents, nil
+		}
+		// Only the position is taken from the link: behind a proxy its host may be
+		// wrong, and the token must not go there.
+		next, err := url.Parse(page.NextLink)
+		if err != nil || next.Query().Get("$skipToken") == query.Get("$skipToken") {
+			return nil, fmt.Errorf("the server's link to the next page leads nowhere: %q", page.NextLink)
+		}
+		query.Set("$skipToken", next.Query().Get("$skipToken"))
+	}
+}
+
+// Put creates or replaces an RDEAgent, and returns it as the server has it.
+func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent, dryRun bool) (*crds.RDEAgent, Change, error) {
+	query := url.Values{}
+	if dryRun {
+		query.Set("dryRun", "true")
+	}
+	in := RDEAgent{Properties: Properties{Metadata: Metadata{Labels: agent.Labels, Annotations: agent.Annotations}, Spec: agent.Spec}}
+	var out RDEAgent
+	answer, err := c.do(ctx, call{method: http.MethodPut, path: resourcePath(agent.Namespace, agent.Name), query: query, in: in, out: &out})
+	if err != nil {
+		return nil, "", err
+	}
+	return out.Object(), Change(answer.header.Get(ChangeHeader)), nil
+}
+
+// Delete deletes an RDEAgent, and reports whether there was one.
+func (c *Client) Delete(ctx context.Context, namespace, name string) (bool, error) {
+	answer, err := c.do(ctx, call{method: http.MethodDelete, path: resourcePath(namespace, name)})
+	return err == nil && (answer.status == http.StatusOK || answer.repeated), err
+}
+
+// CreateAgentToken adds a token to an RDEAgent.
+func (c *Client) CreateAgentToken(ctx context.Context, namespace, name string) (string, error) {
+	return c.createToken(ctx, resourcePath(namespace, name)+"/createToken", nil)
+}
+
+// CreateUserToken returns a token for a user. A zero lifetime means the
+// server's default.
+func (c *Client) CreateUserToken(ctx context.Context, user string, admin bool, lifetime time.Duration) (string, error) {
+	request := UserTokenRequest{User: user, Admin: admin}
+	if lifetime != 0 {
+		request.LifetimeSeconds = new(int64(lifetime / time.Second))
+	}
+	return c.createToken(ctx, actionPath("createUserToken"), request)
+}
+
+func (c *Client) createToken(ctx context.Context, path string, in any) (string, error) {
+	var out Token
+	_, err := c.do(ctx, call{method: http.MethodPost, path: path, in: in, out: &out})
+	if err == nil && out.Token == "" {
+		err = errors.New("the server's answer has no token")
+	}
+	return out.Token, err
+}
+
+// RevokeAgentTokens revokes all of an RDEAgent's tokens.
+func (c *Client) RevokeAgentTokens(ctx context.Context, namespace, name string) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: resourcePath(namespace, name) + "/revokeTokens"})
+	return err
+}
+
+// RevokeUserTokens revokes all the tokens that a user has now.
+func (c *Client) RevokeUserTokens(ctx context.Context, user string) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("revokeUserTokens"), in: RevokeUserTokensRequest{User: user}})
+	return err
+}
+
+// RevokeToken revokes one token, an agent's or a user's.
+func (c *Client) RevokeToken(ctx context.Context, token string) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("revokeToken"), in: RevokeTokenRequest{Token: token}})
+	return err
+}
+
+func actionPath(action string) string { return "/providers/" + Provider + "/" + action }
