@@ -1,0 +1,192 @@
+// Package agent connects a workload to Warren. It dials out to a gateway, and
+// joins each stream that the gateway opens to a port on this machine's loopback.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/internal/version"
+)
+
+const (
+	// A new token takes a moment to reach every gateway, so a refusal is final
+	// only once it has lasted this long.
+	refusalPatience = 3 * time.Second
+	// A connection that ends sooner than this counts as a failed attempt.
+	stableAfter = 2 * time.Second
+	// leaveTimeout is how long open streams may go on when the agent stops.
+	leaveTimeout = 2 * time.Second
+	// repeatAfter is how often an unchanged reason for not connecting is logged.
+	repeatAfter = time.Minute
+)
+
+// An Agent serves one workload.
+type Agent struct {
+	log      *slog.Logger
+	dialer   *dialer
+	services *services
+	hello    tunnel.AgentState
+	workers  sync.WaitGroup
+}
+
+// New checks config.
+func New(config Config) (*Agent, error) {
+	dialer, err := newDialer(config)
+	if err != nil {
+		return nil, err
+	}
+	allowed, err := parsePorts(config.AllowPorts)
+	if err != nil {
+		return nil, err
+	}
+	initial, err := parseServices(config.Services)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // It is only shown to people.
+	a := &Agent{
+		log:    cmp.Or(config.Logger, slog.Default()),
+		dialer: dialer,
+		hello:  tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String()},
+	}
+	a.services = newServices(a.log, allowed, initial)
+	return a, nil
+}
+
+// Run keeps the agent connected until ctx ends. It fails only if a token that
+// cannot change is refused before it was ever accepted.
+func (a *Agent) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer a.workers.Wait()
+	defer cancel()
+	a.workers.Go(func() { a.services.watch(ctx) })
+	if a.dialer.inClear() {
+		a.log.Warn("the token and all traffic travel unencrypted; use a wss:// server URL unless the network is trusted")
+	}
+
+	// The longest delay lets a fleet be back within seconds of a gateway's restart.
+	retry := backoff.Backoff{Min: 100 * time.Millisecond, Max: 4 * time.Second}
+	var current *link
+	for {
+		next, err := a.connect(ctx, &retry, current)
+		if next == nil {
+			return err
+		}
+		// The old link leaves only now, so that there is always one that serves.
+		current = a.adopt(ctx, next, current)
+		began := time.Now()
+		if faster := a.awaitBetter(ctx, current); faster != nil {
+			current = a.adopt(ctx, faster, current)
+		}
+
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-current.unfit:
+		}
+		a.log.Info("reconnecting", "reason", current.whyUnfit)
+		if time.Since(began) > stableAfter {
+			retry.Reset()
+		} else if !retry.Wait(ctx) {
+			return nil
+		}
+	}
+}
+
+func (a *Agent) adopt(ctx context.Context, next, old *link) *link {
+	a.log.Info("connected", "server", a.dialer.server.String(), "transport", next.session.Transport(),
+		"workload", tunnel.Printable(next.first.Workload, 128), "gateway", tunnel.Printable(next.first.Gateway, 128))
+	a.workers.Go(func() { next.serve(ctx) })
+	if old != nil {
+		old.leave()
+	}
+	return next
+}
+
+// connect tries until it has a link. It returns neither link nor error if ctx
+// ends first.
+func (a *Agent) connect(ctx context.Context, retry *backoff.Backoff, old *link) (*link, error) {
+	var refusedSince, logged time.Time
+	var lastReason string
+	for {
+		l, err := a.open(ctx, a.dialer.dial)
+		if err == nil || ctx.Err() != nil {
+			return l, nil
+		}
+
+		refusal, _ := errors.AsType[*tunnel.Refusal](err)
+		if refusal == nil || refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden {
+			refusedSince = time.Time{}
+		} else if refusedSince.IsZero() {
+			refusedSince = time.Now()
+		} else if old == nil && a.dialer.config.TokenFile == "" && time.Since(refusedSince) > refusalPatience {
+			return nil, fmt.Errorf("cannot connect to %s: %w", a.dialer.server, err)
+		}
+		if reason := explain(err); reason != lastReason || time.Since(logged) > repeatAfter {
+			a.log.Warn("cannot connect; trying again", "server", a.dialer.server.String(), "reason", reason)
+			lastReason, logged = reason, time.Now()
+		}
+		if !retry.Wait(ctx) {
+			return nil, nil
+		}
+	}
+}
+
+// awaitBetter returns a QUIC link as soon as one can be had, if that is to be
+// preferred to current. It returns nil if not, or if current becomes unfit.
+func (a *Agent) awaitBetter(ctx context.Context, current *link) *link {
+	if current.session.Transport() == tunnel.QUIC || !a.dialer.prefersQUIC() {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a.workers.Go(func() {
+		select {
+		case <-current.unfit:
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+
+	retry := backoff.Backoff{Min: 5 * time.Second, Max: 5 * time.Minute}
+	for {
+		l, err := a.open(ctx, a.dialer.dialDistantQUIC)
+		if err == nil || errors.Is(err, errNear) {
+			return l
+		}
+		a.log.Debug("QUIC is not available; staying on WebSocket", "reason", explain(err))
+		if !retry.Wait(ctx) {
+			return nil
+		}
+	}
+}
+
+// open makes one attempt to connect.
+func (a *Agent) open(ctx context.Context, dial func(context.Context) (*tunnel.Session, error)) (*link, error) {
+	session, err := dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
+	defer cancel()
+	control, first, err := tunnel.Greet(ctx, session, a.hello)
+	if err != nil {
+		session.Close()
+		return nil, err
+	}
+	return &link{
+		log: a.log, services: a.services, session: session, control: control,
+		first: first, state: a.hello, unfit: make(chan struct{}),
+	}, nil
+}

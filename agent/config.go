@@ -1,0 +1,168 @@
+package agent
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// Config holds the values of warren-agent's flags.
+type Config struct {
+	// Server is a ws, wss, http or https URL.
+	Server string
+	// Exactly one of Token and TokenFile is needed. The file is read at each
+	// attempt to connect, so it may change.
+	Token, TokenFile string
+	// CAFile has certificates to trust beside the system's, in PEM.
+	CAFile string
+	// Transport is "auto" (or empty), "websocket" or "quic".
+	Transport string
+	// AllowPorts lists the only ports to dial, as in "22,3000-3999". Empty
+	// allows all.
+	AllowPorts string
+	// Workload, if set, is the [NAMESPACE/]NAME that the token must belong to.
+	Workload string
+	// Services is the list of services to start with, as in SERVICES_CONFIG.
+	Services string
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+const auto = "auto"
+
+// parseServer returns a ws or wss URL with a path.
+func parseServer(raw string) (*url.URL, error) {
+	const example = "such as wss://warren.example.com/ws"
+	raw = strings.TrimSpace(raw)
+	if raw == "" {
+		return nil, errors.New("--server is missing: give the gateway's URL, " + example)
+	}
+	u, err := url.Parse(raw)
+	if err != nil || u.Hostname() == "" {
+		return nil, fmt.Errorf("--server %q is not a URL %s", raw, example)
+	}
+	if u.User != nil {
+		return nil, errors.New("--server must not hold a user name or password: use --token")
+	}
+	switch u.Scheme {
+	case "ws", "http":
+		u.Scheme = "ws"
+	case "wss", "https":
+		u.Scheme = "wss"
+	default:
+		return nil, fmt.Errorf("--server %q must start with wss://, ws://, https:// or http://", raw)
+	}
+	if u.Path = strings.TrimSuffix(u.Path, "/"); u.Path == "" {
+		u.Path = "/ws"
+	}
+	return u, nil
+}
+
+// address returns a server's host and port.
+func address(server *url.URL) string {
+	port := server.Port()
+	if port == "" {
+		port = map[string]string{"ws": "80", "wss": "443"}[server.Scheme]
+	}
+	return net.JoinHostPort(server.Hostname(), port)
+}
+
+func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {
+	config := &tls.Config{ServerName: server.Hostname(), MinVersion: tls.VersionTLS12}
+	if c.CAFile == "" {
+		return config, nil
+	}
+	pem, err := os.ReadFile(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("--ca-file: %w", err)
+	}
+	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+		config.RootCAs = x509.NewCertPool()
+	}
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("--ca-file %s holds no PEM certificate", c.CAFile)
+	}
+	return config, nil
+}
+
+func (c *Config) credentials() (tunnel.Credentials, error) {
+	token := c.Token
+	switch {
+	case c.Token != "" && c.TokenFile != "":
+		return tunnel.Credentials{}, errors.New("give either --token or --token-file, not both")
+	case c.TokenFile != "":
+		data, err := os.ReadFile(c.TokenFile)
+		if err != nil {
+			return tunnel.Credentials{}, fmt.Errorf("--token-file: %w", err)
+		}
+		token = string(data)
+	}
+	token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff"))
+	if token == "" {
+		return tunnel.Credentials{}, errors.New("there is no token: get one with `warren token agent NAME` and pass it in --token or --token-file")
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return tunnel.Credentials{}, errors.New("the token has spaces or unusual characters: it should be the one line that `warren token agent NAME` prints")
+	}
+	return tunnel.Credentials{Token: token, Workload: strings.TrimSpace(c.Workload)}, nil
+}
+
+// portSet is a list of inclusive ranges. An empty one holds every port.
+type portSet [][2]uint16
+
+func parsePorts(list string) (portSet, error) {
+	if list == "" {
+		return nil, nil
+	}
+	var set portSet
+	for item := range strings.SplitSeq(list, ",") {
+		from, to, isRange := strings.Cut(item, "-")
+		if !isRange {
+			to = from
+		}
+		low, errLow := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
+		high, errHigh := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
+		if errLow != nil || errHigh != nil || low == 0 || low > high {
+			return nil, fmt.Errorf("--allow-ports: %q is not a port from 1 to 65535 or a range such as 3000-3999", item)
+		}
+		set = append(set, [2]uint16{uint16(low), uint16(high)})
+	}
+	return set, nil
+}
+
+func (s portSet) has(port uint16) bool {
+	for _, r := range s {
+		if r[0] <= port && port <= r[1] {
+			return true
+		}
+	}
+	return len(s) == 0
+}
+
+func parseServices(text string) ([]tunnel.Service, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
+	var config struct {
+		Services []tunnel.Service `json:"services"`
+	}
+	if err := json.Unmarshal([]byte(text), &config); err != nil {
+		return nil, fmt.Errorf(`SERVICES_CONFIG is not of the form {"services":[{"name":"ssh","port":22,"protocol":"TCP"}]}: %w`, err)
+	}
+	for i, service := range config.Services {
+		if service.Name == "" || service.Port == 0 {
+			return nil, fmt.Errorf("SERVICES_CONFIG: services[%d] needs a name and a port", i)
+		}
+	}
+	return config.Services, nil
+}

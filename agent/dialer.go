@@ -1,0 +1,175 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/warren-rde/warren/internal/dial"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// distant is the round trip from which auto prefers QUIC. Nearer than that the
+// processor sets the pace, and TCP costs much less of it. Farther away what
+// counts is that one lost packet does not hold up every stream, and that a
+// connection survives a change of address.
+const distant = 5 * time.Millisecond
+
+var errNear = errors.New("the gateway is near")
+
+// A dialer opens sessions. One goroutine uses it.
+type dialer struct {
+	config    Config
+	server    *url.URL
+	tls       *tls.Config
+	transport string
+	// canQUIC is false without TLS, and behind a proxy, which carries no UDP.
+	canQUIC bool
+	// handshake is how long the last WebSocket took to open. That is two round
+	// trips or more, and tells when asking QUIC for an exact figure is pointless.
+	handshake time.Duration
+}
+
+func newDialer(config Config) (*dialer, error) {
+	server, err := parseServer(config.Server)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := config.credentials(); err != nil {
+		return nil, err
+	}
+	d := &dialer{config: config, server: server, transport: cmp.Or(config.Transport, auto)}
+	if d.tls, err = config.tlsConfig(server); err != nil {
+		return nil, err
+	}
+	secure := server.Scheme == "wss"
+	proxy, err := dial.Proxy(address(server), secure)
+	if err != nil {
+		return nil, err
+	}
+	d.canQUIC = secure && proxy == nil
+
+	switch {
+	case !slices.Contains([]string{auto, tunnel.WebSocket, tunnel.QUIC}, d.transport):
+		return nil, fmt.Errorf("--transport %q: use auto, websocket or quic", d.transport)
+	case d.transport == tunnel.QUIC && !secure:
+		return nil, errors.New("--transport quic needs a wss:// or https:// server URL: QUIC runs on the HTTPS port")
+	}
+	return d, nil
+}
+
+// inClear reports whether the tunnel crosses a network without TLS.
+func (d *dialer) inClear() bool {
+	host, _, _ := net.SplitHostPort(dial.Resolvable(address(d.server)))
+	ip, _ := netip.ParseAddr(host)
+	return d.server.Scheme == "ws" && host != "localhost" && !ip.IsLoopback()
+}
+
+func (d *dialer) prefersQUIC() bool {
+	return d.transport == auto && d.canQUIC && d.handshake >= 2*distant
+}
+
+// dial opens a session as soon as it can. In auto that is on WebSocket, which
+// works nearly everywhere, so that blocked UDP never causes a wait.
+func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
+	if d.transport == tunnel.QUIC {
+		return d.dialQUIC(ctx, nil)
+	}
+	return d.dialWebSocket(ctx)
+}
+
+func (d *dialer) dialWebSocket(ctx context.Context) (*tunnel.Session, error) {
+	creds, err := d.config.credentials()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
+	defer cancel()
+	conn, err := dial.TCP(ctx, address(d.server), d.server.Scheme == "wss")
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	defer func() { d.handshake = time.Since(began) }()
+	return tunnel.DialWebSocket(ctx, conn, d.server, d.tls, creds)
+}
+
+// dialDistantQUIC is dialQUIC, but fails with errNear if the gateway is near.
+func (d *dialer) dialDistantQUIC(ctx context.Context) (*tunnel.Session, error) {
+	return d.dialQUIC(ctx, func(roundTrip time.Duration) error {
+		if roundTrip < distant {
+			return errNear
+		}
+		return nil
+	})
+}
+
+// dialQUIC tries the server's addresses in turn.
+func (d *dialer) dialQUIC(ctx context.Context, suits func(roundTrip time.Duration) error) (*tunnel.Session, error) {
+	creds, err := d.config.credentials()
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(dial.Resolvable(address(d.server)))
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	// An address that does not answer costs a time-out here, and IPv4 answers
+	// more often.
+	for i := range ips {
+		ips[i] = ips[i].Unmap()
+	}
+	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
+	for _, ip := range ips {
+		var addr *net.UDPAddr
+		if addr, err = net.ResolveUDPAddr("udp", net.JoinHostPort(ip.String(), port)); err != nil {
+			break
+		}
+		var session *tunnel.Session
+		session, err = tunnel.DialQUIC(ctx, addr, d.tls, creds, suits)
+		if _, refused := errors.AsType[*tunnel.Refusal](err); err == nil || refused || errors.Is(err, errNear) {
+			return session, err
+		}
+	}
+	return nil, fmt.Errorf("QUIC (UDP port %s): %w", port, err)
+}
+
+// explain says in one line what went wrong and, where it can, what to do.
+func explain(err error) string {
+	var (
+		authority x509.UnknownAuthorityError
+		hostname  x509.HostnameError
+		record    tls.RecordHeaderError
+		refusal   *tunnel.Refusal
+		op        *net.OpError
+	)
+	switch {
+	case errors.As(err, &authority):
+		return "the server's certificate is not trusted; pass its CA with --ca-file (warrend up writes ca.pem to its data directory)"
+	case errors.As(err, &hostname):
+		return tunnel.Printable(hostname.Error(), 300) + "; use one of those names in --server"
+	case errors.As(err, &record):
+		return "the server does not speak TLS on this port; use its HTTPS port, or a ws:// URL"
+	case errors.As(err, &refusal) && refusal.Status == http.StatusNotFound:
+		return refusal.Error() + "; check the host and path in --server"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "the server did not answer in time"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "the server closed the connection"
+	case errors.As(err, &op) && op.Source != nil:
+		// The local port would make each attempt look like a new reason.
+		return op.Err.Error()
+	}
+	return tunnel.Printable(err.Error(), 500)
+}

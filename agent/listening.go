@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/hex"
+	"io"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// listeningPorts returns the ports on which loopback can be reached. It fails
+// on systems other than Linux.
+//
+// Asking the kernel disturbs nobody. Connecting would fill services' logs, use
+// up a one-shot server, and earn loopback a penalty from sshd.
+func listeningPorts() (map[uint16]bool, error) {
+	ports := map[uint16]bool{}
+	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		table, err := os.Open(name)
+		if err != nil && name == "/proc/net/tcp" {
+			return nil, err
+		} else if err == nil {
+			readListeners(table, ports)
+			table.Close()
+		}
+	}
+	return ports, nil
+}
+
+// readListeners adds the loopback ports in one of the kernel's tables.
+func readListeners(table io.Reader, ports map[uint16]bool) {
+	const stateListen = "0A"
+	lines := bufio.NewScanner(table)
+	lines.Scan() // The heading.
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		if len(fields) < 4 || fields[3] != stateListen {
+			return // Listeners come first, and the rest can be long.
+		}
+		ipHex, portHex, _ := strings.Cut(fields[1], ":")
+		raw, _ := hex.DecodeString(ipHex)
+		for word := raw; len(word) >= 4; word = word[4:] {
+			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+		}
+		ip, _ := netip.AddrFromSlice(raw)
+		ip = ip.Unmap()
+		if port, err := strconv.ParseUint(portHex, 16, 16); err == nil && (ip.IsUnspecified() || ip == loopback4 || ip == loopback6) {
+			ports[uint16(port)] = true
+		}
+	}
+}
+
+var (
+	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	loopback6 = netip.IPv6Loopback()
+)

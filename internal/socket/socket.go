@@ -1,0 +1,197 @@
+// Package socket adapts TCP connections to a proxy's needs: few system calls,
+// no buffer while idle, and a reset that is never mistaken for a clean end.
+package socket
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+)
+
+// The bounds of one read. Its size follows what the last one brought.
+const (
+	minRead = 2 << 10
+	MaxRead = 256 << 10
+)
+
+// Conn is a TCP connection. One goroutine may read from it at a time.
+type Conn struct {
+	net.Conn
+	sys    system
+	remote net.Addr
+
+	// Owned by the reading goroutine.
+	readAhead bool
+	readSize  int
+	ahead     *Buffer // read from the kernel, but not yet by the caller
+	consumed  int     // of ahead
+
+	writeMu  sync.Mutex
+	gathered *Buffer // not nil during Gather
+}
+
+// Wrap takes over conn.
+func Wrap(conn net.Conn) *Conn {
+	c := &Conn{Conn: conn, remote: conn.RemoteAddr(), readSize: minRead}
+	c.sys.init(conn)
+	return c
+}
+
+// RemoteAddr returns the client's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// SetRemoteAddr records the address of a client behind a load balancer.
+func (c *Conn) SetRemoteAddr(addr net.Addr) { c.remote = addr }
+
+// Unread puts back bytes that were read too early, ahead of all others.
+func (c *Conn) Unread(p []byte) {
+	if len(p) == 0 {
+		return
+	}
+	b := NewBuffer(len(p))
+	b.Append(p)
+	if c.ahead != nil {
+		b.Append(c.ahead.B[c.consumed:])
+		c.ahead.Release()
+	}
+	c.ahead, c.consumed = b, 0
+}
+
+// Take waits for data and returns up to limit bytes, in a Buffer that the
+// caller releases.
+func (c *Conn) Take(limit int) (*Buffer, error) {
+	if c.ahead != nil {
+		n := min(limit, len(c.ahead.B)-c.consumed)
+		b := NewBuffer(n)
+		b.B = b.B[:c.readBuffered(b.B[:n])]
+		return b, nil
+	}
+	b, err := c.sys.read(c.Conn, min(limit, c.readSize))
+	if err != nil {
+		return nil, err
+	}
+	if len(b.B) == c.readSize {
+		c.readSize = min(4*c.readSize, MaxRead)
+	} else if len(b.B) < c.readSize/4 {
+		c.readSize = max(c.readSize/2, minRead)
+	}
+	return b, nil
+}
+
+// Read implements io.Reader.
+func (c *Conn) Read(p []byte) (int, error) {
+	if c.ahead == nil {
+		if !c.readAhead {
+			return c.Conn.Read(p)
+		}
+		b, err := c.Take(MaxRead)
+		if err != nil {
+			return 0, err
+		}
+		c.ahead, c.consumed = b, 0
+	}
+	return c.readBuffered(p), nil
+}
+
+func (c *Conn) readBuffered(p []byte) int {
+	n := copy(p, c.ahead.B[c.consumed:])
+	if c.consumed += n; c.consumed == len(c.ahead.B) {
+		c.ahead.Release()
+		c.ahead = nil
+	}
+	return n
+}
+
+// Multiplex tunes c for carrying many streams. Read then fetches all that has
+// arrived at once, and the kernel queues little unsent data, so that a
+// keystroke does not wait there behind megabytes of another stream.
+func (c *Conn) Multiplex() {
+	c.readAhead = true
+	c.sys.limitUnsent()
+}
+
+// Write implements io.Writer.
+func (c *Conn) Write(p []byte) (int, error) {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	if c.gathered != nil {
+		c.gathered.Append(p)
+		return len(p), nil
+	}
+	return c.sys.write(c.Conn, p)
+}
+
+// Gather writes p to w, a layer above c such as TLS, and sends all the records
+// that this makes in one system call.
+func (c *Conn) Gather(w io.Writer, p []byte) error {
+	b := NewBuffer(len(p) + len(p)/128 + 128)
+	defer b.Release()
+	c.writeMu.Lock()
+	c.gathered = b
+	c.writeMu.Unlock()
+
+	_, err := w.Write(p)
+
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	c.gathered = nil
+	if err == nil {
+		_, err = c.sys.write(c.Conn, b.B)
+	}
+	return err
+}
+
+// CloseWrite ends the sending direction cleanly.
+func (c *Conn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// ResetOnClose says whether closing c, which the kernel also does when this
+// process dies, reaches the peer as an error.
+func (c *Conn) ResetOnClose(reset bool) {
+	linger := -1
+	if reset {
+		linger = 0
+	}
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(linger) // Fails only on a closed connection.
+	}
+}
+
+// Abort closes c so that the peer sees an error.
+func (c *Conn) Abort() {
+	c.ResetOnClose(true)
+	c.Close()
+}
+
+// Failed reports, without reading, whether the connection has broken.
+// afterEOF tells that the peer had ended its data cleanly before that.
+func (c *Conn) Failed() (failed, afterEOF bool) {
+	return c.sys.failed()
+}
+
+// Beneath returns the Conn that conn is, or that carries conn's TLS records.
+// It returns nil if there is none.
+func Beneath(conn net.Conn) *Conn {
+	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = layered.NetConn()
+	}
+	c, _ := conn.(*Conn)
+	return c
+}
+
+// plainRead reads from a connection that has no descriptor to wait on.
+func plainRead(conn net.Conn, size int) (*Buffer, error) {
+	b := NewBuffer(size)
+	n, err := io.ReadAtLeast(conn, b.B[:size], 1)
+	if err != nil {
+		b.Release()
+		return nil, err
+	}
+	b.B = b.B[:n]
+	return b, nil
+}

@@ -1,0 +1,167 @@
+package tunnel
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Version is the protocol version that this build speaks.
+const Version = 1
+
+// controlName cannot be a service's, which is a DNS label.
+const controlName = ".control"
+
+// maxMessage bounds a line of JSON.
+const maxMessage = 64 << 10
+
+// AgentState is what an agent says on the control stream.
+type AgentState struct {
+	Version  int      `json:"version"`
+	Features []string `json:"features,omitempty"`
+	// ID is random for each agent process.
+	ID    string `json:"id"`
+	Host  string `json:"host,omitempty"`
+	Build string `json:"build,omitempty"`
+	// Services says, by name, which accept connections.
+	Services map[string]Readiness `json:"services,omitempty"`
+	// Leaving asks the gateway to open no more streams on this session, and to
+	// close it when the open ones have ended.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// Readiness is what an agent knows of one service.
+type Readiness string
+
+// The values of Readiness.
+const (
+	Up         Readiness = "up"
+	Down       Readiness = "down"
+	NotAllowed Readiness = "not-allowed"
+)
+
+// GatewayState is what a gateway says on the control stream.
+type GatewayState struct {
+	Version  int      `json:"version"`
+	Features []string `json:"features,omitempty"`
+	// Gateway is the name of this gateway.
+	Gateway string `json:"gateway,omitempty"`
+	// Workload is the NAMESPACE/NAME that the agent's token belongs to.
+	Workload string    `json:"workload"`
+	Services []Service `json:"services"`
+	// Draining asks the agent to connect elsewhere and then leave.
+	Draining bool `json:"draining,omitempty"`
+	// Standby tells that another agent serves the workload at present.
+	Standby bool `json:"standby,omitempty"`
+}
+
+// Service is a port that an agent serves.
+type Service struct {
+	Name     string `json:"name"`
+	Port     uint16 `json:"port"`
+	Protocol string `json:"protocol"`
+}
+
+// Control is the control stream. Each message is one line of JSON with the
+// sender's whole state, so a newer message replaces one that is still waiting,
+// and an end that does not read costs the other nothing.
+type Control[In, Out any] struct {
+	stream *Stream
+	reader *bufio.Reader
+
+	mu      sync.Mutex
+	pending *Out
+	sending bool
+}
+
+// AgentControl and GatewayControl are the two ends of the control stream.
+type (
+	AgentControl   = Control[GatewayState, AgentState]
+	GatewayControl = Control[AgentState, GatewayState]
+)
+
+// Greet opens the control stream and exchanges the first messages.
+func Greet(ctx context.Context, s *Session, hello AgentState) (*AgentControl, GatewayState, error) {
+	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
+	stream, err := s.Open(ctx, controlName)
+	if err != nil {
+		return nil, GatewayState{}, err
+	}
+	c := &AgentControl{stream: stream, reader: bufio.NewReaderSize(stream, 256)}
+	c.Send(hello)
+	state, err := c.Receive()
+	return c, state, err
+}
+
+// AwaitGreeting accepts the control stream and reads the agent's first message.
+func AwaitGreeting(s *Session) (*GatewayControl, AgentState, error) {
+	defer time.AfterFunc(HandshakeTimeout, func() { s.fail(errSilent) }).Stop()
+	stream, err := s.Accept()
+	if err != nil {
+		return nil, AgentState{}, err
+	}
+	if name, err := stream.ReadName(); err != nil || name != controlName {
+		return nil, AgentState{}, errors.Join(errProtocol, err)
+	}
+	c := &GatewayControl{stream: stream, reader: bufio.NewReaderSize(stream, 256)}
+	state, err := c.Receive()
+	return c, state, err
+}
+
+// Send tells the other end a new state. It does not block.
+func (c *Control[In, Out]) Send(state Out) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pending = &state
+	if !c.sending {
+		c.sending = true
+		go c.flush()
+	}
+}
+
+func (c *Control[In, Out]) flush() {
+	for {
+		c.mu.Lock()
+		state := c.pending
+		c.pending, c.sending = nil, state != nil
+		c.mu.Unlock()
+		if state == nil {
+			return
+		}
+		if err := json.NewEncoder(c.stream).Encode(state); err != nil {
+			c.stream.session.fail(err)
+		}
+	}
+}
+
+// Receive waits for the other end's next state. An error ends the session.
+func (c *Control[In, Out]) Receive() (state In, err error) {
+	if err := readMessage(c.reader, &state); err != nil {
+		c.stream.session.fail(err)
+		return state, c.stream.session.Err()
+	}
+	return state, nil
+}
+
+func readMessage(r *bufio.Reader, v any) error {
+	var line []byte
+	for {
+		part, err := r.ReadSlice('\n')
+		if line = append(line, part...); len(line) > maxMessage {
+			return fmt.Errorf("%w: a message is over %d bytes", errProtocol, maxMessage)
+		}
+		if err == nil {
+			break
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
+	if err := json.Unmarshal(line, v); err != nil {
+		return fmt.Errorf("%w: %w", errProtocol, err)
+	}
+	return nil
+}

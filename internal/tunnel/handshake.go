@@ -1,0 +1,53 @@
+package tunnel
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// The transports that an agent can use.
+const (
+	WebSocket = "websocket"
+	QUIC      = "quic"
+)
+
+// HandshakeTimeout bounds each step from dialling to the first control message.
+const HandshakeTimeout = 10 * time.Second
+
+// Credentials are what an agent presents to be admitted.
+type Credentials struct {
+	Token string `json:"token"`
+	// Workload, if set, is the [NAMESPACE/]NAME that the token must belong to.
+	Workload string `json:"workload,omitempty"`
+}
+
+// A Refusal is a server's answer to an agent that it does not admit.
+type Refusal struct {
+	// Status is an HTTP status code, on QUIC too.
+	Status  int
+	Message string
+}
+
+func (r *Refusal) Error() string {
+	text := fmt.Sprintf("the server answered %d %s", r.Status, http.StatusText(r.Status))
+	if message := Printable(r.Message, 300); message != "" {
+		text += ": " + message
+	}
+	return text
+}
+
+// Printable makes text from the other end fit for a log or a terminal: one line
+// of at most limit bytes, with no control characters.
+func Printable(text string, limit int) string {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
+	text = strings.ToValidUTF8(text[:min(len(text), limit)], "")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return -1
+	}, text)
+}

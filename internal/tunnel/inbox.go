@@ -1,0 +1,161 @@
+package tunnel
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"sync/atomic"
+)
+
+// header is that of a yamux frame.
+type header [12]byte
+
+const (
+	typeData         = 0
+	typeWindowUpdate = 1
+	typePing         = 2
+
+	flagSYN = 1 << 0
+	flagACK = 1 << 1
+	flagFIN = 1 << 2
+	flagRST = 1 << 3
+	// flagCredit is the one flag that yamux does not define.
+	flagCredit = 1 << 8
+)
+
+func newHeader(kind byte, flags uint16, stream uint64, length uint32) (h header) {
+	h[1] = kind
+	binary.BigEndian.PutUint16(h[2:], flags)
+	binary.BigEndian.PutUint32(h[4:], uint32(stream))
+	binary.BigEndian.PutUint32(h[8:], length)
+	return h
+}
+
+func (h *header) version() byte  { return h[0] }
+func (h *header) kind() byte     { return h[1] }
+func (h *header) flags() uint16  { return binary.BigEndian.Uint16(h[2:]) }
+func (h *header) stream() uint64 { return uint64(binary.BigEndian.Uint32(h[4:])) }
+func (h *header) length() uint32 { return binary.BigEndian.Uint32(h[8:]) }
+
+// bodySize returns how many bytes follow the header.
+func (h *header) bodySize() int {
+	if h.kind() != typeData {
+		return 0
+	}
+	return int(min(h.length(), poolSize+floor+1))
+}
+
+// An inbox passes incoming frames to yamux. It acts on the signals among them,
+// and stops a peer that breaks the rules before yamux buffers anything for it.
+type inbox struct {
+	session *Session
+	wire    *wire
+	client  bool
+	heard   atomic.Bool
+
+	// Owned by yamux's receiving goroutine.
+	header     header
+	headerLeft int
+	bodyLeft   int
+}
+
+func (in *inbox) Read(p []byte) (int, error) {
+	for in.headerLeft == 0 && in.bodyLeft == 0 {
+		if err := in.next(); err != nil {
+			return 0, err
+		}
+	}
+	if in.headerLeft > 0 {
+		n := copy(p, in.header[len(in.header)-in.headerLeft:])
+		in.headerLeft -= n
+		return n, nil
+	}
+	// Progress inside a frame is a sign of life too, which matters on slow links.
+	in.heard.Store(true)
+	n, err := in.wire.Read(p[:min(len(p), in.bodyLeft)])
+	in.bodyLeft -= n
+	return n, err
+}
+
+// next reads a header, and either readies its frame for Read or skips it.
+func (in *inbox) next() error {
+	if _, err := io.ReadFull(in.wire, in.header[:]); err != nil {
+		return err
+	}
+	in.heard.Store(true)
+	body := in.header.bodySize()
+	pass, err := in.inspect(&in.header)
+	switch {
+	case err != nil:
+		return err
+	case pass:
+		in.headerLeft, in.bodyLeft = len(in.header), body
+	case body > 0:
+		_, err = io.CopyN(io.Discard, in.wire, int64(body))
+	}
+	return err
+}
+
+// inspect reports whether yamux gets the frame, whose header it may change.
+func (in *inbox) inspect(h *header) (pass bool, err error) {
+	flags, id := h.flags(), h.stream()
+	switch {
+	case h.version() != 0 || h.kind() > typePing || h.bodySize() > poolSize+floor:
+		return false, fmt.Errorf("%w: frame %x", errProtocol, h[:])
+	case h.kind() == typePing:
+		return false, nil // A heartbeat.
+	case h.kind() == typeData && flags&(flagFIN|flagRST|flagCredit) != 0:
+		// yamux would act on the flag before it has the data.
+		return false, fmt.Errorf("%w: flags %#x on data", errProtocol, flags)
+	case flags&flagSYN != 0 && (flags != flagSYN || id == 0 || (id%2 == 1) == in.client):
+		return false, fmt.Errorf("%w: it may not open stream %d", errProtocol, id)
+	}
+
+	s := in.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stream := s.streams[id]
+	if flags&flagSYN != 0 {
+		if stream, err = s.add(id, true); err != nil {
+			return false, err
+		}
+	}
+	if stream == nil || stream.peerClosed {
+		return false, nil
+	}
+	p := pipeOf(stream)
+	p.gotACK = p.gotACK || flags&flagACK != 0
+
+	switch {
+	case flags&flagCredit != 0:
+		stream.credited(int(min(h.length(), poolSize)))
+		return false, nil
+
+	case flags&flagRST != 0:
+		stream.closedByPeer(Code(h.length()))
+		// yamux would answer a reset by dropping unread data. Give it whatever
+		// it still needs to see a stream end in good order.
+		flags &= flagACK
+		if !p.gotACK && !stream.incoming {
+			flags |= flagACK
+		}
+		if !p.gotEOF.Load() {
+			flags |= flagFIN
+		}
+		*h = newHeader(typeWindowUpdate, flags, id, 0)
+		return flags != 0, nil
+
+	case flags&flagFIN != 0:
+		p.gotEOF.Store(true)
+
+	case h.kind() == typeData:
+		if stream.closed {
+			return false, nil
+		}
+		if s.in.add(&stream.received, h.bodySize()); s.in.borrowed > poolSize {
+			return false, fmt.Errorf("%w: it sent more than its credit", errProtocol)
+		}
+		p.arriving(h.bodySize())
+	}
+	return true, nil
+}

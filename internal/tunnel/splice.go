@@ -1,0 +1,215 @@
+package tunnel
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warren-rde/warren/internal/socket"
+)
+
+// pollInterval bounds how long a broken connection goes unnoticed while nothing
+// reads from it or writes to it.
+const pollInterval = 500 * time.Millisecond
+
+// An end is one side of a splice.
+type end interface {
+	io.Writer
+	CloseWrite() error
+	// limit waits until the end takes data and returns how much.
+	limit(from end) (int, error)
+	// Take waits for data, holding no buffer until it comes.
+	Take(limit int) (*socket.Buffer, error)
+	// failed reports whether the end takes no more, and if so whether all that
+	// it sent is nevertheless complete.
+	failed() (failed, complete bool)
+	// finish closes the end: cleanly if err is nil, and otherwise with it.
+	finish(err error)
+}
+
+// Splice copies between the stream and conn in both directions until both are
+// done, and closes both. Half-closes pass through, and whatever ends one side
+// abruptly, even the death of this process, reaches the other as an error.
+// It returns the bytes written to the stream and to conn.
+func (s *Stream) Splice(conn *socket.Conn) (sent, received int64, err error) {
+	conn.ResetOnClose(true)
+	return splice(s, socketEnd{conn})
+}
+
+// SpliceStream is Splice between two streams. Abort codes pass through.
+func (s *Stream) SpliceStream(other *Stream) (sent, received int64, err error) {
+	return splice(s, other)
+}
+
+// A splicer joins two ends. Index i stands for ends[i] and the data toward it.
+type splicer struct {
+	ends     [2]end
+	written  [2]int64
+	complete [2]atomic.Bool
+
+	running atomic.Int32
+	once    sync.Once
+	stopped chan struct{}
+	err     error
+}
+
+func splice(a *Stream, b end) (toA, toB int64, err error) {
+	s := &splicer{ends: [2]end{a, b}, stopped: make(chan struct{})}
+	s.running.Store(2)
+	for _, e := range s.ends {
+		if stream, ok := e.(*Stream); ok {
+			// An abort arrives behind the stream's data, where a pump that is
+			// stuck writing would never come to it.
+			stream.afterAbort(func() {
+				err := stream.lost
+				time.AfterFunc(pollInterval, func() { s.stop(err) })
+			})
+		}
+	}
+	var other sync.WaitGroup
+	other.Go(func() { s.run(0) })
+	s.run(1)
+	other.Wait()
+	return s.written[0], s.written[1], s.err
+}
+
+// run copies toward ends[to].
+func (s *splicer) run(to int) {
+	dst, src := s.ends[to], s.ends[1-to]
+	readErr, writeErr := s.pump(to, dst, src)
+	if s.running.Add(-1) == 0 || readErr != nil {
+		s.stop(errors.Join(readErr, writeErr))
+		return
+	}
+	if writeErr != nil {
+		// dst is gone. What it sent before is still worth delivering, and the
+		// other pump will come to the end of that.
+		return
+	}
+	// Half-closed. Nothing reads from src now, so look now and then whether it
+	// is still there to be answered.
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for {
+		select {
+		case <-s.stopped:
+			return
+		case <-poll.C:
+			if failed, _ := src.failed(); failed {
+				s.stop(nil)
+			}
+		}
+	}
+}
+
+func (s *splicer) pump(to int, dst, src end) (readErr, writeErr error) {
+	for {
+		limit, err := dst.limit(src)
+		if errors.Is(err, errSourceFailed) {
+			return err, nil
+		} else if err != nil {
+			return nil, err
+		}
+		b, err := src.Take(limit)
+		if errors.Is(err, io.EOF) {
+			err = dst.CloseWrite()
+			s.complete[to].Store(err == nil)
+			return nil, err
+		} else if err != nil {
+			return err, nil
+		}
+		n, err := dst.Write(b.B)
+		b.Release()
+		if s.written[to] += int64(n); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// stop closes both ends. Only one that got all its data is closed cleanly.
+func (s *splicer) stop(err error) {
+	s.once.Do(func() {
+		s.err = err
+		if err == nil {
+			err = Aborted
+		}
+		for i, e := range s.ends {
+			if s.complete[i].Load() {
+				e.finish(nil)
+			} else {
+				e.finish(err)
+			}
+		}
+		close(s.stopped)
+	})
+}
+
+var errSourceFailed = errors.New("the connection broke while its data was held up")
+
+func (s *Stream) limit(from end) (int, error) {
+	return s.room(s.pipe.chunk(), false, func() error {
+		if failed, complete := from.failed(); failed && !complete {
+			return errSourceFailed
+		}
+		return nil
+	})
+}
+
+// Take waits for data and returns up to limit bytes of it, in a buffer that the
+// caller releases.
+func (s *Stream) Take(limit int) (*socket.Buffer, error) {
+	s.repay()
+	size, err := s.pipe.wait()
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	size = min(size, limit)
+	b := socket.NewBuffer(size)
+	n, err := s.Read(b.B[:size])
+	if n == 0 && err != nil {
+		b.Release()
+		return nil, err
+	}
+	b.B = b.B[:n]
+	return b, nil
+}
+
+func (s *Stream) failed() (failed, complete bool) {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	err := s.unwritable()
+	return err != nil, errors.Is(err, finished)
+}
+
+func (s *Stream) finish(err error) {
+	code, ok := errors.AsType[Code](err)
+	if err != nil && (!ok || code == finished) {
+		code = Aborted
+	}
+	s.Abort(code)
+}
+
+// afterAbort has f called, under session.mu, if the other end aborts the stream
+// or the tunnel is lost.
+func (s *Stream) afterAbort(f func()) {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	if s.onAbort = f; s.lost != nil && !errors.Is(s.lost, finished) {
+		f()
+	}
+}
+
+type socketEnd struct{ *socket.Conn }
+
+func (socketEnd) limit(end) (int, error) { return socket.MaxRead, nil }
+
+func (e socketEnd) failed() (failed, complete bool) { return e.Failed() }
+
+func (e socketEnd) finish(err error) {
+	if err == nil {
+		e.ResetOnClose(false)
+	}
+	e.Close()
+}

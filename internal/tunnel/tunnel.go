@@ -1,0 +1,91 @@
+// Package tunnel is the protocol between an agent and a gateway, and between
+// two gateways: many streams on one connection, over yamux or QUIC.
+//
+// A stream starts with a name and a newline, and then carries raw bytes. To
+// what the transports offer, the protocol adds two signals. Credit says how
+// much of a stream has been consumed, which lets the sender keep the receiver's
+// memory bounded. Close says that an end is done with a stream and why, which
+// tells an abort from a clean end. docs/protocol.md has the wire format.
+package tunnel
+
+import (
+	"errors"
+	"fmt"
+)
+
+// MaxStreams is the number of streams that one end may have open at a time.
+const MaxStreams = 16384
+
+// maxName bounds a stream's first line.
+const maxName = 512
+
+var (
+	// ErrTooManyStreams is returned by Open at MaxStreams.
+	ErrTooManyStreams = fmt.Errorf("the tunnel already carries %d streams", MaxStreams)
+	// ErrClosed is the error of a Session that this end closed.
+	ErrClosed = errors.New("the tunnel was closed")
+
+	errSilent   = errors.New("nothing was heard from the other end for too long")
+	errProtocol = errors.New("the other end broke the tunnel protocol")
+)
+
+// A Code says why an end closed a stream. It is the error that the other end
+// gets. A code that is not listed here means the same as Aborted.
+type Code uint32
+
+// The codes. Their values are part of the wire format.
+const (
+	// finished: all that this end sent is complete, and it reads no more.
+	finished Code = 0
+	// Aborted: the connection behind the stream broke or was cut.
+	Aborted Code = 1
+	// NotListening: the agent could not connect to the service.
+	NotListening Code = 2
+	// UnknownService: the agent has no service of that name.
+	UnknownService Code = 3
+	// PortNotAllowed: the agent's --allow-ports leaves the service out.
+	PortNotAllowed Code = 4
+	// NoSession: this gateway does not hold the agent, and sent it nothing.
+	NoSession Code = 5
+	// Overloaded: a limit was reached, and nothing was sent to the service.
+	Overloaded Code = 6
+)
+
+func (c Code) Error() string {
+	switch c {
+	case finished:
+		return "the other end closed the connection"
+	case NotListening:
+		return "nothing is listening on the service's port"
+	case UnknownService:
+		return "the agent does not know the service"
+	case PortNotAllowed:
+		return "the agent's --allow-ports does not include the service's port"
+	case NoSession:
+		return "the agent is not connected"
+	case Overloaded:
+		return "the workload has too many connections"
+	default:
+		return "the connection was aborted"
+	}
+}
+
+// A Role says which streams an end of a tunnel accepts.
+type Role int
+
+// Gateways open streams and agents accept them, but the agent opens the control
+// stream. Between gateways, the one that dials opens them.
+const (
+	// Opener accepts one stream at most.
+	Opener Role = iota
+	// Acceptor accepts as many as the other end may open.
+	Acceptor
+)
+
+func (r Role) maxIncoming() int {
+	if r == Opener {
+		return 1
+	}
+	// On QUIC, new streams can overtake the signals that ended old ones.
+	return 2 * MaxStreams
+}

@@ -1,0 +1,106 @@
+package tunnel
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/warren-rde/warren/internal/socket"
+)
+
+const workloadHeader = "Warren-Workload"
+
+// DialWebSocket opens an agent's tunnel on conn, which leads to server, a ws or
+// wss URL. It closes conn if it fails.
+func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	var upper net.Conn = socket.Wrap(conn)
+	if server.Scheme == "wss" {
+		upper = tls.Client(upper, config)
+	}
+
+	header := http.Header{"Authorization": {"Bearer " + creds.Token}}
+	if creds.Workload != "" {
+		header.Set(workloadHeader, creds.Workload)
+	}
+	var refusal *Refusal
+	dialer := ws.Dialer{
+		Header: ws.HandshakeHeaderHTTP(header),
+		OnStatusError: func(status int, _ []byte, response io.Reader) {
+			refusal = readRefusal(status, response)
+		},
+	}
+	reader, _, err := dialer.Upgrade(upper, server)
+	if !stop() {
+		err = ctx.Err()
+	} else if refusal != nil {
+		err = refusal
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return overWebSocket(upper, buffered(reader), ws.StateClientSide), nil
+}
+
+func readRefusal(status int, response io.Reader) *Refusal {
+	refusal := &Refusal{Status: status}
+	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(response, 16<<10)), nil)
+	if err != nil {
+		return refusal
+	}
+	defer resp.Body.Close()
+	// A load balancer's HTML page would say nothing in one line.
+	if kind := resp.Header.Get("Content-Type"); kind == "" || strings.HasPrefix(kind, "text/plain") {
+		refusal.Message, _ = bufio.NewReader(resp.Body).ReadString('\n')
+	}
+	return refusal
+}
+
+func buffered(r *bufio.Reader) []byte {
+	if r == nil {
+		return nil
+	}
+	early, _ := r.Peek(r.Buffered())
+	return early
+}
+
+// ErrNotWebSocket is returned for a request that asks for no upgrade.
+var ErrNotWebSocket = errors.New("this address is for warren-agent, which connects by WebSocket; a proxy on the way must pass the Upgrade header")
+
+// RequestCredentials returns what the agent that sent r presents.
+func RequestCredentials(r *http.Request) (Credentials, error) {
+	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		return Credentials{}, ErrNotWebSocket
+	}
+	creds := Credentials{Workload: r.Header.Get(workloadHeader)}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		creds.Token = strings.TrimSpace(token)
+	}
+	return creds, nil
+}
+
+// AcceptWebSocket takes over an admitted agent's connection. If it fails, the
+// request has been answered.
+func AcceptWebSocket(w http.ResponseWriter, r *http.Request) (*Session, error) {
+	conn, rw, _, err := ws.HTTPUpgrader{Timeout: HandshakeTimeout}.Upgrade(r, w)
+	if err == nil {
+		err = conn.SetDeadline(time.Time{})
+	}
+	if err != nil {
+		if conn != nil {
+			conn.Close()
+		}
+		return nil, err
+	}
+	return overWebSocket(conn, buffered(rw.Reader), ws.StateServerSide), nil
+}

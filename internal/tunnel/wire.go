@@ -1,0 +1,157 @@
+package tunnel
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync/atomic"
+
+	"github.com/gobwas/ws"
+
+	"github.com/warren-rde/warren/internal/socket"
+)
+
+// headroom is left free at the start of a batch, for a WebSocket header.
+const headroom = ws.MaxHeaderSize
+
+// A wire is the byte stream beneath yamux: a connection as it is, or the binary
+// messages of a WebSocket on it.
+type wire struct {
+	conn    net.Conn
+	socket  *socket.Conn
+	framing *framing // nil without WebSocket
+}
+
+// framing is the state of a WebSocket. Where messages and frames begin and end
+// means nothing to the tunnel.
+type framing struct {
+	side ws.State
+	// pong is the answer to a ping, which some load balancers send. It goes out
+	// with the next batch, so that reading never waits for writing.
+	pong atomic.Pointer[[]byte]
+
+	// Owned by the reader.
+	source     io.Reader
+	frame      ws.Header
+	offset     int64
+	fragmented bool
+}
+
+func newWire(conn net.Conn, f *framing) *wire {
+	w := &wire{conn: conn, socket: socket.Beneath(conn), framing: f}
+	if w.socket == nil {
+		w.socket = socket.Wrap(conn)
+		w.conn = w.socket
+	}
+	w.socket.Multiplex()
+	return w
+}
+
+// overWebSocket starts a session on an upgraded connection, of which early has
+// been read already. Agents dial, so the client is the Acceptor.
+func overWebSocket(conn net.Conn, early []byte, side ws.State) *Session {
+	w := newWire(conn, &framing{side: side})
+	w.framing.source = w.conn
+	if len(early) > 0 {
+		w.framing.source = io.MultiReader(bytes.NewReader(bytes.Clone(early)), w.conn)
+	}
+	if side.ClientSide() {
+		return newYamux(WebSocket, w, Acceptor, true)
+	}
+	return newYamux(WebSocket, w, Opener, false)
+}
+
+func (w *wire) Read(p []byte) (int, error) {
+	f := w.framing
+	if f == nil {
+		return w.conn.Read(p)
+	}
+	for f.offset == f.frame.Length {
+		if err := f.nextFrame(); err != nil {
+			return 0, err
+		}
+	}
+	return f.readPayload(p)
+}
+
+func (f *framing) readPayload(p []byte) (int, error) {
+	n, err := f.source.Read(p[:min(int64(len(p)), f.frame.Length-f.offset)])
+	if f.frame.Masked {
+		ws.Cipher(p[:n], f.frame.Mask, int(f.offset%4))
+	}
+	f.offset += int64(n)
+	return n, err
+}
+
+// nextFrame reads a header, and the whole frame if it is not data.
+func (f *framing) nextFrame() (err error) {
+	if f.frame, err = ws.ReadHeader(f.source); err != nil {
+		return err
+	}
+	f.offset = 0
+	state := f.side
+	if f.fragmented {
+		state = state.Set(ws.StateFragmented)
+	}
+	if err := ws.CheckHeader(f.frame, state); err != nil {
+		return fmt.Errorf("%w: %w", errProtocol, err)
+	}
+
+	switch f.frame.OpCode {
+	case ws.OpBinary, ws.OpContinuation:
+		f.fragmented = !f.frame.Fin
+		return nil
+	case ws.OpClose:
+		return errors.New("the WebSocket was closed")
+	case ws.OpPing, ws.OpPong:
+		payload := make([]byte, f.frame.Length)
+		for f.offset < f.frame.Length && err == nil {
+			_, err = f.readPayload(payload[f.offset:])
+		}
+		if f.frame.OpCode == ws.OpPing {
+			f.pong.Store(&payload)
+		}
+		return err
+	default:
+		return fmt.Errorf("%w: a text message", errProtocol)
+	}
+}
+
+// send writes a batch, which starts with headroom and is changed in place.
+func (w *wire) send(batch []byte) error {
+	f := w.framing
+	if f == nil {
+		return w.write(batch[headroom:])
+	}
+	if pong := f.pong.Swap(nil); pong != nil {
+		if err := w.write(f.seal(ws.OpPong, append(make([]byte, headroom), *pong...))); err != nil {
+			return err
+		}
+	}
+	return w.write(f.seal(ws.OpBinary, batch))
+}
+
+// seal turns a payload with headroom into a frame.
+func (f *framing) seal(op ws.OpCode, p []byte) []byte {
+	h := ws.Header{Fin: true, OpCode: op, Length: int64(len(p) - headroom)}
+	if f.side.ClientSide() {
+		h.Masked, h.Mask = true, ws.NewMask()
+		ws.Cipher(p[headroom:], h.Mask, 0)
+	}
+	p = p[headroom-ws.HeaderSize(h):]
+	_ = ws.WriteHeader(bytes.NewBuffer(p[:0]), h) // The buffer has room.
+	return p
+}
+
+// maxRecord is the most that TLS sends in one record, and so in one write.
+const maxRecord = 16 << 10
+
+func (w *wire) write(p []byte) error {
+	if len(p) > maxRecord && w.conn != net.Conn(w.socket) {
+		return w.socket.Gather(w.conn, p)
+	}
+	_, err := w.conn.Write(p)
+	return err
+}

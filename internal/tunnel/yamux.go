@@ -1,0 +1,257 @@
+package tunnel
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/warren-rde/warren/internal/socket"
+)
+
+const (
+	// A heartbeat follows a tick in which nothing was sent, so a healthy
+	// connection is never quiet for more than two.
+	yamuxTick     = 2 * time.Second
+	yamuxPatience = 4 * yamuxTick
+
+	// yamux only ever grows a stream's buffer. One that has held more than
+	// trimAbove is given back trimDelay later.
+	trimAbove = 2 << 10
+	trimDelay = time.Second
+)
+
+// yamuxTransport runs yamux between an inbox and an outbox, which add the
+// signals to its frames and take them out again.
+type yamuxTransport struct {
+	session *Session
+	mux     *yamux.Session
+	in      inbox
+	out     *outbox
+	started sync.WaitGroup // until mux is set
+	flusher sync.WaitGroup
+}
+
+// OverTLS starts a session on a connection between two gateways. The Opener is
+// the one that dialled. A socket.Conn must lie beneath conn.
+func OverTLS(conn net.Conn, role Role) *Session {
+	return newYamux("tls", newWire(conn, nil), role, role == Opener)
+}
+
+func newYamux(name string, w *wire, role Role, client bool) *Session {
+	s := newSession(name, role, w.conn.LocalAddr(), w.conn.RemoteAddr())
+	t := &yamuxTransport{session: s, out: newOutbox(w, s.done)}
+	t.in = inbox{session: s, wire: w, client: client}
+	s.transport = t
+
+	config := &yamux.Config{
+		AcceptBacklog: 1024,
+		// Credit is what limits a stream. yamux's own window, renewed when half
+		// of it is used, only has to stay out of the way.
+		MaxStreamWindowSize: 4 * maxLoan,
+		// Its time-outs mistake a slow link for a dead one. The outbox never
+		// blocks it, and Session.watch checks for life.
+		KeepAliveInterval:      time.Hour,
+		ConnectionWriteTimeout: time.Hour,
+		LogOutput:              io.Discard,
+	}
+	start := yamux.Server
+	if client {
+		start = yamux.Client
+	}
+	t.started.Add(1)
+	defer t.started.Done()
+	t.mux, _ = start(muxConn{t}, config) // Only a bad config is an error.
+	t.flusher.Go(func() { s.fail(t.out.run()) })
+	s.watch(yamuxTick)
+	return s
+}
+
+// muxConn is what yamux takes for its connection.
+type muxConn struct{ *yamuxTransport }
+
+func (c muxConn) Read(p []byte) (int, error) {
+	n, err := c.in.Read(p)
+	if err != nil {
+		c.session.fail(err)
+	}
+	return n, err
+}
+
+func (c muxConn) Write(p []byte) (int, error) {
+	// A stream must be known before the other end can answer its first frame.
+	if h, ok := c.out.headerOf(p); ok && h.flags()&flagSYN != 0 {
+		c.session.mu.Lock()
+		_, err := c.session.add(h.stream(), false)
+		c.session.mu.Unlock()
+		if err != nil {
+			return 0, err
+		}
+	}
+	c.out.write(p)
+	return len(p), nil
+}
+
+func (c muxConn) Close() error {
+	c.session.fail(errProtocol) // Any other cause has been recorded by now.
+	return c.in.wire.socket.Close()
+}
+
+func (t *yamuxTransport) open(context.Context) (*Stream, error) {
+	return t.attach(t.mux.OpenStream())
+}
+
+func (t *yamuxTransport) accept() (*Stream, error) {
+	return t.attach(t.mux.AcceptStream())
+}
+
+func (t *yamuxTransport) attach(raw *yamux.Stream, err error) (*Stream, error) {
+	if err != nil {
+		t.session.fail(err)
+		return nil, t.session.Err()
+	}
+	t.session.mu.Lock()
+	defer t.session.mu.Unlock()
+	stream := t.session.streams[uint64(raw.StreamID())]
+	p := pipeOf(stream)
+	p.raw = raw
+	return stream, nil
+}
+
+func (t *yamuxTransport) credit(id uint64, n int) {
+	t.out.signal(newHeader(typeWindowUpdate, flagCredit, id, uint32(n)))
+}
+
+func (t *yamuxTransport) pulse() (heard bool, patience time.Duration) {
+	t.out.heartbeat()
+	return t.in.heard.Swap(false), yamuxPatience
+}
+
+func (t *yamuxTransport) close() {
+	t.started.Wait()
+	t.mux.Close()
+	t.flusher.Wait()
+}
+
+// pipeOf returns a stream's pipe, which frames can need before yamux has handed
+// over its stream. The caller holds session.mu.
+func pipeOf(s *Stream) *yamuxPipe {
+	if s.pipe == nil {
+		s.pipe = &yamuxPipe{stream: s, out: s.session.transport.(*yamuxTransport).out}
+	}
+	return s.pipe.(*yamuxPipe)
+}
+
+type yamuxPipe struct {
+	stream *Stream
+	out    *outbox
+	raw    *yamux.Stream
+
+	buffered atomic.Int64 // in raw, or on its way there
+	gotEOF   atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
+	sentEOF  atomic.Bool
+
+	// Guarded by session.mu.
+	gotACK   bool
+	trimming bool
+
+	readMu  sync.Mutex
+	spilled net.Buffers // moved out of raw by trim
+}
+
+var errCut = errors.New("the stream was cut")
+
+func (p *yamuxPipe) Read(b []byte) (int, error) {
+	p.readMu.Lock()
+	defer p.readMu.Unlock()
+	if len(p.spilled) > 0 {
+		n, _ := p.spilled.Read(b)
+		return n, nil
+	}
+	n, err := p.raw.Read(b)
+	p.buffered.Add(int64(-n))
+	switch {
+	case errors.Is(err, io.EOF) && !p.gotEOF.Load():
+		err = errCut
+	case errors.Is(err, yamux.ErrTimeout):
+		err = os.ErrDeadlineExceeded
+	}
+	return n, err
+}
+
+func (p *yamuxPipe) wait() (int, error) {
+	// yamux blocks even an empty read until there is data.
+	if _, err := p.Read(nil); err != nil {
+		return 0, err
+	}
+	return max(int(p.buffered.Load()), trimAbove), nil
+}
+
+// arriving notes a data frame. The caller holds session.mu.
+func (p *yamuxPipe) arriving(n int) {
+	if p.buffered.Add(int64(n)) > trimAbove && !p.trimming {
+		p.trimming = true
+		time.AfterFunc(trimDelay, p.trim)
+	}
+}
+
+// trim frees yamux's buffer. What is unread moves into small pieces, or else a
+// stalled stream would keep an array as large as its largest backlog ever.
+func (p *yamuxPipe) trim() {
+	p.stream.session.mu.Lock()
+	raw, closed := p.raw, p.stream.closed
+	p.trimming = false
+	p.stream.session.mu.Unlock()
+	if raw == nil || closed {
+		return
+	}
+	// If the lock is taken, a reader is emptying the buffer or waiting on it.
+	if p.readMu.TryLock() {
+		defer p.readMu.Unlock()
+		for left := p.buffered.Load(); left > 0; {
+			piece := make([]byte, min(left, floor))
+			n, err := raw.Read(piece)
+			if err != nil {
+				break
+			}
+			p.spilled = append(p.spilled, piece[:n])
+			p.buffered.Add(int64(-n))
+			left -= int64(n)
+		}
+	}
+	raw.Shrink()
+}
+
+func (p *yamuxPipe) Write(b []byte) (int, error) {
+	if !p.out.admit(len(b)) {
+		return 0, errCut
+	}
+	defer p.out.written(len(b))
+	return p.raw.Write(b)
+}
+
+func (p *yamuxPipe) chunk() int { return min(int(p.out.quantum.Load()), socket.MaxRead) }
+
+func (p *yamuxPipe) closeWrite() error {
+	err := p.raw.Close()
+	p.sentEOF.Store(true)
+	return err
+}
+
+func (p *yamuxPipe) close(code Code) {
+	p.out.signal(newHeader(typeWindowUpdate, flagRST, p.stream.id, uint32(code)))
+	_ = p.raw.SetDeadline(time.Unix(1, 0))
+	if !p.sentEOF.Load() {
+		// yamux forgets a stream only after both ends' FIN. The other end
+		// ignores this one, since it follows the RST.
+		go p.raw.Close()
+	}
+}
+
+func (p *yamuxPipe) SetReadDeadline(t time.Time) error { return p.raw.SetReadDeadline(t) }
