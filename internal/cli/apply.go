@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/manifest"
+)
+
+const (
+	// parallelDryRuns hides the round trip to a distant server. Writes are made
+	// one by one, as their order decides who gets a contested name or port.
+	parallelDryRuns = 8
+	// maxSuggestions keeps the advice short when a whole fleet is applied.
+	maxSuggestions = 5
+)
+
+func (o *options) applyCommand() *cobra.Command {
+	var files []string
+	var dryRun string
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Create or replace RDEAgents from manifests",
+		Long: `Create or replace the RDEAgents in YAML or JSON manifests.
+
+Everything is checked first, here and by the server. If anything is wrong,
+nothing is applied.`,
+		Example: `  warren apply -f studio.yaml
+  warren apply -f manifests/ --dry-run
+  warren get studio -o yaml | warren apply -f -`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) > 0:
+				return usageError(cmd, fmt.Errorf("every file needs its own -f, as in: -f %s", shellQuote(args[0])))
+			case len(files) == 0:
+				return usageError(cmd, errors.New("name a manifest with -f FILE, or standard input with -f -"))
+			case !slices.Contains([]string{"none", "client", "server", "false", "true"}, dryRun):
+				return usageError(cmd, fmt.Errorf("--dry-run must be server, client or none, not %q", dryRun))
+			}
+			objects, err := o.readManifests(cmd, files)
+			if err != nil {
+				return fmt.Errorf("nothing was applied:\n%w", err)
+			}
+			if dryRun == "client" {
+				for _, object := range objects {
+					say(cmd.OutOrStdout(), "%s is valid (dry run)", reference(object.Name))
+				}
+				return nil
+			}
+			return o.apply(cmd, objects, dryRun == "server" || dryRun == "true")
+		},
+	}
+	addFileFlag(cmd, &files)
+	cmd.Flags().StringVar(&dryRun, "dry-run", "none", "only check: `mode` server says what would change, and client needs no server")
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
+	completeFlag(cmd, "dry-run", choices("server", "client", "none"))
+	return cmd
+}
+
+func addFileFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "manifest `file`, directory of them, or - for standard input; may be repeated")
+	completeFlag(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
+}
+
+func (o *options) readManifests(cmd *cobra.Command, files []string) ([]manifest.Object, error) {
+	objects, err := manifest.Read(files, cmd.InOrStdin(), o.namespace)
+	var problems manifest.Problems
+	for _, object := range objects {
+		if o.typed["namespace"] && object.Namespace != o.namespace {
+			problems = append(problems, object.Problem("metadata.namespace", fmt.Sprintf("is %q, but -n says %q; drop one of them", object.Namespace, o.namespace)))
+		}
+	}
+	if problems != nil {
+		return nil, problems
+	}
+	return objects, err
+}
+
+func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bool) error {
+	client, err := o.connect()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	out := cmd.OutOrStdout()
+
+	changes, err := rehearse(cmd.Context(), client, objects)
+	if err != nil {
+		return err
+	}
+	if dryRun {
+		for i, object := range objects {
+			say(out, "%s %s (dry run)", reference(object.Name), changes[i])
+		}
+		return nil
+	}
+
+	var waiting []*crds.RDEAgent
+	for i, object := range objects {
+		agent, change, err := client.Put(cmd.Context(), object.RDEAgent, false)
+		if err != nil {
+			return fmt.Errorf("stopped at %s, after %d of %d; it is safe to apply again: %w", reference(object.Name), i, len(objects), err)
+		}
+		say(out, "%s %s", reference(object.Name), change)
+		if err := printAddresses(out, agent, client.Server().Hostname()); err != nil {
+			return err
+		}
+		warn(cmd.ErrOrStderr(), agent)
+		if needsAgent(agent) {
+			waiting = append(waiting, agent)
+		}
+	}
+	o.suggestAgents(out, client, waiting)
+	return nil
+}
+
+// rehearse dry-runs every object, and returns all that the server objects to.
+func rehearse(ctx context.Context, client *api.Client, objects []manifest.Object) ([]api.Change, error) {
+	changes, problems := make([]api.Change, len(objects)), make([]manifest.Problems, len(objects))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelDryRuns)
+	for i, object := range objects {
+		group.Go(func() (err error) {
+			_, changes[i], err = client.Put(ctx, object.RDEAgent, true)
+			refusal, ok := errors.AsType[*api.Error](err)
+			if !ok || len(refusal.Details) == 0 {
+				return err
+			}
+			for _, detail := range refusal.Details {
+				problems[i] = append(problems[i], object.Problem(strings.TrimPrefix(detail.Target, "properties."), detail.Message))
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("nothing was applied: %w", err)
+	}
+	if all := slices.Concat(problems...); len(all) > 0 {
+		return nil, fmt.Errorf("nothing was applied:\n%w", all)
+	}
+	return changes, nil
+}
+
+func printAddresses(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {
+	t := newTable(w, "  ")
+	for _, service := range agent.Status.Services {
+		all := addresses(service, tcpHost)
+		if len(all) == 0 {
+			all = []string{"no address"}
+		}
+		t.row(append([]string{service.Name}, all...)...)
+	}
+	return t.Flush()
+}
+
+// warn tells of what was accepted but will not work as its author expects.
+func warn(w io.Writer, agent *crds.RDEAgent) {
+	bad := map[string]metav1.ConditionStatus{
+		crds.ConditionConflict:      metav1.ConditionTrue,
+		crds.ConditionPortsAssigned: metav1.ConditionFalse,
+		crds.ConditionIdleSleep:     metav1.ConditionFalse,
+	}
+	for _, condition := range agent.Status.Conditions {
+		if status, ok := bad[condition.Type]; ok && condition.Status == status {
+			say(w, "warning: %s: %s", reference(agent.Name), condition.Message)
+		}
+	}
+}
+
+func needsAgent(agent *crds.RDEAgent) bool {
+	return agent.Status.Agent == nil && !agent.Spec.Suspended && !meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)
+}

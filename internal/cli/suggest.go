@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+)
+
+// suggestAgents prints the commands that start the RDEAgents' agents.
+func (o *options) suggestAgents(w io.Writer, client *api.Client, agents []*crds.RDEAgent) {
+	if len(agents) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "\nNext, start the agent on the machine where the services run:")
+	for _, agent := range agents[:min(len(agents), maxSuggestions)] {
+		// In the environment the token stays out of other users' ps.
+		say(w, "  WARREN_TOKEN=$(%s) warren-agent%s", o.tokenCommandLine(agent), o.agentFlags(client))
+	}
+	if more := len(agents) - maxSuggestions; more > 0 {
+		say(w, "  and likewise for %d more", more)
+	}
+}
+
+func (o *options) tokenCommandLine(agent *crds.RDEAgent) string {
+	line := "warren token agent " + shellQuote(agent.Name)
+	if agent.Namespace != crds.DefaultNamespace || o.namespace != crds.DefaultNamespace {
+		line += " -n " + shellQuote(agent.Namespace)
+	}
+	if o.typed["config"] {
+		line += " --config " + shellQuote(o.config)
+	}
+	return line
+}
+
+func (o *options) agentFlags(client *api.Client) string {
+	flags := " --server " + shellQuote(client.Server().String())
+	if client.Server().Scheme != "https" {
+		return flags
+	}
+	// The server writes its CA beside the configuration.
+	config := o.configPath()
+	for _, ca := range []string{o.caFile, filepath.Join(config, "ca.pem"), filepath.Join(filepath.Dir(config), "ca.pem")} {
+		if _, err := os.Stat(ca); err == nil {
+			return flags + " --ca-file " + shellQuote(ca)
+		}
+	}
+	return flags
+}

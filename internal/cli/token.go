@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// maxToken is far above the length of any token.
+const maxToken = 16 << 10
+
+func (o *options) tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Create and revoke tokens",
+		// Cobra would print the help and succeed, and $(...) would take it for a token.
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return usageError(cmd, errors.New(`say "token agent NAME", "token user NAME" or "token revoke"`))
+		},
+	}
+	cmd.AddCommand(o.agentTokenCommand(), o.userTokenCommand(), o.revokeCommand())
+	return cmd
+}
+
+func (o *options) agentTokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "agent NAME",
+		Short: "Print a new token for an RDEAgent's agent",
+		Long: `Print a new token for an RDEAgent's agent.
+
+It is shown only this once, and works until it is revoked or the RDEAgent is
+deleted. Earlier tokens keep working.`,
+		Example:           "  WARREN_TOKEN=$(warren token agent studio) warren-agent --server http://localhost:8080",
+		Args:              oneArgument("the RDEAgent's name"),
+		ValidArgsFunction: o.completeOneName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, err := parseName(args[0])
+			if err != nil {
+				return err
+			}
+			client, err := o.connect()
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			token, err := client.CreateAgentToken(cmd.Context(), o.namespace, name)
+			if err != nil {
+				return err
+			}
+			return printToken(cmd, token)
+		},
+	}
+}
+
+func (o *options) userTokenCommand() *cobra.Command {
+	var admin bool
+	var expires string
+	cmd := &cobra.Command{
+		Use:   "user NAME",
+		Short: "Print a new token for a user",
+		Long: `Print a new token for a user, who needs no account beyond it.
+
+It opens the user's HTTP services, in the Warren-Token header, and lets warren
+read the user's RDEAgents.`,
+		Example: `  curl -H "Warren-Token: $(warren token user alice)" http://web.user-alice-studio.localhost:8080
+  warren token user ops --admin --expires 12h`,
+		Args:              oneArgument("the user's name"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			lifetime, err := crds.ParseDuration(expires)
+			if err == nil && lifetime.Seconds() < 1 {
+				err = errors.New("must be at least a second, as every user token expires")
+			}
+			if err != nil {
+				return usageError(cmd, fmt.Errorf("--expires %q: %w", expires, err))
+			}
+			client, err := o.connect()
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			token, err := client.CreateUserToken(cmd.Context(), args[0], admin, lifetime)
+			if err != nil {
+				return err
+			}
+			return printToken(cmd, token)
+		},
+	}
+	cmd.Flags().BoolVar(&admin, "admin", false, "let the token change everything and reach every service")
+	cmd.Flags().StringVar(&expires, "expires", "30d", "`lifetime` of the token, such as 12h or 90d")
+	return cmd
+}
+
+// printToken fails if the token was lost on the way, as on a full disk.
+func printToken(cmd *cobra.Command, token string) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), printable(token))
+	return err
+}
+
+func (o *options) revokeCommand() *cobra.Command {
+	var agent, user string
+	cmd := &cobra.Command{
+		Use:   "revoke (TOKEN | - | --agent NAME | --user NAME)",
+		Short: "Revoke tokens, and close the connections that they opened",
+		Example: `  warren token revoke - < leaked-token
+  warren token revoke --agent studio
+  warren token revoke --user alice`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			given := len(args)
+			for _, value := range []string{agent, user} {
+				if value != "" {
+					given++
+				}
+			}
+			if given != 1 {
+				return usageError(cmd, errors.New("give exactly one of: a token, - to read one from standard input, --agent NAME, --user NAME"))
+			}
+			what, err := o.revoke(cmd, args, agent, user)
+			if err == nil {
+				say(cmd.OutOrStdout(), "%s revoked", what)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&agent, "agent", "", "revoke every agent token of the RDEAgent with this `name`")
+	cmd.Flags().StringVar(&user, "user", "", "revoke every token that the user with this `name` has now")
+	completeFlag(cmd, "agent", o.completeNames)
+	return cmd
+}
+
+// revoke revokes the one of its arguments that is set, and says what that was.
+func (o *options) revoke(cmd *cobra.Command, args []string, agent, user string) (string, error) {
+	client, err := o.connect()
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+
+	switch {
+	case user != "":
+		return "all tokens of user " + user, client.RevokeUserTokens(cmd.Context(), user)
+	case agent != "":
+		name, err := parseName(agent)
+		if err != nil {
+			return "", err
+		}
+		return "all tokens of " + reference(name), client.RevokeAgentTokens(cmd.Context(), o.namespace, name)
+	}
+	token := args[0]
+	if token == "-" {
+		data, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxToken))
+		if err != nil {
+			return "", fmt.Errorf("reading the token: %w", err)
+		}
+		token = string(data)
+	}
+	// Names are the likeliest thing to be here by mistake, and no token is one.
+	if token = strings.TrimSpace(token); checkName("name", token) == nil {
+		return "", fmt.Errorf("%q is not a token; for a name, use --agent %[1]s or --user %[1]s", token)
+	}
+	return "token", client.RevokeToken(cmd.Context(), token)
+}
