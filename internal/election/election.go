@@ -20,6 +20,8 @@ const (
 	// leaseSeconds is how long a crashed leader goes unreplaced.
 	leaseSeconds   = 3
 	requestTimeout = leaseSeconds * time.Second
+	renewInterval  = 750 * time.Millisecond
+	renewTimeout   = time.Second
 	// resignTimeout is short because the lease runs out soon anyway.
 	resignTimeout = time.Second
 	retryDelay    = 250 * time.Millisecond
@@ -102,23 +104,19 @@ func (c candidate) campaign(ctx context.Context) error {
 	if !taken.Succeeded {
 		return nil
 	}
-	return c.serve(ctx, Term{created: taken.Header.Revision}, lease.ID)
+	c.serve(ctx, Term{created: taken.Header.Revision}, lease.ID)
+	return nil
 }
 
-func (c candidate) serve(ctx context.Context, term Term, lease clientv3.LeaseID) error {
+func (c candidate) serve(ctx context.Context, term Term, lease clientv3.LeaseID) {
 	ctx, end := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer end()
 
-	renewals, err := c.client.KeepAlive(ctx, lease)
-	if err != nil {
-		return fmt.Errorf("keeping the lease alive: %w", err)
-	}
 	running.Go(func() {
 		defer end()
-		for range renewals { //nolint:revive // Only the channel's end matters.
-		}
+		c.renew(ctx, lease)
 	})
 	running.Go(func() {
 		defer end()
@@ -126,7 +124,25 @@ func (c candidate) serve(ctx context.Context, term Term, lease clientv3.LeaseID)
 		_ = c.awaitVacancy(ctx, term.created)
 	})
 	c.lead(ctx, term)
-	return nil
+}
+
+// renew keeps the lease alive, and returns when it may have run out. Unlike
+// the client's KeepAlive it does not stay with one etcd member that is silent.
+func (c candidate) renew(ctx context.Context, lease clientv3.LeaseID) {
+	ticker := time.NewTicker(renewInterval)
+	defer ticker.Stop()
+	for renewed := time.Now(); time.Since(renewed) < leaseSeconds*time.Second; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		attempt, cancel := context.WithTimeout(ctx, renewTimeout)
+		if _, err := c.client.KeepAliveOnce(attempt, lease); err == nil {
+			renewed = time.Now()
+		}
+		cancel()
+	}
 }
 
 // awaitVacancy returns nil once Key is deleted after the given revision, or

@@ -186,3 +186,21 @@ func request[T any](ctx context.Context, call func(context.Context) (T, error)) 
 	}
 	return result, err
 }
+
+// batches groups operations into transactions of at most limit operations and
+// maxBytes of values.
+type batches struct {
+	limit int
+	all   [][]clientv3.Op
+	// size is that of the last transaction's values.
+	size int
+}
+
+func (b *batches) add(op clientv3.Op, size int) {
+	last := len(b.all) - 1
+	if last < 0 || len(b.all[last]) == b.limit || b.size+size > maxBytes {
+		b.all, b.size = append(b.all, nil), 0
+		last++
+	}
+	b.all[last], b.size = append(b.all[last], op), b.size+size
+}

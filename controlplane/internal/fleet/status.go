@@ -1,0 +1,199 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// reasonNeverConnected is the only memory of an agent's past that status needs.
+const reasonNeverConnected = "NeverConnected"
+
+// status returns what w's status should be. rival is as from Fleet.rival.
+func (f *Fleet) status(w, rival *workload, ports assignment, now time.Time) crds.RDEAgentStatus {
+	status := crds.RDEAgentStatus{ObservedGeneration: w.agent.Generation}
+	var serving *session
+	if len(w.sessions) > 0 {
+		serving = w.sessions[0]
+		status.Agent = new(serving.Agent)
+	}
+	for _, service := range w.services {
+		s := crds.ServiceStatus{Name: service.Name, ID: w.agent.ServiceID(service.Name), Port: int32(ports.ports[service.Name])}
+		// In a conflict these addresses lead to the rival.
+		if service.Protocol == crds.ProtocolHTTP && rival == nil {
+			s.URL, s.HTTPSURL = f.settings.urls(w.agent, service.Name)
+		}
+		if serving != nil {
+			s.State = serving.Services[service.Name]
+		}
+		status.Services = append(status.Services, s)
+	}
+
+	connected := agentConnected(w, serving)
+	var ready metav1.Condition
+	status.Phase, ready = readiness(w, rival, connected)
+	status.Conditions = []metav1.Condition{ready, connected, f.portsAssigned(w, rival, ports), servicesListening(w, serving)}
+	// The others appear only while they have something to say.
+	if rival != nil {
+		status.Conditions = append(status.Conditions, condition(crds.ConditionConflict, metav1.ConditionTrue, ready.Reason, ready.Message))
+	}
+	if message := duplicateAgents(w.sessions); message != "" {
+		status.Conditions = append(status.Conditions, condition(crds.ConditionDuplicateAgent, metav1.ConditionTrue, "SeveralAgents", message))
+	}
+	if ttl, _ := w.agent.Spec.IdleTimeout(); ttl > 0 {
+		status.Conditions = append(status.Conditions, condition(crds.ConditionIdleSleep, metav1.ConditionFalse, "NothingToStop",
+			"ttl does nothing, because this workload has neither a pod nor a supervised command to put to sleep."))
+	}
+
+	for i := range status.Conditions {
+		c := &status.Conditions[i]
+		c.ObservedGeneration, c.LastTransitionTime = w.agent.Generation, metav1.NewTime(now.Truncate(time.Second))
+		if old := w.storedCondition(c.Type); old.Status == c.Status {
+			c.LastTransitionTime = old.LastTransitionTime
+		}
+	}
+	return status
+}
+
+func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}
+}
+
+func (w *workload) storedCondition(kind string) metav1.Condition {
+	if i := slices.IndexFunc(w.status.Conditions, func(c metav1.Condition) bool { return c.Type == kind }); i >= 0 {
+		return w.status.Conditions[i]
+	}
+	return metav1.Condition{}
+}
+
+func readiness(w, rival *workload, connected metav1.Condition) (crds.Phase, metav1.Condition) {
+	notReady := func(reason, message string) metav1.Condition {
+		return condition(crds.ConditionReady, metav1.ConditionFalse, reason, message)
+	}
+	switch {
+	case rival != nil:
+		return crds.PhaseFailed, notReady("IdentityTaken", fmt.Sprintf(
+			"The older %s has the identity %s too, so this one gets no traffic; give it another name, or delete the other.", rival.describe(), w.identity))
+	case w.agent.Spec.Suspended:
+		return crds.PhaseSuspended, notReady("Suspended", "The workload gets no traffic while spec.suspended is true.")
+	case connected.Status == metav1.ConditionTrue:
+		return crds.PhaseReady, condition(crds.ConditionReady, metav1.ConditionTrue, "Serving", "The workload gets traffic.")
+	case connected.Reason == reasonNeverConnected:
+		return crds.PhasePending, notReady(connected.Reason, "Waiting for the agent to connect.")
+	}
+	return crds.PhaseOffline, notReady(connected.Reason, "Waiting for the agent to connect again.")
+}
+
+func agentConnected(w *workload, serving *session) metav1.Condition {
+	const kind = crds.ConditionAgentConnected
+	switch before := w.storedCondition(kind).Reason; {
+	case serving != nil:
+		return condition(kind, metav1.ConditionTrue, "Connected", fmt.Sprintf("The agent on %s is connected.", serving.origin()))
+	case before == "" || before == reasonNeverConnected:
+		return condition(kind, metav1.ConditionFalse, reasonNeverConnected, fmt.Sprintf(
+			"No agent has connected yet; start warren-agent with a token from: warren token agent %s", commandTarget(w.agent)))
+	}
+	return condition(kind, metav1.ConditionFalse, "Disconnected", "The agent is no longer connected; check that warren-agent is running, and read its log.")
+}
+
+func commandTarget(agent *crds.RDEAgent) string {
+	if agent.Namespace == crds.DefaultNamespace {
+		return agent.Name
+	}
+	return agent.Name + " -n " + agent.Namespace
+}
+
+// origin quotes the host because the agent chose it.
+func (s *session) origin() string { return fmt.Sprintf("%q (%s)", s.Agent.Host, s.Agent.Address) }
+
+func (f *Fleet) portsAssigned(w, rival *workload, ports assignment) metav1.Condition {
+	const kind = crds.ConditionPortsAssigned
+	c := condition(kind, metav1.ConditionTrue, "Assigned", "")
+	var sentences []string
+	for _, problem := range ports.problems {
+		c.Status, c.Reason = metav1.ConditionFalse, ports.problems[0].reason
+		sentences = append(sentences, problem.message)
+	}
+	for _, service := range w.services {
+		if f.needsPort(service) && rival != nil {
+			return condition(kind, metav1.ConditionFalse, "IdentityTaken", "No ports are assigned while the conflict lasts.")
+		}
+		if service.Protocol == crds.ProtocolTCP && !f.needsPort(service) {
+			sentences = append(sentences, fmt.Sprintf("Service %s gets no port, because its access is %s and not public.",
+				service.Name, service.EffectiveAccess(f.settings.DefaultTCPAccess)))
+		}
+	}
+	c.Message = cmp.Or(strings.Join(sentences, " "), "Every public TCP service has its port.")
+	return c
+}
+
+func servicesListening(w *workload, serving *session) metav1.Condition {
+	const kind = crds.ConditionServicesListening
+	if serving == nil {
+		return condition(kind, metav1.ConditionUnknown, "NoAgent", "No agent is connected to check the services.")
+	}
+	c := condition(kind, metav1.ConditionTrue, "Listening", "The agent can reach every service.")
+	var reason string
+	var sentences []string
+	for _, service := range w.services {
+		state := serving.Services[service.Name]
+		switch state {
+		case crds.ServiceListening:
+			continue
+		case crds.ServiceNotListening:
+			sentences = append(sentences, fmt.Sprintf("Nothing listens on localhost:%d for service %s.", service.Port, service.Name))
+		case crds.ServicePortNotAllowed:
+			sentences = append(sentences, fmt.Sprintf("The agent's --allow-ports leaves out port %d of service %s.", service.Port, service.Name))
+		default:
+			c = condition(kind, metav1.ConditionUnknown, "NotChecked", "The agent has not checked every service yet.")
+		}
+		reason = cmp.Or(reason, string(state))
+	}
+	if len(sentences) > 0 {
+		return condition(kind, metav1.ConditionFalse, reason, strings.Join(sentences, " "))
+	}
+	return c
+}
+
+// duplicateAgents describes the agents that share a workload, or returns "".
+// One agent has two sessions whenever it changes its gateway or transport.
+func duplicateAgents(sessions []*session) string {
+	second := slices.IndexFunc(sessions, func(s *session) bool { return s.AgentID != sessions[0].AgentID })
+	if second < 0 {
+		return ""
+	}
+	agents := map[string]bool{}
+	for _, s := range sessions {
+		agents[s.AgentID] = true
+	}
+	return fmt.Sprintf("%d agents are connected for this workload. The one on %s connected last and serves, and the one on %s stands by; stop all but one.",
+		len(agents), sessions[0].origin(), sessions[second].origin())
+}
+
+// urls returns an HTTP service's addresses. The public URL says how people
+// reach the gateways, which behind a load balancer is not how those listen.
+func (s Settings) urls(agent *crds.RDEAgent, service string) (url, httpsURL string) {
+	flat := agent.FlatHost(service, s.Domain)
+	if s.PublicURL.Scheme == "https" {
+		url = origin("https", flat, s.PublicURL.Port())
+		return url, url
+	}
+	if s.HTTPSPort != 0 {
+		httpsURL = origin("https", flat, strconv.Itoa(int(s.HTTPSPort)))
+	}
+	return origin("http", agent.Host(service, s.Domain), s.PublicURL.Port()), httpsURL
+}
+
+func origin(scheme, host, port string) string {
+	if port == "" || (scheme == "http" && port == "80") || (scheme == "https" && port == "443") {
+		return scheme + "://" + host
+	}
+	return scheme + "://" + host + ":" + port
+}
