@@ -1,0 +1,168 @@
+package controlplane
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/crds"
+)
+
+const (
+	// maxDomain leaves room for two full labels in a name of 253 characters.
+	maxDomain = 253 - 2*64
+	// minCertLifetime is twice the resolution of a certificate's times.
+	minCertLifetime = 2 * time.Second
+)
+
+// Config is what a replica needs. Fields are required unless they say otherwise.
+// Those from JoinToken to DefaultTCPAccess must be the same on all replicas.
+type Config struct {
+	Etcd *clientv3.Client
+	// Listener takes the gateways' connections. Run closes it.
+	Listener net.Listener
+	// Name tells people which replica leads.
+	Name string
+
+	// JoinToken is the secret with which gateways get their certificates.
+	JoinToken string
+	// Domain's subdomains serve workloads.
+	Domain string
+	// HTTPPort and HTTPSPort are the gateways' ports. Zero switches one off.
+	HTTPPort, HTTPSPort uint16
+	// TCPPorts is the range from which ports are allocated, such as 2000-2999.
+	TCPPorts string
+	// PublicURL is where people reach the gateways. The default is Domain on
+	// HTTPPort, or on HTTPSPort if that is the only one.
+	PublicURL string
+	// TLSCertFile and TLSKeyFile, if set, hold the HTTPS certificate.
+	TLSCertFile, TLSKeyFile string
+	// ExtraHosts are optional further names and IP addresses for the HTTPS
+	// certificate that is issued in the absence of those files.
+	ExtraHosts []string
+	// DefaultTCPAccess applies to TCP services that do not state their access.
+	DefaultTCPAccess crds.Access
+
+	GatewayCertLifetime time.Duration
+	// ClientDir, if set, gets ca.pem and an administrator's client configuration.
+	ClientDir string
+	// ClientServerURL is the server in that configuration. The default is PublicURL.
+	ClientServerURL string
+	// PortFree, if set, keeps allocation from ports that other programs hold. It
+	// must not block.
+	PortFree func(port uint16) bool
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// check validates c, in terms of the flags that set it, and returns its
+// settings in their normal form.
+func (c Config) check() (fleet.Settings, error) {
+	s := fleet.Settings{Domain: normalHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, DefaultTCPAccess: c.DefaultTCPAccess}
+	var err error
+	switch access := c.DefaultTCPAccess; {
+	case c.Etcd == nil || c.Listener == nil || c.Logger == nil || c.Registerer == nil:
+		err = errors.New("the control plane needs Etcd, Listener, Logger and Registerer")
+	case c.Name == "":
+		err = errors.New("--name is empty")
+	case !isHostName(s.Domain):
+		err = fmt.Errorf("--domain %q is not a DNS name such as dev.example.com or localhost", c.Domain)
+	case len(s.Domain) > maxDomain:
+		err = fmt.Errorf("--domain has %d characters; at most %d leave room for the workloads' host names", len(s.Domain), maxDomain)
+	case c.HTTPPort == 0 && c.HTTPSPort == 0:
+		err = errors.New("--http-port and --https-port are both 0, but agents and the API need one of them")
+	case c.HTTPPort == c.HTTPSPort:
+		err = fmt.Errorf("--http-port and --https-port are both %d; they must differ", c.HTTPPort)
+	case (c.TLSCertFile == "") != (c.TLSKeyFile == ""):
+		err = errors.New("--tls-cert and --tls-key must be given together")
+	case access != crds.AccessOwner && access != crds.AccessAuthenticated && access != crds.AccessPublic:
+		err = fmt.Errorf("--default-tcp-access %q must be owner, authenticated or public", access)
+	case c.GatewayCertLifetime < minCertLifetime:
+		err = fmt.Errorf("--gateway-cert-lifetime %v must be at least %v", c.GatewayCertLifetime, minCertLifetime)
+	}
+	if err != nil {
+		return s, err
+	}
+	for _, host := range c.ExtraHosts {
+		if !isHost(normalHost(host)) {
+			return s, fmt.Errorf("%q cannot go into the HTTPS certificate: it is neither a DNS name nor an IP address", host)
+		}
+	}
+	if s.FirstPort, s.LastPort, err = parsePortRange(c.TCPPorts); err != nil {
+		return s, err
+	}
+	s.PublicURL, err = parsePublicURL(cmp.Or(c.PublicURL, defaultPublicURL(s)))
+	return s, err
+}
+
+func normalHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
+
+func isHost(host string) bool { return net.ParseIP(host) != nil || isHostName(host) }
+
+func isHostName(host string) bool {
+	for label := range strings.SplitSeq(host, ".") {
+		if len(validation.IsDNS1123Label(label)) > 0 {
+			return false
+		}
+	}
+	return net.ParseIP(host) == nil
+}
+
+func parsePort(text string) (port uint16, ok bool) {
+	n, err := strconv.ParseUint(text, 10, 16)
+	return uint16(n), err == nil && n != 0
+}
+
+func parsePortRange(text string) (first, last uint16, err error) {
+	from, to, isRange := strings.Cut(text, "-")
+	if !isRange {
+		to = from
+	}
+	first, firstOK := parsePort(from)
+	last, lastOK := parsePort(to)
+	if !firstOK || !lastOK || first > last {
+		return 0, 0, fmt.Errorf("--tcp-ports %q must be a rising range within 1-65535, such as 2000-2999", text)
+	}
+	return first, last, nil
+}
+
+func defaultPublicURL(s fleet.Settings) string {
+	if s.HTTPPort != 0 {
+		return fmt.Sprintf("http://%s:%d", s.Domain, s.HTTPPort)
+	}
+	return fmt.Sprintf("https://%s:%d", s.Domain, s.HTTPSPort)
+}
+
+func parsePublicURL(text string) (*url.URL, error) {
+	invalid := fmt.Errorf("--public-url %q must be a scheme, a host and perhaps a port, such as https://warren.example.com", text)
+	u, err := url.Parse(text)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || (u.Path != "" && u.Path != "/") || u.RawQuery != "" || u.Fragment != "" {
+		return nil, invalid
+	}
+	host := normalHost(u.Hostname())
+	if _, ok := parsePort(u.Port()); !isHost(host) || (u.Port() != "" && !ok) {
+		return nil, invalid
+	}
+	return &url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(net.JoinHostPort(host, u.Port()), ":")}, nil
+}
+
+// certificateHosts lists what an issued HTTPS certificate always covers.
+func certificateHosts(s fleet.Settings, extra []string) []string {
+	hosts := []string{s.Domain, "*." + s.Domain, s.PublicURL.Hostname(), "localhost", "127.0.0.1", "::1"}
+	for _, host := range extra {
+		hosts = append(hosts, normalHost(host))
+	}
+	return hosts
+}

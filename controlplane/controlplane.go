@@ -1,0 +1,186 @@
+// Package controlplane runs one replica of Warren's control plane. Every
+// replica serves the API and xDS from what is stored in etcd; the one that is
+// elected also allocates ports and writes status. One machine runs the same
+// code, with a single replica on an embedded etcd.
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warren-rde/warren/controlplane/core"
+	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/controlplane/internal/httpscert"
+	"github.com/warren-rde/warren/controlplane/internal/registry"
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/internal/election"
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/xds"
+)
+
+const (
+	// retryDelay is the pause before etcd is tried again.
+	retryDelay = 250 * time.Millisecond
+	// upkeepInterval is how often things are looked at that take months to expire.
+	upkeepInterval = time.Hour
+)
+
+// A Server is one replica.
+type Server struct {
+	config   Config
+	settings fleet.Settings
+	joinTLS  *tls.Config
+	// files is nil unless the user provides the HTTPS certificate.
+	files   *httpscert.Files
+	xds     *xds.Server
+	leading prometheus.Gauge
+	gate    gate
+}
+
+// New checks the configuration and returns a replica. It does not use etcd yet.
+func New(config Config) (*Server, error) {
+	s := &Server{config: config}
+	var err error
+	if s.settings, err = config.check(); err != nil {
+		return nil, err
+	}
+	if s.joinTLS, err = pki.JoinConfig(config.JoinToken); err != nil {
+		return nil, err
+	}
+	if config.TLSCertFile != "" {
+		if s.files, err = httpscert.OpenFiles(config.TLSCertFile, config.TLSKeyFile, config.Logger); err != nil {
+			return nil, err
+		}
+	}
+	s.leading = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "warren_controlplane_leader",
+		Help: "1 on the replica that leads, 0 on the others.",
+	})
+	if err := config.Registerer.Register(s.leading); err != nil {
+		return nil, err
+	}
+	s.xds = xds.NewServer(config.Logger, config.Registerer)
+	return s, nil
+}
+
+// Ready reports whether the replica has the whole configuration, is in touch
+// with etcd and is not shutting down.
+func (s *Server) Ready() bool { return s.gate.current() != nil }
+
+// Run serves until ctx ends, and then returns nil. It waits for an etcd that is
+// away, and fails if it cannot use the data there. It may be called only once.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.config.Listener.Close()
+	for complained := false; ctx.Err() == nil; pause(ctx, retryDelay) {
+		st, authority, err := s.load(ctx)
+		switch {
+		case err == nil:
+			return s.serve(ctx, st, authority)
+		case ctx.Err() != nil:
+		case !errors.Is(err, store.ErrUnavailable):
+			return err
+		case !complained:
+			s.config.Logger.Warn("waiting for etcd", "error", err)
+			complained = true
+		}
+	}
+	return nil
+}
+
+func (s *Server) load(ctx context.Context) (*store.Store, *identity.Authority, error) {
+	st, err := store.Open(ctx, s.config.Etcd)
+	if err != nil {
+		return nil, nil, err
+	}
+	authority, err := identity.Load(ctx, st)
+	if err != nil {
+		return nil, nil, err
+	}
+	return st, authority, s.writeClientDir(ctx, authority)
+}
+
+func (s *Server) writeClientDir(ctx context.Context, authority *identity.Authority) error {
+	if s.config.ClientDir == "" {
+		return nil
+	}
+	return writeClientDir(ctx, authority, s.config.ClientDir, cmp.Or(s.config.ClientServerURL, s.settings.PublicURL.String()))
+}
+
+func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity.Authority) error {
+	logger := s.config.Logger
+	var certificates certificateSource = httpscert.NewIssued(authority, certificateHosts(s.settings, s.config.ExtraHosts))
+	if s.files != nil {
+		certificates = s.files
+	}
+	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
+	leader := &leader{store: st, authority: authority, view: view, portFree: s.config.PortFree, leading: s.leading, logger: logger}
+
+	api := core.New(core.Config{Store: st, Authority: authority, Settle: view.settle, Log: logger})
+	port, err := newPort(s.config.Name, authority, s.joinTLS, api, &s.gate, logger)
+	if err != nil {
+		return err
+	}
+	s.xds.Register(port.grpc)
+	gatewaypb.RegisterGatewayServiceServer(port.grpc,
+		&registry.Service{Store: st, Authority: authority, CertificateLifetime: s.config.GatewayCertLifetime, Logger: logger})
+
+	// The mirror outlasts ctx, because the last API requests wait for it.
+	mirroring, stopMirroring := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var campaigning, running sync.WaitGroup
+	var mirrorErr, portErr error
+	running.Go(func() {
+		defer stop()
+		mirrorErr = view.follow(mirroring, st)
+	})
+	running.Go(func() {
+		defer stop()
+		portErr = port.serve(s.config.Listener)
+	})
+	running.Go(func() { s.upkeep(ctx, authority, view) })
+	if s.files != nil {
+		running.Go(func() { s.files.Run(ctx, view.refresh) })
+	}
+	campaigning.Go(func() { election.Run(ctx, s.config.Etcd, s.config.Name, logger, leader.lead) })
+
+	<-ctx.Done()
+	s.gate.retire()
+	campaigning.Wait()
+	port.shutdown()
+	stopMirroring()
+	running.Wait()
+	if portErr != nil {
+		return fmt.Errorf("serving on %s: %w", s.config.Listener.Addr(), portErr)
+	}
+	return mirrorErr
+}
+
+// upkeep renews the HTTPS certificate and the administrator's token.
+func (s *Server) upkeep(ctx context.Context, authority *identity.Authority, view *view) {
+	for pause(ctx, upkeepInterval) {
+		view.refresh()
+		if err := s.writeClientDir(ctx, authority); err != nil && ctx.Err() == nil {
+			s.config.Logger.Warn("cannot renew the client configuration", "error", err)
+		}
+	}
+}
+
+// pause waits, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,146 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/controlplane/internal/httpscert"
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/xds"
+)
+
+// settleTimeout is the most that a write to the API waits for its effect.
+const settleTimeout = 2 * time.Second
+
+// A certificateSource returns the same pointer until the certificate changes.
+type certificateSource interface {
+	Pair(exactHosts []string) (*httpscert.Pair, error)
+}
+
+// A view is this replica's copy of the stored state, which it keeps xDS in
+// step with.
+type view struct {
+	authority *identity.Authority
+	xds       *xds.Server
+	gate      *gate
+	logger    *slog.Logger
+
+	mu           sync.Mutex
+	fleet        *fleet.Fleet
+	certificates certificateSource
+	certificate  *httpscert.Pair
+	// revision is what fleet and xDS have reached. It is zero while etcd is away.
+	revision int64
+	// advanced is closed, and replaced, after each delivery.
+	advanced chan struct{}
+}
+
+func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xds.Server, gate *gate, logger *slog.Logger) *view {
+	return &view{
+		authority: authority, xds: x, gate: gate, logger: logger,
+		fleet: fleet.New(settings), certificates: certificates, advanced: make(chan struct{}),
+	}
+}
+
+// follow mirrors etcd until ctx ends or the data there cannot be used. While
+// etcd is away the gate is shut, so that gateways move to another replica.
+func (v *view) follow(ctx context.Context, st *store.Store) error {
+	mirror := st.NewMirror(v.logger, v.deliver)
+	for {
+		err := mirror.Follow(ctx)
+		v.mu.Lock()
+		wasInTouch := v.revision != 0
+		v.revision = 0
+		v.mu.Unlock()
+		if errors.Is(err, store.ErrIncompatible) {
+			return err
+		}
+		v.gate.shut("this control plane has lost etcd")
+		if wasInTouch && ctx.Err() == nil {
+			v.logger.Warn("lost etcd; turning gateways away until it is back", "error", err)
+		}
+		if !pause(ctx, retryDelay) {
+			return nil
+		}
+	}
+}
+
+func (v *view) deliver(changes []store.Change, revision int64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.fleet.Apply(changes...)
+	v.publish()
+	if v.revision == 0 {
+		v.gate.open()
+		v.logger.Info("loaded the configuration from etcd", "revision", revision)
+	}
+	v.revision = revision
+	close(v.advanced)
+	v.advanced = make(chan struct{})
+}
+
+// refresh publishes the HTTPS certificate if there is a new one.
+func (v *view) refresh() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.revision != 0 {
+		v.publish()
+	}
+}
+
+// publish passes on what has changed. The caller holds mu.
+func (v *view) publish() {
+	update := routing.Update{Workloads: v.fleet.TakeWorkloads()}
+	certificate, err := v.certificates.Pair(v.fleet.ExactHosts())
+	if err != nil {
+		v.logger.Error("cannot issue the HTTPS certificate", "error", err)
+		certificate = v.certificate
+	}
+	if v.fleet.TakeSiteChanged() || certificate != v.certificate {
+		update.Site = v.fleet.Site()
+		update.Site.QUICResetKey = v.authority.QUICResetKey()
+		update.Site.UserTokens.Keys = v.authority.UserTokenKeys()
+		if v.certificate = certificate; certificate != nil {
+			update.Site.Certificate, update.Site.Key = certificate.Certificate, certificate.Key
+		}
+	}
+	if update.Site == nil && len(update.Workloads) == 0 {
+		return
+	}
+	if err := v.xds.Apply(update); err != nil {
+		v.logger.Error("cannot publish a change to the gateways", "error", err)
+	}
+}
+
+// await returns once done holds, which it calls with mu held.
+func (v *view) await(ctx context.Context, done func() bool) error {
+	for {
+		v.mu.Lock()
+		ok, advanced := done(), v.advanced
+		v.mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// settle waits briefly until the write at a revision shows in status and in the
+// gateways that this replica serves.
+func (v *view) settle(ctx context.Context, revision int64) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	if v.await(ctx, func() bool { return v.revision >= revision && !v.fleet.StatusLags(revision) }) == nil {
+		v.xds.Settle(ctx)
+	}
+}
