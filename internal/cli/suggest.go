@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/warren-rde/warren/crds"
@@ -18,15 +19,25 @@ func (o *options) suggestAgents(w io.Writer, client *api.Client, agents []*crds.
 	fmt.Fprintln(w, "\nNext, start the agent on the machine where the services run:")
 	for _, agent := range agents[:min(len(agents), maxSuggestions)] {
 		// In the environment the token stays out of other users' ps.
-		say(w, "  WARREN_TOKEN=$(%s) warren-agent%s", o.tokenCommandLine(agent), o.agentFlags(client))
+		say(w, "  WARREN_TOKEN=$(%s) %s%s", o.tokenCommandLine(agent), program("warren-agent"), o.agentFlags(client))
 	}
 	if more := len(agents) - maxSuggestions; more > 0 {
 		say(w, "  and likewise for %d more", more)
 	}
 }
 
+// program spells a program the way this one was run, so that a suggestion from
+// bin/warren works without bin being in PATH.
+func program(name string) string {
+	dir, _ := filepath.Split(os.Args[0])
+	if _, err := exec.LookPath(dir + name); err == nil {
+		return shellQuote(dir + name)
+	}
+	return name
+}
+
 func (o *options) tokenCommandLine(agent *crds.RDEAgent) string {
-	line := "warren token agent " + shellQuote(agent.Name)
+	line := program("warren") + " token agent " + shellQuote(agent.Name)
 	if agent.Namespace != crds.DefaultNamespace || o.namespace != crds.DefaultNamespace {
 		line += " -n " + shellQuote(agent.Namespace)
 	}

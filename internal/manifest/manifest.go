@@ -194,7 +194,7 @@ func parse(file string, data []byte, namespace string) ([]Object, Problems) {
 			}
 		}
 	}
-	problems := append(d.problems, syntax...) //nolint:gocritic // The decoder is not used again.
+	problems := slices.Concat(d.problems, syntax)
 	for i := range problems {
 		problems[i].File = file
 	}
