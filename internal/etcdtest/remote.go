@@ -1,0 +1,115 @@
+package etcdtest
+
+import (
+	"context"
+	"net"
+	"net/url"
+	"sync"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+)
+
+// Listen starts an empty etcd on a loopback port, which stops when the test
+// ends, and returns its address.
+func Listen(t testing.TB) string {
+	t.Helper()
+	config := embed.NewConfig()
+	config.Dir = t.TempDir()
+	config.ListenPeerUrls = nil
+	config.ListenClientUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+	config.EnableGRPCGateway = false
+	config.TickMs, config.ElectionMs = 20, 100
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	etcd, err := embed.StartEtcd(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(etcd.Close)
+	<-etcd.Server.ReadyNotify()
+	return etcd.Clients[0].Addr().String()
+}
+
+// A Remote is a client whose network can fail.
+type Remote struct {
+	*clientv3.Client
+
+	mu sync.Mutex
+	// passable is closed unless the network is cut.
+	passable chan struct{}
+}
+
+// Dial returns a client of the etcd at address, closed when the test ends.
+func Dial(t testing.TB, address string) *Remote {
+	t.Helper()
+	r := &Remote{passable: make(chan struct{})}
+	close(r.passable)
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		open, end := context.WithCancel(context.Background())
+		return &stallingConn{Conn: conn, remote: r, closed: open.Done(), end: end}, nil
+	}
+	var err error
+	r.Client, err = clientv3.New(clientv3.Config{
+		Endpoints: []string{address}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial)},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
+// Cut silently holds up all traffic, as a partition does, until heal is called.
+func (r *Remote) Cut() (heal func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	passable := make(chan struct{})
+	r.passable = passable
+	return sync.OnceFunc(func() { close(passable) })
+}
+
+type stallingConn struct {
+	net.Conn
+	remote *Remote
+	closed <-chan struct{}
+	end    func()
+}
+
+func (c *stallingConn) wait() error {
+	c.remote.mu.Lock()
+	passable := c.remote.passable
+	c.remote.mu.Unlock()
+	select {
+	case <-passable:
+		return nil
+	case <-c.closed:
+		return net.ErrClosed
+	}
+}
+
+func (c *stallingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err := c.wait(); err != nil {
+		return 0, err
+	}
+	return n, err
+}
+
+func (c *stallingConn) Write(p []byte) (int, error) {
+	if err := c.wait(); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *stallingConn) Close() error {
+	c.end()
+	return c.Conn.Close()
+}
