@@ -155,7 +155,7 @@ func TestServersTextCannotDriveTheTerminal(t *testing.T) {
 
 func TestMistakesSayWhatToDo(t *testing.T) {
 	isolate(t)
-	for line, want := range map[string]string{
+	for line, want := range map[string]string{ //nolint:gosec // These are commands, not credentials.
 		"get":                                  `Start one with "warrend up"`,
 		"get --server http://127.0.0.1":        "Pass --token",
 		"get --config absent":                  "Point --config or WARREN_CONFIG",

@@ -44,6 +44,11 @@ func read(text string) ([]Object, error) {
 	return Read([]string{"-"}, strings.NewReader(text), "default")
 }
 
+func specJSON(object Object) string {
+	data, _ := json.Marshal(object.Spec) //nolint:gosec // AuthSecret is only a name.
+	return string(data)
+}
+
 // forms all declare the RDEAgents a and b, each with the service sshTCP.
 var forms = map[string]string{
 	"documents":         "# Two.\n---\n---\n" + plain("a") + "---\n# Nothing.\n---\n" + plain("b") + "...\n---\n",
@@ -78,8 +83,7 @@ func TestForms(t *testing.T) {
 			}
 			var got []string
 			for _, object := range objects {
-				spec, _ := json.Marshal(object.Spec)
-				got = append(got, object.Namespace+"/"+object.Name+" "+string(spec))
+				got = append(got, object.Namespace+"/"+object.Name+" "+specJSON(object))
 			}
 			const spec = ` {"owner":"alice","services":[{"name":"ssh","port":22,"protocol":"TCP"}]}`
 			if diff := cmp.Diff([]string{"default/a" + spec, "default/b" + spec}, got); diff != "" {
@@ -100,14 +104,14 @@ func TestValuesFollowTheirFields(t *testing.T) {
 		"owner: a, busyAbove: 0.5":  `"busyAbove":"500m"`,
 		"owner: a, suspended: 'on'": `"suspended":true`,
 		"owner: a, workloadContainer: {image: i, env: [{name: A, value: 1.10}]}":                  `"value":"1.10"`,
-		"owner: a, podTemplate: {spec: {volumes: [{name: v, secret: {defaultMode: 0644}}]}}":      `"podTemplate":{"spec":{"volumes":[{"name":"v","secret":{"defaultMode":420}}]}}`,
+		"owner: a, podTemplate: {spec: {volumes: [{name: v, configMap: {defaultMode: 0644}}]}}":   `"podTemplate":{"spec":{"volumes":[{"name":"v","configMap":{"defaultMode":420}}]}}`,
 		"owner: a, workloadContainer: {image: i, readinessProbe: {tcpSocket: {port: ssh}}}":       `"tcpSocket":{"port":"ssh"}`,
 		"owner: a, podTemplate: {metadata: {annotations: {a: true}}, spec: {nodeSelector: null}}": `"podTemplate":{"metadata":{"annotations":{"a":"true"}},"spec":{"nodeSelector":null}}`,
 	} {
 		objects, err := read(head + "metadata: {name: a}\nspec: {localTarget: 'localhost:22', " + fields + "}")
 		if err != nil {
 			t.Errorf("%s: %v", fields, err)
-		} else if spec, _ := json.Marshal(objects[0].Spec); !strings.Contains(string(spec), want) {
+		} else if spec := specJSON(objects[0]); !strings.Contains(spec, want) {
 			t.Errorf("%s: got %s, want %s in it", fields, spec, want)
 		}
 	}
@@ -137,7 +141,7 @@ func TestProblems(t *testing.T) {
 		{plain("a") + "  colour: red", `:7: spec.colour: unknown field`},
 		{plain("a") + "  ttl: soon", `:7: spec.ttl: Invalid value: "soon": must be a number of seconds, or a duration such as 30m, 1h30m or 1d`},
 		{plain("a") + "  busyAbove: 1e-999999999", `:7: spec.busyAbove: must be a quantity such as 500m, 2 or 20Gi, not 1e-999999999`},
-		{plain("a") + "  authSecret: !Ref s", `:7: spec.authSecret: the YAML tag "!Ref" is not supported; put quotes around text that starts with !`},
+		{plain("a") + "  authSecret: !Ref s", `:7: spec.authSecret: the YAML tag "!Ref" is not supported; if it is text, put it in quotes`},
 		{plain("a") + "  podTemplate: {spec: {nodeselector: {}}}", `:7: spec.podTemplate.spec.nodeselector: unknown field; did you mean "nodeSelector"?`},
 		{plain("a") + "---\n" + plain("a, namespace: default"), `:10: metadata.name: duplicate RDEAgent default/a; the first is at stdin:1`},
 		{strings.Replace(plain("a"), "v1beta1", "v1", 1), `:1: apiVersion: must be frp.byai.io/v1beta1`},
@@ -207,10 +211,7 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("got %d objects and the error %v", len(objects), err)
 		}
 		for _, object := range objects {
-			data, err := json.Marshal(object.Spec)
-			if err != nil {
-				t.Fatal(err)
-			}
+			data := []byte(specJSON(object))
 			var spec crds.RDEAgentSpec
 			if problems := DecodeJSON(data, &spec); problems != nil || !equality.Semantic.DeepEqual(spec, object.Spec) {
 				t.Fatalf("%s came back as %+v: %v", data, spec, problems)

@@ -34,7 +34,7 @@ func isScalar(t reflect.Type) bool {
 // scalar reads a node's text as a value of type t.
 func scalar(node *yaml.Node, t reflect.Type, path string, exact bool) (any, error) {
 	if node.Kind == yaml.ScalarNode && (!strings.HasPrefix(node.Tag, "!!") || node.Tag == "!!binary") {
-		return nil, fmt.Errorf("the YAML tag %s is not supported; put quotes around text that starts with !", quote(node.Tag))
+		return nil, fmt.Errorf("the YAML tag %s is not supported; if it is text, put it in quotes", quote(node.Tag))
 	}
 	text := node.Value
 	fits := func(tag string) bool { return !exact || node.Tag == tag }
