@@ -104,7 +104,7 @@ func TestValuesFollowTheirFields(t *testing.T) {
 		"owner: a, busyAbove: 0.5":  `"busyAbove":"500m"`,
 		"owner: a, suspended: 'on'": `"suspended":true`,
 		"owner: a, workloadContainer: {image: i, env: [{name: A, value: 1.10}]}":                  `"value":"1.10"`,
-		"owner: a, podTemplate: {spec: {volumes: [{name: v, configMap: {defaultMode: 0644}}]}}":   `"podTemplate":{"spec":{"volumes":[{"name":"v","configMap":{"defaultMode":420}}]}}`,
+		"owner: a, podTemplate: {spec: {volumes: [{name: v, configMap: {defaultMode: 0644}}]}}":   `"podTemplate":{"spec":{"volumes":[{"configMap":{"defaultMode":420},"name":"v"}]}}`,
 		"owner: a, workloadContainer: {image: i, readinessProbe: {tcpSocket: {port: ssh}}}":       `"tcpSocket":{"port":"ssh"}`,
 		"owner: a, podTemplate: {metadata: {annotations: {a: true}}, spec: {nodeSelector: null}}": `"podTemplate":{"metadata":{"annotations":{"a":"true"}},"spec":{"nodeSelector":null}}`,
 	} {
