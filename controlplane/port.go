@@ -49,7 +49,7 @@ type port struct {
 }
 
 func newPort(name string, authority *identity.Authority, joinTLS *tls.Config, api http.Handler, gate *gate, logger *slog.Logger) (*port, error) {
-	own := &ownCertificate{name: name, authority: authority, lifetime: ownCertLifetime, logger: logger}
+	own := &ownCertificate{name: name, authority: authority, logger: logger}
 	if err := own.renew(); err != nil {
 		return nil, err
 	}
@@ -145,7 +145,6 @@ func (l serverLog) Write(entry []byte) (int, error) {
 type ownCertificate struct {
 	name      string
 	authority *identity.Authority
-	lifetime  time.Duration
 	logger    *slog.Logger
 
 	mu      sync.Mutex
@@ -169,12 +168,12 @@ func (o *ownCertificate) renew() error {
 	if err != nil {
 		return err
 	}
-	der, err := o.authority.IssueRoleCertificate(pki.ControlPlane, o.name, key.Public(), o.lifetime)
+	der, err := o.authority.IssueRoleCertificate(pki.ControlPlane, o.name, key.Public(), ownCertLifetime)
 	if err != nil {
 		return err
 	}
 	o.current = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 	// Without its monotonic reading, the time also counts a laptop's sleep.
-	o.renewAt = time.Now().Round(0).Add(o.lifetime / 2)
+	o.renewAt = time.Now().Round(0).Add(ownCertLifetime / 2)
 	return nil
 }

@@ -50,7 +50,11 @@ func startEtcd(ctx context.Context, dir string, logger *slog.Logger) (*embed.Etc
 type errorLog struct{ logger *slog.Logger }
 
 func (l errorLog) Write(entry []byte) (int, error) {
-	l.logger.Error("embedded etcd failed", "error", strings.TrimSpace(string(entry)))
+	text := strings.TrimSpace(string(entry))
+	// A new etcd says this if it looks before its first commit, and then retries.
+	if !strings.Contains(text, "cannot detect storage schema version: missing term information") {
+		l.logger.Error("embedded etcd failed", "error", text)
+	}
 	return len(entry), nil
 }
 

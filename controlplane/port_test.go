@@ -1,0 +1,138 @@
+package controlplane
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/pki"
+)
+
+func TestWhoMayCallWhat(t *testing.T) {
+	etcd := etcdtest.New(t)
+	r, ctx := start(t, testConfig(t, etcd)), t.Context()
+	g := newGateway(r, "edge")
+	_, err := r.join(strings.Repeat("w", 32))
+	wantCode(t, "joining with a wrong token", err, codes.Unavailable)
+	_, err = gatewaypb.NewGatewayServiceClient(r.dial(g.tls)).Join(ctx, &gatewaypb.JoinRequest{})
+	wantCode(t, "joining with a certificate in place of the token", err, codes.PermissionDenied)
+	forwarded := metadata.AppendToOutgoingContext(ctx, "x-forwarded-for", "192.0.2.1")
+	wantCode(t, "xDS passed on from a user", g.xds.Follow(forwarded, r.dial(g.tls)), codes.PermissionDenied)
+
+	joining, err := pki.JoinConfig(joinToken)
+	check(t, err)
+	wantCode(t, "xDS with only the join token", g.xds.Follow(ctx, r.dial(joining)), codes.PermissionDenied)
+	_, err = gatewaypb.NewGatewayServiceClient(r.dial(joining)).Join(ctx, &gatewaypb.JoinRequest{PublicKey: []byte("junk")})
+	wantCode(t, "joining without a key", err, codes.InvalidArgument)
+	joiner := &gateway{t: t, http: &http.Client{Transport: &http.Transport{TLSClientConfig: joining, ForceAttemptHTTP2: true}}}
+	defer joiner.http.CloseIdleConnections()
+	if status, answer := joiner.call(r, http.MethodGet, "x", nil); status != http.StatusForbidden {
+		t.Errorf("the API with only the join token: %d %s", status, answer)
+	}
+
+	authority := loadAuthority(t, etcd)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	check(t, err)
+	for name, issue := range map[string]func() ([]byte, error){
+		"Envoy's": func() ([]byte, error) { return authority.IssueRoleCertificate(pki.Envoy, "", key.Public(), time.Hour) },
+		"the HTTPS": func() ([]byte, error) {
+			return authority.IssueHTTPSCertificate([]string{"localhost"}, key.Public(), time.Hour)
+		},
+		"a foreign": func() ([]byte, error) {
+			return loadAuthority(t, etcdtest.New(t)).IssueRoleCertificate(pki.Gateway, "", key.Public(), time.Hour)
+		},
+	} {
+		der, err := issue()
+		check(t, err)
+		own := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+		conn := r.dial(pki.Config(authority.CA(), func() *tls.Certificate { return own }, pki.ControlPlane))
+		wantCode(t, "xDS with "+name+" certificate", g.xds.Follow(ctx, conn), codes.Unavailable)
+	}
+}
+
+func TestBadReportsAreRefused(t *testing.T) {
+	r := start(t, testConfig(t, etcdtest.New(t)))
+	g := newGateway(r, "edge")
+	for name, spoil := range map[string]func(*gatewaypb.ReportRequest){
+		"no hello":            func(r *gatewaypb.ReportRequest) { r.Hello = nil },
+		"no gateway ID":       func(r *gatewaypb.ReportRequest) { r.Hello.GatewayId = "" },
+		"a slash in the ID":   func(r *gatewaypb.ReportRequest) { r.Hello.GatewayId = "a/b" },
+		"a host name":         func(r *gatewaypb.ReportRequest) { r.Hello.MeshAddress = "edge:15443" },
+		"a wildcard address":  func(r *gatewaypb.ReportRequest) { r.Hello.MeshAddress = "0.0.0.0:15443" },
+		"a session has no ID": func(r *gatewaypb.ReportRequest) { r.Sessions = []*gatewaypb.Session{{}} },
+	} {
+		request := g.hello()
+		spoil(request)
+		wantCode(t, name, g.openReport(r).exchange(request), codes.InvalidArgument)
+	}
+
+	// What an agent chooses must not cost the gateway its stream.
+	huge := strings.Repeat("é", 3<<20)
+	oversized := &gatewaypb.Session{Id: "s", AgentId: huge, AgentHost: huge, Services: map[string]gatewaypb.ServiceState{huge: 1}}
+	for i := range 100_000 {
+		oversized.Services[fmt.Sprint("service-", i)] = gatewaypb.ServiceState_SERVICE_STATE_LISTENING
+	}
+	g.report(r, oversized)
+}
+
+func TestShutdownFinishesAPIRequestsFirst(t *testing.T) {
+	r := start(t, testConfig(t, etcdtest.New(t)))
+	g := newGateway(r, "edge")
+	stream := g.report(r)
+	eventually(t, "it leads", r.leads)
+
+	// The server asks for the body once the request is in progress.
+	body, send := io.Pipe()
+	url := "https://" + r.config.Listener.Addr().String() + "/providers/Warren.Core/revokeUserTokens?api-version=2026-12-01"
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, body)
+	check(t, err)
+	config, err := clientconfig.Load(r.config.ClientDir)
+	check(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer " + config.Token}, "Content-Type": {"application/json"}, "Expect": {"100-continue"}}
+	g.http.Transport.(*http.Transport).ExpectContinueTimeout = time.Minute
+	stopped := make(chan error, 1)
+	go func() {
+		defer send.Close()
+		_, _ = io.WriteString(send, `{"user":`)
+		go func() { stopped <- r.stop() }()
+		for r.leads() {
+			time.Sleep(time.Millisecond)
+		}
+		if err := stream.exchange(&gatewaypb.ReportRequest{}); err != nil || r.Ready() {
+			t.Errorf("while a request is in progress: ready is %v, and the stream says %v", r.Ready(), err)
+		}
+		_, _ = io.WriteString(send, `"bob"}`)
+	}()
+	response, err := g.http.Do(request)
+	check(t, err)
+	response.Body.Close()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		t.Errorf("the request got %s", response.Status)
+	}
+	check(t, <-stopped)
+}
+
+func TestOwnCertificateRenews(t *testing.T) {
+	own := &ownCertificate{authority: loadAuthority(t, etcdtest.New(t))}
+	first := own.get()
+	if first == nil || own.get() != first || time.Until(own.renewAt) > ownCertLifetime/2 {
+		t.Fatalf("it should last until half of its lifetime, and lasts until %v", own.renewAt)
+	}
+	own.renewAt = time.Now().Add(-time.Second)
+	if own.get() == first {
+		t.Error("it was not renewed when due")
+	}
+}
