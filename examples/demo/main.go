@@ -1,0 +1,193 @@
+// Command demo is what `make run` runs: a real Warren on this machine, with a
+// small workload behind a real agent. It expects Warren's programs beside
+// itself, and keeps its data in ./.run.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"text/template"
+)
+
+const dataDir = ".run"
+
+var (
+	//go:embed demo.yaml
+	manifest string
+	//go:embed welcome.txt
+	welcome string
+)
+
+// ports are those that the demo's warrend listens on.
+type ports struct{ HTTP, HTTPS, Admin, Echo int }
+
+func main() {
+	var p ports
+	flag.IntVar(&p.HTTP, "http-port", 8080, "the first `port` to try for HTTP")
+	flag.IntVar(&p.HTTPS, "https-port", 8443, "the first `port` to try for HTTPS")
+	flag.IntVar(&p.Admin, "admin-port", 9901, "the first `port` to try for metrics")
+	flag.IntVar(&p.Echo, "echo-port", 7007, "the first `port` to try for the TCP service")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // A second signal ends the demo at once.
+	if err := run(ctx, p); ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+	fmt.Printf("\nStopped. The next run starts from what is in %s.\n", dataDir)
+}
+
+// run returns when ctx ends or something fails, once the programs have stopped.
+func run(ctx context.Context, p ports) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	config, err := filepath.Abs(filepath.Join(dataDir, "config"))
+	if err != nil {
+		return err
+	}
+	bin := programs{bin: filepath.Dir(self), config: config}
+	if err := findFree(&p.HTTP, &p.HTTPS, &p.Admin, &p.Echo); err != nil {
+		return err
+	}
+
+	stopServer, err := bin.start(fail, nil, "warrend", "up", "--data-dir", dataDir, "--drain-timeout", "1s",
+		"--http-port", strconv.Itoa(p.HTTP), "--https-port", strconv.Itoa(p.HTTPS), "--admin-port", strconv.Itoa(p.Admin))
+	if err != nil {
+		return err
+	}
+	defer stopServer()
+	if err := retry(ctx, func() error { return checkPage(ctx, fmt.Sprintf("http://localhost:%d/readyz", p.Admin), "", "") }); err != nil {
+		return err
+	}
+
+	agentToken, err := declare(ctx, bin, p.Echo)
+	if err != nil {
+		return err
+	}
+	// Other users can read a command line, but not an environment.
+	stopAgent, err := bin.start(fail, []string{"WARREN_TOKEN=" + agentToken}, "warren-agent",
+		"--server", fmt.Sprint("https://localhost:", p.HTTPS), "--ca-file", filepath.Join(dataDir, "ca.pem"))
+	if err != nil {
+		return err
+	}
+	defer stopAgent()
+
+	where, err := awaitServices(ctx, bin)
+	if err != nil {
+		return err
+	}
+	page := map[string]any{"At": where, "Ports": p, "Bin": bin.bin, "Config": config}
+	if err := template.Must(template.New("").Parse(welcome)).Execute(os.Stdout, page); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// declare starts the workload, applies its manifest and returns an agent token.
+func declare(ctx context.Context, bin programs, echoPort int) (string, error) {
+	values, err := startWorkload(ctx)
+	if err != nil {
+		return "", err
+	}
+	values["ECHO_EXTERNAL_PORT"] = strconv.Itoa(echoPort)
+	file := filepath.Join(dataDir, "demo.yaml")
+	if err := os.WriteFile(file, []byte(os.Expand(manifest, func(name string) string { return values[name] })), 0o600); err != nil {
+		return "", err
+	}
+	if _, err := bin.warren(ctx, "apply", "-f", file); err != nil {
+		return "", err
+	}
+	// Nobody has the last run's token any more.
+	if _, err := bin.warren(ctx, "token", "revoke", "--agent", "demo"); err != nil {
+		return "", err
+	}
+	return bin.warren(ctx, "token", "agent", "demo")
+}
+
+// awaitServices returns the services' addresses once all of them work.
+func awaitServices(ctx context.Context, bin programs) (where addresses, err error) {
+	userToken, err := bin.warren(ctx, "token", "user", "alice", "--expires", "5m")
+	if err != nil {
+		return where, err
+	}
+	err = retry(ctx, func() error {
+		out, err := bin.warren(ctx, "get", "demo", "-o", "json")
+		if err != nil {
+			return err
+		}
+		var demo struct {
+			Status struct {
+				Phase    string
+				Services []struct {
+					Name, URL string
+					Port      int
+				}
+			}
+		}
+		if err := json.Unmarshal([]byte(out), &demo); err != nil {
+			return err
+		}
+		if demo.Status.Phase != "Ready" {
+			return fmt.Errorf("the demo workload is not ready:\n%s", out)
+		}
+		urls := map[string]string{}
+		for _, service := range demo.Status.Services {
+			urls[service.Name] = service.URL
+			if service.Name == "echo" {
+				where.EchoPort = service.Port
+			}
+		}
+		where.Files, where.Clock, where.Private = urls["files"], urls["clock"], urls["private"]
+		return where.check(ctx, userToken)
+	})
+	return where, err
+}
+
+// findFree moves each port up to the next one that is free.
+func findFree(ports ...*int) error {
+	taken := map[int]bool{}
+	for _, port := range ports {
+		for first := *port; taken[*port] || inUse(*port); *port++ {
+			if *port == first+100 {
+				return fmt.Errorf("no port from %d to %d is free", first, *port)
+			}
+		}
+		taken[*port] = true
+	}
+	return nil
+}
+
+// inUse also looks at IPv6, which a browser tries first for localhost.
+func inUse(port int) bool {
+	for _, ip := range []string{"127.0.0.1", "::1"} {
+		addr := net.JoinHostPort(ip, strconv.Itoa(port))
+		tcp, tcpErr := net.Listen("tcp", addr)
+		if tcpErr == nil {
+			tcp.Close()
+		}
+		udp, udpErr := net.ListenPacket("udp", addr)
+		if udpErr == nil {
+			udp.Close()
+		}
+		if errors.Is(errors.Join(tcpErr, udpErr), syscall.EADDRINUSE) {
+			return true
+		}
+	}
+	return false
+}
