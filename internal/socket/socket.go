@@ -9,12 +9,6 @@ import (
 	"sync"
 )
 
-// The bounds of one read. Its size follows what the last one brought.
-const (
-	minRead = 2 << 10
-	MaxRead = 256 << 10
-)
-
 // Conn is a TCP connection. One goroutine may read from it at a time.
 type Conn struct {
 	net.Conn
@@ -71,11 +65,7 @@ func (c *Conn) Take(limit int) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(b.B) == c.readSize {
-		c.readSize = min(4*c.readSize, MaxRead)
-	} else if len(b.B) < c.readSize/4 {
-		c.readSize = max(c.readSize/2, minRead)
-	}
+	c.readSize = nextSize(c.readSize, len(b.B))
 	return b, nil
 }
 
@@ -182,16 +172,4 @@ func Beneath(conn net.Conn) *Conn {
 	}
 	c, _ := conn.(*Conn)
 	return c
-}
-
-// plainRead reads from a connection that has no descriptor to wait on.
-func plainRead(conn net.Conn, size int) (*Buffer, error) {
-	b := NewBuffer(size)
-	n, err := io.ReadAtLeast(conn, b.B[:size], 1)
-	if err != nil {
-		b.Release()
-		return nil, err
-	}
-	b.B = b.B[:n]
-	return b, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -34,6 +35,7 @@ type Session struct {
 	name          string
 	local, remote net.Addr
 	role          Role
+	meter         *Meter
 	done          chan struct{} // closed once err is set
 	closed        chan struct{} // closed once the transport has stopped
 
@@ -42,7 +44,7 @@ type Session struct {
 	streams          map[uint64]*Stream // until both ends have closed them
 	opened, accepted int
 	out, in          budget
-	onIdle           func()
+	closing          bool // close when opened reaches zero
 	onSilence        func(silent bool)
 	timer            *time.Timer
 	silence          time.Duration
@@ -53,12 +55,20 @@ func newSession(name string, role Role, local, remote net.Addr) *Session {
 	return &Session{
 		name: name, role: role, local: local, remote: remote,
 		done: make(chan struct{}), closed: make(chan struct{}),
-		streams: map[uint64]*Stream{},
+		streams: map[uint64]*Stream{}, meter: new(Meter),
 	}
 }
 
 // Transport returns "websocket", "quic" or "tls".
 func (s *Session) Transport() string { return s.name }
+
+// A Meter counts the bytes on the streams of one or more sessions.
+type Meter struct {
+	Sent, Received atomic.Int64
+}
+
+// CountOn has the session count on m. It must come before Open and Accept.
+func (s *Session) CountOn(m *Meter) { s.meter = m }
 
 // RemoteAddr returns the address of the other end.
 func (s *Session) RemoteAddr() net.Addr { return s.remote }
@@ -68,7 +78,9 @@ func (s *Session) RemoteAddr() net.Addr { return s.remote }
 func (s *Session) Open(ctx context.Context, name string) (*Stream, error) {
 	s.mu.Lock()
 	err := s.err
-	if err == nil && s.opened >= MaxStreams {
+	if err == nil && s.closing {
+		err = ErrClosed
+	} else if err == nil && s.opened >= MaxStreams {
 		err = ErrTooManyStreams
 	}
 	if err != nil {
@@ -119,12 +131,12 @@ func (s *Session) Close() {
 	<-s.closed
 }
 
-// CloseWhenIdle ends the session as soon as all the streams that the Opener
-// opened have ended. It does not wait for that.
+// CloseWhenIdle refuses to open more streams, and ends the session as soon as
+// those that this end opened have ended. It does not wait for that.
 func (s *Session) CloseWhenIdle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.onIdle = func() { s.fail(ErrClosed) }
+	s.closing = true
 	s.checkIdle()
 }
 
@@ -137,13 +149,8 @@ func (s *Session) OnSilence(f func(silent bool)) {
 }
 
 func (s *Session) checkIdle() {
-	busy := s.opened
-	if s.role == Acceptor {
-		busy = s.accepted
-	}
-	if busy == 0 && s.onIdle != nil {
-		go s.onIdle()
-		s.onIdle = nil
+	if s.closing && s.opened == 0 {
+		s.failLocked(ErrClosed)
 	}
 }
 
@@ -181,6 +188,10 @@ func (s *Session) watch(tick time.Duration) {
 func (s *Session) fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.failLocked(err)
+}
+
+func (s *Session) failLocked(err error) {
 	if s.err != nil {
 		return
 	}

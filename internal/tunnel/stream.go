@@ -79,6 +79,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 	s.repay()
 	n, err := s.pipe.Read(p)
 	s.consumed += n
+	s.session.meter.Received.Add(int64(n))
 	return n, s.explain(err)
 }
 
@@ -131,6 +132,7 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 			return written, err
 		}
 		n, err = s.pipe.Write(p[written : written+n])
+		s.session.meter.Sent.Add(int64(n))
 		if written += n; err != nil {
 			return written, s.explain(err)
 		}
@@ -212,8 +214,8 @@ func (s *Stream) Close() error {
 // not block.
 func (s *Stream) Abort(code Code) {
 	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
 	if s.closed {
-		s.session.mu.Unlock()
 		return
 	}
 	s.closed = true
@@ -224,7 +226,6 @@ func (s *Stream) Abort(code Code) {
 	// has ended before it sees the one that takes its place.
 	s.pipe.close(code)
 	s.session.forget(s)
-	s.session.mu.Unlock()
 }
 
 // credited handles that signal. The caller holds session.mu.

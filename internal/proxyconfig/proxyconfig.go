@@ -1,0 +1,89 @@
+// Package proxyconfig is what a gateway makes of Envoy resources: the same
+// graph of named things, reduced to the fields that it acts on.
+package proxyconfig
+
+import (
+	"crypto/tls"
+
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/routing"
+)
+
+// Names with a fixed meaning.
+const (
+	// ControlPlaneCluster stands for the addresses that a gateway was started
+	// with, like a static cluster in an Envoy bootstrap.
+	ControlPlaneCluster = "control-plane"
+	// GatewaysCluster has every gateway's mesh port as its endpoints.
+	GatewaysCluster = "gateways"
+	// UserTokensSecret holds a gatewaypb.UserTokens.
+	UserTokensSecret = "user-tokens" //nolint:gosec // A name, not a secret.
+	// QUICResetSecret holds QUIC's stateless reset key.
+	QUICResetSecret = "quic-reset-key" //nolint:gosec // Likewise.
+)
+
+// Change lists resources by name. A nil value means that one was removed.
+type Change struct {
+	Listeners    map[string]*Listener
+	VirtualHosts map[string]*VirtualHost
+	Clusters     map[string]*Cluster
+	Endpoints    map[string]*Endpoints
+	Secrets      map[string]*Secret
+}
+
+// Listener is a port.
+type Listener struct {
+	Port uint16
+	// QUIC means a UDP port on which agents connect.
+	QUIC bool
+	// Certificate names a Secret. Without one there is no TLS.
+	Certificate string
+	// Routes names the route configuration of an HTTP port.
+	Routes string
+	// Target is where a plain TCP port leads.
+	Target Target
+}
+
+// VirtualHost routes the requests for some hosts.
+type VirtualHost struct {
+	// Routes names the route configuration that it belongs to.
+	Routes string
+	// Domains are exact, or "*.suffix", or "*".
+	Domains []string
+	// Paths are tried in order.
+	Paths []Path
+}
+
+// Path is a route.
+type Path struct {
+	Match  string
+	Prefix bool
+	Target Target
+}
+
+// Target is where traffic goes. The zero Target leads nowhere.
+type Target struct {
+	Cluster string
+	// Service is set if Cluster is a workload.
+	Service string
+	// Agents means that the gateway itself accepts a tunnel.
+	Agents bool
+}
+
+// Cluster is an upstream.
+type Cluster struct {
+	// Workload is nil for a cluster that is not reached through an agent.
+	Workload *gatewaypb.Workload
+}
+
+// Endpoints are a cluster's gateways, the one to use first.
+type Endpoints struct {
+	List []routing.Endpoint
+}
+
+// Secret has one of its fields set.
+type Secret struct {
+	Certificate *tls.Certificate
+	UserTokens  *gatewaypb.UserTokens
+	Bytes       []byte
+}

@@ -1,0 +1,181 @@
+// Package xds carries Warren's configuration as Envoy v3 resources: it
+// translates the routing model, serves the result over ADS, and on the gateway's
+// side reads it back. docs/architecture.md describes the resources.
+package xds
+
+import (
+	"fmt"
+
+	cluster "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpoint "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/routing"
+)
+
+const (
+	routesName      = "hosts"
+	certificateName = "https"
+	// metadataKey is where Warren's messages are in typed filter metadata.
+	metadataKey = "warren"
+)
+
+// A key identifies a resource.
+type key struct{ typeURL, name string }
+
+type resources map[key]proto.Message
+
+// translateSite returns the resources that belong to no workload.
+func translateSite(site *routing.Site) resources {
+	r := resources{}
+	if site.HTTPPort != 0 {
+		r.addListener(httpListener("http", site.HTTPPort, nil))
+	}
+	if site.HTTPSPort != 0 {
+		r.addListener(httpListener("https", site.HTTPSPort, tlsSocket()))
+		r.addListener(quicListener(site.HTTPSPort))
+		r.addSecret(&tlsv3.Secret{Name: certificateName, Type: &tlsv3.Secret_TlsCertificate{
+			TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(site.Certificate), PrivateKey: inline(site.Key)},
+		}})
+		r.addSecret(genericSecret(proxyconfig.QUICResetSecret, site.QUICResetKey))
+	}
+	r.addSecret(genericSecret(proxyconfig.UserTokensSecret, pack(site.UserTokens).GetValue()))
+	r.addCluster(proxyconfig.GatewaysCluster, nil, site.Gateways, false)
+
+	// Each virtual host is a resource of its own, so that a change sends only it.
+	r[key{resource.RouteType, routesName}] = &route.RouteConfiguration{
+		Name:                     routesName,
+		Vhds:                     &route.Vhds{ConfigSource: ads()},
+		IgnorePortInHostMatching: true,
+	}
+	r.addVirtualHost("unknown", []string{"*." + site.Domain}, &route.Route{
+		Match:  prefix("/"),
+		Action: &route.Route_DirectResponse{DirectResponse: &route.DirectResponseAction{Status: 404}},
+	})
+	domains := []string{"*"}
+	if site.PublicHost != "" {
+		domains = append(domains, site.PublicHost)
+	}
+	r.addVirtualHost("warren", domains,
+		forward(&route.RouteMatch{PathSpecifier: &route.RouteMatch_Path{Path: "/ws"}}, proxyconfig.GatewaysCluster, agentsTarget()),
+		forward(prefix("/"), proxyconfig.ControlPlaneCluster, nil))
+	return r
+}
+
+// translateWorkload returns a workload's resources. Sessions appear only in the
+// endpoints, so an agent that reconnects changes nothing else.
+func translateWorkload(w *routing.Workload) resources {
+	r := resources{}
+	r.addCluster(w.ID, metadata(w.Policy), w.Endpoints, true)
+	for _, way := range w.Routes {
+		target := metadata(&gatewaypb.Target{Kind: &gatewaypb.Target_Service{Service: way.Service}})
+		if way.Port != 0 {
+			r.addListener(tcpListener(way.Port, w.ID, target))
+		}
+		if len(way.Hosts) > 0 {
+			r.addVirtualHost(way.Service+"."+w.ID, way.Hosts, forward(prefix("/"), w.ID, target))
+		}
+	}
+	return r
+}
+
+// addCluster adds a cluster and its endpoints. If they are ordered, each gets a
+// priority of its own.
+func (r resources) addCluster(name string, meta *core.Metadata, endpoints []routing.Endpoint, ordered bool) {
+	r[key{resource.ClusterType, name}] = &cluster.Cluster{
+		Name:                 name,
+		ClusterDiscoveryType: &cluster.Cluster_Type{Type: cluster.Cluster_EDS},
+		EdsClusterConfig:     &cluster.Cluster_EdsClusterConfig{EdsConfig: ads()},
+		Metadata:             meta,
+	}
+
+	const maxPriority = 128 // Envoy's.
+	assignment := &endpoint.ClusterLoadAssignment{ClusterName: name}
+	for i, e := range endpoints {
+		if i == 0 || ordered && i <= maxPriority {
+			assignment.Endpoints = append(assignment.Endpoints, &endpoint.LocalityLbEndpoints{Priority: uint32(i)})
+		}
+		group := assignment.Endpoints[len(assignment.Endpoints)-1]
+		group.LbEndpoints = append(group.LbEndpoints, &endpoint.LbEndpoint{
+			HostIdentifier: &endpoint.LbEndpoint_Endpoint{Endpoint: &endpoint.Endpoint{
+				Address: address(core.SocketAddress_TCP, e.Address.Addr().String(), e.Address.Port()),
+			}},
+			Metadata: metadata(&gatewaypb.Peer{GatewayId: e.GatewayID, SessionId: e.SessionID}),
+		})
+	}
+	r[key{resource.EndpointType, name}] = assignment
+}
+
+func (r resources) addVirtualHost(name string, domains []string, routes ...*route.Route) {
+	name = routesName + "/" + name
+	r[key{resource.VirtualHostType, name}] = &route.VirtualHost{Name: name, Domains: domains, Routes: routes}
+}
+
+func (r resources) addSecret(secret *tlsv3.Secret) {
+	r[key{resource.SecretType, secret.GetName()}] = secret
+}
+
+func forward(match *route.RouteMatch, to string, target *core.Metadata) *route.Route {
+	return &route.Route{
+		Match:    match,
+		Metadata: target,
+		Action: &route.Route_Route{Route: &route.RouteAction{
+			ClusterSpecifier: &route.RouteAction_Cluster{Cluster: to},
+			Timeout:          durationpb.New(0), // A response may take hours.
+		}},
+	}
+}
+
+func prefix(p string) *route.RouteMatch {
+	return &route.RouteMatch{PathSpecifier: &route.RouteMatch_Prefix{Prefix: p}}
+}
+
+func agentsTarget() *core.Metadata {
+	return metadata(&gatewaypb.Target{Kind: &gatewaypb.Target_Agents{Agents: true}})
+}
+
+func genericSecret(name string, value []byte) *tlsv3.Secret {
+	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_GenericSecret{GenericSecret: &tlsv3.GenericSecret{Secret: inline(value)}}}
+}
+
+func inline(b []byte) *core.DataSource {
+	return &core.DataSource{Specifier: &core.DataSource_InlineBytes{InlineBytes: b}}
+}
+
+func address(protocol core.SocketAddress_Protocol, ip string, port uint16) *core.Address {
+	return &core.Address{Address: &core.Address_SocketAddress{SocketAddress: &core.SocketAddress{
+		Protocol:      protocol,
+		Address:       ip,
+		PortSpecifier: &core.SocketAddress_PortValue{PortValue: uint32(port)},
+	}}}
+}
+
+func ads() *core.ConfigSource {
+	return &core.ConfigSource{
+		ResourceApiVersion:    core.ApiVersion_V3,
+		ConfigSourceSpecifier: &core.ConfigSource_Ads{Ads: &core.AggregatedConfigSource{}},
+	}
+}
+
+func metadata(m proto.Message) *core.Metadata {
+	return &core.Metadata{TypedFilterMetadata: map[string]*anypb.Any{metadataKey: pack(m)}}
+}
+
+// pack is deterministic, so that all replicas give a resource the same version
+// and a gateway that moves between them is sent nothing again.
+func pack(m proto.Message) *anypb.Any {
+	packed := new(anypb.Any)
+	if err := anypb.MarshalFrom(packed, m, proto.MarshalOptions{Deterministic: true}); err != nil {
+		// Only a string that is not UTF-8 can do this, and ours come from JSON.
+		panic(fmt.Sprintf("marshal %T: %v", m, err))
+	}
+	return packed
+}
