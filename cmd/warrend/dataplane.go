@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren-rde/warren/dataplane"
+)
+
+// defaultDrainDelay lets a load balancer that checks every second or two notice.
+const defaultDrainDelay = 5 * time.Second
+
+type dataPlane struct {
+	process
+	gateway                 gatewayFlags
+	joinToken               secretFlag
+	meshBind, meshAdvertise ipFlag
+	meshPort                uint16
+}
+
+func dataPlaneCommand() *cobra.Command {
+	var d dataPlane
+	cmd := &cobra.Command{
+		Use:   "dataplane",
+		Short: "Run one gateway",
+		Long: `Run one gateway.
+
+It gets a certificate from the control plane with the join token, and then its
+ports and routes by xDS. It keeps nothing on disk.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
+	}
+	flags := cmd.Flags()
+	d.process.register(flags)
+	d.gateway.register(flags, defaultDrainDelay)
+	d.joinToken.registerJoinToken(flags)
+	flags.StringSliceVar(&d.gateway.config.ControlPlanes, "control-plane", nil, "the `addresses` (HOST:PORT) of the replicas, or of a load balancer in front of them")
+	flags.StringVar(&d.gateway.config.Name, "name", "", "this gateway's `name` (default: the host name)")
+	flags.Uint16Var(&d.meshPort, "mesh-port", 15443, "`port` for other gateways, under mutual TLS")
+	flags.Var(&d.meshBind, "mesh-bind", "address of the mesh port (default: --bind)")
+	flags.Var(&d.meshAdvertise, "mesh-advertise", "address at which other gateways reach it (default: --mesh-bind, or else the one that leads to the control plane)")
+	return cmd
+}
+
+func (d *dataPlane) run(ctx context.Context) error {
+	if err := d.start(); err != nil {
+		return err
+	}
+	config, err := d.gateway.build(&d.process)
+	if err != nil {
+		return err
+	}
+	config.Name = cmp.Or(config.Name, hostName())
+	if config.JoinToken, err = d.joinToken.read(); err != nil {
+		return err
+	}
+
+	bind := cmp.Or(d.meshBind.Addr, config.Bind)
+	if config.Mesh, err = listen(bind, d.meshPort, "--mesh-port"); err != nil {
+		return err
+	}
+	advertise := cmp.Or(d.meshAdvertise.Addr, bind)
+	if advertise.IsUnspecified() {
+		advertise = sourceAddress(config.ControlPlanes)
+	}
+	config.MeshAddress = netip.AddrPortFrom(advertise, config.Mesh.Addr().(*net.TCPAddr).AddrPort().Port())
+
+	gateway, err := dataplane.New(config)
+	if err != nil {
+		return err
+	}
+	return d.withAdmin(gateway.Ready, func() error { return gateway.Run(ctx) })
+}
+
+// sourceAddress returns the address from which this machine reaches one of the
+// given ones, unless that is loopback. Connecting a UDP socket sends nothing.
+func sourceAddress(to []string) netip.Addr {
+	for _, address := range to {
+		if conn, err := net.Dial("udp", address); err == nil {
+			conn.Close()
+			if ip := conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(); !ip.IsLoopback() {
+				return ip
+			}
+		}
+	}
+	return netip.Addr{}
+}

@@ -1,0 +1,191 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/dataplane"
+	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/datadir"
+)
+
+type up struct {
+	process
+	dataDir string
+	control controlplane.Config
+	gateway gatewayFlags
+}
+
+func upCommand() *cobra.Command {
+	var u up
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Run all of Warren on this machine",
+		Long: `Run all of Warren on this machine: a control plane on embedded etcd, and a gateway.
+
+The data directory gets ca.pem, the certificate of the built-in CA, and config,
+with which the warren command acts as an administrator.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return u.run(cmd.Context()) },
+	}
+	cmd.Flags().StringVar(&u.dataDir, "data-dir", "", "the `directory` that keeps all state (default: ~/.warren)")
+	u.process.register(cmd.Flags())
+	registerSite(cmd.Flags(), &u.control)
+	u.gateway.register(cmd.Flags(), 0)
+	return cmd
+}
+
+func (u *up) run(ctx context.Context) (err error) {
+	if err := u.start(); err != nil {
+		return err
+	}
+	if u.dataDir == "" {
+		if u.dataDir, err = clientconfig.DefaultDir(); err != nil {
+			return fmt.Errorf("%w; set --data-dir", err)
+		}
+	}
+	gatewayConfig, err := u.gateway.build(&u.process)
+	if err != nil {
+		return err
+	}
+	dir, err := datadir.Open(ctx, u.dataDir, u.log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+
+	// The two halves talk as they do between machines, but on loopback ports that
+	// the system picks, and with a join token that nobody else has.
+	controlListener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	if gatewayConfig.Mesh, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		return err
+	}
+	gatewayConfig.MeshAddress = gatewayConfig.Mesh.Addr().(*net.TCPAddr).AddrPort()
+	gatewayConfig.ControlPlanes = []string{controlListener.Addr().String()}
+	gatewayConfig.Name, gatewayConfig.JoinToken = hostName(), rand.Text()+rand.Text()
+
+	config := u.controlConfig()
+	config.Etcd, config.Listener, config.JoinToken = dir.Client, controlListener, gatewayConfig.JoinToken
+	control, err := controlplane.New(config)
+	if err != nil {
+		return err
+	}
+	gateway, err := dataplane.New(gatewayConfig)
+	if err != nil {
+		return err
+	}
+	return u.withAdmin(func() bool { return control.Ready() && gateway.Ready() }, func() error {
+		return u.serve(ctx, control, gateway, config.ClientServerURL)
+	})
+}
+
+// serve starts the control plane first and stops it last.
+func (u *up) serve(ctx context.Context, control *controlplane.Server, gateway *dataplane.Gateway, url string) error {
+	controlCtx, stopControl := context.WithCancel(context.Background())
+	defer stopControl()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return control.Run(controlCtx) })
+	group.Go(func() error {
+		defer stopControl()
+		if !await(ctx, control.Ready) {
+			return nil
+		}
+		group.Go(func() error {
+			if await(ctx, gateway.Ready) {
+				u.announce(url)
+			}
+			return nil
+		})
+		return gateway.Run(ctx)
+	})
+	return group.Wait()
+}
+
+func await(ctx context.Context, ready func() bool) bool {
+	for tick := time.Tick(5 * time.Millisecond); !ready(); {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (u *up) announce(url string) {
+	next := "warren apply -f FILE"
+	if standard, _ := clientconfig.DefaultDir(); filepath.Clean(u.dataDir) != standard && os.Getenv("WARREN_CONFIG") == "" {
+		next = "WARREN_CONFIG=" + filepath.Join(u.dataDir, clientconfig.FileName) + " " + next
+	}
+	u.log.Info("Warren is ready", "url", url, "next", next)
+}
+
+func (u *up) controlConfig() controlplane.Config {
+	config, bind := u.control, u.gateway.bind.Addr
+	config.Name, config.Logger, config.Registerer = hostName(), u.log, u.metrics
+	config.ClientDir, config.GatewayCertLifetime = u.dataDir, defaultCertLifetime
+	config.ExtraHosts = localHosts(bind)
+	config.PortFree = func(port uint16) bool {
+		l, err := net.Listen("tcp", netip.AddrPortFrom(bind, port).String())
+		return err == nil && l.Close() == nil
+	}
+
+	// Where traffic leaves the machine, the addresses that are handed out are safe
+	// ones.
+	if config.PublicURL == "" && config.HTTPSPort != 0 && (config.TLSCertFile != "" || !bind.IsLoopback()) {
+		config.PublicURL = serverURL("https", config.Domain, config.HTTPSPort)
+	}
+	config.ClientServerURL = cmp.Or(u.control.PublicURL, localURL(&config, bind), config.PublicURL)
+	return config
+}
+
+// localURL returns an address of the gateway that works on this machine before
+// DNS is set up, or "" if there is no safe one.
+func localURL(config *controlplane.Config, bind netip.Addr) string {
+	host := bind.String()
+	if bind.IsUnspecified() || bind == loopback().Addr {
+		host = "localhost"
+	}
+	switch {
+	case config.HTTPPort != 0 && (bind.IsLoopback() || bind.IsUnspecified() || config.HTTPSPort == 0):
+		return serverURL("http", host, config.HTTPPort)
+	case config.TLSCertFile == "":
+		return serverURL("https", host, config.HTTPSPort)
+	}
+	return ""
+}
+
+func serverURL(scheme, host string, port uint16) string {
+	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// localHosts returns the addresses at which a gateway on bind is reached.
+func localHosts(bind netip.Addr) []string {
+	if !bind.IsUnspecified() {
+		return []string{bind.String()}
+	}
+	var hosts []string
+	addresses, _ := net.InterfaceAddrs() // Without them the domain still works.
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			hosts = append(hosts, network.IP.String())
+		}
+	}
+	return hosts
+}

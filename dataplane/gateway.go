@@ -1,0 +1,173 @@
+// Package dataplane is the gateway. It accepts users' connections and agents'
+// tunnels, and joins the two, through another gateway if that one holds the
+// agent. All that it knows came by xDS, and it keeps working from that while
+// the control plane is away.
+package dataplane
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warren-rde/warren/dataplane/internal/uplink"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+)
+
+// The default limits. One client may have enough for any honest load, and still
+// leaves over a third of a workload's connections to others.
+const (
+	DefaultMaxConnections       = 16000
+	DefaultMaxClientConnections = 10000
+)
+
+// Config describes a gateway.
+type Config struct {
+	// Name is shown to people.
+	Name string
+	// ControlPlanes are the addresses of the replicas, or of a load balancer in
+	// front of them.
+	ControlPlanes []string
+	JoinToken     string
+
+	// Bind is the address of the users' ports, whose numbers come by xDS.
+	Bind netip.Addr
+	// Mesh accepts other gateways, which reach it at MeshAddress. Run closes it.
+	Mesh        net.Listener
+	MeshAddress netip.AddrPort
+
+	// TrustedProxies may say who their client is: in X-Forwarded-For, and with
+	// ProxyProtocol in a PROXY header, which they then must send.
+	TrustedProxies []netip.Prefix
+	ProxyProtocol  bool
+
+	// MaxConnections bounds a workload's TCP connections and running HTTP
+	// requests on this gateway, and MaxClientConnections one client's share of
+	// them. Zero means the default.
+	MaxConnections, MaxClientConnections int
+
+	// When Run's context ends, the gateway turns unready but accepts users for
+	// DrainDelay more, and then waits up to DrainTimeout for connections to end.
+	DrainDelay, DrainTimeout time.Duration
+
+	// AccessLog, if set, gets a line of JSON for each connection and request.
+	AccessLog io.Writer
+	// Logger defaults to slog.Default.
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// A Gateway is one replica of the data plane.
+type Gateway struct {
+	config    Config
+	id        string
+	log       *slog.Logger
+	accessLog *slog.Logger // nil if off
+	metrics   *metrics
+
+	uplink *uplink.Uplink
+	table  *table
+	ports  *ports
+	mesh   *mesh
+	http   *httpProxy
+
+	// ctx outlives Run's context by the time that draining takes.
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	configured atomic.Bool
+	draining   atomic.Bool
+}
+
+// New checks config.
+func New(config Config) (*Gateway, error) {
+	switch {
+	case !config.Bind.IsValid() || config.Mesh == nil:
+		return nil, errors.New("a gateway needs an address to bind and a mesh listener")
+	case !config.MeshAddress.IsValid() || config.MeshAddress.Addr().IsUnspecified():
+		return nil, errors.New("other gateways need an address to reach this one: set --mesh-advertise")
+	case config.ProxyProtocol && len(config.TrustedProxies) == 0:
+		return nil, errors.New("--proxy-protocol needs --trusted-proxies, or any client could claim any address")
+	case min(config.MaxConnections, config.MaxClientConnections) < 0:
+		return nil, errors.New("a limit on connections cannot be negative")
+	}
+	config.MaxConnections = cmp.Or(config.MaxConnections, DefaultMaxConnections)
+	config.MaxClientConnections = cmp.Or(config.MaxClientConnections, DefaultMaxClientConnections)
+
+	g := &Gateway{config: config, id: rand.Text(), log: cmp.Or(config.Logger, slog.Default())}
+	if config.AccessLog != nil {
+		g.accessLog = slog.New(slog.NewJSONHandler(config.AccessLog, nil))
+	}
+	var err error
+	g.uplink, err = uplink.New(uplink.Config{
+		ID: g.id, Name: config.Name, MeshAddress: config.MeshAddress,
+		ControlPlanes: config.ControlPlanes, JoinToken: config.JoinToken,
+		Apply: g.apply, Logger: g.log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.ctx, g.stop = context.WithCancelCause(context.Background())
+	g.metrics = newMetrics(config.Metrics, g.uplink.Connected)
+	g.table, g.ports, g.mesh, g.http = newTable(g), newPorts(g), newMesh(g), newHTTPProxy(g)
+	return g, nil
+}
+
+// Ready reports whether the gateway should be sent new connections.
+func (g *Gateway) Ready() bool { return g.configured.Load() && !g.draining.Load() }
+
+// Run serves until ctx ends, and then drains. It fails if the HTTP or HTTPS port
+// of its first configuration cannot be had.
+func (g *Gateway) Run(ctx context.Context) error {
+	// The uplink stops first, so that nothing new is configured during clean-up.
+	uplinkCtx, stopUplink := context.WithCancel(context.Background())
+	var uplink sync.WaitGroup
+	uplink.Go(func() { g.uplink.Run(uplinkCtx) })
+	g.workers.Go(g.mesh.serve)
+	g.workers.Go(g.ports.retry)
+
+	select {
+	case <-ctx.Done():
+		g.drain()
+	case <-g.ctx.Done():
+	}
+	err := context.Cause(g.ctx)
+
+	stopUplink()
+	uplink.Wait()
+	g.stop(nil)
+	g.ports.close()
+	g.config.Mesh.Close()
+	for _, w := range g.table.all() {
+		w.remove()
+	}
+	g.workers.Wait()
+	g.http.api.close()
+	return err
+}
+
+// apply takes a change of configuration. Ports come last: one that is open has
+// all that it needs.
+func (g *Gateway) apply(change proxyconfig.Change) {
+	first := !g.configured.Load()
+	g.table.apply(change, first)
+	if gateways := change.Endpoints[proxyconfig.GatewaysCluster]; gateways != nil {
+		g.mesh.setGateways(gateways.List)
+	}
+	if err := g.ports.apply(change.Listeners); err != nil && first {
+		g.stop(fmt.Errorf("%w; choose another with --http-port or --https-port", err))
+		return
+	}
+	g.configured.Store(true)
+}

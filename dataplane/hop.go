@@ -1,0 +1,141 @@
+package dataplane
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// meshALPN names the tunnel protocol on the mesh port.
+const meshALPN = "warren-mesh/1"
+
+// accepted is the byte with which a gateway says that it holds the agent. The
+// other sends no data before that, so until then it is free to try elsewhere.
+const accepted = 1
+
+// A hop is the first line of a forwarded stream.
+type hop struct {
+	cluster, uid, service string
+	client                netip.Addr // unknown for a stream that many requests share
+}
+
+func (h hop) String() string {
+	client := "-"
+	if h.client.IsValid() {
+		client = h.client.String()
+	}
+	return h.cluster + " " + h.uid + " " + h.service + " " + client
+}
+
+// parseHop ignores fields that a later version may add.
+func parseHop(line string) (hop, error) {
+	fields := strings.Split(line, " ")
+	if len(fields) < 4 {
+		return hop{}, fmt.Errorf("%q is not the start of a forwarded stream", line)
+	}
+	client, _ := netip.ParseAddr(fields[3])
+	return hop{cluster: fields[0], uid: fields[1], service: fields[2], client: client}, nil
+}
+
+// serve accepts other gateways until the mesh listener is closed.
+func (m *mesh) serve() { m.gateway.accept(m.gateway.config.Mesh, m.servePeer) }
+
+func (m *mesh) servePeer(raw *socket.Conn) {
+	g := m.gateway
+	defer raw.Close()
+	conn, err := m.handshake(raw, tls.Server)
+	if err != nil {
+		g.metrics.refusals.WithLabelValues("mesh_handshake").Inc()
+		g.log.Debug("refused a connection to the mesh port", "address", raw.RemoteAddr(), "reason", err)
+		return
+	}
+
+	var streams sync.WaitGroup
+	defer streams.Wait()
+	session := tunnel.OverTLS(conn, tunnel.Acceptor)
+	defer session.Close()
+	defer context.AfterFunc(g.ctx, session.Close)()
+	for {
+		stream, err := session.Accept()
+		if err != nil {
+			return
+		}
+		streams.Go(func() { g.serveHop(stream) })
+	}
+}
+
+// handshake admits only this installation's gateways, in either direction.
+func (m *mesh) handshake(raw *socket.Conn, side func(net.Conn, *tls.Config) *tls.Conn) (*tls.Conn, error) {
+	config := m.gateway.uplink.TLS(pki.Gateway)
+	if config == nil {
+		return nil, errors.New("this gateway has not joined yet")
+	}
+	config.NextProtos = []string{meshALPN}
+	ctx, cancel := context.WithTimeout(m.gateway.ctx, meshTimeout)
+	defer cancel()
+	conn := side(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, err
+	}
+	if conn.ConnectionState().NegotiatedProtocol != meshALPN {
+		return nil, errors.New("the peer does not speak " + meshALPN)
+	}
+	return conn, nil
+}
+
+// serveHop joins a forwarded stream to an agent that is connected here.
+func (g *Gateway) serveHop(stream *tunnel.Stream) {
+	defer stream.Abort(tunnel.NoSession) // Unless it has ended otherwise.
+	line, err := stream.ReadName()
+	if err != nil {
+		return
+	}
+	h, err := parseHop(line)
+	w := g.table.workload(h.cluster)
+	if err != nil || w == nil || w.uid != h.uid {
+		return
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	v := &visit{
+		service: h.service, protocol: forwarded, client: h.client, began: time.Now(),
+		cancel: func() { cancel(); stream.Abort(tunnel.Aborted) },
+	}
+	// Any other refusal means that one of the two gateways is a change behind,
+	// and the other will try again.
+	if refused := w.enter(v); refused == errClientLimit || refused == errWorkloadLimit {
+		stream.Abort(tunnel.Overloaded)
+		return
+	} else if refused != nil {
+		return
+	}
+	defer w.leave(v)
+
+	agent, err := w.openHere(ctx, h.service)
+	if errors.Is(err, tunnel.Overloaded) {
+		stream.Abort(tunnel.Overloaded)
+	}
+	if err != nil {
+		return
+	}
+	if _, err := stream.Write([]byte{accepted}); err != nil {
+		agent.Abort(tunnel.Aborted)
+		return
+	}
+	in, out, _ := agent.SpliceStream(stream) // The two ends have learnt of any error.
+	g.record(v, h.cluster, nil, func() []slog.Attr {
+		return []slog.Attr{slog.Int64("bytes_in", in), slog.Int64("bytes_out", out)}
+	})
+}

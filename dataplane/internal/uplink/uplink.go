@@ -1,0 +1,163 @@
+// Package uplink is a gateway's connection to the control plane. It joins,
+// follows the configuration, reports sessions, and moves to another replica
+// when the present one fails.
+package uplink
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
+
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/xds"
+)
+
+// attemptTimeout bounds reaching one replica, so that there is time to try the
+// others before the gateway's lease runs out.
+const attemptTimeout = 2 * time.Second
+
+var errExiting = errors.New("the gateway is exiting")
+
+// Config describes an uplink.
+type Config struct {
+	ID, Name      string
+	MeshAddress   netip.AddrPort
+	ControlPlanes []string
+	JoinToken     string
+	// Apply gets each change of configuration. Calls do not overlap.
+	Apply  func(proxyconfig.Change)
+	Logger *slog.Logger
+}
+
+// An Uplink is safe for concurrent use.
+type Uplink struct {
+	*reporter
+	config  Config
+	joinTLS *tls.Config
+	xds     *xds.Client
+
+	identity  atomic.Pointer[identity]
+	replica   atomic.Int64 // index into ControlPlanes
+	connected atomic.Bool
+}
+
+// New checks config.
+func New(config Config) (*Uplink, error) {
+	if len(config.ControlPlanes) == 0 {
+		return nil, errors.New("--control-plane is missing: give the HOST:PORT of one or more replicas")
+	}
+	for _, address := range config.ControlPlanes {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return nil, fmt.Errorf("--control-plane %q is not HOST:PORT", address)
+		}
+	}
+	joinTLS, err := pki.JoinConfig(config.JoinToken)
+	if err != nil {
+		return nil, err
+	}
+	u := &Uplink{
+		reporter: newReporter(&gatewaypb.Hello{GatewayId: config.ID, Name: config.Name, MeshAddress: config.MeshAddress.String()}),
+		config:   config,
+		joinTLS:  joinTLS,
+		xds:      xds.NewClient(config.Logger, config.Name, config.Apply),
+	}
+	u.replica.Store(rand.Int64N(int64(len(config.ControlPlanes)))) //nolint:gosec // It only spreads load.
+	return u, nil
+}
+
+// Connected reports whether changes are arriving and reports getting through.
+func (u *Uplink) Connected() bool { return u.connected.Load() }
+
+// Replica returns the address that is in use, or being tried.
+func (u *Uplink) Replica() string { return u.address(0) }
+
+func (u *Uplink) address(ahead int) string {
+	return u.config.ControlPlanes[(int(u.replica.Load())+ahead)%len(u.config.ControlPlanes)]
+}
+
+// Run stays connected until its context ends, and then unregisters the gateway.
+func (u *Uplink) Run(parent context.Context) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	defer cancel(nil)
+	defer context.AfterFunc(parent, func() { cancel(errExiting) })()
+
+	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+	reasons := map[string]string{}
+	for failures := 1; ; failures++ {
+		address, began := u.Replica(), time.Now()
+		err := u.use(ctx, address)
+		if ctx.Err() != nil {
+			return
+		}
+		if u.connected.Swap(false) && time.Since(began) > time.Second {
+			failures = 1
+			pause.Reset()
+			clear(reasons)
+		}
+		if reason := status.Convert(err).Message(); reason != reasons[address] {
+			reasons[address] = reason
+			u.config.Logger.Warn("no control plane at this address; serving from the last configuration", "address", address, "reason", reason)
+		}
+		u.replica.Add(1)
+		if failures%len(u.config.ControlPlanes) == 0 && !pause.Wait(ctx) {
+			return
+		}
+	}
+}
+
+// use works with one replica until that fails or ctx ends.
+func (u *Uplink) use(ctx context.Context, address string) error {
+	// Joining each time costs little, and also finds a CA that has been replaced.
+	if err := u.join(ctx, address); err != nil {
+		return err
+	}
+	conn, err := connect(address, u.TLS(pki.ControlPlane))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		// Configuration waits for the first report to be stored, or it would say
+		// that this gateway's own agents are gone.
+		return u.report(ctx, gatewaypb.NewGatewayServiceClient(conn), func() {
+			u.connected.Store(true)
+			u.config.Logger.Info("connected to the control plane", "address", address)
+			group.Go(func() error { return u.xds.Follow(ctx, conn) })
+		})
+	})
+	group.Go(func() error { return u.renew(ctx, address) })
+	return group.Wait()
+}
+
+func connect(address string, config *tls.Config) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+}
+
+// Dial returns an HTTP/2 connection to the present replica, or else to any.
+func (u *Uplink) Dial(ctx context.Context) (conn net.Conn, err error) {
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: attemptTimeout}, Config: u.TLS(pki.ControlPlane)}
+	dialer.Config.NextProtos = []string{"h2"}
+	for ahead := range u.config.ControlPlanes {
+		if conn, err = dialer.DialContext(ctx, "tcp", u.address(ahead)); err == nil {
+			break
+		}
+	}
+	return conn, err
+}

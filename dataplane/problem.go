@@ -1,0 +1,123 @@
+package dataplane
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"strings"
+
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// A problem is why the gateway did not pass something on.
+type problem struct {
+	status int
+	// reason is for programs: a metric's label, and the Warren-Error header.
+	reason string
+	// what and remedy are for people. Text in backquotes is a command or a field.
+	what, remedy string
+}
+
+var (
+	errNoSuchHost = &problem{http.StatusNotFound, "unknown_host", "No service has this address",
+		"Check it against `warren get`, which lists each service's address."}
+	errNoToken = &problem{http.StatusUnauthorized, "no_token", "This service is private",
+		"Send a token from `warren token user NAME` in the `Warren-Token` header, or open the service to all with `access: public`."}
+	errNotShared = &problem{http.StatusForbidden, "not_shared", "This service is not shared with you",
+		"Ask its owner to add you to `sharedWith`."}
+	errAddress = &problem{http.StatusForbidden, "address", "This service does not accept your network address",
+		"Connect from a network in its `allowFrom`, or ask its owner to add yours."}
+	errSuspended = &problem{http.StatusServiceUnavailable, "suspended", "This workload is suspended",
+		"Set `suspended: false` to use it again."}
+	errNoAgent = &problem{http.StatusServiceUnavailable, "no_agent", "The workload's agent is not connected",
+		"Start `warren-agent` beside the workload. `warren describe NAME` shows its state."}
+	errNotListening = &problem{http.StatusBadGateway, "not_listening", "The service is not running",
+		"The agent is connected, but nothing listens on the service's port on its localhost. Start the service and try again."}
+	errPortNotAllowed = &problem{http.StatusBadGateway, "port_not_allowed", "The agent may not reach this service",
+		"Add the service's port to the agent's `--allow-ports`."}
+	errBadResponse = &problem{http.StatusBadGateway, "bad_response", "The service gave no valid answer",
+		"It closed the connection, or does not speak plain HTTP on its port. A gRPC service needs `appProtocol: h2c`."}
+	errWorkloadLimit = &problem{http.StatusServiceUnavailable, "workload_limit", "The workload has too many connections",
+		"Try again when some have ended."}
+	errClientLimit = &problem{http.StatusTooManyRequests, "client_limit", "You have too many connections to this workload",
+		"Try again when some have ended."}
+	errNoControlPlane = &problem{http.StatusServiceUnavailable, "no_control_plane", "The control plane cannot be reached",
+		"Workloads keep running. Try again in a moment."}
+
+	errNotAgent = &problem{http.StatusBadRequest, "not_websocket", "This address is for agents, which connect by WebSocket",
+		"A proxy on the way must pass the `Upgrade` header."}
+	errAgentToken = &problem{http.StatusUnauthorized, "agent_token", "The agent token is wrong or revoked, or its RDEAgent is deleted or in conflict",
+		"Get a new one with `warren token agent NAME`."}
+	errOtherWorkload = &problem{http.StatusForbidden, "other_workload", "The token belongs to another workload",
+		"Get the right one with `warren token agent NAME`."}
+	errTooManyAgents = &problem{http.StatusTooManyRequests, "agent_limit", "Too many agents are connecting",
+		"Run one agent for each RDEAgent."}
+	errDraining = &problem{http.StatusServiceUnavailable, "draining", "This gateway is shutting down",
+		"Another, or its successor, will answer."}
+)
+
+func badToken(err error) *problem {
+	return &problem{http.StatusUnauthorized, "bad_token", "This service is private, and " + err.Error(),
+		"Get a new one with `warren token user NAME`."}
+}
+
+// explain returns the problem behind a failure to use a service.
+func explain(err error) *problem { return cmp.Or(agentRefusal(err), errBadResponse) }
+
+// agentRefusal returns nil unless err says that the service was never reached.
+func agentRefusal(err error) *problem {
+	code, _ := errors.AsType[tunnel.Code](err)
+	switch code {
+	case tunnel.NoSession:
+		return errNoAgent
+	case tunnel.NotListening, tunnel.UnknownService:
+		return errNotListening
+	case tunnel.PortNotAllowed:
+		return errPortNotAllowed
+	case tunnel.Overloaded:
+		return errWorkloadLimit
+	}
+	return nil
+}
+
+func (p *problem) line() string { return p.what + ". " + p.remedy }
+
+//go:embed problem.html
+var pageSource string
+
+var page = template.Must(template.New("problem").Parse(pageSource))
+
+// write answers a browser with a page, and anything else with a line.
+func (p *problem) write(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	clear(header)
+	header.Set("Warren-Error", p.reason)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if p.status == http.StatusUnauthorized {
+		header.Set("WWW-Authenticate", tokenHeader)
+	}
+	if !strings.Contains(r.Header.Get("Accept"), "text/html") {
+		header.Set("Content-Type", "text/plain; charset=utf-8")
+		w.WriteHeader(p.status)
+		fmt.Fprintln(w, p.line())
+		return
+	}
+
+	type span struct {
+		Text string
+		Code bool
+	}
+	var remedy []span
+	for i, text := range strings.Split(p.remedy, "`") {
+		remedy = append(remedy, span{text, i%2 == 1})
+	}
+	header.Set("Content-Type", "text/html; charset=utf-8")
+	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
+	w.WriteHeader(p.status)
+	// It fails only if the client has gone.
+	_ = page.Execute(w, map[string]any{"Status": p.status, "What": p.what, "Remedy": remedy, "Host": r.Host})
+}

@@ -1,0 +1,181 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// holdTime is how long after an agent's last connection new ones wait for it.
+const holdTime = 10 * time.Second
+
+// A way leads to a workload's agent: a session here, or a gateway that has one.
+type way struct {
+	session *session
+	remote  routing.Endpoint
+}
+
+// findWays lists the ways in the order to try them. Of several sessions the
+// newest is first, so an agent that reconnects serves at once, however long its
+// old connection takes to die.
+func (w *workload) findWays() (ways []way) {
+	if w.removed {
+		return nil
+	}
+	// A session that xDS does not list yet is newer than all that it does.
+	for _, s := range slices.Backward(w.sessions) {
+		if s.usable() && !slices.ContainsFunc(w.endpoints, s.is) {
+			ways = append(ways, way{session: s})
+		}
+	}
+	// An endpoint also goes when its gateway only loses the control plane, so the
+	// last ones are worth a try.
+	for _, e := range slices.Concat(w.endpoints, w.former) {
+		if e.GatewayID != w.gateway.id {
+			ways = append(ways, way{remote: e})
+			continue
+		}
+		for _, s := range w.sessions {
+			if s.usable() && s.is(e) && len(w.endpoints) > 0 {
+				ways = append(ways, way{session: s})
+			}
+		}
+	}
+	return ways
+}
+
+// reconsider follows any change of sessions, endpoints or policy. The caller
+// holds mu.
+func (w *workload) reconsider() {
+	ways := w.findWays()
+	there := len(w.endpoints) > 0 || slices.ContainsFunc(ways, way.local)
+	if there || w.there {
+		w.lastSeen = time.Now()
+	}
+	w.there = there
+	if !slices.Equal(ways, w.ways) {
+		w.ways = ways
+		// An idle stream would keep a session open that is waiting to close.
+		w.retirePools(func(poolKey) bool { return true })
+		w.signalChange()
+	}
+	for _, s := range w.sessions {
+		s.publish()
+	}
+}
+
+func (via way) local() bool { return via.session != nil }
+
+func (w *workload) signalChange() {
+	if w.changed != nil {
+		close(w.changed)
+		w.changed = nil
+	}
+}
+
+// open returns a stream to a service, waiting for the agent if it was there a
+// moment ago. Nothing is sent to the service on a way that fails, so the next
+// one is always safe to try.
+func (w *workload) open(ctx context.Context, service string, client netip.Addr) (*tunnel.Stream, error) {
+	began, held := time.Now(), false
+	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+	for {
+		ways, changed := w.waysNow()
+		for _, via := range ways {
+			stream, err := w.openVia(ctx, via, service, client)
+			if !errors.Is(err, tunnel.NoSession) {
+				return stream, err
+			}
+		}
+
+		left := w.holdFor(began)
+		if left <= 0 {
+			return nil, tunnel.NoSession
+		}
+		if !held {
+			held = true
+			w.gateway.metrics.held.Inc()
+		}
+		select {
+		case <-changed:
+		case <-time.After(min(pause.Next(), left)):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// waysNow returns the ways, and a channel that is closed when they change.
+func (w *workload) waysNow() ([]way, <-chan struct{}) {
+	w.mu.Lock()
+	if w.changed == nil {
+		w.changed = make(chan struct{})
+	}
+	ways, changed := w.ways, w.changed
+	w.mu.Unlock()
+
+	// With no control plane, nobody tells where an agent has gone. Ask everyone.
+	if !w.gateway.uplink.Connected() {
+		ways = slices.Clip(ways)
+		for _, gateway := range w.gateway.mesh.others() {
+			ways = append(ways, way{remote: gateway})
+		}
+	}
+	return ways, changed
+}
+
+// holdFor returns how much longer a connection that began then may wait.
+func (w *workload) holdFor(began time.Time) time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.removed {
+		return 0
+	}
+	if w.there || w.lastSeen.After(began) {
+		return holdTime - time.Since(began)
+	}
+	return holdTime - time.Since(w.lastSeen)
+}
+
+// openVia fails with tunnel.NoSession if the way leads nowhere.
+func (w *workload) openVia(ctx context.Context, via way, service string, client netip.Addr) (*tunnel.Stream, error) {
+	if via.local() {
+		return via.session.open(ctx, service)
+	}
+	stream, err := w.gateway.mesh.open(ctx, via.remote, hop{cluster: w.id, uid: w.uid, service: service, client: client})
+	if errors.Is(err, tunnel.NoSession) {
+		w.forget(via.remote)
+	}
+	return stream, err
+}
+
+// forget drops a former endpoint that has turned out to be gone.
+func (w *workload) forget(gone routing.Endpoint) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if i := slices.Index(w.former, gone); i >= 0 {
+		w.former = slices.Concat(w.former[:i], w.former[i+1:])
+		w.reconsider()
+	}
+}
+
+// openHere is open for a forwarded stream, which never takes a second hop.
+func (w *workload) openHere(ctx context.Context, service string) (*tunnel.Stream, error) {
+	w.mu.Lock()
+	ways := w.ways
+	w.mu.Unlock()
+	for _, via := range ways {
+		if via.local() {
+			if stream, err := via.session.open(ctx, service); !errors.Is(err, tunnel.NoSession) {
+				return stream, err
+			}
+		}
+	}
+	return nil, tunnel.NoSession
+}

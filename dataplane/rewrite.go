@@ -1,0 +1,120 @@
+package dataplane
+
+import (
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// This file has all that the gateway changes in a request or a response. The
+// service is nil for the API.
+
+func rewriteRequest(pr *httputil.ProxyRequest, from origin, service *service) {
+	in, out := pr.In, pr.Out
+	out.URL = verbatim(in)
+
+	for name := range out.Header {
+		if isOurs(name) {
+			delete(out.Header, name)
+		}
+	}
+	if cookies := withoutOurCookies(out.Header["Cookie"]); len(cookies) > 0 {
+		out.Header["Cookie"] = cookies
+	} else {
+		delete(out.Header, "Cookie")
+	}
+	if !isUpgrade(in) {
+		delete(out.Header, "Upgrade")
+		delete(out.Header, "Connection")
+	}
+
+	_, port, err := net.SplitHostPort(in.Host)
+	if err != nil {
+		port = "80"
+		if from.scheme == "https" {
+			port = "443"
+		}
+	}
+	out.Header["X-Forwarded-For"] = []string{from.client.String()}
+	out.Header["X-Forwarded-Host"] = []string{in.Host}
+	out.Header["X-Forwarded-Port"] = []string{port}
+	out.Header["X-Forwarded-Proto"] = []string{from.scheme}
+
+	if service != nil && service.GetRewriteHost() {
+		out.Host = net.JoinHostPort("localhost", strconv.Itoa(int(service.GetPort())))
+		// Only the page's own origin is translated, so the app's check still
+		// refuses other sites.
+		if strings.EqualFold(in.Header.Get("Origin"), from.scheme+"://"+in.Host) {
+			out.Header.Set("Origin", "http://"+out.Host)
+		}
+	}
+}
+
+// verbatim returns a URL that is sent with the request's path and query just as
+// they came. Its host only names the pool.
+func verbatim(in *http.Request) *url.URL {
+	u := &url.URL{Scheme: "http", Host: "service", RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
+	path, _, _ := strings.Cut(in.RequestURI, "?")
+	if strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
+		u.Opaque = path
+	} else {
+		// Opaque would be read as a host here. These fields give the same bytes
+		// unless the path has characters that need escaping.
+		u.Path, u.RawPath = in.URL.Path, in.URL.RawPath
+	}
+	return u
+}
+
+// isUpgrade reports whether a request asks for an upgrade that is passed on.
+// After one to h2c, the client could send the app any headers that it likes.
+func isUpgrade(r *http.Request) bool {
+	upgrade := r.Header.Get("Upgrade")
+	return upgrade != "" && !strings.Contains(strings.ToLower(upgrade), "h2c")
+}
+
+// isOurs reports whether only the gateway may set a header. Some servers read an
+// underscore as a hyphen.
+func isOurs(header string) bool {
+	if first := header[0] | 0x20; first != 'w' && first != 'x' {
+		return false
+	}
+	header = strings.ToLower(strings.ReplaceAll(header, "_", "-"))
+	return strings.HasPrefix(header, "x-forwarded-") || header == "x-real-ip" || strings.HasPrefix(header, "warren-")
+}
+
+// isOurCookie takes a cookie, or a Set-Cookie line.
+func isOurCookie(cookie string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(strings.TrimSpace(cookie), "__Host-"), "warren_")
+}
+
+// withoutOurCookies leaves the app's cookies byte for byte as they are.
+func withoutOurCookies(lines []string) []string {
+	for i, line := range lines {
+		if strings.Contains(line, "warren_") {
+			lines[i] = strings.TrimSpace(strings.Join(slices.DeleteFunc(strings.Split(line, ";"), isOurCookie), ";"))
+		}
+	}
+	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+}
+
+func rewriteResponse(resp *http.Response, host string, from origin, service *service) {
+	if service == nil {
+		return
+	}
+	if cookies := resp.Header["Set-Cookie"]; cookies != nil {
+		resp.Header["Set-Cookie"] = slices.DeleteFunc(cookies, isOurCookie)
+	}
+	// An app that believes it is localhost redirects there.
+	if location := resp.Header.Get("Location"); location != "" && service.GetRewriteHost() {
+		for _, scheme := range []string{"http://", "https://"} {
+			rest, ok := strings.CutPrefix(location, scheme+resp.Request.Host)
+			if ok && (rest == "" || strings.ContainsAny(rest[:1], "/?#")) {
+				resp.Header.Set("Location", from.scheme+"://"+host+rest)
+			}
+		}
+	}
+}

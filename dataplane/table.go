@@ -1,0 +1,217 @@
+package dataplane
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/usertoken"
+)
+
+// A table is the configuration, indexed for the questions that traffic asks. A
+// change costs the same whatever its size, and touches only what it names.
+type table struct {
+	gateway *Gateway
+	users   atomic.Pointer[usertoken.Verifier]
+
+	mu           sync.RWMutex
+	virtualHosts map[string]*proxyconfig.VirtualHost
+	domains      map[domain]*proxyconfig.VirtualHost
+	workloads    map[string]*workload // by cluster
+	agentTokens  map[string]*workload // by hash
+	secrets      map[string]*proxyconfig.Secret
+}
+
+type domain struct{ routes, pattern string }
+
+func newTable(g *Gateway) *table {
+	t := &table{
+		gateway:      g,
+		virtualHosts: map[string]*proxyconfig.VirtualHost{},
+		domains:      map[domain]*proxyconfig.VirtualHost{},
+		workloads:    map[string]*workload{},
+		agentTokens:  map[string]*workload{},
+		secrets:      map[string]*proxyconfig.Secret{},
+	}
+	t.users.Store(usertoken.NewVerifier(nil))
+	return t
+}
+
+// apply takes a change. Calls do not overlap.
+func (t *table) apply(change proxyconfig.Change, first bool) {
+	for name, cluster := range change.Clusters {
+		var policy *gatewaypb.Workload
+		if cluster != nil {
+			policy = cluster.Workload
+		}
+		t.setWorkload(name, policy, first)
+	}
+	for name, endpoints := range change.Endpoints {
+		if w := t.workload(name); w != nil && endpoints != nil {
+			w.setEndpoints(endpoints.List)
+		}
+	}
+
+	t.mu.Lock()
+	for name, host := range change.VirtualHosts {
+		t.setVirtualHost(name, host)
+	}
+	maps.Copy(t.secrets, change.Secrets)
+	t.mu.Unlock()
+
+	if secret := change.Secrets[proxyconfig.UserTokensSecret]; secret != nil {
+		t.users.Store(usertoken.NewVerifier(secret.UserTokens))
+		for _, w := range t.all() {
+			w.recheckVisits()
+		}
+	}
+}
+
+func (t *table) setWorkload(name string, policy *gatewaypb.Workload, first bool) {
+	old := t.workload(name)
+	w := old
+	if policy == nil {
+		w = nil
+	} else if old == nil || old.uid != policy.GetUid() {
+		w = newWorkload(t.gateway, name, policy.GetUid(), first)
+	}
+
+	var oldHashes [][]byte
+	if old != nil {
+		oldHashes = old.policy.Load().GetTokenHashes()
+	}
+	if w != nil {
+		w.setPolicy(policy)
+	}
+	if old != nil && old != w {
+		// Endpoints belong to the name, and xDS will not send them again.
+		if endpoints := old.remove(); w != nil {
+			w.setEndpoints(endpoints)
+		}
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.workloads, name)
+	for _, hash := range oldHashes {
+		if t.agentTokens[string(hash)] == old {
+			delete(t.agentTokens, string(hash))
+		}
+	}
+	if w != nil {
+		t.workloads[name] = w
+		for _, hash := range policy.GetTokenHashes() {
+			t.agentTokens[string(hash)] = w
+		}
+	}
+}
+
+func (t *table) setVirtualHost(name string, host *proxyconfig.VirtualHost) {
+	if old := t.virtualHosts[name]; old != nil {
+		for _, pattern := range old.Domains {
+			// Another virtual host of this change may have taken the domain already.
+			if key := (domain{old.Routes, pattern}); t.domains[key] == old {
+				delete(t.domains, key)
+			}
+		}
+		delete(t.virtualHosts, name)
+	}
+	if host != nil {
+		t.virtualHosts[name] = host
+		for _, pattern := range host.Domains {
+			t.domains[domain{host.Routes, pattern}] = host
+		}
+	}
+}
+
+// route returns where a request leads. As in Envoy, an exact domain wins, then
+// the longest wildcard.
+func (t *table) route(routes, hostHeader, path string) proxyconfig.Target {
+	host := canonicalHost(hostHeader)
+	t.mu.RLock()
+	match := t.domains[domain{routes, host}]
+	for dots := true; match == nil && dots; {
+		pattern := "*"
+		if _, host, dots = strings.Cut(host, "."); dots && len(host) < 256 {
+			pattern = "*." + host
+		} else if dots {
+			continue
+		}
+		match = t.domains[domain{routes, pattern}]
+	}
+	t.mu.RUnlock()
+
+	if match != nil {
+		for _, p := range match.Paths {
+			if path == p.Match || p.Prefix && strings.HasPrefix(path, p.Match) {
+				return p.Target
+			}
+		}
+	}
+	return proxyconfig.Target{}
+}
+
+// canonicalHost drops what does not matter in a Host header: port, case and a
+// trailing dot.
+func canonicalHost(host string) string {
+	if strings.Contains(host, ":") {
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			host = name
+		}
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
+
+// workload returns a cluster's workload, or nil.
+func (t *table) workload(cluster string) *workload {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.workloads[cluster]
+}
+
+func (t *table) all() []*workload {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.Collect(maps.Values(t.workloads))
+}
+
+// byAgentToken returns the workload that a token belongs to, or nil, and the
+// token's hash.
+func (t *table) byAgentToken(token string) (*workload, []byte) {
+	hash := sha256.Sum256([]byte(token))
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.agentTokens[string(hash[:])], hash[:]
+}
+
+// secret returns a secret, or an empty one.
+func (t *table) secret(name string) proxyconfig.Secret {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if secret := t.secrets[name]; secret != nil {
+		return *secret
+	}
+	return proxyconfig.Secret{}
+}
+
+// tlsConfig returns a server configuration that follows a secret as it changes.
+func (t *table) tlsConfig(secret string) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		NextProtos: []string{"h2", "http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if certificate := t.secret(secret).Certificate; certificate != nil {
+				return certificate, nil
+			}
+			return nil, errors.New("the certificate has not arrived yet")
+		},
+	}
+}

@@ -1,0 +1,125 @@
+package dataplane
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/routing"
+)
+
+// A workload is all that a gateway has to do with one RDEAgent. It lives as
+// long as that does, through any change of its configuration.
+type workload struct {
+	gateway *Gateway
+	id      string
+	uid     string
+	policy  atomic.Pointer[policy] // written under mu
+	// admissions keeps an agent in a loop from flooding the control plane.
+	admissions *rate.Limiter
+
+	mu      sync.Mutex
+	removed bool
+
+	// The ways to the agent: see reach.go.
+	sessions  []*session         // here, oldest first
+	endpoints []routing.Endpoint // everywhere, as xDS last said
+	former    []routing.Endpoint // the last ones, while there are none
+	ways      []way              // derived from the three above
+	changed   chan struct{}      // closed when ways changes; made on demand
+	there     bool               // the agent is connected, as far as is known
+	lastSeen  time.Time          // when that was last so
+
+	pools map[poolKey]*pool
+
+	visits  map[*visit]struct{}
+	clients map[client]int
+}
+
+// newWorkload returns a workload that needs a policy. With expected, its agent
+// may have been connected before this gateway started, and be about to return.
+func newWorkload(g *Gateway, id, uid string, expected bool) *workload {
+	w := &workload{gateway: g, id: id, uid: uid, admissions: rate.NewLimiter(10, 50)}
+	if expected {
+		w.lastSeen = time.Now()
+	}
+	return w
+}
+
+// setPolicy closes what the new policy does not allow, and nothing else.
+func (w *workload) setPolicy(workload *gatewaypb.Workload) {
+	next := newPolicy(workload)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.policy.Store(next)
+	w.evictVisits()
+	w.retirePools(func(key poolKey) bool { return key.port != next.port(key.service) })
+	for _, s := range w.sessions {
+		if !next.hasToken(s.tokenHash) {
+			s.evict("its token was revoked")
+		}
+	}
+	w.reconsider()
+}
+
+func (p *policy) hasToken(hash []byte) bool {
+	return slices.ContainsFunc(p.GetTokenHashes(), func(h []byte) bool { return bytes.Equal(h, hash) })
+}
+
+// port returns a service's port, or zero if there is no such service.
+func (p *policy) port(service string) uint32 {
+	if s := p.services[service]; s != nil {
+		return s.GetPort()
+	}
+	return 0
+}
+
+func (w *workload) setEndpoints(endpoints []routing.Endpoint) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(endpoints) > 0 {
+		w.former = nil
+	} else if len(w.endpoints) > 0 {
+		w.former = w.endpoints
+	}
+	w.endpoints = endpoints
+	w.reconsider()
+}
+
+// remove closes everything, for good. It returns the last endpoints.
+func (w *workload) remove() []routing.Endpoint {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.removed = true
+	for v := range w.visits {
+		v.cancel()
+	}
+	for _, s := range w.sessions {
+		s.evict("its RDEAgent is gone from this gateway")
+	}
+	w.retirePools(func(poolKey) bool { return true })
+	w.reconsider()
+	return w.endpoints
+}
+
+// tellAgents sends each agent the present state.
+func (w *workload) tellAgents() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reconsider()
+}
+
+// retireAgents has each session close when its streams have ended.
+func (w *workload) retireAgents() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range w.sessions {
+		s.leaving = true
+	}
+	w.reconsider()
+}
