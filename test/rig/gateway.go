@@ -23,6 +23,8 @@ type Gateway struct {
 func (g *Gateway) Addr(port int) string { return join(g.IP, port) }
 
 // Agent returns the settings for an agent that connects straight to g, over TLS.
+// The certificate must name g.IP: the built-in one has 127.0.0.1, and the host
+// of --public-url.
 func (g *Gateway) Agent(token string) Agent {
 	return Agent{Server: "wss://" + g.Addr(g.HTTPSPort) + "/ws", Token: token, CAFile: g.CAFile}
 }

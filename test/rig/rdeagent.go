@@ -49,14 +49,23 @@ type Status struct {
 	ObservedGeneration int64           `json:"observedGeneration"`
 	Services           []ServiceStatus `json:"services"`
 	Conditions         []Condition     `json:"conditions"`
+	Agent              AgentStatus     `json:"agent"`
 }
 
 // ServiceStatus says where users reach a service.
 type ServiceStatus struct {
-	Name string `json:"name"`
-	ID   string `json:"id"`
-	Port int    `json:"port"`
-	URL  string `json:"url"`
+	Name     string `json:"name"`
+	ID       string `json:"id"`
+	Port     int    `json:"port"`
+	URL      string `json:"url"`
+	HTTPSURL string `json:"httpsUrl"`
+	State    string `json:"state"`
+}
+
+// AgentStatus describes the agent that serves a workload.
+type AgentStatus struct {
+	Transport string `json:"transport"`
+	Address   string `json:"address"`
 }
 
 // Condition is a standard Kubernetes condition.

@@ -30,7 +30,7 @@ var (
 func Main(m *testing.M) {
 	// These tests mostly wait, so the default of one for each core is too few.
 	// The command line is parsed later, and still has the last word.
-	err := flag.Set("test.parallel", "8")
+	err := flag.Set("test.parallel", "16")
 	if err == nil {
 		buildDir, err = os.MkdirTemp("", "warren-bin-")
 	}

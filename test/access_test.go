@@ -1,0 +1,119 @@
+package test
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/test/rig"
+)
+
+func TestAccessLevels(t *testing.T) { onPaths(t, accessLevels, websocketPath, meshPath) }
+
+func accessLevels(t *testing.T, in *install) {
+	port := serveText(t, "in")
+	w := in.expose(
+		privateHTTP("default", port),
+		rig.Service{Name: "shared", Port: port, Protocol: "HTTP", Access: "owner", SharedWith: []string{"bob"}},
+		rig.Service{Name: "authenticated", Port: port, Protocol: "HTTP", Access: "authenticated"},
+		publicHTTP("public", port),
+	)
+	services := []string{"default", "shared", "authenticated", "public"}
+	alice, carol := in.token("user", "alice"), in.token("user", "carol")
+	claims, signature := alice[:strings.LastIndex(alice, ".")], carol[strings.LastIndex(carol, "."):]
+	for _, c := range []struct {
+		who, token string
+		want       [4]int
+	}{
+		{"the owner", alice, [4]int{200, 200, 200, 200}},
+		{"an administrator", in.token("user", "root", "--admin"), [4]int{200, 200, 200, 200}},
+		{"a guest", in.token("user", "bob"), [4]int{403, 200, 200, 200}},
+		{"another user", carol, [4]int{403, 403, 200, 200}},
+		{"nobody", "", [4]int{401, 401, 401, 200}},
+		{"nonsense", "nonsense", [4]int{401, 401, 401, 200}},
+		{"a wrong signature", claims + signature, [4]int{401, 401, 401, 200}},
+		{"the agent's token", w.agentToken, [4]int{401, 401, 401, 200}},
+	} {
+		for i, service := range services {
+			if err := in.get(w.url(service), "Warren-Token", c.token).has(c.want[i]); err != nil {
+				t.Errorf("%s at %s: %v", c.who, service, err)
+			}
+		}
+	}
+
+	// Authorization is the app's, and each request of a connection is checked.
+	must(t, in.get(w.url("default"), "Authorization", "Bearer "+alice).has(http.StatusUnauthorized))
+	client := in.client()
+	must(t, fetch(t.Context(), client, w.url("default"), "Warren-Token", alice).has(http.StatusOK))
+	must(t, fetch(t.Context(), client, w.url("default")).has(http.StatusUnauthorized))
+
+	brief := in.token("user", "alice", "--expires", "1s")
+	eventually(t, func() error { return in.get(w.url("default"), "Warren-Token", brief).has(http.StatusUnauthorized) })
+}
+
+func TestTCPAccess(t *testing.T) {
+	t.Parallel()
+	in := up(t, "--default-tcp-access", "owner")
+	public := tcpService("public", serveTCP(t, echoBack))
+	public.Access = "public"
+	w := in.expose(echoService(t), public)
+	dialEcho(t, w.addr("public"))
+	expect(t, "the port of a private service", w.status.Service("echo").Port, 0)
+
+	addr, conn := w.addr("public"), dialEcho(t, w.addr("public"))
+	public.Access = "authenticated"
+	w.apply(public)
+	must(t, broken("a connection from when it was public", conn))
+	eventually(t, func() error { return turnedAway("", addr) })
+}
+
+func TestAllowFrom(t *testing.T) {
+	t.Parallel()
+	const inside, outside = "127.0.0.9", "127.0.0.17"
+	in := up(t)
+	tcp, web := echoService(t), publicHTTP("web", serveText(t, "web"))
+	tcp.AllowFrom = []string{"127.0.0.8/29"}
+	web.AllowFrom = []string{"192.0.2.0/24", inside}
+	w := in.expose(tcp, web)
+
+	must(t, fetch(t.Context(), in.clientFrom(inside), w.url("web")).says("web"))
+	must(t, echoOnce(inside, w.addr("echo"), rig.Patience))
+
+	must(t, turnedAway(outside, w.addr("echo")))
+	for _, headers := range [][]string{nil, {"X-Forwarded-For", inside}, {"Warren-Token", in.token("user", "alice")}} {
+		must(t, fetch(t.Context(), in.clientFrom(outside), w.url("web"), headers...).has(http.StatusForbidden))
+	}
+}
+
+func TestAPINeedsAToken(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	w := in.declare(echoService(t))
+	api := "https://" + in.entry.Addr(in.entry.HTTPSPort) +
+		"/subscriptions/default/resourceGroups/default/providers/Warren.Core/rdeAgents/" + w.name + "?api-version=2026-12-01"
+	must(t, in.get(api).has(http.StatusUnauthorized))
+	must(t, in.get(api, "Authorization", "Bearer "+w.agentToken).has(http.StatusUnauthorized))
+	alice := in.token("user", "alice")
+	got := in.get(api, "Authorization", "Bearer "+alice)
+	must(t, got.has(http.StatusOK))
+	mentions(t, got.body, w.name, `"properties"`)
+
+	// An owner reads, and only an administrator writes.
+	owner := in.as(alice)
+	_, err := owner.Get(w.name)
+	must(t, err)
+	refused(t, in.rig, owner.Command("delete", w.name), "administrator")
+	refused(t, in.rig, owner.Command("token", "user", "alice", "--admin"), "administrator")
+	refused(t, in.rig, in.as(in.token("user", "bob")).Command("get", w.name))
+}
+
+// as returns a CLI with another user's token.
+func (in *install) as(token string) rig.CLI {
+	in.t.Helper()
+	config, err := os.ReadFile(in.entry.Config)
+	must(in.t, err)
+	before, rest, _ := strings.Cut(string(config), "token: ")
+	_, after, _ := strings.Cut(rest, "\n")
+	return in.rig.CLI(rig.Host{}, writeFile(in.t, in.rig, "config", before+"token: "+token+"\n"+after))
+}

@@ -1,0 +1,178 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/test/rig"
+)
+
+func TestChanges(t *testing.T) {
+	onPaths(t, func(_ *testing.T, in *install) {
+		in.run("DisturbNoOtherService", changesDisturbNothing)
+		in.run("DeletedService", deletedService)
+		in.run("DeletedRDEAgent", deletedRDEAgent)
+		in.run("RevokedAgentToken", revokedAgentToken)
+		in.run("RevokedUserToken", revokedUserToken)
+		in.run("FailedService", failedService)
+	}, paths...)
+}
+
+// steadily repeats a check until stop is called, which fails the test if any
+// run failed.
+func steadily(t *testing.T, check func() error) (stop func()) {
+	done, result := make(chan struct{}), make(chan error, 1)
+	go func() {
+		for last := false; ; {
+			if err := check(); err != nil || last {
+				result <- err
+				return
+			}
+			select {
+			case <-done:
+				last = true
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	}()
+	finish := sync.OnceValue(func() error {
+		close(done)
+		return <-result
+	})
+	t.Cleanup(func() { _ = finish() }) // Only a test that has failed already gets here first.
+	return func() {
+		t.Helper()
+		must(t, finish())
+	}
+}
+
+// serving returns a check of a workload's "echo" and "web" on new connections.
+func (w *workload) serving() func() error {
+	addr, url := w.addr("echo"), w.url("web")
+	client := w.client()
+	transportOf(client).DisableKeepAlives = true
+	return func() error {
+		return errors.Join(echoOnce("", addr, rig.Patience), fetch(w.t.Context(), client, url).has(http.StatusOK))
+	}
+}
+
+func changesDisturbNothing(t *testing.T, in *install) {
+	tcp, web := echoService(t), publicHTTP("web", serveHTTP(t, mirror))
+	w := in.expose(tcp, web)
+	addr, conn, socket := w.addr("echo"), dialEcho(t, w.addr("echo")), in.webSocket(w.httpsURL("web"))
+	stop := steadily(t, w.serving())
+
+	// The agent follows each change without a restart.
+	for i := range 2 {
+		body := fmt.Sprint("version ", i)
+		w.apply(tcpService("added", serveTCP(t, echoBack)), publicHTTP("moved", serveText(t, body)), web, tcp)
+		eventually(t, echoes(w.addr("added")))
+		eventually(t, func() error { return in.get(w.url("moved")).says(body) })
+	}
+	removed := w.url("moved")
+	w.apply(tcp, web)
+	other := in.expose(tcp, web)
+	in.token("agent", w.name)
+	in.warren("delete", other.name)
+	for _, url := range []string{removed, other.url("web")} {
+		eventually(t, func() error { return in.get(url).has(http.StatusNotFound) })
+	}
+
+	stop()
+	must(t, errors.Join(echo(conn), echo(socket)))
+	expect(t, "the address", w.addr("echo"), addr)
+	expect(t, "the number of tunnels", w.connections(), 1)
+}
+
+func deletedService(t *testing.T, in *install) {
+	p, kept := newPairer(t), echoService(t)
+	w := in.expose(p.Service, kept, publicHTTP("web", serveHTTP(t, mirror)), publicHTTP("events", serveHTTP(t, endless)))
+	addr, url := w.addr("pair"), w.url("web")
+	client, server := p.pair(addr)
+	socket, events, conn := in.webSocket(url), stream(t, in.client(), w.url("events")), dialEcho(t, w.addr("echo"))
+
+	w.apply(kept)
+	must(t, errors.Join(broken("the client's end", client), broken("the service's end", server),
+		broken("the WebSocket", socket), broken("the response", events)))
+	must(t, echo(conn))
+	eventually(t, func() error { return in.get(url).has(http.StatusNotFound) })
+}
+
+func deletedRDEAgent(t *testing.T, in *install) {
+	tcp := echoService(t)
+	w := in.expose(tcp)
+	conn := dialEcho(t, w.addr("echo"))
+	in.warren("delete", w.name)
+	must(t, broken("the connection", conn))
+
+	// The old token does not fit a new RDEAgent of the same name.
+	w.apply(tcp)
+	refused(t, in.rig, w.direct().Command(), "token")
+	must(t, turnedAway("", w.addr("echo")))
+	expect(t, "the old agent's tunnels", w.connections(), 1)
+}
+
+func revokedAgentToken(t *testing.T, in *install) {
+	w, other := in.expose(echoService(t)), in.expose(echoService(t))
+	conn, otherConn := dialEcho(t, w.addr("echo")), dialEcho(t, other.addr("echo"))
+	spare := in.token("agent", w.name)
+
+	in.token("revoke", w.agentToken)
+	must(t, broken("the connection", conn))
+	w.waitPhase("Offline")
+	must(t, w.agent.WaitLog("cannot connect", "token"))
+	must(t, echo(otherConn))
+
+	w.agentToken = spare
+	w.connect(w.direct())
+	conn = dialEcho(t, w.addr("echo"))
+	in.token("revoke", "--agent", w.name)
+	must(t, broken("the connection after revoking all tokens", conn))
+}
+
+func revokedUserToken(t *testing.T, in *install) {
+	web, events := privateHTTP("web", serveHTTP(t, mirror)), privateHTTP("events", serveHTTP(t, endless))
+	web.SharedWith = []string{"bob", "carol"}
+	w := in.expose(web, events)
+	leaked, kept, bob := in.token("user", "alice"), in.token("user", "alice"), in.token("user", "bob")
+	open := func(token string) net.Conn { return in.webSocket(w.url("web"), "Warren-Token", token) }
+	leakedSocket, keptSocket, bobs, carols := open(leaked), open(kept), open(bob), open(in.token("user", "carol"))
+	body := stream(t, in.http2Client(), w.httpsURL("events"), "Warren-Token", leaked)
+
+	in.token("revoke", leaked)
+	must(t, errors.Join(broken("the WebSocket", leakedSocket), broken("the response", body), echo(bobs)))
+	must(t, in.get(w.url("web"), "Warren-Token", leaked).has(http.StatusUnauthorized))
+
+	in.token("revoke", "--user", "bob")
+	must(t, errors.Join(broken("bob's WebSocket", bobs), echo(carols)))
+	must(t, in.get(w.url("web"), "Warren-Token", bob).has(http.StatusUnauthorized))
+	open(in.token("user", "bob"))
+
+	web.SharedWith = nil
+	w.apply(web, events)
+	must(t, errors.Join(broken("the WebSocket of a former guest", carols), echo(keptSocket)))
+}
+
+func failedService(t *testing.T, in *install) {
+	port := in.ports(1)
+	w := in.expose(echoService(t), publicHTTP("web", port), tcpService("raw", port))
+	conn := dialEcho(t, w.addr("echo"))
+	for range 2 {
+		must(t, in.get(w.url("web")).has(http.StatusBadGateway))
+		must(t, turnedAway("", w.addr("raw")))
+		mentions(t, w.waitCondition("ServicesListening", "False").Message, fmt.Sprint(port))
+		must(t, echo(conn))
+
+		l, _ := listen(t, rig.Loopback(port))
+		stop := serveHTTPOn(t, l, text("back"))
+		must(t, in.get(w.url("web")).says("back"))
+		w.waitCondition("ServicesListening", "True")
+		stop()
+	}
+	expect(t, "the number of tunnels", w.connections(), 1)
+}

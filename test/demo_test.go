@@ -1,0 +1,70 @@
+package test
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
+)
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	r := rigtest.New(t)
+	bin := t.TempDir()
+	must(t, rig.Compile(bin, "examples/demo"))
+	for _, program := range []string{"warrend", "warren", "warren-agent"} {
+		must(t, os.Symlink(filepath.Join(r.Bin, program), filepath.Join(bin, program)))
+	}
+	first, err := r.Ports(8)
+	must(t, err)
+	command := rig.Command{
+		Program: filepath.Join(bin, "demo"),
+		Args:    []string{fmt.Sprint("-http-port=", first), fmt.Sprint("-https-port=", first+2), fmt.Sprint("-admin-port=", first+4), fmt.Sprint("-echo-port=", first+6)},
+		// What an earlier experiment may have left in the shell.
+		Env: []string{"WARREN_TOKEN=stale", "WARREN_DOMAIN=stale.localhost"},
+	}
+	gateway := &rig.Gateway{IP: "127.0.0.1"}
+	client := &http.Client{Transport: &http.Transport{DialContext: gateway.DialContext, DisableKeepAlives: true}}
+
+	// The second run finds the first one's data, and its HTTP port taken.
+	for shift := range 2 {
+		demo, err := r.Start(command)
+		must(t, err)
+		must(t, demo.WaitLog("Ctrl-C"))
+		printed := func(pattern string) string {
+			match := regexp.MustCompile(pattern).FindStringSubmatch(demo.Log())
+			if match == nil {
+				t.Fatalf("nothing matches %s in:\n%s", pattern, demo.Log())
+			}
+			return match[1]
+		}
+
+		files := printed(`Files +(\S+)`)
+		expect(t, "the URL", files, fmt.Sprint("http://files.user-alice-demo.localhost:", first+shift))
+		mentions(t, fetch(t.Context(), client, files).body, "hello.txt")
+		mentions(t, fetch(t.Context(), client, printed(`WebSocket +(\S+)`)).body, "new WebSocket")
+		conn := dial(t, "127.0.0.1:"+printed(`nc 127.0.0.1 (\d+)`))
+		replies := bufio.NewReader(conn)
+		_, err = replies.ReadString('\n')
+		must(t, err)
+		must(t, pass(conn, replies))
+
+		token, err := r.CLI(rig.Host{}, printed(`WARREN_CONFIG="(.+)"`)).Token("user", "alice")
+		must(t, err)
+		private := printed(`curl .* (http\S+)`)
+		must(t, fetch(t.Context(), client, private).has(http.StatusUnauthorized))
+		must(t, fetch(t.Context(), client, private, "Warren-Token", token).has(http.StatusOK))
+
+		must(t, demo.Signal(os.Interrupt))
+		exitsCleanly(t, demo)
+		expect(t, "the complaints", fmt.Sprint(demo.Lines("level=")), "[]")
+		// Listening also shows that warrend has gone.
+		listen(t, rig.Loopback(first+shift))
+	}
+}

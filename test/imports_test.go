@@ -1,0 +1,36 @@
+package test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/test/rig"
+)
+
+// Gateways and agents face the network and users' machines. What they cannot
+// import, they cannot need credentials for.
+func TestImportRules(t *testing.T) {
+	t.Parallel()
+	state := []string{rig.Module + "/controlplane", "k8s.io/", "sigs.k8s.io/", "go.etcd.io/"}
+	envoy := []string{rig.Module + "/xds", "github.com/envoyproxy/", "github.com/cncf/xds"}
+	for pattern, banned := range map[string][]string{
+		"agent/...":        slices.Concat(state, envoy),
+		"cmd/warren-agent": slices.Concat(state, envoy),
+		"dataplane/...":    state,
+		"cmd/warren":       envoy,
+	} {
+		out, err := exec.Command("go", "list", "-deps", rig.Module+"/"+pattern).Output()
+		must(t, err)
+		deps := strings.Fields(string(out))
+		if own := rig.Module + "/" + strings.TrimSuffix(pattern, "/..."); !slices.Contains(deps, own) {
+			t.Errorf("there is no package %s", own)
+		}
+		for _, dep := range deps {
+			if slices.ContainsFunc(banned, func(prefix string) bool { return strings.HasPrefix(dep, prefix) }) {
+				t.Errorf("%s depends on %s", pattern, dep)
+			}
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
+)
+
+func TestMain(m *testing.M) { rigtest.Main(m) }
+
+// promptly bounds what takes milliseconds when it works, and one of the
+// product's timeouts when it does not. The shortest of those is 10 seconds.
+const promptly = 8 * time.Second
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// eventually fails the test unless check comes to return nil.
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	must(t, rig.Poll(rig.Patience, check))
+}
+
+func equal[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s is %#v, want %#v", what, got, want)
+	}
+	return nil
+}
+
+// expect reports a difference, and lets the test go on.
+func expect[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if err := equal(what, got, want); err != nil {
+		t.Error(err)
+	}
+}
+
+// mentions expects each of the words in a message, in any case.
+func mentions(t *testing.T, message string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(strings.ToLower(message), strings.ToLower(word)) {
+			t.Errorf("%q is missing from: %s", word, message)
+		}
+	}
+}
+
+// refused runs a command that must fail, with a message that has the words.
+func refused(t *testing.T, r *rig.Rig, c rig.Command, words ...string) {
+	t.Helper()
+	result, err := r.Run(c)
+	must(t, err)
+	if result.Code == 0 {
+		t.Fatalf("%s %q succeeded: %s", c.Program, c.Args, result.Stdout)
+	}
+	mentions(t, result.Stderr, words...)
+}

@@ -1,0 +1,59 @@
+package test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/test/rig"
+)
+
+func TestCase09_BlockedUDP(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	w := in.declare(echoService(t))
+	addr, relay := w.addr("echo"), in.relay(in.holder.Addr(in.holder.HTTPSPort))
+	// Far enough away for QUIC to be preferred.
+	const delay = 10 * time.Millisecond
+	relay.Set(rig.Conditions{Delay: delay, BlockUDP: true})
+	a := w.via(relay)
+	a.Transport, a.Flags = "auto", []string{"--log-level", "debug"}
+	w.connect(a)
+	expect(t, "the transport", w.status.Status.Agent.Transport, "websocket")
+	conn := dialEcho(t, addr)
+	stop := steadily(t, func() error { return echoOnce("", addr, rig.Patience) })
+
+	// The order shows, without a clock, that nobody waited for QUIC to fail.
+	const failed = "QUIC is not available"
+	must(t, w.agent.WaitLog(failed))
+	if log := w.agent.Log(); strings.Index(log, failed) < strings.Index(log, "transport=websocket") {
+		t.Error("the agent connected only after QUIC had failed")
+	}
+
+	relay.Set(rig.Conditions{Delay: delay})
+	w.wait(func(a rig.RDEAgent) bool { return a.Status.Agent.Transport == "quic" })
+	expect(t, "DuplicateAgent", w.status.Condition("DuplicateAgent").Status == "True", false)
+	stop()
+	// The old tunnel lasts as long as its streams do.
+	must(t, echo(conn))
+	conn.Close()
+	must(t, in.holder.WaitMetric(0, "warren_gateway_agents", "transport=websocket"))
+	dialEcho(t, addr)
+}
+
+func TestQUICSurvivesANewAddress(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	in.transport = "quic"
+	p := newPairer(t)
+	w, relay := in.exposeVia(p.Service)
+	client, server := p.pair(w.addr("pair"))
+	for range 3 {
+		relay.Rebind()
+		// The gateway can learn the new address only from the agent's next packet.
+		must(t, pass(client, server))
+		must(t, pass(server, client))
+	}
+	must(t, sendAll(server, client))
+	expect(t, "the number of tunnels", w.connections(), 1)
+}

@@ -1,0 +1,116 @@
+package test
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/test/rig"
+)
+
+func tunnelCut(t *testing.T, in *install) {
+	breakInMidTransfer(t, in, func(_ *workload, relay *rig.Relay) { relay.Cut() })
+}
+
+func agentKilled(t *testing.T, in *install) {
+	breakInMidTransfer(t, in, func(w *workload, _ *rig.Relay) { w.agent.Kill() })
+}
+
+func gatewayKilled(t *testing.T, in *install) {
+	for _, g := range in.gateways() {
+		breakInMidTransfer(t, in, func(*workload, *rig.Relay) { g.Kill() })
+		must(t, g.Start())
+	}
+}
+
+// breakInMidTransfer strikes when all that was sent has been read. That is the
+// hard moment: the kernel resets a dead process's socket by itself only if it
+// holds unread data.
+func breakInMidTransfer(t *testing.T, in *install, fault func(*workload, *rig.Relay)) {
+	p := newPairer(t)
+	w, relay := in.exposeVia(p.Service, publicHTTP("events", serveHTTP(t, endless)))
+	client, server := p.pair(w.addr("pair"))
+	must(t, pass(client, server))
+	must(t, pass(server, client))
+	// A client that has sent all it had must not take a cut reply for the whole.
+	finished, replying := p.pair(w.addr("pair"))
+	must(t, sendAll(finished, replying))
+	must(t, pass(replying, finished))
+	body := stream(t, in.client(), w.url("events"))
+	body2 := stream(t, in.http2Client(), w.httpsURL("events"))
+
+	fault(w, relay)
+	must(t, errors.Join(
+		broken("the client's end", client),
+		broken("the service's end", server),
+		broken("the half-closed client's end", finished),
+		broken("the HTTP/1.1 body", body),
+		broken("the HTTP/2 body", body2),
+	))
+}
+
+// endless starts a response and never finishes it.
+func endless(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.WriteString(w, "first part\n")
+	_ = http.NewResponseController(w).Flush()
+	<-r.Context().Done()
+}
+
+func halfOpenTunnel(t *testing.T, in *install) {
+	w, relay := in.exposeVia(echoService(t))
+	dialEcho(t, w.addr("echo"))
+
+	// The gateway hears nothing of the old tunnel's end.
+	relay.Strand()
+	if in.transport == "quic" {
+		// UDP has no reset with which to tell the agent alone.
+		w.agent.Kill()
+		w.connect(w.direct())
+	} else {
+		eventually(t, func() error { return equal("the number of tunnels", w.connections(), 2) })
+	}
+	must(t, rig.Poll(promptly, echoes(w.addr("echo"))))
+	conn, tunnels := dialEcho(t, w.addr("echo")), w.connections()
+
+	must(t, in.holder.WaitMetric(1, "warren_gateway_agents"))
+	w.wait(func(a rig.RDEAgent) bool {
+		return a.Status.Phase == "Ready" && a.Condition("DuplicateAgent").Status != "True"
+	})
+	must(t, echo(conn))
+	dialEcho(t, w.addr("echo"))
+	expect(t, "the number of tunnels", w.connections(), tunnels)
+}
+
+func twoAgents(t *testing.T, in *install) {
+	w := in.expose(echoService(t))
+	first, conn := w.agent, dialEcho(t, w.addr("echo"))
+	w.connect(w.direct())
+	mentions(t, w.waitCondition("DuplicateAgent", "True").Message, "agents")
+
+	// Long enough for an agent that was evicted to come back and evict the other.
+	for end := time.Now().Add(2 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		must(t, echo(conn))
+		must(t, echoOnce("", w.addr("echo"), rig.Patience))
+	}
+	expect(t, "the second agent's tunnels", w.connections(), 1)
+
+	must(t, w.agent.Signal(syscall.SIGTERM))
+	w.agent = first
+	w.wait(func(a rig.RDEAgent) bool { return a.Condition("DuplicateAgent").Status != "True" })
+	eventually(t, echoes(w.addr("echo")))
+	must(t, echo(conn))
+	expect(t, "the first agent's tunnels", w.connections(), 1)
+}
+
+// What outlives a cut after 10 silent seconds outlives one after 60.
+func idleConnection(t *testing.T, in *install) {
+	w, relay := in.exposeVia(echoService(t))
+	conn := dialEcho(t, w.addr("echo"))
+	relay.Set(rig.Conditions{IdleCut: 10 * time.Second})
+	time.Sleep(16 * time.Second)
+	must(t, echo(conn))
+	expect(t, "the number of tunnels", w.connections(), 1)
+}
