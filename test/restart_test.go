@@ -63,7 +63,7 @@ func TestDataDirectory(t *testing.T) {
 	second.Args = append(slices.Clone(second.Args),
 		"--http-port", fmt.Sprint(ports), "--https-port", fmt.Sprint(ports+1), "--admin-port", fmt.Sprint(ports+2))
 	refused(t, in.rig, second, in.entry.Dir, "in use")
-	dialEcho(t, w.addr("echo"))
+	dialEcho(t, w.addr("echo")).Close()
 
 	for _, path := range []string{in.entry.Dir, in.entry.Config} {
 		info, err := os.Stat(path)
