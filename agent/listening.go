@@ -9,7 +9,18 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 )
+
+// census is the kernel's last answer. It describes the machine and takes
+// milliseconds to get, so all the agents in a process share it.
+var census struct {
+	sync.Mutex
+	ports map[uint16]bool
+	err   error
+	until time.Time
+}
 
 // listeningPorts returns the ports on which loopback can be reached. It fails
 // on systems other than Linux.
@@ -17,6 +28,16 @@ import (
 // Asking the kernel disturbs nobody. Connecting would fill services' logs, use
 // up a one-shot server, and earn loopback a penalty from sshd.
 func listeningPorts() (map[uint16]bool, error) {
+	census.Lock()
+	defer census.Unlock()
+	if time.Now().After(census.until) {
+		census.ports, census.err = readTables()
+		census.until = time.Now().Add(100 * time.Millisecond)
+	}
+	return census.ports, census.err
+}
+
+func readTables() (map[uint16]bool, error) {
 	ports := map[uint16]bool{}
 	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, err := os.Open(name)

@@ -189,7 +189,6 @@ func (s *services) watch(ctx context.Context) {
 		case <-next:
 		case <-s.recheck:
 			pause.Reset()
-			time.Sleep(pause.Min / 10) // Bounds the cost of a flood of failing connections.
 		}
 	}
 }

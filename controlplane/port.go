@@ -94,9 +94,7 @@ func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !allowed:
 		http.Error(w, "Join needs the join token, and everything else a gateway's certificate.", http.StatusForbidden)
-	case isGRPC && r.Header["X-Forwarded-For"] != nil:
-		// Gateways pass on anyone's API requests under their own certificate, which
-		// must not open xDS, and the keys in it, to the sender.
+	case isGRPC && r.TLS.ServerName == pki.APIServerName:
 		http.Error(w, "The API does not speak gRPC.", http.StatusForbidden)
 	case isGRPC:
 		p.grpc.ServeHTTP(w, r)

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/etcdtest"
@@ -29,8 +28,9 @@ func TestWhoMayCallWhat(t *testing.T) {
 	wantCode(t, "joining with a wrong token", err, codes.Unavailable)
 	_, err = gatewaypb.NewGatewayServiceClient(r.dial(g.tls)).Join(ctx, &gatewaypb.JoinRequest{})
 	wantCode(t, "joining with a certificate in place of the token", err, codes.PermissionDenied)
-	forwarded := metadata.AppendToOutgoingContext(ctx, "x-forwarded-for", "192.0.2.1")
-	wantCode(t, "xDS passed on from a user", g.xds.Follow(forwarded, r.dial(g.tls)), codes.PermissionDenied)
+	forAPI := g.tls.Clone()
+	forAPI.ServerName = pki.APIServerName
+	wantCode(t, "xDS passed on from a user", g.xds.Follow(ctx, r.dial(forAPI)), codes.PermissionDenied)
 
 	joining, err := pki.JoinConfig(joinToken)
 	check(t, err)

@@ -22,7 +22,7 @@ type apiProxy struct {
 
 func newAPIProxy(link *uplink.Uplink) *apiProxy {
 	return &apiProxy{uplink: link, transport: &http.Transport{
-		DialTLSContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return link.Dial(ctx) },
+		DialTLSContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return link.DialAPI(ctx) },
 		ForceAttemptHTTP2:  true,
 		DisableCompression: true,
 		IdleConnTimeout:    time.Minute,

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
 )
 
@@ -28,6 +29,15 @@ import (
 var order = []string{
 	resource.SecretType, resource.ClusterType, resource.EndpointType,
 	resource.ListenerType, resource.RouteType, resource.VirtualHostType,
+}
+
+// followedByAll names a resource of each type. Listeners are followed by wildcard.
+var followedByAll = map[string]string{
+	resource.SecretType:      proxyconfig.UserTokensSecret,
+	resource.ClusterType:     proxyconfig.GatewaysCluster,
+	resource.EndpointType:    proxyconfig.GatewaysCluster,
+	resource.RouteType:       routesName,
+	resource.VirtualHostType: routesName + "/warren",
 }
 
 // A Server serves the routing model over ADS.
@@ -137,9 +147,11 @@ func diff(typeURL string, before, after resources) (changed map[string]types.Res
 // before the call, or when ctx ends.
 func (s *Server) Settle(ctx context.Context) {
 	// A stream's watch is used up by a change, and opens again with its answer.
+	// The cache's own total miscounts, so count those on a resource that every
+	// gateway follows.
 	pause := backoff.Backoff{Min: 200 * time.Microsecond, Max: 10 * time.Millisecond}
 	for _, typeURL := range order {
-		for s.caches[typeURL].NumCacheWatches() < s.subscribers(typeURL) {
+		for s.caches[typeURL].NumWatches(followedByAll[typeURL]) < s.subscribers(typeURL) {
 			if !pause.Wait(ctx) {
 				return
 			}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -104,7 +106,24 @@ func (c *controlPlane) connectEtcd() (_ *clientv3.Client, err error) {
 	config.Logger = zap.NewNop() // The control plane logs the errors that matter.
 	client, err := clientv3.New(config)
 	if err != nil {
-		return nil, fmt.Errorf("connect to etcd at %s: %w", config.Endpoints, err)
+		return nil, fmt.Errorf("connect to etcd at %s: %w", config.Endpoints[0], cmp.Or(diagnose(config), err))
 	}
 	return client, nil
+}
+
+// diagnose returns why etcd's first member cannot be reached, or nil. etcd's
+// client reports every such failure as a time-out.
+func diagnose(config clientv3.Config) error {
+	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{TLSClientConfig: config.TLS, DisableKeepAlives: true}}
+	member := config.Endpoints[0]
+	if !strings.Contains(member, "://") && config.TLS != nil {
+		member = "https://" + member
+	} else if !strings.Contains(member, "://") {
+		member = "http://" + member
+	}
+	resp, err := client.Get(member + "/version")
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	return resp.Body.Close()
 }

@@ -23,6 +23,11 @@ const (
 	Envoy        Role = "envoy"
 )
 
+// APIServerName is the TLS server name of the connections on which a gateway
+// passes on anyone's API requests. They carry the gateway's certificate, so the
+// control plane must serve nothing else on them: xDS has private keys.
+const APIServerName = "api.warren.invalid"
+
 // URI is the subject alternative name that carries the role.
 func (r Role) URI() *url.URL {
 	return &url.URL{Scheme: "spiffe", Host: "warren", Path: "/" + string(r)}

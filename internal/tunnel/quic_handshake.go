@@ -17,13 +17,13 @@ import (
 const alpn = "warren/1"
 
 func quicConfig(role Role) *quic.Config {
-	// The connection window holds all that credit allows, and the quarter more
-	// that quic-go lets pass before it renews a window.
+	// QUIC's windows stay out of the way. The connection's holds all that credit
+	// allows, and the quarter more that quic-go lets pass before it renews one.
 	const connectionWindow = (MaxStreams*floor + poolSize) * 4 / 3
 	return &quic.Config{
 		HandshakeIdleTimeout:             HandshakeTimeout / 2,
 		MaxIdleTimeout:                   deadAfter,
-		InitialStreamReceiveWindow:       1 << 20,
+		InitialStreamReceiveWindow:       2 * maxLoan,
 		MaxStreamReceiveWindow:           2 * maxLoan,
 		InitialConnectionReceiveWindow:   connectionWindow,
 		MaxConnectionReceiveWindow:       connectionWindow,
@@ -150,13 +150,33 @@ type Applicant struct {
 
 // Credentials waits for what the agent presents.
 func (a *Applicant) Credentials() (creds Credentials, err error) {
-	defer time.AfterFunc(HandshakeTimeout, func() { a.Refuse(&Refusal{Status: http.StatusRequestTimeout}) }).Stop()
+	ctx, cancel := context.WithTimeout(a.conn.Context(), HandshakeTimeout)
+	defer cancel()
+	go a.guard(ctx)
 	if a.signals, err = a.conn.AcceptStream(context.Background()); err != nil {
 		return creds, err
 	}
 	a.reader = bufio.NewReaderSize(a.signals, 512)
 	err = readMessage(a.reader, &creds)
 	return creds, err
+}
+
+// guard refuses an applicant that takes too long, or that uses the windows meant
+// for admitted agents to have data buffered.
+func (a *Applicant) guard(ctx context.Context) {
+	for tick := time.Tick(50 * time.Millisecond); a.conn.ConnectionStats().BytesReceived < 2*maxMessage; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				a.Refuse(&Refusal{Status: http.StatusRequestTimeout})
+			}
+			return
+		}
+	}
+	if ctx.Err() == nil {
+		a.Refuse(&Refusal{Status: http.StatusRequestEntityTooLarge})
+	}
 }
 
 // Refuse tells the agent why it is not admitted, and closes the connection.

@@ -150,10 +150,11 @@ func connect(address string, config *tls.Config) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
 }
 
-// Dial returns an HTTP/2 connection to the present replica, or else to any.
-func (u *Uplink) Dial(ctx context.Context) (conn net.Conn, err error) {
+// DialAPI returns an HTTP/2 connection to the API of the present replica, or else
+// of any.
+func (u *Uplink) DialAPI(ctx context.Context) (conn net.Conn, err error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: attemptTimeout}, Config: u.TLS(pki.ControlPlane)}
-	dialer.Config.NextProtos = []string{"h2"}
+	dialer.Config.ServerName, dialer.Config.NextProtos = pki.APIServerName, []string{"h2"}
 	for ahead := range u.config.ControlPlanes {
 		if conn, err = dialer.DialContext(ctx, "tcp", u.address(ahead)); err == nil {
 			break

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"net"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestServerURLs(t *testing.T) {
+	for raw, want := range map[string]string{
+		"wss://warren.example.com/ws":   "wss://warren.example.com/ws warren.example.com:443",
+		"HTTPS://warren.example.com/\n": "wss://warren.example.com/ws warren.example.com:443",
+		"http://[::1]:8080":             "ws://[::1]:8080/ws [::1]:8080",
+		"ws://proxy/warren/ws/":         "ws://proxy/warren/ws proxy:80",
+	} {
+		u, err := parseServer(raw)
+		if err != nil || u.String()+" "+address(u) != want {
+			t.Errorf("%q: got %v, %v", raw, u, err)
+		}
+	}
+}
+
+func TestBadConfigurationNamesItsFlag(t *testing.T) {
+	for want, spoil := range map[string]func(*Config){
+		"--server is missing":  func(c *Config) { c.Server = "" },
+		"is not a URL":         func(c *Config) { c.Server = "warren.example.com:8443" },
+		"must start with wss":  func(c *Config) { c.Server = "ftp://example.com" },
+		"user name":            func(c *Config) { c.Server = "wss://me:secret@example.com" },
+		"there is no token":    func(c *Config) { c.Token = " \n" },
+		"unusual characters":   func(c *Config) { c.Token = "a\r\nHeader: b" },
+		"not both":             func(c *Config) { c.TokenFile = "f" },
+		"--token-file":         func(c *Config) { c.Token, c.TokenFile = "", "missing" },
+		"holds no PEM":         func(c *Config) { c.CAFile = "config.go" },
+		"use auto":             func(c *Config) { c.Transport = "udp" },
+		"quic needs a wss":     func(c *Config) { c.Transport = "quic" },
+		`"9-3" is not a port`:  func(c *Config) { c.AllowPorts = "22,9-3" },
+		`"" is not a port`:     func(c *Config) { c.AllowPorts = "," },
+		"SERVICES_CONFIG is":   func(c *Config) { c.Services = `{"services":[{"name":"a","port":70000}]}` },
+		"needs a name and a p": func(c *Config) { c.Services = `{"services":[{"name":"a"}]}` },
+	} {
+		config := Config{Server: "ws://localhost:8080", Token: "t\n"}
+		if _, err := New(config); err != nil {
+			t.Fatal(err)
+		}
+		spoil(&config)
+		if _, err := New(config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func FuzzAllowPorts(f *testing.F) {
+	f.Add("22, 3000-3999")
+	f.Add("1-65535")
+	f.Fuzz(func(t *testing.T, list string) {
+		set, err := parsePorts(list)
+		if err == nil && list != "" && (set.has(0) || !set.has(set[0][0]) || !set.has(set[0][1])) {
+			t.Errorf("%q gave %v", list, set)
+		}
+	})
+}
+
+func TestListeningPortsAreThoseThatLoopbackReaches(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux lists its listening ports")
+	}
+	want := map[uint16]bool{}
+	for address, reached := range map[string]bool{"127.0.0.1:0": true, "[::1]:0": true, "127.0.0.2:0": false} {
+		l, err := net.Listen("tcp", address)
+		if err != nil {
+			t.Log(err) // A machine may lack IPv6.
+			continue
+		}
+		defer l.Close()
+		if port := l.Addr().(*net.TCPAddr).AddrPort().Port(); reached || !(&service{port: port}).probe() {
+			want[port] = reached
+		}
+	}
+	got, err := readTables()
+	for port, reached := range want {
+		if err != nil || got[port] != reached {
+			t.Errorf("port %d: listed is %v, want %v (%v)", port, got[port], reached, err)
+		}
+	}
+}

@@ -1,0 +1,305 @@
+package tunnel
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"testing"
+	"time"
+)
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b)
+	return b
+}
+
+func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		var streams sync.WaitGroup
+		for _, size := range []int{0, 1, floor - 1, floor, floor + 1, firstWindow + 1, 3 * maxLoan} {
+			opened, accepted := p.stream()
+			want := randomBytes(size)
+			streams.Go(func() {
+				defer accepted.Close()
+				must(io.Copy(accepted, accepted))
+			})
+			streams.Go(func() {
+				must(opened.Write(want))
+				if err := opened.CloseWrite(); err != nil {
+					t.Error(err)
+				}
+			})
+			streams.Go(func() {
+				got, err := io.ReadAll(opened)
+				if err != nil || !bytes.Equal(got, want) {
+					t.Errorf("sent %d bytes and got %d back, with error %v", size, len(got), err)
+				}
+				opened.Close()
+			})
+		}
+		streams.Wait()
+		p.drained(t)
+	})
+}
+
+func TestAbortArrivesAfterTheDataWithItsCode(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		opened, accepted := p.stream()
+		must(accepted.Write([]byte("partial")))
+		accepted.Abort(NotListening)
+		if got, err := io.ReadAll(opened); string(got) != "partial" || !errors.Is(err, NotListening) {
+			t.Errorf("read %q, %v", got, err)
+		}
+		eventually(t, "writes fail", func() bool { _, err := opened.Write([]byte("x")); return errors.Is(err, NotListening) })
+		opened.Close()
+		p.drained(t)
+	})
+}
+
+func TestAbortUnblocksBothEnds(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		opened, accepted := p.stream()
+		errs := make(chan error)
+		go func() { _, err := opened.Read(make([]byte, 1)); errs <- err }()
+		go func() { _, err := opened.Write(make([]byte, 2*maxLoan)); errs <- err }()
+		eventually(t, "the writer runs out of credit", func() bool { return p.gateway.meter.Sent.Load() > firstWindow/2 })
+		opened.Abort(Aborted)
+		for range 2 {
+			if err := <-errs; !errors.Is(err, net.ErrClosed) {
+				t.Errorf("got %v, want net.ErrClosed", err)
+			}
+		}
+		if _, err := io.Copy(io.Discard, accepted); !errors.Is(err, Aborted) {
+			t.Errorf("the other end got %v", err)
+		}
+		accepted.Close()
+		p.drained(t)
+	})
+}
+
+func TestLostTunnelIsNeverACleanEnd(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		opened, accepted := p.stream()
+		client, service := p.spliced(t)
+		p.agent.Close()
+		for _, r := range []io.Reader{opened, accepted, client, service} {
+			if _, err := io.ReadAll(r); err == nil || errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("%T ended with %v", r, err)
+			}
+		}
+	})
+}
+
+func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		const stalled = 300
+		var writers sync.WaitGroup
+		var ends []*Stream
+		payload := make([]byte, 2*maxLoan)
+		for range stalled {
+			opened, accepted := p.stream()
+			ends = append(ends, opened, accepted)
+			writers.Go(func() { _, _ = accepted.Write(payload) })
+		}
+		eventually(t, "every writer is held up", func() bool {
+			p.agent.mu.Lock()
+			defer p.agent.mu.Unlock()
+			for _, s := range p.agent.streams {
+				if s.wake == nil {
+					return false
+				}
+			}
+			return true
+		})
+		if sent := p.agent.meter.Sent.Load(); sent > stalled*floor+poolSize {
+			t.Errorf("%d bytes are unread", sent)
+		}
+
+		opened, accepted := p.stream()
+		want := randomBytes(1 << 20)
+		writers.Go(func() { must(accepted.Write(want)); accepted.Close() })
+		if got, err := io.ReadAll(opened); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("a further stream got %d bytes, %v", len(got), err)
+		}
+		for _, s := range append(ends, opened) {
+			s.Abort(Aborted)
+		}
+		writers.Wait()
+		p.drained(t)
+	})
+}
+
+func TestUnreadDataSurvivesTrimming(t *testing.T) {
+	p := webSocketPair(t, false)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	opened, accepted := p.stream()
+	want := randomBytes(200 << 10)
+	must(accepted.Write(want[:100<<10]))
+	pipe := opened.pipe.(*yamuxPipe)
+	eventually(t, "yamux's buffer is emptied", func() bool {
+		pipe.readMu.Lock()
+		defer pipe.readMu.Unlock()
+		return len(pipe.spilled) > 0 && pipe.buffered.Load() == 0
+	})
+	must(accepted.Write(want[100<<10:]))
+	accepted.Close()
+	if got, err := io.ReadAll(opened); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+}
+
+func TestStreamLimitRefusesAtOnceAndRecovers(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		var ends []*Stream
+		for range MaxStreams {
+			opened, accepted := p.stream()
+			ends = append(ends, opened, accepted)
+		}
+		if _, err := p.gateway.Open(t.Context(), "service"); !errors.Is(err, ErrTooManyStreams) {
+			t.Fatalf("got %v", err)
+		}
+		for _, s := range ends {
+			s.Abort(Aborted)
+		}
+		p.drained(t)
+		p.stream()
+	})
+}
+
+func TestCloseWhenIdleLetsStreamsFinish(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		opened, accepted := p.stream()
+		p.gateway.CloseWhenIdle()
+		if _, err := p.gateway.Open(t.Context(), "service"); !errors.Is(err, ErrClosed) {
+			t.Errorf("a new stream got %v", err)
+		}
+		must(accepted.Write([]byte("last words")))
+		accepted.Close()
+		if got, err := io.ReadAll(opened); string(got) != "last words" || err != nil {
+			t.Errorf("read %q, %v", got, err)
+		}
+		opened.Close()
+		eventually(t, "the session ends", func() bool { return p.agent.Err() != nil })
+	})
+}
+
+func TestDeadlines(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		opened, accepted := p.stream()
+		_ = opened.SetDeadline(time.Now().Add(20 * time.Millisecond))
+		if _, err := opened.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("Read: %v", err)
+		}
+		if _, err := opened.Write([]byte("x")); !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("Write: %v", err)
+		}
+		_ = opened.SetDeadline(time.Time{})
+		must(accepted.Write([]byte("y")))
+		if n, err := opened.Read(make([]byte, 1)); n != 1 || err != nil {
+			t.Errorf("afterwards: %d, %v", n, err)
+		}
+	})
+}
+
+func TestSplicePassesHalfCloses(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		for _, clientFirst := range []bool{true, false} {
+			first, second := p.spliced(t)
+			if !clientFirst {
+				first, second = second, first
+			}
+			for _, turn := range [][2]*net.TCPConn{{first, second}, {second, first}} {
+				want := randomBytes(1 << 20)
+				go func() {
+					must(turn[0].Write(want))
+					_ = turn[0].CloseWrite()
+				}()
+				if got, err := io.ReadAll(turn[1]); err != nil || !bytes.Equal(got, want) {
+					t.Fatalf("got %d bytes, %v", len(got), err)
+				}
+			}
+		}
+		p.drained(t)
+	})
+}
+
+// The kernel tells only one system call of a reset. With data going both ways
+// that is often a write, and the read after it must not look like an end.
+func TestSplicePassesResetsWhoeverSeesThem(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		for range 50 {
+			client, service := p.spliced(t)
+			must(client.Write(make([]byte, 48<<10)))
+			must(service.Read(make([]byte, 1)))
+			_ = service.SetLinger(0)
+			service.Close()
+			if _, err := io.ReadAll(client); err == nil {
+				t.Fatal("a reset arrived as a clean end")
+			}
+		}
+		p.drained(t)
+	})
+}
+
+func TestSpliceNoticesAClientThatDiesWhileStalled(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		client, _ := p.spliced(t)
+		for chunk, err := make([]byte, 1<<20), error(nil); err == nil; {
+			_ = client.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
+			_, err = client.Write(chunk)
+		}
+		_ = client.SetLinger(0)
+		client.Close()
+		p.drained(t)
+	})
+}
+
+func TestControlCarriesTheLatestState(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		greeted := make(chan *GatewayControl)
+		go func() {
+			control, hello, err := AwaitGreeting(p.gateway)
+			if err != nil || hello.ID != "agent-1" {
+				t.Errorf("greeting: %+v, %v", hello, err)
+			}
+			control.Send(GatewayState{Workload: "default/studio"})
+			greeted <- control
+		}()
+		control, state, err := Greet(t.Context(), p.agent, AgentState{ID: "agent-1"})
+		if err != nil || state.Workload != "default/studio" {
+			t.Fatalf("answer: %+v, %v", state, err)
+		}
+
+		gateway := <-greeted
+		for i := range 10000 {
+			gateway.Send(GatewayState{Version: i + 1}) // Nobody reads yet, and this must not block.
+		}
+		for state.Version != 10000 {
+			state = must(control.Receive())
+		}
+
+		// What a later version adds is ignored.
+		must(control.stream.Write([]byte(`{"version":2,"features":["x"],"sleep":{"now":true},"leaving":true}` + "\n")))
+		if state := must(gateway.Receive()); !state.Leaving {
+			t.Errorf("got %+v", state)
+		}
+	})
+}
+
+func TestQUICRefusalReachesTheAgent(t *testing.T) {
+	l, addr, client := listenQUIC(t)
+	go func() {
+		applicant := must(l.Accept())
+		applicant.Refuse(&Refusal{Status: 401, Message: "not " + must(applicant.Credentials()).Token + "\x1b[2J"})
+	}()
+	_, err := DialQUIC(t.Context(), addr, client, Credentials{Token: "this"}, nil)
+	if want := "the server answered 401 Unauthorized: not this[2J"; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

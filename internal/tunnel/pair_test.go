@@ -1,0 +1,181 @@
+package tunnel
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/warren-rde/warren/internal/socket"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience bounds waits for what should happen at once.
+const patience = time.Minute
+
+// A pair is both ends of a tunnel.
+type pair struct{ gateway, agent *Session }
+
+// onEveryTransport runs a test of the behaviour that all transports share.
+func onEveryTransport(t *testing.T, test func(*testing.T, pair)) {
+	for name, connect := range map[string]func(*testing.T) pair{
+		"ws":   func(t *testing.T) pair { return webSocketPair(t, false) },
+		"wss":  func(t *testing.T) pair { return webSocketPair(t, true) },
+		"quic": quicPair,
+		"mesh": meshPair,
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := connect(t)
+			defer p.gateway.Close()
+			defer p.agent.Close()
+			test(t, p)
+		})
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// certificates borrows httptest's.
+func certificates() (server, client *tls.Config) {
+	s := httptest.NewTLSServer(nil)
+	defer s.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(s.Certificate())
+	return &tls.Config{Certificates: s.TLS.Certificates, MinVersion: tls.VersionTLS13},
+		&tls.Config{RootCAs: roots, ServerName: "127.0.0.1", MinVersion: tls.VersionTLS13}
+}
+
+// wrapping does what a gateway's ports do.
+type wrapping struct{ net.Listener }
+
+func (l wrapping) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return socket.Wrap(conn), nil
+}
+
+func webSocketPair(t *testing.T, secure bool) pair {
+	accepted := make(chan *Session, 1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		accepted <- must(AcceptWebSocket(w, r))
+	}))
+	server.Listener = wrapping{server.Listener}
+	defer server.Close()
+	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String(), Path: "/ws"}
+	if secure {
+		target.Scheme = "wss"
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	_, client := certificates()
+	agent := must(DialWebSocket(t.Context(), must(net.Dial("tcp", target.Host)), target, client, Credentials{Token: "t"}))
+	return pair{<-accepted, agent}
+}
+
+func listenQUIC(t *testing.T) (*QUICListener, *net.UDPAddr, *tls.Config) {
+	server, client := certificates()
+	udp := must(net.ListenPacket("udp", "127.0.0.1:0"))
+	l := must(ListenQUIC(udp, server, [32]byte{1}))
+	t.Cleanup(l.Close)
+	return l, udp.LocalAddr().(*net.UDPAddr), client
+}
+
+func quicPair(t *testing.T) pair {
+	l, addr, client := listenQUIC(t)
+	accepted := make(chan *Session, 1)
+	go func() {
+		applicant := must(l.Accept())
+		must(applicant.Credentials())
+		accepted <- applicant.Admit()
+	}()
+	agent := must(DialQUIC(t.Context(), addr, client, Credentials{Token: "t"}, nil))
+	return pair{<-accepted, agent}
+}
+
+func meshPair(*testing.T) pair {
+	server, client := certificates()
+	a, b := tcpPair()
+	return pair{OverTLS(tls.Client(socket.Wrap(a), client), Opener), OverTLS(tls.Server(socket.Wrap(b), server), Acceptor)}
+}
+
+func tcpPair() (a, b *net.TCPConn) {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	a = must(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
+	return a, must(l.Accept()).(*net.TCPConn)
+}
+
+// stream opens one and returns both its ends.
+func (p pair) stream() (opened, accepted *Stream) {
+	opened = must(p.gateway.Open(context.Background(), "service"))
+	accepted = must(p.agent.Accept())
+	if name := must(accepted.ReadName()); name != "service" {
+		panic("the stream is called " + name)
+	}
+	return opened, accepted
+}
+
+// spliced returns a client's and a service's socket, joined through the tunnel.
+func (p pair) spliced(t *testing.T) (client, service *net.TCPConn) {
+	opened, accepted := p.stream()
+	client, front := tcpPair()
+	back, service := tcpPair()
+	done := make(chan struct{}, 2)
+	for stream, conn := range map[*Stream]net.Conn{opened: front, accepted: back} {
+		go func() {
+			_, _, _ = stream.Splice(socket.Wrap(conn))
+			done <- struct{}{}
+		}()
+	}
+	t.Cleanup(func() {
+		client.Close()
+		service.Close()
+		<-done
+		<-done
+	})
+	_ = client.SetDeadline(time.Now().Add(patience))
+	_ = service.SetDeadline(time.Now().Add(patience))
+	return client, service
+}
+
+func eventually(t *testing.T, what string, ok func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !ok(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("never happened:", what)
+		}
+	}
+}
+
+// drained waits until neither end remembers any stream or counts any byte.
+func (p pair) drained(t *testing.T) {
+	t.Helper()
+	for _, s := range []*Session{p.gateway, p.agent} {
+		eventually(t, "all streams forgotten", func() bool {
+			s.mu.Lock()
+			clean := len(s.streams) == 0 && s.opened == 0 && s.accepted == 0 && s.in == budget{} && s.out == budget{}
+			s.mu.Unlock()
+			mux, ok := s.transport.(*yamuxTransport)
+			return clean && (!ok || mux.mux.NumStreams() == 0)
+		})
+		if err := s.Err(); err != nil {
+			t.Fatal("the session ended:", err)
+		}
+	}
+}
