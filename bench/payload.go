@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	messageSize = 64
+	pageSize    = 1024
+	blockSize   = 128 << 10
+	// blockHeader is a block's number, and a byte that is 1 in the last block.
+	blockHeader = 9
+)
+
+// noise is the source of all payloads. It is the same in every process, so
+// checking costs one comparison, and nothing on the way can compress it.
+var noise = func() []byte {
+	b := make([]byte, blockSize)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // It cannot fail.
+	return b
+}()
+
+// excerpt returns the nth payload of a size. They differ, so that an answer to
+// another request does not pass for the right one.
+func excerpt(n uint64, size int) []byte {
+	return noise[n%uint64(len(noise)-size):][:size]
+}
+
+// verify says where got departs from want.
+func verify(got, want []byte) error {
+	if bytes.Equal(got, want) {
+		return nil
+	}
+	for i := range min(len(got), len(want)) {
+		if got[i] != want[i] {
+			return fmt.Errorf("byte %d is %#02x, want %#02x", i, got[i], want[i])
+		}
+	}
+	return fmt.Errorf("got %d bytes, want %d", len(got), len(want))
+}
+
+// sendBlocks writes for about d, and returns how many bytes. The last block is
+// marked because not every tunnel can carry a half-close.
+func sendBlocks(w io.Writer, d time.Duration) (int, error) {
+	block := bytes.Clone(noise)
+	block[blockHeader-1] = 0
+	for n, end := 0, time.Now().Add(d); ; n++ {
+		binary.BigEndian.PutUint64(block, uint64(n))
+		last := time.Now().After(end)
+		if last {
+			block[blockHeader-1] = 1
+		}
+		if _, err := w.Write(block); err != nil || last {
+			return (n + 1) * blockSize, err
+		}
+	}
+}
+
+// receiveBlocks checks all that sendBlocks wrote, and returns how many bytes.
+func receiveBlocks(r io.Reader) (int, error) {
+	block := make([]byte, blockSize)
+	for n := 0; ; n++ {
+		if _, err := io.ReadFull(r, block); err != nil {
+			return 0, fmt.Errorf("block %d: %w", n, err)
+		}
+		last := block[blockHeader-1]
+		if binary.BigEndian.Uint64(block) != uint64(n) || last > 1 {
+			return 0, fmt.Errorf("block %d has the header %x", n, block[:blockHeader])
+		}
+		if err := verify(block[blockHeader:], noise[blockHeader:]); err != nil {
+			return 0, fmt.Errorf("block %d: %w", n, err)
+		}
+		if last == 1 {
+			return (n + 1) * blockSize, nil
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/test/rig"
+)
+
+var warrenPrograms = []string{"warrend", "warren-agent"}
+
+const namespace = "default"
+
+// An installation is Warren as separate programs. Those of `warrend up` share a
+// heap with etcd, which would blur what a gateway costs.
+type installation struct {
+	*rig.Cluster
+	// gateways are on 127.0.0.1, 127.0.0.2 and so on. The certificate names only
+	// the first, so the API's clients and agents go there.
+	gateways []*rig.Gateway
+}
+
+func install(r *rig.Rig, controlPlanes, gateways int) (*installation, error) {
+	etcd, err := r.StartEtcd(rig.EtcdOptions{})
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := r.NewCluster(etcd.URL, rig.Options{})
+	if err != nil {
+		return nil, err
+	}
+	for range controlPlanes {
+		if _, err := cluster.AddControlPlane(rig.Options{}); err != nil {
+			return nil, err
+		}
+	}
+	in := &installation{Cluster: cluster}
+	for i := range gateways {
+		g, err := cluster.AddGateway(rig.Options{Host: rig.Host{IP: fmt.Sprint("127.0.0.", i+1)}})
+		if err != nil {
+			return nil, err
+		}
+		in.gateways = append(in.gateways, g)
+	}
+	return in, nil
+}
+
+// admin returns an administrator's client of the API.
+func (in *installation) admin() (*api.Client, error) {
+	config, err := clientconfig.Load(in.Config)
+	if err != nil {
+		return nil, err
+	}
+	return api.NewClient(config)
+}
+
+// workload returns an RDEAgent with a public HTTP service.
+func workload(name string, httpPort int) *crds.RDEAgent {
+	return &crds.RDEAgent{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace},
+		Spec: crds.RDEAgentSpec{Owner: "bench", Services: []crds.Service{
+			{Name: "web", Port: int32(httpPort), Protocol: crds.ProtocolHTTP, Access: crds.AccessPublic},
+		}},
+	}
+}
+
+func hostOf(w *crds.RDEAgent) string { return w.Host("web", "localhost") }
+
+// declare creates an RDEAgent, and returns a token for its agent.
+func declare(admin *api.Client, w *crds.RDEAgent) (string, error) {
+	if _, _, err := admin.Put(context.Background(), w, false); err != nil {
+		return "", err
+	}
+	return admin.CreateAgentToken(context.Background(), w.Namespace, w.Name)
+}
+
+// expose declares both of a backend's services. It returns their entrance at
+// a gateway, and the agent's token.
+func (in *installation) expose(to backend, g *rig.Gateway) (entrance, string, error) {
+	admin, err := in.admin()
+	if err != nil {
+		return entrance{}, "", err
+	}
+	defer admin.Close()
+	w := workload("work", to.httpPort)
+	w.Spec.Services = append(w.Spec.Services, crds.Service{
+		Name: "tcp", Port: int32(to.tcpPort), Protocol: crds.ProtocolTCP, ExternalPort: int32(in.FirstTCPPort),
+	})
+	token, err := declare(admin, w)
+	return entrance{tcp: g.Addr(in.FirstTCPPort), http: g.Addr(in.HTTPPort), host: hostOf(w)}, token, err
+}
+
+func startWarren(transport string, hop bool) func(*rig.Rig, backend) (*tunnel, error) {
+	gateways := 1
+	if hop {
+		gateways = 2
+	}
+	return func(r *rig.Rig, to backend) (*tunnel, error) {
+		in, err := install(r, 1, gateways)
+		if err != nil {
+			return nil, err
+		}
+		front, token, err := in.expose(to, in.gateways[gateways-1])
+		if err != nil {
+			return nil, err
+		}
+		t := &tunnel{entrance: front}
+		for _, g := range in.gateways {
+			t.gateways = append(t.gateways, g.Process)
+		}
+		agent := in.gateways[0].Agent(token)
+		agent.Transport = transport
+		t.agent, err = r.Connect(agent)
+		return t, err
+	}
+}
