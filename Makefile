@@ -32,7 +32,7 @@ generate: build ## needs buf
 	buf lint proto
 	buf generate proto --template proto/buf.gen.yaml
 	go generate ./...
-	tools/flags.sh > docs/flags.md
+	go run ./docs/generate
 
 clean:
 	rm -rf bin .run

@@ -52,7 +52,7 @@ func newMetrics(registry prometheus.Registerer, connected func() bool) *metrics 
 	m.agents.WithLabelValues(tunnel.QUIC)
 
 	open := with.NewGaugeVec(gauge("connections", "Open TCP connections, running HTTP requests, and streams forwarded from other gateways."), []string{"protocol"})
-	opened := with.NewCounterVec(counter("connections_total", "The same, since the start."), []string{"protocol"})
+	opened := with.NewCounterVec(counter("accepted_total", "TCP connections, HTTP requests and forwarded streams that passed the access check."), []string{"protocol"})
 	for protocol, label := range protocolLabels {
 		m.open[protocol], m.opened[protocol] = open.WithLabelValues(label), opened.WithLabelValues(label)
 	}
