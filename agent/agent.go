@@ -126,11 +126,12 @@ func (a *Agent) connect(ctx context.Context, retry *backoff.Backoff, old *link) 
 		}
 
 		refusal, _ := errors.AsType[*tunnel.Refusal](err)
-		if refusal == nil || refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden {
+		switch {
+		case refusal == nil || refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden:
 			refusedSince = time.Time{}
-		} else if refusedSince.IsZero() {
+		case refusedSince.IsZero():
 			refusedSince = time.Now()
-		} else if old == nil && a.dialer.config.TokenFile == "" && time.Since(refusedSince) > refusalPatience {
+		case old == nil && a.dialer.config.TokenFile == "" && time.Since(refusedSince) > refusalPatience:
 			return nil, fmt.Errorf("cannot connect to %s: %w", a.dialer.server, err)
 		}
 		if reason := explain(err); reason != lastReason || time.Since(logged) > repeatAfter {

@@ -17,7 +17,7 @@ import (
 )
 
 // tokenHeader carries a user token. Authorization belongs to the app.
-const tokenHeader = "Warren-Token" //nolint:gosec // A header's name.
+const tokenHeader = "Warren-Token"
 
 // httpProxy serves every HTTP port.
 type httpProxy struct {

@@ -45,7 +45,7 @@ Only gateways connect to a replica. They pass it the users' API requests.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	c.process.register(flags)
+	c.register(flags)
 	registerSite(flags, &c.config)
 	c.joinToken.registerJoinToken(flags)
 	flags.StringVar(&c.listen, "listen", "127.0.0.1:18000", "the `address` for gateways, under mutual TLS")

@@ -36,7 +36,7 @@ ports and routes by xDS. It keeps nothing on disk.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	d.process.register(flags)
+	d.register(flags)
 	d.gateway.register(flags, defaultDrainDelay)
 	d.joinToken.registerJoinToken(flags)
 	flags.StringSliceVar(&d.gateway.config.ControlPlanes, "control-plane", nil, "the `addresses` (HOST:PORT) of the replicas, or of a load balancer in front of them")

@@ -42,7 +42,7 @@ with which the warren command acts as an administrator.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return u.run(cmd.Context()) },
 	}
 	cmd.Flags().StringVar(&u.dataDir, "data-dir", "", "the `directory` that keeps all state (default: ~/.warren)")
-	u.process.register(cmd.Flags())
+	u.register(cmd.Flags())
 	registerSite(cmd.Flags(), &u.control)
 	u.gateway.register(cmd.Flags(), 0)
 	return cmd

@@ -17,9 +17,9 @@ const (
 	// GatewaysCluster has every gateway's mesh port as its endpoints.
 	GatewaysCluster = "gateways"
 	// UserTokensSecret holds a gatewaypb.UserTokens.
-	UserTokensSecret = "user-tokens" //nolint:gosec // A name, not a secret.
+	UserTokensSecret = "user-tokens"
 	// QUICResetSecret holds QUIC's stateless reset key.
-	QUICResetSecret = "quic-reset-key" //nolint:gosec // Likewise.
+	QUICResetSecret = "quic-reset-key" //nolint:gosec // A name, not a secret.
 )
 
 // Change lists resources by name. A nil value means that one was removed.

@@ -78,11 +78,11 @@ type Control[In, Out any] struct {
 	sending bool
 }
 
-// AgentControl and GatewayControl are the two ends of the control stream.
-type (
-	AgentControl   = Control[GatewayState, AgentState]
-	GatewayControl = Control[AgentState, GatewayState]
-)
+// AgentControl is the agent's end of the control stream.
+type AgentControl = Control[GatewayState, AgentState]
+
+// GatewayControl is the gateway's end of the control stream.
+type GatewayControl = Control[AgentState, GatewayState]
 
 // Greet opens the control stream and exchanges the first messages.
 func Greet(ctx context.Context, s *Session, hello AgentState) (*AgentControl, GatewayState, error) {

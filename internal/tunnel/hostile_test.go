@@ -167,8 +167,8 @@ func TestWebSocketPingsAreAnsweredBetweenData(t *testing.T) {
 		near.Close()
 	}()
 	must(io.Copy(&out, far))
-	if pong := must(ws.ReadFrame(&out)); pong.Header.OpCode != ws.OpPong || string(pong.Payload) != "there?" {
-		t.Errorf("got %+v", pong)
+	if want := slices.Concat(ws.MustCompileFrame(ws.NewPongFrame([]byte("there?"))), ws.MustCompileFrame(ws.NewBinaryFrame([]byte("data")))); !bytes.Equal(out.Bytes(), want) {
+		t.Errorf("sent %q", out.Bytes())
 	}
 }
 
