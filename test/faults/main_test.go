@@ -1,0 +1,116 @@
+//go:build e2e && linux
+
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
+)
+
+// unfit is why this machine cannot run a lab.
+var unfit error
+
+// TestMain runs this program again in an empty network namespace, where the tests
+// then run. Those run it once more for each member of etcd.
+func TestMain(m *testing.M) {
+	var err error
+	if name := os.Getenv(etcdNameVariable); name != "" {
+		err = serveEtcd(name, os.Getenv(etcdMembersVariable))
+	} else if unfit = netlab.Check(); unfit == nil && !netlab.Isolated() {
+		err = runIsolated()
+	} else if err = flag.Set("test.parallel", "3"); err == nil { // The command line still wins.
+		m.Run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// runIsolated cleans up after the tests, however they end.
+func runIsolated() error {
+	dir, err := os.MkdirTemp("", "warren-faults-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	bin, err := rig.Build(dir) // Out here it can still download modules.
+	if err != nil {
+		return err
+	}
+
+	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	cmd.Env = append(os.Environ(), "WARREN_BIN="+bin, "TMPDIR="+dir)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	netlab.Isolate(cmd)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	runtime.LockOSThread() // The child dies with this thread.
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { _ = cmd.Process.Signal(<-signals) }()
+	return cmd.Wait()
+}
+
+// newLab returns a lab, and a rig whose programs end before the lab does.
+func newLab(t *testing.T) (*netlab.Lab, *rig.Rig) {
+	t.Helper()
+	if unfit != nil {
+		rigtest.Missing(t, unfit.Error())
+	}
+	t.Parallel()
+	lab := must(netlab.New())(t)
+	t.Cleanup(func() { check(t, lab.Close()) })
+	return lab, rigtest.New(t)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
+func eventually(t *testing.T, what string, f func() error) {
+	t.Helper()
+	if err := rig.Poll(rig.Patience, f); err != nil {
+		t.Fatalf("waiting for %s: %v", what, err)
+	}
+}
+
+// impose returns a function that heals a fault, once it has dropped something.
+func impose(t *testing.T, fault *netlab.Fault) (heal func()) {
+	healed := false
+	t.Cleanup(func() {
+		if !healed {
+			check(t, fault.Heal())
+		}
+	})
+	return func() {
+		t.Helper()
+		if must(fault.Dropped())(t) == 0 {
+			t.Error("the fault dropped no packet")
+		}
+		healed = true
+		check(t, fault.Heal())
+	}
+}

@@ -1,0 +1,142 @@
+//go:build e2e && linux
+
+package faults
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
+)
+
+// A site is an installation as its users and workloads see it.
+type site struct {
+	rig.Site
+	lab *netlab.Lab
+	rig *rig.Rig
+	// server is the URL for agents and the CLI.
+	server string
+	cli    rig.CLI
+	tls    *tls.Config
+	// client is where the load comes from.
+	client *netlab.Host
+	ledger ledger
+	// allowFrom goes into the services of later workloads.
+	allowFrom []string
+}
+
+func newSite(t *testing.T, lab *netlab.Lab, r *rig.Rig) *site {
+	s := &site{Site: must(r.NewSite(0))(t), lab: lab, rig: r, client: must(lab.AddHost())(t)}
+	s.HTTPPort, s.HTTPSPort, s.FirstTCPPort, s.LastTCPPort = httpPort, httpsPort, 2000, 2999
+	s.cli = r.CLI(s.client.Host, s.Config)
+	return s
+}
+
+// open waits until the servers can be used.
+func (s *site) open(t *testing.T) {
+	s.tls = must(s.TLS())(t)
+	eventually(t, "the API", func() error { _, err := s.cli.Output("get"); return err })
+}
+
+// Every workload has these services, on the same ports of its own loopback.
+var services = []rig.Service{
+	{Name: "web", Port: 3000, Protocol: "HTTP", Access: "public"},
+	{Name: "api", Port: 3001, Protocol: "HTTP", Access: "public"},
+	{Name: "echo", Port: 3002, Protocol: "TCP"},
+	{Name: "bulk", Port: 3003, Protocol: "TCP"},
+}
+
+type workload struct {
+	name, transport, token string
+	host                   *netlab.Host
+	status                 rig.RDEAgent
+	agent                  *rig.Process
+	agentFlags             []string
+}
+
+// addWorkload starts the backends, but not the agent. It keeps trying while the
+// API is away.
+func (s *site) addWorkload(t *testing.T, name string, host *netlab.Host, transport string) *workload {
+	t.Helper()
+	w := &workload{name: name, transport: transport, host: host}
+	var specs []rig.Service
+	for _, service := range services {
+		service.AllowFrom = s.allowFrom
+		specs = append(specs, service)
+
+		b, l := backend{name + "/" + service.Name, &s.ledger}, must(host.Listen(rig.Loopback(service.Port)))(t)
+		var running sync.WaitGroup
+		server := &http.Server{Handler: b, ReadHeaderTimeout: rig.Patience}
+		if service.Protocol == "TCP" {
+			running.Go(func() { b.serveTCP(l) })
+		} else {
+			running.Go(func() { _ = server.Serve(l) })
+		}
+		t.Cleanup(func() { l.Close(); server.Close(); running.Wait() })
+	}
+	t.Cleanup(func() {
+		if w.agent != nil {
+			w.agent.Kill()
+		}
+	})
+
+	eventually(t, "the API to take "+name, func() (err error) {
+		if err = s.cli.Apply(rig.Manifest(name, "alice", specs...)); err == nil {
+			w.token, err = s.cli.Token("agent", name)
+		}
+		return err
+	})
+	w.status = must(s.cli.Wait(name, func(a rig.RDEAgent) bool { return a.Observed() && a.Service("bulk").Port != 0 }))(t)
+	return w
+}
+
+// restartAgent stops the workload's agent if that runs, and connects another.
+func (s *site) restartAgent(t *testing.T, w *workload) {
+	t.Helper()
+	if w.agent != nil && w.agent.Alive() == nil {
+		terminate(t, w.agent)
+		awaitExit(t, w.agent)
+	}
+	w.agent = must(s.rig.Connect(rig.Agent{
+		Host: w.host.Host, Server: s.server, Token: w.token, CAFile: s.CAFile, Transport: w.transport, Flags: w.agentFlags,
+	}))(t)
+	w.agent.Name = "agent of " + w.name
+}
+
+func (w *workload) connections() []string { return w.agent.Lines("connected", "transport=") }
+
+var gatewayField = regexp.MustCompile(`gateway=(\S+)`)
+
+// holder returns the name of the gateway that the agent last connected to.
+func (w *workload) holder() string {
+	lines := w.connections()
+	return gatewayField.FindStringSubmatch(lines[len(lines)-1])[1]
+}
+
+// url returns an HTTP service's address. Its host is never looked up.
+func (w *workload) url(service string, secure bool) string {
+	u := url.URL{Scheme: "http", Host: fmt.Sprintf("%s--user-alice-%s.localhost:%d", service, w.name, httpPort)}
+	if secure {
+		u.Scheme, u.Host = "https", fmt.Sprintf("%s:%d", u.Hostname(), httpsPort)
+	}
+	return u.String()
+}
+
+func terminate(t *testing.T, p *rig.Process) {
+	t.Helper()
+	check(t, p.Signal(syscall.SIGTERM))
+}
+
+func awaitExit(t *testing.T, p *rig.Process) {
+	t.Helper()
+	if code := must(p.Wait())(t); code != 0 {
+		t.Errorf("%s ended with code %d", p.Name, code)
+	}
+}
