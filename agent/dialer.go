@@ -161,6 +161,8 @@ func explain(err error) string {
 		return tunnel.Printable(hostname.Error(), 300) + "; use one of those names in --server"
 	case errors.As(err, &record):
 		return "the server does not speak TLS on this port; use its HTTPS port, or a ws:// URL"
+	case errors.Is(err, tunnel.ErrNotHTTP):
+		return err.Error() + "; if this is its HTTPS port, use a wss:// or https:// URL"
 	case errors.As(err, &refusal) && refusal.Status == http.StatusNotFound:
 		return refusal.Error() + "; check the host and path in --server"
 	case errors.Is(err, context.DeadlineExceeded):

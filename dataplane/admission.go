@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -24,6 +25,8 @@ func (g *Gateway) admit(creds tunnel.Credentials) (*workload, []byte, *problem) 
 	switch {
 	case g.draining.Load():
 		return nil, nil, errDraining
+	case w == nil && !strings.HasPrefix(creds.Token, "wra_"):
+		return nil, nil, errNotAgentToken
 	case w == nil:
 		return nil, nil, errAgentToken
 	case creds.Workload != "" && !w.policy.Load().isCalled(creds.Workload):
@@ -66,8 +69,8 @@ func (w *workload) add(s *session) {
 
 // acceptWebSocket answers a request for a tunnel.
 func (g *Gateway) acceptWebSocket(rw http.ResponseWriter, r *http.Request, client netip.Addr) *problem {
-	creds, err := tunnel.RequestCredentials(r)
-	if err != nil {
+	creds, ok := tunnel.RequestCredentials(r)
+	if !ok {
 		return errNotAgent
 	}
 	w, hash, refused := g.admit(creds)
@@ -75,8 +78,10 @@ func (g *Gateway) acceptWebSocket(rw http.ResponseWriter, r *http.Request, clien
 		return refused
 	}
 	if t, err := tunnel.AcceptWebSocket(rw, r); err == nil {
+		// From here on it counts among its workload's sessions.
+		r.Context().Value(socketKey{}).(*socket.Conn).Release()
 		// Returning frees the request and the HTTP server's buffers.
-		g.workers.Go(func() { w.serveAgent(t, hash, client.String()) })
+		g.workers.Go(func() { w.serveAgent(t, hash, client) })
 	}
 	return nil
 }
@@ -108,7 +113,7 @@ func (g *Gateway) acceptQUIC(l *tunnel.QUICListener) {
 				refuse(refused)
 			} else {
 				t := applicant.Admit()
-				w.serveAgent(t, hash, addrOf(t.RemoteAddr()).String())
+				w.serveAgent(t, hash, addrOf(t.RemoteAddr()))
 			}
 		})
 	}

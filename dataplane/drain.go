@@ -35,7 +35,7 @@ func (g *Gateway) drain() {
 	moveBy := time.Now().Add(moveTimeout)
 	for tick := time.Tick(20 * time.Millisecond); ; {
 		serving, sessions, visits := g.census()
-		if serving > 0 && g.ports.idle() && (time.Now().After(moveBy) || len(g.mesh.others()) == 0) {
+		if serving > 0 && g.ports.idle() && (time.Now().After(moveBy) || g.mesh.roster.size() == 1) {
 			for _, w := range g.table.all() {
 				w.retireAgents()
 			}

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,7 +71,7 @@ type Config struct {
 // A Gateway is one replica of the data plane.
 type Gateway struct {
 	config    Config
-	id        string
+	id, host  string
 	log       *slog.Logger
 	accessLog *slog.Logger // nil if off
 	metrics   *metrics
@@ -109,6 +110,7 @@ func New(config Config) (*Gateway, error) {
 	if config.AccessLog != nil {
 		g.accessLog = slog.New(slog.NewJSONHandler(config.AccessLog, nil))
 	}
+	g.host, _ = os.Hostname() // Without it, no agent is taken for a neighbour.
 	var err error
 	g.uplink, err = uplink.New(uplink.Config{
 		ID: g.id, Name: config.Name, MeshAddress: config.MeshAddress,

@@ -124,8 +124,8 @@ func (g *Gateway) serveHop(stream *tunnel.Stream) {
 	defer w.leave(v)
 
 	agent, err := w.openHere(ctx, h.service)
-	if errors.Is(err, tunnel.Overloaded) {
-		stream.Abort(tunnel.Overloaded)
+	if code, ok := errors.AsType[tunnel.Code](err); ok {
+		stream.Abort(code)
 	}
 	if err != nil {
 		return

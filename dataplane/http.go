@@ -1,11 +1,14 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +17,7 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // tokenHeader carries a user token. Authorization belongs to the app.
@@ -37,9 +41,10 @@ func newHTTPProxy(g *Gateway) *httpProxy {
 type exchange struct {
 	visit
 	response
-	request *http.Request
-	origin  origin
-	refused *problem
+	request  *http.Request
+	origin   origin
+	refused  *problem
+	replayed bool
 }
 
 func (p *httpProxy) serve(rw http.ResponseWriter, r *http.Request, routes string) {
@@ -56,6 +61,8 @@ func (p *httpProxy) serve(rw http.ResponseWriter, r *http.Request, routes string
 		if x.refused = g.acceptWebSocket(rw, r, x.client); x.refused == nil {
 			x.status = http.StatusSwitchingProtocols
 		}
+	case target.Cluster == proxyconfig.ControlPlaneCluster && isUpgrade(r):
+		x.refused = errNotAgentPath
 	case target.Cluster == proxyconfig.ControlPlaneCluster:
 		p.forward(x, r, p.api, nil, func(error) *problem { return errNoControlPlane })
 	default:
@@ -76,23 +83,49 @@ func (p *httpProxy) serveWorkload(x *exchange, w *workload) {
 			x.user = nil
 		}
 	}
-	ctx, cancel := context.WithCancel(x.request.Context())
-	defer cancel()
-	x.cancel = func() { cancel(); x.abort() }
-	if x.refused = w.enter(&x.visit); x.refused != nil {
-		return
-	}
-	defer w.leave(&x.visit)
-
 	service := w.policy.Load().services[x.service]
 	if service == nil {
 		x.refused = errNoSuchHost
 		return
 	}
 	// HTTP/2 has no upgrades, and servers that speak h2c take HTTP/1.1 too.
-	pool := w.pool(poolKey{x.service, service.GetPort(), service.GetH2C() && !isUpgrade(x.request)})
+	h2c := service.GetH2C() && !isUpgrade(x.request)
+	x.windowed = h2c || !x.http1 && x.request.ContentLength != 0
+
+	ctx, cancel := context.WithCancel(x.request.Context())
+	defer cancel()
+	x.cancel = func() { x.abort(); cancel() }
+	if x.refused = w.enter(&x.visit); x.refused != nil {
+		return
+	}
+	defer w.leave(&x.visit)
+
+	pool := w.pool(poolKey{x.service, service.GetPort(), h2c})
 	defer pool.release()
+	if !h2c {
+		ctx = httptrace.WithClientTrace(context.WithValue(ctx, exchangeKey{}, x), &httptrace.ClientTrace{
+			GotConn: func(info httptrace.GotConnInfo) { x.stream.Store(info.Conn.(*tunnel.Stream)) },
+		})
+	}
 	p.forward(x, x.request.WithContext(ctx), pool.transport, service, explain)
+}
+
+type exchangeKey struct{}
+
+// limitReplay is the one hook in which an http.Transport can be stopped before
+// each attempt. By itself it repeats an idempotent request on every pooled
+// connection that fails. That is right only when the app closed an idle
+// connection just as the request set out, and then only once.
+func limitReplay(r *http.Request) (*url.URL, error) {
+	x, _ := r.Context().Value(exchangeKey{}).(*exchange)
+	if x == nil || x.stream.Load() == nil {
+		return nil, nil
+	}
+	if last := x.stream.Load(); x.replayed || !last.EndedCleanly() {
+		return nil, cmp.Or(last.Lost(), error(tunnel.Aborted))
+	}
+	x.replayed = true
+	return nil, nil
 }
 
 // forward sends a request on, and its response back.
@@ -120,16 +153,16 @@ func (p *httpProxy) forward(x *exchange, r *http.Request, to http.RoundTripper, 
 		x.refused = explain(err)
 	}
 
-	// If the response breaks off, the proxy panics. A close would then pass for
-	// the end of a response that has no stated length.
-	complete := false
-	defer func() {
-		if !complete && r.ProtoMajor == 1 && r.ProtoMinor == 0 {
-			x.conn.Abort()
-		}
-	}()
+	// In HTTP/1.0 a close can pass for the end of the response. If that breaks off,
+	// the proxy panics and the reset stays armed.
+	old := !r.ProtoAtLeast(1, 1)
+	if old {
+		x.conn.ResetOnClose(true)
+	}
 	proxy.ServeHTTP(&x.response, r)
-	complete = true
+	if old {
+		x.conn.ResetOnClose(false)
+	}
 }
 
 // details leaves the query out, which is where apps put their secrets.

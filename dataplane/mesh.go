@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/warren-rde/warren/internal/routing"
@@ -27,10 +28,10 @@ const (
 // speak. One connection to each carries all workloads' streams.
 type mesh struct {
 	gateway *Gateway
+	roster  roster
 
-	mu       sync.Mutex
-	gateways []routing.Endpoint
-	peers    map[string]*peer // by gateway ID, while there is a connection or a recent attempt
+	mu    sync.Mutex
+	peers map[string]*peer // by gateway ID, while there is a connection or a recent attempt
 }
 
 // A peer is the connections to one gateway. Its fields are guarded by mesh.mu.
@@ -46,37 +47,33 @@ type peer struct {
 func newMesh(g *Gateway) *mesh { return &mesh{gateway: g, peers: map[string]*peer{}} }
 
 func (m *mesh) setGateways(all []routing.Endpoint) {
+	others := slices.DeleteFunc(all, func(e routing.Endpoint) bool { return e.GatewayID == m.gateway.id })
+	m.roster.set(others)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.gateways = slices.DeleteFunc(all, func(e routing.Endpoint) bool { return e.GatewayID == m.gateway.id })
 	for id, p := range m.peers {
-		listed := slices.ContainsFunc(m.gateways, func(e routing.Endpoint) bool { return e.GatewayID == id })
-		if !listed && len(p.sessions) == 0 && p.dialing == nil {
+		listed := slices.ContainsFunc(others, func(e routing.Endpoint) bool { return e.GatewayID == id })
+		if !listed && !m.roster.isStray(id) && len(p.sessions) == 0 && p.dialing == nil {
 			delete(m.peers, id)
 		}
 	}
 }
 
-// others lists the other gateways.
-func (m *mesh) others() []routing.Endpoint {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.gateways
-}
-
 // open returns a stream that another gateway has joined to the agent. It fails
 // with tunnel.NoSession if that cannot be reached or does not hold the agent.
 func (m *mesh) open(ctx context.Context, to routing.Endpoint, h hop) (*tunnel.Stream, error) {
-	stream, err := m.start(ctx, to, h.String())
+	attempt, cancel := context.WithTimeout(ctx, meshTimeout)
+	defer cancel()
+	stream, err := m.start(attempt, to, h.String())
 	if err == nil {
-		err = awaitAccepted(ctx, stream)
+		err = awaitAccepted(attempt, stream)
 	}
 	switch {
 	case err == nil:
 		return stream, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case errors.Is(err, tunnel.Overloaded):
+	case errors.Is(err, tunnel.Overloaded), errors.Is(err, tunnel.Loop):
 		return nil, err
 	}
 	m.gateway.metrics.stale.Inc()
@@ -84,8 +81,6 @@ func (m *mesh) open(ctx context.Context, to routing.Endpoint, h hop) (*tunnel.St
 }
 
 func awaitAccepted(ctx context.Context, stream *tunnel.Stream) error {
-	ctx, cancel := context.WithTimeout(ctx, meshTimeout)
-	defer cancel()
 	stop := context.AfterFunc(ctx, func() { stream.Abort(tunnel.Aborted) })
 	_, err := io.ReadFull(stream, make([]byte, 1))
 	if !stop() {
@@ -146,9 +141,13 @@ func (m *mesh) dial(p *peer, to routing.Endpoint, seen int) <-chan struct{} {
 func (m *mesh) connect(p *peer, to routing.Endpoint) {
 	g := m.gateway
 	session, err := m.newSession(to)
+	stray := m.roster.isStray(to.GatewayID)
+	if err != nil {
+		m.roster.unreachable(to.GatewayID, errors.Is(err, syscall.ECONNREFUSED))
+	}
 
 	m.mu.Lock()
-	if err != nil && !p.down {
+	if err != nil && !p.down && !stray {
 		g.log.Warn("cannot reach another gateway", "address", to.Address, "reason", err)
 	}
 	if p.down = err != nil; err == nil {

@@ -12,18 +12,21 @@ import (
 const (
 	// maxIdleStreams covers the bursts of a busy service.
 	maxIdleStreams = 256
-	// Most apps close an idle connection after 5 s or more. Letting go sooner
-	// means that a request never meets that close on its way.
-	idleStreamTimeout = 4 * time.Second
+	// Some apps close an idle connection after 2 s. Letting go well before means
+	// that no request meets that close on its way, and a new stream costs no round
+	// trip.
+	idleStreamTimeout = time.Second
+	// remotePoolAge lets another gateway finish draining even if there is no
+	// control plane to say that its agent has moved.
+	remotePoolAge     = 2 * time.Second
 	maxResponseHeader = 256 << 10
-	// h2cWindow is what a stalled reader of an h2c service can hold here.
-	h2cWindow = 512 << 10
 )
 
 // A pool keeps HTTP connections to one service for reuse. It is retired when the
 // way to the agent changes.
 type pool struct {
 	transport *http.Transport
+	made      time.Time
 	retired   atomic.Bool
 }
 
@@ -38,13 +41,16 @@ func (w *workload) pool(key poolKey) *pool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if p := w.pools[key]; p != nil {
-		return p
+		if len(w.ways) > 0 && w.ways[0].local() || time.Since(p.made) < remotePoolAge {
+			return p
+		}
+		w.retirePools(func(k poolKey) bool { return k == key })
 	}
 
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(!key.h2c)
 	protocols.SetUnencryptedHTTP2(key.h2c)
-	p := &pool{transport: &http.Transport{
+	p := &pool{made: time.Now(), transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			stream, err := w.open(ctx, key.service, netip.Addr{})
 			if err != nil {
@@ -52,13 +58,14 @@ func (w *workload) pool(key poolKey) *pool {
 			}
 			return stream, nil
 		},
+		Proxy:                  limitReplay,
 		Protocols:              protocols,
 		DisableCompression:     true,
 		MaxIdleConnsPerHost:    maxIdleStreams,
 		IdleConnTimeout:        idleStreamTimeout,
 		ExpectContinueTimeout:  time.Second,
 		MaxResponseHeaderBytes: maxResponseHeader,
-		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: h2cWindow},
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: h2Window},
 	}}
 	if w.pools == nil {
 		w.pools = map[poolKey]*pool{}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/internal/proxyconfig"
@@ -14,6 +16,9 @@ import (
 // ports keeps the gateway listening where its configuration says.
 type ports struct {
 	gateway *Gateway
+
+	// own has the TCP ports that are open on loopback.
+	own atomic.Pointer[map[uint32]bool]
 
 	mu       sync.Mutex
 	wanted   map[string]*proxyconfig.Listener
@@ -85,6 +90,21 @@ func (p *ports) report() {
 		}
 	}
 	p.gateway.uplink.SetListenErrors(reasons)
+
+	own := map[uint32]bool{}
+	if bind := p.gateway.config.Bind; bind.IsUnspecified() || bind == netip.IPv6Loopback() || bind == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		for name := range p.open {
+			own[uint32(p.wanted[name].Port)] = true
+		}
+	}
+	p.own.Store(&own)
+}
+
+// holds reports whether an agent on this machine would reach the gateway itself
+// by dialling a port.
+func (p *ports) holds(port uint32) bool {
+	own := p.own.Load()
+	return own != nil && (*own)[port]
 }
 
 // retry takes ports as other programs let go of them.
@@ -96,12 +116,14 @@ func (p *ports) retry() {
 			return
 		}
 		p.mu.Lock()
-		for name := range p.failures {
-			if !p.stopped && p.listen(name) == nil {
-				p.gateway.log.Info("listening now", "port", p.wanted[name].Port)
+		if len(p.failures) > 0 && !p.stopped {
+			for name := range p.failures {
+				if p.listen(name) == nil {
+					p.gateway.log.Info("listening now", "port", p.wanted[name].Port)
+				}
 			}
+			p.report()
 		}
-		p.report()
 		p.mu.Unlock()
 	}
 }
@@ -126,15 +148,16 @@ func (p *ports) finishRequests(ctx context.Context) {
 	var servers sync.WaitGroup
 	defer servers.Wait()
 	for _, open := range p.stop() {
-		servers.Go(func() { open.finishRequests(ctx) })
+		if open.web != nil {
+			servers.Go(func() { open.web.finish(ctx) })
+		}
 	}
 }
 
-// idle reports, after finishRequests was called, whether no request is left and
-// no connection is yet to be routed.
+// idle reports, after finishRequests was called, whether no request is left.
 func (p *ports) idle() bool {
 	for _, open := range p.stop() {
-		if !open.idle() {
+		if open.web != nil && !open.web.finished.Load() {
 			return false
 		}
 	}

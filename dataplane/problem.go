@@ -40,6 +40,10 @@ var (
 		"Add the service's port to the agent's `--allow-ports`."}
 	errBadResponse = &problem{http.StatusBadGateway, "bad_response", "The service gave no valid answer",
 		"It closed the connection, or does not speak plain HTTP on its port. A gRPC service needs `appProtocol: h2c`."}
+	errLoop = &problem{http.StatusLoopDetected, "loop", "The service's port is the gateway's own",
+		"The agent runs on the gateway's machine, where Warren itself listens on that port. Give the service another."}
+	errTunnelLost = &problem{http.StatusBadGateway, "tunnel_lost", "The connection to the workload broke",
+		"The request may have reached the service. Try again if repeating it is safe."}
 	errWorkloadLimit = &problem{http.StatusServiceUnavailable, "workload_limit", "The workload has too many connections",
 		"Try again when some have ended."}
 	errClientLimit = &problem{http.StatusTooManyRequests, "client_limit", "You have too many connections to this workload",
@@ -49,8 +53,12 @@ var (
 
 	errNotAgent = &problem{http.StatusBadRequest, "not_websocket", "This address is for agents, which connect by WebSocket",
 		"A proxy on the way must pass the `Upgrade` header."}
+	errNotAgentPath = &problem{http.StatusNotFound, "not_found", "There is no WebSocket at this path",
+		"Agents connect at `/ws`."}
 	errAgentToken = &problem{http.StatusUnauthorized, "agent_token", "The agent token is wrong or revoked, or its RDEAgent is deleted or in conflict",
 		"Get a new one with `warren token agent NAME`."}
+	errNotAgentToken = &problem{http.StatusUnauthorized, "agent_token", "That is not an agent token, which starts with wra_",
+		"Get one with `warren token agent NAME`, and pass a file with `--token-file`."}
 	errOtherWorkload = &problem{http.StatusForbidden, "other_workload", "The token belongs to another workload",
 		"Get the right one with `warren token agent NAME`."}
 	errTooManyAgents = &problem{http.StatusTooManyRequests, "agent_limit", "Too many agents are connecting",
@@ -65,7 +73,12 @@ func badToken(err error) *problem {
 }
 
 // explain returns the problem behind a failure to use a service.
-func explain(err error) *problem { return cmp.Or(agentRefusal(err), errBadResponse) }
+func explain(err error) *problem {
+	if errors.Is(err, tunnel.ErrLost) {
+		return errTunnelLost
+	}
+	return cmp.Or(agentRefusal(err), errBadResponse)
+}
 
 // agentRefusal returns nil unless err says that the service was never reached.
 func agentRefusal(err error) *problem {
@@ -79,6 +92,8 @@ func agentRefusal(err error) *problem {
 		return errPortNotAllowed
 	case tunnel.Overloaded:
 		return errWorkloadLimit
+	case tunnel.Loop:
+		return errLoop
 	}
 	return nil
 }

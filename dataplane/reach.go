@@ -34,15 +34,13 @@ func (w *workload) findWays() (ways []way) {
 			ways = append(ways, way{session: s})
 		}
 	}
-	// An endpoint also goes when its gateway only loses the control plane, so the
-	// last ones are worth a try.
-	for _, e := range slices.Concat(w.endpoints, w.former) {
+	for _, e := range w.endpoints {
 		if e.GatewayID != w.gateway.id {
 			ways = append(ways, way{remote: e})
 			continue
 		}
 		for _, s := range w.sessions {
-			if s.usable() && s.is(e) && len(w.endpoints) > 0 {
+			if s.usable() && s.is(e) {
 				ways = append(ways, way{session: s})
 			}
 		}
@@ -120,12 +118,15 @@ func (w *workload) waysNow() ([]way, <-chan struct{}) {
 	ways, changed := w.ways, w.changed
 	w.mu.Unlock()
 
-	// With no control plane, nobody tells where an agent has gone. Ask everyone.
-	if !w.gateway.uplink.Connected() {
-		ways = slices.Clip(ways)
-		for _, gateway := range w.gateway.mesh.others() {
-			ways = append(ways, way{remote: gateway})
-		}
+	// Nobody tells which agents a gateway holds if either it or this one has no
+	// control plane, so it has to be asked.
+	listed, strays := w.gateway.mesh.roster.get()
+	if w.gateway.uplink.Connected() {
+		listed = nil
+	}
+	ways = slices.Clip(ways)
+	for _, gateway := range slices.Concat(listed, strays) {
+		ways = append(ways, way{remote: gateway})
 	}
 	return ways, changed
 }
@@ -148,21 +149,7 @@ func (w *workload) openVia(ctx context.Context, via way, service string, client 
 	if via.local() {
 		return via.session.open(ctx, service)
 	}
-	stream, err := w.gateway.mesh.open(ctx, via.remote, hop{cluster: w.id, uid: w.uid, service: service, client: client})
-	if errors.Is(err, tunnel.NoSession) {
-		w.forget(via.remote)
-	}
-	return stream, err
-}
-
-// forget drops a former endpoint that has turned out to be gone.
-func (w *workload) forget(gone routing.Endpoint) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if i := slices.Index(w.former, gone); i >= 0 {
-		w.former = slices.Concat(w.former[:i], w.former[i+1:])
-		w.reconsider()
-	}
+	return w.gateway.mesh.open(ctx, via.remote, hop{cluster: w.id, uid: w.uid, service: service, client: client})
 }
 
 // openHere is open for a forwarded stream, which never takes a second hop.

@@ -2,12 +2,15 @@ package dataplane
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // A response is a ResponseWriter that passes things on as they come, and notes
@@ -21,6 +24,10 @@ type response struct {
 	body    *requestBody // of an HTTP/1 request that has one
 	length  int64        // of the response's body, or -1
 
+	// stream is the one that the request was last sent on.
+	stream   atomic.Pointer[tunnel.Stream]
+	hijacked atomic.Bool
+
 	status  int
 	written int64
 }
@@ -28,7 +35,9 @@ type response struct {
 func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
 func (r *response) WriteHeader(status int) {
-	if status >= http.StatusOK {
+	if status < http.StatusOK {
+		dropOurs(r.Header()) // These come straight from the app.
+	} else {
 		header := r.Header()
 		if _, ok := header["Content-Type"]; !ok {
 			header["Content-Type"] = nil // Or net/http would guess one.
@@ -60,6 +69,9 @@ func (r *response) Write(p []byte) (int, error) {
 
 // abort cuts the response off, even if the client is not reading.
 func (r *response) abort() {
+	if r.hijacked.Load() {
+		r.stream.Load().Abort(tunnel.Aborted) // ReverseProxy would end it cleanly.
+	}
 	if r.http1 {
 		r.conn.Abort()
 	} else {
@@ -74,24 +86,38 @@ func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	r.setStatus(http.StatusSwitchingProtocols)
+	r.hijacked.Store(true)
+	r.conn.ResetOnClose(true)
 	early := io.LimitReader(rw.Reader, int64(rw.Reader.Buffered()))
-	return &upgraded{Conn: conn, socket: r.conn, source: io.MultiReader(early, conn)}, rw, nil
+	return &upgraded{Conn: conn, response: r, delivered: make(chan struct{}), source: io.MultiReader(early, conn)}, rw, nil
 }
 
 // upgraded takes over ReverseProxy's copying, which would lose bytes that came
 // with the request, hold two large buffers, and end cleanly after an abort.
 type upgraded struct {
 	net.Conn
-	socket *socket.Conn
-	source io.Reader
+	response  *response
+	source    io.Reader
+	delivered chan struct{}
 }
 
-func (u *upgraded) WriteTo(service io.Writer) (int64, error) { return socket.Copy(service, u.source) }
+func (u *upgraded) WriteTo(service io.Writer) (int64, error) {
+	n, err := socket.Copy(service, u.source)
+	if _, gone := errors.AsType[tunnel.Code](err); gone {
+		<-u.delivered // What the service said before it closed.
+	} else if err != nil {
+		u.response.abort()
+	}
+	return n, err
+}
 
 func (u *upgraded) ReadFrom(service io.Reader) (int64, error) {
+	defer close(u.delivered)
 	n, err := socket.Copy(u.Conn, service)
 	if err != nil {
-		u.socket.Abort()
+		u.response.abort()
+	} else {
+		u.response.conn.ResetOnClose(false)
 	}
 	return n, err
 }

@@ -101,13 +101,22 @@ func withoutOurCookies(lines []string) []string {
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }
 
+// dropOurs keeps an app from speaking for Warren in a response.
+func dropOurs(header http.Header) {
+	for name, values := range header {
+		if name == "Set-Cookie" {
+			header[name] = slices.DeleteFunc(values, isOurCookie)
+		} else if strings.HasPrefix(name, "Warren-") {
+			delete(header, name)
+		}
+	}
+}
+
 func rewriteResponse(resp *http.Response, host string, from origin, service *service) {
 	if service == nil {
 		return
 	}
-	if cookies := resp.Header["Set-Cookie"]; cookies != nil {
-		resp.Header["Set-Cookie"] = slices.DeleteFunc(cookies, isOurCookie)
-	}
+	dropOurs(resp.Header)
 	// An app that believes it is localhost redirects there.
 	if location := resp.Header.Get("Location"); location != "" && service.GetRewriteHost() {
 		for _, scheme := range []string{"http://", "https://"} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"net/netip"
 	"reflect"
 	"slices"
 
@@ -22,8 +23,11 @@ type session struct {
 	workload  *workload
 	id        string
 	tokenHash []byte
-	address   string
+	address   netip.Addr
 	tunnel    *tunnel.Session
+	// neighbour says that the agent shares the gateway's loopback. It is set
+	// before the session becomes usable.
+	neighbour bool
 
 	// Guarded by workload.mu.
 	control *tunnel.GatewayControl // nil until the agent has greeted
@@ -54,7 +58,14 @@ func (s *session) evict(why string) {
 	}
 }
 
+// loops reports whether a service on port would be this gateway again, to which
+// each connection would come back until a limit stopped it.
+func (s *session) loops(port uint32) bool { return s.neighbour && s.workload.gateway.ports.holds(port) }
+
 func (s *session) open(ctx context.Context, service string) (*tunnel.Stream, error) {
+	if s.loops(s.workload.policy.Load().port(service)) {
+		return nil, tunnel.Loop
+	}
 	stream, err := s.tunnel.Open(ctx, service)
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -66,7 +77,7 @@ func (s *session) open(ctx context.Context, service string) (*tunnel.Stream, err
 }
 
 // serveAgent runs an admitted agent's session to its end.
-func (w *workload) serveAgent(t *tunnel.Session, tokenHash []byte, address string) {
+func (w *workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip.Addr) {
 	g := w.gateway
 	s := &session{workload: w, id: rand.Text(), tokenHash: tokenHash, address: address, tunnel: t}
 	t.CountOn(&g.metrics.tunnels)
@@ -83,6 +94,8 @@ func (w *workload) serveAgent(t *tunnel.Session, tokenHash []byte, address strin
 		g.log.Debug("an agent did not greet", "workload", w.id, "address", address, "reason", err)
 		return
 	}
+	// The address alone could be that of a proxy on this machine.
+	s.neighbour = address.IsLoopback() && state.Host == g.host
 	agents := g.metrics.agents.WithLabelValues(t.Transport())
 	agents.Inc()
 	defer agents.Dec()
@@ -149,12 +162,16 @@ func (s *session) report(policy *policy) *gatewaypb.Session {
 		AgentId:       tunnel.Printable(s.agent.ID, maxAgentText),
 		AgentHost:     tunnel.Printable(s.agent.Host, maxAgentText),
 		AgentVersion:  tunnel.Printable(s.agent.Build, maxAgentText),
-		RemoteAddress: s.address,
+		RemoteAddress: s.address.String(),
 		Transport:     s.tunnel.Transport(),
 		Services:      map[string]gatewaypb.ServiceState{},
 	}
-	for name := range policy.services {
-		switch s.agent.Services[name] {
+	for name, service := range policy.services {
+		readiness := s.agent.Services[name]
+		if readiness == tunnel.Up && s.loops(service.GetPort()) {
+			readiness = tunnel.Down
+		}
+		switch readiness {
 		case tunnel.Up:
 			report.Services[name] = gatewaypb.ServiceState_SERVICE_STATE_LISTENING
 		case tunnel.Down:

@@ -13,6 +13,7 @@ import (
 // serveTCP joins a connection to a service. TCP has no way to explain a refusal,
 // so that is a reset.
 func (g *Gateway) serveTCP(conn *socket.Conn, target proxyconfig.Target) {
+	conn.ResetOnClose(true)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	v := &visit{

@@ -23,6 +23,8 @@ type visit struct {
 	client   netip.Addr
 	user     *usertoken.Claims // nil without a valid token
 	tokenErr error             // why a token that was sent is not valid
+	// windowed says that HTTP/2 may buffer for it, beyond the tunnel's budget.
+	windowed bool
 	began    time.Time
 	// cancel ends the visit abruptly. It is called only before leave returns.
 	cancel func()
@@ -39,13 +41,44 @@ func (v *visit) counted() client {
 	if v.user != nil {
 		return client{user: v.user.User}
 	}
-	network, _ := v.client.Prefix(min(v.client.BitLen(), 64))
+	return clientAt(v.client)
+}
+
+func clientAt(addr netip.Addr) client {
+	network, _ := addr.Prefix(min(addr.BitLen(), 64))
 	return client{network: network}
 }
+
+// minClientShare is the least to which many gateways reduce a client's limit.
+const minClientShare = 1000
+
+// A load counts visits.
+type load struct{ all, windowed int }
+
+// The most windowed visits for one workload, and for one client of it.
+const (
+	maxWindowed       = 2048
+	maxClientWindowed = 1280
+)
+
+func (l load) plus(v *visit, n int) load {
+	if l.all += n; v.windowed {
+		l.windowed += n
+	}
+	return l
+}
+
+func (l load) exceeds(all, windowed int) bool { return l.all > all || l.windowed > windowed }
 
 // enter starts a visit, or says why not. The caller then calls leave.
 func (w *workload) enter(v *visit) *problem {
 	g, who := w.gateway, v.counted()
+	share := g.config.MaxClientConnections
+	if v.protocol == gatewaypb.Protocol_PROTOCOL_HTTP {
+		// The gateway that holds the agent counts a client's TCP connections through
+		// all gateways, but cannot see whose requests a pooled stream carries.
+		share = max(share/g.mesh.roster.size(), min(share, minClientShare))
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.removed {
@@ -54,17 +87,17 @@ func (w *workload) enter(v *visit) *problem {
 	if denied := w.policy.Load().check(v, g.table.users.Load()); denied != nil {
 		return denied
 	}
-	if who != (client{}) && w.clients[who] >= g.config.MaxClientConnections {
+	if who != (client{}) && w.clients[who].plus(v, 1).exceeds(share, maxClientWindowed) {
 		return errClientLimit
 	}
-	if len(w.visits) >= g.config.MaxConnections {
+	if w.load.plus(v, 1).exceeds(g.config.MaxConnections, maxWindowed) {
 		return errWorkloadLimit
 	}
 	if w.visits == nil {
-		w.visits, w.clients = map[*visit]struct{}{}, map[client]int{}
+		w.visits, w.clients = map[*visit]struct{}{}, map[client]load{}
 	}
 	w.visits[v] = struct{}{}
-	w.clients[who]++
+	w.load, w.clients[who] = w.load.plus(v, 1), w.clients[who].plus(v, 1)
 	g.metrics.open[v.protocol].Inc()
 	g.metrics.opened[v.protocol].Inc()
 	return nil
@@ -75,7 +108,8 @@ func (w *workload) leave(v *visit) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.visits, v)
-	if w.clients[who]--; w.clients[who] == 0 {
+	w.load, w.clients[who] = w.load.plus(v, -1), w.clients[who].plus(v, -1)
+	if w.clients[who].all == 0 {
 		delete(w.clients, who)
 	}
 	w.gateway.metrics.open[v.protocol].Dec()

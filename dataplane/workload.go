@@ -29,8 +29,7 @@ type workload struct {
 	// The ways to the agent: see reach.go.
 	sessions  []*session         // here, oldest first
 	endpoints []routing.Endpoint // everywhere, as xDS last said
-	former    []routing.Endpoint // the last ones, while there are none
-	ways      []way              // derived from the three above
+	ways      []way              // derived from the two above
 	changed   chan struct{}      // closed when ways changes; made on demand
 	there     bool               // the agent is connected, as far as is known
 	lastSeen  time.Time          // when that was last so
@@ -38,7 +37,8 @@ type workload struct {
 	pools map[poolKey]*pool
 
 	visits  map[*visit]struct{}
-	clients map[client]int
+	load    load
+	clients map[client]load
 }
 
 // newWorkload returns a workload that needs a policy. With expected, its agent
@@ -82,11 +82,6 @@ func (p *policy) port(service string) uint32 {
 func (w *workload) setEndpoints(endpoints []routing.Endpoint) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(endpoints) > 0 {
-		w.former = nil
-	} else if len(w.endpoints) > 0 {
-		w.former = w.endpoints
-	}
 	w.endpoints = endpoints
 	w.reconsider()
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"syscall"
 )
 
 // Conn is a TCP connection. One goroutine may read from it at a time.
@@ -14,6 +16,9 @@ type Conn struct {
 	net.Conn
 	sys    system
 	remote net.Addr
+
+	onRelease atomic.Pointer[func()]
+	resets    atomic.Bool
 
 	// Owned by the reading goroutine.
 	readAhead bool
@@ -73,7 +78,7 @@ func (c *Conn) Take(limit int) (*Buffer, error) {
 func (c *Conn) Read(p []byte) (int, error) {
 	if c.ahead == nil {
 		if !c.readAhead {
-			return c.Conn.Read(p)
+			return c.readDirectly(p)
 		}
 		b, err := c.Take(MaxRead)
 		if err != nil {
@@ -82,6 +87,16 @@ func (c *Conn) Read(p []byte) (int, error) {
 		c.ahead, c.consumed = b, 0
 	}
 	return c.readBuffered(p), nil
+}
+
+func (c *Conn) readDirectly(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		if failed, afterEOF := c.Failed(); failed && !afterEOF {
+			err = &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET} // A write has seen it.
+		}
+	}
+	return n, err
 }
 
 func (c *Conn) readBuffered(p []byte) int {
@@ -147,9 +162,25 @@ func (c *Conn) ResetOnClose(reset bool) {
 	if reset {
 		linger = 0
 	}
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok && c.resets.Swap(reset) != reset {
 		_ = tcp.SetLinger(linger) // Fails only on a closed connection.
 	}
+}
+
+// OnRelease has f called once, by Release or Close.
+func (c *Conn) OnRelease(f func()) { c.onRelease.Store(&f) }
+
+// Release gives back whatever c was counted against.
+func (c *Conn) Release() {
+	if f := c.onRelease.Swap(nil); f != nil {
+		(*f)()
+	}
+}
+
+// Close implements io.Closer.
+func (c *Conn) Close() error {
+	c.Release()
+	return c.Conn.Close()
 }
 
 // Abort closes c so that the peer sees an error.

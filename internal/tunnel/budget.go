@@ -1,5 +1,7 @@
 package tunnel
 
+import "strings"
+
 // The rule that bounds a receiver's memory. A stream may always have floor
 // bytes sent and not yet credited, so that no stream can block another. What it
 // has beyond that is borrowed from one pool for the session and direction.
@@ -18,6 +20,7 @@ const (
 type budget struct {
 	borrowed  int
 	borrowers int
+	members   int // streams, if it is a group's
 }
 
 // add changes by n the bytes that one stream holds.
@@ -40,4 +43,24 @@ func (b *budget) room(held int) int {
 	}
 	limit := min(maxLoan, poolSize/6/borrowers, loan+poolSize-b.borrowed)
 	return max(floor+limit-held, 0)
+}
+
+// join moves a stream between gateways, which has sent nothing yet, to the budget
+// of the group that its name starts with.
+func (s *Stream) join(name string) {
+	session := s.session
+	if session.name != mesh {
+		return
+	}
+	session.mu.Lock()
+	defer session.mu.Unlock()
+	if session.groups == nil {
+		session.groups = map[string]*budget{}
+	}
+	s.group, _, _ = strings.Cut(name, " ")
+	if s.out = session.groups[s.group]; s.out == nil {
+		s.out = new(budget)
+		session.groups[s.group] = s.out
+	}
+	s.out.members++
 }

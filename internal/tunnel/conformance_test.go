@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/warren-rde/warren/internal/socket"
 )
 
 func randomBytes(n int) []byte {
@@ -302,4 +304,61 @@ func TestQUICRefusalReachesTheAgent(t *testing.T) {
 	if want := "the server answered 401 Unauthorized: not this[2J"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
+}
+
+func TestSpliceEndsWhenAnEchoIsClosedInMidFlow(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		opened, accepted := p.stream()
+		back, service := tcpPair()
+		var running sync.WaitGroup
+		defer running.Wait()
+		running.Go(func() { _, _, _ = accepted.Splice(socket.Wrap(back)) })
+		running.Go(func() {
+			defer service.Close()
+			_, _ = io.Copy(struct{ io.Writer }{service}, struct{ io.Reader }{service})
+		})
+		// Every buffer on the way there and back fills up.
+		for chunk, err := make([]byte, 1<<20), error(nil); err == nil; {
+			_ = opened.SetWriteDeadline(time.Now().Add(300 * time.Millisecond))
+			_, err = opened.Write(chunk)
+		}
+		opened.Close()
+		p.drained(t)
+	})
+}
+
+func TestOneWorkloadsStalledStreamsSlowNoOtherOnTheMesh(t *testing.T) {
+	p := meshPair(t)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	open := func(name string) *Stream {
+		must(p.gateway.Open(t.Context(), name))
+		accepted := must(p.agent.Accept())
+		must(accepted.ReadName())
+		return accepted
+	}
+	for range 1000 {
+		must(open("stalled uid service -").room(2*maxLoan, true, nil))
+	}
+	if room := must(open("stalled uid service -").room(2*maxLoan, false, nil)); room != floor {
+		t.Errorf("the same workload has %d bytes", room)
+	}
+	if room := must(open("other uid service -").room(2*maxLoan, false, nil)); room != floor+maxLoan {
+		t.Errorf("another workload has %d bytes", room)
+	}
+}
+
+func TestControlEndsWithItsSession(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		stream := must(p.agent.Open(t.Context(), controlName))
+		must(stream.Write(bytes.Repeat([]byte("{}\n"), 1000)))
+		control, _, err := AwaitGreeting(p.gateway)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.gateway.Close()
+		if _, err := control.Receive(); !errors.Is(err, ErrClosed) {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -142,9 +142,9 @@ func (c *Control[In, Out]) flush() {
 func (c *Control[In, Out]) Receive() (state In, err error) {
 	if err := readMessage(c.reader, &state); err != nil {
 		c.stream.session.fail(err)
-		return state, c.stream.session.Err()
 	}
-	return state, nil
+	// Messages that are still buffered when the session ends no longer count.
+	return state, c.stream.session.Err()
 }
 
 func readMessage(r *bufio.Reader, v any) error {

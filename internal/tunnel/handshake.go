@@ -14,6 +14,9 @@ const (
 	QUIC      = "quic"
 )
 
+// mesh is the transport between gateways.
+const mesh = "tls"
+
 // HandshakeTimeout bounds each step from dialling to the first control message.
 const HandshakeTimeout = 10 * time.Second
 

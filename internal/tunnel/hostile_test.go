@@ -219,3 +219,19 @@ func FuzzMessage(f *testing.F) {
 		}
 	})
 }
+
+func TestOpenGivesUpOnAnAgentThatAcceptsNothing(t *testing.T) {
+	s, _, _ := exposed(t)
+	for range backlog - 1 {
+		must(s.Open(t.Context(), "service"))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if _, err := s.Open(ctx, "service"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("with a deadline: %v", err)
+	}
+	time.AfterFunc(10*time.Millisecond, s.CloseWhenIdle)
+	if _, err := s.Open(t.Context(), "service"); !errors.Is(err, ErrClosed) {
+		t.Errorf("on a session that is retired meanwhile: %v", err)
+	}
+}

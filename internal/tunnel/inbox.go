@@ -51,6 +51,7 @@ type inbox struct {
 	session *Session
 	wire    *wire
 	client  bool
+	opening <-chan struct{}
 	heard   atomic.Bool
 
 	// Owned by yamux's receiving goroutine.
@@ -124,7 +125,12 @@ func (in *inbox) inspect(h *header) (pass bool, err error) {
 		return false, nil
 	}
 	p := pipeOf(stream)
-	p.gotACK = p.gotACK || flags&flagACK != 0
+	// A reset stands for the acknowledgement that may not have come before it.
+	first := !stream.incoming && !p.gotACK && flags&flagCredit == 0 && flags&(flagACK|flagRST) != 0
+	if first {
+		p.gotACK = true
+		<-in.opening
+	}
 
 	switch {
 	case flags&flagCredit != 0:
@@ -135,9 +141,8 @@ func (in *inbox) inspect(h *header) (pass bool, err error) {
 		stream.closedByPeer(Code(h.length()))
 		// yamux would answer a reset by dropping unread data. Give it whatever
 		// it still needs to see a stream end in good order.
-		flags &= flagACK
-		if !p.gotACK && !stream.incoming {
-			flags |= flagACK
+		if flags = 0; first {
+			flags = flagACK
 		}
 		if !p.gotEOF.Load() {
 			flags |= flagFIN
@@ -152,7 +157,7 @@ func (in *inbox) inspect(h *header) (pass bool, err error) {
 		if stream.closed {
 			return false, nil
 		}
-		if s.in.add(&stream.received, h.bodySize()); s.in.borrowed > poolSize {
+		if s.in.add(&stream.received, h.bodySize()); s.in.borrowed > poolSize && s.name != mesh {
 			return false, fmt.Errorf("%w: it sent more than its credit", errProtocol)
 		}
 		p.arriving(h.bodySize())

@@ -90,7 +90,7 @@ func webSocketPair(t *testing.T, secure bool) pair {
 
 func listenQUIC(t *testing.T) (*QUICListener, *net.UDPAddr, *tls.Config) {
 	server, client := certificates()
-	udp := must(net.ListenPacket("udp", "127.0.0.1:0"))
+	udp := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	l := must(ListenQUIC(udp, server, [32]byte{1}))
 	t.Cleanup(l.Close)
 	return l, udp.LocalAddr().(*net.UDPAddr), client
@@ -169,10 +169,10 @@ func (p pair) drained(t *testing.T) {
 	for _, s := range []*Session{p.gateway, p.agent} {
 		eventually(t, "all streams forgotten", func() bool {
 			s.mu.Lock()
-			clean := len(s.streams) == 0 && s.opened == 0 && s.accepted == 0 && s.in == budget{} && s.out == budget{}
+			clean := len(s.streams) == 0 && s.opened == 0 && s.accepted == 0 && s.in == budget{} && s.out == budget{} && len(s.groups) == 0
 			s.mu.Unlock()
 			mux, ok := s.transport.(*yamuxTransport)
-			return clean && (!ok || mux.mux.NumStreams() == 0)
+			return clean && (!ok || mux.mux.NumStreams()+len(mux.opening) == 0)
 		})
 		if err := s.Err(); err != nil {
 			t.Fatal("the session ended:", err)

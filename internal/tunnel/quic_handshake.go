@@ -48,7 +48,7 @@ func DialQUIC(ctx context.Context, addr *net.UDPAddr, config *tls.Config, creds 
 	if err != nil {
 		return nil, err
 	}
-	endpoint := &quic.Transport{Conn: udp}
+	endpoint := &quic.Transport{Conn: forgivingUDP{udp}}
 	release := func() {
 		endpoint.Close()
 		udp.Close()
@@ -104,17 +104,17 @@ func present(ctx context.Context, conn *quic.Conn, creds Credentials) (*quic.Str
 
 // A QUICListener accepts agents' connections.
 type QUICListener struct {
-	udp      net.PacketConn
+	udp      *net.UDPConn
 	endpoint *quic.Transport
 	listener *quic.Listener
 }
 
 // ListenQUIC takes over udp. All gateways of an installation share resetKey,
 // so that any of them can tell an agent that its connection is gone.
-func ListenQUIC(udp net.PacketConn, config *tls.Config, resetKey [32]byte) (*QUICListener, error) {
+func ListenQUIC(udp *net.UDPConn, config *tls.Config, resetKey [32]byte) (*QUICListener, error) {
 	config = config.Clone()
 	config.NextProtos = []string{alpn}
-	endpoint := &quic.Transport{Conn: udp, StatelessResetKey: (*quic.StatelessResetKey)(&resetKey)}
+	endpoint := &quic.Transport{Conn: forgivingUDP{udp}, StatelessResetKey: (*quic.StatelessResetKey)(&resetKey)}
 	listener, err := endpoint.Listen(config, quicConfig(Opener))
 	if err != nil {
 		udp.Close()

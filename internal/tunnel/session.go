@@ -44,7 +44,8 @@ type Session struct {
 	streams          map[uint64]*Stream // until both ends have closed them
 	opened, accepted int
 	out, in          budget
-	closing          bool // close when opened reaches zero
+	groups           map[string]*budget // in place of out, between gateways
+	closing          bool               // close when opened reaches zero
 	onSilence        func(silent bool)
 	timer            *time.Timer
 	silence          time.Duration
@@ -77,10 +78,8 @@ func (s *Session) RemoteAddr() net.Addr { return s.remote }
 // answer: a refusal arrives as a Code from Read or Write.
 func (s *Session) Open(ctx context.Context, name string) (*Stream, error) {
 	s.mu.Lock()
-	err := s.err
-	if err == nil && s.closing {
-		err = ErrClosed
-	} else if err == nil && s.opened >= MaxStreams {
+	err := s.ending()
+	if err == nil && s.opened >= MaxStreams {
 		err = ErrTooManyStreams
 	}
 	if err != nil {
@@ -98,11 +97,30 @@ func (s *Session) Open(ctx context.Context, name string) (*Stream, error) {
 		s.checkIdle()
 		return nil, err
 	}
+	stream.join(name)
 	if _, err := stream.Write([]byte(name + "\n")); err != nil {
 		stream.Abort(Aborted)
 		return nil, err
 	}
 	return stream, nil
+}
+
+// ending returns why no stream may be opened any more, or nil. The caller holds mu.
+func (s *Session) ending() error {
+	if s.err == nil && s.closing {
+		return ErrClosed
+	}
+	return s.err
+}
+
+// unfit returns why there is no point in waiting to open a stream, or nil.
+func (s *Session) unfit() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.silent {
+		return errSilent
+	}
+	return s.ending()
 }
 
 // Accept waits for the other end to open a stream, whose ReadName comes next.
@@ -200,16 +218,18 @@ func (s *Session) failLocked(err error) {
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	// Not wrapped: the io.EOF of a connection must not pass for a stream's.
-	lost := fmt.Errorf("the tunnel was lost: %s", err.Error())
+	cause := lost(err)
 	for _, stream := range s.streams {
-		stream.lose(lost)
+		stream.lose(cause)
 	}
 	go func() {
 		defer close(s.closed)
 		s.transport.close()
 	}()
 }
+
+// lost does not wrap err: a connection's io.EOF must not pass for a stream's.
+func lost(err error) error { return fmt.Errorf("%w: %s", ErrLost, err.Error()) }
 
 // add registers a stream. The caller holds mu.
 func (s *Session) add(id uint64, incoming bool) (*Stream, error) {
@@ -222,7 +242,7 @@ func (s *Session) add(id uint64, incoming bool) (*Stream, error) {
 		}
 		s.accepted++
 	}
-	stream := &Stream{session: s, id: id, incoming: incoming, acknowledged: incoming}
+	stream := &Stream{session: s, id: id, incoming: incoming, acknowledged: incoming, out: &s.out}
 	s.streams[id] = stream
 	return stream, nil
 }
@@ -233,6 +253,11 @@ func (s *Session) forget(stream *Stream) {
 		return
 	}
 	delete(s.streams, stream.id)
+	if stream.out != &s.out {
+		if stream.out.members--; stream.out.members == 0 {
+			delete(s.groups, stream.group)
+		}
+	}
 	if stream.incoming {
 		s.accepted--
 	} else {

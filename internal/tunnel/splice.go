@@ -84,9 +84,20 @@ func (s *splicer) run(to int) {
 		return
 	}
 	if writeErr != nil {
-		// dst is gone. What it sent before is still worth delivering, and the
-		// other pump will come to the end of that.
-		return
+		// dst is gone. What it sent before is still worth delivering, and the other
+		// pump comes to the end of that only if src is not stuck answering it.
+		for {
+			b, err := src.Take(socket.MaxRead)
+			if err != nil {
+				return
+			}
+			b.Release()
+			select {
+			case <-s.stopped:
+				return
+			default:
+			}
+		}
 	}
 	// Half-closed. Nothing reads from src now, so look now and then whether it
 	// is still there to be answered.

@@ -42,8 +42,11 @@ type Stream struct {
 
 	consumed int // read and not yet credited; owned by the reader
 	writing  atomic.Bool
+	readEOF  atomic.Bool
 
 	// Guarded by session.mu.
+	out            *budget
+	group          string
 	sent, received int  // not yet credited
 	acknowledged   bool // the other end is known to have accepted the stream
 	wroteEOF       bool
@@ -67,7 +70,9 @@ func (s *Stream) ReadName() (string, error) {
 			return "", err
 		}
 		if last[0] == '\n' {
-			return string(name[:len(name)-1]), nil
+			line := string(name[:len(name)-1])
+			s.join(line)
+			return line, nil
 		}
 	}
 	return "", fmt.Errorf("%w: a stream's name is over %d bytes", errProtocol, maxName)
@@ -80,7 +85,22 @@ func (s *Stream) Read(p []byte) (int, error) {
 	n, err := s.pipe.Read(p)
 	s.consumed += n
 	s.session.meter.Received.Add(int64(n))
+	if errors.Is(err, io.EOF) {
+		s.readEOF.Store(true)
+	}
 	return n, s.explain(err)
+}
+
+// EndedCleanly reports whether the other end is known to have finished its data.
+func (s *Stream) EndedCleanly() bool {
+	return s.readEOF.Load() || errors.Is(s.Lost(), finished)
+}
+
+// Lost returns why the other end takes no more, or nil.
+func (s *Stream) Lost() error {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	return s.lost
 }
 
 // repay credits what earlier reads took. The caller is back for more, so those
@@ -112,7 +132,10 @@ func (s *Stream) explain(err error) error {
 	if cause := s.unwritable(); cause != nil {
 		return cause
 	}
-	return err
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	return lost(err)
 }
 
 func (s *Stream) unwritable() error {
@@ -146,7 +169,7 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 func (s *Stream) room(want int, reserve bool, check func() error) (int, error) {
 	for {
 		s.session.mu.Lock()
-		n := min(want, s.session.out.room(s.sent))
+		n := min(want, s.out.room(s.sent))
 		if !s.acknowledged {
 			n = min(n, firstWindow-s.sent)
 		}
@@ -158,7 +181,7 @@ func (s *Stream) room(want int, reserve bool, check func() error) (int, error) {
 		}
 		if err != nil || n > 0 {
 			if err == nil && reserve {
-				s.session.out.add(&s.sent, n)
+				s.out.add(&s.sent, n)
 			}
 			s.session.mu.Unlock()
 			return n, err
@@ -231,7 +254,7 @@ func (s *Stream) Abort(code Code) {
 // credited handles that signal. The caller holds session.mu.
 func (s *Stream) credited(n int) {
 	s.acknowledged = true
-	s.session.out.add(&s.sent, -min(n, s.sent))
+	s.out.add(&s.sent, -min(n, s.sent))
 	s.signal()
 }
 
@@ -241,7 +264,7 @@ func (s *Stream) closedByPeer(code Code) {
 		return
 	}
 	s.peerClosed = true
-	s.session.out.add(&s.sent, -s.sent)
+	s.out.add(&s.sent, -s.sent)
 	s.lose(code)
 	s.session.forget(s)
 }

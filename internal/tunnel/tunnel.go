@@ -24,6 +24,8 @@ var (
 	ErrTooManyStreams = fmt.Errorf("the tunnel already carries %d streams", MaxStreams)
 	// ErrClosed is the error of a Session that this end closed.
 	ErrClosed = errors.New("the tunnel was closed")
+	// ErrLost is the error of a Stream whose Session has ended.
+	ErrLost = errors.New("the tunnel was lost")
 
 	errSilent   = errors.New("nothing was heard from the other end for too long")
 	errProtocol = errors.New("the other end broke the tunnel protocol")
@@ -49,6 +51,8 @@ const (
 	NoSession Code = 5
 	// Overloaded: a limit was reached, and nothing was sent to the service.
 	Overloaded Code = 6
+	// Loop: the service's port is one of the gateway's own.
+	Loop Code = 7
 )
 
 func (c Code) Error() string {
@@ -65,6 +69,8 @@ func (c Code) Error() string {
 		return "the agent is not connected"
 	case Overloaded:
 		return "the workload has too many connections"
+	case Loop:
+		return "the service's port is the gateway's own"
 	default:
 		return "the connection was aborted"
 	}

@@ -19,6 +19,9 @@ import (
 
 const workloadHeader = "Warren-Workload"
 
+// ErrNotHTTP is also what a Go server's answer to plain text on a TLS port gives.
+var ErrNotHTTP = errors.New("the server did not answer in HTTP/1.1")
+
 // DialWebSocket opens an agent's tunnel on conn, which leads to server, a ws or
 // wss URL. It closes conn if it fails.
 func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
@@ -44,6 +47,8 @@ func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *
 		err = ctx.Err()
 	} else if refusal != nil {
 		err = refusal
+	} else if errors.Is(err, ws.ErrHandshakeBadProtocol) || errors.Is(err, ws.ErrMalformedResponse) {
+		err = ErrNotHTTP
 	}
 	if err != nil {
 		conn.Close()
@@ -74,19 +79,17 @@ func buffered(r *bufio.Reader) []byte {
 	return early
 }
 
-// ErrNotWebSocket is returned for a request that asks for no upgrade.
-var ErrNotWebSocket = errors.New("this address is for warren-agent, which connects by WebSocket; a proxy on the way must pass the Upgrade header")
-
-// RequestCredentials returns what the agent that sent r presents.
-func RequestCredentials(r *http.Request) (Credentials, error) {
+// RequestCredentials returns what the agent that sent r presents, or false if r
+// does not ask for a WebSocket.
+func RequestCredentials(r *http.Request) (Credentials, bool) {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		return Credentials{}, ErrNotWebSocket
+		return Credentials{}, false
 	}
 	creds := Credentials{Workload: r.Header.Get(workloadHeader)}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		creds.Token = strings.TrimSpace(token)
 	}
-	return creds, nil
+	return creds, true
 }
 
 // AcceptWebSocket takes over an admitted agent's connection. If it fails, the

@@ -21,6 +21,8 @@ const (
 	yamuxTick     = 2 * time.Second
 	yamuxPatience = 4 * yamuxTick
 
+	backlog = 1024
+
 	// yamux only ever grows a stream's buffer. One that has held more than
 	// trimAbove is given back trimDelay later.
 	trimAbove = 2 << 10
@@ -34,24 +36,31 @@ type yamuxTransport struct {
 	mux     *yamux.Session
 	in      inbox
 	out     *outbox
+	// opening has an entry for each stream that the other end has yet to accept.
+	// yamux has the same limit, but waits at it with no way out.
+	opening chan struct{}
 	started sync.WaitGroup // until mux is set
 	flusher sync.WaitGroup
 }
 
 // OverTLS starts a session on a connection between two gateways. The Opener is
 // the one that dialled. A socket.Conn must lie beneath conn.
+//
+// Streams whose names start with the same word share a budget, so that one
+// workload's stalled readers slow no other. The two ends trust each other to
+// keep to that.
 func OverTLS(conn net.Conn, role Role) *Session {
-	return newYamux("tls", newWire(conn, nil), role, role == Opener)
+	return newYamux(mesh, newWire(conn, nil), role, role == Opener)
 }
 
 func newYamux(name string, w *wire, role Role, client bool) *Session {
 	s := newSession(name, role, w.conn.LocalAddr(), w.conn.RemoteAddr())
-	t := &yamuxTransport{session: s, out: newOutbox(w, s.done)}
-	t.in = inbox{session: s, wire: w, client: client}
+	t := &yamuxTransport{session: s, out: newOutbox(w, s.done), opening: make(chan struct{}, backlog)}
+	t.in = inbox{session: s, wire: w, client: client, opening: t.opening}
 	s.transport = t
 
 	config := &yamux.Config{
-		AcceptBacklog: 1024,
+		AcceptBacklog: backlog,
 		// Credit is what limits a stream. yamux's own window, renewed when half
 		// of it is used, only has to stay out of the way.
 		MaxStreamWindowSize: 4 * maxLoan,
@@ -103,8 +112,19 @@ func (c muxConn) Close() error {
 	return c.in.wire.socket.Close()
 }
 
-func (t *yamuxTransport) open(context.Context) (*Stream, error) {
-	return t.attach(t.mux.OpenStream())
+func (t *yamuxTransport) open(ctx context.Context) (*Stream, error) {
+	for {
+		select {
+		case t.opening <- struct{}{}:
+			return t.attach(t.mux.OpenStream())
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pollInterval):
+			if err := t.session.unfit(); err != nil {
+				return nil, err
+			}
+		}
+	}
 }
 
 func (t *yamuxTransport) accept() (*Stream, error) {
@@ -156,6 +176,7 @@ type yamuxPipe struct {
 	buffered atomic.Int64 // in raw, or on its way there
 	gotEOF   atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
 	sentEOF  atomic.Bool
+	named    bool // owned by the writer
 
 	// Guarded by session.mu.
 	gotACK   bool
@@ -229,6 +250,11 @@ func (p *yamuxPipe) trim() {
 }
 
 func (p *yamuxPipe) Write(b []byte) (int, error) {
+	if !p.stream.incoming && !p.named {
+		// Open must not wait for a link that may be dead.
+		p.named = true
+		return p.raw.Write(b)
+	}
 	if !p.out.admit(len(b)) {
 		return 0, errCut
 	}
