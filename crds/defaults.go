@@ -12,7 +12,7 @@ import (
 )
 
 // Default fills in what a manifest may leave out, giving the form to store.
-// TCP access stays as written, because the server's default for it may change.
+// TCP access that is left to the server stays absent, as its default may change.
 func (a *RDEAgent) Default() {
 	a.APIVersion, a.Kind = APIVersion, Kind
 	if a.Namespace == "" {
@@ -25,9 +25,7 @@ func (a *RDEAgent) Default() {
 
 func (s *Service) setDefaults() {
 	s.Protocol = s.Protocol.canonical()
-	if s.Protocol == ProtocolHTTP && s.Access == "" {
-		s.Access = AccessOwner
-	}
+	s.Access = s.EffectiveAccess("")
 }
 
 func (p Protocol) canonical() Protocol {
@@ -59,6 +57,9 @@ func (s Service) EffectiveAccess(defaultTCP Access) Access {
 	switch {
 	case s.Access != "":
 		return s.Access
+	// An empty list counts too: striking off its last user must not open a port.
+	case s.SharedWith != nil:
+		return AccessOwner
 	case s.Protocol.canonical() == ProtocolTCP:
 		return defaultTCP
 	}

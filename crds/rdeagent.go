@@ -116,8 +116,8 @@ type Service struct {
 	ExternalPort int32 `json:"externalPort,omitempty"`
 
 	// Access is owner (with sharedWith and administrators), authenticated (any
-	// user) or public. The default is owner for HTTP, and the server's choice for
-	// TCP. Only a public TCP service gets a port.
+	// user) or public. The default is owner for HTTP and with sharedWith, and
+	// otherwise the server's choice. Only a public TCP service gets a port.
 	Access Access `json:"access,omitempty"`
 
 	// SharedWith lists further users who have the owner's access, at most 256.

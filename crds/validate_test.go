@@ -80,6 +80,21 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestSharedWithImpliesOwnerAccess(t *testing.T) {
+	for fields, want := range map[string]Access{
+		"sharedWith: [bob]":                 AccessOwner,
+		"sharedWith: []":                    AccessOwner,
+		"sharedWith: [bob], access: public": AccessPublic,
+	} {
+		if got := withSpec(t, "services: [{name: a, port: 1, protocol: TCP, "+fields+"}]").Spec.Services[0].Access; got != want {
+			t.Errorf("%s: access is %q, want %s", fields, got, want)
+		}
+	}
+	if got := (Service{Protocol: ProtocolTCP, SharedWith: []string{"bob"}}).EffectiveAccess(AccessPublic); got != AccessOwner {
+		t.Errorf("without defaults, access is %s", got)
+	}
+}
+
 func TestAllowedPrefixes(t *testing.T) {
 	got, err := Service{AllowFrom: []string{"10.1.2.3/8", "192.0.2.1", "::1", "::ffff:192.0.2.0/120"}}.AllowedPrefixes()
 	if want := "[10.0.0.0/8 192.0.2.1/32 ::1/128 192.0.2.0/24]"; err != nil || fmt.Sprint(got) != want {
