@@ -2,6 +2,8 @@ package core_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -132,5 +134,69 @@ func TestTokenCommands(t *testing.T) {
 
 	t.Setenv("WARREN_TOKEN", admin) // With its newline, as if pasted.
 	f.warren("", "token revoke --user alice", "all tokens of user alice revoked")
-	f.warren("", "get", "error: the token has been revoked\nUse a current user token")
+	f.warren("", "get", "error: the token has been revoked\nThe token came from WARREN_TOKEN. Use a current user token")
+}
+
+func TestConfigsTokenGoesOnlyToItsServer(t *testing.T) {
+	f := startWithCLI(t)
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer other" {
+			t.Error("the other server got a token that is not its own")
+		}
+		fmt.Fprint(w, `{"value": []}`)
+	}))
+	defer other.Close()
+
+	f.warren("", "get --server "+strings.Replace(f.url, "http://127.0.0.1", "ws://localhost", 1)+"/ws", "")
+	f.warren("", "get --server "+other.URL, "error: --server names "+other.URL)
+	f.warren("", "get --server nonsense", `error: the server "nonsense" is not a URL`)
+	t.Setenv("WARREN_SERVER", other.URL)
+	f.warren("", "get", "error: WARREN_SERVER names "+other.URL)
+	f.warren("", "get --token other", "")
+}
+
+func TestRefusedTokenIsTracedToItsSource(t *testing.T) {
+	f := startWithCLI(t)
+	f.warren(document("a", "alice", ""), "apply -f -", "created")
+	t.Setenv("WARREN_TOKEN", f.warren("", "token agent a", "wra_"))
+	f.warren("", "get -o name", "rdeagent/a")
+	f.warren("", "__complete describe a", "a\n:4")
+
+	alice := f.warren("", "token user alice", ".")
+	f.warren("", "delete a --token "+alice, `error: deleting rdeagent/a: only an administrator can do this, and the token of "alice" is not an administrator's`+"\nThe token came from --token.\n")
+	f.warren("", "token revoke --user root", "revoked")
+	f.warren("", "get", "error: the token has been revoked\nThe token came from "+os.Getenv("WARREN_CONFIG")+
+		`. Use a current user token (not an agent's); an administrator makes one with "warren token user NAME".`+
+		"\nIf warrend wrote that file, restarting warrend")
+}
+
+func TestTypedBeatsTheEnvironment(t *testing.T) {
+	f := startWithCLI(t)
+	f.warren(document("a", "alice", ""), "apply -f -", "created")
+	alice, bob := f.warren("", "token user alice", "."), f.warren("", "token user bob", ".")
+
+	t.Setenv("WARREN_USER", "alice")
+	f.warren("", "token revoke "+bob, "token revoked")
+	f.warren("", "token revoke --agent a", "all tokens of rdeagent/a revoked")
+	f.warren("", "get --token "+alice, "alice")
+
+	t.Setenv("WARREN_ALL_NAMESPACES", "true")
+	f.warren("", "describe a", "alice")
+	f.warren("", "get -n other -o json", `"items": []`)
+
+	t.Setenv("WARREN_FILENAME", "absent.yaml")
+	t.Setenv("WARREN_SERVER", "nonsense")
+	t.Setenv("WARREN_TOKEN", bob)
+	f.warren("", "delete a --config "+os.Getenv("WARREN_CONFIG"), "rdeagent/a deleted\n")
+}
+
+func TestDeleteDryRun(t *testing.T) {
+	f := startWithCLI(t)
+	f.warren(document("a", "alice", ""), "apply -f -", "created")
+	t.Setenv("WARREN_DRY_RUN", "true")
+	for _, line := range []string{"delete a", "delete a --dry-run", "delete a --dry-run=client --server nonsense"} {
+		f.warren("", line, "rdeagent/a deleted (dry run)\n")
+	}
+	f.warren("", "delete absent", `error: RDEAgent "absent" not found`)
+	f.warren("", "delete a --dry-run=none", "rdeagent/a deleted\n")
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,31 +42,32 @@ nothing is applied.`,
   warren get studio -o yaml | warren apply -f -`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			mode, err := dryRunMode(cmd, dryRun)
 			switch {
+			case err != nil:
+				return err
+			case len(args) > 0 && o.typed["dry-run"] && dryRunModes[args[0]] != "":
+				return usageError(cmd, fmt.Errorf("the mode needs an equals sign, as in: --dry-run=%s", args[0]))
 			case len(args) > 0:
 				return usageError(cmd, fmt.Errorf("every file needs its own -f, as in: -f %s", shellQuote(args[0])))
 			case len(files) == 0:
 				return usageError(cmd, errors.New("name a manifest with -f FILE, or standard input with -f -"))
-			case !slices.Contains([]string{"none", "client", "server", "false", "true"}, dryRun):
-				return usageError(cmd, fmt.Errorf("--dry-run must be server, client or none, not %q", dryRun))
 			}
 			objects, err := o.readManifests(cmd, files)
 			if err != nil {
 				return fmt.Errorf("nothing was applied:\n%w", err)
 			}
-			if dryRun == "client" {
+			if mode == "client" {
 				for _, object := range objects {
 					say(cmd.OutOrStdout(), "%s is valid (dry run)", reference(object.Name))
 				}
 				return nil
 			}
-			return o.apply(cmd, objects, dryRun == "server" || dryRun == "true")
+			return o.apply(cmd, objects, mode == "server")
 		},
 	}
 	addFileFlag(cmd, &files)
-	cmd.Flags().StringVar(&dryRun, "dry-run", "none", "only check: `mode` server says what would change, and client needs no server")
-	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
-	completeFlag(cmd, "dry-run", choices("server", "client", "none"))
+	addDryRunFlag(cmd, &dryRun)
 	return cmd
 }
 
@@ -158,11 +160,28 @@ func printAddresses(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {
 	for _, service := range agent.Status.Services {
 		all := addresses(service, tcpHost)
 		if len(all) == 0 {
-			all = []string{"no address"}
+			all = []string{cmp.Or(closedPort(agent, service), "no address")}
 		}
 		t.row(append([]string{service.Name}, all...)...)
 	}
 	return t.Flush()
+}
+
+// closedPort says why a TCP service that is not public has no address. For any
+// other service it returns "".
+func closedPort(agent *crds.RDEAgent, status crds.ServiceStatus) string {
+	const reason = "no address: only a TCP service with access: public gets a port, and "
+	for _, service := range agent.Spec.EffectiveServices() {
+		switch {
+		case service.Name != status.Name, status.Port != 0, service.Protocol != crds.ProtocolTCP, service.Access == crds.AccessPublic:
+		case service.Access != "":
+			return reason + "this one's is " + string(service.Access)
+		// Nothing else can have kept it from a port.
+		case meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionPortsAssigned):
+			return reason + "that is not this server's default"
+		}
+	}
+	return ""
 }
 
 // warn tells of what was accepted but will not work as its author expects.

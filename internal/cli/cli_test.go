@@ -124,6 +124,39 @@ Next, start the agent on the machine where the services run:
 	}
 }
 
+func TestClosedPortSaysWhy(t *testing.T) {
+	for _, c := range []struct {
+		access   crds.Access
+		assigned metav1.ConditionStatus
+		want     string
+	}{
+		{crds.AccessOwner, "False", "gets a port, and this one's is owner\n"},
+		{"", "True", "gets a port, and that is not this server's default\n"},
+		{"", "False", "Port 9 is taken."},
+		{crds.AccessPublic, "False", "Port 9 is taken."},
+	} {
+		serve(t, func(a *crds.RDEAgent) {
+			a.Spec.Services[0].Access, a.Status.Services[0].Port, a.Status.Conditions[0].Status = c.access, 0, c.assigned
+		})
+		for _, line := range []string{"apply -f -", "describe studio"} {
+			if got := run(line); !strings.Contains(got, c.want) || strings.Contains(got, "gets a port") != strings.Contains(c.want, "gets a port") {
+				t.Errorf("warren %s with %+v: got\n%s", line, c, got)
+			}
+		}
+	}
+}
+
+func TestRevokingAdminSaysTheWayBack(t *testing.T) {
+	isolate(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }))
+	defer server.Close()
+	for user, want := range map[string]bool{"admin": true, "alice": false} {
+		if got := run("token revoke --token t --server " + server.URL + " --user " + user); strings.Contains(got, "restarting warrend") != want {
+			t.Errorf("%s: got\n%s", user, got)
+		}
+	}
+}
+
 func TestServersTextCannotDriveTheTerminal(t *testing.T) {
 	const text = "mark\x1b[2J\u009b2J\x7f\r\n\t\u202e\u0085end"
 	serve(t, func(a *crds.RDEAgent) {
@@ -168,6 +201,8 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"apply -f a.yaml b.yaml":               "-f b.yaml",
 		"apply -f - -n other":                  `stdin:4: metadata.namespace: is "team-a", but -n says "other"`,
 		"apply -f - --dry-run=maybe":           "server, client or none",
+		"apply -f - --dry-run client":          "--dry-run=client",
+		"delete a --dry-run=maybe":             "server, client or none",
 		"delete rdeagents":                     "either by name or with -f",
 		"token studio":                         `"token agent NAME"`,
 		"token agent":                          "the RDEAgent's name",

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,17 +15,32 @@ import (
 
 func (o *options) deleteCommand() *cobra.Command {
 	var files []string
+	var dryRun string
 	var ignoreNotFound bool
 	cmd := &cobra.Command{
 		Use:   "delete (NAME... | -f FILE)",
 		Short: "Delete RDEAgents, with their tokens, ports and connections",
 		Example: `  warren delete studio
-  warren delete -f studio.yaml`,
+  warren delete -f studio.yaml --dry-run`,
 		ValidArgsFunction: o.completeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			mode, err := dryRunMode(cmd, dryRun)
+			if err != nil {
+				return err
+			}
 			targets, err := o.deleteTargets(cmd, args, files)
 			if err != nil {
 				return err
+			}
+			done := "deleted"
+			if mode != "none" {
+				done += " (dry run)"
+			}
+			if mode == "client" {
+				for _, target := range targets {
+					say(cmd.OutOrStdout(), "%s %s", reference(target.Name), done)
+				}
+				return nil
 			}
 			client, err := o.connect()
 			if err != nil {
@@ -34,12 +50,12 @@ func (o *options) deleteCommand() *cobra.Command {
 
 			var missing []string
 			for _, target := range targets {
-				deleted, err := client.Delete(cmd.Context(), target.Namespace, target.Name)
+				deleted, err := remove(cmd.Context(), client, target, mode == "server")
 				switch {
 				case err != nil:
 					return fmt.Errorf("deleting %s: %w", reference(target.Name), err)
 				case deleted:
-					say(cmd.OutOrStdout(), "%s deleted", reference(target.Name))
+					say(cmd.OutOrStdout(), "%s %s", reference(target.Name), done)
 				case !ignoreNotFound:
 					missing = append(missing, fmt.Sprintf("RDEAgent %q not found in namespace %q", target.Name, target.Namespace))
 				}
@@ -51,14 +67,30 @@ func (o *options) deleteCommand() *cobra.Command {
 		},
 	}
 	addFileFlag(cmd, &files)
+	addDryRunFlag(cmd, &dryRun)
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed even if an RDEAgent does not exist")
 	return cmd
+}
+
+// remove reports whether the RDEAgent was there. A dry run only looks it up.
+func remove(ctx context.Context, client *api.Client, target types.NamespacedName, dryRun bool) (bool, error) {
+	if !dryRun {
+		return client.Delete(ctx, target.Namespace, target.Name)
+	}
+	_, err := client.Get(ctx, target.Namespace, target.Name)
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeNotFound {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func (o *options) deleteTargets(cmd *cobra.Command, args, files []string) ([]types.NamespacedName, error) {
 	names, err := parseNames(args)
 	if err != nil {
 		return nil, err
+	}
+	if len(names) > 0 && !o.typed["filename"] {
+		files = nil
 	}
 	if (len(names) > 0) == (len(files) > 0) {
 		return nil, usageError(cmd, errors.New("say what to delete, either by name or with -f FILE"))

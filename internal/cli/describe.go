@@ -28,6 +28,7 @@ func (o *options) describeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			all = o.wantsAll(all, names)
 			client, err := o.connect()
 			if err != nil {
 				return err
@@ -112,6 +113,7 @@ func describeServices(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {
 		say(w, "  %s:", service.Name)
 		t := newTable(w, "    ")
 		t.fields("Address", addresses(status, tcpHost)...)
+		t.fields("Note", closedPort(agent, status))
 		t.fields("Protocol", strings.TrimSpace(string(service.Protocol)+" "+service.AppProtocol))
 		t.fields("Local port", strconv.Itoa(int(service.Port)))
 		t.fields("State", string(status.State))

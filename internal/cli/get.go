@@ -36,6 +36,7 @@ func (o *options) getCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			all = o.wantsAll(all, names)
 			client, err := o.connect()
 			if err != nil {
 				return err
@@ -70,6 +71,11 @@ func (o *options) getCommand() *cobra.Command {
 
 func addAllFlag(cmd *cobra.Command, all *bool) {
 	cmd.Flags().BoolVarP(all, "all-namespaces", "A", false, "look in every namespace")
+}
+
+// wantsAll lets a name or a typed -n beat WARREN_ALL_NAMESPACES.
+func (o *options) wantsAll(all bool, names []string) bool {
+	return all && (o.typed["all-namespaces"] || (len(names) == 0 && !o.typed["namespace"]))
 }
 
 // fetch returns the named RDEAgents, or without names all of them.

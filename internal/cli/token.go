@@ -11,8 +11,13 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// maxToken is far above the length of any token.
-const maxToken = 16 << 10
+const (
+	// maxToken is far above the length of any token.
+	maxToken = 16 << 10
+	// lockoutAdvice is the way back in for an installation's only administrator.
+	lockoutAdvice = `The token in the configuration that warrend writes is one of user admin's.
+Once it is revoked, restarting warrend writes a new one.`
+)
 
 func (o *options) tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -107,14 +112,19 @@ func (o *options) revokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke (TOKEN | - | --agent NAME | --user NAME)",
 		Short: "Revoke tokens, and close the connections that they opened",
+		Long:  "Revoke tokens, and close the connections that they opened.\n\n" + lockoutAdvice,
 		Example: `  warren token revoke - < leaked-token
   warren token revoke --agent studio
   warren token revoke --user alice`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given := len(args)
-			for _, value := range []string{agent, user} {
-				if value != "" {
+			typed := len(args) > 0 || o.typed["agent"] || o.typed["user"]
+			for flag, value := range map[string]*string{"agent": &agent, "user": &user} {
+				if typed && !o.typed[flag] {
+					*value = ""
+				}
+				if *value != "" {
 					given++
 				}
 			}
@@ -122,10 +132,14 @@ func (o *options) revokeCommand() *cobra.Command {
 				return usageError(cmd, errors.New("give exactly one of: a token, - to read one from standard input, --agent NAME, --user NAME"))
 			}
 			what, err := o.revoke(cmd, args, agent, user)
-			if err == nil {
-				say(cmd.OutOrStdout(), "%s revoked", what)
+			if err != nil {
+				return err
 			}
-			return err
+			say(cmd.OutOrStdout(), "%s revoked", what)
+			if user == "admin" {
+				fmt.Fprintln(cmd.ErrOrStderr(), lockoutAdvice)
+			}
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&agent, "agent", "", "revoke every agent token of the RDEAgent with this `name`")

@@ -3,10 +3,14 @@
 package clientconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -23,6 +27,34 @@ type Config struct {
 	Token string `yaml:"token"`
 	// CA holds certificates, in PEM, to trust beside the system's.
 	CA string `yaml:"ca,omitempty"`
+}
+
+// IsFor reports whether server has the origin of c.Server, and so may be shown
+// c.Token.
+func (c Config) IsFor(server string) bool {
+	own := origin(c.Server)
+	return own != "" && own == origin(server)
+}
+
+// origin returns a URL's scheme, host and port in one spelling, or "".
+func origin(server string) string {
+	u, err := url.Parse(strings.TrimSpace(server))
+	if err != nil {
+		return ""
+	}
+	// Names under .localhost stay apart: they are workloads, which would read
+	// the token.
+	host := strings.ToLower(u.Hostname())
+	if host == "127.0.0.1" || host == "::1" {
+		host = "localhost"
+	}
+	switch u.Scheme {
+	case "http", "ws":
+		return "http://" + net.JoinHostPort(host, cmp.Or(u.Port(), "80"))
+	case "https", "wss":
+		return "https://" + net.JoinHostPort(host, cmp.Or(u.Port(), "443"))
+	}
+	return ""
 }
 
 // DefaultDir returns ~/.warren, where the server keeps its data and the client

@@ -35,3 +35,24 @@ func TestWriteReplacesAReadableFileWithAPrivateOne(t *testing.T) {
 		t.Errorf("left behind: %v", entries)
 	}
 }
+
+func TestIsFor(t *testing.T) {
+	for _, c := range []struct {
+		own, other string
+		want       bool
+	}{
+		{"https://warren.example.com", "wss://Warren.example.com:443/ws", true},
+		{"http://localhost:8080", "http://127.0.0.1:8080/", true},
+		{"http://127.0.0.1:8080", "ws://[::1]:8080/ws", true},
+		{"http://localhost:8080", "http://localhost:8081", false},
+		{"http://localhost:8080", "http://web.user-bob-a.localhost:8080", false},
+		{"https://warren.example.com", "http://warren.example.com:443", false},
+		{"https://warren.example.com", "https://other.example.com", false},
+		{"", "https://warren.example.com", false},
+		{"", "", false},
+	} {
+		if got := (Config{Server: c.own}).IsFor(c.other); got != c.want {
+			t.Errorf("a configuration for %q is for %q: %t", c.own, c.other, got)
+		}
+	}
+}

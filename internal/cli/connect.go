@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/clientconfig"
+)
+
+const newTokenAdvice = `an administrator makes one with "warren token user NAME"`
+
+func isAgentToken(token string) bool { return strings.HasPrefix(strings.TrimSpace(token), "wra_") }
+
+// configPath is empty if no file was named and there is no home directory.
+func (o *options) configPath() string {
+	if dir, err := clientconfig.DefaultDir(); o.config == "" && err == nil {
+		return filepath.Join(dir, clientconfig.FileName)
+	}
+	return o.config
+}
+
+func (o *options) configName() string { return cmp.Or(o.configPath(), "a configuration file") }
+
+// source names where a flag's value came from.
+func (o *options) source(flag string) string {
+	if o.typed[flag] {
+		return "--" + flag
+	}
+	return "WARREN_" + strings.ToUpper(flag)
+}
+
+// replaces reports whether a flag's value takes the place of the one stored in
+// the configuration. A typed --config beats the environment.
+func (o *options) replaces(flag, value, stored string) bool {
+	return value != "" && (o.typed[flag] || !o.typed["config"] || stored == "")
+}
+
+// connect returns a client, which the caller closes.
+func (o *options) connect() (*api.Client, error) {
+	stored, err := clientconfig.Load(o.configPath())
+	if missingDefault := o.config == "" && errors.Is(err, fs.ErrNotExist); err != nil && !missingDefault {
+		return nil, fmt.Errorf("%w\nPoint --config or WARREN_CONFIG at the file named config in the server's data directory", err)
+	}
+
+	config := stored
+	if o.replaces("server", o.server, config.Server) {
+		config.Server = o.server
+	}
+	if config.Server == "" {
+		return nil, fmt.Errorf("found no server in %s\nStart one with \"warrend up\", point WARREN_CONFIG at the config in its data directory, or pass --server and --token", o.configName())
+	}
+	// Another server could use the token against the one that it is for.
+	if !stored.IsFor(config.Server) {
+		config.Token = ""
+	}
+	o.tokenSource = o.configName()
+	if o.replaces("token", o.token, config.Token) {
+		config.Token, o.tokenSource = o.token, o.source("token")
+	}
+	if o.replaces("ca-file", o.caFile, config.CA) {
+		ca, err := os.ReadFile(o.caFile)
+		if err != nil {
+			return nil, fmt.Errorf("--ca-file: %w", err)
+		}
+		config.CA = cmp.Or(string(ca), "\n") // An empty file is a bad CA, not none.
+	}
+
+	// A malformed URL is reported first, as it also leaves no token.
+	client, err := api.NewClient(config)
+	if err == nil && config.Token == "" {
+		return nil, o.missingToken(stored)
+	}
+	return client, err
+}
+
+func (o *options) missingToken(stored clientconfig.Config) error {
+	problem := "found no token in " + o.configName()
+	if stored.Token != "" {
+		problem = fmt.Sprintf("%s names %s, but the token in %s is only for the server there, %q", o.source("server"), o.server, o.configName(), stored.Server)
+	}
+	if isAgentToken(os.Getenv("WARREN_TOKEN")) {
+		problem += ", and WARREN_TOKEN holds an agent's"
+	}
+	return fmt.Errorf("%s\nPass --token with a user token; %s", problem, newTokenAdvice)
+}
+
+// explainRefusals makes cmd and those below it say which token a server refused.
+func (o *options) explainRefusals(cmd *cobra.Command) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error { return o.explainRefusal(run(cmd, args)) }
+	}
+	for _, child := range cmd.Commands() {
+		o.explainRefusals(child)
+	}
+}
+
+func (o *options) explainRefusal(err error) error {
+	refusal, ok := errors.AsType[*api.Error](err)
+	if !ok || (refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden) {
+		return err
+	}
+	advice := "The token came from " + o.tokenSource + "."
+	if refusal.Status == http.StatusUnauthorized {
+		advice += " Use a current user token (not an agent's); " + newTokenAdvice + "."
+		if o.tokenSource == o.configName() {
+			advice += "\nIf warrend wrote that file, restarting warrend writes a new token to it."
+		}
+	}
+	return fmt.Errorf("%w\n%s", err, advice)
+}
