@@ -228,11 +228,10 @@ func runAgents(args []string) error {
 	if err != nil {
 		return err
 	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	agents, ctx := errgroup.WithContext(context.Background())
 	for token := range strings.FieldsSeq(string(tokens)) {
-		a, err := agent.New(agent.Config{
-			Server: args[0], CAFile: args[1], Transport: args[2], Token: token, Logger: slog.New(slog.DiscardHandler),
-		})
+		a, err := agent.New(agent.Config{Server: args[0], CAFile: args[1], Transport: args[2], Token: token, Logger: log})
 		if err != nil {
 			return err
 		}
