@@ -50,13 +50,9 @@ func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, 
 
 // Put creates or replaces an RDEAgent, and returns it as the server has it.
 func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent, dryRun bool) (*crds.RDEAgent, Change, error) {
-	query := url.Values{}
-	if dryRun {
-		query.Set("dryRun", "true")
-	}
 	in := RDEAgent{Properties: Properties{Metadata: Metadata{Labels: agent.Labels, Annotations: agent.Annotations}, Spec: agent.Spec}}
 	var out RDEAgent
-	answer, err := c.do(ctx, call{method: http.MethodPut, path: resourcePath(agent.Namespace, agent.Name), query: query, in: in, out: &out})
+	answer, err := c.do(ctx, call{method: http.MethodPut, path: resourcePath(agent.Namespace, agent.Name), query: dryRunQuery(dryRun), in: in, out: &out})
 	if err != nil {
 		return nil, "", err
 	}
@@ -64,9 +60,17 @@ func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent, dryRun bool) (*c
 }
 
 // Delete deletes an RDEAgent, and reports whether there was one.
-func (c *Client) Delete(ctx context.Context, namespace, name string) (bool, error) {
-	answer, err := c.do(ctx, call{method: http.MethodDelete, path: resourcePath(namespace, name)})
+func (c *Client) Delete(ctx context.Context, namespace, name string, dryRun bool) (bool, error) {
+	answer, err := c.do(ctx, call{method: http.MethodDelete, path: resourcePath(namespace, name), query: dryRunQuery(dryRun)})
 	return err == nil && (answer.status == http.StatusOK || answer.repeated), err
+}
+
+func dryRunQuery(dryRun bool) url.Values {
+	query := url.Values{}
+	if dryRun {
+		query.Set("dryRun", "true")
+	}
+	return query
 }
 
 // CreateAgentToken adds a token to an RDEAgent.

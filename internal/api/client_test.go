@@ -63,7 +63,7 @@ func TestIdempotentCallsAreRetried(t *testing.T) {
 	}
 
 	client, _ := scripted(t, hangUp, reply(204, ""))
-	if deleted, err := client.Delete(t.Context(), "default", "a"); !deleted || err != nil {
+	if deleted, err := client.Delete(t.Context(), "default", "a", false); !deleted || err != nil {
 		t.Errorf("a delete whose first answer was lost: got %v, %v", deleted, err)
 	}
 
@@ -83,7 +83,7 @@ func TestATokenIsNeverRequestedTwice(t *testing.T) {
 func TestAnswersOfOtherServers(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{reply(200, "<html>"), reply(404, `{"error": "no"}`), reply(307, "")} {
 		client, requests := scripted(t, handler)
-		_, err := client.Delete(t.Context(), "default", "a")
+		_, err := client.Delete(t.Context(), "default", "a", false)
 		if err == nil || !strings.Contains(err.Error(), "check the server's URL") || requests.Load() != 1 {
 			t.Errorf("got %v after %d requests", err, requests.Load())
 		}

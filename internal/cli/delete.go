@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -50,7 +49,7 @@ func (o *options) deleteCommand() *cobra.Command {
 
 			var missing []string
 			for _, target := range targets {
-				deleted, err := remove(cmd.Context(), client, target, mode == "server")
+				deleted, err := client.Delete(cmd.Context(), target.Namespace, target.Name, mode == "server")
 				switch {
 				case err != nil:
 					return fmt.Errorf("deleting %s: %w", reference(target.Name), err)
@@ -70,18 +69,6 @@ func (o *options) deleteCommand() *cobra.Command {
 	addDryRunFlag(cmd, &dryRun)
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed even if an RDEAgent does not exist")
 	return cmd
-}
-
-// remove reports whether the RDEAgent was there. A dry run only looks it up.
-func remove(ctx context.Context, client *api.Client, target types.NamespacedName, dryRun bool) (bool, error) {
-	if !dryRun {
-		return client.Delete(ctx, target.Namespace, target.Name)
-	}
-	_, err := client.Get(ctx, target.Namespace, target.Name)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeNotFound {
-		return false, nil
-	}
-	return err == nil, err
 }
 
 func (o *options) deleteTargets(cmd *cobra.Command, args, files []string) ([]types.NamespacedName, error) {
