@@ -6,5 +6,6 @@
 //	go test ./test -run Cases//Case03
 //	go test ./test -run Cases/quic/Case03
 //
-// Set WARREN_BIN to test programs that are built already.
+// TestLoadCases moves gigabytes, which takes minutes under the race detector;
+// -short leaves it out. Set WARREN_BIN to test programs that are built already.
 package test
