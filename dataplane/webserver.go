@@ -3,9 +3,11 @@ package dataplane
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,7 +37,8 @@ const (
 type webServer struct {
 	gateway  *Gateway
 	server   *http.Server
-	tls      *tls.Config // nil on a plain port
+	tls      *tls.Config   // nil on a plain port
+	turns    chan struct{} // handshakes that are computing
 	handoff  *handoff
 	finished atomic.Bool
 
@@ -53,6 +56,8 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr) *webSe
 	}
 	if spec.Certificate != "" {
 		s.tls = g.table.tlsConfig(spec.Certificate)
+		s.tls.GetConfigForClient = s.awaitTurn
+		s.turns = make(chan struct{}, runtime.GOMAXPROCS(0))
 	}
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
@@ -95,6 +100,22 @@ func (s *webServer) serve(conn *socket.Conn) {
 		s.handoff.give(tls.Server(conn, s.tls))
 	} else {
 		s.handoff.give(conn)
+	}
+}
+
+// awaitTurn lets only a few handshakes compute at a time, from the client's hello
+// to the answer. When a fleet returns at once, they then finish one after another
+// and leave time for open connections, instead of all timing out together.
+func (s *webServer) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	select {
+	case s.turns <- struct{}{}:
+		done := sync.OnceFunc(func() { <-s.turns })
+		socket.Beneath(hello.Conn).BeforeNextWrite(done)
+		context.AfterFunc(hello.Context(), done) // For a handshake that fails without a word.
+		return nil, nil
+	case <-time.After(headerTimeout / 2):
+		s.gateway.metrics.refusals.WithLabelValues("handshake_limit").Inc()
+		return nil, errors.New("too many handshakes are waiting")
 	}
 }
 

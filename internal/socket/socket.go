@@ -28,6 +28,7 @@ type Conn struct {
 
 	writeMu  sync.Mutex
 	gathered *Buffer // not nil during Gather
+	onWrite  func()
 }
 
 // Wrap takes over conn.
@@ -120,11 +121,22 @@ func (c *Conn) Multiplex() {
 func (c *Conn) Write(p []byte) (int, error) {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
+	if f := c.onWrite; f != nil {
+		c.onWrite = nil
+		f()
+	}
 	if c.gathered != nil {
 		c.gathered.Append(p)
 		return len(p), nil
 	}
 	return c.sys.write(c.Conn, p)
+}
+
+// BeforeNextWrite has f called once, when the next Write begins.
+func (c *Conn) BeforeNextWrite(f func()) {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	c.onWrite = f
 }
 
 // Gather writes p to w, a layer above c such as TLS, and sends all the records
