@@ -74,7 +74,7 @@ func newCluster(t *testing.T) *cluster {
 
 	config := filepath.Join(must(rigtest.Root())(t), "deploy", "haproxy.cfg")
 	must(r.Start(rig.Command{Host: c.balancer.Host, Program: haproxy, Args: []string{"-db", "-f", config}, Env: env}))(t)
-	check(t, c.balancer.BalanceUDP(httpsPort, c.gatewayHosts()...))
+	check(t, c.balancer.Balance("udp", httpsPort, c.gatewayHosts()...))
 	c.open(t)
 
 	for _, transport := range []string{"websocket", "quic"} {

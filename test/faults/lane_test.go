@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warren-rde/warren/test/netlab"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -130,26 +132,34 @@ func (l *lane) once(ctx context.Context, timeout time.Duration) error {
 	return nil
 }
 
-// awaitService waits until each workload answers at each entry, with no failure
-// in a whole round.
+// awaitService waits until each workload has answered at each entry.
 func (s *site) awaitService(t *testing.T, entries []entry, workloads ...*workload) {
 	t.Helper()
-	eventually(t, "service", func() error {
-		for _, w := range workloads {
-			for _, e := range entries {
-				for _, k := range []kind{echo, freshPost} {
-					err := s.lane(k, e, w).once(t.Context(), 2*time.Second)
-					// A new workload may be unknown for a moment.
-					if harmful(err) && !errors.Is(err, errDisowned) {
-						t.Error(err)
-					}
-					if err != nil {
-						return err
-					}
-				}
+	var probes errgroup.Group
+	for _, w := range workloads {
+		for _, e := range entries {
+			for _, k := range []kind{echo, freshPost} {
+				probes.Go(func() error { return s.lane(k, e, w).await(t) })
 			}
 		}
-		return nil
+	}
+	if err := probes.Wait(); err != nil {
+		t.Fatal("waiting for service: ", err)
+	}
+}
+
+// await soon gives up on its first tries, which may be lost in a partition, and
+// leaves later ones time for a slow machine.
+func (l *lane) await(t *testing.T) error {
+	timeout := time.Second
+	return rig.Poll(rig.Patience, func() error {
+		timeout = min(timeout+time.Second, 15*time.Second)
+		err := l.once(t.Context(), timeout)
+		// A new workload may be unknown for a moment.
+		if harmful(err) && !errors.Is(err, errDisowned) {
+			t.Error(err)
+		}
+		return err
 	})
 }
 

@@ -81,6 +81,7 @@ func newFarSite(t *testing.T) (*site, []entry, *workload) {
 }
 
 func TestAgentChangesAddress(t *testing.T) {
+	t.Parallel()
 	for _, offline := range []time.Duration{0, 2 * time.Second} {
 		t.Run(fmt.Sprint("offline for ", offline), func(t *testing.T) {
 			s, entries, w := newFarSite(t)

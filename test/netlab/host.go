@@ -148,9 +148,10 @@ func (h *Host) SetCongestionControl(name string) error {
 	return ip(h.Prefix, "route replace "+h.lab.address(0)+"/24 dev eth0 congctl "+name)
 }
 
-// BalanceUDP has the host pass each new flow to one of its UDP ports on to the
-// next of the targets. It does not check their health.
-func (h *Host) BalanceUDP(port int, targets ...*Host) error {
+// Balance has the host pass each new flow to one of its ports on to the next of the
+// targets, whatever their health. The protocol is "tcp" or "udp". Another call
+// replaces all of that for new flows.
+func (h *Host) Balance(protocol string, port int, targets ...*Host) error {
 	err := h.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600) })
 	if err != nil {
 		return err
@@ -159,15 +160,17 @@ func (h *Host) BalanceUDP(port int, targets ...*Host) error {
 	for i, target := range targets {
 		turns = append(turns, fmt.Sprintf("%d: %s", i, target.IP))
 	}
-	_, err = nft(h.Prefix, fmt.Sprintf(`table ip balance {
+	_, err = nft(h.Prefix, fmt.Sprintf(`add table ip balance
+	flush table ip balance
+	table ip balance {
 		chain arriving {
 			type nat hook prerouting priority dstnat
-			udp dport %d dnat to numgen inc mod %d map { %s }
+			%s dport %d dnat to numgen inc mod %d map { %s }
 		}
 		chain leaving {
 			type nat hook postrouting priority srcnat
 			ct status dnat masquerade
 		}
-	}`, port, len(turns), strings.Join(turns, ", ")))
+	}`, protocol, port, len(turns), strings.Join(turns, ", ")))
 	return err
 }

@@ -79,7 +79,7 @@ func New() (*Lab, error) {
 		"link set lo up",
 		// A bridge without an address of its own changes it as ports come and go.
 		fmt.Sprintf("link add %s address 02:00:00:00:00:%02x type bridge", l.bridge, l.number),
-		"address add "+l.address(1)+"/24 dev "+l.bridge,
+		"address add "+l.IP()+"/24 dev "+l.bridge,
 		"link set "+l.bridge+" up")
 }
 
@@ -93,6 +93,9 @@ func (l *Lab) Close() error {
 	l.hosts = nil
 	return ip(nil, "link delete "+l.bridge)
 }
+
+// IP returns the calling process's address.
+func (l *Lab) IP() string { return l.address(1) }
 
 // address is in the range that RFC 2544 sets aside for tests.
 func (l *Lab) address(n int) string { return fmt.Sprintf("198.18.%d.%d", l.number, n) }
