@@ -1,0 +1,112 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
+)
+
+const (
+	noTunnel     = "no-tunnel"
+	partitionRow = "gateway-partition"
+)
+
+// The suite adds itself, because it exists only on Linux.
+func init() {
+	suites = append(suites, suite{
+		name:       "network",
+		rows:       append(names(linkRows, func(r linkRow) string { return r.name }), partitionRow),
+		contenders: []string{noTunnel, warrenWSS, warrenQUIC},
+		run:        isolateNetwork,
+	})
+	children["network"] = runNetwork
+}
+
+// isolateNetwork leaves the suite to a child in an empty network namespace.
+func isolateNetwork(b *bench) error {
+	if unfit := netlab.Check(); unfit != nil {
+		b.printf("\nSkipped: %v.\n", unfit)
+		return nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(self, append([]string{"network"}, os.Args[1:]...)...)
+	cmd.Env = append(os.Environ(), "WARREN_BIN="+b.bin)
+	cmd.Stdout, cmd.Stderr = b.out, os.Stderr
+	netlab.Isolate(cmd)
+	runtime.LockOSThread() // The child dies with this thread.
+	defer runtime.UnlockOSThread()
+	return cmd.Run()
+}
+
+// runNetwork takes the same options as its parent.
+func runNetwork(args []string) error {
+	b, err := parseFlags(args)
+	if err != nil {
+		return err
+	}
+	b.bin = os.Getenv("WARREN_BIN")
+	if err := errors.Join(b.measureLink(), b.measurePartition()); err != nil {
+		b.fail("a measurement stopped", err)
+	}
+	if b.failures > 0 {
+		return fmt.Errorf("the network suite shows %d failures", b.failures)
+	}
+	return nil
+}
+
+// withLab is withRig with a lab, which outlasts the programs in it.
+func (b *bench) withLab(do func(*netlab.Lab, *rig.Rig) error) error {
+	lab, err := netlab.New()
+	if err != nil {
+		return err
+	}
+	return errors.Join(b.withRig(func(r *rig.Rig) error { return do(lab, r) }), lab.Close())
+}
+
+func addHosts(lab *netlab.Lab, n int) (hosts []*netlab.Host, err error) {
+	hosts = make([]*netlab.Host, n)
+	for i := 0; i < n && err == nil; i++ {
+		hosts[i], err = lab.AddHost()
+	}
+	return hosts, err
+}
+
+// installInLab runs a gateway on each host, and a control plane on a new one. The
+// certificate names public, so agents and the API's clients must go there.
+func installInLab(lab *netlab.Lab, r *rig.Rig, public *netlab.Host, hosts ...*netlab.Host) (*installation, error) {
+	etcd, err := r.StartEtcd(rig.EtcdOptions{IP: lab.IP()})
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := r.NewCluster(etcd.URL, rig.Options{})
+	if err != nil {
+		return nil, err
+	}
+	control, err := lab.AddHost()
+	if err != nil {
+		return nil, err
+	}
+	flags := []string{"--public-url", fmt.Sprintf("https://%s:%d", public.IP, cluster.HTTPSPort)}
+	if _, err := cluster.AddControlPlane(rig.Options{Host: control.Host, Flags: flags}); err != nil {
+		return nil, err
+	}
+	in := &installation{Cluster: cluster}
+	for _, host := range hosts {
+		g, err := cluster.AddGateway(rig.Options{Host: host.Host})
+		if err != nil {
+			return nil, err
+		}
+		in.gateways = append(in.gateways, g)
+	}
+	return in, nil
+}
