@@ -4,7 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 var frpPrograms = []string{"frps", "frpc"}

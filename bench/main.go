@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // A suite is a group of measurements with one heading in the report.

@@ -9,8 +9,8 @@ import (
 	"os/exec"
 	"runtime"
 
-	"github.com/warren-rde/warren/test/netlab"
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 var tunnelSuite = suite{

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 func TestAccessLevels(t *testing.T) { onPaths(t, accessLevels, websocketPath, meshPath) }

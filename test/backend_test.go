@@ -10,7 +10,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // listen returns a listener, and its port, that lasts until the test ends.

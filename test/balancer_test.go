@@ -8,7 +8,7 @@ import (
 
 	"github.com/pires/go-proxyproto"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // The addresses of these tests. The documentation ones appear only in headers.

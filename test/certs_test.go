@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // A cert is a certificate that is not Warren's, in memory and in files.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 func TestChanges(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestDemo(t *testing.T) {

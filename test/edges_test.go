@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 func TestFailingRequestIsNotRepeatedOnEveryPooledStream(t *testing.T) {

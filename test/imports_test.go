@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // Gateways and agents face the network and users' machines. What they cannot

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // An install is a running installation, as one test sees it.

@@ -18,8 +18,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestWrongJoinToken(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestMain(m *testing.M) { rigtest.Main(m) }

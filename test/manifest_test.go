@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // document returns YAML for an RDEAgent. No agent ever runs for these, so their

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 const proxyPassword = "p@ss:w/rd"

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 func TestCase09_BlockedUDP(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestSamePortsAndTokensAfterKill(t *testing.T) {

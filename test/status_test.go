@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestPortInUse(t *testing.T) {

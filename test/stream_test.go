@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // Either end may finish sending first, and still gets all that the other sends.

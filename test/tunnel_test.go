@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 func tunnelCut(t *testing.T, in *install) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // A workload is an RDEAgent of alice's, with its token and perhaps its agent.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // A ledger has what the backends saw of each exchange.

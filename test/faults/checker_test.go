@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // errLoud stands for any error that is not harmful.

@@ -16,8 +16,8 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
-	"github.com/warren-rde/warren/test/netlab"
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warren-rde/warren/test/netlab"
-	"github.com/warren-rde/warren/test/rig"
-	"github.com/warren-rde/warren/test/rig/rigtest"
+	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // unfit is why this machine cannot run a lab.

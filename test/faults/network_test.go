@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/netlab"
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 func TestLoss(t *testing.T) {

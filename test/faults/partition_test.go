@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/internal/netlab"
 )
 
 func TestPartitionData(t *testing.T) {

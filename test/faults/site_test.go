@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warren-rde/warren/test/netlab"
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // A site is an installation as its users and workloads see it.

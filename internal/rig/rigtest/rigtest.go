@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // One build serves all the tests of a package.
