@@ -170,4 +170,16 @@ type Storage struct {
 	MountPath string `json:"mountPath"`
 	// StorageClass is the claim's class. The default is the cluster's.
 	StorageClass string `json:"storageClass,omitempty"`
+	// ReclaimPolicy is Retain, the default, or Delete to delete the claim and its
+	// data together with the RDEAgent.
+	ReclaimPolicy ReclaimPolicy `json:"reclaimPolicy,omitempty"`
 }
+
+// ReclaimPolicy is what becomes of a volume when its RDEAgent is deleted.
+type ReclaimPolicy string
+
+// The policies.
+const (
+	ReclaimRetain ReclaimPolicy = "Retain"
+	ReclaimDelete ReclaimPolicy = "Delete"
+)

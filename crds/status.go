@@ -16,6 +16,9 @@ type RDEAgentStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// Addresses lists the first services' addresses on one line, for people.
+	Addresses string `json:"addresses,omitempty"`
+
 	// Services gives each service's address.
 	// +listType=map
 	// +listMapKey=name
@@ -33,6 +36,8 @@ type ServiceStatus struct {
 	ID string `json:"id"`
 	// Port is the gateway's port for a public TCP service.
 	Port int32 `json:"port,omitempty"`
+	// Address is that port with its host, as host:port.
+	Address string `json:"address,omitempty"`
 	// URL is the address of an HTTP service.
 	URL string `json:"url,omitempty"`
 	// HTTPSURL is the address of an HTTP service over TLS.
@@ -91,6 +96,15 @@ const (
 	ConditionPortsAssigned = "PortsAssigned"
 	// ConditionServicesListening is true when the agent can reach every service.
 	ConditionServicesListening = "ServicesListening"
+	// ConditionPodReady is true when the workload's pod runs as the spec asks. An
+	// RDEAgent has it only on Kubernetes, and only with a workloadContainer.
+	ConditionPodReady = "PodReady"
+	// ConditionTokenAccepted appears, as false, while the token in authSecret
+	// cannot be used.
+	ConditionTokenAccepted = "TokenAccepted"
+	// ConditionPortsExposed appears, as false, while an assigned port cannot be
+	// reached from outside the cluster.
+	ConditionPortsExposed = "PortsExposed"
 	// ConditionConflict is true when an older RDEAgent has the same identity.
 	ConditionConflict = "Conflict"
 	// ConditionDuplicateAgent is true while several agents are connected.

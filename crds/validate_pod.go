@@ -69,6 +69,9 @@ func (s *RDEAgentSpec) validateStorage(at *field.Path) field.ErrorList {
 		if volume.Size.Sign() <= 0 {
 			errs = append(errs, field.Invalid(at.Child("size"), volume.Size.String(), "must be a size such as 20Gi"))
 		}
+		if known := []ReclaimPolicy{ReclaimRetain, ReclaimDelete}; volume.ReclaimPolicy != "" && !slices.Contains(known, volume.ReclaimPolicy) {
+			errs = append(errs, field.NotSupported(at.Child("reclaimPolicy"), string(volume.ReclaimPolicy), known))
+		}
 		mount := path.Clean(volume.MountPath)
 		switch at := at.Child("mountPath"); {
 		case len(volume.MountPath) > maxMountPath:

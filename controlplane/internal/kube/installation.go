@@ -1,0 +1,53 @@
+package kube
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+)
+
+// The labels on what the control plane makes.
+const (
+	// InstallationLabel is on every such object, with its Installation's ID.
+	InstallationLabel = "frp.byai.io/installation"
+	managedByLabel    = "app.kubernetes.io/managed-by"
+)
+
+// TokensOfAnnotation is on the Secret that records an RDEAgent's tokens, and
+// names that RDEAgent as namespace/name.
+const TokensOfAnnotation = "frp.byai.io/tokens-of"
+
+// An Installation is one Warren in a cluster.
+type Installation struct {
+	// Namespace holds its own objects, whose names start with Name.
+	Namespace, Name string
+	// Watched lists the namespaces whose RDEAgents it serves. Empty means all.
+	Watched []string
+}
+
+// ID tells the installation from others in the cluster. It fits into a label.
+func (in Installation) ID() string {
+	id := in.Namespace + "." + in.Name
+	if len(id) > 63 {
+		sum := sha256.Sum256([]byte(id))
+		id = id[:47] + hex.EncodeToString(sum[:8])
+	}
+	return id
+}
+
+// Labels returns a new map with the labels of every object that it makes.
+func (in Installation) Labels() map[string]string {
+	return map[string]string{InstallationLabel: in.ID(), managedByLabel: "warren"}
+}
+
+// Scopes returns the namespaces in which to list RDEAgents, with "" for all.
+func (in Installation) Scopes() []string {
+	if len(in.Watched) == 0 {
+		return []string{""}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(in.Watched)))
+}
+
+func (in Installation) watches(namespace string) bool {
+	return len(in.Watched) == 0 || slices.Contains(in.Watched, namespace)
+}
