@@ -1,0 +1,124 @@
+{{/* What the control plane is told. Each of these takes the root context. */}}
+
+{{- define "warren.controlPlaneArgs" -}}
+- --kubernetes
+{{ include "warren.installationArgs" . }}
+- --listen=:18000
+- --domain={{ .Values.domain }}
+- --public-url={{ include "warren.publicURL" . }}
+- --http-port=8080
+- --https-port=8443
+- --tcp-ports={{ .Values.tcpPorts }}
+- --reserved-ports={{ list (include "warren.publicPort" .) "9901" "15443" | uniq | join "," }}
+- --default-tcp-access={{ .Values.defaultTCPAccess }}
+{{- with .Values.publicService.host }}
+- {{ print "--tcp-host=" . | quote }}
+{{- end }}
+{{- if include "warren.tlsSecret" . }}
+- --tls-cert=/etc/warren/tls/tls.crt
+- --tls-key=/etc/warren/tls/tls.key
+{{- end }}
+- --agent-image={{ include "warren.image" . }}
+- --isolate-pods={{ .Values.workspaces.isolate }}
+{{- if .Values.workspaces.podDefaults }}
+- --pod-defaults=/etc/warren/config/pod-defaults.yaml
+{{- end }}
+{{- if ne .Values.publicService.type "None" }}
+- --public-service=/etc/warren/config/public-service.yaml
+{{- end }}
+{{- $external := .Values.etcd.external }}
+{{- if $external.endpoints }}
+- {{ join "," $external.endpoints | print "--etcd-endpoints=" | quote }}
+{{- if $external.caSecret }}
+- --etcd-ca-file=/etc/warren/etcd-ca/ca.crt
+{{- end }}
+{{- if $external.certificateSecret }}
+- --etcd-cert-file=/etc/warren/etcd-client/tls.crt
+- --etcd-key-file=/etc/warren/etcd-client/tls.key
+{{- end }}
+{{- if $external.userSecret }}
+- --etcd-password-file=/etc/warren/etcd-user/password
+{{- end }}
+{{- else }}
+{{- $endpoints := list }}
+{{- range include "warren.etcdMembers" . | fromJson }}
+{{- $endpoints = append $endpoints (printf "https://%s:2379" .) }}
+{{- end }}
+- --etcd-endpoints={{ join "," $endpoints }}
+- --etcd-certificates
+{{- end }}
+{{ include "warren.serverArgs" . }}
+{{- end }}
+
+{{/* The user's Secrets, by directory under /etc/warren. Naming the keys makes a missing one an Event on the pod. */}}
+{{- define "warren.controlPlaneSecrets" -}}
+{{- with include "warren.tlsSecret" . }}
+tls: {name: {{ quote . }}, keys: [tls.crt, tls.key]}
+{{- end }}
+{{- with .Values.etcd.external.caSecret }}
+etcd-ca: {name: {{ quote . }}, keys: [ca.crt]}
+{{- end }}
+{{- with .Values.etcd.external.certificateSecret }}
+etcd-client: {name: {{ quote . }}, keys: [tls.crt, tls.key]}
+{{- end }}
+{{- with .Values.etcd.external.userSecret }}
+etcd-user: {name: {{ quote . }}, keys: [password]}
+{{- end }}
+{{- end }}
+
+{{- define "warren.controlPlaneFiles" -}}
+{{- $files := dict }}
+{{- with .Values.workspaces.podDefaults }}
+{{- $_ := set $files "pod-defaults.yaml" (print (toYaml .) "\n") }}
+{{- end }}
+{{- if ne .Values.publicService.type "None" }}
+{{- $_ := set $files "public-service.yaml" (print (include "warren.publicService" .) "\n") }}
+{{- end }}
+{{- toYaml $files }}
+{{- end }}
+
+{{/* The operator creates this Service and adds the TCP ports, so Helm never finds it changed. */}}
+{{- define "warren.publicService" -}}
+{{- $service := .Values.publicService }}
+{{- $port := include "warren.publicPort" . | atoi }}
+{{- $isNodePort := and (eq $service.type "NodePort") (ge $port 30000) (le $port 32767) -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-public
+  namespace: {{ quote .Release.Namespace }}
+  {{- with $service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ $service.type }}
+  {{- if ne $service.type "ClusterIP" }}
+  externalTrafficPolicy: {{ $service.externalTrafficPolicy }}
+  {{- end }}
+  {{- with $service.loadBalancerClass }}
+  loadBalancerClass: {{ quote . }}
+  {{- end }}
+  {{- with $service.sourceRanges }}
+  loadBalancerSourceRanges: {{ toJson . }}
+  {{- end }}
+  selector:
+    {{- include "warren.labels" (list . "gateway") | nindent 4 }}
+  ports:
+    - name: https
+      protocol: TCP
+      port: {{ $port }}
+      targetPort: {{ ternary 8080 8443 $service.endsTLS }}
+      {{- if $isNodePort }}
+      nodePort: {{ $port }}
+      {{- end }}
+    {{- if and $service.quic (not $service.endsTLS) }}
+    - name: quic
+      protocol: UDP
+      port: {{ $port }}
+      targetPort: 8443
+      {{- if $isNodePort }}
+      nodePort: {{ $port }}
+      {{- end }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,76 @@
+{{- /* What values.schema.json cannot say, or not clearly. This renders nothing. */}}
+{{- $values := .Values }}
+{{- $service := $values.publicService }}
+{{- $external := $values.etcd.external }}
+{{- $url := include "warren.publicURL" . | urlParse }}
+
+{{- if not (regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" .Release.Name) }}
+{{- fail (printf "the release name %q also names a Service, so it must start with a letter and have no dots" .Release.Name) }}
+{{- end }}
+{{- /* NAME-etcd and a hash of 11 characters must fit into a label. */}}
+{{- if gt (len .Release.Name) 47 }}
+{{- fail (printf "the release name has %d characters; at most 47 leave room for the names made from it" (len .Release.Name)) }}
+{{- end }}
+
+{{- $range := splitList "-" $values.tcpPorts }}
+{{- if or (gt (first $range | atoi) (last $range | atoi)) (gt (last $range | atoi) 65535) }}
+{{- fail (printf "tcpPorts %q must be a rising range within 1-65535, such as 2000-2999" $values.tcpPorts) }}
+{{- end }}
+{{- if gt (regexFind ":[0-9]+$" $url.host | trimPrefix ":" | atoi) 65535 }}
+{{- fail "publicURL has a port above 65535" }}
+{{- end }}
+{{- if regexMatch "^[0-9.]+$" $values.domain }}
+{{- fail "domain must be a DNS name, because each HTTP service gets a subdomain; an address goes into publicService.host" }}
+{{- end }}
+
+{{- if and $values.tls.secretName $values.tls.issuerRef }}
+{{- fail "set tls.secretName or tls.issuerRef, not both" }}
+{{- end }}
+{{- if and (or $values.tls.issuerRef $values.ingress.enabled) (regexMatch "^[0-9.]+$|:" $url.hostname) }}
+{{- fail "with tls.issuerRef or ingress.enabled, the host in publicURL must be a DNS name" }}
+{{- end }}
+{{- if and (or $values.ingress.enabled $service.endsTLS) (ne $url.scheme "https") }}
+{{- fail "with ingress.enabled or publicService.endsTLS, publicURL must start with https://" }}
+{{- end }}
+
+{{- if and $values.proxyProtocol (not $values.trustedProxies) }}
+{{- fail "proxyProtocol needs trustedProxies, the addresses of the load balancer" }}
+{{- end }}
+{{- if $values.ingress.enabled }}
+{{- if not $values.trustedProxies }}
+{{- fail "ingress.enabled needs trustedProxies, the addresses of the Ingress controller, or gateways take it for the client" }}
+{{- end }}
+{{- if $values.proxyProtocol }}
+{{- fail "proxyProtocol would refuse the Ingress controller, which sends no PROXY header; turn off one of them" }}
+{{- end }}
+{{- if and (ne $service.type "None") (not $service.host) }}
+{{- fail "with ingress.enabled the domain leads to the Ingress, which carries no TCP services: set publicService.host to a name for the public Service, or publicService.type to None" }}
+{{- end }}
+{{- end }}
+
+{{- range list "loadBalancerClass" "sourceRanges" "endsTLS" }}
+{{- if and (get $service .) (ne $service.type "LoadBalancer") }}
+{{- fail (printf "publicService.%s needs publicService.type LoadBalancer, not %s" . $service.type) }}
+{{- end }}
+{{- end }}
+
+{{- if and $values.networkPolicy.adminFrom (not $values.networkPolicy.enabled) }}
+{{- fail "networkPolicy.adminFrom needs networkPolicy.enabled; without it every pod reaches the admin port" }}
+{{- end }}
+
+{{- range list "caSecret" "certificateSecret" "userSecret" }}
+{{- if and (get $external .) (not $external.endpoints) }}
+{{- fail (printf "etcd.external.%s needs etcd.external.endpoints" .) }}
+{{- end }}
+{{- end }}
+{{- if and $external.endpoints (or (ne (int $values.etcd.members) 1) $values.etcd.storageClass) }}
+{{- fail "with etcd.external.endpoints the chart runs no etcd; leave out etcd.members and etcd.storageClass" }}
+{{- end }}
+{{- range $external.endpoints }}
+{{- if ne (hasPrefix "https:" .) (first $external.endpoints | hasPrefix "https:") }}
+{{- fail "etcd.external.endpoints must be all https:// or all http://" }}
+{{- end }}
+{{- if and (hasPrefix "http:" .) (or $external.caSecret $external.certificateSecret) }}
+{{- fail "etcd.external.caSecret and certificateSecret need https:// endpoints" }}
+{{- end }}
+{{- end }}

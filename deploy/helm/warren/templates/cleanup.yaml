@@ -1,0 +1,56 @@
+{{- /* Helm deletes what it rendered. This hook then deletes what the control plane made. */}}
+
+{{- define "warren.cleanupOwnRules" -}}
+- apiGroups: [""]
+  resources: [secrets, services]
+  verbs: [list, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
+
+{{- define "warren.cleanupServedRules" -}}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, delete]
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [list, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
+
+{{- $part := list . "cleanup" }}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- include "warren.account" (dict "root" . "component" "cleanup" "annotations" $hook "own" (include "warren.cleanupOwnRules" .) "served" (include "warren.cleanupServedRules" .)) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "warren.metadata" $part | nindent 2 }}
+  annotations:
+    {{- merge (dict "helm.sh/hook-weight" "1") $hook | toYaml | nindent 4 }}
+spec:
+  backoffLimit: 1
+  # Within Helm's own five minutes, so that it sees a failure and takes back the rights above.
+  activeDeadlineSeconds: 280
+  # A failed Job stays for a day, for its log.
+  ttlSecondsAfterFinished: 86400
+  template:
+    metadata:
+      {{- include "warren.podMetadata" $part | nindent 6 }}
+    spec:
+      serviceAccountName: {{ .Release.Name }}-cleanup
+      restartPolicy: Never
+      {{- include "warren.podSpec" $part | nindent 6 }}
+      containers:
+        - {{ include "warren.container" $part | indent 10 | trim }}
+          command: [/warrend, cleanup]
+          args:
+            {{- include "warren.installationArgs" . | nindent 12 }}
+          resources:
+            {{- .Values.controlPlane.resources | default dict | toYaml | nindent 12 }}

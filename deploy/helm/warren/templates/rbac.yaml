@@ -1,0 +1,36 @@
+{{- define "warren.ownRules" -}}
+# Keys, tokens and revocations, and the public Service.
+- apiGroups: [""]
+  resources: [secrets, services]
+  verbs: [get, list, watch, create, update, delete]
+{{- end }}
+
+{{- define "warren.servedRules" -}}
+- apiGroups: [frp.byai.io]
+  resources: [rdeagents]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [frp.byai.io]
+  resources: [rdeagents/status]
+  verbs: [update]
+# What a workspace is made of.
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [""]
+  resources: [configmaps, secrets, persistentvolumeclaims]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, patch]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, create, patch]
+{{- end }}
+
+{{- include "warren.account" (dict "root" . "component" "controlplane" "own" (include "warren.ownRules" .) "served" (include "warren.servedRules" .)) }}

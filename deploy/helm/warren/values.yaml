@@ -1,0 +1,118 @@
+# docs/kubernetes.md shows how these go together.
+
+# One image serves the control planes, the gateways, etcd and the agents.
+image:
+  repository: warren
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. Workspaces need their own, in workspaces.podDefaults.
+  pullSecrets: []
+
+# Subdomains of this serve workloads.
+domain: localhost
+# Where people reach Warren. Services' URLs take its scheme and port.
+# Default: https://DOMAIN, or for localhost http://localhost:8080, a port-forward.
+publicURL: ""
+# The range from which TCP services get their ports.
+tcpPorts: 2000-2999
+# The access of TCP services that state none: public, authenticated or owner.
+defaultTCPAccess: public
+
+# The certificate for DOMAIN and *.DOMAIN. With neither value, Warren's own CA issues it.
+tls:
+  # A Secret with tls.crt and tls.key.
+  secretName: ""
+  # A cert-manager issuer, such as {kind: ClusterIssuer, name: letsencrypt}.
+  issuerRef: {}
+
+# The way in from outside, for HTTPS and every TCP service's port.
+publicService:
+  # LoadBalancer, NodePort, ClusterIP, or None for no such Service.
+  type: LoadBalancer
+  # The host in TCP services' addresses. Default: the domain.
+  host: ""
+  annotations: {}
+  loadBalancerClass: ""
+  # CIDRs that the load balancer admits. Default: all.
+  sourceRanges: []
+  # Local keeps clients' addresses, which allowFrom needs. Cluster hides them.
+  externalTrafficPolicy: Local
+  # Also open the HTTPS port for UDP. Some load balancers cannot mix protocols.
+  quic: true
+  # The load balancer ends TLS on the HTTPS port and passes on plain HTTP. No QUIC then.
+  endsTLS: false
+
+# An Ingress that ends TLS for HTTP services, agents and the API.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+
+# CIDRs of the proxies whose word on a client's address is believed.
+trustedProxies: []
+# Require a PROXY header from those.
+proxyProtocol: false
+
+workspaces:
+  # Serve the RDEAgents of these namespaces only, with no cluster-wide rights. Default: all.
+  namespaces: []
+  # A partial pod template under every RDEAgent's own podTemplate.
+  podDefaults: {}
+  # Give each pod a NetworkPolicy that admits no connection.
+  isolate: true
+
+controlPlane:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  # More flags for warrend controlplane, each as --name=value.
+  extraArgs: []
+
+gateway:
+  replicas: 2
+  # How long a stopping gateway still accepts users, until load balancers have noticed.
+  drainDelaySeconds: 10
+  # How long open connections, such as SSH sessions, may go on after that.
+  drainTimeoutSeconds: 30
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  # More flags for warrend dataplane, such as --access-log=-.
+  extraArgs: []
+
+etcd:
+  # 1 or 3. To change members, size or storageClass later, see docs/kubernetes.md.
+  members: 1
+  size: 4Gi
+  # Default: the cluster's default class.
+  storageClass: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # With endpoints, the chart runs no etcd.
+  external:
+    endpoints: []
+    # A Secret with ca.crt. Default: the image's CA bundle.
+    caSecret: ""
+    # A Secret with tls.crt and tls.key, a client certificate.
+    certificateSecret: ""
+    # A Secret with username and password.
+    userSecret: ""
+
+networkPolicy:
+  # Close etcd, xDS, the mesh port and the admin port to other pods.
+  enabled: true
+  # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus.
+  adminFrom: []
+
+# For all of Warren's own pods, but not workspaces.
+pods:
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+log:
+  # debug, info, warn or error.
+  level: info
+  # text or json.
+  format: text

@@ -1,0 +1,96 @@
+# Generated from deploy/helm/warren by "go generate ./deploy". DO NOT EDIT.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: controlplane
+    app.kubernetes.io/instance: frp-server
+    app.kubernetes.io/name: warren
+  name: frp-server-controlplane
+  namespace: kuberde
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: controlplane
+    app.kubernetes.io/instance: frp-server
+    app.kubernetes.io/name: warren
+  name: warren:kuberde:frp-server-controlplane
+rules:
+  - apiGroups: [frp.byai.io]
+    resources: [rdeagents]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [frp.byai.io]
+    resources: [rdeagents/status]
+    verbs: [update]
+  # What a workspace is made of.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps, secrets, persistentvolumeclaims]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: controlplane
+    app.kubernetes.io/instance: frp-server
+    app.kubernetes.io/name: warren
+  name: warren:kuberde:frp-server-controlplane
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: warren:kuberde:frp-server-controlplane
+subjects:
+  - kind: ServiceAccount
+    name: frp-server-controlplane
+    namespace: "kuberde"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: controlplane
+    app.kubernetes.io/instance: frp-server
+    app.kubernetes.io/name: warren
+  name: frp-server-controlplane
+  namespace: kuberde
+rules:
+  # Keys, tokens and revocations, and the public Service.
+  - apiGroups: [""]
+    resources: [secrets, services]
+    verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: controlplane
+    app.kubernetes.io/instance: frp-server
+    app.kubernetes.io/name: warren
+  name: frp-server-controlplane
+  namespace: kuberde
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: frp-server-controlplane
+subjects:
+  - kind: ServiceAccount
+    name: frp-server-controlplane
+    namespace: "kuberde"
