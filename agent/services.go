@@ -151,7 +151,9 @@ func (s *service) dial() (conn net.Conn, err error) {
 		if ipv6 {
 			ip = loopback6
 		}
-		tcp, dialErr := dialer.DialTCP(context.Background(), "tcp", netip.AddrPort{}, netip.AddrPortFrom(ip, s.port))
+		// Not DialTCP: it binds first, which takes the port from every other
+		// destination and cannot reuse one in TIME_WAIT, so ports run out.
+		tcp, dialErr := dialer.Dial("tcp", netip.AddrPortFrom(ip, s.port).String())
 		if dialErr == nil {
 			s.ipv6.Store(ipv6)
 			s.answered.Store(true)
