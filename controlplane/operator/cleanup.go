@@ -1,0 +1,112 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-rde/warren/controlplane/internal/kube"
+)
+
+const (
+	// stopTimeout bounds each of Cleanup's two waits, within Helm's five minutes.
+	stopTimeout = 2 * time.Minute
+	// overdue is how long past its grace period a pod is taken to be on a dead node.
+	overdue = 15 * time.Second
+)
+
+// Cleanup deletes what an installation's control planes have made, except claims.
+// It first waits for them to stop, as they would make it again.
+func Cleanup(ctx context.Context, config *rest.Config, in kube.Installation, logger *slog.Logger) error {
+	api, err := client.New(unthrottled(config), client.Options{})
+	if err != nil {
+		return fmt.Errorf("connecting to Kubernetes: %w", err)
+	}
+	c := cleaner{api, client.MatchingLabels{kube.InstallationLabel: in.ID()}, logger}
+	controlPlanes := client.MatchingLabels{"app.kubernetes.io/instance": in.Name, "app.kubernetes.io/component": "controlplane"}
+	if err := c.awaitNoPods(ctx, []string{in.Namespace}, controlPlanes); err != nil {
+		return fmt.Errorf("nothing was deleted, as the control plane must be gone first: %w", err)
+	}
+
+	core, own := corev1.SchemeGroupVersion, []string{in.Namespace}
+	if err := c.deleteAll(ctx, in.Scopes(), appsv1.SchemeGroupVersion.WithKind("Deployment")); err != nil {
+		return err
+	}
+	// Pods keep their NetworkPolicies and files while they stop.
+	if err := c.awaitNoPods(ctx, in.Scopes(), c.ours); err != nil {
+		logger.Warn("not waiting any longer for workspaces to stop", "error", err)
+	}
+	return errors.Join(
+		c.deleteAll(ctx, in.Scopes(), core.WithKind("ConfigMap")),
+		c.deleteAll(ctx, in.Scopes(), core.WithKind("Secret")),
+		c.deleteAll(ctx, in.Scopes(), networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy")),
+		c.deleteAll(ctx, own, core.WithKind("Service")),
+		c.deleteAll(ctx, own, core.WithKind("Secret")))
+}
+
+type cleaner struct {
+	api    client.Client
+	ours   client.MatchingLabels
+	logger *slog.Logger
+}
+
+func (c cleaner) deleteAll(ctx context.Context, namespaces []string, kind schema.GroupVersionKind) error {
+	var errs []error
+	for _, namespace := range namespaces {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		if err := c.api.List(ctx, list, client.InNamespace(namespace), c.ours); err != nil {
+			errs = append(errs, fmt.Errorf("listing objects of the kind %s: %w", kind.Kind, err))
+		}
+		for _, object := range list.Items {
+			object.SetGroupVersionKind(kind)
+			if err := c.api.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
+				errs = append(errs, fmt.Errorf("deleting the %s %s/%s: %w", kind.Kind, object.Namespace, object.Name, err))
+				continue
+			}
+			c.logger.Info("deleted", "kind", kind.Kind, "namespace", object.Namespace, "name", object.Name)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c cleaner) awaitNoPods(ctx context.Context, namespaces []string, selector client.MatchingLabels) error {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	mayRun := func(pod corev1.Pod) bool {
+		return !finished(&pod) && (pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < overdue)
+	}
+	for _, namespace := range namespaces {
+		for awaited := ""; ; {
+			var pods corev1.PodList
+			if err := c.api.List(ctx, &pods, client.InNamespace(namespace), selector); err != nil {
+				return fmt.Errorf("listing pods: %w", err)
+			}
+			i := slices.IndexFunc(pods.Items, mayRun)
+			if i < 0 {
+				break
+			}
+			if pod := client.ObjectKeyFromObject(&pods.Items[i]).String(); pod != awaited {
+				awaited = pod
+				c.logger.Info("waiting for a pod to stop", "pod", pod)
+			}
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+				return fmt.Errorf("the pod %s is still there: %w", awaited, ctx.Err())
+			}
+		}
+	}
+	return nil
+}

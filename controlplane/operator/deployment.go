@@ -1,0 +1,99 @@
+package operator
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// storedAnnotation is on a Deployment, with the digest of its template as the API
+// server stored it, defaults and webhooks' changes included. A template with
+// another digest has been edited since.
+const storedAnnotation = "frp.byai.io/stored-template"
+
+// syncDeployment makes the RDEAgent's Deployment run one pod.
+func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, pods []corev1.Pod) (*appsv1.Deployment, error) {
+	deployment := &appsv1.Deployment{ObjectMeta: childMeta(agent)}
+	if err := w.find(ctx, deployment); err != nil {
+		return nil, err
+	}
+	if err := w.vet(ctx, agent, deployment); err != nil {
+		return nil, err
+	}
+	template, err := w.podTemplate(agent, deployment.Spec.Template.Annotations[restartAnnotation])
+	if err != nil {
+		return nil, problemf(reasonRejected, "The pod cannot be made: %v", err)
+	}
+	replace := shouldReplace(deployment, template, atWork(agent, pods))
+	err = w.saveChild(ctx, agent, deployment, func() {
+		spec := &deployment.Spec
+		spec.Selector = &metav1.LabelSelector{MatchLabels: podSelector(w.Installation, agent)}
+		spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+		spec.RevisionHistoryLimit, spec.Paused = new(int32(1)), false
+		spec.Replicas = new(int32(1))
+		if replace {
+			spec.Template = *template
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return deployment, w.recordTemplate(ctx, deployment)
+}
+
+// shouldReplace decides whether a Deployment gets a freshly rendered template,
+// which ends its pod. What only the installation has changed waits for a moment
+// when nobody is at work.
+func shouldReplace(deployment *appsv1.Deployment, fresh *corev1.PodTemplateSpec, atWork bool) bool {
+	live := &deployment.Spec.Template
+	switch {
+	case live.Annotations[specAnnotation] != fresh.Annotations[specAnnotation]:
+		return true
+	case digest(live) != deployment.Annotations[storedAnnotation]:
+		return true // An edit or a restart, which is ending the pod anyway.
+	}
+	return !atWork && live.Annotations[revisionAnnotation] != fresh.Annotations[revisionAnnotation]
+}
+
+// atWork tells whether a container of the workload's own has started, in a pod
+// that is not on its way out.
+func atWork(agent *crds.RDEAgent, pods []corev1.Pod) bool {
+	started := func(status corev1.ContainerStatus) bool {
+		return status.Name != agentContainer && (status.State.Running != nil || status.State.Terminated != nil)
+	}
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Labels[uidLabel] == string(agent.UID) && !leaving(&pod) &&
+			(pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(pod.Status.InitContainerStatuses, started))
+	})
+}
+
+// recordTemplate sets storedAnnotation. It names no resource version, with which it
+// would lose a race against the Deployment controller each time; at worst, a wrong
+// digest has the same template written once more.
+func (w *workspaces) recordTemplate(ctx context.Context, deployment *appsv1.Deployment) error {
+	stored := digest(&deployment.Spec.Template)
+	if deployment.Annotations[storedAnnotation] == stored {
+		return nil
+	}
+	patch := client.MergeFrom(deployment.DeepCopy())
+	metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, storedAnnotation, stored)
+	return w.write(ctx, "annotate", deployment, func() error { return w.api.Patch(ctx, deployment, patch) })
+}
+
+// stopDeployment scales the RDEAgent's Deployment, if it has one, to no pod.
+func (w *workspaces) stopDeployment(ctx context.Context, agent *crds.RDEAgent) error {
+	deployment := &appsv1.Deployment{ObjectMeta: childMeta(agent)}
+	if err := w.find(ctx, deployment); err != nil || !exists(deployment) {
+		return err
+	}
+	if err := w.vet(ctx, agent, deployment); err != nil {
+		return err
+	}
+	return w.saveChild(ctx, agent, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
+}

@@ -1,0 +1,86 @@
+package operator
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/crds"
+)
+
+const (
+	// agentLabel names the RDEAgent that an object was made for.
+	agentLabel = "frp.byai.io/rdeagent"
+	// uidLabel tells an RDEAgent's pods from those of an earlier one of its name.
+	uidLabel = "frp.byai.io/rdeagent-uid"
+
+	namePrefix = "rdeagent-"
+)
+
+// objectName is that of an RDEAgent's Deployment, ConfigMap, Secret and NetworkPolicy.
+func objectName(agent *crds.RDEAgent) string { return namePrefix + agent.Name }
+
+// claimName has a hash so that no two owners, and no two ways to place a hyphen,
+// lead to the same claim.
+func claimName(agent *crds.RDEAgent, storage string) string {
+	return agent.Name + "-" + storage + "-" + digest([]string{agent.Spec.Owner, agent.Name, storage})[:10]
+}
+
+func objectLabels(in kube.Installation, agent *crds.RDEAgent) map[string]string {
+	return with(in.Labels(), map[string]string{agentLabel: agent.Name})
+}
+
+func podSelector(in kube.Installation, agent *crds.RDEAgent) map[string]string {
+	return map[string]string{kube.InstallationLabel: in.ID(), agentLabel: agent.Name, uidLabel: string(agent.UID)}
+}
+
+func ownerReference(agent *crds.RDEAgent) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: crds.APIVersion, Kind: crds.Kind, Name: agent.Name, UID: agent.UID, Controller: new(true)}
+}
+
+// with returns a new map with the entries of both. Those of over win.
+func with(under, over map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, under)
+	maps.Copy(merged, over)
+	return merged
+}
+
+// digest hashes a value's JSON. Digests are stored and a changed one restarts a
+// pod, so it skips the empty fields that API libraries write in one version and
+// omit in the next.
+func digest(value any) string {
+	var plain any
+	_ = json.Unmarshal(encode(value), &plain) // It has just been encoded.
+	sum := sha256.Sum256(encode(prune(plain, func(field any) bool {
+		object, isObject := field.(map[string]any)
+		return field == nil || isObject && len(object) == 0
+	})))
+	return hex.EncodeToString(sum[:12])
+}
+
+// prune removes the fields to drop from decoded JSON, innermost first.
+func prune(value any, drop func(any) bool) any {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return drop(prune(field, drop)) })
+	case []any:
+		for _, item := range value {
+			prune(item, drop)
+		}
+	}
+	return value
+}
+
+// encode is for API types and decoded JSON, which always have an encoding.
+func encode(value any) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
