@@ -3,7 +3,6 @@ package crds
 import (
 	"errors"
 	"math"
-	"net"
 	"net/netip"
 	"regexp"
 	"strconv"
@@ -113,12 +112,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	return total, nil
 }
 
+var localTargetSyntax = regexp.MustCompile(`^(?i:localhost|127\.0\.0\.1|\[::1\])?:(\d{1,5})$`)
+
 func parseLocalTarget(target string) (port int32, ok bool) {
-	host, digits, err := net.SplitHostPort(target)
-	if err != nil || (host != "" && host != "127.0.0.1" && host != "::1" && !strings.EqualFold(host, "localhost")) {
+	parts := localTargetSyntax.FindStringSubmatch(target)
+	if parts == nil {
 		return 0, false
 	}
-	n, err := strconv.ParseUint(digits, 10, 16)
+	n, err := strconv.ParseUint(parts[1], 10, 16)
 	return int32(n), err == nil && n != 0
 }
 

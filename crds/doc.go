@@ -8,6 +8,7 @@
 package crds
 
 //go:generate go tool -modfile=../tools/go.mod controller-gen object paths=.
+//go:generate go run ./generate ../deploy/k8s/01-crd.yaml ../deploy/helm/warren/crds/rdeagents.yaml
 
 // What a manifest says to declare an RDEAgent.
 const (

@@ -13,6 +13,14 @@ import (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=rde
+// +kubebuilder:printcolumn:name=Owner,type=string,JSONPath=`.spec.owner`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Addresses,type=string,JSONPath=`.status.addresses`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Image,type=string,priority=1,JSONPath=`.spec.workloadContainer.image`
+// +kubebuilder:printcolumn:name=Gateway,type=string,priority=1,JSONPath=`.status.agent.gateway`
+// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type RDEAgent struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -75,8 +83,6 @@ type RDEAgentSpec struct {
 	// WorkloadContainer is the Kubernetes container that runs the services. Its
 	// name is optional. Without it there is no pod: the agent runs elsewhere.
 	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:validation:Type=object
-	// +kubebuilder:pruning:PreserveUnknownFields
 	WorkloadContainer *corev1.Container `json:"workloadContainer,omitempty"`
 
 	// The template stays raw because an overlay must tell a field that is absent
@@ -84,7 +90,8 @@ type RDEAgentSpec struct {
 
 	// PodTemplate is a partial pod template (metadata and spec) that is laid over
 	// the workload's pod, for volumes, tolerations, annotations and the like.
-	// +kubebuilder:pruning:PreserveUnknownFields
+	// Its fields are those of "kubectl explain deployment.spec.template".
+	// +kubebuilder:validation:Schemaless
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
 
 	// Storage lists the workload container's persistent volumes, at most 16.

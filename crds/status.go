@@ -20,8 +20,7 @@ type RDEAgentStatus struct {
 	Addresses string `json:"addresses,omitempty"`
 
 	// Services gives each service's address.
-	// +listType=map
-	// +listMapKey=name
+	// +listType=atomic
 	Services []ServiceStatus `json:"services,omitempty"`
 
 	// Agent describes the agent that serves the workload, if one is connected.

@@ -31,6 +31,8 @@ var dnsLabel = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
 
 // Validate returns everything that is wrong with an RDEAgent on which Default
 // has been called. It ignores the status.
+//
+// The CRD repeats these rules for Kubernetes, in generate/rules.go.
 func (a *RDEAgent) Validate() field.ErrorList {
 	meta, spec := field.NewPath("metadata"), field.NewPath("spec")
 	errs := slices.Concat(
@@ -181,6 +183,9 @@ func (s *RDEAgentSpec) validateServerURL(path *field.Path) field.ErrorList {
 		return field.ErrorList{field.TooLong(path, s.ServerURL, maxURL)}
 	}
 	u, err := url.Parse(s.ServerURL)
+	if err == nil {
+		_, err = url.ParseRequestURI(s.ServerURL) // Kubernetes asks for both.
+	}
 	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"ws", "wss", "http", "https"}, u.Scheme) {
 		return invalid(path, s.ServerURL, "must be a URL such as wss://warren.example.com/ws")
 	}

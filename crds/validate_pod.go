@@ -3,6 +3,7 @@ package crds
 import (
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ const (
 	maxSSHKeys   = 64
 	maxSSHKey    = 8192 // The longest line that sshd's manual promises to read.
 )
+
+var detour = regexp.MustCompile(`//|/\.\.?(/|$)`)
 
 // validatePod checks the fields that describe a pod. The finer rules for
 // containers are Kubernetes's own, and are left to it.
@@ -76,8 +79,8 @@ func (s *RDEAgentSpec) validateStorage(at *field.Path) field.ErrorList {
 		switch at := at.Child("mountPath"); {
 		case len(volume.MountPath) > maxMountPath:
 			errs = append(errs, field.TooLong(at, volume.MountPath, maxMountPath))
-		case !path.IsAbs(mount):
-			errs = append(errs, field.Invalid(at, volume.MountPath, "must be an absolute path"))
+		case !path.IsAbs(mount) || detour.MatchString(volume.MountPath):
+			errs = append(errs, field.Invalid(at, volume.MountPath, `must be an absolute path, without ".", ".." or "//"`))
 		case mounts[mount]:
 			errs = append(errs, field.Duplicate(at, volume.MountPath))
 		}
@@ -96,12 +99,12 @@ func validateReference(at *field.Path, name string) field.ErrorList {
 
 // validateSSHKey never quotes the value, which may be a private key by mistake.
 func validateSSHKey(at *field.Path, key string) field.ErrorList {
-	switch key = strings.TrimSpace(key); {
+	switch line := strings.TrimSpace(key); {
 	case len(key) > maxSSHKey:
 		return field.ErrorList{field.TooLong(at, key, maxSSHKey)}
 	case strings.Contains(key, "PRIVATE KEY"):
 		return invalid(at, field.OmitValueType{}, "is a private key; give the contents of its .pub file")
-	case strings.ContainsAny(key, "\r\n\x00") || len(strings.Fields(key)) < 2:
+	case strings.ContainsAny(line, "\r\n\x00") || !strings.ContainsAny(line, " \t"):
 		return invalid(at, field.OmitValueType{}, `must be one line of an authorized_keys file, such as "ssh-ed25519 AAAA..."`)
 	}
 	return nil

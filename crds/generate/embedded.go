@@ -1,0 +1,85 @@
+package main
+
+import (
+	"log"
+	"maps"
+	"math"
+	"reflect"
+	"strings"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// shapeOf returns the schema of one of Kubernetes's own types: its fields and
+// their types. controller-gen would add required fields, which an overlay leaves
+// out, and defaults, which GitOps tools would show as drift.
+func shapeOf(t reflect.Type, described bool) schema {
+	switch t {
+	case reflect.TypeFor[resource.Quantity]():
+		return quantity()
+	case reflect.TypeFor[intstr.IntOrString]():
+		return schema{XIntOrString: true, Minimum: new(float64(math.MinInt32)), Maximum: new(float64(math.MaxInt32))}
+	case reflect.TypeFor[metav1.Time]():
+		return schema{Type: "string", Format: "date-time"}
+	case reflect.TypeFor[metav1.FieldsV1]():
+		return schema{Type: "object", XPreserveUnknownFields: new(true)}
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return shapeOf(t.Elem(), described)
+	case reflect.String:
+		return schema{Type: "string"}
+	case reflect.Bool:
+		return schema{Type: "boolean"}
+	case reflect.Int32, reflect.Int64:
+		return schema{Type: "integer", Format: t.Kind().String()}
+	case reflect.Slice:
+		return schema{Type: "array", Items: &apiextensions.JSONSchemaPropsOrArray{Schema: new(shapeOf(t.Elem(), described))}}
+	case reflect.Map:
+		return schema{Type: "object", AdditionalProperties: &apiextensions.JSONSchemaPropsOrBool{Schema: new(shapeOf(t.Elem(), described))}}
+	case reflect.Struct:
+		return schema{Type: "object", Properties: fieldsOf(t, described)}
+	}
+	log.Fatalf("there is no schema for %s", t)
+	return schema{}
+}
+
+func fieldsOf(t reflect.Type, described bool) map[string]schema {
+	var descriptions map[string]string
+	if documented, ok := reflect.Zero(t).Interface().(interface{ SwaggerDoc() map[string]string }); ok && described {
+		descriptions = documented.SwaggerDoc()
+	}
+	fields := map[string]schema{}
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		shape := shapeOf(field.Type, described)
+		if name == "" {
+			maps.Copy(fields, shape.Properties)
+			continue
+		}
+		shape.Description = descriptions[name]
+		fields[name] = shape
+	}
+	return fields
+}
+
+// magnitude is a quantity without its sign. The exponent is short because
+// parsing one such as e-999999999 would occupy the control plane for minutes.
+const magnitude = `(\d{1,40}(\.\d{0,40})?|\.\d{1,40})([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d\d?)?`
+
+// quantity takes text or any number. The usual int-or-string would refuse
+// "cpu: 0.5", which a pod accepts. A schema can name only one type, so this one
+// names none and rules out the others: no list or object fits its bounds.
+func quantity() schema {
+	none, one := new(int64(0)), new(int64(1))
+	return schema{
+		XPreserveUnknownFields: new(true),
+		Pattern:                `^[-+]?` + magnitude + `$`,
+		Not:                    &schema{Enum: []apiextensions.JSON{{Raw: []byte("true")}, {Raw: []byte("false")}}},
+		MinItems:               one, MaxItems: none,
+		MinProperties: one, MaxProperties: none,
+	}
+}

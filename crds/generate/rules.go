@@ -1,0 +1,173 @@
+package main
+
+import (
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// constrain makes the schema accept and refuse what RDEAgent.Validate does, in
+// its words. ../parity_test.go holds the two together.
+//
+// Rules are CEL where they can be, since only CEL has messages. They keep to
+// what Kubernetes 1.30 offers, and every string that one reads has a maxLength,
+// without which its estimated cost is over the API server's budget. As in Go, an
+// optional field may be given as its zero value.
+func constrain(root *schema) {
+	// Not a rule on the root, which every write of the status would have to pass.
+	at(root, "metadata", func(s *schema) { s.Properties = map[string]schema{"name": {Type: "string"}} })
+	at(root, "metadata.name", name)
+	at(root, "spec", constrainSpec, constrainPod)
+	at(root, "spec.services.*", constrainService)
+	at(root, "spec.storage.*", constrainVolume)
+
+	// A condition that explains a bad spec may quote it, at any length.
+	at(root, "status.conditions.*.message", func(s *schema) { s.MaxLength = nil })
+}
+
+func constrainSpec(spec *schema) {
+	const (
+		hasServices = `(has(self.services) && size(self.services) > 0)`
+		hasTarget   = `(has(self.localTarget) && size(self.localTarget) > 0)`
+	)
+	at(spec, "",
+		ruleOn("services", hasServices+` || `+hasTarget, "list at least one, such as {name: ssh, port: 22, protocol: TCP}"),
+		ruleOn("localTarget", `!`+hasServices+` || !`+hasTarget, "cannot be combined with services; list it there as a TCP service named default"))
+	at(spec, "owner", user, rule(`self == oldSelf`, "cannot be changed; delete the RDEAgent and create it again"))
+	at(spec, "services", maxItems(64), rule(`self.all(a, !has(a.externalPort) || a.externalPort == 0 ||
+		self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))`,
+		"two services have the same externalPort"))
+	at(spec, "localTarget", maxLength(maxWord), rule(`self == '' || `+matches(`^(?i:localhost|127\.0\.0\.1|\[::1\])?:\d{1,5}$`)+` &&
+		int(self.find(r'\d+$')) >= 1 && int(self.find(r'\d+$')) <= 65535`,
+		"must be localhost:PORT, as the agent dials only its own loopback"))
+	at(spec, "serverUrl", maxBytes(2048), rule(`self == '' || isURL(self) &&
+		url(self).getScheme() in ['ws', 'wss', 'http', 'https'] && size(url(self).getHostname()) > 0`,
+		"must be a URL such as wss://warren.example.com/ws"))
+	at(spec, "ttl", duration)
+	at(spec, "quietBelow", threshold)
+	at(spec, "busyAbove", threshold)
+}
+
+func constrainService(service *schema) {
+	const isTCP, isHTTP = `self.protocol.upperAscii() == 'TCP'`, `self.protocol.upperAscii() == 'HTTP'`
+	at(service, "",
+		ruleOn("externalPort", `!has(self.externalPort) || self.externalPort == 0 || `+isTCP, "is only for TCP services; HTTP is routed by host name"),
+		ruleOn("appProtocol", `!has(self.appProtocol) || self.appProtocol == '' || `+isHTTP, "is only for HTTP services"),
+		ruleOn("rewriteHost", `!has(self.rewriteHost) || !self.rewriteHost || `+isHTTP, "is only for HTTP services"))
+	at(service, "name", name,
+		rule(`!self.contains('--')`, `must not contain "--", which ends the service's part of a host name`),
+		rule(`self != 'xn'`, `is reserved, as browsers read a host name that starts with "xn--" as Punycode`))
+	at(service, "port", rule(`self >= 1 && self <= 65535`, portMessage))
+	at(service, "externalPort", rule(`self >= 0 && self <= 65535`, portMessage))
+	at(service, "protocol", maxLength(maxWord), rule(`self.upperAscii() in ['TCP', 'HTTP']`, `supported values: "TCP", "HTTP"`))
+	at(service, "access", maxLength(maxWord), rule(`self in ['', 'owner', 'authenticated', 'public']`, `supported values: "owner", "authenticated", "public"`))
+	at(service, "appProtocol", maxLength(maxWord), rule(`self in ['', 'h2c']`, `supported values: "h2c"`))
+	at(service, "sharedWith", maxItems(256))
+	at(service, "sharedWith.*", user)
+	at(service, "allowFrom", maxItems(256))
+	at(service, "allowFrom.*", prefix)
+}
+
+func constrainPod(spec *schema) {
+	at(spec, "authSecret", reference)
+	at(spec, "workloadContainer", replace(shapeOf(reflect.TypeFor[corev1.Container](), true)), required("image"))
+	at(spec, "workloadContainer.name", maxLength(maxWord), rule(`self == '' || `+matches(`^`+label+`$`), labelMessage),
+		func(s *schema) { s.Description = "Name is the container's name, a DNS label. It is optional." })
+	at(spec, "workloadContainer.image", rule(`size(self) > 0`, "must not be empty"))
+	at(spec, "workloadContainer.ports.*", required("containerPort"))
+	at(spec, "workloadContainer.ports.*.containerPort", minimum(1), maximum(65535))
+	// With descriptions it would be too large for a client-side kubectl apply.
+	at(spec, "podTemplate", replace(shapeOf(reflect.TypeFor[corev1.PodTemplateSpec](), false)))
+
+	at(spec, "storage", maxItems(16), rule(`self.all(a, self.exists_one(b,
+		a.mountPath == b.mountPath || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath))`,
+		"two volumes have the same mountPath"))
+
+	// An error about one item would quote it, and it may be a private key.
+	at(spec, "sshPublicKeys", maxItems(64),
+		rule(`self.all(key, size(bytes(key)) <= 8192)`, "a key may not be more than 8192 bytes"),
+		rule(`self.all(key, !key.contains('PRIVATE KEY'))`, "one is a private key; give the contents of its .pub file"),
+		rule(`self.all(key, key.contains('PRIVATE KEY') || key.trim().matches(r'^[^\r\n\0]+[ \t][^\r\n\0]+$'))`,
+			`each must be one line of an authorized_keys file, such as "ssh-ed25519 AAAA..."`))
+	at(spec, "sshPublicKeys.*", maxLength(8192))
+}
+
+func constrainVolume(volume *schema) {
+	at(volume, "name", name)
+	at(volume, "size", size)
+	at(volume, "mountPath", maxBytes(4096),
+		rule(`self.startsWith('/') && !`+matches(`//|/\.\.?(/|$)`), `must be an absolute path, without ".", ".." or "//"`))
+	at(volume, "storageClass", reference)
+	at(volume, "reclaimPolicy", maxLength(maxWord), rule(`self in ['', 'Retain', 'Delete']`, `supported values: "Retain", "Delete"`))
+}
+
+const (
+	maxWord      = 63
+	label        = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
+	labelMessage = "must be lower-case letters, digits and hyphens, with no hyphen at either end"
+	portMessage  = "must be between 1 and 65535"
+)
+
+// maxBytes is for text that need not be ASCII: maxLength counts characters.
+func maxBytes(n int64) edit {
+	return all(maxLength(n), rule(fmt.Sprintf(`size(bytes(self)) <= %d`, n), fmt.Sprintf("may not be more than %d bytes", n)))
+}
+
+func name(s *schema) {
+	at(s, "", maxLength(maxWord), rule(matches(`^`+label+`$`), labelMessage))
+}
+
+func reference(s *schema) {
+	at(s, "", maxLength(253), rule(`self == '' || `+matches(`^`+label+`(\.`+label+`)*$`),
+		"must be the name of a Kubernetes object: at most 253 lower-case letters, digits, hyphens and dots"))
+}
+
+func user(s *schema) {
+	at(s, "", maxBytes(254),
+		rule(`size(self) > 0`, "must not be empty"),
+		rule(`!`+matches(`[^\pL\pM\pN\pP\pS ]`), "must have only printable characters"),
+		rule(`!self.startsWith('\x20') && !self.endsWith('\x20')`, "must not start or end with a space"))
+}
+
+// prefix does without isIP and isCIDR, which rules may use only from Kubernetes
+// 1.31, and which refuse mapped addresses. The formats count an IPv6 address's
+// groups, but let leading zeros pass.
+func prefix(s *schema) {
+	const (
+		message = "must be an IP address or a CIDR such as 192.0.2.0/24"
+		octet   = `(25[0-5]|(2[0-4]|1\d|[1-9])?\d)`
+		ipv4    = `^(` + octet + `\.){3}` + octet + `(/([12]?\d|3[0-2]))?$`
+		zeros   = `[/.]0\d|:0\d+\.|\w{5}`
+	)
+	at(s, "", maxLength(49),
+		rule(`self.contains(':') ? !`+matches(zeros)+` : `+matches(ipv4), message))
+	s.AnyOf = []schema{{Format: "cidr"}, {Format: "ipv6"}, {Pattern: `^[^:]*$`}}
+}
+
+// duration follows crds.ParseDuration.
+func duration(s *schema) {
+	const (
+		longest = `2147483647`
+		days    = `(self.contains('d') ? int(self.find(r'\d+')) : 0)`
+		rest    = `duration('0s' + self.find('[^d]*$')).getSeconds()`
+	)
+	at(s, "", maxLength(80),
+		rule(`type(self) == int ? self >= 0 : size(self) > 0 && `+matches(`^(\d{1,10}|(\d{1,5}d)?(\d{1,10}(\.\d{1,9})?[hms]){0,3})$`),
+			"must be a number of seconds, or a duration such as 30m, 1h30m or 1d"),
+		rule(`type(self) == int || `+matches(`^\d+$`)+` ? int(self) <= `+longest+` :
+			!`+matches(`^(\d+d)?([\d.]+[hms])*$`)+` || 86400 * `+days+` + `+rest+` <= `+longest,
+			"must be shorter than 68 years"))
+}
+
+func threshold(s *schema) {
+	at(s, "", replace(quantity()), pattern(`^\+?`+magnitude+`$`), minimum(0))
+}
+
+// size is whole bytes or text, so that CEL can see it and name the commonest
+// mistake, 20GB. The estimated cost of isQuantity is over the budget.
+func size(s *schema) {
+	at(s, "", pattern(`^\+?`+magnitude+`$`), minimum(1),
+		rule(`!string(self).endsWith('B')`, "must be a size such as 20Gi"))
+	s.AllOf = []schema{{Pattern: `^\+?[0.]*[1-9]`}}
+}
