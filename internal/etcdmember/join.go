@@ -1,0 +1,151 @@
+package etcdmember
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+)
+
+const (
+	retryInterval  = 250 * time.Millisecond
+	requestTimeout = 5 * time.Second
+	// rosterPath is where etcd's peer port lists the members, with or without a quorum.
+	rosterPath = "/members"
+	maxRoster  = 1 << 20
+)
+
+// awaitSeat returns once a member without data may start. It hears every other
+// member first, because a silent one may be all that is left of a cluster.
+func (m *Member) awaitSeat(ctx context.Context) (seat, error) {
+	stop, err := m.serveEmptyRoster()
+	if err != nil {
+		return seat{}, err
+	}
+	defer stop()
+	client := &http.Client{Timeout: requestTimeout, Transport: &http.Transport{TLSClientConfig: m.clientTLS, DisableKeepAlives: true}}
+
+	var logged time.Time
+	for {
+		s, err := m.trySeat(ctx, client)
+		if s != nil {
+			return *s, nil
+		}
+		if err != nil && ctx.Err() == nil && time.Since(logged) > 5*time.Second {
+			m.config.Logger.Warn("this etcd member has no data and cannot join yet", "reason", err)
+			logged = time.Now()
+		}
+		select {
+		case <-time.After(retryInterval):
+		case <-ctx.Done():
+			return seat{}, ctx.Err()
+		}
+	}
+}
+
+// trySeat takes one step, and returns a seat if that was the last.
+func (m *Member) trySeat(ctx context.Context, client *http.Client) (*seat, error) {
+	var rosters []roster
+	for _, p := range m.peers {
+		if p == m.self {
+			continue
+		}
+		r, err := fetchRoster(ctx, client, p)
+		if err != nil {
+			return nil, fmt.Errorf("asking %s: %w", p.name, err)
+		}
+		if len(r) > 0 {
+			rosters = append(rosters, r)
+		}
+	}
+	switch next, err := nextStep(m.self, m.peers, rosters); {
+	case err != nil:
+		return nil, err
+	case next == found:
+		return &seat{among: m.peers}, nil
+	case next == join:
+		// A cluster that grows from one member has two for a while.
+		among := slices.DeleteFunc(slices.Clone(m.peers), func(p peer) bool { return rosters[0].find(p).ID == 0 })
+		return &seat{among: among, added: true}, nil
+	default:
+		return nil, m.changeRoster(ctx, next, rosters[0])
+	}
+}
+
+// changeRoster removes or adds this member.
+func (m *Member) changeRoster(ctx context.Context, next step, r roster) error {
+	former := r.find(m.self)
+	var endpoints []string
+	for _, entry := range r {
+		if entry != former {
+			endpoints = append(endpoints, entry.ClientURLs...)
+		}
+	}
+	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, TLS: m.clientTLS, Logger: zap.NewNop()})
+	if err != nil {
+		return fmt.Errorf("connecting to the other members: %w", err)
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+
+	if next == remove {
+		if _, err := client.MemberRemove(ctx, uint64(former.ID)); err != nil {
+			return fmt.Errorf("removing its former self through %s: %w", endpoints, err)
+		}
+		m.config.Logger.Warn("this etcd member has lost its data, and will copy the others'", "formerID", former.ID.String())
+	} else if _, err := client.MemberAdd(ctx, []string{m.self.url()}); err != nil {
+		return fmt.Errorf("adding itself through %s: %w", endpoints, err)
+	}
+	return nil
+}
+
+func fetchRoster(ctx context.Context, client *http.Client, p peer) (roster, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url()+rosterPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusNoContent {
+		return nil, nil
+	}
+	var r roster
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxRoster)).Decode(&r); err != nil || len(r) == 0 || slices.Contains(r, nil) {
+		return nil, fmt.Errorf("%s answered %s with no list of members", req.URL, resp.Status)
+	}
+	return r, nil
+}
+
+// serveEmptyRoster stands in for etcd on the peer port, so that the others can
+// tell a member that has no data from one that is away.
+func (m *Member) serveEmptyRoster() (stop func(), err error) {
+	config := m.serverTLS.Clone()
+	config.NextProtos = nil
+	l, err := tls.Listen("tcp", netip.AddrPortFrom(m.config.Bind, m.self.port).String(), config)
+	if err != nil {
+		return nil, fmt.Errorf("opening the port for other members: %w", err)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+rosterPath, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: requestTimeout, ErrorLog: slog.NewLogLogger(m.config.Logger.Handler(), slog.LevelDebug)}
+	done := make(chan error, 1)
+	go func() { done <- server.Serve(l) }()
+	return func() {
+		server.Close()
+		<-done
+	}, nil
+}

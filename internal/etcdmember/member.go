@@ -1,0 +1,123 @@
+// Package etcdmember runs one member of a fixed etcd cluster of one or three,
+// under mutual TLS. A member that has lost its data joins again by itself.
+package etcdmember
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+)
+
+// readyTimeout bounds the read by which a member shows that it is ready.
+const readyTimeout = time.Second
+
+// A Member is one etcd server.
+type Member struct {
+	config               Config
+	self                 peer
+	peers                []peer // Including self.
+	serverTLS, clientTLS *tls.Config
+
+	serving atomic.Pointer[etcdserver.EtcdServer]
+}
+
+// New checks the configuration and reads the certificates.
+func New(config Config) (*Member, error) {
+	peers, err := parsePeers(config.Members)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(peers, func(p peer) bool { return p.name == config.Name })
+	if i < 0 {
+		return nil, fmt.Errorf("--members does not list this member, whose --name is %q", config.Name)
+	}
+	m := &Member{config: config, self: peers[i], peers: peers}
+	if err := config.check(m.self); err != nil {
+		return nil, err
+	}
+	if m.serverTLS, err = config.tlsInfo().ServerConfig(); err == nil {
+		m.clientTLS, err = config.tlsInfo().ClientConfig()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--cert-dir: %w", err)
+	}
+	return m, nil
+}
+
+// Ready reports whether the member serves clients, has a leader and is up to date.
+func (m *Member) Ready() bool {
+	server := m.serving.Load()
+	if server == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), readyTimeout)
+	defer cancel()
+	return server.LinearizableReadNotify(ctx) == nil
+}
+
+// Run serves until ctx ends. A leader then hands over before it stops.
+func (m *Member) Run(ctx context.Context) error {
+	s := seat{among: m.peers}
+	if len(m.peers) > 1 && !wal.Exist(datadir.ToWALDir(m.config.DataDir)) {
+		var err error
+		if s, err = m.awaitSeat(ctx); ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	etcd, err := embed.StartEtcd(m.etcdConfig(s))
+	if err != nil {
+		return fmt.Errorf("starting etcd in %s: %w", m.config.DataDir, err)
+	}
+	defer m.stop(etcd)
+	if err := m.checkMembers(etcd.Server); err != nil {
+		return err
+	}
+
+	for ready := etcd.Server.ReadyNotify(); ; ready = nil {
+		select {
+		case <-ready:
+			m.serving.Store(etcd.Server)
+			m.config.Logger.Info("etcd is serving", "member", m.self.name, "id", etcd.Server.MemberID().String())
+		case err := <-etcd.Err():
+			return fmt.Errorf("serving etcd: %w", err)
+		case <-etcd.Server.StopNotify():
+			return errors.New("etcd has stopped; if it was removed from its cluster, empty --data-dir and it will join again")
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// checkMembers refuses data from a cluster with other members, for whose votes
+// etcd would wait forever.
+func (m *Member) checkMembers(server *etcdserver.EtcdServer) error {
+	for _, stored := range server.Cluster().Members() {
+		if _, ok := peerAt(m.peers, stored.PeerURLs); !ok {
+			return fmt.Errorf("the data in %s is from a cluster with a member at %s, which --members does not list; list it, or empty the directory to start afresh",
+				m.config.DataDir, stored.PeerURLs)
+		}
+	}
+	return nil
+}
+
+func (m *Member) stop(etcd *embed.Etcd) {
+	if m.serving.Swap(nil) == nil {
+		etcd.Server.HardStop() // Close would wait for it to become ready.
+	} else if err := etcd.Server.TryTransferLeadershipOnShutdown(); err != nil {
+		// Close tries too, but only after it has waited for clients, which can use
+		// up the time that the process is given.
+		m.config.Logger.Warn("no other etcd member took over as leader", "error", err)
+	}
+	etcd.Close()
+}

@@ -1,0 +1,86 @@
+package etcdmember
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+)
+
+// A seat is the place in a cluster at which a member without data may start.
+type seat struct {
+	among []peer
+	// added is false for a founding member.
+	added bool
+}
+
+// A roster is a cluster's members, as one of them knows them.
+type roster []*membership.Member
+
+// find returns the entry at p's URL, or an empty one.
+func (r roster) find(p peer) *membership.Member {
+	for _, entry := range r {
+		if slices.Contains(entry.PeerURLs, p.url()) {
+			return entry
+		}
+	}
+	return new(membership.Member)
+}
+
+// peerAt returns the peer that has one of the URLs.
+func peerAt(peers []peer, urls []string) (peer, bool) {
+	for _, p := range peers {
+		if slices.Contains(urls, p.url()) {
+			return p, true
+		}
+	}
+	return peer{}, false
+}
+
+// A step is what a member without data does next.
+type step int
+
+const (
+	found  step = iota // Start as a founding member.
+	remove             // Remove the member that it was.
+	add                // Add itself.
+	join               // Start as the member that it added.
+)
+
+// nextStep decides from the rosters of all other members that have data.
+//
+// Raft relies on each member to remember its votes and its log, so one that has
+// run before must not start empty under the same ID. It gets a new one by being
+// removed and added. Each step shows in the rosters, so a crash between two is
+// harmless.
+func nextStep(self peer, peers []peer, rosters []roster) (step, error) {
+	if len(rosters) == 0 {
+		return found, nil
+	}
+	r := rosters[0]
+	entry := r.find(self)
+	for _, other := range rosters[1:] {
+		if theirs := other.find(self); len(other) != len(r) || theirs.ID != entry.ID || hasRun(theirs) != hasRun(entry) {
+			return 0, errors.New("the other members do not agree on who belongs to the cluster")
+		}
+	}
+	for _, listed := range r {
+		if _, ok := peerAt(peers, listed.PeerURLs); !ok {
+			return 0, fmt.Errorf("the cluster has a member at %s, which --members does not list", listed.PeerURLs)
+		}
+	}
+	switch {
+	case entry.ID == 0:
+		return add, nil
+	case hasRun(entry) && len(rosters) <= len(r)/2:
+		return 0, errors.New("most members have lost their data, so the cluster cannot go on; empty the last one's data directory too and restart it")
+	case hasRun(entry):
+		return remove, nil
+	case entry.Name == "": // Only founders are named before they have run.
+		return join, nil
+	}
+	return found, nil
+}
+
+func hasRun(entry *membership.Member) bool { return len(entry.ClientURLs) > 0 }
