@@ -16,11 +16,31 @@
 {{- if or (gt (first $range | atoi) (last $range | atoi)) (gt (last $range | atoi) 65535) }}
 {{- fail (printf "tcpPorts %q must be a rising range within 1-65535, such as 2000-2999" $values.tcpPorts) }}
 {{- end }}
-{{- if gt (regexFind ":[0-9]+$" $url.host | trimPrefix ":" | atoi) 65535 }}
-{{- fail "publicURL has a port above 65535" }}
+{{- if or (regexMatch ":0*$" $url.host) (gt (regexFind ":[0-9]+$" $url.host | trimPrefix ":" | atoi) 65535) }}
+{{- fail "the port in publicURL must be within 1-65535" }}
 {{- end }}
-{{- if regexMatch "^[0-9.]+$" $values.domain }}
-{{- fail "domain must be a DNS name, because each HTTP service gets a subdomain; an address goes into publicService.host" }}
+
+{{- $label := "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?" }}
+{{- $name := printf `^%s(\.%[1]s)*$` $label }}
+{{- $host := print $name "|^[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*$" }}
+{{- if or (not (regexMatch $name $values.domain)) (regexMatch "^[0-9.]+$" $values.domain) }}
+{{- fail (printf "domain %q must be a DNS name such as dev.example.com, because each HTTP service gets a subdomain" $values.domain) }}
+{{- end }}
+{{- if not (regexMatch $host $url.hostname) }}
+{{- fail (printf "publicURL %q must be a scheme, a host and perhaps a port, such as https://warren.example.com" $values.publicURL) }}
+{{- end }}
+{{- if and $service.host (not (regexMatch $host $service.host)) }}
+{{- fail (printf "publicService.host %q must be a DNS name or an IP address, without a port" $service.host) }}
+{{- end }}
+
+{{- $octet := "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])" }}
+{{- $cidr := printf `^%s(\.%[1]s){3}/(3[0-2]|[12]?[0-9])$|^[0-9a-fA-F]*:[0-9a-fA-F:]+/(12[0-8]|1[01][0-9]|[1-9]?[0-9])$` $octet }}
+{{- range $value, $list := dict "trustedProxies" $values.trustedProxies "publicService.sourceRanges" $service.sourceRanges }}
+{{- range $list }}
+{{- if not (regexMatch $cidr .) }}
+{{- fail (printf "%s has %q, which is not a CIDR such as 10.0.0.0/24" $value .) }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- if and $values.tls.secretName $values.tls.issuerRef }}
