@@ -21,20 +21,24 @@ const (
 
 // admit returns the workload that an agent may serve, and its token's hash.
 func (g *Gateway) admit(creds tunnel.Credentials) (*workload, []byte, *problem) {
-	w, hash := g.table.byAgentToken(creds.Token)
+	holders, hash := g.table.byAgentToken(creds.Token)
+	known := len(holders) > 0
+	holders = slices.DeleteFunc(holders, func(w *workload) bool { return creds.Workload != "" && !w.policy.Load().isCalled(creds.Workload) })
 	switch {
 	case g.draining.Load():
 		return nil, nil, errDraining
-	case w == nil && !strings.HasPrefix(creds.Token, "wra_"):
+	case !known && !strings.HasPrefix(creds.Token, "wra_"):
 		return nil, nil, errNotAgentToken
-	case w == nil:
+	case !known:
 		return nil, nil, errAgentToken
-	case creds.Workload != "" && !w.policy.Load().isCalled(creds.Workload):
+	case len(holders) == 0:
 		return nil, nil, errOtherWorkload
-	case !w.admissions.Allow() || !w.hasRoom():
+	case len(holders) > 1:
+		return nil, nil, errSharedToken
+	case !holders[0].admissions.Allow() || !holders[0].hasRoom():
 		return nil, nil, errTooManyAgents
 	}
-	return w, hash, nil
+	return holders[0], hash, nil
 }
 
 // isCalled reports whether [NAMESPACE/]NAME can mean this workload.

@@ -54,7 +54,7 @@ func (p *port) listenQUIC(address netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	if p.quic, err = tunnel.ListenQUIC(udp, g.table.tlsConfig(p.spec.Load().Certificate), [32]byte(key)); err != nil {
+	if p.quic, err = tunnel.ListenQUIC(udp, g.table.tlsConfig(p.spec.Load()), [32]byte(key)); err != nil {
 		return err
 	}
 	g.workers.Go(func() { g.acceptQUIC(p.quic) })

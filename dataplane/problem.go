@@ -61,6 +61,8 @@ var (
 		"Get one with `warren token agent NAME`, and pass a file with `--token-file`."}
 	errOtherWorkload = &problem{http.StatusForbidden, "other_workload", "The token belongs to another workload",
 		"Get the right one with `warren token agent NAME`."}
+	errSharedToken = &problem{http.StatusForbidden, "other_workload", "The token belongs to several workloads",
+		"Say which one this is with `--workload NAMESPACE/NAME`."}
 	errTooManyAgents = &problem{http.StatusTooManyRequests, "agent_limit", "Too many agents are connecting",
 		"Run one agent for each RDEAgent."}
 	errDraining = &problem{http.StatusServiceUnavailable, "draining", "This gateway is shutting down",

@@ -25,8 +25,8 @@ type table struct {
 	mu           sync.RWMutex
 	virtualHosts map[string]*proxyconfig.VirtualHost
 	domains      map[domain]*proxyconfig.VirtualHost
-	workloads    map[string]*workload // by cluster
-	agentTokens  map[string]*workload // by hash
+	workloads    map[string]*workload   // by cluster
+	agentTokens  map[string][]*workload // by hash; RDEAgents may share an authSecret
 	secrets      map[string]*proxyconfig.Secret
 }
 
@@ -38,7 +38,7 @@ func newTable(g *Gateway) *table {
 		virtualHosts: map[string]*proxyconfig.VirtualHost{},
 		domains:      map[domain]*proxyconfig.VirtualHost{},
 		workloads:    map[string]*workload{},
-		agentTokens:  map[string]*workload{},
+		agentTokens:  map[string][]*workload{},
 		secrets:      map[string]*proxyconfig.Secret{},
 	}
 	t.users.Store(usertoken.NewVerifier(nil))
@@ -102,14 +102,15 @@ func (t *table) setWorkload(name string, policy *gatewaypb.Workload, first bool)
 	defer t.mu.Unlock()
 	delete(t.workloads, name)
 	for _, hash := range oldHashes {
-		if t.agentTokens[string(hash)] == old {
+		others := slices.DeleteFunc(t.agentTokens[string(hash)], func(holder *workload) bool { return holder == old })
+		if t.agentTokens[string(hash)] = others; len(others) == 0 {
 			delete(t.agentTokens, string(hash))
 		}
 	}
 	if w != nil {
 		t.workloads[name] = w
 		for _, hash := range policy.GetTokenHashes() {
-			t.agentTokens[string(hash)] = w
+			t.agentTokens[string(hash)] = append(t.agentTokens[string(hash)], w)
 		}
 	}
 }
@@ -183,13 +184,12 @@ func (t *table) all() []*workload {
 	return slices.Collect(maps.Values(t.workloads))
 }
 
-// byAgentToken returns the workload that a token belongs to, or nil, and the
-// token's hash.
-func (t *table) byAgentToken(token string) (*workload, []byte) {
+// byAgentToken returns the workloads that a token belongs to, and its hash.
+func (t *table) byAgentToken(token string) ([]*workload, []byte) {
 	hash := sha256.Sum256([]byte(token))
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.agentTokens[string(hash[:])], hash[:]
+	return slices.Clone(t.agentTokens[string(hash[:])]), hash[:]
 }
 
 // secret returns a secret, or an empty one.
@@ -202,16 +202,25 @@ func (t *table) secret(name string) proxyconfig.Secret {
 	return proxyconfig.Secret{}
 }
 
-// tlsConfig returns a server configuration that follows a secret as it changes.
-func (t *table) tlsConfig(secret string) *tls.Config {
+// tlsConfig returns a server configuration that follows a listener's
+// certificates as they change.
+func (t *table) tlsConfig(spec *proxyconfig.Listener) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"h2", "http/1.1"},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if certificate := t.secret(secret).Certificate; certificate != nil {
-				return certificate, nil
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			first, extra := t.secret(spec.Certificate).Certificate, t.secret(spec.ExtraCertificate).Certificate
+			switch {
+			case first == nil:
+				return nil, errors.New("the certificate has not arrived yet")
+			case covers(extra, hello.ServerName) && !covers(first, hello.ServerName):
+				return extra, nil
 			}
-			return nil, errors.New("the certificate has not arrived yet")
+			return first, nil
 		},
 	}
+}
+
+func covers(certificate *tls.Certificate, name string) bool {
+	return certificate != nil && certificate.Leaf.VerifyHostname(name) == nil
 }

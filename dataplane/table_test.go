@@ -1,6 +1,8 @@
 package dataplane
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"strings"
 	"testing"
 
@@ -67,4 +69,19 @@ func FuzzRoute(f *testing.F) {
 			t.Errorf("%q leads to %q", host, got)
 		}
 	})
+}
+
+func TestExtraCertificateServesOnlyItsOwnNames(t *testing.T) {
+	naming := func(names ...string) *proxyconfig.Secret {
+		return &proxyconfig.Secret{Certificate: &tls.Certificate{Leaf: &x509.Certificate{DNSNames: names}}}
+	}
+	public, internal := naming("*.example.com"), naming("warren.ns.svc", "warren.example.com")
+	table := newTable(nil)
+	table.apply(proxyconfig.Change{Secrets: map[string]*proxyconfig.Secret{"public": public, "internal": internal}}, true)
+	config := table.tlsConfig(&proxyconfig.Listener{Certificate: "public", ExtraCertificate: "internal"})
+	for name, want := range map[string]*proxyconfig.Secret{"warren.ns.svc": internal, "warren.example.com": public, "other.test": public, "": public} {
+		if got, err := config.GetCertificate(&tls.ClientHelloInfo{ServerName: name}); err != nil || got != want.Certificate {
+			t.Errorf("%q got the wrong certificate (%v)", name, err)
+		}
+	}
 }

@@ -55,7 +55,7 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr) *webSe
 		clients: map[client]int{},
 	}
 	if spec.Certificate != "" {
-		s.tls = g.table.tlsConfig(spec.Certificate)
+		s.tls = g.table.tlsConfig(spec)
 		s.tls.GetConfigForClient = s.awaitTurn
 		s.turns = make(chan struct{}, runtime.GOMAXPROCS(0))
 	}

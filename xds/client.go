@@ -179,6 +179,9 @@ func (c *Client) followListeners(listeners map[string]*proxyconfig.Listener) []*
 		if l != nil && l.Certificate != "" {
 			secrets[l.Certificate] = true
 		}
+		if l != nil && l.ExtraCertificate != "" {
+			secrets[l.ExtraCertificate] = true
+		}
 		if l != nil && l.QUIC {
 			secrets[proxyconfig.QUICResetSecret] = true
 		}

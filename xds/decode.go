@@ -43,7 +43,7 @@ func decodeListener(l *listener.Listener) (*proxyconfig.Listener, error) {
 	chain := l.GetFilterChains()[0]
 	out := &proxyconfig.Listener{Port: uint16(socket.GetPortValue()), QUIC: socket.GetProtocol() == core.SocketAddress_UDP}
 	var err error
-	if out.Certificate, err = decodeTransportSocket(chain.GetTransportSocket()); err != nil {
+	if out.Certificate, out.ExtraCertificate, err = decodeTransportSocket(chain.GetTransportSocket()); err != nil {
 		return nil, fmt.Errorf("transport_socket: %w", err)
 	}
 	if out.Target, err = decodeTarget("", chain.GetMetadata()); err != nil {
@@ -83,10 +83,10 @@ func decodeFilter(f *listener.Filter, out *proxyconfig.Listener) error {
 	return nil
 }
 
-// decodeTransportSocket returns the name of the certificate, if there is TLS.
-func decodeTransportSocket(socket *core.TransportSocket) (string, error) {
+// decodeTransportSocket returns the names of the certificates, if there is TLS.
+func decodeTransportSocket(socket *core.TransportSocket) (first, extra string, err error) {
 	if socket == nil {
-		return "", nil
+		return "", "", nil
 	}
 	config, _ := socket.GetTypedConfig().UnmarshalNew() // An unknown type is reported below.
 	if quic, ok := config.(*quicv3.QuicDownstreamTransport); ok {
@@ -94,10 +94,13 @@ func decodeTransportSocket(socket *core.TransportSocket) (string, error) {
 	}
 	context, _ := config.(*tlsv3.DownstreamTlsContext)
 	secrets := context.GetCommonTlsContext().GetTlsCertificateSdsSecretConfigs()
-	if len(secrets) != 1 || context.GetRequireClientCertificate().GetValue() {
-		return "", errors.New("want TLS with one certificate from SDS and none from the client")
+	if len(secrets) == 0 || len(secrets) > 2 || context.GetRequireClientCertificate().GetValue() {
+		return "", "", errors.New("want TLS with one or two certificates from SDS and none from the client")
 	}
-	return secrets[0].GetName(), nil
+	if len(secrets) == 2 {
+		extra = secrets[1].GetName()
+	}
+	return secrets[0].GetName(), extra, nil
 }
 
 // routes is a route configuration. It has no content: that comes by VHDS.

@@ -59,22 +59,23 @@ func httpListener(name string, port uint16, socket *core.TransportSocket) *liste
 	})
 }
 
-func quicListener(port uint16) *listener.Listener {
+func quicListener(port uint16, certificates []string) *listener.Listener {
 	return newListener("quic", core.SocketAddress_UDP, port, &listener.FilterChain{
 		Metadata:        agentsTarget(),
-		TransportSocket: transportSocket(wellknown.TransportSocketQuic, &quicv3.QuicDownstreamTransport{DownstreamTlsContext: tlsContext()}),
+		TransportSocket: transportSocket(wellknown.TransportSocketQuic, &quicv3.QuicDownstreamTransport{DownstreamTlsContext: tlsContext(certificates)}),
 	})
 }
 
-func tlsSocket() *core.TransportSocket {
-	return transportSocket(wellknown.TransportSocketTLS, tlsContext("h2", "http/1.1"))
+func tlsSocket(certificates []string) *core.TransportSocket {
+	return transportSocket(wellknown.TransportSocketTLS, tlsContext(certificates, "h2", "http/1.1"))
 }
 
-func tlsContext(alpn ...string) *tlsv3.DownstreamTlsContext {
-	return &tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
-		AlpnProtocols:                  alpn,
-		TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{{Name: certificateName, SdsConfig: ads()}},
-	}}
+func tlsContext(certificates []string, alpn ...string) *tlsv3.DownstreamTlsContext {
+	common := &tlsv3.CommonTlsContext{AlpnProtocols: alpn}
+	for _, name := range certificates {
+		common.TlsCertificateSdsSecretConfigs = append(common.TlsCertificateSdsSecretConfigs, &tlsv3.SdsSecretConfig{Name: name, SdsConfig: ads()})
+	}
+	return &tlsv3.DownstreamTlsContext{CommonTlsContext: common}
 }
 
 func transportSocket(name string, config proto.Message) *core.TransportSocket {

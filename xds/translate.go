@@ -24,6 +24,7 @@ import (
 const (
 	routesName      = "hosts"
 	certificateName = "https"
+	internalName    = "https-internal"
 	// metadataKey is where Warren's messages are in typed filter metadata.
 	metadataKey = "warren"
 )
@@ -40,11 +41,14 @@ func translateSite(site *routing.Site) resources {
 		r.addListener(httpListener("http", site.HTTPPort, nil))
 	}
 	if site.HTTPSPort != 0 {
-		r.addListener(httpListener("https", site.HTTPSPort, tlsSocket()))
-		r.addListener(quicListener(site.HTTPSPort))
-		r.addSecret(&tlsv3.Secret{Name: certificateName, Type: &tlsv3.Secret_TlsCertificate{
-			TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(site.Certificate), PrivateKey: inline(site.Key)},
-		}})
+		certificates := []string{certificateName}
+		r.addSecret(certificateSecret(certificateName, site.Certificate, site.Key))
+		if site.InternalCertificate != nil {
+			certificates = append(certificates, internalName)
+			r.addSecret(certificateSecret(internalName, site.InternalCertificate, site.InternalKey))
+		}
+		r.addListener(httpListener("https", site.HTTPSPort, tlsSocket(certificates)))
+		r.addListener(quicListener(site.HTTPSPort, certificates))
 		r.addSecret(genericSecret(proxyconfig.QUICResetSecret, site.QUICResetKey))
 	}
 	r.addSecret(genericSecret(proxyconfig.UserTokensSecret, pack(site.UserTokens).GetValue()))
@@ -140,6 +144,12 @@ func prefix(p string) *route.RouteMatch {
 
 func agentsTarget() *core.Metadata {
 	return metadata(&gatewaypb.Target{Kind: &gatewaypb.Target_Agents{Agents: true}})
+}
+
+func certificateSecret(name string, chain, key []byte) *tlsv3.Secret {
+	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_TlsCertificate{
+		TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(chain), PrivateKey: inline(key)},
+	}}
 }
 
 func genericSecret(name string, value []byte) *tlsv3.Secret {

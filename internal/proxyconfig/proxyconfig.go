@@ -38,6 +38,8 @@ type Listener struct {
 	QUIC bool
 	// Certificate names a Secret. Without one there is no TLS.
 	Certificate string
+	// ExtraCertificate may name another, for server names that only it covers.
+	ExtraCertificate string
 	// Routes names the route configuration of an HTTP port.
 	Routes string
 	// Target is where a plain TCP port leads.

@@ -20,6 +20,9 @@ type Site struct {
 	HTTPPort, HTTPSPort uint16
 	// Certificate and Key are the HTTPS certificate chain and its key, in PEM.
 	Certificate, Key []byte
+	// InternalCertificate and InternalKey, if set, serve the names of the gateways
+	// inside a cluster, which a public certificate cannot cover.
+	InternalCertificate, InternalKey []byte
 	// QUICResetKey is 32 secret bytes with which any gateway can tell an agent
 	// that its QUIC connection is gone.
 	QUICResetKey []byte
