@@ -18,30 +18,37 @@ import (
 const (
 	adminUser          = "admin"
 	adminTokenLifetime = 365 * 24 * time.Hour
+	caFile             = "ca.pem"
 )
 
-// writeClientDir writes ca.pem and an administrator's client configuration. It
-// keeps the token that is there for as long as it can, so that restarts do not
-// leave a trail of valid ones.
-func writeClientDir(ctx context.Context, authority *identity.Authority, dir, server string) error {
-	path := filepath.Join(dir, clientconfig.FileName)
-	old, _ := clientconfig.Load(path) // One that is missing or damaged has no token to keep.
+// adminConfig returns an administrator's client configuration. It keeps the old
+// token for as long as it can, so that restarts do not leave a trail of valid ones.
+func adminConfig(ctx context.Context, authority *identity.Authority, server string, old clientconfig.Config) (clientconfig.Config, error) {
 	config := clientconfig.Config{Server: server, Token: old.Token, CA: string(authority.CAPEM())}
-
 	claims, err := authority.VerifyUserToken(ctx, old.Token)
 	if errors.Is(err, store.ErrUnavailable) {
-		return err
+		return config, err
 	}
 	if err != nil || claims.User != adminUser || !claims.Admin || time.Until(claims.Expires) < adminTokenLifetime/2 {
 		if config.Token, _, err = authority.IssueUserToken(ctx, adminUser, true, adminTokenLifetime); err != nil {
-			return fmt.Errorf("issuing the administrator's token: %w", err)
+			return config, fmt.Errorf("issuing the administrator's token: %w", err)
 		}
 	}
+	return config, nil
+}
 
+// writeClientDir writes the CA's certificate and an administrator's client configuration.
+func writeClientDir(ctx context.Context, authority *identity.Authority, dir, server string) error {
+	path := filepath.Join(dir, clientconfig.FileName)
+	old, _ := clientconfig.Load(path) // One that is missing or damaged has no token to keep.
+	config, err := adminConfig(ctx, authority, server, old)
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("creating the client directory: %w", err)
 	}
-	if err := renameio.WriteFile(filepath.Join(dir, "ca.pem"), authority.CAPEM(), 0o644, renameio.WithTempDir(dir)); err != nil {
+	if err := renameio.WriteFile(filepath.Join(dir, caFile), authority.CAPEM(), 0o644, renameio.WithTempDir(dir)); err != nil {
 		return fmt.Errorf("writing the CA certificate: %w", err)
 	}
 	return clientconfig.Write(path, config)

@@ -30,6 +30,8 @@ const (
 // Those from JoinToken to DefaultTCPAccess must be the same on all replicas.
 type Config struct {
 	Etcd *clientv3.Client
+	// Cluster is set on Kubernetes.
+	Cluster *Cluster
 	// Listener takes the gateways' connections. Run closes it.
 	Listener net.Listener
 	// Name tells people which replica leads.
@@ -43,6 +45,11 @@ type Config struct {
 	HTTPPort, HTTPSPort uint16
 	// TCPPorts is the range from which ports are allocated, such as 2000-2999.
 	TCPPorts string
+	// ReservedPorts are optional further ports that no service can have.
+	ReservedPorts []string
+	// TCPHost is the host in TCP services' addresses. The default is Domain on
+	// Kubernetes, and elsewhere whichever host the client uses for the API.
+	TCPHost string
 	// PublicURL is where people reach the gateways. The default is Domain on
 	// HTTPPort, or on HTTPSPort if that is the only one.
 	PublicURL string
@@ -67,20 +74,30 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
+// Check returns what New would find wrong with the settings, for a caller that
+// has slow work to do before it has Etcd.
+func (c Config) Check() error {
+	_, err := c.check()
+	return err
+}
+
 // check validates c, in terms of the flags that set it, and returns its
 // settings in their normal form.
 func (c Config) check() (fleet.Settings, error) {
 	s := fleet.Settings{Domain: normalHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, DefaultTCPAccess: c.DefaultTCPAccess}
+	if s.TCPHost, s.Kubernetes = normalHost(c.TCPHost), c.Cluster != nil; s.Kubernetes {
+		s.TCPHost = cmp.Or(s.TCPHost, s.Domain)
+	}
 	var err error
 	switch access := c.DefaultTCPAccess; {
-	case c.Etcd == nil || c.Listener == nil || c.Logger == nil || c.Registerer == nil:
-		err = errors.New("the control plane needs Etcd, Listener, Logger and Registerer")
 	case c.Name == "":
 		err = errors.New("--name is empty")
 	case !isHostName(s.Domain):
 		err = fmt.Errorf("--domain %q is not a DNS name such as dev.example.com or localhost", c.Domain)
 	case len(s.Domain) > maxDomain:
 		err = fmt.Errorf("--domain has %d characters; at most %d leave room for the workloads' host names", len(s.Domain), maxDomain)
+	case s.TCPHost != "" && !isHost(s.TCPHost):
+		err = fmt.Errorf("--tcp-host %q is neither a DNS name nor an IP address", c.TCPHost)
 	case c.HTTPPort == 0 && c.HTTPSPort == 0:
 		err = errors.New("--http-port and --https-port are both 0, but agents and the API need one of them")
 	case c.HTTPPort == c.HTTPSPort:
@@ -99,6 +116,13 @@ func (c Config) check() (fleet.Settings, error) {
 		if !isHost(normalHost(host)) {
 			return s, fmt.Errorf("%q cannot go into the HTTPS certificate: it is neither a DNS name nor an IP address", host)
 		}
+	}
+	for _, text := range c.ReservedPorts {
+		port, ok := parsePort(strings.TrimSpace(text))
+		if !ok {
+			return s, fmt.Errorf("--reserved-ports: %q is not a port within 1-65535", text)
+		}
+		s.ReservedPorts = append(s.ReservedPorts, port)
 	}
 	if s.FirstPort, s.LastPort, err = parsePortRange(c.TCPPorts); err != nil {
 		return s, err

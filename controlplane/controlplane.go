@@ -1,7 +1,8 @@
 // Package controlplane runs one replica of Warren's control plane. Every
-// replica serves the API and xDS from what is stored in etcd; the one that is
-// elected also allocates ports and writes status. One machine runs the same
-// code, with a single replica on an embedded etcd.
+// replica serves the API and xDS from what is stored in etcd, and in Kubernetes
+// if it runs there; the one that is elected also allocates ports, writes status
+// and runs the operator. One machine runs the same code, with a single replica on
+// an embedded etcd.
 package controlplane
 
 import (
@@ -48,6 +49,9 @@ type Server struct {
 
 // New checks the configuration and returns a replica. It does not use etcd yet.
 func New(config Config) (*Server, error) {
+	if config.Etcd == nil || config.Listener == nil || config.Logger == nil || config.Registerer == nil {
+		return nil, errors.New("the control plane needs Etcd, Listener, Logger and Registerer")
+	}
 	s := &Server{config: config}
 	var err error
 	if s.settings, err = config.check(); err != nil {
@@ -76,7 +80,7 @@ func New(config Config) (*Server, error) {
 // with etcd and is not shutting down.
 func (s *Server) Ready() bool { return s.gate.current() != nil }
 
-// Run serves until ctx ends, and then returns nil. It waits for an etcd that is
+// Run serves until ctx ends, and then returns nil. It waits for a store that is
 // away, and fails if it cannot use the data there. It may be called only once.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.config.Listener.Close()
@@ -89,7 +93,7 @@ func (s *Server) Run(ctx context.Context) error {
 		case !errors.Is(err, store.ErrUnavailable):
 			return err
 		case !complained:
-			s.config.Logger.Warn("waiting for etcd", "error", err)
+			s.config.Logger.Warn("waiting for the store", "error", err)
 			complained = true
 		}
 	}
@@ -101,31 +105,55 @@ func (s *Server) load(ctx context.Context) (*store.Store, *identity.Authority, e
 	if err != nil {
 		return nil, nil, err
 	}
-	authority, err := identity.Load(ctx, st)
+	var credentials identity.Store = st
+	if cluster := s.config.Cluster; cluster != nil {
+		if err := st.ServeKubernetes(ctx, cluster.operator.Installation.ID()); err != nil {
+			return nil, nil, err
+		}
+		credentials = cluster.store
+	}
+	authority, err := identity.Load(ctx, credentials)
 	if err != nil {
 		return nil, nil, err
 	}
-	return st, authority, s.writeClientDir(ctx, authority)
+	return st, authority, s.writeAdminConfig(ctx, authority)
 }
 
-func (s *Server) writeClientDir(ctx context.Context, authority *identity.Authority) error {
+// writeAdminConfig leaves an administrator's client configuration wherever one is wanted.
+func (s *Server) writeAdminConfig(ctx context.Context, authority *identity.Authority) error {
+	server := cmp.Or(s.config.ClientServerURL, s.settings.PublicURL.String())
+	if cluster := s.config.Cluster; cluster != nil {
+		if err := cluster.writeAdminSecret(ctx, authority, server); err != nil {
+			return err
+		}
+	}
 	if s.config.ClientDir == "" {
 		return nil
 	}
-	return writeClientDir(ctx, authority, s.config.ClientDir, cmp.Or(s.config.ClientServerURL, s.settings.PublicURL.String()))
+	return writeClientDir(ctx, authority, s.config.ClientDir, server)
 }
 
 func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity.Authority) error {
-	logger := s.config.Logger
+	logger, cluster := s.config.Logger, s.config.Cluster
 	var certificates certificateSource = httpscert.NewIssued(authority, certificateHosts(s.settings, s.config.ExtraHosts))
 	if s.files != nil {
 		certificates = s.files
 	}
 	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
-	leader := &leader{store: st, authority: authority, view: view, portFree: s.config.PortFree, leading: s.leading, logger: logger}
+	leader := &leader{store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree, leading: s.leading, logger: logger}
 
-	api := core.New(core.Config{Store: st, Authority: authority, Settle: view.settle, Log: logger})
-	port, err := newPort(s.config.Name, authority, s.joinTLS, api, &s.gate, logger)
+	// The mirrors outlast ctx, because the last API requests wait for them.
+	mirroring, stopMirroring := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopMirroring()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	api := core.Config{Store: st, Authority: authority, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
+	if cluster != nil {
+		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
+		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())
+	}
+	port, err := newPort(s.config.Name, authority, s.joinTLS, core.New(api), &s.gate, logger)
 	if err != nil {
 		return err
 	}
@@ -133,12 +161,24 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	gatewaypb.RegisterGatewayServiceServer(port.grpc,
 		&registry.Service{Store: st, Authority: authority, CertificateLifetime: s.config.GatewayCertLifetime, Logger: logger})
 
-	// The mirror outlasts ctx, because the last API requests wait for it.
-	mirroring, stopMirroring := context.WithCancel(context.WithoutCancel(ctx))
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	var campaigning, running sync.WaitGroup
-	var mirrorErr, portErr error
+	var clusterErr, mirrorErr, portErr error
+	if cluster != nil {
+		// Until every RDEAgent is here, nothing may be served.
+		loading, loaded := context.WithCancel(ctx)
+		running.Go(func() {
+			defer stop()
+			clusterErr = cluster.store.Follow(mirroring, func(changes []store.Change) {
+				view.deliverFromCluster(changes)
+				loaded()
+			})
+		})
+		if <-loading.Done(); ctx.Err() != nil {
+			stopMirroring()
+			running.Wait()
+			return clusterErr
+		}
+	}
 	running.Go(func() {
 		defer stop()
 		mirrorErr = view.follow(mirroring, st)
@@ -162,14 +202,14 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	if portErr != nil {
 		return fmt.Errorf("serving on %s: %w", s.config.Listener.Addr(), portErr)
 	}
-	return mirrorErr
+	return errors.Join(clusterErr, mirrorErr)
 }
 
 // upkeep renews the HTTPS certificate and the administrator's token.
 func (s *Server) upkeep(ctx context.Context, authority *identity.Authority, view *view) {
 	for pause(ctx, upkeepInterval) {
 		view.refresh()
-		if err := s.writeClientDir(ctx, authority); err != nil && ctx.Err() == nil {
+		if err := s.writeAdminConfig(ctx, authority); err != nil && ctx.Err() == nil {
 			s.config.Logger.Warn("cannot renew the client configuration", "error", err)
 		}
 	}

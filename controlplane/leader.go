@@ -7,10 +7,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/internal/election"
 )
 
@@ -18,17 +21,26 @@ const (
 	// maxMirrorLag is how long a leader waits to see its own write. One that is
 	// blind for longer makes way for a replica that is not.
 	maxMirrorLag = 10 * time.Second
+	// tokenPruneInterval is how long the record of a deleted RDEAgent's tokens
+	// stays in Kubernetes.
+	tokenPruneInterval = 5 * time.Second
 )
 
 // A leader does the work that needs a single writer.
 type leader struct {
-	store     *store.Store
+	store *store.Store
+	// cluster is nil outside Kubernetes.
+	cluster   *Cluster
 	authority *identity.Authority
 	view      *view
 	portFree  func(uint16) bool
 	leading   prometheus.Gauge
 	logger    *slog.Logger
 }
+
+// A statusWriter returns once the view has what it wrote. It hands back the
+// writes that were refused for reasons of their own.
+type statusWriter func(context.Context, []store.StatusWrite) (refused []store.StatusWrite, err error)
 
 // lead serves one term. After any error it resigns, because the next term
 // starts by making sure of what is stored.
@@ -37,53 +49,88 @@ func (l *leader) lead(ctx context.Context, term election.Term) {
 	defer l.leading.Set(0)
 	l.logger.Info("elected leader")
 
-	pruning, stopPruning := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stopPruning()
-	running.Go(func() { l.prune(pruning) })
-
-	err := l.writeStatus(ctx, term)
+	err := l.serve(ctx, term)
 	if ctx.Err() != nil {
 		l.logger.Info("no longer the leader")
 		return
 	}
 	l.logger.Warn("resigning as leader after failing to write status", "error", err)
-	pause(ctx, retryDelay)
+	if l.cluster != nil {
+		pause(ctx, kubernetesRetryDelay)
+	} else {
+		pause(ctx, retryDelay)
+	}
 }
 
-// writeStatus plans only from a view that has all earlier writes, its own and
-// its predecessors', and so needs no record of what is pending.
-func (l *leader) writeStatus(ctx context.Context, term election.Term) error {
-	writer, err := l.store.NewStatusWriter(ctx, term.Fence())
+// serve plans only from a view that has all earlier writes, its own and its
+// predecessors', and so needs no record of what is pending.
+func (l *leader) serve(ctx context.Context, term election.Term) error {
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+
+	leads := func(ctx context.Context) error { return l.store.Holds(ctx, term.Fence()) }
+	write, err := l.newStatusWriter(ctx, term, leads)
 	if err != nil {
 		return err
 	}
-	v := l.view
-	v.mu.Lock()
-	planner := v.fleet.StartPlanning(l.portFree)
-	v.mu.Unlock()
-	defer func() {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.fleet.StopPlanning()
-	}()
+	var planner *fleet.Planner
+	l.view.change(func(f *fleet.Fleet) { planner = f.StartPlanning(l.portFree) })
+	defer l.view.change((*fleet.Fleet).StopPlanning)
 
+	// Pruning needs no fence: what it deletes is of no use to any leader.
+	running.Go(func() {
+		l.repeat(ctx, upkeepInterval, "cannot prune expired revocations", l.authority.PruneRevocations)
+	})
+	if l.cluster != nil {
+		operate := func(ctx context.Context) error { return operator.Run(ctx, l.operatorConfig(planner, leads)) }
+		running.Go(func() { l.repeat(ctx, kubernetesRetryDelay, "the operator failed; starting it again", operate) })
+		running.Go(func() {
+			l.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", l.cluster.store.PruneTokens)
+		})
+	}
 	for {
-		lag, cancel := context.WithTimeout(ctx, maxMirrorLag)
-		err := v.await(lag, func() bool { return v.revision >= writer.Revision() })
-		cancel()
-		if err != nil {
-			return err
-		}
 		writes, err := l.plan(ctx, planner)
 		if err != nil {
 			return err
 		}
-		if err := writer.Write(ctx, writes); err != nil {
+		refused, err := write(ctx, writes)
+		if err != nil {
 			return err
 		}
+		l.view.change(func(*fleet.Fleet) { planner.Refused(refused) })
 	}
+}
+
+// newStatusWriter returns once the view has all that was stored before the term.
+func (l *leader) newStatusWriter(ctx context.Context, term election.Term, leads func(context.Context) error) (statusWriter, error) {
+	writer, err := l.store.NewStatusWriter(ctx, term.Fence())
+	if err != nil {
+		return nil, err
+	}
+	catchUp := func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, maxMirrorLag)
+		defer cancel()
+		return l.view.await(ctx, func() bool { return l.view.revision >= writer.Revision() })
+	}
+	// Kubernetes needs this too: status describes the sessions, which are in etcd.
+	if err := catchUp(ctx); err != nil {
+		return nil, err
+	}
+	if l.cluster != nil {
+		writer, err := l.cluster.store.NewStatusWriter(ctx, leads)
+		if err != nil {
+			return nil, err
+		}
+		return writer.Write, nil
+	}
+	return func(ctx context.Context, writes []store.StatusWrite) ([]store.StatusWrite, error) {
+		if err := writer.Write(ctx, writes); err != nil {
+			return nil, err
+		}
+		return nil, catchUp(ctx)
+	}, nil
 }
 
 // plan waits for something to review, and returns one batch.
@@ -97,11 +144,20 @@ func (l *leader) plan(ctx context.Context, planner *fleet.Planner) ([]store.Stat
 	return planner.Next(time.Now()), ctx.Err()
 }
 
-// prune needs no fence: an expired revocation is of no use to any leader.
-func (l *leader) prune(ctx context.Context) {
-	for live := true; live; live = pause(ctx, upkeepInterval) {
-		if err := l.authority.PruneRevocations(ctx); err != nil && ctx.Err() == nil {
-			l.logger.Warn("cannot prune expired revocations", "error", err)
+func (l *leader) operatorConfig(planner *fleet.Planner, leads func(context.Context) error) operator.Config {
+	config := l.cluster.operator
+	config.CA, config.Leads, config.AdmitToken = l.authority.CAPEM(), leads, l.cluster.store.AdmitToken
+	config.Report = func(uid types.UID, kind string, condition *metav1.Condition) {
+		l.view.change(func(*fleet.Fleet) { planner.Report(uid, kind, condition) })
+	}
+	return config
+}
+
+// repeat runs a chore now, and again after each pause, until ctx ends.
+func (l *leader) repeat(ctx context.Context, interval time.Duration, complaint string, chore func(context.Context) error) {
+	for live := true; live; live = pause(ctx, interval) {
+		if err := chore(ctx); err != nil && ctx.Err() == nil {
+			l.logger.Warn(complaint, "error", err)
 		}
 	}
 }

@@ -26,24 +26,28 @@ type certificateSource interface {
 // A view is this replica's copy of the stored state, which it keeps xDS in
 // step with.
 type view struct {
-	authority *identity.Authority
-	xds       *xds.Server
-	gate      *gate
-	logger    *slog.Logger
+	authority  *identity.Authority
+	xds        *xds.Server
+	gate       *gate
+	logger     *slog.Logger
+	kubernetes bool
 
 	mu           sync.Mutex
 	fleet        *fleet.Fleet
 	certificates certificateSource
 	certificate  *httpscert.Pair
+	// internals is set on Kubernetes, before the first delivery.
+	internals *httpscert.Issued
+	internal  *httpscert.Pair
 	// revision is what fleet and xDS have reached. It is zero while etcd is away.
 	revision int64
-	// advanced is closed, and replaced, after each delivery.
+	// advanced is closed, and replaced, after each change.
 	advanced chan struct{}
 }
 
 func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xds.Server, gate *gate, logger *slog.Logger) *view {
 	return &view{
-		authority: authority, xds: x, gate: gate, logger: logger,
+		authority: authority, xds: x, gate: gate, logger: logger, kubernetes: settings.Kubernetes,
 		fleet: fleet.New(settings), certificates: certificates, advanced: make(chan struct{}),
 	}
 }
@@ -81,6 +85,27 @@ func (v *view) deliver(changes []store.Change, revision int64) {
 		v.logger.Info("loaded the configuration from etcd", "revision", revision)
 	}
 	v.revision = revision
+	v.advance()
+}
+
+// deliverFromCluster takes what is stored in Kubernetes. Its first call must come
+// before etcd's, which opens the gate.
+func (v *view) deliverFromCluster(changes []store.Change) {
+	v.change(func(f *fleet.Fleet) {
+		f.Apply(changes...)
+		v.publish()
+	})
+}
+
+// change calls edit with mu held, and has all who await look again.
+func (v *view) change(edit func(*fleet.Fleet)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	edit(v.fleet)
+	v.advance()
+}
+
+func (v *view) advance() {
 	close(v.advanced)
 	v.advanced = make(chan struct{})
 }
@@ -97,17 +122,19 @@ func (v *view) refresh() {
 // publish passes on what has changed. The caller holds mu.
 func (v *view) publish() {
 	update := routing.Update{Workloads: v.fleet.TakeWorkloads()}
-	certificate, err := v.certificates.Pair(v.fleet.ExactHosts())
-	if err != nil {
-		v.logger.Error("cannot issue the HTTPS certificate", "error", err)
-		certificate = v.certificate
+	certificate, internal := v.renew(v.certificates, v.fleet.ExactHosts(), v.certificate), v.internal
+	if v.internals != nil {
+		internal = v.renew(v.internals, nil, internal)
 	}
-	if v.fleet.TakeSiteChanged() || certificate != v.certificate {
+	if v.fleet.TakeSiteChanged() || certificate != v.certificate || internal != v.internal {
 		update.Site = v.fleet.Site()
 		update.Site.QUICResetKey = v.authority.QUICResetKey()
 		update.Site.UserTokens.Keys = v.authority.UserTokenKeys()
 		if v.certificate = certificate; certificate != nil {
 			update.Site.Certificate, update.Site.Key = certificate.Certificate, certificate.Key
+		}
+		if v.internal = internal; internal != nil {
+			update.Site.InternalCertificate, update.Site.InternalKey = internal.Certificate, internal.Key
 		}
 	}
 	if update.Site == nil && len(update.Workloads) == 0 {
@@ -116,6 +143,16 @@ func (v *view) publish() {
 	if err := v.xds.Apply(update); err != nil {
 		v.logger.Error("cannot publish a change to the gateways", "error", err)
 	}
+}
+
+// renew returns a source's certificate, or after a failure the old one.
+func (v *view) renew(source certificateSource, exactHosts []string, old *httpscert.Pair) *httpscert.Pair {
+	certificate, err := source.Pair(exactHosts)
+	if err != nil {
+		v.logger.Error("cannot issue an HTTPS certificate", "error", err)
+		return old
+	}
+	return certificate
 }
 
 // await returns once done holds, which it calls with mu held.
@@ -140,7 +177,9 @@ func (v *view) await(ctx context.Context, done func() bool) error {
 func (v *view) settle(ctx context.Context, revision int64) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	if v.await(ctx, func() bool { return v.revision >= revision && !v.fleet.StatusLags(revision) }) == nil {
+	// Kubernetes has revisions of its own, and its store has waited for the write.
+	delivered := func() bool { return v.kubernetes || v.revision >= revision }
+	if v.await(ctx, func() bool { return delivered() && !v.fleet.StatusLags(revision) }) == nil {
 		v.xds.Settle(ctx)
 	}
 }

@@ -72,6 +72,8 @@ func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.Uint16Var(&config.HTTPPort, "http-port", 8080, "`port` for HTTP; 0 for none")
 	flags.Uint16Var(&config.HTTPSPort, "https-port", 8443, "`port` for HTTPS, and on UDP for QUIC; 0 for none")
 	flags.StringVar(&config.TCPPorts, "tcp-ports", "2000-2999", "`range` from which TCP services get their ports")
+	flags.StringSliceVar(&config.ReservedPorts, "reserved-ports", nil, "`ports` that no TCP service can have")
+	flags.StringVar(&config.TCPHost, "tcp-host", "", "the `host` in TCP services' addresses (default: the domain on Kubernetes, elsewhere the API's host)")
 	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach Warren; services' URLs take its scheme and port (default: the domain)")
 	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "HTTPS certificate chain, a PEM `file` that is reloaded when it changes (default: from the built-in CA)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `file` with that certificate's key")

@@ -14,7 +14,8 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
@@ -23,10 +24,24 @@ import (
 // with other writers.
 const requestTimeout = 30 * time.Second
 
-// Config is what the API works with. Every field is required.
+// A Store keeps RDEAgents. Package store describes the methods.
+type Store interface {
+	GetRDEAgent(ctx context.Context, namespace, name string) (*crds.RDEAgent, error)
+	ListRDEAgents(ctx context.Context, namespace, after string, limit int) (agents []*crds.RDEAgent, next string, err error)
+	PutRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) (stored *crds.RDEAgent, revision int64, err error)
+	DeleteRDEAgent(ctx context.Context, old *crds.RDEAgent) (revision int64, err error)
+}
+
+// Config is what the API works with. Fields are required unless they say otherwise.
 type Config struct {
-	Store     *store.Store
+	Store     Store
 	Authority *identity.Authority
+	// DryRun is set if Store may refuse a valid RDEAgent, and says whether it would.
+	DryRun func(ctx context.Context, agent, old *crds.RDEAgent) error
+	// Pods is set on Kubernetes, and with it Stopping, which is closed to end the
+	// logs that are being followed.
+	Pods     *operator.Pods
+	Stopping <-chan struct{}
 	// Settle is called after each write, with its revision. It waits briefly for
 	// status and gateways to reflect the write, so that the caller can use what
 	// it made as soon as it has the answer.
@@ -47,6 +62,8 @@ type operation struct {
 	handle func(*request) (response, error)
 	// query lists the parameters that it takes beside api-version.
 	query []string
+	// forOwners opens it to an RDEAgent's owner, as every GET is.
+	forOwners bool
 }
 
 type response struct {
@@ -54,6 +71,8 @@ type response struct {
 	header map[string]string
 	// body is sent as JSON unless it is nil.
 	body any
+	// stream, if set, takes the place of all that, and has no time limit.
+	stream http.HandlerFunc
 }
 
 // New returns the API's handler.
@@ -65,15 +84,17 @@ func New(config Config) http.Handler {
 		resource = group + provider + "/rdeAgents/{name}"
 	)
 	s := &server{Config: config}
-	list := methods{http.MethodGet: {s.list, []string{"$top", "$skipToken"}}}
+	list := methods{http.MethodGet: {handle: s.list, query: []string{"$top", "$skipToken"}}}
 	s.routes = map[string]methods{
 		team + provider + "/rdeAgents":  list,
 		group + provider + "/rdeAgents": list,
 		resource: {
 			http.MethodGet:    {handle: s.get},
-			http.MethodPut:    {s.put, []string{"dryRun"}},
-			http.MethodDelete: {s.delete, []string{"dryRun"}},
+			http.MethodPut:    {handle: s.put, query: []string{"dryRun"}},
+			http.MethodDelete: {handle: s.delete, query: []string{"dryRun"}},
 		},
+		resource + "/logs":             {http.MethodGet: {handle: s.logs, query: []string{"container", "follow", "previous", "tailLines"}}},
+		resource + "/restart":          {http.MethodPost: {handle: s.restart, forOwners: true}},
 		resource + "/createToken":      {http.MethodPost: {handle: s.createAgentToken}},
 		resource + "/revokeTokens":     {http.MethodPost: {handle: s.revokeAgentTokens}},
 		provider + "/createUserToken":  {http.MethodPost: {handle: s.createUserToken}},
@@ -97,6 +118,10 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	result, err := s.serve(w, r.WithContext(ctx))
 	if err != nil {
 		result = s.failure(r, err)
+	}
+	if result.stream != nil {
+		result.stream(w, r)
+		return
 	}
 	for name, value := range result.header {
 		if value != "" {
@@ -127,7 +152,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) (response, error)
 		w.Header().Set("Allow", names)
 		return response{}, refuse(http.StatusMethodNotAllowed, "MethodNotAllowed", "", "this path takes only %s", names)
 	}
-	if r.Method != http.MethodGet && !caller.Admin {
+	if r.Method != http.MethodGet && !op.forOwners && !caller.Admin {
 		return response{}, refuse(http.StatusForbidden, "AuthorizationFailed", "", "only an administrator can do this, and the token of %q is not an administrator's", caller.User)
 	}
 

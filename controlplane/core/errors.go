@@ -62,8 +62,11 @@ func invalidContent(details []api.Error) error {
 // failure turns any error into the contract's error response.
 func (s *server) failure(r *http.Request, err error) response {
 	refusal, known := errors.AsType[*api.Error](err)
+	stated, isStated := errors.AsType[*store.Refusal](err)
 	switch {
 	case known:
+	case isStated:
+		refusal = refuse(http.StatusBadRequest, "RequestRefused", "", "%v", stated)
 	case errors.Is(err, usertoken.ErrInvalid), errors.Is(err, usertoken.ErrRevoked):
 		refusal = refuse(http.StatusUnauthorized, "InvalidAuthenticationToken", "", "%v", err)
 	case errors.Is(err, usertoken.ErrExpired):

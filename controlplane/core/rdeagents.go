@@ -49,11 +49,12 @@ func resourceResponse(agent *crds.RDEAgent, change api.Change) response {
 	if change == api.Created {
 		status = http.StatusCreated
 	}
-	return response{status, map[string]string{"ETag": api.ETag(agent), api.ChangeHeader: string(change)}, api.FromObject(agent)}
+	header := map[string]string{"ETag": api.ETag(agent), api.ChangeHeader: string(change)}
+	return response{status: status, header: header, body: api.FromObject(agent)}
 }
 
 func (s *server) put(r *request) (response, error) {
-	dryRun, err := r.dryRun()
+	dryRun, err := r.boolean("dryRun")
 	if err != nil {
 		return response{}, err
 	}
@@ -76,7 +77,13 @@ func (s *server) put(r *request) (response, error) {
 		case change == api.Unchanged:
 			return resourceResponse(old, change), nil
 		case dryRun:
-			return resourceResponse(agent, change), nil
+			if s.DryRun != nil {
+				err = s.DryRun(r.Context(), agent, old)
+			}
+			if errors.Is(err, store.ErrConflict) {
+				continue
+			}
+			return resourceResponse(agent, change), err
 		}
 
 		stored, revision, err := s.Store.PutRDEAgent(r.Context(), agent, old)
@@ -129,7 +136,7 @@ func compare(agent, old *crds.RDEAgent) (api.Change, error) {
 }
 
 func (s *server) delete(r *request) (response, error) {
-	dryRun, err := r.dryRun()
+	dryRun, err := r.boolean("dryRun")
 	if err != nil {
 		return response{}, err
 	}

@@ -96,14 +96,15 @@ func parseQuery(raw string, known []string) (map[string]string, error) {
 	}
 }
 
-func (r *request) dryRun() (bool, error) {
-	switch value, given := r.query["dryRun"]; {
+// boolean reads a query parameter whose default is false.
+func (r *request) boolean(name string) (bool, error) {
+	switch value, given := r.query[name]; {
 	case strings.EqualFold(value, "true"):
 		return true, nil
 	case !given || strings.EqualFold(value, "false"):
 		return false, nil
 	}
-	return false, badParameter("dryRun", "dryRun must be true or false")
+	return false, badParameter(name, "%s must be true or false", name)
 }
 
 // decode reads the body into the struct that into points to. No body counts as

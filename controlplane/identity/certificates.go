@@ -42,6 +42,11 @@ func (a *Authority) IssueHTTPSCertificate(hosts []string, key crypto.PublicKey, 
 		Subject:     pkix.Name{CommonName: "Warren gateway"},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
+	addHosts(template, hosts)
+	return a.issue(template, key, lifetime)
+}
+
+func addHosts(template *x509.Certificate, hosts []string) {
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
@@ -49,7 +54,6 @@ func (a *Authority) IssueHTTPSCertificate(hosts []string, key crypto.PublicKey, 
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return a.issue(template, key, lifetime)
 }
 
 func (a *Authority) issue(template *x509.Certificate, key crypto.PublicKey, lifetime time.Duration) ([]byte, error) {

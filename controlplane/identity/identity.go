@@ -14,16 +14,28 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 const caYears = 20
 
+// A Store keeps keys and what is known of tokens. Package store describes the methods.
+type Store interface {
+	EnsureKeys(ctx context.Context, candidate store.Keys) (store.Keys, error)
+	UpdateAgentTokens(ctx context.Context, agent *crds.RDEAgent, change func([]store.AgentToken) ([]store.AgentToken, error)) (revision int64, err error)
+	RemoveAgentToken(ctx context.Context, hash []byte) (revision int64, err error)
+	RevokeUserToken(ctx context.Context, id string, expires time.Time) (revision int64, err error)
+	RaiseGeneration(ctx context.Context, user string) (revision int64, err error)
+	UserTokenState(ctx context.Context, user, id string) (generation int64, revoked bool, err error)
+	PruneRevocations(ctx context.Context, before time.Time) error
+}
+
 // An Authority acts with the installation's keys. Those of all replicas are
 // interchangeable.
 type Authority struct {
-	store        *store.Store
+	store        Store
 	ca           *x509.Certificate
 	caKey        *ecdsa.PrivateKey
 	signingKey   ed25519.PrivateKey
@@ -34,7 +46,7 @@ type Authority struct {
 
 // Load returns the installation's Authority, and creates its keys if this is
 // the first start.
-func Load(ctx context.Context, s *store.Store) (*Authority, error) {
+func Load(ctx context.Context, s Store) (*Authority, error) {
 	keys, err := newKeys()
 	if err != nil {
 		return nil, fmt.Errorf("generating keys: %w", err)
@@ -62,17 +74,7 @@ func newKeys() (keys store.Keys, err error) {
 	if err != nil {
 		return keys, err
 	}
-	now := time.Now()
-	ca := &x509.Certificate{
-		// The suffix keeps two installations apart in one trust store.
-		Subject:               pkix.Name{CommonName: "Warren CA " + rand.Text()[:8]},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.AddDate(caYears, 0, 0),
-		KeyUsage:              x509.KeyUsageCertSign,
-		BasicConstraintsValid: true,
-		IsCA:                  true,
-		MaxPathLenZero:        true,
-	}
+	ca := caTemplate("Warren CA")
 	if keys.CACertificate, err = x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey); err != nil {
 		return keys, err
 	}
@@ -82,6 +84,20 @@ func newKeys() (keys store.Keys, err error) {
 	keys.QUICResetKey = random(32)
 	keys.SigningKey, err = x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(random(ed25519.SeedSize)))
 	return keys, err
+}
+
+func caTemplate(name string) *x509.Certificate {
+	now := time.Now()
+	return &x509.Certificate{
+		// The suffix keeps two installations apart in one trust store.
+		Subject:               pkix.Name{CommonName: name + " " + rand.Text()[:8]},
+		NotBefore:             now.Add(-backdate),
+		NotAfter:              now.AddDate(caYears, 0, 0),
+		KeyUsage:              x509.KeyUsageCertSign,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+		MaxPathLenZero:        true,
+	}
 }
 
 func random(n int) []byte {

@@ -97,7 +97,7 @@ func TestOnlyLongExpiredRevocationsArePruned(t *testing.T) {
 func TestAgentTokens(t *testing.T) {
 	client, ctx := etcdtest.New(t), t.Context()
 	a, b := replicas(t, client)
-	agent, _, err := a.store.PutRDEAgent(ctx, &crds.RDEAgent{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "a"}}, nil)
+	agent, _, err := a.store.(*store.Store).PutRDEAgent(ctx, &crds.RDEAgent{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "a"}}, nil)
 	wantErr(t, "creating", err, nil)
 	stored := func() (kept []store.AgentToken) {
 		_, err := a.store.UpdateAgentTokens(ctx, agent, func(tokens []store.AgentToken) ([]store.AgentToken, error) {

@@ -94,19 +94,16 @@ func (a *Authority) RevokeUserTokens(ctx context.Context, user string) (revision
 // RevokeToken revokes one token of either kind, or fails with ErrUnknownToken.
 func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int64, err error) {
 	token = strings.TrimSpace(token)
-	if strings.HasPrefix(token, agentTokenPrefix) {
-		hash := sha256.Sum256([]byte(token))
-		if revision, err = a.store.RemoveAgentToken(ctx, hash[:]); errors.Is(err, store.ErrNotFound) {
-			err = ErrUnknownToken
-		}
-		return revision, err
-	}
 	// An expired token is revoked too: it may have opened a connection that lasts.
-	claims, _ := a.signatures.Verify(token)
-	if claims == nil {
-		return 0, ErrUnknownToken
+	if claims, _ := a.signatures.Verify(token); claims != nil {
+		return a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
 	}
-	return a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
+	// An agent's token from an authSecret may have any form.
+	hash := sha256.Sum256([]byte(token))
+	if revision, err = a.store.RemoveAgentToken(ctx, hash[:]); errors.Is(err, store.ErrNotFound) {
+		err = ErrUnknownToken
+	}
+	return revision, err
 }
 
 // PruneRevocations forgets the revoked user tokens that have expired anyway.

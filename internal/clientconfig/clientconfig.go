@@ -77,21 +77,29 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("reading the client configuration: %w", err)
 	}
-	var config Config
-	if err := yaml.Unmarshal(data, &config); err != nil {
+	config, err := Parse(data)
+	if err != nil {
 		return Config{}, fmt.Errorf("%s is not a client configuration: %w", path, err)
 	}
 	return config, nil
 }
 
+// Parse reads a file's content.
+func Parse(data []byte) (config Config, err error) {
+	err = yaml.Unmarshal(data, &config)
+	return config, err
+}
+
+// Marshal returns a file's content.
+func (c Config) Marshal() []byte {
+	data, _ := yaml.Marshal(c) // Any string can be encoded.
+	return data
+}
+
 // Write replaces the file at path in one step, with one that only its owner
 // can read, whatever the mode of the old one was.
 func Write(path string, config Config) error {
-	data, err := yaml.Marshal(config)
-	if err == nil {
-		err = replace(path, data)
-	}
-	if err != nil {
+	if err := replace(path, config.Marshal()); err != nil {
 		return fmt.Errorf("writing the client configuration: %w", err)
 	}
 	return nil

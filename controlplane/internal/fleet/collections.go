@@ -25,7 +25,7 @@ func (x index[K]) oldest(key K) *workload {
 }
 
 func byAge(a, b *workload) int {
-	return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.uid, b.uid))
+	return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.modified, b.modified), cmp.Compare(a.uid, b.uid))
 }
 
 // A queue is first in, first out, and holds each item once at most.

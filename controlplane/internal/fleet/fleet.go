@@ -22,8 +22,14 @@ type Settings struct {
 	HTTPPort, HTTPSPort uint16
 	// FirstPort and LastPort bound the TCP ports that are allocated.
 	FirstPort, LastPort uint16
-	PublicURL           *url.URL
-	DefaultTCPAccess    crds.Access
+	// ReservedPorts are the gateways' other ports, which no service can have.
+	ReservedPorts []uint16
+	PublicURL     *url.URL
+	// TCPHost, if set, is the host in TCP services' addresses.
+	TCPHost          string
+	DefaultTCPAccess crds.Access
+	// Kubernetes says that an operator makes pods, and that kubectl shows status.
+	Kubernetes bool
 }
 
 // A Fleet is a copy of the stored state, with indexes.
@@ -57,6 +63,7 @@ type Fleet struct {
 type workload struct {
 	uid      types.UID
 	status   crds.RDEAgentStatus
+	revision int64 // As in store.StatusChange.
 	tokens   []store.AgentToken
 	sessions []*session // Newest first.
 
@@ -64,6 +71,8 @@ type workload struct {
 	created, modified int64
 	identity          string
 	services          []crds.Service
+	// invalid says what is wrong with the spec. There are no services then.
+	invalid error
 }
 
 type sessionKey struct{ gatewayID, id string }
@@ -100,7 +109,10 @@ func (f *Fleet) Apply(changes ...store.Change) {
 		case store.RDEAgentChange:
 			f.setAgent(c)
 		case store.StatusChange:
-			f.edit(c.UID, func(w *workload) { f.setStatus(w, c.Status) })
+			f.edit(c.UID, func(w *workload) {
+				w.revision = c.Revision
+				f.setStatus(w, c.Status)
+			})
 		case store.AgentTokensChange:
 			f.edit(c.UID, func(w *workload) {
 				w.tokens = c.Tokens
@@ -165,11 +177,16 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 			w.agent, w.services = nil, nil
 			delete(f.byKey, c.Key)
 		})
+		if c.Agent == nil && f.planner != nil {
+			delete(f.planner.reports, old.uid)
+		}
 	}
 	if c.Agent != nil {
 		f.edit(c.Agent.UID, func(w *workload) {
 			w.agent, w.created, w.modified = c.Agent, c.Created, c.Modified
-			w.identity, w.services = c.Agent.WorkloadID(), c.Agent.Spec.EffectiveServices()
+			if w.identity, w.invalid = c.Agent.WorkloadID(), c.Invalid; w.invalid == nil {
+				w.services = c.Agent.Spec.EffectiveServices()
+			}
 			f.byKey[c.Key] = w
 			f.identities.add(w.identity, w)
 			for _, port := range f.requestedPorts(w) {
@@ -201,7 +218,7 @@ func (f *Fleet) setStatus(w *workload, status crds.RDEAgentStatus) {
 
 func (f *Fleet) holdersChanged(port uint16) {
 	f.planner.review(f.requesters[port]...)
-	// There is one holder at most, unless someone has edited etcd by hand.
+	// There is one holder at most, unless a write came late or was made by hand.
 	for _, w := range f.holders[port] {
 		f.reroute(w)
 		f.planner.review(w)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
 )
@@ -13,6 +14,9 @@ import (
 // PortRetryInterval is how often Next searches an exhausted range again, since
 // nothing says when another program lets go of a port.
 const PortRetryInterval = time.Second
+
+// resubmitInterval is how often a status that was refused is tried again.
+const resubmitInterval = 10 * time.Second
 
 // A Planner works out which statuses the leader must write. It remembers none
 // of them: the Fleet must have seen a batch's outcome before the next is planned.
@@ -28,12 +32,17 @@ type Planner struct {
 	retryAt   time.Time
 	// claimed has the ports given out in the current batch.
 	claimed map[uint16]*workload
+
+	// refused has those to review again at resubmitAt.
+	refused    queue[*workload]
+	resubmitAt time.Time
+	reports    map[types.UID]reports
 }
 
 // StartPlanning returns a Planner that begins by reviewing every RDEAgent. It
 // allocates only ports that portFree accepts, unless that is nil.
 func (f *Fleet) StartPlanning(portFree func(uint16) bool) *Planner {
-	f.planner = &Planner{fleet: f, portFree: portFree}
+	f.planner = &Planner{fleet: f, portFree: portFree, reports: map[types.UID]reports{}}
 	f.planner.review(slices.SortedFunc(maps.Values(f.byKey), byAge)...)
 	return f.planner
 }
@@ -55,6 +64,15 @@ func (p *Planner) portReleased() {
 	}
 }
 
+// Refused takes back the writes that the store would not have, for later.
+func (p *Planner) Refused(writes []store.StatusWrite) {
+	for _, write := range writes {
+		if w := p.fleet.byUID[write.Agent.UID]; w != nil {
+			p.refused.push(w)
+		}
+	}
+}
+
 // Idle reports whether there is nothing to review.
 func (p *Planner) Idle() bool { return p.stale.empty() && (p.exhausted || p.starved.empty()) }
 
@@ -63,6 +81,10 @@ func (p *Planner) Idle() bool { return p.stale.empty() && (p.exhausted || p.star
 func (p *Planner) Next(now time.Time) (writes []store.StatusWrite) {
 	if !now.Before(p.retryAt) {
 		p.exhausted, p.retryAt = false, now.Add(PortRetryInterval)
+	}
+	if !now.Before(p.resubmitAt) {
+		p.review(p.refused.items...)
+		p.refused, p.resubmitAt = queue[*workload]{}, now.Add(resubmitInterval)
 	}
 	p.claimed = map[uint16]*workload{}
 	reviewed := map[*workload]bool{}
@@ -83,8 +105,8 @@ func (p *Planner) Next(now time.Time) (writes []store.StatusWrite) {
 		if rival == nil {
 			ports = p.assignPorts(w)
 		}
-		if status := p.fleet.status(w, rival, ports, now); !equality.Semantic.DeepEqual(status, w.status) {
-			writes = append(writes, store.StatusWrite{Agent: w.agent, Created: w.created, Status: status})
+		if status := p.status(w, rival, ports, now); !equality.Semantic.DeepEqual(status, w.status) {
+			writes = append(writes, store.StatusWrite{Agent: w.agent, Created: w.created, Revision: w.revision, Status: status})
 		}
 	}
 	return writes

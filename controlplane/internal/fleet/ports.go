@@ -46,6 +46,11 @@ func (f *Fleet) servesHTTP(port uint16) bool {
 	return port == f.settings.HTTPPort || port == f.settings.HTTPSPort
 }
 
+// reserved reports whether the gateways need a port for themselves.
+func (f *Fleet) reserved(port uint16) bool {
+	return f.servesHTTP(port) || slices.Contains(f.settings.ReservedPorts, port)
+}
+
 func (f *Fleet) requestedPorts(w *workload) (ports []uint16) {
 	for _, service := range w.services {
 		if service.ExternalPort != 0 && f.needsPort(service) {
@@ -66,7 +71,7 @@ func storedPorts(status crds.RDEAgentStatus) map[string]uint16 {
 // heldPorts returns the ports in w's stored status that it may still use.
 func (f *Fleet) heldPorts(w *workload) map[string]uint16 {
 	ports := storedPorts(w.status)
-	maps.DeleteFunc(ports, func(_ string, port uint16) bool { return f.servesHTTP(port) || f.holders.oldest(port) != w })
+	maps.DeleteFunc(ports, func(_ string, port uint16) bool { return f.reserved(port) || f.holders.oldest(port) != w })
 	return ports
 }
 
@@ -112,6 +117,8 @@ func (p *Planner) claim(w *workload, service crds.Service, a *assignment) {
 	switch {
 	case p.fleet.servesHTTP(port):
 		a.fail(reasonPortTaken, taken, service.Name, port, "the gateways use for HTTP or HTTPS")
+	case p.fleet.reserved(port):
+		a.fail(reasonPortTaken, taken, service.Name, port, "is reserved for the gateways")
 	case a.user(port) != "":
 		a.fail(reasonPortTaken, taken, service.Name, port, "service "+a.user(port)+" has")
 	case holder != nil && holder != w:
@@ -130,7 +137,7 @@ func (p *Planner) allocate(w *workload, service crds.Service, a *assignment) {
 	start := crc32.ChecksumIEEE([]byte(w.identity+"/"+service.Name)) % size
 	for i := uint32(0); i < size && !p.exhausted; i++ {
 		port := uint16(first + (start+i)%size)
-		spokenFor := f.servesHTTP(port) || f.holders[port] != nil || f.requesters[port] != nil || p.claimed[port] != nil
+		spokenFor := f.reserved(port) || f.holders[port] != nil || f.requesters[port] != nil || p.claimed[port] != nil
 		if !spokenFor && (p.portFree == nil || p.portFree(port)) {
 			a.ports[service.Name], p.claimed[port] = port, w
 			return

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-rde/warren/crds"
@@ -17,8 +17,28 @@ import (
 const reasonNeverConnected = "NeverConnected"
 
 // status returns what w's status should be. rival is as from Fleet.rival.
-func (f *Fleet) status(w, rival *workload, ports assignment, now time.Time) crds.RDEAgentStatus {
+func (p *Planner) status(w, rival *workload, ports assignment, now time.Time) crds.RDEAgentStatus {
 	status := crds.RDEAgentStatus{ObservedGeneration: w.agent.Generation}
+	if w.invalid != nil {
+		// It keeps its ports for when the spec is put right.
+		status.Phase, status.Services = crds.PhaseFailed, w.status.Services
+		status.Conditions = []metav1.Condition{notReady("InvalidSpec", fmt.Sprintf("The workload gets no traffic until this is put right: %.2000v", w.invalid))}
+	} else {
+		p.describe(&status, w, rival, ports)
+	}
+	for i := range status.Conditions {
+		c := &status.Conditions[i]
+		c.ObservedGeneration, c.LastTransitionTime = cmp.Or(c.ObservedGeneration, w.agent.Generation), metav1.NewTime(now.Truncate(time.Second))
+		if old := w.storedCondition(c.Type); old.Status == c.Status {
+			c.LastTransitionTime = old.LastTransitionTime
+		}
+	}
+	return status
+}
+
+// describe fills in the status of an RDEAgent with a valid spec.
+func (p *Planner) describe(status *crds.RDEAgentStatus, w, rival *workload, ports assignment) {
+	f := p.fleet
 	var serving *session
 	if len(w.sessions) > 0 {
 		serving = w.sessions[0]
@@ -26,6 +46,7 @@ func (f *Fleet) status(w, rival *workload, ports assignment, now time.Time) crds
 	}
 	for _, service := range w.services {
 		s := crds.ServiceStatus{Name: service.Name, ID: w.agent.ServiceID(service.Name), Port: int32(ports.ports[service.Name])}
+		s.Address = f.settings.tcpAddress(s.Port)
 		// In a conflict these addresses lead to the rival.
 		if service.Protocol == crds.ProtocolHTTP && rival == nil {
 			s.URL, s.HTTPSURL = f.settings.urls(w.agent, service.Name)
@@ -35,31 +56,29 @@ func (f *Fleet) status(w, rival *workload, ports assignment, now time.Time) crds
 		}
 		status.Services = append(status.Services, s)
 	}
+	if f.settings.Kubernetes {
+		status.Addresses = summarize(status.Services)
+	}
 
-	connected := agentConnected(w, serving)
+	connected, reported := f.agentConnected(w, serving), p.reported(w)
 	var ready metav1.Condition
-	status.Phase, ready = readiness(w, rival, connected)
+	status.Phase, ready = readiness(w, rival, connected, reported)
 	status.Conditions = []metav1.Condition{ready, connected, f.portsAssigned(w, rival, ports), servicesListening(w, serving)}
 	// The others appear only while they have something to say.
+	status.Conditions = append(status.Conditions, reported...)
 	if rival != nil {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionConflict, metav1.ConditionTrue, ready.Reason, ready.Message))
 	}
 	if message := duplicateAgents(w.sessions); message != "" {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionDuplicateAgent, metav1.ConditionTrue, "SeveralAgents", message))
 	}
-	if ttl, _ := w.agent.Spec.IdleTimeout(); ttl > 0 {
+	if ttl, _ := w.agent.Spec.IdleTimeout(); ttl > 0 && f.hasPod(w) {
+		status.Conditions = append(status.Conditions, condition(crds.ConditionIdleSleep, metav1.ConditionFalse, "NotSupported",
+			"ttl does nothing, because this version of Warren does not put pods to sleep."))
+	} else if ttl > 0 {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionIdleSleep, metav1.ConditionFalse, "NothingToStop",
 			"ttl does nothing, because this workload has neither a pod nor a supervised command to put to sleep."))
 	}
-
-	for i := range status.Conditions {
-		c := &status.Conditions[i]
-		c.ObservedGeneration, c.LastTransitionTime = w.agent.Generation, metav1.NewTime(now.Truncate(time.Second))
-		if old := w.storedCondition(c.Type); old.Status == c.Status {
-			c.LastTransitionTime = old.LastTransitionTime
-		}
-	}
-	return status
 }
 
 func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
@@ -73,16 +92,34 @@ func (w *workload) storedCondition(kind string) metav1.Condition {
 	return metav1.Condition{}
 }
 
-func readiness(w, rival *workload, connected metav1.Condition) (crds.Phase, metav1.Condition) {
-	notReady := func(reason, message string) metav1.Condition {
-		return condition(crds.ConditionReady, metav1.ConditionFalse, reason, message)
+func notReady(reason, message string) metav1.Condition {
+	return condition(crds.ConditionReady, metav1.ConditionFalse, reason, message)
+}
+
+// readiness sums up the conditions, of which reported has the operator's.
+func readiness(w, rival *workload, connected metav1.Condition, reported []metav1.Condition) (phase crds.Phase, ready metav1.Condition) {
+	pod, token := meta.FindStatusCondition(reported, crds.ConditionPodReady), meta.FindStatusCondition(reported, crds.ConditionTokenAccepted)
+	phase, ready = summarizeConditions(w, rival, connected, pod, token)
+	if pod != nil {
+		// So that "kubectl wait" does not take the old pod's word for a new spec.
+		ready.ObservedGeneration = pod.ObservedGeneration
 	}
+	return phase, ready
+}
+
+func summarizeConditions(w, rival *workload, connected metav1.Condition, pod, token *metav1.Condition) (crds.Phase, metav1.Condition) {
 	switch {
 	case rival != nil:
 		return crds.PhaseFailed, notReady("IdentityTaken", fmt.Sprintf(
 			"The older %s has the identity %s too, so this one gets no traffic; give it another name, or delete the other.", rival.describe(), w.identity))
 	case w.agent.Spec.Suspended:
 		return crds.PhaseSuspended, notReady("Suspended", "The workload gets no traffic while spec.suspended is true.")
+	case token != nil && connected.Status != metav1.ConditionTrue:
+		return crds.PhaseFailed, notReady(token.Reason, token.Message)
+	case pod != nil && pod.Status != metav1.ConditionTrue && slices.Contains(podWaits, pod.Reason):
+		return crds.PhasePending, notReady(pod.Reason, pod.Message)
+	case pod != nil && pod.Status != metav1.ConditionTrue:
+		return crds.PhaseFailed, notReady(pod.Reason, pod.Message)
 	case connected.Status == metav1.ConditionTrue:
 		return crds.PhaseReady, condition(crds.ConditionReady, metav1.ConditionTrue, "Serving", "The workload gets traffic.")
 	case connected.Reason == reasonNeverConnected:
@@ -91,16 +128,22 @@ func readiness(w, rival *workload, connected metav1.Condition) (crds.Phase, meta
 	return crds.PhaseOffline, notReady(connected.Reason, "Waiting for the agent to connect again.")
 }
 
-func agentConnected(w *workload, serving *session) metav1.Condition {
+func (f *Fleet) agentConnected(w *workload, serving *session) metav1.Condition {
 	const kind = crds.ConditionAgentConnected
-	switch before := w.storedCondition(kind).Reason; {
-	case serving != nil:
+	if serving != nil {
 		return condition(kind, metav1.ConditionTrue, "Connected", fmt.Sprintf("The agent on %s is connected.", serving.origin()))
-	case before == "" || before == reasonNeverConnected:
-		return condition(kind, metav1.ConditionFalse, reasonNeverConnected, fmt.Sprintf(
-			"No agent has connected yet; start warren-agent with a token from: warren token agent %s", commandTarget(w.agent)))
 	}
-	return condition(kind, metav1.ConditionFalse, "Disconnected", "The agent is no longer connected; check that warren-agent is running, and read its log.")
+	start, check := "start warren-agent with a token from: warren token agent "+commandTarget(w.agent), "check that warren-agent is running, and read its log."
+	if f.hasPod(w) {
+		check = "if the pod is running, read: warren logs " + commandTarget(w.agent) + " -c warren-agent"
+		start = check
+	} else if f.settings.Kubernetes && w.agent.Spec.AuthSecret != "" {
+		start = "start warren-agent with the token in the Secret " + w.agent.Spec.AuthSecret + "."
+	}
+	if before := w.storedCondition(kind).Reason; before == "" || before == reasonNeverConnected {
+		return condition(kind, metav1.ConditionFalse, reasonNeverConnected, "No agent has connected yet; "+start)
+	}
+	return condition(kind, metav1.ConditionFalse, "Disconnected", "The agent is no longer connected; "+check)
 }
 
 func commandTarget(agent *crds.RDEAgent) string {
@@ -175,25 +218,4 @@ func duplicateAgents(sessions []*session) string {
 	}
 	return fmt.Sprintf("%d agents are connected for this workload. The one on %s connected last and serves, and the one on %s stands by; stop all but one.",
 		len(agents), sessions[0].origin(), sessions[second].origin())
-}
-
-// urls returns an HTTP service's addresses. The public URL says how people
-// reach the gateways, which behind a load balancer is not how those listen.
-func (s Settings) urls(agent *crds.RDEAgent, service string) (url, httpsURL string) {
-	flat := agent.FlatHost(service, s.Domain)
-	if s.PublicURL.Scheme == "https" {
-		url = origin("https", flat, s.PublicURL.Port())
-		return url, url
-	}
-	if s.HTTPSPort != 0 {
-		httpsURL = origin("https", flat, strconv.Itoa(int(s.HTTPSPort)))
-	}
-	return origin("http", agent.Host(service, s.Domain), s.PublicURL.Port()), httpsURL
-}
-
-func origin(scheme, host, port string) string {
-	if port == "" || (scheme == "http" && port == "80") || (scheme == "https" && port == "443") {
-		return scheme + "://" + host
-	}
-	return scheme + "://" + host + ":" + port
 }

@@ -48,6 +48,8 @@ func (in Installation) Scopes() []string {
 	return slices.Compact(slices.Sorted(slices.Values(in.Watched)))
 }
 
+func (in Installation) selector() string { return InstallationLabel + "=" + in.ID() }
+
 func (in Installation) watches(namespace string) bool {
 	return len(in.Watched) == 0 || slices.Contains(in.Watched, namespace)
 }

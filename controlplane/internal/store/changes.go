@@ -17,7 +17,9 @@ type RDEAgentChange struct {
 	// Key is namespace/name.
 	Key   string
 	Agent *crds.RDEAgent
-	// Created and Modified are revisions.
+	// Invalid says what is wrong with a spec that Kubernetes has let through.
+	Invalid error
+	// Created orders RDEAgents by age. Modified is a revision.
 	Created, Modified int64
 }
 
@@ -25,6 +27,8 @@ type RDEAgentChange struct {
 type StatusChange struct {
 	UID    types.UID
 	Status crds.RDEAgentStatus
+	// Revision is set on Kubernetes, where a write must name the one it replaces.
+	Revision int64
 }
 
 // AgentTokensChange lists all of an RDEAgent's tokens.

@@ -53,7 +53,7 @@ func (s *Store) EnsureKeys(ctx context.Context, candidate Keys) (Keys, error) {
 	if err != nil {
 		return Keys{}, err
 	}
-	if value, err = s.createOnce(ctx, keysKey, value); err != nil {
+	if value, err = s.claim(ctx, keysKey, value, kubernetesKey); err != nil {
 		return Keys{}, err
 	}
 	return decode[Keys](&mvccpb.KeyValue{Key: []byte(keysKey), Value: value})

@@ -28,7 +28,7 @@ const (
 	maxBatch = 4096
 )
 
-var errReplaced = fmt.Errorf("%w: the installation's keys were deleted or replaced; restart warrend to use what is there now", ErrIncompatible)
+var errReplaced = fmt.Errorf("%w: etcd was emptied, or holds another installation now; restart warrend to use what is there now", ErrIncompatible)
 
 // A Mirror passes all that is stored, and then each change, to one consumer.
 type Mirror struct {
@@ -41,7 +41,8 @@ type Mirror struct {
 
 	// These belong to the goroutine that lists and watches.
 	seen map[string]version
-	keys []byte
+	// mark is the value that tells this installation's data from any other.
+	mark []byte
 }
 
 // version tells two states of a key apart. The checksum matters after etcd is
@@ -93,7 +94,7 @@ func (m *Mirror) probe(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		delivered := m.revision.Load()
-		attempt, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("%w: no answer in %v", ErrUnavailable, probeTimeout))
+		attempt, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("etcd is %w: no answer in %v", ErrUnavailable, probeTimeout))
 		result, err := m.store.do(attempt, clientv3.OpGet(formatKey))
 		cancel()
 		if err != nil {
@@ -182,16 +183,16 @@ func (m *Mirror) record(changes []Change, key string, kv *mvccpb.KeyValue) ([]Ch
 
 	// Stopping leaves the gateways their configuration, which following an etcd
 	// that has been wiped would take from them.
-	switch {
-	case (key == formatKey || key == keysKey) && kv == nil:
+	switch isMark := key == keysKey || key == kubernetesKey; {
+	case (key == formatKey || isMark) && kv == nil:
 		return nil, errReplaced
 	case key == formatKey:
-		return changes, checkFormat(kv.Value)
-	case key == keysKey:
-		if m.keys != nil && !bytes.Equal(m.keys, kv.Value) {
+		return changes, CheckFormat("etcd", kv.Value)
+	case isMark:
+		if m.mark != nil && !bytes.Equal(m.mark, kv.Value) {
 			return nil, errReplaced
 		}
-		m.keys = kv.Value
+		m.mark = kv.Value
 	}
 
 	change, err := decodeChange(key, kv)

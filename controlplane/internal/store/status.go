@@ -16,9 +16,9 @@ const StatusBatch = maxOps - 2
 // A StatusWrite is the new status of one RDEAgent.
 type StatusWrite struct {
 	Agent *crds.RDEAgent
-	// Created is as in RDEAgentChange.
-	Created int64
-	Status  crds.RDEAgentStatus
+	// Created is as in RDEAgentChange, and Revision as in StatusChange.
+	Created, Revision int64
+	Status            crds.RDEAgentStatus
 }
 
 // A StatusWriter is the only writer of status, until the fence stops holding or

@@ -6,9 +6,11 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -24,6 +26,8 @@ const (
 	formatKey  = prefix + "format"
 	keysKey    = prefix + "keys"
 	barrierKey = prefix + "barrier"
+	// kubernetesKey takes the place of keysKey when the keys are in Kubernetes.
+	kubernetesKey = prefix + "kubernetes"
 
 	rdeAgentsPrefix   = prefix + "rdeagents/"
 	statusPrefix      = prefix + "status/"
@@ -50,14 +54,19 @@ const (
 
 // The errors that callers can act on.
 var (
-	// ErrUnavailable means that etcd did not answer. A write may still take effect.
-	ErrUnavailable = errors.New("etcd is unavailable")
-	// ErrIncompatible means that this process must stop using this etcd.
-	ErrIncompatible = errors.New("cannot use the data in etcd")
+	// ErrUnavailable means that there was no answer. A write may still take effect.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrIncompatible means that this process must stop using what is stored.
+	ErrIncompatible = errors.New("cannot use the stored data")
 	ErrNotFound     = errors.New("not found")
 	// ErrConflict means that a write's condition did not hold.
 	ErrConflict = errors.New("changed by another writer")
 )
+
+// A Refusal is an error whose message is meant for the user who made the request.
+type Refusal struct{ Message string }
+
+func (r *Refusal) Error() string { return r.Message }
 
 // A Store is safe for concurrent use, also by several processes on one etcd.
 type Store struct{ client *clientv3.Client }
@@ -66,25 +75,65 @@ type Store struct{ client *clientv3.Client }
 // a newer version.
 func Open(ctx context.Context, client *clientv3.Client) (*Store, error) {
 	s := &Store{client: client}
-	format, err := s.createOnce(ctx, formatKey, []byte(strconv.Itoa(formatVersion)))
+	format, err := s.createOnce(ctx, formatKey, Format())
 	if err != nil {
 		return nil, fmt.Errorf("reading the format version: %w", err)
 	}
-	if err := checkFormat(format); err != nil {
+	if err := CheckFormat("etcd", format); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func checkFormat(value []byte) error {
+// Format returns the format version as it is stored.
+func Format() []byte { return []byte(strconv.Itoa(formatVersion)) }
+
+// CheckFormat fails with ErrIncompatible unless this program can work with the
+// format version that was found in the place named where.
+func CheckFormat(where string, value []byte) error {
 	found, err := strconv.Atoi(string(value))
 	if err != nil {
-		return fmt.Errorf("%w: %s holds no format version", ErrIncompatible, formatKey)
+		return fmt.Errorf("%w: %s holds no format version", ErrIncompatible, where)
 	}
 	if found > formatVersion {
-		return fmt.Errorf("%w: it has format version %d, newer than this program's %d; upgrade warrend", ErrIncompatible, found, formatVersion)
+		return fmt.Errorf("%w: %s has format version %d, newer than this program's %d; upgrade warrend", ErrIncompatible, where, found, formatVersion)
 	}
 	return nil
+}
+
+// ServeKubernetes marks etcd as holding only the passing state of the Kubernetes
+// installation with an ID. It fails with ErrIncompatible if etcd has another use.
+func (s *Store) ServeKubernetes(ctx context.Context, installation string) error {
+	// The random part lets a mirror see that etcd has been emptied and used again.
+	mark, err := s.claim(ctx, kubernetesKey, []byte(installation+" "+rand.Text()), keysKey)
+	if owner, _, _ := strings.Cut(string(mark), " "); err == nil && owner != installation {
+		return fmt.Errorf("%w: this etcd serves the Kubernetes installation %s; each installation needs its own", ErrIncompatible, owner)
+	}
+	return err
+}
+
+// claim is createOnce for one of the two keys that say how etcd is used, and
+// requires that the other is absent.
+func (s *Store) claim(ctx context.Context, key string, value []byte, other string) ([]byte, error) {
+	txn, err := s.commit(ctx, []clientv3.Cmp{modified(other, 0)},
+		clientv3.OpTxn([]clientv3.Cmp{modified(key, 0)}, []clientv3.Op{clientv3.OpPut(key, string(value))}, nil),
+		clientv3.OpGet(key))
+	switch {
+	case errors.Is(err, ErrConflict) && other == kubernetesKey:
+		return nil, fmt.Errorf("%w: this etcd serves control planes that run with --kubernetes", ErrIncompatible)
+	case errors.Is(err, ErrConflict):
+		return nil, fmt.Errorf("%w: this etcd holds an installation that runs without --kubernetes; each installation needs its own", ErrIncompatible)
+	case err != nil:
+		return nil, err
+	}
+	return found(txn, 1).Value, nil
+}
+
+// Holds returns ErrConflict unless a comparison, such as a leader's fence, holds now.
+func (s *Store) Holds(ctx context.Context, condition clientv3.Cmp) error {
+	// Without an operation, etcd would answer from a member that may be behind.
+	_, err := s.commit(ctx, []clientv3.Cmp{condition}, clientv3.OpGet(formatKey))
+	return err
 }
 
 // createOnce stores value unless key exists, and returns what key then holds.
@@ -180,9 +229,9 @@ func request[T any](ctx context.Context, call func(context.Context) (T, error)) 
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case bounded.Err() != nil, code == codes.DeadlineExceeded, errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("%w: no answer in %v", ErrUnavailable, requestTimeout)
+		err = fmt.Errorf("etcd is %w: no answer in %v", ErrUnavailable, requestTimeout)
 	case code == codes.Unavailable, errors.Is(err, rpctypes.ErrTooManyRequests):
-		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+		err = fmt.Errorf("etcd is %w: %w", ErrUnavailable, err)
 	}
 	return result, err
 }

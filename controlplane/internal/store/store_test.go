@@ -258,3 +258,16 @@ func TestRegistrationIsAdoptedAndFenced(t *testing.T) {
 		t.Error("exactly the other gateway's keys should be left")
 	}
 }
+
+func TestEtcdServesOneInstallation(t *testing.T) {
+	cluster, plain := open(t, etcdtest.New(t)), open(t, etcdtest.New(t))
+	check(t, cluster.ServeKubernetes(t.Context(), "warren.a"))
+	check(t, cluster.ServeKubernetes(t.Context(), "warren.a"))
+	wantErr(t, "another installation", cluster.ServeKubernetes(t.Context(), "warren.b"), ErrIncompatible)
+	_, err := cluster.EnsureKeys(t.Context(), Keys{})
+	wantErr(t, "keys in the etcd of a Kubernetes installation", err, ErrIncompatible)
+
+	_, err = plain.EnsureKeys(t.Context(), Keys{})
+	check(t, err)
+	wantErr(t, "Kubernetes on an etcd that has keys", plain.ServeKubernetes(t.Context(), "warren.a"), ErrIncompatible)
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/internal/logging"
+	"github.com/warren-rde/warren/internal/version"
+)
+
+func registerInstallation(flags *pflag.FlagSet, in *controlplane.Installation) {
+	flags.StringVar(&in.Namespace, "namespace", "", "the `namespace` of the installation's own objects (default: the pod's, or the kubeconfig's)")
+	flags.StringVar(&in.Name, "installation", "warren", "the installation's `name`, with which those objects' names start")
+	flags.StringSliceVar(&in.Watched, "watch-namespaces", nil, "the `namespaces` whose RDEAgents it serves (default: all)")
+}
+
+// findCluster completes an installation from the kubeconfig, or in a pod from its
+// service account. It also points the Kubernetes libraries' logs at ours.
+func findCluster(in *controlplane.Installation, logger *slog.Logger) (err error) {
+	klog.SetSlogLogger(logger)
+	ctrllog.SetLogger(logr.FromSlogHandler(logger.Handler()))
+
+	source := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
+	if in.REST, err = source.ClientConfig(); clientcmd.IsEmptyConfig(err) {
+		return errors.New("found no Kubernetes cluster: run in a pod with a service account's token, or set KUBECONFIG")
+	} else if err != nil {
+		return fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	// The API server's own priority and fairness is the better limit.
+	in.REST.QPS, in.REST.UserAgent = -1, "warrend/"+version.String()
+	namespace, _, err := source.Namespace()
+	in.Namespace = cmp.Or(in.Namespace, namespace)
+	return err
+}
+
+// clusterFlags are the control plane's flags for Kubernetes.
+type clusterFlags struct {
+	enabled, etcdCertificates bool
+	config                    controlplane.ClusterConfig
+	// dependent has those that mean nothing without --kubernetes.
+	dependent pflag.FlagSet
+}
+
+func (c *clusterFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&c.enabled, "kubernetes", false, "keep RDEAgents and keys in Kubernetes, and run their pods")
+	d := &c.dependent
+	registerInstallation(d, &c.config.Installation)
+	d.StringVar(&c.config.AgentImage, "agent-image", "", "the `image` with /warren-agent, for pods' sidecars")
+	d.StringVar(&c.config.AgentServer, "agent-server", "", "the `URL` to which those connect (default: wss://INSTALLATION.NAMESPACE.svc/ws)")
+	d.StringVar(&c.config.PodDefaultsFile, "pod-defaults", "", "a YAML `file` with a partial pod template that goes under each RDEAgent's own")
+	d.BoolVar(&c.config.IsolatePods, "isolate-pods", true, "give each pod a NetworkPolicy that admits nothing")
+	d.StringVar(&c.config.PublicServiceFile, "public-service", "", "a YAML `file` with a Service for the gateways, to keep with every assigned TCP port added")
+	d.BoolVar(&c.etcdCertificates, "etcd-certificates", false, "use the certificate in the Secret INSTALLATION-etcd for etcd, and make that if it is absent")
+	flags.AddFlagSet(d)
+}
+
+// cluster returns nil without --kubernetes.
+func (c *clusterFlags) cluster(logger *slog.Logger) (_ *controlplane.Cluster, err error) {
+	if !c.enabled {
+		c.dependent.VisitAll(func(f *pflag.Flag) {
+			// WARREN_NAMESPACE may well be set for the warren command.
+			if f.Changed && f.Name != "namespace" {
+				err = fmt.Errorf("--%s needs --kubernetes", f.Name)
+			}
+		})
+		return nil, err
+	}
+	if err := findCluster(&c.config.Installation, logger); err != nil {
+		return nil, err
+	}
+	return controlplane.NewCluster(c.config, logger)
+}
+
+func cleanupCommand() *cobra.Command {
+	var in controlplane.Installation
+	var logs logging.Flags
+	cmd := &cobra.Command{
+		Use:   "cleanup --namespace NAMESPACE --installation NAME",
+		Short: "Delete what an installation has made in Kubernetes, except volumes",
+		Long: `Delete what an installation has made in Kubernetes: its workloads' pods, its
+public Service, and its Secrets, with its CA and tokens. RDEAgents and volumes
+stay. Stop its control planes first. "helm uninstall" runs this.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			logger, err := logs.Logger()
+			if err != nil {
+				return err
+			}
+			if in.Namespace == "" || !cmd.Flags().Changed("installation") {
+				return errors.New("name the installation to delete, with both --namespace and --installation")
+			}
+			if err := findCluster(&in, logger); err != nil {
+				return err
+			}
+			return in.Cleanup(cmd.Context(), logger)
+		},
+	}
+	logs.Register(cmd.Flags())
+	registerInstallation(cmd.Flags(), &in)
+	return cmd
+}

@@ -1,0 +1,113 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"time"
+
+	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/internal/clientconfig"
+)
+
+// kubernetesRetryDelay is the pause before the API server is tried again.
+const kubernetesRetryDelay = 2 * time.Second
+
+// A Cluster is an installation's place in Kubernetes. With one, all that must
+// last is kept there, etcd holds only what can be rebuilt, and the leader runs
+// the operator.
+type Cluster struct {
+	// operator lacks what depends on the CA or on a term of leadership.
+	operator operator.Config
+	store    *kube.Store
+	pods     *operator.Pods
+	logger   *slog.Logger
+}
+
+// NewCluster checks the configuration. It does not contact the API server.
+func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err error) {
+	c := &Cluster{logger: logger}
+	if c.operator, err = config.check(); err != nil {
+		return nil, err
+	}
+	c.operator.Logger = logger
+	if c.store, err = kube.New(c.operator.REST, c.operator.Installation, logger); err != nil {
+		return nil, err
+	}
+	if c.pods, err = operator.NewPods(c.operator.REST, c.operator.Installation); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// JoinToken returns the token that gateways mount, making it at the first start.
+func (c *Cluster) JoinToken(ctx context.Context) (string, error) {
+	data, err := c.ensureSecret(ctx, "join", func() (kube.SecretData, error) {
+		return kube.SecretData{"token": []byte(rand.Text() + rand.Text())}, nil
+	})
+	return string(data["token"]), err
+}
+
+// EtcdTLS returns a client's configuration for the installation's own etcd, from
+// the Secret that its members mount, making that at the first start.
+func (c *Cluster) EtcdTLS(ctx context.Context) (*tls.Config, error) {
+	in := c.operator.Installation
+	data, err := c.ensureSecret(ctx, "etcd", func() (kube.SecretData, error) {
+		service := in.Name + "-etcd." + in.Namespace + ".svc"
+		ca, certificate, key, err := identity.NewEtcdCertificate([]string{service, "*." + service, "localhost", "127.0.0.1"})
+		return kube.SecretData{"ca.crt": ca, "tls.crt": certificate, "tls.key": key}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	pair, err := tls.X509KeyPair(data["tls.crt"], data["tls.key"])
+	if err == nil && !roots.AppendCertsFromPEM(data["ca.crt"]) {
+		err = errors.New("ca.crt holds no certificate")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the Secret %s-etcd is damaged; delete it, and restart etcd and the control planes: %w", in.Name, err)
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
+}
+
+// ensureSecret waits for an API server that is away.
+func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func() (kube.SecretData, error)) (kube.SecretData, error) {
+	for {
+		data, err := c.store.EnsureSecret(ctx, suffix, create)
+		if !errors.Is(err, store.ErrUnavailable) {
+			return data, err
+		}
+		c.logger.Warn("waiting for Kubernetes", "error", err)
+		if !pause(ctx, kubernetesRetryDelay) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// writeAdminSecret is writeClientDir for a Secret.
+func (c *Cluster) writeAdminSecret(ctx context.Context, authority *identity.Authority, server string) error {
+	_, err := c.store.UpdateSecret(ctx, "admin", func(data kube.SecretData) (kube.SecretData, error) {
+		old, _ := clientconfig.Parse(data[clientconfig.FileName]) // A damaged one has no token to keep.
+		config, err := adminConfig(ctx, authority, server, old)
+		return kube.SecretData{clientconfig.FileName: config.Marshal(), caFile: authority.CAPEM()}, err
+	})
+	return err
+}
+
+// internalHosts lists the names by which gateways are reached from pods, and
+// through "kubectl port-forward".
+func (c *Cluster) internalHosts() []string {
+	in := c.operator.Installation
+	service := in.Name + "." + in.Namespace
+	server, _ := url.Parse(c.operator.ServerURL) // It has been checked.
+	return []string{server.Hostname(), service, service + ".svc", service + ".svc.cluster.local", "localhost"}
+}

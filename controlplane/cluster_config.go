@@ -1,0 +1,120 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/crds"
+)
+
+// An Installation is one Warren in a Kubernetes cluster.
+type Installation struct {
+	REST *rest.Config
+	// Namespace holds its own objects, whose names start with Name.
+	Namespace, Name string
+	// Watched lists the namespaces whose RDEAgents it serves. Empty means all.
+	Watched []string
+}
+
+// ClusterConfig is what a replica needs on Kubernetes. It must be the same on all.
+type ClusterConfig struct {
+	Installation
+	AgentImage string
+	// AgentServer is where pods' agents connect. The default is the Service that
+	// has the installation's name.
+	AgentServer string
+	// PodDefaultsFile and PublicServiceFile are optional, and hold YAML.
+	PodDefaultsFile, PublicServiceFile string
+	IsolatePods                        bool
+}
+
+// Cleanup deletes all that the installation's control planes have made, except
+// volumes. They must have been stopped.
+func (in Installation) Cleanup(ctx context.Context, logger *slog.Logger) error {
+	checked, err := in.check()
+	if err != nil {
+		return err
+	}
+	return operator.Cleanup(ctx, in.REST, checked, logger)
+}
+
+func (in Installation) check() (kube.Installation, error) {
+	errs := slices.Concat(
+		crds.ValidateName(field.NewPath("--namespace"), in.Namespace),
+		crds.ValidateName(field.NewPath("--installation"), in.Name))
+	for _, namespace := range in.Watched {
+		errs = append(errs, crds.ValidateName(field.NewPath("--watch-namespaces"), namespace)...)
+	}
+	return kube.Installation{Namespace: in.Namespace, Name: in.Name, Watched: in.Watched}, errs.ToAggregate()
+}
+
+// check validates c, in terms of the flags that set it, and reads its files.
+func (c ClusterConfig) check() (config operator.Config, err error) {
+	config = operator.Config{
+		REST: c.REST, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods,
+		ServerURL: cmp.Or(c.AgentServer, fmt.Sprintf("wss://%s.%s.svc/ws", c.Name, c.Namespace)),
+	}
+	if config.Installation, err = c.Installation.check(); err != nil {
+		return config, err
+	}
+	if c.AgentImage == "" {
+		return config, errors.New("--agent-image is missing: pods need an image with /warren-agent")
+	}
+	server, err := url.Parse(config.ServerURL)
+	if err != nil || !slices.Contains([]string{"ws", "wss", "http", "https"}, server.Scheme) || !isHost(normalHost(server.Hostname())) {
+		return config, fmt.Errorf("--agent-server %q must be a URL such as wss://warren.example.com/ws", c.AgentServer)
+	}
+	if config.PodDefaults, err = readPodDefaults(c.PodDefaultsFile); err != nil {
+		return config, fmt.Errorf("--pod-defaults: %w", err)
+	}
+	if config.PublicService, err = readService(c.PublicServiceFile, c.Name+"-public"); err != nil {
+		return config, fmt.Errorf("--public-service: %w", err)
+	}
+	return config, nil
+}
+
+func readPodDefaults(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = yaml.YAMLToJSONStrict(data); err != nil || string(data) == "null" {
+		return nil, err
+	}
+	return data, operator.CheckPodDefaults(data)
+}
+
+func readService(path, defaultName string) (*corev1.Service, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	service := new(corev1.Service)
+	if err := yaml.UnmarshalStrict(data, service); err != nil {
+		return nil, fmt.Errorf("%s is not a Service: %w", path, err)
+	}
+	if len(service.Spec.Selector) == 0 {
+		return nil, fmt.Errorf("%s needs a spec.selector that matches the gateways' pods", path)
+	}
+	service.Name = cmp.Or(service.Name, defaultName)
+	return service, nil
+}

@@ -1,0 +1,278 @@
+//go:build e2e
+
+package controlplane
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+)
+
+// A site is a real API server, without nodes, on which replicas are started.
+type site struct {
+	t       *testing.T
+	rest    *rest.Config
+	clients kubernetes.Interface
+	agents  dynamic.NamespaceableResourceInterface
+}
+
+func newSite(t *testing.T) *site {
+	config := kubetest.Start(t)
+	s := &site{t: t, rest: config, clients: kubernetes.NewForConfigOrDie(config)}
+	s.agents = dynamic.NewForConfigOrDie(config).Resource(kube.Kind.GroupVersion().WithResource("rdeagents"))
+	for _, name := range []string{"warren", "other"} {
+		_, err := s.clients.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		check(t, err)
+	}
+	return s
+}
+
+func (s *site) config(etcd *clientv3.Client) Config {
+	config := testConfig(s.t, etcd)
+	cluster, err := NewCluster(ClusterConfig{
+		Installation: Installation{REST: s.rest, Namespace: "warren", Name: "edge"}, AgentImage: "warren:test",
+	}, config.Logger)
+	check(s.t, err)
+	config.Cluster, config.ReservedPorts = cluster, []string{"15443"}
+	return config
+}
+
+// create does what kubectl would.
+func (s *site) create(agent *crds.RDEAgent) {
+	s.t.Helper()
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(agent)
+	check(s.t, err)
+	_, err = s.agents.Namespace(agent.Namespace).Create(s.t.Context(), &unstructured.Unstructured{Object: object}, metav1.CreateOptions{})
+	check(s.t, err)
+}
+
+func (s *site) await(namespace, name string, phase crds.Phase) (agent *crds.RDEAgent) {
+	s.t.Helper()
+	eventually(s.t, name+" is "+string(phase), func() bool {
+		object, err := s.agents.Namespace(namespace).Get(s.t.Context(), name, metav1.GetOptions{})
+		check(s.t, err)
+		agent, _ = kube.Decode(object)
+		return agent.Status.Phase == phase && agent.Status.ObservedGeneration == agent.Generation
+	})
+	return agent
+}
+
+func (s *site) awaitEvent(namespace, name, reason, mention string) {
+	s.t.Helper()
+	eventually(s.t, name+" has the Event "+reason, func() bool {
+		events, err := s.clients.CoreV1().Events(namespace).List(s.t.Context(), metav1.ListOptions{})
+		check(s.t, err)
+		return slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
+			return e.InvolvedObject.Name == name && e.Reason == reason && strings.Contains(e.Message, mention)
+		})
+	})
+}
+
+func (s *site) secret(namespace, name string) map[string][]byte {
+	secret, err := s.clients.CoreV1().Secrets(namespace).Get(s.t.Context(), name, metav1.GetOptions{})
+	if err != nil {
+		return nil
+	}
+	return secret.Data
+}
+
+func admits(workload string, token []byte) func(proxyconfig.Change) bool {
+	hash := sha256.Sum256(token)
+	return func(c proxyconfig.Change) bool {
+		return c.Clusters[workload] != nil &&
+			slices.ContainsFunc(c.Clusters[workload].Workload.GetTokenHashes(), func(h []byte) bool { return bytes.Equal(h, hash[:]) })
+	}
+}
+
+func (g *gateway) createToken(r *replica, name string) []byte {
+	g.t.Helper()
+	status, answer := g.call(r, http.MethodPost, name+"/createToken", struct{}{})
+	var token api.Token
+	if err := json.Unmarshal(answer, &token); err != nil || status != http.StatusOK {
+		g.t.Fatalf("createToken: %d %s", status, answer)
+	}
+	return []byte(token.Token)
+}
+
+func TestKubernetesOutlastsEtcd(t *testing.T) {
+	s := newSite(t)
+	r := start(t, s.config(etcdtest.New(t)))
+	g := newGateway(r, "edge")
+	g.follow(r)
+	made := g.apply(r, "studio")
+	token := g.createToken(r, "studio")
+	g.report(r, session("one", made))
+	before, admin := s.await("default", "studio", crds.PhaseReady), s.secret("warren", "edge-admin")
+	port := before.Status.Services[0].Port
+	if want := fmt.Sprintf("ssh=localhost:%d web=http://web.user-alice-studio.localhost:8080", port); before.Status.Addresses != want {
+		t.Errorf("addresses are %q, want %q", before.Status.Addresses, want)
+	}
+	s.awaitEvent("default", "studio", "Serving", "")
+	check(t, r.stop())
+
+	// Another range would give another port, were the first forgotten.
+	config := s.config(etcdtest.New(t))
+	config.TCPPorts = "4000-4999"
+	r = start(t, config)
+	g = newGateway(r, "edge")
+	g.follow(r)
+	g.await("the port is routed", routesPort(port))
+	g.await("the token fits", admits(studio, token))
+	if after := s.await("default", "studio", crds.PhaseOffline); after.Status.Services[0].Port != port {
+		t.Errorf("the port moved from %d to %d", port, after.Status.Services[0].Port)
+	}
+	client, err := clientconfig.Parse(s.secret("warren", "edge-admin")["config"])
+	if err != nil || client.Token == "" || !bytes.Equal(client.Marshal(), admin["config"]) {
+		t.Errorf("the administrator's configuration has changed (%v)", err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(admin["ca.pem"])
+	g.await("the Service's name has a certificate", func(c proxyconfig.Change) bool {
+		secret := c.Secrets[c.Listeners["https"].ExtraCertificate]
+		if secret == nil {
+			return false
+		}
+		_, err := secret.Certificate.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "edge.warren.svc"})
+		return err == nil
+	})
+
+	if status, answer := g.call(r, http.MethodDelete, "studio", nil); status != http.StatusOK {
+		t.Fatalf("DELETE: %d %s", status, answer)
+	}
+	eventually(t, "the record of its tokens is gone", func() bool { return s.secret("warren", "edge-tokens-"+string(made.UID)) == nil })
+}
+
+func TestKubernetesProblemsStayWithTheirRDEAgent(t *testing.T) {
+	s, etcd := newSite(t), etcdtest.New(t)
+	r, standby := start(t, s.config(etcd)), start(t, s.config(etcd))
+	g := newGateway(standby, "edge")
+	g.follow(standby)
+
+	withPort := func(name string, port int32) *crds.RDEAgent {
+		agent := manifest(name)
+		agent.Spec.Services[0].ExternalPort = port
+		return agent
+	}
+	s.create(withPort("studio", 2222))
+	s.await("default", "studio", crds.PhasePending)
+	twin, invalid := manifest("studio"), manifest("invalid")
+	twin.Namespace = "other"
+	invalid.Spec.PodTemplate = &runtime.RawExtension{Raw: []byte(`{"spec": {"nodeSelektor": {}}}`)}
+	for _, agent := range []*crds.RDEAgent{twin, invalid, withPort("late", 2222), withPort("mesh", 15443), withPort("fine", 2223)} {
+		s.create(agent)
+	}
+	s.awaitEvent("other", "studio", "IdentityTaken", "default/studio")
+	s.awaitEvent("default", "invalid", "InvalidSpec", "nodeSelektor")
+	s.awaitEvent("default", "late", "PortTaken", "default/studio")
+	s.awaitEvent("default", "mesh", "PortTaken", "reserved")
+	g.await("the others are routed", routesPort(2223))
+
+	// The next leader hands on what the deleted one had.
+	if !r.leads() {
+		r, standby = standby, r
+	}
+	check(t, r.stop())
+	check(t, s.agents.Namespace("default").Delete(t.Context(), "studio", metav1.DeleteOptions{}))
+	if twin = s.await("other", "studio", crds.PhasePending); meta.FindStatusCondition(twin.Status.Conditions, crds.ConditionConflict) != nil {
+		t.Errorf("the conflict remains: %v", twin.Status.Conditions)
+	}
+	eventually(t, "late has the port", func() bool { return s.await("default", "late", crds.PhasePending).Status.Services[0].Port == 2222 })
+	if !standby.leads() {
+		t.Error("the other replica does not lead")
+	}
+}
+
+func TestKubernetesTokensFollowTheSecret(t *testing.T) {
+	s := newSite(t)
+	r := start(t, s.config(etcdtest.New(t)))
+	g := newGateway(r, "edge")
+	g.follow(r)
+
+	agent := manifest("studio")
+	agent.Spec.WorkloadContainer = &corev1.Container{Image: "studio:1"}
+	s.create(agent)
+	var first, second []byte
+	eventually(t, "a token is generated", func() bool { first = s.secret("default", "rdeagent-studio")["token"]; return first != nil })
+	g.await("it fits", admits(studio, first))
+
+	if status, answer := g.call(r, http.MethodPost, "studio/revokeTokens", struct{}{}); status != http.StatusNoContent {
+		t.Fatalf("revokeTokens: %d %s", status, answer)
+	}
+	eventually(t, "it is replaced", func() bool {
+		second = s.secret("default", "rdeagent-studio")["token"]
+		return !bytes.Equal(first, second)
+	})
+	g.await("only the new one fits", func(c proxyconfig.Change) bool { return admits(studio, second)(c) && !admits(studio, first)(c) })
+}
+
+func TestKubernetesAPI(t *testing.T) {
+	s := newSite(t)
+	r := start(t, s.config(etcdtest.New(t)))
+	g := newGateway(r, "edge")
+	created := g.apply(r, "studio")
+	if len(created.Status.Services) != 2 {
+		t.Errorf("the answer to a PUT has the status %+v", created.Status)
+	}
+
+	// A new status changes the object, and must not change the ETag.
+	g.report(r, session("one", created))
+	s.await("default", "studio", crds.PhaseReady)
+	etag := func(method string, body any) string {
+		_, answer := g.call(r, method, "studio", body)
+		var resource api.RDEAgent
+		check(t, json.Unmarshal(answer, &resource))
+		return resource.ETag
+	}
+	read, changed := etag(http.MethodGet, nil), manifest("studio")
+	changed.Spec.Suspended = true
+	if same, other := etag(http.MethodPut, api.FromObject(manifest("studio"))), etag(http.MethodPut, api.FromObject(changed)); read == "" || same != read || other == read || other == "" {
+		t.Errorf("ETags: %s when read, %s after the same spec, %s after another", read, same, other)
+	}
+	s.await("default", "studio", crds.PhaseSuspended)
+
+	if status, answer := g.call(r, http.MethodPost, "studio/restart", struct{}{}); status != http.StatusConflict || !bytes.Contains(answer, []byte("workloadContainer")) {
+		t.Errorf("restart without a pod: %d %s", status, answer)
+	}
+	homeless := manifest("studio")
+	homeless.Namespace = "absent"
+	err := r.config.Cluster.store.CheckRDEAgent(t.Context(), homeless, nil)
+	if refusal, ok := errors.AsType[*store.Refusal](err); !ok || !strings.Contains(refusal.Message, `"absent" not found`) {
+		t.Errorf("a dry run in a namespace that does not exist: %v", err)
+	}
+}
+
+func TestKubernetesReplicaStopsWhenItsKeysGo(t *testing.T) {
+	s := newSite(t)
+	r := start(t, s.config(etcdtest.New(t)))
+	check(t, s.clients.CoreV1().Secrets("warren").Delete(t.Context(), "edge-keys", metav1.DeleteOptions{}))
+	eventually(t, "the replica stops", func() bool { return !r.Ready() })
+	if err := r.stop(); !errors.Is(err, store.ErrIncompatible) || !strings.Contains(err.Error(), "edge-keys") {
+		t.Errorf("got %v, want an error that names the Secret", err)
+	}
+}

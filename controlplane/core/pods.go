@@ -1,0 +1,138 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/usertoken"
+)
+
+// recheckInterval is how long a log can be followed with a revoked token.
+const recheckInterval = 2 * time.Second
+
+func noPod(format string, args ...any) error {
+	return refuse(http.StatusConflict, "NoPod", "", format, args...)
+}
+
+// podTarget returns the RDEAgent for an operation on its pod.
+func (s *server) podTarget(r *request) (*crds.RDEAgent, error) {
+	agent, err := s.actionTarget(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Pods == nil:
+		return nil, noPod("RDEAgent %s has no pod, because this server does not run on Kubernetes; go to the machine where its agent runs", r.resource())
+	case agent.Spec.WorkloadContainer == nil:
+		return nil, noPod("RDEAgent %s has no pod, because it has no workloadContainer; go to the machine where its agent runs", r.resource())
+	case agent.Spec.Suspended:
+		return nil, noPod("RDEAgent %s has no pod while spec.suspended is true", r.resource())
+	}
+	return agent, nil
+}
+
+func podError(r *request, err error) error {
+	if errors.Is(err, operator.ErrNoPod) {
+		return noPod(`RDEAgent %s has no pod at present; "warren describe" says why`, r.resource())
+	}
+	return kube.Translate(err)
+}
+
+func (s *server) restart(r *request) (response, error) {
+	agent, err := s.podTarget(r)
+	if err != nil {
+		return response{}, err
+	}
+	if err := s.Pods.Restart(r.Context(), agent); err != nil {
+		return response{}, podError(r, err)
+	}
+	s.audit(r, "RDEAgent restarted", "rdeagent", r.resource())
+	return response{status: http.StatusNoContent}, nil
+}
+
+func (r *request) logOptions() (options corev1.PodLogOptions, err error) {
+	options.Container = r.query["container"]
+	if options.Follow, err = r.boolean("follow"); err != nil {
+		return options, err
+	}
+	if options.Previous, err = r.boolean("previous"); err != nil {
+		return options, err
+	}
+	if text, given := r.query["tailLines"]; given {
+		lines, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || lines < 0 {
+			return options, badParameter("tailLines", "tailLines must be a whole number, zero or more")
+		}
+		options.TailLines = &lines
+	}
+	return options, nil
+}
+
+func (s *server) logs(r *request) (response, error) {
+	options, err := r.logOptions()
+	if err != nil {
+		return response{}, err
+	}
+	agent, err := s.podTarget(r)
+	if err != nil {
+		return response{}, err
+	}
+	// The request's time limit holds only until the log is open.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	lift := context.AfterFunc(r.Context(), cancel)
+	log, err := s.Pods.Logs(ctx, agent, options)
+	lift()
+	if err != nil {
+		cancel()
+		return response{}, podError(r, err)
+	}
+	return response{stream: func(w http.ResponseWriter, r *http.Request) {
+		defer log.Close()
+		defer cancel()
+		go func() {
+			defer cancel()
+			s.awaitEnd(r)
+		}()
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		out := flusher{w}
+		_, _ = out.Write(nil) // The client learns at once that a quiet log is open.
+		if _, err := io.Copy(out, log); err != nil {
+			panic(http.ErrAbortHandler) // A log that was cut must not look complete.
+		}
+	}}, nil
+}
+
+// awaitEnd returns when a request is over, or must not go on.
+func (s *server) awaitEnd(r *http.Request) {
+	for tick := time.Tick(recheckInterval); ; {
+		select {
+		case <-r.Context().Done():
+			return
+		case <-s.Stopping:
+			return
+		case <-tick:
+			if _, err := s.authenticate(r); errors.Is(err, usertoken.ErrRevoked) {
+				return
+			}
+		}
+	}
+}
+
+// A flusher sends each write on its way at once.
+type flusher struct{ w http.ResponseWriter }
+
+func (f flusher) Write(p []byte) (int, error) {
+	n, err := f.w.Write(p)
+	if err == nil {
+		err = http.NewResponseController(f.w).Flush()
+	}
+	return n, err
+}

@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// maxSummarized is how many addresses fit into a column of kubectl's.
+const maxSummarized = 4
+
+// urls returns an HTTP service's addresses. The public URL says how people
+// reach the gateways, which behind a load balancer is not how those listen.
+func (s Settings) urls(agent *crds.RDEAgent, service string) (url, httpsURL string) {
+	flat := agent.FlatHost(service, s.Domain)
+	if s.PublicURL.Scheme == "https" {
+		url = origin("https", flat, s.PublicURL.Port())
+		return url, url
+	}
+	if s.HTTPSPort != 0 {
+		httpsURL = origin("https", flat, strconv.Itoa(int(s.HTTPSPort)))
+	}
+	return origin("http", agent.Host(service, s.Domain), s.PublicURL.Port()), httpsURL
+}
+
+func origin(scheme, host, port string) string {
+	if port == "" || (scheme == "http" && port == "80") || (scheme == "https" && port == "443") {
+		return scheme + "://" + host
+	}
+	return scheme + "://" + host + ":" + port
+}
+
+// tcpAddress returns "" without a port, or if only the client knows the host.
+func (s Settings) tcpAddress(port int32) string {
+	if port == 0 || s.TCPHost == "" {
+		return ""
+	}
+	return net.JoinHostPort(s.TCPHost, strconv.Itoa(int(port)))
+}
+
+// summarize puts the first services' addresses on one line.
+func summarize(services []crds.ServiceStatus) string {
+	var entries []string
+	for _, s := range services {
+		if address := cmp.Or(s.Address, s.URL); address != "" {
+			entries = append(entries, s.Name+"="+address)
+		}
+	}
+	if more := len(entries) - maxSummarized; more > 0 {
+		entries = append(entries[:maxSummarized], fmt.Sprintf("+%d more", more))
+	}
+	return strings.Join(entries, " ")
+}

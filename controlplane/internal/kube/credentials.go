@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-rde/warren/controlplane/internal/store"
+)
+
+// The keys within the Secrets.
+const (
+	formatKey      = "format"
+	keysKey        = "keys.json"
+	revocationsKey = "revocations.json"
+	tokensKey      = "tokens.json"
+)
+
+// maxRevoked leaves room for users' generations in a Secret of 1 MiB.
+const maxRevoked = 10000
+
+type revocations struct {
+	// Tokens has the expiry of revoked user tokens, by ID.
+	Tokens map[string]time.Time `json:"tokens,omitempty"`
+	// Generations has the lowest valid generation of tokens, by user.
+	Generations map[string]int64 `json:"generations,omitempty"`
+}
+
+// EnsureKeys is as in package store. It refuses a newer format.
+func (s *Store) EnsureKeys(ctx context.Context, candidate store.Keys) (store.Keys, error) {
+	secret, err := s.edit(ctx, keysSecret, func(secret *corev1.Secret) error {
+		if secret.ResourceVersion != "" {
+			return nil
+		}
+		secret.Data = SecretData{formatKey: store.Format()}
+		return encode(secret, keysKey, candidate)
+	})
+	if err != nil {
+		return store.Keys{}, err
+	}
+	if err := s.mirror.checkKeys(secret); err != nil {
+		return store.Keys{}, err
+	}
+	return decode[store.Keys](secret, keysKey)
+}
+
+func (s *Store) editRevocations(ctx context.Context, change func(revocations) error) error {
+	secret, err := s.edit(ctx, revocationsSecret, func(secret *corev1.Secret) error {
+		stored, err := decode[revocations](secret, revocationsKey)
+		if err != nil {
+			return err
+		}
+		r := revocations{Tokens: map[string]time.Time{}, Generations: map[string]int64{}}
+		maps.Copy(r.Tokens, stored.Tokens)
+		maps.Copy(r.Generations, stored.Generations)
+		if err := change(r); err != nil {
+			return err
+		}
+		return encode(secret, revocationsKey, r)
+	})
+	if err == nil {
+		s.mirror.awaitSecret(ctx, secret)
+	}
+	return err
+}
+
+// RevokeUserToken is as in package store.
+func (s *Store) RevokeUserToken(ctx context.Context, id string, expires time.Time) (revision int64, err error) {
+	return 0, s.editRevocations(ctx, func(r revocations) error {
+		if r.Tokens[id] = expires.UTC(); len(r.Tokens) > maxRevoked {
+			return &store.Refusal{Message: fmt.Sprintf("%d user tokens are revoked and have not expired, which is the limit; revoke all of this user's instead", maxRevoked)}
+		}
+		return nil
+	})
+}
+
+// RaiseGeneration is as in package store.
+func (s *Store) RaiseGeneration(ctx context.Context, user string) (revision int64, err error) {
+	return 0, s.editRevocations(ctx, func(r revocations) error {
+		r.Generations[user]++
+		return nil
+	})
+}
+
+// UserTokenState is as in package store. It asks the API server, so it sees what
+// any replica has written.
+func (s *Store) UserTokenState(ctx context.Context, user, id string) (generation int64, revoked bool, err error) {
+	secret, err := s.secret(ctx, revocationsSecret)
+	if err != nil {
+		return 0, false, err
+	}
+	r, err := decode[revocations](secret, revocationsKey)
+	_, revoked = r.Tokens[id]
+	return r.Generations[user], revoked, err
+}
+
+// PruneRevocations is as in package store.
+func (s *Store) PruneRevocations(ctx context.Context, before time.Time) error {
+	return s.editRevocations(ctx, func(r revocations) error {
+		maps.DeleteFunc(r.Tokens, func(_ string, expires time.Time) bool { return expires.Before(before) })
+		return nil
+	})
+}
