@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/warren-rde/warren/crds"
@@ -71,6 +73,34 @@ func dryRunQuery(dryRun bool) url.Values {
 		query.Set("dryRun", "true")
 	}
 	return query
+}
+
+// Restart replaces an RDEAgent's pod.
+func (c *Client) Restart(ctx context.Context, namespace, name string) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: resourcePath(namespace, name) + "/restart"})
+	return err
+}
+
+// LogOptions say which part of which log is wanted.
+type LogOptions struct {
+	// Container is empty for the workload's.
+	Container        string
+	Follow, Previous bool
+	// Tail is a number of lines, or negative for all.
+	Tail int64
+}
+
+// Logs opens the log of an RDEAgent's pod. The caller must close it.
+func (c *Client) Logs(ctx context.Context, namespace, name string, options LogOptions) (io.ReadCloser, error) {
+	query := url.Values{"container": {options.Container}, "follow": {strconv.FormatBool(options.Follow)}, "previous": {strconv.FormatBool(options.Previous)}}
+	if options.Tail >= 0 {
+		query.Set("tailLines", strconv.FormatInt(options.Tail, 10))
+	}
+	answer, err := c.do(ctx, call{method: http.MethodGet, path: resourcePath(namespace, name) + "/logs", query: query, stream: true})
+	if err == nil && answer.body == nil {
+		err = fmt.Errorf("the server answered %d, with no log", answer.status)
+	}
+	return answer.body, err
 }
 
 // CreateAgentToken adds a token to an RDEAgent.

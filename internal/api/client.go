@@ -77,11 +77,11 @@ func NewClient(config clientconfig.Config) (*Client, error) {
 		},
 		token: token,
 		http: &http.Client{
-			Timeout:       requestTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			Transport: &http.Transport{
-				TLSClientConfig:     tlsConfig,
-				TLSHandshakeTimeout: dialTimeout,
+				TLSClientConfig:       tlsConfig,
+				TLSHandshakeTimeout:   dialTimeout,
+				ResponseHeaderTimeout: requestTimeout,
 				DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
 					ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 					defer cancel()
@@ -103,11 +103,14 @@ type call struct {
 	query        url.Values
 	// in and out are the bodies, if not nil.
 	in, out any
+	// stream asks for the body of a success unread, with no time limit.
+	stream bool
 }
 
 type answer struct {
 	status int
 	header http.Header
+	body   io.ReadCloser // If the call asked for a stream.
 	// repeated means that an earlier try may have taken effect.
 	repeated bool
 }
@@ -143,6 +146,11 @@ func isTransient(status int, err error) bool {
 }
 
 func (c *Client) try(ctx context.Context, call call) (answer, error) {
+	if !call.stream {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+	}
 	request, err := c.newRequest(ctx, call)
 	if err != nil {
 		return answer{}, err
@@ -150,6 +158,9 @@ func (c *Client) try(ctx context.Context, call call) (answer, error) {
 	response, err := c.http.Do(request)
 	if err != nil {
 		return answer{}, c.unreachable(err)
+	}
+	if call.stream && response.StatusCode == http.StatusOK {
+		return answer{status: response.StatusCode, body: response.Body}, nil
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))

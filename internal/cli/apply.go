@@ -199,5 +199,6 @@ func warn(w io.Writer, agent *crds.RDEAgent) {
 }
 
 func needsAgent(agent *crds.RDEAgent) bool {
-	return agent.Status.Agent == nil && !agent.Spec.Suspended && !meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)
+	hasPod := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionPodReady) != nil
+	return agent.Status.Agent == nil && !hasPod && !agent.Spec.Suspended && !meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)
 }

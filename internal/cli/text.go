@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -57,12 +58,12 @@ func (t table) row(cells ...string) {
 	fmt.Fprintln(t, t.indent+strings.Join(shown, "\t"))
 }
 
-// addresses returns where users reach a service, the plainest first. TCP ports
-// are on tcpHost.
+// addresses returns where users reach a service, the plainest first. A TCP port
+// is on tcpHost unless the server names another.
 func addresses(service crds.ServiceStatus, tcpHost string) []string {
 	var all []string
 	if service.Port != 0 {
-		all = append(all, net.JoinHostPort(tcpHost, strconv.Itoa(int(service.Port))))
+		all = append(all, cmp.Or(service.Address, net.JoinHostPort(tcpHost, strconv.Itoa(int(service.Port)))))
 	}
 	for _, url := range []string{service.URL, service.HTTPSURL} {
 		if url != "" && (len(all) == 0 || all[0] != url) {
