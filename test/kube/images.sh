@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# images.sh DIRECTORY [warren|workspace] builds the tests' images from this checkout
+# and this machine's programs, as archives in the format of `docker save`:
+#
+#   warren:1, warren:2   what the Dockerfile builds, as two versions
+#   workspace:1          OpenSSH, BusyBox's file server and code-server
+#
+# Their names begin with $E2E_REPOSITORY, by default localhost.
+set -euo pipefail
+
+HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+source "$HERE/cluster/archive.sh"
+
+OUT=$(readlink -m "${1:?usage: images.sh DIRECTORY [warren|workspace]}")
+REPOSITORY=${E2E_REPOSITORY:-localhost}
+
+# need PROGRAM prints where it really is.
+need() {
+	readlink -f "$(command -v "$1")" || { echo "images: $1 is not on PATH; make e2e installs it" >&2 && exit 1; }
+}
+
+build_warren() {
+	local root=$OUT/warren-1
+	CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$root/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren
+	install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs/ca-certificates.crt"
+	cp -al "$root" "$OUT/warren-2"
+	for tag in 1 2; do
+		archive "$OUT/warren-$tag" "{\"Entrypoint\": [\"/warrend\"], \"User\": \"65532:65532\", \"Labels\": {\"tag\": \"$tag\"}}" "$REPOSITORY/warren:$tag"
+	done
+}
+
+# libraries PROGRAM... lists what they load.
+libraries() { ldd "$@" 2>/dev/null | grep -oP '(?<=\s)/\S+(?= \()' | sort -u; }
+
+build_workspace() {
+	local root=$OUT/workspace busybox code sshd programs applet
+	busybox=$(need busybox)
+	code=$(need code-server)
+	code=${code%/bin/*}
+	sshd=$(need sshd)
+	# Newer versions of OpenSSH come in several parts.
+	mapfile -t programs < <(need ssh-keygen && echo "$sshd" && compgen -G '/usr/lib/openssh/sshd-*')
+
+	mkdir -p "$root"/{bin,etc,opt/code-server/{bin,lib,share}}
+	install -d -m 1777 "$root"/{tmp,home/dev}
+	install "$busybox" "$root/bin/busybox"
+	for applet in $("$busybox" --list); do [[ -e $root/bin/$applet ]] || ln -s busybox "$root/bin/$applet"; done
+	cp -a "$code/bin/node" "$root/opt/code-server/bin/"
+	cp -a "$code"/lib/*.so* "$root/opt/code-server/lib/"
+	cp -a "$code/share/code-server" "$root/opt/code-server/share/"
+	cp -L --parents "${programs[@]}" "$root"
+	libraries "$busybox" "${programs[@]}" "$code/bin/node" | grep -v "^$code/" | xargs cp -L --parents -t "$root"
+
+	install -m 755 "$HERE"/workspace/{workspace,service} "$root/bin/"
+	install -m 644 "$HERE/workspace/sshd_config" "$root/etc/"
+	printf '%s\n' root:x:0:0::/:/bin/false dev:x:1000:1000::/home/dev:/bin/sh >"$root/etc/passwd"
+	printf '%s\n' root:x:0: dev:x:1000: >"$root/etc/group"
+	archive "$root" '{"Entrypoint": ["/bin/workspace"], "User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]}' "$REPOSITORY/workspace:1"
+}
+
+mkdir -p "$OUT"
+[[ ${2:-} == workspace ]] || build_warren
+[[ ${2:-} == warren ]] || build_workspace

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Installs what `make e2e` needs: Debian packages on this machine, and the rest
+# under .tools in the checkout, with links in .tools/bin. Run again, it is quick.
+set -euo pipefail
+
+TOOLS=$(readlink -m "$(dirname "$0")/../../.tools")
+export PATH=$TOOLS/bin:$PATH:/usr/sbin:/sbin
+mkdir -p "$TOOLS/bin"
+
+die() { echo "tools: $*" >&2 && exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# debian PACKAGE:FILE... installs each package whose program or file is missing.
+# Going by those leaves alone, say, the containerd that came with Docker.
+debian() {
+	local entry missing=() sudo=()
+	for entry in "$@"; do
+		have "${entry#*:}" || compgen -G "${entry#*:}" >/dev/null || missing+=("${entry%%:*}")
+	done
+	((${#missing[@]})) || return 0
+	have apt-get || die "install this system's equivalents of these Debian packages: ${missing[*]}"
+	((EUID == 0)) || sudo=(sudo)
+	"${sudo[@]}" apt-get update -qq
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# conda_forge "PACKAGE=VERSION..." PROGRAM... makes an environment of the packages.
+# With no installer, the programs must be on PATH already.
+conda_forge() {
+	local packages installer prefix program
+	read -ra packages <<<"$1"
+	prefix=$TOOLS/${packages[0]%=*}
+	if [[ $(cat "$prefix/.packages" 2>/dev/null) != "$1" ]]; then
+		if ! installer=$(command -v micromamba mamba conda | head -n 1) || [[ -z $installer ]]; then
+			for program in "${@:2}"; do
+				have "$program" || die "$program is not on PATH; install micromamba, which then fetches $1 from conda-forge"
+			done
+			return
+		fi
+		rm -rf "$prefix"
+		"$installer" create -y -q -p "$prefix" --override-channels -c conda-forge "${packages[@]}"
+		echo "$1" >"$prefix/.packages"
+	fi
+	for program in "${@:2}"; do ln -sf "$prefix/bin/$program" "$TOOLS/bin/"; done
+}
+
+# go_program PACKAGE VERSION
+go_program() {
+	if ! go version -m "$TOOLS/bin/${1##*/}" 2>/dev/null | grep -P "^\tmod\t\S+\t$2\t" >/dev/null; then
+		CGO_ENABLED=0 GOBIN=$TOOLS/bin go install "$1@$2"
+	fi
+}
+
+debian busybox:busybox ca-certificates:/etc/ssl/certs/ca-certificates.crt conntrack:conntrack containerd:containerd \
+	'containernetworking-plugins:/*/*/cni/bridge' gcc:cc haproxy:haproxy iproute2:ip ipset:ipset iptables:iptables jq:jq \
+	libc6-dev:/usr/include/unistd.h nftables:nft openssh-client:ssh openssh-server:sshd openssl:openssl runc:runc
+conda_forge "kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16" \
+	etcd helm kube-{apiserver,controller-manager,proxy,scheduler} kubectl kubelet
+conda_forge code-server=4.114.0 code-server
+# It enforces NetworkPolicies, inside the test cluster only.
+go_program github.com/cloudnativelabs/kube-router/v2/cmd/kube-router v2.1.0
