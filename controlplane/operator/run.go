@@ -18,13 +18,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -52,7 +52,6 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // control plane has already, and which cannot be stopped before its caches fill.
 func Run(ctx context.Context, config Config) error {
 	logger := logr.FromSlogHandler(config.Logger.Handler())
-	ctrllog.SetLogger(logger.V(1)) // Only the first call in a process has an effect.
 	group, running := errgroup.WithContext(logr.NewContext(ctx, logger))
 
 	informers, c, err := connect(running, &config)
@@ -141,6 +140,12 @@ func connect(ctx context.Context, config *Config) (cache.Cache, *cluster, error)
 		DefaultNamespaces:    namespaces(in.Watched),
 		DefaultLabelSelector: ours,
 		DefaultTransform:     cache.TransformStripManagedFields(),
+		// Informers would log to controller-runtime's global logger.
+		DefaultWatchErrorHandler: func(_ context.Context, r *toolscache.Reflector, err error) {
+			if ctx.Err() == nil {
+				toolscache.DefaultWatchErrorHandler(ctx, r, err)
+			}
+		},
 		ByObject: map[client.Object]cache.ByObject{
 			rdeAgent():        {Label: labels.Everything()},
 			secretMetadata():  secrets,
