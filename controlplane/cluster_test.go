@@ -183,12 +183,13 @@ func TestKubernetesProblemsStayWithTheirRDEAgent(t *testing.T) {
 	s.await("default", "studio", crds.PhasePending)
 	twin, invalid := manifest("studio"), manifest("invalid")
 	twin.Namespace = "other"
-	invalid.Spec.PodTemplate = &runtime.RawExtension{Raw: []byte(`{"spec": {"nodeSelektor": {}}}`)}
+	// A schema cannot limit the size of the whole.
+	invalid.Spec.WorkloadContainer = &corev1.Container{Image: "studio:1", Args: []string{strings.Repeat("x", 513<<10)}}
 	for _, agent := range []*crds.RDEAgent{twin, invalid, withPort("late", 2222), withPort("mesh", 15443), withPort("fine", 2223)} {
 		s.create(agent)
 	}
 	s.awaitEvent("other", "studio", "IdentityTaken", "default/studio")
-	s.awaitEvent("default", "invalid", "InvalidSpec", "nodeSelektor")
+	s.awaitEvent("default", "invalid", "InvalidSpec", "512 KiB")
 	s.awaitEvent("default", "late", "PortTaken", "default/studio")
 	s.awaitEvent("default", "mesh", "PortTaken", "reserved")
 	g.await("the others are routed", routesPort(2223))

@@ -103,17 +103,19 @@ func (s *Store) put(ctx context.Context, agent, old *crds.RDEAgent, dryRun []str
 		return object
 	}
 
+	// Otherwise a CRD that is older than this program would silently drop fields.
+	const strict = metav1.FieldValidationStrict
 	client := s.agents.Namespace(agent.Namespace)
 	if old == nil {
 		object := new(unstructured.Unstructured)
 		object.SetGroupVersionKind(Kind)
 		object.SetName(agent.Name)
-		object, err = client.Create(ctx, fill(object), metav1.CreateOptions{DryRun: dryRun})
+		object, err = client.Create(ctx, fill(object), metav1.CreateOptions{DryRun: dryRun, FieldValidation: strict})
 		return object, Translate(err)
 	}
 	var object *unstructured.Unstructured
 	err = s.whileUnchanged(ctx, old, func(current *unstructured.Unstructured) (err error) {
-		object, err = client.Update(ctx, fill(current), metav1.UpdateOptions{DryRun: dryRun})
+		object, err = client.Update(ctx, fill(current), metav1.UpdateOptions{DryRun: dryRun, FieldValidation: strict})
 		return err
 	})
 	return object, err
