@@ -18,7 +18,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const chart = "helm/warren"
+const (
+	chart  = "helm/warren"
+	manual = "../docs/kubernetes.md"
+)
 
 // An install is what a person gives helm.
 type install struct{ release, namespace, values string }

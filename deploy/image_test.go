@@ -36,7 +36,7 @@ func TestDockerfileFitsChart(t *testing.T) {
 		{"Dockerfile", `golang:(\S+)`, match(t, "../go.mod", `^go (\d+\.\d+)`)},
 		{"Dockerfile", `^USER (\S+)`, fmt.Sprintf("%d:%d", *user.RunAsUser, *user.RunAsGroup)},
 		{"Dockerfile", `docker build .*-t (\S+)`, pod.Spec.Containers[0].Image},
-		{"../docs/kubernetes.md", `docker build .*-t (\S+)`, pod.Spec.Containers[0].Image},
+		{manual, `docker build .*-t (\S+)`, pod.Spec.Containers[0].Image},
 	} {
 		if got := match(t, test.file, test.pattern); got != test.want {
 			t.Errorf("%s has %s, want %s", test.file, got, test.want)
@@ -44,8 +44,8 @@ func TestDockerfileFitsChart(t *testing.T) {
 	}
 }
 
-// The programs come from the Dockerfile's own command, and get each pod's own.
-func TestProgramsTakeTheirFlags(t *testing.T) {
+// The programs are built by the Dockerfile's own command.
+func TestPrograms(t *testing.T) {
 	root := t.TempDir()
 	build := strings.Replace(match(t, "Dockerfile", `^RUN (.*go build.*)`), "/out/", `"$1/"`, 1)
 	if _, err := run("", "sh", "-c", "cd .. && export GOFLAGS=-buildvcs=false && "+build, "sh", root); err != nil {
@@ -54,12 +54,17 @@ func TestProgramsTakeTheirFlags(t *testing.T) {
 	if _, err := run("", filepath.Join(root, "warren-agent"), "--version"); err != nil {
 		t.Error(err)
 	}
+	t.Run("flags", func(t *testing.T) { testFlags(t, root) })
+	t.Run("lifecycle", func(t *testing.T) { testLifecycle(t, root) })
+}
+
+func testFlags(t *testing.T, root string) {
 	for name, in := range variants {
 		all := in.render(t)
 		files := find[corev1.ConfigMap](t, all, "ConfigMap", in.release+"-controlplane").Data
 		for component, pod := range all.pods(t) {
 			container := pod.Spec.Containers[0]
-			args := container.Command[1:]
+			args := slices.Clone(container.Command[1:])
 			for _, arg := range container.Args {
 				args = append(args, strings.ReplaceAll(arg, "$(POD_IP)", "192.0.2.1"))
 				if _, file, _ := strings.Cut(arg, "="); path.IsAbs(file) && !mounted(pod, files, file) {

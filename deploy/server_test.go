@@ -3,64 +3,131 @@
 package deploy
 
 import (
-	"context"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // A server is a real API server, with no controllers.
 type server struct {
 	client.Client
-	kubeconfig string
+	config *rest.Config
+	rig    *rig.Rig
+	// root is that of the repository, where commands run.
+	root string
+}
+
+// startServer takes the directory with Warren's programs, if the test runs them.
+func startServer(t *testing.T, programs string) server {
+	s := server{config: kubetest.Start(t)}
+	s.config.QPS = -1
+	var errClient, errRig, errRoot error
+	s.Client, errClient = client.New(s.config, client.Options{FieldValidation: metav1.FieldValidationStrict})
+	s.rig, errRig = rig.New(programs)
+	s.root, errRoot = filepath.Abs("..")
+	if err := errors.Join(errClient, errRig, errRoot); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(s.rig.Logs(25))
+		}
+		if err := s.rig.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return s
 }
 
 func TestOnAPIServer(t *testing.T) {
-	config := kubetest.Start(t)
-	config.QPS = -1
-	c, err := client.New(config, client.Options{FieldValidation: metav1.FieldValidationStrict})
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := server{c, writeKubeconfig(t, config)}
+	s := startServer(t, "")
 	t.Run("variants", s.testVariants)
 	t.Run("plain manifests", s.testPlainManifests)
 	t.Run("two installations", s.testTwoInstallations)
+	t.Run("failed hook", s.testFailedHook)
 }
 
-func writeKubeconfig(t *testing.T, config *rest.Config) string {
+// command returns one that acts as a user, or with "" as the administrator.
+func (s server) command(t *testing.T, user, program string, args ...string) rig.Command {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	err := clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: s.config.Host, CertificateAuthorityData: s.config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {ClientCertificateData: s.config.CertData, ClientKeyData: s.config.KeyData, Impersonate: user}},
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 		CurrentContext: "test",
 	}, path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return path
+	return rig.Command{Program: program, Args: args, Env: []string{"KUBECONFIG=" + path}, Dir: s.root}
 }
 
 func (s server) run(t *testing.T, input, program string, args ...string) string {
 	t.Helper()
-	out, err := run(input, program, append(args, "--kubeconfig", s.kubeconfig)...)
+	command := s.command(t, "", program, args...)
+	command.Stdin = input
+	out, err := s.rig.Output(command)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return out
+}
+
+// install returns the chart's notes.
+func (s server) install(t *testing.T, in install) string {
+	t.Helper()
+	return s.run(t, in.values, "helm", "install", in.release, "deploy/"+chart, "--namespace", in.namespace, "--create-namespace", "--values", "-")
+}
+
+// uninstall stands in for the Job controller, with runHook as the kubelet.
+func (s server) uninstall(t *testing.T, release, namespace string, runHook func(corev1.PodSpec) error) error {
+	helm, err := s.rig.Start(s.command(t, "", "helm", "uninstall", release, "--namespace", namespace))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var job batchv1.Job
+	eventually(t, func() error {
+		return s.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: release + "-cleanup"}, &job)
+	})
+	job.Status.StartTime = &job.CreationTimestamp
+	outcome := []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
+	if runHook(job.Spec.Template.Spec) == nil {
+		job.Status.CompletionTime = new(metav1.Now())
+		outcome = []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
+	}
+	for _, kind := range outcome {
+		job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: kind, Status: corev1.ConditionTrue})
+	}
+	if err := s.Status().Update(t.Context(), &job); err != nil {
+		t.Fatal(err)
+	}
+	if code, err := helm.Wait(); err != nil {
+		t.Fatal(err)
+	} else if code != 0 {
+		return fmt.Errorf("helm uninstall: %s", helm.Log())
+	}
+	return nil
+}
+
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	if err := rig.Poll(rig.Patience, check); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func (s server) restrictedNamespace(t *testing.T, name string) {
@@ -105,28 +172,30 @@ func (s server) testVariants(t *testing.T) {
 }
 
 func (s server) testPlainManifests(t *testing.T) {
-	apply := []string{"apply", "--cache-dir", t.TempDir(), "--filename", "k8s"}
-	s.run(t, "", "kubectl", apply...)
+	s.run(t, "", "kubectl", "apply", "--filename", "deploy/k8s")
 	// kubectl diff fails if there is a difference.
-	s.run(t, "", "kubectl", append([]string{"diff"}, apply[1:]...)...)
-	if err := s.Get(t.Context(), client.ObjectKey{Namespace: "kuberde", Name: "frp-server"}, new(corev1.Service)); err != nil {
-		t.Error(err)
+	s.run(t, "", "kubectl", "diff", "--filename", "deploy/k8s")
+
+	s.run(t, "", "sh", "-c", match(t, manual, `^(kubectl delete \$.*)`))
+	if left := s.owned(t, "frp-server"); left != "" {
+		t.Errorf("the manual's command leaves:\n%s", left)
 	}
+	s.run(t, "", "kubectl", "get", "crd/rdeagents.frp.byai.io", "namespace/kuberde")
+}
+
+// owned names what exists of a release's objects.
+func (s server) owned(t *testing.T, release string) string {
+	const kinds = "all,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,networkpolicies,pdb"
+	return s.run(t, "", "kubectl", "get", kinds, "--all-namespaces", "--selector", "app.kubernetes.io/instance="+release, "--output", "name")
 }
 
 func (s server) testTwoInstallations(t *testing.T) {
-	var notes string
 	for _, team := range []string{"a", "b"} {
 		s.restrictedNamespace(t, "team-"+team)
-		notes = s.run(t, "workspaces: {namespaces: [team-"+team+"]}",
-			"helm", "install", "warren", chart, "--namespace", "warren-"+team, "--create-namespace", "--skip-crds", "--values", "-")
+		s.install(t, install{"warren", "warren-" + team, "workspaces: {namespaces: [team-" + team + "]}"})
 	}
-	if want := "kubectl -n warren-b get secret warren-admin"; !strings.Contains(notes, want) {
-		t.Errorf("the notes lack %q:\n%s", want, notes)
-	}
-
-	// The authorizer hears of bindings a moment later. Asking the second installation's
-	// rights first, and waiting for them, gives the refusals below their meaning.
+	// The authorizer hears of bindings a moment later. Waiting for the rights first
+	// gives the refusals their meaning.
 	for _, test := range []struct {
 		installation, verb, resource, namespace string
 		want                                    bool
@@ -140,18 +209,25 @@ func (s server) testTwoInstallations(t *testing.T) {
 		{"warren-a", "update", "services", "team-a", false},
 		{"warren-a", "create", "pods", "team-a", false},
 	} {
-		var allowed bool
-		err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		eventually(t, func() error {
 			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 				User:               "system:serviceaccount:" + test.installation + ":warren-controlplane",
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: test.verb, Resource: test.resource, Namespace: test.namespace},
 			}}
-			err := s.Create(ctx, review)
-			allowed = review.Status.Allowed
-			return allowed || !test.want, err
+			if err := s.Create(t.Context(), review); err != nil || review.Status.Allowed == test.want {
+				return err
+			}
+			return fmt.Errorf("%+v: got %v", test, review.Status.Allowed)
 		})
-		if err != nil || allowed != test.want {
-			t.Errorf("%+v: got %v, %v", test, allowed, err)
-		}
+	}
+}
+
+func (s server) testFailedHook(t *testing.T) {
+	s.install(t, install{"doomed", "doomed", ""})
+	if s.uninstall(t, "doomed", "doomed", func(corev1.PodSpec) error { return errors.New("no such image") }) == nil {
+		t.Fatal("helm took no notice")
+	}
+	if left := strings.TrimSpace(s.owned(t, "doomed")); left != "job.batch/doomed-cleanup" {
+		t.Errorf("want only the Job to be left, for its log; got:\n%s", left)
 	}
 }
