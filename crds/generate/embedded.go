@@ -21,7 +21,7 @@ func shapeOf(t reflect.Type, described bool) schema {
 	case reflect.TypeFor[resource.Quantity]():
 		return quantity()
 	case reflect.TypeFor[intstr.IntOrString]():
-		return schema{XIntOrString: true, Minimum: new(float64(math.MinInt32)), Maximum: new(float64(math.MaxInt32))}
+		return within32Bits(schema{XIntOrString: true})
 	case reflect.TypeFor[metav1.Time]():
 		return schema{Type: "string", Format: "date-time"}
 	case reflect.TypeFor[metav1.FieldsV1]():
@@ -34,8 +34,10 @@ func shapeOf(t reflect.Type, described bool) schema {
 		return schema{Type: "string"}
 	case reflect.Bool:
 		return schema{Type: "boolean"}
-	case reflect.Int32, reflect.Int64:
-		return schema{Type: "integer", Format: t.Kind().String()}
+	case reflect.Int32:
+		return within32Bits(schema{Type: "integer", Format: "int32"})
+	case reflect.Int64:
+		return schema{Type: "integer", Format: "int64"}
 	case reflect.Slice:
 		return schema{Type: "array", Items: &apiextensions.JSONSchemaPropsOrArray{Schema: new(shapeOf(t.Elem(), described))}}
 	case reflect.Map:
@@ -45,6 +47,12 @@ func shapeOf(t reflect.Type, described bool) schema {
 	}
 	log.Fatalf("there is no schema for %s", t)
 	return schema{}
+}
+
+// within32Bits adds the bounds, which the API server does not infer from a format.
+func within32Bits(s schema) schema {
+	at(&s, "", minimum(math.MinInt32), maximum(math.MaxInt32))
+	return s
 }
 
 func fieldsOf(t reflect.Type, described bool) map[string]schema {

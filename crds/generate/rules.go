@@ -41,7 +41,8 @@ func constrainSpec(spec *schema) {
 	at(spec, "localTarget", maxLength(maxWord), rule(`self == '' || `+matches(`^(?i:localhost|127\.0\.0\.1|\[::1\])?:\d{1,5}$`)+` &&
 		int(self.find(r'\d+$')) >= 1 && int(self.find(r'\d+$')) <= 65535`,
 		"must be localhost:PORT, as the agent dials only its own loopback"))
-	at(spec, "serverUrl", maxBytes(2048), rule(`self == '' || isURL(self) &&
+	// Older API servers' isURL lets a bracket pass in the middle of a host.
+	at(spec, "serverUrl", maxBytes(2048), rule(`self == '' || isURL(self) && !`+matches(`^\w+://[^/?]*[^/?@]\[`)+` &&
 		url(self).getScheme() in ['ws', 'wss', 'http', 'https'] && size(url(self).getHostname()) > 0`,
 		"must be a URL such as wss://warren.example.com/ws"))
 	at(spec, "ttl", duration)
