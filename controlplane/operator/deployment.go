@@ -2,7 +2,10 @@ package operator
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,9 +15,9 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// storedAnnotation is on a Deployment, with the digest of its template as the API
-// server stored it, defaults and webhooks' changes included. A template with
-// another digest has been edited since.
+// storedAnnotation is on a Deployment, as DIGEST@GENERATION: the digest of its
+// template as the API server stored it, defaults and webhooks' changes included, and
+// the generation that it had once it was annotated.
 const storedAnnotation = "frp.byai.io/stored-template"
 
 // syncDeployment makes the RDEAgent's Deployment run one pod.
@@ -55,10 +58,18 @@ func shouldReplace(deployment *appsv1.Deployment, fresh *corev1.PodTemplateSpec,
 	switch {
 	case live.Annotations[specAnnotation] != fresh.Annotations[specAnnotation]:
 		return true
-	case digest(live) != deployment.Annotations[storedAnnotation]:
+	case edited(deployment):
 		return true // An edit or a restart, which is ending the pod anyway.
 	}
 	return !atWork && live.Annotations[revisionAnnotation] != fresh.Annotations[revisionAnnotation]
+}
+
+// edited tells whether someone has changed the template since the operator wrote it.
+// The generation alone also moves with the replicas, and the digest alone with a
+// webhook that changes the template at every write.
+func edited(deployment *appsv1.Deployment) bool {
+	stored, generation, _ := strings.Cut(deployment.Annotations[storedAnnotation], "@")
+	return stored != digest(&deployment.Spec.Template) && generation != strconv.FormatInt(deployment.Generation, 10)
 }
 
 // atWork tells whether a container of the workload's own has started, in a pod
@@ -77,10 +88,10 @@ func atWork(agent *crds.RDEAgent, pods []corev1.Pod) bool {
 // would lose a race against the Deployment controller each time; at worst, a wrong
 // digest has the same template written once more.
 func (w *workspaces) recordTemplate(ctx context.Context, deployment *appsv1.Deployment) error {
-	stored := digest(&deployment.Spec.Template)
-	if deployment.Annotations[storedAnnotation] == stored {
+	if !edited(deployment) {
 		return nil
 	}
+	stored := fmt.Sprintf("%s@%d", digest(&deployment.Spec.Template), deployment.Generation+1)
 	patch := client.MergeFrom(deployment.DeepCopy())
 	metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, storedAnnotation, stored)
 	return w.write(ctx, "annotate", deployment, func() error { return w.api.Patch(ctx, deployment, patch) })

@@ -10,11 +10,13 @@ import (
 	"net/http/httptest"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// mutatingWebhook changes an image that the operator has set, as a registry mirror's does.
+// mutatingWebhook changes an image that the operator has set, as a registry mirror's
+// does, and marks the template differently at each write.
 func mutatingWebhook(w *world) {
 	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
 		var deployment appsv1.Deployment
@@ -22,6 +24,7 @@ func mutatingWebhook(w *world) {
 			return admission.Denied(err.Error())
 		}
 		deployment.Spec.Template.Spec.Containers[0].Image = "mirrored"
+		metav1.SetMetaDataAnnotation(&deployment.Spec.Template.ObjectMeta, "request", string(request.UID))
 		return admission.PatchResponseFromRaw(request.Object.Raw, encode(deployment))
 	})})
 	defer server.Close()
