@@ -2,8 +2,10 @@ package etcdmember
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -16,6 +18,10 @@ import (
 func newZapLogger(logger *slog.Logger) *zap.Logger {
 	return zap.New(zapcore.NewSamplerWithOptions(slogCore{logger.With("component", "etcd")}, 10*time.Second, 1, 0))
 }
+
+// routine matches the warnings and errors of a healthy start or stop.
+var routine = regexp.MustCompile(`server on single port|simple token is not|missing term information|` +
+	`http: Server closed|accept tcp .* use of closed network connection`)
 
 type slogCore struct{ logger *slog.Logger }
 
@@ -57,7 +63,11 @@ func (c slogCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zap
 }
 
 func (c slogCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	c.logger.Log(context.Background(), slogLevel(entry.Level), entry.Message, attributes(fields)...)
+	level, args := slogLevel(entry.Level), attributes(fields)
+	if entry.Level <= zapcore.ErrorLevel && routine.MatchString(fmt.Sprintln(entry.Message, args)) {
+		level = slog.LevelDebug
+	}
+	c.logger.Log(context.Background(), level, entry.Message, args...)
 	return nil
 }
 

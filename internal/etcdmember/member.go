@@ -80,8 +80,9 @@ func (m *Member) Run(ctx context.Context) error {
 		return fmt.Errorf("starting etcd in %s: %w", m.config.DataDir, err)
 	}
 	defer m.stop(etcd)
-	if err := m.checkMembers(etcd.Server); err != nil {
-		return err
+	// etcd would wait forever for the votes of members that are gone.
+	if err := roster(etcd.Server.Cluster().Members()).within(m.peers); err != nil {
+		return fmt.Errorf("%w; list it, or empty %s to start afresh", err, m.config.DataDir)
 	}
 
 	for ready := etcd.Server.ReadyNotify(); ; ready = nil {
@@ -97,18 +98,6 @@ func (m *Member) Run(ctx context.Context) error {
 			return nil
 		}
 	}
-}
-
-// checkMembers refuses data from a cluster with other members, for whose votes
-// etcd would wait forever.
-func (m *Member) checkMembers(server *etcdserver.EtcdServer) error {
-	for _, stored := range server.Cluster().Members() {
-		if _, ok := peerAt(m.peers, stored.PeerURLs); !ok {
-			return fmt.Errorf("the data in %s is from a cluster with a member at %s, which --members does not list; list it, or empty the directory to start afresh",
-				m.config.DataDir, stored.PeerURLs)
-		}
-	}
-	return nil
 }
 
 func (m *Member) stop(etcd *embed.Etcd) {

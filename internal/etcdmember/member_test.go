@@ -2,7 +2,11 @@ package etcdmember
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -109,7 +113,10 @@ func TestGrowsButDoesNotShrink(t *testing.T) {
 	first.config.Members = three[:1]
 	start(first)
 	first.put("kept")
-	start(nodes[1:]...)
+	if first.stop(); strings.Contains(first.logged(), "level=ERROR") {
+		t.Error("a healthy start and stop logged an error")
+	}
+	start(nodes...)
 	nodes[2].expect("kept")
 	first.stop()
 	nodes[1].expect("kept")
@@ -133,8 +140,9 @@ func TestOnlyTheCAsCertificatesGetIn(t *testing.T) {
 	stranger, err := Config{CertDir: newCertDir(t)}.tlsInfo().ClientConfig()
 	must(t, err)
 	stranger.RootCAs = anonymous.RootCAs
+	moved := &tls.Config{RootCAs: anonymous.RootCAs, Certificates: []tls.Certificate{issueForElsewhere(t, serving.config)}}
 	for _, url := range []string{serving.clientURL(), serving.self.url(), waiting.self.url()} {
-		for config, want := range map[*tls.Config]bool{serving.clientTLS: true, anonymous: false, stranger: false} {
+		for config, want := range map[*tls.Config]bool{serving.clientTLS: true, moved: true, anonymous: false, stranger: false} {
 			client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
 			resp, err := client.Get(url + "/version")
 			if err == nil {
@@ -145,6 +153,19 @@ func TestOnlyTheCAsCertificatesGetIn(t *testing.T) {
 			}
 		}
 	}
+}
+
+// issueForElsewhere returns a certificate of the CA that does not name loopback,
+// as a member's does not name a pod's new address.
+func issueForElsewhere(t *testing.T, config Config) tls.Certificate {
+	ca, err := tls.LoadX509KeyPair(config.tlsInfo().CertFile, config.tlsInfo().KeyFile)
+	must(t, err)
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{IPAddresses: []net.IP{{192, 0, 2, 1}}, NotAfter: ca.Leaf.NotAfter}
+	cert, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, public, ca.PrivateKey)
+	must(t, err)
+	return tls.Certificate{Certificate: [][]byte{cert}, PrivateKey: private}
 }
 
 func TestBadConfig(t *testing.T) {

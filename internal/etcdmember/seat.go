@@ -28,14 +28,14 @@ func (r roster) find(p peer) *membership.Member {
 	return new(membership.Member)
 }
 
-// peerAt returns the peer that has one of the URLs.
-func peerAt(peers []peer, urls []string) (peer, bool) {
-	for _, p := range peers {
-		if slices.Contains(urls, p.url()) {
-			return p, true
+// within returns an error if the roster has a member that is none of the peers.
+func (r roster) within(peers []peer) error {
+	for _, entry := range r {
+		if !slices.ContainsFunc(peers, func(p peer) bool { return slices.Contains(entry.PeerURLs, p.url()) }) {
+			return fmt.Errorf("the cluster has a member at %s, which --members does not list", entry.PeerURLs)
 		}
 	}
-	return peer{}, false
+	return nil
 }
 
 // A step is what a member without data does next.
@@ -65,10 +65,8 @@ func nextStep(self peer, peers []peer, rosters []roster) (step, error) {
 			return 0, errors.New("the other members do not agree on who belongs to the cluster")
 		}
 	}
-	for _, listed := range r {
-		if _, ok := peerAt(peers, listed.PeerURLs); !ok {
-			return 0, fmt.Errorf("the cluster has a member at %s, which --members does not list", listed.PeerURLs)
-		}
+	if err := r.within(peers); err != nil {
+		return 0, err
 	}
 	switch {
 	case entry.ID == 0:
