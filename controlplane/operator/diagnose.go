@@ -23,8 +23,8 @@ var (
 	// refusedPod has the name that the pod would have had, which differs at each try.
 	refusedPod    = regexp.MustCompile(`^(pods|Pod) "[^"]*" is (forbidden|invalid): `)
 	missingSecret = regexp.MustCompile(`secret "[^"]+" not found|couldn't find key \S+ in Secret \S+|references non-existent secret key: \S+`)
-	// schedulerAside is what the scheduler adds about its own further attempts.
-	schedulerAside = regexp.MustCompile(`\s*(no new claims to deallocate|preemption:).*`)
+	// schedulerAside is what the scheduler adds about its own further attempts, or their failure.
+	schedulerAside = regexp.MustCompile(`\s*(no new claims to deallocate|preemption:).*|\. not found$`)
 )
 
 func finished(pod *corev1.Pod) bool {

@@ -15,7 +15,8 @@ func checkProblem(t *testing.T, got *problem, want string) {
 	if got != nil {
 		text = got.reason + ": " + got.message
 	}
-	if !strings.HasPrefix(text, want) || want == "" && got != nil {
+	// A want that ends a sentence is the whole text.
+	if whole := want == "" || strings.HasSuffix(want, "."); !strings.HasPrefix(text, want) || whole && text != want {
 		t.Errorf("got %q, want %q", text, want)
 	}
 }
@@ -69,7 +70,7 @@ func TestDiagnosePods(t *testing.T) {
 		{"scaled by hand", "", unscheduled("no") + `, {` + ready + `}, ` + unscheduled("no"), ""},
 		{"probe fails", "", `{spec: {nodeName: node1}, status: {phase: Running}}`, "Starting: The pod runs but is not ready."},
 		{"too big", "", unscheduled("2 Insufficient cpu. no new claims to deallocate, preemption: 0/2"), "Unschedulable: No node can run the pod: 2 Insufficient cpu."},
-		{"no volume", "", unscheduled("pod has unbound immediate PersistentVolumeClaims"), "VolumePending"},
+		{"no volume", "", unscheduled("unbound PersistentVolumeClaims. not found"), "VolumePending: The pod is waiting for its storage; check the storage class: unbound PersistentVolumeClaims."},
 		{"quota", `status: {conditions: [{type: ReplicaFailure, status: "True", message: 'pods "a-x1" is forbidden: exceeded quota'}]}`, "", "Rejected: Kubernetes refused the pod: exceeded quota."},
 		{"an earlier refusal", `{metadata: {generation: 2}, status: {observedGeneration: 1, conditions: [{type: ReplicaFailure, status: "True"}]}}`, "", "Starting"},
 	} {
