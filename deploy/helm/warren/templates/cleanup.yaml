@@ -10,6 +10,13 @@
 {{- end }}
 
 {{- define "warren.cleanupServedRules" -}}
+# The RDEAgents stay, and must not go on saying that they are ready.
+- apiGroups: [frp.byai.io]
+  resources: [rdeagents]
+  verbs: [list]
+- apiGroups: [frp.byai.io]
+  resources: [rdeagents/status]
+  verbs: [patch]
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [list, delete]
