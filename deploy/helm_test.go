@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,13 +140,13 @@ func convert[T any](t *testing.T, fields map[string]any) (value T) {
 
 func find[T any](t *testing.T, all objects, kind, name string) T {
 	t.Helper()
-	for _, object := range all {
-		if object.GetKind() == kind && object.GetName() == name {
-			return convert[T](t, object.Object)
-		}
+	i := slices.IndexFunc(all, func(object *unstructured.Unstructured) bool {
+		return object.GetKind() == kind && object.GetName() == name
+	})
+	if i < 0 {
+		t.Fatalf("there is no %s %s", kind, name)
 	}
-	t.Fatalf("there is no %s %s", kind, name)
-	panic("unreachable")
+	return convert[T](t, all[i].Object)
 }
 
 // pods returns a pod of each component, as its controller would make it.

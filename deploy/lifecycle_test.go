@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,10 +35,17 @@ spec:
 func testLifecycle(t *testing.T, programs string) {
 	s := startServer(t, programs)
 	s.restrictedNamespace(t, "team-a")
+	s.restrictedNamespace(t, "latecomers")
 	controlPlane := s.installAndStart(t, "2000-2000")
 	s.run(t, studio, "kubectl", "apply", "--filename", "-")
 	s.awaitStudio(t, 2000)
 	ca := s.ca(t)
+
+	// This one has the same identity, and comes first in a list. Ages count whole seconds.
+	time.Sleep(time.Second)
+	rival := strings.Replace(studio, "team-a", "latecomers", 1)
+	s.run(t, rival, "kubectl", "apply", "--filename", "-")
+	s.run(t, rival, "kubectl", "wait", "--for=condition=Conflict", "--timeout=1m", "--filename", "-")
 
 	backups := t.TempDir()
 	if err := os.Symlink(filepath.Join(s.root, "deploy"), filepath.Join(backups, "deploy")); err != nil {
@@ -65,8 +73,11 @@ func testLifecycle(t *testing.T, programs string) {
 		t.Errorf("these are left:\n%s", left)
 	}
 
-	s.run(t, studio, "kubectl", "delete", "--filename", "-")
+	s.run(t, "", "kubectl", "delete", "rdeagents", "--all", "--all-namespaces")
 	follow("kubectl create -f secrets.json")
+	if got := s.run(t, "", "kubectl", "get", "rdeagents", "--all-namespaces", "--output", "jsonpath={.items[*].metadata.namespace}"); got != "team-a" {
+		t.Errorf("restored the RDEAgents of %q, want only that of team-a", got)
+	}
 	// In another range, the port can only have come from the backup.
 	s.installAndStart(t, "3000-3000")
 	s.awaitStudio(t, 2000)
@@ -82,7 +93,7 @@ func (s server) installAndStart(t *testing.T, tcpPorts string) *rig.Process {
 	}
 	in := install{"frp-server", "kuberde", fmt.Sprintf(`
 tcpPorts: %s
-workspaces: {namespaces: [team-a], podDefaults: {spec: {nodeSelector: {pool: dev}}}}
+workspaces: {namespaces: [team-a, latecomers], podDefaults: {spec: {nodeSelector: {pool: dev}}}}
 etcd: {external: {endpoints: [%q]}}`, tcpPorts, etcd.URL)}
 	s.install(t, in)
 

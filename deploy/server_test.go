@@ -87,10 +87,9 @@ func (s server) run(t *testing.T, input, program string, args ...string) string 
 	return out
 }
 
-// install returns the chart's notes.
-func (s server) install(t *testing.T, in install) string {
+func (s server) install(t *testing.T, in install) {
 	t.Helper()
-	return s.run(t, in.values, "helm", "install", in.release, "deploy/"+chart, "--namespace", in.namespace, "--create-namespace", "--values", "-")
+	s.run(t, in.values, "helm", "install", in.release, "deploy/"+chart, "--namespace", in.namespace, "--create-namespace", "--values", "-")
 }
 
 // uninstall stands in for the Job controller, with runHook as the kubelet.
