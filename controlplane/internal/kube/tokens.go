@@ -18,53 +18,58 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
+// maxRemembered bounds an RDEAgent's revoked tokens that are remembered.
+const maxRemembered = 200
+
 // A tokenRecord has the hashes of one RDEAgent's tokens. It is kept in the
 // installation's namespace, so that only the leader ever reads users' Secrets.
 type tokenRecord struct {
 	// Valid is what gateways accept.
 	Valid []store.AgentToken `json:"valid,omitempty"`
-	// Admitted is the last token that was found in the RDEAgent's Secret. If it is
-	// not among Valid and not Withdrawn, it has been revoked.
+	// Admitted is the last token that was taken from the RDEAgent's Secret.
 	Admitted []byte `json:"admitted,omitempty"`
-	// Withdrawn says that Admitted is out of use only because its Secret is gone.
-	Withdrawn bool `json:"withdrawn,omitempty"`
 	// Issued says that Admitted came from the API, and is valid without the Secret.
 	Issued bool `json:"issued,omitempty"`
+	// Revoked, oldest first, is what no Secret can bring back, as a rollback might.
+	Revoked [][]byte `json:"revoked,omitempty"`
 }
 
 func hasHash(hash []byte) func(store.AgentToken) bool {
 	return func(token store.AgentToken) bool { return bytes.Equal(token.SHA256, hash) }
 }
 
+func (r tokenRecord) isValid(hash []byte) bool { return slices.ContainsFunc(r.Valid, hasHash(hash)) }
+
+func (r tokenRecord) isRevoked(hash []byte) bool {
+	return slices.ContainsFunc(r.Revoked, func(revoked []byte) bool { return bytes.Equal(revoked, hash) })
+}
+
 // admit returns the record in which the Secret's token has this hash, or with
 // nil in which there is no Secret.
 func (r tokenRecord) admit(hash []byte, now time.Time) (tokenRecord, error) {
-	if hash != nil && bytes.Equal(hash, r.Admitted) && !r.Withdrawn {
-		if !slices.ContainsFunc(r.Valid, hasHash(hash)) {
-			return r, ErrTokenRevoked
-		}
+	switch {
+	case r.isRevoked(hash):
+		return r, ErrTokenRevoked
+	case bytes.Equal(hash, r.Admitted) && r.isValid(hash):
 		return r, nil
-	}
-	wasValid := slices.ContainsFunc(r.Valid, hasHash(r.Admitted))
-	if !r.Issued {
+	case !r.Issued:
 		r.Valid = slices.DeleteFunc(slices.Clone(r.Valid), hasHash(r.Admitted))
 	}
 	if hash == nil {
-		// A revoked token stays so, also if its Secret goes and comes back.
-		r.Withdrawn = r.Withdrawn || wasValid && !r.Issued
-		return r, nil
+		return r, nil // Admitted stays, so that it can be revoked while it is away.
 	}
-	r.Admitted, r.Withdrawn, r.Issued = hash, false, slices.ContainsFunc(r.Valid, hasHash(hash))
-	if !r.Issued {
+	if r.Admitted, r.Issued = hash, r.isValid(hash); !r.Issued {
 		r.Valid = append(slices.Clone(r.Valid), store.AgentToken{SHA256: hash, Created: now.UTC().Truncate(time.Second)})
 	}
 	return r, nil
 }
 
-// revoke returns the record without a token, which its Secret cannot bring back.
+// revoke returns the record without a token, for good.
 func (r tokenRecord) revoke(hash []byte) tokenRecord {
 	r.Valid = slices.DeleteFunc(slices.Clone(r.Valid), hasHash(hash))
-	r.Withdrawn = r.Withdrawn && !bytes.Equal(r.Admitted, hash)
+	if hash != nil && !r.isRevoked(hash) {
+		r.Revoked = append(slices.Clone(r.Revoked[max(0, len(r.Revoked)+1-maxRemembered):]), hash)
+	}
 	return r
 }
 
@@ -107,7 +112,7 @@ func (s *Store) AdmitToken(ctx context.Context, agent *crds.RDEAgent, token stri
 }
 
 func sameRecord(a, b tokenRecord) bool {
-	return len(a.Valid) == len(b.Valid) && bytes.Equal(a.Admitted, b.Admitted) && a.Withdrawn == b.Withdrawn
+	return len(a.Valid) == len(b.Valid) && bytes.Equal(a.Admitted, b.Admitted)
 }
 
 // UpdateAgentTokens is as in package store.
@@ -117,9 +122,16 @@ func (s *Store) UpdateAgentTokens(ctx context.Context, agent *crds.RDEAgent, cha
 	} else if current.GetUID() != agent.UID {
 		return 0, store.ErrNotFound
 	}
-	return 0, s.editTokens(ctx, agent.UID, keyOf(agent), func(record tokenRecord) (_ tokenRecord, err error) {
-		record.Valid, err = change(record.Valid)
-		record.Withdrawn = record.Withdrawn && len(record.Valid) > 0 // Revoking all includes that one.
+	return 0, s.editTokens(ctx, agent.UID, keyOf(agent), func(record tokenRecord) (tokenRecord, error) {
+		valid, err := change(slices.Clone(record.Valid))
+		for _, token := range record.Valid {
+			if !slices.ContainsFunc(valid, hasHash(token.SHA256)) {
+				record = record.revoke(token.SHA256)
+			}
+		}
+		if record.Valid = valid; len(valid) == 0 {
+			record = record.revoke(record.Admitted) // Its Secret may be away at present.
+		}
 		return record, err
 	})
 }
@@ -135,8 +147,7 @@ func (s *Store) RemoveAgentToken(ctx context.Context, hash []byte) (revision int
 	for _, secret := range secrets.Items {
 		uid, isRecord := s.installation.tokensOf(&secret)
 		record, _ := decode[tokenRecord](&secret, tokensKey) // Gateways get no tokens from a damaged one either.
-		withdrawn := record.Withdrawn && bytes.Equal(record.Admitted, hash)
-		if !isRecord || !withdrawn && !slices.ContainsFunc(record.Valid, hasHash(hash)) {
+		if !isRecord || record.isRevoked(hash) || !record.isValid(hash) && !bytes.Equal(record.Admitted, hash) {
 			continue
 		}
 		result = s.editTokens(ctx, uid, "", func(record tokenRecord) (tokenRecord, error) { return record.revoke(hash), nil })

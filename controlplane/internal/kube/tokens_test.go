@@ -25,6 +25,7 @@ func TestTokenRecord(t *testing.T) {
 		{"a revoked token is not admitted again", "a !a a", "", true},
 		{"nor after its Secret was away", "a !a - a", "", true},
 		{"nor if it was revoked meanwhile", "a - !a a", "", true},
+		{"nor after another was in its place", "a !a b a", "b", true},
 		{"another takes its place", "a !a b", "b", false},
 	} {
 		var record tokenRecord
