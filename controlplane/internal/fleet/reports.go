@@ -12,7 +12,7 @@ import (
 )
 
 // podWaits lists why a pod may be unready without anything having failed.
-var podWaits = []string{"Starting", "Unschedulable", "VolumePending", "Stopped"}
+var podWaits = []string{"Starting", "Unschedulable", "VolumePending", "Stopped", "Evicted", "NodeNotReady"}
 
 // reports has what the operator has said of one RDEAgent, by type of condition.
 // A nil condition is one that it has withdrawn.

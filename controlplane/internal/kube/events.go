@@ -27,6 +27,10 @@ var ordinary = []string{"Starting", "Stopped", "Suspended"}
 func events(before, after crds.RDEAgentStatus) (list []event) {
 	for _, c := range after.Conditions {
 		old := meta.FindStatusCondition(before.Conditions, c.Type)
+		// That one deserves an Event only from the moment that the workload is Ready.
+		if c.Type == crds.ConditionServicesListening && before.Phase != after.Phase {
+			old = nil
+		}
 		if old != nil && old.Status == c.Status && old.Reason == c.Reason && old.Message == c.Message {
 			continue
 		}
