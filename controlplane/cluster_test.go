@@ -15,7 +15,9 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -53,11 +55,13 @@ func newSite(t *testing.T) *site {
 	return s
 }
 
-func (s *site) config(etcd *clientv3.Client) Config {
+func (s *site) config(etcd *clientv3.Client, changes ...func(*Installation)) Config {
 	config := testConfig(s.t, etcd)
-	cluster, err := NewCluster(ClusterConfig{
-		Installation: Installation{REST: s.rest, Namespace: "warren", Name: "edge"}, AgentImage: "warren:test",
-	}, config.Logger)
+	in := Installation{REST: rest.CopyConfig(s.rest), Namespace: "warren", Name: "edge"}
+	for _, change := range changes {
+		change(&in)
+	}
+	cluster, err := NewCluster(ClusterConfig{Installation: in, AgentImage: "warren:test"}, config.Logger)
 	check(s.t, err)
 	config.Cluster, config.ReservedPorts = cluster, []string{"15443"}
 	return config
@@ -266,6 +270,40 @@ func TestKubernetesAPI(t *testing.T) {
 	if refusal, ok := errors.AsType[*store.Refusal](err); !ok || !strings.Contains(refusal.Message, `"absent" not found`) {
 		t.Errorf("a dry run in a namespace that does not exist: %v", err)
 	}
+}
+
+// grant lets the user "replica" do anything in a namespace, until revoke is called.
+func (s *site) grant(namespace string) (revoke func()) {
+	bindings := s.clients.RbacV1().RoleBindings(namespace)
+	_, err := bindings.Create(s.t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "replica"},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "replica"}},
+	}, metav1.CreateOptions{})
+	check(s.t, err)
+	eventually(s.t, "the grant holds", func() bool {
+		review, err := s.clients.AuthorizationV1().SubjectAccessReviews().Create(s.t.Context(), &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: "replica", ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "get", Resource: "secrets"}},
+		}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed
+	})
+	return func() { check(s.t, bindings.Delete(s.t.Context(), "replica", metav1.DeleteOptions{})) }
+}
+
+func TestKubernetesLeaderCopesWithWhatItCannotSee(t *testing.T) {
+	s, etcd := newSite(t), etcdtest.New(t)
+	s.grant("warren")
+	revoke := s.grant("default")
+	watch := func(in *Installation) { in.Watched = []string{"default", "deleted"} }
+	restricted := start(t, s.config(etcd, watch, func(in *Installation) { in.REST.Impersonate.UserName = "replica" }))
+	agent := manifest("studio")
+	agent.Spec.WorkloadContainer = &corev1.Container{Image: "studio:1"}
+	s.create(agent)
+	eventually(t, "a namespace without a Role holds up no other", func() bool { return s.secret("default", "rdeagent-studio") != nil })
+
+	other := start(t, s.config(etcd, watch))
+	revoke()
+	eventually(t, "a blind leader makes way", func() bool { return other.leads() && !restricted.leads() })
 }
 
 func TestKubernetesReplicaStopsWhenItsKeysGo(t *testing.T) {

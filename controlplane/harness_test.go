@@ -36,7 +36,10 @@ import (
 	"github.com/warren-rde/warren/xds"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Kubernetes's library strands this one when a watch stops with an event in hand.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("k8s.io/apimachinery/pkg/watch.(*filteredWatch).loop"))
+}
 
 var joinToken = strings.Repeat("j", 32)
 

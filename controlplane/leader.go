@@ -2,7 +2,9 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/internal/election"
@@ -24,6 +27,9 @@ const (
 	// tokenPruneInterval is how long the record of a deleted RDEAgent's tokens
 	// stays in Kubernetes.
 	tokenPruneInterval = 5 * time.Second
+	// reachInterval is how often a leader makes sure that it can see Kubernetes,
+	// about which a watch says nothing.
+	reachInterval = 5 * time.Second
 )
 
 // A leader does the work that needs a single writer.
@@ -54,7 +60,7 @@ func (l *leader) lead(ctx context.Context, term election.Term) {
 		l.logger.Info("no longer the leader")
 		return
 	}
-	l.logger.Warn("resigning as leader after failing to write status", "error", err)
+	l.logger.Warn("resigning as leader", "error", err)
 	if l.cluster != nil {
 		pause(ctx, kubernetesRetryDelay)
 	} else {
@@ -64,14 +70,22 @@ func (l *leader) lead(ctx context.Context, term election.Term) {
 
 // serve plans only from a view that has all earlier writes, its own and its
 // predecessors', and so needs no record of what is pending.
-func (l *leader) serve(ctx context.Context, term election.Term) error {
-	ctx, stop := context.WithCancel(ctx)
+func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
+	ctx, stop := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer stop()
+	defer stop(nil)
+
+	var reached kube.Installation
+	if l.cluster != nil {
+		if reached, err = l.cluster.store.Reach(ctx); err != nil {
+			return err
+		}
+		running.Go(func() { stop(l.watchReach(ctx, reached)) })
+	}
 
 	leads := func(ctx context.Context) error { return l.store.Holds(ctx, term.Fence()) }
-	write, err := l.newStatusWriter(ctx, term, leads)
+	write, err := l.newStatusWriter(ctx, term, reached, leads)
 	if err != nil {
 		return err
 	}
@@ -84,7 +98,7 @@ func (l *leader) serve(ctx context.Context, term election.Term) error {
 		l.repeat(ctx, upkeepInterval, "cannot prune expired revocations", l.authority.PruneRevocations)
 	})
 	if l.cluster != nil {
-		operate := func(ctx context.Context) error { return operator.Run(ctx, l.operatorConfig(planner, leads)) }
+		operate := func(ctx context.Context) error { return operator.Run(ctx, l.operatorConfig(planner, reached, leads)) }
 		running.Go(func() { l.repeat(ctx, kubernetesRetryDelay, "the operator failed; starting it again", operate) })
 		running.Go(func() {
 			l.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", l.cluster.store.PruneTokens)
@@ -103,8 +117,25 @@ func (l *leader) serve(ctx context.Context, term election.Term) error {
 	}
 }
 
+// watchReach returns why a term that began with these namespaces must end.
+func (l *leader) watchReach(ctx context.Context, reached kube.Installation) error {
+	for _, namespace := range l.cluster.operator.Installation.Watched {
+		if !slices.Contains(reached.Watched, namespace) {
+			l.logger.Warn("leaving out a namespace: it is gone, or Warren has no Role in it", "namespace", namespace)
+		}
+	}
+	for pause(ctx, reachInterval) {
+		if now, err := l.cluster.store.Reach(ctx); err != nil {
+			return err
+		} else if !slices.Equal(now.Watched, reached.Watched) {
+			return errors.New("the namespaces that it may read have changed")
+		}
+	}
+	return nil
+}
+
 // newStatusWriter returns once the view has all that was stored before the term.
-func (l *leader) newStatusWriter(ctx context.Context, term election.Term, leads func(context.Context) error) (statusWriter, error) {
+func (l *leader) newStatusWriter(ctx context.Context, term election.Term, reached kube.Installation, leads func(context.Context) error) (statusWriter, error) {
 	writer, err := l.store.NewStatusWriter(ctx, term.Fence())
 	if err != nil {
 		return nil, err
@@ -119,7 +150,7 @@ func (l *leader) newStatusWriter(ctx context.Context, term election.Term, leads 
 		return nil, err
 	}
 	if l.cluster != nil {
-		writer, err := l.cluster.store.NewStatusWriter(ctx, leads)
+		writer, err := l.cluster.store.NewStatusWriter(ctx, reached, leads)
 		if err != nil {
 			return nil, err
 		}
@@ -141,11 +172,12 @@ func (l *leader) plan(ctx context.Context, planner *fleet.Planner) ([]store.Stat
 
 	l.view.mu.Lock()
 	defer l.view.mu.Unlock()
-	return planner.Next(time.Now()), ctx.Err()
+	return planner.Next(time.Now()), context.Cause(ctx)
 }
 
-func (l *leader) operatorConfig(planner *fleet.Planner, leads func(context.Context) error) operator.Config {
+func (l *leader) operatorConfig(planner *fleet.Planner, reached kube.Installation, leads func(context.Context) error) operator.Config {
 	config := l.cluster.operator
+	config.Installation = reached
 	config.CA, config.Leads, config.AdmitToken = l.authority.CAPEM(), leads, l.cluster.store.AdmitToken
 	config.Report = func(uid types.UID, kind string, condition *metav1.Condition) {
 		l.view.change(func(*fleet.Fleet) { planner.Report(uid, kind, condition) })

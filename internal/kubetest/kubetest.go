@@ -8,14 +8,17 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // Start runs etcd and kube-apiserver from PATH, on loopback, until the test
 // ends. It returns an administrator's configuration.
 func Start(t testing.TB) *rest.Config {
 	t.Helper()
+	log.SetLogger(logr.Discard()) // Without one, controller-runtime prints a stack trace.
 	find := func(program string) string {
 		path, err := exec.LookPath(program)
 		if err != nil {

@@ -37,11 +37,11 @@ type StatusWriter struct {
 	recorder record.EventRecorder
 }
 
-// NewStatusWriter returns once the mirror has every status that is stored. The
-// writer lasts until ctx ends.
-func (s *Store) NewStatusWriter(ctx context.Context, leads func(context.Context) error) (*StatusWriter, error) {
+// NewStatusWriter returns once the mirror has every status that is stored in
+// what Reach returned. The writer lasts until ctx ends.
+func (s *Store) NewStatusWriter(ctx context.Context, reached Installation, leads func(context.Context) error) (*StatusWriter, error) {
 	var stored []metav1.Object
-	for _, scope := range s.installation.Scopes() {
+	for _, scope := range reached.Scopes() {
 		list, err := s.metadata.Namespace(scope).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("listing RDEAgents: %w", Translate(err))

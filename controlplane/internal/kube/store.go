@@ -13,6 +13,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -56,6 +57,29 @@ func New(config *rest.Config, installation Installation, logger *slog.Logger) (*
 	s.agents, s.metadata, s.core, s.mirror = objects.Resource(rdeAgents), names.Resource(rdeAgents), core, mirror
 	s.secrets = core.Secrets(installation.Namespace)
 	return s, nil
+}
+
+// Reach returns the installation without the namespaces that it is barred from, as
+// it is from one that has been deleted together with its Role. It fails if the API
+// server does not answer, or if nothing is left.
+func (s *Store) Reach(ctx context.Context) (Installation, error) {
+	reached := s.installation
+	reached.Watched = nil
+	var barred error
+	for _, scope := range s.installation.Scopes() {
+		switch _, err := s.metadata.Namespace(scope).List(ctx, metav1.ListOptions{Limit: 1}); {
+		case scope != "" && apierrors.IsForbidden(err):
+			barred = err
+		case err != nil:
+			return reached, fmt.Errorf("listing RDEAgents: %w", Translate(err))
+		case scope != "":
+			reached.Watched = append(reached.Watched, scope)
+		}
+	}
+	if len(reached.Watched) == 0 {
+		return reached, barred
+	}
+	return reached, nil
 }
 
 // Translate puts an error of the API server in the terms of package store.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
@@ -19,6 +21,8 @@ import (
 type informer struct {
 	cache.SharedInformer
 	handler cache.ResourceEventHandlerRegistration
+	// barred is set if the watch is not waited for, as in Store.Reach.
+	barred *atomic.Bool
 }
 
 func newMirror(config *rest.Config, in Installation, logger *slog.Logger) (*mirror, error) {
@@ -36,22 +40,30 @@ func newMirror(config *rest.Config, in Installation, logger *slog.Logger) (*mirr
 	}
 	for _, scope := range in.Scopes() {
 		agents := dynamicinformer.NewFilteredDynamicInformer(objects, rdeAgents, scope, 0, nil, nil).Informer()
-		if err := watch(m, agents, m.setAgent); err != nil {
+		if err := watch(m, agents, m.setAgent, scope != ""); err != nil {
 			return nil, err
 		}
 	}
 	secrets := cache.NewFilteredListWatchFromClient(core.RESTClient(), "secrets", in.Namespace,
 		func(options *metav1.ListOptions) { options.LabelSelector = in.selector() })
-	return m, watch(m, cache.NewSharedInformer(secrets, new(corev1.Secret), 0), m.setSecret)
+	return m, watch(m, cache.NewSharedInformer(secrets, new(corev1.Secret), 0), m.setSecret, false)
 }
 
-func watch[T metav1.Object](m *mirror, source cache.SharedInformer, set func(object T, gone bool)) error {
+func watch[T metav1.Object](m *mirror, source cache.SharedInformer, set func(object T, gone bool), optional bool) error {
 	// An update without managed fields leaves the stored ones as they are.
 	err := source.SetTransform(func(object any) (any, error) {
 		if object, ok := object.(T); ok {
 			object.SetManagedFields(nil)
 		}
 		return object, nil
+	})
+	if err != nil {
+		return err
+	}
+	barred := new(atomic.Bool)
+	err = source.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+		barred.Store(optional && apierrors.IsForbidden(err))
+		cache.DefaultWatchErrorHandler(ctx, r, err)
 	})
 	if err != nil {
 		return err
@@ -66,7 +78,7 @@ func watch[T metav1.Object](m *mirror, source cache.SharedInformer, set func(obj
 			set(object.(T), true)
 		},
 	})
-	m.informers = append(m.informers, informer{source, handler})
+	m.informers = append(m.informers, informer{source, handler, barred})
 	return err
 }
 
@@ -76,7 +88,7 @@ func (m *mirror) start(ctx context.Context, running *sync.WaitGroup) bool {
 	var synced []cache.InformerSynced
 	for _, i := range m.informers {
 		running.Go(func() { i.RunWithContext(ctx) })
-		synced = append(synced, i.handler.HasSynced)
+		synced = append(synced, func() bool { return i.handler.HasSynced() || i.barred.Load() })
 	}
 	return cache.WaitForCacheSync(ctx.Done(), synced...)
 }
