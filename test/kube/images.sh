@@ -39,7 +39,7 @@ build_workspace() {
 	code=${code%/bin/*}
 	sshd=$(need sshd)
 	# Newer versions of OpenSSH come in several parts.
-	mapfile -t programs < <(need ssh-keygen && echo "$sshd" && compgen -G '/usr/lib/openssh/sshd-*')
+	mapfile -t programs < <(need flock && need ssh-keygen && echo "$sshd" && compgen -G '/usr/lib/openssh/sshd-*')
 
 	mkdir -p "$root"/{bin,etc,opt/code-server/{bin,lib,share}}
 	install -d -m 1777 "$root"/{tmp,home/dev}

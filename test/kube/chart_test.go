@@ -1,0 +1,151 @@
+//go:build e2e && linux
+
+package kube
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
+)
+
+// TestChart follows one installation from its start to its end. Each step leaves
+// it fit for the next, so -run can select any of them.
+func TestChart(t *testing.T) {
+	s := &site{cluster: connect(t)}
+	s.keyFile, s.publicKey = s.newKey(t)
+	before := s.inventory(t, home)
+	t.Cleanup(func() { s.explain(t, home) })
+	notes := s.install(t)
+
+	keeper := s.declareKeeper(t)
+
+	step := func(name string, f func(*testing.T)) {
+		if !t.Run(name, f) {
+			t.FailNow()
+		}
+	}
+	step("use", func(t *testing.T) {
+		s.signIn(t, notes)
+		for name, f := range map[string]func(*testing.T, *site){
+			"minimal": minimalRDEAgent, "studio": studio, "five": fiveWorkspaces, "volume": volumeOutlivesPods,
+			"problems": problems, "cli": commandLine, "outside": agentOutside, "isolation": isolation,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				f(t, s)
+			})
+		}
+	})
+	step("operator killed", func(t *testing.T) { operatorKilled(t, keeper) })
+	step("etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
+	step("upgrade", func(t *testing.T) { upgrade(t, keeper, notes) })
+	step("proxy", func(t *testing.T) { behindProxy(t, keeper) })
+	step("uninstall", func(t *testing.T) {
+		uninstall(t, keeper, before)
+		t.Run("plain manifests", func(t *testing.T) { plainManifests(t, keeper) })
+	})
+}
+
+// install returns the chart's notes.
+func (s *site) install(t *testing.T) string {
+	s.kubectl(t, "create", "namespace", home)
+	s.kubectl(t, "label", "namespace", home, "pod-security.kubernetes.io/enforce=restricted")
+	notes := s.helm(t, "install", release, source(t, "deploy/helm/warren"),
+		"--set-string", "image.repository="+image("warren")+",image.tag=1",
+		"--set", "etcd.members=3,gateway.drainDelaySeconds=2,gateway.drainTimeoutSeconds=2")
+	s.parts(t, "etcd", 3)
+	for _, component := range []string{"controlplane", "gateway"} {
+		if pods := s.parts(t, component, 2); pods[0].Spec.NodeName == pods[1].Spec.NodeName {
+			t.Errorf("both pods of %s are on %s", component, pods[0].Spec.NodeName)
+		}
+	}
+	s.findEntrance(t)
+	return notes
+}
+
+// keeperPort is outside the range, so only a record of it can keep it assigned.
+const keeperPort = 3333
+
+// declareKeeper returns a workspace with a draft in it, to live through all steps.
+func (s *site) declareKeeper(t *testing.T) workspace {
+	w := s.declare(t, s.namespace(t, "keeper", "baseline"), "keeper", sshAndFiles+smallContainer+homeVolume)
+	w.patch(t, "add", "/spec/services/0/externalPort", fmt.Sprint(keeperPort))
+	w.serves(t)
+	w.patch(t, "remove", "/spec/services/0/externalPort", "null")
+	w.shell(t, "echo unsaved work >draft")
+	return w
+}
+
+// intact waits until the keeper serves, and checks its port and its draft.
+func intact(t *testing.T, keeper workspace) {
+	t.Helper()
+	keeper.serves(t)
+	check(t, equal("the keeper's port", keeper.status(t).Service("ssh").Port, keeperPort))
+	check(t, equal("the draft", keeper.shell(t, "cat draft"), "unsaved work"))
+}
+
+func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
+	keeper.helm(t, "uninstall", release)
+
+	// The cluster makes these by itself.
+	routine := []string{"apiservices/", "events/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt"}
+	want := []string{"customresourcedefinitions/rdeagents.frp.byai.io", "persistentvolumeclaims/keeper-home-", "rdeagents/keeper"}
+	eventually(t, "only the CRD, the RDEAgent and its volume to be left", func() error {
+		var left []string
+		for uid, name := range keeper.inventory(t, home, keeper.namespace) {
+			if before[uid] == "" && !slices.ContainsFunc(routine, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+				left = append(left, name)
+			}
+		}
+		slices.Sort(left)
+		if !slices.EqualFunc(left, want, strings.HasPrefix) {
+			return fmt.Errorf("these are left: %q", left)
+		}
+		return nil
+	})
+	check(t, equal("the phase", keeper.status(t).Status.Phase, "Offline"))
+}
+
+// inventory names every object, of any kind, in the namespaces or in none.
+func (c *cluster) inventory(t *testing.T, namespaces ...string) map[types.UID]string {
+	t.Helper()
+	client := must(metadata.NewForConfig(c.config))(t)
+	lists := must(c.client.ServerPreferredResources())(t)
+	listable := discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists)
+	all := map[types.UID]string{}
+	for resource := range must(discovery.GroupVersionResources(listable))(t) {
+		for _, object := range must(client.Resource(resource).List(t.Context(), metav1.ListOptions{}))(t).Items {
+			if object.Namespace == "" || slices.Contains(namespaces, object.Namespace) {
+				all[object.UID] = resource.Resource + "/" + object.Name
+			}
+		}
+	}
+	return all
+}
+
+// plainManifests installs Warren afresh without Helm. The RDEAgent that the last
+// installation left comes back with its port and its files.
+func plainManifests(t *testing.T, keeper workspace) {
+	keeper.kubectl(t, "delete", "namespace", home)
+
+	// Only the image changes, as it does for anyone with a registry.
+	dir := t.TempDir()
+	for _, file := range must(filepath.Glob(source(t, "deploy/k8s/*")))(t) {
+		text := regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(must(os.ReadFile(file))(t), []byte(image("warren:1")))
+		check(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), text, 0o600))
+	}
+	keeper.kubectl(t, "apply", "-f", dir)
+	keeper.parts(t, "controlplane", 2)
+	keeper.parts(t, "gateway", 2)
+	keeper.findEntrance(t)
+	intact(t, keeper)
+}

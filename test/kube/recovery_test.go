@@ -1,0 +1,141 @@
+//go:build e2e && linux
+
+package kube
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+// operatorKilled has a quota stop the operator half-way through three RDEAgents,
+// so that the kill is sure to find its work unfinished.
+func operatorKilled(t *testing.T, keeper workspace) {
+	s, keeperPod, sshAlive := keeper.site, keeper.pod(t), keeper.session(t)
+	namespace, helpers := s.namespace(t, "killed", "baseline"), s.namespace(t, "nodes", "privileged")
+	s.kubectl(t, "create", "quota", "brake", "-n", namespace, "--hard", "count/deployments.apps=1")
+	s.kubectl(t, "wait", "quota/brake", "-n", namespace, "--for", "jsonpath={.status.used}", "--timeout", patience.String())
+	all := s.declareMany(t, namespace, "killed", 3, sshAndFiles+smallContainer+homeVolume)
+
+	made := func(want map[string]int) (objects map[types.UID]string) {
+		eventually(t, "the operator's objects", func() error {
+			objects = s.inventory(t, namespace)
+			var err error
+			for prefix, n := range want {
+				count := 0
+				for _, name := range objects {
+					if strings.HasPrefix(name, prefix) {
+						count++
+					}
+				}
+				err = errors.Join(err, equal("the number of "+prefix, count, n))
+			}
+			return err
+		})
+		return objects
+	}
+	half := made(map[string]int{"secrets/": 3, "persistentvolumeclaims/": 3, "deployments/": 1})
+
+	for _, pod := range s.parts(t, "controlplane", 2) {
+		s.kill(t, helpers, pod)
+	}
+	s.kubectl(t, "delete", "quota", "brake", "-n", namespace)
+
+	for _, w := range all {
+		w.serves(t)
+	}
+	whole := made(map[string]int{"secrets/": 3, "persistentvolumeclaims/": 3, "deployments/": 3, "replicasets/": 3, "pods/rdeagent-": 3})
+	for uid, name := range half {
+		if whole[uid] == "" && strings.Contains(name, "killed") && !strings.HasPrefix(name, "events/") {
+			t.Errorf("%s was not kept", name)
+		}
+	}
+	for _, pod := range s.parts(t, "controlplane", 2) {
+		last := pod.Status.ContainerStatuses[0].LastTerminationState.Terminated
+		if last == nil || last.ExitCode != 128+9 {
+			t.Errorf("%s was not killed: %+v", pod.Name, last)
+		}
+	}
+	sshAlive()
+	intact(t, keeper)
+	keeper.undisturbed(t, keeperPod)
+}
+
+// kill is kill -9 of the process in a pod's container, which it finds by the
+// container's ID. Deleting the pod would let the program stop in good order.
+func (s *site) kill(t *testing.T, helpers string, pod corev1.Pod) {
+	t.Helper()
+	_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
+	if id == "" {
+		t.Fatalf("%s has no container", pod.Name)
+	}
+	s.onNode(t, helpers, pod.Spec.NodeName, "kill -9 $(grep -ls "+id+" /proc/[0-9]*/cgroup | cut -d/ -f3)")
+}
+
+// etcdLost deletes all three members with their volumes. Whatever must last is
+// in Kubernetes, so users notice nothing.
+func etcdLost(t *testing.T, keeper workspace, notes string) {
+	s, keeperPod, sshAlive := keeper.site, keeper.pod(t), keeper.session(t)
+	s.signIn(t, notes)
+	laptop := s.declareLaptop(t, "private", "owner")
+	agentToken := laptop.agentToken(t, s.cli)
+	kept, revoked := must(s.cli.Token("user", "alice"))(t), must(s.cli.Token("user", "alice"))(t)
+	must(s.cli.Output("token", "revoke", revoked))(t)
+
+	const etcd, members = "statefulset/" + release + "-etcd", "app.kubernetes.io/component=etcd"
+	s.kubectl(t, "scale", etcd, "-n", home, "--replicas", "0")
+	s.parts(t, "etcd", 0)
+	s.kubectl(t, "delete", "persistentvolumeclaims", "-n", home, "-l", members)
+	check(t, equal("the number of claims", len(must(s.core().PersistentVolumeClaims(home).List(t.Context(), metav1.ListOptions{}))(t).Items), 0))
+	sshAlive()
+	check(t, keeper.sshLeadsHere(keeperPort, s.keyFile))
+	s.kubectl(t, "scale", etcd, "-n", home, "--replicas", "3")
+	s.parts(t, "etcd", 3)
+
+	// Only a leader that the new etcd has elected can make this one Ready.
+	newcomer := s.declare(t, laptop.namespace, "newcomer", sshAndFiles+smallContainer)
+	newcomer.serves(t)
+	intact(t, keeper)
+
+	laptop.runAgent(t, rig.Agent{Server: "ws://localhost:8080/ws", Token: agentToken})
+	url := laptop.ready(t).Service("files").HTTPSURL + "/host"
+	eventually(t, "the older user token", func() error {
+		_, err := fetch(t.Context(), s.web, url, kept, http.StatusOK)
+		return err
+	})
+	must(fetch(t.Context(), s.web, url, revoked, http.StatusUnauthorized))(t)
+	eventually(t, "the API", func() error {
+		_, err := s.cli.WaitPhase(keeper.namespace+"/keeper", "Ready")
+		return err
+	})
+	sshAlive()
+	keeper.undisturbed(t, keeperPod)
+}
+
+// upgrade moves the installation to another image.
+func upgrade(t *testing.T, keeper workspace, notes string) {
+	s, pod := keeper.site, keeper.pod(t)
+	agentImage := func(pod corev1.Pod) string { return pod.Spec.InitContainers[0].Image }
+	s.upgrade(t, `image.tag="2"`)
+
+	// Once it has made this one, the new operator has seen the keeper too.
+	newcomer := s.declare(t, s.namespace(t, "upgrade", "baseline"), "upgraded", sshAndFiles+smallContainer)
+	newcomer.serves(t)
+	keeper.serves(t)
+	keeper.undisturbed(t, pod)
+	check(t, errors.Join(
+		equal("a new workspace's agent", agentImage(newcomer.pod(t)), image("warren:2")),
+		equal("a running workspace's agent", agentImage(pod), image("warren:1"))))
+
+	s.signIn(t, notes)
+	must(s.cli.Output("restart", keeper.name, "-n", keeper.namespace))(t)
+	check(t, equal("the agent after a restart", agentImage(keeper.nextPod(t, pod)), image("warren:2")))
+	intact(t, keeper)
+}

@@ -1,0 +1,72 @@
+//go:build e2e && linux
+
+package kube
+
+import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+// dialTimeout ends an attempt that went to a port before the load balancer had it.
+const dialTimeout = 10 * time.Second
+
+// openSSH returns a command line of ssh or scp through the load balancer. Name
+// the remote machine "workspace". The host key that it first shows must stay.
+func (w workspace) openSSH(program string, port int, keyFile string, args ...string) rig.Command {
+	options := []string{"-F", "none", "-i", keyFile}
+	for _, option := range []string{
+		"HostName=" + w.balancer, fmt.Sprint("Port=", port), "User=dev", "BatchMode=yes", "IdentitiesOnly=yes",
+		fmt.Sprint("ConnectTimeout=", dialTimeout.Seconds()), "LogLevel=ERROR",
+		"HostKeyAlias=workspace", "StrictHostKeyChecking=accept-new", "UserKnownHostsFile=" + w.knownHosts(),
+	} {
+		options = append(options, "-o", option)
+	}
+	return rig.Command{Program: program, Args: append(options, args...)}
+}
+
+func (w workspace) knownHosts() string {
+	return fmt.Sprintf("%s/%s.%s.known_hosts", w.rig.Dir, w.name, w.namespace)
+}
+
+func (w workspace) sshLeadsHere(port int, keyFile string) error {
+	host, err := w.rig.Output(w.openSSH("ssh", port, keyFile, "workspace", "hostname"))
+	if err != nil {
+		return err
+	}
+	return equal("sshd's host", strings.TrimSpace(host), w.name)
+}
+
+// shell runs a script in the workspace, which must serve already.
+func (w workspace) shell(t *testing.T, script string) string {
+	t.Helper()
+	return strings.TrimSpace(w.run(t, w.openSSH("ssh", w.status(t).Service("ssh").Port, w.keyFile, "workspace", script)))
+}
+
+// session opens an SSH session, and returns a check that it is still up.
+func (w workspace) session(t *testing.T) (alive func()) {
+	t.Helper()
+	cmd := w.rig.Cmd(t.Context(), w.openSSH("ssh", w.status(t).Service("ssh").Port, w.keyFile, "workspace", "cat"))
+	cmd.Stderr = t.Output()
+	stdin, stdout := must(cmd.StdinPipe())(t), must(cmd.StdoutPipe())(t)
+	check(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // The end of the test has killed it.
+	lines := bufio.NewReader(stdout)
+	alive = func() {
+		t.Helper()
+		check(t, stdout.(*os.File).SetReadDeadline(time.Now().Add(rig.Patience)))
+		sent := rand.Text() + "\n"
+		must(fmt.Fprint(stdin, sent))(t)
+		if got, err := lines.ReadString('\n'); got != sent {
+			t.Fatalf("the SSH session echoed %q for %q: %v", got, sent, err)
+		}
+	}
+	alive()
+	return alive
+}
