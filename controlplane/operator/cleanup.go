@@ -11,12 +11,15 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/crds"
 )
 
 const (
@@ -27,7 +30,8 @@ const (
 )
 
 // Cleanup deletes what an installation's control planes have made, except claims.
-// It first waits for them to stop, as they would make it again.
+// It first waits for them to stop, as they would make it again, and it leaves the
+// RDEAgents Offline.
 func Cleanup(ctx context.Context, config *rest.Config, in kube.Installation, logger *slog.Logger) error {
 	api, err := client.New(unthrottled(config), client.Options{})
 	if err != nil {
@@ -52,7 +56,8 @@ func Cleanup(ctx context.Context, config *rest.Config, in kube.Installation, log
 		c.deleteAll(ctx, in.Scopes(), core.WithKind("Secret")),
 		c.deleteAll(ctx, in.Scopes(), networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy")),
 		c.deleteAll(ctx, own, core.WithKind("Service")),
-		c.deleteAll(ctx, own, core.WithKind("Secret")))
+		c.deleteAll(ctx, own, core.WithKind("Secret")),
+		c.markUninstalled(ctx, in.Scopes()))
 }
 
 type cleaner struct {
@@ -76,6 +81,36 @@ func (c cleaner) deleteAll(ctx context.Context, namespaces []string, kind schema
 				continue
 			}
 			c.logger.Info("deleted", "kind", kind.Kind, "namespace", object.Namespace, "name", object.Name)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// markUninstalled takes back what RDEAgents' status says is running. It keeps their
+// ports and conflicts, from which a new installation carries on.
+func (c cleaner) markUninstalled(ctx context.Context, namespaces []string) error {
+	var errs []error
+	for _, namespace := range namespaces {
+		list := rdeAgentList()
+		if err := c.api.List(ctx, list, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) {
+			errs = append(errs, fmt.Errorf("listing RDEAgents: %w", err))
+		}
+		for _, object := range list.Items {
+			agent, _ := kube.Decode(&object) // One that is invalid has a status too.
+			if len(agent.Status.Conditions) == 0 {
+				continue
+			}
+			conditions := slices.DeleteFunc(agent.Status.Conditions, func(c metav1.Condition) bool { return c.Type != crds.ConditionConflict })
+			meta.SetStatusCondition(&conditions, *problemf("Uninstalled", "Warren has been uninstalled").condition(crds.ConditionReady, agent))
+			for i := range agent.Status.Services {
+				agent.Status.Services[i].State = ""
+			}
+			patch := encode(map[string]any{"status": map[string]any{
+				"phase": crds.PhaseOffline, "conditions": conditions, "services": agent.Status.Services, "agent": nil,
+			}})
+			if err := c.api.Status().Patch(ctx, &object, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+				errs = append(errs, fmt.Errorf("marking the RDEAgent %s/%s Offline: %w", agent.Namespace, agent.Name, err))
+			}
 		}
 	}
 	return errors.Join(errs...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -33,7 +32,11 @@ func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, p
 	if err != nil {
 		return nil, problemf(reasonRejected, "The pod cannot be made: %v", err)
 	}
-	replace := shouldReplace(deployment, template, atWork(agent, pods))
+	// A pod from before a restart is about to end, whatever it is doing.
+	staying := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return pod.Annotations[restartAnnotation] != deployment.Spec.Template.Annotations[restartAnnotation]
+	})
+	replace := shouldReplace(deployment, template, atWork(agent, staying))
 	err = w.saveChild(ctx, agent, deployment, func() {
 		spec := &deployment.Spec
 		spec.Selector = &metav1.LabelSelector{MatchLabels: podSelector(w.Installation, agent)}
@@ -44,8 +47,8 @@ func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, p
 			spec.Template = *template
 		}
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || !replace && deployment.Annotations[storedAnnotation] == "" {
+		return deployment, err // A template that may have been edited is not to be vouched for.
 	}
 	return deployment, w.recordTemplate(ctx, deployment)
 }
@@ -58,18 +61,32 @@ func shouldReplace(deployment *appsv1.Deployment, fresh *corev1.PodTemplateSpec,
 	switch {
 	case live.Annotations[specAnnotation] != fresh.Annotations[specAnnotation]:
 		return true
+	case deployment.Annotations[storedAnnotation] == "":
+		return !atWork // Nothing tells whether it was edited. If it was, the pod will end.
 	case edited(deployment):
-		return true // An edit or a restart, which is ending the pod anyway.
+		return true
 	}
 	return !atWork && live.Annotations[revisionAnnotation] != fresh.Annotations[revisionAnnotation]
 }
 
 // edited tells whether someone has changed the template since the operator wrote it.
 // The generation alone also moves with the replicas, and the digest alone with a
-// webhook that changes the template at every write.
+// webhook that changes the template at every write, or a new default of the API server.
 func edited(deployment *appsv1.Deployment) bool {
-	stored, generation, _ := strings.Cut(deployment.Annotations[storedAnnotation], "@")
-	return stored != digest(&deployment.Spec.Template) && generation != strconv.FormatInt(deployment.Generation, 10)
+	stored, _, _ := strings.Cut(deployment.Annotations[storedAnnotation], "@")
+	return !untouched(deployment) && stored != templateDigest(deployment)
+}
+
+// untouched tells whether a Deployment is still at the generation that was recorded.
+func untouched(deployment *appsv1.Deployment) bool {
+	return strings.HasSuffix(deployment.Annotations[storedAnnotation], fmt.Sprint("@", deployment.Generation))
+}
+
+// templateDigest leaves out the time of a restart, which is no edit to undo.
+func templateDigest(deployment *appsv1.Deployment) string {
+	template := deployment.Spec.Template.DeepCopy()
+	delete(template.Annotations, restartAnnotation)
+	return digest(template)
 }
 
 // atWork tells whether a container of the workload's own has started, in a pod
@@ -88,10 +105,10 @@ func atWork(agent *crds.RDEAgent, pods []corev1.Pod) bool {
 // would lose a race against the Deployment controller each time; at worst, a wrong
 // digest has the same template written once more.
 func (w *workspaces) recordTemplate(ctx context.Context, deployment *appsv1.Deployment) error {
-	if !edited(deployment) {
+	if untouched(deployment) {
 		return nil
 	}
-	stored := fmt.Sprintf("%s@%d", digest(&deployment.Spec.Template), deployment.Generation+1)
+	stored := fmt.Sprintf("%s@%d", templateDigest(deployment), deployment.Generation+1)
 	patch := client.MergeFrom(deployment.DeepCopy())
 	metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, storedAnnotation, stored)
 	return w.write(ctx, "annotate", deployment, func() error { return w.api.Patch(ctx, deployment, patch) })

@@ -19,6 +19,9 @@ const (
 	shortRun  = time.Minute
 )
 
+// recentEviction is how long an evicted pod explains a start. It may be kept for weeks.
+const recentEviction = 5 * time.Minute
+
 var (
 	// refusedPod has the name that the pod would have had, which differs at each try.
 	refusedPod    = regexp.MustCompile(`^(pods|Pod) "[^"]*" is (forbidden|invalid): `)
@@ -39,7 +42,8 @@ func currentPod(deployment *appsv1.Deployment, pods []corev1.Pod) (current *core
 	template := deployment.Spec.Template.Annotations
 	for i := range pods {
 		pod := &pods[i]
-		if !leaving(pod) && pod.Annotations[revisionAnnotation] == template[revisionAnnotation] && (current == nil || pod.Spec.NodeName != "") {
+		same := pod.Annotations[revisionAnnotation] == template[revisionAnnotation] && pod.Annotations[restartAnnotation] == template[restartAnnotation]
+		if same && !leaving(pod) && (current == nil || pod.Spec.NodeName != "") {
 			current = pod
 		}
 	}
@@ -50,6 +54,35 @@ func currentPod(deployment *appsv1.Deployment, pods []corev1.Pod) (current *core
 // all that have the RDEAgent's name. A message stays the same from one retry of the
 // kubelet to the next, since each change is a write of the status.
 func diagnose(deployment *appsv1.Deployment, pods []corev1.Pod, now time.Time) *problem {
+	p := diagnosePods(deployment, pods, now)
+	if p == nil || p.reason != reasonStarting {
+		return p
+	}
+	for _, pod := range pods {
+		if cause := diagnoseLoss(&pod, now); cause != nil {
+			return cause
+		}
+	}
+	return p
+}
+
+// diagnoseLoss returns how Kubernetes has taken a pod away, if it has.
+func diagnoseLoss(pod *corev1.Pod, now time.Time) *problem {
+	ready, disrupted := podCondition(pod, corev1.PodReady), podCondition(pod, corev1.DisruptionTarget)
+	// For a silent node Kubernetes changes Ready alone, where the kubelet changes both.
+	silent := ready.Status == corev1.ConditionFalse && podCondition(pod, corev1.ContainersReady).Status == corev1.ConditionTrue && len(pod.Spec.ReadinessGates) == 0
+	switch {
+	case !finished(pod) && (silent || ready.Reason == reasonNodeNotReady):
+		return problemf(reasonNodeNotReady, "The pod's node, %s, is not ready; no other pod starts until the node is back or has been deleted", pod.Spec.NodeName)
+	case pod.Status.Reason == reasonEvicted && now.Sub(ready.LastTransitionTime.Time) < recentEviction:
+		return problemf(reasonEvicted, "The pod was evicted, and a new one is starting: %s", strings.TrimSpace(pod.Status.Message))
+	case pod.DeletionTimestamp != nil && disrupted.Status == corev1.ConditionTrue:
+		return problemf(reasonEvicted, "The pod was evicted, and a new one is starting: %s", disrupted.Message)
+	}
+	return nil
+}
+
+func diagnosePods(deployment *appsv1.Deployment, pods []corev1.Pod, now time.Time) *problem {
 	pod := currentPod(deployment, pods)
 	if pod == nil || pod.Spec.NodeName == "" {
 		for _, other := range pods {
@@ -121,23 +154,27 @@ func diagnoseContainer(pod *corev1.Pod, status corev1.ContainerStatus, now time.
 	}
 
 	exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-	switch {
-	case exit == nil:
+	if exit == nil {
 		return nil
+	}
+	brief := exit.FinishedAt.Sub(exit.StartedAt.Time) < shortRun
+	switch {
 	case status.State.Running != nil:
-		if status.RestartCount < 2 || now.Sub(status.State.Running.StartedAt.Time) >= steadyRun || exit.FinishedAt.Sub(exit.StartedAt.Time) >= shortRun {
+		if !brief || status.RestartCount < 2 || now.Sub(status.State.Running.StartedAt.Time) >= steadyRun {
 			return nil
 		}
 	case exit.Reason == "StartError":
 		return problemf(reasonContainerError, "The container %s cannot start: %s", status.Name, exit.Message)
-	case exit.ExitCode == 0 && runsOnce(pod, status.Name), status.RestartCount == 0 && waiting.Reason != "CrashLoopBackOff":
+	case waiting.Reason == "CrashLoopBackOff":
+	case !brief, status.RestartCount == 0, exit.ExitCode == 0 && runsOnce(pod, status.Name):
 		return nil
 	}
 	how := fmt.Sprintf("exiting with status %d", exit.ExitCode)
 	if exit.Reason == "OOMKilled" {
 		how = "running out of memory"
 	}
-	return problemf(reasonCrashLoop, "The container %s keeps %s; see warren logs %s -c %[1]s --previous", status.Name, how, pod.Labels[agentLabel])
+	return problemf(reasonCrashLoop, "The container %s keeps %s; see warren logs %s -n %s -c %[1]s --previous",
+		status.Name, how, pod.Labels[agentLabel], pod.Namespace)
 }
 
 func runsOnce(pod *corev1.Pod, container string) bool {

@@ -296,12 +296,18 @@ func (w *world) edit(agent *crds.RDEAgent, spec string) {
 func (w *world) runPod(agent *crds.RDEAgent) *corev1.Pod {
 	w.Helper()
 	w.await("the Deployment", "true", func() any { return w.deployment().Annotations[storedAnnotation] != "" })
+	pod := w.startPod()
+	w.awaitPod(agent, "True")
+	return pod
+}
+
+func (w *world) startPod() *corev1.Pod {
+	w.Helper()
 	template := w.deployment().Spec.Template
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.GenerateName, pod.Spec.NodeName = w.namespace, "studio-", "node1"
 	w.create(pod)
 	w.patchStatus(pod, `{phase: Running, conditions: [{type: Ready, status: "True"}]}`)
-	w.awaitPod(agent, "True")
 	return pod
 }
 

@@ -6,6 +6,7 @@ package operator
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,4 +49,7 @@ type Config struct {
 	Report func(uid types.UID, conditionType string, condition *metav1.Condition)
 
 	Logger *slog.Logger
+
+	// secretGrace, if set, takes the place of defaultSecretGrace in tests.
+	secretGrace time.Duration
 }

@@ -48,6 +48,9 @@ func TestOperator(t *testing.T) {
 		"refused-port":     refusedPort,
 		"foreign-service":  foreignService,
 		"short-term":       shortTerm,
+		"node-ports":       nodePortService,
+		"unseen-restart":   unseenRestart,
+		"lost-record":      lostRecord,
 		"cleanup":          cleanup,
 	} {
 		t.Run(name, func(t *testing.T) { test(newWorld(t, admin, name)) })
@@ -129,6 +132,40 @@ func upgrade(w *world) {
 	w.await("the agent after an eviction", "warren:3", agentImage)
 }
 
+// unseenRestart has a restart run its course while nobody leads.
+func unseenRestart(w *world) {
+	w.start()
+	agent := w.studio("")
+	pod := w.runPod(agent)
+	w.stop()
+	w.patch(w.deployment(), `spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: now}}}}`)
+	w.endPod(pod)
+	w.startPod()
+	before := w.deployment().Spec.Template
+
+	w.config.AgentImage = "warren:2"
+	w.start()
+	w.awaitPod(agent, "True")
+	equal(w.T, "the template", w.deployment().Spec.Template, before)
+	equal(w.T, "the new generation is recorded", untouched(w.deployment()), true)
+}
+
+func lostRecord(w *world) {
+	w.start()
+	agent := w.studio("")
+	pod := w.runPod(agent)
+	w.stop()
+	w.patch(w.deployment(), `metadata: {annotations: null}`)
+	w.config.AgentImage = "warren:2"
+	w.checkQuiet(agent)
+
+	w.delete(pod)
+	w.await("the agent and the record, between pods", "warren:2 true", func() any {
+		deployment := w.deployment()
+		return fmt.Sprint(deployment.Spec.Template.Spec.InitContainers[0].Image, " ", untouched(deployment))
+	})
+}
+
 func drift(w *world) {
 	w.start()
 	agent := w.studio("")
@@ -142,7 +179,7 @@ func drift(w *world) {
 		func() { w.patch(w.deployment(), `spec: {replicas: 3, paused: true, strategy: {type: RollingUpdate}}`) },
 		func() { w.patch(w.deployment(), `spec: {template: {spec: {hostNetwork: true}}}`) },
 		func() { w.patch(w.deployment(), `spec: {template: {spec: {affinity: null}}}`) },
-		func() { w.patch(w.deployment(), `metadata: {labels: null, annotations: null}`) },
+		func() { w.patch(w.deployment(), `metadata: {labels: null}`) },
 		func() { w.delete(w.deployment()) },
 		func() {
 			w.patch(get[corev1.ConfigMap](w, child), `{metadata: {labels: null}, data: {authorized_keys: a key}}`)
@@ -370,11 +407,17 @@ func usersToken(w *world) {
 	both("none", "sixteen-letters!")
 	w.runPod(agent)
 
+	w.delete(secret)
+	both("False MissingSecret", "sixteen-letters!")
+	w.config.secretGrace = -1
+	w.start()
+	both("False MissingSecret", "")
+
+	w.manifest(`{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {token: sixteen-letters!}}`)
+	both("none", "sixteen-letters!")
 	w.revoke(agent)
 	w.awaitCondition(agent, crds.ConditionTokenAccepted, "False TokenRevoked")
 	equal(w.T, "the user's Secret", tokenIn(get[corev1.Secret](w, "mine")), "sixteen-letters!")
-	w.delete(secret)
-	both("False MissingSecret", "")
 }
 
 func withoutPods(w *world) {
@@ -418,11 +461,24 @@ func cleanup(w *world) {
 	equal(w.T, "what exists while a control plane runs", left(), "true true true true true true")
 
 	w.delete(controlPlane)
+	w.patchStatus(w.object(agent), condition(crds.ConditionConflict))
+	w.patchStatus(w.object(agent), `{phase: Ready, agent: {host: a}, services: [{name: ssh, id: ssh, port: 2000, state: Listening}]}`)
 	must(w.T, Cleanup(w.Context(), w.admin, in, w.config.Logger))
 	equal(w.T, "what exists afterwards", left(), "false false false false false false")
 	if claim := get[corev1.PersistentVolumeClaim](w, claimName(agent, "home")); !exists(claim) || claim.DeletionTimestamp != nil || !exists(get[corev1.Secret](w, "mine")) {
 		w.Error("the claim or the user's Secret was deleted")
 	}
+	object := w.object(agent)
+	must(w.T, w.api.Get(w.Context(), client.ObjectKeyFromObject(object), object))
+	agent, err := kube.Decode(object)
+	must(w.T, err)
+	var conditions []string
+	for _, c := range agent.Status.Conditions {
+		conditions = append(conditions, fmt.Sprint(c.Type, "=", c.Status, " ", c.Reason))
+	}
+	equal(w.T, "the conditions", conditions, []string{"Conflict=True Test", "Ready=False Uninstalled"})
+	agent.Status.Conditions = nil
+	equal(w.T, "the status", agent.Status, crds.RDEAgentStatus{Phase: crds.PhaseOffline, Services: []crds.ServiceStatus{{Name: "ssh", ID: "ssh", Port: 2000}}})
 }
 
 type onWrite func()

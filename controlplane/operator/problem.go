@@ -19,6 +19,8 @@ const (
 	reasonStarting      = "Starting"
 	reasonUnschedulable = "Unschedulable"
 	reasonVolumePending = "VolumePending"
+	reasonEvicted       = "Evicted"
+	reasonNodeNotReady  = "NodeNotReady"
 	reasonStopped       = "Stopped"
 
 	reasonImagePullFailed = "ImagePullFailed"
@@ -30,6 +32,8 @@ const (
 
 	reasonTokenTooShort = "TokenTooShort"
 	reasonTokenRevoked  = "TokenRevoked"
+
+	reasonOtherNodePort = "OtherNodePort"
 )
 
 // A problem is an error for the RDEAgent's author to read in a condition. Other

@@ -34,6 +34,8 @@ type publicService struct {
 	// retryAt, so that the search for them is not repeated for each new port.
 	refusals map[int32]*problem
 	retryAt  time.Time
+
+	nodePorts nodePorts
 }
 
 func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
@@ -58,8 +60,7 @@ func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (rec
 	for _, agent := range agents.Items {
 		var condition *metav1.Condition
 		for _, port := range assignedPorts(&agent) {
-			if service != nil && !exposes(service, port) && condition == nil {
-				why := cmp.Or(failure, s.refusals[port], problemf(reasonRejected, "The Service %s has that port for another purpose, or drops it", service.Name))
+			if why := s.whyUnreachable(service, port, failure); why != nil && condition == nil {
 				condition = &metav1.Condition{
 					Type: crds.ConditionPortsExposed, Status: metav1.ConditionFalse, Reason: why.reason,
 					Message: fmt.Sprintf("Port %d cannot be reached from outside the cluster. %v", port, why),
@@ -72,6 +73,20 @@ func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (rec
 		return reconcile.Result{RequeueAfter: max(time.Until(s.retryAt), retryStale)}, nil
 	}
 	return reconcile.Result{}, err
+}
+
+// whyUnreachable takes what sync returned.
+func (s *publicService) whyUnreachable(service *corev1.Service, port int32, failure *problem) *problem {
+	if service == nil {
+		return nil
+	}
+	if !exposes(service, port) {
+		return cmp.Or(failure, s.refusals[port], problemf(reasonRejected, "The Service %s has that port for another purpose, or drops it", service.Name))
+	}
+	if nodePort := findPort(service.Spec.Ports, corev1.ProtocolTCP, port).NodePort; service.Spec.Type == corev1.ServiceTypeNodePort && nodePort != port {
+		return problemf(reasonOtherNodePort, "It is not to be had as a node port; use port %d of a node instead", nodePort)
+	}
+	return nil
 }
 
 // assignedPorts reads the status alone, which also an invalid RDEAgent has.
@@ -155,15 +170,19 @@ func (s *publicService) add(ctx context.Context, service *corev1.Service, have, 
 
 // apply stores the Service with these ports, and only then changes service.
 func (s *publicService) apply(ctx context.Context, service *corev1.Service, ports []int32) error {
-	next, err := s.renderService(service, ports)
-	if err != nil {
-		return err
+	for {
+		next, err := s.renderService(service, ports)
+		if err != nil {
+			return err
+		}
+		asked := s.nodePorts.ask(next, len(s.PublicService.Spec.Ports))
+		if err = s.save(ctx, service, next); err == nil {
+			*service = *next
+		}
+		if err == nil || !s.nodePorts.learn(err, asked) {
+			return err
+		}
 	}
-	if err := s.save(ctx, service, next); err != nil {
-		return err
-	}
-	*service = *next
-	return nil
 }
 
 func (s *publicService) removeOthers(ctx context.Context, keep string) error {

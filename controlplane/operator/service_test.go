@@ -112,3 +112,22 @@ func foreignService(w *world) {
 	w.awaitCondition(w.assign(2000), crds.ConditionPortsExposed, "False NotOwned")
 	equal(w.T, "its version", w.service().ResourceVersion, theirs.GetResourceVersion())
 }
+
+func nodePortService(w *world) {
+	// Kubernetes allocates from the bottom of the range last, so these are free.
+	w.manifest(`{apiVersion: v1, kind: Service, metadata: {name: theirs}, spec: {type: NodePort, ports: [{port: 1, nodePort: 30002}]}}`)
+	w.config.PublicService = parse[corev1.Service](w.T, `spec: {type: NodePort, ports: [{port: 443}]}`)
+	agents := map[int32]*crds.RDEAgent{}
+	for _, port := range []int32{2000, 2001, 2002, 30001, 30002} {
+		agents[port] = w.assign(int(port))
+	}
+	w.start()
+	w.awaitCondition(agents[30001], crds.ConditionPortsExposed, "none")
+	nodePort := func(port int32) int32 { return findPort(w.service().Spec.Ports, corev1.ProtocolTCP, port).NodePort }
+	equal(w.T, "the node port of 30001", nodePort(30001), 30001)
+	for _, port := range []int32{2000, 30002} {
+		w.awaitCondition(agents[port], crds.ConditionPortsExposed, "False OtherNodePort")
+		w.awaitCondition(agents[port], crds.ConditionPortsExposed, fmt.Sprintf("use port %d of a node", nodePort(port)))
+	}
+	equal(w.T, "writes: one out of range, one taken, one accepted", len(w.writes()), 3)
+}

@@ -196,6 +196,13 @@ func TestWhatReplacesAPod(t *testing.T) {
 		equal(t, changes, shouldReplace(running, render(t, testConfig(), studio(t, changes)), true), want)
 	}
 
+	defaulted := running.DeepCopy()
+	defaulted.Generation, defaulted.Spec.Template.Spec.SchedulerName = 7, "new-default"
+	defaulted.Annotations[storedAnnotation] += "@7"
+	equal(t, "a new default of the API server", shouldReplace(defaulted, &running.Spec.Template, true), false)
+	defaulted.Generation++
+	equal(t, "the same as an edit", shouldReplace(defaulted, &running.Spec.Template, true), true)
+
 	upgraded := testConfig()
 	upgraded.AgentImage, upgraded.ServerURL, upgraded.CA, upgraded.PodDefaults = "warren:2", "ws://new", nil, []byte(`{"spec": {"subdomain": "a"}}`)
 	fresh := render(t, upgraded, studio(t, ""))

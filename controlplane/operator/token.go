@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,9 @@ import (
 const (
 	tokenKey       = "token"
 	minTokenLength = 16
+	// defaultSecretGrace is how long a token outlasts its authSecret, so that deleting
+	// the Secret and creating it again ends no connection.
+	defaultSecretGrace = 30 * time.Second
 )
 
 func tokenSecretName(agent *crds.RDEAgent) string {
@@ -70,6 +74,11 @@ func (w *workspaces) admitUsersToken(ctx context.Context, agent *crds.RDEAgent) 
 		unusable = problemf(reasonMissingSecret, "The Secret %s, which authSecret names, has no key %q", secret.Name, tokenKey)
 	case len(token) < minTokenLength:
 		token, unusable = "", problemf(reasonTokenTooShort, "The token in the Secret %s must have at least %d characters", secret.Name, minTokenLength)
+	}
+	if key := client.ObjectKeyFromObject(agent); exists(secret) {
+		w.missingSince.Delete(key)
+	} else if since, _ := w.missingSince.LoadOrStore(key, time.Now()); time.Since(since.(time.Time)) < cmp.Or(w.secretGrace, defaultSecretGrace) {
+		return "", unusable, nil
 	}
 	if err = w.AdmitToken(ctx, agent, token); errors.Is(err, kube.ErrTokenRevoked) {
 		unusable, err = problemf(reasonTokenRevoked, "The token in the Secret %s has been revoked; put a new one there", secret.Name), nil

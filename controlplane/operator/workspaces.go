@@ -33,12 +33,15 @@ type workspaces struct {
 	*cluster
 	// secrets has the *corev1.Secret last read for each RDEAgent's client.ObjectKey.
 	secrets sync.Map
+	// missingSince has, by the same key, the time.Time at which authSecret was first missed.
+	missingSince sync.Map
 }
 
 func (w *workspaces) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	object := rdeAgent()
 	if err := w.cached.Get(ctx, request.NamespacedName, object); err != nil || object.GetDeletionTimestamp() != nil {
 		w.secrets.Delete(request.NamespacedName) // Kubernetes collects the rest.
+		w.missingSince.Delete(request.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	agent, err := kube.Decode(object)
@@ -82,9 +85,6 @@ func podReady(agent *crds.RDEAgent, mismatch *problem, err error) *metav1.Condit
 
 func (w *workspaces) syncWithoutPod(ctx context.Context, agent *crds.RDEAgent) error {
 	_, tokenErr := w.syncToken(ctx, agent)
-	if p := problemIn(tokenErr); p != nil && p.reason == reasonMissingSecret {
-		tokenErr = nil // It has been reported, and holds nothing up.
-	}
 	return errors.Join(tokenErr,
 		w.releaseClaims(ctx, agent, nil),
 		w.removeChild(ctx, agent, &appsv1.Deployment{}),
