@@ -2,8 +2,12 @@
 
 PROGRAMS := ./cmd/warrend ./cmd/warren ./cmd/warren-agent
 export CGO_ENABLED := $(if $(RACE),1,0)
+export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: build run test e2e bench lint generate clean
+# The packages that have tests with the e2e tag.
+E2E = $(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build.*e2e' .)))
+
+.PHONY: build run test tools e2e bench lint generate clean
 
 build: ## the three programs, in bin/
 	CGO_ENABLED=0 go build -o bin/ $(PROGRAMS)
@@ -15,20 +19,24 @@ run: build ## a server, an agent and a demo workload
 test: ## RACE=1 adds the race detector, which needs a C compiler
 	go test $(if $(RACE),-race) -timeout 30m ./...
 
-e2e: ## faults between hosts in network namespaces; needs root, iproute2, nftables and HAProxy
-	go test -tags e2e -count 1 -timeout 30m ./test/faults/...
+tools: ## what e2e needs: Debian packages, and programs from conda-forge in .tools/
+	test/kube/tools.sh
+
+e2e: tools ## tests on Kubernetes and across network faults; needs root. E2E=./test/kube selects a package
+	go test -tags e2e -count 1 -p 1 -timeout 30m $(E2E) $(ARGS)
 
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)
 
-lint: ## needs golangci-lint
+lint: ## needs golangci-lint and shellcheck
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet -tags e2e ./...
 	GOOS=darwin go vet ./cmd/warren ./cmd/warren-agent
 	GOOS=windows go vet ./cmd/warren ./cmd/warren-agent
 	golangci-lint run
+	shellcheck -x -P SCRIPTDIR .ci/run test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace
 
-generate: build ## needs buf
+generate: build ## needs buf and helm
 	buf lint proto
 	buf generate proto --template proto/buf.gen.yaml
 	go generate ./...
