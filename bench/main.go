@@ -28,6 +28,7 @@ var suites = []suite{
 	tunnelSuite,
 	fleetSuite,
 	failoverSuite,
+	kubernetesSuite,
 }
 
 // children are the parts of this program that run in processes of their own.
