@@ -55,7 +55,7 @@ wait_for() {
 check_host() {
 	local tool path
 	for tool in etcd kube-{apiserver,controller-manager,scheduler,proxy,router} kubelet kubectl \
-		containerd ctr runc ip ipset iptables conntrack nsenter unshare setsid openssl cc go; do
+		containerd ctr runc ip ipset iptables nft conntrack nsenter unshare setsid openssl cc go; do
 		path=$(command -v "$tool") || die "$tool is not on PATH; make e2e installs it in .tools/bin"
 		check_visible "$path"
 	done

@@ -43,6 +43,7 @@ write_node_config() {
 		failCgroupV1: false
 		failSwapOn: false
 		oomScoreAdj: 0
+		makeIPTablesUtilChains: false
 		clusterDomain: cluster.local
 		clusterDNS: [$CONTROL_IP]
 		resolvConf: "" # keeps the host's search domains out of pods
@@ -55,7 +56,7 @@ write_node_config() {
 		apiVersion: kubeproxy.config.k8s.io/v1alpha1
 		kind: KubeProxyConfiguration
 		clientConnection: {kubeconfig: "$KUBECONFIG"}
-		mode: iptables
+		mode: nftables # kube-router rewrites iptables' whole filter table, and would undo changes
 		clusterCIDR: $POD_CIDR
 		oomScoreAdj: 0
 		conntrack: {maxPerCore: 0} # the table's size is the host's to set
@@ -101,16 +102,16 @@ start_node() {
 	daemon "$node" kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$(node_ip "$n")"
 	wait_for "$node to register" inside control kubectl get node "$node"
 	daemon "$node" kube-proxy --config "$dir/kube-proxy.yaml"
+	wait_for "Services on $node" inside "$node" kubectl --server https://10.96.0.1 --request-timeout 1s get --raw /readyz
 	daemon "$node" kube-router --kubeconfig "$KUBECONFIG" --hostname-override "$node" \
 		--run-firewall --run-router=false --run-service-proxy=false --enable-cni=false \
 		--service-cluster-ip-range "$SERVICE_CIDR"
 }
 
-# node_ready N: it takes pods, reaches Services and enforces NetworkPolicies.
+# node_ready N: it takes pods, and enforces NetworkPolicies.
 node_ready() {
 	[[ $(inside control kubectl get node "node$1" \
 		-o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}') == True ]] &&
-		inside "node$1" kubectl --server https://10.96.0.1 --request-timeout 1s get --raw /readyz &&
 		inside "node$1" iptables -S KUBE-ROUTER-FORWARD
 }
 
