@@ -90,10 +90,8 @@ func (w workspace) agentToken(t *testing.T, cli rig.CLI) string {
 	return must(cli.Token("agent", w.name, "-n", w.namespace))(t)
 }
 
-// runAgent returns an agent that has connected. It runs until t ends.
-func (w workspace) runAgent(t *testing.T, agent rig.Agent) *rig.Process {
+// runAgent connects an agent, which runs until t ends.
+func (w workspace) runAgent(t *testing.T, agent rig.Agent) {
 	t.Helper()
-	p := must(w.rig.Connect(agent))(t)
-	t.Cleanup(p.Kill)
-	return p
+	t.Cleanup(must(w.rig.Connect(agent))(t).Kill)
 }

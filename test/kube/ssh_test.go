@@ -15,7 +15,8 @@ import (
 )
 
 // dialTimeout ends an attempt that went to a port before the load balancer had it.
-const dialTimeout = 10 * time.Second
+// For ssh it also covers the wait for a busy sshd to speak.
+const dialTimeout = 30 * time.Second
 
 // openSSH returns a command line of ssh or scp through the load balancer. Name
 // the remote machine "workspace". The host key that it first shows must stay.
