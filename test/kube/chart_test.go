@@ -37,7 +37,7 @@ func TestChart(t *testing.T) {
 		s.signIn(t, notes)
 		for name, f := range map[string]func(*testing.T, *site){
 			"minimal": minimalRDEAgent, "studio": studio, "five": fiveWorkspaces, "volume": volumeOutlivesPods,
-			"problems": problems, "cli": commandLine, "outside": agentOutside, "isolation": isolation,
+			"problems": problems, "evicted": evicted, "cli": commandLine, "outside": agentOutside, "isolation": isolation,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-rde/warren/internal/rig"
@@ -65,6 +66,25 @@ func problems(t *testing.T, s *site) {
 	t.Log("supplying the missing Secret")
 	s.kubectl(t, "create", "secret", "generic", "absent-token", "-n", namespace, "--from-literal", "token=a-token-that-came-late")
 	workspace{s, namespace, "token"}.ready(t)
+}
+
+// evicted evicts a pod that is slow to stop, as draining its node would.
+func evicted(t *testing.T, s *site) {
+	w := s.declare(t, s.namespace(t, "evicted", "baseline"), "evicted", sshAndFiles+`
+  podTemplate: {spec: {terminationGracePeriodSeconds: 600}}
+  workloadContainer:
+    image: $IMAGE
+    env: [{name: SERVICES, value: ssh files}, {name: LINGER, value: "600"}]`)
+	w.ready(t)
+	old := w.pod(t)
+	t.Cleanup(func() { // Otherwise a pod would hold up the end of the namespace.
+		s.kubectl(t, "delete", "rdeagent", w.name, "-n", w.namespace)
+		s.kubectl(t, "wait", "--for", "delete", "replicasets", "-l", w.selector(), "-n", w.namespace, "--timeout", patience.String())
+		s.kubectl(t, "delete", "pods", "--all", "-n", w.namespace, "--now", "--wait=false")
+	})
+	check(t, s.core().Pods(w.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}))
+	w.await(t, func(a rig.RDEAgent) error { return equal("the reason", a.Condition("PodReady").Reason, "Evicted") })
+	eventually(t, "a warning", func() error { return w.warned(t, "Evicted", []string{"evicted"}) })
 }
 
 // warned looks where `kubectl describe` does.
