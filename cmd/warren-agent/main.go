@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -18,19 +19,36 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if err := command().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "warren-agent:", err)
-		os.Exit(1)
+	err := command().Execute()
+	if err == nil {
+		return
 	}
+	status := 1
+	if e, ok := errors.AsType[exit](err); ok {
+		status, err = e.status, e.cause
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "warren-agent:", err)
+	}
+	os.Exit(status)
+}
+
+// checkCommand accepts no arguments, or a command after "--".
+func checkCommand(cmd *cobra.Command, args []string) error {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case len(args) > 0 && dash != 0:
+		return fmt.Errorf("unexpected argument %q: a command to run goes last, after --, as in \"%s\"", args[0], cmd.UseLine())
+	case len(args) == 0 && dash == 0:
+		return errors.New("the command after -- is missing")
+	}
+	return nil
 }
 
 func command() *cobra.Command {
 	var config agent.Config
 	var logs logging.Flags
 	cmd := &cobra.Command{
-		Use:   "warren-agent --server URL --token TOKEN",
+		Use:   "warren-agent --server URL --token TOKEN [flags] [-- COMMAND...]",
 		Short: "Make this machine's services reachable through a Warren gateway",
 		Long: `Make this machine's services reachable through a Warren gateway.
 
@@ -38,12 +56,17 @@ The agent dials out, so it needs no open port. Its token decides which RDEAgent
 it serves. It follows that RDEAgent's list of services, and connects only to
 loopback. It respects HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
 
+Given a COMMAND, the agent runs it, stops its process group when the workload
+goes to sleep, and starts it again when a connection wakes the workload. COMMAND
+must not leave that group, so run a server in the foreground. It gets the agent's
+output and environment, but no input and no token.
+
 Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 		Version:       version.String(),
-		Args:          cobra.NoArgs,
+		Args:          checkCommand,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if err := envflag.Apply(cmd.Flags()); err != nil {
 				return err
 			}
@@ -51,14 +74,21 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 				return err
 			}
 			config.Services = os.Getenv("SERVICES_CONFIG")
+			config.Command = args
 			a, err := agent.New(config)
 			if err != nil {
 				return err
 			}
-			return a.Run(cmd.Context())
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+			return a.Run(ctx)
 		},
 	}
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	cmd.AddCommand(holdCommand())
 	flags := cmd.Flags()
+	flags.SetInterspersed(false) // A forgotten "--" is then the error, not the command's flags.
 	flags.StringVar(&config.Server, "server", "", "the gateway's `URL`, such as wss://warren.example.com/ws")
 	flags.StringVar(&config.Token, "token", "", "the `token` from \"warren token agent NAME\"; other users can see it here, but not in WARREN_TOKEN")
 	flags.StringVar(&config.TokenFile, "token-file", "", "read the token from this `file`, at each attempt to connect")
@@ -66,6 +96,7 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 	flags.StringVar(&config.Transport, "transport", "auto", "auto, websocket or quic")
 	flags.StringVar(&config.AllowPorts, "allow-ports", "", "connect only to these `ports`, such as 22,3000-3999 (default: any)")
 	flags.StringVar(&config.Workload, "workload", "", "refuse to serve any RDEAgent but this `[namespace/]name`")
+	flags.StringVar(&config.ShareDir, "share-dir", "", "in a pod, put this program and the socket for \"hold\" in this `directory`, for any user of the other containers")
 	logs.Register(flags)
 	return cmd
 }
