@@ -14,7 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warren-rde/warren/agent/internal/command"
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/hold"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -36,6 +38,8 @@ type Agent struct {
 	log      *slog.Logger
 	dialer   *dialer
 	services *services
+	sleeper  *sleeper
+	shareDir string
 	hello    tunnel.AgentState
 	workers  sync.WaitGroup
 }
@@ -54,23 +58,40 @@ func New(config Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(config.Command) > 0 {
+		if err := command.Check(config.Command); err != nil {
+			return nil, err
+		}
+	}
 	host, _ := os.Hostname() // It is only shown to people.
 	a := &Agent{
-		log:    cmp.Or(config.Logger, slog.Default()),
-		dialer: dialer,
-		hello:  tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String()},
+		log:      cmp.Or(config.Logger, slog.Default()),
+		dialer:   dialer,
+		shareDir: config.ShareDir,
+		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String()},
 	}
-	a.services = newServices(a.log, allowed, initial)
+	activity := newActivity()
+	a.services = newServices(a.log, allowed, initial, activity)
+	a.sleeper = newSleeper(a.log, a.services, activity, config.Command)
 	return a, nil
 }
 
-// Run keeps the agent connected until ctx ends. It fails only if a token that
-// cannot change is refused before it was ever accepted.
+// Run keeps the agent connected until ctx ends. It fails only if it cannot offer
+// holds, or if a token that cannot change is refused before it was ever accepted.
 func (a *Agent) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer a.workers.Wait()
 	defer cancel()
+	if len(a.sleeper.argv) > 0 || a.shareDir != "" {
+		holds, err := hold.Listen(a.shareDir)
+		if err != nil {
+			return err
+		}
+		a.sleeper.env = holds.Env()
+		a.workers.Go(func() { holds.Serve(ctx, a.sleeper.activity.hold) })
+	}
 	a.workers.Go(func() { a.services.watch(ctx) })
+	a.workers.Go(func() { a.sleeper.run(ctx) })
 	if a.dialer.inClear() {
 		a.log.Warn("the token and all traffic travel unencrypted; use a wss:// server URL unless the network is trusted")
 	}
@@ -181,13 +202,15 @@ func (a *Agent) open(ctx context.Context, dial func(context.Context) (*tunnel.Se
 	}
 	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
 	defer cancel()
-	control, first, err := tunnel.Greet(ctx, session, a.hello)
+	hello := a.hello
+	hello.Sleep, _ = a.sleeper.report()
+	control, first, err := tunnel.Greet(ctx, session, hello)
 	if err != nil {
 		session.Close()
 		return nil, err
 	}
 	return &link{
-		log: a.log, services: a.services, session: session, control: control,
-		first: first, state: a.hello, unfit: make(chan struct{}),
+		log: a.log, services: a.services, sleeper: a.sleeper, session: session, control: control,
+		first: first, state: hello, unfit: make(chan struct{}),
 	}, nil
 }

@@ -34,6 +34,11 @@ type Config struct {
 	Workload string
 	// Services is the list of services to start with, as in SERVICES_CONFIG.
 	Services string
+	// Command, if set, is run while the workload is awake.
+	Command []string
+	// ShareDir, if set, is a directory that the workload's container sees too. It
+	// gets a copy of this program, and the socket for "warren-agent hold".
+	ShareDir string
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }

@@ -14,6 +14,7 @@ import (
 type link struct {
 	log      *slog.Logger
 	services *services
+	sleeper  *sleeper
 	session  *tunnel.Session
 	control  *tunnel.AgentControl
 	first    tunnel.GatewayState
@@ -86,6 +87,11 @@ func (l *link) follow() {
 			continue // The newer link has the last word.
 		}
 		l.services.set(state.Services)
+		if state.Sleep != nil {
+			l.sleeper.take(*state.Sleep)
+		} else {
+			l.sleeper.take(tunnel.SleepOrder{})
+		}
 		if state.Draining {
 			l.replace("the gateway is shutting down")
 		}
@@ -98,13 +104,16 @@ func (l *link) follow() {
 	}
 }
 
-// report tells the gateway which services are up, and leaves when ctx ends.
+// report tells the gateway which services are up and whether they are in use, and
+// leaves when ctx ends.
 func (l *link) report(ctx context.Context) {
 	for {
 		readiness, changed := l.services.readiness()
-		l.tell(func(s *tunnel.AgentState) { s.Services = readiness })
+		sleep, stirred := l.sleeper.report()
+		l.tell(func(s *tunnel.AgentState) { s.Services, s.Sleep = readiness, sleep })
 		select {
 		case <-changed:
+		case <-stirred:
 		case <-l.session.Done():
 			return
 		case <-ctx.Done():

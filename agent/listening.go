@@ -19,7 +19,7 @@ var census struct {
 	sync.Mutex
 	ports map[uint16]bool
 	err   error
-	until time.Time
+	taken time.Time
 }
 
 // listeningPorts returns the ports on which loopback can be reached. It fails
@@ -27,12 +27,12 @@ var census struct {
 //
 // Asking the kernel disturbs nobody. Connecting would fill services' logs, use
 // up a one-shot server, and earn loopback a penalty from sshd.
-func listeningPorts() (map[uint16]bool, error) {
+func listeningPorts(maxAge time.Duration) (map[uint16]bool, error) {
 	census.Lock()
 	defer census.Unlock()
-	if time.Now().After(census.until) {
+	if time.Since(census.taken) >= maxAge {
 		census.ports, census.err = readTables()
-		census.until = time.Now().Add(100 * time.Millisecond)
+		census.taken = time.Now()
 	}
 	return census.ports, census.err
 }

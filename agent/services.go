@@ -24,14 +24,21 @@ const (
 
 // services joins streams to local ports, and knows which of those are up.
 type services struct {
-	log     *slog.Logger
-	allowed portSet
-	recheck chan struct{}
+	log      *slog.Logger
+	allowed  portSet
+	recheck  chan struct{}
+	activity *activity
 
 	mu      sync.Mutex
 	byName  map[string]*service
 	states  map[string]tunnel.Readiness // replaced, never changed
 	changed chan struct{}               // closed when byName or states is replaced
+
+	// From began, for as long as patience, services are waited for. Until a gateway
+	// says how long that is, expired stays false.
+	began    time.Time
+	patience time.Duration
+	expired  bool
 }
 
 type service struct {
@@ -39,10 +46,12 @@ type service struct {
 	ipv6 atomic.Bool // the family that answered last, to be tried first
 	// answered is the outcome of the last attempt to connect.
 	answered atomic.Bool
+	// started says that it has been up since the workload started, or never will be.
+	started atomic.Bool
 }
 
-func newServices(log *slog.Logger, allowed portSet, initial []tunnel.Service) *services {
-	s := &services{log: log, allowed: allowed, recheck: make(chan struct{}, 1), changed: make(chan struct{})}
+func newServices(log *slog.Logger, allowed portSet, initial []tunnel.Service, activity *activity) *services {
+	s := &services{log: log, allowed: allowed, activity: activity, began: time.Now(), recheck: make(chan struct{}, 1), changed: make(chan struct{})}
 	s.set(initial)
 	return s
 }
@@ -109,6 +118,8 @@ func (s *services) find(name string) *service {
 
 // serve handles one stream to its end.
 func (s *services) serve(stream *tunnel.Stream) {
+	s.activity.open(stream)
+	defer s.activity.close(stream)
 	conn, refusal := s.connect(stream)
 	if conn == nil {
 		stream.Abort(refusal)
@@ -184,7 +195,7 @@ func (s *services) watch(ctx context.Context) {
 	pause := backoff.Backoff{Min: 100 * time.Millisecond, Max: 3 * time.Second}
 	for {
 		s.check()
-		next := time.After(pause.Next())
+		next := time.After(min(pause.Next(), s.eagerness()))
 		select {
 		case <-ctx.Done():
 			return
@@ -203,7 +214,13 @@ func (s *services) check() {
 		return
 	}
 
-	listening, err := listeningPorts()
+	// While the workload starts, an old answer could show its last run's ports.
+	maxAge := 100 * time.Millisecond
+	if s.eagerness() != relaxed {
+		maxAge = 0
+	}
+	listening, err := listeningPorts(maxAge)
+	started := false
 	states := make(map[string]tunnel.Readiness, len(byName))
 	for name, target := range byName {
 		switch {
@@ -214,11 +231,12 @@ func (s *services) check() {
 		default:
 			states[name] = tunnel.Down
 		}
+		started = states[name] != tunnel.Down && !target.started.Swap(true) || started
 		if states[name] != before[name] {
 			s.logState(name, target.port, states[name])
 		}
 	}
-	if !maps.Equal(states, before) {
+	if started || !maps.Equal(states, before) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.states = states

@@ -100,6 +100,12 @@ func (p *httpProxy) serveWorkload(x *exchange, w *workload) {
 	}
 	defer w.leave(&x.visit)
 
+	if _, err := w.awaitService(ctx, x.service, mannerOf(x.request)); ctx.Err() != nil {
+		panic(http.ErrAbortHandler) // There is nobody to tell.
+	} else if err != nil {
+		x.refused = explain(err)
+		return
+	}
 	pool := w.pool(poolKey{x.service, service.GetPort(), h2c})
 	defer pool.release()
 	if !h2c {

@@ -24,6 +24,8 @@ type metrics struct {
 	opened    [len(protocolLabels)]prometheus.Counter
 	refusals  *prometheus.CounterVec
 	held      prometheus.Counter
+	waiting   prometheus.Gauge
+	wakeWait  prometheus.Histogram
 	stale     prometheus.Counter
 	responses [6]prometheus.Counter // by first digit
 	latency   prometheus.Histogram
@@ -43,6 +45,11 @@ func newMetrics(registry prometheus.Registerer, connected func() bool) *metrics 
 		refusals: with.NewCounterVec(counter("refusals_total", "Connections, requests and agents that were turned away."), []string{"reason"}),
 		held:     with.NewCounter(counter("held_total", "Connections that had to wait for an agent.")),
 		stale:    with.NewCounter(counter("mesh_misses_total", "Times that another gateway could not be reached or did not hold the agent.")),
+		waiting:  with.NewGauge(gauge("waiting", "Connections and requests that are waiting for a workload to wake.")),
+		wakeWait: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "warren_gateway_wake_wait_seconds", Help: "Time that a connection or request waited until its service was up.",
+			Buckets: prometheus.ExponentialBuckets(0.05, 2.5, 10),
+		}),
 		latency: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "warren_gateway_http_response_seconds", Help: "Time from a request's header to its response's.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),

@@ -2,7 +2,9 @@ package dataplane
 
 import (
 	"cmp"
+	"crypto/sha256"
 	_ "embed"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"html/template"
@@ -31,7 +33,17 @@ var (
 	errAddress = &problem{http.StatusForbidden, "address", "This service does not accept your network address",
 		"Connect from a network in its `allowFrom`, or ask its owner to add yours."}
 	errSuspended = &problem{http.StatusServiceUnavailable, "suspended", "This workload is suspended",
-		"Set `suspended: false` to use it again."}
+		"Start it with `warren start NAME`, or set `suspended: false`."}
+	errAsleep = &problem{http.StatusServiceUnavailable, "asleep", "This workload is asleep",
+		"A page's own requests do not wake it. Reload the page."}
+	errWaking = &problem{http.StatusServiceUnavailable, "waking", "Waking the workload",
+		"This page goes on by itself as soon as the service is up."}
+	errWakeFailed = &problem{http.StatusServiceUnavailable, "wake_failed", "The workload could not be woken",
+		"`warren describe NAME` says more. The next connection tries again."}
+	errWakeTimeout = &problem{http.StatusGatewayTimeout, "wake_timeout", "The service did not start in time",
+		"`warren describe NAME` says more. The next connection waits again."}
+	errTooManyWaiting = &problem{http.StatusServiceUnavailable, "wake_limit", "Too many connections are waiting for the workload to wake",
+		"Try again in a moment."}
 	errNoAgent = &problem{http.StatusServiceUnavailable, "no_agent", "The workload's agent is not connected",
 		"Start `warren-agent` beside the workload. `warren describe NAME` shows its state."}
 	errNotListening = &problem{http.StatusBadGateway, "not_listening", "The service is not running",
@@ -74,8 +86,22 @@ func badToken(err error) *problem {
 		"Get a new one with `warren token user NAME`."}
 }
 
+func (p *problem) Error() string { return p.what }
+
+// because returns the problem with a cause, if there is one.
+func (p *problem) because(cause string) *problem {
+	explained := *p
+	if cause != "" {
+		explained.what += ": " + cause
+	}
+	return &explained
+}
+
 // explain returns the problem behind a failure to use a service.
 func explain(err error) *problem {
+	if p, ok := errors.AsType[*problem](err); ok {
+		return p
+	}
 	if errors.Is(err, tunnel.ErrLost) {
 		return errTunnelLost
 	}
@@ -107,6 +133,12 @@ var pageSource string
 
 var page = template.Must(template.New("problem").Parse(pageSource))
 
+// reloadScript is the progress page's. A Refresh header does not reload an address
+// that has a fragment in every browser.
+const reloadScript = "setTimeout(() => location.reload(), 500)"
+
+var reloadSource = "'sha256-" + base64.StdEncoding.EncodeToString(new(sha256.Sum256([]byte(reloadScript)))[:]) + "'"
+
 // write answers a browser with a page, and anything else with a line.
 func (p *problem) write(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
@@ -133,8 +165,13 @@ func (p *problem) write(w http.ResponseWriter, r *http.Request) {
 		remedy = append(remedy, span{text, i%2 == 1})
 	}
 	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
+	content := map[string]any{"Status": p.status, "What": p.what, "Remedy": remedy, "Host": r.Host}
+	allowed := "default-src 'none'; style-src 'unsafe-inline'"
+	if p.reason == errWaking.reason {
+		content["Reload"], allowed = template.JS(reloadScript), allowed+"; script-src "+reloadSource
+		header.Set("Retry-After", "1")
+	}
+	header.Set("Content-Security-Policy", allowed)
 	w.WriteHeader(p.status)
-	// It fails only if the client has gone.
-	_ = page.Execute(w, map[string]any{"Status": p.status, "What": p.what, "Remedy": remedy, "Host": r.Host})
+	_ = page.Execute(w, content) // It fails only if the client has gone.
 }

@@ -62,6 +62,8 @@ func (w *workload) reconsider() {
 		// An idle stream would keep a session open that is waiting to close.
 		w.retirePools(func(poolKey) bool { return true })
 		w.signalChange()
+	} else if w.policy.Load().GetSleep() != nil {
+		w.signalChange() // A service may have started.
 	}
 	for _, s := range w.sessions {
 		s.publish()
@@ -70,6 +72,14 @@ func (w *workload) reconsider() {
 
 func (via way) local() bool { return via.session != nil }
 
+// nextChange returns a channel that signalChange closes. The caller holds mu.
+func (w *workload) nextChange() <-chan struct{} {
+	if w.changed == nil {
+		w.changed = make(chan struct{})
+	}
+	return w.changed
+}
+
 func (w *workload) signalChange() {
 	if w.changed != nil {
 		close(w.changed)
@@ -77,13 +87,18 @@ func (w *workload) signalChange() {
 	}
 }
 
-// open returns a stream to a service, waiting for the agent if it was there a
-// moment ago. Nothing is sent to the service on a way that fails, so the next
+// open returns a stream to a service, waking the workload, or waiting for the agent
+// if it was there a moment ago. Nothing is sent to the service on a way that fails, so the next
 // one is always safe to try.
 func (w *workload) open(ctx context.Context, service string, client netip.Addr) (*tunnel.Stream, error) {
 	began, held := time.Now(), false
 	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
 	for {
+		if waited, err := w.awaitService(ctx, service, patient); err != nil {
+			return nil, err
+		} else if waited {
+			began = time.Now()
+		}
 		ways, changed := w.waysNow()
 		for _, via := range ways {
 			stream, err := w.openVia(ctx, via, service, client)
@@ -112,10 +127,7 @@ func (w *workload) open(ctx context.Context, service string, client netip.Addr) 
 // waysNow returns the ways, and a channel that is closed when they change.
 func (w *workload) waysNow() ([]way, <-chan struct{}) {
 	w.mu.Lock()
-	if w.changed == nil {
-		w.changed = make(chan struct{})
-	}
-	ways, changed := w.ways, w.changed
+	ways, changed := w.ways, w.nextChange()
 	w.mu.Unlock()
 
 	// Nobody tells which agents a gateway holds if either it or this one has no

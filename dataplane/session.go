@@ -36,6 +36,7 @@ type session struct {
 	leaving bool // takes no new streams, and closes after the last
 	silent  bool // takes no new streams for now
 	evicted string
+	vigil
 }
 
 func (s *session) usable() bool { return s.control != nil && !s.leaving && !s.silent }
@@ -66,6 +67,10 @@ func (s *session) open(ctx context.Context, service string) (*tunnel.Stream, err
 	if s.loops(s.workload.policy.Load().port(service)) {
 		return nil, tunnel.Loop
 	}
+	if !s.letThrough(service) {
+		return nil, tunnel.NoSession
+	}
+	defer s.opened()
 	stream, err := s.tunnel.Open(ctx, service)
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -103,9 +108,12 @@ func (w *workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	t.OnSilence(func(silent bool) { s.change(func() { s.silent = silent }) })
 
 	// Each state may become a write to etcd.
-	pace := rate.NewLimiter(5, 20)
+	pace := rate.NewLimiter(10, 40)
 	for ; err == nil; state, err = control.Receive() {
-		s.change(func() { s.control, s.agent, s.leaving = control, state, s.leaving || state.Leaving })
+		s.change(func() {
+			s.control, s.agent, s.leaving = control, state, s.leaving || state.Leaving
+			s.noteReport(state.Sleep)
+		})
 		_ = pace.Wait(g.ctx) // It fails only when the session is being closed.
 	}
 
@@ -142,6 +150,7 @@ func (s *session) publish() {
 		Services: policy.forAgent(),
 		Draining: w.gateway.draining.Load(),
 		Standby:  s.usable() && !s.serves(),
+		Sleep:    s.sleepOrder(policy.GetSleep()),
 	}
 	if !reflect.DeepEqual(state, s.told) {
 		s.told = state
@@ -165,6 +174,7 @@ func (s *session) report(policy *policy) *gatewaypb.Session {
 		RemoteAddress: s.address.String(),
 		Transport:     s.tunnel.Transport(),
 		Services:      map[string]gatewaypb.ServiceState{},
+		Activity:      s.activity(policy),
 	}
 	for name, service := range policy.services {
 		readiness := s.agent.Services[name]

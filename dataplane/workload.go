@@ -30,9 +30,13 @@ type workload struct {
 	sessions  []*session         // here, oldest first
 	endpoints []routing.Endpoint // everywhere, as xDS last said
 	ways      []way              // derived from the two above
-	changed   chan struct{}      // closed when ways changes; made on demand
+	changed   chan struct{}      // closed when ways or sleep change; made on demand
 	there     bool               // the agent is connected, as far as is known
 	lastSeen  time.Time          // when that was last so
+
+	// Of sleep: see wake.go.
+	waiting  int
+	failedAt time.Time
 
 	pools map[poolKey]*pool
 
@@ -56,7 +60,10 @@ func (w *workload) setPolicy(workload *gatewaypb.Workload) {
 	next := newPolicy(workload)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.policy.Store(next)
+	if old := w.policy.Swap(next); old != nil && (old.GetSleep() != nil || next.GetSleep() != nil) {
+		w.followSleep(old.GetSleep(), next.GetSleep())
+		w.signalChange()
+	}
 	w.evictVisits()
 	w.retirePools(func(key poolKey) bool { return key.port != next.port(key.service) })
 	for _, s := range w.sessions {
@@ -91,6 +98,10 @@ func (w *workload) remove() []routing.Endpoint {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.removed = true
+	if w.policy.Load().GetSleep() != nil {
+		w.gateway.uplink.EndWake(w.uid)
+	}
+	w.signalChange()
 	for v := range w.visits {
 		v.cancel()
 	}

@@ -172,6 +172,7 @@ func decodeEndpoints(a *endpoint.ClusterLoadAssignment) (*proxyconfig.Endpoints,
 				Address:   netip.AddrPortFrom(ip, uint16(socket.GetPortValue())),
 				GatewayID: peer.GetGatewayId(),
 				SessionID: peer.GetSessionId(),
+				Starting:  routing.NamesOf(peer.GetStarting()),
 			})
 		}
 	}

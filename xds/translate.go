@@ -112,7 +112,7 @@ func (r resources) addCluster(name string, meta *core.Metadata, endpoints []rout
 			HostIdentifier: &endpoint.LbEndpoint_Endpoint{Endpoint: &endpoint.Endpoint{
 				Address: address(core.SocketAddress_TCP, e.Address.Addr().String(), e.Address.Port()),
 			}},
-			Metadata: metadata(&gatewaypb.Peer{GatewayId: e.GatewayID, SessionId: e.SessionID}),
+			Metadata: metadata(&gatewaypb.Peer{GatewayId: e.GatewayID, SessionId: e.SessionID, Starting: e.Starting.List()}),
 		})
 	}
 	r[key{resource.EndpointType, name}] = assignment

@@ -12,6 +12,7 @@ package gatewaypb
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,6 +24,59 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+type SleepPhase int32
+
+const (
+	// Awake. In every other phase, gateways hold new connections.
+	SleepPhase_SLEEP_PHASE_UNSPECIFIED SleepPhase = 0
+	SleepPhase_SLEEP_PHASE_ANNOUNCED   SleepPhase = 1
+	SleepPhase_SLEEP_PHASE_ASLEEP      SleepPhase = 2
+	SleepPhase_SLEEP_PHASE_WAKING      SleepPhase = 3
+)
+
+// Enum value maps for SleepPhase.
+var (
+	SleepPhase_name = map[int32]string{
+		0: "SLEEP_PHASE_UNSPECIFIED",
+		1: "SLEEP_PHASE_ANNOUNCED",
+		2: "SLEEP_PHASE_ASLEEP",
+		3: "SLEEP_PHASE_WAKING",
+	}
+	SleepPhase_value = map[string]int32{
+		"SLEEP_PHASE_UNSPECIFIED": 0,
+		"SLEEP_PHASE_ANNOUNCED":   1,
+		"SLEEP_PHASE_ASLEEP":      2,
+		"SLEEP_PHASE_WAKING":      3,
+	}
+)
+
+func (x SleepPhase) Enum() *SleepPhase {
+	p := new(SleepPhase)
+	*p = x
+	return p
+}
+
+func (x SleepPhase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SleepPhase) Descriptor() protoreflect.EnumDescriptor {
+	return file_warren_gateway_v1_config_proto_enumTypes[0].Descriptor()
+}
+
+func (SleepPhase) Type() protoreflect.EnumType {
+	return &file_warren_gateway_v1_config_proto_enumTypes[0]
+}
+
+func (x SleepPhase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SleepPhase.Descriptor instead.
+func (SleepPhase) EnumDescriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{0}
+}
 
 type Protocol int32
 
@@ -57,11 +111,11 @@ func (x Protocol) String() string {
 }
 
 func (Protocol) Descriptor() protoreflect.EnumDescriptor {
-	return file_warren_gateway_v1_config_proto_enumTypes[0].Descriptor()
+	return file_warren_gateway_v1_config_proto_enumTypes[1].Descriptor()
 }
 
 func (Protocol) Type() protoreflect.EnumType {
-	return &file_warren_gateway_v1_config_proto_enumTypes[0]
+	return &file_warren_gateway_v1_config_proto_enumTypes[1]
 }
 
 func (x Protocol) Number() protoreflect.EnumNumber {
@@ -70,7 +124,7 @@ func (x Protocol) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Protocol.Descriptor instead.
 func (Protocol) EnumDescriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{0}
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{1}
 }
 
 // A gateway treats a value that it does not know as ACCESS_OWNER.
@@ -110,11 +164,11 @@ func (x Access) String() string {
 }
 
 func (Access) Descriptor() protoreflect.EnumDescriptor {
-	return file_warren_gateway_v1_config_proto_enumTypes[1].Descriptor()
+	return file_warren_gateway_v1_config_proto_enumTypes[2].Descriptor()
 }
 
 func (Access) Type() protoreflect.EnumType {
-	return &file_warren_gateway_v1_config_proto_enumTypes[1]
+	return &file_warren_gateway_v1_config_proto_enumTypes[2]
 }
 
 func (x Access) Number() protoreflect.EnumNumber {
@@ -123,7 +177,7 @@ func (x Access) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Access.Descriptor instead.
 func (Access) EnumDescriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 // Workload marks a Cluster as reached through an agent's tunnel. All of a
@@ -140,7 +194,9 @@ type Workload struct {
 	TokenHashes [][]byte   `protobuf:"bytes,5,rep,name=token_hashes,json=tokenHashes,proto3" json:"token_hashes,omitempty"`
 	Services    []*Service `protobuf:"bytes,6,rep,name=services,proto3" json:"services,omitempty"`
 	// A suspended workload's agent may connect, but gets no traffic.
-	Suspended     bool `protobuf:"varint,7,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	Suspended bool `protobuf:"varint,7,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	// Absent for a workload that neither has slept nor is expected to.
+	Sleep         *Sleep `protobuf:"bytes,8,opt,name=sleep,proto3" json:"sleep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +280,147 @@ func (x *Workload) GetSuspended() bool {
 	return false
 }
 
+func (x *Workload) GetSleep() *Sleep {
+	if x != nil {
+		return x.Sleep
+	}
+	return nil
+}
+
+// Sleep is when a workload counts as idle, and where it is in the cycle of sleep.
+type Sleep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Phase SleepPhase             `protobuf:"varint,1,opt,name=phase,proto3,enum=warren.gateway.v1.SleepPhase" json:"phase,omitempty"`
+	// Rises each time that the workload is to sleep, or fails to wake.
+	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The last epoch in which it did sleep.
+	Slept uint64 `protobuf:"varint,3,opt,name=slept,proto3" json:"slept,omitempty"`
+	// Announced: without waiting for idle_timeout. Asleep: without agreement.
+	Now bool `protobuf:"varint,4,opt,name=now,proto3" json:"now,omitempty"`
+	// Sleep ends the agent too.
+	Pod bool `protobuf:"varint,5,opt,name=pod,proto3" json:"pod,omitempty"`
+	// For visitors, whoever they are: why the last wake failed, and what this one is
+	// waiting for.
+	Failure  string `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	Progress string `protobuf:"bytes,7,opt,name=progress,proto3" json:"progress,omitempty"`
+	// Zero means never.
+	IdleTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	// How long a connection may wait for a wake.
+	WakeTimeout *durationpb.Duration `protobuf:"bytes,9,opt,name=wake_timeout,json=wakeTimeout,proto3" json:"wake_timeout,omitempty"`
+	// Bytes a minute, and thousandths of a core. Zero means unset.
+	QuietBelow    int64 `protobuf:"varint,10,opt,name=quiet_below,json=quietBelow,proto3" json:"quiet_below,omitempty"`
+	BusyAbove     int64 `protobuf:"varint,11,opt,name=busy_above,json=busyAbove,proto3" json:"busy_above,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sleep) Reset() {
+	*x = Sleep{}
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sleep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sleep) ProtoMessage() {}
+
+func (x *Sleep) ProtoReflect() protoreflect.Message {
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
+func (*Sleep) Descriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Sleep) GetPhase() SleepPhase {
+	if x != nil {
+		return x.Phase
+	}
+	return SleepPhase_SLEEP_PHASE_UNSPECIFIED
+}
+
+func (x *Sleep) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Sleep) GetSlept() uint64 {
+	if x != nil {
+		return x.Slept
+	}
+	return 0
+}
+
+func (x *Sleep) GetNow() bool {
+	if x != nil {
+		return x.Now
+	}
+	return false
+}
+
+func (x *Sleep) GetPod() bool {
+	if x != nil {
+		return x.Pod
+	}
+	return false
+}
+
+func (x *Sleep) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *Sleep) GetProgress() string {
+	if x != nil {
+		return x.Progress
+	}
+	return ""
+}
+
+func (x *Sleep) GetIdleTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTimeout
+	}
+	return nil
+}
+
+func (x *Sleep) GetWakeTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.WakeTimeout
+	}
+	return nil
+}
+
+func (x *Sleep) GetQuietBelow() int64 {
+	if x != nil {
+		return x.QuietBelow
+	}
+	return 0
+}
+
+func (x *Sleep) GetBusyAbove() int64 {
+	if x != nil {
+		return x.BusyAbove
+	}
+	return 0
+}
+
 // Service is one port of a workload, and who may reach it.
 type Service struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -243,7 +440,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[1]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -255,7 +452,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[1]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -268,7 +465,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Service) GetName() string {
@@ -342,7 +539,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[2]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +551,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[2]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +564,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Target) GetKind() isTarget_Kind {
@@ -419,14 +616,16 @@ type Peer struct {
 	// The gateway process, as in Hello.
 	GatewayId string `protobuf:"bytes,1,opt,name=gateway_id,json=gatewayId,proto3" json:"gateway_id,omitempty"`
 	// In a workload's endpoints: the session that this gateway holds.
-	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The services that are expected to accept connections soon, and do not yet.
+	Starting      []string `protobuf:"bytes,3,rep,name=starting,proto3" json:"starting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[3]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +637,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[3]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +650,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Peer) GetGatewayId() string {
@@ -466,6 +665,13 @@ func (x *Peer) GetSessionId() string {
 		return x.SessionId
 	}
 	return ""
+}
+
+func (x *Peer) GetStarting() []string {
+	if x != nil {
+		return x.Starting
+	}
+	return nil
 }
 
 // UserTokens is the generic Secret "user-tokens": all that a gateway needs to
@@ -484,7 +690,7 @@ type UserTokens struct {
 
 func (x *UserTokens) Reset() {
 	*x = UserTokens{}
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[4]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +702,7 @@ func (x *UserTokens) String() string {
 func (*UserTokens) ProtoMessage() {}
 
 func (x *UserTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_warren_gateway_v1_config_proto_msgTypes[4]
+	mi := &file_warren_gateway_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +715,7 @@ func (x *UserTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserTokens.ProtoReflect.Descriptor instead.
 func (*UserTokens) Descriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_warren_gateway_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *UserTokens) GetKeys() map[string][]byte {
@@ -537,7 +743,7 @@ var File_warren_gateway_v1_config_proto protoreflect.FileDescriptor
 
 const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ewarren/gateway/v1/config.proto\x12\x11warren.gateway.v1\"\xdd\x01\n" +
+	"\x1ewarren/gateway/v1/config.proto\x12\x11warren.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8d\x02\n" +
 	"\bWorkload\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -545,7 +751,23 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\x12!\n" +
 	"\ftoken_hashes\x18\x05 \x03(\fR\vtokenHashes\x126\n" +
 	"\bservices\x18\x06 \x03(\v2\x1a.warren.gateway.v1.ServiceR\bservices\x12\x1c\n" +
-	"\tsuspended\x18\a \x01(\bR\tsuspended\"\x92\x02\n" +
+	"\tsuspended\x18\a \x01(\bR\tsuspended\x12.\n" +
+	"\x05sleep\x18\b \x01(\v2\x18.warren.gateway.v1.SleepR\x05sleep\"\xfe\x02\n" +
+	"\x05Sleep\x123\n" +
+	"\x05phase\x18\x01 \x01(\x0e2\x1d.warren.gateway.v1.SleepPhaseR\x05phase\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05slept\x18\x03 \x01(\x04R\x05slept\x12\x10\n" +
+	"\x03now\x18\x04 \x01(\bR\x03now\x12\x10\n" +
+	"\x03pod\x18\x05 \x01(\bR\x03pod\x12\x18\n" +
+	"\afailure\x18\x06 \x01(\tR\afailure\x12\x1a\n" +
+	"\bprogress\x18\a \x01(\tR\bprogress\x12<\n" +
+	"\fidle_timeout\x18\b \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12<\n" +
+	"\fwake_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\vwakeTimeout\x12\x1f\n" +
+	"\vquiet_below\x18\n" +
+	" \x01(\x03R\n" +
+	"quietBelow\x12\x1d\n" +
+	"\n" +
+	"busy_above\x18\v \x01(\x03R\tbusyAbove\"\x92\x02\n" +
 	"\aService\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x127\n" +
@@ -560,12 +782,13 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x06Target\x12\x1a\n" +
 	"\aservice\x18\x01 \x01(\tH\x00R\aservice\x12\x18\n" +
 	"\x06agents\x18\x02 \x01(\bH\x00R\x06agentsB\x06\n" +
-	"\x04kind\"D\n" +
+	"\x04kind\"`\n" +
 	"\x04Peer\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12\x1d\n" +
 	"\n" +
-	"session_id\x18\x02 \x01(\tR\tsessionId\"\xb5\x02\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x1a\n" +
+	"\bstarting\x18\x03 \x03(\tR\bstarting\"\xb5\x02\n" +
 	"\n" +
 	"UserTokens\x12;\n" +
 	"\x04keys\x18\x01 \x03(\v2'.warren.gateway.v1.UserTokens.KeysEntryR\x04keys\x12\x1f\n" +
@@ -577,7 +800,13 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a>\n" +
 	"\x10GenerationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01*I\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01*t\n" +
+	"\n" +
+	"SleepPhase\x12\x1b\n" +
+	"\x17SLEEP_PHASE_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15SLEEP_PHASE_ANNOUNCED\x10\x01\x12\x16\n" +
+	"\x12SLEEP_PHASE_ASLEEP\x10\x02\x12\x16\n" +
+	"\x12SLEEP_PHASE_WAKING\x10\x03*I\n" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROTOCOL_TCP\x10\x01\x12\x11\n" +
@@ -600,30 +829,37 @@ func file_warren_gateway_v1_config_proto_rawDescGZIP() []byte {
 	return file_warren_gateway_v1_config_proto_rawDescData
 }
 
-var file_warren_gateway_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_warren_gateway_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_warren_gateway_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_warren_gateway_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_warren_gateway_v1_config_proto_goTypes = []any{
-	(Protocol)(0),      // 0: warren.gateway.v1.Protocol
-	(Access)(0),        // 1: warren.gateway.v1.Access
-	(*Workload)(nil),   // 2: warren.gateway.v1.Workload
-	(*Service)(nil),    // 3: warren.gateway.v1.Service
-	(*Target)(nil),     // 4: warren.gateway.v1.Target
-	(*Peer)(nil),       // 5: warren.gateway.v1.Peer
-	(*UserTokens)(nil), // 6: warren.gateway.v1.UserTokens
-	nil,                // 7: warren.gateway.v1.UserTokens.KeysEntry
-	nil,                // 8: warren.gateway.v1.UserTokens.GenerationsEntry
+	(SleepPhase)(0),             // 0: warren.gateway.v1.SleepPhase
+	(Protocol)(0),               // 1: warren.gateway.v1.Protocol
+	(Access)(0),                 // 2: warren.gateway.v1.Access
+	(*Workload)(nil),            // 3: warren.gateway.v1.Workload
+	(*Sleep)(nil),               // 4: warren.gateway.v1.Sleep
+	(*Service)(nil),             // 5: warren.gateway.v1.Service
+	(*Target)(nil),              // 6: warren.gateway.v1.Target
+	(*Peer)(nil),                // 7: warren.gateway.v1.Peer
+	(*UserTokens)(nil),          // 8: warren.gateway.v1.UserTokens
+	nil,                         // 9: warren.gateway.v1.UserTokens.KeysEntry
+	nil,                         // 10: warren.gateway.v1.UserTokens.GenerationsEntry
+	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
 }
 var file_warren_gateway_v1_config_proto_depIdxs = []int32{
-	3, // 0: warren.gateway.v1.Workload.services:type_name -> warren.gateway.v1.Service
-	0, // 1: warren.gateway.v1.Service.protocol:type_name -> warren.gateway.v1.Protocol
-	1, // 2: warren.gateway.v1.Service.access:type_name -> warren.gateway.v1.Access
-	7, // 3: warren.gateway.v1.UserTokens.keys:type_name -> warren.gateway.v1.UserTokens.KeysEntry
-	8, // 4: warren.gateway.v1.UserTokens.generations:type_name -> warren.gateway.v1.UserTokens.GenerationsEntry
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5,  // 0: warren.gateway.v1.Workload.services:type_name -> warren.gateway.v1.Service
+	4,  // 1: warren.gateway.v1.Workload.sleep:type_name -> warren.gateway.v1.Sleep
+	0,  // 2: warren.gateway.v1.Sleep.phase:type_name -> warren.gateway.v1.SleepPhase
+	11, // 3: warren.gateway.v1.Sleep.idle_timeout:type_name -> google.protobuf.Duration
+	11, // 4: warren.gateway.v1.Sleep.wake_timeout:type_name -> google.protobuf.Duration
+	1,  // 5: warren.gateway.v1.Service.protocol:type_name -> warren.gateway.v1.Protocol
+	2,  // 6: warren.gateway.v1.Service.access:type_name -> warren.gateway.v1.Access
+	9,  // 7: warren.gateway.v1.UserTokens.keys:type_name -> warren.gateway.v1.UserTokens.KeysEntry
+	10, // 8: warren.gateway.v1.UserTokens.generations:type_name -> warren.gateway.v1.UserTokens.GenerationsEntry
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_warren_gateway_v1_config_proto_init() }
@@ -631,7 +867,7 @@ func file_warren_gateway_v1_config_proto_init() {
 	if File_warren_gateway_v1_config_proto != nil {
 		return
 	}
-	file_warren_gateway_v1_config_proto_msgTypes[2].OneofWrappers = []any{
+	file_warren_gateway_v1_config_proto_msgTypes[3].OneofWrappers = []any{
 		(*Target_Service)(nil),
 		(*Target_Agents)(nil),
 	}
@@ -640,8 +876,8 @@ func file_warren_gateway_v1_config_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_warren_gateway_v1_config_proto_rawDesc), len(file_warren_gateway_v1_config_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   7,
+			NumEnums:      3,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

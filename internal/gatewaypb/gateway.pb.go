@@ -23,6 +23,65 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ActivityState int32
+
+const (
+	// Busy.
+	ActivityState_ACTIVITY_STATE_UNSPECIFIED ActivityState = 0
+	ActivityState_ACTIVITY_STATE_IDLE        ActivityState = 1
+	// Idle for the whole of the idle timeout.
+	ActivityState_ACTIVITY_STATE_DUE ActivityState = 2
+	// It has agreed to sleep, and gets no streams.
+	ActivityState_ACTIVITY_STATE_DORMANT ActivityState = 3
+	// Its command has ended by itself.
+	ActivityState_ACTIVITY_STATE_EXITED ActivityState = 4
+)
+
+// Enum value maps for ActivityState.
+var (
+	ActivityState_name = map[int32]string{
+		0: "ACTIVITY_STATE_UNSPECIFIED",
+		1: "ACTIVITY_STATE_IDLE",
+		2: "ACTIVITY_STATE_DUE",
+		3: "ACTIVITY_STATE_DORMANT",
+		4: "ACTIVITY_STATE_EXITED",
+	}
+	ActivityState_value = map[string]int32{
+		"ACTIVITY_STATE_UNSPECIFIED": 0,
+		"ACTIVITY_STATE_IDLE":        1,
+		"ACTIVITY_STATE_DUE":         2,
+		"ACTIVITY_STATE_DORMANT":     3,
+		"ACTIVITY_STATE_EXITED":      4,
+	}
+)
+
+func (x ActivityState) Enum() *ActivityState {
+	p := new(ActivityState)
+	*p = x
+	return p
+}
+
+func (x ActivityState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ActivityState) Descriptor() protoreflect.EnumDescriptor {
+	return file_warren_gateway_v1_gateway_proto_enumTypes[0].Descriptor()
+}
+
+func (ActivityState) Type() protoreflect.EnumType {
+	return &file_warren_gateway_v1_gateway_proto_enumTypes[0]
+}
+
+func (x ActivityState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ActivityState.Descriptor instead.
+func (ActivityState) EnumDescriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{0}
+}
+
 type ServiceState int32
 
 const (
@@ -60,11 +119,11 @@ func (x ServiceState) String() string {
 }
 
 func (ServiceState) Descriptor() protoreflect.EnumDescriptor {
-	return file_warren_gateway_v1_gateway_proto_enumTypes[0].Descriptor()
+	return file_warren_gateway_v1_gateway_proto_enumTypes[1].Descriptor()
 }
 
 func (ServiceState) Type() protoreflect.EnumType {
-	return &file_warren_gateway_v1_gateway_proto_enumTypes[0]
+	return &file_warren_gateway_v1_gateway_proto_enumTypes[1]
 }
 
 func (x ServiceState) Number() protoreflect.EnumNumber {
@@ -73,7 +132,7 @@ func (x ServiceState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ServiceState.Descriptor instead.
 func (ServiceState) EnumDescriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{0}
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{1}
 }
 
 type JoinRequest struct {
@@ -194,7 +253,10 @@ type ReportRequest struct {
 	// Replaces the earlier state if present. The first request has it.
 	State *GatewayState `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
 	// The gateway is exiting: unregister it now, not when its lease runs out.
-	Goodbye       bool `protobuf:"varint,5,opt,name=goodbye,proto3" json:"goodbye,omitempty"`
+	Goodbye bool `protobuf:"varint,5,opt,name=goodbye,proto3" json:"goodbye,omitempty"`
+	// The gateway's clock now, in milliseconds from any fixed point. Its other times
+	// mean something only beside this one.
+	NowMillis     int64 `protobuf:"varint,6,opt,name=now_millis,json=nowMillis,proto3" json:"now_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +324,13 @@ func (x *ReportRequest) GetGoodbye() bool {
 		return x.Goodbye
 	}
 	return false
+}
+
+func (x *ReportRequest) GetNowMillis() int64 {
+	if x != nil {
+		return x.NowMillis
+	}
+	return 0
 }
 
 // One response answers each request, once that request is stored. A gateway
@@ -369,7 +438,9 @@ type GatewayState struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Draining bool                   `protobuf:"varint,1,opt,name=draining,proto3" json:"draining,omitempty"`
 	// By port, why the gateway cannot listen on it.
-	ListenErrors  map[uint32]string `protobuf:"bytes,2,rep,name=listen_errors,json=listenErrors,proto3" json:"listen_errors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ListenErrors map[uint32]string `protobuf:"bytes,2,rep,name=listen_errors,json=listenErrors,proto3" json:"listen_errors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By workload UID, the epoch of sleep in which someone has asked for it.
+	Wakes         map[string]uint64 `protobuf:"bytes,3,rep,name=wakes,proto3" json:"wakes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,6 +489,13 @@ func (x *GatewayState) GetListenErrors() map[uint32]string {
 	return nil
 }
 
+func (x *GatewayState) GetWakes() map[string]uint64 {
+	if x != nil {
+		return x.Wakes
+	}
+	return nil
+}
+
 // Session is one agent connection that takes new streams.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -434,7 +512,9 @@ type Session struct {
 	// "websocket" or "quic".
 	Transport string `protobuf:"bytes,7,opt,name=transport,proto3" json:"transport,omitempty"`
 	// By service name. A service that is missing has not been looked at yet.
-	Services      map[string]ServiceState `protobuf:"bytes,8,rep,name=services,proto3" json:"services,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=warren.gateway.v1.ServiceState"`
+	Services map[string]ServiceState `protobuf:"bytes,8,rep,name=services,proto3" json:"services,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=warren.gateway.v1.ServiceState"`
+	// Absent if it is of no consequence, or the agent does not know of sleep.
+	Activity      *Activity `protobuf:"bytes,9,opt,name=activity,proto3" json:"activity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +605,112 @@ func (x *Session) GetServices() map[string]ServiceState {
 	return nil
 }
 
+func (x *Session) GetActivity() *Activity {
+	if x != nil {
+		return x.Activity
+	}
+	return nil
+}
+
+// Activity is what an agent says of its workload's use.
+type Activity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last epoch of sleep that the agent has acted on.
+	Epoch uint64        `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	State ActivityState `protobuf:"varint,2,opt,name=state,proto3,enum=warren.gateway.v1.ActivityState" json:"state,omitempty"`
+	// Why it is busy, or how its command ended. Untrusted and printable.
+	Note string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	// Why the agent cannot tell whether it is idle. Untrusted and printable.
+	Doubt string `protobuf:"bytes,4,opt,name=doubt,proto3" json:"doubt,omitempty"`
+	// When idle or due, as in now_millis.
+	IdleSinceMillis int64 `protobuf:"varint,5,opt,name=idle_since_millis,json=idleSinceMillis,proto3" json:"idle_since_millis,omitempty"`
+	// The agent runs a command, and can stop it.
+	Command bool `protobuf:"varint,6,opt,name=command,proto3" json:"command,omitempty"`
+	// As in Peer.
+	Starting      []string `protobuf:"bytes,7,rep,name=starting,proto3" json:"starting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Activity) Reset() {
+	*x = Activity{}
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Activity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Activity) ProtoMessage() {}
+
+func (x *Activity) ProtoReflect() protoreflect.Message {
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Activity.ProtoReflect.Descriptor instead.
+func (*Activity) Descriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Activity) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Activity) GetState() ActivityState {
+	if x != nil {
+		return x.State
+	}
+	return ActivityState_ACTIVITY_STATE_UNSPECIFIED
+}
+
+func (x *Activity) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Activity) GetDoubt() string {
+	if x != nil {
+		return x.Doubt
+	}
+	return ""
+}
+
+func (x *Activity) GetIdleSinceMillis() int64 {
+	if x != nil {
+		return x.IdleSinceMillis
+	}
+	return 0
+}
+
+func (x *Activity) GetCommand() bool {
+	if x != nil {
+		return x.Command
+	}
+	return false
+}
+
+func (x *Activity) GetStarting() []string {
+	if x != nil {
+		return x.Starting
+	}
+	return nil
+}
+
 var File_warren_gateway_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
@@ -536,25 +722,32 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"public_key\x18\x02 \x01(\fR\tpublicKey\"W\n" +
 	"\fJoinResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12%\n" +
-	"\x0eca_certificate\x18\x02 \x01(\fR\rcaCertificate\"\xf4\x01\n" +
+	"\x0eca_certificate\x18\x02 \x01(\fR\rcaCertificate\"\x93\x02\n" +
 	"\rReportRequest\x12.\n" +
 	"\x05hello\x18\x01 \x01(\v2\x18.warren.gateway.v1.HelloR\x05hello\x126\n" +
 	"\bsessions\x18\x02 \x03(\v2\x1a.warren.gateway.v1.SessionR\bsessions\x12*\n" +
 	"\x11ended_session_ids\x18\x03 \x03(\tR\x0fendedSessionIds\x125\n" +
 	"\x05state\x18\x04 \x01(\v2\x1f.warren.gateway.v1.GatewayStateR\x05state\x12\x18\n" +
-	"\agoodbye\x18\x05 \x01(\bR\agoodbye\"\x10\n" +
+	"\agoodbye\x18\x05 \x01(\bR\agoodbye\x12\x1d\n" +
+	"\n" +
+	"now_millis\x18\x06 \x01(\x03R\tnowMillis\"\x10\n" +
 	"\x0eReportResponse\"]\n" +
 	"\x05Hello\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fmesh_address\x18\x03 \x01(\tR\vmeshAddress\"\xc3\x01\n" +
+	"\fmesh_address\x18\x03 \x01(\tR\vmeshAddress\"\xbf\x02\n" +
 	"\fGatewayState\x12\x1a\n" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\x12V\n" +
-	"\rlisten_errors\x18\x02 \x03(\v21.warren.gateway.v1.GatewayState.ListenErrorsEntryR\flistenErrors\x1a?\n" +
+	"\rlisten_errors\x18\x02 \x03(\v21.warren.gateway.v1.GatewayState.ListenErrorsEntryR\flistenErrors\x12@\n" +
+	"\x05wakes\x18\x03 \x03(\v2*.warren.gateway.v1.GatewayState.WakesEntryR\x05wakes\x1a?\n" +
 	"\x11ListenErrorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"WakesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xbd\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fworkload_uid\x18\x02 \x01(\tR\vworkloadUid\x12\x19\n" +
@@ -564,10 +757,25 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"\ragent_version\x18\x05 \x01(\tR\fagentVersion\x12%\n" +
 	"\x0eremote_address\x18\x06 \x01(\tR\rremoteAddress\x12\x1c\n" +
 	"\ttransport\x18\a \x01(\tR\ttransport\x12D\n" +
-	"\bservices\x18\b \x03(\v2(.warren.gateway.v1.Session.ServicesEntryR\bservices\x1a\\\n" +
+	"\bservices\x18\b \x03(\v2(.warren.gateway.v1.Session.ServicesEntryR\bservices\x127\n" +
+	"\bactivity\x18\t \x01(\v2\x1b.warren.gateway.v1.ActivityR\bactivity\x1a\\\n" +
 	"\rServicesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x1f.warren.gateway.v1.ServiceStateR\x05value:\x028\x01*\x8f\x01\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x1f.warren.gateway.v1.ServiceStateR\x05value:\x028\x01\"\xe4\x01\n" +
+	"\bActivity\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x126\n" +
+	"\x05state\x18\x02 \x01(\x0e2 .warren.gateway.v1.ActivityStateR\x05state\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\x12\x14\n" +
+	"\x05doubt\x18\x04 \x01(\tR\x05doubt\x12*\n" +
+	"\x11idle_since_millis\x18\x05 \x01(\x03R\x0fidleSinceMillis\x12\x18\n" +
+	"\acommand\x18\x06 \x01(\bR\acommand\x12\x1a\n" +
+	"\bstarting\x18\a \x03(\tR\bstarting*\x97\x01\n" +
+	"\rActivityState\x12\x1e\n" +
+	"\x1aACTIVITY_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13ACTIVITY_STATE_IDLE\x10\x01\x12\x16\n" +
+	"\x12ACTIVITY_STATE_DUE\x10\x02\x12\x1a\n" +
+	"\x16ACTIVITY_STATE_DORMANT\x10\x03\x12\x19\n" +
+	"\x15ACTIVITY_STATE_EXITED\x10\x04*\x8f\x01\n" +
 	"\fServiceState\x12\x1d\n" +
 	"\x19SERVICE_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17SERVICE_STATE_LISTENING\x10\x01\x12\x1f\n" +
@@ -589,36 +797,42 @@ func file_warren_gateway_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_warren_gateway_v1_gateway_proto_rawDescData
 }
 
-var file_warren_gateway_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_warren_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_warren_gateway_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_warren_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_warren_gateway_v1_gateway_proto_goTypes = []any{
-	(ServiceState)(0),      // 0: warren.gateway.v1.ServiceState
-	(*JoinRequest)(nil),    // 1: warren.gateway.v1.JoinRequest
-	(*JoinResponse)(nil),   // 2: warren.gateway.v1.JoinResponse
-	(*ReportRequest)(nil),  // 3: warren.gateway.v1.ReportRequest
-	(*ReportResponse)(nil), // 4: warren.gateway.v1.ReportResponse
-	(*Hello)(nil),          // 5: warren.gateway.v1.Hello
-	(*GatewayState)(nil),   // 6: warren.gateway.v1.GatewayState
-	(*Session)(nil),        // 7: warren.gateway.v1.Session
-	nil,                    // 8: warren.gateway.v1.GatewayState.ListenErrorsEntry
-	nil,                    // 9: warren.gateway.v1.Session.ServicesEntry
+	(ActivityState)(0),     // 0: warren.gateway.v1.ActivityState
+	(ServiceState)(0),      // 1: warren.gateway.v1.ServiceState
+	(*JoinRequest)(nil),    // 2: warren.gateway.v1.JoinRequest
+	(*JoinResponse)(nil),   // 3: warren.gateway.v1.JoinResponse
+	(*ReportRequest)(nil),  // 4: warren.gateway.v1.ReportRequest
+	(*ReportResponse)(nil), // 5: warren.gateway.v1.ReportResponse
+	(*Hello)(nil),          // 6: warren.gateway.v1.Hello
+	(*GatewayState)(nil),   // 7: warren.gateway.v1.GatewayState
+	(*Session)(nil),        // 8: warren.gateway.v1.Session
+	(*Activity)(nil),       // 9: warren.gateway.v1.Activity
+	nil,                    // 10: warren.gateway.v1.GatewayState.ListenErrorsEntry
+	nil,                    // 11: warren.gateway.v1.GatewayState.WakesEntry
+	nil,                    // 12: warren.gateway.v1.Session.ServicesEntry
 }
 var file_warren_gateway_v1_gateway_proto_depIdxs = []int32{
-	5, // 0: warren.gateway.v1.ReportRequest.hello:type_name -> warren.gateway.v1.Hello
-	7, // 1: warren.gateway.v1.ReportRequest.sessions:type_name -> warren.gateway.v1.Session
-	6, // 2: warren.gateway.v1.ReportRequest.state:type_name -> warren.gateway.v1.GatewayState
-	8, // 3: warren.gateway.v1.GatewayState.listen_errors:type_name -> warren.gateway.v1.GatewayState.ListenErrorsEntry
-	9, // 4: warren.gateway.v1.Session.services:type_name -> warren.gateway.v1.Session.ServicesEntry
-	0, // 5: warren.gateway.v1.Session.ServicesEntry.value:type_name -> warren.gateway.v1.ServiceState
-	1, // 6: warren.gateway.v1.GatewayService.Join:input_type -> warren.gateway.v1.JoinRequest
-	3, // 7: warren.gateway.v1.GatewayService.Report:input_type -> warren.gateway.v1.ReportRequest
-	2, // 8: warren.gateway.v1.GatewayService.Join:output_type -> warren.gateway.v1.JoinResponse
-	4, // 9: warren.gateway.v1.GatewayService.Report:output_type -> warren.gateway.v1.ReportResponse
-	8, // [8:10] is the sub-list for method output_type
-	6, // [6:8] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6,  // 0: warren.gateway.v1.ReportRequest.hello:type_name -> warren.gateway.v1.Hello
+	8,  // 1: warren.gateway.v1.ReportRequest.sessions:type_name -> warren.gateway.v1.Session
+	7,  // 2: warren.gateway.v1.ReportRequest.state:type_name -> warren.gateway.v1.GatewayState
+	10, // 3: warren.gateway.v1.GatewayState.listen_errors:type_name -> warren.gateway.v1.GatewayState.ListenErrorsEntry
+	11, // 4: warren.gateway.v1.GatewayState.wakes:type_name -> warren.gateway.v1.GatewayState.WakesEntry
+	12, // 5: warren.gateway.v1.Session.services:type_name -> warren.gateway.v1.Session.ServicesEntry
+	9,  // 6: warren.gateway.v1.Session.activity:type_name -> warren.gateway.v1.Activity
+	0,  // 7: warren.gateway.v1.Activity.state:type_name -> warren.gateway.v1.ActivityState
+	1,  // 8: warren.gateway.v1.Session.ServicesEntry.value:type_name -> warren.gateway.v1.ServiceState
+	2,  // 9: warren.gateway.v1.GatewayService.Join:input_type -> warren.gateway.v1.JoinRequest
+	4,  // 10: warren.gateway.v1.GatewayService.Report:input_type -> warren.gateway.v1.ReportRequest
+	3,  // 11: warren.gateway.v1.GatewayService.Join:output_type -> warren.gateway.v1.JoinResponse
+	5,  // 12: warren.gateway.v1.GatewayService.Report:output_type -> warren.gateway.v1.ReportResponse
+	11, // [11:13] is the sub-list for method output_type
+	9,  // [9:11] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_warren_gateway_v1_gateway_proto_init() }
@@ -631,8 +845,8 @@ func file_warren_gateway_v1_gateway_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_warren_gateway_v1_gateway_proto_rawDesc), len(file_warren_gateway_v1_gateway_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   9,
+			NumEnums:      2,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -4,6 +4,8 @@ package routing
 
 import (
 	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
 )
@@ -54,7 +56,21 @@ type Endpoint struct {
 	Address   netip.AddrPort
 	GatewayID string
 	SessionID string
+	// Starting has the services that are expected to accept connections soon.
+	Starting Names
 }
+
+// Names is a list of services' names that can be compared.
+type Names string
+
+// NamesOf returns a list as Names.
+func NamesOf(list []string) Names { return Names(strings.Join(list, " ")) }
+
+// List returns the names.
+func (n Names) List() []string { return strings.Fields(string(n)) }
+
+// Has reports whether name is among them.
+func (n Names) Has(name string) bool { return n != "" && slices.Contains(n.List(), name) }
 
 // Update is a batch of changes to the model.
 type Update struct {

@@ -31,7 +31,8 @@ type AgentState struct {
 	Services map[string]Readiness `json:"services,omitempty"`
 	// Leaving asks the gateway to open no more streams on this session, and to
 	// close it when the open ones have ended.
-	Leaving bool `json:"leaving,omitempty"`
+	Leaving bool         `json:"leaving,omitempty"`
+	Sleep   *SleepReport `json:"sleep,omitempty"`
 }
 
 // Readiness is what an agent knows of one service.
@@ -57,6 +58,8 @@ type GatewayState struct {
 	Draining bool `json:"draining,omitempty"`
 	// Standby tells that another agent serves the workload at present.
 	Standby bool `json:"standby,omitempty"`
+	// Sleep is absent for a workload that is not expected to.
+	Sleep *SleepOrder `json:"sleep,omitempty"`
 }
 
 // Service is a port that an agent serves.

@@ -158,6 +158,13 @@ func (s *Session) CloseWhenIdle() {
 	s.checkIdle()
 }
 
+// Opened returns how many of the streams that this end opened have not ended.
+func (s *Session) Opened() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.opened
+}
+
 // OnSilence has f called when the other end has been quiet for suspiciously
 // long, and again if it is then heard. Calls do not overlap.
 func (s *Session) OnSilence(f func(silent bool)) {

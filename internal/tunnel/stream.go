@@ -41,6 +41,7 @@ type Stream struct {
 	pipe     pipe
 
 	consumed int // read and not yet credited; owned by the reader
+	carried  atomic.Int64
 	writing  atomic.Bool
 	readEOF  atomic.Bool
 
@@ -85,11 +86,15 @@ func (s *Stream) Read(p []byte) (int, error) {
 	n, err := s.pipe.Read(p)
 	s.consumed += n
 	s.session.meter.Received.Add(int64(n))
+	s.carried.Add(int64(n))
 	if errors.Is(err, io.EOF) {
 		s.readEOF.Store(true)
 	}
 	return n, s.explain(err)
 }
+
+// Carried returns the bytes that have been read and written.
+func (s *Stream) Carried() int64 { return s.carried.Load() }
 
 // EndedCleanly reports whether the other end is known to have finished its data.
 func (s *Stream) EndedCleanly() bool {
@@ -156,6 +161,7 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 		}
 		n, err = s.pipe.Write(p[written : written+n])
 		s.session.meter.Sent.Add(int64(n))
+		s.carried.Add(int64(n))
 		if written += n; err != nil {
 			return written, s.explain(err)
 		}

@@ -30,16 +30,42 @@ var errNoAnswer = errors.New("the replica did not answer a report in time")
 type reporter struct {
 	hello *gatewaypb.Hello
 	wake  chan struct{}
+	born  time.Time
 
-	mu         sync.Mutex
-	sessions   map[string]*gatewaypb.Session
-	dirty      map[string]bool // by session ID; nil while there is no stream
-	state      *gatewaypb.GatewayState
-	stateDirty bool
+	mu           sync.Mutex
+	sessions     map[string]*gatewaypb.Session
+	dirty        map[string]bool // by session ID; nil while there is no stream
+	draining     bool
+	listenErrors map[uint32]string
+	wakes        map[string]uint64
+	stateDirty   bool
 }
 
 func newReporter(hello *gatewaypb.Hello) *reporter {
-	return &reporter{hello: hello, wake: make(chan struct{}, 1), sessions: map[string]*gatewaypb.Session{}, state: &gatewaypb.GatewayState{}}
+	return &reporter{hello: hello, wake: make(chan struct{}, 1), born: time.Now(), sessions: map[string]*gatewaypb.Session{}, wakes: map[string]uint64{}}
+}
+
+// Millis returns a time as reports give it.
+func (r *reporter) Millis(t time.Time) int64 { return t.Sub(r.born).Milliseconds() }
+
+// Wake asks for a workload that sleeps in an epoch, until EndWake.
+func (r *reporter) Wake(uid string, epoch uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old, asked := r.wakes[uid]; !asked || old != epoch {
+		r.wakes[uid] = epoch
+		r.touchState()
+	}
+}
+
+// EndWake takes back a request for a workload if there is one.
+func (r *reporter) EndWake(uid string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, asked := r.wakes[uid]; asked {
+		delete(r.wakes, uid)
+		r.touchState()
+	}
 }
 
 // SetSession registers a session, or a change to it.
@@ -66,20 +92,22 @@ func (r *reporter) EndSession(id string) {
 func (r *reporter) SetDraining() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.setState(true, r.state.GetListenErrors())
+	r.draining = true
+	r.touchState()
 }
 
 // SetListenErrors tells, by port, why the gateway cannot listen.
 func (r *reporter) SetListenErrors(reasons map[uint32]string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !maps.Equal(reasons, r.state.GetListenErrors()) {
-		r.setState(r.state.GetDraining(), reasons)
+	if !maps.Equal(reasons, r.listenErrors) {
+		r.listenErrors = reasons
+		r.touchState()
 	}
 }
 
-func (r *reporter) setState(draining bool, listenErrors map[uint32]string) {
-	r.state, r.stateDirty = &gatewaypb.GatewayState{Draining: draining, ListenErrors: listenErrors}, true
+func (r *reporter) touchState() {
+	r.stateDirty = true
 	r.signal()
 }
 
@@ -101,7 +129,7 @@ func (r *reporter) signal() {
 func (r *reporter) next() *gatewaypb.ReportRequest {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	req := &gatewaypb.ReportRequest{}
+	req := &gatewaypb.ReportRequest{NowMillis: r.Millis(time.Now())}
 	if r.dirty == nil {
 		req.Hello, r.stateDirty = r.hello, true
 		for _, session := range r.sessions {
@@ -116,7 +144,7 @@ func (r *reporter) next() *gatewaypb.ReportRequest {
 		}
 	}
 	if r.stateDirty {
-		req.State = r.state
+		req.State = &gatewaypb.GatewayState{Draining: r.draining, ListenErrors: r.listenErrors, Wakes: maps.Clone(r.wakes)}
 	}
 	r.dirty, r.stateDirty = map[string]bool{}, false
 	return req

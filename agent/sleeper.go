@@ -1,0 +1,216 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/warren-rde/warren/agent/internal/command"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+const (
+	// stopGrace is how long a command has between SIGTERM and SIGKILL.
+	stopGrace = 30 * time.Second
+	// closePatience lets a connection that the gateway has seen end finish here too.
+	closePatience = 250 * time.Millisecond
+)
+
+// A sleeper takes the agent's part in sleep and wake. The agent sees every
+// connection, through whichever gateway and link, so it is the one that times
+// idleness and agrees to sleep. It also runs the command, if there is one.
+type sleeper struct {
+	log      *slog.Logger
+	services *services
+	activity *activity
+	argv     []string
+	env      []string
+	orders   chan tunnel.SleepOrder // holds only the newest
+
+	// These belong to run.
+	order   tunnel.SleepOrder
+	idle    *idleness
+	process *command.Process // nil while no command runs
+	// served says that the workload has been awake in this agent's time.
+	served bool
+
+	mu      sync.Mutex
+	status  status
+	changed chan struct{} // closed when status is replaced
+}
+
+// A status is a report without what depends on the moment of sending.
+type status struct {
+	epoch       uint64
+	state       tunnel.SleepState
+	note, doubt string
+	idleSince   time.Time
+}
+
+func newSleeper(log *slog.Logger, services *services, activity *activity, argv []string) *sleeper {
+	return &sleeper{
+		log: log, services: services, activity: activity, argv: argv, idle: newIdleness(activity, len(argv) > 0),
+		orders: make(chan tunnel.SleepOrder, 1), changed: make(chan struct{}),
+		status: status{state: tunnel.Idle, idleSince: time.Now()},
+	}
+}
+
+// take passes on a gateway's order. It does not block.
+func (s *sleeper) take(order tunnel.SleepOrder) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.orders:
+	default:
+	}
+	s.orders <- order
+}
+
+// report returns what to tell gateways, and a channel that is closed when that has
+// changed other than through the services.
+func (s *sleeper) report() (*tunnel.SleepReport, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	report := &tunnel.SleepReport{Epoch: s.status.epoch, State: s.status.state, Note: s.status.note, Doubt: s.status.doubt, Command: len(s.argv) > 0}
+	if report.State == tunnel.Idle || report.State == tunnel.Due {
+		report.IdleMillis = time.Since(s.status.idleSince).Milliseconds()
+	}
+	report.Starting, report.Started = s.services.starting()
+	return report, s.changed
+}
+
+// set is called only by run, which may therefore read status without the lock.
+func (s *sleeper) set(next status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if next != s.status {
+		s.status = next
+		close(s.changed)
+		s.changed = make(chan struct{})
+	}
+}
+
+func (s *sleeper) running() bool {
+	return s.status.state != tunnel.Dormant && s.status.state != tunnel.Exited
+}
+
+func (s *sleeper) ttl() time.Duration { return time.Duration(s.order.IdleMillis) * time.Millisecond }
+
+// stoppable reports whether there is anything for sleep to stop.
+func (s *sleeper) stoppable() bool { return s.order.Pod || len(s.argv) > 0 }
+
+// run returns when ctx has ended and the command with it.
+func (s *sleeper) run(ctx context.Context) {
+	defer s.stopCommand()
+	s.start(0)
+	for {
+		var tick <-chan time.Time
+		var ended <-chan struct{}
+		if s.running() && s.stoppable() && s.order != (tunnel.SleepOrder{}) {
+			s.set(s.idle.review(s.status, s.order))
+			tick = time.After(reviewInterval(s.ttl()))
+		}
+		if s.process != nil {
+			ended = s.process.Done()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		case s.order = <-s.orders:
+			s.obey(s.order)
+		case <-ended:
+			s.log.Warn("the command has ended; the next connection starts it again", "outcome", s.process.Outcome())
+			if s.status.state != tunnel.Dormant {
+				s.set(status{epoch: s.status.epoch, state: tunnel.Exited, note: s.process.Outcome()})
+			}
+			s.process = nil
+		}
+	}
+}
+
+// obey acts on an order, which may be a repetition, or come from a gateway that is
+// behind the last one.
+func (s *sleeper) obey(order tunnel.SleepOrder) {
+	s.activity.setQuiet(order.QuietBelow, s.ttl())
+	if s.stoppable() {
+		s.services.awaitFor(time.Duration(order.StartMillis) * time.Millisecond)
+	}
+	dormant, known := s.status.state == tunnel.Dormant, order.Epoch == s.status.epoch
+	switch step := order.Step; {
+	case dormant && order.Epoch < s.status.epoch:
+	case dormant && order.Pod && s.status.epoch == order.Slept:
+		// This pod is being ended, whatever becomes of the workload.
+	case step == tunnel.StepAsk && !known:
+		s.answer(order)
+	case step == tunnel.StepSleep && (dormant || !known && (order.Now || order.Pod && s.served)):
+		s.activity.seal(true)
+		s.set(status{epoch: order.Epoch, state: tunnel.Dormant})
+		s.stopCommand()
+	case step == tunnel.StepWake:
+		if s.served = true; dormant || !known {
+			s.start(order.Epoch)
+		}
+	}
+}
+
+// answer agrees to sleep, or says why not.
+func (s *sleeper) answer(order tunnel.SleepOrder) {
+	idleFor := s.ttl()
+	if order.Now {
+		idleFor = 0
+	}
+	refusal := "connections"
+	if !s.stoppable() {
+		refusal = "it has no command to stop"
+	} else if load := s.idle.checkLoad(order); load != "" {
+		refusal = load
+	} else if !order.InUse {
+		use, sealed := s.activity.sealIf(idleFor)
+		if !sealed && order.Now {
+			time.Sleep(closePatience)
+			use, sealed = s.activity.sealIf(idleFor)
+		}
+		if sealed {
+			s.set(status{epoch: order.Epoch, state: tunnel.Dormant})
+			return
+		}
+		if use.inUse || !use.undecided {
+			refusal = cmp.Or(use.lastUse, "a recent start")
+		}
+	}
+	s.activity.touch(refusal)
+	if s.status.state == tunnel.Exited {
+		s.start(order.Epoch)
+		return
+	}
+	s.set(status{epoch: order.Epoch, state: tunnel.Busy, note: refusal})
+}
+
+// start begins an epoch awake, with the whole idle time ahead.
+func (s *sleeper) start(epoch uint64) {
+	if len(s.argv) > 0 && s.process == nil {
+		var err error
+		if s.process, err = command.Start(s.argv, s.env); err != nil {
+			s.log.Error("cannot start the command", "reason", err)
+			s.set(status{epoch: epoch, state: tunnel.Exited, note: "it could not be started"})
+			return
+		}
+		s.log.Info("started the command", "pid", s.process.PID())
+		s.services.restart()
+	}
+	s.activity.seal(false)
+	s.activity.touch("")
+	s.set(status{epoch: epoch, state: tunnel.Idle, idleSince: s.activity.survey().idleSince})
+}
+
+func (s *sleeper) stopCommand() {
+	if s.process != nil {
+		s.log.Info("stopping the command")
+		s.process.Stop(stopGrace)
+		s.process = nil
+		s.services.checkSoon()
+	}
+}

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// This file has the part of services that follows a start of the workload, during
+// which gateways hold connections for the services that are not up yet.
+
+// relaxed is the eagerness when nobody may be waiting.
+const relaxed = time.Duration(math.MaxInt64)
+
+// restart forgets which services have been up.
+func (s *services) restart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A check that is under way keeps the old ones to itself.
+	next := make(map[string]*service, len(s.byName))
+	for name, old := range s.byName {
+		next[name] = &service{port: old.port}
+	}
+	s.byName, s.began, s.expired = next, time.Now(), false
+	s.checkSoon()
+}
+
+// awaitFor sets how long after a start services are waited for.
+func (s *services) awaitFor(patience time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.patience != patience {
+		s.patience = patience
+		s.checkSoon()
+	}
+}
+
+// starting reports whether services are still waited for, and which have come up.
+func (s *services) starting() (starting bool, started []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.expired {
+		return false, nil
+	}
+	for name, target := range s.byName {
+		if target.started.Load() {
+			started = append(started, name)
+		}
+	}
+	slices.Sort(started)
+	return true, started
+}
+
+// eagerness returns how soon to look at the services again, and ends the wait for
+// them when that is over. Looking adds under one per cent to a slow start.
+func (s *services) eagerness() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.expired || s.patience == 0 {
+		return relaxed
+	}
+	age, missing := time.Since(s.began), len(s.byName) == 0
+	for _, target := range s.byName {
+		missing = missing || !target.started.Load()
+	}
+	if !missing || age > s.patience {
+		s.expired = true
+		s.announce()
+		return relaxed
+	}
+	return min(max(age/200, 10*time.Millisecond), time.Second)
+}

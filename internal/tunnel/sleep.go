@@ -1,0 +1,74 @@
+package tunnel
+
+// A SleepOrder tells an agent when its workload counts as idle, and where that is
+// in the cycle of sleep.
+type SleepOrder struct {
+	// Step is empty while the gateway has nothing new to say.
+	Step SleepStep `json:"step,omitempty"`
+	// Epoch rises each time that the workload is to sleep, and Slept is the last
+	// one in which it did.
+	Epoch uint64 `json:"epoch,omitempty"`
+	Slept uint64 `json:"slept,omitempty"`
+	// Now waives the idle time for StepAsk, and the agent's agreement for StepSleep.
+	Now bool `json:"now,omitempty"`
+	// InUse, with StepAsk, says that the gateway knows of a connection that counts.
+	InUse bool `json:"inUse,omitempty"`
+
+	// Pod says that sleep ends the agent too.
+	Pod bool `json:"pod,omitempty"`
+	// IdleMillis is the RDEAgent's ttl. Zero means never.
+	IdleMillis int64 `json:"idleMillis,omitempty"`
+	// QuietBelow is in bytes a minute, and BusyAbove in thousandths of a core. Zero
+	// means unset.
+	QuietBelow int64 `json:"quietBelow,omitempty"`
+	BusyAbove  int64 `json:"busyAbove,omitempty"`
+	// StartMillis is how long services are waited for after a start.
+	StartMillis int64 `json:"startMillis,omitempty"`
+}
+
+// A SleepStep is what an order asks for.
+type SleepStep string
+
+// The steps.
+const (
+	// StepAsk: the gateway opens no more streams. Turn dormant if still idle.
+	StepAsk SleepStep = "ask"
+	// StepSleep: stop the command.
+	StepSleep SleepStep = "sleep"
+	// StepWake: start the command if it is stopped, and take streams.
+	StepWake SleepStep = "wake"
+)
+
+// A SleepReport is what an agent knows of its workload's use. It holds no time of
+// day, so the agent's clock does not matter.
+type SleepReport struct {
+	// Epoch is that of the last order that the agent acted on.
+	Epoch uint64     `json:"epoch,omitempty"`
+	State SleepState `json:"state"`
+	// Note, for people, says why it is busy or how the command ended.
+	Note string `json:"note,omitempty"`
+	// IdleMillis is how long it had been idle when the report was sent.
+	IdleMillis int64 `json:"idleMillis,omitempty"`
+	// Doubt says why the agent cannot tell whether the workload is idle.
+	Doubt string `json:"doubt,omitempty"`
+	// Command says that the agent runs one, and can stop it.
+	Command bool `json:"command,omitempty"`
+	// Starting says that services are still waited for, except those in Started.
+	Starting bool     `json:"starting,omitempty"`
+	Started  []string `json:"started,omitempty"`
+}
+
+// A SleepState is an agent's view of its workload. An unknown one means Busy.
+type SleepState string
+
+// The states.
+const (
+	Busy SleepState = "busy"
+	Idle SleepState = "idle"
+	// Due means idle for the whole of the ttl.
+	Due SleepState = "due"
+	// Dormant means that it has agreed to sleep, and takes no streams.
+	Dormant SleepState = "dormant"
+	// Exited means that the command has ended by itself.
+	Exited SleepState = "exited"
+)
