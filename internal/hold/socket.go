@@ -42,7 +42,7 @@ func listen(path string) (net.Listener, error) {
 }
 
 func answers(path string) bool {
-	conn, err := net.DialTimeout("unix", path, time.Second)
+	conn, err := net.DialTimeout("unix", path, time.Second) //nolint:gosec // A local socket that the user chose.
 	if err == nil {
 		conn.Close()
 	}
