@@ -1,0 +1,85 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/warren-rde/warren/controlplane/core"
+	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/scaler"
+	"github.com/warren-rde/warren/crds"
+)
+
+// answerTimeout leaves time for an election and an announcement.
+const answerTimeout = 3 * fleet.AnnouncementTimeout
+
+// asks passes users' requests to wake and sleep on to the leader, from any replica.
+type asks struct {
+	store *store.Store
+	view  *view
+}
+
+func (a asks) rest(agent *crds.RDEAgent) fleet.Rest {
+	a.view.mu.Lock()
+	defer a.view.mu.Unlock()
+	return a.view.fleet.Rest(agent.UID)
+}
+
+// ask returns once the leader has dealt with a request and done holds.
+func (a asks) ask(ctx context.Context, agent *crds.RDEAgent, ask store.Ask, done func(fleet.Rest) bool) (rest fleet.Rest, err error) {
+	revision, err := a.store.Ask(ctx, agent.UID, ask)
+	if err != nil {
+		return rest, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	err = a.view.await(ctx, func() bool {
+		rest = a.view.fleet.Rest(agent.UID)
+		return a.view.revision >= revision && !rest.Asked && done(rest)
+	})
+	return rest, err
+}
+
+// Wake implements core.Scaler.
+func (a asks) Wake(ctx context.Context, agent *crds.RDEAgent) error {
+	if rest := a.rest(agent); !rest.Stoppable && !rest.Connected {
+		return core.Conflict("its agent is not connected, and only that could start it")
+	}
+	ended := func(rest fleet.Rest) bool { return rest.Phase == scaler.Asleep && rest.Cause == scaler.Ended }
+	rest, err := a.ask(ctx, agent, store.AskWake, func(rest fleet.Rest) bool { return !rest.Shown || ended(rest) })
+	if err == nil && ended(rest) {
+		return core.Conflict(fmt.Sprintf("its command ended (%s)", rest.Note))
+	}
+	return err
+}
+
+// Sleep implements core.Scaler.
+func (a asks) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
+	switch rest := a.rest(agent); {
+	case rest.Phase == scaler.Asleep:
+		return nil
+	case !rest.Connected:
+		return core.Conflict("its agent is not connected, so nobody can tell whether it is in use")
+	case !rest.Stoppable:
+		return core.Conflict("it has neither a pod nor a supervised command; start its agent as: warren-agent ... -- COMMAND")
+	case rest.Phase == scaler.Waking:
+		return core.Conflict("it is waking")
+	}
+	rest, err := a.ask(ctx, agent, store.AskSleep, func(rest fleet.Rest) bool { return rest.Phase != scaler.Announced })
+	if err != nil {
+		return err
+	}
+	if rest.Slept != rest.Epoch || rest.Epoch == 0 {
+		return core.Conflict(fmt.Sprintf(`it is in use (%s); "warren stop" stops it all the same`, cmp.Or(rest.Note, "connections")))
+	}
+	// So that a look at the status does not contradict the answer.
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	_ = a.view.await(ctx, func() bool {
+		rest := a.view.fleet.Rest(agent.UID)
+		return rest.Shown || rest.Phase != scaler.Asleep
+	})
+	return nil
+}
