@@ -76,19 +76,19 @@ func New(config Config) (*Agent, error) {
 	return a, nil
 }
 
-// Run keeps the agent connected until ctx ends. It fails only if it cannot offer
-// holds, or if a token that cannot change is refused before it was ever accepted.
+// Run keeps the agent connected until ctx ends. It fails only if a token that
+// cannot change is refused before it was ever accepted.
 func (a *Agent) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer a.workers.Wait()
 	defer cancel()
 	if len(a.sleeper.argv) > 0 || a.shareDir != "" {
-		holds, err := hold.Listen(a.shareDir)
-		if err != nil {
-			return err
+		if holds, err := hold.Listen(a.shareDir); err != nil {
+			a.log.Warn(`"warren-agent hold" will not work`, "reason", err)
+		} else {
+			a.sleeper.env = holds.Env()
+			a.workers.Go(func() { holds.Serve(ctx, a.sleeper.activity.hold) })
 		}
-		a.sleeper.env = holds.Env()
-		a.workers.Go(func() { holds.Serve(ctx, a.sleeper.activity.hold) })
 	}
 	a.workers.Go(func() { a.services.watch(ctx) })
 	a.workers.Go(func() { a.sleeper.run(ctx) })

@@ -26,8 +26,11 @@ const (
 	minCertLifetime = 2 * time.Second
 )
 
+// DefaultWakeTimeout is long enough for most images to be pulled.
+const DefaultWakeTimeout = 5 * time.Minute
+
 // Config is what a replica needs. Fields are required unless they say otherwise.
-// Those from JoinToken to DefaultTCPAccess must be the same on all replicas.
+// Those from JoinToken to SleepDryRun must be the same on all replicas.
 type Config struct {
 	Etcd *clientv3.Client
 	// Cluster is set on Kubernetes.
@@ -60,6 +63,10 @@ type Config struct {
 	ExtraHosts []string
 	// DefaultTCPAccess applies to TCP services that do not state their access.
 	DefaultTCPAccess crds.Access
+	// WakeTimeout is how long a connection waits for a wake. Zero means DefaultWakeTimeout.
+	WakeTimeout time.Duration
+	// SleepDryRun only reports the workloads that are idle enough to sleep.
+	SleepDryRun bool
 
 	GatewayCertLifetime time.Duration
 	// ClientDir, if set, gets ca.pem and an administrator's client configuration.
@@ -85,6 +92,7 @@ func (c Config) Check() error {
 // settings in their normal form.
 func (c Config) check() (fleet.Settings, error) {
 	s := fleet.Settings{Domain: normalHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, DefaultTCPAccess: c.DefaultTCPAccess}
+	s.WakeTimeout, s.SleepDryRun = cmp.Or(c.WakeTimeout, DefaultWakeTimeout), c.SleepDryRun
 	if s.TCPHost, s.Kubernetes = normalHost(c.TCPHost), c.Cluster != nil; s.Kubernetes {
 		s.TCPHost = cmp.Or(s.TCPHost, s.Domain)
 	}
@@ -106,6 +114,8 @@ func (c Config) check() (fleet.Settings, error) {
 		err = errors.New("--tls-cert and --tls-key must be given together")
 	case access != crds.AccessOwner && access != crds.AccessAuthenticated && access != crds.AccessPublic:
 		err = fmt.Errorf("--default-tcp-access %q must be owner, authenticated or public", access)
+	case s.WakeTimeout < time.Second:
+		err = fmt.Errorf("--wake-timeout %v must be at least 1s", c.WakeTimeout)
 	case c.GatewayCertLifetime < minCertLifetime:
 		err = fmt.Errorf("--gateway-cert-lifetime %v must be at least %v", c.GatewayCertLifetime, minCertLifetime)
 	}

@@ -41,10 +41,11 @@ type Server struct {
 	settings fleet.Settings
 	joinTLS  *tls.Config
 	// files is nil unless the user provides the HTTPS certificate.
-	files   *httpscert.Files
-	xds     *xds.Server
-	leading prometheus.Gauge
-	gate    gate
+	files        *httpscert.Files
+	xds          *xds.Server
+	leading      prometheus.Gauge
+	sleepMetrics *sleepMetrics
+	gate         gate
 }
 
 // New checks the configuration and returns a replica. It does not use etcd yet.
@@ -72,6 +73,7 @@ func New(config Config) (*Server, error) {
 	if err := config.Registerer.Register(s.leading); err != nil {
 		return nil, err
 	}
+	s.sleepMetrics = newSleepMetrics(config.Registerer)
 	s.xds = xds.NewServer(config.Logger, config.Registerer)
 	return s, nil
 }
@@ -140,7 +142,10 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		certificates = s.files
 	}
 	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
-	leader := &leader{store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree, leading: s.leading, logger: logger}
+	leader := &leader{
+		store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
+		leading: s.leading, sleepMetrics: s.sleepMetrics, logger: logger,
+	}
 
 	// The mirrors outlast ctx, because the last API requests wait for them.
 	mirroring, stopMirroring := context.WithCancel(context.WithoutCancel(ctx))
@@ -148,7 +153,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	api := core.Config{Store: st, Authority: authority, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
+	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
 	if cluster != nil {
 		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
 		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())

@@ -36,12 +36,13 @@ const (
 type leader struct {
 	store *store.Store
 	// cluster is nil outside Kubernetes.
-	cluster   *Cluster
-	authority *identity.Authority
-	view      *view
-	portFree  func(uint16) bool
-	leading   prometheus.Gauge
-	logger    *slog.Logger
+	cluster      *Cluster
+	authority    *identity.Authority
+	view         *view
+	portFree     func(uint16) bool
+	leading      prometheus.Gauge
+	sleepMetrics *sleepMetrics
+	logger       *slog.Logger
 }
 
 // A statusWriter returns once the view has what it wrote. It hands back the
@@ -90,15 +91,22 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 		return err
 	}
 	var planner *fleet.Planner
-	l.view.change(func(f *fleet.Fleet) { planner = f.StartPlanning(l.portFree) })
-	defer l.view.change((*fleet.Fleet).StopPlanning)
+	scaling := &scaling{leader: l, woken: map[types.UID]time.Time{}}
+	l.view.change(func(f *fleet.Fleet) { planner, scaling.plan = f.StartPlanning(l.portFree), f.StartScaling() })
+	defer l.view.change(func(f *fleet.Fleet) {
+		f.StopPlanning()
+		f.StopScaling()
+	})
+	running.Go(func() { stop(scaling.run(ctx, term)) })
 
 	// Pruning needs no fence: what it deletes is of no use to any leader.
 	running.Go(func() {
 		l.repeat(ctx, upkeepInterval, "cannot prune expired revocations", l.authority.PruneRevocations)
 	})
 	if l.cluster != nil {
-		operate := func(ctx context.Context) error { return operator.Run(ctx, l.operatorConfig(planner, reached, leads)) }
+		config := l.operatorConfig(planner, reached, leads)
+		scaling.connect(&config)
+		operate := func(ctx context.Context) error { return operator.Run(ctx, config) }
 		running.Go(func() { l.repeat(ctx, kubernetesRetryDelay, "the operator failed; starting it again", operate) })
 		running.Go(func() {
 			l.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", l.cluster.store.PruneTokens)
@@ -140,13 +148,8 @@ func (l *leader) newStatusWriter(ctx context.Context, term election.Term, reache
 	if err != nil {
 		return nil, err
 	}
-	catchUp := func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, maxMirrorLag)
-		defer cancel()
-		return l.view.await(ctx, func() bool { return l.view.revision >= writer.Revision() })
-	}
 	// Kubernetes needs this too: status describes the sessions, which are in etcd.
-	if err := catchUp(ctx); err != nil {
+	if err := l.view.catchUp(ctx, writer.Revision()); err != nil {
 		return nil, err
 	}
 	if l.cluster != nil {
@@ -160,7 +163,7 @@ func (l *leader) newStatusWriter(ctx context.Context, term election.Term, reache
 		if err := writer.Write(ctx, writes); err != nil {
 			return nil, err
 		}
-		return nil, catchUp(ctx)
+		return nil, l.view.catchUp(ctx, writer.Revision())
 	}, nil
 }
 

@@ -172,6 +172,13 @@ func (v *view) await(ctx context.Context, done func() bool) error {
 	}
 }
 
+// catchUp waits for a leader's own write, and fails if it is blind for too long.
+func (v *view) catchUp(ctx context.Context, revision int64) error {
+	ctx, cancel := context.WithTimeout(ctx, maxMirrorLag)
+	defer cancel()
+	return v.await(ctx, func() bool { return v.revision >= revision })
+}
+
 // settle waits briefly until the write at a revision shows in status and in the
 // gateways that this replica serves.
 func (v *view) settle(ctx context.Context, revision int64) {

@@ -23,6 +23,9 @@ type RDEAgentStatus struct {
 	// +listType=atomic
 	Services []ServiceStatus `json:"services,omitempty"`
 
+	// SleepsAt is when an idle workload will be put to sleep, unless it is used.
+	SleepsAt *metav1.Time `json:"sleepsAt,omitempty"`
+
 	// Agent describes the agent that serves the workload, if one is connected.
 	Agent *AgentStatus `json:"agent,omitempty"`
 }
@@ -108,6 +111,9 @@ const (
 	ConditionConflict = "Conflict"
 	// ConditionDuplicateAgent is true while several agents are connected.
 	ConditionDuplicateAgent = "DuplicateAgent"
-	// ConditionIdleSleep says whether spec.ttl has any effect.
+	// ConditionIdleSleep is true if spec.ttl has an effect, and says why the workload
+	// is awake.
 	ConditionIdleSleep = "IdleSleep"
+	// ConditionSleepBlocked appears while a workload cannot sleep, however idle it is.
+	ConditionSleepBlocked = "SleepBlocked"
 )

@@ -159,6 +159,10 @@ func (in *RDEAgentStatus) DeepCopyInto(out *RDEAgentStatus) {
 		*out = make([]ServiceStatus, len(*in))
 		copy(*out, *in)
 	}
+	if in.SleepsAt != nil {
+		in, out := &in.SleepsAt, &out.SleepsAt
+		*out = (*in).DeepCopy()
+	}
 	if in.Agent != nil {
 		in, out := &in.Agent, &out.Agent
 		*out = new(AgentStatus)

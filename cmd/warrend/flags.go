@@ -77,6 +77,8 @@ func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach Warren; services' URLs take its scheme and port (default: the domain)")
 	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "HTTPS certificate chain, a PEM `file` that is reloaded when it changes (default: from the built-in CA)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `file` with that certificate's key")
+	flags.DurationVar(&config.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "how long a connection waits for a workload to wake")
+	flags.BoolVar(&config.SleepDryRun, "sleep-dry-run", false, "only report the workloads that are idle enough to sleep")
 	flags.StringVar((*string)(&config.DefaultTCPAccess), "default-tcp-access", string(crds.AccessPublic), "`access` of TCP services that state none: public, authenticated or owner")
 }
 

@@ -36,6 +36,7 @@ type Store interface {
 type Config struct {
 	Store     Store
 	Authority *identity.Authority
+	Scaler    Scaler
 	// DryRun is set if Store may refuse a valid RDEAgent, and says whether it would.
 	DryRun func(ctx context.Context, agent, old *crds.RDEAgent) error
 	// Pods is set on Kubernetes, and with it Stopping, which is closed to end the
@@ -95,6 +96,10 @@ func New(config Config) http.Handler {
 		},
 		resource + "/logs":             {http.MethodGet: {handle: s.logs, query: []string{"container", "follow", "previous", "tailLines"}}},
 		resource + "/restart":          {http.MethodPost: {handle: s.restart, forOwners: true}},
+		resource + "/wake":             {http.MethodPost: {handle: s.wake, forOwners: true}},
+		resource + "/sleep":            {http.MethodPost: {handle: s.sleep, forOwners: true}},
+		resource + "/stop":             {http.MethodPost: {handle: s.stop, forOwners: true}},
+		resource + "/start":            {http.MethodPost: {handle: s.start, forOwners: true}},
 		resource + "/createToken":      {http.MethodPost: {handle: s.createAgentToken}},
 		resource + "/revokeTokens":     {http.MethodPost: {handle: s.revokeAgentTokens}},
 		provider + "/createUserToken":  {http.MethodPost: {handle: s.createUserToken}},

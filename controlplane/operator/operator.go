@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -47,6 +48,13 @@ type Config struct {
 	// Report sets an RDEAgent's condition of a type, or with nil removes it. Until
 	// the first report of a term, the stored one stands. It does not block.
 	Report func(uid types.UID, conditionType string, condition *metav1.Condition)
+
+	// Order says whether an RDEAgent's pod is to run. OnOrder takes the function that
+	// is to be called, and must not block, when that has changed.
+	Order   func(types.UID) scaler.Order
+	OnOrder func(changed func(types.NamespacedName))
+	// Observe takes what has become of the order. It does not block.
+	Observe func(types.UID, scaler.Observation)
 
 	Logger *slog.Logger
 

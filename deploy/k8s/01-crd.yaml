@@ -5508,6 +5508,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              sleepsAt:
+                description: SleepsAt is when an idle workload will be put to sleep,
+                  unless it is used.
+                format: date-time
+                type: string
             type: object
         required:
         - spec

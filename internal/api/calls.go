@@ -75,9 +75,21 @@ func dryRunQuery(dryRun bool) url.Values {
 	return query
 }
 
-// Restart replaces an RDEAgent's pod.
-func (c *Client) Restart(ctx context.Context, namespace, name string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: resourcePath(namespace, name) + "/restart"})
+// An Action is something that an owner can do to a workload.
+type Action string
+
+// The actions, as they are in paths.
+const (
+	Restart Action = "restart"
+	Wake    Action = "wake"
+	Sleep   Action = "sleep"
+	Stop    Action = "stop"
+	Start   Action = "start"
+)
+
+// Act does an action. The workload may take a while to follow.
+func (c *Client) Act(ctx context.Context, namespace, name string, action Action) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: resourcePath(namespace, name) + "/" + string(action)})
 	return err
 }
 

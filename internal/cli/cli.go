@@ -59,6 +59,9 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 	completeFlag(root, "namespace", o.completeNamespaces)
 
 	root.AddCommand(o.applyCommand(), o.getCommand(), o.describeCommand(), o.deleteCommand(), o.logsCommand(), o.restartCommand(), o.tokenCommand())
+	for _, p := range powerCommands {
+		root.AddCommand(o.powerCommand(p))
+	}
 	o.explainRefusals(root)
 	return root
 }

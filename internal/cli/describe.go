@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/warren-rde/warren/crds"
 )
@@ -85,6 +86,7 @@ func describeSummary(w io.Writer, agent *crds.RDEAgent) error {
 		t.fields("TTL", agent.Spec.TTL.String())
 	}
 	t.fields("Phase", string(agent.Status.Phase))
+	t.fields("Sleep", sleepOutlook(agent))
 	if peer := agent.Status.Agent; peer == nil {
 		t.fields("Agent", "not connected")
 	} else {
@@ -92,6 +94,18 @@ func describeSummary(w io.Writer, agent *crds.RDEAgent) error {
 		t.fields("Tunnel", peer.Transport+" to gateway "+peer.Gateway)
 	}
 	return t.Flush()
+}
+
+// sleepOutlook says why a workload is awake and when it will sleep, or "".
+func sleepOutlook(agent *crds.RDEAgent) string {
+	idle, at := conditionOf(agent, crds.ConditionIdleSleep), agent.Status.SleepsAt
+	switch blocked := conditionOf(agent, crds.ConditionSleepBlocked); {
+	case blocked.Type != "":
+		return blocked.Message
+	case at != nil && time.Until(at.Time) >= time.Second:
+		return fmt.Sprintf("%s That is in %s.", idle.Message, duration.HumanDuration(time.Until(at.Time)))
+	}
+	return idle.Message
 }
 
 func pairs(m map[string]string) []string {

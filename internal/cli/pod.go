@@ -33,7 +33,7 @@ volumes remains. The new pod gets the installation's current agent.`,
 				return err
 			}
 			defer client.Close()
-			if err := client.Restart(cmd.Context(), o.namespace, name); err != nil {
+			if err := client.Act(cmd.Context(), o.namespace, name, api.Restart); err != nil {
 				return err
 			}
 			say(cmd.OutOrStdout(), "%s restarted", reference(name))

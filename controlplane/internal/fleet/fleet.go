@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -30,6 +31,9 @@ type Settings struct {
 	DefaultTCPAccess crds.Access
 	// Kubernetes says that an operator makes pods, and that kubectl shows status.
 	Kubernetes bool
+	// WakeTimeout is how long a connection may wait for a wake.
+	WakeTimeout time.Duration
+	SleepDryRun bool
 }
 
 // A Fleet is a copy of the stored state, with indexes.
@@ -48,14 +52,16 @@ type Fleet struct {
 	holders, requesters index[uint16]
 	// lagging has the revisions of the specs that their status is behind.
 	lagging map[int64]bool
+	asleep  map[types.UID]bool
 
 	// What has changed since the routing model was last taken.
 	staleIdentities queue[string]
 	staleSite       bool
 	exactHosts      exactHosts
 
-	// planner is nil on a replica that does not lead.
+	// planner and scaling are nil on a replica that does not lead.
 	planner *Planner
+	scaling *Scaling
 }
 
 // A workload is all that is stored under one UID. Its parts come and go in any
@@ -66,6 +72,8 @@ type workload struct {
 	revision int64 // As in store.StatusChange.
 	tokens   []store.AgentToken
 	sessions []*session // Newest first.
+	scale    store.ScaleChange
+	ask      store.AskChange
 
 	agent             *crds.RDEAgent
 	created, modified int64
@@ -97,6 +105,7 @@ func New(settings Settings) *Fleet {
 		holders:     index[uint16]{},
 		requesters:  index[uint16]{},
 		lagging:     map[int64]bool{},
+		asleep:      map[types.UID]bool{},
 		staleSite:   true,
 		exactHosts:  newExactHosts(),
 	}
@@ -118,6 +127,10 @@ func (f *Fleet) Apply(changes ...store.Change) {
 				w.tokens = c.Tokens
 				f.reroute(w)
 			})
+		case store.ScaleChange:
+			f.edit(c.UID, func(w *workload) { f.setScale(w, c) })
+		case store.AskChange:
+			f.edit(c.UID, func(w *workload) { w.ask = c })
 		case store.SessionChange:
 			f.setSession(c)
 		case store.GatewayChange:
@@ -148,10 +161,11 @@ func (f *Fleet) edit(uid types.UID, change func(*workload)) {
 	if w.agent != nil && w.status.ObservedGeneration != w.agent.Generation {
 		f.lagging[w.modified] = true
 	}
-	if w.agent == nil && w.status.Phase == "" && len(w.tokens) == 0 && len(w.sessions) == 0 {
+	if w.agent == nil && w.status.Phase == "" && len(w.tokens) == 0 && len(w.sessions) == 0 && w.scale.Revision == 0 && w.ask.Revision == 0 {
 		delete(f.byUID, uid)
 	}
 	f.planner.review(w)
+	f.scaling.review(w)
 }
 
 func (f *Fleet) reroute(w *workload) {
@@ -200,7 +214,11 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 
 func (f *Fleet) setStatus(w *workload, status crds.RDEAgentStatus) {
 	before, after := storedPorts(w.status), storedPorts(status)
+	failure, progress := w.news()
 	w.status = status
+	if nextFailure, nextProgress := w.news(); nextFailure != failure || nextProgress != progress {
+		f.reroute(w)
+	}
 	if maps.Equal(before, after) {
 		return
 	}
@@ -230,7 +248,8 @@ func (f *Fleet) setSession(c store.SessionChange) {
 	old := f.sessions[key]
 	// Most changes only say that a service has started or stopped listening.
 	sameEndpoint := old != nil && c.Session != nil &&
-		old.created == c.Created && old.WorkloadUID == c.Session.WorkloadUID && old.MeshAddress == c.Session.MeshAddress
+		old.created == c.Created && old.WorkloadUID == c.Session.WorkloadUID && old.MeshAddress == c.Session.MeshAddress &&
+		slices.Equal(old.Starting(), c.Session.Starting())
 	if sameEndpoint {
 		f.edit(old.WorkloadUID, func(*workload) { old.Session = c.Session })
 		return
@@ -259,6 +278,7 @@ func (f *Fleet) setSession(c store.SessionChange) {
 func (f *Fleet) setGateway(id string, gateway *store.Gateway) {
 	old := f.gateways[id]
 	setOrDelete(f.gateways, id, gateway)
+	f.reviewWakes(gateway)
 	if old == nil || gateway == nil || old.MeshAddress != gateway.MeshAddress {
 		f.staleSite = true
 	}

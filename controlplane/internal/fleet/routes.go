@@ -54,7 +54,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	agent, domain := w.agent, f.settings.Domain
 	policy := &gatewaypb.Workload{
 		Uid: string(w.uid), Namespace: agent.Namespace, Name: agent.Name,
-		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended,
+		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended, Sleep: f.sleepPolicy(w),
 	}
 	for _, token := range w.tokens {
 		policy.TokenHashes = append(policy.TokenHashes, token.SHA256)
@@ -76,7 +76,9 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 		}
 	}
 	for _, s := range w.sessions {
-		routed.Endpoints = append(routed.Endpoints, routing.Endpoint{Address: s.MeshAddress, GatewayID: s.gatewayID, SessionID: s.id})
+		routed.Endpoints = append(routed.Endpoints, routing.Endpoint{
+			Address: s.MeshAddress, GatewayID: s.gatewayID, SessionID: s.id, Starting: routing.NamesOf(s.Starting()),
+		})
 	}
 	return routed
 }

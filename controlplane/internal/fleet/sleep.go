@@ -47,16 +47,14 @@ func (f *Fleet) setScale(w *workload, c store.ScaleChange) {
 	f.reroute(w)
 }
 
-// setWakes takes a gateway's requests in place of its old ones.
-func (f *Fleet) setWakes(old, next *store.Gateway) {
-	for _, g := range []*store.Gateway{old, next} {
-		if g == nil {
-			continue
-		}
-		for uid := range g.Wakes {
-			if w := f.byUID[uid]; w != nil {
-				f.scaling.review(w)
-			}
+// reviewWakes takes up a gateway's requests. One that ends changes no decision.
+func (f *Fleet) reviewWakes(gateway *store.Gateway) {
+	if gateway == nil {
+		return
+	}
+	for uid := range gateway.Wakes {
+		if w := f.byUID[uid]; w != nil {
+			f.scaling.review(w)
 		}
 	}
 }

@@ -72,13 +72,7 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, rival *workload, port
 	if message := duplicateAgents(w.sessions); message != "" {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionDuplicateAgent, metav1.ConditionTrue, "SeveralAgents", message))
 	}
-	if ttl, _ := w.agent.Spec.IdleTimeout(); ttl > 0 && f.hasPod(w) {
-		status.Conditions = append(status.Conditions, condition(crds.ConditionIdleSleep, metav1.ConditionFalse, "NotSupported",
-			"ttl does nothing, because this version of Warren does not put pods to sleep."))
-	} else if ttl > 0 {
-		status.Conditions = append(status.Conditions, condition(crds.ConditionIdleSleep, metav1.ConditionFalse, "NothingToStop",
-			"ttl does nothing, because this workload has neither a pod nor a supervised command to put to sleep."))
-	}
+	f.showSleep(status, w, serving)
 }
 
 func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
@@ -113,7 +107,7 @@ func summarizeConditions(w, rival *workload, connected metav1.Condition, pod, to
 		return crds.PhaseFailed, notReady("IdentityTaken", fmt.Sprintf(
 			"The older %s has the identity %s too, so this one gets no traffic; give it another name, or delete the other.", rival.describe(), w.identity))
 	case w.agent.Spec.Suspended:
-		return crds.PhaseSuspended, notReady("Suspended", "The workload gets no traffic while spec.suspended is true.")
+		return crds.PhaseSuspended, notReady(reasonSuspended, "The workload gets no traffic while spec.suspended is true; start it with: warren start "+commandTarget(w.agent))
 	case token != nil && connected.Status != metav1.ConditionTrue:
 		return crds.PhaseFailed, notReady(token.Reason, token.Message)
 	case pod != nil && pod.Status != metav1.ConditionTrue && slices.Contains(podWaits, pod.Reason):

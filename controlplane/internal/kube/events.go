@@ -20,7 +20,7 @@ const maxEventMessage = 1024
 type event struct{ kind, reason, message string }
 
 // ordinary lists the reasons that a workload goes through when nothing is wrong.
-var ordinary = []string{"Starting", "Stopped", "Suspended"}
+var ordinary = []string{"Starting", "Stopped", "Suspended", "Sleeping", "Waking"}
 
 // events returns what is worth telling about a change of status: each problem
 // when it appears or changes, and Ready when it comes.
@@ -47,12 +47,16 @@ func events(before, after crds.RDEAgentStatus) (list []event) {
 func eventKind(c metav1.Condition, phase crds.Phase) string {
 	failing := c.Status == metav1.ConditionFalse
 	switch c.Type {
-	case crds.ConditionConflict, crds.ConditionDuplicateAgent:
+	case crds.ConditionConflict, crds.ConditionDuplicateAgent, crds.ConditionSleepBlocked:
 		return corev1.EventTypeWarning
 	case crds.ConditionReady:
 		if c.Reason == "NeverConnected" {
 			return ""
 		} else if !failing {
+			return corev1.EventTypeNormal
+		}
+	case crds.ConditionIdleSleep:
+		if c.Reason == "WouldSleep" {
 			return corev1.EventTypeNormal
 		}
 	case crds.ConditionPodReady:

@@ -4,6 +4,7 @@ import (
 	"math"
 	"net/netip"
 	"strings"
+	"time"
 	"unicode"
 
 	"google.golang.org/grpc/codes"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 )
@@ -18,12 +20,16 @@ import (
 const (
 	maxID   = 128
 	maxText = 256
+	// maxIdle keeps what an agent claims within the years that a time can have.
+	maxIdle = 100 * 365 * 24 * time.Hour
 	// maxServices is above what an RDEAgent can have, and maxServiceName is the
 	// longest name that it can give one.
 	maxServices    = 256
 	maxServiceName = 63
 	// maxListenErrors keeps a gateway that can listen nowhere within one write.
 	maxListenErrors = 2048
+	// maxWakes does the same. Those that are left out get their turn as others end.
+	maxWakes = 4096
 )
 
 type hello struct {
@@ -54,7 +60,7 @@ func checkID(of, id string) error {
 func (h hello) parseRequest(request *gatewaypb.ReportRequest) (*store.Gateway, map[string]*store.Session, error) {
 	sessions := map[string]*store.Session{}
 	for _, session := range request.GetSessions() {
-		sessions[session.GetId()] = h.session(session)
+		sessions[session.GetId()] = h.session(session, request.GetNowMillis())
 	}
 	for _, id := range request.GetEndedSessionIds() {
 		sessions[id] = nil
@@ -67,10 +73,18 @@ func (h hello) parseRequest(request *gatewaypb.ReportRequest) (*store.Gateway, m
 	if request.GetState() == nil && request.GetHello() == nil {
 		return nil, sessions, nil
 	}
-	gateway := &store.Gateway{Name: h.name, MeshAddress: h.mesh, Draining: request.GetState().GetDraining(), ListenErrors: map[uint16]string{}}
+	gateway := &store.Gateway{
+		Name: h.name, MeshAddress: h.mesh, Draining: request.GetState().GetDraining(),
+		ListenErrors: map[uint16]string{}, Wakes: map[types.UID]uint64{},
+	}
 	for port, cause := range request.GetState().GetListenErrors() {
 		if port <= math.MaxUint16 && len(gateway.ListenErrors) < maxListenErrors {
 			gateway.ListenErrors[uint16(port)] = printable(cause)
+		}
+	}
+	for uid, epoch := range request.GetState().GetWakes() {
+		if len(uid) <= maxID && len(gateway.Wakes) < maxWakes {
+			gateway.Wakes[types.UID(uid)] = epoch
 		}
 	}
 	return gateway, sessions, nil
@@ -78,7 +92,7 @@ func (h hello) parseRequest(request *gatewaypb.ReportRequest) (*store.Gateway, m
 
 // session trims what the agent chose instead of refusing it, since an error
 // would end the stream that all of the gateway's agents depend on.
-func (h hello) session(s *gatewaypb.Session) *store.Session {
+func (h hello) session(s *gatewaypb.Session, nowMillis int64) *store.Session {
 	session := &store.Session{
 		WorkloadUID: types.UID(printable(s.GetWorkloadUid())),
 		MeshAddress: h.mesh,
@@ -91,6 +105,7 @@ func (h hello) session(s *gatewaypb.Session) *store.Session {
 			Address:   printable(s.GetRemoteAddress()),
 		},
 		Services: map[string]crds.ServiceState{},
+		Activity: parseActivity(s.GetActivity(), nowMillis),
 	}
 	for name, state := range s.GetServices() {
 		if len(name) > maxServiceName || len(session.Services) == maxServices {
@@ -106,6 +121,31 @@ func (h hello) session(s *gatewaypb.Session) *store.Session {
 		}
 	}
 	return session
+}
+
+func parseActivity(a *gatewaypb.Activity, nowMillis int64) *store.Activity {
+	if a == nil {
+		return nil
+	}
+	activity := &store.Activity{Epoch: a.GetEpoch(), Note: printable(a.GetNote()), Doubt: printable(a.GetDoubt()), Command: a.GetCommand()}
+	idle := time.Duration(min(max(nowMillis-a.GetIdleSinceMillis(), 0), maxIdle.Milliseconds())) * time.Millisecond
+	idleSince := time.Now().Add(-idle).UTC().Round(time.Second)
+	switch a.GetState() {
+	case gatewaypb.ActivityState_ACTIVITY_STATE_IDLE:
+		activity.IdleSince = idleSince
+	case gatewaypb.ActivityState_ACTIVITY_STATE_DUE:
+		activity.State, activity.IdleSince = scaler.Due, idleSince
+	case gatewaypb.ActivityState_ACTIVITY_STATE_DORMANT:
+		activity.State = scaler.Dormant
+	case gatewaypb.ActivityState_ACTIVITY_STATE_EXITED:
+		activity.State = scaler.Exited
+	}
+	for _, name := range a.GetStarting() {
+		if len(name) <= maxServiceName && len(activity.Starting) < maxServices {
+			activity.Starting = append(activity.Starting, name)
+		}
+	}
+	return activity
 }
 
 // printable makes text fit to be stored and shown in a terminal.

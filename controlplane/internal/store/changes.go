@@ -6,6 +6,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -63,6 +64,20 @@ type SessionChange struct {
 	Created int64
 }
 
+// ScaleChange has the zero State, and no Revision, if that is gone.
+type ScaleChange struct {
+	UID      types.UID
+	State    scaler.State
+	Revision int64
+}
+
+// AskChange has no Ask and no Revision once that has been dealt with.
+type AskChange struct {
+	UID      types.UID
+	Ask      Ask
+	Revision int64
+}
+
 // decodeChange says what it means that key now holds kv, or is gone if kv is
 // nil. The Change is nil for a key that is of no concern to a mirror, such as
 // one that a newer program writes.
@@ -81,6 +96,12 @@ func decodeChange(key string, kv *mvccpb.KeyValue) (change Change, err error) {
 	case agentTokensPrefix:
 		tokens, err := decode[[]AgentToken](kv)
 		return AgentTokensChange{UID: types.UID(name), Tokens: tokens}, err
+	case scalePrefix:
+		state, err := decode[scaler.State](kv)
+		return ScaleChange{UID: types.UID(name), State: state, Revision: kv.GetModRevision()}, err
+	case asksPrefix:
+		ask, err := decode[Ask](kv)
+		return AskChange{UID: types.UID(name), Ask: ask, Revision: kv.GetModRevision()}, err
 	case revokedPrefix:
 		return RevocationChange{ID: name, Revoked: kv != nil}, nil
 	case generationsPrefix:

@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -31,6 +32,8 @@ type Gateway struct {
 	Draining    bool           `json:"draining,omitempty"`
 	// ListenErrors says, by port, why the gateway cannot listen on it.
 	ListenErrors map[uint16]string `json:"listenErrors,omitempty"`
+	// Wakes has the epoch of sleep in which someone has asked for a workload.
+	Wakes map[types.UID]uint64 `json:"wakes,omitempty"`
 }
 
 // A Session is one agent connection.
@@ -41,6 +44,30 @@ type Session struct {
 	AgentID     string                       `json:"agentId"`
 	Agent       crds.AgentStatus             `json:"agent"`
 	Services    map[string]crds.ServiceState `json:"services,omitempty"`
+	Activity    *Activity                    `json:"activity,omitempty"`
+}
+
+// Activity is what an agent says of its workload's use.
+type Activity struct {
+	Epoch uint64          `json:"epoch,omitempty"`
+	State scaler.Activity `json:"state,omitempty"`
+	Note  string          `json:"note,omitempty"`
+	// Doubt says why the agent cannot tell whether the workload is idle.
+	Doubt string `json:"doubt,omitempty"`
+	// IdleSince is by the clock of the replica that stored it, and only for people.
+	// It is zero while the workload is in use.
+	IdleSince time.Time `json:"idleSince,omitzero"`
+	Command   bool      `json:"command,omitempty"`
+	// Starting lists the services that are expected to accept connections soon.
+	Starting []string `json:"starting,omitempty"`
+}
+
+// Starting returns nil for a session without Activity.
+func (s *Session) Starting() []string {
+	if s.Activity == nil {
+		return nil
+	}
+	return s.Activity.Starting
 }
 
 // A Registration writes one gateway's keys, which share a lease, until another

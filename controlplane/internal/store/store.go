@@ -36,6 +36,8 @@ const (
 	generationsPrefix = prefix + "generations/"
 	gatewaysPrefix    = prefix + "gateways/"
 	reportersPrefix   = prefix + "reporters/"
+	scalePrefix       = prefix + "scale/"
+	asksPrefix        = prefix + "asks/"
 	sessionsPrefix    = prefix + "sessions/"
 
 	// formatVersion counts changes that older programs cannot work with. New
