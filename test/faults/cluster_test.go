@@ -48,6 +48,19 @@ type gateway struct {
 func (g *gateway) entry() entry { return entry{ip: g.IP} }
 
 func newCluster(t *testing.T) *cluster {
+	c := newEmptyCluster(t)
+	for _, transport := range []string{"websocket", "quic"} {
+		for i := range replicas {
+			w := c.addWorkload(t, fmt.Sprint(transport, i), must(c.lab.AddHost())(t), transport)
+			c.workloads = append(c.workloads, w)
+		}
+	}
+	c.settle(t)
+	return c
+}
+
+// newEmptyCluster returns a cluster without workloads.
+func newEmptyCluster(t *testing.T) *cluster {
 	lab, r := newLab(t)
 	haproxy := rigtest.Need(t, "haproxy")
 	c := &cluster{site: newSite(t, lab, r), balancer: must(lab.AddHost())(t)}
@@ -76,14 +89,6 @@ func newCluster(t *testing.T) *cluster {
 	must(r.Start(rig.Command{Host: c.balancer.Host, Program: haproxy, Args: []string{"-db", "-f", config}, Env: env}))(t)
 	check(t, c.balancer.Balance("udp", httpsPort, c.gatewayHosts()...))
 	c.open(t)
-
-	for _, transport := range []string{"websocket", "quic"} {
-		for i := range replicas {
-			w := c.addWorkload(t, fmt.Sprint(transport, i), must(lab.AddHost())(t), transport)
-			c.workloads = append(c.workloads, w)
-		}
-	}
-	c.settle(t)
 	return c
 }
 

@@ -34,6 +34,7 @@ type load struct {
 // A run is a lane's part in a load.
 type run struct {
 	*lane
+	pace     time.Duration
 	whole    atomic.Int32
 	outcomes []outcome
 }
@@ -47,9 +48,7 @@ type outcome struct {
 // startLoad returns once every lane has worked.
 func (s *site) startLoad(t *testing.T, entries []entry, workloads ...*workload) *load {
 	t.Helper()
-	running, stop := context.WithCancel(t.Context())
-	l := &load{stop: stop}
-	t.Cleanup(l.workers.Wait)
+	var runs []*run
 	for _, w := range workloads {
 		for i, e := range entries {
 			kinds := []kind{keptPost, echo, longStream}
@@ -57,11 +56,20 @@ func (s *site) startLoad(t *testing.T, entries []entry, workloads ...*workload) 
 				kinds = append(kinds, get, freshGet, freshPost, http2Post, download)
 			}
 			for _, k := range kinds {
-				r := &run{lane: s.lane(k, e, w)}
-				l.runs = append(l.runs, r)
-				l.workers.Go(func() { r.repeat(t.Context(), running.Done()) })
+				runs = append(runs, &run{lane: s.lane(k, e, w), pace: pace})
 			}
 		}
+	}
+	return startRuns(t, runs)
+}
+
+func startRuns(t *testing.T, runs []*run) *load {
+	t.Helper()
+	running, stop := context.WithCancel(t.Context())
+	l := &load{stop: stop, runs: runs}
+	t.Cleanup(l.workers.Wait)
+	for _, r := range runs {
+		l.workers.Go(func() { r.repeat(t.Context(), running.Done()) })
 	}
 	l.awaitProgress(t)
 	return l
@@ -73,7 +81,7 @@ func (r *run) repeat(ctx context.Context, stop <-chan struct{}) {
 		select {
 		case <-stop:
 			return
-		case <-time.After(rand.N(2 * pace)): //nolint:gosec // It only keeps lanes out of step.
+		case <-time.After(rand.N(2 * r.pace)): //nolint:gosec // It only keeps lanes out of step.
 		}
 		ctx, cancel := context.WithTimeout(ctx, rig.Patience)
 		o := outcome{order: r.order(), began: time.Now()}

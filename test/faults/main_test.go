@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -21,11 +22,14 @@ import (
 var unfit error
 
 // TestMain runs this program again in an empty network namespace, where the tests
-// then run. Those run it once more for each member of etcd.
+// then run. Those run it once more for each member of etcd, and as each
+// supervised command.
 func TestMain(m *testing.M) {
 	var err error
 	if name := os.Getenv(etcdNameVariable); name != "" {
 		err = serveEtcd(name, os.Getenv(etcdMembersVariable))
+	} else if slices.Contains(os.Args, commandArgument) {
+		err = runCommand()
 	} else if unfit = netlab.Check(); unfit == nil && !netlab.Isolated() {
 		err = runIsolated()
 	} else if err = flag.Set("test.parallel", "3"); err == nil { // The command line still wins.

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
@@ -59,19 +61,29 @@ type workload struct {
 	status                 rig.RDEAgent
 	agent                  *rig.Process
 	agentFlags             []string
+	// ttl is set for a workload whose services are behind a supervised command.
+	ttl time.Duration
 }
 
 // addWorkload starts the backends, but not the agent. It keeps trying while the
 // API is away.
 func (s *site) addWorkload(t *testing.T, name string, host *netlab.Host, transport string) *workload {
 	t.Helper()
-	w := &workload{name: name, transport: transport, host: host}
-	var specs []rig.Service
+	return s.declare(t, &workload{name: name, transport: transport, host: host})
+}
+
+func (s *site) declare(t *testing.T, w *workload) *workload {
+	t.Helper()
+	manifest := rig.RDEAgent{APIVersion: "frp.byai.io/v1beta1", Kind: "RDEAgent", Metadata: rig.Metadata{Name: w.name}, Spec: rig.Spec{Owner: "alice"}}
 	for _, service := range services {
 		service.AllowFrom = s.allowFrom
-		specs = append(specs, service)
+		manifest.Spec.Services = append(manifest.Spec.Services, service)
+		if w.ttl > 0 {
+			manifest.Spec.TTL = w.ttl.String()
+			service.Port += behindCommand
+		}
 
-		b, l := backend{name + "/" + service.Name, &s.ledger}, must(host.Listen(rig.Loopback(service.Port)))(t)
+		b, l := backend{w.name + "/" + service.Name, &s.ledger}, must(w.host.Listen(rig.Loopback(service.Port)))(t)
 		var running sync.WaitGroup
 		server := &http.Server{Handler: b, ReadHeaderTimeout: rig.Patience}
 		if service.Protocol == "TCP" {
@@ -87,13 +99,13 @@ func (s *site) addWorkload(t *testing.T, name string, host *netlab.Host, transpo
 		}
 	})
 
-	eventually(t, "the API to take "+name, func() (err error) {
-		if err = s.cli.Apply(rig.Manifest(name, "alice", specs...)); err == nil {
-			w.token, err = s.cli.Token("agent", name)
+	eventually(t, "the API to take "+w.name, func() (err error) {
+		if err = s.cli.Apply(string(must(json.Marshal(manifest))(t))); err == nil {
+			w.token, err = s.cli.Token("agent", w.name)
 		}
 		return err
 	})
-	w.status = must(s.cli.Wait(name, func(a rig.RDEAgent) bool { return a.Observed() && a.Service("bulk").Port != 0 }))(t)
+	w.status = must(s.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Observed() && a.Service("bulk").Port != 0 }))(t)
 	return w
 }
 

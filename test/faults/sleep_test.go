@@ -1,0 +1,195 @@
+//go:build e2e && linux
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+const (
+	briefTTL = time.Second
+	// busyTTL is far above any pause in a load, even on a slow machine.
+	busyTTL = 15 * time.Second
+)
+
+// keepBusy adds two workloads that are in use until finish is called: one by a load,
+// and one by a single silent connection. They must be neither stopped nor harmed.
+func (c *cluster) keepBusy(t *testing.T) (finish func()) {
+	t.Helper()
+	connected := c.addSleeper(t, "connected", "websocket", briefTTL)
+	stream := c.hold(t, c.entries[1:2], connected)
+	loaded := c.addSleeper(t, "loaded", "quic", busyTTL)
+	load := c.startLoad(t, c.entries, loaded)
+	unbroken := keepsRunning(connected, loaded)
+	return func() {
+		t.Helper()
+		load.finish(t, nobody)
+		unbroken(t)
+		wantWhole(t, stream)
+		awaitStopped(t, connected) // So it was the connection that kept it awake.
+	}
+}
+
+// startCycling adds a workload for each entry, whose one visitor stays away for
+// about as long as it takes to fall asleep: sometimes more, and sometimes less.
+func (c *cluster) startCycling(t *testing.T) *load {
+	t.Helper()
+	var runs []*run
+	for i, k := range []kind{freshPost, echo, keptPost, http2Post} {
+		w := c.addSleeper(t, fmt.Sprint("cycling", i), []string{"websocket", "quic"}[i%2], briefTTL)
+		runs = append(runs, &run{lane: c.lane(k, c.entries[i], w), pace: 3 * briefTTL / 2})
+	}
+	return startRuns(t, runs)
+}
+
+// awaitWakes waits until the command behind each lane has been started once more.
+func (l *load) awaitWakes(t *testing.T) {
+	t.Helper()
+	before := each(l.runs, func(r *run) int { return r.workload.starts() })
+	for i, r := range l.runs {
+		eventually(t, r.workload.name+" to sleep and wake", func() error {
+			if r.workload.starts() == before[i] {
+				return fmt.Errorf("it has been started %d times, and running=%v", before[i], r.workload.running(t))
+			}
+			return nil
+		})
+	}
+}
+
+func TestSleepAcrossLeaders(t *testing.T) {
+	c := newEmptyCluster(t)
+	etcd, finishBusy, cycling := c.newWitness(t), c.keepBusy(t), c.startCycling(t)
+
+	kill := func(t *testing.T, cp *control) func() {
+		cp.Kill()
+		return func() { check(t, cp.Start()) }
+	}
+	freeze := func(t *testing.T, cp *control) func() {
+		check(t, cp.Signal(syscall.SIGSTOP))
+		return func() { check(t, cp.Signal(syscall.SIGCONT)) }
+	}
+	cutOff := func(t *testing.T, cp *control) func() { return impose(t, must(c.lab.CutOff(cp.host))(t)) }
+	cutFromEtcd := func(t *testing.T, cp *control) func() {
+		return impose(t, must(c.lab.Partition([]*netlab.Host{cp.host}, c.etcdHosts()))(t))
+	}
+	deleteKey := func(t *testing.T, _ *control) func() {
+		etcd.do(t, clientv3.OpDelete(leaderKey))
+		return func() {}
+	}
+	for _, fault := range []struct {
+		name string
+		// late is the prefix of a write that is on its way when the fault strikes.
+		late   string
+		strike func(*testing.T, *control) (undo func())
+	}{
+		{"killed", scalePrefix, kill},
+		{"frozen", scalePrefix, freeze},
+		{"cut off", statusPrefix, cutOff},
+		{"cut off from etcd", scalePrefix, cutFromEtcd},
+		{"key deleted while scaling", scalePrefix, deleteKey},
+		{"key deleted while writing status", statusPrefix, deleteKey},
+	} {
+		if t.Failed() {
+			break
+		}
+		t.Run(fault.name, func(t *testing.T) {
+			c.busy(t, true)
+			late := etcd.door.shut(t, fault.late)
+			late.awaitWrite(t)
+			// The successor has to wait. If it wrote first, the late write would be
+			// refused as outdated, and prove nothing about the fence.
+			successor := etcd.door.shut(t, "/")
+			term, leader := etcd.termAfter(t, 0)
+			undo := fault.strike(t, leader)
+			etcd.termAfter(t, term)
+			late.wantRefused(t)
+			successor.open(t)
+
+			cycling.awaitWakes(t)
+			undo()
+			c.settle(t)
+			cycling.awaitWakes(t)
+		})
+	}
+	if !t.Failed() {
+		t.Run("no term as long as the ttl", func(t *testing.T) { sleepsBetweenElections(t, c, etcd) })
+	}
+	cycling.finish(t, nobody)
+	finishBusy()
+	etcd.audit(t)
+}
+
+// If a new leader began the idle time anew, this workload would never sleep.
+func sleepsBetweenElections(t *testing.T, c *cluster, etcd witness) {
+	const ttl = 10 * time.Second
+	w := c.addSleeper(t, "forgotten", "websocket", ttl)
+	eventually(t, w.name+" to sleep", func() error {
+		etcd.termAfter(t, etcd.do(t, clientv3.OpDelete(leaderKey)).Del().Header.Revision)
+		if time.Sleep(ttl / 5); w.running(t) {
+			return errors.New("its command is running")
+		}
+		return nil
+	})
+	c.awaitService(t, c.entries, w)
+}
+
+func TestSleepWithoutEtcd(t *testing.T) {
+	const outage = time.Minute
+	c := newEmptyCluster(t)
+	etcd, finishBusy := c.newWitness(t), c.keepBusy(t)
+	asleep := c.addSleeper(t, "asleep", "quic", briefTTL)
+	// These two fall due during the outage. Only the first is then visited.
+	visited := c.addSleeper(t, "visited", "websocket", briefTTL)
+	forgotten := c.addSleeper(t, "forgotten", "quic", outage*3/4)
+	streams := c.hold(t, c.entries[1:2], visited, forgotten)
+	awaitStopped(t, asleep)
+	unbroken := keepsRunning(visited, forgotten)
+
+	for _, m := range c.etcd {
+		m.Kill()
+	}
+	end := time.Now().Add(outage)
+	wantWhole(t, streams)
+	time.Sleep(time.Until(end) - outage/4)
+	var waiting errgroup.Group
+	for _, e := range c.entries {
+		for _, k := range []kind{echo, freshPost} {
+			waiting.Go(func() error { return c.lane(k, e, asleep).once(t.Context(), rig.Patience) })
+			check(t, c.lane(k, e, visited).once(t.Context(), rig.Patience))
+		}
+	}
+	time.Sleep(time.Until(end))
+	unbroken(t)
+	if asleep.running(t) {
+		t.Error("a workload woke without a leader")
+	}
+
+	for _, m := range c.etcd {
+		c.startMember(t, m)
+	}
+	c.etcdLeader(t)
+	back := time.Now()
+	awaitStopped(t, forgotten)
+	if took := time.Since(back); took >= forgotten.ttl {
+		t.Errorf("%s slept %v after etcd's return, as if its idle time had begun anew", forgotten.name, took)
+	}
+	if err := waiting.Wait(); err != nil {
+		t.Error("a connection that waited for etcd: ", err)
+	}
+	awaitStopped(t, visited, asleep)
+	for i, w := range []*workload{asleep, visited, forgotten} {
+		check(t, c.lane(echo, c.entries[i], w).once(t.Context(), rig.Patience))
+	}
+	finishBusy()
+	etcd.audit(t)
+}
