@@ -28,7 +28,7 @@ var suites = []suite{
 	tunnelSuite,
 	fleetSuite,
 	failoverSuite,
-	kubernetesSuite,
+	sleepSuite,
 }
 
 // children are the parts of this program that run in processes of their own.
@@ -47,6 +47,7 @@ type bench struct {
 	idleConnections          int
 	fleetSize                int
 	fleetQUIC                bool
+	wakes                    int
 }
 
 func main() {
@@ -104,6 +105,7 @@ func parseFlags(args []string) (*bench, error) {
 	flags.IntVar(&b.idleConnections, "idle-connections", 4000, "how many connections the memory row opens")
 	flags.IntVar(&b.fleetSize, "fleet-size", 10000, "how many agents the fleet has")
 	flags.BoolVar(&b.fleetQUIC, "fleet-quic", false, "also measure a fleet on QUIC")
+	flags.IntVar(&b.wakes, "wakes", 200, "how many wakes make one round of the wake row")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -111,8 +113,8 @@ func parseFlags(args []string) (*bench, error) {
 	switch {
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; -h lists the options", flags.Arg(0))
-	case b.rounds < 1 || b.duration <= 0 || b.idleConnections < 1 || b.fleetSize < 1:
-		return nil, errors.New("-rounds, -seconds, -idle-connections and -fleet-size must be above zero")
+	case b.rounds < 1 || b.duration <= 0 || b.idleConnections < 1 || b.fleetSize < 1 || b.wakes < 1:
+		return nil, errors.New("-rounds, -seconds, -idle-connections, -fleet-size and -wakes must be above zero")
 	}
 	return b, nil
 }

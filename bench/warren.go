@@ -20,6 +20,7 @@ const namespace = "default"
 // heap with etcd, which would blur what a gateway costs.
 type installation struct {
 	*rig.Cluster
+	etcdURL string
 	// gateways are on 127.0.0.1, 127.0.0.2 and so on. The certificate names only
 	// the first, so the API's clients and agents go there.
 	gateways []*rig.Gateway
@@ -39,7 +40,7 @@ func install(r *rig.Rig, controlPlanes, gateways int) (*installation, error) {
 			return nil, err
 		}
 	}
-	in := &installation{Cluster: cluster}
+	in := &installation{Cluster: cluster, etcdURL: etcd.URL}
 	for i := range gateways {
 		g, err := cluster.AddGateway(rig.Options{Host: rig.Host{IP: fmt.Sprint("127.0.0.", i+1)}})
 		if err != nil {
