@@ -55,11 +55,27 @@ func TestDemo(t *testing.T) {
 		must(t, err)
 		must(t, pass(conn, replies))
 
-		token, err := r.CLI(rig.Host{}, printed(`WARREN_CONFIG="(.+)"`)).Token("user", "alice")
+		cli := r.CLI(rig.Host{}, printed(`WARREN_CONFIG="(.+)"`))
+		token, err := cli.Token("user", "alice")
 		must(t, err)
 		private := printed(`curl .* (http\S+)`)
 		must(t, fetch(t.Context(), client, private).has(http.StatusUnauthorized))
 		must(t, fetch(t.Context(), client, private, "Warren-Token", token).has(http.StatusOK))
+
+		nap := printed(`Sleeper +(\S+)`)
+		before := fetch(t.Context(), client, nap)
+		must(t, before.has(http.StatusOK))
+		if shift == 0 { // Its ttl is long enough for a person, so once will do.
+			_, err = cli.WaitPhase("nap", "Sleeping")
+			must(t, err)
+			after := fetch(t.Context(), client, nap)
+			must(t, after.has(http.StatusOK))
+			if after.body == before.body {
+				t.Errorf("the same process answered after its sleep: %s", after.body)
+			}
+			// The second run finds it asleep.
+			must(t, rig.Poll(rig.Patience, func() error { _, err := cli.Output("sleep", "nap"); return err }))
+		}
 
 		must(t, demo.Signal(os.Interrupt))
 		exitsCleanly(t, demo)

@@ -22,3 +22,17 @@ spec:
       port: ${ECHO_PORT}
       protocol: TCP
       externalPort: ${ECHO_EXTERNAL_PORT}
+---
+# Its agent runs a command (warren-agent ... -- COMMAND), and so can stop it.
+apiVersion: frp.byai.io/v1beta1
+kind: RDEAgent
+metadata:
+  name: nap
+spec:
+  owner: alice
+  ttl: ${NAP_TTL}
+  services:
+    - name: web
+      port: ${NAP_PORT}
+      protocol: HTTP
+      access: public

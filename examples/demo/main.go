@@ -1,12 +1,11 @@
 // Command demo is what `make run` runs: a real Warren on this machine, with a
-// small workload behind a real agent. It expects Warren's programs beside
-// itself, and keeps its data in ./.run.
+// small workload behind a real agent, and another that sleeps. It expects Warren's
+// programs beside itself, and keeps its data in ./.run.
 package main
 
 import (
 	"context"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -37,7 +36,12 @@ func main() {
 	flag.IntVar(&p.HTTPS, "https-port", 8443, "the first `port` to try for HTTPS")
 	flag.IntVar(&p.Admin, "admin-port", 9901, "the first `port` to try for metrics")
 	flag.IntVar(&p.Echo, "echo-port", 7007, "the first `port` to try for the TCP service")
+	napPort := flag.Int("serve-nap", 0, "be the sleeping workload's command, on this `port`")
 	flag.Parse()
+	if *napPort != 0 {
+		fmt.Fprintln(os.Stderr, "demo:", serveNap(*napPort))
+		os.Exit(1)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // A second signal ends the demo at once.
@@ -61,7 +65,9 @@ func run(ctx context.Context, p ports) error {
 		return err
 	}
 	bin := programs{bin: filepath.Dir(self), config: config}
-	if err := findFree(&p.HTTP, &p.HTTPS, &p.Admin, &p.Echo); err != nil {
+	// The command's port must not be one that the system hands out while it sleeps.
+	napPort := p.Echo + 1
+	if err := findFree(&p.HTTP, &p.HTTPS, &p.Admin, &p.Echo, &napPort); err != nil {
 		return err
 	}
 
@@ -75,23 +81,31 @@ func run(ctx context.Context, p ports) error {
 		return err
 	}
 
-	agentToken, err := declare(ctx, bin, p.Echo)
-	if err != nil {
+	if err := declare(ctx, bin, p.Echo, napPort); err != nil {
 		return err
 	}
-	// Other users can read a command line, but not an environment.
-	stopAgent, err := bin.start(fail, []string{"WARREN_TOKEN=" + agentToken}, "warren-agent",
-		"--server", fmt.Sprint("https://localhost:", p.HTTPS), "--ca-file", filepath.Join(dataDir, "ca.pem"))
-	if err != nil {
-		return err
+	for name, command := range map[string][]string{"demo": nil, "nap": {"--", self, "-serve-nap", strconv.Itoa(napPort)}} {
+		token, err := newAgentToken(ctx, bin, name)
+		if err != nil {
+			return err
+		}
+		args := []string{"--server", fmt.Sprint("https://localhost:", p.HTTPS), "--ca-file", filepath.Join(dataDir, "ca.pem")}
+		// Other users can read a command line, but not an environment.
+		stopAgent, err := bin.start(fail, []string{"WARREN_TOKEN=" + token}, "warren-agent", append(args, command...)...)
+		if err != nil {
+			return err
+		}
+		defer stopAgent()
 	}
-	defer stopAgent()
 
 	where, err := awaitServices(ctx, bin)
 	if err != nil {
 		return err
 	}
-	page := map[string]any{"At": where, "Ports": p, "Bin": bin.bin, "Config": config}
+	if where.Nap, err = checkNap(ctx, bin, napPort); err != nil {
+		return err
+	}
+	page := map[string]any{"At": where, "TTL": napTTL, "Ports": p, "Bin": bin.bin, "Config": config}
 	if err := template.Must(template.New("").Parse(welcome)).Execute(os.Stdout, page); err != nil {
 		return err
 	}
@@ -99,25 +113,27 @@ func run(ctx context.Context, p ports) error {
 	return context.Cause(ctx)
 }
 
-// declare starts the workload, applies its manifest and returns an agent token.
-func declare(ctx context.Context, bin programs, echoPort int) (string, error) {
+// declare starts the workload that is always up, and applies the manifest.
+func declare(ctx context.Context, bin programs, echoPort, napPort int) error {
 	values, err := startWorkload(ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
-	values["ECHO_EXTERNAL_PORT"] = strconv.Itoa(echoPort)
+	values["ECHO_EXTERNAL_PORT"], values["NAP_PORT"], values["NAP_TTL"] = strconv.Itoa(echoPort), strconv.Itoa(napPort), napTTL.String()
 	file := filepath.Join(dataDir, "demo.yaml")
 	if err := os.WriteFile(file, []byte(os.Expand(manifest, func(name string) string { return values[name] })), 0o600); err != nil {
-		return "", err
+		return err
 	}
-	if _, err := bin.warren(ctx, "apply", "-f", file); err != nil {
-		return "", err
-	}
+	_, err = bin.warren(ctx, "apply", "-f", file)
+	return err
+}
+
+func newAgentToken(ctx context.Context, bin programs, name string) (string, error) {
 	// Nobody has the last run's token any more.
-	if _, err := bin.warren(ctx, "token", "revoke", "--agent", "demo"); err != nil {
+	if _, err := bin.warren(ctx, "token", "revoke", "--agent", name); err != nil {
 		return "", err
 	}
-	return bin.warren(ctx, "token", "agent", "demo")
+	return bin.warren(ctx, "token", "agent", name)
 }
 
 // awaitServices returns the services' addresses once all of them work.
@@ -127,27 +143,12 @@ func awaitServices(ctx context.Context, bin programs) (where addresses, err erro
 		return where, err
 	}
 	err = retry(ctx, func() error {
-		out, err := bin.warren(ctx, "get", "demo", "-o", "json")
+		services, err := bin.services(ctx, "demo", "Ready")
 		if err != nil {
 			return err
 		}
-		var demo struct {
-			Status struct {
-				Phase    string
-				Services []struct {
-					Name, URL string
-					Port      int
-				}
-			}
-		}
-		if err := json.Unmarshal([]byte(out), &demo); err != nil {
-			return err
-		}
-		if demo.Status.Phase != "Ready" {
-			return fmt.Errorf("the demo workload is not ready:\n%s", out)
-		}
 		urls := map[string]string{}
-		for _, service := range demo.Status.Services {
+		for _, service := range services {
 			urls[service.Name] = service.URL
 			if service.Name == "echo" {
 				where.EchoPort = service.Port

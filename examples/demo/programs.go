@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -41,11 +42,38 @@ func (p programs) warren(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
+// A service is what an RDEAgent's status says of one.
+type service struct {
+	Name, URL string
+	Port      int
+}
+
+// services returns those of an RDEAgent, which must be in one of the phases.
+func (p programs) services(ctx context.Context, name string, phases ...string) ([]service, error) {
+	out, err := p.warren(ctx, "get", name, "-o", "json")
+	if err != nil {
+		return nil, err
+	}
+	var agent struct {
+		Status struct {
+			Phase    string
+			Services []service
+		}
+	}
+	if err := json.Unmarshal([]byte(out), &agent); err != nil {
+		return nil, err
+	}
+	if !slices.Contains(phases, agent.Status.Phase) || len(agent.Status.Services) == 0 {
+		return nil, fmt.Errorf("the workload %s is not %s:\n%s", name, strings.Join(phases, " or "), out)
+	}
+	return agent.Status.Services, nil
+}
+
 // start runs a server until stop is called. If it ends sooner, it calls failed.
 func (p programs) start(failed func(error), env []string, name string, args ...string) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	cmd := p.command(ctx, name, append(args, "--log-level", "warn")...)
-	cmd.Env = append(cmd.Env, env...)
+	cmd := p.command(ctx, name, args...)
+	cmd.Env = slices.Concat(cmd.Env, env, []string{"WARREN_LOG_LEVEL=warn"})
 	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
 		cancel()
