@@ -56,8 +56,10 @@ func (s *session) letThrough(service string) bool {
 	w := s.workload
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !isAwake(w.policy.Load().GetSleep()) || s.unready(service) {
-		w.askToWake() // The gateway that it entered may have no control plane to ask.
+	if sleep := w.policy.Load().GetSleep(); !isAwake(sleep) || s.unready(service) {
+		if isDown(sleep) {
+			w.askToWake() // The gateway that it entered may have no control plane to ask.
+		}
 		return false
 	}
 	s.opening++

@@ -15,9 +15,10 @@ const (
 	maxWaiting = 2000
 	// pagePatience spares a browser the progress page if the wake is quick.
 	pagePatience = 1500 * time.Millisecond
-	// failureShown is how long after a failed wake a page load is told of it and
-	// does not try again. It is above the pause between the progress page's loads.
-	failureShown = 3 * time.Second
+	// reloadPatience is how long the progress page may take to come back. For so
+	// long its visitor still counts as waiting, and is told of a wake that failed
+	// instead of trying again.
+	reloadPatience = 3 * time.Second
 )
 
 // A manner is how a visitor takes a workload that is not up.
@@ -60,9 +61,10 @@ func isAwake(sleep *gatewaypb.Sleep) bool {
 
 // followSleep acts on a new policy. The caller holds mu.
 func (w *workload) followSleep(old, next *gatewaypb.Sleep) {
-	if !isDown(next) || next.GetEpoch() != old.GetEpoch() {
-		w.gateway.uplink.EndWake(w.uid)
+	if next.GetEpoch() != old.GetEpoch() {
+		w.gateway.uplink.EndWake(w.uid) // Those who still wait ask again.
 	}
+	w.releaseWake()
 	if !isAwake(next) {
 		w.retirePools(func(poolKey) bool { return true })
 	} else if !isAwake(old) {
@@ -90,11 +92,31 @@ func (w *workload) unready(service string) bool {
 	return w.ways[0].remote.Starting.Has(service) && w.gateway.uplink.Connected()
 }
 
-// askToWake tells the leader that someone is waiting. The caller holds mu.
+// askToWake tells the leader that someone is waiting. That also keeps a workload
+// awake whose start takes longer than its ttl, as the agent sees nobody yet. The
+// caller holds mu.
 func (w *workload) askToWake() {
-	if sleep := w.policy.Load().GetSleep(); isDown(sleep) {
-		w.gateway.uplink.Wake(w.uid, sleep.GetEpoch())
+	w.gateway.uplink.Wake(w.uid, w.policy.Load().GetSleep().GetEpoch())
+}
+
+// releaseWake takes the request back once it has been granted and nobody waits. The
+// caller holds mu.
+func (w *workload) releaseWake() {
+	if w.waiting+w.reloading == 0 && !isDown(w.policy.Load().GetSleep()) {
+		w.gateway.uplink.EndWake(w.uid)
 	}
+}
+
+// expectReload keeps the request up for a visitor who has been sent the progress
+// page. The caller holds mu.
+func (w *workload) expectReload() {
+	w.reloading++
+	time.AfterFunc(reloadPatience, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.reloading--
+		w.releaseWake()
+	})
 }
 
 // awaitService wakes the workload if need be, and returns when the service accepts
@@ -118,6 +140,7 @@ func (w *workload) awaitService(ctx context.Context, service string, how manner)
 	defer func() {
 		w.waiting--
 		metrics.waiting.Dec()
+		w.releaseWake()
 	}()
 
 	patience, late := first.GetWakeTimeout().AsDuration(), errWakeTimeout
@@ -141,6 +164,9 @@ func (w *workload) awaitService(ctx context.Context, service string, how manner)
 			err = ctx.Err()
 		}
 		w.mu.Lock()
+		if errors.Is(err, errWaking) {
+			w.expectReload()
+		}
 		if errors.Is(err, late) {
 			return true, late.because(w.policy.Load().GetSleep().GetProgress())
 		} else if err != nil {
@@ -157,7 +183,7 @@ func (w *workload) wakeRefusal(first *gatewaypb.Sleep, how manner) *problem {
 	policy := w.policy.Load()
 	sleep := policy.GetSleep()
 	// A failure from before the visitor came is a reason to try again.
-	fresh := !isDown(sleep) || sleep.GetEpoch() != first.GetEpoch() || how == pageLoad && time.Since(w.failedAt) < failureShown
+	fresh := !isDown(sleep) || sleep.GetEpoch() != first.GetEpoch() || how == pageLoad && time.Since(w.failedAt) < reloadPatience
 	switch {
 	case w.removed:
 		return errNoSuchHost

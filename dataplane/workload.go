@@ -35,8 +35,8 @@ type workload struct {
 	lastSeen  time.Time          // when that was last so
 
 	// Of sleep: see wake.go.
-	waiting  int
-	failedAt time.Time
+	waiting, reloading int
+	failedAt           time.Time
 
 	pools map[poolKey]*pool
 

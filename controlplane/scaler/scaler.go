@@ -41,15 +41,18 @@ type State struct {
 	// outdates every report and wake request.
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Slept is the last epoch that reached Asleep. A disposable reporter that turned
-	// Dormant in it is being ended, and never admits traffic again.
+	// Dormant by then is being ended, and never admits traffic again.
 	Slept uint64 `json:"slept,omitempty"`
 	Cause Cause  `json:"cause,omitempty"`
 	// Note says how the workload ended, or why an announcement was taken back.
 	Note string `json:"note,omitempty"`
 	// Overruled is the Revision at which someone else last started the target. It
-	// does not sleep by itself again until that changes.
+	// does not sleep by itself again until that changes, or it has been put to sleep.
 	Overruled int64 `json:"overruled,omitempty"`
 }
+
+// NoAnswer is the Note of an announcement that was overdue.
+const NoAnswer = "its agent did not answer"
 
 // Activity is what a reporter says.
 type Activity string
@@ -159,13 +162,11 @@ func Decide(t Target) State {
 	return s
 }
 
-// WouldSleep reports whether an awake target has been idle for long enough.
+// WouldSleep reports whether an awake target has been idle for long enough. One that
+// takes longer than that to start is kept awake by those who wait for it.
 func (t Target) WouldSleep() bool {
-	return t.Stoppable && t.Timed && !t.IsOverruled() && t.all(Due)
+	return t.Stoppable && t.Timed && !t.Wanted && t.State.Overruled != t.Revision && t.all(Due)
 }
-
-// IsOverruled reports whether someone else has taken over the target's replicas.
-func (t Target) IsOverruled() bool { return t.State.Overruled == t.Revision }
 
 // conclude takes the second step of sleep, or takes back the first.
 func (t Target) conclude() State {
@@ -180,7 +181,7 @@ func (t Target) conclude() State {
 	case t.all(Dormant):
 		s.Phase, s.Slept = Asleep, s.Epoch
 	case t.Overdue:
-		s.Phase, s.Note = Awake, "its agent did not answer"
+		s.Phase, s.Note = Awake, NoAnswer
 	}
 	return s
 }
@@ -204,14 +205,12 @@ func (t Target) wake() State {
 }
 
 func (s State) announce(cause Cause) State {
-	s.Phase, s.Epoch, s.Cause, s.Note = Announced, s.Epoch+1, cause, ""
-	return s
+	return State{Phase: Announced, Epoch: s.Epoch + 1, Slept: s.Slept, Cause: cause}
 }
 
 // stop is sleep without agreement, for a target that is not to be used anyway.
 func (s State) stop(cause Cause, note string) State {
-	s.Phase, s.Epoch, s.Slept, s.Cause, s.Note = Asleep, s.Epoch+1, s.Epoch+1, cause, note
-	return s
+	return State{Phase: Asleep, Epoch: s.Epoch + 1, Slept: s.Epoch + 1, Cause: cause, Note: note}
 }
 
 // lostEpoch finds a sleep that the reporters remember and the store does not.

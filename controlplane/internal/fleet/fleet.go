@@ -278,6 +278,7 @@ func (f *Fleet) setSession(c store.SessionChange) {
 func (f *Fleet) setGateway(id string, gateway *store.Gateway) {
 	old := f.gateways[id]
 	setOrDelete(f.gateways, id, gateway)
+	f.reviewWakes(old)
 	f.reviewWakes(gateway)
 	if old == nil || gateway == nil || old.MeshAddress != gateway.MeshAddress {
 		f.staleSite = true

@@ -122,12 +122,13 @@ func TestStatusFollowsTheAgent(t *testing.T) {
 	if w.fleet.StatusLags(w.revision) {
 		t.Error("a status that is written lags")
 	}
-	w.want("a", crds.ConditionIdleSleep, "False/NothingToStop", "ttl does nothing")
+	w.want("a", crds.ConditionIdleSleep, "Unknown/NoAgent", "-- COMMAND")
 	portsSince := w.status("a").Conditions[2].LastTransitionTime
 
 	w.now = w.now.Add(time.Hour)
 	change := w.connect("a", "1", "laptop")
 	w.wantPhase("a", crds.PhaseReady)
+	w.want("a", crds.ConditionIdleSleep, "False/NothingToStop", "ttl does nothing")
 	if c := w.status("a").Conditions; !c[0].LastTransitionTime.Time.Equal(w.now) || !c[2].LastTransitionTime.Equal(&portsSince) {
 		t.Errorf("only conditions that changed should have a new time: %+v", c)
 	}

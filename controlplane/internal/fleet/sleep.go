@@ -47,7 +47,7 @@ func (f *Fleet) setScale(w *workload, c store.ScaleChange) {
 	f.reroute(w)
 }
 
-// reviewWakes takes up a gateway's requests. One that ends changes no decision.
+// reviewWakes follows the beginning or the end of a gateway's requests.
 func (f *Fleet) reviewWakes(gateway *store.Gateway) {
 	if gateway == nil {
 		return
@@ -132,7 +132,7 @@ func (f *Fleet) sleepPolicy(w *workload) *gatewaypb.Sleep {
 	}
 	sleep := &gatewaypb.Sleep{
 		Phase: sleepPhases[state.Phase], Epoch: state.Epoch, Slept: state.Slept, Pod: f.hasPod(w),
-		Now:         state.Phase != scaler.Awake && (state.Cause == scaler.Requested && state.Phase == scaler.Announced || state.Cause == scaler.Suspended),
+		Now:         state.Phase == scaler.Announced && state.Cause == scaler.Requested || state.Phase == scaler.Asleep && state.Cause == scaler.Suspended,
 		IdleTimeout: durationpb.New(w.ttl()), WakeTimeout: durationpb.New(f.settings.WakeTimeout),
 		QuietBelow: scaled(spec.QuietBelow, 1), BusyAbove: scaled(spec.BusyAbove, 1000),
 	}

@@ -31,7 +31,7 @@ func (f *Fleet) showSleep(status *crds.RDEAgentStatus, w *workload, serving *ses
 	case state.Phase == scaler.Asleep && state.Cause == scaler.Ended:
 		show(crds.PhaseFailed, reasonCommandEnded, fmt.Sprintf("The command ended (%s). The next connection starts it again; the agent's output may say more.", state.Note))
 	case state.Phase == scaler.Asleep:
-		show(crds.PhaseSleeping, reasonSleeping, sleepCauses[state.Cause]+" Any connection wakes it.")
+		show(crds.PhaseSleeping, reasonSleeping, sleepCauses[state.Cause])
 		hideAbsence(status)
 	case status.Phase != crds.PhaseFailed && w.isWaking(status.Phase, serving):
 		message := "The workload is waking."
@@ -53,10 +53,10 @@ func (f *Fleet) showSleep(status *crds.RDEAgentStatus, w *workload, serving *ses
 }
 
 var sleepCauses = map[scaler.Cause]string{
-	scaler.Idle:      "The workload sleeps because it was idle.",
-	scaler.Requested: "The workload sleeps because it was asked to.",
+	scaler.Idle:      "The workload sleeps because it was idle. Any connection wakes it.",
+	scaler.Requested: "The workload sleeps because it was asked to. Any connection wakes it.",
 	scaler.Suspended: "The workload is about to start again.",
-	scaler.Found:     "The workload was found stopped, and is left so.",
+	scaler.Found:     "The workload was found stopped, and is left so. Any connection wakes it.",
 }
 
 // isWaking reports whether w has been woken and nothing of it is up yet. phase is
