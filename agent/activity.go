@@ -10,6 +10,12 @@ import (
 // maxYouth is the most time that a connection gets to show that it is not quiet.
 const maxYouth = 10 * time.Second
 
+// Kinds of use, as people are told of them.
+const (
+	useOfConnections = "connections"
+	useOfCPU         = "processor use"
+)
+
 var errDormant = errors.New("the workload is already going to sleep")
 
 // A counter is a connection that knows how many bytes it has carried.
@@ -73,7 +79,7 @@ func (a *activity) weigh(c counter, now time.Time) bool {
 	u, carried := a.connections[c], c.Carried()
 	counts := carried-u.carried >= a.quota
 	if counts {
-		a.last, a.lastUse = now, "connections"
+		a.last, a.lastUse = now, useOfConnections
 	}
 	if counts || now.Sub(u.since) >= a.window {
 		u.since, u.carried = now, carried

@@ -15,7 +15,6 @@ const (
 	maxLull = 5 * time.Second
 	// maxLoadWindow is the longest time over which processor use is averaged.
 	maxLoadWindow = 10 * time.Second
-	useOfCPU      = "processor use"
 )
 
 func reviewInterval(ttl time.Duration) time.Duration {
@@ -34,7 +33,7 @@ type idleness struct {
 
 	meter    *cpu.Meter
 	measured time.Time
-	loaded   bool
+	above    bool // busyAbove, when last measured
 	doubt    string
 }
 
@@ -46,34 +45,33 @@ func newIdleness(activity *activity, hasCommand bool) *idleness {
 	return i
 }
 
-// checkLoad returns why processor use keeps the workload awake, or "".
-func (i *idleness) checkLoad(order tunnel.SleepOrder) string {
+// loaded reports whether processor use keeps the workload awake, and notes it as use.
+func (i *idleness) loaded(order tunnel.SleepOrder) bool {
 	if order.BusyAbove == 0 {
-		i.measured, i.loaded, i.doubt = time.Time{}, false, ""
-		return ""
+		i.measured, i.above, i.doubt = time.Time{}, false, ""
+		return false
 	}
 	window := maxLoadWindow
-	if order.IdleMillis > 0 {
-		window = min(window, time.Duration(order.IdleMillis)*time.Millisecond/4)
+	if order.TTL() > 0 {
+		window = min(window, order.TTL()/4)
 	}
 	if elapsed := time.Since(i.measured); elapsed >= window {
 		used, err := i.meter.Used()
-		i.measured, i.loaded, i.doubt = time.Now(), 1000*used.Seconds()/elapsed.Seconds() > float64(order.BusyAbove), ""
+		i.measured, i.above, i.doubt = time.Now(), 1000*used.Seconds()/elapsed.Seconds() > float64(order.BusyAbove), ""
 		if err != nil {
-			i.loaded, i.doubt = true, fmt.Sprintf("busyAbove is set, but processor use cannot be measured: %v", err)
+			i.above, i.doubt = true, fmt.Sprintf("busyAbove is set, but processor use cannot be measured: %v", err)
 		}
 	}
-	if !i.loaded {
-		return ""
+	if i.above {
+		i.activity.touch(useOfCPU)
 	}
-	i.activity.touch(useOfCPU)
-	return useOfCPU
+	return i.above
 }
 
 // review returns what to report of a workload that is awake, after old.
 func (i *idleness) review(old status, order tunnel.SleepOrder) status {
-	ttl := time.Duration(order.IdleMillis) * time.Millisecond
-	i.checkLoad(order)
+	ttl := order.TTL()
+	i.loaded(order)
 	use := i.activity.survey()
 	old.doubt = i.doubt
 	if ttl == 0 {

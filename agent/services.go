@@ -28,6 +28,9 @@ type services struct {
 	allowed  portSet
 	recheck  chan struct{}
 	activity *activity
+	// startTogether says that the workload starts with the agent, as a command or
+	// in its pod.
+	startTogether bool
 
 	mu      sync.Mutex
 	byName  map[string]*service
@@ -39,6 +42,7 @@ type services struct {
 	began    time.Time
 	patience time.Duration
 	expired  bool
+	stopped  bool // the command is not running
 }
 
 type service struct {
@@ -48,6 +52,7 @@ type service struct {
 	answered atomic.Bool
 	// started says that it has been up since the workload started, or never will be.
 	started atomic.Bool
+	logged  tunnel.Readiness // belongs to watch
 }
 
 func newServices(log *slog.Logger, allowed portSet, initial []tunnel.Service, activity *activity) *services {
@@ -232,8 +237,9 @@ func (s *services) check() {
 			states[name] = tunnel.Down
 		}
 		started = states[name] != tunnel.Down && !target.started.Swap(true) || started
-		if states[name] != before[name] {
-			s.logState(name, target.port, states[name])
+		if state := states[name]; state != target.logged && (state != tunnel.Down || !s.excused(target)) {
+			target.logged = state
+			s.logState(name, target.port, state)
 		}
 	}
 	if started || !maps.Equal(states, before) {

@@ -33,8 +33,7 @@ type sleeper struct {
 	order   tunnel.SleepOrder
 	idle    *idleness
 	process *command.Process // nil while no command runs
-	// served says that the workload has been awake in this agent's time.
-	served bool
+	served  bool             // as in tunnel.Standing
 
 	mu      sync.Mutex
 	status  status
@@ -96,8 +95,6 @@ func (s *sleeper) running() bool {
 	return s.status.state != tunnel.Dormant && s.status.state != tunnel.Exited
 }
 
-func (s *sleeper) ttl() time.Duration { return time.Duration(s.order.IdleMillis) * time.Millisecond }
-
 // stoppable reports whether there is anything for sleep to stop.
 func (s *sleeper) stoppable() bool { return s.order.Pod || len(s.argv) > 0 }
 
@@ -110,7 +107,7 @@ func (s *sleeper) run(ctx context.Context) {
 		var ended <-chan struct{}
 		if s.running() && s.stoppable() && s.order != (tunnel.SleepOrder{}) {
 			s.set(s.idle.review(s.status, s.order))
-			tick = time.After(reviewInterval(s.ttl()))
+			tick = time.After(reviewInterval(s.order.TTL()))
 		}
 		if s.process != nil {
 			ended = s.process.Done()
@@ -127,70 +124,73 @@ func (s *sleeper) run(ctx context.Context) {
 				s.set(status{epoch: s.status.epoch, state: tunnel.Exited, note: s.process.Outcome()})
 			}
 			s.process = nil
+			s.services.stop()
 		}
 	}
 }
 
-// obey acts on an order, which may be a repetition, or come from a gateway that is
-// behind the last one.
 func (s *sleeper) obey(order tunnel.SleepOrder) {
-	s.activity.setQuiet(order.QuietBelow, s.ttl())
+	s.activity.setQuiet(order.QuietBelow, order.TTL())
 	if s.stoppable() {
 		s.services.awaitFor(time.Duration(order.StartMillis) * time.Millisecond)
 	}
-	dormant, known := s.status.state == tunnel.Dormant, order.Epoch == s.status.epoch
-	switch step := order.Step; {
-	case dormant && order.Epoch < s.status.epoch:
-	case dormant && order.Pod && s.status.epoch == order.Slept:
-		// This pod is being ended, whatever becomes of the workload.
-	case step == tunnel.StepAsk && !known:
+	switch order.StepFor(tunnel.Standing{Epoch: s.status.epoch, Dormant: s.status.state == tunnel.Dormant, Served: s.served}) {
+	case tunnel.StepAsk:
 		s.answer(order)
-	case step == tunnel.StepSleep && (dormant || !known && (order.Now || order.Pod && s.served)):
+	case tunnel.StepSleep:
 		s.activity.seal(true)
 		s.set(status{epoch: order.Epoch, state: tunnel.Dormant})
 		s.stopCommand()
-	case step == tunnel.StepWake:
-		if s.served = true; dormant || !known {
-			s.start(order.Epoch)
-		}
+	case tunnel.StepWake:
+		s.start(order.Epoch)
 	}
+	s.served = s.served || order.Step == tunnel.StepWake
 }
 
 // answer agrees to sleep, or says why not.
 func (s *sleeper) answer(order tunnel.SleepOrder) {
-	idleFor := s.ttl()
+	switch objection := s.sealUnlessUsed(order); {
+	case objection == "":
+		s.set(status{epoch: order.Epoch, state: tunnel.Dormant})
+	case !s.running():
+		s.start(order.Epoch)
+	default:
+		s.activity.touch(objection)
+		s.set(status{epoch: order.Epoch, state: tunnel.Busy, note: objection})
+	}
+}
+
+// sealUnlessUsed returns what speaks against sleep, or "" having sealed activity.
+func (s *sleeper) sealUnlessUsed(order tunnel.SleepOrder) (objection string) {
+	switch {
+	case !s.stoppable():
+		return "it has no command to stop"
+	case s.idle.loaded(order):
+		return useOfCPU
+	case order.InUse:
+		return useOfConnections
+	}
+	idleFor := order.TTL()
 	if order.Now {
 		idleFor = 0
 	}
-	refusal := "connections"
-	if !s.stoppable() {
-		refusal = "it has no command to stop"
-	} else if load := s.idle.checkLoad(order); load != "" {
-		refusal = load
-	} else if !order.InUse {
-		use, sealed := s.activity.sealIf(idleFor)
-		if !sealed && order.Now {
-			time.Sleep(closePatience)
-			use, sealed = s.activity.sealIf(idleFor)
-		}
-		if sealed {
-			s.set(status{epoch: order.Epoch, state: tunnel.Dormant})
-			return
-		}
-		if use.inUse || !use.undecided {
-			refusal = cmp.Or(use.lastUse, "a recent start")
-		}
+	use, sealed := s.activity.sealIf(idleFor)
+	if !sealed && (order.Now || use.undecided) {
+		time.Sleep(closePatience)
+		use, sealed = s.activity.sealIf(idleFor)
 	}
-	s.activity.touch(refusal)
-	if s.status.state == tunnel.Exited {
-		s.start(order.Epoch)
-		return
+	switch {
+	case sealed:
+		return ""
+	case use.undecided && !use.inUse:
+		return useOfConnections
 	}
-	s.set(status{epoch: order.Epoch, state: tunnel.Busy, note: refusal})
+	return cmp.Or(use.lastUse, "a recent start")
 }
 
 // start begins an epoch awake, with the whole idle time ahead.
 func (s *sleeper) start(epoch uint64) {
+	s.activity.seal(false) // The command may take a hold at once.
 	if len(s.argv) > 0 && s.process == nil {
 		var err error
 		if s.process, err = command.Start(s.argv, s.env); err != nil {
@@ -201,7 +201,6 @@ func (s *sleeper) start(epoch uint64) {
 		s.log.Info("started the command", "pid", s.process.PID())
 		s.services.restart()
 	}
-	s.activity.seal(false)
 	s.activity.touch("")
 	s.set(status{epoch: epoch, state: tunnel.Idle, idleSince: s.activity.survey().idleSince})
 }
@@ -209,6 +208,7 @@ func (s *sleeper) start(epoch uint64) {
 func (s *sleeper) stopCommand() {
 	if s.process != nil {
 		s.log.Info("stopping the command")
+		s.services.stop()
 		s.process.Stop(stopGrace)
 		s.process = nil
 		s.services.checkSoon()

@@ -9,8 +9,26 @@ import (
 // This file has the part of services that follows a start of the workload, during
 // which gateways hold connections for the services that are not up yet.
 
-// relaxed is the eagerness when nobody may be waiting.
-const relaxed = time.Duration(math.MaxInt64)
+const (
+	// relaxed is the eagerness when nobody may be waiting.
+	relaxed = time.Duration(math.MaxInt64)
+	// usualStart is how long a service may take to come up before that is worth a warning.
+	usualStart = 30 * time.Second
+)
+
+// stop notes that no service is expected to be up until restart.
+func (s *services) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+}
+
+// excused reports whether it is no news that a service is down.
+func (s *services) excused(target *service) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopped || s.startTogether && !target.started.Load() && time.Since(s.began) < usualStart
+}
 
 // restart forgets which services have been up.
 func (s *services) restart() {
@@ -21,7 +39,7 @@ func (s *services) restart() {
 	for name, old := range s.byName {
 		next[name] = &service{port: old.port}
 	}
-	s.byName, s.began, s.expired = next, time.Now(), false
+	s.byName, s.began, s.expired, s.stopped = next, time.Now(), false, false
 	s.checkSoon()
 }
 

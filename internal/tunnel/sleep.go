@@ -1,5 +1,7 @@
 package tunnel
 
+import "time"
+
 // A SleepOrder tells an agent when its workload counts as idle, and where that is
 // in the cycle of sleep.
 type SleepOrder struct {
@@ -26,6 +28,9 @@ type SleepOrder struct {
 	StartMillis int64 `json:"startMillis,omitempty"`
 }
 
+// TTL returns IdleMillis as a duration.
+func (o SleepOrder) TTL() time.Duration { return time.Duration(o.IdleMillis) * time.Millisecond }
+
 // A SleepStep is what an order asks for.
 type SleepStep string
 
@@ -38,6 +43,34 @@ const (
 	// StepWake: start the command if it is stopped, and take streams.
 	StepWake SleepStep = "wake"
 )
+
+// A Standing is where an agent is in the cycle of sleep.
+type Standing struct {
+	// Epoch is that of the last order that it acted on.
+	Epoch   uint64
+	Dormant bool
+	// Served says that it has had a StepWake since it started.
+	Served bool
+}
+
+// StepFor returns the step that an agent is to take, or "". An order may be a
+// repetition, or come from a gateway that is behind the last one. A lower epoch is
+// not enough to tell that, as epochs begin again if etcd loses its data.
+func (o SleepOrder) StepFor(agent Standing) SleepStep {
+	news := o.Epoch != agent.Epoch
+	switch {
+	case agent.Dormant && o.Epoch < agent.Epoch:
+	case agent.Dormant && o.Pod && agent.Epoch <= o.Slept:
+		// This pod is being ended, whatever becomes of the workload.
+	case o.Pod && !agent.Served && o.Step != StepWake:
+		// This pod may be the successor of the one that is meant.
+	case o.Step == StepAsk && news,
+		o.Step == StepSleep && (agent.Dormant || news && (o.Now || o.Pod)),
+		o.Step == StepWake && (agent.Dormant || news):
+		return o.Step
+	}
+	return ""
+}
 
 // A SleepReport is what an agent knows of its workload's use. It holds no time of
 // day, so the agent's clock does not matter.
