@@ -57,21 +57,25 @@ func (a asks) Wake(ctx context.Context, agent *crds.RDEAgent) error {
 
 // Sleep implements core.Scaler.
 func (a asks) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
-	switch rest := a.rest(agent); {
-	case rest.Phase == scaler.Asleep:
+	before := a.rest(agent)
+	switch {
+	case before.Phase == scaler.Asleep:
 		return nil
-	case !rest.Connected:
+	case !before.Connected:
 		return core.Conflict("its agent is not connected, so nobody can tell whether it is in use")
-	case !rest.Stoppable:
+	case !before.Stoppable:
 		return core.Conflict("it has neither a pod nor a supervised command; start its agent as: warren-agent ... -- COMMAND")
-	case rest.Phase == scaler.Waking:
+	case before.Phase == scaler.Waking:
 		return core.Conflict("it is waking")
 	}
 	rest, err := a.ask(ctx, agent, store.AskSleep, func(rest fleet.Rest) bool { return rest.Phase != scaler.Announced })
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if rest.Slept != rest.Epoch || rest.Epoch == 0 {
+	case rest.Slept > before.Slept: // It may have been woken again since.
+	case rest.Note == scaler.NoAnswer, !rest.Connected:
+		return core.Conflict(scaler.NoAnswer + ", so nobody can tell whether it is in use")
+	default:
 		return core.Conflict(fmt.Sprintf(`it is in use (%s); "warren stop" stops it all the same`, cmp.Or(rest.Note, "connections")))
 	}
 	// So that a look at the status does not contradict the answer.

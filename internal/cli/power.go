@@ -27,7 +27,7 @@ type powerCommand struct {
 }
 
 var powerCommands = []powerCommand{
-	{api.Wake, "Wake a workload, and wait until it is up", "Any connection does the same.", "is awake", progressUp},
+	{api.Wake, "Wake a workload, and wait until it is up", "Any connection does the same.", "is awake", progressWake},
 	{api.Sleep, "Put a workload to sleep now, unless it is in use", "The next connection wakes it.", "is asleep", progressDown},
 	{api.Stop, "Stop a workload until it is started again", `Open connections end, and new ones do not wake it. This sets spec.suspended, which applying a manifest without that clears.`, "is stopped", progressDown},
 	{api.Start, "Start a workload that was stopped, and wait until it is up", "This clears spec.suspended.", "is started", progressUp},
@@ -101,6 +101,14 @@ func conditionOf(agent *crds.RDEAgent, kind string) metav1.Condition {
 		return *c
 	}
 	return metav1.Condition{}
+}
+
+// progressWake begins when the status has stopped saying Sleeping.
+func progressWake(agent *crds.RDEAgent) (string, error) {
+	if agent.Status.Phase == crds.PhaseSleeping {
+		return "", errors.New("it woke, and has gone to sleep again; its ttl may be shorter than its start")
+	}
+	return progressUp(agent)
 }
 
 func progressUp(agent *crds.RDEAgent) (string, error) {
