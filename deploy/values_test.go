@@ -60,6 +60,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 		{with(`trustedProxies: [10.0.0.256/8]`), "not a CIDR"},
 		{with(`pods: {annotations: {port: 9901}}`), "annotations"},
 		{with(`workspaces: {podDefaults: {nodeSelector: {a: b}}}`), "nodeSelector"},
+		{with(`sleep: {wakeTimeoutSeconds: 0}`), "wakeTimeoutSeconds"},
+		{with(`sleep: {wakeTimeoutSeconds: 5m}`), "wakeTimeoutSeconds"},
 		{with(`tls: {secretName: a, issuerRef: {name: b}}`), "not both"},
 		{with(`tls: {issuerRef: {kind: ClusterIssuer}}`), "name"},
 		{with(`{tls: {issuerRef: {name: b}}, publicURL: "https://192.0.2.1"}`), "must be a DNS name"},
@@ -109,6 +111,15 @@ func TestPublicURLLeadsToGateways(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestSleepValues(t *testing.T) {
+	for values, want := range map[string]string{"": "300s false", `sleep: {wakeTimeoutSeconds: 900, dryRun: true}`: "900s true"} {
+		controlPlane := with(values).render(t).pods(t)["controlplane"]
+		if got := flagOf(controlPlane, "--wake-timeout") + " " + flagOf(controlPlane, "--sleep-dry-run"); got != want {
+			t.Errorf("%q: got %s, want %s", values, got, want)
 		}
 	}
 }

@@ -39,8 +39,11 @@ func (s *server) podTarget(r *request) (*crds.RDEAgent, error) {
 	return agent, nil
 }
 
-func podError(r *request, err error) error {
-	if errors.Is(err, operator.ErrNoPod) {
+func podError(r *request, agent *crds.RDEAgent, err error) error {
+	switch absent := errors.Is(err, operator.ErrNoPod); {
+	case absent && agent.Status.Phase == crds.PhaseSleeping:
+		return noPod(`RDEAgent %s has no pod while it is asleep; "warren wake" starts a new one`, r.resource())
+	case absent:
 		return noPod(`RDEAgent %s has no pod at present; "warren describe" says why`, r.resource())
 	}
 	return kube.Translate(err)
@@ -52,7 +55,7 @@ func (s *server) restart(r *request) (response, error) {
 		return response{}, err
 	}
 	if err := s.Pods.Restart(r.Context(), agent); err != nil {
-		return response{}, podError(r, err)
+		return response{}, podError(r, agent, err)
 	}
 	s.audit(r, "RDEAgent restarted", "rdeagent", r.resource())
 	return response{status: http.StatusNoContent}, nil
@@ -92,7 +95,7 @@ func (s *server) logs(r *request) (response, error) {
 	lift()
 	if err != nil {
 		cancel()
-		return response{}, podError(r, err)
+		return response{}, podError(r, agent, err)
 	}
 	return response{stream: func(w http.ResponseWriter, r *http.Request) {
 		defer log.Close()

@@ -19,18 +19,12 @@ import (
 // the generation that it had once it was annotated.
 const storedAnnotation = "frp.byai.io/stored-template"
 
-// syncDeployment makes the RDEAgent's Deployment run one pod.
-func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, pods []corev1.Pod) (*appsv1.Deployment, error) {
-	deployment := &appsv1.Deployment{ObjectMeta: childMeta(agent)}
-	if err := w.find(ctx, deployment); err != nil {
-		return nil, err
-	}
-	if err := w.vet(ctx, agent, deployment); err != nil {
-		return nil, err
-	}
+// syncDeployment creates a Deployment that was read and vetted, or brings all of it
+// but the replicas up to date.
+func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, deployment *appsv1.Deployment, pods []corev1.Pod) error {
 	template, err := w.podTemplate(agent, deployment.Spec.Template.Annotations[restartAnnotation])
 	if err != nil {
-		return nil, problemf(reasonRejected, "The pod cannot be made: %v", err)
+		return problemf(reasonRejected, "The pod cannot be made: %v", err)
 	}
 	// A pod from before a restart is about to end, whatever it is doing.
 	staying := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
@@ -42,15 +36,17 @@ func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, p
 		spec.Selector = &metav1.LabelSelector{MatchLabels: podSelector(w.Installation, agent)}
 		spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 		spec.RevisionHistoryLimit, spec.Paused = new(int32(1)), false
-		spec.Replicas = new(int32(1))
+		if !exists(deployment) {
+			spec.Replicas = new(int32(1))
+		}
 		if replace {
 			spec.Template = *template
 		}
 	})
 	if err != nil || !replace && deployment.Annotations[storedAnnotation] == "" {
-		return deployment, err // A template that may have been edited is not to be vouched for.
+		return err // A template that may have been edited is not to be vouched for.
 	}
-	return deployment, w.recordTemplate(ctx, deployment)
+	return w.recordTemplate(ctx, deployment)
 }
 
 // shouldReplace decides whether a Deployment gets a freshly rendered template,
@@ -112,16 +108,4 @@ func (w *workspaces) recordTemplate(ctx context.Context, deployment *appsv1.Depl
 	patch := client.MergeFrom(deployment.DeepCopy())
 	metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, storedAnnotation, stored)
 	return w.write(ctx, "annotate", deployment, func() error { return w.api.Patch(ctx, deployment, patch) })
-}
-
-// stopDeployment scales the RDEAgent's Deployment, if it has one, to no pod.
-func (w *workspaces) stopDeployment(ctx context.Context, agent *crds.RDEAgent) error {
-	deployment := &appsv1.Deployment{ObjectMeta: childMeta(agent)}
-	if err := w.find(ctx, deployment); err != nil || !exists(deployment) {
-		return err
-	}
-	if err := w.vet(ctx, agent, deployment); err != nil {
-		return err
-	}
-	return w.saveChild(ctx, agent, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
 }

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -33,6 +34,7 @@ const (
 	watchedRules = `
 - {apiGroups: [frp.byai.io], resources: [rdeagents], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, update, patch, delete]}
+- {apiGroups: [apps], resources: [deployments/scale], verbs: [update]}
 - {apiGroups: [""], resources: [configmaps, secrets, persistentvolumeclaims], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
@@ -59,6 +61,10 @@ type world struct {
 	revoked  []string
 	budget   int // How many more writes Leads allows. Negative means any number.
 	refusals int // How many it has refused.
+
+	order     scaler.Order // For every RDEAgent.
+	reordered func(types.NamespacedName)
+	observed  []scaler.Observation // Those of this term.
 }
 
 func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
@@ -79,6 +85,12 @@ func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
 	c.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{w, next} })
 	c.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	c.Leads, c.AdmitToken, c.Report = w.leads, w.admit, w.report
+	c.Order = func(types.UID) (order scaler.Order) {
+		w.locked(func() { order = w.order })
+		return order
+	}
+	c.OnOrder = func(changed func(types.NamespacedName)) { w.locked(func() { w.reordered = changed }) }
+	c.Observe = func(_ types.UID, o scaler.Observation) { w.locked(func() { w.observed = append(w.observed, o) }) }
 	t.Cleanup(func() { w.stop() })
 	return w
 }
@@ -131,7 +143,7 @@ func (w *world) report(uid types.UID, kind string, condition *metav1.Condition) 
 // start begins a new term, with what w.config says now.
 func (w *world) start() {
 	w.stop()
-	w.locked(func() { w.requests, w.reports, w.refusals = nil, map[string]*metav1.Condition{}, 0 })
+	w.locked(func() { w.requests, w.observed, w.reports, w.refusals = nil, nil, map[string]*metav1.Condition{}, 0 })
 	ctx, cancel := context.WithCancel(context.Background())
 	done, config := make(chan error), *w.config
 	go func() { done <- Run(ctx, config) }()

@@ -15,6 +15,7 @@ import (
 const (
 	reasonRunning         = "Running"
 	reasonVolumeUnchanged = "VolumeUnchanged"
+	reasonExtraReplicas   = "ExtraReplicas"
 
 	reasonStarting      = "Starting"
 	reasonUnschedulable = "Unschedulable"

@@ -60,6 +60,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 	w := &workspaces{cluster: c}
 	pods, err := newController("workspaces", w, workers, logger,
+		source.Func(func(_ context.Context, q queue) error {
+			config.OnOrder(func(name client.ObjectKey) { q.Add(reconcile.Request{NamespacedName: name}) })
+			return nil
+		}),
 		source.Kind[client.Object](informers, rdeAgent(), &handler.EnqueueRequestForObject{}),
 		source.Kind[client.Object](informers, secretMetadata(), handler.EnqueueRequestsFromMapFunc(w.usersOfSecret)),
 		source.Kind[client.Object](informers, &appsv1.Deployment{}, handler.EnqueueRequestsFromMapFunc(labelledFor)),

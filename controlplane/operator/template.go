@@ -37,6 +37,9 @@ const (
 	agentDir    = "/var/run/warren"
 	keysVolume  = "warren-ssh"
 	keysDir     = "/etc/warren/ssh"
+	// The agent puts itself and its socket here, for "warren-agent hold".
+	shareVolume = "warren-share"
+	shareDir    = "/opt/warren"
 )
 
 // CheckPodDefaults returns what is wrong with a value for Config.PodDefaults.
@@ -58,7 +61,17 @@ func specDigest(agent *crds.RDEAgent) string {
 		"storage":           mounts,
 		"authSecret":        agent.Spec.AuthSecret,
 		"serverUrl":         agent.Spec.ServerURL,
+		"sharesProcesses":   sharesProcesses(agent),
 	})
+}
+
+// sharesProcesses returns true if the agent must see the workload's processes to
+// measure them, and otherwise nil, which is in no digest.
+func sharesProcesses(agent *crds.RDEAgent) *bool {
+	if agent.Spec.BusyAbove == nil || agent.Spec.BusyAbove.IsZero() {
+		return nil
+	}
+	return new(true)
 }
 
 // podTemplate renders an RDEAgent's pod in layers: Warren's part, the
@@ -110,6 +123,7 @@ func (c *Config) basePod(agent *crds.RDEAgent) *corev1.PodTemplateSpec {
 	return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		Hostname:                     agent.Name,
 		AutomountServiceAccountToken: new(false),
+		ShareProcessNamespace:        sharesProcesses(agent),
 		// A Service's variables could be taken for the agent's WARREN_* settings.
 		EnableServiceLinks: new(false),
 		SecurityContext: &corev1.PodSecurityContext{
@@ -119,8 +133,11 @@ func (c *Config) basePod(agent *crds.RDEAgent) *corev1.PodTemplateSpec {
 		},
 		InitContainers: []corev1.Container{c.sidecar(agent)},
 		Containers: []corev1.Container{{
-			Name:         workloadContainer,
-			VolumeMounts: []corev1.VolumeMount{{Name: keysVolume, MountPath: keysDir, ReadOnly: true}},
+			Name: workloadContainer,
+			VolumeMounts: []corev1.VolumeMount{
+				{Name: keysVolume, MountPath: keysDir, ReadOnly: true},
+				{Name: shareVolume, MountPath: shareDir, ReadOnly: true},
+			},
 		}},
 		Volumes: []corev1.Volume{
 			{Name: agentVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
@@ -129,6 +146,7 @@ func (c *Config) basePod(agent *crds.RDEAgent) *corev1.PodTemplateSpec {
 			}}}},
 			// It is there without keys too, so that the first one needs no restart.
 			{Name: keysVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: config, Items: file(keysKey)}}},
+			{Name: shareVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		},
 	}}
 }
@@ -141,6 +159,7 @@ func (c *Config) sidecar(agent *crds.RDEAgent) corev1.Container {
 		"--server=" + strings.ReplaceAll(cmp.Or(agent.Spec.ServerURL, c.ServerURL), "$", "$$"),
 		"--workload=" + agent.Namespace + "/" + agent.Name,
 		"--token-file=" + agentDir + "/" + tokenKey,
+		"--share-dir=" + shareDir,
 	}
 	if len(c.CA) > 0 {
 		args = append(args, "--ca-file="+agentDir+"/"+caKey)
@@ -154,7 +173,7 @@ func (c *Config) sidecar(agent *crds.RDEAgent) corev1.Container {
 		Env: []corev1.EnvVar{{Name: "SERVICES_CONFIG", ValueFrom: &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{
 			LocalObjectReference: corev1.LocalObjectReference{Name: objectName(agent)}, Key: servicesKey,
 		}}}},
-		VolumeMounts: []corev1.VolumeMount{{Name: agentVolume, MountPath: agentDir, ReadOnly: true}},
+		VolumeMounts: []corev1.VolumeMount{{Name: agentVolume, MountPath: agentDir, ReadOnly: true}, {Name: shareVolume, MountPath: shareDir}},
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("32Mi"),
 		}},
@@ -176,7 +195,7 @@ func workloadPod(agent *crds.RDEAgent, name string) (*corev1.PodTemplateSpec, er
 	container := agent.Spec.WorkloadContainer.DeepCopy()
 	container.Name = name
 	for _, volume := range agent.Spec.Storage {
-		if slices.Contains([]string{agentVolume, keysVolume}, volume.Name) {
+		if slices.Contains([]string{agentVolume, keysVolume, shareVolume}, volume.Name) {
 			return nil, fmt.Errorf("storage: %q is the name of one of Warren's own volumes", volume.Name)
 		}
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: volume.MountPath})
@@ -185,7 +204,7 @@ func workloadPod(agent *crds.RDEAgent, name string) (*corev1.PodTemplateSpec, er
 		}})
 	}
 	// The merge would let one of two mounts at a path win in silence.
-	paths := map[string]bool{keysDir: true}
+	paths := map[string]bool{keysDir: true, shareDir: true}
 	for _, mount := range container.VolumeMounts {
 		if paths[mount.MountPath] {
 			return nil, fmt.Errorf("two volumes would be mounted at %q", mount.MountPath)

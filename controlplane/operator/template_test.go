@@ -79,7 +79,11 @@ func render(t *testing.T, config *Config, agent *crds.RDEAgent) *corev1.PodTempl
 
 func mounts(container corev1.Container) (paths []string) {
 	for _, mount := range container.VolumeMounts {
-		paths = append(paths, mount.Name+":"+mount.MountPath)
+		path := mount.Name + ":" + mount.MountPath
+		if mount.ReadOnly {
+			path += ":ro"
+		}
+		paths = append(paths, path)
 	}
 	slices.Sort(paths)
 	return paths
@@ -87,13 +91,21 @@ func mounts(container corev1.Container) (paths []string) {
 
 func TestOnlyTheSidecarHasTheToken(t *testing.T) {
 	pod := render(t, testConfig(), studio(t, `serverUrl: "ws://gateway/$(HOME)"`)).Spec
-	equal(t, "the workload's mounts", mounts(pod.Containers[0]), []string{"home:/home/alice", "warren-ssh:/etc/warren/ssh"})
-	equal(t, "the sidecar's mounts", mounts(pod.InitContainers[0]), []string{"warren-agent:/var/run/warren"})
+	equal(t, "the workload's mounts", mounts(pod.Containers[0]), []string{"home:/home/alice", "warren-share:/opt/warren:ro", "warren-ssh:/etc/warren/ssh:ro"})
+	equal(t, "the sidecar's mounts", mounts(pod.InitContainers[0]), []string{"warren-agent:/var/run/warren:ro", "warren-share:/opt/warren"})
 	equal(t, "the sidecar's arguments", pod.InitContainers[0].Args, []string{
-		"--server=ws://gateway/$$(HOME)", "--workload=team/studio", "--token-file=/var/run/warren/token", "--ca-file=/var/run/warren/ca.pem",
+		"--server=ws://gateway/$$(HOME)", "--workload=team/studio", "--token-file=/var/run/warren/token",
+		"--share-dir=/opt/warren", "--ca-file=/var/run/warren/ca.pem",
 	})
 	equal(t, "the sidecar's restartPolicy", *pod.InitContainers[0].RestartPolicy, corev1.ContainerRestartPolicyAlways)
 	equal(t, "automountServiceAccountToken", *pod.AutomountServiceAccountToken, false)
+	equal(t, "shareProcessNamespace", pod.ShareProcessNamespace, nil)
+}
+
+func TestBusyAboveSharesProcesses(t *testing.T) {
+	busy := render(t, testConfig(), studio(t, `busyAbove: 500m`))
+	equal(t, "shareProcessNamespace", busy.Spec.ShareProcessNamespace, new(true))
+	equal(t, "the pod with another value", render(t, testConfig(), studio(t, `busyAbove: 2`)), busy)
 }
 
 func TestLayers(t *testing.T) {
@@ -120,10 +132,10 @@ podTemplate:
 	})
 	equal(t, "nodeSelector", pod.Spec.NodeSelector, map[string]string{"pool": "dev", "disk": "ssd"})
 	equal(t, "automountServiceAccountToken", *pod.Spec.AutomountServiceAccountToken, true)
-	equal(t, "containers and volumes", []int{len(pod.Spec.Containers), len(pod.Spec.Volumes)}, []int{2, 3})
+	equal(t, "containers and volumes", []int{len(pod.Spec.Containers), len(pod.Spec.Volumes)}, []int{2, 4})
 	ide := pod.Spec.Containers[0]
 	equal(t, "the workload", []string{ide.Name, ide.WorkingDir, string(encode(ide.Resources.Limits))}, []string{"ide", "/default", `{"cpu":"1","memory":"8Gi"}`})
-	equal(t, "its mounts", len(ide.VolumeMounts), 2)
+	equal(t, "its mounts", len(ide.VolumeMounts), 3)
 	equal(t, "the default container", pod.Annotations[defaultContainerAnnotation], "ide")
 	equal(t, "the sidecar's limit", pod.Spec.InitContainers[0].Resources.Limits.Memory().String(), "1Gi")
 	equal(t, "anti-affinity", pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, []corev1.PodAffinityTerm{
@@ -154,6 +166,8 @@ func TestPodsThatCannotBeMade(t *testing.T) {
 		`storage: [{name: warren-ssh, size: 1Gi, mountPath: /a}]`:                          "Warren's own volumes",
 		`storage: [{name: a, size: 1Gi, mountPath: /etc/warren/ssh}]`:                      "two volumes",
 		`workloadContainer: {image: a, volumeMounts: [{name: a, mountPath: /home/alice}]}`: "two volumes",
+		`storage: [{name: warren-share, size: 1Gi, mountPath: /a}]`:                        "Warren's own volumes",
+		`storage: [{name: a, size: 1Gi, mountPath: /opt/warren}]`:                          "two volumes",
 		`podTemplate: {spec: {nodeName: node1}}`:                                           "use nodeSelector",
 		`podTemplate: {spec: {containers: [{image: a}]}}`:                                  "merge key: name",
 	} {
@@ -190,6 +204,8 @@ func TestWhatReplacesAPod(t *testing.T) {
 		`storage: [{name: home, size: 1Gi, mountPath: /data}]`:                              true,
 		`workloadContainer: {image: "studio:2"}`:                                            true,
 		`podTemplate: {spec: {volumes: [{name: a, emptyDir: {}}]}}`:                         true,
+		`busyAbove: 0`:            false,
+		`busyAbove: 500m`:         true,
 		`authSecret: mine`:        true,
 		`serverUrl: ws://gateway`: true,
 	} {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -84,6 +85,7 @@ func podReady(agent *crds.RDEAgent, mismatch *problem, err error) *metav1.Condit
 }
 
 func (w *workspaces) syncWithoutPod(ctx context.Context, agent *crds.RDEAgent) error {
+	w.Observe(agent.UID, scaler.Observation{})
 	_, tokenErr := w.syncToken(ctx, agent)
 	return errors.Join(tokenErr,
 		w.releaseClaims(ctx, agent, nil),
@@ -98,9 +100,14 @@ func (w *workspaces) syncWithPod(ctx context.Context, agent *crds.RDEAgent) (mis
 	if err != nil {
 		return nil, err
 	}
-	stopped := whyStopped(agent, pods)
-	if stopped != nil && stopped.reason == reasonStopped {
-		err = w.stopDeployment(ctx, agent)
+	deployment := &appsv1.Deployment{ObjectMeta: childMeta(agent)}
+	if err := w.find(ctx, deployment); err != nil {
+		return nil, err
+	}
+	// Scaling comes first, as someone may be waiting for it.
+	stopped, asleep := whyStopped(agent, pods), false
+	if stopped == nil || stopped.reason == reasonStopped {
+		asleep, err = w.scale(ctx, agent, deployment, pods, stopped != nil)
 	}
 
 	// None of these waits for another: a missing Secret must not delay the removal
@@ -108,12 +115,16 @@ func (w *workspaces) syncWithPod(ctx context.Context, agent *crds.RDEAgent) (mis
 	mismatch, claimsErr := w.syncClaims(ctx, agent, stopped == nil)
 	tokenVersion, tokenErr := w.syncToken(ctx, agent)
 	filesErr := w.syncFiles(ctx, agent)
-	err = errors.Join(err, claimsErr, tokenErr, filesErr, w.syncIsolation(ctx, agent))
-	var deployment *appsv1.Deployment
+	err = errors.Join(err, claimsErr, tokenErr, filesErr, w.syncIsolation(ctx, agent), w.vet(ctx, agent, deployment))
 	if err == nil && stopped != nil {
 		return nil, stopped
-	} else if err == nil {
-		deployment, err = w.syncDeployment(ctx, agent, pods)
+	}
+	// During sleep too, so that a wake has only to scale.
+	if err == nil && (exists(deployment) || !asleep) {
+		err = w.syncDeployment(ctx, agent, deployment, pods)
+	}
+	if err == nil && asleep {
+		return nil, problemf(reasonStopped, "The workload is asleep")
 	}
 	for _, pod := range pods {
 		if filesErr == nil && !leaving(&pod) {
@@ -125,6 +136,9 @@ func (w *workspaces) syncWithPod(ctx context.Context, agent *crds.RDEAgent) (mis
 	}
 	if err != nil {
 		return mismatch, err
+	}
+	if replicas := *deployment.Spec.Replicas; replicas > 1 && mismatch == nil {
+		mismatch = problemf(reasonExtraReplicas, "Something else has scaled the Deployment to %d replicas, of which only one can run", replicas)
 	}
 	return mismatch, w.examine(ctx, deployment, pods)
 }

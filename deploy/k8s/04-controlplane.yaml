@@ -151,6 +151,8 @@ spec:
             - --default-tcp-access=public
             - --agent-image=warren:0.1.0
             - --isolate-pods=true
+            - --wake-timeout=300s
+            - --sleep-dry-run=false
             - --public-service=/etc/warren/config/public-service.yaml
             - --etcd-endpoints=https://frp-server-etcd-0.frp-server-etcd.kuberde.svc:2379
             - --etcd-certificates

@@ -62,6 +62,13 @@ workspaces:
   # Give each pod a NetworkPolicy that admits no connection.
   isolate: true
 
+# For RDEAgents with a ttl; see docs/sleep.md.
+sleep:
+  # How long a connection waits for a workload to wake. Allow for pulling its image.
+  wakeTimeoutSeconds: 300
+  # Put nothing to sleep for idleness, and only report what would.
+  dryRun: false
+
 controlPlane:
   replicas: 2
   resources:

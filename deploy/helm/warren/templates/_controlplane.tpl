@@ -20,6 +20,8 @@
 {{- end }}
 - --agent-image={{ include "warren.image" . }}
 - --isolate-pods={{ .Values.workspaces.isolate }}
+- --wake-timeout={{ .Values.sleep.wakeTimeoutSeconds | int }}s
+- --sleep-dry-run={{ .Values.sleep.dryRun }}
 {{- if .Values.workspaces.podDefaults }}
 - --pod-defaults=/etc/warren/config/pod-defaults.yaml
 {{- end }}
