@@ -1,13 +1,17 @@
 # A notebook on a GPU node. The cluster needs NVIDIA's device plugin.
 #
-# To free the GPU, and keep the addresses and the volume:
-#   kubectl patch rdeagent notebook --type merge -p '{"spec": {"suspended": true}}'
+# It frees the GPU after an idle hour, and keeps its addresses and its volume. To free
+# it now, whoever connects: warren stop notebook
 apiVersion: frp.byai.io/v1beta1
 kind: RDEAgent
 metadata:
   name: notebook
 spec:
   owner: alice
+  ttl: 1h
+  # A training run keeps it awake with nobody connected. Only the CPU is measured, so
+  # start one that hardly uses it as: /opt/warren/warren-agent hold -- python train.py
+  busyAbove: 500m
   services:
     # rewriteHost is for apps that accept no Host but localhost.
     - {name: jupyter, port: 8888, protocol: HTTP, rewriteHost: true}

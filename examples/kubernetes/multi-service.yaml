@@ -8,6 +8,11 @@ metadata:
   name: studio
 spec:
   owner: alice
+  # The pod stops after half an hour without use, and the next connection starts it.
+  # To keep it awake with nobody connected: /opt/warren/warren-agent hold -- make
+  ttl: 30m
+  # An editor that was left open does not count as use.
+  quietBelow: 4Ki
   services:
     # Gets a port on the gateway. sshd's own login decides who gets in.
     - {name: ssh, port: 2222, protocol: TCP}
