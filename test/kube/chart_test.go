@@ -45,7 +45,15 @@ func TestChart(t *testing.T) {
 			})
 		}
 	})
-	step("operator killed", func(t *testing.T) { operatorKilled(t, keeper) })
+	step("sleep", func(t *testing.T) {
+		s.signIn(t, notes)
+		sleepAndWake(t, s)
+	})
+	step("operator killed", func(t *testing.T) {
+		sleepsAfterwards := neverVisited(t, s)
+		operatorKilled(t, keeper)
+		sleepsAfterwards()
+	})
 	step("etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
 	step("upgrade", func(t *testing.T) { upgrade(t, keeper, notes) })
 	step("proxy", func(t *testing.T) { behindProxy(t, keeper) })

@@ -84,6 +84,7 @@ func (s *site) kill(t *testing.T, helpers string, pod corev1.Pod) {
 func etcdLost(t *testing.T, keeper workspace, notes string) {
 	s, keeperPod, sshAlive := keeper.site, keeper.pod(t), keeper.session(t)
 	s.signIn(t, notes)
+	stillAsleep := sleepThroughLoss(t, s)
 	laptop := s.declareLaptop(t, "private", "owner")
 	agentToken := laptop.agentToken(t, s.cli)
 	kept, revoked := must(s.cli.Token("user", "alice"))(t), must(s.cli.Token("user", "alice"))(t)
@@ -115,6 +116,7 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 		_, err := s.cli.WaitPhase(keeper.namespace+"/keeper", "Ready")
 		return err
 	})
+	stillAsleep()
 	sshAlive()
 	keeper.undisturbed(t, keeperPod)
 }

@@ -1,0 +1,306 @@
+//go:build e2e && linux
+
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+func sleepAndWake(t *testing.T, s *site) {
+	for name, f := range map[string]func(*testing.T, *site){
+		"visitors": visitorsWake, "no use": noUse, "other owner": otherOwner, "transitions": aroundTransitions,
+		"failed wake": failedWake, "work": unattendedWork,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f(t, s)
+		})
+	}
+}
+
+// visitorsWake has each kind of visitor start one pod, at its first attempt.
+func visitorsWake(t *testing.T, s *site) {
+	w := s.declareSleeper(t, "visited", appSpec+homeVolume)
+	w.serves(t)
+	w.shell(t, "echo unsaved work >draft")
+	app := w.status(t).Service("app").HTTPSURL
+
+	t.Run("a session outlasts three idle periods", func(t *testing.T) {
+		pod, alive := w.pod(t), w.session(t)
+		w.setTTL(t, shortTTL)
+		w.outlasts(t, pod)
+		alive()
+	})
+	w.asleep(t, 1)
+
+	t.Log("ssh, which insists on the host key that it knows")
+	check(t, equal("the draft", w.run(t, w.plainSSH(t, "cat draft; cat overlaps 2>/dev/null; true")), "unsaved work\n"))
+	w.asleep(t, 2)
+
+	t.Log("curl")
+	check(t, equal("the answer", w.curl(t, app), "alive 200"))
+	w.asleep(t, 3)
+
+	t.Log("a page load, repeated as the progress page has a browser do")
+	page := must(http.NewRequestWithContext(t.Context(), http.MethodGet, app, nil))(t)
+	page.Header = http.Header{"Accept": {"text/html"}, "Sec-Fetch-Mode": {"navigate"}, "Sec-Fetch-Site": {"none"}}
+	eventually(t, "the app's page", func() error {
+		answer := must(send(w.patient, page))(t)
+		if answer != "200 alive" {
+			check(t, mentions(answer, "503 ", `http-equiv="refresh"`))
+		}
+		return equal("the page", answer, "200 alive")
+	})
+	w.asleep(t, 4)
+
+	t.Log("a hundred POSTs")
+	errs := make([]error, 100)
+	var posts sync.WaitGroup
+	for i := range errs {
+		posts.Go(func() { errs[i] = post(t.Context(), w.patient, app, fmt.Sprint(i)) })
+	}
+	posts.Wait()
+	check(t, errors.Join(append(errs, equal("the number of starts", w.starts(), 5))...))
+	w.receivedOnce(t, len(errs))
+	w.awaitEvents(t, "Normal Sleeping", "Normal Waking", "Normal Serving")
+}
+
+// noUse tries all that must neither keep a workspace awake nor wake it. The kubelet
+// probes the app every second.
+func noUse(t *testing.T, s *site) {
+	w := s.declareSleeper(t, "unused", appSpec)
+	a := w.ready(t)
+	app, bob := a.Service("app").HTTPSURL, must(s.cli.Token("user", "bob"))(t)
+	ctx, stopKnocking := context.WithCancel(t.Context())
+	var knocking sync.WaitGroup
+	defer knocking.Wait()
+	defer stopKnocking()
+	knocking.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(shortTTL / 6) {
+			_, anonymous := fetch(t.Context(), s.web, a.Service("private").HTTPSURL, "", http.StatusUnauthorized)
+			_, stranger := fetch(t.Context(), s.web, a.Service("private").HTTPSURL, bob, http.StatusForbidden)
+			if err := errors.Join(anonymous, stranger); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	manifest := w.manifest(strings.Replace(appSpec, "ttl: 1h", fmt.Sprint("ttl: ", shortTTL), 1))
+	s.apply(t, w.namespace, manifest)
+	w.asleep(t, 1)
+
+	t.Log("applying the manifest again")
+	s.apply(t, w.namespace, manifest)
+	check(t, s.cli.Apply(manifest))
+	for _, verb := range []string{"logs", "restart"} {
+		_, err := w.warren(verb)
+		check(t, mentions(fmt.Sprint(err), "asleep", "warren wake"))
+	}
+	time.Sleep(shortTTL)
+	w.asleep(t, 1)
+	stopKnocking()
+
+	t.Log("stopping it, under an editor that reconnects")
+	w.setTTL(t, time.Hour)
+	must(w.warren("wake"))(t)
+	w.ready(t)
+	must(w.warren("stop"))(t)
+	w.stopped(t, "Suspended", 2)
+	for range 3 {
+		must(fetch(t.Context(), s.web, app, "", http.StatusServiceUnavailable))(t)
+		if w.sshLeadsHere(a.Service("ssh").Port, s.keyFile) == nil {
+			t.Error("ssh has reached a stopped workspace")
+		}
+		time.Sleep(shortTTL / 3)
+	}
+	w.stopped(t, "Suspended", 2)
+	must(w.warren("start"))(t)
+	w.ready(t)
+	check(t, errors.Join(post(t.Context(), w.patient, app, "back"), equal("the number of starts", w.starts(), 3)))
+}
+
+func otherOwner(t *testing.T, s *site) {
+	w := s.declareSleeper(t, "overruled", appSpec)
+	scale := func(replicas string) {
+		s.kubectl(t, "scale", "deployment", "rdeagent-"+w.name, "-n", w.namespace, "--replicas", replicas)
+	}
+	app := w.ready(t).Service("app").HTTPSURL
+	w.setTTL(t, shortTTL)
+	w.asleep(t, 1)
+
+	scale("1")
+	w.await(t, func(a rig.RDEAgent) error {
+		return equal("the reason of SleepBlocked", a.Condition("SleepBlocked").Reason, "ReplicasOverruled")
+	})
+	w.outlasts(t, w.pod(t))
+	check(t, post(t.Context(), w.patient, app, "raised"))
+	w.awaitEvents(t, "Warning ReplicasOverruled")
+
+	scale("0")
+	check(t, mentions(w.asleep(t, 2).Condition("Ready").Message, "found stopped"))
+	check(t, errors.Join(post(t.Context(), w.patient, app, "lowered"), equal("the number of starts", w.starts(), 3)))
+}
+
+// aroundTransitions fires bursts of connections, over HTTPS and TCP. Every other
+// burst comes around the moment at which sleep is due, and the rest just after the
+// scale-down, while the old pod still answers.
+func aroundTransitions(t *testing.T, s *site) {
+	const ttl, rounds, burst = 2 * time.Second, 12, 20
+	w := s.declareSleeper(t, "restless", appSpec+homeVolume)
+	w.serves(t)
+	a := w.status(t)
+	direct := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	raw := "http://" + net.JoinHostPort(s.balancer, fmt.Sprint(a.Service("raw").Port))
+	eventually(t, "the app's port", func() error {
+		_, err := fetch(t.Context(), direct, raw, "", http.StatusOK)
+		return err
+	})
+	w.setTTL(t, ttl)
+
+	for round := range rounds {
+		if round%2 == 0 {
+			time.Sleep(ttl - ttl/20 + rand.N(ttl/4))
+		} else {
+			for deadline := time.Now().Add(patience); *w.deployment(t).Spec.Replicas > 0; time.Sleep(50 * time.Millisecond) {
+				if time.Now().After(deadline) {
+					t.Fatal("the workspace does not sleep")
+				}
+			}
+		}
+		errs := make([]error, burst)
+		var posts sync.WaitGroup
+		for i := range errs {
+			posts.Go(func() {
+				time.Sleep(rand.N(ttl / 4))
+				if line := fmt.Sprint(round, ".", i); i%2 == 0 {
+					errs[i] = post(t.Context(), w.patient, a.Service("app").HTTPSURL, line)
+				} else {
+					errs[i] = post(t.Context(), direct, raw, line)
+				}
+			})
+		}
+		posts.Wait()
+		check(t, errors.Join(errs...))
+	}
+	t.Logf("%d connections around %d sleeps", rounds*burst, w.starts()-1)
+	if w.starts() <= rounds/2 {
+		t.Errorf("only %d pods have served, so one has outlived its scale-down", w.starts())
+	}
+	w.receivedOnce(t, rounds*burst)
+	check(t, equal("the list of pods that met another", w.run(t, w.plainSSH(t, "touch overlaps; cat overlaps")), ""))
+}
+
+func failedWake(t *testing.T, s *site) {
+	w := s.declareSleeper(t, "broken", appSpec)
+	app := w.ready(t).Service("app").HTTPSURL
+	must(w.warren("sleep"))(t)
+	w.patch(t, "replace", "/spec/workloadContainer/image", `"localhost/absent:1"`)
+	w.asleep(t, 1)
+
+	check(t, mentions(w.curl(t, app), "its image cannot be pulled", " 503"))
+	check(t, mentions(must(w.warren("describe"))(t), "ImagePullFailed", "localhost/absent:1"))
+	check(t, equal("the number of starts", w.starts(), 2))
+	w.awaitEvents(t, "Warning ImagePullFailed")
+
+	w.patch(t, "replace", "/spec/workloadContainer/image", fmt.Sprintf("%q", image("workspace:1")))
+	w.await(t, func(a rig.RDEAgent) error {
+		if a.Status.Phase == "Failed" {
+			return errors.New("it has failed still")
+		}
+		return nil
+	})
+	eventually(t, "a later visit", func() error { return post(t.Context(), w.patient, app, "mended") })
+}
+
+// unattendedWork keeps a pod awake with nobody connected, first by a hold and then
+// by its use of the processor.
+func unattendedWork(t *testing.T, s *site) {
+	w := s.declareSleeper(t, "working", `
+  owner: alice
+  ttl: 1h
+  services: [{name: files, port: 3000, protocol: HTTP}]
+  workloadContainer:
+    image: $IMAGE
+    command: [sh, -c, 'trap exit TERM; httpd -f -p 3000 -h /tmp & wait']
+    resources: {requests: {cpu: 200m}}`)
+	work := func(script, why string, starts int) {
+		t.Helper()
+		w.ready(t)
+		pod := w.pod(t)
+		w.exec(t, pod, "setsid "+script+" </dev/null >/tmp/log 2>&1 &")
+		inUse := func(a rig.RDEAgent) error { return mentions(a.Condition("IdleSleep").Message, "in use", why) }
+		w.exec(t, pod, "timeout 60 sh -c 'until [ -e /tmp/begun ]; do sleep 0.1; done' || { cat /tmp/log >&2; false; }")
+		w.setTTL(t, shortTTL)
+		w.await(t, inUse)
+		w.outlasts(t, pod)
+		w.exec(t, pod, "touch /tmp/done")
+		w.asleep(t, starts)
+	}
+	w.ready(t)
+	check(t, equal("what the workload can do in /opt/warren", w.exec(t, w.pod(t), "touch /opt/warren/a 2>/dev/null && echo write || echo read"), "read"))
+	work(`/opt/warren/warren-agent hold -- sh -c 'touch /tmp/begun; until [ -e /tmp/done ]; do sleep 0.2; done'`, "hold", 1)
+
+	w.setTTL(t, time.Hour)
+	w.patch(t, "add", "/spec/busyAbove", `"50m"`)
+	must(w.warren("wake"))(t)
+	w.ready(t)
+	// The agent is in sight now, and its token must not be.
+	check(t, mentions(w.exec(t, w.pod(t), `cat /proc/$(pidof warren-agent)/root/var/run/warren/token 2>&1 || true`), "Permission denied"))
+	work(`sh -c 'touch /tmp/begun; until [ -e /tmp/done ]; do :; done'`, "processor", 2)
+}
+
+// neverVisited returns what is to follow a restart of the control planes.
+func neverVisited(t *testing.T, s *site) (afterwards func()) {
+	w := s.declareSleeper(t, "unvisited", "\n  ttl: 1h"+sshAndFiles+smallContainer)
+	sleepsAt := func() (at time.Time) {
+		w.await(t, func(a rig.RDEAgent) (err error) {
+			at, err = time.Parse(time.RFC3339, regexp.MustCompile(`\d{4}-\S+Z`).FindString(a.Condition("IdleSleep").Message))
+			return err
+		})
+		return at
+	}
+	w.ready(t)
+	before := sleepsAt()
+	return func() {
+		// Only the new leader can answer for a new generation.
+		w.setTTL(t, 2*time.Hour)
+		if moved := sleepsAt().Sub(before) - time.Hour; moved.Abs() > 5*time.Second {
+			t.Errorf("the new leader has moved the time of sleep by %v", moved)
+		}
+		w.setTTL(t, shortTTL)
+		w.asleep(t, 1)
+	}
+}
+
+// sleepThroughLoss puts one workspace with a ttl to sleep and one without, and returns
+// what is to follow the loss of etcd's data.
+func sleepThroughLoss(t *testing.T, s *site) (afterwards func()) {
+	all := []*sleeper{
+		s.declareSleeper(t, "timed", "\n  ttl: 1h"+sshAndFiles+smallContainer),
+		s.declareSleeper(t, "untimed", sshAndFiles+smallContainer),
+	}
+	for _, w := range all {
+		w.ready(t)
+		must(w.warren("sleep"))(t)
+		w.asleep(t, 1)
+	}
+	return func() {
+		for _, w := range all {
+			w.await(t, func(a rig.RDEAgent) error { return mentions(a.Condition("Ready").Message, "found stopped") })
+			files := w.asleep(t, 1).Service("files").HTTPSURL
+			check(t, equal("the file server's host", must(fetch(t.Context(), w.patient, files+"/host", "", http.StatusOK))(t), w.name))
+			check(t, equal("the number of starts", w.starts(), 2))
+		}
+	}
+}
