@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// census is the kernel's last answer. It describes the machine and takes
+// census is the kernel's last answer. It describes the machine and can take
 // milliseconds to get, so all the agents in a process share it.
 var census struct {
 	sync.Mutex
@@ -31,7 +31,10 @@ func listeningPorts(maxAge time.Duration) (map[uint16]bool, error) {
 	census.Lock()
 	defer census.Unlock()
 	if time.Since(census.taken) >= maxAge {
-		census.ports, census.err = readTables()
+		// Some kernels and sandboxes have only /proc.
+		if census.ports, census.err = askKernel(); census.err != nil {
+			census.ports, census.err = readTables()
+		}
 		census.taken = time.Now()
 	}
 	return census.ports, census.err
@@ -67,11 +70,16 @@ func readListeners(table io.Reader, ports map[uint16]bool) {
 			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
 		}
 		ip, _ := netip.AddrFromSlice(raw)
-		ip = ip.Unmap()
-		if port, err := strconv.ParseUint(portHex, 16, 16); err == nil && (ip.IsUnspecified() || ip == loopback4 || ip == loopback6) {
+		if port, err := strconv.ParseUint(portHex, 16, 16); err == nil && takesLoopback(ip) {
 			ports[uint16(port)] = true
 		}
 	}
+}
+
+// takesLoopback reports whether a listener on ip gets the agent's connections.
+func takesLoopback(ip netip.Addr) bool {
+	ip = ip.Unmap()
+	return ip.IsUnspecified() || ip == loopback4 || ip == loopback6
 }
 
 var (

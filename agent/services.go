@@ -50,9 +50,11 @@ type service struct {
 	ipv6 atomic.Bool // the family that answered last, to be tried first
 	// answered is the outcome of the last attempt to connect.
 	answered atomic.Bool
-	// started says that it has been up since the workload started, or never will be.
-	started atomic.Bool
-	logged  tunnel.Readiness // belongs to watch
+
+	// These are guarded by services.mu. started says that it has been up since the
+	// workload started, or never will be.
+	started bool
+	logged  tunnel.Readiness
 }
 
 func newServices(log *slog.Logger, allowed portSet, initial []tunnel.Service, activity *activity) *services {
@@ -225,7 +227,6 @@ func (s *services) check() {
 		maxAge = 0
 	}
 	listening, err := listeningPorts(maxAge)
-	started := false
 	states := make(map[string]tunnel.Readiness, len(byName))
 	for name, target := range byName {
 		switch {
@@ -236,15 +237,25 @@ func (s *services) check() {
 		default:
 			states[name] = tunnel.Down
 		}
-		started = states[name] != tunnel.Down && !target.started.Swap(true) || started
-		if state := states[name]; state != target.logged && (state != tunnel.Down || !s.excused(target)) {
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !maps.Equal(byName, s.byName) {
+		return // That was of another list or run, and the next check has been asked for.
+	}
+	news := !maps.Equal(states, before)
+	for name, target := range byName {
+		state := states[name]
+		if state != tunnel.Down && !target.started {
+			target.started, news = true, true
+		}
+		if state != target.logged && (state != tunnel.Down || !s.excused(target)) {
 			target.logged = state
 			s.logState(name, target.port, state)
 		}
 	}
-	if started || !maps.Equal(states, before) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
+	if news {
 		s.states = states
 		s.announce()
 	}

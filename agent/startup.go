@@ -23,11 +23,9 @@ func (s *services) stop() {
 	s.stopped = true
 }
 
-// excused reports whether it is no news that a service is down.
+// excused reports whether it is no news that a service is down. The caller holds mu.
 func (s *services) excused(target *service) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stopped || s.startTogether && !target.started.Load() && time.Since(s.began) < usualStart
+	return s.stopped || s.startTogether && !target.started && time.Since(s.began) < usualStart
 }
 
 // restart forgets which services have been up.
@@ -61,7 +59,7 @@ func (s *services) starting() (starting bool, started []string) {
 		return false, nil
 	}
 	for name, target := range s.byName {
-		if target.started.Load() {
+		if target.started {
 			started = append(started, name)
 		}
 	}
@@ -70,7 +68,7 @@ func (s *services) starting() (starting bool, started []string) {
 }
 
 // eagerness returns how soon to look at the services again, and ends the wait for
-// them when that is over. Looking adds under one per cent to a slow start.
+// them when that is over.
 func (s *services) eagerness() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -79,12 +77,12 @@ func (s *services) eagerness() time.Duration {
 	}
 	age, missing := time.Since(s.began), len(s.byName) == 0
 	for _, target := range s.byName {
-		missing = missing || !target.started.Load()
+		missing = missing || !target.started
 	}
 	if !missing || age > s.patience {
 		s.expired = true
 		s.announce()
 		return relaxed
 	}
-	return min(max(age/200, 10*time.Millisecond), time.Second)
+	return min(max(age/200, 10*time.Millisecond), 50*time.Millisecond)
 }
