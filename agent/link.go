@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -87,11 +88,7 @@ func (l *link) follow() {
 			continue // The newer link has the last word.
 		}
 		l.services.set(state.Services)
-		if state.Sleep != nil {
-			l.sleeper.take(*state.Sleep)
-		} else {
-			l.sleeper.take(tunnel.SleepOrder{})
-		}
+		l.sleeper.take(*cmp.Or(state.Sleep, &neverSlept))
 		if state.Draining {
 			l.replace("the gateway is shutting down")
 		}

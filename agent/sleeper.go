@@ -18,6 +18,9 @@ const (
 	closePatience = 250 * time.Millisecond
 )
 
+// neverSlept is what a gateway means by sending no order.
+var neverSlept = tunnel.SleepOrder{Step: tunnel.StepWake}
+
 // A sleeper takes the agent's part in sleep and wake. The agent sees every
 // connection, through whichever gateway and link, so it is the one that times
 // idleness and agrees to sleep. It also runs the command, if there is one.
@@ -51,7 +54,7 @@ type status struct {
 func newSleeper(log *slog.Logger, services *services, activity *activity, argv []string) *sleeper {
 	return &sleeper{
 		log: log, services: services, activity: activity, argv: argv, idle: newIdleness(activity, len(argv) > 0),
-		orders: make(chan tunnel.SleepOrder, 1), changed: make(chan struct{}),
+		order: neverSlept, orders: make(chan tunnel.SleepOrder, 1), changed: make(chan struct{}),
 		status: status{state: tunnel.Idle, idleSince: time.Now()},
 	}
 }
@@ -105,7 +108,7 @@ func (s *sleeper) run(ctx context.Context) {
 	for {
 		var tick <-chan time.Time
 		var ended <-chan struct{}
-		if s.running() && s.stoppable() && s.order != (tunnel.SleepOrder{}) {
+		if s.running() && s.stoppable() && s.order != neverSlept {
 			s.set(s.idle.review(s.status, s.order))
 			tick = time.After(reviewInterval(s.order.TTL()))
 		}

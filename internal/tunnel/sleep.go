@@ -54,12 +54,12 @@ type Standing struct {
 }
 
 // StepFor returns the step that an agent is to take, or "". An order may be a
-// repetition, or come from a gateway that is behind the last one. A lower epoch is
-// not enough to tell that, as epochs begin again if etcd loses its data.
+// repetition, or come from a gateway that is behind the last one. Epochs also begin
+// again if etcd loses its data, so an agent that is awake follows StepWake back.
 func (o SleepOrder) StepFor(agent Standing) SleepStep {
 	news := o.Epoch != agent.Epoch
 	switch {
-	case agent.Dormant && o.Epoch < agent.Epoch:
+	case o.Epoch < agent.Epoch && (agent.Dormant || o.Step != StepWake):
 	case agent.Dormant && o.Pod && agent.Epoch <= o.Slept:
 		// This pod is being ended, whatever becomes of the workload.
 	case o.Pod && !agent.Served && o.Step != StepWake:
