@@ -97,7 +97,8 @@ func (w *workload) open(ctx context.Context, service string, client netip.Addr) 
 		if waited, err := w.awaitService(ctx, service, patient); err != nil {
 			return nil, err
 		} else if waited {
-			began = time.Now()
+			// The gateway that holds the agent may learn of the wake a moment later.
+			began, pause = time.Now(), backoff.Backoff{Min: 2 * time.Millisecond, Max: time.Second}
 		}
 		ways, changed := w.waysNow()
 		for _, via := range ways {

@@ -15,10 +15,11 @@ const (
 	maxWaiting = 2000
 	// pagePatience spares a browser the progress page if the wake is quick.
 	pagePatience = 1500 * time.Millisecond
-	// reloadPatience is how long the progress page may take to come back. For so
-	// long its visitor still counts as waiting, and is told of a wake that failed
-	// instead of trying again.
-	reloadPatience = 3 * time.Second
+	// reloadPatience is how long the visitor of a progress page still counts as waiting.
+	reloadPatience = 10 * time.Second
+	// failureShown is how long after a failed wake a page load is told of it and
+	// does not try again. It is above the pause between the progress page's loads.
+	failureShown = 3 * time.Second
 )
 
 // A manner is how a visitor takes a workload that is not up.
@@ -183,7 +184,7 @@ func (w *workload) wakeRefusal(first *gatewaypb.Sleep, how manner) *problem {
 	policy := w.policy.Load()
 	sleep := policy.GetSleep()
 	// A failure from before the visitor came is a reason to try again.
-	fresh := !isDown(sleep) || sleep.GetEpoch() != first.GetEpoch() || how == pageLoad && time.Since(w.failedAt) < reloadPatience
+	fresh := !isDown(sleep) || sleep.GetEpoch() != first.GetEpoch() || how == pageLoad && time.Since(w.failedAt) < failureShown
 	switch {
 	case w.removed:
 		return errNoSuchHost
