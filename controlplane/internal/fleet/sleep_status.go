@@ -66,12 +66,14 @@ func (w *workload) isWaking(phase crds.Phase, serving *session) bool {
 	switch {
 	case state.Phase == scaler.Waking:
 		return true
-	case state.Phase != scaler.Awake || state.Slept == 0:
+	case state.Slept == 0:
 		return false
+	case state.Phase == scaler.Announced:
+		return w.status.Phase == crds.PhaseWaking
 	case phase != crds.PhaseReady:
 		return w.status.Phase == crds.PhaseWaking || w.status.Phase == crds.PhaseSleeping
 	}
-	return serving.Activity != nil && serving.Activity.State == scaler.Active && len(serving.Activity.Starting) >= len(w.services)
+	return serving.Activity != nil && serving.Activity.State != scaler.Dormant && len(serving.Activity.Starting) >= len(w.services)
 }
 
 // hideAbsence keeps what sleep has stopped from looking like a fault.
