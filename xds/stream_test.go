@@ -87,13 +87,17 @@ func (f *follower) expect(r replica, want ...string) {
 		f.t.Fatal("the server never settled")
 	}
 	var got []string
-	for len(f.changes) > 0 {
-		c := <-f.changes
-		got = slices.Concat(got, names("listener", c.Listeners), names("host", c.VirtualHosts),
-			names("cluster", c.Clusters), names("endpoints", c.Endpoints), names("secret", c.Secrets))
+	// Settle can miss the endpoints of a new cluster, which take a second exchange.
+	for len(f.changes) > 0 || len(got) < len(want) && ctx.Err() == nil {
+		select {
+		case c := <-f.changes:
+			got = slices.Concat(got, names("listener", c.Listeners), names("host", c.VirtualHosts),
+				names("cluster", c.Clusters), names("endpoints", c.Endpoints), names("secret", c.Secrets))
+		case <-ctx.Done():
+		}
+		// Whether a removed cluster's endpoints are removed or unsubscribed is a race.
+		got = slices.DeleteFunc(got, func(name string) bool { return strings.HasPrefix(name, "no endpoints") })
 	}
-	// Whether a removed cluster's endpoints are removed or unsubscribed is a race.
-	got = slices.DeleteFunc(got, func(name string) bool { return strings.HasPrefix(name, "no endpoints") })
 	slices.Sort(got)
 	if diff := cmp.Diff(want, got); diff != "" {
 		f.t.Errorf("changes (-want +got):\n%s", diff)
