@@ -19,11 +19,9 @@ run: build ## a server, an agent and a demo workload
 test: ## RACE=1 adds the race detector, which needs a C compiler
 	go test $(if $(RACE),-race) -timeout 30m ./...
 
-tools: ## what e2e needs: Debian packages, and programs from conda-forge in .tools/
-	test/kube/tools.sh
-
-e2e: tools ## tests on Kubernetes and across network faults; needs root. E2E=./test/kube selects a package
-	go test -tags e2e -count 1 -p 1 -timeout 30m $(E2E) $(ARGS)
+e2e: ## faults between hosts in network namespaces, and a browser; needs root, iproute2, nftables, HAProxy and Chromium
+	go test -tags e2e -count 1 -timeout 30m ./test/faults/...
+	go test -tags e2e -count 1 -run TestBrowser ./test
 
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)

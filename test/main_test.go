@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -10,7 +11,13 @@ import (
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
-func TestMain(m *testing.M) { rigtest.Main(m) }
+func TestMain(m *testing.M) {
+	if args := os.Args[1:]; len(args) == 5 && args[0] == appArgument {
+		runApp(args[1], args[2], args[3], args[4])
+		return
+	}
+	rigtest.Main(m)
+}
 
 // promptly bounds what takes milliseconds when it works, and one of the
 // product's timeouts when it does not. The shortest of those is 10 seconds.

@@ -17,9 +17,17 @@ type sshd struct {
 	*install
 	port         int
 	clientConfig string
+	argv         []string
 }
 
 func startSSHD(in *install) *sshd {
+	in.t.Helper()
+	s := prepareSSHD(in)
+	must(in.t, in.start(rig.Command{Program: s.argv[0], Args: s.argv[1:]}).WaitLog("Server listening"))
+	return s
+}
+
+func prepareSSHD(in *install) *sshd {
 	t := in.t
 	t.Helper()
 	program, keygen := rigtest.Need(t, "sshd"), rigtest.Need(t, "ssh-keygen")
@@ -58,7 +66,7 @@ PermitUserRC no
 SetEnv HOME=%[2]s
 Subsystem sftp internal-sftp
 `, s.port, dir))
-	must(t, in.start(rig.Command{Program: program, Args: []string{"-D", "-e", "-f", serverConfig}}).WaitLog("Server listening"))
+	s.argv = []string{program, "-D", "-e", "-f", serverConfig}
 	return s
 }
 

@@ -3,6 +3,7 @@ package rig
 import (
 	"encoding/json"
 	"strings"
+	"time"
 )
 
 // RDEAgent is the resource as users see it. It repeats the product's types on
@@ -26,8 +27,10 @@ type Metadata struct {
 type Spec struct {
 	Owner string `json:"owner"`
 	// TTL is a string or a number of seconds.
-	TTL      any       `json:"ttl,omitempty"`
-	Services []Service `json:"services"`
+	TTL        any       `json:"ttl,omitempty"`
+	QuietBelow string    `json:"quietBelow,omitempty"`
+	BusyAbove  string    `json:"busyAbove,omitempty"`
+	Services   []Service `json:"services"`
 }
 
 // Service is one port of a workload.
@@ -50,6 +53,7 @@ type Status struct {
 	Services           []ServiceStatus `json:"services"`
 	Conditions         []Condition     `json:"conditions"`
 	Agent              AgentStatus     `json:"agent"`
+	SleepsAt           time.Time       `json:"sleepsAt,omitzero"`
 }
 
 // ServiceStatus says where users reach a service.

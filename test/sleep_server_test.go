@@ -1,0 +1,135 @@
+package test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+// These tests of sleep need a server of their own.
+
+const transitions = "warren_controlplane_sleep_transitions_total"
+
+func TestCase21_NeverVisited(t *testing.T) {
+	t.Parallel()
+	in := cluster(t)
+	patient := in.app(rig.Spec{TTL: "1h"}).launch()
+	in.app(rig.Spec{TTL: "5s"}).launch().asleep()
+
+	s, leader := in.app(rig.Spec{TTL: "3s"}).launch(), in.cluster.ControlPlanes[0]
+	restarted := time.Now()
+	in.stop(leader.Process)
+	must(t, leader.Start())
+	s.agentStops(1)
+	s.asleep()
+	patient.wait(func(a rig.RDEAgent) bool { return !a.Status.SleepsAt.IsZero() })
+	if since := patient.status.Status.SleepsAt.Add(-time.Hour); !since.Before(restarted.Add(-time.Second)) {
+		t.Errorf("a workload counts as idle since %v, as if the restart at %v had been use", since, restarted)
+	}
+}
+
+func TestKilledWhileAsleep(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	visited := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	in.entry.Kill()
+	must(t, in.entry.Start())
+	// This need not wait for the agent to be back.
+	must(t, visited.note("web", nonce()))
+	visited.asleep()
+
+	expect(t, "the starts of the workload that nobody visited", s.asleep().starts(), 1)
+	dialEcho(t, s.addr("echo"))
+}
+
+func TestWakeTimeout(t *testing.T) {
+	t.Parallel()
+	in := up(t, "--wake-timeout", "1s")
+	s := in.app(rig.Spec{TTL: "1h"})
+	s.steer(slowFile)
+	exit := s.steer(lingerFile)
+	s.launch().listening("web")
+	in.warren("sleep", s.name)
+	s.asleep()
+
+	// The next run cannot begin until the last has ended.
+	must(t, s.post(s.url("web")+"/note", "too late\n").refusal(http.StatusGatewayTimeout, "wake_timeout"))
+	must(t, broken("a connection that waited too long", dial(t, s.addr("echo"))))
+	exit()
+	eventually(t, func() error { return s.note("web", nonce()) })
+	s.notedOnce(1)
+	// A service that never listens is not waited for again.
+	eventually(t, func() error { return in.get(s.url("late")).refusal(http.StatusBadGateway, "not_listening") })
+}
+
+func TestWaitingLimit(t *testing.T) {
+	t.Parallel()
+	const limit = 2000
+	in := up(t)
+	s := in.app(rig.Spec{TTL: "1h"})
+	s.spec.Services = append(s.spec.Services, tcpService("raw", s.spec.Services[1].Port))
+	hurry := s.steer(slowFile)
+	s.launch()
+	var waiting []net.Conn
+	for range limit {
+		conn := dial(t, s.addr("raw"))
+		fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+		waiting = append(waiting, conn)
+	}
+	must(t, in.entry.WaitMetric(limit, "warren_gateway_waiting"))
+	must(t, in.get(s.url("late")).refusal(http.StatusServiceUnavailable, "wake_limit"))
+	s.listening("web")
+	must(t, s.note("web", nonce())) // What is up is not affected.
+
+	hurry()
+	for _, conn := range waiting {
+		must(t, read(http.ReadResponse(bufio.NewReader(conn), nil)).says(appPage))
+	}
+	must(t, in.entry.WaitMetric(0, "warren_gateway_waiting"))
+}
+
+func TestSleepDryRun(t *testing.T) {
+	t.Parallel()
+	in := up(t, "--sleep-dry-run")
+	s := in.app(rig.Spec{TTL: shortTTL}).launch()
+	for spared := range 2 {
+		must(t, in.entry.WaitMetric(float64(spared+1), transitions, "step=spared"))
+		s.wait(func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "WouldSleep" })
+		mentions(t, in.warren("describe", s.name), "dry run")
+		conn := dialEcho(t, s.addr("echo"))
+		s.keptAwakeBy("connections")
+		conn.Close()
+	}
+	must(t, in.entry.WaitLog("would sleep", s.name))
+	expect(t, "the number of stops", s.stops(), 0)
+	in.warren("sleep", s.name) // A request is still carried out.
+	s.asleep()
+}
+
+func TestSleepMetrics(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	g, s := in.entry, in.app(rig.Spec{}).launch()
+	in.warren("sleep", s.name)
+	must(t, g.WaitMetric(1, "warren_controlplane_workloads_asleep"))
+	eventually(t, func() error {
+		return equal("having slept", in.metric(g, "warren_controlplane_asleep_seconds_total") > 0, true)
+	})
+	s.asleep()
+	dialEcho(t, s.addr("echo"))
+	refused(t, in.rig, in.cli.Command("sleep", s.name), "in use")
+
+	must(t, g.WaitMetric(0, "warren_controlplane_workloads_asleep"))
+	for step, want := range map[string]float64{"announced": 2, "asleep": 1, "waking": 1, "awake": 1, "cancelled": 1, "ended": 0} {
+		must(t, g.WaitMetric(want, transitions, "step="+step))
+	}
+	page, err := g.AdminGet("/metrics")
+	must(t, err)
+	mentions(t, page, "warren_controlplane_wake_seconds_count 1\n", "warren_gateway_wake_wait_seconds_count 1\n")
+}

@@ -1,0 +1,395 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+func TestSleep(t *testing.T) {
+	t.Parallel()
+	cases := []struct {
+		name      string
+		everyPath bool
+		run       func(*testing.T, *install)
+	}{
+		{"Case18_HundredPosts", true, hundredPosts},
+		{"Case19_WebSocket", true, openWebSocket},
+		{"Case19_SSH", true, openSSHSession},
+		{"Case20_ProbesAndRefusals", false, probesAndRefusals},
+		{"Case22_Stop", true, reconnectAfterStop},
+		{"Case23_SameManifest", false, sameManifest},
+		{"RandomMoments", true, randomMoments},
+		{"LateService", true, lateService},
+		{"SlowerThanTTL", true, slowerThanTTL},
+		{"FailedWake", true, failedWake},
+		{"QuietBelow", true, quietBelow},
+		{"BusyAbove", false, busyAbove},
+		{"Hold", false, holdKeepsAwake},
+		{"Commands", false, powerCommands},
+		{"AgentRestart", false, agentRestartedAsleep},
+	}
+	for _, p := range paths {
+		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
+			shared := p.start(t)
+			for _, c := range cases {
+				if c.everyPath || p.name == websocketPath.name {
+					shared.run(c.name, c.run)
+				}
+			}
+		})
+	}
+}
+
+func hundredPosts(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: "1h"}).launch()
+	in.warren("sleep", s.name)
+	s.asleep()
+	var posts sync.WaitGroup
+	for range 100 {
+		posts.Go(func() {
+			if err := s.note("web", nonce()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	posts.Wait()
+	s.notedOnce(100)
+	expect(t, "the number of starts", s.starts(), 2)
+	expect(t, "the agent's warnings", strings.Join(s.agent.Lines("WARN"), "\n"), "")
+}
+
+func openWebSocket(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	socket := in.webSocket(s.url("web") + "/mirror")
+	s.unmoved()
+	must(t, echo(socket))
+	socket.Close()
+	s.asleep()
+}
+
+func openSSHSession(t *testing.T, in *install) {
+	server := prepareSSHD(in)
+	s := &sleeper{
+		workload: &workload{install: in}, argv: server.argv,
+		spec: rig.Spec{TTL: shortTTL, Services: []rig.Service{tcpService("ssh", server.port)}},
+	}
+	shell := server.session(s.launch().asleep().addr("ssh"))
+	s.unmoved()
+	must(t, shell.echo(rig.Patience))
+	shell.stdin.Close()
+	s.asleep()
+}
+
+// keepDoing repeats something until stop is called or the test ends.
+func keepDoing(t *testing.T, do func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var loop sync.WaitGroup
+	loop.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+			do(ctx)
+		}
+	})
+	stop = func() { cancel(); loop.Wait() }
+	t.Cleanup(stop)
+	return stop
+}
+
+func probesAndRefusals(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL})
+	s.spec.Services[1].Access, s.spec.Services[2].AllowFrom = "owner", []string{"192.0.2.0/24"}
+	s.launch()
+	bob, client := in.token("user", "bob"), in.client()
+	web, private, closed := s.url("web"), s.url("late"), s.addr("echo")
+	// This also leaves an idle keep-alive connection.
+	must(t, fetch(t.Context(), in.client(), web).has(http.StatusOK))
+	keepDoing(t, func(context.Context) {
+		// As a kubelet does, which goes straight to the port and may find it closed.
+		_ = echoOnce("", rig.Loopback(s.spec.Services[2].Port), rig.Patience)
+		ctx := context.WithoutCancel(t.Context())
+		for _, err := range []error{
+			fetch(ctx, client, private, asPageLoad...).has(http.StatusUnauthorized),
+			fetch(ctx, client, private, "Warren-Token", bob).has(http.StatusForbidden),
+			turnedAway("", closed),
+		} {
+			if err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	s.asleep().unmoved()
+	must(t, in.get(private, "Warren-Token", in.token("user", "alice")).has(http.StatusOK))
+	s.asleep()
+}
+
+func reconnectAfterStop(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL}).launch()
+	addr := s.addr("echo")
+	conn := dialEcho(t, addr)
+	keepDoing(t, func(context.Context) { _ = echoOnce("", addr, rig.Patience) })
+	in.warren("stop", s.name)
+	must(t, broken("a connection to a stopped workload", conn))
+	eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
+	s.unmoved()
+	must(t, in.get(s.url("web"), asPageLoad...).refusal(http.StatusServiceUnavailable, "suspended"))
+	s.waitPhase("Suspended")
+
+	in.warren("start", s.name)
+	eventually(t, echoes(addr))
+}
+
+func sameManifest(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	s.applySpec()
+	s.spec.Services[0].RewriteHost = true // Nor does a change wake it.
+	s.applySpec()
+	s.unmoved()
+	expect(t, "the number of starts", s.starts(), 1)
+
+	s.spec.TTL = nil
+	s.applySpec()
+	s.listening("web")
+	expect(t, "the number of starts without a ttl", s.starts(), 2)
+}
+
+// randomMoments sends 500 connections, in bursts that are aimed at the moment of
+// sleep. Every third waits for the command to be stopped, so that there are
+// transitions however slow the machine is.
+func randomMoments(t *testing.T, in *install) {
+	const (
+		workloads, bursts, burst = 5, 20, 5
+		ttl                      = 400 * time.Millisecond
+	)
+	for i := range workloads {
+		in.run(fmt.Sprint(i), func(t *testing.T, in *install) {
+			s := in.app(rig.Spec{TTL: fmt.Sprint(ttl.Seconds(), "s")}).launch()
+			for i := range bursts {
+				if i%3 == 0 {
+					eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
+				} else {
+					// A request's stream stays in the gateway's pool for a second.
+					time.Sleep(ttl - 10*time.Millisecond + rand.N(ttl/8) + time.Duration((i+1)%2)*time.Second)
+				}
+				var visitors sync.WaitGroup
+				for j := range burst {
+					visitors.Go(func() {
+						time.Sleep(rand.N(20 * time.Millisecond))
+						visit := func() error { return echoOnce("", s.addr("echo"), rig.Patience) }
+						if i%2 == 1 && j%2 == 0 {
+							visit = func() error { return s.note("web", nonce()) }
+						}
+						if err := visit(); err != nil {
+							t.Errorf("burst %d: %v", i, err)
+						}
+					})
+				}
+				visitors.Wait()
+			}
+			s.notedOnce(bursts * burst)
+			t.Log("sleeps:", s.stops())
+		})
+	}
+}
+
+// inBackground returns a function that waits for the outcome.
+func inBackground(do func() error) (outcome func() error) {
+	done := make(chan error, 1)
+	go func() { done <- do() }()
+	return func() error { return <-done }
+}
+
+func lateService(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: "1h"}).launch()
+	in.warren("sleep", s.name)
+	hurry := s.asleep().steer(slowFile)
+	late := inBackground(func() error { return s.note("late", "late\n") })
+	must(t, s.note("web", "quick\n"))
+	dialEcho(t, s.addr("echo"))
+
+	page := in.get(s.url("late"), asPageLoad...)
+	must(t, page.refusal(http.StatusServiceUnavailable, "waking"))
+	mentions(t, page.body, "<progress", "location.reload")
+	hurry()
+	must(t, late())
+	expect(t, "the arrivals of the request that waited", s.noted()["late\n"], 1)
+	expect(t, "the number of starts", s.starts(), 2)
+}
+
+// The agent sees no use while visitors wait at a gateway.
+func slowerThanTTL(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	hurry := s.steer(slowFile)
+	late := inBackground(func() error { return s.note("late", nonce()) })
+	eventually(t, func() error { return equal("the number of starts", s.starts(), 2) })
+	s.unmoved()
+	hurry()
+	must(t, late())
+	s.asleep()
+}
+
+func failedWake(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: "1h"}).launch()
+	in.warren("sleep", s.name)
+	mend := s.asleep().steer(brokenFile)
+	got := in.get(s.url("web"))
+	must(t, got.refusal(http.StatusServiceUnavailable, "wake_failed"))
+	mentions(t, got.body, "exit status 3")
+	eventually(t, func() error {
+		got = in.get(s.url("web"), asPageLoad...)
+		return got.refusal(http.StatusServiceUnavailable, "wake_failed")
+	})
+	mentions(t, got.body, "<h1>", "exit status 3")
+	must(t, broken("a connection to a workload that cannot wake", dial(t, s.addr("echo"))))
+	refused(t, in.rig, in.cli.Command("wake", s.name), "exit status 3")
+	s.waitPhase("Failed")
+	mentions(t, in.warren("describe", s.name), "exit status 3")
+
+	mend()
+	// The gateway may still be a moment behind the status.
+	eventually(t, func() error { return s.note("web", nonce()) })
+	s.notedOnce(1)
+}
+
+func quietBelow(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: "2s", QuietBelow: "1Mi"}).launch()
+	url, client := s.url("web"), in.client()
+
+	// Each round trip is above the share of half a ttl.
+	loud, payload := dial(t, s.addr("echo")), strings.Repeat("x", 30<<10)+"\n"
+	roundTrip := func() error {
+		if err := loud.SetDeadline(time.Now().Add(rig.Patience)); err != nil {
+			return err
+		}
+		if _, err := fmt.Fprint(loud, payload); err != nil {
+			return err
+		}
+		_, err := io.ReadFull(loud, make([]byte, len(payload)))
+		return err
+	}
+	must(t, roundTrip())
+	fallSilent := keepDoing(t, func(context.Context) {
+		if err := roundTrip(); err != nil {
+			t.Error(err)
+		}
+	})
+	keepDoing(t, func(ctx context.Context) { fetch(ctx, client, url, asBackground...) })
+	s.unmoved()
+
+	fallSilent()
+	s.asleep()
+	if _, err := io.Copy(io.Discard, loud); timedOut(err) {
+		t.Error("a quiet connection outlived the command")
+	}
+	eventually(t, func() error { return in.get(url, asBackground...).refusal(http.StatusServiceUnavailable, "asleep") })
+	must(t, in.get(url, "Origin", url, "Connection", "Upgrade", "Upgrade", "websocket").refusal(http.StatusServiceUnavailable, "asleep"))
+	s.unmoved()
+	eventually(t, func() error { return in.get(url, asPageLoad...).says(appPage) })
+}
+
+func busyAbove(t *testing.T, in *install) {
+	if runtime.GOOS != "linux" {
+		t.Skip("busyAbove works on Linux")
+	}
+	setsid := rigtest.Need(t, "setsid")
+	s := in.app(rig.Spec{TTL: "2s", BusyAbove: "5m"}).launch()
+	finish := s.steer(workFile)
+	must(t, s.post(s.url("web")+"/run", setsid+` sh -c 'while [ -e `+workFile+` ]; do :; done' &`).says("ran"))
+	s.unmoved()
+	s.keptAwakeBy("processor use")
+	finish()
+	s.asleep()
+}
+
+func holdKeepsAwake(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL}).launch()
+	finish := s.steer(workFile)
+	must(t, s.post(s.url("web")+"/run", fmt.Sprintf(
+		`%q hold -- sh -c 'touch held; while [ -e %s ]; do sleep 0.1; done' & until [ -e held ]; do sleep 0.1; done`,
+		filepath.Join(in.rig.Bin, "warren-agent"), workFile)).says("ran"))
+	s.unmoved()
+	s.keptAwakeBy(`a hold for "sh"`)
+	refused(t, in.rig, in.cli.Command("sleep", s.name), "in use", "a hold")
+	finish()
+	s.asleep()
+}
+
+func powerCommands(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: "1h"}).launch()
+	owner, other := in.as(in.token("user", "alice")), in.as(in.token("user", "bob"))
+	does := func(verb string, words ...string) {
+		t.Helper()
+		out, err := owner.Output(verb, s.name)
+		must(t, err)
+		mentions(t, out, words...)
+	}
+	isIn := func(phase string) {
+		t.Helper()
+		a, err := owner.Get(s.name)
+		must(t, err)
+		expect(t, "the phase", a.Status.Phase, phase)
+	}
+	for _, verb := range []string{"wake", "sleep", "stop", "start", "describe"} {
+		refused(t, in.rig, other.Command(verb, s.name), "not found")
+	}
+	s.listening("echo")
+	does("describe", "is idle", "sleeps at", "That is in")
+	does("wake", "is awake")
+
+	conn := dialEcho(t, s.addr("echo"))
+	s.keptAwakeBy("connections")
+	refused(t, in.rig, owner.Command("sleep", s.name), "in use", "connections", "warren stop")
+	must(t, echo(conn))
+	expect(t, "the number of stops", s.stops(), 0)
+	conn.Close()
+
+	must(t, s.note("web", nonce())) // What that leaves in a pool is no use.
+	does("sleep", "is asleep")
+	isIn("Sleeping")
+	does("sleep", "is asleep")
+	does("describe", "asked to", "Any connection wakes it")
+	does("wake", "is awake")
+	isIn("Ready")
+	expect(t, "the number of starts", s.starts(), 2)
+
+	does("stop", "is stopped")
+	isIn("Suspended")
+	refused(t, in.rig, owner.Command("wake", s.name), "warren start")
+	s.agentStops(2)
+	does("start", "is started")
+	isIn("Ready")
+	expect(t, "the number of starts", s.starts(), 3)
+
+	plain := in.declare(echoService(t))
+	refused(t, in.rig, owner.Command("wake", plain.name), "not connected")
+	plain.connect(plain.direct())
+	refused(t, in.rig, owner.Command("sleep", plain.name), "-- COMMAND")
+}
+
+func agentRestartedAsleep(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	in.stop(s.agent)
+	s.waitPhase("Offline")
+	s.startAgent()
+	s.asleep()
+	must(t, s.note("web", nonce()))
+	expect(t, "the number of starts", s.starts(), 2)
+
+	// A stop holds for the next agent too.
+	in.warren("stop", s.name)
+	in.stop(s.agent)
+	s.startAgent()
+	s.agentStops(1)
+	s.waitPhase("Suspended")
+}
