@@ -27,6 +27,14 @@ func (a asks) rest(agent *crds.RDEAgent) fleet.Rest {
 	return a.view.fleet.Rest(agent.UID)
 }
 
+// soon is rest once done holds, or else after a short while.
+func (a asks) soon(ctx context.Context, agent *crds.RDEAgent, done func(fleet.Rest) bool) fleet.Rest {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	_ = a.view.await(ctx, func() bool { return done(a.view.fleet.Rest(agent.UID)) })
+	return a.rest(agent)
+}
+
 // ask returns once the leader has dealt with a request and done holds.
 func (a asks) ask(ctx context.Context, agent *crds.RDEAgent, ask store.Ask, done func(fleet.Rest) bool) (rest fleet.Rest, err error) {
 	revision, err := a.store.Ask(ctx, agent.UID, ask)
@@ -57,7 +65,8 @@ func (a asks) Wake(ctx context.Context, agent *crds.RDEAgent) error {
 
 // Sleep implements core.Scaler.
 func (a asks) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
-	before := a.rest(agent)
+	// A visitor can be served a moment before the leader has noted the wake.
+	before := a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Phase != scaler.Waking })
 	switch {
 	case before.Phase == scaler.Asleep:
 		return nil
@@ -79,11 +88,6 @@ func (a asks) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
 		return core.Conflict(fmt.Sprintf(`it is in use (%s); "warren stop" stops it all the same`, cmp.Or(rest.Note, "connections")))
 	}
 	// So that a look at the status does not contradict the answer.
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
-	defer cancel()
-	_ = a.view.await(ctx, func() bool {
-		rest := a.view.fleet.Rest(agent.UID)
-		return rest.Shown || rest.Phase != scaler.Asleep
-	})
+	a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Shown || rest.Phase != scaler.Asleep })
 	return nil
 }

@@ -151,6 +151,9 @@ func (w *workload) holdFor(began time.Time) time.Duration {
 	if w.removed {
 		return 0
 	}
+	if sleep := w.policy.Load().GetSleep(); w.there && isBetween(sleep) {
+		return sleep.GetWakeTimeout().AsDuration() - time.Since(began)
+	}
 	if w.there || w.lastSeen.After(began) {
 		return holdTime - time.Since(began)
 	}

@@ -50,14 +50,23 @@ func (s *session) unready(service string) bool {
 	return sleeps && report.Starting && !slices.Contains(report.Started, service)
 }
 
+// admits reports whether a stream may go to a service now. Between two steps the
+// agent's word is enough, as it never turns dormant in an epoch that it has taken up
+// awake, and there may be no leader to take the next. The caller holds workload.mu.
+func (s *session) admits(service string) bool {
+	sleep, report := s.workload.policy.Load().GetSleep(), s.agent.Sleep
+	answered := isBetween(sleep) && report != nil && report.Epoch == sleep.GetEpoch()
+	return (isAwake(sleep) || answered) && !s.unready(service)
+}
+
 // letThrough reports whether a stream may be opened now, and if so the caller must
 // call opened afterwards. It is the one place that sleep shuts.
 func (s *session) letThrough(service string) bool {
 	w := s.workload
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if sleep := w.policy.Load().GetSleep(); !isAwake(sleep) || s.unready(service) {
-		if isDown(sleep) {
+	if !s.admits(service) {
+		if isDown(w.policy.Load().GetSleep()) {
 			w.askToWake() // The gateway that it entered may have no control plane to ask.
 		}
 		return false

@@ -60,6 +60,10 @@ func isAwake(sleep *gatewaypb.Sleep) bool {
 	return sleep.GetPhase() == gatewaypb.SleepPhase_SLEEP_PHASE_UNSPECIFIED
 }
 
+func isBetween(sleep *gatewaypb.Sleep) bool {
+	return !isAwake(sleep) && sleep.GetPhase() != gatewaypb.SleepPhase_SLEEP_PHASE_ASLEEP
+}
+
 // followSleep acts on a new policy. The caller holds mu.
 func (w *workload) followSleep(old, next *gatewaypb.Sleep) {
 	if next.GetEpoch() != old.GetEpoch() {
@@ -79,18 +83,19 @@ func (w *workload) followSleep(old, next *gatewaypb.Sleep) {
 // unready reports whether a connection to a service has to wait for a wake. The
 // caller holds mu.
 func (w *workload) unready(service string) bool {
-	switch sleep := w.policy.Load().GetSleep(); {
+	sleep := w.policy.Load().GetSleep()
+	switch {
 	case sleep == nil, !sleep.GetPod() && !w.there: // Only its agent could start a command.
 		return false
-	case !isAwake(sleep):
-		return true
 	case len(w.ways) == 0:
-		return false
+		return !isAwake(sleep)
 	case w.ways[0].local():
-		return w.ways[0].session.unready(service)
+		return !w.ways[0].session.admits(service)
+	case !w.gateway.uplink.Connected():
+		// No news will come, so the holder has to be asked. It checks anyway.
+		return !isAwake(sleep) && !isBetween(sleep)
 	}
-	// Without a control plane this could stay so for ever. The holder checks anyway.
-	return w.ways[0].remote.Starting.Has(service) && w.gateway.uplink.Connected()
+	return !isAwake(sleep) || w.ways[0].remote.Starting.Has(service)
 }
 
 // askToWake tells the leader that someone is waiting. That also keeps a workload
@@ -159,6 +164,7 @@ func (w *workload) awaitService(ctx context.Context, service string, how manner)
 		w.mu.Unlock()
 		select {
 		case <-changed:
+		case <-time.After(time.Second): // Nothing tells of a control plane that is lost.
 		case <-timeout.C:
 			err = late
 		case <-ctx.Done():

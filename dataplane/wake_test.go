@@ -13,6 +13,7 @@ import (
 
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -120,6 +121,40 @@ func TestBackgroundWaitsUnlessQuietBelow(t *testing.T) {
 		d.want(visit, "asleep")
 		d.set(&gatewaypb.Sleep{Phase: waking, Epoch: 1, QuietBelow: 1})
 		d.want(d.visit(background), "waiting")
+	})
+}
+
+// The leader may be lost between two steps.
+func TestAgentsWordBetweenSteps(t *testing.T) {
+	const announced = gatewaypb.SleepPhase_SLEEP_PHASE_ANNOUNCED
+	inDormitory(t, func(d dormitory) {
+		for _, c := range []struct {
+			phase  gatewaypb.SleepPhase
+			report tunnel.SleepReport
+			want   bool
+		}{
+			{announced, tunnel.SleepReport{Epoch: 1, State: tunnel.Busy}, false},
+			{announced, tunnel.SleepReport{Epoch: 2, State: tunnel.Busy}, true},
+			{announced, tunnel.SleepReport{Epoch: 2, State: tunnel.Dormant}, false},
+			{asleep, tunnel.SleepReport{Epoch: 2, State: tunnel.Busy}, false},
+			{waking, tunnel.SleepReport{Epoch: 2, State: tunnel.Dormant}, false},
+			{waking, tunnel.SleepReport{Epoch: 2, State: tunnel.Idle, Starting: true}, false},
+			{waking, tunnel.SleepReport{Epoch: 2, State: tunnel.Idle}, true},
+		} {
+			d.set(&gatewaypb.Sleep{Phase: c.phase, Epoch: 2})
+			s := &session{workload: d.workload, agent: tunnel.AgentState{Sleep: &c.report}}
+			if got := s.letThrough("web"); got != c.want {
+				t.Errorf("%v with %+v lets through: %v", c.phase, c.report, got)
+			}
+		}
+
+		// A gateway that has neither the agent nor a control plane goes to the holder.
+		d.setEndpoints([]routing.Endpoint{{GatewayID: "holder"}})
+		d.set(&gatewaypb.Sleep{Phase: announced, Epoch: 3})
+		d.want(d.visit(patient), "served")
+		if left := d.holdFor(time.Now()); left != wakeTimeout {
+			t.Errorf("it keeps trying for %v", left)
+		}
 	})
 }
 

@@ -123,6 +123,7 @@ func TestSleepMetrics(t *testing.T) {
 	})
 	s.asleep()
 	dialEcho(t, s.addr("echo"))
+	must(t, g.WaitMetric(1, transitions, "step=awake"))
 	refused(t, in.rig, in.cli.Command("sleep", s.name), "in use")
 
 	must(t, g.WaitMetric(0, "warren_controlplane_workloads_asleep"))

@@ -256,8 +256,8 @@ func (w *world) configure(g *gateway) {
 func (w *world) serve(g *gateway) {
 	state, a := g.policy.arrived, w.agent
 	admits := func() bool {
-		s := a.gateway.session.arrived
-		return a.gateway.policy.arrived.Phase == Awake && s.listening && s.Activity != Dormant
+		s, held := a.gateway.session.arrived, a.gateway.policy.arrived
+		return (held.Phase == Awake || held.Phase != Asleep && s.Epoch == held.Epoch) && s.listening && s.Activity != Dormant
 	}
 	switch {
 	case g.waiting == 0:
@@ -266,7 +266,7 @@ func (w *world) serve(g *gateway) {
 		}
 	case state.Phase == Asleep && state.Cause == Suspended:
 		g.waiting = 0 // Refused.
-	case state.Phase == Awake && a != nil && admits():
+	case state.Phase != Asleep && a != nil && admits():
 		g.waiting, a.admitted = 0, a.admitted+g.waiting
 	default:
 		g.wake = &state.Epoch
