@@ -152,6 +152,11 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	visited := c.addSleeper(t, "visited", "websocket", briefTTL)
 	forgotten := c.addSleeper(t, "forgotten", "quic", outage*3/4)
 	streams := c.hold(t, c.entries[1:2], visited, forgotten)
+	// The outage begins with no step towards sleep under way.
+	for _, w := range []*workload{visited, forgotten} {
+		must(c.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "InUse" }))(t)
+	}
+	c.awaitService(t, c.entries, visited, forgotten)
 	awaitStopped(t, asleep)
 	unbroken := keepsRunning(visited, forgotten)
 
