@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strconv"
 	"time"
@@ -174,7 +173,7 @@ func (s sleeper) awaitSleep(decisions *scaleWatch) error {
 		if phase := decisions.of(s.uid).phase; phase != scaler.Asleep {
 			return fmt.Errorf("an idle workload is in the phase %q", phase)
 		}
-		conn, err := net.Dial("tcp", s.back)
+		conn, err := dial(s.back, 0)
 		if err != nil {
 			return nil
 		}
