@@ -107,6 +107,7 @@ func sleepAndWake(w *world) {
 // wakeAfterChanges looks at the Deployment before each write, so it sees every
 // version that could start a pod.
 func wakeAfterChanges(w *world) {
+	defer func() { w.stop() }() // Before the context that Leads needs has ended.
 	agent := w.sleeper("ttl: 30m")
 	images := func() any {
 		pod := w.deployment().Spec.Template.Spec
@@ -190,6 +191,7 @@ func quickOwner(w *world) {
 	w.give(asleep(1))
 	w.awaitFinding(1, scaler.Raised)
 	w.awaitScaling(1, "1")
+	w.stop()
 	equal(w.T, "scale-downs", w.scalings(), 1)
 	w.neverFound(scaler.Down)
 }

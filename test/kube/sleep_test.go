@@ -170,7 +170,7 @@ func aroundTransitions(t *testing.T, s *site) {
 
 	for round := range rounds {
 		if round%2 == 0 {
-			time.Sleep(ttl - ttl/20 + rand.N(ttl/4))
+			time.Sleep(ttl - ttl/20 + rand.N(ttl/2))
 		} else {
 			for deadline := time.Now().Add(patience); *w.deployment(t).Spec.Replicas > 0; time.Sleep(50 * time.Millisecond) {
 				if time.Now().After(deadline) {
