@@ -171,7 +171,7 @@ func TestQuietBelow(t *testing.T) {
 // Each report is a write to etcd.
 func TestReportBudget(t *testing.T) {
 	const periods = 20
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Seeded on purpose.
 	for name, c := range map[string]struct {
 		pause func() time.Duration
 		most  int64

@@ -168,7 +168,7 @@ func (p *problem) write(w http.ResponseWriter, r *http.Request) {
 	content := map[string]any{"Status": p.status, "What": p.what, "Remedy": remedy, "Host": r.Host}
 	allowed := "default-src 'none'; style-src 'unsafe-inline'"
 	if p.reason == errWaking.reason {
-		content["Reload"], allowed = template.JS(reloadScript), allowed+"; script-src "+reloadSource
+		content["Reload"], allowed = template.JS(reloadScript), allowed+"; script-src "+reloadSource //nolint:gosec // A constant.
 		header.Set("Retry-After", "1")
 	}
 	header.Set("Content-Security-Policy", allowed)

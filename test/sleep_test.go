@@ -180,12 +180,12 @@ func randomMoments(t *testing.T, in *install) {
 					eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
 				} else {
 					// A request's stream stays in the gateway's pool for a second.
-					time.Sleep(ttl - 10*time.Millisecond + rand.N(ttl/8) + time.Duration((i+1)%2)*time.Second)
+					time.Sleep(ttl - 10*time.Millisecond + rand.N(ttl/8) + time.Duration((i+1)%2)*time.Second) //nolint:gosec // No secret.
 				}
 				var visitors sync.WaitGroup
 				for j := range burst {
 					visitors.Go(func() {
-						time.Sleep(rand.N(20 * time.Millisecond))
+						time.Sleep(rand.N(20 * time.Millisecond)) //nolint:gosec // No secret.
 						visit := func() error { return echoOnce("", s.addr("echo"), rig.Patience) }
 						if i%2 == 1 && j%2 == 0 {
 							visit = func() error { return s.note("web", nonce()) }

@@ -16,7 +16,7 @@ var realRules = rules{Decide, tunnel.SleepOrder.StepFor}
 // simulate disturbs a world, checking safety at each step, and then leaves it in
 // peace, in which it must serve those who wait and come to rest.
 func simulate(seed uint64, r rules) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), rules: r, pod: seed%2 == 0}
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), rules: r, pod: seed%2 == 0} //nolint:gosec // Seeded on purpose.
 	w.launch()
 	steps := w.steps()
 
