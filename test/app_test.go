@@ -72,7 +72,7 @@ func runApp(dir, web, late, echo string) {
 	})
 	mux.HandleFunc("POST /run", func(w http.ResponseWriter, r *http.Request) {
 		script, _ := io.ReadAll(r.Body)
-		cmd := exec.Command("sh", "-c", string(script)) //nolint:gosec // The test sends it.
+		cmd := exec.Command("sh", "-c", string(script))
 		cmd.Stderr = os.Stderr
 		check(cmd.Run())
 		fmt.Fprint(w, "ran")

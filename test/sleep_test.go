@@ -167,7 +167,7 @@ func sameManifest(t *testing.T, in *install) {
 // randomMoments sends 500 connections, in bursts that are aimed at the moment of
 // sleep. Every third waits for the command to be stopped, so that there are
 // transitions however slow the machine is.
-func randomMoments(t *testing.T, in *install) {
+func randomMoments(_ *testing.T, in *install) {
 	const (
 		workloads, bursts, burst = 5, 20, 5
 		ttl                      = 400 * time.Millisecond
