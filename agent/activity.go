@@ -37,10 +37,10 @@ type activity struct {
 	sealed bool
 }
 
-// usage is what a connection had carried when its window began.
+// usage is what a connection had carried when its window began, and when it last counted.
 type usage struct {
-	opened, since time.Time
-	carried       int64
+	opened, since, counted time.Time
+	carried                int64
 }
 
 func newActivity() *activity {
@@ -74,17 +74,18 @@ func (a *activity) close(c counter) {
 	delete(a.connections, c)
 }
 
-// weigh notes a connection as use if it counts, and reports whether it did.
+// weigh notes a connection as use if it counts, and reports whether it has within
+// the last window.
 func (a *activity) weigh(c counter, now time.Time) bool {
 	u, carried := a.connections[c], c.Carried()
 	counts := carried-u.carried >= a.quota
 	if counts {
-		a.last, a.lastUse = now, useOfConnections
+		a.last, a.lastUse, u.counted = now, useOfConnections, now
 	}
 	if counts || now.Sub(u.since) >= a.window {
 		u.since, u.carried = now, carried
 	}
-	return counts
+	return counts || now.Sub(u.counted) < a.window
 }
 
 // hold keeps the workload in use until release is called.
@@ -113,7 +114,7 @@ func (a *activity) touch(use string) {
 
 // A survey is the workload's use at one moment.
 type survey struct {
-	// idleSince is when lastUse ended, which is now if inUse.
+	// idleSince is when lastUse was last seen.
 	idleSince time.Time
 	lastUse   string
 	inUse     bool

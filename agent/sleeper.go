@@ -119,8 +119,8 @@ func (s *sleeper) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick:
-		case s.order = <-s.orders:
-			s.obey(s.order)
+		case order := <-s.orders:
+			s.obey(order)
 		case <-ended:
 			s.log.Warn("the command has ended; the next connection starts it again", "outcome", s.process.Outcome())
 			if s.status.state != tunnel.Dormant {
@@ -133,6 +133,11 @@ func (s *sleeper) run(ctx context.Context) {
 }
 
 func (s *sleeper) obey(order tunnel.SleepOrder) {
+	// New rules apply from now: under the old ones, nobody measured what they ask about.
+	old := s.order
+	if s.order = order; old.IdleMillis != order.IdleMillis || old.QuietBelow != order.QuietBelow || old.BusyAbove != order.BusyAbove {
+		s.restartTimer()
+	}
 	s.activity.setQuiet(order.QuietBelow, order.TTL())
 	if s.stoppable() {
 		s.services.awaitFor(time.Duration(order.StartMillis) * time.Millisecond)
@@ -148,6 +153,15 @@ func (s *sleeper) obey(order tunnel.SleepOrder) {
 		s.start(order.Epoch)
 	}
 	s.served = s.served || order.Step == tunnel.StepWake
+}
+
+func (s *sleeper) restartTimer() {
+	if s.status.state == tunnel.Busy {
+		s.activity.touch(s.status.note)
+	} else if s.running() {
+		s.activity.touch("")
+		s.set(status{epoch: s.status.epoch, state: tunnel.Idle, idleSince: s.activity.survey().idleSince})
+	}
 }
 
 // answer agrees to sleep, or says why not.

@@ -168,6 +168,29 @@ func TestQuietBelow(t *testing.T) {
 	})
 }
 
+func TestLoudConnectionRefusesSleepOnRequest(t *testing.T) {
+	inPod(t, 4096, func(_ *testing.T, p *pod) {
+		p.connect().Add(100 << 10)
+		time.Sleep(30 * time.Second)
+		p.policy.Now = true
+		p.tell(tunnel.StepAsk, 1)
+		p.after(time.Minute, tunnel.Idle)
+		p.tell(tunnel.StepAsk, 2)
+		p.after(0, tunnel.Dormant)
+	})
+}
+
+// Otherwise a job would be stopped by the very change that is to protect it.
+func TestNewRulesRestartTheIdleTime(t *testing.T) {
+	inPod(t, 0, func(_ *testing.T, p *pod) {
+		p.after(ttl-time.Minute, tunnel.Idle)
+		p.policy.IdleMillis /= 2
+		p.tell(tunnel.StepWake, 0)
+		p.after(ttl/2-time.Second, tunnel.Idle)
+		p.after(3*time.Second, tunnel.Due)
+	})
+}
+
 // Each report is a write to etcd.
 func TestReportBudget(t *testing.T) {
 	const periods = 20

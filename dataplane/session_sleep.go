@@ -122,7 +122,7 @@ func (s *session) settle(sleep *gatewaypb.Sleep) {
 	inUse := streams() > 0 && sleep.GetQuietBelow() == 0
 	s.change(func() {
 		if s.announced == sleep.GetEpoch() {
-			s.settled, s.inUse = true, inUse
+			s.settled, s.inUse = true, inUse || s.opening > 0
 		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
@@ -39,7 +38,7 @@ const (
 // only to HTTPS and localhost.
 func mannerOf(r *http.Request) manner {
 	mode := r.Header.Get("Sec-Fetch-Mode")
-	navigates := mode == "navigate" || mode == "" && strings.Contains(r.Header.Get("Accept"), "text/html")
+	navigates := mode == "navigate" || mode == "" && r.Header.Get("Upgrade-Insecure-Requests") != ""
 	switch {
 	case navigates && r.Method == http.MethodGet && !isUpgrade(r):
 		return pageLoad

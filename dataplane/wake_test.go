@@ -177,7 +177,8 @@ func TestMannerOf(t *testing.T) {
 		want            manner
 	}{
 		{http.MethodGet, "Accept=*/*", patient},
-		{http.MethodGet, "Accept=text/html,*/*", pageLoad},
+		{http.MethodGet, "Accept=text/html,*/* Upgrade-Insecure-Requests=1", pageLoad},
+		{http.MethodGet, "Accept=text/html,*/*", patient},
 		{http.MethodGet, "Sec-Fetch-Mode=navigate Referer=http://a", pageLoad},
 		{http.MethodPost, "Sec-Fetch-Mode=navigate Origin=http://a", patient},
 		{http.MethodGet, "Sec-Fetch-Mode=cors", patient},

@@ -55,6 +55,7 @@ func TestOperator(t *testing.T) {
 		"wake-after-changes": wakeAfterChanges,
 		"wake-first":         wakeComesFirst,
 		"other-owner":        otherOwner,
+		"refused-sleep":      refusedSleep,
 		"quick-owner":        quickOwner,
 		"barred":             barred,
 		"forgotten-sleep":    forgottenSleep,

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -104,7 +105,13 @@ func (w *workspaces) scale(ctx context.Context, agent *crds.RDEAgent, deployment
 
 	finding := scaler.Nothing
 	switch {
+	case problemIn(err) != nil && g.Asleep && !barred && *deployment.Spec.Replicas > 0:
+		// Its agent has stopped serving, and would otherwise never start again.
+		w.Logger.Warn("cannot put a pod to sleep", "rdeagent", agent.Namespace+"/"+agent.Name, "error", err)
+		finding = scaler.Survived
 	case err != nil:
+	case last == leaveRaised && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" && !leaving(&pod) }):
+		finding = scaler.Survived
 	case last == leaveRaised:
 		finding = scaler.Raised
 	case last == leaveLowered:

@@ -10,8 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
@@ -194,6 +196,24 @@ func quickOwner(w *world) {
 	w.stop()
 	equal(w.T, "scale-downs", w.scalings(), 1)
 	w.neverFound(scaler.Down)
+}
+
+// refusedSleep has a policy that lets nobody scale.
+func refusedSleep(w *world) {
+	defer w.delete(w.manifest(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: floor}, spec: {
+		matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/scale]}]},
+		validations: [{expression: "request.namespace != '` + w.namespace + `'"}]}}`))
+	defer w.delete(w.manifest(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: floor},
+		spec: {policyName: floor, validationActions: [Deny]}}`))
+	w.start()
+	w.runPod(w.studio("ttl: 30m"))
+	w.await("the policy", "true", func() any {
+		scale := &autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: 1}}
+		err := w.api.SubResource("scale").Update(w.Context(), w.deployment(), client.WithSubResourceBody(scale), client.DryRunAll)
+		return strings.Contains(fmt.Sprint(err), "floor")
+	})
+	w.give(asleep(1))
+	w.awaitFinding(1, scaler.Survived)
 }
 
 // barred shows that a ttl gives nobody a say in a stop or a conflict.

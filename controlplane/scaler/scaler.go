@@ -94,6 +94,9 @@ const (
 	Down
 	// Raised means that someone else has started a target that was put to sleep.
 	Raised
+	// Survived is Raised with the replica that turned Dormant perhaps still there. It
+	// is also what becomes of a stop that was refused.
+	Survived
 	// Lowered means that a target that should be awake was found stopped.
 	Lowered
 )
@@ -195,8 +198,9 @@ func (t Target) wake() State {
 	}
 	switch {
 	case t.found(Raised):
-		// The replica that turned Dormant may have survived, and must serve again.
-		return State{Phase: Waking, Epoch: s.Epoch, Overruled: t.Revision}
+		return State{Phase: Waking, Epoch: s.Epoch, Slept: s.Slept, Overruled: t.Revision}
+	case t.found(Survived):
+		return State{Phase: Waking, Epoch: s.Epoch, Overruled: t.Revision} // It must serve again.
 	// Without Down, a quick stop and start could leave the Dormant replica running.
 	case wanted && (!t.Disposable || t.found(Down)):
 		s.Phase, s.Note = Waking, ""

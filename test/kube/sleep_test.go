@@ -156,7 +156,7 @@ func otherOwner(t *testing.T, s *site) {
 // burst comes around the moment at which sleep is due, and the rest just after the
 // scale-down, while the old pod still answers.
 func aroundTransitions(t *testing.T, s *site) {
-	const ttl, rounds, burst = 2 * time.Second, 12, 20
+	const ttl, rounds, burst = 2 * time.Second, 12, 42
 	w := s.declareSleeper(t, "restless", appSpec+homeVolume)
 	w.serves(t)
 	a := w.status(t)

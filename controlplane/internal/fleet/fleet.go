@@ -251,7 +251,12 @@ func (f *Fleet) setSession(c store.SessionChange) {
 		old.created == c.Created && old.WorkloadUID == c.Session.WorkloadUID && old.MeshAddress == c.Session.MeshAddress &&
 		slices.Equal(old.Starting(), c.Session.Starting())
 	if sameEndpoint {
-		f.edit(old.WorkloadUID, func(*workload) { old.Session = c.Session })
+		f.edit(old.WorkloadUID, func(w *workload) {
+			exited := old.exited()
+			if old.Session = c.Session; old.exited() != exited {
+				f.reroute(w)
+			}
+		})
 		return
 	}
 

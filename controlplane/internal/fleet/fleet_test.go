@@ -154,7 +154,7 @@ func TestStatusFollowsTheAgent(t *testing.T) {
 	w.connect("a", "2", "laptop")
 	w.want("a", crds.ConditionDuplicateAgent, "/")
 	w.connect("a", "3", "desktop")
-	w.want("a", crds.ConditionDuplicateAgent, "True/SeveralAgents", "2 agents", `"desktop" () connected last`, `"laptop" () stands by`)
+	w.want("a", crds.ConditionDuplicateAgent, "True/SeveralAgents", "2 agents", `"desktop" () serves`, `"laptop" () stands by`)
 	w.disconnect("3")
 	w.want("a", crds.ConditionDuplicateAgent, "/")
 

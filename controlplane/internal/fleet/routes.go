@@ -75,7 +75,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port})
 		}
 	}
-	for _, s := range w.sessions {
+	for _, s := range w.ranked() {
 		routed.Endpoints = append(routed.Endpoints, routing.Endpoint{
 			Address: s.MeshAddress, GatewayID: s.gatewayID, SessionID: s.id, Starting: routing.NamesOf(s.Starting()),
 		})

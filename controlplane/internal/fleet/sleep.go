@@ -64,6 +64,25 @@ func (w *workload) ttl() time.Duration {
 	return ttl
 }
 
+func (s *session) exited() bool { return s.Activity != nil && s.Activity.State == scaler.Exited }
+
+// ranked returns w's sessions, the one to use first. An agent whose command has
+// ended makes way for one that stands by.
+func (w *workload) ranked() []*session {
+	if len(w.sessions) < 2 {
+		return w.sessions
+	}
+	var running, exited []*session
+	for _, s := range w.sessions {
+		if s.exited() {
+			exited = append(exited, s)
+		} else {
+			running = append(running, s)
+		}
+	}
+	return append(running, exited...)
+}
+
 // stoppable reports whether sleep has a pod or a command to stop.
 func (f *Fleet) stoppable(w *workload) bool {
 	lacksCommand := func(s *session) bool { return s.Activity == nil || !s.Activity.Command }
@@ -81,7 +100,10 @@ func (f *Fleet) target(w *workload) scaler.Target {
 		epoch, asked := gateway.Wakes[w.uid]
 		t.Wanted = t.Wanted || asked && epoch == t.State.Epoch
 	}
-	for _, s := range w.sessions {
+	for _, s := range w.ranked() {
+		if s.exited() && len(t.Reports) > 0 && t.Reports[0].Activity != scaler.Exited {
+			break // Another agent has taken over.
+		}
 		report := scaler.Report{Epoch: t.State.Epoch, Note: "an agent that does not know of sleep"}
 		if a := s.Activity; a != nil {
 			report = scaler.Report{Epoch: a.Epoch, Activity: a.State, Note: a.Note}

@@ -123,7 +123,7 @@ func (f *Fleet) idleSleep(status *crds.RDEAgentStatus, w *workload, serving *ses
 func (f *Fleet) sleepBlocked(status *crds.RDEAgentStatus, w *workload, serving *session) (reason, message string) {
 	switch {
 	case w.scale.State.Overruled == w.agent.Generation:
-		return "ReplicasOverruled", "Something else, such as an autoscaler or kubectl, scaled the Deployment up while it slept. " +
+		return "ReplicasOverruled", "Something else, such as an autoscaler or kubectl, scaled the Deployment up while it slept, or Kubernetes refused to scale it down. " +
 			"It is left running until the RDEAgent's spec changes, or it is put to sleep by request."
 	case status.Phase == crds.PhaseOffline:
 		return "NoAgent", "Only the agent can tell whether the workload is idle, and it is not connected."

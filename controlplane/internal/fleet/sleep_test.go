@@ -82,6 +82,22 @@ func TestStatusFollowsSleep(t *testing.T) {
 	w.want("a", crds.ConditionReady, "False/CommandEnded", "exit status 3")
 }
 
+func TestStandbyTakesOverFromACommandThatEnded(t *testing.T) {
+	w := newSleepyWorld(t)
+	w.report(store.Activity{})
+	standby := w.session
+	w.session = w.connect("a", "2", "desktop")
+	w.report(store.Activity{})
+	w.report(store.Activity{State: scaler.Exited})
+	w.wantStep(scaler.Awake, crds.PhaseReady)
+	if first := w.routed["user-alice-a"].Endpoints[0].SessionID; first != standby.ID {
+		t.Errorf("traffic goes to session %s", first)
+	}
+	w.session = standby
+	w.report(store.Activity{State: scaler.Due, IdleSince: w.now})
+	w.wantStep(scaler.Announced, crds.PhaseReady)
+}
+
 func TestSleepWaitsForTheLastVisitor(t *testing.T) {
 	w := newSleepyWorld(t)
 	w.wakes(map[types.UID]uint64{w.uid: 0})

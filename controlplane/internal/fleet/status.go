@@ -41,7 +41,7 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, rival *workload, port
 	f := p.fleet
 	var serving *session
 	if len(w.sessions) > 0 {
-		serving = w.sessions[0]
+		serving = w.ranked()[0]
 		status.Agent = new(serving.Agent)
 	}
 	for _, service := range w.services {
@@ -69,7 +69,7 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, rival *workload, port
 	if rival != nil {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionConflict, metav1.ConditionTrue, ready.Reason, ready.Message))
 	}
-	if message := duplicateAgents(w.sessions); message != "" {
+	if message := duplicateAgents(w.ranked()); message != "" {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionDuplicateAgent, metav1.ConditionTrue, "SeveralAgents", message))
 	}
 	f.showSleep(status, w, serving)
@@ -210,6 +210,6 @@ func duplicateAgents(sessions []*session) string {
 	for _, s := range sessions {
 		agents[s.AgentID] = true
 	}
-	return fmt.Sprintf("%d agents are connected for this workload. The one on %s connected last and serves, and the one on %s stands by; stop all but one.",
+	return fmt.Sprintf("%d agents are connected for this workload. The one on %s serves, and the one on %s stands by; stop all but one.",
 		len(agents), sessions[0].origin(), sessions[second].origin())
 }
