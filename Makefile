@@ -4,8 +4,8 @@ PROGRAMS := ./cmd/warrend ./cmd/warren ./cmd/warren-agent
 export CGO_ENABLED := $(if $(RACE),1,0)
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-# The packages that have tests with the e2e tag.
-E2E = $(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build.*e2e' .)))
+# The packages that have tests with the e2e tag, but for the one that make test has covered.
+E2E = $(filter-out ./test/,$(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build.*e2e' .))))
 
 .PHONY: build run test tools e2e bench lint generate clean
 
@@ -19,9 +19,12 @@ run: build ## a server, an agent and a demo workload
 test: ## RACE=1 adds the race detector, which needs a C compiler
 	go test $(if $(RACE),-race) -timeout 30m ./...
 
-e2e: ## faults between hosts in network namespaces, and a browser; needs root, iproute2, nftables, HAProxy and Chromium
-	go test -tags e2e -count 1 -timeout 30m ./test/faults/...
-	go test -tags e2e -count 1 -run TestBrowser ./test
+tools: ## what e2e needs: Debian packages, and programs from conda-forge in .tools/
+	test/kube/tools.sh
+
+e2e: tools ## tests on Kubernetes, in a browser and across network faults; needs root. E2E=./test/kube selects a package
+	go test -tags e2e -count 1 -p 1 -timeout 30m $(E2E) $(ARGS)
+	$(if $(filter file,$(origin E2E)),go test -tags e2e -count 1 -run TestBrowser ./test)
 
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)

@@ -28,6 +28,7 @@ var suites = []suite{
 	tunnelSuite,
 	fleetSuite,
 	failoverSuite,
+	kubernetesSuite,
 	sleepSuite,
 }
 
