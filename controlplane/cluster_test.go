@@ -106,11 +106,12 @@ func (s *site) secret(namespace, name string) map[string][]byte {
 	return secret.Data
 }
 
-func admits(workload string, token []byte) func(proxyconfig.Change) bool {
+// admits reports whether a token fits studio.
+func admits(token []byte) func(proxyconfig.Change) bool {
 	hash := sha256.Sum256(token)
 	return func(c proxyconfig.Change) bool {
-		return c.Clusters[workload] != nil &&
-			slices.ContainsFunc(c.Clusters[workload].Workload.GetTokenHashes(), func(h []byte) bool { return bytes.Equal(h, hash[:]) })
+		return c.Clusters[studio] != nil &&
+			slices.ContainsFunc(c.Clusters[studio].Workload.GetTokenHashes(), func(h []byte) bool { return bytes.Equal(h, hash[:]) })
 	}
 }
 
@@ -147,7 +148,7 @@ func TestKubernetesOutlastsEtcd(t *testing.T) {
 	g = newGateway(r, "edge")
 	g.follow(r)
 	g.await("the port is routed", routesPort(port))
-	g.await("the token fits", admits(studio, token))
+	g.await("the token fits", admits(token))
 	if after := s.await("default", "studio", crds.PhaseOffline); after.Status.Services[0].Port != port {
 		t.Errorf("the port moved from %d to %d", port, after.Status.Services[0].Port)
 	}
@@ -224,7 +225,7 @@ func TestKubernetesTokensFollowTheSecret(t *testing.T) {
 	s.create(agent)
 	var first, second []byte
 	eventually(t, "a token is generated", func() bool { first = s.secret("default", "rdeagent-studio")["token"]; return first != nil })
-	g.await("it fits", admits(studio, first))
+	g.await("it fits", admits(first))
 
 	if status, answer := g.call(r, http.MethodPost, "studio/revokeTokens", struct{}{}); status != http.StatusNoContent {
 		t.Fatalf("revokeTokens: %d %s", status, answer)
@@ -233,7 +234,7 @@ func TestKubernetesTokensFollowTheSecret(t *testing.T) {
 		second = s.secret("default", "rdeagent-studio")["token"]
 		return !bytes.Equal(first, second)
 	})
-	g.await("only the new one fits", func(c proxyconfig.Change) bool { return admits(studio, second)(c) && !admits(studio, first)(c) })
+	g.await("only the new one fits", func(c proxyconfig.Change) bool { return admits(second)(c) && !admits(first)(c) })
 }
 
 func TestKubernetesAPI(t *testing.T) {

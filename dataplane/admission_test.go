@@ -9,7 +9,7 @@ import (
 )
 
 func TestWorkloadsCanShareAToken(t *testing.T) {
-	const token = "a token from an authSecret"
+	const token = "a token from an authSecret" //nolint:gosec // It opens nothing.
 	hash, g := sha256.Sum256([]byte(token)), new(Gateway)
 	g.table = newTable(g)
 	set := func(name string, hashes ...[]byte) {

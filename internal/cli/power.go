@@ -78,11 +78,12 @@ func (o *options) follow(cmd *cobra.Command, client *api.Client, name string, ti
 	defer cancel()
 	for began, last := time.Now(), ""; ; time.Sleep(progressInterval) {
 		agent, err := client.Get(ctx, o.namespace, name)
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		switch {
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
 			return fmt.Errorf("gave up waiting after %v; Warren goes on, and \"warren describe %s\" shows how far it is", timeout, name)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if agent.Status.ObservedGeneration != agent.Generation {
+		case agent.Status.ObservedGeneration != agent.Generation:
 			continue
 		}
 		step, err := progress(agent)

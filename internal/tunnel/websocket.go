@@ -43,11 +43,12 @@ func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *
 		},
 	}
 	reader, _, err := dialer.Upgrade(upper, server)
-	if !stop() {
+	switch {
+	case !stop():
 		err = ctx.Err()
-	} else if refusal != nil {
+	case refusal != nil:
 		err = refusal
-	} else if errors.Is(err, ws.ErrHandshakeBadProtocol) || errors.Is(err, ws.ErrMalformedResponse) {
+	case errors.Is(err, ws.ErrHandshakeBadProtocol) || errors.Is(err, ws.ErrMalformedResponse):
 		err = ErrNotHTTP
 	}
 	if err != nil {

@@ -170,7 +170,7 @@ func aroundTransitions(t *testing.T, s *site) {
 
 	for round := range rounds {
 		if round%2 == 0 {
-			time.Sleep(ttl - ttl/20 + rand.N(ttl/2))
+			time.Sleep(ttl - ttl/20 + rand.N(ttl/2)) //nolint:gosec // It is only jitter.
 		} else {
 			for deadline := time.Now().Add(patience); *w.deployment(t).Spec.Replicas > 0; time.Sleep(50 * time.Millisecond) {
 				if time.Now().After(deadline) {
@@ -182,7 +182,7 @@ func aroundTransitions(t *testing.T, s *site) {
 		var posts sync.WaitGroup
 		for i := range errs {
 			posts.Go(func() {
-				time.Sleep(rand.N(ttl / 4))
+				time.Sleep(rand.N(ttl / 4)) //nolint:gosec // Likewise.
 				if line := fmt.Sprint(round, ".", i); i%2 == 0 {
 					errs[i] = post(t.Context(), w.patient, a.Service("app").HTTPSURL, line)
 				} else {

@@ -122,7 +122,7 @@ var sleepPhases = map[scaler.Phase]gatewaypb.SleepPhase{
 // What visitors are told for a reason in the Ready condition. Its message may name
 // things that are none of their business.
 var (
-	visitorFailures = map[string]string{
+	visitorFailures = map[string]string{ //nolint:gosec // Words about secrets, not secrets.
 		"ImagePullFailed": "its image cannot be pulled",
 		"CrashLoop":       "its container keeps exiting",
 		"MissingSecret":   "a Secret that it needs is missing",

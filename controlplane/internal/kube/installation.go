@@ -15,7 +15,7 @@ const (
 
 // TokensOfAnnotation is on the Secret that records an RDEAgent's tokens, and
 // names that RDEAgent as namespace/name.
-const TokensOfAnnotation = "frp.byai.io/tokens-of"
+const TokensOfAnnotation = "frp.byai.io/tokens-of" //nolint:gosec // A name, not a secret.
 
 // An Installation is one Warren in a cluster.
 type Installation struct {
