@@ -274,8 +274,8 @@ func neverVisited(t *testing.T, s *site) (afterwards func()) {
 	before := sleepsAt()
 	return func() {
 		// Only the new leader can answer for a new generation.
-		w.setTTL(t, 2*time.Hour)
-		if moved := sleepsAt().Sub(before) - time.Hour; moved.Abs() > 5*time.Second {
+		w.patch(t, "add", "/spec/services/0/allowFrom", `["0.0.0.0/0"]`)
+		if moved := sleepsAt().Sub(before); moved.Abs() > 5*time.Second {
 			t.Errorf("the new leader has moved the time of sleep by %v", moved)
 		}
 		w.setTTL(t, shortTTL)
