@@ -30,11 +30,13 @@ type Cluster struct {
 	store    *kube.Store
 	pods     *operator.Pods
 	logger   *slog.Logger
+
+	scaleServices, keepServicesAwake bool
 }
 
 // NewCluster checks the configuration. It does not contact the API server.
 func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err error) {
-	c := &Cluster{logger: logger}
+	c := &Cluster{logger: logger, scaleServices: config.ScaleServices, keepServicesAwake: config.KeepServicesAwake}
 	if c.operator, err = config.check(); err != nil {
 		return nil, err
 	}
@@ -59,9 +61,26 @@ func (c *Cluster) JoinToken(ctx context.Context) (string, error) {
 // EtcdTLS returns a client's configuration for the installation's own etcd, from
 // the Secret that its members mount, making that at the first start.
 func (c *Cluster) EtcdTLS(ctx context.Context) (*tls.Config, error) {
+	return c.etcdTLS(ctx, c.operator.Installation.Name+"-etcd")
+}
+
+// EtcdTLS is Cluster.EtcdTLS for an installation of node daemons alone, whose etcd
+// is behind the named Service.
+func (in Installation) EtcdTLS(ctx context.Context, service string, logger *slog.Logger) (_ *tls.Config, err error) {
+	c := &Cluster{logger: logger}
+	if c.operator.Installation, err = in.check(); err != nil {
+		return nil, err
+	}
+	if c.store, err = kube.New(in.REST, c.operator.Installation, logger); err != nil {
+		return nil, err
+	}
+	return c.etcdTLS(ctx, service)
+}
+
+func (c *Cluster) etcdTLS(ctx context.Context, service string) (*tls.Config, error) {
 	in := c.operator.Installation
+	service += "." + in.Namespace + ".svc"
 	data, err := c.ensureSecret(ctx, "etcd", func() (kube.SecretData, error) {
-		service := in.Name + "-etcd." + in.Namespace + ".svc"
 		ca, certificate, key, err := identity.NewEtcdCertificate([]string{service, "*." + service, "localhost", "127.0.0.1"})
 		return kube.SecretData{"ca.crt": ca, "tls.crt": certificate, "tls.key": key}, err
 	})
@@ -74,7 +93,7 @@ func (c *Cluster) EtcdTLS(ctx context.Context) (*tls.Config, error) {
 		err = errors.New("ca.crt holds no certificate")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the Secret %s-etcd is damaged; delete it, and restart etcd and the control planes: %w", in.Name, err)
+		return nil, fmt.Errorf("the Secret %s-etcd is damaged; delete it, and restart etcd and its clients: %w", in.Name, err)
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
 }

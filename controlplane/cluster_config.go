@@ -39,6 +39,8 @@ type ClusterConfig struct {
 	// PodDefaultsFile and PublicServiceFile are optional, and hold YAML.
 	PodDefaultsFile, PublicServiceFile string
 	IsolatePods                        bool
+	// ScaleServices has the leader put annotated Services to sleep, unless KeepServicesAwake.
+	ScaleServices, KeepServicesAwake bool
 }
 
 // Cleanup deletes all that the installation's control planes have made, except
@@ -69,6 +71,9 @@ func (c ClusterConfig) check() (config operator.Config, err error) {
 	}
 	if config.Installation, err = c.Installation.check(); err != nil {
 		return config, err
+	}
+	if c.KeepServicesAwake && !c.ScaleServices {
+		return config, errors.New("--keep-awake needs --scale-services")
 	}
 	if c.AgentImage == "" {
 		return config, errors.New("--agent-image is missing: pods need an image with /warren-agent")

@@ -22,6 +22,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/httpscert"
 	"github.com/warren-rde/warren/controlplane/internal/registry"
 	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
@@ -45,7 +46,9 @@ type Server struct {
 	xds          *xds.Server
 	leading      prometheus.Gauge
 	sleepMetrics *sleepMetrics
-	gate         gate
+	// services is nil unless annotated Services are to sleep.
+	services *servicescaler.Scaler
+	gate     gate
 }
 
 // New checks the configuration and returns a replica. It does not use etcd yet.
@@ -74,6 +77,15 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s.sleepMetrics = newSleepMetrics(config.Registerer)
+	if c := config.Cluster; c != nil && c.scaleServices {
+		s.services, err = servicescaler.New(servicescaler.Config{
+			REST: c.operator.REST, Etcd: config.Etcd, Name: config.Name, DryRun: config.SleepDryRun, KeepAwake: c.keepServicesAwake,
+			WakeTimeout: s.settings.WakeTimeout, Logger: config.Logger, Registerer: config.Registerer,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
 	s.xds = xds.NewServer(config.Logger, config.Registerer)
 	return s, nil
 }
@@ -144,7 +156,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
 	leader := &leader{
 		store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
-		leading: s.leading, sleepMetrics: s.sleepMetrics, logger: logger,
+		leading: s.leading, sleepMetrics: s.sleepMetrics, services: s.services, logger: logger,
 	}
 
 	// The mirrors outlast ctx, because the last API requests wait for them.
@@ -153,7 +165,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
+	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
 	if cluster != nil {
 		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
 		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())

@@ -17,6 +17,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/internal/election"
 )
 
@@ -42,7 +43,9 @@ type leader struct {
 	portFree     func(uint16) bool
 	leading      prometheus.Gauge
 	sleepMetrics *sleepMetrics
-	logger       *slog.Logger
+	// services is nil unless annotated Services are to sleep.
+	services *servicescaler.Scaler
+	logger   *slog.Logger
 }
 
 // A statusWriter returns once the view has what it wrote. It hands back the
@@ -54,7 +57,7 @@ type statusWriter func(context.Context, []store.StatusWrite) (refused []store.St
 func (l *leader) lead(ctx context.Context, term election.Term) {
 	l.leading.Set(1)
 	defer l.leading.Set(0)
-	l.logger.Info("elected leader")
+	l.logger.Info("Became leader")
 
 	err := l.serve(ctx, term)
 	if ctx.Err() != nil {
@@ -110,6 +113,12 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 		running.Go(func() { l.repeat(ctx, kubernetesRetryDelay, "the operator failed; starting it again", operate) })
 		running.Go(func() {
 			l.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", l.cluster.store.PruneTokens)
+		})
+	}
+	if l.services != nil {
+		scale := func(ctx context.Context) error { return l.services.Lead(ctx, term, reached.Watched) }
+		running.Go(func() {
+			l.repeat(ctx, kubernetesRetryDelay, "coordination error; starting the scaler of Services again", scale)
 		})
 	}
 	for {

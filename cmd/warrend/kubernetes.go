@@ -14,9 +14,12 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/internal/logging"
 	"github.com/warren-rde/warren/internal/version"
 )
+
+const keepAwakeUsage = "wake every Service that was put to sleep, and let none sleep"
 
 func registerInstallation(flags *pflag.FlagSet, in *controlplane.Installation) {
 	flags.StringVar(&in.Namespace, "namespace", "", "the `namespace` of the installation's own objects (default: the pod's, or the kubeconfig's)")
@@ -60,6 +63,8 @@ func (c *clusterFlags) register(flags *pflag.FlagSet) {
 	d.StringVar(&c.config.PodDefaultsFile, "pod-defaults", "", "a YAML `file` with a partial pod template that goes under each RDEAgent's own")
 	d.BoolVar(&c.config.IsolatePods, "isolate-pods", true, "give each pod a NetworkPolicy that admits nothing")
 	d.StringVar(&c.config.PublicServiceFile, "public-service", "", "a YAML `file` with a Service for the gateways, to keep with every assigned TCP port added")
+	d.BoolVar(&c.config.ScaleServices, "scale-services", false, "put annotated Services to sleep too; every node needs \"warrend node\"")
+	d.BoolVar(&c.config.KeepServicesAwake, "keep-awake", false, keepAwakeUsage)
 	d.BoolVar(&c.etcdCertificates, "etcd-certificates", false, "use the certificate in the Secret INSTALLATION-etcd for etcd, and make that if it is absent")
 	flags.AddFlagSet(d)
 }
@@ -84,6 +89,7 @@ func (c *clusterFlags) cluster(logger *slog.Logger) (_ *controlplane.Cluster, er
 func cleanupCommand() *cobra.Command {
 	var in controlplane.Installation
 	var logs logging.Flags
+	var wake bool
 	cmd := &cobra.Command{
 		Use:   "cleanup --namespace NAMESPACE --installation NAME",
 		Short: "Delete what an installation has made in Kubernetes, except volumes",
@@ -102,10 +108,42 @@ stay. Stop its control planes first. "helm uninstall" runs this.`,
 			if err := findCluster(&in, logger); err != nil {
 				return err
 			}
-			return in.Cleanup(cmd.Context(), logger)
+			err = in.Cleanup(cmd.Context(), logger) // After this, no scaler is left to undo the rest.
+			if wake {
+				err = errors.Join(err, servicescaler.WakeAll(cmd.Context(), in.REST, in.Watched, logger))
+			}
+			return err
 		},
 	}
 	logs.Register(cmd.Flags())
 	registerInstallation(cmd.Flags(), &in)
+	cmd.Flags().BoolVar(&wake, "wake-services", false, "also wake every Service that was put to sleep")
+	return cmd
+}
+
+func wakeServicesCommand() *cobra.Command {
+	var in controlplane.Installation
+	var logs logging.Flags
+	cmd := &cobra.Command{
+		Use:   "wake-services",
+		Short: "Give every annotated Service that was put to sleep its replicas back",
+		Long: `Give every annotated Service that was put to sleep its replicas back.
+
+This needs only a kubeconfig, so it works after Warren is gone. While a scaler
+still runs, the Services sleep again once they are idle.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			logger, err := logs.Logger()
+			if err != nil {
+				return err
+			}
+			if err := findCluster(&in, logger); err != nil {
+				return err
+			}
+			return servicescaler.WakeAll(cmd.Context(), in.REST, in.Watched, logger)
+		},
+	}
+	logs.Register(cmd.Flags())
+	cmd.Flags().StringSliceVar(&in.Watched, "watch-namespaces", nil, "the `namespaces` to look in (default: all)")
 	return cmd
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -43,6 +44,8 @@ type Config struct {
 	// logs that are being followed.
 	Pods     *operator.Pods
 	Stopping <-chan struct{}
+	// Services is set if annotated Kubernetes Services are put to sleep.
+	Services *servicescaler.Scaler
 	// Settle is called after each write, with its revision. It waits briefly for
 	// status and gateways to reflect the write, so that the caller can use what
 	// it made as soon as it has the answer.
@@ -94,17 +97,18 @@ func New(config Config) http.Handler {
 			http.MethodPut:    {handle: s.put, query: []string{"dryRun"}},
 			http.MethodDelete: {handle: s.delete, query: []string{"dryRun"}},
 		},
-		resource + "/logs":             {http.MethodGet: {handle: s.logs, query: []string{"container", "follow", "previous", "tailLines"}}},
-		resource + "/restart":          {http.MethodPost: {handle: s.restart, forOwners: true}},
-		resource + "/wake":             {http.MethodPost: {handle: s.wake, forOwners: true}},
-		resource + "/sleep":            {http.MethodPost: {handle: s.sleep, forOwners: true}},
-		resource + "/stop":             {http.MethodPost: {handle: s.stop, forOwners: true}},
-		resource + "/start":            {http.MethodPost: {handle: s.start, forOwners: true}},
-		resource + "/createToken":      {http.MethodPost: {handle: s.createAgentToken}},
-		resource + "/revokeTokens":     {http.MethodPost: {handle: s.revokeAgentTokens}},
-		provider + "/createUserToken":  {http.MethodPost: {handle: s.createUserToken}},
-		provider + "/revokeUserTokens": {http.MethodPost: {handle: s.revokeUserTokens}},
-		provider + "/revokeToken":      {http.MethodPost: {handle: s.revokeToken}},
+		resource + "/logs":                    {http.MethodGet: {handle: s.logs, query: []string{"container", "follow", "previous", "tailLines"}}},
+		resource + "/restart":                 {http.MethodPost: {handle: s.restart, forOwners: true}},
+		resource + "/wake":                    {http.MethodPost: {handle: s.wake, forOwners: true}},
+		resource + "/sleep":                   {http.MethodPost: {handle: s.sleep, forOwners: true}},
+		resource + "/stop":                    {http.MethodPost: {handle: s.stop, forOwners: true}},
+		resource + "/start":                   {http.MethodPost: {handle: s.start, forOwners: true}},
+		resource + "/createToken":             {http.MethodPost: {handle: s.createAgentToken}},
+		resource + "/revokeTokens":            {http.MethodPost: {handle: s.revokeAgentTokens}},
+		group + provider + "/services/{name}": {http.MethodGet: {handle: s.getService}},
+		provider + "/createUserToken":         {http.MethodPost: {handle: s.createUserToken}},
+		provider + "/revokeUserTokens":        {http.MethodPost: {handle: s.revokeUserTokens}},
+		provider + "/revokeToken":             {http.MethodPost: {handle: s.revokeToken}},
 	}
 	return s
 }

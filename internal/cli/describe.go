@@ -20,11 +20,14 @@ import (
 func (o *options) describeCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use:               "describe [NAME...]",
-		Short:             "Show an RDEAgent's services, agent and conditions",
-		Example:           "  warren describe studio",
+		Use:               "describe [NAME... | service/NAME]",
+		Short:             "Show an RDEAgent's services, agent and conditions, or a Kubernetes Service's sleep",
+		Example:           "  warren describe studio\n  warren describe service/api -n shop",
 		ValidArgsFunction: o.completeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if name, ok := serviceName(args); ok {
+				return o.describeKubernetesService(cmd, name)
+			}
 			names, err := parseNames(args)
 			if err != nil {
 				return err

@@ -1,0 +1,148 @@
+//go:build linux
+
+// Package bpf loads the programs in c/, which watch packets for the use of
+// places and hold the first packets to those that are asleep. It knows nothing of
+// Services or etcd; package node does.
+//
+// Nothing is pinned. When the process ends, however it does, the kernel detaches
+// every program and packets pass as if they had never been there.
+package bpf
+
+//go:generate go tool -modfile=../tools/go.mod bpf2go -cc clang-14 -strip llvm-strip-14 -tags linux -go-package bpf -no-global-types hooks c/hooks.c -- @c/compile_flags.txt
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
+)
+
+// These mirror c/maps.h.
+const (
+	// MaxPlaces is how many places can be watched.
+	MaxPlaces   = 65536
+	maxProbers  = 8
+	commandSize = 16
+)
+
+// A Datapath is the programs and their maps. Places are for one goroutine at a
+// time; the other methods are for any.
+type Datapath struct {
+	// Output is why the host's own connections cannot be held, or nil if they can.
+	Output error
+
+	programs *ebpf.Collection
+	maps     hooksMaps
+	activity *ebpf.Memory
+	state    *ebpf.Memory
+	knocks   *ringbuf.Reader
+	raw      rawSockets
+	table
+}
+
+// Load puts the programs in the kernel, attached to nothing. Connections that are
+// made by a process with one of the probers' names do not count as use.
+func Load(probers []string) (_ *Datapath, err error) {
+	if err := checkSupport(); err != nil {
+		return nil, err
+	}
+	d := &Datapath{table: newTable()}
+	defer func() {
+		if err != nil {
+			d.Close()
+		}
+	}()
+	if err := d.loadPrograms(); err != nil {
+		return nil, err
+	}
+	if err := d.setProbers(probers); err != nil {
+		return nil, err
+	}
+	if d.activity, err = d.maps.Activity.Memory(); err != nil {
+		return nil, fmt.Errorf("mapping the activity: %w", err)
+	}
+	if d.state, err = d.maps.State.Memory(); err != nil {
+		return nil, fmt.Errorf("mapping the state: %w", err)
+	}
+	if d.knocks, err = ringbuf.NewReader(d.maps.Knocks); err != nil {
+		return nil, fmt.Errorf("opening the ring of held packets: %w", err)
+	}
+	return d, d.raw.open()
+}
+
+// loadPrograms does without the netfilter program if the kernel refuses it.
+func (d *Datapath) loadPrograms() error {
+	spec, err := loadHooks()
+	if err != nil {
+		return err
+	}
+	if d.programs, err = ebpf.NewCollection(spec.Copy()); err != nil {
+		d.Output = fmt.Errorf("it takes Linux 6.4 with CONFIG_NETFILTER_BPF_LINK and BTF: %w", err)
+		delete(spec.Programs, "warren_output")
+		if d.programs, err = ebpf.NewCollection(spec); err != nil {
+			return fmt.Errorf("loading the eBPF programs: %w", err)
+		}
+	}
+	return d.programs.Assign(&d.maps)
+}
+
+func (d *Datapath) setProbers(names []string) error {
+	if len(names) > maxProbers {
+		return fmt.Errorf("at most %d programs can be named as probers", maxProbers)
+	}
+	for _, name := range names {
+		var command [commandSize]byte
+		copy(command[:commandSize-1], name) // The kernel cuts names to that length too.
+		if err := d.maps.Probers.Put(command, uint8(1)); err != nil {
+			return fmt.Errorf("naming %q as a prober: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// Close detaches nothing: close what the Attach methods returned.
+func (d *Datapath) Close() {
+	if d.knocks != nil {
+		d.knocks.Close()
+	}
+	if d.programs != nil {
+		d.programs.Close()
+	}
+	d.maps.Close()
+	d.raw.close()
+}
+
+// Now reads the programs' clock, which counts from the machine's start.
+func Now() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC_COARSE, &now) // Only an unknown clock fails.
+	return time.Duration(now.Nano())
+}
+
+// The offsets in struct state.
+const (
+	leaseOffset = 0
+	lostOffset  = 8
+)
+
+// HoldFor lets packets be held for so long from now. Call it again and again: a
+// process that hangs then stops nobody for long.
+func (d *Datapath) HoldFor(lease time.Duration) {
+	_, _ = d.state.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(Now()+lease)), leaseOffset) // The offset is in range.
+}
+
+// Lost counts the knocks that came faster than NextKnock took them.
+func (d *Datapath) Lost() uint64 { return readWord(d.state, lostOffset) }
+
+func readWord(memory *ebpf.Memory, offset int64) uint64 {
+	var word [8]byte
+	if _, err := memory.ReadAt(word[:], offset); err != nil && !errors.Is(err, io.EOF) {
+		panic(err) // Only an offset outside the map causes it.
+	}
+	return binary.NativeEndian.Uint64(word[:])
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// What the programs share with the daemon. Package bpf mirrors these types.
+#pragma once
+
+#include <stdbool.h>
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/tcp.h>
+#include <linux/udp.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define MAX_PLACES 65536
+#define MAX_PROBERS 8
+#define COMMAND_SIZE 16
+
+// A place is an address, a port and a protocol. IPv4 addresses are mapped into IPv6.
+struct place {
+	__be32 address[4];
+	__be16 port;
+	__u16 protocol;
+};
+
+// A frontend is where clients address a Service, and a backend where its pods serve.
+enum role { ROLE_FRONTEND, ROLE_HOLDING, ROLE_BACKEND };
+
+struct watch {
+	__u32 slot;
+	__u32 role;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_PLACES);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct place);
+	__type(value, struct watch);
+} places SEC(".maps");
+
+// One bit for each port that some place has, so that most packets need no hashing.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 65536 / 64);
+	__type(key, __u32);
+	__type(value, __u64);
+} ports SEC(".maps");
+
+// For each slot, CLOCK_MONOTONIC_COARSE at its place's last use.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, MAX_PLACES);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, __u64);
+} activity SEC(".maps");
+
+struct source {
+	__u32 bits;
+	__u32 slot;
+	__be32 address[4];
+};
+
+// The clients that do not count at a slot.
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(max_entries, 4 * MAX_PLACES);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct source);
+	__type(value, __u8);
+} ignored SEC(".maps");
+
+struct flow {
+	struct place server;
+	__be16 client_port;
+	__u16 zero;
+};
+
+// The probes that this node has made, each with the time at which it is forgotten.
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, struct flow);
+	__type(value, __u64);
+} probes SEC(".maps");
+
+// The names of the programs whose connections are probes.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_PROBERS);
+	__type(key, char[COMMAND_SIZE]);
+	__type(value, __u8);
+} probers SEC(".maps");
+
+// A mark on their sockets, from connect until the kernel has chosen a port.
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, __u32);
+} probing SEC(".maps");
+
+// A knock tells the daemon of a client at a holding place. The packet follows, if
+// it was held: a frame from an interface, or with none an IP packet of this host.
+struct knock {
+	struct place place;
+	__u32 interface;
+	__u32 length;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 20);
+} knocks SEC(".maps");
+
+struct state {
+	// Nothing is held after this time. A daemon that hangs stops moving it.
+	__u64 lease;
+	// How many knocks found the ring full.
+	__u64 lost;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct state);
+} state SEC(".maps");

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// What is done about a classified packet: noting activity, and holding it.
+#pragma once
+
+#include "classify.h"
+
+// Most of what is held are SYNs, which get the small size.
+#define SMALL_PACKET 160
+#define LARGE_PACKET 2048
+
+static __always_inline struct watch *find(const struct place *place)
+{
+	__u32 port = bpf_ntohs(place->port), index = port / 64;
+	__u64 *bits = bpf_map_lookup_elem(&ports, &index);
+	if (!bits || !(*bits >> port % 64 & 1))
+		return NULL;
+	return bpf_map_lookup_elem(&places, place);
+}
+
+static __always_inline bool is_ignored(__u32 slot, const struct place *client)
+{
+	struct source key = {.bits = 8 * (sizeof(key) - sizeof(key.bits)), .slot = slot};
+	__builtin_memcpy(key.address, client->address, sizeof(key.address));
+	return bpf_map_lookup_elem(&ignored, &key);
+}
+
+static __always_inline bool is_probe(const struct place *server, const struct place *client, __u64 now)
+{
+	struct flow key = {.server = *server, .client_port = client->port};
+	__u64 *until = bpf_map_lookup_elem(&probes, &key);
+	return until && now < *until;
+}
+
+// note records the use of a place, and returns the state if its client is to be held.
+static __always_inline struct state *note(const struct watch *watch, const struct place *server, const struct place *client, bool from_host)
+{
+	__u32 slot = watch->slot, first = 0;
+	__u64 now = bpf_ktime_get_coarse_ns();
+	__u64 *last = bpf_map_lookup_elem(&activity, &slot);
+	bool holding = watch->role == ROLE_HOLDING;
+	// The clock moves once in a tick. Within that, a busy place costs no further
+	// lookups, and no write that other processors would have to hear of.
+	if (!last || (*last == now && !holding))
+		return NULL;
+	if (is_ignored(slot, client))
+		return NULL;
+	// Another machine's client may have the same port as a probe. It must not slip through.
+	if ((from_host || !holding) && is_probe(server, client, now))
+		return NULL;
+	*last = now;
+
+	struct state *s = holding ? bpf_map_lookup_elem(&state, &first) : NULL;
+	return s && now < s->lease ? s : NULL;
+}
+
+static __always_inline bool copy_packet(enum hook hook, void *ctx, __u8 *to, __u64 length, const __u32 room)
+{
+	barrier_var(length); // The verifier has to see these very bounds.
+	if (length < 1 || length > room)
+		return false;
+	if (hook == HOOK_NETFILTER)
+		return bpf_dynptr_read(to, length, ctx, 0, 0) == 0;
+	if (hook == HOOK_TC)
+		return bpf_skb_load_bytes(ctx, 0, to, length) == 0;
+
+	// There is a helper for this only from Linux 5.18.
+	struct xdp_md *xdp = ctx;
+	__u8 *from = (void *)(long)xdp->data, *end = (void *)(long)xdp->data_end;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < room && from + 1 <= end; i++)
+		to[i] = *from++;
+	return true;
+}
+
+static __always_inline void send_knock(enum hook hook, void *ctx, struct state *s, struct knock knock, const __u32 room)
+{
+	struct knock *record = bpf_ringbuf_reserve(&knocks, sizeof(knock) + room, 0);
+	if (!record) {
+		__sync_fetch_and_add(&s->lost, 1);
+		return;
+	}
+	if (room && !copy_packet(hook, ctx, (__u8 *)(record + 1), knock.length, room))
+		knock.length = 0;
+	*record = knock;
+	bpf_ringbuf_submit(record, 0);
+}
+
+// knock_empty asks for a wake on behalf of a client that cannot be held.
+static __always_inline void knock_empty(struct state *s, const struct place *place)
+{
+	send_knock(HOOK_XDP, NULL, s, (struct knock){.place = *place}, 0);
+}
+
+// observe deals with one packet, and reports whether it was taken. If the ring is
+// full it is taken all the same: a client sends again, but not after a refusal.
+static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, __u32 length, enum kind kind, const struct packet *p)
+{
+	if (kind == KIND_NOTHING)
+		return false;
+	// A download is answered by bare acknowledgements, so only its source shows it.
+	struct watch *watch = find(&p->from);
+	if (watch && watch->role == ROLE_BACKEND)
+		note(watch, &p->from, &p->to, false);
+
+	watch = find(&p->to);
+	struct state *s = watch ? note(watch, &p->to, &p->from, hook == HOOK_NETFILTER) : NULL;
+	if (!s)
+		return false;
+
+	struct knock knock = {.place = p->to, .interface = interface, .length = length};
+	if (kind != KIND_OPENING || length > LARGE_PACKET) {
+		knock_empty(s, &p->to);
+		return false;
+	}
+	if (length <= SMALL_PACKET)
+		send_knock(hook, ctx, s, knock, SMALL_PACKET);
+	else
+		send_knock(hook, ctx, s, knock, LARGE_PACKET);
+	return true;
+}

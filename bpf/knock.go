@@ -1,0 +1,124 @@
+//go:build linux
+
+package bpf
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+)
+
+// A Knock is a client at a holding place.
+type Knock struct {
+	Place Place
+	// Packet is empty if it could not be held, and has gone on its way.
+	Packet []byte
+	// index is that of the interface on which Packet arrived as a frame, or zero
+	// for an IP packet of this host's own.
+	index uint32
+}
+
+// StopKnocks makes NextKnock fail, now and from now on.
+func (d *Datapath) StopKnocks() { d.knocks.Close() }
+
+// NextKnock waits for one.
+func (d *Datapath) NextKnock() (Knock, error) {
+	record, err := d.knocks.Read()
+	if err != nil {
+		return Knock{}, err
+	}
+	var header struct {
+		Place         Place
+		Index, Length uint32
+	}
+	n, err := binary.Decode(record.RawSample, binary.NativeEndian, &header)
+	return Knock{header.Place, record.RawSample[n:][:header.Length], header.Index}, err
+}
+
+// Client returns the sender of a held packet.
+func (k Knock) Client() netip.AddrPort {
+	p := k.parse()
+	address, _ := netip.AddrFromSlice(p.addresses[:len(p.addresses)/2])
+	return netip.AddrPortFrom(address, binary.BigEndian.Uint16(p.segment))
+}
+
+// Release sends a held packet on from where it was taken, so that the node's
+// firewall and network policies judge it as they would have. Its place must no
+// longer be holding.
+func (d *Datapath) Release(k Knock) error {
+	k.parse().finishChecksum(k.Place)
+	if k.index == 0 {
+		return d.raw.send(k.Place.AddrPort().Addr(), k.Packet)
+	}
+	// This is the start of struct __sk_buff, up to its first word of scratch space.
+	var context [13]uint32
+	context[12] = k.index
+	status, err := d.programs.Programs["warren_release"].Run(&ebpf.RunOptions{Data: k.Packet, Context: context})
+	if err == nil && status != 0 {
+		err = errors.New("the interface is gone or down")
+	}
+	if err != nil {
+		return fmt.Errorf("sending a held packet to interface %d: %w", k.index, err)
+	}
+	return nil
+}
+
+// SendDud sends an empty datagram with a wrong checksum. NAT translates it like any
+// other, and the receiving kernel discards it.
+func (d *Datapath) SendDud(from, to netip.AddrPort) error {
+	const udpSize, hops = 8, 64
+	// The kernel fills in an IPv4 header's length and checksum.
+	packet := []byte{0x45, 0, 0, 0, 0, 0, 0, 0, hops, unix.IPPROTO_UDP, 0, 0}
+	if to.Addr().Is6() {
+		packet = []byte{0x60, 0, 0, 0, 0, udpSize, unix.IPPROTO_UDP, hops}
+	}
+	start := len(packet)
+	packet = append(append(packet, from.Addr().AsSlice()...), to.Addr().AsSlice()...)
+	for _, word := range []uint16{from.Port(), to.Port(), udpSize} {
+		packet = binary.BigEndian.AppendUint16(packet, word)
+	}
+	// A checksum of zero would mean that there is none.
+	right := ^sum(unix.IPPROTO_UDP+udpSize, packet[start:])
+	return d.raw.send(to.Addr(), binary.BigEndian.AppendUint16(packet, right%0x7fff+1))
+}
+
+// rawSockets send whole IP packets. They receive nothing.
+type rawSockets struct{ v4, v6 *int }
+
+func (r *rawSockets) open() (err error) {
+	open := func(family int) (*int, error) {
+		fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.IPPROTO_RAW)
+		if errors.Is(err, unix.EAFNOSUPPORT) {
+			return nil, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("opening a raw socket: %w", err)
+		}
+		return &fd, nil
+	}
+	if r.v4, err = open(unix.AF_INET); err == nil {
+		r.v6, err = open(unix.AF_INET6)
+	}
+	return err
+}
+
+func (r *rawSockets) send(to netip.Addr, packet []byte) error {
+	switch {
+	case to.Is4() && r.v4 != nil:
+		return unix.Sendto(*r.v4, packet, 0, &unix.SockaddrInet4{Addr: to.As4()})
+	case to.Is6() && r.v6 != nil:
+		return unix.Sendto(*r.v6, packet, 0, &unix.SockaddrInet6{Addr: to.As16()})
+	}
+	return unix.EAFNOSUPPORT
+}
+
+func (r *rawSockets) close() {
+	for _, fd := range []*int{r.v4, r.v6} {
+		if fd != nil {
+			unix.Close(*fd)
+		}
+	}
+}

@@ -1,0 +1,221 @@
+//go:build linux
+
+// Package node is the daemon on each Kubernetes node. It mirrors the leader's
+// service list into the kernel, reports the traffic that the kernel has seen, and
+// holds clients while a Service wakes. It needs no access to Kubernetes.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/internal/coordination"
+)
+
+const (
+	upkeepInterval = time.Second
+	// holdLease is how long a daemon that hangs goes on stopping packets.
+	holdLease = 5 * time.Second
+	// settleTime lets the packets that were being classified when a place began to
+	// hold leave their mark, before the node says that there were none.
+	settleTime = 50 * time.Millisecond
+)
+
+// Config is what a Daemon works with.
+type Config struct {
+	// Name is the node's in Kubernetes.
+	Name string
+	// SyncInterval is how often activity is read from the kernel.
+	SyncInterval time.Duration
+	// NICs names the interfaces that lead off the node. By default they are found.
+	NICs []string
+	// NICHook and PodHook are empty for the best that each interface allows.
+	NICHook, PodHook bpf.Hook
+	// Cgroup is where the node's cgroups are mounted, or "" to do without socket hooks.
+	Cgroup string
+	// Probers names the programs whose connections are probes.
+	Probers []string
+	// TranslatesAtConnect says that a ClusterIP is seen only by the socket hooks,
+	// which cannot tell whether its client is one to ignore.
+	TranslatesAtConnect bool
+
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// A Daemon is one node's.
+type Daemon struct {
+	config   Config
+	datapath *bpf.Datapath
+	hooks    *hooks
+	metrics  *metrics
+	journal  *journal
+	// work is run by the loop, which owns all that follows.
+	work chan func()
+
+	member   *coordination.Member
+	prober   *prober
+	services map[netip.Addr]*service
+	places   *places
+	// addresses are the node's, on which NodePorts are served.
+	addresses   []netip.Addr
+	hookProblem error
+	// unlisted has the Services that a listing under way has not named yet.
+	unlisted map[netip.Addr]bool
+	// agreeSoon is the agreement that is settling, and agreeNext the one after it.
+	agreeSoon, agreeNext func()
+	settled              <-chan time.Time
+	heldBytes            int
+}
+
+// New loads and attaches the programs, or says what is missing. They watch nothing
+// until Run has the service list. Call Close when done.
+func New(config Config) (*Daemon, error) {
+	if config.SyncInterval <= 0 {
+		return nil, errors.New("the sync interval must be above zero")
+	}
+	datapath, err := bpf.Load(config.Probers)
+	if err != nil {
+		return nil, err
+	}
+	d := &Daemon{config: config, datapath: datapath, work: make(chan func(), 64), services: map[netip.Addr]*service{}}
+	d.metrics = newMetrics(config.Registerer, datapath)
+	d.journal = &journal{logger: config.Logger, metrics: d.metrics}
+	if d.hooks, err = newHooks(config, datapath); err != nil {
+		datapath.Close()
+		return nil, err
+	}
+	d.places = newPlaces(datapath, d.hooks.holdsHost && !config.TranslatesAtConnect)
+	d.addresses, d.hookProblem = d.hooks.sync()
+	if d.prober, err = newProber(datapath); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Close detaches the programs.
+func (d *Daemon) Close() {
+	if d.prober != nil {
+		d.prober.close()
+	}
+	d.hooks.close()
+	d.datapath.Close()
+}
+
+// Ready reports whether the daemon has had the service list, and is in touch with etcd.
+func (d *Daemon) Ready() bool { return d.journal.connected.Load() }
+
+// Run serves until ctx ends, and waits for an etcd that is away. It may be called only once.
+func (d *Daemon) Run(ctx context.Context, etcd *clientv3.Client) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer d.prober.wait()
+	defer stop(nil)
+
+	d.member = coordination.NewMember(coordination.MemberConfig{
+		Client: etcd, Node: d.config.Name, Pushed: d.journal.pushed, Connected: d.journal.connection, Logger: d.config.Logger,
+		Deliver: func(ctx context.Context, batch coordination.Batch, agree func()) {
+			// Waiting for each keeps a listing from piling up in memory.
+			done := make(chan struct{})
+			if d.post(ctx, func() { d.receive(batch, agree); close(done) }) {
+				select {
+				case <-done:
+				case <-ctx.Done():
+				}
+			}
+		},
+	})
+	d.reportProblem()
+	running.Go(func() { d.member.Run(ctx) })
+	running.Go(func() {
+		d.hooks.follow(ctx, func(addresses []netip.Addr, problem error) {
+			d.post(ctx, func() { d.setAddresses(addresses, problem) })
+		})
+	})
+	failed := make(chan error, 1)
+	running.Go(func() { failed <- d.readKnocks(ctx) })
+	return d.loop(ctx, failed)
+}
+
+// post hands the loop something to do, unless ctx ends first.
+func (d *Daemon) post(ctx context.Context, f func()) bool {
+	select {
+	case d.work <- f:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (d *Daemon) readKnocks(ctx context.Context) error {
+	defer context.AfterFunc(ctx, d.datapath.StopKnocks)()
+	for {
+		knock, err := d.datapath.NextKnock()
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading held packets: %w", err)
+		}
+		d.post(ctx, func() { d.knocked(knock) })
+	}
+}
+
+func (d *Daemon) loop(ctx context.Context, failed <-chan error) error {
+	d.datapath.HoldFor(holdLease)
+	reading, upkeep := time.NewTicker(d.config.SyncInterval), time.NewTicker(upkeepInterval)
+	defer reading.Stop()
+	defer upkeep.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-failed:
+			return err
+		case f := <-d.work:
+			f()
+		case <-d.settled:
+			d.agree()
+		case <-reading.C:
+			d.readActivity()
+		case <-upkeep.C:
+			d.datapath.HoldFor(holdLease)
+			d.upkeep()
+		}
+		d.startProbes(ctx)
+	}
+}
+
+func (d *Daemon) upkeep() {
+	now := bpf.Now()
+	for _, s := range d.services {
+		d.tendGates(s, now)
+	}
+	d.places.retry()
+	d.reportProblem()
+	d.metrics.services.Set(float64(len(d.services)))
+	d.metrics.heldBytes.Set(float64(d.heldBytes))
+	d.journal.summarize()
+}
+
+// reportProblem keeps the leader from trusting a node that misses traffic.
+func (d *Daemon) reportProblem() {
+	problem := ""
+	if d.hookProblem != nil {
+		problem = d.hookProblem.Error()
+	} else if d.places.problem != nil {
+		problem = d.places.problem.Error()
+	}
+	d.journal.problem(problem)
+	d.member.SetProblem(problem)
+}

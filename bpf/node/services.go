@@ -1,0 +1,221 @@
+//go:build linux
+
+package node
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/internal/coordination"
+)
+
+const (
+	// reportsPerIdleTime is how often steady traffic is reported. The leader needs
+	// only to hear of it before the idle time is over.
+	reportsPerIdleTime = 3
+	// maxReportPeriod keeps "warren describe" of use where that time is long.
+	maxReportPeriod = time.Minute
+)
+
+// A service is an entry of the list, and this node's part in it. Times are by bpf.Now.
+type service struct {
+	*coordination.Service
+	// places are those that it has a claim on.
+	places []bpf.Place
+
+	// lastUse is the latest traffic that has been read from the kernel, and reported
+	// the latest that has been passed on.
+	lastUse, reported, nextReport time.Duration
+
+	// rest is nil unless new connections are being held.
+	rest *rest
+}
+
+// dormant reports whether traffic calls for a wake.
+func (s *service) dormant() bool {
+	return s.Phase == coordination.Announced || s.Phase == coordination.Asleep
+}
+
+// receive applies changes to the list.
+func (d *Daemon) receive(batch coordination.Batch, agree func()) {
+	if batch.Begins {
+		d.unlisted = map[netip.Addr]bool{}
+		for ip := range d.services {
+			d.unlisted[ip] = true
+		}
+	}
+	announced := false
+	for _, change := range batch.Changes {
+		delete(d.unlisted, change.IP)
+		if change.Service == nil {
+			d.remove(change.IP)
+			continue
+		}
+		d.update(change, batch.Listing)
+		announced = announced || change.Service.Phase == coordination.Announced
+	}
+	if batch.Ends {
+		for ip := range d.unlisted {
+			d.remove(ip)
+		}
+		d.unlisted = nil
+	}
+	d.journal.pulled(batch, len(d.services))
+	d.reportProblem()
+
+	if batch.Ends || announced && !batch.Listing {
+		if d.agreeSoon != nil {
+			d.agreeNext = agree
+		} else {
+			d.agreeSoon, d.settled = agree, time.After(settleTime)
+		}
+	}
+}
+
+func (d *Daemon) update(change coordination.Change, listed bool) {
+	s := d.services[change.IP]
+	if s == nil {
+		s = &service{Service: change.Service}
+		d.services[change.IP] = s
+	}
+	d.refresh(s)
+	wasDormant := s.dormant()
+	s.Service = change.Service
+
+	now := bpf.Now()
+	switch {
+	case s.Phase == coordination.Announced && s.rest == nil && s.lastUse != 0 && now-s.lastUse < s.Idle():
+		d.member.Wake(s.IP, timeOf(s.lastUse)) // The announcement is refused, and nobody need wait.
+	case s.dormant() || s.Phase == coordination.Waking:
+		d.beginRest(s, wasDormant)
+	case s.rest != nil:
+		// A listing may have skipped a whole sleep.
+		d.endRest(s, listed)
+	}
+	d.claimPlaces(s)
+}
+
+func (d *Daemon) remove(ip netip.Addr) {
+	s := d.services[ip]
+	if s == nil {
+		return
+	}
+	// Its pods may be on their way. If so, the clients' next attempts will find them.
+	d.dropRest(s)
+	d.places.claim(s, nil)
+	delete(d.services, ip)
+}
+
+func (d *Daemon) setAddresses(addresses []netip.Addr, problem error) {
+	d.hookProblem = problem
+	d.reportProblem()
+	if !slices.Equal(addresses, d.addresses) {
+		d.addresses = addresses
+		for _, s := range d.services {
+			d.refresh(s)
+			d.claimPlaces(s)
+		}
+	}
+}
+
+// claimPlaces makes the kernel's maps say what s does.
+func (d *Daemon) claimPlaces(s *service) {
+	var claims []claim
+	for _, port := range s.Ports {
+		for _, place := range d.frontends(s, port) {
+			role := bpf.Frontend
+			if s.holds(s.door(port, place)) {
+				role = bpf.Holding
+			}
+			claims = append(claims, claim{place, role})
+		}
+	}
+	for _, backends := range s.Backends {
+		for _, ip := range backends.IPs {
+			claims = append(claims, claim{placeOf(ip, backends.Port, backends.UDP), bpf.Backend})
+		}
+	}
+	d.places.claim(s, claims)
+}
+
+// frontends returns the places where clients address one port of a Service.
+func (d *Daemon) frontends(s *service, port coordination.Port) (places []bpf.Place) {
+	add := func(ips []netip.Addr, number uint16) {
+		for _, ip := range ips {
+			if number != 0 && ip.IsValid() && s.clusterIP(ip).IsValid() {
+				places = append(places, placeOf(ip, number, port.UDP))
+			}
+		}
+	}
+	add([]netip.Addr{s.IP, s.SecondIP}, port.Port)
+	add(s.ExternalIPs, port.Port)
+	add(d.addresses, port.NodePort)
+	return places
+}
+
+// clusterIP returns the Service's address in another's family, if it has one.
+func (s *service) clusterIP(like netip.Addr) netip.Addr {
+	if s.IP.Is4() == like.Is4() {
+		return s.IP
+	}
+	return s.SecondIP
+}
+
+// door returns the ClusterIP and port for which a frontend stands.
+func (s *service) door(port coordination.Port, frontend bpf.Place) bpf.Place {
+	return placeOf(s.clusterIP(frontend.AddrPort().Addr()), port.Port, port.UDP)
+}
+
+func placeOf(ip netip.Addr, port uint16, udp bool) bpf.Place {
+	if udp {
+		return bpf.UDP(netip.AddrPortFrom(ip, port))
+	}
+	return bpf.TCP(netip.AddrPortFrom(ip, port))
+}
+
+// refresh reads a Service's activity from the kernel.
+func (d *Daemon) refresh(s *service) {
+	for _, place := range s.places {
+		s.lastUse = max(s.lastUse, d.datapath.LastUse(place))
+	}
+}
+
+// timeOf turns a reading of the kernel's clock into one of Go's.
+func timeOf(use time.Duration) time.Time { return time.Now().Add(use - bpf.Now()) }
+
+func (d *Daemon) readActivity() {
+	now, queued := bpf.Now(), false
+	for _, s := range d.services {
+		d.refresh(s)
+		d.wakeIfUsed(s)
+		if s.lastUse == s.reported || now < s.nextReport {
+			continue
+		}
+		period := min(s.Idle()/reportsPerIdleTime, maxReportPeriod)
+		steady := s.reported != 0 && now-s.nextReport < period+d.config.SyncInterval
+		d.member.Report(s.IP, timeOf(s.lastUse), steady)
+		// Jitter spreads out the Services that one client began to use together.
+		s.reported, s.nextReport, queued = s.lastUse, now+period-rand.N(period/4+1), true //nolint:gosec // Jitter is no secret.
+	}
+	if queued {
+		d.member.Flush()
+	}
+}
+
+// agree ends the settling of a batch with announcements.
+func (d *Daemon) agree() {
+	for _, s := range d.services {
+		if s.Phase == coordination.Announced {
+			d.refresh(s)
+			d.wakeIfUsed(s)
+		}
+	}
+	d.agreeSoon()
+	d.agreeSoon, d.agreeNext, d.settled = d.agreeNext, nil, nil
+	if d.agreeSoon != nil {
+		d.settled = time.After(settleTime)
+	}
+}

@@ -1,0 +1,236 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/bpf/node"
+	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/internal/datadir"
+)
+
+// plainVariables are read for the flags that neither the command line nor WARREN_<FLAG> has set.
+var plainVariables = map[string]string{
+	"name": "HOSTNAME", "etcd-endpoints": "ETCD_ENDPOINTS", "sync-interval": "SYNC_INTERVAL", "etcd-coordination": "USE_ETCD_COORDINATION",
+}
+
+type nodeDaemon struct {
+	process
+	config             node.Config
+	scaler             servicescaler.Config
+	scale, coordinated bool
+	etcd               etcdFlags
+	etcdService        string
+	installation       controlplane.Installation
+}
+
+func nodeCommand() *cobra.Command {
+	n := nodeDaemon{config: node.Config{SyncInterval: time.Second}}
+	cmd := &cobra.Command{
+		Use:   "node",
+		Short: "Watch one Kubernetes node's traffic with eBPF, so that Services can sleep",
+		Long: `Watch one Kubernetes node's traffic with eBPF, so that Services can sleep.
+
+Run it on every node, on the host's network. It reports through etcd to the leader
+among the control planes or, with --scaler, among the daemons. Without
+coordination, it does everything itself on an embedded etcd, and puts nothing to
+sleep in a cluster of several nodes.
+
+It also reads HOSTNAME for --name, ETCD_ENDPOINTS, SYNC_INTERVAL, and
+USE_ETCD_COORDINATION for --etcd-coordination. Only a scaler reads KUBECONFIG.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := errors.Join(readPlainVariables(cmd.Flags()), n.start()); err != nil {
+				return err
+			}
+			if err := n.check(cmd.Flags()); err != nil {
+				return err
+			}
+			return n.run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	n.register(flags)
+	n.etcd.register(flags)
+	flags.StringVar(&n.config.Name, "name", "", "this node's `name` in Kubernetes (default: the host name)")
+	flags.Var((*intervalFlag)(&n.config.SyncInterval), "sync-interval", "how often to read activity from the kernel; a bare number is seconds")
+	flags.StringSliceVar(&n.config.NICs, "nics", nil, "the `interfaces` that lead off the node (default: the physical ones, and a veth with a default route)")
+	flags.Var(&hookFlag{&n.config.NICHook, []bpf.Hook{bpf.XDP, bpf.GenericXDP, bpf.TCX}}, "nic-hook", "the hook on those: auto, xdp, xdp-generic or tcx")
+	flags.Var(&hookFlag{&n.config.PodHook, []bpf.Hook{bpf.TCX, bpf.GenericXDP}}, "pod-hook", "the hook on pods' veths: auto, tcx or xdp-generic")
+	flags.StringVar(&n.config.Cgroup, "cgroup", "/sys/fs/cgroup", "the `directory` where the node's cgroups are mounted; none for no socket hooks")
+	flags.StringSliceVar(&n.config.Probers, "probers", []string{"kubelet", "kubelite", "k3s-agent", "k3s-server"}, "the `programs` whose connections are probes, and do not count")
+	flags.BoolVar(&n.config.TranslatesAtConnect, "translates-at-connect", false, "the network plugin translates ClusterIPs in sockets, so every connect must wake, even an ignored source's")
+	flags.BoolVar(&n.coordinated, "etcd-coordination", true, "share an etcd with the other nodes; false is for a cluster of one")
+	flags.StringVar(&n.etcdService, "etcd-certificates-for", "", "use the certificate in the Secret scale-to-zero-etcd, and if that is absent make it for this `Service`")
+	flags.BoolVar(&n.scale, "scaler", false, "stand for leader, and scale workloads; for an installation without a control plane")
+	flags.DurationVar(&n.scaler.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "how long the scaler has clients held for a pod to become ready")
+	flags.BoolVar(&n.scaler.DryRun, "sleep-dry-run", false, "only report the Services that are idle enough to sleep")
+	flags.BoolVar(&n.scaler.KeepAwake, "keep-awake", false, keepAwakeUsage)
+	return cmd
+}
+
+func readPlainVariables(flags *pflag.FlagSet) error {
+	var errs []error
+	for flag, name := range plainVariables {
+		if value := strings.TrimSpace(os.Getenv(name)); value != "" && !flags.Changed(flag) {
+			if err := flags.Set(flag, value); err != nil {
+				errs = append(errs, fmt.Errorf("environment variable %s: %w", name, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (n *nodeDaemon) check(flags *pflag.FlagSet) error {
+	// The kubelet names its Node in lower case.
+	n.config.Name = strings.ToLower(cmp.Or(n.config.Name, hostName()))
+	n.config.Logger, n.config.Registerer = n.log, n.metrics
+	if n.config.Cgroup == "none" {
+		n.config.Cgroup = ""
+	}
+	for i, endpoint := range n.etcd.Endpoints {
+		n.etcd.Endpoints[i] = strings.TrimSpace(endpoint)
+	}
+	n.scale = n.scale || !n.coordinated
+	for _, flag := range []string{"wake-timeout", "sleep-dry-run", "keep-awake"} {
+		if flags.Changed(flag) && !n.scale {
+			return fmt.Errorf("--%s is for the scaler: add --scaler, or give it to the control planes", flag)
+		}
+	}
+	switch {
+	case n.scaler.WakeTimeout < time.Second:
+		return errors.New("--wake-timeout must be at least a second")
+	case !n.coordinated:
+		return nil
+	case len(n.etcd.Endpoints) == 0:
+		return errors.New("--etcd-endpoints (or ETCD_ENDPOINTS) is missing; for a cluster of one node, set USE_ETCD_COORDINATION=false")
+	}
+	return n.etcd.check(n.etcdService != "")
+}
+
+func (n *nodeDaemon) run(ctx context.Context) error {
+	if n.scale || n.etcdService != "" {
+		n.installation.Name = "scale-to-zero"
+		if err := findCluster(&n.installation, n.log); err != nil {
+			return err
+		}
+	}
+	daemon, err := node.New(n.config)
+	if err != nil {
+		return err
+	}
+	defer daemon.Close()
+
+	return n.withAdmin(daemon.Ready, func() error {
+		etcd, closeEtcd, err := n.connect(ctx)
+		if err != nil {
+			return errors.Join(ignoreEnd(ctx, err), closeEtcd())
+		}
+		return errors.Join(n.serve(ctx, daemon, etcd), closeEtcd())
+	})
+}
+
+func ignoreEnd(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (n *nodeDaemon) serve(ctx context.Context, daemon *node.Daemon, etcd *clientv3.Client) error {
+	ctx, stop := context.WithCancel(ctx)
+	var scaling sync.WaitGroup
+	defer scaling.Wait()
+	defer stop()
+	if n.scale {
+		config := n.scaler
+		config.REST, config.Etcd, config.Name, config.Alone = n.installation.REST, etcd, n.config.Name, !n.coordinated
+		config.Logger, config.Registerer = n.log, n.metrics
+		scaler, err := servicescaler.New(config)
+		if err != nil {
+			return err
+		}
+		scaling.Go(func() { scaler.Run(ctx) })
+	}
+	return daemon.Run(ctx, etcd)
+}
+
+// connect returns a function to call at the end, even with an error.
+func (n *nodeDaemon) connect(ctx context.Context) (_ *clientv3.Client, end func() error, err error) {
+	end = func() error { return nil }
+	if !n.coordinated {
+		// Nothing in it need outlast the process.
+		path, err := os.MkdirTemp("", "warren-node-")
+		if err != nil {
+			return nil, end, fmt.Errorf("making a directory for the embedded etcd; set TMPDIR to a writable one: %w", err)
+		}
+		dir, err := datadir.Open(ctx, path, n.log)
+		if err != nil {
+			return nil, func() error { return os.RemoveAll(path) }, err
+		}
+		return dir.Client, func() error { return errors.Join(dir.Close(), os.RemoveAll(path)) }, nil
+	}
+	if n.etcdService != "" {
+		if n.etcd.TLS, err = n.installation.EtcdTLS(ctx, n.etcdService, n.log); err != nil {
+			return nil, end, err
+		}
+	}
+	client, err := n.etcd.connect(ctx, true, n.log)
+	if err != nil {
+		return nil, end, err
+	}
+	return client, client.Close, nil
+}
+
+// An intervalFlag is a duration, or a number of seconds.
+type intervalFlag time.Duration
+
+func (*intervalFlag) Type() string     { return "duration" }
+func (f *intervalFlag) String() string { return time.Duration(*f).String() }
+
+func (f *intervalFlag) Set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 10*time.Millisecond || d > time.Minute {
+		return errors.New("want a duration from 10ms to 1m, such as 500ms")
+	}
+	*f = intervalFlag(d)
+	return nil
+}
+
+// A hookFlag is one of some hooks, or empty for auto.
+type hookFlag struct {
+	hook    *bpf.Hook
+	allowed []bpf.Hook
+}
+
+func (*hookFlag) Type() string     { return "hook" }
+func (f *hookFlag) String() string { return cmp.Or(string(*f.hook), "auto") }
+
+func (f *hookFlag) Set(text string) error {
+	switch hook := bpf.Hook(text); {
+	case text == "auto":
+		*f.hook = ""
+	case slices.Contains(f.allowed, hook):
+		*f.hook = hook
+	default:
+		return fmt.Errorf("want auto or one of %v", f.allowed)
+	}
+	return nil
+}
