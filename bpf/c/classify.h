@@ -6,7 +6,7 @@
 
 // Each hook reads its packets in its own way. It is a constant wherever it is
 // passed, so that every program is compiled with only its own way.
-enum hook { HOOK_XDP, HOOK_TC, HOOK_NETFILTER };
+enum hook { HOOK_XDP, HOOK_TC, HOOK_NETFILTER, HOOK_SOCKET };
 
 // What a packet means to a Service.
 enum kind {

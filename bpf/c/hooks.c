@@ -84,7 +84,7 @@ static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct plac
 		return ALLOW;
 	}
 	struct place unknown = {};
-	struct state *s = note(watch, to, &unknown, false);
+	struct state *s = note(HOOK_SOCKET, watch, to, &unknown);
 	if (s)
 		knock_empty(s, to);
 	return ALLOW;

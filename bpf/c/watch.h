@@ -32,10 +32,11 @@ static __always_inline bool is_probe(const struct place *server, const struct pl
 }
 
 // note records the use of a place, and returns the state if its client is to be held.
-static __always_inline struct state *note(const struct watch *watch, const struct place *server, const struct place *client, bool from_host)
+static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct place *server, const struct place *client)
 {
 	__u32 slot = watch->slot, first = 0;
-	__u64 now = bpf_ktime_get_coarse_ns();
+	// Netfilter programs are not offered the cheaper clock.
+	__u64 now = hook == HOOK_NETFILTER ? bpf_ktime_get_ns() : bpf_ktime_get_coarse_ns();
 	__u64 *last = bpf_map_lookup_elem(&activity, &slot);
 	bool holding = watch->role == ROLE_HOLDING;
 	// The clock moves once in a tick. Within that, a busy place costs no further
@@ -45,7 +46,7 @@ static __always_inline struct state *note(const struct watch *watch, const struc
 	if (is_ignored(slot, client))
 		return NULL;
 	// Another machine's client may have the same port as a probe. It must not slip through.
-	if ((from_host || !holding) && is_probe(server, client, now))
+	if ((hook == HOOK_NETFILTER || !holding) && is_probe(server, client, now))
 		return NULL;
 	*last = now;
 
@@ -88,7 +89,7 @@ static __always_inline void send_knock(enum hook hook, void *ctx, struct state *
 // knock_empty asks for a wake on behalf of a client that cannot be held.
 static __always_inline void knock_empty(struct state *s, const struct place *place)
 {
-	send_knock(HOOK_XDP, NULL, s, (struct knock){.place = *place}, 0);
+	send_knock(HOOK_SOCKET, NULL, s, (struct knock){.place = *place}, 0);
 }
 
 // observe deals with one packet, and reports whether it was taken. If the ring is
@@ -100,10 +101,10 @@ static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, 
 	// A download is answered by bare acknowledgements, so only its source shows it.
 	struct watch *watch = find(&p->from);
 	if (watch && watch->role == ROLE_BACKEND)
-		note(watch, &p->from, &p->to, false);
+		note(hook, watch, &p->from, &p->to);
 
 	watch = find(&p->to);
-	struct state *s = watch ? note(watch, &p->to, &p->from, hook == HOOK_NETFILTER) : NULL;
+	struct state *s = watch ? note(hook, watch, &p->to, &p->from) : NULL;
 	if (!s)
 		return false;
 
