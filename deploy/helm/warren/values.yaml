@@ -1,6 +1,6 @@
 # docs/kubernetes.md shows how these go together.
 
-# One image serves the control planes, the gateways, etcd and the agents.
+# One image serves the control planes, the gateways, etcd, the node daemons and the agents.
 image:
   repository: warren
   # Default: the chart's appVersion.
@@ -62,7 +62,7 @@ workspaces:
   # Give each pod a NetworkPolicy that admits no connection.
   isolate: true
 
-# For RDEAgents with a ttl; see docs/sleep.md.
+# For RDEAgents with a ttl (docs/sleep.md), and with node.enabled for annotated Services.
 sleep:
   # How long a connection waits for a workload to wake. Allow for pulling its image.
   wakeTimeoutSeconds: 300
@@ -85,6 +85,24 @@ gateway:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   # More flags for warrend dataplane, such as --access-log=-.
+  extraArgs: []
+
+# A daemon on every node, with which annotated Services sleep; see docs/services.md.
+node:
+  # The release's namespace must admit privileged pods.
+  enabled: false
+  # Wake every Service, and let none sleep. Do this before turning enabled off.
+  keepAwake: false
+  # For /metrics and the probes. It is on the node's own network, and has no login.
+  adminPort: 9902
+  # 127.0.0.1, or 0.0.0.0 for all of the node's addresses.
+  adminBind: 127.0.0.1
+  # CIDRs from which etcd's NetworkPolicy admits the daemons: the nodes' addresses, which
+  # on an overlay network include their tunnels'. Default: all, under mutual TLS.
+  etcdFrom: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  # More flags for warrend node, such as --pod-hook=xdp-generic.
   extraArgs: []
 
 etcd:
@@ -111,7 +129,8 @@ networkPolicy:
   # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus.
   adminFrom: []
 
-# For all of Warren's own pods, but not workspaces.
+# For all of Warren's own pods, but not workspaces. Node daemons ignore nodeSelector and
+# tolerations, since every node needs one.
 pods:
   annotations: {}
   nodeSelector: {}

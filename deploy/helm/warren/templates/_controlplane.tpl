@@ -28,25 +28,12 @@
 {{- if ne .Values.publicService.type "None" }}
 - --public-service=/etc/warren/config/public-service.yaml
 {{- end }}
-{{- $external := .Values.etcd.external }}
-{{- if $external.endpoints }}
-- {{ join "," $external.endpoints | print "--etcd-endpoints=" | quote }}
-{{- if $external.caSecret }}
-- --etcd-ca-file=/etc/warren/etcd-ca/ca.crt
+{{- if .Values.node.enabled }}
+- --scale-services
+- --keep-awake={{ .Values.node.keepAwake }}
 {{- end }}
-{{- if $external.certificateSecret }}
-- --etcd-cert-file=/etc/warren/etcd-client/tls.crt
-- --etcd-key-file=/etc/warren/etcd-client/tls.key
-{{- end }}
-{{- if $external.userSecret }}
-- --etcd-password-file=/etc/warren/etcd-user/password
-{{- end }}
-{{- else }}
-{{- $endpoints := list }}
-{{- range include "warren.etcdMembers" . | fromJson }}
-{{- $endpoints = append $endpoints (printf "https://%s:2379" .) }}
-{{- end }}
-- --etcd-endpoints={{ join "," $endpoints }}
+{{ include "warren.etcdArgs" . }}
+{{- if not .Values.etcd.external.endpoints }}
 - --etcd-certificates
 {{- end }}
 {{ include "warren.serverArgs" . }}
@@ -57,15 +44,7 @@
 {{- with include "warren.tlsSecret" . }}
 tls: {name: {{ quote . }}, keys: [tls.crt, tls.key]}
 {{- end }}
-{{- with .Values.etcd.external.caSecret }}
-etcd-ca: {name: {{ quote . }}, keys: [ca.crt]}
-{{- end }}
-{{- with .Values.etcd.external.certificateSecret }}
-etcd-client: {name: {{ quote . }}, keys: [tls.crt, tls.key]}
-{{- end }}
-{{- with .Values.etcd.external.userSecret }}
-etcd-user: {name: {{ quote . }}, keys: [password]}
-{{- end }}
+{{- include "warren.etcdSecrets" . }}
 {{- end }}
 
 {{- define "warren.controlPlaneFiles" -}}

@@ -92,6 +92,9 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
+    {{- if eq (last .) "node" }}
+    add: [BPF, PERFMON, NET_ADMIN, NET_RAW]
+    {{- end }}
 {{- end }}
 
 {{- define "warren.disruptionBudget" -}}
@@ -112,6 +115,10 @@ spec:
 {{- define "warren.serverArgs" -}}
 - --admin-bind=0.0.0.0
 - --admin-port=9901
+{{ include "warren.logArgs" . }}
+{{- end }}
+
+{{- define "warren.logArgs" -}}
 - --log-level={{ .Values.log.level }}
 - --log-format={{ .Values.log.format }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{/*
-Takes a dict of root, component and annotations, and two lists of rules in YAML: own for the
-release's namespace, and served for wherever RDEAgents are.
+Takes a dict of root, component and annotations, and lists of rules in YAML: own for the
+release's namespace, served for wherever RDEAgents are, and optionally cluster for what is in no namespace.
 */}}
 {{- define "warren.account" -}}
 {{- $release := .root.Release }}
@@ -14,8 +14,9 @@ release's namespace, and served for wherever RDEAgents are.
 {{- $roles := list (dict "kind" "Role" "rules" .own "metadata" (dict "name" $account "namespace" $release.Namespace)) }}
 {{- range .root.Values.workspaces.namespaces }}
 {{- $roles = append $roles (dict "kind" "Role" "rules" $.served "metadata" (dict "name" $long "namespace" .)) }}
-{{- else }}
-{{- $roles = append $roles (dict "kind" "ClusterRole" "rules" .served "metadata" (dict "name" $long)) }}
+{{- end }}
+{{- with list (ternary .served "" (empty .root.Values.workspaces.namespaces)) .cluster | compact }}
+{{- $roles = append $roles (dict "kind" "ClusterRole" "rules" (join "\n" .) "metadata" (dict "name" $long)) }}
 {{- end -}}
 
 apiVersion: v1

@@ -35,7 +35,7 @@
 
 {{- $octet := "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])" }}
 {{- $cidr := printf `^%s(\.%[1]s){3}/(3[0-2]|[12]?[0-9])$|^[0-9a-fA-F]*:[0-9a-fA-F:]+/(12[0-8]|1[01][0-9]|[1-9]?[0-9])$` $octet }}
-{{- range $value, $list := dict "trustedProxies" $values.trustedProxies "publicService.sourceRanges" $service.sourceRanges }}
+{{- range $value, $list := dict "trustedProxies" $values.trustedProxies "publicService.sourceRanges" $service.sourceRanges "node.etcdFrom" $values.node.etcdFrom }}
 {{- range $list }}
 {{- if not (regexMatch $cidr .) }}
 {{- fail (printf "%s has %q, which is not a CIDR such as 10.0.0.0/24" $value .) }}
@@ -76,6 +76,13 @@
 
 {{- if and $values.networkPolicy.adminFrom (not $values.networkPolicy.enabled) }}
 {{- fail "networkPolicy.adminFrom needs networkPolicy.enabled; without it every pod reaches the admin port" }}
+{{- end }}
+
+{{- if and $values.node.keepAwake (not $values.node.enabled) }}
+{{- fail "node.keepAwake needs node.enabled; without it nothing wakes a Service" }}
+{{- end }}
+{{- if and $values.node.etcdFrom (or (not $values.networkPolicy.enabled) $external.endpoints) }}
+{{- fail "node.etcdFrom is for the NetworkPolicy of the chart's own etcd; it needs networkPolicy.enabled and no etcd.external.endpoints" }}
 {{- end }}
 
 {{- range list "caSecret" "certificateSecret" "userSecret" }}

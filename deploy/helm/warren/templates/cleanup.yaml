@@ -29,6 +29,12 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
+{{- if .Values.node.enabled }}
+# Nothing else would wake the Services that sleep.
+- apiGroups: [apps]
+  resources: [deployments, statefulsets]
+  verbs: [get, list, patch]
+{{- end }}
 {{- end }}
 
 {{- $part := list . "cleanup" }}
@@ -59,5 +65,8 @@ spec:
           command: [/warrend, cleanup]
           args:
             {{- include "warren.installationArgs" . | nindent 12 }}
+            {{- if .Values.node.enabled }}
+            - --wake-services
+            {{- end }}
           resources:
             {{- .Values.controlPlane.resources | default dict | toYaml | nindent 12 }}

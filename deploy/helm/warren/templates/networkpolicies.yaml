@@ -48,5 +48,15 @@ spec:
     - ports: [{port: 2379}, {port: 2380}]
       from:
         {{- include "warren.peer" (list . "etcd") | nindent 8 }}
+    {{- if .Values.node.enabled }}
+    # Node daemons are on the host's network, where no pod selector matches. Mutual TLS guards the port.
+    - ports: [{port: 2379}]
+      {{- with .Values.node.etcdFrom }}
+      from:
+        {{- range . }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- end }}
+      {{- end }}
+    {{- end }}
 {{- end }}
 {{- end }}

@@ -34,6 +34,30 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, create, patch]
+{{- if .Values.node.enabled }}
+# Annotated Services, and their workloads.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [services/status]
+  verbs: [patch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch, patch]
+{{- end }}
 {{- end }}
 
-{{- include "warren.account" (dict "root" . "component" "controlplane" "own" (include "warren.ownRules" .) "served" (include "warren.servedRules" .)) }}
+{{- define "warren.clusterRules" -}}
+{{- if .Values.node.enabled -}}
+# Every Ready node must agree before a Service sleeps.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- include "warren.account" (dict "root" . "component" "controlplane" "own" (include "warren.ownRules" .) "served" (include "warren.servedRules" .) "cluster" (include "warren.clusterRules" .)) }}
