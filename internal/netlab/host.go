@@ -79,6 +79,9 @@ func (h *Host) close() {
 	h.namespace.Close()
 }
 
+// Port returns the name of the bridge's end of its link.
+func (h *Host) Port() string { return h.port }
+
 // Do calls f on the host. Sockets that f itself opens belong to the host for
 // good; those of goroutines that it starts do not.
 func (h *Host) Do(f func() error) error {

@@ -97,6 +97,9 @@ func (l *Lab) Close() error {
 // IP returns the calling process's address.
 func (l *Lab) IP() string { return l.address(1) }
 
+// Bridge returns the name of the interface that has that address.
+func (l *Lab) Bridge() string { return l.bridge }
+
 // address is in the range that RFC 2544 sets aside for tests.
 func (l *Lab) address(n int) string { return fmt.Sprintf("198.18.%d.%d", l.number, n) }
 

@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
-	"runtime"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/warren-rde/warren/internal/netlab"
@@ -56,18 +53,7 @@ func runIsolated() error {
 		return err
 	}
 
-	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
-	cmd.Env = append(os.Environ(), "WARREN_BIN="+bin, "TMPDIR="+dir)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	netlab.Isolate(cmd)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
-	runtime.LockOSThread() // The child dies with this thread.
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	go func() { _ = cmd.Process.Signal(<-signals) }()
-	return cmd.Wait()
+	return netlab.RunIsolated(nil, "WARREN_BIN="+bin, "TMPDIR="+dir)
 }
 
 // newLab returns a lab, and a rig whose programs end before the lab does.

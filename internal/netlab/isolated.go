@@ -1,0 +1,59 @@
+//go:build linux
+
+package netlab
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// RunIsolated runs this program again in an empty network namespace, with more
+// variables, and in a cgroup if one is given.
+func RunIsolated(cgroup *os.File, env ...string) error {
+	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if Isolate(cmd); cgroup != nil {
+		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(cgroup.Fd())
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	runtime.LockOSThread() // The child dies with this thread.
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { _ = cmd.Process.Signal(<-signals) }()
+	return cmd.Wait()
+}
+
+// NewCgroup makes an empty cgroup of version 2 under the caller's. Close it and
+// remove its directory when done.
+func NewCgroup() (*os.File, error) {
+	own, err := os.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return nil, err
+	}
+	_, parent, _ := strings.Cut("\n"+string(own), "\n0::")
+	parent, _, _ = strings.Cut(parent, "\n")
+	for _, mount := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
+		var fs unix.Statfs_t
+		if unix.Statfs(mount, &fs) != nil || fs.Type != unix.CGROUP2_SUPER_MAGIC {
+			continue
+		}
+		path, err := os.MkdirTemp(filepath.Join(mount, parent), "warren-lab-")
+		if err != nil {
+			return nil, fmt.Errorf("making a cgroup: %w", err)
+		}
+		return os.Open(path)
+	}
+	return nil, errors.New("no cgroup of version 2 is mounted")
+}
