@@ -63,6 +63,15 @@ etcd:
     caSecret: etcd-ca
     certificateSecret: etcd-client
     userSecret: etcd-user`),
+	"nodes": with(`node: {enabled: true}`),
+	"tuned nodes": with(`
+node: {enabled: true, keepAwake: true, adminPort: 9910, adminBind: 0.0.0.0, etcdFrom: [10.0.0.0/24, "fd00::/8"], resources: null, extraArgs: [--pod-hook=tcx]}
+image: {pullSecrets: [pull]}
+workspaces: {namespaces: [team-a]}
+pods: {nodeSelector: {system: "true"}, tolerations: [{key: system, operator: Exists}], priorityClassName: system-node-critical}`),
+	"nodes on own etcd": with(`
+node: {enabled: true}
+etcd: {external: {endpoints: ["https://a.example.com:2379"], caSecret: etcd-ca, certificateSecret: etcd-client, userSecret: etcd-user}}`),
 	"tuned": with(`
 image: {repository: "images.example.com:5000/rde/warren", tag: "1.10", pullPolicy: Always, pullSecrets: [pull]}
 tcpPorts: 30000-30099

@@ -72,9 +72,11 @@ func testFlags(t *testing.T, root string) {
 				}
 			}
 			// Help is shown only once all flags have been parsed.
-			if _, err := run("", filepath.Join(root, container.Command[0]), append(args, "--help")...); err != nil {
-				t.Errorf("%s: %s: %v", name, component, err)
-			}
+			t.Run(name+"/"+component, func(t *testing.T) {
+				if _, err := run("", filepath.Join(root, container.Command[0]), append(args, "--help")...); err != nil {
+					t.Error(err)
+				}
+			})
 		}
 	}
 }

@@ -59,6 +59,7 @@ func TestOnAPIServer(t *testing.T) {
 	t.Run("plain manifests", s.testPlainManifests)
 	t.Run("two installations", s.testTwoInstallations)
 	t.Run("failed hook", s.testFailedHook)
+	t.Run("rights for Services", s.testRightsForServices)
 }
 
 // command returns one that acts as a user, or with "" as the administrator.
@@ -154,7 +155,11 @@ func (s server) testVariants(t *testing.T) {
 			}
 			// Pod Security judges pods, and only warns of templates.
 			for component, pod := range all.pods(t) {
-				if err := s.Create(t.Context(), pod.DeepCopy(), client.DryRunAll); err != nil {
+				admitted := pod.DeepCopy()
+				if component == "node" {
+					admitted.Namespace = metav1.NamespaceDefault // It enforces nothing.
+				}
+				if err := s.Create(t.Context(), admitted, client.DryRunAll); err != nil {
 					t.Errorf("a pod of %s: %v", component, err)
 				}
 				pod.Spec.SecurityContext = nil
@@ -171,9 +176,10 @@ func (s server) testVariants(t *testing.T) {
 }
 
 func (s server) testPlainManifests(t *testing.T) {
-	s.run(t, "", "kubectl", "apply", "--filename", "deploy/k8s")
+	files := match(t, manual, `kubectl apply -f '(deploy/k8s/\S+)'`)
+	s.run(t, "", "kubectl", "apply", "--filename", files)
 	// kubectl diff fails if there is a difference.
-	s.run(t, "", "kubectl", "diff", "--filename", "deploy/k8s")
+	s.run(t, "", "kubectl", "diff", "--filename", files)
 
 	s.run(t, "", "sh", "-c", match(t, manual, `^(kubectl delete \$.*)`))
 	if left := s.owned(t, "frp-server"); left != "" {
