@@ -29,15 +29,16 @@ e2e: tools ## tests on Kubernetes, in a browser and across network faults; needs
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)
 
-lint: ## needs golangci-lint and shellcheck
+lint: ## needs golangci-lint, shellcheck and clang-tidy 14
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet -tags e2e ./...
 	GOOS=darwin go vet ./cmd/warren ./cmd/warren-agent
 	GOOS=windows go vet ./cmd/warren ./cmd/warren-agent
 	golangci-lint run
+	clang-tidy-14 --quiet bpf/c/hooks.c -- -target bpf -O2 $$(cat bpf/c/compile_flags.txt)
 	shellcheck -x -P SCRIPTDIR .ci/run test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace
 
-generate: build ## needs buf and helm
+generate: build ## needs buf, helm, and clang 14 with llvm and libbpf's headers
 	buf lint proto
 	buf generate proto --template proto/buf.gen.yaml
 	go generate ./...

@@ -7,7 +7,7 @@
 // These are in the C library's headers, or only in newer kernels'.
 #define AF_INET 2
 #define SOCK_STREAM 1
-#define TCX_NEXT -1
+#define TCX_NEXT (-1)
 #define TCX_DROP 2
 #define NF_DROP 0
 #define NF_ACCEPT 1

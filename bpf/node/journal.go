@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
@@ -23,7 +22,10 @@ type metrics struct {
 	holdSeconds                           prometheus.Histogram
 }
 
-func newMetrics(registry prometheus.Registerer, datapath *bpf.Datapath) *metrics {
+// DescribeMetrics registers a daemon's metrics without one, for the manual.
+func DescribeMetrics(registry prometheus.Registerer) { newMetrics(registry, func() uint64 { return 0 }) }
+
+func newMetrics(registry prometheus.Registerer, lost func() uint64) *metrics {
 	const prefix = "warren_node_"
 	with := promauto.With(registry)
 	gauge := func(name, help string) prometheus.Gauge {
@@ -31,7 +33,7 @@ func newMetrics(registry prometheus.Registerer, datapath *bpf.Datapath) *metrics
 	}
 	with.NewCounterFunc(prometheus.CounterOpts{
 		Name: prefix + "lost_packets_total", Help: "Packets that were dropped instead of held, because they came faster than the daemon took them.",
-	}, func() float64 { return float64(datapath.Lost()) })
+	}, func() float64 { return float64(lost()) })
 	m := &metrics{
 		services:  gauge("services", "Services that are watched."),
 		heldBytes: gauge("held_bytes", "Memory that held packets take."),

@@ -88,7 +88,7 @@ func New(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{config: config, datapath: datapath, work: make(chan func(), 64), services: map[netip.Addr]*service{}}
-	d.metrics = newMetrics(config.Registerer, datapath)
+	d.metrics = newMetrics(config.Registerer, datapath.Lost)
 	d.journal = &journal{logger: config.Logger, metrics: d.metrics}
 	if d.hooks, err = newHooks(config, datapath); err != nil {
 		datapath.Close()

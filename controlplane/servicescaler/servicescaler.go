@@ -268,10 +268,12 @@ func (t *term) forget(r ref) {
 
 // Run campaigns among the node daemons and scales while it leads, until ctx ends.
 // It is for an installation without a control plane.
-func (s *Scaler) Run(ctx context.Context) {
+func (s *Scaler) Run(ctx context.Context) { s.run(ctx, nil) }
+
+func (s *Scaler) run(ctx context.Context, namespaces []string) {
 	election.Run(ctx, s.config.Etcd, s.config.Name, s.logger, func(ctx context.Context, elected election.Term) {
 		s.logger.Info("Became leader", "node", s.config.Name)
-		err := s.Lead(ctx, elected, nil)
+		err := s.Lead(ctx, elected, namespaces)
 		if ctx.Err() != nil {
 			s.logger.Info("no longer the leader")
 			return

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command generate writes the reference pages from the programs in bin/. Run it
 // from the repository's root, with make generate.
 package main
@@ -19,8 +21,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/client-go/rest"
 
+	"github.com/warren-rde/warren/bpf/node"
 	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/dataplane"
 )
@@ -99,8 +104,10 @@ func metrics(out *bytes.Buffer) error {
 		ControlPlanes: []string{"localhost:1"}, JoinToken: token, Bind: netip.IPv6Loopback(),
 		Mesh: nowhere, MeshAddress: netip.MustParseAddrPort("[::1]:1"), Metrics: c,
 	})
+	_, scalerErr := servicescaler.New(servicescaler.Config{REST: new(rest.Config), Registerer: c})
+	node.DescribeMetrics(c)
 	slices.Sort(c.rows)
 	out.WriteString("# Metrics\n\nThe admin port serves these at `/metrics`, beside the usual `go_*` and `process_*`. No label names a workload.\n\n")
 	out.WriteString("| Metric | Labels | Meaning |\n|---|---|---|\n" + strings.Join(c.rows, ""))
-	return errors.Join(controlErr, gatewayErr)
+	return errors.Join(controlErr, gatewayErr, scalerErr)
 }

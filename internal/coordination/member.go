@@ -173,7 +173,8 @@ func (m *Member) agree(session int, revision int64) {
 	})
 }
 
-// renew bears one failure, as of a member of etcd that is being replaced.
+// renew bears one failure, as of a member of etcd that is being replaced. It also
+// fails if the heartbeat has been deleted, so that it is written again.
 func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID) error {
 	for failed := false; ; {
 		select {
@@ -182,7 +183,7 @@ func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID) error {
 		case <-time.After(renewInterval):
 		}
 		request, cancel := context.WithTimeout(ctx, renewInterval)
-		_, err := m.config.Client.KeepAliveOnce(request, lease)
+		err := m.renewOnce(request, lease)
 		cancel()
 		if err != nil && (failed || errors.Is(err, rpctypes.ErrLeaseNotFound)) {
 			return fmt.Errorf("renewing the heartbeat: %w", err)
@@ -190,6 +191,19 @@ func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID) error {
 		failed = err != nil
 	}
 }
+
+func (m *Member) renewOnce(ctx context.Context, lease clientv3.LeaseID) error {
+	if _, err := m.config.Client.KeepAliveOnce(ctx, lease); err != nil {
+		return err
+	}
+	found, err := m.config.Client.Get(ctx, m.key(), clientv3.WithCountOnly(), clientv3.WithSerializable())
+	if err == nil && found.Count == 0 {
+		return errors.New("its key is gone")
+	}
+	return err
+}
+
+func (m *Member) key() string { return Prefix + string(Nodes) + m.config.Node }
 
 func (m *Member) sendUrgent(ctx context.Context, lease clientv3.LeaseID) error {
 	for sent := (Heartbeat{}); ; {
@@ -208,7 +222,7 @@ func (m *Member) sendUrgent(ctx context.Context, lease clientv3.LeaseID) error {
 			ops = append(ops, clientv3.OpPut(Wakes.Key(ip), value), clientv3.OpPut(Activity.Key(ip), value))
 		}
 		if heartbeat != sent {
-			ops = append(ops, clientv3.OpPut(Prefix+string(Nodes)+m.config.Node, Encode(&heartbeat), clientv3.WithLease(lease)))
+			ops = append(ops, clientv3.OpPut(m.key(), Encode(&heartbeat), clientv3.WithLease(lease)))
 		}
 		for batch := range slices.Chunk(ops, batchSize) {
 			if _, err := m.commit(ctx, batch); err != nil {

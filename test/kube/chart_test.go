@@ -57,8 +57,14 @@ func TestChart(t *testing.T) {
 	step("etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
 	step("upgrade", func(t *testing.T) { upgrade(t, keeper, notes) })
 	step("proxy", func(t *testing.T) { behindProxy(t, keeper) })
+	shop := s.newShop(t)
+	var sleeper *app
+	step("services", func(t *testing.T) { sleeper = chartScalesServices(t, s, shop, notes) })
 	step("uninstall", func(t *testing.T) {
 		uninstall(t, keeper, before)
+		if sleeper != nil {
+			sleeper.awaitReplicas(t, 2)
+		}
 		t.Run("plain manifests", func(t *testing.T) { plainManifests(t, keeper) })
 	})
 }
@@ -147,7 +153,7 @@ func plainManifests(t *testing.T, keeper workspace) {
 
 	// Only the image changes, as it does for anyone with a registry.
 	dir := t.TempDir()
-	for _, file := range must(filepath.Glob(source(t, "deploy/k8s/*")))(t) {
+	for _, file := range must(filepath.Glob(source(t, "deploy/k8s/0*.yaml")))(t) {
 		text := regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(must(os.ReadFile(file))(t), []byte(image("warren:1")))
 		check(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), text, 0o600))
 	}

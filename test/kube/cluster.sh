@@ -7,6 +7,8 @@
 #   cluster.sh hold [NODES]      up, print "ready", and down once standard input
 #                                ends, as it does however the caller dies
 #   cluster.sh load ARCHIVE...   load images, such as those of images.sh
+#   cluster.sh proxy MODE        restart kube-proxy in the mode nftables, as it starts,
+#                                or iptables, which leaves NetworkPolicies unenforced
 #   cluster.sh exec COMMAND...   run a command on the client, with KUBECONFIG set
 #
 # CLUSTER_DIR holds the state and the logs (default: $TMPDIR/warren-cluster).
@@ -126,6 +128,18 @@ cmd_load() {
 	done
 }
 
+cmd_proxy() {
+	local dir node
+	[[ ${1:-} =~ ^(nf|ip)tables$ ]] || usage
+	for dir in "$CLUSTER_DIR"/node*; do
+		node=${dir##*/}
+		stop_daemon "$node" kube-router
+		stop_daemon "$node" kube-proxy
+		inside "$node" kube-proxy --cleanup >"$LOGS/$node-kube-proxy-cleanup.log" 2>&1 || true # It fails for want of IPVS.
+		start_proxy "$node" "$1"
+	done
+}
+
 # Only the network is the client's. Files and processes remain the caller's.
 cmd_exec() {
 	local pid
@@ -135,7 +149,7 @@ cmd_exec() {
 }
 
 case ${1:-} in
-up | down | hold | load | exec)
+up | down | hold | load | proxy | exec)
 	((EUID == 0)) || die "namespaces need root"
 	"cmd_$1" "${@:2}"
 	;;

@@ -9,7 +9,10 @@
 //   - two Linux nodes or more, and no Warren;
 //   - the images of images.sh, with the same E2E_REPOSITORY;
 //   - a default StorageClass, and enforced NetworkPolicies;
-//   - load balancers with IP addresses, which the tests can reach.
+//   - load balancers with IP addresses, which the tests can reach;
+//   - nodes on which the tests may attach eBPF programs, and reach NodePorts.
+//
+// kube-proxy's other mode is tried only on a cluster of cluster.sh, in CLUSTER_DIR.
 //
 // That is also how to keep one cluster for several runs:
 //

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# images.sh DIRECTORY [warren|workspace] builds the tests' images from this checkout
+# images.sh DIRECTORY [warren|workspace|peer] builds the tests' images from this checkout
 # and this machine's programs, as archives in the format of `docker save`:
 #
 #   warren:1, warren:2   what the Dockerfile builds, as two versions
 #   workspace:1          OpenSSH, BusyBox's file server and code-server
+#   peer:1               a small server and its client, from peer/
 #
 # Their names begin with $E2E_REPOSITORY, by default localhost.
 set -euo pipefail
@@ -11,7 +12,7 @@ set -euo pipefail
 HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 source "$HERE/cluster/archive.sh"
 
-OUT=$(readlink -m "${1:?usage: images.sh DIRECTORY [warren|workspace]}")
+OUT=$(readlink -m "${1:?usage: images.sh DIRECTORY [warren|workspace|peer]}")
 REPOSITORY=${E2E_REPOSITORY:-localhost}
 
 # need PROGRAM prints where it really is.
@@ -58,6 +59,12 @@ build_workspace() {
 	archive "$root" '{"Entrypoint": ["/bin/workspace"], "User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]}' "$REPOSITORY/workspace:1"
 }
 
+build_peer() {
+	CGO_ENABLED=0 go build -C "$HERE" -buildvcs=false -o "$OUT/peer/" ./peer
+	archive "$OUT/peer" '{"Entrypoint": ["/peer"], "User": "1000:1000"}' "$REPOSITORY/peer:1"
+}
+
 mkdir -p "$OUT"
-[[ ${2:-} == workspace ]] || build_warren
-[[ ${2:-} == warren ]] || build_workspace
+for image in warren workspace peer; do
+	[[ ${2:-$image} != "$image" ]] || "build_$image"
+done

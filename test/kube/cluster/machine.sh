@@ -30,7 +30,15 @@ inside() {
 daemon() {
 	local machine=$1
 	shift
-	echo "${*@Q} >$(printf %q "$LOGS/$machine-${1##*/}.log") 2>&1 &" >"$CLUSTER_DIR/$machine/commands"
+	echo "${*@Q} >$(printf %q "$LOGS/$machine-${1##*/}.log") 2>&1 & echo \$! >/run/${1##*/}.pid" >"$CLUSTER_DIR/$machine/commands"
+}
+
+# stop_daemon MACHINE PROGRAM ends what daemon has started, if it runs.
+stop_daemon() {
+	local pid
+	pid=$(inside "$1" cat "/run/$2.pid" 2>/dev/null) || return 0
+	inside "$1" "$BASH" -c "kill -KILL $pid; rm /run/$2.pid"
+	wait_for "$2 on $1 to stop" inside "$1" test ! -e "/proc/$pid"
 }
 
 start_machine() {

@@ -52,15 +52,6 @@ write_node_config() {
 		imageGCHighThresholdPercent: 100 # a collected image could not be pulled again
 		evictionHard: {memory.available: 100Mi} # however full the host's disk is
 	EOT
-	cat >"$dir/kube-proxy.yaml" <<-EOT
-		apiVersion: kubeproxy.config.k8s.io/v1alpha1
-		kind: KubeProxyConfiguration
-		clientConnection: {kubeconfig: "$KUBECONFIG"}
-		mode: nftables # kube-router rewrites iptables' whole filter table, and would undo changes
-		clusterCIDR: $POD_CIDR
-		oomScoreAdj: 0
-		conntrack: {maxPerCore: 0} # the table's size is the host's to set
-	EOT
 }
 
 # volumes N makes node N's volumes and prints them. Like a new disk, each is
@@ -101,8 +92,25 @@ start_node() {
 	wait_for "containerd on $node" inside "$node" test -S "$CRI_SOCKET"
 	daemon "$node" kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$(node_ip "$n")"
 	wait_for "$node to register" inside control kubectl get node "$node"
+	start_proxy "$node" nftables
+}
+
+# start_proxy NODE MODE
+start_proxy() {
+	local node=$1 dir=$CLUSTER_DIR/$1
+	cat >"$dir/kube-proxy.yaml" <<-EOT
+		apiVersion: kubeproxy.config.k8s.io/v1alpha1
+		kind: KubeProxyConfiguration
+		clientConnection: {kubeconfig: "$KUBECONFIG"}
+		mode: $2
+		clusterCIDR: $POD_CIDR
+		oomScoreAdj: 0
+		conntrack: {maxPerCore: 0} # the table's size is the host's to set
+	EOT
 	daemon "$node" kube-proxy --config "$dir/kube-proxy.yaml"
 	wait_for "Services on $node" inside "$node" kubectl --server https://10.96.0.1 --request-timeout 1s get --raw /readyz
+	# kube-router rewrites iptables' whole filter table, and would undo kube-proxy's changes there.
+	[[ $2 == nftables ]] || return 0
 	daemon "$node" kube-router --kubeconfig "$KUBECONFIG" --hostname-override "$node" \
 		--run-firewall --run-router=false --run-service-proxy=false --enable-cni=false \
 		--service-cluster-ip-range "$SERVICE_CIDR"

@@ -1,0 +1,184 @@
+//go:build e2e && linux
+
+package kube
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// scaleDownTime is that of every app.
+const scaleDownTime = 6 * time.Second
+
+// A shop is a namespace for ordinary Services, with clients on two nodes.
+type shop struct {
+	*cluster
+	namespace string
+	nodes     []corev1.Node
+}
+
+// The clients: a pod on each node, and one on the second node's own network.
+const client1, client2, hostClient = "client-1", "client-2", "client-host"
+
+func (c *cluster) newShop(t *testing.T) *shop {
+	s := &shop{cluster: c, namespace: c.namespace(t, "shop", "privileged")}
+	s.nodes = must(c.core().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items
+	for name, node := range map[string]int{client1: 0, client2: 1, hostClient: 1} {
+		c.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {role: client}}, spec: {
+  nodeName: %s, hostNetwork: %v, containers: [{name: peer, image: %q, args: [wait]}]}}`, name, s.nodes[node].Name, name == hostClient, image("peer:1")))
+	}
+	c.readyPods(t, s.namespace, "role=client", 3)
+	return s
+}
+
+// An app is a workload on the first node, and a Service of the same name.
+type app struct {
+	*shop
+	name, kind string
+	replicas   int
+	// slow pods have no readiness probe, and listen only after a while.
+	slow        bool
+	serviceType corev1.ServiceType
+	service     *corev1.Service
+}
+
+// deploy returns once the app's pods are ready. It is not annotated yet.
+func (s *shop) deploy(t *testing.T, a app) *app {
+	t.Helper()
+	a.shop = s
+	container, extra := `args: [serve], readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1, timeoutSeconds: 10}`, ""
+	if a.slow {
+		container = `args: [serve, -delay, 3s]`
+	}
+	if a.kind == "StatefulSet" {
+		extra = "serviceName: " + a.name + ","
+	}
+	s.apply(t, s.namespace, fmt.Sprintf(`
+apiVersion: apps/v1
+kind: %[2]s
+metadata: {name: %[1]s}
+spec: {%[3]s replicas: %[4]d, selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {
+  nodeName: %[5]s, terminationGracePeriodSeconds: 5, containers: [{name: peer, image: %[6]q, %[7]s}]}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: %[1]s}
+spec: {type: %[8]q, selector: {app: %[1]s}, ports: [{name: web, port: 80, targetPort: 8080}, {name: query, port: 53, targetPort: 8080, protocol: UDP}]}
+`, a.name, a.kind, extra, a.replicas, s.nodes[0].Name, image("peer:1"), container, a.serviceType))
+	s.readyPods(t, s.namespace, "app="+a.name, a.replicas)
+	a.service = a.readService(t)
+	return &a
+}
+
+func (a *app) readService(t *testing.T) *corev1.Service {
+	return must(a.core().Services(a.namespace).Get(t.Context(), a.name, metav1.GetOptions{}))(t)
+}
+
+func (a *app) annotate(t *testing.T, more ...string) {
+	t.Helper()
+	a.kubectl(t, append([]string{"annotate", "-n", a.namespace, "service", a.name, "scale-to-zero/reference=" + strings.ToLower(a.kind) + "/" + a.name,
+		fmt.Sprint("scale-to-zero/scale-down-time=", scaleDownTime.Seconds())}, more...)...)
+}
+
+func (a *app) address(port string) string { return net.JoinHostPort(a.service.Spec.ClusterIP, port) }
+
+// scale returns the workload's count, and its generation, which counts changes to that.
+func (a *app) scale(t *testing.T) (replicas, generation int64) {
+	resource := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: strings.ToLower(a.kind) + "s"}
+	object := must(a.dynamic.Resource(resource).Namespace(a.namespace).Get(t.Context(), a.name, metav1.GetOptions{}))(t)
+	replicas, _, err := unstructured.NestedInt64(object.Object, "spec", "replicas")
+	check(t, err)
+	return replicas, object.GetGeneration()
+}
+
+func (a *app) awaitReplicas(t *testing.T, want int64) (generation int64) {
+	t.Helper()
+	eventually(t, a.name+" to be scaled", func() error {
+		var replicas int64
+		replicas, generation = a.scale(t)
+		return equal("its count", replicas, want)
+	})
+	return generation
+}
+
+// awaitAsleep returns while the old pods may still be answering.
+func (a *app) awaitAsleep(t *testing.T) (generation int64) {
+	t.Helper()
+	return a.awaitReplicas(t, 0)
+}
+
+// awaitBlocked waits for the reason why it does not sleep, and returns the message.
+func (a *app) awaitBlocked(t *testing.T, reason string) (message string) {
+	t.Helper()
+	eventually(t, a.name+" to be blocked", func() error {
+		c := meta.FindStatusCondition(a.readService(t).Status.Conditions, "SleepBlocked")
+		if c == nil {
+			c = new(metav1.Condition)
+		}
+		message = c.Message
+		return equal("the reason", c.Reason, reason)
+	})
+	return message
+}
+
+// call runs "peer call" in a client, and returns the names of the pods that answered.
+func (s *shop) call(t *testing.T, client string, args ...string) []string {
+	t.Helper()
+	return strings.Fields(s.kubectl(t, append([]string{"exec", "-n", s.namespace, client, "--", "/peer", "call"}, args...)...))
+}
+
+// wakes waits for the app to sleep, and checks that calls then wake it with one
+// scale-up to its old count, and are answered by new pods.
+func (a *app) wakes(t *testing.T, want int, calls func() []string) {
+	t.Helper()
+	asleep := a.awaitAsleep(t)
+	var old []string
+	eventually(t, "the old pods to be told to end", func() error {
+		old = nil
+		for _, pod := range a.pods(t, a.namespace, "app="+a.name) {
+			if old = append(old, pod.Name); pod.DeletionTimestamp == nil {
+				return fmt.Errorf("%s has not been", pod.Name)
+			}
+		}
+		return nil
+	})
+	answers := calls()
+	check(t, equal("the number of answers", len(answers), want))
+	if a.kind == "Deployment" && slices.ContainsFunc(answers, func(pod string) bool { return slices.Contains(old, pod) }) {
+		t.Errorf("one of the pods %q answered as it was ending", old)
+	}
+	// A slow machine may have let it fall asleep again by now.
+	if replicas, generation := a.scale(t); !(replicas == int64(a.replicas) && generation == asleep+1 || replicas == 0 && generation == asleep+2) {
+		t.Errorf("it has %d replicas after %d changes, want %d after one", replicas, generation-asleep, a.replicas)
+	}
+}
+
+// wakesFor is wakes for one call.
+func (a *app) wakesFor(t *testing.T, client string, args ...string) {
+	t.Helper()
+	a.wakes(t, 1, func() []string { return a.call(t, client, args...) })
+}
+
+// staysAwake annotates the app once a client has begun to call it, and checks that
+// it is not scaled while that goes on, for about four idle times.
+func (a *app) staysAwake(t *testing.T, client, address string, annotations ...string) {
+	t.Helper()
+	const gap = 250 * time.Millisecond
+	_, before := a.scale(t)
+	calls := must(a.rig.Start(a.command("kubectl", "exec", "-n", a.namespace, client, "--", "/peer", "call", "-n", fmt.Sprint(int(4*scaleDownTime/gap)), "-gap", gap.String(), address)))(t)
+	check(t, calls.WaitLog(a.name))
+	a.annotate(t, annotations...)
+	check(t, equal("the client's exit code", must(calls.Wait())(t), 0))
+	_, after := a.scale(t)
+	check(t, equal("its generation", after, before))
+}
