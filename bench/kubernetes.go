@@ -33,12 +33,20 @@ var (
 	controlMemory = metric{label: "memory of the control plane then", unit: "MB", lowerIsBetter: true}
 )
 
-func runKubernetes(b *bench) (err error) {
+// skipsKubernetes says so in the report if an API server cannot be run.
+func (b *bench) skipsKubernetes() bool {
 	for _, program := range []string{"etcd", "kube-apiserver"} {
 		if _, err := exec.LookPath(program); err != nil {
 			b.printf("\nSkipped: %s is not on PATH. `make tools` installs it.\n", program)
-			return nil
+			return true
 		}
+	}
+	return false
+}
+
+func runKubernetes(b *bench) (err error) {
+	if b.skipsKubernetes() {
+		return nil
 	}
 	b.printf("\n%s RDEAgents without pods, each with a TCP and an HTTP service, are created at once on a new API server. "+
 		"A status counts once it has a port of its own and a URL.\n", number(kubernetesAgents))

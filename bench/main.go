@@ -49,6 +49,8 @@ type bench struct {
 	fleetSize                int
 	fleetQUIC                bool
 	wakes                    int
+	services                 int
+	nodesDuration            time.Duration
 }
 
 func main() {
@@ -106,7 +108,9 @@ func parseFlags(args []string) (*bench, error) {
 	flags.IntVar(&b.idleConnections, "idle-connections", 4000, "how many connections the memory row opens")
 	flags.IntVar(&b.fleetSize, "fleet-size", 10000, "how many agents the fleet has")
 	flags.BoolVar(&b.fleetQUIC, "fleet-quic", false, "also measure a fleet on QUIC")
-	flags.IntVar(&b.wakes, "wakes", 200, "how many wakes make one round of the wake row")
+	flags.IntVar(&b.wakes, "wakes", 200, "how many wakes make one round of the wake and coordination rows")
+	flags.IntVar(&b.services, "services", 5000, "how many annotated Services the ebpf and nodes suites have")
+	flags.DurationVar(&b.nodesDuration, "nodes-duration", 3*time.Minute, "how long the nodes suite's load lasts, over all rounds; etcd's size needs about two minutes to level off")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -116,6 +120,10 @@ func parseFlags(args []string) (*bench, error) {
 		return nil, fmt.Errorf("unexpected argument %q; -h lists the options", flags.Arg(0))
 	case b.rounds < 1 || b.duration <= 0 || b.idleConnections < 1 || b.fleetSize < 1 || b.wakes < 1:
 		return nil, errors.New("-rounds, -seconds, -idle-connections, -fleet-size and -wakes must be above zero")
+	case b.services < 100 || b.services > 20000:
+		return nil, errors.New("-services must be from 100 to 20000")
+	case b.nodesDuration < time.Duration(b.rounds)*time.Second:
+		return nil, errors.New("-nodes-duration must be at least a second for each round")
 	}
 	return b, nil
 }

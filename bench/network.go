@@ -5,9 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"runtime"
 
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
@@ -24,44 +21,9 @@ func init() {
 		name:       "network",
 		rows:       append(names(linkRows, func(r linkRow) string { return r.name }), partitionRow),
 		contenders: []string{noTunnel, warrenWSS, warrenQUIC},
-		run:        isolateNetwork,
+		run:        isolate("network"),
 	})
-	children["network"] = runNetwork
-}
-
-// isolateNetwork leaves the suite to a child in an empty network namespace.
-func isolateNetwork(b *bench) error {
-	if unfit := netlab.Check(); unfit != nil {
-		b.printf("\nSkipped: %v.\n", unfit)
-		return nil
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command(self, append([]string{"network"}, os.Args[1:]...)...)
-	cmd.Env = append(os.Environ(), "WARREN_BIN="+b.bin)
-	cmd.Stdout, cmd.Stderr = b.out, os.Stderr
-	netlab.Isolate(cmd)
-	runtime.LockOSThread() // The child dies with this thread.
-	defer runtime.UnlockOSThread()
-	return cmd.Run()
-}
-
-// runNetwork takes the same options as its parent.
-func runNetwork(args []string) error {
-	b, err := parseFlags(args)
-	if err != nil {
-		return err
-	}
-	b.bin = os.Getenv("WARREN_BIN")
-	if err := errors.Join(b.measureLink(), b.measurePartition()); err != nil {
-		b.fail("a measurement stopped", err)
-	}
-	if b.failures > 0 {
-		return fmt.Errorf("the network suite shows %d failures", b.failures)
-	}
-	return nil
+	children["network"] = isolated(func(b *bench) error { return errors.Join(b.measureLink(), b.measurePartition()) })
 }
 
 // withLab is withRig with a lab, which outlasts the programs in it.
