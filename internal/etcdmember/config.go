@@ -118,7 +118,9 @@ func (m *Member) etcdConfig(s seat) *embed.Config {
 	}
 
 	// Left alone, etcd keeps all history and stops when that reaches its quota.
-	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"
+	// It holds up to twice the retention, and busy nodes add some 15 MB a minute.
+	// A watcher that is further behind than that lists again.
+	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModePeriodic, "30s"
 	c.BootstrapDefragThresholdMegabytes = 100
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newZapLogger(m.config.Logger))
 	return c
