@@ -34,11 +34,14 @@ func readNetwork() (n network, err error) {
 
 func readNetworkOnce() (network, error) {
 	links, errLinks := netlink.LinkList()
-	routes, errRoutes := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_DST)
+	routes, errRoutes := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	addresses, errAddresses := netlink.AddrList(nil, netlink.FAMILY_ALL)
 
 	n := network{links: links, uplinks: map[int]bool{}}
 	for _, route := range routes {
+		if route.Dst != nil && !route.Dst.IP.IsUnspecified() {
+			continue
+		}
 		n.uplinks[route.LinkIndex] = true
 		for _, hop := range route.MultiPath {
 			n.uplinks[hop.LinkIndex] = true

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -82,7 +83,7 @@ func (c candidate) campaign(ctx context.Context) error {
 		return fmt.Errorf("reading %s: %w", Key, err)
 	}
 	if len(current.Kvs) > 0 {
-		return c.awaitVacancy(ctx, current.Header.Revision)
+		return c.awaitVacancy(ctx, current.Kvs[0].CreateRevision, current.Header.Revision)
 	}
 
 	lease, err := c.client.Grant(request, leaseSeconds)
@@ -121,7 +122,7 @@ func (c candidate) serve(ctx context.Context, term Term, lease clientv3.LeaseID)
 	running.Go(func() {
 		defer end()
 		// A leader that cannot watch its key must assume that it is gone.
-		_ = c.awaitVacancy(ctx, term.created)
+		_ = c.awaitVacancy(ctx, term.created, term.created)
 	})
 	c.lead(ctx, term)
 }
@@ -145,13 +146,29 @@ func (c candidate) renew(ctx context.Context, lease clientv3.LeaseID) {
 	}
 }
 
-// awaitVacancy returns nil once Key is deleted after the given revision, or
-// may have been.
-func (c candidate) awaitVacancy(ctx context.Context, after int64) error {
+// awaitVacancy returns nil once the Key that was created at one revision, and was
+// still there at another, is gone.
+func (c candidate) awaitVacancy(ctx context.Context, created, seen int64) error {
+	for {
+		// A watch that resumes after a quiet term finds its revision compacted.
+		if err := c.awaitDeletion(ctx, seen); !errors.Is(err, rpctypes.ErrCompacted) {
+			return err
+		}
+		request, cancel := context.WithTimeout(ctx, requestTimeout)
+		current, err := c.client.Get(request, Key)
+		cancel()
+		if err != nil || len(current.Kvs) == 0 || current.Kvs[0].CreateRevision != created {
+			return err
+		}
+		seen = current.Header.Revision
+	}
+}
+
+func (c candidate) awaitDeletion(ctx context.Context, after int64) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for response := range c.client.Watch(ctx, Key, clientv3.WithRev(after+1), clientv3.WithFilterPut()) {
-		if len(response.Events) > 0 || response.CompactRevision != 0 {
+		if len(response.Events) > 0 {
 			return nil
 		}
 		if err := response.Err(); err != nil {

@@ -128,3 +128,26 @@ func TestPartitionedLeaderIsReplacedAndStandsAgain(t *testing.T) {
 		t.Errorf("%s was elected", next.node)
 	}
 }
+
+func TestCompactionIsNoVacancy(t *testing.T) {
+	client := etcdtest.New(t)
+	var revisions []int64
+	for _, key := range []string{Key, "other", "other"} {
+		put, err := client.Put(t.Context(), key, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		revisions = append(revisions, put.Header.Revision)
+	}
+	if _, err := client.Compact(t.Context(), revisions[2]); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	if err := (candidate{client: client}).awaitVacancy(ctx, revisions[0], revisions[0]); err == nil {
+		t.Error("the key was taken to be gone")
+	}
+	if err := (candidate{client: client}).awaitVacancy(t.Context(), revisions[0]-1, revisions[0]-1); err != nil {
+		t.Errorf("an earlier term's key was not found to be gone: %v", err)
+	}
+}
