@@ -72,7 +72,11 @@ func Load(probers []string) (_ *Datapath, err error) {
 	if d.knocks, err = ringbuf.NewReader(d.maps.Knocks); err != nil {
 		return nil, fmt.Errorf("opening the ring of held packets: %w", err)
 	}
-	return d, d.raw.open()
+	if err := d.raw.open(); err != nil {
+		return nil, err
+	}
+	_, _ = d.state.WriteAt(binary.NativeEndian.AppendUint64(nil, d.raw.namespace()), hostOffset) // The offset is in range.
+	return d, nil
 }
 
 // loadPrograms does without the netfilter program if the kernel refuses it.
@@ -128,6 +132,7 @@ func Now() time.Duration {
 const (
 	leaseOffset = 0
 	lostOffset  = 8
+	hostOffset  = 16
 )
 
 // HoldFor lets packets be held for so long from now. Call it again and again: a

@@ -266,6 +266,21 @@ func TestAFullRingIsCounted(t *testing.T) {
 	}
 }
 
+func TestWhatCannotBeHeldKnocksSeldom(t *testing.T) {
+	d, to := load(t), netip.MustParseAddrPort("192.0.2.3:80")
+	check(t, d.Watch(TCP(to), Holding, nil))
+	began := Now()
+	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: craft{from: to, to: to, flags: ack, payload: 10}.frame(), Repeat: 10000})
+	check(t, err)
+	most, knocks := 1+int((Now()-began)/time.Millisecond), -1
+	for d.knocks.SetDeadline(time.Now()); err == nil; knocks++ {
+		_, err = d.NextKnock()
+	}
+	if knocks < 1 || knocks > most {
+		t.Errorf("there were %d knocks, want 1 to %d", knocks, most)
+	}
+}
+
 func TestPlacesAreLimited(t *testing.T) {
 	d := load(t)
 	place := func(i int) Place {

@@ -3,6 +3,7 @@
 package bpf
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -113,6 +114,12 @@ func (r *rawSockets) send(to netip.Addr, packet []byte) error {
 		return unix.Sendto(*r.v6, packet, 0, &unix.SockaddrInet6{Addr: to.As16()})
 	}
 	return unix.EAFNOSUPPORT
+}
+
+// namespace returns the cookie of the sockets' network namespace, or zero if the kernel will not say.
+func (r *rawSockets) namespace() uint64 {
+	cookie, _ := unix.GetsockoptUint64(*cmp.Or(r.v4, r.v6, new(-1)), unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	return cookie
 }
 
 func (r *rawSockets) close() {

@@ -60,6 +60,13 @@ const (
 	Backend
 )
 
+// PodSockets is the client that the socket hooks give for another network namespace's
+// sockets, whose address is not chosen yet. Before Linux 5.14 they give HostSockets for all.
+func PodSockets() netip.Prefix { return netip.PrefixFrom(netip.IPv6Unspecified(), 128) }
+
+// HostSockets is that for the sockets of the namespace in which Load was called.
+func HostSockets() netip.Prefix { return netip.PrefixFrom(netip.IPv6Loopback(), 128) }
+
 // A table is what has been put in the maps.
 type table struct {
 	watches map[Place]watch
@@ -85,8 +92,13 @@ func (d *Datapath) Watch(place Place, role Role, ignored []netip.Prefix) error {
 	old, known := d.watches[place]
 	w := watch{old.Slot, role}
 	if !known {
-		if len(d.watches) == MaxPlaces {
-			return fmt.Errorf("more than %d pairs of an address and a port are to be watched", MaxPlaces)
+		// Pods leave room for frontends, without which a Service could not be woken.
+		room := MaxPlaces
+		if role == Backend {
+			room = MaxPlaces * 3 / 4
+		}
+		if len(d.watches) >= room {
+			return fmt.Errorf("more than %d pairs of an address and a port are to be watched", room)
 		}
 		w.Slot = uint32(len(d.watches))
 		if n := len(d.freeSlots); n > 0 {

@@ -68,7 +68,8 @@ int warren_release(struct __sk_buff *ctx)
 }
 
 // address_socket notes that a socket is being pointed at a place. Its own address
-// is not chosen yet, so its client is "::", which a place can ignore like any other.
+// is not chosen yet, so its client is "::1" on the host and "::" in a pod, which a
+// place can ignore like any other.
 static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct place *to)
 {
 	to->port = ctx->user_port;
@@ -83,8 +84,11 @@ static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct plac
 		bpf_sk_storage_get(&probing, ctx->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 		return ALLOW;
 	}
-	struct place unknown = {};
-	struct state *s = note(HOOK_SOCKET, watch, to, &unknown);
+	__u32 first = 0;
+	struct state *s = bpf_map_lookup_elem(&state, &first);
+	bool on_host = s && (!s->host || s->host == bpf_get_netns_cookie(ctx));
+	struct place client = {.address = {0, 0, 0, on_host ? bpf_htonl(1) : 0}};
+	s = note(HOOK_SOCKET, watch, to, &client, false);
 	if (s)
 		knock_empty(s, to);
 	return ALLOW;

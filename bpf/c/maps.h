@@ -123,6 +123,8 @@ struct state {
 	__u64 lease;
 	// How many knocks found the ring full.
 	__u64 lost;
+	// The cookie of the host's network namespace, or zero if it is unknown.
+	__u64 host;
 };
 
 struct {

@@ -8,6 +8,8 @@
 #define SMALL_PACKET 160
 #define LARGE_PACKET 2048
 
+#define TICK_NANOSECONDS 1000000
+
 static __always_inline struct watch *find(const struct place *place)
 {
 	__u32 port = bpf_ntohs(place->port), index = port / 64;
@@ -31,17 +33,17 @@ static __always_inline bool is_probe(const struct place *server, const struct pl
 	return until && now < *until;
 }
 
-// note records the use of a place, and returns the state if its client is to be held.
-static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct place *server, const struct place *client)
+// note records the use of a place, and returns the state if the daemon is to hear of it.
+static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct place *server, const struct place *client, bool holdable)
 {
 	__u32 slot = watch->slot, first = 0;
 	// Netfilter programs are not offered the cheaper clock.
 	__u64 now = hook == HOOK_NETFILTER ? bpf_ktime_get_ns() : bpf_ktime_get_coarse_ns();
 	__u64 *last = bpf_map_lookup_elem(&activity, &slot);
 	bool holding = watch->role == ROLE_HOLDING;
-	// The clock moves once in a tick. Within that, a busy place costs no further
-	// lookups, and no write that other processors would have to hear of.
-	if (!last || (*last == now && !holding))
+	// Within a tick, a busy place costs no further lookups, no write that other
+	// processors would have to hear of, and no knock but for a packet that is held.
+	if (!last || ((__s64)(now - *last) < TICK_NANOSECONDS && !(holding && holdable)))
 		return NULL;
 	if (is_ignored(slot, client))
 		return NULL;
@@ -101,15 +103,16 @@ static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, 
 	// A download is answered by bare acknowledgements, so only its source shows it.
 	struct watch *watch = find(&p->from);
 	if (watch && watch->role == ROLE_BACKEND)
-		note(hook, watch, &p->from, &p->to);
+		note(hook, watch, &p->from, &p->to, false);
 
+	bool holdable = kind == KIND_OPENING && length <= LARGE_PACKET;
 	watch = find(&p->to);
-	struct state *s = watch ? note(hook, watch, &p->to, &p->from) : NULL;
+	struct state *s = watch ? note(hook, watch, &p->to, &p->from, holdable) : NULL;
 	if (!s)
 		return false;
 
 	struct knock knock = {.place = p->to, .interface = interface, .length = length};
-	if (kind != KIND_OPENING || length > LARGE_PACKET) {
+	if (!holdable) {
 		knock_empty(s, &p->to);
 		return false;
 	}

@@ -88,7 +88,7 @@ func (d *Daemon) beginRest(s *service, wasDormant bool) {
 // to answer: kube-proxy learns of them a little later than the leader.
 func (d *Daemon) endRest(s *service, mayHaveSlept bool) {
 	r := s.rest
-	if r.slept = r.slept || mayHaveSlept; !r.slept {
+	if r.asked, r.slept = 0, r.slept || mayHaveSlept; !r.slept {
 		d.openAll(s)
 		return
 	}
@@ -156,7 +156,8 @@ func (d *Daemon) hold(s *service, knock bpf.Knock) {
 	if knock.Place.IsTCP() {
 		d.discard(g, "repeated", func(old held) bool { return old.client == h.client && old.Place == h.Place })
 	}
-	if len(g.held) == maxHeldPerPort || d.heldBytes+h.size() > maxHeldBytes {
+	// There is always room for a first packet, without which the port would not be tried.
+	if len(g.held) == maxHeldPerPort || len(g.held) > 0 && d.heldBytes+h.size() > maxHeldBytes {
 		d.metrics.packets.WithLabelValues("over_limit").Inc()
 		return
 	}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 // resyncInterval is how soon a hook that failed is tried again, or a lost notice is made up for.
@@ -68,6 +69,17 @@ func findCgroup2(mount string) (string, error) {
 	return "", fmt.Errorf(`no cgroup of version 2 is mounted at %s or in its folder "unified"; mount the node's /sys/fs/cgroup there, or do without socket hooks with --cgroup=none`, mount)
 }
 
+// seenAsPackets lists the socket hooks' clients that other hooks see too, and with their addresses.
+func (h *hooks) seenAsPackets() []netip.Prefix {
+	switch {
+	case h.config.TranslatesAtConnect:
+		return nil
+	case h.holdsHost:
+		return []netip.Prefix{bpf.PodSockets(), bpf.HostSockets()}
+	}
+	return []netip.Prefix{bpf.PodSockets()}
+}
+
 func (h *hooks) close() {
 	for _, l := range h.attached {
 		l.Close()
@@ -80,9 +92,10 @@ func (h *hooks) close() {
 // follow calls sync after each change to the node's network, until ctx ends.
 func (h *hooks) follow(ctx context.Context, changed func([]netip.Addr, error)) {
 	notices, err := subscribe()
-	if err != nil {
-		changed(nil, fmt.Errorf("cannot follow the node's interfaces: %w", err))
-		return
+	for retry := (backoff.Backoff{Min: time.Second, Max: resyncInterval}); err != nil; notices, err = subscribe() {
+		if changed(nil, fmt.Errorf("cannot follow the node's interfaces: %w", err)); !retry.Wait(ctx) {
+			return
+		}
 	}
 	defer notices.Close()
 	defer context.AfterFunc(ctx, func() { notices.Close() })()
@@ -147,6 +160,10 @@ func (h *hooks) choices(link netlink.Link, network network) []bpf.Hook {
 	case !isEthernet(link):
 	case nic && h.config.NICHook != "":
 		return []bpf.Hook{h.config.NICHook}
+	case link.Type() == "vlan", nic && network.vlans:
+		// XDP cannot tell that a card has taken a frame's tag off, and would hold it
+		// without. TCX passes it on, to be held at the VLAN's own interface.
+		return []bpf.Hook{bpf.TCX, bpf.GenericXDP}
 	case nic && veth:
 		return []bpf.Hook{bpf.GenericXDP, bpf.TCX}
 	case nic:

@@ -23,7 +23,9 @@ type metrics struct {
 }
 
 // DescribeMetrics registers a daemon's metrics without one, for the manual.
-func DescribeMetrics(registry prometheus.Registerer) { newMetrics(registry, func() uint64 { return 0 }) }
+func DescribeMetrics(registry prometheus.Registerer) {
+	newMetrics(registry, func() uint64 { return 0 })
+}
 
 func newMetrics(registry prometheus.Registerer, lost func() uint64) *metrics {
 	const prefix = "warren_node_"

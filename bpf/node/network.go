@@ -17,6 +17,7 @@ type network struct {
 	links []netlink.Link
 	// uplinks has the indexes of the interfaces with a default route.
 	uplinks map[int]bool
+	vlans   bool
 	// addresses are sorted.
 	addresses []netip.Addr
 }
@@ -38,6 +39,7 @@ func readNetworkOnce() (network, error) {
 	addresses, errAddresses := netlink.AddrList(nil, netlink.FAMILY_ALL)
 
 	n := network{links: links, uplinks: map[int]bool{}}
+	n.vlans = slices.ContainsFunc(links, func(link netlink.Link) bool { return link.Type() == "vlan" })
 	for _, route := range routes {
 		if route.Dst != nil && !route.Dst.IP.IsUnspecified() {
 			continue

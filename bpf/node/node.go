@@ -94,7 +94,7 @@ func New(config Config) (*Daemon, error) {
 		datapath.Close()
 		return nil, err
 	}
-	d.places = newPlaces(datapath, d.hooks.holdsHost && !config.TranslatesAtConnect)
+	d.places = newPlaces(datapath, d.hooks.seenAsPackets())
 	d.addresses, d.hookProblem = d.hooks.sync()
 	if d.prober, err = newProber(datapath); err != nil {
 		d.Close()
@@ -198,8 +198,10 @@ func (d *Daemon) loop(ctx context.Context, failed <-chan error) error {
 
 func (d *Daemon) upkeep() {
 	now := bpf.Now()
-	for _, s := range d.services {
-		d.tendGates(s, now)
+	for ip, s := range d.services {
+		if d.tendGates(s, now); s.forgetAt != 0 && now > s.forgetAt {
+			d.remove(ip)
+		}
 	}
 	d.places.retry()
 	d.reportProblem()

@@ -24,16 +24,16 @@ type claimant struct {
 type places struct {
 	datapath  *bpf.Datapath
 	claimants map[bpf.Place][]claimant
-	// ignoreSockets leaves the places that ignore some clients to the hooks that see addresses.
-	ignoreSockets bool
+	// sockets are ignored wherever any clients are, as the socket hooks cannot tell which.
+	sockets []netip.Prefix
 
 	// failed has the places that the kernel did not take, and problem the last reason.
 	failed  map[bpf.Place]bool
 	problem error
 }
 
-func newPlaces(datapath *bpf.Datapath, ignoreSockets bool) *places {
-	return &places{datapath: datapath, claimants: map[bpf.Place][]claimant{}, ignoreSockets: ignoreSockets, failed: map[bpf.Place]bool{}}
+func newPlaces(datapath *bpf.Datapath, sockets []netip.Prefix) *places {
+	return &places{datapath: datapath, claimants: map[bpf.Place][]claimant{}, sockets: sockets, failed: map[bpf.Place]bool{}}
 }
 
 // claim replaces all of a Service's claims.
@@ -71,8 +71,8 @@ func (p *places) write(place bpf.Place) {
 			}
 			ignored = slices.DeleteFunc(ignored, func(clients netip.Prefix) bool { return !slices.Contains(c.service.Ignore, clients) })
 		}
-		if len(ignored) > 0 && p.ignoreSockets {
-			ignored = append(ignored, netip.PrefixFrom(netip.IPv6Unspecified(), 128))
+		if len(ignored) > 0 {
+			ignored = append(ignored, p.sockets...)
 		}
 		err = p.datapath.Watch(place, role, ignored)
 	}

@@ -18,6 +18,9 @@ const (
 	reportsPerIdleTime = 3
 	// maxReportPeriod keeps "warren describe" of use where that time is long.
 	maxReportPeriod = time.Minute
+	// unlistedGrace is how long a leader has to list a sleeping Service again, after
+	// etcd has lost its data. Its clients are held meanwhile.
+	unlistedGrace = time.Minute
 )
 
 // A service is an entry of the list, and this node's part in it. Times are by bpf.Now.
@@ -32,6 +35,8 @@ type service struct {
 
 	// rest is nil unless new connections are being held.
 	rest *rest
+	// forgetAt is set if the last listing did not have it.
+	forgetAt time.Duration
 }
 
 // dormant reports whether traffic calls for a wake.
@@ -59,7 +64,11 @@ func (d *Daemon) receive(batch coordination.Batch, agree func()) {
 	}
 	if batch.Ends {
 		for ip := range d.unlisted {
-			d.remove(ip)
+			if s := d.services[ip]; s.rest == nil {
+				d.remove(ip)
+			} else if s.forgetAt == 0 {
+				s.forgetAt = bpf.Now() + unlistedGrace
+			}
 		}
 		d.unlisted = nil
 	}
@@ -83,11 +92,11 @@ func (d *Daemon) update(change coordination.Change, listed bool) {
 	}
 	d.refresh(s)
 	wasDormant := s.dormant()
-	s.Service = change.Service
+	s.Service, s.forgetAt = change.Service, 0
 
 	now := bpf.Now()
 	switch {
-	case s.Phase == coordination.Announced && s.rest == nil && s.lastUse != 0 && now-s.lastUse < s.Idle():
+	case s.Phase == coordination.Announced && (s.rest == nil || !wasDormant) && s.lastUse != 0 && now-s.lastUse < s.Idle():
 		d.member.Wake(s.IP, timeOf(s.lastUse)) // The announcement is refused, and nobody need wait.
 	case s.dormant() || s.Phase == coordination.Waking:
 		d.beginRest(s, wasDormant)
@@ -109,10 +118,11 @@ func (d *Daemon) remove(ip netip.Addr) {
 	delete(d.services, ip)
 }
 
+// setAddresses keeps the old ones if the new could not be read.
 func (d *Daemon) setAddresses(addresses []netip.Addr, problem error) {
 	d.hookProblem = problem
 	d.reportProblem()
-	if !slices.Equal(addresses, d.addresses) {
+	if (addresses != nil || problem == nil) && !slices.Equal(addresses, d.addresses) {
 		d.addresses = addresses
 		for _, s := range d.services {
 			d.refresh(s)

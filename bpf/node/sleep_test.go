@@ -169,6 +169,19 @@ func TestAnnouncements(t *testing.T) {
 	l.expect(l.call(l.client, "tcp", l.at(clusterIP, servicePort)), l.server.IP)
 }
 
+func TestTrafficJustAfterAWakeRefusesSleep(t *testing.T) {
+	l := newLab(t, false)
+	l.publish(coordination.Asleep)
+	l.start(Config{})
+	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
+	l.wake()
+	l.expect(c, l.server.IP)
+	revision := l.publish(coordination.Announced, l.server)
+	if l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision }); !l.asked() {
+		t.Error("the node agreed")
+	}
+}
+
 func TestAnotherXDPProgramIsNeverReplaced(t *testing.T) {
 	l := newLab(t, false)
 	const xdpPass = 2

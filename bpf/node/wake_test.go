@@ -7,6 +7,8 @@ import (
 	"net"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/internal/netlab"
@@ -180,6 +182,25 @@ func TestPacketsPassOnceTheServiceOrTheDaemonIsGone(t *testing.T) {
 	if l.heartbeat().NodeID != "" {
 		t.Error("the heartbeat outlived the daemon")
 	}
+}
+
+func TestClientsAreHeldWhileAnEmptyEtcdIsFilledAgain(t *testing.T) {
+	l := newLab(t, false)
+	l.forbidRetransmission(l.client)
+	l.publish(coordination.Asleep)
+	l.start(Config{})
+	heal := l.remote.Cut()
+	defer heal()
+	l.await("the node to miss etcd", func() bool { return !l.daemon.Ready() })
+	must(l.etcd.Delete(t.Context(), coordination.Prefix, clientv3.WithPrefix()))(t)
+	heal()
+	l.await("it to be back", l.daemon.Ready)
+
+	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
+	l.await("the client to be held", func() bool { return l.held() == 1 })
+	l.publish(coordination.Asleep)
+	l.wake()
+	l.expect(c, l.server.IP)
 }
 
 func TestANodeWithoutEtcdFindsAServiceThatOthersWoke(t *testing.T) {

@@ -14,8 +14,12 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// reasonDryRun is the one reason for not sleeping that is no fault.
-const reasonDryRun = "WouldSleep"
+// The reasons that are dealt with apart. A dry run is the one that is no fault.
+const (
+	reasonDryRun       = "WouldSleep"
+	reasonOverruled    = "ReplicasOverruled"
+	reasonSeveralNodes = "SeveralNodes"
+)
 
 // tell records an Event on each of a workload's Services.
 func (t *term) tell(services []corev1.Service, kind, reason, format string, args ...any) {

@@ -69,7 +69,7 @@ type verdict struct {
 
 func (q *quorum) verdict(now time.Time) verdict {
 	if q.alone && len(q.nodes) > 1 {
-		return verdict{blocked: *problemf("SeveralNodes", "The cluster has %d nodes, and without coordination a daemon sees the traffic of only its own.", len(q.nodes))}
+		return verdict{blocked: *problemf(reasonSeveralNodes, "The cluster has %d nodes, and without coordination a daemon sees the traffic of only its own.", len(q.nodes))}
 	}
 	for _, name := range slices.Sorted(maps.Keys(q.nodes)) {
 		notReady := q.nodes[name]

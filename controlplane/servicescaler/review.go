@@ -80,8 +80,9 @@ func (t *term) review(ctx context.Context, target ref) (after time.Duration, err
 		return 0, err
 	}
 
-	// A node's trouble is told only where it keeps a Service from sleeping.
-	if !due && blocked != nil && blocked.reason != reasonOverruled {
+	// A node's trouble is told only where it keeps a Service from sleeping. Daemons
+	// without coordination differ on that, and would undo each other's word.
+	if !due && blocked != nil && blocked.reason != reasonOverruled && blocked.reason != reasonSeveralNodes {
 		blocked = nil
 	} else if wait := r.retryAt.Sub(now); due && wait > 0 {
 		step.after = wait
@@ -150,8 +151,6 @@ func (r *review) letGo(ctx context.Context, bad *problem) error {
 	}
 	return r.explain(ctx, r.services, bad)
 }
-
-const reasonOverruled = "ReplicasOverruled"
 
 // situation also returns why the workload must not sleep, if it must not.
 func (r *review) situation(now time.Time) (situation, *problem) {
@@ -250,6 +249,11 @@ func (r *review) store(ctx context.Context, phase coordination.Phase) error {
 	}
 	if len(w.entries) == 0 {
 		return nil
+	}
+	for ip := range w.entries {
+		if c := r.view.cards[ip]; c.entry == nil && c.wake > c.answered {
+			r.enqueue(r.ref, true) // A node has asked before the Service was listed again.
+		}
 	}
 	return r.board.store(ctx, r.view, w)
 }

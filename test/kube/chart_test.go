@@ -111,7 +111,7 @@ func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
 	keeper.helm(t, "uninstall", release)
 
 	// The cluster makes these by itself.
-	routine := []string{"apiservices/", "events/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt"}
+	routine := []string{"apiservices/", "events/", "ipaddresses/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt"}
 	want := []string{"customresourcedefinitions/rdeagents.frp.byai.io", "persistentvolumeclaims/keeper-home-", "rdeagents/keeper"}
 	eventually(t, "only the CRD, the RDEAgent and its volume to be left", func() error {
 		var left []string

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -73,7 +74,8 @@ spec: {%[3]s replicas: %[4]d, selector: {matchLabels: {app: %[1]s}}, template: {
 apiVersion: v1
 kind: Service
 metadata: {name: %[1]s}
-spec: {type: %[8]q, selector: {app: %[1]s}, ports: [{name: web, port: 80, targetPort: 8080}, {name: query, port: 53, targetPort: 8080, protocol: UDP}]}
+spec: {type: %[8]q, selector: {app: %[1]s}, ports: [{name: web, port: 80, targetPort: 8080}, {name: query, port: 53, targetPort: 8080, protocol: UDP},
+  {name: nowhere, port: 81, targetPort: absent}]}
 `, a.name, a.kind, extra, a.replicas, s.nodes[0].Name, image("peer:1"), container, a.serviceType))
 	s.readyPods(t, s.namespace, "app="+a.name, a.replicas)
 	a.service = a.readService(t)
@@ -89,6 +91,10 @@ func (a *app) annotate(t *testing.T, more ...string) {
 	a.kubectl(t, append([]string{"annotate", "-n", a.namespace, "service", a.name, "scale-to-zero/reference=" + strings.ToLower(a.kind) + "/" + a.name,
 		fmt.Sprint("scale-to-zero/scale-down-time=", scaleDownTime.Seconds())}, more...)...)
 }
+
+// nowhere returns the arguments for calls that the client's own node refuses, as no
+// pod has that port. So no other node sees them.
+func (a *app) nowhere() []string { return []string{"-refused", a.address("81")} }
 
 func (a *app) address(port string) string { return net.JoinHostPort(a.service.Spec.ClusterIP, port) }
 
@@ -171,12 +177,13 @@ func (a *app) wakesFor(t *testing.T, client string, args ...string) {
 
 // staysAwake annotates the app once a client has begun to call it, and checks that
 // it is not scaled while that goes on, for about four idle times.
-func (a *app) staysAwake(t *testing.T, client, address string, annotations ...string) {
+func (a *app) staysAwake(t *testing.T, client string, call []string, annotations ...string) {
 	t.Helper()
-	const gap = 250 * time.Millisecond
+	const gap = time.Second // A node sends about one refusal in that time.
 	_, before := a.scale(t)
-	calls := must(a.rig.Start(a.command("kubectl", "exec", "-n", a.namespace, client, "--", "/peer", "call", "-n", fmt.Sprint(int(4*scaleDownTime/gap)), "-gap", gap.String(), address)))(t)
-	check(t, calls.WaitLog(a.name))
+	args := []string{"exec", "-n", a.namespace, client, "--", "/peer", "call", "-n", fmt.Sprint(int(4 * scaleDownTime / gap)), "-gap", gap.String()}
+	calls := must(a.rig.Start(a.command("kubectl", append(args, call...)...)))(t)
+	eventually(t, "a first answer", func() error { return errors.Join(calls.Alive(), mentions(calls.Log(), "\n")) })
 	a.annotate(t, annotations...)
 	check(t, equal("the client's exit code", must(calls.Wait())(t), 0))
 	_, after := a.scale(t)

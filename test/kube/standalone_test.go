@@ -52,11 +52,7 @@ func TestStandAlone(t *testing.T) {
 		for name, f := range map[string]func(*testing.T, *shop){
 			"outside": outsideClient, "query": queryAndHost, "direct": directTraffic, "autoscaler": besideAnAutoscaler, "unprivileged": unprivileged,
 			"crowd": func(t *testing.T, _ *shop) {
-				eventually(t, "it to listen", func() error {
-					_, err := c.rig.Output(c.command("kubectl", "exec", "-n", s.namespace, client2, "--", "/peer", "call", web.address("80")))
-					return err
-				})
-				web.staysAwake(t, client2, web.address("80"))
+				web.staysAwake(t, client2, web.nowhere())
 				crowd(t, web)
 			},
 		} {
@@ -149,7 +145,7 @@ func directTraffic(t *testing.T, s *shop) {
 	calls := must(s.rig.Start(s.command("kubectl", "exec", "-n", s.namespace, client1, "--", "/peer", "call", "-n", "200", "-gap", "1s", pod)))(t)
 	defer calls.Kill()
 	check(t, calls.WaitLog("direct"))
-	a.staysAwake(t, hostClient, pod, "scale-to-zero/ignore-sources="+ignored)
+	a.staysAwake(t, hostClient, []string{pod}, "scale-to-zero/ignore-sources="+ignored)
 	a.awaitAsleep(t)
 	check(t, calls.Alive())
 }
@@ -271,9 +267,10 @@ func chartScalesServices(t *testing.T, s *site, shop *shop, notes string) *app {
 	}
 	a := shop.deploy(t, app{name: "api", kind: "Deployment", replicas: 2})
 	describe("State: unwatched", "Annotate it")
-	a.annotate(t)
+	a.staysAwake(t, client2, a.nowhere())
+	describe("Seen by: " + shop.nodes[1].Name)
 	a.wakesFor(t, client2, a.address("80"))
-	describe("State: asleep", "Last activity: 20", "Seen by: "+strings.TrimRight(shop.nodes[1].Name, "0123456789"))
+	describe("State: asleep", "Last activity: 20")
 
 	// The first node loses its daemon, and stays Ready.
 	place := func(selector string) {

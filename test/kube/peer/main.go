@@ -28,6 +28,7 @@ func main() {
 	network := flag.String("network", "tcp", "tcp or udp")
 	count := flag.Int("n", 1, "how many calls to make")
 	gap := flag.Duration("gap", 0, "the time from the start of one call to that of the next")
+	refused := flag.Bool("refused", false, "expect each call to be refused")
 	if len(os.Args) < 2 || flag.CommandLine.Parse(os.Args[2:]) != nil {
 		log.Fatal("usage: peer serve|call|wait")
 	}
@@ -38,7 +39,16 @@ func main() {
 	case "call":
 		var calls errgroup.Group
 		for range *count {
-			calls.Go(func() error { return call(*network, flag.Arg(0)) })
+			calls.Go(func() error {
+				err := call(*network, flag.Arg(0))
+				if *refused && errors.Is(err, syscall.ECONNREFUSED) {
+					fmt.Println("refused")
+					return nil
+				} else if *refused {
+					return errors.Join(errors.New("the call was not refused"), err)
+				}
+				return err
+			})
 			time.Sleep(*gap)
 		}
 		if err := calls.Wait(); err != nil {
