@@ -19,12 +19,12 @@ run: build ## a server, an agent and a demo workload
 test: ## RACE=1 adds the race detector, which needs a C compiler
 	go test $(if $(RACE),-race) -timeout 30m ./...
 
-tools: ## what e2e needs: Debian packages, and programs from conda-forge in .tools/
+tools: ## what e2e needs: Debian packages, and programs from conda-forge and PyPI in .tools/
 	test/kube/tools.sh
 
-e2e: tools ## tests on Kubernetes, in a browser and across network faults; needs root. E2E=./test/kube selects a package
+e2e: tools ## tests on Kubernetes, through Envoy, in a browser and across network faults; needs root. E2E=./test/kube selects a package
 	go test -tags e2e -count 1 -p 1 -timeout 30m $(E2E) $(ARGS)
-	$(if $(filter file,$(origin E2E)),go test -tags e2e -count 1 -run TestBrowser ./test)
+	$(if $(filter file,$(origin E2E)),go test -tags e2e -count 1 -timeout 30m -run 'TestBrowser|TestEnvoy' ./test)
 
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)

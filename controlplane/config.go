@@ -17,6 +17,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/envoyconfig"
 )
 
 const (
@@ -68,6 +69,9 @@ type Config struct {
 	// SleepDryRun only reports the workloads that are idle enough to sleep.
 	SleepDryRun bool
 
+	// XDSAddresses are where Envoys are told to find the replicas. The default is
+	// the address at which this one is reached.
+	XDSAddresses        []string
 	GatewayCertLifetime time.Duration
 	// ClientDir, if set, gets ca.pem and an administrator's client configuration.
 	ClientDir string
@@ -96,8 +100,10 @@ func (c Config) check() (fleet.Settings, error) {
 	if s.TCPHost, s.Kubernetes = normalHost(c.TCPHost), c.Cluster != nil; s.Kubernetes {
 		s.TCPHost = cmp.Or(s.TCPHost, s.Domain)
 	}
-	var err error
+	err := envoyconfig.CheckAddresses(c.XDSAddresses)
 	switch access := c.DefaultTCPAccess; {
+	case err != nil:
+		err = fmt.Errorf("--xds-advertise: %w", err)
 	case c.Name == "":
 		err = errors.New("--name is empty")
 	case !isHostName(s.Domain):

@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -94,6 +95,17 @@ func New(config Config) (*Server, error) {
 // with etcd and is not shutting down.
 func (s *Server) Ready() bool { return s.gate.current() != nil }
 
+// Dump writes the xDS resources of gateways as JSON, without their secrets.
+func (s *Server) Dump(w io.Writer) error { return s.xds.Dump(w) }
+
+func (s *Server) proxies() []xds.Proxy {
+	proxies := s.xds.Proxies()
+	for i := range proxies {
+		proxies[i].ControlPlane = s.config.Name
+	}
+	return proxies
+}
+
 // Run serves until ctx ends, and then returns nil. It waits for a store that is
 // away, and fails if it cannot use the data there. It may be called only once.
 func (s *Server) Run(ctx context.Context) error {
@@ -166,6 +178,8 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	defer stop()
 
 	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
+	board := st.NewProxyBoard(s.proxies)
+	api.Proxies, api.XDSAddresses = board.All, s.config.XDSAddresses
 	if cluster != nil {
 		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
 		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())
@@ -204,6 +218,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		defer stop()
 		portErr = port.serve(s.config.Listener)
 	})
+	running.Go(func() { board.Run(ctx) })
 	running.Go(func() { s.upkeep(ctx, authority, view) })
 	if s.files != nil {
 		running.Go(func() { s.files.Run(ctx, view.refresh) })

@@ -143,14 +143,14 @@ func newGateway(r *replica, id string) *gateway {
 	check(r.t, err)
 	g := &gateway{t: r.t, id: id, tls: config, http: &http.Client{Transport: &http.Transport{TLSClientConfig: config.Clone()}}}
 	r.t.Cleanup(g.http.CloseIdleConnections)
-	g.xds = xds.NewClient(r.config.Logger, id, func(change proxyconfig.Change) {
+	g.xds = xds.NewClient(xds.ClientConfig{Logger: r.config.Logger, Node: id, Apply: func(change proxyconfig.Change) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		merge(&g.config.Listeners, change.Listeners)
 		merge(&g.config.Clusters, change.Clusters)
 		merge(&g.config.Endpoints, change.Endpoints)
 		merge(&g.config.Secrets, change.Secrets)
-	})
+	}})
 	return g
 }
 
@@ -164,7 +164,7 @@ func merge[T any](into *map[string]*T, changes map[string]*T) {
 // follow starts an xDS stream, and returns a function that waits for its end.
 func (g *gateway) follow(r *replica) (wait func() error) {
 	conn, result := r.dial(g.tls), make(chan error, 1)
-	go func() { result <- g.xds.Follow(g.t.Context(), conn) }()
+	go func() { result <- g.xds.Follow(g.t.Context(), conn, nil) }()
 	wait = sync.OnceValue(func() error { return <-result })
 	g.t.Cleanup(func() { _ = wait() })
 	return wait

@@ -16,11 +16,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/internal/usertoken"
+	"github.com/warren-rde/warren/xds"
 )
 
 const (
@@ -37,7 +40,7 @@ const (
 )
 
 // A port is a replica's one listener. Over mutual TLS it serves gRPC to
-// gateways, and the API requests that they pass on.
+// gateways, the API requests that they pass on, and xDS to Envoys.
 type port struct {
 	grpc *grpc.Server
 	api  http.Handler
@@ -53,7 +56,7 @@ func newPort(name string, authority *identity.Authority, joinTLS *tls.Config, ap
 	if err := own.renew(); err != nil {
 		return nil, err
 	}
-	roleTLS, joinTLS := pki.Config(authority.CA(), own.get, pki.Gateway), joinTLS.Clone()
+	roleTLS, joinTLS := pki.Config(authority.CA(), own.get, pki.Gateway, pki.Envoy), joinTLS.Clone()
 	roleTLS.NextProtos, joinTLS.NextProtos = []string{"h2", "http/1.1"}, []string{"h2"}
 
 	p := &port{
@@ -91,9 +94,13 @@ func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if isGRPC && r.URL.Path == gatewaypb.GatewayService_Join_FullMethodName {
 		allowed = r.TLS.ServerName == pki.JoinServerName
 	}
+	if pki.PeerRole(*r.TLS) == pki.Envoy {
+		allowed = isGRPC && strings.HasPrefix(r.URL.Path, "/"+discovery.AggregatedDiscoveryService_ServiceDesc.ServiceName+"/")
+		r = r.WithContext(xds.AsEnvoy(r.Context(), usertoken.OfEnvoy(r.TLS.PeerCertificates[0])))
+	}
 	switch {
 	case !allowed:
-		http.Error(w, "Join needs the join token, and everything else a gateway's certificate.", http.StatusForbidden)
+		http.Error(w, "Join needs the join token, and everything else a gateway's certificate. An Envoy's opens only xDS.", http.StatusForbidden)
 	case isGRPC && r.TLS.ServerName == pki.APIServerName:
 		http.Error(w, "The API does not speak gRPC.", http.StatusForbidden)
 	case isGRPC:

@@ -30,11 +30,11 @@ func TestWhoMayCallWhat(t *testing.T) {
 	wantCode(t, "joining with a certificate in place of the token", err, codes.PermissionDenied)
 	forAPI := g.tls.Clone()
 	forAPI.ServerName = pki.APIServerName
-	wantCode(t, "xDS passed on from a user", g.xds.Follow(ctx, r.dial(forAPI)), codes.PermissionDenied)
+	wantCode(t, "xDS passed on from a user", g.xds.Follow(ctx, r.dial(forAPI), nil), codes.PermissionDenied)
 
 	joining, err := pki.JoinConfig(joinToken)
 	check(t, err)
-	wantCode(t, "xDS with only the join token", g.xds.Follow(ctx, r.dial(joining)), codes.PermissionDenied)
+	wantCode(t, "xDS with only the join token", g.xds.Follow(ctx, r.dial(joining), nil), codes.PermissionDenied)
 	_, err = gatewaypb.NewGatewayServiceClient(r.dial(joining)).Join(ctx, &gatewaypb.JoinRequest{PublicKey: []byte("junk")})
 	wantCode(t, "joining without a key", err, codes.InvalidArgument)
 	joiner := &gateway{t: t, http: &http.Client{Transport: &http.Transport{TLSClientConfig: joining, ForceAttemptHTTP2: true}}}
@@ -47,7 +47,6 @@ func TestWhoMayCallWhat(t *testing.T) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
 	for name, issue := range map[string]func() ([]byte, error){
-		"Envoy's": func() ([]byte, error) { return authority.IssueRoleCertificate(pki.Envoy, "", key.Public(), time.Hour) },
 		"the HTTPS": func() ([]byte, error) {
 			return authority.IssueHTTPSCertificate([]string{"localhost"}, key.Public(), time.Hour)
 		},
@@ -59,7 +58,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		check(t, err)
 		own := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 		conn := r.dial(pki.Config(authority.CA(), func() *tls.Certificate { return own }, pki.ControlPlane))
-		wantCode(t, "xDS with "+name+" certificate", g.xds.Follow(ctx, conn), codes.Unavailable)
+		wantCode(t, "xDS with "+name+" certificate", g.xds.Follow(ctx, conn, nil), codes.Unavailable)
 	}
 }
 

@@ -140,9 +140,7 @@ func (v *view) publish() {
 	if update.Site == nil && len(update.Workloads) == 0 {
 		return
 	}
-	if err := v.xds.Apply(update); err != nil {
-		v.logger.Error("cannot publish a change to the gateways", "error", err)
-	}
+	v.xds.Apply(update)
 }
 
 // renew returns a source's certificate, or after a failure the old one.

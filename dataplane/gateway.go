@@ -40,6 +40,9 @@ type Config struct {
 	// front of them.
 	ControlPlanes []string
 	JoinToken     string
+	// XDSServer takes the place of those and of the mesh. The gateway then serves
+	// that server's listeners and clusters, and no agents.
+	XDSServer *XDSServer
 
 	// Bind is the address of the users' ports, whose numbers come by xDS.
 	Bind netip.Addr
@@ -68,6 +71,9 @@ type Config struct {
 	Metrics prometheus.Registerer
 }
 
+// An XDSServer is any server of ADS.
+type XDSServer = uplink.Foreign
+
 // A Gateway is one replica of the data plane.
 type Gateway struct {
 	config    Config
@@ -81,6 +87,9 @@ type Gateway struct {
 	ports  *ports
 	mesh   *mesh
 	http   *httpProxy
+	// One of these is nil: upstreams unless the xDS server is foreign, and then envoys.
+	envoys    *envoys
+	upstreams *upstreams
 
 	// ctx outlives Run's context by the time that draining takes.
 	ctx     context.Context
@@ -93,10 +102,12 @@ type Gateway struct {
 
 // New checks config.
 func New(config Config) (*Gateway, error) {
-	switch {
-	case !config.Bind.IsValid() || config.Mesh == nil:
+	switch foreign := config.XDSServer != nil; {
+	case foreign && (len(config.ControlPlanes) > 0 || config.JoinToken != ""):
+		return nil, errors.New("give either --xds-server, or --control-plane with a join token")
+	case !config.Bind.IsValid() || !foreign && config.Mesh == nil:
 		return nil, errors.New("a gateway needs an address to bind and a mesh listener")
-	case !config.MeshAddress.IsValid() || config.MeshAddress.Addr().IsUnspecified():
+	case !foreign && (!config.MeshAddress.IsValid() || config.MeshAddress.Addr().IsUnspecified()):
 		return nil, errors.New("other gateways need an address to reach this one: set --mesh-advertise")
 	case config.ProxyProtocol && len(config.TrustedProxies) == 0:
 		return nil, errors.New("--proxy-protocol needs --trusted-proxies, or any client could claim any address")
@@ -114,7 +125,7 @@ func New(config Config) (*Gateway, error) {
 	var err error
 	g.uplink, err = uplink.New(uplink.Config{
 		ID: g.id, Name: config.Name, MeshAddress: config.MeshAddress,
-		ControlPlanes: config.ControlPlanes, JoinToken: config.JoinToken,
+		ControlPlanes: config.ControlPlanes, JoinToken: config.JoinToken, Foreign: config.XDSServer,
 		Apply: g.apply, Logger: g.log,
 	})
 	if err != nil {
@@ -123,8 +134,14 @@ func New(config Config) (*Gateway, error) {
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.metrics = newMetrics(config.Metrics, g.uplink.Connected)
 	g.table, g.ports, g.mesh, g.http = newTable(g), newPorts(g), newMesh(g), newHTTPProxy(g)
+	if config.XDSServer != nil {
+		g.upstreams, g.table.withPorts = newUpstreams(g), true
+	}
 	return g, nil
 }
+
+// Dump writes the gateway's xDS resources as JSON, without their secrets.
+func (g *Gateway) Dump(w io.Writer) error { return g.uplink.Dump(w) }
 
 // Ready reports whether the gateway should be sent new connections.
 func (g *Gateway) Ready() bool { return g.configured.Load() && !g.draining.Load() }
@@ -134,9 +151,12 @@ func (g *Gateway) Ready() bool { return g.configured.Load() && !g.draining.Load(
 func (g *Gateway) Run(ctx context.Context) error {
 	// The uplink stops first, so that nothing new is configured during clean-up.
 	uplinkCtx, stopUplink := context.WithCancel(context.Background())
+	if g.upstreams == nil {
+		g.envoys = newEnvoys(g)
+		g.workers.Go(g.mesh.serve)
+	}
 	var uplink sync.WaitGroup
 	uplink.Go(func() { g.uplink.Run(uplinkCtx) })
-	g.workers.Go(g.mesh.serve)
 	g.workers.Go(g.ports.retry)
 
 	select {
@@ -150,7 +170,12 @@ func (g *Gateway) Run(ctx context.Context) error {
 	uplink.Wait()
 	g.stop(nil)
 	g.ports.close()
-	g.config.Mesh.Close()
+	if g.upstreams == nil {
+		g.config.Mesh.Close()
+		g.envoys.web.server.Close()
+	} else {
+		defer g.upstreams.transport.CloseIdleConnections()
+	}
 	for _, w := range g.table.all() {
 		w.remove()
 	}
@@ -163,13 +188,29 @@ func (g *Gateway) Run(ctx context.Context) error {
 // all that it needs.
 func (g *Gateway) apply(change proxyconfig.Change) {
 	first := !g.configured.Load()
+	if g.upstreams != nil {
+		g.applyForeign(change)
+		return
+	}
 	g.table.apply(change, first)
 	if gateways := change.Endpoints[proxyconfig.GatewaysCluster]; gateways != nil {
 		g.mesh.setGateways(gateways.List)
+	}
+	if change.Secrets[proxyconfig.UserTokensSecret] != nil {
+		g.envoys.recheck()
 	}
 	if err := g.ports.apply(change.Listeners); err != nil && first {
 		g.stop(fmt.Errorf("%w; choose another with --http-port or --https-port", err))
 		return
 	}
+	g.configured.Store(true)
+}
+
+// applyForeign adds clusters before the routes to them, and removes them after.
+func (g *Gateway) applyForeign(change proxyconfig.Change) {
+	g.upstreams.add(change)
+	g.table.applyRoutes(change)
+	_ = g.ports.apply(change.Listeners) // Each failure is logged, and tried again.
+	g.upstreams.remove(change)
 	g.configured.Store(true)
 }

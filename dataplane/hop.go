@@ -2,23 +2,15 @@ package dataplane
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/internal/pki"
-	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
-
-// meshALPN names the tunnel protocol on the mesh port.
-const meshALPN = "warren-mesh/1"
 
 // accepted is the byte with which a gateway says that it holds the agent. The
 // other sends no data before that, so until then it is free to try elsewhere.
@@ -46,52 +38,6 @@ func parseHop(line string) (hop, error) {
 	}
 	client, _ := netip.ParseAddr(fields[3])
 	return hop{cluster: fields[0], uid: fields[1], service: fields[2], client: client}, nil
-}
-
-// serve accepts other gateways until the mesh listener is closed.
-func (m *mesh) serve() { m.gateway.accept(m.gateway.config.Mesh, m.servePeer) }
-
-func (m *mesh) servePeer(raw *socket.Conn) {
-	g := m.gateway
-	defer raw.Close()
-	conn, err := m.handshake(raw, tls.Server)
-	if err != nil {
-		g.metrics.refusals.WithLabelValues("mesh_handshake").Inc()
-		g.log.Debug("refused a connection to the mesh port", "address", raw.RemoteAddr(), "reason", err)
-		return
-	}
-
-	var streams sync.WaitGroup
-	defer streams.Wait()
-	session := tunnel.OverTLS(conn, tunnel.Acceptor)
-	defer session.Close()
-	defer context.AfterFunc(g.ctx, session.Close)()
-	for {
-		stream, err := session.Accept()
-		if err != nil {
-			return
-		}
-		streams.Go(func() { g.serveHop(stream) })
-	}
-}
-
-// handshake admits only this installation's gateways, in either direction.
-func (m *mesh) handshake(raw *socket.Conn, side func(net.Conn, *tls.Config) *tls.Conn) (*tls.Conn, error) {
-	config := m.gateway.uplink.TLS(pki.Gateway)
-	if config == nil {
-		return nil, errors.New("this gateway has not joined yet")
-	}
-	config.NextProtos = []string{meshALPN}
-	ctx, cancel := context.WithTimeout(m.gateway.ctx, meshTimeout)
-	defer cancel()
-	conn := side(raw, config)
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return nil, err
-	}
-	if conn.ConnectionState().NegotiatedProtocol != meshALPN {
-		return nil, errors.New("the peer does not speak " + meshALPN)
-	}
-	return conn, nil
 }
 
 // serveHop joins a forwarded stream to an agent that is connected here.

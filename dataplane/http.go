@@ -47,16 +47,18 @@ type exchange struct {
 	replayed bool
 }
 
-func (p *httpProxy) serve(rw http.ResponseWriter, r *http.Request, routes string) {
+func (p *httpProxy) serve(rw http.ResponseWriter, r *http.Request, routes string, fromEnvoy bool) {
 	g := p.gateway
 	conn := r.Context().Value(socketKey{}).(*socket.Conn)
 	target := g.table.route(routes, r.Host, r.URL.Path)
-	x := &exchange{request: r, origin: g.originOf(r, addrOf(conn.RemoteAddr()))}
+	x := &exchange{request: r, origin: g.originOf(r, addrOf(conn.RemoteAddr()), fromEnvoy)}
 	x.visit = visit{service: target.Service, protocol: gatewaypb.Protocol_PROTOCOL_HTTP, client: x.origin.client, began: time.Now()}
 	x.response = response{ResponseWriter: rw, gateway: g, conn: conn, http1: r.ProtoMajor == 1, started: x.began}
 	defer func() { g.record(&x.visit, target.Cluster, x.refused, x.details) }()
 
 	switch {
+	case g.upstreams != nil:
+		g.upstreams.serveHTTP(x, target)
 	case target.Agents:
 		if x.refused = g.acceptWebSocket(rw, r, x.client); x.refused == nil {
 			x.status = http.StatusSwitchingProtocols

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -182,12 +183,22 @@ func (m *mesh) connect(p *peer, to routing.Endpoint) {
 }
 
 func (m *mesh) newSession(to routing.Endpoint) (*tunnel.Session, error) {
+	config := m.gateway.uplink.TLS(pki.Gateway)
+	if config == nil {
+		return nil, errors.New("this gateway has not joined yet")
+	}
+	config.NextProtos = []string{meshALPN}
 	dialer := net.Dialer{Timeout: meshTimeout}
 	raw, err := dialer.DialContext(m.gateway.ctx, "tcp", to.Address.String())
 	if err != nil {
 		return nil, err
 	}
-	conn, err := m.handshake(socket.Wrap(raw), tls.Client)
+	ctx, cancel := context.WithTimeout(m.gateway.ctx, meshTimeout)
+	defer cancel()
+	conn := tls.Client(socket.Wrap(raw), config)
+	if err = conn.HandshakeContext(ctx); err == nil && conn.ConnectionState().NegotiatedProtocol != meshALPN {
+		err = errors.New("the peer does not speak " + meshALPN)
+	}
 	if err != nil {
 		raw.Close()
 		return nil, err

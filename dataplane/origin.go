@@ -30,22 +30,26 @@ func (g *Gateway) trusts(addr netip.Addr) bool { return contains(g.config.Truste
 func (g *Gateway) readProxyHeader(conn *socket.Conn) bool {
 	ctx, cancel := context.WithTimeout(g.ctx, headerTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, conn.Abort)()
-
-	reader := bufio.NewReaderSize(conn, 512)
-	header, err := proxyproto.Read(reader)
+	header, err := takeProxyHeader(ctx, conn)
 	if err != nil {
 		// A health check that only connects comes here too.
 		g.log.Debug("no PROXY header from a trusted proxy", "address", conn.RemoteAddr(), "reason", err)
 		g.metrics.refusals.WithLabelValues("no_proxy_header").Inc()
 		return false
 	}
-	early, _ := reader.Peek(reader.Buffered())
-	conn.Unread(early)
 	if source, _, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
 		conn.SetRemoteAddr(source)
 	}
 	return true
+}
+
+func takeProxyHeader(ctx context.Context, conn *socket.Conn) (*proxyproto.Header, error) {
+	defer context.AfterFunc(ctx, conn.Abort)()
+	reader := bufio.NewReaderSize(conn, 512)
+	header, err := proxyproto.Read(reader)
+	early, _ := reader.Peek(reader.Buffered())
+	conn.Unread(early)
+	return header, err
 }
 
 // An origin is how a request began at the client.
@@ -54,14 +58,14 @@ type origin struct {
 	scheme string
 }
 
-// originOf believes X-Forwarded headers as far as trusted proxies wrote them:
+// originOf believes X-Forwarded headers as far as trusted proxies or an Envoy wrote them:
 // the client is the last address that is not one of theirs.
-func (g *Gateway) originOf(r *http.Request, peer netip.Addr) origin {
+func (g *Gateway) originOf(r *http.Request, peer netip.Addr, fromEnvoy bool) origin {
 	o := origin{client: peer, scheme: "http"}
 	if r.TLS != nil {
 		o.scheme = "https"
 	}
-	if !g.trusts(peer) {
+	if !fromEnvoy && !g.trusts(peer) {
 		return o
 	}
 	if schemes := listValues(r.Header["X-Forwarded-Proto"]); len(schemes) > 0 {

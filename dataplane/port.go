@@ -1,6 +1,8 @@
 package dataplane
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -26,7 +28,7 @@ type port struct {
 func (g *Gateway) listen(spec *proxyconfig.Listener) (*port, error) {
 	p := &port{gateway: g}
 	p.spec.Store(spec)
-	address := netip.AddrPortFrom(g.config.Bind, spec.Port)
+	address := netip.AddrPortFrom(cmp.Or(spec.Address, g.config.Bind), spec.Port)
 	if spec.QUIC {
 		return p, p.listenQUIC(address)
 	}
@@ -38,7 +40,7 @@ func (g *Gateway) listen(spec *proxyconfig.Listener) (*port, error) {
 		return nil, err
 	}
 	if spec.Routes != "" {
-		p.web = g.newWebServer(spec, p.tcp.Addr())
+		p.web = g.newWebServer(spec, p.tcp.Addr(), false)
 	}
 	g.workers.Go(func() { g.accept(p.tcp, p.serve) })
 	return p, nil
@@ -97,10 +99,26 @@ func (p *port) serve(conn *socket.Conn) {
 		conn.Abort()
 		return
 	}
-	if p.web != nil {
+	switch spec := p.spec.Load(); {
+	case p.web != nil:
 		p.web.serve(conn)
+	case spec.Certificate != "":
+		g.serveTLS(conn, spec)
+	default:
+		g.serveTCP(conn, spec.Target)
+	}
+}
+
+// serveTLS is serveTCP for a port that ends TLS.
+func (g *Gateway) serveTLS(raw *socket.Conn, spec *proxyconfig.Listener) {
+	config := g.table.tlsConfig(spec)
+	config.NextProtos = nil
+	ctx, cancel := context.WithTimeout(g.ctx, headerTimeout)
+	defer cancel()
+	if conn := socket.ServeTLS(raw, config, false); conn.Session.HandshakeContext(ctx) == nil {
+		g.serveTCP(conn, spec.Target)
 	} else {
-		g.serveTCP(conn, p.spec.Load().Target)
+		raw.Close()
 	}
 }
 
@@ -122,4 +140,21 @@ func (p *port) close() {
 	if p.web != nil {
 		p.web.server.Close()
 	}
+}
+
+// retire is close for a port that has left the configuration. Requests that are
+// running get as long to finish as at a shutdown.
+func (p *port) retire() {
+	if p.web == nil {
+		p.close()
+		return
+	}
+	g := p.gateway
+	p.stopAccepting()
+	g.workers.Go(func() {
+		ctx, cancel := context.WithTimeout(g.ctx, g.config.DrainTimeout)
+		defer cancel()
+		p.web.finish(ctx)
+		p.close()
+	})
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/internal/proxyconfig"
@@ -17,8 +17,8 @@ import (
 type ports struct {
 	gateway *Gateway
 
-	// own has the TCP ports that are open on loopback.
-	own atomic.Pointer[map[uint32]bool]
+	// These are by the numbers of TCP ports, and are read without waiting for a change.
+	targets, listening sync.Map
 
 	mu       sync.Mutex
 	wanted   map[string]*proxyconfig.Listener
@@ -44,11 +44,17 @@ func (p *ports) apply(changes map[string]*proxyconfig.Listener) error {
 	}
 	// All closing comes first, since one listener may take over another's port.
 	for name, spec := range changes {
+		if old := p.wanted[name]; old != nil && !old.QUIC && (spec == nil || spec.Port != old.Port) {
+			p.targets.Delete(old.Port)
+		}
 		delete(p.wanted, name)
 		delete(p.failures, name)
 		if open := p.open[name]; open != nil && (spec == nil || !open.update(spec)) {
-			open.close()
+			open.retire()
 			delete(p.open, name)
+			if old := open.spec.Load(); !old.QUIC {
+				p.listening.Delete(old.Port)
+			}
 		}
 	}
 	var errs []error
@@ -56,7 +62,9 @@ func (p *ports) apply(changes map[string]*proxyconfig.Listener) error {
 		if spec == nil {
 			continue
 		}
-		p.wanted[name] = spec
+		if p.wanted[name] = spec; !spec.QUIC {
+			p.targets.Store(spec.Port, spec.Target)
+		}
 		if p.open[name] != nil {
 			continue
 		}
@@ -78,7 +86,9 @@ func (p *ports) listen(name string) error {
 		return err
 	}
 	delete(p.failures, name)
-	p.open[name] = open
+	if p.open[name] = open; open.tcp != nil {
+		p.listening.Store(p.wanted[name].Port, true)
+	}
 	return nil
 }
 
@@ -90,21 +100,21 @@ func (p *ports) report() {
 		}
 	}
 	p.gateway.uplink.SetListenErrors(reasons)
+}
 
-	own := map[uint32]bool{}
-	if bind := p.gateway.config.Bind; bind.IsUnspecified() || bind == netip.IPv6Loopback() || bind == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
-		for name := range p.open {
-			own[uint32(p.wanted[name].Port)] = true
-		}
-	}
-	p.own.Store(&own)
+// target returns where a TCP port leads, whether or not this gateway could open it.
+func (p *ports) target(port uint16) proxyconfig.Target {
+	target, _ := p.targets.Load(port)
+	known, _ := target.(proxyconfig.Target)
+	return known
 }
 
 // holds reports whether an agent on this machine would reach the gateway itself
 // by dialling a port.
 func (p *ports) holds(port uint32) bool {
-	own := p.own.Load()
-	return own != nil && (*own)[port]
+	bind := p.gateway.config.Bind
+	_, open := p.listening.Load(uint16(port))
+	return open && (bind.IsUnspecified() || bind == netip.IPv6Loopback() || bind == netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 }
 
 // retry takes ports as other programs let go of them.
@@ -147,21 +157,27 @@ func (p *ports) stopAccepting() {
 func (p *ports) finishRequests(ctx context.Context) {
 	var servers sync.WaitGroup
 	defer servers.Wait()
+	for _, web := range p.webServers() {
+		servers.Go(func() { web.finish(ctx) })
+	}
+}
+
+// webServers makes the set of ports final, and includes the one behind the mesh port.
+func (p *ports) webServers() (all []*webServer) {
 	for _, open := range p.stop() {
 		if open.web != nil {
-			servers.Go(func() { open.web.finish(ctx) })
+			all = append(all, open.web)
 		}
 	}
+	if envoys := p.gateway.envoys; envoys != nil {
+		all = append(all, envoys.web)
+	}
+	return all
 }
 
 // idle reports, after finishRequests was called, whether no request is left.
 func (p *ports) idle() bool {
-	for _, open := range p.stop() {
-		if open.web != nil && !open.web.finished.Load() {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(p.webServers(), func(web *webServer) bool { return !web.finished.Load() })
 }
 
 func (p *ports) close() {

@@ -69,8 +69,8 @@ func (r *response) Write(p []byte) (int, error) {
 
 // abort cuts the response off, even if the client is not reading.
 func (r *response) abort() {
-	if r.hijacked.Load() {
-		r.stream.Load().Abort(tunnel.Aborted) // ReverseProxy would end it cleanly.
+	if stream := r.stream.Load(); stream != nil && r.hijacked.Load() {
+		stream.Abort(tunnel.Aborted) // ReverseProxy would end it cleanly.
 	}
 	if r.http1 {
 		r.conn.Abort()

@@ -20,7 +20,7 @@ func TestOrigin(t *testing.T) {
 		{"10.0.0.1", "198.51.100.1, unknown", "javascript", "10.0.0.1", "http"},
 	} {
 		r := &http.Request{Header: http.Header{"X-Forwarded-For": {c.forwardedFor}, "X-Forwarded-Proto": {c.proto}}}
-		if got := g.originOf(r, netip.MustParseAddr(c.peer)); got.client.String() != c.client || got.scheme != c.scheme {
+		if got := g.originOf(r, netip.MustParseAddr(c.peer), false); got.client.String() != c.client || got.scheme != c.scheme {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
@@ -20,9 +21,12 @@ import (
 // change costs the same whatever its size, and touches only what it names.
 type table struct {
 	gateway *Gateway
-	users   atomic.Pointer[usertoken.Verifier]
+	// withPorts means that a domain may have a port, as a foreign server's may.
+	withPorts bool
+	users     atomic.Pointer[usertoken.Verifier]
 
 	mu           sync.RWMutex
+	routes       map[string][]*proxyconfig.VirtualHost
 	virtualHosts map[string]*proxyconfig.VirtualHost
 	domains      map[domain]*proxyconfig.VirtualHost
 	workloads    map[string]*workload   // by cluster
@@ -35,6 +39,7 @@ type domain struct{ routes, pattern string }
 func newTable(g *Gateway) *table {
 	t := &table{
 		gateway:      g,
+		routes:       map[string][]*proxyconfig.VirtualHost{},
 		virtualHosts: map[string]*proxyconfig.VirtualHost{},
 		domains:      map[domain]*proxyconfig.VirtualHost{},
 		workloads:    map[string]*workload{},
@@ -60,17 +65,38 @@ func (t *table) apply(change proxyconfig.Change, first bool) {
 		}
 	}
 
-	t.mu.Lock()
-	for name, host := range change.VirtualHosts {
-		t.setVirtualHost(name, host)
-	}
-	maps.Copy(t.secrets, change.Secrets)
-	t.mu.Unlock()
-
+	t.applyRoutes(change)
 	if secret := change.Secrets[proxyconfig.UserTokensSecret]; secret != nil {
 		t.users.Store(usertoken.NewVerifier(secret.UserTokens))
 		for _, w := range t.all() {
 			w.recheckVisits()
+		}
+	}
+}
+
+// applyRoutes takes the routes and secrets of a change.
+func (t *table) applyRoutes(change proxyconfig.Change) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, routes := range change.Routes {
+		t.unindex(t.routes[name]...)
+		if delete(t.routes, name); routes != nil {
+			t.routes[name] = routes.Hosts
+			t.index(routes.Hosts...)
+		}
+	}
+	for name, host := range change.VirtualHosts {
+		if old := t.virtualHosts[name]; old != nil {
+			t.unindex(old)
+		}
+		if delete(t.virtualHosts, name); host != nil {
+			t.virtualHosts[name] = host
+			t.index(host)
+		}
+	}
+	for name, secret := range change.Secrets {
+		if delete(t.secrets, name); secret != nil {
+			t.secrets[name] = secret
 		}
 	}
 }
@@ -115,20 +141,21 @@ func (t *table) setWorkload(name string, policy *gatewaypb.Workload, first bool)
 	}
 }
 
-func (t *table) setVirtualHost(name string, host *proxyconfig.VirtualHost) {
-	if old := t.virtualHosts[name]; old != nil {
-		for _, pattern := range old.Domains {
-			// Another virtual host of this change may have taken the domain already.
-			if key := (domain{old.Routes, pattern}); t.domains[key] == old {
-				delete(t.domains, key)
-			}
-		}
-		delete(t.virtualHosts, name)
-	}
-	if host != nil {
-		t.virtualHosts[name] = host
+func (t *table) index(hosts ...*proxyconfig.VirtualHost) {
+	for _, host := range hosts {
 		for _, pattern := range host.Domains {
 			t.domains[domain{host.Routes, pattern}] = host
+		}
+	}
+}
+
+func (t *table) unindex(hosts ...*proxyconfig.VirtualHost) {
+	for _, host := range hosts {
+		for _, pattern := range host.Domains {
+			// Another virtual host of the same change may have taken the domain already.
+			if key := (domain{host.Routes, pattern}); t.domains[key] == host {
+				delete(t.domains, key)
+			}
 		}
 	}
 }
@@ -138,7 +165,11 @@ func (t *table) setVirtualHost(name string, host *proxyconfig.VirtualHost) {
 func (t *table) route(routes, hostHeader, path string) proxyconfig.Target {
 	host := canonicalHost(hostHeader)
 	t.mu.RLock()
-	match := t.domains[domain{routes, host}]
+	var match *proxyconfig.VirtualHost
+	if t.withPorts {
+		match = t.domains[domain{routes, strings.ToLower(hostHeader)}]
+	}
+	match = cmp.Or(match, t.domains[domain{routes, host}])
 	for dots := true; match == nil && dots; {
 		pattern := "*"
 		if _, host, dots = strings.Cut(host, "."); dots && len(host) < 256 {

@@ -12,7 +12,7 @@ import (
 
 // serveTCP joins a connection to a service. TCP has no way to explain a refusal,
 // so that is a reset.
-func (g *Gateway) serveTCP(conn *socket.Conn, target proxyconfig.Target) {
+func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target) {
 	conn.ResetOnClose(true)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -32,6 +32,10 @@ func (g *Gateway) serveTCP(conn *socket.Conn, target proxyconfig.Target) {
 		})
 	}()
 
+	if g.upstreams != nil {
+		in, out, refused = g.upstreams.serveTCP(conn, target.Cluster)
+		return
+	}
 	w := g.table.workload(target.Cluster)
 	if w == nil {
 		refused = errNoSuchHost

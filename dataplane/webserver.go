@@ -48,7 +48,8 @@ type webServer struct {
 
 type socketKey struct{}
 
-func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr) *webServer {
+// newWebServer starts one. With fromEnvoy, all its connections are from stock Envoys.
+func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr, fromEnvoy bool) *webServer {
 	s := &webServer{
 		gateway: g,
 		handoff: &handoff{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})},
@@ -64,7 +65,7 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr) *webSe
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	s.server = &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.http.serve(w, r, spec.Routes) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.http.serve(w, r, spec.Routes, fromEnvoy) }),
 		Protocols:         protocols,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,

@@ -68,10 +68,10 @@ func TestTCPAccess(t *testing.T) {
 	eventually(t, func() error { return turnedAway("", addr) })
 }
 
-func TestAllowFrom(t *testing.T) {
-	t.Parallel()
+func TestAllowFrom(t *testing.T) { onPaths(t, allowFrom, websocketPath) }
+
+func allowFrom(t *testing.T, in *install) {
 	const inside, outside = "127.0.0.9", "127.0.0.17"
-	in := up(t)
 	tcp, web := echoService(t), publicHTTP("web", serveText(t, "web"))
 	tcp.AllowFrom = []string{"127.0.0.8/29"}
 	web.AllowFrom = []string{"192.0.2.0/24", inside}

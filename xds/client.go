@@ -1,243 +1,289 @@
 package xds
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
+	"path"
 	"slices"
+	"sync"
+	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/version"
 )
 
-// maxMessage is far above gRPC's default, which a fleet of some thousand
-// workloads exceeds in its first response.
-const maxMessage = 256 << 20
+const (
+	// fetchTimeout is how long a change waits for what it names. A foreign server
+	// need not answer for a resource that it lacks.
+	fetchTimeout = 5 * time.Second
+	// maxReasons bounds the length of a rejection.
+	maxReasons = 5
+)
 
-// A Client follows a gateway's configuration by delta ADS. It remembers what it
-// has, so a new stream, to any replica, brings only the differences.
+// ClientConfig describes a Client.
+type ClientConfig struct {
+	// Node is the ID by which the server knows the gateway.
+	Node string
+	// Foreign means that the server is not Warren's, and StateOfTheWorld that it is
+	// followed in the older protocol.
+	Foreign, StateOfTheWorld bool
+	// Apply gets each change, with all that it names. Calls do not overlap.
+	Apply  func(proxyconfig.Change)
+	Logger *slog.Logger
+}
+
+// A Client follows a gateway's configuration by ADS. It remembers what it has, so
+// a new delta stream, to any replica, brings only the differences.
 type Client struct {
-	log   *slog.Logger
-	node  *core.Node
-	apply func(proxyconfig.Change)
+	config  ClientConfig
+	node    *core.Node
+	decoder decoder
 
-	types   map[string]*subscription
+	types map[string]*subscription
+	// needs has the resources that each one names.
+	needs   map[key][]key
 	pending proxyconfig.Change
-	warm    bool
+	applied bool
+
+	// mu is for Dump: only the goroutine in Follow changes held.
+	mu   sync.Mutex
+	held catalog
 }
 
 // A subscription is the state of one resource type.
 type subscription struct {
-	names    map[string]bool
-	versions map[string]string
-	answered bool
+	// names counts the resources that need each one.
+	names map[string]int
+	// changes has the names that the server has yet to be told of, with whether they are wanted.
+	changes map[string]bool
+	// awaited is set from asking for something new until the next response.
+	awaited bool
+	// version is that of the last accepted response, and nonce that of the last one.
+	version, nonce string
 }
 
-// NewClient returns a Client that hands changes to apply. The first call comes
-// only when there is a whole configuration.
-func NewClient(log *slog.Logger, node string, apply func(proxyconfig.Change)) *Client {
+// NewClient returns a Client that has nothing yet.
+func NewClient(config ClientConfig) *Client {
 	c := &Client{
-		log:   log,
-		apply: apply,
+		config: config, decoder: decoder{foreign: config.Foreign, delta: !config.StateOfTheWorld},
 		node: &core.Node{
-			Id:                   node,
-			UserAgentName:        "warren",
+			Id: config.Node, Cluster: "warren", UserAgentName: "warren",
 			UserAgentVersionType: &core.Node_UserAgentVersion{UserAgentVersion: version.String()},
 		},
-		types: map[string]*subscription{},
+		types: map[string]*subscription{}, needs: map[key][]key{}, held: catalog{},
 	}
 	for _, typeURL := range order {
-		c.types[typeURL] = &subscription{names: map[string]bool{}, versions: map[string]string{}}
+		c.types[typeURL], c.held[typeURL] = &subscription{names: map[string]int{}}, map[string]*discovery.Resource{}
 	}
-	c.types[resource.ClusterType].names["*"] = true
-	c.types[resource.ListenerType].names["*"] = true
+	c.need([]key{{resource.ClusterType, "*"}, {resource.ListenerType, "*"}}, 1)
 	return c
 }
 
-// Follow runs one stream until it fails or ctx ends. Calls must not overlap.
-func (c *Client) Follow(ctx context.Context, conn grpc.ClientConnInterface) error {
+// Follow runs one stream until it fails or ctx ends. It calls answered, unless that
+// is nil, for each response. Calls must not overlap.
+func (c *Client) Follow(ctx context.Context, conn grpc.ClientConnInterface, answered func()) error {
 	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
 	defer cancel()
-	stream, err := discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx, grpc.MaxCallRecvMsgSize(maxMessage))
+	line, err := c.dial(ctx, conn)
 	if err != nil {
 		return err
 	}
-	// Requests leave from a goroutine of their own. The server reads none while
-	// it is sending, so two large messages in opposite directions would deadlock.
-	outgoing := make(chan *discovery.DeltaDiscoveryRequest, 8*len(order))
-	sent := make(chan struct{})
-	defer func() { close(outgoing); cancel(); <-sent }()
-	go func() {
-		defer close(sent)
-		for req := range outgoing {
-			_ = stream.Send(req) // Recv returns the reason for any failure.
-		}
-	}()
+	running.Go(func() { line.sendAll(ctx) })
+	running.Go(func() { line.receiveAll(ctx) })
 
-	for requests := c.resume(); ; {
-		for _, req := range requests {
-			req.Node = c.node
-			outgoing <- req
-		}
-		resp, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		requests = c.handle(resp)
-	}
-}
-
-// resume returns the requests that open a stream.
-func (c *Client) resume() (requests []*discovery.DeltaDiscoveryRequest) {
 	for _, typeURL := range order {
-		if sub := c.types[typeURL]; len(sub.names) > 0 {
-			requests = append(requests, &discovery.DeltaDiscoveryRequest{
-				TypeUrl:                 typeURL,
-				ResourceNamesSubscribe:  slices.Sorted(maps.Keys(sub.names)),
-				InitialResourceVersions: maps.Clone(sub.versions),
-			})
+		sub := c.types[typeURL]
+		if sub.nonce, sub.changes = "", nil; len(sub.names) > 0 {
+			line.send(ctx, c.opening(typeURL))
 		}
 	}
-	return requests
+	var overdue <-chan time.Time
+	for {
+		select {
+		case err := <-line.failed:
+			return err
+		case <-overdue:
+			overdue = nil
+			c.giveUp()
+		case resp := <-line.responses:
+			if answered != nil {
+				answered()
+			}
+			rejection := c.handle(resp)
+			// Subscriptions come first, so that the server knows that more is due.
+			for _, typeURL := range order {
+				if typeURL != resp.typeURL && len(c.types[typeURL].changes) > 0 {
+					line.send(ctx, c.request(typeURL, false, nil))
+				}
+			}
+			if c.flush() {
+				overdue = nil
+			} else if overdue == nil && (c.applied || c.config.Foreign) {
+				overdue = time.After(fetchTimeout)
+			}
+			if c.types[resp.typeURL] != nil {
+				line.send(ctx, c.request(resp.typeURL, true, rejection))
+			}
+		}
+	}
 }
 
-// handle takes a response whole or not at all. It returns the subscriptions
-// that follow from it, and last the answer to it.
-func (c *Client) handle(resp *discovery.DeltaDiscoveryResponse) []*discovery.DeltaDiscoveryRequest {
-	answer := &discovery.DeltaDiscoveryRequest{TypeUrl: resp.GetTypeUrl(), ResponseNonce: resp.GetNonce()}
-	requests, err := c.take(resp)
-	if err != nil {
-		c.log.Error("rejected a configuration and kept the last good one", "type", resp.GetTypeUrl(), "reason", err)
-		answer.ErrorDetail = status.New(codes.InvalidArgument, err.Error()).Proto()
-		return []*discovery.DeltaDiscoveryRequest{answer}
-	}
-
-	sub := c.types[resp.GetTypeUrl()]
-	sub.answered = true
-	for _, r := range resp.GetResources() {
-		sub.versions[r.GetName()] = r.GetVersion()
-	}
-	for _, name := range resp.GetRemovedResources() {
-		delete(sub.versions, name)
-	}
-	if c.warm = c.warm || c.allAnswered(); c.warm {
-		c.apply(c.pending)
-		c.pending = proxyconfig.Change{}
-	}
-	return append(requests, answer)
-}
-
-func (c *Client) allAnswered() bool {
+// flush applies what is pending, unless something that it names is on its way.
+func (c *Client) flush() bool {
 	for _, sub := range c.types {
-		if len(sub.names) > 0 && !sub.answered {
+		if sub.awaited {
 			return false
 		}
 	}
+	c.config.Apply(c.pending)
+	c.pending, c.applied = proxyconfig.Change{}, true
 	return true
 }
 
-// take adds a response to the pending change, and subscribes to what it names.
-func (c *Client) take(resp *discovery.DeltaDiscoveryResponse) (requests []*discovery.DeltaDiscoveryRequest, err error) {
-	switch resp.GetTypeUrl() {
-	case resource.ClusterType:
-		got, err := decodeAll(resp, decodeCluster, &c.pending.Clusters)
-		return c.subscribe(resource.EndpointType, present(got, "")), err
-	case resource.RouteType:
-		got, err := decodeAll(resp, decodeRoutes, new(map[string]*routes))
-		return c.subscribe(resource.VirtualHostType, present(got, "/*")), err
-	case resource.ListenerType:
-		got, err := decodeAll(resp, decodeListener, &c.pending.Listeners)
-		return c.followListeners(got), err
-	case resource.EndpointType:
-		_, err = decodeAll(resp, decodeEndpoints, &c.pending.Endpoints)
-	case resource.VirtualHostType:
-		_, err = decodeAll(resp, decodeVirtualHost, &c.pending.VirtualHosts)
-	case resource.SecretType:
-		_, err = decodeAll(resp, decodeSecret, &c.pending.Secrets)
-	default:
-		err = fmt.Errorf("%s was not asked for", resp.GetTypeUrl())
+func (c *Client) giveUp() {
+	for typeURL, sub := range c.types {
+		if sub.awaited {
+			sub.awaited = false
+			c.config.Logger.Warn("going on without resources that the xDS server has not sent", "type", path.Ext(typeURL)[1:])
+		}
 	}
-	return nil, err
+	c.flush()
 }
 
-// followListeners subscribes to the routes and secrets that listeners name.
-// There are only ever a few, so none is given up again.
-func (c *Client) followListeners(listeners map[string]*proxyconfig.Listener) []*discovery.DeltaDiscoveryRequest {
-	routes, secrets := map[string]bool{}, map[string]bool{}
-	for _, l := range listeners {
-		if l != nil && l.Routes != "" {
-			routes[l.Routes], secrets[proxyconfig.UserTokensSecret] = true, true
-		}
-		if l != nil && l.Certificate != "" {
-			secrets[l.Certificate] = true
-		}
-		if l != nil && l.ExtraCertificate != "" {
-			secrets[l.ExtraCertificate] = true
-		}
-		if l != nil && l.QUIC {
-			secrets[proxyconfig.QUICResetSecret] = true
-		}
-	}
-	return append(c.subscribe(resource.SecretType, secrets), c.subscribe(resource.RouteType, routes)...)
-}
-
-// subscribe starts or ends subscriptions by name, and returns the request that
-// says so unless nothing changes.
-func (c *Client) subscribe(typeURL string, wanted map[string]bool) []*discovery.DeltaDiscoveryRequest {
-	sub, req := c.types[typeURL], &discovery.DeltaDiscoveryRequest{TypeUrl: typeURL}
-	for name, want := range wanted {
-		if want && !sub.names[name] {
-			sub.names[name] = true
-			req.ResourceNamesSubscribe = append(req.ResourceNamesSubscribe, name)
-		} else if !want && sub.names[name] {
-			delete(sub.names, name)
-			delete(sub.versions, name)
-			req.ResourceNamesUnsubscribe = append(req.ResourceNamesUnsubscribe, name)
-		}
-	}
-	if len(req.ResourceNamesSubscribe)+len(req.ResourceNamesUnsubscribe) == 0 {
+// handle takes in a response, and returns why it is rejected. A bad resource keeps
+// its last good version. A whole state is taken entirely or not at all, but of a
+// delta the good part is, as the server will not send that again.
+func (c *Client) handle(resp received) error {
+	sub := c.types[resp.typeURL]
+	if sub == nil {
 		return nil
 	}
-	return []*discovery.DeltaDiscoveryRequest{req}
+	sub.nonce = resp.nonce
+	good, problems := c.decodeAll(resp)
+	rejection := errors.Join(problems[:min(len(problems), maxReasons)]...)
+	if rejection != nil {
+		c.config.Logger.Error("rejected a configuration and kept the last good one", "type", path.Ext(resp.typeURL)[1:], "reason", rejection)
+		if c.config.StateOfTheWorld {
+			return rejection
+		}
+	}
+	sub.awaited, sub.version = false, resp.version
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held, removed := c.held[resp.typeURL], resp.removed
+	if c.config.StateOfTheWorld && sub.names["*"] > 0 {
+		removed = slices.DeleteFunc(slices.Collect(maps.Keys(held)), func(name string) bool { return good[name].Resource != nil })
+	}
+	for name, r := range good {
+		if !c.wants(key{resp.typeURL, name}) || bytes.Equal(held[name].GetResource().GetValue(), r.GetResource().GetValue()) {
+			if held[name] != nil {
+				held[name] = r.Resource // Its version may be new.
+			}
+			continue
+		}
+		held[name] = r.Resource
+		r.put(&c.pending)
+		c.setNeeds(key{resp.typeURL, name}, r.needs)
+	}
+	for _, name := range removed {
+		c.drop(key{resp.typeURL, name})
+	}
+	return rejection
 }
 
-// present says, by name and suffix, which of the changed resources exist.
-func present[T any](changed map[string]*T, suffix string) map[string]bool {
-	names := make(map[string]bool, len(changed))
-	for name, r := range changed {
-		names[name+suffix] = r != nil
-	}
-	return names
+type goodResource struct {
+	*discovery.Resource
+	decoded
 }
 
-// decodeAll returns a response's changes and adds them to pending, unless one of
-// them is bad.
-func decodeAll[M, T any, P message[M]](resp *discovery.DeltaDiscoveryResponse, decode func(P) (*T, error), pending *map[string]*T) (map[string]*T, error) {
-	changed := make(map[string]*T, len(resp.GetResources()))
-	for _, name := range resp.GetRemovedResources() {
-		changed[name] = nil
-	}
-	for _, r := range resp.GetResources() {
-		m := P(new(M))
-		err := r.GetResource().UnmarshalTo(m)
-		if err == nil {
-			changed[r.GetName()], err = decode(m)
+func (c *Client) decodeAll(resp received) (good map[string]goodResource, problems []error) {
+	good = make(map[string]goodResource, len(resp.resources))
+	for _, r := range resp.resources {
+		if r.GetResource() == nil {
+			continue // It only says that one is still there, or has never been.
+		}
+		out, err := c.decoder.decode(resp.typeURL, r.GetResource())
+		if _, twice := good[out.name]; twice {
+			err = errors.New("it is there twice")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", r.GetName(), err)
+			problems = append(problems, fmt.Errorf("%s: %w", out.name, err))
+			continue
+		}
+		r.Name, r.Resource.TypeUrl = out.name, resp.typeURL // One copy of each string is enough.
+		good[out.name] = goodResource{r, out}
+	}
+	return good, problems
+}
+
+func (c *Client) wants(k key) bool {
+	names := c.types[k.typeURL].names
+	folder, _ := path.Split(k.name)
+	return names[k.name] > 0 || names["*"] > 0 || names[folder+"*"] > 0
+}
+
+// drop removes a resource, and with it those that only it needed. The caller holds mu.
+func (c *Client) drop(k key) {
+	if c.held[k.typeURL][k.name] != nil {
+		delete(c.held[k.typeURL], k.name)
+		remove(&c.pending, k)
+		c.setNeeds(k, nil)
+	}
+}
+
+func (c *Client) setNeeds(k key, needs []key) {
+	old := c.needs[k]
+	if c.needs[k] = needs; len(needs) == 0 {
+		delete(c.needs, k)
+	}
+	c.need(needs, 1)
+	c.need(old, -1)
+}
+
+func (c *Client) need(keys []key, change int) {
+	for _, k := range keys {
+		sub := c.types[k.typeURL]
+		before := sub.names[k.name]
+		if sub.names[k.name] += change; before > 0 && before+change > 0 {
+			continue
+		}
+		if sub.changes == nil {
+			sub.changes = map[string]bool{}
+		}
+		if sub.changes[k.name] = change > 0; change > 0 {
+			sub.awaited = true
+			continue
+		}
+		delete(sub.names, k.name)
+		sub.awaited = sub.awaited && len(sub.names) > 0
+		c.drop(k)
+		if _, isGlob := glob(k.name); isGlob {
+			for name := range c.held[k.typeURL] {
+				if held := (key{k.typeURL, name}); !c.wants(held) {
+					c.drop(held)
+				}
+			}
 		}
 	}
-	if *pending == nil {
-		*pending = map[string]*T{}
-	}
-	maps.Copy(*pending, changed)
-	return changed, nil
+}
+
+// Dump writes the resources that have been accepted as JSON, without their secrets.
+func (c *Client) Dump(w io.Writer) error {
+	c.mu.Lock()
+	snapshot := c.held.clone()
+	c.mu.Unlock()
+	return dump(w, snapshot)
 }

@@ -29,10 +29,12 @@ func newListener(name string, protocol core.SocketAddress_Protocol, port uint16,
 	}
 }
 
-// tcpListener is named for its port, so that a port which passes from one
-// service to another is one change and never two listeners.
+// tcpListenerKey has only the port, so that one which passes from one service to
+// another is one change and never two listeners.
+func tcpListenerKey(port uint16) key { return key{resource.ListenerType, fmt.Sprintf("tcp-%d", port)} }
+
 func tcpListener(port uint16, cluster string, target *core.Metadata) *listener.Listener {
-	return newListener(fmt.Sprintf("tcp-%d", port), core.SocketAddress_TCP, port, &listener.FilterChain{
+	return newListener(tcpListenerKey(port).name, core.SocketAddress_TCP, port, &listener.FilterChain{
 		Metadata: target,
 		Filters: filter(wellknown.TCPProxy, &tcpproxy.TcpProxy{
 			StatPrefix:       "tcp",

@@ -2,194 +2,241 @@ package xds
 
 import (
 	"context"
-	"errors"
+	"io"
 	"log/slog"
-	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
-	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/cache/types"
-	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/server/v3"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/warren-rde/warren/internal/backoff"
-	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// order lists the types so that what is referred to comes first.
-var order = []string{
-	resource.SecretType, resource.ClusterType, resource.EndpointType,
-	resource.ListenerType, resource.RouteType, resource.VirtualHostType,
-}
+// lagLimit is how long a proxy may take to answer before it counts as behind, and
+// nobody waits for it.
+const lagLimit = time.Second
 
-// followedByAll names a resource of each type. Listeners are followed by wildcard.
-var followedByAll = map[string]string{
-	resource.SecretType:      proxyconfig.UserTokensSecret,
-	resource.ClusterType:     proxyconfig.GatewaysCluster,
-	resource.EndpointType:    proxyconfig.GatewaysCluster,
-	resource.RouteType:       routesName,
-	resource.VirtualHostType: routesName + "/warren",
-}
-
-// A Server serves the routing model over ADS.
+// A Server serves the routing model over ADS, delta and state-of-the-world.
+//
+// It stands in for go-control-plane's server and caches, which go through a
+// client's whole subscription for each change. Here a change only marks its own
+// names in each stream, and each stream's goroutine sends what is marked.
 type Server struct {
-	log        *slog.Logger
-	caches     map[string]*cache.LinearCache // by type
-	rejections prometheus.Counter
+	log     *slog.Logger
+	metrics serverMetrics
 
+	// applyMu comes before mu, and guards what the catalogs were made from.
 	applyMu   sync.Mutex
-	site      resources
-	workloads map[string]resources
+	site      *routing.Site
+	siteKeys  []key
+	workloads map[string]published
 
-	mu      sync.Mutex
-	streams map[int64]*subscriber
+	mu       sync.Mutex
+	gateways catalog
+	// envoys has a catalog for each address that some Envoy's listeners are on.
+	envoys      map[netip.Addr]*envoyCatalog
+	revocations *usertoken.Verifier
+	streams     map[*stream]bool
+	// updates counts the calls of Apply.
+	updates uint64
+	// answered is closed, and replaced, when a stream has got further.
+	answered chan struct{}
 }
 
-// A subscriber is an open stream.
-type subscriber struct {
-	node  string
-	types map[string]bool
+// published is what one workload has put in the catalogs.
+type published struct {
+	keys  []key
+	ports []uint16
+}
+
+type envoyCatalog struct {
+	catalog
+	siteKeys []key
+	streams  int
+}
+
+type serverMetrics struct {
+	rejections, sentBytes prometheus.Counter
+	pushSeconds           prometheus.Histogram
 }
 
 // NewServer returns a Server with no resources.
 func NewServer(log *slog.Logger, metrics prometheus.Registerer) *Server {
 	s := &Server{
-		log:       log,
-		caches:    map[string]*cache.LinearCache{},
-		workloads: map[string]resources{},
-		streams:   map[int64]*subscriber{},
+		log: log, workloads: map[string]published{}, gateways: catalog{}, envoys: map[netip.Addr]*envoyCatalog{},
+		revocations: usertoken.NewVerifier(nil), streams: map[*stream]bool{}, answered: make(chan struct{}),
 	}
-	for _, typeURL := range order {
-		s.caches[typeURL] = cache.NewLinearCache(typeURL)
+	with := promauto.With(metrics)
+	s.metrics = serverMetrics{
+		rejections: with.NewCounter(prometheus.CounterOpts{Name: "warren_xds_rejections_total", Help: "Responses that a gateway or an Envoy refused to apply."}),
+		sentBytes:  with.NewCounter(prometheus.CounterOpts{Name: "warren_xds_sent_bytes_total", Help: "The size of all responses."}),
+		pushSeconds: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "warren_xds_push_seconds", Help: "Time from a change, or a request, until a proxy had answered the response with it.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
+		}),
 	}
-	s.rejections = promauto.With(metrics).NewCounter(prometheus.CounterOpts{
-		Name: "warren_xds_rejections_total", Help: "Responses that a gateway refused to apply.",
-	})
-	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "warren_xds_streams", Help: "Gateways that get their configuration from this replica.",
-	}, func() float64 {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return float64(len(s.streams))
-	})
+	count := func(match func(Proxy) bool) func() float64 {
+		return func() float64 {
+			return float64(len(slices.DeleteFunc(s.Proxies(), func(p Proxy) bool { return !match(p) })))
+		}
+	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "warren_xds_streams", Help: "Gateways and Envoys that get their configuration from this replica."},
+		count(func(Proxy) bool { return true }))
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "warren_xds_streams_out_of_sync", Help: "Those of them that are over a second behind, or have rejected a resource."},
+		count(func(p Proxy) bool { return !p.InSync }))
 	return s
 }
 
-// Register adds the discovery service to a gRPC server.
+// Register adds the discovery service to a gRPC server. A stream is a gateway's
+// unless its context is from AsEnvoy.
 func (s *Server) Register(to grpc.ServiceRegistrar) {
-	mux := &cache.MuxCache{
-		Classify:      (*cache.Request).GetTypeUrl,
-		ClassifyDelta: (*cache.DeltaRequest).GetTypeUrl,
-		Caches:        map[string]cache.Cache{},
-	}
-	for typeURL, c := range s.caches {
-		mux.Caches[typeURL] = c
-	}
-	callbacks := server.CallbackFuncs{StreamDeltaRequestFunc: s.onRequest, DeltaStreamClosedFunc: s.onClose}
-	discovery.RegisterAggregatedDiscoveryServiceServer(to, server.NewServer(context.Background(), mux, callbacks))
+	discovery.RegisterAggregatedDiscoveryServiceServer(to, service{server: s})
 }
 
 // Apply publishes what an update changes. The caller must not change the update
 // afterwards.
-func (s *Server) Apply(update routing.Update) error {
+func (s *Server) Apply(update routing.Update) {
 	s.applyMu.Lock()
 	defer s.applyMu.Unlock()
-	before, after := resources{}, resources{}
+	changes, ports := edit{}, map[uint16]bool{}
 	if update.Site != nil {
-		maps.Copy(before, s.site)
-		s.site = translateSite(update.Site)
-		maps.Copy(after, s.site)
+		old := s.siteKeys
+		s.site, s.siteKeys = update.Site, changes.seal(translateSite(update.Site))
+		changes.remove(old)
 	}
 	for id, workload := range update.Workloads {
-		maps.Copy(before, s.workloads[id])
-		delete(s.workloads, id)
-		if workload != nil {
-			s.workloads[id] = translateWorkload(workload)
-			maps.Copy(after, s.workloads[id])
+		old := s.workloads[id]
+		if delete(s.workloads, id); workload != nil {
+			s.workloads[id] = published{changes.seal(translateWorkload(workload)), workload.Ports()}
+		}
+		changes.remove(old.keys)
+		for _, port := range slices.Concat(old.ports, s.workloads[id].ports) {
+			ports[port] = ports[port] || slices.Contains(s.workloads[id].ports, port)
 		}
 	}
 
-	var errs []error
-	for _, typeURL := range order {
-		changed, removed := diff(typeURL, before, after)
-		if len(changed)+len(removed) > 0 {
-			errs = append(errs, s.caches[typeURL].UpdateResources(changed, removed))
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.updates++
+	changed := map[netip.Addr][]key{{}: s.gateways.apply(changes)}
+	for bind, c := range s.envoys {
+		changed[bind] = c.update(bind, update.Site, ports)
 	}
-	return errors.Join(errs...)
+	if update.Site != nil {
+		s.revocations = usertoken.NewVerifier(update.Site.UserTokens)
+	}
+	now := cause{s.updates, time.Now()}
+	for st := range s.streams {
+		if st.envoy != nil && s.revocations.Revoked(st.envoy) {
+			st.end(errRevoked)
+		}
+		st.mark(changed[st.bind], now)
+	}
 }
 
-func diff(typeURL string, before, after resources) (changed map[string]types.Resource, removed []string) {
-	changed = map[string]types.Resource{}
-	for k, r := range after {
-		if k.typeURL == typeURL && !proto.Equal(r, before[k]) {
-			changed[k.name] = r
+// update takes a site unless that is nil, and ports that are now open or closed.
+func (c *envoyCatalog) update(bind netip.Addr, site *routing.Site, ports map[uint16]bool) []key {
+	changes := edit{}
+	if site != nil {
+		old := c.siteKeys
+		c.siteKeys = changes.seal(translateEnvoySite(site, bind))
+		changes.remove(old)
+	}
+	for port, open := range ports {
+		if open {
+			changes.seal(translateEnvoyPort(port, bind))
+		} else {
+			changes.remove([]key{tcpListenerKey(port)})
 		}
 	}
-	for k := range before {
-		if k.typeURL == typeURL && after[k] == nil {
-			removed = append(removed, k.name)
-		}
-	}
-	return changed, removed
+	return c.apply(changes)
 }
 
-// Settle returns when the connected gateways have answered all that was applied
-// before the call, or when ctx ends.
-func (s *Server) Settle(ctx context.Context) {
-	// A stream's watch is used up by a change, and opens again with its answer.
-	// The cache's own total miscounts, so count those on a resource that every
-	// gateway follows.
-	pause := backoff.Backoff{Min: 200 * time.Microsecond, Max: 10 * time.Millisecond}
-	for _, typeURL := range order {
-		for s.caches[typeURL].NumWatches(followedByAll[typeURL]) < s.subscribers(typeURL) {
-			if !pause.Wait(ctx) {
-				return
+// join adds a stream, whose first request has said who it is.
+func (s *Server) join(st *stream) error {
+	s.applyMu.Lock()
+	defer s.applyMu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st.catalog = s.gateways
+	if st.envoy != nil {
+		if s.revocations.Revoked(st.envoy) {
+			return errRevoked
+		}
+		c := s.envoys[st.bind]
+		if c == nil {
+			c = &envoyCatalog{catalog: catalog{}}
+			ports := map[uint16]bool{}
+			for _, w := range s.workloads {
+				for _, port := range w.ports {
+					ports[port] = true
+				}
 			}
+			c.update(st.bind, s.site, ports)
+			s.envoys[st.bind] = c
 		}
+		c.streams++
+		st.catalog = c.catalog
 	}
-}
-
-func (s *Server) subscribers(typeURL string) (n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, stream := range s.streams {
-		if stream.types[typeURL] {
-			n++
-		}
-	}
-	return n
-}
-
-func (s *Server) onRequest(_ context.Context, id int64, req *discovery.DeltaDiscoveryRequest) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stream := s.streams[id]
-	if stream == nil {
-		stream = &subscriber{node: req.GetNode().GetId(), types: map[string]bool{}}
-		s.streams[id] = stream
-	}
-	if slices.Contains(order, req.GetTypeUrl()) {
-		stream.types[req.GetTypeUrl()] = true
-	}
-	if nack := req.GetErrorDetail(); nack != nil {
-		s.rejections.Inc()
-		s.log.Error("a gateway rejected its configuration", "gateway", stream.node, "type", req.GetTypeUrl(), "reason", nack.GetMessage())
-	}
+	s.streams[st] = true
 	return nil
 }
 
-func (s *Server) onClose(_ context.Context, id int64, _ *core.Node) {
+func (s *Server) leave(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.streams, id)
+	delete(s.streams, st)
+	if c := s.envoys[st.bind]; c != nil {
+		if c.streams--; c.streams == 0 {
+			delete(s.envoys, st.bind)
+		}
+	}
+	s.advance()
+}
+
+func (s *Server) advance() {
+	close(s.answered)
+	s.answered = make(chan struct{})
+}
+
+// Settle returns when the connected proxies have answered all that was applied
+// before the call, or when ctx ends. It waits for none that has fallen behind.
+func (s *Server) Settle(ctx context.Context) {
+	s.mu.Lock()
+	updates := s.updates
+	s.mu.Unlock()
+	for {
+		var wait time.Duration
+		s.mu.Lock()
+		answered := s.answered
+		for st := range s.streams {
+			if oldest, owes := st.oldest(); owes && oldest.update <= updates {
+				wait = max(wait, lagLimit-time.Since(oldest.at))
+			}
+		}
+		s.mu.Unlock()
+		if wait == 0 {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-answered:
+		case <-time.After(wait):
+		}
+	}
+}
+
+// Dump writes what gateways are served as JSON, without its secrets.
+func (s *Server) Dump(w io.Writer) error {
+	s.mu.Lock()
+	snapshot := s.gateways.clone()
+	s.mu.Unlock()
+	return dump(w, snapshot)
 }

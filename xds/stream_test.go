@@ -1,20 +1,25 @@
 package xds
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"log/slog"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	listener "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	router "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"go.uber.org/goleak"
@@ -33,9 +38,9 @@ type replica struct {
 	conn *grpc.ClientConn
 }
 
-func newReplica(t *testing.T, site *routing.Site, workloads ...*routing.Workload) replica {
+func newReplica(t testing.TB, site *routing.Site, workloads ...*routing.Workload) replica {
 	r := replica{Server: NewServer(slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
-	must(0, r.Apply(routing.Update{Site: site}))
+	r.Apply(routing.Update{Site: site})
 	r.put(workloads...)
 	l, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
 	r.Register(server)
@@ -50,7 +55,7 @@ func (r replica) put(workloads ...*routing.Workload) {
 	for _, w := range workloads {
 		changed[w.ID] = w
 	}
-	must(0, r.Apply(routing.Update{Workloads: changed}))
+	r.Apply(routing.Update{Workloads: changed})
 }
 
 // A follower is a Client that collects what it is given.
@@ -62,20 +67,38 @@ type follower struct {
 
 func newFollower(t *testing.T) *follower {
 	f := &follower{t: t, changes: make(chan proxyconfig.Change, 100)}
-	f.Client = NewClient(slog.New(slog.DiscardHandler), "test", func(c proxyconfig.Change) { f.changes <- c })
+	f.Client = NewClient(ClientConfig{Node: "test", Logger: slog.New(slog.DiscardHandler), Apply: func(c proxyconfig.Change) { f.changes <- c }})
 	return f
 }
 
 func (f *follower) follow(r replica) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { _ = f.Follow(ctx, r.conn) })
+	running.Go(func() { _ = f.Follow(ctx, r.conn, nil) })
 	stop = func() { cancel(); running.Wait() }
 	f.t.Cleanup(stop)
-	for r.subscribers(resource.VirtualHostType) == 0 {
+	for !r.watches(resource.VirtualHostType) {
 		time.Sleep(time.Millisecond)
 	}
 	return stop
+}
+
+func (r replica) watches(typeURL string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Keys(r.streams)), func(st *stream) bool { return st.watches[typeURL] != nil })
+}
+
+// inject publishes what no translation would.
+func (r replica) inject(all resources) {
+	changes := edit{}
+	changes.seal(all)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	changed := r.gateways.apply(changes)
+	for st := range r.streams {
+		st.mark(changed, cause{r.updates, time.Now()})
+	}
 }
 
 // expect checks the names of all that has arrived by the time r has settled.
@@ -87,7 +110,7 @@ func (f *follower) expect(r replica, want ...string) {
 		f.t.Fatal("the server never settled")
 	}
 	var got []string
-	// Settle can miss the endpoints of a new cluster, which take a second exchange.
+	// On a slow machine, Settle may have given up on the client.
 	for len(f.changes) > 0 || len(got) < len(want) && ctx.Err() == nil {
 		select {
 		case c := <-f.changes:
@@ -127,7 +150,7 @@ func TestFirstChangeIsTheWholeConfiguration(t *testing.T) {
 		"quic":     {Port: 8443, QUIC: true, Certificate: "https", Target: proxyconfig.Target{Agents: true}},
 		"tcp-2222": {Port: 2222, Target: proxyconfig.Target{Cluster: studio.ID, Service: "ssh"}},
 	}
-	if diff := cmp.Diff(wantListeners, c.Listeners); diff != "" {
+	if diff := cmp.Diff(wantListeners, c.Listeners, cmpopts.EquateComparable(netip.Addr{})); diff != "" {
 		t.Error(diff)
 	}
 	wantHost := &proxyconfig.VirtualHost{Routes: "hosts", Domains: studio.Routes[1].Hosts, Paths: []proxyconfig.Path{
@@ -163,7 +186,7 @@ func TestOnlyWhatChangedIsSent(t *testing.T) {
 	f.expect(r, "endpoints user-alice-a")
 
 	// A port passes from one workload to another in one update.
-	must(0, r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-b": nil, "user-alice-c": testWorkload("c", 2002)}}))
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-b": nil, "user-alice-c": testWorkload("c", 2002)}})
 	f.expect(r, "cluster user-alice-c", "endpoints user-alice-c", "host hosts/web.user-alice-c", "listener tcp-2002",
 		"no cluster user-alice-b", "no host hosts/web.user-alice-b")
 
@@ -174,22 +197,48 @@ func TestOnlyWhatChangedIsSent(t *testing.T) {
 	f.expect(other, "no cluster user-alice-c", "no host hosts/web.user-alice-c", "no listener tcp-2002")
 }
 
-func TestUnsupportedFilterIsRejectedWithTheRestOfItsResponse(t *testing.T) {
+func TestOfADeltaOnlyTheBadPartIsRejected(t *testing.T) {
 	r, f := newReplica(t, testSite()), newFollower(t)
 	f.follow(r)
 	<-f.changes
 
-	bad := tcpListener(2001, "somewhere", nil)
+	bad, good := tcpListener(2001, "somewhere", nil), tcpListener(2002, "somewhere", nil)
 	bad.FilterChains[0].Filters = filter("example.authz", &router.Router{})
-	must(0, r.caches[resource.ListenerType].UpdateResource(bad.GetName(), bad))
-	f.expect(r)
-	if n := testutil.ToFloat64(r.rejections); n != 1 {
-		t.Errorf("%v rejections", n)
+	r.inject(resources{tcpListenerKey(2001): bad, tcpListenerKey(2002): good})
+	f.expect(r, "listener tcp-2002")
+	for r.Proxies()[0].Rejection.Type == "" {
+		time.Sleep(time.Millisecond)
 	}
-	if _, err := decodeListener(bad); err == nil || !strings.Contains(err.Error(), "example.authz") {
-		t.Errorf("the reason is %v", err)
+	p := r.Proxies()[0]
+	if n := testutil.ToFloat64(r.metrics.rejections); n != 1 || p.InSync || p.Rejection.Type != "Listener" || !strings.Contains(p.Rejection.Reason, "example.authz") {
+		t.Errorf("after %v rejections the client is %+v", n, p)
 	}
-	if _, err := decodeListener(&listener.Listener{}); err == nil {
-		t.Error("an empty listener was taken")
+
+	r.inject(resources{tcpListenerKey(2001): tcpListener(2001, "somewhere", nil)})
+	f.expect(r, "listener tcp-2001")
+	for !r.Proxies()[0].InSync {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func TestDumpsHaveNoSecrets(t *testing.T) {
+	site := testSite()
+	r, f := newReplica(t, site, testWorkload("studio", 2222)), newFollower(t)
+	f.follow(r)
+	<-f.changes
+	var served, held bytes.Buffer
+	must(0, errors.Join(r.Dump(&served), f.Dump(&held)))
+	if diff := cmp.Diff(served.String(), held.String()); diff != "" || !json.Valid(held.Bytes()) {
+		t.Fatalf("the two differ, or are not JSON:\n%s", diff)
+	}
+	for _, secret := range [][]byte{site.Key, site.QUICResetKey, []byte("hash")} {
+		if bytes.Contains(held.Bytes(), []byte(base64.StdEncoding.EncodeToString(secret))) {
+			t.Errorf("the dump has %q", secret)
+		}
+	}
+	for _, text := range []string{"tcp-2222", "web--user-alice-studio.dev.example.com", `"name":"quic-reset-key"`, `"owner":"alice"`} {
+		if !strings.Contains(held.String(), text) {
+			t.Errorf("the dump lacks %s", text)
+		}
 	}
 }

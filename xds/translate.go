@@ -1,10 +1,11 @@
 // Package xds carries Warren's configuration as Envoy v3 resources: it
 // translates the routing model, serves the result over ADS, and on the gateway's
-// side reads it back. docs/architecture.md describes the resources.
+// side reads it back. docs/xds.md describes the resources.
 package xds
 
 import (
 	"fmt"
+	"net/netip"
 
 	cluster "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	routesName      = "hosts"
+	routesName      = proxyconfig.WarrenRoutes
 	certificateName = "https"
 	internalName    = "https-internal"
 	// metadataKey is where Warren's messages are in typed filter metadata.
@@ -108,14 +109,17 @@ func (r resources) addCluster(name string, meta *core.Metadata, endpoints []rout
 			assignment.Endpoints = append(assignment.Endpoints, &endpoint.LocalityLbEndpoints{Priority: uint32(i)})
 		}
 		group := assignment.Endpoints[len(assignment.Endpoints)-1]
-		group.LbEndpoints = append(group.LbEndpoints, &endpoint.LbEndpoint{
-			HostIdentifier: &endpoint.LbEndpoint_Endpoint{Endpoint: &endpoint.Endpoint{
-				Address: address(core.SocketAddress_TCP, e.Address.Addr().String(), e.Address.Port()),
-			}},
-			Metadata: metadata(&gatewaypb.Peer{GatewayId: e.GatewayID, SessionId: e.SessionID, Starting: e.Starting.List()}),
-		})
+		lb := lbEndpoint(e.Address)
+		lb.Metadata = metadata(&gatewaypb.Peer{GatewayId: e.GatewayID, SessionId: e.SessionID, Starting: e.Starting.List()})
+		group.LbEndpoints = append(group.LbEndpoints, lb)
 	}
 	r[key{resource.EndpointType, name}] = assignment
+}
+
+func lbEndpoint(at netip.AddrPort) *endpoint.LbEndpoint {
+	return &endpoint.LbEndpoint{HostIdentifier: &endpoint.LbEndpoint_Endpoint{Endpoint: &endpoint.Endpoint{
+		Address: address(core.SocketAddress_TCP, at.Addr().String(), at.Port()),
+	}}}
 }
 
 func (r resources) addVirtualHost(name string, domains []string, routes ...*route.Route) {
@@ -179,8 +183,7 @@ func metadata(m proto.Message) *core.Metadata {
 	return &core.Metadata{TypedFilterMetadata: map[string]*anypb.Any{metadataKey: pack(m)}}
 }
 
-// pack is deterministic, so that all replicas give a resource the same version
-// and a gateway that moves between them is sent nothing again.
+// pack is deterministic, so that all replicas give a resource the same version.
 func pack(m proto.Message) *anypb.Any {
 	packed := new(anypb.Any)
 	if err := anypb.MarshalFrom(packed, m, proto.MarshalOptions{Deterministic: true}); err != nil {

@@ -73,12 +73,20 @@ func testWorkload(name string, port uint16) *routing.Workload {
 	}
 }
 
-func TestResourcesAreValidAndMatchTheGoldenFile(t *testing.T) {
+func TestResourcesAreValidAndMatchTheGoldenFiles(t *testing.T) {
 	site := testSite()
 	site.Certificate, site.Key = []byte("certificate"), []byte("key")
-	all := translateSite(site)
-	maps.Copy(all, translateWorkload(testWorkload("studio", 2222)))
+	site.Gateways[1].Draining = true
+	gateways := translateSite(site)
+	maps.Copy(gateways, translateWorkload(testWorkload("studio", 2222)))
+	checkGolden(t, "testdata/gateway.yaml", gateways)
 
+	envoy := translateEnvoySite(site, netip.IPv6Unspecified())
+	maps.Copy(envoy, translateEnvoyPort(2222, netip.IPv6Unspecified()))
+	checkGolden(t, "testdata/envoy.yaml", envoy)
+}
+
+func checkGolden(t *testing.T, golden string, all resources) {
 	byName := map[string]json.RawMessage{}
 	for k, r := range all {
 		byName[path.Ext(k.typeURL)[1:]+" "+k.name] = must(protojson.MarshalOptions{UseProtoNames: true}.Marshal(r))
@@ -96,7 +104,6 @@ func TestResourcesAreValidAndMatchTheGoldenFile(t *testing.T) {
 		}
 	}
 
-	const golden = "testdata/resources.yaml"
 	got := must(yaml.Marshal(byName))
 	if *update {
 		must(0, os.WriteFile(golden, got, 0o600))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -33,7 +34,7 @@ func controlPlaneCommand() *cobra.Command {
 		Long: `Run one replica of the control plane, on your etcd.
 
 Give all replicas the same flags, but for --name, --listen and --client-dir.
-Only gateways connect to a replica. They pass it the users' API requests.
+Only gateways and Envoys connect to a replica. Gateways pass it the users' API requests.
 
 With --kubernetes, RDEAgents are custom resources, keys are Secrets, and the join
 token is made and kept in the Secret INSTALLATION-join unless one is given.`,
@@ -45,7 +46,7 @@ token is made and kept in the Secret INSTALLATION-join unless one is given.`,
 	registerSite(flags, &c.config)
 	c.joinToken.registerJoinToken(flags)
 	c.kubernetes.register(flags)
-	flags.StringVar(&c.listen, "listen", "127.0.0.1:18000", "the `address` for gateways, under mutual TLS")
+	flags.StringVar(&c.listen, "listen", "127.0.0.1:18000", "the `address` for gateways and Envoys, under mutual TLS")
 	flags.StringVar(&c.config.Name, "name", "", "this replica's `name` (default: the host name)")
 	flags.StringVar(&c.config.ClientDir, "client-dir", "", "write ca.pem and an administrator's config to this `directory`")
 	flags.DurationVar(&c.config.GatewayCertLifetime, "gateway-cert-lifetime", defaultCertLifetime, "how long a gateway's certificate lasts; it is renewed after a third of that")
@@ -76,6 +77,13 @@ func (c *controlPlane) run(ctx context.Context) (err error) {
 	}
 	var server atomic.Pointer[controlplane.Server]
 	ready := func() bool { return server.Load() != nil && server.Load().Ready() }
+	c.dump = func(w io.Writer) error {
+		if s := server.Load(); s != nil {
+			return s.Dump(w)
+		}
+		_, err := io.WriteString(w, "{\"resources\": []}\n")
+		return err
+	}
 	return c.withAdmin(ready, func() (err error) {
 		if err := c.connect(ctx, &config); ctx.Err() != nil {
 			return nil

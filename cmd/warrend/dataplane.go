@@ -18,6 +18,7 @@ const defaultDrainDelay = 5 * time.Second
 type dataPlane struct {
 	process
 	gateway                 gatewayFlags
+	xds                     xdsFlags
 	joinToken               secretFlag
 	meshBind, meshAdvertise ipFlag
 	meshPort                uint16
@@ -31,7 +32,9 @@ func dataPlaneCommand() *cobra.Command {
 		Long: `Run one gateway.
 
 It gets a certificate from the control plane with the join token, and then its
-ports and routes by xDS. It keeps nothing on disk.`,
+ports and routes by xDS. It keeps nothing on disk.
+
+With --xds-server it is a plain TCP and HTTP proxy for any xDS server instead.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
 	}
@@ -39,9 +42,10 @@ ports and routes by xDS. It keeps nothing on disk.`,
 	d.register(flags)
 	d.gateway.register(flags, defaultDrainDelay)
 	d.joinToken.registerJoinToken(flags)
+	d.xds.register(flags)
 	flags.StringSliceVar(&d.gateway.config.ControlPlanes, "control-plane", nil, "the `addresses` (HOST:PORT) of the replicas, or of a load balancer in front of them")
 	flags.StringVar(&d.gateway.config.Name, "name", "", "this gateway's `name` (default: the host name)")
-	flags.Uint16Var(&d.meshPort, "mesh-port", 15443, "`port` for other gateways, under mutual TLS")
+	flags.Uint16Var(&d.meshPort, "mesh-port", 15443, "`port` for other gateways and Envoys, under mutual TLS")
 	flags.Var(&d.meshBind, "mesh-bind", "address of the mesh port (default: --bind)")
 	flags.Var(&d.meshAdvertise, "mesh-advertise", "address at which other gateways reach it (default: --mesh-bind, or else the one that leads to the control plane)")
 	return cmd
@@ -60,6 +64,21 @@ func (d *dataPlane) run(ctx context.Context) error {
 		return err
 	}
 
+	if config.XDSServer, err = d.xds.server(); err == nil && config.XDSServer == nil {
+		err = d.listenMesh(&config)
+	}
+	if err != nil {
+		return err
+	}
+	gateway, err := dataplane.New(config)
+	if err != nil {
+		return err
+	}
+	d.dump = gateway.Dump
+	return d.withAdmin(gateway.Ready, func() error { return gateway.Run(ctx) })
+}
+
+func (d *dataPlane) listenMesh(config *dataplane.Config) (err error) {
 	bind := cmp.Or(d.meshBind.Addr, config.Bind)
 	if config.Mesh, err = listen(bind, d.meshPort, "--mesh-port"); err != nil {
 		return err
@@ -69,12 +88,7 @@ func (d *dataPlane) run(ctx context.Context) error {
 		advertise = sourceAddress(config.ControlPlanes)
 	}
 	config.MeshAddress = netip.AddrPortFrom(advertise, config.Mesh.Addr().(*net.TCPAddr).AddrPort().Port())
-
-	gateway, err := dataplane.New(config)
-	if err != nil {
-		return err
-	}
-	return d.withAdmin(gateway.Ready, func() error { return gateway.Run(ctx) })
+	return nil
 }
 
 // sourceAddress returns the address from which this machine reaches one of the

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -29,6 +30,8 @@ type process struct {
 
 	log     *slog.Logger
 	metrics *prometheus.Registry
+	// dump is set by the commands that have xDS resources.
+	dump func(io.Writer) error
 }
 
 func (p *process) register(flags *pflag.FlagSet) {
@@ -54,7 +57,7 @@ func (p *process) withAdmin(ready func() bool, run func() error) error {
 	if err != nil {
 		return err
 	}
-	stop := admin.Serve(l, p.metrics, ready, p.profiles)
+	stop := admin.Serve(l, admin.Config{Metrics: p.metrics, Ready: ready, Dump: p.dump, Profiles: p.profiles})
 	return errors.Join(run(), stop())
 }
 
@@ -78,6 +81,7 @@ func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "HTTPS certificate chain, a PEM `file` that is reloaded when it changes (default: from the built-in CA)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.DurationVar(&config.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "how long a connection waits for a workload to wake")
+	flags.StringSliceVar(&config.XDSAddresses, "xds-advertise", nil, "the `addresses` (HOST:PORT) of the control planes for \"warren envoy-bootstrap\" (default: that of the one asked)")
 	flags.BoolVar(&config.SleepDryRun, "sleep-dry-run", false, "only report the workloads that are idle enough to sleep")
 	flags.StringVar((*string)(&config.DefaultTCPAccess), "default-tcp-access", string(crds.AccessPublic), "`access` of TCP services that state none: public, authenticated or owner")
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,10 +28,13 @@ type up struct {
 	dataDir string
 	control controlplane.Config
 	gateway gatewayFlags
+	// These are for a stock Envoy.
+	envoyBind         ipFlag
+	xdsPort, meshPort uint16
 }
 
 func upCommand() *cobra.Command {
-	var u up
+	u := up{envoyBind: loopback()}
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run all of Warren on this machine",
@@ -42,6 +46,9 @@ with which the warren command acts as an administrator.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return u.run(cmd.Context()) },
 	}
 	cmd.Flags().StringVar(&u.dataDir, "data-dir", "", "the `directory` that keeps all state (default: ~/.warren)")
+	cmd.Flags().Var(&u.envoyBind, "mesh-bind", "this machine's address for the two ports that an Envoy in front needs, under mutual TLS")
+	cmd.Flags().Uint16Var(&u.xdsPort, "xds-port", 0, "`port` for xDS (default: the one of last time, or else a free one)")
+	cmd.Flags().Uint16Var(&u.meshPort, "mesh-port", 0, "`port` for what Envoy forwards (default: a free one)")
 	u.register(cmd.Flags())
 	registerSite(cmd.Flags(), &u.control)
 	u.gateway.register(cmd.Flags(), 0)
@@ -67,13 +74,12 @@ func (u *up) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
 
-	// The two halves talk as they do between machines, but on loopback ports that
-	// the system picks, and with a join token that nobody else has.
-	controlListener, err := net.Listen("tcp", "127.0.0.1:0")
+	// The two halves talk as they do between machines, with a join token that nobody else has.
+	controlListener, err := u.listenForXDS()
 	if err != nil {
 		return err
 	}
-	if gatewayConfig.Mesh, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	if gatewayConfig.Mesh, err = listen(u.envoyBind.Addr, u.meshPort, "--mesh-port"); err != nil {
 		return err
 	}
 	gatewayConfig.MeshAddress = gatewayConfig.Mesh.Addr().(*net.TCPAddr).AddrPort()
@@ -90,9 +96,31 @@ func (u *up) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	u.dump = gateway.Dump
 	return u.withAdmin(func() bool { return control.Ready() && gateway.Ready() }, func() error {
 		return u.serve(ctx, control, gateway, config.ClientServerURL)
 	})
+}
+
+// listenForXDS keeps to one port from start to start, as Envoys' bootstraps name it.
+func (u *up) listenForXDS() (net.Listener, error) {
+	if u.envoyBind.IsUnspecified() {
+		return nil, errors.New("--mesh-bind must be the one address at which Envoy reaches this machine")
+	} else if u.xdsPort != 0 {
+		return listen(u.envoyBind.Addr, u.xdsPort, "--xds-port")
+	}
+	record := filepath.Join(u.dataDir, "xds-port")
+	text, _ := os.ReadFile(record) // Without it, any port will do.
+	last, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 16)
+	l, err := listen(u.envoyBind.Addr, uint16(last), "--xds-port")
+	if err != nil && last != 0 {
+		u.log.Warn("taking another port for xDS; any Envoy needs a new bootstrap", "error", err)
+		l, err = listen(u.envoyBind.Addr, 0, "--mesh-bind")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, os.WriteFile(record, fmt.Appendln(nil, l.Addr().(*net.TCPAddr).Port), 0o600)
 }
 
 // serve starts the control plane first and stops it last.

@@ -18,6 +18,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -46,6 +47,9 @@ type Config struct {
 	Stopping <-chan struct{}
 	// Services is set if annotated Kubernetes Services are put to sleep.
 	Services *servicescaler.Scaler
+	// Proxies lists those of all replicas. XDSAddresses, which is optional, is where Envoys reach them.
+	Proxies      func(context.Context) ([]proxystatus.Proxy, error)
+	XDSAddresses []string
 	// Settle is called after each write, with its revision. It waits briefly for
 	// status and gateways to reflect the write, so that the caller can use what
 	// it made as soon as it has the answer.
@@ -66,8 +70,8 @@ type operation struct {
 	handle func(*request) (response, error)
 	// query lists the parameters that it takes beside api-version.
 	query []string
-	// forOwners opens it to an RDEAgent's owner, as every GET is.
-	forOwners bool
+	// forOwners opens it to an RDEAgent's owner, as every GET is but those forAdmins.
+	forOwners, forAdmins bool
 }
 
 type response struct {
@@ -105,7 +109,10 @@ func New(config Config) http.Handler {
 		resource + "/start":                   {http.MethodPost: {handle: s.start, forOwners: true}},
 		resource + "/createToken":             {http.MethodPost: {handle: s.createAgentToken}},
 		resource + "/revokeTokens":            {http.MethodPost: {handle: s.revokeAgentTokens}},
-		group + provider + "/services/{name}": {http.MethodGet: {handle: s.getService}},
+		group + provider + "/services/{name}": {http.MethodGet: {handle: s.getService, forAdmins: true}},
+		provider + "/proxies":                 {http.MethodGet: {handle: s.listProxies, forAdmins: true}},
+		provider + "/createEnvoyCertificate":  {http.MethodPost: {handle: s.createEnvoyCertificate}},
+		provider + "/revokeEnvoyCertificates": {http.MethodPost: {handle: s.revokeEnvoyCertificates}},
 		provider + "/createUserToken":         {http.MethodPost: {handle: s.createUserToken}},
 		provider + "/revokeUserTokens":        {http.MethodPost: {handle: s.revokeUserTokens}},
 		provider + "/revokeToken":             {http.MethodPost: {handle: s.revokeToken}},
@@ -161,7 +168,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) (response, error)
 		w.Header().Set("Allow", names)
 		return response{}, refuse(http.StatusMethodNotAllowed, "MethodNotAllowed", "", "this path takes only %s", names)
 	}
-	if r.Method != http.MethodGet && !op.forOwners && !caller.Admin {
+	if (op.forAdmins || r.Method != http.MethodGet && !op.forOwners) && !caller.Admin {
 		return response{}, refuse(http.StatusForbidden, "AuthorizationFailed", "", "only an administrator can do this, and the token of %q is not an administrator's", caller.User)
 	}
 

@@ -11,10 +11,7 @@ import (
 
 // getService describes a Kubernetes Service, which has no owner in Warren.
 func (s *server) getService(r *request) (response, error) {
-	switch {
-	case !r.caller.Admin:
-		return response{}, refuse(http.StatusForbidden, "AuthorizationFailed", "", "only an administrator can see Kubernetes Services, and the token of %q is not an administrator's", r.caller.User)
-	case s.Services == nil:
+	if s.Services == nil {
 		return response{}, refuse(http.StatusConflict, "NotEnabled", "", "this installation puts no Kubernetes Service to sleep; the chart's value node.enabled switches that on")
 	}
 	state, err := s.Services.Describe(r.Context(), r.namespace, r.name)

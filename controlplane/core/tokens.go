@@ -21,6 +21,17 @@ const (
 	maxLifetime     = 3650 * day
 )
 
+// checkLifetime takes seconds.
+func checkLifetime(given *int64, standard int64) (time.Duration, field.ErrorList) {
+	if given == nil {
+		given = &standard
+	}
+	if *given < 1 || *given > maxLifetime {
+		return 0, field.ErrorList{field.Invalid(field.NewPath("lifetimeSeconds"), *given, fmt.Sprintf("must be between one second and %d days", maxLifetime/day))}
+	}
+	return time.Duration(*given) * time.Second, nil
+}
+
 // actionTarget returns the RDEAgent for an action that takes no parameters.
 func (s *server) actionTarget(r *request) (*crds.RDEAgent, error) {
 	if err := r.decode(&struct{}{}); err != nil {
@@ -64,19 +75,13 @@ func (s *server) createUserToken(r *request) (response, error) {
 	if err := r.decode(&body); err != nil {
 		return response{}, err
 	}
-	lifetime := int64(defaultLifetime)
-	if body.LifetimeSeconds != nil {
-		lifetime = *body.LifetimeSeconds
-	}
-	errs := crds.ValidateUser(field.NewPath("user"), body.User)
-	if lifetime < 1 || lifetime > maxLifetime {
-		errs = append(errs, field.Invalid(field.NewPath("lifetimeSeconds"), lifetime, fmt.Sprintf("must be between one second and %d days", maxLifetime/day)))
-	}
+	lifetime, errs := checkLifetime(body.LifetimeSeconds, defaultLifetime)
+	errs = append(crds.ValidateUser(field.NewPath("user"), body.User), errs...)
 	if err := invalidFields("", errs); err != nil {
 		return response{}, err
 	}
 
-	token, claims, err := s.Authority.IssueUserToken(r.Context(), body.User, body.Admin, time.Duration(lifetime)*time.Second)
+	token, claims, err := s.Authority.IssueUserToken(r.Context(), body.User, body.Admin, lifetime)
 	if err != nil {
 		return response{}, err
 	}

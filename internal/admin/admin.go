@@ -1,9 +1,10 @@
-// Package admin serves a server process's health, metrics and profiles.
+// Package admin serves a server process's health, metrics, configuration and profiles.
 package admin
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -21,20 +22,37 @@ func NewRegistry() *prometheus.Registry {
 	return registry
 }
 
-// Serve answers on l until stop is called. Profiles are served only with
-// profiles: the port has no login, and they reveal more than metrics do.
-func Serve(l net.Listener, metrics prometheus.Gatherer, ready func() bool, profiles bool) (stop func() error) {
+// Config is what is served.
+type Config struct {
+	Metrics prometheus.Gatherer
+	Ready   func() bool
+	// Dump, if set, writes the configuration as JSON, without its secrets.
+	Dump func(io.Writer) error
+	// Profiles are off by default: the port has no login, and they reveal more than the rest.
+	Profiles bool
+}
+
+// Serve answers on l until stop is called.
+func Serve(l net.Listener, config Config) (stop func() error) {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !ready() {
+		if !config.Ready() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	if profiles {
+	if config.Dump != nil {
+		mux.HandleFunc("GET /config_dump", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			if config.Dump(w) != nil {
+				panic(http.ErrAbortHandler) // Part of a dump must not look like all of it.
+			}
+		})
+	}
+	if config.Profiles {
 		// Not pprof.Cmdline: the command line may hold a secret.
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

@@ -58,7 +58,7 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 	flags.StringVarP(&o.namespace, "namespace", "n", crds.DefaultNamespace, "`namespace` of the RDEAgents")
 	completeFlag(root, "namespace", o.completeNamespaces)
 
-	root.AddCommand(o.applyCommand(), o.getCommand(), o.describeCommand(), o.deleteCommand(), o.logsCommand(), o.restartCommand(), o.tokenCommand())
+	root.AddCommand(o.applyCommand(), o.getCommand(), o.describeCommand(), o.deleteCommand(), o.logsCommand(), o.restartCommand(), o.tokenCommand(), o.envoyBootstrapCommand())
 	for _, p := range powerCommands {
 		root.AddCommand(o.powerCommand(p))
 	}

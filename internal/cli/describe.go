@@ -20,11 +20,14 @@ import (
 func (o *options) describeCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use:               "describe [NAME... | service/NAME]",
-		Short:             "Show an RDEAgent's services, agent and conditions, or a Kubernetes Service's sleep",
-		Example:           "  warren describe studio\n  warren describe service/api -n shop",
+		Use:               "describe [NAME... | service/NAME | gateways]",
+		Short:             "Show an RDEAgent's services, agent and conditions, a Kubernetes Service's sleep, or the proxies",
+		Example:           "  warren describe studio\n  warren describe service/api -n shop\n  warren describe gateways",
 		ValidArgsFunction: o.completeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if wantsGateways(args) {
+				return o.describeGateways(cmd)
+			}
 			if name, ok := serviceName(args); ok {
 				return o.describeKubernetesService(cmd, name)
 			}

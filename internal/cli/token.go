@@ -108,9 +108,9 @@ func printToken(cmd *cobra.Command, token string) error {
 }
 
 func (o *options) revokeCommand() *cobra.Command {
-	var agent, user string
+	var agent, user, envoy string
 	cmd := &cobra.Command{
-		Use:   "revoke (TOKEN | - | --agent NAME | --user NAME)",
+		Use:   "revoke (TOKEN | - | --agent NAME | --user NAME | --envoy NAME)",
 		Short: "Revoke tokens, and close the connections that they opened",
 		Long:  "Revoke tokens, and close the connections that they opened.\n\n" + lockoutAdvice,
 		Example: `  warren token revoke - < leaked-token
@@ -119,8 +119,8 @@ func (o *options) revokeCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given := len(args)
-			typed := len(args) > 0 || o.typed["agent"] || o.typed["user"]
-			for flag, value := range map[string]*string{"agent": &agent, "user": &user} {
+			typed := len(args) > 0 || o.typed["agent"] || o.typed["user"] || o.typed["envoy"]
+			for flag, value := range map[string]*string{"agent": &agent, "user": &user, "envoy": &envoy} {
 				if typed && !o.typed[flag] {
 					*value = ""
 				}
@@ -129,9 +129,9 @@ func (o *options) revokeCommand() *cobra.Command {
 				}
 			}
 			if given != 1 {
-				return usageError(cmd, errors.New("give exactly one of: a token, - to read one from standard input, --agent NAME, --user NAME"))
+				return usageError(cmd, errors.New("give exactly one of: a token, - to read one from standard input, --agent NAME, --user NAME, --envoy NAME"))
 			}
-			what, err := o.revoke(cmd, args, agent, user)
+			what, err := o.revoke(cmd, args, agent, user, envoy)
 			if err != nil {
 				return err
 			}
@@ -144,12 +144,13 @@ func (o *options) revokeCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&agent, "agent", "", "revoke every agent token of the RDEAgent with this `name`")
 	cmd.Flags().StringVar(&user, "user", "", "revoke every token that the user with this `name` has now")
+	cmd.Flags().StringVar(&envoy, "envoy", "", "revoke every certificate that envoy-bootstrap has made with this `name`")
 	completeFlag(cmd, "agent", o.completeNames)
 	return cmd
 }
 
 // revoke revokes the one of its arguments that is set, and says what that was.
-func (o *options) revoke(cmd *cobra.Command, args []string, agent, user string) (string, error) {
+func (o *options) revoke(cmd *cobra.Command, args []string, agent, user, envoy string) (string, error) {
 	client, err := o.connect()
 	if err != nil {
 		return "", err
@@ -157,6 +158,8 @@ func (o *options) revoke(cmd *cobra.Command, args []string, agent, user string) 
 	defer client.Close()
 
 	switch {
+	case envoy != "":
+		return "all certificates of the Envoy " + envoy, client.RevokeEnvoyCertificates(cmd.Context(), envoy)
 	case user != "":
 		return "all tokens of user " + user, client.RevokeUserTokens(cmd.Context(), user)
 	case agent != "":

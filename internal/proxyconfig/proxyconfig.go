@@ -4,6 +4,8 @@ package proxyconfig
 
 import (
 	"crypto/tls"
+	"net/netip"
+	"time"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/routing"
@@ -14,6 +16,8 @@ const (
 	// ControlPlaneCluster stands for the addresses that a gateway was started
 	// with, like a static cluster in an Envoy bootstrap.
 	ControlPlaneCluster = "control-plane"
+	// WarrenRoutes is the route configuration of Warren's HTTP ports.
+	WarrenRoutes = "hosts"
 	// GatewaysCluster has every gateway's mesh port as its endpoints.
 	GatewaysCluster = "gateways"
 	// UserTokensSecret holds a gatewaypb.UserTokens.
@@ -25,6 +29,7 @@ const (
 // Change lists resources by name. A nil value means that one was removed.
 type Change struct {
 	Listeners    map[string]*Listener
+	Routes       map[string]*Routes
 	VirtualHosts map[string]*VirtualHost
 	Clusters     map[string]*Cluster
 	Endpoints    map[string]*Endpoints
@@ -33,7 +38,9 @@ type Change struct {
 
 // Listener is a port.
 type Listener struct {
-	Port uint16
+	// Address is not valid for the gateway's own choice.
+	Address netip.Addr
+	Port    uint16
 	// QUIC means a UDP port on which agents connect.
 	QUIC bool
 	// Certificate names a Secret. Without one there is no TLS.
@@ -44,6 +51,11 @@ type Listener struct {
 	Routes string
 	// Target is where a plain TCP port leads.
 	Target Target
+}
+
+// Routes is a route configuration, but for the virtual hosts that come one by one.
+type Routes struct {
+	Hosts []*VirtualHost
 }
 
 // VirtualHost routes the requests for some hosts.
@@ -70,15 +82,22 @@ type Target struct {
 	Service string
 	// Agents means that the gateway itself accepts a tunnel.
 	Agents bool
+	// Timeout bounds an HTTP exchange with a cluster that is not a workload, unless it is zero.
+	Timeout time.Duration
 }
 
 // Cluster is an upstream.
 type Cluster struct {
 	// Workload is nil for a cluster that is not reached through an agent.
 	Workload *gatewaypb.Workload
+	// Endpoints names its Endpoints. Without that it has Static ones.
+	Endpoints string
+	Static    []routing.Endpoint
+	// ConnectTimeout is zero for the default.
+	ConnectTimeout time.Duration
 }
 
-// Endpoints are a cluster's gateways, the one to use first.
+// Endpoints are a workload's gateways, the one to use first, or another cluster's servers.
 type Endpoints struct {
 	List []routing.Endpoint
 }

@@ -44,6 +44,16 @@ type Workload struct {
 	Endpoints []Endpoint
 }
 
+// Ports returns those of its TCP services.
+func (w *Workload) Ports() (ports []uint16) {
+	for _, route := range w.Routes {
+		if route.Port != 0 {
+			ports = append(ports, route.Port)
+		}
+	}
+	return ports
+}
+
 // Route is how users reach one service: by Hosts for HTTP, by Port for TCP.
 type Route struct {
 	Service string
@@ -58,6 +68,8 @@ type Endpoint struct {
 	SessionID string
 	// Starting has the services that are expected to accept connections soon.
 	Starting Names
+	// Draining is set only in Site.Gateways, and reaches only Envoy.
+	Draining bool
 }
 
 // Names is a list of services' names that can be compared.

@@ -17,8 +17,8 @@ type Conn struct {
 	sys    system
 	remote net.Addr
 
-	onRelease atomic.Pointer[func()]
-	resets    atomic.Bool
+	onRelease, onClose atomic.Pointer[func()]
+	resets             atomic.Bool
 
 	// Owned by the reading goroutine.
 	readAhead bool
@@ -189,9 +189,15 @@ func (c *Conn) Release() {
 	}
 }
 
+// OnClose has f called once, by Close.
+func (c *Conn) OnClose(f func()) { c.onClose.Store(&f) }
+
 // Close implements io.Closer.
 func (c *Conn) Close() error {
 	c.Release()
+	if f := c.onClose.Swap(nil); f != nil {
+		(*f)()
+	}
 	return c.Conn.Close()
 }
 

@@ -33,7 +33,7 @@ type end interface {
 // done, and closes both. Half-closes pass through, and whatever ends one side
 // abruptly, even the death of this process, reaches the other as an error.
 // It returns the bytes written to the stream and to conn.
-func (s *Stream) Splice(conn *socket.Conn) (sent, received int64, err error) {
+func (s *Stream) Splice(conn socket.Duplex) (sent, received int64, err error) {
 	conn.ResetOnClose(true)
 	return splice(s, socketEnd{conn})
 }
@@ -41,6 +41,13 @@ func (s *Stream) Splice(conn *socket.Conn) (sent, received int64, err error) {
 // SpliceStream is Splice between two streams. Abort codes pass through.
 func (s *Stream) SpliceStream(other *Stream) (sent, received int64, err error) {
 	return splice(s, other)
+}
+
+// Join is Splice between two connections.
+func Join(a, b socket.Duplex) (toA, toB int64, err error) {
+	a.ResetOnClose(true)
+	b.ResetOnClose(true)
+	return splice(socketEnd{a}, socketEnd{b})
 }
 
 // A splicer joins two ends. Index i stands for ends[i] and the data toward it.
@@ -55,7 +62,7 @@ type splicer struct {
 	err     error
 }
 
-func splice(a *Stream, b end) (toA, toB int64, err error) {
+func splice(a, b end) (toA, toB int64, err error) {
 	s := &splicer{ends: [2]end{a, b}, stopped: make(chan struct{})}
 	s.running.Store(2)
 	for _, e := range s.ends {
@@ -212,7 +219,7 @@ func (s *Stream) afterAbort(f func()) {
 	}
 }
 
-type socketEnd struct{ *socket.Conn }
+type socketEnd struct{ socket.Duplex }
 
 func (socketEnd) limit(end) (int, error) { return socket.MaxRead, nil }
 

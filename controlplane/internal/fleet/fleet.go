@@ -285,7 +285,7 @@ func (f *Fleet) setGateway(id string, gateway *store.Gateway) {
 	setOrDelete(f.gateways, id, gateway)
 	f.reviewWakes(old)
 	f.reviewWakes(gateway)
-	if old == nil || gateway == nil || old.MeshAddress != gateway.MeshAddress {
+	if old == nil || gateway == nil || old.MeshAddress != gateway.MeshAddress || old.Draining != gateway.Draining {
 		f.staleSite = true
 	}
 	for _, g := range []*store.Gateway{old, gateway} {

@@ -42,7 +42,7 @@ func (f *Fleet) Site() *routing.Site {
 		},
 	}
 	for _, id := range slices.Sorted(maps.Keys(f.gateways)) {
-		site.Gateways = append(site.Gateways, routing.Endpoint{Address: f.gateways[id].MeshAddress, GatewayID: id})
+		site.Gateways = append(site.Gateways, routing.Endpoint{Address: f.gateways[id].MeshAddress, GatewayID: id, Draining: f.gateways[id].Draining})
 	}
 	return site
 }

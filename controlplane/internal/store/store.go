@@ -38,6 +38,7 @@ const (
 	reportersPrefix   = prefix + "reporters/"
 	scalePrefix       = prefix + "scale/"
 	asksPrefix        = prefix + "asks/"
+	proxiesPrefix     = prefix + "proxies/"
 	sessionsPrefix    = prefix + "sessions/"
 
 	// formatVersion counts changes that older programs cannot work with. New

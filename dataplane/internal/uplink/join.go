@@ -24,13 +24,13 @@ type identity struct {
 }
 
 // TLS returns a configuration that shows the gateway's certificate and accepts
-// peers in one role. It returns nil until the gateway has joined.
-func (u *Uplink) TLS(peer pki.Role) *tls.Config {
+// peers in the given roles. It returns nil until the gateway has joined.
+func (u *Uplink) TLS(peers ...pki.Role) *tls.Config {
 	id := u.identity.Load()
 	if id == nil {
 		return nil
 	}
-	return pki.Config(id.ca, func() *tls.Certificate { return u.identity.Load().certificate }, peer)
+	return pki.Config(id.ca, func() *tls.Certificate { return u.identity.Load().certificate }, peers...)
 }
 
 // join gets a new certificate.

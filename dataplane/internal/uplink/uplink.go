@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -39,6 +40,8 @@ type Config struct {
 	MeshAddress   netip.AddrPort
 	ControlPlanes []string
 	JoinToken     string
+	// Foreign, if set, takes the place of those three.
+	Foreign *Foreign
 	// Apply gets each change of configuration. Calls do not overlap.
 	Apply  func(proxyconfig.Change)
 	Logger *slog.Logger
@@ -57,28 +60,40 @@ type Uplink struct {
 }
 
 // New checks config.
-func New(config Config) (*Uplink, error) {
-	if len(config.ControlPlanes) == 0 {
-		return nil, errors.New("--control-plane is missing: give the HOST:PORT of one or more replicas")
-	}
-	for _, address := range config.ControlPlanes {
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, fmt.Errorf("--control-plane %q is not HOST:PORT", address)
-		}
-	}
-	joinTLS, err := pki.JoinConfig(config.JoinToken)
-	if err != nil {
-		return nil, err
-	}
+func New(config Config) (_ *Uplink, err error) {
 	u := &Uplink{
 		reporter: newReporter(&gatewaypb.Hello{GatewayId: config.ID, Name: config.Name, MeshAddress: config.MeshAddress.String()}),
 		config:   config,
-		joinTLS:  joinTLS,
-		xds:      xds.NewClient(config.Logger, config.Name, config.Apply),
 	}
-	u.replica.Store(rand.Int64N(int64(len(config.ControlPlanes)))) //nolint:gosec // It only spreads load.
+	client := xds.ClientConfig{Node: config.Name, Apply: config.Apply, Logger: config.Logger}
+	if f := config.Foreign; f != nil {
+		client.Foreign, client.StateOfTheWorld, u.config.ControlPlanes = true, !f.Delta, f.Addresses
+		err = f.check()
+	} else if err = checkControlPlanes(config.ControlPlanes); err == nil {
+		u.joinTLS, err = pki.JoinConfig(config.JoinToken)
+	}
+	if err != nil {
+		return nil, err
+	}
+	u.xds = xds.NewClient(client)
+	u.replica.Store(rand.Int64N(int64(len(u.config.ControlPlanes)))) //nolint:gosec // It only spreads load.
 	return u, nil
 }
+
+func checkControlPlanes(addresses []string) error {
+	if len(addresses) == 0 {
+		return errors.New("--control-plane is missing: give the HOST:PORT of one or more replicas")
+	}
+	for _, address := range addresses {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return fmt.Errorf("--control-plane %q is not HOST:PORT", address)
+		}
+	}
+	return nil
+}
+
+// Dump writes the configuration as JSON, without its secrets.
+func (u *Uplink) Dump(w io.Writer) error { return u.xds.Dump(w) }
 
 // Connected reports whether changes are arriving and reports getting through.
 func (u *Uplink) Connected() bool { return u.connected.Load() }
@@ -122,6 +137,9 @@ func (u *Uplink) Run(parent context.Context) {
 
 // use works with one replica until that fails or ctx ends.
 func (u *Uplink) use(ctx context.Context, address string) error {
+	if u.config.Foreign != nil {
+		return u.useForeign(ctx, address)
+	}
 	// Joining each time costs little, and also finds a CA that has been replaced.
 	if err := u.join(ctx, address); err != nil {
 		return err
@@ -139,7 +157,7 @@ func (u *Uplink) use(ctx context.Context, address string) error {
 		return u.report(ctx, gatewaypb.NewGatewayServiceClient(conn), func() {
 			u.connected.Store(true)
 			u.config.Logger.Info("connected to the control plane", "address", address)
-			group.Go(func() error { return u.xds.Follow(ctx, conn) })
+			group.Go(func() error { return u.xds.Follow(ctx, conn, nil) })
 		})
 	})
 	group.Go(func() error { return u.renew(ctx, address) })

@@ -1,0 +1,58 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/warren-rde/warren/internal/proxystatus"
+)
+
+// ProxyList is the answer to GET proxies.
+type ProxyList struct {
+	Value []proxystatus.Proxy `json:"value"`
+}
+
+// EnvoyCertificateRequest is the body of createEnvoyCertificate.
+type EnvoyCertificateRequest struct {
+	Name string `json:"name"`
+	// PublicKey is in PEM.
+	PublicKey string `json:"publicKey"`
+	// LifetimeSeconds is nil for the server's default.
+	LifetimeSeconds *int64 `json:"lifetimeSeconds,omitempty"`
+}
+
+// EnvoyCertificate is all that an Envoy's bootstrap needs from the server.
+type EnvoyCertificate struct {
+	// Certificate and CA are in PEM.
+	Certificate string    `json:"certificate"`
+	CA          string    `json:"ca"`
+	Expires     time.Time `json:"expires"`
+	// ControlPlanes are the HOST:PORT at which xDS is served.
+	ControlPlanes []string `json:"controlPlanes"`
+}
+
+// RevokeEnvoyRequest is the body of revokeEnvoyCertificates.
+type RevokeEnvoyRequest struct {
+	Name string `json:"name"`
+}
+
+// Proxies lists those of all control planes.
+func (c *Client) Proxies(ctx context.Context) ([]proxystatus.Proxy, error) {
+	var list ProxyList
+	_, err := c.do(ctx, call{method: http.MethodGet, path: actionPath("proxies"), out: &list})
+	return list.Value, err
+}
+
+// CreateEnvoyCertificate has a key certified.
+func (c *Client) CreateEnvoyCertificate(ctx context.Context, request EnvoyCertificateRequest) (EnvoyCertificate, error) {
+	var out EnvoyCertificate
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("createEnvoyCertificate"), in: request, out: &out})
+	return out, err
+}
+
+// RevokeEnvoyCertificates revokes all that the Envoys of a name have now.
+func (c *Client) RevokeEnvoyCertificates(ctx context.Context, name string) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("revokeEnvoyCertificates"), in: RevokeEnvoyRequest{Name: name}})
+	return err
+}

@@ -1,0 +1,100 @@
+// Package envoyconfig writes the bootstrap of a stock Envoy, and has the names on
+// which that, the control plane and the gateways must agree. It imports nothing of
+// Envoy's, so that the CLI can use it.
+package envoyconfig
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"path"
+	"strconv"
+	"text/template"
+
+	"github.com/warren-rde/warren/internal/pki"
+)
+
+const (
+	// BindField is the field of the node's metadata with the listeners' address.
+	BindField = "warren.bind"
+	// CertificateSecret and GatewaysSecret are static secrets: Envoy's own
+	// certificate, and how it knows a gateway's.
+	CertificateSecret = "warren-certificate" //nolint:gosec // A name, not a secret.
+	GatewaysSecret    = "warren-gateways"    //nolint:gosec // Likewise.
+	// TCPProtocol is the ALPN protocol of a connection that carries one TCP client.
+	TCPProtocol = "warren-tcp/1"
+)
+
+// The files of one Envoy.
+const (
+	BootstrapFile   = "envoy.yaml"
+	CAFile          = "ca.pem"
+	CertificateFile = "envoy.crt"
+	KeyFile         = "envoy.key"
+)
+
+// A Bootstrap is what differs between Envoys.
+type Bootstrap struct {
+	Name string
+	Bind netip.Addr
+	// ControlPlanes are HOST:PORT.
+	ControlPlanes   []string
+	StateOfTheWorld bool
+	// AdminPort is on loopback, or zero for none.
+	AdminPort uint16
+	// Dir is where Envoy finds the other files.
+	Dir string
+}
+
+//go:embed bootstrap.yaml.tmpl
+var bootstrap string
+
+type address struct {
+	Host string
+	Port uint64
+}
+
+func parseAddress(text string) (a address, err error) {
+	host, port, err := net.SplitHostPort(text)
+	if a.Host = host; err == nil {
+		a.Port, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil || a.Host == "" || a.Port == 0 {
+		return a, fmt.Errorf("the control plane's address %q is not HOST:PORT", text)
+	}
+	return a, nil
+}
+
+// CheckAddresses says whether each is a HOST:PORT.
+func CheckAddresses(addresses []string) error {
+	for _, text := range addresses {
+		if _, err := parseAddress(text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Write writes envoy.yaml.
+func (b Bootstrap) Write(w io.Writer) error {
+	// JSON's strings are YAML's too.
+	quote := func(text string) (string, error) {
+		quoted, err := json.Marshal(text)
+		return string(quoted), err
+	}
+	t, err := template.New(BootstrapFile).Funcs(template.FuncMap{
+		"quote": quote, "address": parseAddress,
+		"file": func(name string) (string, error) { return quote(path.Join(b.Dir, name)) },
+	}).Parse(bootstrap)
+	if err != nil {
+		return err
+	}
+	return t.Execute(w, map[string]any{
+		"B": b, "BindField": BindField, "CertificateSecret": CertificateSecret, "GatewaysSecret": GatewaysSecret,
+		"CAFile": CAFile, "CertificateFile": CertificateFile, "KeyFile": KeyFile,
+		"Gateway": pki.Gateway.URI(), "ControlPlane": pki.ControlPlane.URI(),
+	})
+}

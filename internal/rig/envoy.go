@@ -1,0 +1,84 @@
+package rig
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// FindEnvoy returns the program that ENVOY_BIN names, or else the one on PATH.
+func FindEnvoy() (string, error) {
+	path, err := exec.LookPath(cmp.Or(os.Getenv("ENVOY_BIN"), "envoy"))
+	if err != nil {
+		return "", fmt.Errorf("%w; make tools installs it", err)
+	}
+	return path, nil
+}
+
+// An Envoy is a stock one, on a bootstrap from `warren envoy-bootstrap`.
+type Envoy struct {
+	*Process
+	// Dir has its files, and Admin is the address of its admin interface.
+	Dir, Admin string
+}
+
+// StartEnvoy waits until one serves on an address, which no gateway may have. The
+// flags are for envoy-bootstrap.
+func (r *Rig) StartEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
+	program, err := FindEnvoy()
+	if err != nil {
+		return nil, err
+	}
+	port, err := r.Ports(1)
+	if err != nil {
+		return nil, err
+	}
+	e := &Envoy{Dir: filepath.Join(r.Dir, fmt.Sprint("envoy-", port)), Admin: Loopback(port)}
+	if _, err := cli.Output(append([]string{"envoy-bootstrap", "--out", e.Dir, "--bind", ip, "--envoy-admin-port", fmt.Sprint(port)}, flags...)...); err != nil {
+		return nil, err
+	}
+	e.Process, err = r.Start(Command{Program: program, Args: []string{"-c", filepath.Join(e.Dir, "envoy.yaml"), "--disable-hot-restart", "--concurrency", "2"}})
+	if err != nil {
+		return nil, err
+	}
+	return e, Poll(Patience, func() error {
+		_, err := e.Get("/ready")
+		return cmp.Or(e.Alive(), err)
+	})
+}
+
+// Get returns a page of the admin interface.
+func (e *Envoy) Get(path string) (string, error) {
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Get("http://" + e.Admin + path)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if resp.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s: %s", path, resp.Status, body)
+	}
+	return string(body), err
+}
+
+// Sum adds up the counters and gauges whose names match a regular expression. It fails if there are none.
+func (e *Envoy) Sum(pattern string) (total int, err error) {
+	page, err := e.Get("/stats?filter=" + url.QueryEscape(pattern))
+	if err == nil && page == "" {
+		err = fmt.Errorf("no statistic of Envoy's matches %s", pattern)
+	}
+	for line := range strings.Lines(page) {
+		_, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		n, _ := strconv.Atoi(value) // A histogram counts for nothing.
+		total += n
+	}
+	return total, err
+}

@@ -1,0 +1,86 @@
+package socket
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"time"
+)
+
+// A Duplex is a TCP connection, with or without TLS, whose directions end apart.
+// The methods are those of Conn.
+type Duplex interface {
+	io.WriteCloser
+	Take(limit int) (*Buffer, error)
+	CloseWrite() error
+	Failed() (failed, afterEOF bool)
+	ResetOnClose(reset bool)
+	Abort()
+	RemoteAddr() net.Addr
+}
+
+// maxRecord is the most that one read from TLS returns.
+const maxRecord = 16 << 10
+
+// TLS is the server's end of TLS on a Conn.
+type TLS struct {
+	*Conn
+	// Session is for the handshake.
+	Session  *tls.Conn
+	readSize int
+}
+
+// ServeTLS starts no handshake yet. If strict, the peer must end its data in TLS:
+// a bare end of TCP, as when its process dies, is an error.
+func ServeTLS(raw *Conn, config *tls.Config, strict bool) *TLS {
+	return &TLS{Conn: raw, Session: tls.Server(carrier{raw, strict}, config), readSize: minRead}
+}
+
+// A carrier is what TLS sees of a Conn.
+type carrier struct {
+	*Conn
+	strict bool
+}
+
+var errCutShort = errors.New("the peer went away without ending its TLS")
+
+func (c carrier) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.strict && errors.Is(err, io.EOF) {
+		err = errCutShort
+	}
+	return n, err
+}
+
+// SetWriteDeadline is refused, because TLS would give a slow reader only five
+// seconds to make room for the end of the data.
+func (carrier) SetWriteDeadline(time.Time) error { return nil }
+
+// Read implements io.Reader.
+func (t *TLS) Read(p []byte) (int, error) { return t.Session.Read(p) }
+
+// Take holds a small buffer while it waits.
+func (t *TLS) Take(limit int) (*Buffer, error) {
+	b, err := plainRead(t.Session, min(limit, t.readSize, maxRecord))
+	if err == nil {
+		t.readSize = min(nextSize(t.readSize, len(b.B)), maxRecord)
+	}
+	return b, err
+}
+
+// Write implements io.Writer.
+func (t *TLS) Write(p []byte) (int, error) {
+	if err := t.Gather(t.Session, p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// CloseWrite ends the sending direction cleanly. Close alone does not.
+func (t *TLS) CloseWrite() error {
+	if err := t.Session.CloseWrite(); err != nil {
+		return err
+	}
+	return t.Conn.CloseWrite()
+}

@@ -1,0 +1,174 @@
+package xds
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/internal/usertoken"
+)
+
+// A puppet is a stream whose requests the test makes, and whose responses it collects when it likes.
+type puppet struct {
+	*stream
+	t      *testing.T
+	server *Server
+	nonces map[string]string
+}
+
+func newPuppet(t *testing.T, r replica, delta bool, envoy *usertoken.Claims) *puppet {
+	st := &stream{delta: delta, envoy: envoy, watches: map[string]*watch{}, end: func(error) {}}
+	if envoy != nil {
+		st.bind = netip.IPv6Loopback()
+	}
+	must(0, r.join(st))
+	return &puppet{st, t, r.Server, map[string]string{}}
+}
+
+// ask also answers the last response of the type.
+func (p *puppet) ask(typeURL string, names ...string) {
+	p.server.handle(p.stream, request{typeURL: typeURL, names: names, nonce: p.nonces[typeURL]})
+}
+
+// expect takes lines such as "Cluster +a -b".
+func (p *puppet) expect(want ...string) {
+	p.t.Helper()
+	var got []string
+	for _, r := range p.collect() {
+		var names []string
+		for _, resource := range r.resources {
+			names = append(names, " +"+resource.GetName())
+		}
+		for _, name := range r.removed {
+			names = append(names, " -"+name)
+		}
+		slices.Sort(names)
+		got, p.nonces[r.typeURL] = append(got, path.Ext(r.typeURL)[1:]+strings.ReplaceAll(strings.Join(names, ""), "user-alice-", "")), r.nonce
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		p.t.Errorf("responses (-want +got):\n%s", diff)
+	}
+}
+
+func TestResponsesMakeBeforeTheyBreak(t *testing.T) {
+	r := newReplica(t, testSite(), testWorkload("old", 2001))
+	p := newPuppet(t, r, true, nil)
+	p.ask(resource.VirtualHostType, "hosts/*")
+	p.ask(resource.ListenerType)
+	p.ask(resource.EndpointType, "*")
+	p.ask(resource.ClusterType)
+	p.collect()
+
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-old": nil, "user-alice-new": testWorkload("new", 2002)}})
+	p.expect("Cluster +new", "ClusterLoadAssignment +new", "Listener +tcp-2002 -tcp-2001", "VirtualHost +hosts/web.new -hosts/web.old", "ClusterLoadAssignment -old", "Cluster -old")
+
+	p.ask(resource.SecretType, "https", "absent")
+	p.expect("Secret +https", "Secret -absent")
+	p.ask(resource.SecretType, "https")
+	p.expect("Secret +https")
+}
+
+func TestEnvoyGetsNothingAboutWorkloadsOrUsers(t *testing.T) {
+	site := testSite()
+	site.InternalCertificate, site.InternalKey = site.Certificate, site.Key
+	r := newReplica(t, site, testWorkload("studio", 2222))
+	p := newPuppet(t, r, true, &usertoken.Claims{})
+	for _, typeURL := range order {
+		p.ask(typeURL, "*")
+	}
+	const clusters = " +gateways-http1 +gateways-http2 +gateways-tcp"
+	p.expect("Secret +https", "Cluster"+clusters, "ClusterLoadAssignment"+clusters, "Listener +http +https +tcp-2222", "RouteConfiguration +hosts", "VirtualHost")
+	p.ask(resource.SecretType, "user-tokens", "quic-reset-key", "https-internal")
+	p.expect("Secret -https-internal -quic-reset-key -user-tokens")
+
+	// A port that changes hands stays as it is.
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-studio": nil, "user-alice-new": testWorkload("new", 2222)}})
+	p.expect()
+}
+
+func TestStateOfTheWorld(t *testing.T) {
+	r := newReplica(t, testSite())
+	p := newPuppet(t, r, false, &usertoken.Claims{})
+	p.ask(resource.ListenerType)
+	p.ask(resource.EndpointType, tcpCluster, "absent")
+	p.expect("ClusterLoadAssignment +gateways-tcp", "Listener +http +https")
+
+	r.put(testWorkload("a", 2001))
+	r.put(testWorkload("b", 2002))
+	p.expect() // The last list has not been answered.
+	p.ask(resource.ListenerType)
+	p.ask(resource.EndpointType, tcpCluster, "absent")
+	p.expect("Listener +http +https +tcp-2001 +tcp-2002")
+
+	p.ask(resource.ListenerType)
+	p.ask(resource.EndpointType, http1Cluster)
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-a": nil}})
+	p.expect("ClusterLoadAssignment +gateways-http1", "Listener +http +https +tcp-2002")
+}
+
+func fleet(n int) (workloads []*routing.Workload) {
+	for i := range n {
+		workloads = append(workloads, testWorkload(fmt.Sprintf("w%05d", i), uint16(10000+i)))
+	}
+	return workloads
+}
+
+func TestAChangeIsNoLargerInALargeFleet(t *testing.T) {
+	sizes := map[int]float64{}
+	for _, n := range []int{10, 2000} {
+		r, f := newReplica(t, testSite(), fleet(n)...), newFollower(t)
+		stop := f.follow(r)
+		<-f.changes
+		sent := func() float64 { return testutil.ToFloat64(r.metrics.sentBytes) }
+		before := sent()
+		r.put(testWorkload("new", 2000))
+		f.expect(r, "cluster user-alice-new", "endpoints user-alice-new", "host hosts/web.user-alice-new", "listener tcp-2000")
+		sizes[n] = sent() - before
+		stop()
+	}
+	if small, large := sizes[10], sizes[2000]; small == 0 || large > small+16 { // Nonces may be longer.
+		t.Errorf("a change took %v bytes in a small fleet, and %v in a large one", small, large)
+	}
+}
+
+func TestAStuckClientHoldsUpNoOther(t *testing.T) {
+	r, f := newReplica(t, testSite(), fleet(2000)...), newFollower(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	// It never reads, and has asked for far more than its stream's window.
+	stuck := must(discovery.NewAggregatedDiscoveryServiceClient(r.conn).DeltaAggregatedResources(ctx))
+	for _, typeURL := range []string{resource.ClusterType, resource.ListenerType, resource.EndpointType} {
+		must(0, stuck.Send(&discovery.DeltaDiscoveryRequest{TypeUrl: typeURL, ResourceNamesSubscribe: []string{"*"}}))
+	}
+	f.follow(r)
+	<-f.changes
+	for len(r.Proxies()) < 2 || r.Proxies()[0].InSync {
+		time.Sleep(10 * time.Millisecond)
+	}
+
+	for i := range 50 {
+		name := fmt.Sprint("user-alice-passing", i)
+		r.Apply(routing.Update{Workloads: map[string]*routing.Workload{name: {ID: name}}})
+		f.expect(r, "cluster "+name, "endpoints "+name)
+		r.Apply(routing.Update{Workloads: map[string]*routing.Workload{name: nil}})
+		f.expect(r, "no cluster "+name)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for st := range r.streams {
+		if w := st.watches[resource.ClusterType]; len(w.marked) > 0 || len(w.pushes) > maxPushes {
+			t.Errorf("%d names and %d responses are kept for a client", len(w.marked), len(w.pushes))
+		}
+	}
+}
