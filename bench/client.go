@@ -100,6 +100,12 @@ func (c *client) upload(d time.Duration) (int, error) {
 	return size, nil
 }
 
+// A statusError is an answer other than 200.
+type statusError struct {
+	error
+	status int
+}
+
 // get fetches the nth page over HTTP/1.1.
 func (c *client) get(host string, n uint64) error {
 	if c.responses == nil {
@@ -117,7 +123,7 @@ func (c *client) get(host string, n uint64) error {
 	// The buffer is a byte too long, so a right page ends before it is full.
 	size, err := io.ReadFull(resp.Body, c.page)
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s from %s: %.200q", resp.Status, host, c.page[:size])
+		return statusError{fmt.Errorf("%s from %s: %.200q", resp.Status, host, c.page[:size]), resp.StatusCode}
 	}
 	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err

@@ -30,6 +30,7 @@ var suites = []suite{
 	failoverSuite,
 	kubernetesSuite,
 	sleepSuite,
+	xdsSuite,
 }
 
 // children are the parts of this program that run in processes of their own.
@@ -51,6 +52,8 @@ type bench struct {
 	wakes                    int
 	services                 int
 	nodesDuration            time.Duration
+	xdsSizes                 sizes
+	xdsListeners             int
 }
 
 func main() {
@@ -98,7 +101,7 @@ func parseFlags(args []string) (*bench, error) {
 	for _, s := range suites {
 		names, rows, contenders = append(names, s.name), append(rows, s.rows...), append(contenders, s.contenders...)
 	}
-	b := &bench{report: &report{out: os.Stdout}}
+	b := &bench{report: &report{out: os.Stdout}, xdsSizes: sizes{100, 1000, 10000}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	b.suites.define(flags, "suite", names)
 	b.rows.define(flags, "rows", rows)
@@ -111,6 +114,8 @@ func parseFlags(args []string) (*bench, error) {
 	flags.IntVar(&b.wakes, "wakes", 200, "how many wakes make one round of the wake and coordination rows")
 	flags.IntVar(&b.services, "services", 5000, "how many annotated Services the ebpf and nodes suites have")
 	flags.DurationVar(&b.nodesDuration, "nodes-duration", 3*time.Minute, "how long the nodes suite's load lasts, over all rounds; etcd's size needs about two minutes to level off")
+	flags.Var(&b.xdsSizes, "xds-sizes", "a rising, comma-separated `list` of how many RDEAgents the xds suite has")
+	flags.IntVar(&b.xdsListeners, "xds-listeners", 1000, "how many TCP services the listeners row has")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -122,6 +127,8 @@ func parseFlags(args []string) (*bench, error) {
 		return nil, errors.New("-rounds, -seconds, -idle-connections, -fleet-size and -wakes must be above zero")
 	case b.services < 100 || b.services > 20000:
 		return nil, errors.New("-services must be from 100 to 20000")
+	case b.xdsListeners < 1 || b.xdsListeners > 5000:
+		return nil, errors.New("-xds-listeners must be from 1 to 5000")
 	case b.nodesDuration < time.Duration(b.rounds)*time.Second:
 		return nil, errors.New("-nodes-duration must be at least a second for each round")
 	}

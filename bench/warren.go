@@ -27,11 +27,15 @@ type installation struct {
 }
 
 func install(r *rig.Rig, controlPlanes, gateways int) (*installation, error) {
+	return installWith(r, controlPlanes, gateways, rig.Options{})
+}
+
+func installWith(r *rig.Rig, controlPlanes, gateways int, o rig.Options) (*installation, error) {
 	etcd, err := r.StartEtcd(rig.EtcdOptions{})
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := r.NewCluster(etcd.URL, rig.Options{})
+	cluster, err := r.NewCluster(etcd.URL, o)
 	if err != nil {
 		return nil, err
 	}
