@@ -25,6 +25,7 @@ func (g *Gateway) drain() {
 
 	ctx, cancel := context.WithTimeout(g.ctx, g.config.DrainTimeout)
 	defer cancel()
+	g.closed.Store(true)
 	g.ports.stopAccepting()
 	if _, _, visits := g.census(); visits > 0 {
 		g.log.Info("waiting for connections to end; a second signal stops at once", "connections", visits, "at_most", g.config.DrainTimeout)

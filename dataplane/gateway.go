@@ -97,7 +97,8 @@ type Gateway struct {
 	workers sync.WaitGroup
 
 	configured atomic.Bool
-	draining   atomic.Bool
+	// closed is set some time after draining, when no more users are accepted.
+	draining, closed atomic.Bool
 }
 
 // New checks config.

@@ -50,7 +50,11 @@ type exchange struct {
 func (p *httpProxy) serve(rw http.ResponseWriter, r *http.Request, routes string, fromEnvoy bool) {
 	g := p.gateway
 	conn := r.Context().Value(socketKey{}).(*socket.Conn)
-	target := g.table.route(routes, r.Host, r.URL.Path)
+	path := r.URL.Path
+	if g.upstreams != nil {
+		path = r.URL.EscapedPath() // As in Envoy, a route matches what the server will get.
+	}
+	target := g.table.route(routes, r.Host, path)
 	x := &exchange{request: r, origin: g.originOf(r, addrOf(conn.RemoteAddr()), fromEnvoy)}
 	x.visit = visit{service: target.Service, protocol: gatewaypb.Protocol_PROTOCOL_HTTP, client: x.origin.client, began: time.Now()}
 	x.response = response{ResponseWriter: rw, gateway: g, conn: conn, http1: r.ProtoMajor == 1, started: x.began}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/warren-rde/warren/internal/pki"
@@ -87,5 +88,12 @@ func (m *mesh) tlsConfig(protocols []string, peers ...pki.Role) (*tls.Config, er
 	}
 	config := m.gateway.uplink.TLS(peers...)
 	config.NextProtos = protocols
+	// Envoy tries another gateway only if this one fails the handshake.
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if m.gateway.closed.Load() && !slices.Contains(hello.SupportedProtos, meshALPN) {
+			return nil, errDraining
+		}
+		return nil, nil
+	}
 	return config, nil
 }

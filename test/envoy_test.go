@@ -31,7 +31,7 @@ func (in *install) behindEnvoy(flags ...string) *rig.Envoy {
 	must(t, err)
 	entry := *in.entry
 	entry.IP = envoyIP
-	in.entry = &entry
+	in.entry, in.envoy = &entry, envoy
 	t.Cleanup(func() {
 		rejections, err := envoy.Sum(`update_rejected$|init_fetch_timeout$`)
 		must(t, err)
@@ -195,7 +195,11 @@ func TestEnvoyOutlivesGateways(t *testing.T) {
 	must(t, other.Start())
 	stop()
 
-	// It stays listed, as there is no control plane to say otherwise.
+	// From here it stays listed, as there is no control plane to say otherwise.
+	eventually(t, func() error {
+		healthy, err := in.envoy.Sum(`^cluster.gateways-http1.membership_healthy$`)
+		return errors.Join(err, equal("the number of gateways", healthy, 2))
+	})
 	in.cluster.ControlPlanes[0].Kill()
 	other.Kill()
 	stop = steadily(t, w.serving())

@@ -46,7 +46,12 @@ func forwardedHeaders(t *testing.T, in *install) {
 	client := in.clientFrom("127.0.0.9")
 	for _, address := range []string{w.url("app"), w.httpsURL("app")} {
 		scheme, host, _ := strings.Cut(address, "://")
-		for _, headers := range [][]string{nil, forged, dropped} {
+		variants := [][]string{nil, forged, dropped}
+		if in.envoy != nil { // It refuses the last outright.
+			must(t, fetch(t.Context(), client, address, dropped...).has(http.StatusBadRequest))
+			variants = variants[:2]
+		}
+		for _, headers := range variants {
 			got := fetch(t.Context(), client, address, headers...).seen(t).Header
 			for name, want := range map[string]string{"X-Forwarded-For": "127.0.0.9", "X-Forwarded-Host": host, "X-Forwarded-Proto": scheme} {
 				expect(t, name, strings.Join(got[name], ", "), want)

@@ -18,6 +18,8 @@ type install struct {
 	entry, holder *rig.Gateway
 	// cluster is nil for `warrend up`.
 	cluster *rig.Cluster
+	// envoy is set if one is the entry.
+	envoy *rig.Envoy
 	// transport is the agents'.
 	transport string
 }

@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +70,15 @@ func (w *workload) apply(services ...rig.Service) {
 	}
 	must(w.t, w.cli.Apply(rig.Manifest(w.name, "alice", services...)))
 	w.wait(rig.RDEAgent.Observed)
+	for _, service := range services {
+		if w.envoy != nil && w.status.Service(service.Name).Port != 0 {
+			// The API waits for no Envoy that is reconnecting.
+			eventually(w.t, func() error {
+				listeners, err := w.envoy.Get("/listeners")
+				return errors.Join(err, equal("Envoy's having the port", strings.Contains(listeners, w.addr(service.Name)+"\n"), true))
+			})
+		}
+	}
 }
 
 // wait updates w.status until ok accepts it.

@@ -55,8 +55,8 @@ func (d decoder) separateHost(v *route.VirtualHost) (decoded, error) {
 func (d decoder) host(routes string, v *route.VirtualHost) (*proxyconfig.VirtualHost, error) {
 	out := &proxyconfig.VirtualHost{Routes: routes}
 	for i, domain := range v.GetDomains() {
-		if domain != "*" && strings.Contains(strings.TrimPrefix(domain, "*."), "*") {
-			return nil, badField(fmt.Sprintf("domains[%d]", i), `the only wildcards that are supported are "*" and "*.SUFFIX"`)
+		if rest, wild := strings.CutPrefix(domain, "*."); domain != "*" && strings.Contains(rest, "*") || wild && strings.Contains(rest, ":") {
+			return nil, badField(fmt.Sprintf("domains[%d]", i), `the only wildcards that are supported are "*" and "*.SUFFIX", without a port`)
 		}
 		out.Domains = append(out.Domains, strings.ToLower(domain))
 	}

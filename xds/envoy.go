@@ -60,6 +60,8 @@ func translateEnvoySite(site *routing.Site, bind netip.Addr) resources {
 	r[key{resource.RouteType, routesName}] = &route.RouteConfiguration{
 		Name:                   routesName,
 		RequestHeadersToRemove: []string{"x-envoy-external-address", "x-envoy-internal"},
+		// Envoy's own way of adding this gives its own address for a client on loopback.
+		RequestHeadersToAdd: []*core.HeaderValueOption{{Header: &core.HeaderValue{Key: "x-forwarded-for", Value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"}}},
 		VirtualHosts: []*route.VirtualHost{{
 			Name: "warren", Domains: []string{"*"},
 			Routes: []*route.Route{forward(grpc, http2Cluster, nil), forward(prefix("/"), http1Cluster, nil)},
@@ -123,8 +125,9 @@ func envoyHTTP(name string) []*listener.Filter {
 		HttpFilters: []*hcm.HttpFilter{{
 			Name: wellknown.Router, ConfigType: &hcm.HttpFilter_TypedConfig{TypedConfig: pack(&router.Router{SuppressEnvoyHeaders: true})},
 		}},
-		// The last address in X-Forwarded-For, and X-Forwarded-Proto, are then Envoy's own word.
+		// This makes X-Forwarded-Proto Envoy's own word, as the last address in X-Forwarded-For is.
 		UseRemoteAddress: wrapperspb.Bool(true),
+		SkipXffAppend:    true,
 
 		GenerateRequestId:            wrapperspb.Bool(false),
 		ServerHeaderTransformation:   hcm.HttpConnectionManager_PASS_THROUGH,

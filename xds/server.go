@@ -22,6 +22,9 @@ import (
 // nobody waits for it.
 const lagLimit = time.Second
 
+// envoyPatience is shorter, because an Envoy with many listeners is always slow.
+const envoyPatience = 100 * time.Millisecond
+
 // A Server serves the routing model over ADS, delta and state-of-the-world.
 //
 // It stands in for go-control-plane's server and caches, which go through a
@@ -217,7 +220,11 @@ func (s *Server) Settle(ctx context.Context) {
 		answered := s.answered
 		for st := range s.streams {
 			if oldest, owes := st.oldest(); owes && oldest.update <= updates {
-				wait = max(wait, lagLimit-time.Since(oldest.at))
+				patience := lagLimit
+				if st.envoy != nil {
+					patience = envoyPatience
+				}
+				wait = max(wait, patience-time.Since(oldest.at))
 			}
 		}
 		s.mu.Unlock()

@@ -93,15 +93,16 @@ func (s *Server) serve(ctx context.Context, w wire, delta bool) error {
 		case <-ctx.Done():
 		case <-st.wake:
 		}
+		s.mu.Lock()
+		responses := st.collect()
+		s.advance() // What was marked may have come to nothing.
+		s.mu.Unlock()
+		// This comes second, so that nothing from after a revocation is sent.
 		if err := context.Cause(ctx); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		s.mu.Lock()
-		responses := st.collect()
-		s.advance() // What was marked may have come to nothing.
-		s.mu.Unlock()
 		for _, r := range responses {
 			size, err := w.send(r)
 			if err != nil {

@@ -16,7 +16,10 @@ import (
 	"testing"
 	"time"
 
+	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	router "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -239,6 +242,26 @@ func TestDumpsHaveNoSecrets(t *testing.T) {
 	for _, text := range []string{"tcp-2222", "web--user-alice-studio.dev.example.com", `"name":"quic-reset-key"`, `"owner":"alice"`} {
 		if !strings.Contains(held.String(), text) {
 			t.Errorf("the dump lacks %s", text)
+		}
+	}
+}
+
+func TestWhatChangesHandsInOneResponseIsKept(t *testing.T) {
+	withRoutes := func(name, routes string) *discovery.Resource {
+		l := httpListener(name, 80, nil)
+		l.FilterChains[0].Filters = filter("hcm", &hcm.HttpConnectionManager{RouteSpecifier: &hcm.HttpConnectionManager_Rds{Rds: &hcm.Rds{RouteConfigName: routes}}})
+		return &discovery.Resource{Resource: pack(l)}
+	}
+	for range 20 { // The listeners are taken in no fixed order.
+		c := NewClient(ClientConfig{Foreign: true})
+		handle := func(typeURL string, all ...*discovery.Resource) {
+			c.handle(c.types[typeURL], received{response: response{typeURL: typeURL, resources: all}})
+		}
+		handle(resource.ListenerType, withRoutes("a", "first"))
+		handle(resource.RouteType, &discovery.Resource{Resource: pack(&route.RouteConfiguration{Name: "first"})})
+		handle(resource.ListenerType, withRoutes("a", "second"), withRoutes("b", "first"))
+		if awaited := c.types[resource.RouteType].awaited; c.pending.Routes["first"] == nil || !maps.Equal(awaited, map[string]bool{"second": true}) {
+			t.Fatalf("the routes are %v, and it waits for %v", c.pending.Routes, awaited)
 		}
 	}
 }

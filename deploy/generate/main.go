@@ -1,13 +1,18 @@
 // Command generate renders the plain manifests in k8s/ from the chart, with its
-// default values. It runs in deploy/, and needs helm.
+// default values, and the example of Envoy's bootstrap. It runs in deploy/, and needs helm.
 package main
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/warren-rde/warren/internal/envoyconfig"
 )
 
 // These names make the Service frp-server.kuberde.svc, which RDEAgents may name
@@ -37,10 +42,19 @@ metadata:
 `
 
 func main() {
-	if err := run(); err != nil {
+	if err := errors.Join(run(), writeEnvoyExample()); err != nil {
 		fmt.Fprintln(os.Stderr, "generate:", err)
 		os.Exit(1)
 	}
+}
+
+func writeEnvoyExample() error {
+	var text bytes.Buffer
+	example := envoyconfig.Bootstrap{Name: "envoy", Bind: netip.IPv4Unspecified(), Dir: "/etc/envoy", ControlPlanes: []string{release + "-controlplane." + namespace + ".svc:18000"}}
+	if err := example.Write(&text); err != nil {
+		return err
+	}
+	return os.WriteFile("envoy/envoy.yaml", text.Bytes(), 0o644) //nolint:gosec // It is a source file.
 }
 
 func run() error {

@@ -142,6 +142,7 @@ spec:
             - --namespace=kuberde
             - --installation=frp-server
             - --listen=:18000
+            - --xds-advertise=frp-server-controlplane.kuberde.svc:18000
             - --domain=localhost
             - --public-url=http://localhost:8080
             - --http-port=8080

@@ -21,6 +21,7 @@ import (
 // it fit for the next, so -run can select any of them.
 func TestChart(t *testing.T) {
 	s := &site{cluster: connect(t)}
+	s.claim(t)
 	s.keyFile, s.publicKey = s.newKey(t)
 	before := s.inventory(t, home)
 	t.Cleanup(func() { s.explain(t, home) })

@@ -39,14 +39,17 @@ type cluster struct {
 	dynamic    *dynamic.DynamicClient
 }
 
-// connect returns the cluster, which is rid of Warren again when t ends.
 func connect(t *testing.T) *cluster {
 	c := &cluster{rig: rigtest.New(t), kubeconfig: must(filepath.Abs(os.Getenv(kubeconfigVariable)))(t)}
 	c.config = must(clientcmd.BuildConfigFromFlags("", c.kubeconfig))(t)
 	c.config.QPS, c.config.WarningHandler = -1, rest.NoWarnings{}
 	c.client = must(kubernetes.NewForConfig(c.config))(t)
 	c.dynamic = must(dynamic.NewForConfig(c.config))(t)
+	return c
+}
 
+// claim makes sure that the cluster has no Warren, now and when t ends.
+func (c *cluster) claim(t *testing.T) {
 	if found := c.kubectl(t, "get", "--ignore-not-found", "-o", "name", "crd/"+rdeAgents.GroupResource().String(), "namespace/"+home); found != "" {
 		t.Fatalf("these tests would delete what the cluster already has:\n%s", found)
 	}
@@ -55,7 +58,6 @@ func connect(t *testing.T) *cluster {
 		c.kubectl(t, "delete", "clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/instance="+release)
 		c.kubectl(t, "delete", "namespaces", "--wait=false", "-l", testLabel)
 	})
-	return c
 }
 
 func (c *cluster) command(program string, args ...string) rig.Command {

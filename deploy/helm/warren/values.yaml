@@ -128,6 +128,8 @@ networkPolicy:
   enabled: true
   # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus.
   adminFrom: []
+  # Those that may reach xDS and the mesh port: a stock Envoy, as in docs/xds.md.
+  envoyFrom: []
 
 # For all of Warren's own pods, but not workspaces. Node daemons ignore nodeSelector and
 # tolerations, since every node needs one.

@@ -4,6 +4,7 @@
 - --kubernetes
 {{ include "warren.installationArgs" . }}
 - --listen=:18000
+- --xds-advertise={{ .Release.Name }}-controlplane.{{ .Release.Namespace }}.svc:18000
 - --domain={{ .Values.domain }}
 - --public-url={{ include "warren.publicURL" . }}
 - --http-port=8080

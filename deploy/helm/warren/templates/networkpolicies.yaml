@@ -28,11 +28,13 @@ spec:
     - ports: [{port: 18000}]
       from:
         {{- include "warren.peer" (list . "gateway") | nindent 8 }}
+        {{- with .Values.networkPolicy.envoyFrom }}{{ toYaml . | nindent 8 }}{{ end }}
 ---
 {{ include "warren.networkPolicy" (list . "gateway") }}
     - ports: [{port: 15443}]
       from:
         {{- include "warren.peer" (list . "gateway") | nindent 8 }}
+        {{- with .Values.networkPolicy.envoyFrom }}{{ toYaml . | nindent 8 }}{{ end }}
     # An externalPort can be any port but the admin and the mesh port.
     - ports:
         - {port: 1, endPort: 9900}
