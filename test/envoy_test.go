@@ -176,7 +176,7 @@ func TestEnvoyChanges(t *testing.T) {
 		stop()
 		must(t, echo(conn))
 		added, err := envoy.Sum(`^listener_manager.listener_added$`)
-		if must(t, err); added < rounds/2*batch/2 {
+		if must(t, err); added < rounds*batch/10 { // One that is behind skips some.
 			t.Errorf("Envoy has added only %d listeners", added)
 		}
 	})

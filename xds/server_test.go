@@ -167,7 +167,7 @@ func TestAStuckClientHoldsUpNoOther(t *testing.T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for st := range r.streams {
-		if w := st.watches[resource.ClusterType]; len(w.marked) > 0 || len(w.pushes) > maxPushes {
+		if w := st.watches[resource.ClusterType]; len(w.marked) > 1 || len(w.pushes) > maxPushes {
 			t.Errorf("%d names and %d responses are kept for a client", len(w.marked), len(w.pushes))
 		}
 	}

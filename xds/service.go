@@ -36,9 +36,8 @@ func (w deltaWire) receive() (request, error) {
 	}, err
 }
 
-func (w deltaWire) send(r response) (int, error) {
-	message := &discovery.DeltaDiscoveryResponse{TypeUrl: r.typeURL, Nonce: r.nonce, Resources: r.resources, RemovedResources: r.removed}
-	return proto.Size(message), w.Send(message)
+func (deltaWire) encode(r response) proto.Message {
+	return &discovery.DeltaDiscoveryResponse{TypeUrl: r.typeURL, Nonce: r.nonce, Resources: r.resources, RemovedResources: r.removed}
 }
 
 type worldWire struct {
@@ -50,7 +49,7 @@ func (w worldWire) receive() (request, error) {
 	return request{node: r.GetNode(), typeURL: r.GetTypeUrl(), nonce: r.GetResponseNonce(), rejection: r.GetErrorDetail(), names: r.GetResourceNames()}, err
 }
 
-func (w worldWire) send(r response) (int, error) {
+func (worldWire) encode(r response) proto.Message {
 	slices.SortFunc(r.resources, func(a, b *discovery.Resource) int { return strings.Compare(a.GetName(), b.GetName()) })
 	message, version := &discovery.DiscoveryResponse{TypeUrl: r.typeURL, Nonce: r.nonce}, sha256.New()
 	for _, resource := range r.resources {
@@ -58,5 +57,5 @@ func (w worldWire) send(r response) (int, error) {
 		version.Write([]byte(resource.GetVersion()))
 	}
 	message.VersionInfo = hex.EncodeToString(version.Sum(nil)[:10])
-	return proto.Size(message), w.Send(message)
+	return message
 }

@@ -15,6 +15,7 @@ import (
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -40,8 +41,8 @@ type response struct {
 // A wire is a stream in one of the protocols.
 type wire interface {
 	receive() (request, error)
-	// send returns the size of what it sent.
-	send(response) (int, error)
+	encode(response) proto.Message
+	SendMsg(any) error
 }
 
 // A stream is one client. Past identify, its fields are guarded by Server.mu.
@@ -104,11 +105,11 @@ func (s *Server) serve(ctx context.Context, w wire, delta bool) error {
 			return err
 		}
 		for _, r := range responses {
-			size, err := w.send(r)
-			if err != nil {
+			message := w.encode(r)
+			s.metrics.sentBytes.Add(float64(proto.Size(message)))
+			if err := w.SendMsg(message); err != nil {
 				return err
 			}
-			s.metrics.sentBytes.Add(float64(size))
 		}
 	}
 }

@@ -33,7 +33,7 @@ func awakeLab(t *testing.T, v6 bool, config Config) *lab {
 // counts reports whether f leaves a mark.
 func (l *lab) counts(f func()) bool {
 	before := l.lastUse()
-	l.await("the kernel's clock to move", func() bool { return bpf.Now() > before })
+	l.await("the kernel's clock to move", func() bool { return bpf.Now() > before+2*time.Millisecond })
 	f()
 	return l.lastUse() > before
 }
