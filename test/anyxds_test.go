@@ -49,19 +49,20 @@ type snapshotServer struct {
 
 func (s *snapshotServer) start() {
 	l, _ := listen(s.t, cmp.Or(s.addr, "127.0.0.1:0"))
-	note := func(message string) error {
+	note := func(message string) {
 		if message != "" {
 			s.rejection.Store(message)
 		}
-		return nil
 	}
 	grpcServer := grpc.NewServer()
 	discovery.RegisterAggregatedDiscoveryServiceServer(grpcServer, server.NewServer(s.t.Context(), s.cache, server.CallbackFuncs{
 		StreamRequestFunc: func(_ context.Context, _ int64, r *discovery.DiscoveryRequest) error {
-			return note(r.GetErrorDetail().GetMessage())
+			note(r.GetErrorDetail().GetMessage())
+			return nil
 		},
 		StreamDeltaRequestFunc: func(_ context.Context, _ int64, r *discovery.DeltaDiscoveryRequest) error {
-			return note(r.GetErrorDetail().GetMessage())
+			note(r.GetErrorDetail().GetMessage())
+			return nil
 		},
 	}))
 	s.addr, s.stop = l.Addr().String(), grpcServer.Stop

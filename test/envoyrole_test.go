@@ -47,7 +47,7 @@ func TestWhatAnEnvoysCertificateOpens(t *testing.T) {
 	get := func(addr, host, path string) reply {
 		conn := tls.Client(dial(t, addr), as("http/1.1", pair))
 		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", path, host)
-		return read(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // read does.
+		return read(http.ReadResponse(bufio.NewReader(conn), nil))
 	}
 	must(t, get(in.holder.Mesh, w.host("web"), "/").has(http.StatusUnauthorized))
 	must(t, get(in.cluster.ControlPlanes[0].Addr, "localhost", "/").has(http.StatusForbidden))

@@ -55,7 +55,7 @@ func translateEnvoySite(site *routing.Site, bind netip.Addr) resources {
 		}))
 	}
 
-	grpc := prefix("/")
+	grpc := anyPath()
 	grpc.Grpc = &route.RouteMatch_GrpcRouteMatchOptions{}
 	r[key{resource.RouteType, routesName}] = &route.RouteConfiguration{
 		Name:                   routesName,
@@ -64,7 +64,7 @@ func translateEnvoySite(site *routing.Site, bind netip.Addr) resources {
 		RequestHeadersToAdd: []*core.HeaderValueOption{{Header: &core.HeaderValue{Key: "x-forwarded-for", Value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"}}},
 		VirtualHosts: []*route.VirtualHost{{
 			Name: "warren", Domains: []string{"*"},
-			Routes: []*route.Route{forward(grpc, http2Cluster, nil), forward(prefix("/"), http1Cluster, nil)},
+			Routes: []*route.Route{forward(grpc, http2Cluster, nil), forward(anyPath(), http1Cluster, nil)},
 			// Neither condition repeats a request that a gateway may have seen.
 			RetryPolicy: &route.RetryPolicy{
 				RetryOn: "connect-failure,refused-stream", NumRetries: wrapperspb.UInt32(attempts - 1), HostSelectionRetryMaxAttempts: attempts,

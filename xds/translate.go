@@ -62,7 +62,7 @@ func translateSite(site *routing.Site) resources {
 		IgnorePortInHostMatching: true,
 	}
 	r.addVirtualHost("unknown", []string{"*." + site.Domain}, &route.Route{
-		Match:  prefix("/"),
+		Match:  anyPath(),
 		Action: &route.Route_DirectResponse{DirectResponse: &route.DirectResponseAction{Status: 404}},
 	})
 	domains := []string{"*"}
@@ -71,7 +71,7 @@ func translateSite(site *routing.Site) resources {
 	}
 	r.addVirtualHost("warren", domains,
 		forward(&route.RouteMatch{PathSpecifier: &route.RouteMatch_Path{Path: "/ws"}}, proxyconfig.GatewaysCluster, agentsTarget()),
-		forward(prefix("/"), proxyconfig.ControlPlaneCluster, nil))
+		forward(anyPath(), proxyconfig.ControlPlaneCluster, nil))
 	return r
 }
 
@@ -86,7 +86,7 @@ func translateWorkload(w *routing.Workload) resources {
 			r.addListener(tcpListener(way.Port, w.ID, target))
 		}
 		if len(way.Hosts) > 0 {
-			r.addVirtualHost(way.Service+"."+w.ID, way.Hosts, forward(prefix("/"), w.ID, target))
+			r.addVirtualHost(way.Service+"."+w.ID, way.Hosts, forward(anyPath(), w.ID, target))
 		}
 	}
 	return r
@@ -142,8 +142,8 @@ func forward(match *route.RouteMatch, to string, target *core.Metadata) *route.R
 	}
 }
 
-func prefix(p string) *route.RouteMatch {
-	return &route.RouteMatch{PathSpecifier: &route.RouteMatch_Prefix{Prefix: p}}
+func anyPath() *route.RouteMatch {
+	return &route.RouteMatch{PathSpecifier: &route.RouteMatch_Prefix{Prefix: "/"}}
 }
 
 func agentsTarget() *core.Metadata {

@@ -120,9 +120,9 @@ func (j *journal) summarize() {
 }
 
 func (j *journal) problem(problem string) {
-	switch {
-	case problem == j.lastProblem:
-	case problem == "":
+	switch problem {
+	case j.lastProblem:
+	case "":
 		j.logger.Info("the node sees all traffic again")
 	default:
 		j.logger.Error("the node misses traffic, so no Service will be put to sleep", "error", problem)

@@ -21,12 +21,12 @@ import (
 	"github.com/warren-rde/warren/internal/netlab"
 )
 
-func awakeLab(t *testing.T, v6 bool, config Config) *lab {
+func awakeLab(t *testing.T, v6 bool) *lab {
 	l := newLab(t, v6)
 	l.serve(l.server)
 	l.route(l.server)
 	l.publish(coordination.Awake, l.server)
-	l.start(config)
+	l.start(Config{})
 	return l
 }
 
@@ -39,7 +39,7 @@ func (l *lab) counts(f func()) bool {
 }
 
 func TestTrafficIsReported(t *testing.T) {
-	l := awakeLab(t, false, Config{})
+	l := awakeLab(t, false)
 	latecomer := l.addHost(l.pods)
 	l.await("its veth to be watched", func() bool {
 		index := must(net.InterfaceByName(latecomer.Port()))(t).Index
@@ -106,7 +106,7 @@ func as(t *testing.T, program string, f func()) {
 func TestProbesDoNotCount(t *testing.T) {
 	for name, v6 := range map[string]bool{"IPv4": false, "IPv6": true} {
 		t.Run(name, func(t *testing.T) {
-			l := awakeLab(t, v6, Config{})
+			l := awakeLab(t, v6)
 			for program, want := range map[string]bool{"kubelet": false, "nginx": true} {
 				counted := l.counts(func() {
 					as(t, program, func() {
@@ -129,7 +129,7 @@ func TestProbesDoNotCount(t *testing.T) {
 }
 
 func TestIgnoredSourcesNeitherCountNorWake(t *testing.T) {
-	l := awakeLab(t, false, Config{})
+	l := awakeLab(t, false)
 	l.service.Ignore = []netip.Prefix{netip.PrefixFrom(l.ip(l.spare.IP), 32)}
 	l.publish(coordination.Awake, l.server)
 	for _, to := range []string{l.at(clusterIP, servicePort), l.at(l.server.IP, podPort)} {
@@ -147,7 +147,7 @@ func TestIgnoredSourcesNeitherCountNorWake(t *testing.T) {
 }
 
 func TestAnnouncements(t *testing.T) {
-	l := awakeLab(t, false, Config{})
+	l := awakeLab(t, false)
 	l.forbidRetransmission(l.client)
 	announce := func() {
 		revision := l.publish(coordination.Announced, l.server)

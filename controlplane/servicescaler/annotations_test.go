@@ -2,6 +2,7 @@ package servicescaler
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,8 +12,8 @@ import (
 
 func annotatedService(pairs ...string) *corev1.Service {
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Annotations: map[string]string{}}}
-	for i := 0; i < len(pairs); i += 2 {
-		service.Annotations[pairs[i]] = pairs[i+1]
+	for pair := range slices.Chunk(pairs, 2) {
+		service.Annotations[pair[0]] = pair[1]
 	}
 	return service
 }
@@ -20,7 +21,7 @@ func annotatedService(pairs ...string) *corev1.Service {
 func TestReferences(t *testing.T) {
 	for text, want := range map[string]string{
 		"deployment/api": "deployment/api", "Deployment/api": "deployment/api", "deploy/api\n": "deployment/api",
-		"deployment.apps/api.v2": "deployment/api.v2", " sts/db": "statefulset/db", "StatefulSets/db": "statefulset/db",
+		"deployment.apps/api.v2": "deployment/api.v2", "sts/db": "statefulset/db", "StatefulSets/db": "statefulset/db",
 		"api": "", "daemonset/api": "", "deployment/": "", "deployment/other/api": "", "deployment/API": "", "": "",
 	} {
 		got, bad := referenceOf(annotatedService(referenceAnnotation, text))

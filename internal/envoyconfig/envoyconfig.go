@@ -20,10 +20,10 @@ import (
 const (
 	// BindField is the field of the node's metadata with the listeners' address.
 	BindField = "warren.bind"
-	// CertificateSecret and GatewaysSecret are static secrets: Envoy's own
-	// certificate, and how it knows a gateway's.
-	CertificateSecret = "warren-certificate" //nolint:gosec // A name, not a secret.
-	GatewaysSecret    = "warren-gateways"    //nolint:gosec // Likewise.
+	// CertificateSecret is the static secret with Envoy's own certificate.
+	CertificateSecret = "warren-certificate"
+	// GatewaysSecret is the one by which it knows a gateway's.
+	GatewaysSecret = "warren-gateways" //nolint:gosec // A name, not a secret.
 	// TCPProtocol is the ALPN protocol of a connection that carries one TCP client.
 	TCPProtocol = "warren-tcp/1"
 )

@@ -164,7 +164,8 @@ func (a *app) wakes(t *testing.T, want int, calls func() []string) {
 		t.Errorf("one of the pods %q answered as it was ending", old)
 	}
 	// A slow machine may have let it fall asleep again by now.
-	if replicas, generation := a.scale(t); !(replicas == int64(a.replicas) && generation == asleep+1 || replicas == 0 && generation == asleep+2) {
+	replicas, generation := a.scale(t)
+	if awake, again := replicas == int64(a.replicas) && generation == asleep+1, replicas == 0 && generation == asleep+2; !awake && !again {
 		t.Errorf("it has %d replicas after %d changes, want %d after one", replicas, generation-asleep, a.replicas)
 	}
 }
