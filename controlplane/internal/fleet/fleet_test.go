@@ -66,7 +66,8 @@ func TestSite(t *testing.T) {
 	}{
 		{nil, true},
 		{store.GatewayChange{ID: "g", Gateway: &store.Gateway{MeshAddress: mesh}}, true},
-		{store.GatewayChange{ID: "g", Gateway: &store.Gateway{MeshAddress: mesh, Draining: true}}, false},
+		{store.GatewayChange{ID: "g", Gateway: &store.Gateway{MeshAddress: mesh, Draining: true}}, true},
+		{store.GatewayChange{ID: "g", Gateway: &store.Gateway{MeshAddress: mesh, Draining: true, Name: "renamed"}}, false},
 		{store.GatewayChange{ID: "gone", Gateway: &store.Gateway{}}, true},
 		{store.GatewayChange{ID: "gone"}, true},
 		{store.RevocationChange{ID: "kept", Revoked: true}, true},
@@ -82,7 +83,7 @@ func TestSite(t *testing.T) {
 	want := &routing.Site{
 		Domain: "localhost", PublicHost: "localhost", HTTPPort: 8080, HTTPSPort: 8443,
 		UserTokens: &gatewaypb.UserTokens{RevokedIds: []string{"kept"}, Generations: map[string]int64{"bob": 2}},
-		Gateways:   []routing.Endpoint{{Address: mesh, GatewayID: "g"}},
+		Gateways:   []routing.Endpoint{{Address: mesh, GatewayID: "g", Draining: true}},
 	}
 	if diff := cmp.Diff(want, f.Site(), compareModel...); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
