@@ -73,7 +73,15 @@ func pass(from io.Writer, to io.Reader) error {
 	return equal("what arrived", string(got), sent)
 }
 
-func echo(conn io.ReadWriter) error { return pass(conn, conn) }
+// echo starts a connection's patience again: a test may have held it for longer than that.
+func echo(conn io.ReadWriter) error {
+	if c, ok := conn.(net.Conn); ok {
+		if err := c.SetDeadline(time.Now().Add(rig.Patience)); err != nil {
+			return err
+		}
+	}
+	return pass(conn, conn)
+}
 
 // dialEcho returns a connection that has reached an echo service.
 func dialEcho(t *testing.T, addr string) *net.TCPConn {
@@ -90,7 +98,7 @@ func echoOnce(from, addr string, timeout time.Duration) error {
 		return err
 	}
 	defer conn.Close()
-	return errors.Join(conn.SetDeadline(time.Now().Add(timeout)), echo(conn))
+	return errors.Join(conn.SetDeadline(time.Now().Add(timeout)), pass(conn, conn))
 }
 
 func echoes(addr string) func() error {

@@ -164,7 +164,7 @@ func holdOpen(t *testing.T, w *workload, n int) {
 	}))
 	must(t, w.entry.WaitMetric(float64(n), "warren_gateway_connections", "protocol=tcp"))
 	must(t, inParallel(n, func(i int) error {
-		return errors.Join(conns[i].SetDeadline(time.Now().Add(rig.Patience)), echo(conns[i]))
+		return echo(conns[i])
 	}))
 	expect(t, "the number of tunnels", w.connections(), 1)
 }

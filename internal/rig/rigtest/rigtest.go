@@ -30,7 +30,11 @@ var (
 func Main(m *testing.M) {
 	// These tests mostly wait, so the default of one for each core is too few.
 	// The command line is parsed later, and still has the last word.
-	err := flag.Set("test.parallel", "16")
+	parallel := "16"
+	if rig.Race() {
+		parallel = "8" // Then they mostly compute, and would starve each other.
+	}
+	err := flag.Set("test.parallel", parallel)
 	if err == nil {
 		buildDir, err = os.MkdirTemp("", "warren-bin-")
 	}
