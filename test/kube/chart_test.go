@@ -57,10 +57,10 @@ func TestChart(t *testing.T) {
 	})
 	step("etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
 	step("upgrade", func(t *testing.T) { upgrade(t, keeper, notes) })
-	step("proxy", func(t *testing.T) { behindProxy(t, keeper) })
 	shop := s.newShop(t)
 	var sleeper *app
 	step("services", func(t *testing.T) { sleeper = chartScalesServices(t, s, shop, notes) })
+	step("proxy", func(t *testing.T) { behindProxy(t, keeper) }) // After this the notes' way to sign in is gone.
 	step("uninstall", func(t *testing.T) {
 		uninstall(t, keeper, before)
 		if sleeper != nil {
