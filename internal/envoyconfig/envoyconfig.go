@@ -23,7 +23,7 @@ const (
 	// CertificateSecret is the static secret with Envoy's own certificate.
 	CertificateSecret = "warren-certificate"
 	// GatewaysSecret is the one by which it knows a gateway's.
-	GatewaysSecret = "warren-gateways" //nolint:gosec // A name, not a secret.
+	GatewaysSecret = "warren-gateways"
 	// TCPProtocol is the ALPN protocol of a connection that carries one TCP client.
 	TCPProtocol = "warren-tcp/1"
 )
