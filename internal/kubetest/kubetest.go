@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
@@ -31,6 +32,8 @@ func Start(t testing.TB) *rest.Config {
 		UseExistingCluster:    new(false),
 		CRDDirectoryPaths:     []string{filepath.Join(self, "../../../deploy/k8s/01-crd.yaml")},
 		ErrorIfCRDPathMissing: true,
+		// The default of 20 s is too short for a busy machine.
+		ControlPlaneStartTimeout: 2 * time.Minute,
 		ControlPlane: envtest.ControlPlane{
 			Etcd:      &envtest.Etcd{Path: find("etcd")},
 			APIServer: &envtest.APIServer{Path: find("kube-apiserver")},
