@@ -60,7 +60,7 @@ func commandLine(t *testing.T, s *site) {
 func agentOutside(t *testing.T, s *site) {
 	w := s.declareLaptop(t, "laptop", "public")
 	token := w.agentToken(t, s.cli)
-	w.runAgent(t, rig.Agent{Server: "ws://localhost:8080/ws", Token: token})
+	w.runAgent(t, rig.Agent{Server: s.tunnelURL(t), Token: token})
 	url := w.ready(t).Service("files").HTTPSURL
 	eventually(t, "the laptop's files", func() error { return w.filesLeadHere(t, url) })
 	check(t, equal("the number of pods", len(s.pods(t, w.namespace, "")), 0))

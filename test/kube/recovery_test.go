@@ -105,7 +105,7 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 	newcomer.serves(t)
 	intact(t, keeper)
 
-	laptop.runAgent(t, rig.Agent{Server: "ws://localhost:8080/ws", Token: agentToken})
+	laptop.runAgent(t, rig.Agent{Server: s.tunnelURL(t), Token: agentToken})
 	url := laptop.ready(t).Service("files").HTTPSURL + "/host"
 	eventually(t, "the older user token", func() error {
 		_, err := fetch(t.Context(), s.web, url, kept, http.StatusOK)

@@ -110,6 +110,15 @@ func (s *site) portForward(t *testing.T, args ...string) {
 	check(t, p.WaitLog("Forwarding from 127.0.0.1:"))
 }
 
+// tunnelURL returns a port-forward for one agent. kubectl exits when any connection
+// through it is reset, as a tunnel can be at its end, so none is shared.
+func (s *site) tunnelURL(t *testing.T) string {
+	t.Helper()
+	local := must(s.rig.Ports(1))(t)
+	s.portForward(t, "-n", home, "port-forward", "service/"+release, fmt.Sprint(local, ":80"))
+	return fmt.Sprintf("ws://localhost:%d/ws", local)
+}
+
 // newKey returns the file of a new SSH key, and its public half.
 func (s *site) newKey(t *testing.T) (file, public string) {
 	file = filepath.Join(must(os.MkdirTemp(s.rig.Dir, "key-"))(t), "id")
