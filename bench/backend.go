@@ -95,6 +95,7 @@ func serveTCP(conn net.Conn) {
 		switch message[0] {
 		case wantDownload:
 			_, _ = sendBlocks(conn, time.Duration(binary.BigEndian.Uint64(message[1:])))
+			_, _ = io.Copy(io.Discard, conn) // At a close, two Envoys would drop what is still between them.
 			return
 		case wantUpload:
 			fmt.Fprintln(conn, uploadVerdict(receiveBlocks(conn)))

@@ -20,6 +20,8 @@ type entrance struct {
 	tcp, http string
 	// host is the Host header that leads to it.
 	host string
+	// privateHost, if there is one, leads to it too, for the holder of token.
+	privateHost, token string
 }
 
 // A client is one connection to a backend. Its methods check every byte.
@@ -33,8 +35,13 @@ type client struct {
 
 // dial opens a connection that is to be used for d. One deadline for all of
 // that costs less than one for each exchange.
-func dial(addr string, d time.Duration) (*client, error) {
+func dial(addr string, d time.Duration) (*client, error) { return dialFrom("", addr, d) }
+
+func dialFrom(ip, addr string, d time.Duration) (*client, error) {
 	dialer := net.Dialer{Timeout: stall, KeepAlive: -1}
+	if ip != "" {
+		dialer.LocalAddr = &net.TCPAddr{IP: net.ParseIP(ip)}
+	}
 	conn, err := dialer.Dial("tcp", addr)
 	if err != nil {
 		return nil, err
@@ -107,11 +114,14 @@ type statusError struct {
 }
 
 // get fetches the nth page over HTTP/1.1.
-func (c *client) get(host string, n uint64) error {
+func (c *client) get(host string, n uint64) error { return c.getWith(host, "", n) }
+
+// getWith also sends lines of headers.
+func (c *client) getWith(host, headers string, n uint64) error {
 	if c.responses == nil {
 		c.responses, c.page = bufio.NewReader(c), make([]byte, pageSize+1)
 	}
-	c.request = fmt.Appendf(c.request[:0], "GET /%d HTTP/1.1\r\nHost: %s\r\n\r\n", n, host)
+	c.request = fmt.Appendf(c.request[:0], "GET /%d HTTP/1.1\r\nHost: %s\r\n%s\r\n", n, host, headers)
 	if _, err := c.Write(c.request); err != nil {
 		return err
 	}
@@ -136,10 +146,20 @@ func (e entrance) check() error {
 	if err := visit(e.tcp, 0); err != nil {
 		return err
 	}
+	return e.checkHTTP()
+}
+
+func (e entrance) checkHTTP() error {
 	c, err := dial(e.http, 0)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	return c.get(e.host, 0)
+	if err := c.get(e.host, 0); err != nil || e.privateHost == "" {
+		return err
+	}
+	if refusal, _ := errors.AsType[statusError](c.get(e.privateHost, 0)); refusal.status != http.StatusUnauthorized {
+		return errors.New("the private service does not ask for a token")
+	}
+	return nil
 }

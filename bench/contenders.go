@@ -1,47 +1,68 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/warren-rde/warren/internal/rig"
 )
 
 // The contenders that targets refer to.
 const (
+	noTunnel   = "no-tunnel"
 	frpTCP     = "frp-tcp"
+	frpQUIC    = "frp-quic"
+	ratholeTCP = "rathole"
+	chiselWS   = "chisel"
+	sshReverse = "ssh-R"
+	twoEnvoys  = "envoy"
 	warrenWSS  = "warren-wss"
 	warrenQUIC = "warren-quic"
 	warrenMesh = "warren-mesh"
 )
 
+// tunnelPeers dial out from the workload, as Warren does. The proxies are for reference.
+var tunnelPeers = []string{frpTCP, frpQUIC, ratholeTCP, chiselWS, sshReverse}
+
 // A contender is one way from users to a backend.
 type contender struct {
 	name, about string
-	// programs must be there for it to take part. Each prints its version if
-	// run with --version.
-	programs []string
+	// versions are commands that print a version. All must be there for it to take part.
+	versions [][]string
 	start    func(*rig.Rig, backend) (*tunnel, error)
 }
 
+var (
+	frpVersions    = [][]string{{"frpc", "--version"}, {"frps", "--version"}}
+	warrenVersions = [][]string{{"warrend", "--version"}, {"warren-agent", "--version"}}
+)
+
 var contenders = []contender{
-	{"no-tunnel", "straight to the backend", nil, startNothing},
-	{frpTCP, "multiplexed over TCP with TLS; a pool of work connections; HTTP by virtual host", frpPrograms, startFRP("tcp")},
-	{"frp-quic", "the same over QUIC", frpPrograms, startFRP("quic")},
-	{warrenWSS, "one gateway, configured by a control plane; the agent on wss://", warrenPrograms, startWarren("websocket", false)},
-	{warrenQUIC, "the same with the agent on QUIC", warrenPrograms, startWarren("quic", false)},
-	{warrenMesh, "users on one gateway and the agent, on wss://, on another; memory is that of both", warrenPrograms, startWarren("websocket", true)},
+	{noTunnel, "straight to the backend", nil, startNothing},
+	{warrenWSS, "one gateway, configured by a control plane, with metrics; the agent on wss://, tracking activity for a `ttl`", warrenVersions, startWarren("websocket", false)},
+	{warrenQUIC, "the same with the agent on QUIC", warrenVersions, startWarren("quic", false)},
+	{warrenMesh, "users on one gateway and the agent, on wss://, on another; memory is that of both", warrenVersions, startWarren("websocket", true)},
+	{frpTCP, "multiplexed over TCP with TLS; a pool of 100 work connections; HTTP by virtual host", frpVersions, peer(frp("tcp"))},
+	{frpQUIC, "the same over QUIC", frpVersions, peer(frp("quic"))},
+	{ratholeTCP, "a connection for each stream, with Noise and AES-GCM; HTTP as plain bytes", [][]string{{"rathole", "--version"}}, peer(rathole)},
+	{chiselWS, "SSH with AES-GCM on a WebSocket; HTTP as plain bytes", [][]string{{"chisel", "--version"}}, peer(chisel)},
+	{sshReverse, "OpenSSH with AES-GCM; HTTP as plain bytes", [][]string{{"ssh", "-V"}, {"sshd", "-V"}}, peer(openSSH)},
+	{"haproxy", "two, with TLS between: a connection for each stream, and HTTP/2 for HTTP", [][]string{{"haproxy", "-v"}}, peer(haproxies)},
+	{twoEnvoys, "two, with HTTP/2 on TLS between; one worker each, and no statistics", [][]string{{rig.EnvoyProgram(), "--version"}}, peer(envoys)},
 }
 
 // A tunnel is a contender that is running.
 type tunnel struct {
 	entrance
-	// gateways and agent are the processes at its two ends, if it has any.
-	gateways []*rig.Process
-	agent    *rig.Process
+	// gateways and agents are the processes at its two ends, if it has any.
+	gateways, agents []*rig.Process
 }
+
+func (t *tunnel) processes() []*rig.Process { return slices.Concat(t.gateways, t.agents) }
 
 func startNothing(_ *rig.Rig, to backend) (*tunnel, error) {
 	return &tunnel{entrance: entrance{tcp: rig.Loopback(to.tcpPort), http: rig.Loopback(to.httpPort), host: "localhost"}}, nil
@@ -56,7 +77,7 @@ func (c contender) open(r *rig.Rig) (*tunnel, error) {
 	}
 	t, err := c.start(r, to)
 	if err == nil {
-		err = rig.Poll(rig.Patience, t.check)
+		err = t.await()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", c.name, err)
@@ -64,20 +85,30 @@ func (c contender) open(r *rig.Rig) (*tunnel, error) {
 	return t, nil
 }
 
-// version asks the contender's programs, in bin or else on PATH.
-func (c contender) version(bin string) (string, error) {
-	var versions []string
-	for _, program := range c.programs {
-		path, err := exec.LookPath(filepath.Join(bin, program))
-		if err != nil {
-			path = program
+func (t *tunnel) await() error {
+	return rig.Poll(rig.Patience, func() error {
+		for _, p := range t.processes() {
+			if err := p.Alive(); err != nil {
+				return err
+			}
 		}
-		out, err := exec.Command(path, "--version").Output()
+		return t.check()
+	})
+}
+
+var versionNumber = regexp.MustCompile(`\d+\.\d+[.p]\d+|devel`)
+
+// version asks the contender's programs, in bin or else on PATH, and returns what the first says.
+func (c contender) version(bin string) (version string, _ error) {
+	for _, argv := range c.versions {
+		path, err := exec.LookPath(filepath.Join(bin, argv[0]))
 		if err != nil {
-			return "", err
+			if path, err = exec.LookPath(argv[0]); err != nil {
+				return "", err
+			}
 		}
-		line, _, _ := strings.Cut(string(out), "\n")
-		versions = append(versions, program+" "+strings.TrimPrefix(line, program+" version "))
+		out, _ := exec.Command(path, argv[1:]...).CombinedOutput() // Some print it as part of an error.
+		version = cmp.Or(version, string(versionNumber.Find(out)), "unknown")
 	}
-	return strings.Join(versions, ", "), nil
+	return version, nil
 }

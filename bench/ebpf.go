@@ -15,8 +15,7 @@ const (
 )
 
 func init() {
-	suites = append(suites, suite{name: "ebpf", rows: []string{packetRow, throughputRow, heldRow}, contenders: []string{nodeDaemon}, run: isolate("ebpf")})
-	children["ebpf"] = isolated(runEBPF)
+	suites = append(suites, suite{name: "ebpf", rows: []string{packetRow, throughputRow, heldRow}, contenders: []string{nodeDaemon}, run: isolate(runEBPF)})
 }
 
 func runEBPF(b *bench) error {

@@ -70,6 +70,8 @@ func echo(c *client, n uint64) error { return c.exchange(wantEcho, n) }
 // An outcome is what a load of many operations came to.
 type outcome struct {
 	perSecond float64
+	// done counts all that succeeded, in warming up too.
+	done float64
 	// latencies are those of the operations that succeeded, in seconds.
 	latencies []float64
 	errs      tally
@@ -96,6 +98,8 @@ func repeat(workers int, d time.Duration, hire func() worker) outcome {
 				if err != nil {
 					own.errs.note(err)
 					time.Sleep(pauseAfterError)
+				} else {
+					own.done++
 				}
 				ended := time.Now()
 				if err == nil && ended.After(from) {
@@ -110,6 +114,7 @@ func repeat(workers int, d time.Duration, hire func() worker) outcome {
 			mu.Lock()
 			defer mu.Unlock()
 			total.perSecond += own.perSecond
+			total.done += own.done
 			total.latencies = append(total.latencies, own.latencies...)
 			total.errs.merge(own.errs)
 		})

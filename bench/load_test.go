@@ -90,7 +90,7 @@ func TestEveryLoadNoticesAWrongByte(t *testing.T) {
 				e := entrance{
 					tcp:  listen(t, func(conn net.Conn) { serveTCP(wrap(conn)) }),
 					http: listen(t, func(conn net.Conn) { serveHTTP(wrap(conn)) }),
-					host: "localhost",
+					host: "localhost", privateHost: "localhost",
 				}
 				l.run(e, time.Millisecond, func(_ metric, errs tally, _ ...float64) { all.merge(errs) })
 				return all

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -53,17 +54,53 @@ func procBytes(path, name string) (float64, error) {
 	return kibibytes * 1024, err
 }
 
+// family returns the IDs of the processes and of all their descendants. sshd does its work in those.
+func family(processes []*rig.Process) []int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc") // Without it, reading the processes' own figures fails.
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			field, _ := procField(fmt.Sprintf("/proc/%d/status", pid), "PPid") // It may have ended.
+			parent, _ := strconv.Atoi(field)
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	var pids []int
+	for _, p := range processes {
+		pids = append(pids, p.PID())
+	}
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
+	}
+	return pids
+}
+
 // resident returns the bytes of memory that the processes hold between them.
 func resident(processes ...*rig.Process) (float64, error) {
 	var sum float64
-	for _, p := range processes {
-		bytes, err := procBytes(fmt.Sprintf("/proc/%d/status", p.PID()), "VmRSS")
+	for _, pid := range family(processes) {
+		bytes, err := procBytes(fmt.Sprintf("/proc/%d/status", pid), "VmRSS")
 		if err != nil {
-			return 0, fmt.Errorf("memory of %s: %w", p.Name, err)
+			return 0, fmt.Errorf("memory of process %d: %w", pid, err)
 		}
 		sum += bytes
 	}
 	return sum, nil
+}
+
+// cpuDuring returns the processor time that the processes use while work runs.
+func cpuDuring(processes []*rig.Process, work func()) (used time.Duration, err error) {
+	pids := family(processes)
+	add := func(sign time.Duration) {
+		for _, pid := range pids {
+			total, failed := cpuTime(pid)
+			used, err = used+sign*total, errors.Join(err, failed)
+		}
+	}
+	add(-1)
+	work()
+	add(1)
+	return used, err
 }
 
 // cpuTime returns the user and system time that a process has used.

@@ -1,5 +1,6 @@
 // Bench measures Warren's real programs on this machine, beside their peers,
-// and prints the results as Markdown. Progress goes to standard error.
+// and prints the results as Markdown. It also saves them as JSON, and a chart.
+// Progress goes to standard error.
 //
 // It exits with 1 if anything failed. A missed target is a result, not a failure.
 package main
@@ -9,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +28,8 @@ type suite struct {
 
 var suites = []suite{
 	tunnelSuite,
+	layoutSuite,
+	scaleSuite,
 	fleetSuite,
 	failoverSuite,
 	kubernetesSuite,
@@ -39,10 +43,14 @@ var children = map[string]func(args []string) error{
 	"agents":  runAgents,
 }
 
+// onlySuite is the variable that names the one suite to measure, when this program has run itself again.
+const onlySuite = "WARREN_BENCH_SUITE"
+
 // A bench is one run: its options and its report.
 type bench struct {
 	*report
-	bin                      string
+	bin, dir                 string
+	suite                    string // the one that is running
 	suites, rows, contenders filter
 	rounds                   int
 	duration                 time.Duration
@@ -82,11 +90,23 @@ func runBench(args []string) error {
 		return err
 	}
 
-	b.printf("# Warren benchmark\n\n%s\n\nOptions: `%s`. A figure is the median of its rounds (%d), with the lowest and highest in brackets. A KB is 1,000 bytes.\n",
-		describeMachine(), strings.Join(append([]string{"bench"}, args...), " "), b.rounds)
+	command, machine, only := strings.Join(append([]string{"bench"}, args...), " "), describeMachine(), os.Getenv(onlySuite)
+	if only == "" {
+		b.printf("# Warren benchmark\n\n%s\n\nOptions: `%s`. A figure is the median of its rounds (%d), with the lowest and highest in brackets. A KB is 1,000 bytes.\n",
+			machine, command, b.rounds)
+	}
 	for _, s := range chosen {
-		b.printf("\n## %s\n", s.name)
-		if err := s.run(b); err != nil {
+		if only == "" {
+			b.printf("\n## %s\n", s.name)
+		} else if only != s.name {
+			continue
+		}
+		b.suite, b.record = s.name, record{Command: command, Machine: machine}
+		err := s.run(b)
+		if len(b.record.Figures) > 0 {
+			err = errors.Join(err, b.save(s.name+".json", b.record.writeJSON))
+		}
+		if err != nil {
 			b.fail("the suite stopped", err)
 		}
 	}
@@ -106,6 +126,7 @@ func parseFlags(args []string) (*bench, error) {
 	b.suites.define(flags, "suite", names)
 	b.rows.define(flags, "rows", rows)
 	b.contenders.define(flags, "contenders", contenders)
+	flags.StringVar(&b.dir, "out", filepath.Join("bin", "results"), "the `directory` for each suite's JSON, and the chart")
 	flags.IntVar(&b.rounds, "rounds", 3, "how many times to measure each figure")
 	seconds := flags.Float64("seconds", 1.5, "how long each load runs")
 	flags.IntVar(&b.idleConnections, "idle-connections", 4000, "how many connections the memory row opens")

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/internal/rig"
@@ -11,6 +13,8 @@ const (
 	memoryRow = "memory"
 	// settle is the quiet before memory is read. Nobody's collector is forced.
 	settle = 500 * time.Millisecond
+	// perAddress keeps below a gateway's limit for one client.
+	perAddress = 5000
 )
 
 var (
@@ -22,47 +26,87 @@ var (
 // measureMemory starts a contender anew, because a heap that has been under
 // load has room to take connections without growing.
 func measureMemory(r *rig.Rig, c contender, count int, record recorder) error {
+	if c.name == noTunnel {
+		return nil
+	}
 	t, err := c.open(r)
-	if err != nil || t.agent == nil {
-		return err
-	}
-	gatewayBefore, agentBefore, err := t.memory()
 	if err != nil {
 		return err
 	}
-
-	conns := make([]*client, count)
-	defer func() {
-		for _, conn := range conns {
-			if conn != nil {
-				conn.Close()
-			}
-		}
-	}()
-	each := func(do task) tally { return spread(8, count, func() worker { return do }) }
-	errs := each(func(n uint64) (err error) {
-		if conns[n], err = dial(t.tcp, rig.Patience); err != nil {
-			return err
-		}
-		return echo(conns[n], n)
-	})
-	gateway, agent, err := t.memory()
+	held, err := t.hold(count, record)
+	defer held.close()
 	if err != nil {
 		return err
 	}
-	if errs.count == 0 {
-		// A tunnel that had dropped its connections would look thrifty.
-		errs = each(func(n uint64) error { return conns[n].exchange(wantOnce, n+1) })
-	}
-	record(gatewayPerConnection, errs, (gateway-gatewayBefore)/float64(count)/1e3)
-	record(agentPerConnection, errs, (agent-agentBefore)/float64(count)/1e3)
-	record(idleAgent, tally{}, agentBefore/1e6)
+	// A tunnel that had dropped its connections would look thrifty.
+	_, errs := held.finish()
+	record(gatewayPerConnection, errs)
+	record(agentPerConnection, errs)
+	record(idleAgent, tally{}, held.agentBefore/1e6)
 	return nil
 }
 
-func (t *tunnel) memory() (gateways, agent float64, err error) {
+// A holding is many idle connections.
+type holding struct {
+	conns []*client
+	// cost is the tunnel's processor time for opening them.
+	cost        time.Duration
+	agentBefore float64
+}
+
+// hold opens connections that each carry a message, and records the memory that they take.
+func (t *tunnel) hold(count int, record recorder) (*holding, error) {
+	h := &holding{conns: make([]*client, count)}
+	gatewayBefore, agentBefore, errBefore := t.memory()
+	h.agentBefore = agentBefore
+	var errs tally
+	var errCPU error
+	h.cost, errCPU = cpuDuring(t.processes(), func() {
+		errs = h.each(func(n uint64) (err error) {
+			if h.conns[n], err = dialFrom(fmt.Sprint("127.0.0.", 1+n/perAddress), t.tcp, rig.Patience); err != nil {
+				return err
+			}
+			return echo(h.conns[n], n)
+		})
+	})
+	gateway, agent, errAfter := t.memory()
+	if err := errors.Join(errBefore, errCPU, errAfter); err != nil {
+		return h, err
+	}
+	record(gatewayPerConnection, errs, (gateway-gatewayBefore)/float64(count)/1e3)
+	record(agentPerConnection, errs, (agent-agentBefore)/float64(count)/1e3)
+	return h, nil
+}
+
+func (h *holding) each(do task) tally { return spread(8, len(h.conns), func() worker { return do }) }
+
+// finish sends a last message on each connection, and returns how many answered.
+func (h *holding) finish() (int, tally) {
+	var answered atomic.Int64
+	errs := h.each(func(n uint64) error {
+		if h.conns[n] == nil {
+			return nil // It has been counted as an error.
+		}
+		err := h.conns[n].exchange(wantOnce, n+1)
+		if err == nil {
+			answered.Add(1)
+		}
+		return err
+	})
+	return int(answered.Load()), errs
+}
+
+func (h *holding) close() {
+	for _, conn := range h.conns {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+}
+
+func (t *tunnel) memory() (gateways, agents float64, err error) {
 	time.Sleep(settle)
-	gateways, err = resident(t.gateways...)
-	agent, agentErr := resident(t.agent)
-	return gateways, agent, errors.Join(err, agentErr)
+	gateways, errGateways := resident(t.gateways...)
+	agents, errAgents := resident(t.agents...)
+	return gateways, agents, errors.Join(errGateways, errAgents)
 }

@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	noTunnel     = "no-tunnel"
 	partitionRow = "gateway-partition"
 )
 
@@ -21,9 +20,8 @@ func init() {
 		name:       "network",
 		rows:       append(names(linkRows, func(r linkRow) string { return r.name }), partitionRow),
 		contenders: []string{noTunnel, warrenWSS, warrenQUIC},
-		run:        isolate("network"),
+		run:        isolate(func(b *bench) error { return errors.Join(b.measureLink(), b.measurePartition()) }),
 	})
-	children["network"] = isolated(func(b *bench) error { return errors.Join(b.measureLink(), b.measurePartition()) })
 }
 
 // withLab is withRig with a lab, which outlasts the programs in it.

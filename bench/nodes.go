@@ -34,8 +34,7 @@ var (
 )
 
 func init() {
-	suites = append(suites, suite{name: "nodes", rows: []string{"coordination"}, contenders: []string{nodeDaemon}, run: isolate("nodes")})
-	children["nodes"] = isolated(runNodes)
+	suites = append(suites, suite{name: "nodes", rows: []string{"coordination"}, contenders: []string{nodeDaemon}, run: isolate(runNodes)})
 }
 
 // A nodesRun is a cluster under load, and its results.

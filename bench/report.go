@@ -11,6 +11,7 @@ import (
 type report struct {
 	out      io.Writer
 	failures int
+	record   record
 }
 
 func (r *report) printf(format string, args ...any) { fmt.Fprintf(r.out, format, args...) }
@@ -32,6 +33,7 @@ func (r *report) table(heading []string, lines [][]string) {
 
 // figures prints every cell, and then the first error of each that had any.
 func (r *report) figures(res *results) {
+	r.record.addFigures(res)
 	r.grid(res.metrics, res.contenders, res.cell)
 	for _, m := range res.metrics {
 		for _, contender := range res.contenders {
@@ -59,7 +61,9 @@ func (r *report) grid(metrics []metric, contenders []string, at func(metric, str
 		for _, contender := range contenders {
 			line = append(line, at(m, contender).String())
 		}
-		lines = append(lines, line)
+		if strings.Join(line[1:], "") != "" {
+			lines = append(lines, line)
+		}
 	}
 	r.table(append([]string{""}, contenders...), lines)
 }
@@ -84,6 +88,8 @@ func limitOnRatio(res *results, m metric, contender, base string, limit float64)
 	return target{contender + " against " + base + ": " + m.label, got, m.lowerIsBetter, limit, "×"}
 }
 
+const met = "met"
+
 // verdict lets no figure that came with errors meet a target.
 func (t target) verdict() string {
 	got := median(t.got.samples)
@@ -91,7 +97,7 @@ func (t target) verdict() string {
 	case !t.got.measured():
 		return "not measured"
 	case t.got.errs.count == 0 && (t.atMost && got <= t.limit || !t.atMost && got >= t.limit):
-		return "met"
+		return met
 	}
 	return "**MISSED**"
 }
@@ -99,6 +105,7 @@ func (t target) verdict() string {
 func (r *report) targets(targets []target) {
 	var lines [][]string
 	for _, t := range targets {
+		r.record.addTarget(t)
 		bound := "at least"
 		if t.atMost {
 			bound = "at most"

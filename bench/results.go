@@ -53,14 +53,22 @@ func (c cell) String() string {
 	return text
 }
 
-// over returns the ratio of two medians, as a cell with the errors of both. It
-// is not measured unless both are.
+// over returns the ratio in each round, as a cell with the errors of both. The
+// machine's speed drifts less within a round than between them. It is not
+// measured unless both are.
 func (c cell) over(base cell) cell {
 	if !c.measured() || !base.measured() {
 		return cell{}
 	}
 	c.errs.merge(base.errs)
-	return cell{[]float64{median(c.samples) / median(base.samples)}, c.errs}
+	if len(c.samples) != len(base.samples) {
+		return cell{[]float64{median(c.samples) / median(base.samples)}, c.errs}
+	}
+	ratios := make([]float64, len(c.samples))
+	for i := range ratios {
+		ratios[i] = c.samples[i] / base.samples[i]
+	}
+	return cell{ratios, c.errs}
 }
 
 // results are a table of cells, in the order in which they were first added.

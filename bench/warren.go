@@ -2,17 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/rig"
 )
-
-var warrenPrograms = []string{"warrend", "warren-agent"}
 
 const namespace = "default"
 
@@ -74,6 +75,10 @@ func workload(name string, httpPort int) *crds.RDEAgent {
 	}
 }
 
+func tcpService(name string, to backend, externalPort int) crds.Service {
+	return crds.Service{Name: name, Port: int32(to.tcpPort), Protocol: crds.ProtocolTCP, Access: crds.AccessPublic, ExternalPort: int32(externalPort)}
+}
+
 func hostOf(w *crds.RDEAgent) string { return w.Host("web", "localhost") }
 
 // declare creates an RDEAgent, and returns a token for its agent.
@@ -93,11 +98,15 @@ func (in *installation) expose(to backend, g *rig.Gateway) (entrance, string, er
 	}
 	defer admin.Close()
 	w := workload("work", to.httpPort)
-	w.Spec.Services = append(w.Spec.Services, crds.Service{
-		Name: "tcp", Port: int32(to.tcpPort), Protocol: crds.ProtocolTCP, ExternalPort: int32(in.FirstTCPPort),
-	})
-	token, err := declare(admin, w)
-	return entrance{tcp: g.Addr(in.FirstTCPPort), http: g.Addr(in.HTTPPort), host: hostOf(w)}, token, err
+	w.Spec.TTL = new(intstr.FromString("1h"))
+	w.Spec.Services = append(w.Spec.Services, tcpService("tcp", to, in.FirstTCPPort),
+		crds.Service{Name: "private", Port: int32(to.httpPort), Protocol: crds.ProtocolHTTP, Access: crds.AccessOwner})
+	token, errDeclare := declare(admin, w)
+	user, errUser := admin.CreateUserToken(context.Background(), w.Spec.Owner, false, time.Hour)
+	return entrance{
+		tcp: g.Addr(in.FirstTCPPort), http: g.Addr(in.HTTPPort), host: hostOf(w),
+		privateHost: w.Host("private", "localhost"), token: user,
+	}, token, errors.Join(errDeclare, errUser)
 }
 
 func startWarren(transport string, hop bool) func(*rig.Rig, backend) (*tunnel, error) {
@@ -120,7 +129,8 @@ func startWarren(transport string, hop bool) func(*rig.Rig, backend) (*tunnel, e
 		}
 		agent := in.gateways[0].Agent(token)
 		agent.Transport = transport
-		t.agent, err = r.Connect(agent)
+		process, err := r.Connect(agent)
+		t.agents = append(t.agents, process)
 		return t, err
 	}
 }

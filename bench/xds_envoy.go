@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -73,21 +72,12 @@ func (b *bench) runListeners(modes []envoyMode) error {
 }
 
 func (e *estate) measureEnvoy(mode envoyMode, do change, record recorder) error {
-	envoy, err := e.rig.StartEnvoy(e.CLI, envoyIP, "--xds", string(mode))
-	if err != nil {
-		return err
-	}
-	// The start that is timed is a second one, so that writing the bootstrap is no part of it.
-	envoy.Kill()
-	program, err := rig.FindEnvoy()
+	envoy, err := e.rig.NewEnvoy(e.CLI, envoyIP, "--xds", string(mode))
 	if err != nil {
 		return err
 	}
 	began := time.Now()
-	envoy.Process, err = e.rig.Start(rig.Command{
-		Program: program, Args: []string{"-c", filepath.Join(envoy.Dir, "envoy.yaml"), "--disable-hot-restart", "--concurrency", "2"},
-	})
-	if err != nil {
+	if err := envoy.Start(); err != nil {
 		return err
 	}
 	defer envoy.Kill()

@@ -18,9 +18,10 @@ const estateDomain = "bench.test"
 // more, the subject of every change, whose agent is connected.
 type estate struct {
 	*installation
-	rig *rig.Rig
-	api *api.Client
-	to  backend
+	rig   *rig.Rig
+	api   *api.Client
+	to    backend
+	agent *rig.Process
 	// size leaves out the subject.
 	size int
 	// listeners is how many of those have a TCP service.
@@ -47,7 +48,7 @@ func newEstate(r *rig.Rig, tcpPorts int) (*estate, error) {
 	}
 	token, err := declare(e.api, e.subject(e.httpService("web")))
 	if err == nil {
-		_, err = r.Connect(e.gateways[0].Agent(token))
+		e.agent, err = r.Connect(e.gateways[0].Agent(token))
 	}
 	if err != nil {
 		e.api.Close()
@@ -56,9 +57,9 @@ func newEstate(r *rig.Rig, tcpPorts int) (*estate, error) {
 	return e, nil
 }
 
-func (e *estate) subject(only crds.Service) *crds.RDEAgent {
+func (e *estate) subject(services ...crds.Service) *crds.RDEAgent {
 	w := workload("subject", e.to.httpPort)
-	w.Spec.Services = []crds.Service{only}
+	w.Spec.Services = services
 	return w
 }
 
@@ -70,10 +71,7 @@ func (e *estate) httpService(name string) crds.Service {
 
 // tcpService has the nth port of the site's range.
 func (e *estate) tcpService(n int) crds.Service {
-	return crds.Service{
-		Name: fmt.Sprint("tcp", n), Port: int32(e.to.tcpPort), Protocol: crds.ProtocolTCP,
-		Access: crds.AccessPublic, ExternalPort: int32(e.FirstTCPPort + n),
-	}
+	return tcpService(fmt.Sprint("tcp", n), e.to, e.FirstTCPPort+n)
 }
 
 // grow adds RDEAgents, and waits until the control plane has done with them.

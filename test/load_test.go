@@ -22,7 +22,7 @@ import (
 func throttledUpload(t *testing.T, in *install) {
 	const size, slowPart = 1 << 30, 4 << 20
 	p, sshd := newPairer(t), startSSHD(in)
-	w, relay := in.exposeVia(p.Service, tcpService("ssh", sshd.port))
+	w, relay := in.exposeVia(p.Service, tcpService("ssh", sshd.Port))
 	shell := sshd.session(w.addr("ssh"))
 	client, server := p.pair(w.addr("pair"))
 	// Each end fails only when it has made no progress for a long time.

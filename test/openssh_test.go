@@ -2,79 +2,33 @@ package test
 
 import (
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
-// An sshd is OpenSSH's server on loopback, for the current user and one new
-// key. Its clients accept only its own host key, so they notice a wrong route.
 type sshd struct {
 	*install
-	port         int
-	clientConfig string
-	argv         []string
+	*rig.SSHD
 }
 
 func startSSHD(in *install) *sshd {
 	in.t.Helper()
 	s := prepareSSHD(in)
-	must(in.t, in.start(rig.Command{Program: s.argv[0], Args: s.argv[1:]}).WaitLog("Server listening"))
+	must(in.t, in.start(s.SSHD.Server).WaitLog("Server listening"))
 	return s
 }
 
 func prepareSSHD(in *install) *sshd {
-	t := in.t
-	t.Helper()
-	program, keygen := rigtest.Need(t, "sshd"), rigtest.Need(t, "ssh-keygen")
-	rigtest.Need(t, "ssh")
-	if os.Geteuid() == 0 {
-		// For root, sshd insists on the directory that its service makes at boot.
-		must(t, os.MkdirAll("/run/sshd", 0o755)) //nolint:gosec // The usual mode.
+	in.t.Helper()
+	for _, program := range []string{"sshd", "ssh-keygen", "ssh"} {
+		rigtest.Need(in.t, program)
 	}
-	dir, err := os.MkdirTemp(in.rig.Dir, "ssh-")
-	must(t, err)
-	for _, key := range []string{"host", "user"} {
-		_, err := in.rig.Output(rig.Command{Program: keygen, Args: []string{"-q", "-t", "ed25519", "-N", "", "-f", key}, Dir: dir})
-		must(t, err)
-	}
-	hostKey, err := os.ReadFile(filepath.Join(dir, "host.pub"))
-	must(t, err)
-
-	s := &sshd{install: in, port: in.ports(1)}
-	s.clientConfig = writeFile(t, in.rig, "ssh_config", fmt.Sprintf(`
-BatchMode yes
-IdentitiesOnly yes
-IdentityFile %s/user
-HostKeyAlias workload
-UserKnownHostsFile %s
-StrictHostKeyChecking yes
-UpdateHostKeys no
-`, dir, writeFile(t, in.rig, "known_hosts", "workload "+string(hostKey))))
-	serverConfig := writeFile(t, in.rig, "sshd_config", fmt.Sprintf(`
-ListenAddress 127.0.0.1:%d
-HostKey %[2]s/host
-AuthorizedKeysFile %[2]s/user.pub
-AuthenticationMethods publickey
-StrictModes no
-PidFile none
-PermitUserRC no
-SetEnv HOME=%[2]s
-Subsystem sftp internal-sftp
-`, s.port, dir))
-	s.argv = []string{program, "-D", "-e", "-f", serverConfig}
-	return s
-}
-
-// command returns a command line of ssh or scp that goes through addr. Name
-// the remote machine "workload".
-func (s *sshd) command(program, addr string, args ...string) rig.Command {
-	host, port, _ := net.SplitHostPort(addr)
-	return rig.Command{Program: program, Args: append([]string{"-F", s.clientConfig, "-o", "HostName=" + host, "-o", "Port=" + port}, args...)}
+	server, err := in.rig.NewSSHD()
+	must(in.t, err)
+	return &sshd{in, server}
 }
 
 // A session is an ssh that runs cat.
@@ -89,7 +43,7 @@ func (s *sshd) session(addr string) session {
 	stdout, theirOut, err := os.Pipe()
 	must(t, err)
 	defer theirOut.Close()
-	cmd := s.rig.Cmd(t.Context(), s.command("ssh", addr, "workload", "cat"))
+	cmd := s.rig.Cmd(t.Context(), s.Client("ssh", addr, "workload", "cat"))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirIn, theirOut, t.Output()
 	must(t, cmd.Start())
 	t.Cleanup(func() {

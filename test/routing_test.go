@@ -24,7 +24,7 @@ func TestFiveWorkloadsWithThreeServices(t *testing.T) {
 		sshd := startSSHD(in)
 		servers = append(servers, sshd)
 		workloads = append(workloads, in.expose(
-			tcpService("ssh", sshd.port),
+			tcpService("ssh", sshd.Port),
 			publicHTTP("files", serveText(t, fmt.Sprint("files ", i))),
 			publicHTTP("ide", serveText(t, fmt.Sprint("ide ", i))),
 		))
@@ -47,7 +47,7 @@ func TestFiveWorkloadsWithThreeServices(t *testing.T) {
 		}))
 		workloads[0].agent.Kill()
 	}
-	refused(t, in.rig, servers[1].command("ssh", workloads[2].addr("ssh"), "workload", "true"), "host key")
+	refused(t, in.rig, servers[1].Client("ssh", workloads[2].addr("ssh"), "workload", "true"), "host key")
 }
 
 // copyThereAndBack uploads a file with scp and reads it back with ssh.
@@ -58,10 +58,10 @@ func (s *sshd) copyThereAndBack(addr string) error {
 		return err
 	}
 	remote := filepath.Join(filepath.Dir(local), "remote")
-	if _, err := s.rig.Output(s.command("scp", addr, local, "workload:"+remote)); err != nil {
+	if _, err := s.rig.Output(s.Client("scp", addr, local, "workload:"+remote)); err != nil {
 		return err
 	}
-	got, err := s.rig.Output(s.command("ssh", addr, "workload", "cat", remote))
+	got, err := s.rig.Output(s.Client("ssh", addr, "workload", "cat", remote))
 	if err == nil && got != content {
 		err = fmt.Errorf("the %d bytes that came back are not the %d sent", len(got), len(content))
 	}
@@ -109,7 +109,7 @@ func TestStudioExample(t *testing.T) {
 	example, err := os.ReadFile("../examples/studio.yaml")
 	must(t, err)
 	sshd, page := startSSHD(in), rand.Text()
-	ours := strings.NewReplacer("port: 22\n", fmt.Sprintln("port:", sshd.port), "port: 3000\n", fmt.Sprintln("port:", serveText(t, page)))
+	ours := strings.NewReplacer("port: 22\n", fmt.Sprintln("port:", sshd.Port), "port: 3000\n", fmt.Sprintln("port:", serveText(t, page)))
 	manifest := ours.Replace(string(example))
 	// Otherwise this would reach for a service of the machine's own.
 	if strings.Count(manifest, " port:") != strings.Count(string(example), "port: 22\n")+strings.Count(string(example), "port: 3000\n") {

@@ -27,11 +27,18 @@ func RunIsolated(cgroup *os.File, env ...string) error {
 	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	defer close(signals)
+	defer signal.Stop(signals)
 	runtime.LockOSThread() // The child dies with this thread.
+	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	go func() { _ = cmd.Process.Signal(<-signals) }()
+	go func() {
+		for received := range signals {
+			_ = cmd.Process.Signal(received) // It fails only if the child has ended.
+		}
+	}()
 	return cmd.Wait()
 }
 

@@ -13,13 +13,21 @@ import (
 	"strings"
 )
 
-// FindEnvoy returns the program that ENVOY_BIN names, or else the one on PATH.
+// EnvoyProgram returns what ENVOY_BIN names, or else the name to find on PATH.
+func EnvoyProgram() string { return cmp.Or(os.Getenv("ENVOY_BIN"), "envoy") }
+
+// FindEnvoy returns the path of EnvoyProgram.
 func FindEnvoy() (string, error) {
-	path, err := exec.LookPath(cmp.Or(os.Getenv("ENVOY_BIN"), "envoy"))
+	path, err := exec.LookPath(EnvoyProgram())
 	if err != nil {
 		return "", fmt.Errorf("%w; make tools installs it", err)
 	}
 	return path, nil
+}
+
+// EnvoyCommand runs Envoy on a configuration file.
+func EnvoyCommand(config string, workers int) Command {
+	return Command{Program: EnvoyProgram(), Args: []string{"-c", config, "--disable-hot-restart", "--concurrency", fmt.Sprint(workers)}}
 }
 
 // An Envoy is a stock one, on a bootstrap from `warren envoy-bootstrap`.
@@ -27,24 +35,34 @@ type Envoy struct {
 	*Process
 	// Dir has its files, and Admin is the address of its admin interface.
 	Dir, Admin string
+
+	rig *Rig
 }
 
-// StartEnvoy waits until one serves on an address, which no gateway may have. The
-// flags are for envoy-bootstrap.
-func (r *Rig) StartEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
-	program, err := FindEnvoy()
-	if err != nil {
-		return nil, err
-	}
+// NewEnvoy writes the bootstrap of one that is to serve on an address, which no
+// gateway may have. The flags are for envoy-bootstrap.
+func (r *Rig) NewEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 	port, err := r.Ports(1)
 	if err != nil {
 		return nil, err
 	}
-	e := &Envoy{Dir: filepath.Join(r.Dir, fmt.Sprint("envoy-", port)), Admin: Loopback(port)}
-	if _, err := cli.Output(append([]string{"envoy-bootstrap", "--out", e.Dir, "--bind", ip, "--envoy-admin-port", fmt.Sprint(port)}, flags...)...); err != nil {
-		return nil, err
+	e := &Envoy{Dir: filepath.Join(r.Dir, fmt.Sprint("envoy-", port)), Admin: Loopback(port), rig: r}
+	_, err = cli.Output(append([]string{"envoy-bootstrap", "--out", e.Dir, "--bind", ip, "--envoy-admin-port", fmt.Sprint(port)}, flags...)...)
+	return e, err
+}
+
+// Start does not wait for it to be ready.
+func (e *Envoy) Start() (err error) {
+	e.Process, err = e.rig.Start(EnvoyCommand(filepath.Join(e.Dir, "envoy.yaml"), 2))
+	return err
+}
+
+// StartEnvoy is NewEnvoy and Start, and waits until it serves.
+func (r *Rig) StartEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
+	e, err := r.NewEnvoy(cli, ip, flags...)
+	if err == nil {
+		err = e.Start()
 	}
-	e.Process, err = r.Start(Command{Program: program, Args: []string{"-c", filepath.Join(e.Dir, "envoy.yaml"), "--disable-hot-restart", "--concurrency", "2"}})
 	if err != nil {
 		return nil, err
 	}
