@@ -72,6 +72,7 @@ func New(config Config) (*Agent, error) {
 	}
 	activity := newActivity()
 	a.services = newServices(a.log, allowed, initial, activity)
+	a.services.onConnection = config.OnConnection
 	a.services.startTogether = len(config.Command) > 0 || config.ShareDir != ""
 	a.sleeper = newSleeper(a.log, a.services, activity, config.Command)
 	return a, nil

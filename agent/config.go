@@ -39,6 +39,8 @@ type Config struct {
 	// ShareDir, if set, is a directory that the workload's container sees too. It
 	// gets a copy of this program, and the socket for "warren-agent hold".
 	ShareDir string
+	// OnConnection, if set, is called for each connection that a gateway sends.
+	OnConnection func()
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -84,6 +86,9 @@ func address(server *url.URL) string {
 
 func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {
 	config := &tls.Config{ServerName: server.Hostname(), MinVersion: tls.VersionTLS12}
+	if server.Scheme == "wss" || c.CAFile != "" {
+		config.RootCAs, _ = x509.SystemCertPool() // Without them, a handshake reports why.
+	}
 	if c.CAFile == "" {
 		return config, nil
 	}
@@ -91,7 +96,7 @@ func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--ca-file: %w", err)
 	}
-	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+	if config.RootCAs == nil {
 		config.RootCAs = x509.NewCertPool()
 	}
 	if !config.RootCAs.AppendCertsFromPEM(pem) {

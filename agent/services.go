@@ -31,6 +31,7 @@ type services struct {
 	// startTogether says that the workload starts with the agent, as a command or
 	// in its pod.
 	startTogether bool
+	onConnection  func() // or nil
 
 	mu      sync.Mutex
 	byName  map[string]*service
@@ -125,6 +126,9 @@ func (s *services) find(name string) *service {
 
 // serve handles one stream to its end.
 func (s *services) serve(stream *tunnel.Stream) {
+	if s.onConnection != nil {
+		s.onConnection()
+	}
 	s.activity.open(stream)
 	defer s.activity.close(stream)
 	conn, refusal := s.connect(stream)

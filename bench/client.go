@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -125,6 +126,9 @@ func (c *client) getWith(host, headers string, n uint64) error {
 	if _, err := c.Write(c.request); err != nil {
 		return err
 	}
+	if c.takePlainPage(excerpt(n, pageSize)) {
+		return nil
+	}
 	resp, err := http.ReadResponse(c.responses, nil)
 	if err != nil {
 		return err
@@ -139,6 +143,23 @@ func (c *client) getWith(host, headers string, n uint64) error {
 		return err
 	}
 	return verify(c.page[:size], excerpt(n, pageSize))
+}
+
+var plainStatus, plainLength = []byte("HTTP/1.1 200 OK\r\n"), fmt.Appendf(nil, "ength: %d\r\n", pageSize)
+
+// takePlainPage consumes the usual response, which comes in one piece and is right.
+// net/http, which gets any other, would take much of the processor from the tunnel.
+func (c *client) takePlainPage(want []byte) bool {
+	if _, err := c.responses.Peek(1); err != nil {
+		return false
+	}
+	all, _ := c.responses.Peek(c.responses.Buffered())
+	end := bytes.Index(all, []byte("\r\n\r\n")) + 4
+	if !bytes.HasPrefix(all, plainStatus) || !bytes.Contains(all[:end], plainLength) || !bytes.Equal(all[end:], want) {
+		return false
+	}
+	_, err := c.responses.Discard(len(all))
+	return err == nil
 }
 
 // check tries both of the backend's services once.

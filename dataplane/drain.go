@@ -55,9 +55,7 @@ func (g *Gateway) drain() {
 
 // census counts the sessions that take new streams, all sessions, and visits.
 func (g *Gateway) census() (serving, sessions, visits int) {
-	if g.upstreams != nil {
-		visits = int(g.upstreams.connections.Load())
-	}
+	visits = g.backend.connections()
 	for _, w := range g.table.all() {
 		w.mu.Lock()
 		for _, s := range w.sessions {

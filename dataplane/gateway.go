@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -82,14 +81,12 @@ type Gateway struct {
 	accessLog *slog.Logger // nil if off
 	metrics   *metrics
 
-	uplink *uplink.Uplink
-	table  *table
-	ports  *ports
-	mesh   *mesh
-	http   *httpProxy
-	// One of these is nil: upstreams unless the xDS server is foreign, and then envoys.
-	envoys    *envoys
-	upstreams *upstreams
+	uplink  *uplink.Uplink
+	table   *table
+	ports   *ports
+	mesh    *mesh
+	backend backend
+	envoys  *envoys // nil if the xDS server is foreign
 
 	// ctx outlives Run's context by the time that draining takes.
 	ctx     context.Context
@@ -134,9 +131,11 @@ func New(config Config) (*Gateway, error) {
 	}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.metrics = newMetrics(config.Metrics, g.uplink.Connected)
-	g.table, g.ports, g.mesh, g.http = newTable(g), newPorts(g), newMesh(g), newHTTPProxy(g)
+	g.table, g.ports, g.mesh = newTable(g), newPorts(g), newMesh(g)
 	if config.XDSServer != nil {
-		g.upstreams, g.table.withPorts = newUpstreams(g), true
+		g.backend = newUpstreams(g)
+	} else {
+		g.backend = workloads{g, newAPIProxy(g.uplink)}
 	}
 	return g, nil
 }
@@ -152,10 +151,7 @@ func (g *Gateway) Ready() bool { return g.configured.Load() && !g.draining.Load(
 func (g *Gateway) Run(ctx context.Context) error {
 	// The uplink stops first, so that nothing new is configured during clean-up.
 	uplinkCtx, stopUplink := context.WithCancel(context.Background())
-	if g.upstreams == nil {
-		g.envoys = newEnvoys(g)
-		g.workers.Go(g.mesh.serve)
-	}
+	g.backend.start()
 	var uplink sync.WaitGroup
 	uplink.Go(func() { g.uplink.Run(uplinkCtx) })
 	g.workers.Go(g.ports.retry)
@@ -171,47 +167,15 @@ func (g *Gateway) Run(ctx context.Context) error {
 	uplink.Wait()
 	g.stop(nil)
 	g.ports.close()
-	if g.upstreams == nil {
-		g.config.Mesh.Close()
-		g.envoys.web.server.Close()
-	} else {
-		defer g.upstreams.transport.CloseIdleConnections()
-	}
-	for _, w := range g.table.all() {
-		w.remove()
-	}
+	g.backend.stop()
 	g.workers.Wait()
-	g.http.api.close()
 	return err
 }
 
-// apply takes a change of configuration. Ports come last: one that is open has
-// all that it needs.
 func (g *Gateway) apply(change proxyconfig.Change) {
-	first := !g.configured.Load()
-	if g.upstreams != nil {
-		g.applyForeign(change)
-		return
+	if err := g.backend.apply(change, !g.configured.Load()); err != nil {
+		g.stop(err)
+	} else {
+		g.configured.Store(true)
 	}
-	g.table.apply(change, first)
-	if gateways := change.Endpoints[proxyconfig.GatewaysCluster]; gateways != nil {
-		g.mesh.setGateways(gateways.List)
-	}
-	if change.Secrets[proxyconfig.UserTokensSecret] != nil {
-		g.envoys.recheck()
-	}
-	if err := g.ports.apply(change.Listeners); err != nil && first {
-		g.stop(fmt.Errorf("%w; choose another with --http-port or --https-port", err))
-		return
-	}
-	g.configured.Store(true)
-}
-
-// applyForeign adds clusters before the routes to them, and removes them after.
-func (g *Gateway) applyForeign(change proxyconfig.Change) {
-	g.upstreams.add(change)
-	g.table.applyRoutes(change)
-	_ = g.ports.apply(change.Listeners) // Each failure is logged, and tried again.
-	g.upstreams.remove(change)
-	g.configured.Store(true)
 }

@@ -1,10 +1,6 @@
 package dataplane
 
 import (
-	"bufio"
-	"errors"
-	"io"
-	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -16,12 +12,12 @@ import (
 // A response is a ResponseWriter that passes things on as they come, and notes
 // what it did.
 type response struct {
-	http.ResponseWriter
+	writer  http.ResponseWriter
 	gateway *Gateway
 	conn    *socket.Conn
 	http1   bool
 	started time.Time
-	body    *requestBody // of an HTTP/1 request that has one
+	body    *requestBody // of a request that has one
 	length  int64        // of the response's body, or -1
 
 	// stream is the one that the request was last sent on.
@@ -32,24 +28,20 @@ type response struct {
 	written int64
 }
 
-func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+func (r *response) Header() http.Header { return r.writer.Header() }
 
 func (r *response) WriteHeader(status int) {
-	if status < http.StatusOK {
-		dropOurs(r.Header()) // These come straight from the app.
-	} else {
-		header := r.Header()
-		if _, ok := header["Content-Type"]; !ok {
-			header["Content-Type"] = nil // Or net/http would guess one.
-		}
-		// In full duplex, net/http cannot safely find the next request behind a
-		// body that was left unread.
-		if r.gateway.draining.Load() || r.body != nil && !r.body.done.Load() {
-			header.Set("Connection", "close")
-		}
-		r.setStatus(status)
+	header := r.Header()
+	if _, ok := header["Content-Type"]; !ok {
+		header["Content-Type"] = nil // Or net/http would guess one.
 	}
-	r.ResponseWriter.WriteHeader(status)
+	// In full duplex, net/http cannot safely find the next request behind a
+	// body that was left unread.
+	if r.gateway.draining.Load() || r.http1 && r.body != nil && !r.body.done.Load() {
+		header.Set("Connection", "close")
+	}
+	r.setStatus(status)
+	r.writer.WriteHeader(status)
 }
 
 func (r *response) setStatus(status int) {
@@ -58,70 +50,27 @@ func (r *response) setStatus(status int) {
 }
 
 // Write flushes all but the last piece of a body of known length, which leaves
-// with the end of the response. ReverseProxy flushes the other kind itself.
+// with the end of the response.
 func (r *response) Write(p []byte) (int, error) {
-	n, err := r.ResponseWriter.Write(p)
-	if r.written += int64(n); err == nil && r.written < r.length {
-		err = http.NewResponseController(r.ResponseWriter).Flush()
+	n, err := r.writer.Write(p)
+	if r.written += int64(n); err == nil && (r.length < 0 || r.written < r.length) {
+		r.flush()
 	}
 	return n, err
+}
+
+func (r *response) flush() {
+	_ = http.NewResponseController(r.writer).Flush() // The next Write fails too.
 }
 
 // abort cuts the response off, even if the client is not reading.
 func (r *response) abort() {
 	if stream := r.stream.Load(); stream != nil && r.hijacked.Load() {
-		stream.Abort(tunnel.Aborted) // ReverseProxy would end it cleanly.
+		stream.Abort(tunnel.Aborted) // Closing it would end it cleanly.
 	}
 	if r.http1 {
 		r.conn.Abort()
 	} else {
-		_ = http.NewResponseController(r.ResponseWriter).SetWriteDeadline(time.Unix(1, 0)) // HTTP/2 supports it.
+		_ = http.NewResponseController(r.writer).SetWriteDeadline(time.Unix(1, 0)) // HTTP/2 supports it.
 	}
-}
-
-// Hijack hands the connection over after a WebSocket's or another upgrade.
-func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, rw, err := http.NewResponseController(r.ResponseWriter).Hijack()
-	if err != nil {
-		return nil, nil, err
-	}
-	r.setStatus(http.StatusSwitchingProtocols)
-	r.hijacked.Store(true)
-	r.conn.ResetOnClose(true)
-	early := io.LimitReader(rw.Reader, int64(rw.Reader.Buffered()))
-	return &upgraded{Conn: conn, response: r, delivered: make(chan struct{}), source: io.MultiReader(early, conn)}, rw, nil
-}
-
-// upgraded takes over ReverseProxy's copying, which would lose bytes that came
-// with the request, hold two large buffers, and end cleanly after an abort.
-type upgraded struct {
-	net.Conn
-	response  *response
-	source    io.Reader
-	delivered chan struct{}
-}
-
-func (u *upgraded) WriteTo(service io.Writer) (int64, error) {
-	n, err := socket.Copy(service, u.source)
-	if _, gone := errors.AsType[tunnel.Code](err); gone {
-		<-u.delivered // What the service said before it closed.
-	} else if err != nil {
-		u.response.abort()
-	}
-	return n, err
-}
-
-func (u *upgraded) ReadFrom(service io.Reader) (int64, error) {
-	defer close(u.delivered)
-	n, err := socket.Copy(u.Conn, service)
-	if err != nil {
-		u.response.abort()
-	} else {
-		u.response.conn.ResetOnClose(false)
-	}
-	return n, err
-}
-
-func (u *upgraded) CloseWrite() error {
-	return u.Conn.(interface{ CloseWrite() error }).CloseWrite()
 }

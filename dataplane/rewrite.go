@@ -3,20 +3,30 @@ package dataplane
 import (
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // This file has all that the gateway changes in a request or a response. The
 // service is nil for the API.
 
-func rewriteRequest(pr *httputil.ProxyRequest, from origin, service *service) {
-	in, out := pr.In, pr.Out
-	out.URL = verbatim(in)
+// rewriteRequest turns a copy of the client's request into the one for the server.
+func rewriteRequest(out *http.Request, from origin, service *service) {
+	host, upgrade := out.Host, isUpgrade(out)
+	out.URL, out.RequestURI, out.Close, out.Trailer = verbatim(out), "", false, nil
 
+	protocol, trailers := out.Header["Upgrade"], httpguts.HeaderValuesContainsToken(out.Header["Te"], "trailers")
+	dropHopByHop(out.Header)
+	if upgrade {
+		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, protocol[:1]
+	}
+	if trailers {
+		out.Header["Te"] = []string{"trailers"}
+	}
 	for name := range out.Header {
 		if isOurs(name) {
 			delete(out.Header, name)
@@ -27,28 +37,26 @@ func rewriteRequest(pr *httputil.ProxyRequest, from origin, service *service) {
 	} else {
 		delete(out.Header, "Cookie")
 	}
-	if !isUpgrade(in) {
-		delete(out.Header, "Upgrade")
-		delete(out.Header, "Connection")
-	}
 
-	_, port, err := net.SplitHostPort(in.Host)
-	if err != nil {
-		port = "80"
-		if from.scheme == "https" {
+	port := (&url.URL{Host: host}).Port()
+	if port == "" {
+		if port = "80"; from.scheme == "https" {
 			port = "443"
 		}
 	}
-	out.Header["X-Forwarded-For"] = []string{from.client.String()}
-	out.Header["X-Forwarded-Host"] = []string{in.Host}
-	out.Header["X-Forwarded-Port"] = []string{port}
-	out.Header["X-Forwarded-Proto"] = []string{from.scheme}
+	values := [...]string{from.client.String(), host, port, from.scheme, ""}
+	for i, name := range [...]string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Proto"} {
+		out.Header[name] = values[i : i+1 : i+1]
+	}
+	if out.Header["User-Agent"] == nil {
+		out.Header["User-Agent"] = values[4:] // Or net/http would name itself.
+	}
 
 	if service != nil && service.GetRewriteHost() {
 		out.Host = net.JoinHostPort("localhost", strconv.Itoa(int(service.GetPort())))
 		// Only the page's own origin is translated, so the app's check still
 		// refuses other sites.
-		if strings.EqualFold(in.Header.Get("Origin"), from.scheme+"://"+in.Host) {
+		if strings.EqualFold(out.Header.Get("Origin"), from.scheme+"://"+host) {
 			out.Header.Set("Origin", "http://"+out.Host)
 		}
 	}
@@ -73,14 +81,29 @@ func verbatim(in *http.Request) *url.URL {
 // After one to h2c, the client could send the app any headers that it likes.
 func isUpgrade(r *http.Request) bool {
 	upgrade := r.Header.Get("Upgrade")
-	return upgrade != "" && !strings.Contains(strings.ToLower(upgrade), "h2c")
+	return upgrade != "" && !strings.Contains(strings.ToLower(upgrade), "h2c") &&
+		httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade")
+}
+
+// dropHopByHop removes the headers that concern one connection only.
+func dropHopByHop(header http.Header) {
+	for _, name := range listValues(header["Connection"]) {
+		header.Del(name)
+	}
+	for name := range header {
+		switch name {
+		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
+			"Te", "Trailer", "Transfer-Encoding", "Upgrade":
+			delete(header, name)
+		}
+	}
 }
 
 // isOurs reports whether only the gateway may set a header. Some servers read an
 // underscore as a hyphen.
 func isOurs(header string) bool {
 	if first := header[0] | 0x20; first != 'w' && first != 'x' {
-		return false
+		return header == "Forwarded"
 	}
 	header = strings.ToLower(strings.ReplaceAll(header, "_", "-"))
 	return strings.HasPrefix(header, "x-forwarded-") || header == "x-real-ip" || strings.HasPrefix(header, "warren-")
@@ -113,6 +136,9 @@ func dropOurs(header http.Header) {
 }
 
 func rewriteResponse(resp *http.Response, host string, from origin, service *service) {
+	if resp.StatusCode != http.StatusSwitchingProtocols {
+		dropHopByHop(resp.Header)
+	}
 	if service == nil {
 		return
 	}

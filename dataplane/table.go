@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
@@ -21,9 +20,7 @@ import (
 // change costs the same whatever its size, and touches only what it names.
 type table struct {
 	gateway *Gateway
-	// withPorts means that a domain may have a port, as a foreign server's may.
-	withPorts bool
-	users     atomic.Pointer[usertoken.Verifier]
+	users   atomic.Pointer[usertoken.Verifier]
 
 	mu           sync.RWMutex
 	routes       map[string][]*proxyconfig.VirtualHost
@@ -165,11 +162,7 @@ func (t *table) unindex(hosts ...*proxyconfig.VirtualHost) {
 func (t *table) route(routes, hostHeader, path string) proxyconfig.Target {
 	host := canonicalHost(hostHeader)
 	t.mu.RLock()
-	var match *proxyconfig.VirtualHost
-	if t.withPorts {
-		match = t.domains[domain{routes, strings.ToLower(hostHeader)}]
-	}
-	match = cmp.Or(match, t.domains[domain{routes, host}])
+	match := t.domains[domain{routes, host}]
 	for dots := true; match == nil && dots; {
 		pattern := "*"
 		if _, host, dots = strings.Cut(host, "."); dots && len(host) < 256 {
@@ -180,7 +173,21 @@ func (t *table) route(routes, hostHeader, path string) proxyconfig.Target {
 		match = t.domains[domain{routes, pattern}]
 	}
 	t.mu.RUnlock()
+	return targetOf(match, path)
+}
 
+// routeWithPort is route for a foreign server, whose domains may have a port.
+func (t *table) routeWithPort(routes, hostHeader, path string) proxyconfig.Target {
+	t.mu.RLock()
+	match := t.domains[domain{routes, strings.ToLower(hostHeader)}]
+	t.mu.RUnlock()
+	if match == nil {
+		return t.route(routes, hostHeader, path)
+	}
+	return targetOf(match, path)
+}
+
+func targetOf(match *proxyconfig.VirtualHost, path string) proxyconfig.Target {
 	if match != nil {
 		for _, p := range match.Paths {
 			if path == p.Match || p.Prefix && strings.HasPrefix(path, p.Match) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -32,9 +31,8 @@ var (
 // upstreams are a foreign xDS server's clusters: servers that the gateway dials itself.
 type upstreams struct {
 	gateway   *Gateway
-	transport *http.Transport
-	// connections counts the TCP ones, for draining.
-	connections atomic.Int64
+	transport transport
+	joined    atomic.Int64 // TCP connections
 
 	mu        sync.RWMutex
 	clusters  map[string]*upstream
@@ -51,14 +49,29 @@ type connectTimeoutKey struct{}
 func newUpstreams(g *Gateway) *upstreams {
 	return &upstreams{
 		gateway: g, clusters: map[string]*upstream{}, endpoints: map[string][]routing.Endpoint{},
-		transport: &http.Transport{
+		transport: transport{&http.Transport{
 			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 				return (&net.Dialer{Timeout: ctx.Value(connectTimeoutKey{}).(time.Duration)}).DialContext(ctx, network, address)
 			},
 			DisableCompression: true, MaxIdleConnsPerHost: maxIdleStreams, IdleConnTimeout: idleStreamTimeout,
-			ExpectContinueTimeout: time.Second, MaxResponseHeaderBytes: maxResponseHeader,
-		},
+			ExpectContinueTimeout: continueTimeout, MaxResponseHeaderBytes: maxResponseHeader,
+		}},
 	}
+}
+
+func (*upstreams) start() {}
+
+func (u *upstreams) connections() int { return int(u.joined.Load()) }
+
+func (u *upstreams) stop() { u.transport.CloseIdleConnections() }
+
+// apply adds clusters before the routes to them, and removes them after.
+func (u *upstreams) apply(change proxyconfig.Change, _ bool) error {
+	u.add(change)
+	u.gateway.table.applyRoutes(change)
+	_ = u.gateway.ports.apply(change.Listeners) // Each failure is logged, and tried again.
+	u.remove(change)
+	return nil
 }
 
 func (u *upstreams) add(change proxyconfig.Change) {
@@ -117,34 +130,38 @@ func (u *upstreams) count(protocol gatewaypb.Protocol) (end func()) {
 	return m.open[protocol].Dec
 }
 
-func (u *upstreams) serveTCP(conn socket.Duplex, cluster string) (in, out int64, _ *problem) {
-	ctx := u.gateway.ctx
-	u.connections.Add(1)
-	defer u.connections.Add(-1)
-	defer u.count(gatewaypb.Protocol_PROTOCOL_TCP)()
+func (u *upstreams) connect(_ context.Context, _ *visit, cluster string) (passage, *problem) {
 	address, timeout, refused := u.pick(cluster)
 	if refused != nil {
-		return 0, 0, refused
+		return nil, refused
 	}
+	ctx := u.gateway.ctx
+	u.joined.Add(1)
 	raw, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address.String())
 	if err != nil {
-		return 0, 0, errUpstream
+		u.joined.Add(-1)
+		return nil, errUpstream
 	}
-	server := socket.Wrap(raw)
-	defer context.AfterFunc(ctx, func() { conn.Abort(); server.Abort() })()
-	in, out, _ = tunnel.Join(server, conn) // The two ends have learnt of any error.
-	return in, out, nil
+	return func(conn socket.Duplex) (in, out int64, _ *problem) {
+		defer u.joined.Add(-1)
+		defer u.count(gatewaypb.Protocol_PROTOCOL_TCP)()
+		server := socket.Wrap(raw)
+		defer context.AfterFunc(ctx, func() { conn.Abort(); server.Abort() })()
+		in, out, _ = tunnel.Join(server, conn) // The two ends have learnt of any error.
+		return in, out, nil
+	}, nil
 }
 
-func (u *upstreams) serveHTTP(x *exchange, target proxyconfig.Target) {
-	if target.Cluster == "" {
-		x.refused = errNoRoute
-		return
+func (u *upstreams) serveHTTP(x *exchange, routes string) *problem {
+	// As in Envoy, a route matches the path that the server will get.
+	target := u.gateway.table.routeWithPort(routes, x.request.Host, x.request.URL.EscapedPath())
+	if x.cluster, x.service = target.Cluster, target.Service; target.Cluster == "" {
+		return errNoRoute
 	}
 	defer u.count(gatewaypb.Protocol_PROTOCOL_HTTP)()
 	address, timeout, refused := u.pick(target.Cluster)
-	if x.refused = refused; refused != nil {
-		return
+	if refused != nil {
+		return refused
 	}
 	ctx := context.WithValue(x.request.Context(), connectTimeoutKey{}, timeout)
 	if target.Timeout > 0 {
@@ -152,23 +169,22 @@ func (u *upstreams) serveHTTP(x *exchange, target proxyconfig.Target) {
 		ctx, cancel = context.WithTimeout(ctx, target.Timeout)
 		defer cancel()
 	}
-	u.gateway.http.forward(x, x.request, toEndpoint{ctx, u.transport, address}, nil, func(error) *problem {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return errRouteExpiry
-		}
-		return errUpstream
-	})
+	switch err := x.forward(ctx, toEndpoint{u.transport, address}, nil); {
+	case err == nil:
+		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return errRouteExpiry
+	}
+	return errUpstream
 }
 
-// toEndpoint sends one request to one server. Its context is apart from the
-// client's, so that running out of time is not taken for the client leaving.
+// toEndpoint carries to one server.
 type toEndpoint struct {
-	ctx       context.Context
-	transport *http.Transport
+	transport transport
 	address   netip.AddrPort
 }
 
-func (t toEndpoint) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t toEndpoint) carry(x *exchange, r *http.Request) (*http.Response, error) {
 	r.URL.Host = t.address.String()
-	return t.transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(t.ctx, cmp.Or(httptrace.ContextClientTrace(r.Context()), new(httptrace.ClientTrace)))))
+	return t.transport.carry(x, r)
 }

@@ -65,7 +65,7 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr, fromEn
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	s.server = &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.http.serve(w, r, spec.Routes, fromEnvoy) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serveHTTP(w, r, spec.Routes, fromEnvoy) }),
 		Protocols:         protocols,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -74,11 +75,12 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 				return err
 			}
 			config.Services = os.Getenv("SERVICES_CONFIG")
-			config.Command = args
+			config.Command, config.OnConnection = args, manageThreads()
 			a, err := agent.New(config)
 			if err != nil {
 				return err
 			}
+			debug.FreeOSMemory() // Reading the system's certificates left megabytes of garbage.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			context.AfterFunc(ctx, stop) // A second signal ends the process at once.

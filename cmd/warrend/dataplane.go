@@ -75,7 +75,9 @@ func (d *dataPlane) run(ctx context.Context) error {
 		return err
 	}
 	d.dump = gateway.Dump
-	return d.withAdmin(gateway.Ready, func() error { return gateway.Run(ctx) })
+	return d.withAdmin(gateway.Ready, func() error {
+		return withHeapFloor(func() error { return gateway.Run(ctx) })
+	})
 }
 
 func (d *dataPlane) listenMesh(config *dataplane.Config) (err error) {

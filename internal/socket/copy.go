@@ -1,7 +1,7 @@
 package socket
 
 import (
-	"errors"
+	"cmp"
 	"io"
 )
 
@@ -34,20 +34,23 @@ func plainRead(r io.Reader, size int) (*Buffer, error) {
 	return b, nil
 }
 
+// maxCopy is lower than MaxRead, because Copy holds its buffer while it waits.
+const maxCopy = 64 << 10
+
 // Copy is io.Copy with a buffer that is small while little is flowing.
 func Copy(dst io.Writer, src io.Reader) (written int64, err error) {
-	for size := minRead; ; {
-		b, err := plainRead(src, size)
-		if errors.Is(err, io.EOF) {
-			return written, nil
-		} else if err != nil {
-			return written, err
+	for size := minRead; err == nil; {
+		b := NewBuffer(size)
+		var n int
+		if n, err = src.Read(b.B[:size]); n > 0 {
+			sent, writeErr := dst.Write(b.B[:n])
+			written, err = written+int64(sent), cmp.Or(writeErr, err)
 		}
-		n, err := dst.Write(b.B)
 		b.Release()
-		if written += int64(n); err != nil {
-			return written, err
-		}
-		size = nextSize(size, n)
+		size = min(nextSize(size, n), maxCopy)
 	}
+	if err == io.EOF { //nolint:errorlint // A wrapped one is no clean end.
+		return written, nil
+	}
+	return written, err
 }

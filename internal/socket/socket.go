@@ -8,7 +8,6 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 )
 
 // Conn is a TCP connection. One goroutine may read from it at a time.
@@ -67,7 +66,7 @@ func (c *Conn) Take(limit int) (*Buffer, error) {
 		b.B = b.B[:c.readBuffered(b.B[:n])]
 		return b, nil
 	}
-	b, err := c.sys.read(c.Conn, min(limit, c.readSize))
+	b, err := c.sys.take(c.Conn, min(limit, c.readSize))
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +78,7 @@ func (c *Conn) Take(limit int) (*Buffer, error) {
 func (c *Conn) Read(p []byte) (int, error) {
 	if c.ahead == nil {
 		if !c.readAhead {
-			return c.readDirectly(p)
+			return c.sys.read(c.Conn, p)
 		}
 		b, err := c.Take(MaxRead)
 		if err != nil {
@@ -88,16 +87,6 @@ func (c *Conn) Read(p []byte) (int, error) {
 		c.ahead, c.consumed = b, 0
 	}
 	return c.readBuffered(p), nil
-}
-
-func (c *Conn) readDirectly(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if errors.Is(err, io.EOF) {
-		if failed, afterEOF := c.Failed(); failed && !afterEOF {
-			err = &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET} // A write has seen it.
-		}
-	}
-	return n, err
 }
 
 func (c *Conn) readBuffered(p []byte) int {
@@ -130,6 +119,14 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	return c.sys.write(c.Conn, p)
+}
+
+// Offer writes as much of p as the kernel takes at once, and returns how much.
+// It must not overlap a Write.
+func (c *Conn) Offer(p []byte) int {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	return c.sys.offer(c.Conn, p)
 }
 
 // BeforeNextWrite has f called once, when the next Write begins.

@@ -9,9 +9,13 @@ type system struct{}
 
 func (system) init(net.Conn) {}
 
-func (system) read(conn net.Conn, size int) (*Buffer, error) { return plainRead(conn, size) }
+func (system) read(conn net.Conn, p []byte) (int, error) { return conn.Read(p) }
+
+func (system) take(conn net.Conn, size int) (*Buffer, error) { return plainRead(conn, size) }
 
 func (system) write(conn net.Conn, p []byte) (int, error) { return conn.Write(p) }
+
+func (system) offer(net.Conn, []byte) int { return 0 }
 
 func (system) failed() (failed, afterEOF bool) { return false, false }
 

@@ -3,6 +3,7 @@
 package socket
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -24,13 +25,15 @@ type system struct {
 	// reading and writing allocate nothing.
 	tryRead, tryWrite func(fd uintptr) bool
 	in                struct {
+		into []byte // or nil, to get a Buffer of size
 		size int
 		got  *Buffer
 		err  error
 	}
 	out struct {
-		rest []byte
-		err  error
+		rest      []byte
+		impatient bool
+		err       error
 	}
 
 	// The kernel reports a reset to one system call only, and a read after that
@@ -46,32 +49,61 @@ func (s *system) init(conn net.Conn) {
 	}
 }
 
-func (s *system) read(conn net.Conn, size int) (*Buffer, error) {
+func (s *system) read(conn net.Conn, p []byte) (int, error) {
+	if s.raw == nil || len(p) == 0 {
+		return conn.Read(p)
+	}
+	s.in.into = p
+	err := s.awaitRead()
+	n := len(s.in.into)
+	if s.in.into = nil; err != nil {
+		return 0, err
+	}
+	return n, nil
+}
+
+func (s *system) take(conn net.Conn, size int) (*Buffer, error) {
 	if s.raw == nil {
 		return plainRead(conn, size)
 	}
 	s.in.size = size
-	if err := s.raw.Read(s.tryRead); err != nil {
-		return nil, err
-	}
-	b, err := s.in.got, s.in.err
-	s.in.got, s.in.err = nil, nil
+	err := s.awaitRead()
+	b := s.in.got
+	s.in.got = nil
 	return b, err
+}
+
+func (s *system) awaitRead() error {
+	err := s.raw.Read(s.tryRead)
+	if failed, ok := err.(*net.OpError); ok { //nolint:errorlint // It is never wrapped.
+		failed.Op = "read" // By this net/http knows a client that has gone.
+	}
+	err, s.in.err = cmp.Or(err, s.in.err), nil
+	return err
 }
 
 // readOnce gives its buffer back when there is nothing to read yet.
 func (s *system) readOnce(fd uintptr) (done bool) {
-	b := NewBuffer(s.in.size)
-	n, err := unix.Read(int(fd), b.B[:s.in.size])
+	var b *Buffer
+	p := s.in.into
+	if p == nil {
+		b = NewBuffer(s.in.size)
+		p = b.B[:s.in.size]
+	}
+	n, err := receive(fd, p)
 	for errors.Is(err, unix.EINTR) {
-		n, err = unix.Read(int(fd), b.B[:s.in.size])
+		n, err = receive(fd, p)
 	}
-	if n > 0 {
-		b.B = b.B[:n]
-		s.in.got = b
+	switch {
+	case n > 0 && b == nil:
+		s.in.into = p[:n]
 		return true
+	case n > 0:
+		b.B, s.in.got = p[:n], b
+		return true
+	case b != nil:
+		b.Release()
 	}
-	b.Release()
 	if errors.Is(err, unix.EAGAIN) {
 		return false
 	}
@@ -82,7 +114,7 @@ func (s *system) readOnce(fd uintptr) (done bool) {
 	if s.fault == nil || errors.Is(s.fault, unix.EPIPE) && err == nil {
 		s.in.err = io.EOF
 	} else {
-		s.in.err = os.NewSyscallError("read", s.fault)
+		s.in.err = &net.OpError{Op: "read", Net: "tcp", Err: s.fault}
 	}
 	return true
 }
@@ -101,16 +133,26 @@ func (s *system) write(conn net.Conn, p []byte) (int, error) {
 	return n, err
 }
 
+// offer is write without waiting. An error is recorded, and so shows again.
+func (s *system) offer(conn net.Conn, p []byte) (n int) {
+	if s.raw != nil {
+		s.out.impatient = true
+		n, _ = s.write(conn, p)
+		s.out.impatient = false
+	}
+	return n
+}
+
 func (s *system) writeAll(fd uintptr) (done bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.out.rest) > 0 {
-		n, err := unix.Write(int(fd), s.out.rest)
+		n, err := send(fd, s.out.rest)
 		switch {
 		case err == nil:
 			s.out.rest = s.out.rest[n:]
 		case errors.Is(err, unix.EAGAIN):
-			return false
+			return s.out.impatient
 		case !errors.Is(err, unix.EINTR):
 			s.record(err)
 			s.out.err = err

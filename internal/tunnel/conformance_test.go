@@ -147,7 +147,7 @@ func TestUnreadDataSurvivesTrimming(t *testing.T) {
 	eventually(t, "yamux's buffer is emptied", func() bool {
 		pipe.readMu.Lock()
 		defer pipe.readMu.Unlock()
-		return len(pipe.spilled) > 0 && pipe.buffered.Load() == 0
+		return len(bytes.Join(pipe.spilled, nil)) == 100<<10
 	})
 	must(accepted.Write(want[100<<10:]))
 	accepted.Close()

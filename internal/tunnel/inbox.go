@@ -58,6 +58,7 @@ type inbox struct {
 	header     header
 	headerLeft int
 	bodyLeft   int
+	filling    *yamuxPipe // that the frame has data for
 }
 
 func (in *inbox) Read(p []byte) (int, error) {
@@ -80,6 +81,10 @@ func (in *inbox) Read(p []byte) (int, error) {
 
 // next reads a header, and either readies its frame for Read or skips it.
 func (in *inbox) next() error {
+	if p := in.filling; p != nil {
+		in.filling = nil
+		p.stream.arrived(p) // yamux asks for a header only when it has done with a frame.
+	}
 	if _, err := io.ReadFull(in.wire, in.header[:]); err != nil {
 		return err
 	}
@@ -152,6 +157,7 @@ func (in *inbox) inspect(h *header) (pass bool, err error) {
 
 	case flags&flagFIN != 0:
 		p.gotEOF.Store(true)
+		stream.rouse()
 
 	case h.kind() == typeData:
 		if stream.closed {
@@ -161,6 +167,7 @@ func (in *inbox) inspect(h *header) (pass bool, err error) {
 			return false, fmt.Errorf("%w: it sent more than its credit", errProtocol)
 		}
 		p.arriving(h.bodySize())
+		in.filling = p
 	}
 	return true, nil
 }

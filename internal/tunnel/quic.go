@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quic-go/quic-go"
@@ -52,6 +53,7 @@ type quicTransport struct {
 	mu      sync.Mutex
 	pending []byte
 	sending bool
+	volley  *volley // that is being gathered
 }
 
 // newQUIC starts a session once the agent has been admitted on signals, of
@@ -218,7 +220,20 @@ func (p quicPipe) wait() (int, error) {
 	return quicChunk / 2, err
 }
 
+// watch takes a goroutine, as quic-go cannot be asked for data without waiting.
+func (p quicPipe) watch() func() bool {
+	var stirred atomic.Bool
+	go func() {
+		_, _ = p.Peek(make([]byte, 1)) // Read gets the same error.
+		stirred.Store(true)
+	}()
+	return stirred.Load
+}
+
 func (p quicPipe) Write(b []byte) (int, error) {
+	if len(b) <= maxVolleyWrite && p.transport.joinVolley(p.Stream, b) {
+		return len(b), nil
+	}
 	n, err := p.Stream.Write(b)
 	return n, fromQUIC(err)
 }

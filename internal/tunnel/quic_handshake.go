@@ -48,7 +48,7 @@ func DialQUIC(ctx context.Context, addr *net.UDPAddr, config *tls.Config, creds 
 	if err != nil {
 		return nil, err
 	}
-	endpoint := &quic.Transport{Conn: forgivingUDP{udp}}
+	endpoint := &quic.Transport{Conn: newPacketConn(udp)}
 	release := func() {
 		endpoint.Close()
 		udp.Close()
@@ -114,7 +114,7 @@ type QUICListener struct {
 func ListenQUIC(udp *net.UDPConn, config *tls.Config, resetKey [32]byte) (*QUICListener, error) {
 	config = config.Clone()
 	config.NextProtos = []string{alpn}
-	endpoint := &quic.Transport{Conn: forgivingUDP{udp}, StatelessResetKey: (*quic.StatelessResetKey)(&resetKey)}
+	endpoint := &quic.Transport{Conn: newPacketConn(udp), StatelessResetKey: (*quic.StatelessResetKey)(&resetKey)}
 	listener, err := endpoint.Listen(config, quicConfig(Opener))
 	if err != nil {
 		udp.Close()

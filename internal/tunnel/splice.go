@@ -56,11 +56,20 @@ type splicer struct {
 	written  [2]int64
 	complete [2]atomic.Bool
 
+	// For the outward pump when it rests: the socket that can be written to without
+	// waiting, if there is one, and what that did not take.
+	express  *socket.Conn
+	leftover *socket.Buffer
+
 	running atomic.Int32
+	done    sync.WaitGroup
 	once    sync.Once
 	stopped chan struct{}
 	err     error
 }
+
+// The pumps, named for a splice whose first end is a stream.
+const inward, outward = 0, 1
 
 func splice(a, b end) (toA, toB int64, err error) {
 	s := &splicer{ends: [2]end{a, b}, stopped: make(chan struct{})}
@@ -75,17 +84,26 @@ func splice(a, b end) (toA, toB int64, err error) {
 			})
 		}
 	}
-	var other sync.WaitGroup
-	other.Go(func() { s.run(0) })
-	s.run(1)
-	other.Wait()
+	if plain, ok := b.(socketEnd); ok {
+		s.express, _ = plain.Duplex.(*socket.Conn)
+	}
+	s.done.Add(2)
+	if !s.rest() {
+		go s.run(outward)
+	}
+	s.run(inward)
+	s.done.Wait()
 	return s.written[0], s.written[1], s.err
 }
 
 // run copies toward ends[to].
 func (s *splicer) run(to int) {
 	dst, src := s.ends[to], s.ends[1-to]
-	readErr, writeErr := s.pump(to, dst, src)
+	resting, readErr, writeErr := s.pump(to, dst, src)
+	if resting {
+		return
+	}
+	defer s.done.Done()
 	if s.running.Add(-1) == 0 || readErr != nil {
 		s.stop(errors.Join(readErr, writeErr))
 		return
@@ -122,28 +140,41 @@ func (s *splicer) run(to int) {
 	}
 }
 
-func (s *splicer) pump(to int, dst, src end) (readErr, writeErr error) {
+func (s *splicer) pump(to int, dst, src end) (resting bool, readErr, writeErr error) {
+	var b *socket.Buffer
+	if to == outward {
+		b, s.leftover = s.leftover, nil
+	}
 	for {
+		if b != nil {
+			n, err := dst.Write(b.B)
+			b.Release()
+			if s.written[to] += int64(n); err != nil {
+				return false, nil, err
+			}
+		}
+		if to == outward && s.rest() {
+			return true, nil, nil
+		}
 		limit, err := dst.limit(src)
 		if errors.Is(err, errSourceFailed) {
-			return err, nil
+			return false, err, nil
 		} else if err != nil {
-			return nil, err
+			return false, nil, err
 		}
-		b, err := src.Take(limit)
-		if errors.Is(err, io.EOF) {
+		if b, err = src.Take(limit); errors.Is(err, io.EOF) {
 			err = dst.CloseWrite()
 			s.complete[to].Store(err == nil)
-			return nil, err
+			return false, nil, err
 		} else if err != nil {
-			return err, nil
-		}
-		n, err := dst.Write(b.B)
-		b.Release()
-		if s.written[to] += int64(n); err != nil {
-			return nil, err
+			return false, err, nil
 		}
 	}
+}
+
+func (s *splicer) rest() bool {
+	stream, ok := s.ends[inward].(*Stream)
+	return ok && stream.rest(s)
 }
 
 // stop closes both ends. Only one that got all its data is closed cleanly.

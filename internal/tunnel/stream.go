@@ -23,6 +23,7 @@ type pipe interface {
 	Read(p []byte) (int, error)
 	// wait returns when Read would not block, with a fitting size to read.
 	wait() (int, error)
+	watch() (stirred func() bool)
 	Write(p []byte) (int, error)
 	// chunk is the most to Write at once without delaying other streams.
 	chunk() int
@@ -55,6 +56,7 @@ type Stream struct {
 	peerClosed     bool
 	lost           error // why the other end takes no more, once it does not
 	onAbort        func()
+	resting        *splicer // whose outward pump is to be started when there is work
 	writeDeadline  time.Time
 	wake           chan struct{} // made for a writer that has to wait
 }
@@ -100,6 +102,10 @@ func (s *Stream) Carried() int64 { return s.carried.Load() }
 func (s *Stream) EndedCleanly() bool {
 	return s.readEOF.Load() || errors.Is(s.Lost(), finished)
 }
+
+// Watch is for a stream that is put aside. Until the next Read, stirred reports
+// whether data or its end has come.
+func (s *Stream) Watch() (stirred func() bool) { return s.pipe.watch() }
 
 // Lost returns why the other end takes no more, or nil.
 func (s *Stream) Lost() error {
@@ -251,6 +257,7 @@ func (s *Stream) Abort(code Code) {
 	s.onAbort = nil
 	s.session.in.add(&s.received, -s.received)
 	s.signal()
+	s.rouse()
 	// The signal leaves under the lock, so the other end learns that this stream
 	// has ended before it sees the one that takes its place.
 	s.pipe.close(code)
@@ -282,6 +289,7 @@ func (s *Stream) lose(err error) {
 	}
 	s.lost = err
 	s.signal()
+	s.rouse()
 	if s.onAbort != nil && !errors.Is(err, finished) {
 		s.onAbort()
 	}

@@ -37,6 +37,10 @@ type framing struct {
 	frame      ws.Header
 	offset     int64
 	fragmented bool
+	scratch    [ws.MaxHeaderSize]byte
+
+	// Owned by the writer.
+	header [ws.MaxHeaderSize]byte
 }
 
 func newWire(conn net.Conn, f *framing) *wire {
@@ -87,7 +91,7 @@ func (f *framing) readPayload(p []byte) (int, error) {
 
 // nextFrame reads a header, and the whole frame if it is not data.
 func (f *framing) nextFrame() (err error) {
-	if f.frame, err = ws.ReadHeader(f.source); err != nil {
+	if f.frame, err = ws.ReadHeaderBuffer(f.source, f.scratch[:]); err != nil {
 		return err
 	}
 	f.offset = 0
@@ -140,8 +144,11 @@ func (f *framing) seal(op ws.OpCode, p []byte) []byte {
 		h.Masked, h.Mask = true, ws.NewMask()
 		ws.Cipher(p[headroom:], h.Mask, 0)
 	}
-	p = p[headroom-ws.HeaderSize(h):]
-	_ = ws.WriteHeader(bytes.NewBuffer(p[:0]), h) // The buffer has room.
+	clear(f.header[:])
+	_ = ws.WriteHeaderBuffer(io.Discard, h, f.header[:]) // Only the writer could fail.
+	size := ws.HeaderSize(h)
+	p = p[headroom-size:]
+	copy(p, f.header[:size])
 	return p
 }
 

@@ -113,15 +113,26 @@ func (c muxConn) Close() error {
 }
 
 func (t *yamuxTransport) open(ctx context.Context) (*Stream, error) {
+	select {
+	case t.opening <- struct{}{}:
+	default:
+		if err := t.awaitOpening(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return t.attach(t.mux.OpenStream())
+}
+
+func (t *yamuxTransport) awaitOpening(ctx context.Context) error {
 	for {
 		select {
 		case t.opening <- struct{}{}:
-			return t.attach(t.mux.OpenStream())
+			return nil
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		case <-time.After(pollInterval):
 			if err := t.session.unfit(); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
@@ -173,10 +184,10 @@ type yamuxPipe struct {
 	out    *outbox
 	raw    *yamux.Stream
 
-	buffered atomic.Int64 // in raw, or on its way there
-	gotEOF   atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
-	sentEOF  atomic.Bool
-	named    bool // owned by the writer
+	unread  atomic.Int64 // in spilled or raw, or on its way there
+	gotEOF  atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
+	sentEOF atomic.Bool
+	named   bool // owned by the writer
 
 	// Guarded by session.mu.
 	gotACK   bool
@@ -193,10 +204,11 @@ func (p *yamuxPipe) Read(b []byte) (int, error) {
 	defer p.readMu.Unlock()
 	if len(p.spilled) > 0 {
 		n, _ := p.spilled.Read(b)
+		p.unread.Add(int64(-n))
 		return n, nil
 	}
 	n, err := p.raw.Read(b)
-	p.buffered.Add(int64(-n))
+	p.unread.Add(int64(-n))
 	switch {
 	case errors.Is(err, io.EOF) && !p.gotEOF.Load():
 		err = errCut
@@ -207,16 +219,22 @@ func (p *yamuxPipe) Read(b []byte) (int, error) {
 }
 
 func (p *yamuxPipe) wait() (int, error) {
-	// yamux blocks even an empty read until there is data.
-	if _, err := p.Read(nil); err != nil {
-		return 0, err
+	if p.unread.Load() == 0 {
+		// yamux blocks even an empty read until there is data.
+		if _, err := p.Read(nil); err != nil {
+			return 0, err
+		}
 	}
-	return max(int(p.buffered.Load()), trimAbove), nil
+	return max(int(p.unread.Load()), trimAbove), nil
+}
+
+func (p *yamuxPipe) watch() func() bool {
+	return func() bool { return p.unread.Load() > 0 || p.gotEOF.Load() }
 }
 
 // arriving notes a data frame. The caller holds session.mu.
 func (p *yamuxPipe) arriving(n int) {
-	if p.buffered.Add(int64(n)) > trimAbove && !p.trimming {
+	if p.unread.Add(int64(n)) > trimAbove && !p.trimming {
 		p.trimming = true
 		time.AfterFunc(trimDelay, p.trim)
 	}
@@ -235,14 +253,17 @@ func (p *yamuxPipe) trim() {
 	// If the lock is taken, a reader is emptying the buffer or waiting on it.
 	if p.readMu.TryLock() {
 		defer p.readMu.Unlock()
-		for left := p.buffered.Load(); left > 0; {
+		left := p.unread.Load()
+		for _, piece := range p.spilled {
+			left -= int64(len(piece))
+		}
+		for left > 0 {
 			piece := make([]byte, min(left, floor))
 			n, err := raw.Read(piece)
 			if err != nil {
 				break
 			}
 			p.spilled = append(p.spilled, piece[:n])
-			p.buffered.Add(int64(-n))
 			left -= int64(n)
 		}
 	}

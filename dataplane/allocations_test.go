@@ -1,0 +1,33 @@
+//go:build !race
+
+package dataplane
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+// Most of the count is net/http's, for reading and writing two messages each way.
+func TestAllocations(t *testing.T) {
+	const most = 55
+	s := newStage(t)
+	app := s.warm()
+	_ = app.SetDeadline(time.Time{}) // Each read would make a timer.
+	request := []byte("GET /page HTTP/1.1\r\nHost: app\r\n\r\n")
+	response := []byte("HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
+	skipHeader := func(a actor) {
+		for len(must(a.ReadSlice('\n'))) > len("\r\n") { //nolint:revive // Reading is all.
+		}
+	}
+	got := testing.AllocsPerRun(1000, func() {
+		must(s.client.Write(request))
+		skipHeader(app)
+		must(app.Write(response))
+		skipHeader(s.client)
+		must(s.client.Discard(1024))
+	})
+	if got > most {
+		t.Errorf("a request takes %v allocations, want at most %v", got, most)
+	}
+}

@@ -1,0 +1,65 @@
+package tunnel
+
+import (
+	"bytes"
+	"io"
+	"runtime"
+	"slices"
+	"testing"
+)
+
+// Small frames go straight to the socket until it is full. The pump must then take
+// over in the middle of one.
+func TestSmallWritesKeepTheirOrderPastAFullSocket(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		client, service := p.spliced(t)
+		want := randomBytes(24 << 20)
+		go func() {
+			for piece := range slices.Chunk(want, 1499) {
+				must(client.Write(piece))
+			}
+			_ = client.CloseWrite()
+		}()
+		eventually(t, "the tunnel holds data that the service's socket did not take", func() bool {
+			p.gateway.mu.Lock()
+			defer p.gateway.mu.Unlock()
+			for _, stream := range p.gateway.streams {
+				return stream.sent > maxLoan/2
+			}
+			return false
+		})
+		if got, err := io.ReadAll(service); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("got %d bytes, %v", len(got), err)
+		}
+	})
+}
+
+func TestIdleConnectionHasOneGoroutineAtEachEnd(t *testing.T) {
+	p := webSocketPair(t, true)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	const count = 100
+	before := runtime.NumGoroutine()
+	for range count {
+		client, service := p.spliced(t)
+		must(client.Write([]byte("x")))
+		must(service.Read(make([]byte, 1)))
+	}
+	eventually(t, "the pumps rest", func() bool { return runtime.NumGoroutine() <= before+2*count })
+}
+
+func TestWatchSeesDataAndTheEnd(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, p pair) {
+		for _, stir := range []func(*Stream){func(s *Stream) { must(s.Write([]byte("x"))) }, func(s *Stream) { s.Close() }} {
+			opened, accepted := p.stream()
+			stirred := opened.Watch()
+			must(opened.Write([]byte("x")))
+			must(accepted.Read(make([]byte, 1)))
+			if stirred() {
+				t.Error("it was stirred by its own write")
+			}
+			stir(accepted)
+			eventually(t, "it is stirred", stirred)
+		}
+	})
+}

@@ -1,0 +1,45 @@
+package tunnel
+
+import (
+	"bytes"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/net/ipv4"
+	"golang.org/x/sys/unix"
+)
+
+func TestCoalescedPacketsComeApartAsTheyWereSent(t *testing.T) {
+	udp := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	defer udp.Close()
+	_ = udp.SetDeadline(time.Now().Add(patience))
+	receiver := newPacketConn(udp).(*coalescedUDP)
+	sender := must(net.DialUDP("udp", nil, udp.LocalAddr().(*net.UDPAddr)))
+	defer sender.Close()
+
+	const size = 1200
+	_ = must(sender.SyscallConn()).Control(func(fd uintptr) { must(0, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, size)) })
+	run, lone := randomBytes(10*size+7), randomBytes(30)
+	for _, datagram := range [][]byte{run, {}, lone} {
+		must(sender.Write(datagram))
+	}
+	want := append(slices.Collect(slices.Chunk(run, size)), lone)
+
+	var got [][]byte
+	for len(got) < len(want) {
+		batch := make([]ipv4.Message, 4)
+		for i := range batch {
+			batch[i].Buffers, batch[i].OOB = [][]byte{make([]byte, 1452)}, make([]byte, 128)
+		}
+		for _, m := range batch[:must(receiver.ReadBatch(batch, 0))] {
+			if got = append(got, m.Buffers[0][:m.N]); m.Addr.String() != sender.LocalAddr().String() {
+				t.Errorf("a packet is from %v", m.Addr)
+			}
+		}
+	}
+	if !slices.EqualFunc(got, want, bytes.Equal) {
+		t.Errorf("%d packets differ from the %d that were sent", len(got), len(want))
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package tunnel
+
+import "net"
+
+func newPacketConn(udp *net.UDPConn) net.PacketConn { return forgivingUDP{udp} }
