@@ -52,7 +52,7 @@ var contenders = []contender{
 	{chiselWS, "SSH with AES-GCM on a WebSocket; HTTP as plain bytes", [][]string{{"chisel", "--version"}}, peer(chisel)},
 	{sshReverse, "OpenSSH with AES-GCM; HTTP as plain bytes", [][]string{{"ssh", "-V"}, {"sshd", "-V"}}, peer(openSSH)},
 	{"haproxy", "two, with TLS between: a connection for each stream, and HTTP/2 for HTTP", [][]string{{"haproxy", "-v"}}, peer(haproxies)},
-	{twoEnvoys, "two, with HTTP/2 on TLS between; one worker each, and no statistics", [][]string{{rig.EnvoyProgram(), "--version"}}, peer(envoys)},
+	{twoEnvoys, "two, with HTTP/2 on TLS between; two workers each, and no statistics", [][]string{{rig.EnvoyProgram(), "--version"}}, peer(envoys)},
 }
 
 // A tunnel is a contender that is running.

@@ -121,8 +121,7 @@ func haproxies(p plan) (_, _ rig.Command, _ error) {
 	return command("haproxy", "-db", "-f", front), command("haproxy", "-db", "-f", back), err
 }
 
-// envoys have one worker each, which on two shared cores is faster than two.
 func envoys(p plan) (_, _ rig.Command, _ error) {
 	front, back, err := p.files("envoy.yaml")
-	return rig.EnvoyCommand(front, 1), rig.EnvoyCommand(back, 1), err
+	return rig.EnvoyCommand(front), rig.EnvoyCommand(back), err
 }

@@ -10,7 +10,7 @@ import (
 
 // Most of the count is net/http's, for reading and writing two messages each way.
 func TestAllocations(t *testing.T) {
-	const most = 55
+	const most = 54
 	s := newStage(t)
 	app := s.warm()
 	_ = app.SetDeadline(time.Time{}) // Each read would make a timer.

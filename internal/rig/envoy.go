@@ -26,8 +26,8 @@ func FindEnvoy() (string, error) {
 }
 
 // EnvoyCommand runs Envoy on a configuration file.
-func EnvoyCommand(config string, workers int) Command {
-	return Command{Program: EnvoyProgram(), Args: []string{"-c", config, "--disable-hot-restart", "--concurrency", fmt.Sprint(workers)}}
+func EnvoyCommand(config string) Command {
+	return Command{Program: EnvoyProgram(), Args: []string{"-c", config, "--disable-hot-restart", "--concurrency", "2"}}
 }
 
 // An Envoy is a stock one, on a bootstrap from `warren envoy-bootstrap`.
@@ -53,7 +53,7 @@ func (r *Rig) NewEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 
 // Start does not wait for it to be ready.
 func (e *Envoy) Start() (err error) {
-	e.Process, err = e.rig.Start(EnvoyCommand(filepath.Join(e.Dir, "envoy.yaml"), 2))
+	e.Process, err = e.rig.Start(EnvoyCommand(filepath.Join(e.Dir, "envoy.yaml")))
 	return err
 }
 

@@ -26,8 +26,8 @@ func TestAllocations(t *testing.T) {
 		work func()
 	}{
 		{"an echo", 6, func() { pass(client, service, small); pass(service, client, small) }},
-		{"32 KiB", 6, func() { pass(client, service, large) }},
-		{"a stream's life", 54, func() {
+		{"32 KiB", 5, func() { pass(client, service, large) }},
+		{"a stream's life", 48, func() {
 			opened, accepted := p.stream()
 			pass(opened, accepted, small)
 			opened.Close()
