@@ -16,6 +16,7 @@ const (
 	noTunnel   = "no-tunnel"
 	frpTCP     = "frp-tcp"
 	frpQUIC    = "frp-quic"
+	frpApart   = "frp-nomux"
 	ratholeTCP = "rathole"
 	chiselWS   = "chisel"
 	sshReverse = "ssh-R"
@@ -26,7 +27,7 @@ const (
 )
 
 // tunnelPeers dial out from the workload, as Warren does. The proxies are for reference.
-var tunnelPeers = []string{frpTCP, frpQUIC, ratholeTCP, chiselWS, sshReverse}
+var tunnelPeers = []string{frpTCP, frpQUIC, frpApart, ratholeTCP, chiselWS, sshReverse}
 
 // A contender is one way from users to a backend.
 type contender struct {
@@ -46,8 +47,9 @@ var contenders = []contender{
 	{warrenWSS, "one gateway, configured by a control plane, with metrics; the agent on wss://, tracking activity for a `ttl`", warrenVersions, startWarren("websocket", false)},
 	{warrenQUIC, "the same with the agent on QUIC", warrenVersions, startWarren("quic", false)},
 	{warrenMesh, "users on one gateway and the agent, on wss://, on another; memory is that of both", warrenVersions, startWarren("websocket", true)},
-	{frpTCP, "multiplexed over TCP with TLS; a pool of 100 work connections; HTTP by virtual host", frpVersions, peer(frp("tcp"))},
-	{frpQUIC, "the same over QUIC", frpVersions, peer(frp("quic"))},
+	{frpTCP, "multiplexed over TCP with TLS; a pool of 100 work connections; HTTP by virtual host", frpVersions, peer(frp("tcp", true))},
+	{frpQUIC, "the same over QUIC", frpVersions, peer(frp("quic", true))},
+	{frpApart, "over TCP without multiplexing: a connection with TLS for each stream", frpVersions, peer(frp("tcp", false))},
 	{ratholeTCP, "a connection for each stream, with Noise and AES-GCM; HTTP as plain bytes", [][]string{{"rathole", "--version"}}, peer(rathole)},
 	{chiselWS, "SSH with AES-GCM on a WebSocket; HTTP as plain bytes", [][]string{{"chisel", "--version"}}, peer(chisel)},
 	{sshReverse, "OpenSSH with AES-GCM; HTTP as plain bytes", [][]string{{"ssh", "-V"}, {"sshd", "-V"}}, peer(openSSH)},
@@ -60,6 +62,7 @@ type tunnel struct {
 	entrance
 	// gateways and agents are the processes at its two ends, if it has any.
 	gateways, agents []*rig.Process
+	held             uint64 // connections that hold has opened
 }
 
 func (t *tunnel) processes() []*rig.Process { return slices.Concat(t.gateways, t.agents) }

@@ -11,7 +11,7 @@ import (
 
 const (
 	memoryRow = "memory"
-	// settle is the quiet before memory is read. Nobody's collector is forced.
+	// settle is the quiet before memory is read. No collector is run for it.
 	settle = 500 * time.Millisecond
 	// perAddress keeps below a gateway's limit for one client.
 	perAddress = 5000
@@ -56,14 +56,15 @@ type holding struct {
 
 // hold opens connections that each carry a message, and records the memory that they take.
 func (t *tunnel) hold(count int, record recorder) (*holding, error) {
-	h := &holding{conns: make([]*client, count)}
+	h, first := &holding{conns: make([]*client, count)}, t.held
+	t.held += uint64(count)
 	gatewayBefore, agentBefore, errBefore := t.memory()
 	h.agentBefore = agentBefore
 	var errs tally
 	var errCPU error
 	h.cost, errCPU = cpuDuring(t.processes(), func() {
 		errs = h.each(func(n uint64) (err error) {
-			if h.conns[n], err = dialFrom(fmt.Sprint("127.0.0.", 1+n/perAddress), t.tcp, rig.Patience); err != nil {
+			if h.conns[n], err = dialFrom(fmt.Sprint("127.0.0.", 1+(first+n)/perAddress), t.tcp, rig.Patience); err != nil {
 				return err
 			}
 			return echo(h.conns[n], n)

@@ -26,6 +26,7 @@ type plan struct {
 	// Link and SecondLink are ports for use between the ends.
 	Link, SecondLink      int
 	Host, Token, Protocol string
+	Multiplex             bool
 	// Identity is a file with a certificate for 127.0.0.1 and its key, and CA that of its issuer.
 	Identity, CA string
 }
@@ -84,9 +85,9 @@ func command(program string, args ...string) rig.Command {
 	return rig.Command{Program: program, Args: args}
 }
 
-func frp(protocol string) func(plan) (_, _ rig.Command, _ error) {
+func frp(protocol string, multiplex bool) func(plan) (_, _ rig.Command, _ error) {
 	return func(p plan) (_, _ rig.Command, _ error) {
-		p.Protocol = protocol
+		p.Protocol, p.Multiplex = protocol, multiplex
 		front, back, err := p.files("frp.toml")
 		return command("frps", "--config", front), command("frpc", "--config", back), err
 	}
@@ -112,8 +113,10 @@ func openSSH(p plan) (_, _ rig.Command, _ error) {
 		return rig.Command{}, rig.Command{}, err
 	}
 	return sshd.Server, sshd.Client("ssh", rig.Loopback(sshd.Port),
-		"-N", "-c", "aes128-gcm@openssh.com", "-o", "ConnectionAttempts=30", "-o", "ExitOnForwardFailure=yes",
-		"-R", forward(p.TCP, p.ToTCP), "-R", forward(p.HTTP, p.ToHTTP), "workload"), nil
+		"-c", "aes128-gcm@openssh.com", "-o", "ConnectionAttempts=30", "-o", "ExitOnForwardFailure=yes",
+		"-R", forward(p.TCP, p.ToTCP), "-R", forward(p.HTTP, p.ToHTTP), "workload",
+		// With -N, sshd would leave Nagle's algorithm on. This ends when ssh does.
+		"exec tail --pid=$PPID -f /dev/null"), nil
 }
 
 func haproxies(p plan) (_, _ rig.Command, _ error) {

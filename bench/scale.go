@@ -34,48 +34,59 @@ const (
 )
 
 var (
-	connectionCounts = []int{1000, 10000, 15000}
-	routeCounts      = []int{10, 30000}
+	routeCounts = []int{10, 30000}
 
 	heldOpen    = metric{label: "connections that were open at once and answered twice", unit: "in all"}
 	openingCost = costOf("opening one")
-	echoCost    = costOf("an echo on 64 of them")
+	echoCost    = costOf("an echo on 64 more")
 )
 
+// A step raises the number of open connections. Those that have a name are compared.
+type step struct {
+	name string
+	to   int
+}
+
+var steps = []step{{"", 1000}, {"from 1,000 to 3,000", 3000}, {"", 8000}, {"from 8,000 to 10,000", 10000}, {"from 10,000 to 15,000", 15000}}
+
 func (b *bench) scaleConnections() (err error) {
-	b.printf("\nEach column is a new gateway and agent that hold that many TCP connections. Processor time is that of both.\n")
+	b.printf("\nOne gateway and one agent take on more and more TCP connections. Processor time is that of both.\n")
 	var res results
 	for round := 0; round < b.rounds && err == nil; round++ {
-		for _, count := range rotated(connectionCounts, round) {
-			err = errors.Join(err, b.withRig(func(r *rig.Rig) error { return holdConnections(r, count, b.duration, res.of(wholeNumber(count))) }))
-		}
+		err = b.withRig(func(r *rig.Rig) error { return holdConnections(r, b.duration, &res) })
 	}
 	b.figures(&res)
-	few, many, most := wholeNumber(connectionCounts[0]), wholeNumber(connectionCounts[1]), connectionCounts[2]
-	targets := []target{limitOn(&res, heldOpen, wholeNumber(most), float64(most))}
+	few, many, most := steps[1], steps[3], steps[4]
+	targets := []target{limitOn(&res, heldOpen, most.name, float64(most.to))}
 	for _, m := range []metric{openingCost, echoCost, gatewayPerConnection, agentPerConnection} {
-		targets = append(targets, limitOnRatio(&res, m, many, few, flat))
+		targets = append(targets, limitOnRatio(&res, m, many.name, few.name, flat))
 	}
 	b.targets(targets)
 	return err
 }
 
-func holdConnections(r *rig.Rig, count int, d time.Duration, record recorder) error {
+func holdConnections(r *rig.Rig, d time.Duration, res *results) error {
 	t, err := contender{name: warrenWSS, start: startWarren("websocket", false)}.open(r)
 	if err != nil {
 		return err
 	}
-	held, err := t.hold(count, record)
-	defer held.close()
-	if err != nil {
-		return err
+	var all holding
+	defer all.close()
+	var record recorder
+	for _, s := range steps {
+		if record = res.of(s.name); s.name == "" {
+			record = func(metric, tally, ...float64) {} // A connection that failed is missing at the end.
+		}
+		added, err := t.hold(s.to-len(all.conns), record)
+		if all.conns = append(all.conns, added.conns...); err != nil {
+			return err
+		}
+		record(openingCost, tally{}, added.cost.Seconds()*1e6/float64(len(added.conns)))
+		if err := (load{cost: echoCost, run: echoLoad}).measure(t, d, record); err != nil {
+			return err
+		}
 	}
-	record(openingCost, tally{}, held.cost.Seconds()*1e6/float64(count))
-	busy := load{cost: echoCost, run: echoLoad}
-	if err := busy.measure(t, d, record); err != nil {
-		return err
-	}
-	answered, errs := held.finish()
+	answered, errs := all.finish()
 	record(heldOpen, errs, float64(answered))
 	return nil
 }

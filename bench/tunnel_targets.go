@@ -24,6 +24,9 @@ func tunnelTargets(res *results, bin string) (targets []target) {
 		t.what = warrenWSS + " against the best tunnel peer present, " + best + ": " + m.label
 		targets = append(targets, t)
 	}
+	for _, peer := range []string{ratholeTCP, sshReverse} {
+		targets = append(targets, limitOnRatio(res, echoLatency, warrenWSS, peer, 1))
+	}
 	for _, m := range []metric{downRate, upRate, httpRate} {
 		targets = append(targets, limitOnRatio(res, m, warrenWSS, twoEnvoys, 1))
 	}

@@ -29,7 +29,7 @@ func (x *exchange) forward(ctx context.Context, to carrier, service *service) er
 	out := in.WithContext(ctx) // It shares the header, which nothing needs afterwards.
 	rewriteRequest(out, x.origin, service)
 	if out.Body = nil; in.ContentLength != 0 {
-		x.body = &requestBody{source: in.Body}
+		x.body = &requestBody{source: in.Body, http1: x.http1}
 		defer x.body.Close()
 		out.Body = x.body
 		// An app may answer while it is still reading.
@@ -99,11 +99,12 @@ func (x *exchange) relay(resp *http.Response) {
 	}
 }
 
-// requestBody notes whether a body has been read to its end, and keeps a carrier
+// requestBody notes how reading a body has ended, and keeps a carrier
 // from reading it once the exchange is over.
 type requestBody struct {
-	source       io.Reader
-	done, closed atomic.Bool
+	source               io.ReadCloser
+	http1                bool
+	done, broken, closed atomic.Bool
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -113,12 +114,17 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.source.Read(p)
 	if err == io.EOF {
 		b.done.Store(true)
+	} else if err != nil {
+		b.broken.Store(true)
 	}
 	return n, err
 }
 
-// Close leaves the source to net/http, since closing it would wait for the rest.
+// Close ends a Read that is waiting for an HTTP/2 client. In HTTP/1 it would
+// itself wait for the rest, so there the source is left to net/http.
 func (b *requestBody) Close() error {
-	b.closed.Store(true)
-	return nil
+	if b.closed.Store(true); b.http1 {
+		return nil
+	}
+	return b.source.Close()
 }

@@ -2,10 +2,12 @@ package dataplane
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -70,6 +72,7 @@ func newStage(t *testing.T) *stage {
 	near, far := tcpPair()
 	s := &stage{t: t, work: g.table.workload("work"), agent: tunnel.OverTLS(far, tunnel.Acceptor)}
 	s.work.ways = []way{{session: &session{workload: s.work, tunnel: tunnel.OverTLS(near, tunnel.Opener)}}}
+	s.work.pool(poolKey{service: "web"}).sweeper = time.NewTimer(time.Hour) // So lines stay, however slow the test.
 	s.web = g.newWebServer(&proxyconfig.Listener{}, near.LocalAddr(), false)
 	t.Cleanup(func() { s.web.server.Close(); s.agent.Close() })
 	client, front := tcpPair()
@@ -87,18 +90,19 @@ func (s *stage) nextLine() actor {
 }
 
 // awaitIdle returns the line that the gateway has put back in its pool.
-func (s *stage) awaitIdle() *line {
+func (s *stage) awaitIdle() (l *line) {
 	pool := s.work.pool(poolKey{service: "web"})
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if l := pool.takeIdle(); l != nil {
-			l.idleSince = time.Now().Add(time.Hour)
-			pool.mu.Lock()
-			defer pool.mu.Unlock()
-			pool.idle = append(pool.idle, l)
-			return l
+	for deadline := time.Now().Add(time.Minute); l == nil; time.Sleep(time.Millisecond) {
+		pool.mu.Lock()
+		if len(pool.idle) > 0 {
+			l = pool.idle[0]
+		}
+		pool.mu.Unlock()
+		if time.Now().After(deadline) {
+			s.t.Fatal("no line became idle")
 		}
 	}
-	panic("no line became idle")
+	return l
 }
 
 func (a actor) say(text string) { must(io.WriteString(a.Conn, strings.ReplaceAll(text, "\n", "\r\n"))) }
@@ -173,8 +177,9 @@ func TestBodyIsAskedForOnlyIfTheAppAsks(t *testing.T) {
 	app.say(noContent)
 	s.client.hear("204")
 
-	s.awaitIdle()
+	s = newStage(t)
 	s.client.say(put)
+	app = s.nextLine()
 	app.hear("Expect")
 	app.say("HTTP/1.1 413 Too Large\nConnection: close\nContent-Length: 0\n\n")
 	for status := http.StatusContinue; status != http.StatusRequestEntityTooLarge; {
@@ -213,8 +218,10 @@ func TestOnlyAnIdempotentRequestThatMetACleanCloseIsRepeated(t *testing.T) {
 		"POST":        {"POST / HTTP/1.1\nHost: app\n\n", func(a actor) { a.Close() }, false},
 		"reset":       {get, func(a actor) { a.Conn.(*tunnel.Stream).Abort(tunnel.Aborted) }, false},
 		"half answer": {get, func(a actor) { a.say("HTTP/1.1 2"); a.Close() }, false},
-		"long header": {get, func(a actor) { a.say("HTTP/1.1 200 OK\nLong: " + strings.Repeat("x", maxResponseHeader)) }, false},
-		"upgrade":     {get, func(a actor) { a.say("HTTP/1.1 101 Switching\nConnection: Upgrade\nUpgrade: x\n\n") }, false},
+		"long header": {get, func(a actor) {
+			a.say("HTTP/1.1 200 OK\nLong: " + strings.Repeat("x", maxResponseHeader-len("HTTP/1.1 200 OK\r\nLong: ")))
+		}, false},
+		"upgrade": {get, func(a actor) { a.say("HTTP/1.1 101 Switching\nConnection: Upgrade\nUpgrade: x\n\n") }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
@@ -246,5 +253,23 @@ func TestCutResponseNeverLooksWhole(t *testing.T) {
 			t.Errorf("%q arrived as %q, %v", cut, body, err)
 		}
 		resp.Body.Close()
+	}
+}
+
+func TestUpgradeInTheMiddleOfABodyIsRefused(t *testing.T) {
+	s := newStage(t)
+	s.client.say("GET / HTTP/1.1\nHost: app\nConnection: Upgrade\nUpgrade: x\nContent-Length: 9\n\nhalf")
+	app := s.nextLine()
+	app.hear("Upgrade: x")
+	app.say("HTTP/1.1 101 Switching\nConnection: Upgrade\nUpgrade: x\n\n")
+	s.client.hear("502")
+}
+
+func TestMethodWithSpacesReachesNoApp(t *testing.T) {
+	s, answer := newStage(t), httptest.NewRecorder()
+	r := httptest.NewRequestWithContext(context.WithValue(t.Context(), socketKey{}, socket.Wrap(s.client.Conn)), http.MethodGet, "http://app/", nil)
+	r.Method = "GET /admin HTTP/1.1"
+	if s.web.server.Handler.ServeHTTP(answer, r); answer.Code != http.StatusBadRequest {
+		t.Errorf("got %d: %s", answer.Code, answer.Body)
 	}
 }

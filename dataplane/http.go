@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/socket"
 )
@@ -31,7 +33,11 @@ func (g *Gateway) serveHTTP(rw http.ResponseWriter, r *http.Request, routes stri
 	x.response = response{writer: rw, gateway: g, conn: conn, http1: r.ProtoMajor == 1, started: x.began}
 	var refused *problem
 	defer func() { g.record(&x.visit, x.cluster, refused, x.details) }()
-	if refused = g.backend.serveHTTP(x, routes); refused != nil {
+	// net/http checks the method only in HTTP/1, and it goes into a request line as it is.
+	if refused = errMethod; httpguts.ValidHeaderFieldName(r.Method) {
+		refused = g.backend.serveHTTP(x, routes)
+	}
+	if refused != nil {
 		x.length = 0
 		refused.write(&x.response, r)
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/internal/socket"
@@ -114,7 +113,7 @@ func (t *trip) try(l *line, r *http.Request) (*http.Response, error) {
 	t.line, t.unwatch = l, context.AfterFunc(r.Context(), l.close)
 	t.exchange.stream.Store(l.stream)
 	if r.Body == nil {
-		l.send(r)
+		_ = l.send(r, nil) // Receiving fails too.
 	} else {
 		t.sendAside(r)
 	}
@@ -139,15 +138,14 @@ func (t *trip) try(l *line, r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// send writes a request. If the app stopped reading, its answer may still come. If
-// the client's body broke off, none is wanted.
-func (l *line) send(r *http.Request) error {
+// send writes a request. If the app has stopped reading, its answer may still come.
+// If the client's body broke off, none is wanted.
+func (l *line) send(r *http.Request, body *requestBody) error {
 	err := r.Write(l.writer)
 	if err == nil {
 		err = l.writer.Flush()
 	}
-	gate, gated := r.Body.(*gatedBody)
-	if err != nil && l.stream.Lost() == nil && (!gated || !gate.refused.Load()) {
+	if err != nil && (body == nil && l.stream.Lost() == nil || body != nil && body.broken.Load()) {
 		l.close()
 	}
 	return err
@@ -160,9 +158,9 @@ func (t *trip) sendAside(r *http.Request) {
 		r = r.WithContext(r.Context())
 		r.Body = &gatedBody{ReadCloser: r.Body, proceed: t.proceed}
 	}
-	l, sent := t.line, make(chan error, 1)
+	l, body, sent := t.line, t.exchange.body, make(chan error, 1)
 	t.sent = sent
-	go func() { sent <- l.send(r) }()
+	go func() { sent <- l.send(r, body) }()
 }
 
 func (t *trip) decide(sendBody bool) {
@@ -237,19 +235,19 @@ func (t *trip) sentAll() bool {
 type gatedBody struct {
 	io.ReadCloser
 	proceed <-chan bool
-	refused atomic.Bool
+	refused bool
 }
 
 func (b *gatedBody) Read(p []byte) (int, error) {
 	if b.proceed != nil {
 		select {
 		case wanted := <-b.proceed:
-			b.refused.Store(!wanted)
+			b.refused = !wanted
 		case <-time.After(continueTimeout):
 		}
 		b.proceed = nil
 	}
-	if b.refused.Load() {
+	if b.refused {
 		return 0, errBodyUnwanted
 	}
 	return b.ReadCloser.Read(p)

@@ -24,6 +24,7 @@ type problem struct {
 }
 
 var (
+	errMethod     = &problem{http.StatusBadRequest, "bad_method", "The request's method is not one word", "Use one such as `GET`."}
 	errNoSuchHost = &problem{http.StatusNotFound, "unknown_host", "No service has this address",
 		"Check it against `warren get`, which lists each service's address."}
 	errNoToken = &problem{http.StatusUnauthorized, "no_token", "This service is private",

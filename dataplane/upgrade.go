@@ -24,6 +24,10 @@ func (x *exchange) switchProtocols(r *http.Request, resp *http.Response) error {
 	if !ok || asked == "" || !strings.EqualFold(asked, given) {
 		return fmt.Errorf("the server switched to the protocol %q when asked for %q", given, asked)
 	}
+	if x.body != nil && !x.body.done.Load() {
+		// The body's sender would go on reading the connection beside us.
+		return errors.New("the server switched protocols before the request's body had ended")
+	}
 	conn, rw, err := http.NewResponseController(x.writer).Hijack()
 	if err != nil {
 		return err

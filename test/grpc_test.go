@@ -38,7 +38,8 @@ func (grpcApp) FullDuplexCall(call testpb.TestService_FullDuplexCallServer) erro
 		} else if err != nil {
 			return err
 		}
-		if err := call.Send(&testpb.StreamingOutputCallResponse{Payload: req.GetPayload()}); err != nil {
+		// An empty message is the last that it answers.
+		if err := call.Send(&testpb.StreamingOutputCallResponse{Payload: req.GetPayload()}); err != nil || req.GetPayload() == nil {
 			return err
 		}
 	}
@@ -97,4 +98,14 @@ func callGRPC(t *testing.T, client testpb.TestServiceClient) {
 	_, err = call.Recv()
 	expect(t, "the status", status.Convert(err).String(), status.New(codes.Aborted, "that was all").String())
 	expect(t, "the trailer", strings.Join(call.Trailer()["verdict"], ","), "late")
+
+	// The app ends this call while the client still has more to say.
+	call, err = client.FullDuplexCall(ctx)
+	must(t, err)
+	must(t, call.Send(&testpb.StreamingOutputCallRequest{}))
+	_, err = call.Recv()
+	must(t, err)
+	if _, err = call.Recv(); !errors.Is(err, io.EOF) {
+		t.Errorf("the call ended with %v", err)
+	}
 }

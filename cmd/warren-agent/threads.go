@@ -16,8 +16,9 @@ import (
 type threads struct {
 	calm *rate.Limiter
 
-	mu     sync.Mutex
-	revert *time.Timer
+	mu      sync.Mutex
+	rushing bool
+	until   time.Time
 }
 
 const (
@@ -41,10 +42,20 @@ func (t *threads) noteConnection() {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.revert == nil {
-		t.revert = time.AfterFunc(rushTail, func() { runtime.GOMAXPROCS(1) })
-	} else if t.revert.Reset(rushTail) {
+	if t.until = time.Now().Add(rushTail); !t.rushing {
+		t.rushing = true
+		runtime.GOMAXPROCS(2)
+		time.AfterFunc(rushTail, t.calmDown)
+	}
+}
+
+func (t *threads) calmDown() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if left := time.Until(t.until); left > 0 {
+		time.AfterFunc(left, t.calmDown)
 		return
 	}
-	runtime.GOMAXPROCS(2)
+	t.rushing = false
+	runtime.GOMAXPROCS(1)
 }

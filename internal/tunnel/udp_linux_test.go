@@ -15,7 +15,10 @@ func TestCoalescedPacketsComeApartAsTheyWereSent(t *testing.T) {
 	udp := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer udp.Close()
 	_ = udp.SetDeadline(time.Now().Add(patience))
-	receiver := newPacketConn(udp).(*coalescedUDP)
+	receiver, ok := newPacketConn(udp).(*coalescedUDP)
+	if !ok {
+		t.Skip("this kernel has no UDP_GRO")
+	}
 	sender := must(net.DialUDP("udp", nil, udp.LocalAddr().(*net.UDPAddr)))
 	defer sender.Close()
 
