@@ -7,6 +7,10 @@ import "github.com/warren-rde/warren/internal/socket"
 // passes their data straight on, while it is still in the cache. It starts the pump
 // again for anything that would make it wait.
 
+// maxExpress keeps bulk data off that goroutine if there are other streams. Theirs
+// would queue behind it in the kernel, where nothing can overtake.
+const maxExpress = 8 << 10
+
 // rest leaves the pump with the stream, unless there is something for it to do.
 func (s *Stream) rest(pump *splicer) bool {
 	p, ok := s.pipe.(*yamuxPipe)
@@ -36,10 +40,11 @@ func (s *Stream) rouse() {
 func (s *Stream) arrived(p *yamuxPipe) {
 	s.session.mu.Lock()
 	pump, size := s.resting, int(p.unread.Load())
+	alone := len(s.session.streams) <= 2 // The other is the control stream.
 	switch {
 	case pump == nil || size == 0:
 		s.session.mu.Unlock()
-	case size > socket.MaxRead || pump.express == nil:
+	case size > socket.MaxRead || size > maxExpress && !alone || pump.express == nil:
 		s.rouse()
 		s.session.mu.Unlock()
 	default:
