@@ -29,17 +29,20 @@ e2e: tools ## tests on Kubernetes, through Envoy, in a browser and across networ
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)
 
-lint: ## needs golangci-lint, shellcheck and clang-tidy 14
+lint: ## needs golangci-lint, shellcheck, clang-tidy 14, and make tools
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet -tags e2e ./...
 	GOOS=darwin go vet ./cmd/warren ./cmd/warren-agent
 	GOOS=windows go vet ./cmd/warren ./cmd/warren-agent
 	golangci-lint run
 	clang-tidy-14 --quiet bpf/c/hooks.c -- -target bpf -O2 $$(cat bpf/c/compile_flags.txt)
-	shellcheck -x -P SCRIPTDIR .ci/run test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace
+	shellcheck -x -P SCRIPTDIR .ci/run test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace deploy/workspace/start
+	cd examples/controller && ruff check && ruff format --check && mypy
 
 generate: build ## needs buf, helm, and clang 14 with llvm and libbpf's headers
 	buf lint proto
+	buf breaking proto --against proto/released.binpb
+	buf build proto --exclude-source-info -o proto/released.binpb
 	buf generate proto --template proto/buf.gen.yaml
 	go generate ./...
 	go run ./docs/generate

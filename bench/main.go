@@ -35,6 +35,7 @@ var suites = []suite{
 	kubernetesSuite,
 	sleepSuite,
 	xdsSuite,
+	coreSuite,
 }
 
 // children are the parts of this program that run in processes of their own.

@@ -20,6 +20,13 @@ func quantile(samples []float64, q float64) float64 {
 
 func median(samples []float64) float64 { return quantile(samples, 0.5) }
 
+func mean(samples []float64) (sum float64) {
+	for _, sample := range samples {
+		sum += sample
+	}
+	return sum / float64(len(samples))
+}
+
 // number writes v with at least three significant digits, and commas.
 func number(v float64) string {
 	switch {

@@ -11,10 +11,14 @@ import (
 	"net/url"
 	"time"
 
+	"k8s.io/client-go/dynamic"
+
+	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
@@ -29,6 +33,8 @@ type Cluster struct {
 	operator operator.Config
 	store    *kube.Store
 	pods     *operator.Pods
+	records  storage.Store
+	objects  dynamic.Interface
 	logger   *slog.Logger
 
 	scaleServices, keepServicesAwake bool
@@ -47,7 +53,12 @@ func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err erro
 	if c.pods, err = operator.NewPods(c.operator.REST, c.operator.Installation); err != nil {
 		return nil, err
 	}
-	return c, nil
+	in := c.operator.Installation
+	if c.records, err = storage.OnKubernetes(c.operator.REST, in.Namespace, in.Name+"/"+api.Provider); err != nil {
+		return nil, err
+	}
+	c.objects, err = dynamic.NewForConfig(c.operator.REST)
+	return c, err
 }
 
 // JoinToken returns the token that gateways mount, making it at the first start.

@@ -18,12 +18,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warren-rde/warren/controlplane/core"
+	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/internal/httpscert"
 	"github.com/warren-rde/warren/controlplane/internal/registry"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/servicescaler"
+	warrenapi "github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
@@ -180,11 +182,14 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
 	board := st.NewProxyBoard(s.proxies)
 	api.Proxies, api.XDSAddresses = board.All, s.config.XDSAddresses
+	api.Records = storage.OnEtcd(s.config.Etcd, warrenapi.Provider)
 	if cluster != nil {
+		api.Records = cluster.records
 		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
 		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())
 	}
-	port, err := newPort(s.config.Name, authority, s.joinTLS, core.New(api), &s.gate, logger)
+	leader.api = core.New(api)
+	port, err := newPort(s.config.Name, authority, s.joinTLS, leader.api, &s.gate, logger)
 	if err != nil {
 		return err
 	}
@@ -218,6 +223,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		defer stop()
 		portErr = port.serve(s.config.Listener)
 	})
+	running.Go(func() { leader.api.Run(ctx, mirroring.Done()) })
 	running.Go(func() { board.Run(ctx) })
 	running.Go(func() { s.upkeep(ctx, authority, view) })
 	if s.files != nil {

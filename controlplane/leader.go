@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/core"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/internal/kube"
@@ -40,6 +41,7 @@ type leader struct {
 	cluster      *Cluster
 	authority    *identity.Authority
 	view         *view
+	api          *core.Server
 	portFree     func(uint16) bool
 	leading      prometheus.Gauge
 	sleepMetrics *sleepMetrics
@@ -114,6 +116,10 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 		running.Go(func() {
 			l.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", l.cluster.store.PruneTokens)
 		})
+		for _, namespace := range reached.Scopes() {
+			follow := func(ctx context.Context) error { return l.api.FollowTemplates(ctx, l.cluster.objects, namespace) }
+			running.Go(func() { l.repeat(ctx, reachInterval, "cannot follow WorkspaceTemplates", follow) })
+		}
 	}
 	if l.services != nil {
 		scale := func(ctx context.Context) error { return l.services.Lead(ctx, term, reached.Watched) }

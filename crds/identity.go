@@ -1,6 +1,7 @@
 package crds
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
 	"regexp"
@@ -23,7 +24,7 @@ var (
 // WorkloadID returns the workload's identity, user-{owner}-{name}, as a DNS
 // label. It leaves out the namespace, so two RDEAgents can conflict over it.
 func (a *RDEAgent) WorkloadID() string {
-	return shorten("user-" + ownerSlug(a.Spec.Owner) + "-" + a.Name)
+	return shorten("user-" + OwnerSlug(a.Spec.Owner) + "-" + cmp.Or(a.Spec.Alias, a.Name))
 }
 
 // ServiceID returns a service's identity, user-{owner}-{name}-{service}, as a
@@ -44,10 +45,10 @@ func (a *RDEAgent) FlatHost(service, domain string) string {
 	return shorten(service+"--"+a.WorkloadID()) + "." + domain
 }
 
-// ownerSlug returns the owner without hyphens, so that it is clear where the
+// OwnerSlug returns the owner without hyphens, so that it is clear where the
 // owner ends in an identity. An owner that looks like a slug is slugged too, or
 // it could be registered to take over the identities of another.
-func ownerSlug(owner string) string {
+func OwnerSlug(owner string) string {
 	looksSlugged := len(owner) <= maxSlugPrefix+suffixLength && hashed.MatchString(owner)
 	if !notPlain.MatchString(owner) && !looksSlugged {
 		return owner

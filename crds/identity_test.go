@@ -26,10 +26,10 @@ func TestIdentitiesAreStable(t *testing.T) {
 		{a.ServiceID("ssh"), "user-alice-studio-ssh"},
 		{a.Host("files", "a.example"), "files.user-alice-studio.a.example"},
 		{a.FlatHost("files", "a.example"), "files--user-alice-studio.a.example"},
-		{ownerSlug("1234"), "1234"},
-		{ownerSlug("alice@example.com"), "aliceexample076gzqgp4byjl6"},
-		{ownerSlug("a-b"), "ab02rbwfvt5siijd"},
-		{ownerSlug("李"), "0yftgpstyhgqbd"},
+		{OwnerSlug("1234"), "1234"},
+		{OwnerSlug("alice@example.com"), "aliceexample076gzqgp4byjl6"},
+		{OwnerSlug("a-b"), "ab02rbwfvt5siijd"},
+		{OwnerSlug("李"), "0yftgpstyhgqbd"},
 		{long.WorkloadID(), "user-alice-" + strings.Repeat("n", 38) + "0xdsi2e76kt54e"},
 	} {
 		if c[0] != c[1] {
@@ -96,7 +96,7 @@ func FuzzHosts(f *testing.F) {
 	long := strings.Repeat("x", 63)
 	f.Add("a-b", "c", "web", "a", "b-c", "web")
 	f.Add("Alice", "c", "web", "alice", "c", "web")
-	f.Add("a.b", "c", "web", ownerSlug("a.b"), "c", "web")
+	f.Add("a.b", "c", "web", OwnerSlug("a.b"), "c", "web")
 	f.Add("a", "x--user-b-c", "web", "b", "c", "web")
 	f.Add(long+long, long, long, long+long+"y", long, long)
 	f.Fuzz(func(t *testing.T, ownerA, nameA, serviceA, ownerB, nameB, serviceB string) {

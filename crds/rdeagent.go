@@ -48,6 +48,10 @@ type RDEAgentSpec struct {
 	// alice@example.com. It is part of every host name and cannot be changed.
 	Owner string `json:"owner"`
 
+	// Alias takes the place of the RDEAgent's name in its identity and host names,
+	// so that two owners in one namespace can each have a "studio". It cannot be changed.
+	Alias string `json:"alias,omitempty"`
+
 	// Services are the workload's ports that users can reach, at most 64.
 	// +listType=map
 	// +listMapKey=name

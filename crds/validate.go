@@ -46,6 +46,9 @@ func (a *RDEAgent) Validate() field.ErrorList {
 		a.Spec.validateIdleness(spec),
 		a.Spec.validatePod(spec),
 	)
+	if a.Spec.Alias != "" {
+		errs = append(errs, ValidateName(spec.Child("alias"), a.Spec.Alias)...)
+	}
 	if encoded, _ := json.Marshal([]any{a.Labels, a.Annotations, a.Spec}); len(encoded) > maxSize {
 		errs = append(errs, field.Forbidden(spec, fmt.Sprintf("with labels and annotations it may take at most %d KiB as JSON", maxSize>>10)))
 	}
@@ -58,6 +61,9 @@ func (a *RDEAgent) ValidateUpdate(old *RDEAgent) field.ErrorList {
 	if a.Spec.Owner != old.Spec.Owner {
 		return invalid(field.NewPath("spec", "owner"), a.Spec.Owner,
 			fmt.Sprintf("cannot be changed from %q; delete the RDEAgent and create it again", old.Spec.Owner))
+	}
+	if a.Spec.Alias != old.Spec.Alias {
+		return invalid(field.NewPath("spec", "alias"), a.Spec.Alias, "cannot be changed; delete the RDEAgent and create it again")
 	}
 	return nil
 }

@@ -2,4 +2,4 @@ version: v2
 lint:
   use: [STANDARD]
 breaking:
-  use: [WIRE]
+  use: [WIRE_JSON]

@@ -4,15 +4,16 @@ package core
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/core/workspaces"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/controlplane/servicescaler"
@@ -26,17 +27,11 @@ import (
 // with other writers.
 const requestTimeout = 30 * time.Second
 
-// A Store keeps RDEAgents. Package store describes the methods.
-type Store interface {
-	GetRDEAgent(ctx context.Context, namespace, name string) (*crds.RDEAgent, error)
-	ListRDEAgents(ctx context.Context, namespace, after string, limit int) (agents []*crds.RDEAgent, next string, err error)
-	PutRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) (stored *crds.RDEAgent, revision int64, err error)
-	DeleteRDEAgent(ctx context.Context, old *crds.RDEAgent) (revision int64, err error)
-}
-
 // Config is what the API works with. Fields are required unless they say otherwise.
 type Config struct {
-	Store     Store
+	Store workspaces.Agents
+	// Records has teams, providers and the built-in types' resources.
+	Records   storage.Store
 	Authority *identity.Authority
 	Scaler    Scaler
 	// DryRun is set if Store may refuse a valid RDEAgent, and says whether it would.
@@ -58,48 +53,47 @@ type Config struct {
 	Log *slog.Logger
 }
 
-type server struct {
+// A Server is the API of one replica of the control plane.
+type Server struct {
 	Config
-	routes map[string]methods
+	routes    map[string]methods
+	builtin   *builtin
+	teams     cache[*team]
+	providers cache[map[string]*registration]
+	links     links
 }
 
 // methods are the operations on one path.
 type methods map[string]operation
 
 type operation struct {
-	handle func(*request) (response, error)
+	handle func(*request) (arm.Response, error)
 	// query lists the parameters that it takes beside api-version.
-	query []string
+	query       []string
+	alsoVersion string
 	// forOwners opens it to an RDEAgent's owner, as every GET is but those forAdmins.
 	forOwners, forAdmins bool
 }
 
-type response struct {
-	status int
-	header map[string]string
-	// body is sent as JSON unless it is nil.
-	body any
-	// stream, if set, takes the place of all that, and has no time limit.
-	stream http.HandlerFunc
-}
-
-// New returns the API's handler.
-func New(config Config) http.Handler {
+// New returns a Server. It serves the types other than rdeAgents only while Run runs.
+func New(config Config) *Server {
 	const (
 		provider = "/providers/" + api.Provider
 		team     = "/subscriptions/{team}"
 		group    = team + "/resourceGroups/{namespace}"
 		resource = group + provider + "/rdeAgents/{name}"
 	)
-	s := &server{Config: config}
-	list := methods{http.MethodGet: {handle: s.list, query: []string{"$top", "$skipToken"}}}
+	s := &Server{Config: config, links: links{all: map[linkKey]*linked{}}}
+	s.builtin = s.newBuiltin()
+	dryRun := []string{"dryRun"}
+	list := methods{http.MethodGet: {handle: s.list, query: arm.Paging}}
 	s.routes = map[string]methods{
 		team + provider + "/rdeAgents":  list,
 		group + provider + "/rdeAgents": list,
 		resource: {
 			http.MethodGet:    {handle: s.get},
-			http.MethodPut:    {handle: s.put, query: []string{"dryRun"}},
-			http.MethodDelete: {handle: s.delete, query: []string{"dryRun"}},
+			http.MethodPut:    {handle: s.put, query: dryRun},
+			http.MethodDelete: {handle: s.delete, query: dryRun},
 		},
 		resource + "/logs":                    {http.MethodGet: {handle: s.logs, query: []string{"container", "follow", "previous", "tailLines"}}},
 		resource + "/restart":                 {http.MethodPost: {handle: s.restart, forOwners: true}},
@@ -107,8 +101,8 @@ func New(config Config) http.Handler {
 		resource + "/sleep":                   {http.MethodPost: {handle: s.sleep, forOwners: true}},
 		resource + "/stop":                    {http.MethodPost: {handle: s.stop, forOwners: true}},
 		resource + "/start":                   {http.MethodPost: {handle: s.start, forOwners: true}},
-		resource + "/createToken":             {http.MethodPost: {handle: s.createAgentToken}},
-		resource + "/revokeTokens":            {http.MethodPost: {handle: s.revokeAgentTokens}},
+		resource + "/createToken":             {http.MethodPost: {handle: s.createAgentToken, forOwners: true}},
+		resource + "/revokeTokens":            {http.MethodPost: {handle: s.revokeAgentTokens, forOwners: true}},
 		group + provider + "/services/{name}": {http.MethodGet: {handle: s.getService, forAdmins: true}},
 		provider + "/proxies":                 {http.MethodGet: {handle: s.listProxies, forAdmins: true}},
 		provider + "/createEnvoyCertificate":  {http.MethodPost: {handle: s.createEnvoyCertificate}},
@@ -116,11 +110,36 @@ func New(config Config) http.Handler {
 		provider + "/createUserToken":         {http.MethodPost: {handle: s.createUserToken}},
 		provider + "/revokeUserTokens":        {http.MethodPost: {handle: s.revokeUserTokens}},
 		provider + "/revokeToken":             {http.MethodPost: {handle: s.revokeToken}},
+
+		api.TeamsPath: {http.MethodGet: {handle: s.listTeams}},
+		api.TeamsPath + "/{name}": {
+			http.MethodGet: {handle: s.getTeam},
+			// The contract has this version for a subscription's lifecycle.
+			http.MethodPut: {handle: s.putTeam, query: dryRun, alsoVersion: "2.0"},
+		},
+		api.ProvidersPath: {http.MethodGet: {handle: s.listProviders, forAdmins: true}},
+		api.ProvidersPath + "/{provider}": {
+			http.MethodGet:    {handle: s.getProvider, forAdmins: true},
+			http.MethodPut:    {handle: s.putProvider, query: dryRun},
+			http.MethodDelete: {handle: s.deleteProvider, query: dryRun},
+		},
+		api.ProvidersPath + "/{provider}/listToken": {http.MethodPost: {handle: s.getProviderToken}},
 	}
 	return s
 }
 
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// Run does the API's background work until ctx ends, and returns once the last
+// request has been answered too, which the caller tells by closing served.
+func (s *Server) Run(ctx context.Context, served <-chan struct{}) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.tendLinks(ctx) })
+	running.Go(func() { s.consumeTeams(ctx) })
+	running.Go(func() { s.exchangeEvents(ctx, api.Provider, s.builtin, context.Context.Err) })
+	s.builtin.run(ctx, served)
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if r.URL.Path == "/" && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
@@ -135,76 +154,59 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		result = s.failure(r, err)
 	}
-	if result.stream != nil {
-		result.stream(w, r)
-		return
-	}
-	for name, value := range result.header {
-		if value != "" {
-			w.Header().Set(name, value)
-		}
-	}
-	if result.body == nil {
-		w.WriteHeader(result.status)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(result.status)
-	_ = json.NewEncoder(w).Encode(result.body) // It fails only if the client has gone.
+	result.ServeHTTP(w, r)
 }
 
-func (s *server) serve(w http.ResponseWriter, r *http.Request) (response, error) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) (arm.Response, error) {
 	allowed, values := s.route(r.URL.EscapedPath())
 	if allowed == nil {
-		return response{}, refuse(http.StatusNotFound, "PathNotFound", "", "the API has no such path")
+		return s.forward(r)
 	}
 	caller, err := s.authenticate(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
-	op, ok := allowed[r.Method]
-	if !ok {
-		names := strings.Join(slices.Sorted(maps.Keys(allowed)), ", ")
-		w.Header().Set("Allow", names)
-		return response{}, refuse(http.StatusMethodNotAllowed, "MethodNotAllowed", "", "this path takes only %s", names)
+	op, err := arm.Pick(w.Header(), r, allowed)
+	if err != nil {
+		return arm.Response{}, err
 	}
 	if (op.forAdmins || r.Method != http.MethodGet && !op.forOwners) && !caller.Admin {
-		return response{}, refuse(http.StatusForbidden, "AuthorizationFailed", "", "only an administrator can do this, and the token of %q is not an administrator's", caller.User)
+		return arm.Response{}, arm.NotAdministrator(caller.User)
 	}
 
-	req := &request{Request: r, caller: caller, namespace: values["namespace"], name: values["name"]}
-	if req.query, err = parseQuery(r.URL.RawQuery, op.query); err != nil {
-		return response{}, err
+	req := &request{Request: r, caller: caller, namespace: strings.ToLower(values["namespace"]), name: strings.ToLower(values["name"]), provider: values["provider"]}
+	if req.query, err = arm.ParseQuery(r.URL.RawQuery, strings.Fields(api.Version+" "+op.alsoVersion), op.query); err != nil {
+		return arm.Response{}, err
 	}
 	if err := checkPath(values); err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	return op.handle(req)
 }
 
-func (s *server) route(path string) (methods, map[string]string) {
+func (s *Server) route(path string) (methods, map[string]string) {
 	for pattern, allowed := range s.routes {
-		if values, ok := match(pattern, path); ok {
+		if values, ok := arm.Match(pattern, path); ok {
 			return allowed, values
 		}
 	}
 	return nil, nil
 }
 
-func (s *server) authenticate(r *http.Request) (*usertoken.Claims, error) {
+func (s *Server) authenticate(r *http.Request) (*usertoken.Claims, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return nil, refuse(http.StatusUnauthorized, "AuthenticationFailed", "", `send a user token as "Authorization: Bearer TOKEN"`)
+		return nil, arm.Refuse(http.StatusUnauthorized, "AuthenticationFailed", "", `send a user token as "Authorization: Bearer TOKEN"`)
 	}
 	return s.Authority.VerifyUserToken(r.Context(), token)
 }
 
 // wrote follows every write to the store.
-func (s *server) wrote(r *request, revision int64, what string, attrs ...any) {
+func (s *Server) wrote(r *request, revision int64, what string, attrs ...any) {
 	s.audit(r, what, attrs...)
 	s.Settle(r.Context(), revision)
 }
 
-func (s *server) audit(r *request, what string, attrs ...any) {
+func (s *Server) audit(r *request, what string, attrs ...any) {
 	s.Log.Info(what, append(attrs, "by", r.caller.User)...)
 }

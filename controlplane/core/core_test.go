@@ -17,6 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/controlplane/core"
+	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/internal/api"
@@ -49,7 +50,7 @@ func start(t *testing.T) *fixture {
 	f.authority, err = identity.Load(t.Context(), s)
 	f.must(err)
 	server := httptest.NewServer(core.New(core.Config{
-		Store: s, Authority: f.authority, Log: slog.New(slog.DiscardHandler),
+		Store: s, Records: storage.OnEtcd(f.etcd, api.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
 		Settle: func(_ context.Context, revision int64) { f.settled.Store(revision) },
 	}))
 	t.Cleanup(server.Close)

@@ -10,7 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/warren-rde/warren/controlplane/core/arm"
 	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -20,11 +22,11 @@ import (
 const recheckInterval = 2 * time.Second
 
 func noPod(format string, args ...any) error {
-	return refuse(http.StatusConflict, "NoPod", "", format, args...)
+	return arm.Refuse(http.StatusConflict, "NoPod", "", format, args...)
 }
 
 // podTarget returns the RDEAgent for an operation on its pod.
-func (s *server) podTarget(r *request) (*crds.RDEAgent, error) {
+func (s *Server) podTarget(r *request) (*crds.RDEAgent, error) {
 	agent, err := s.actionTarget(r)
 	switch {
 	case err != nil:
@@ -49,44 +51,47 @@ func podError(r *request, agent *crds.RDEAgent, err error) error {
 	return kube.Translate(err)
 }
 
-func (s *server) restart(r *request) (response, error) {
+func (s *Server) restart(r *request) (arm.Response, error) {
 	agent, err := s.podTarget(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
+	}
+	if _, err := s.builtin.controller.Refresh(r.Context(), agent); err != nil && !errors.Is(err, store.ErrConflict) {
+		return arm.Response{}, err
 	}
 	if err := s.Pods.Restart(r.Context(), agent); err != nil {
-		return response{}, podError(r, agent, err)
+		return arm.Response{}, podError(r, agent, err)
 	}
 	s.audit(r, "RDEAgent restarted", "rdeagent", r.resource())
-	return response{status: http.StatusNoContent}, nil
+	return arm.Response{Status: http.StatusNoContent}, nil
 }
 
 func (r *request) logOptions() (options corev1.PodLogOptions, err error) {
 	options.Container = r.query["container"]
-	if options.Follow, err = r.boolean("follow"); err != nil {
+	if options.Follow, err = r.query.Boolean("follow"); err != nil {
 		return options, err
 	}
-	if options.Previous, err = r.boolean("previous"); err != nil {
+	if options.Previous, err = r.query.Boolean("previous"); err != nil {
 		return options, err
 	}
 	if text, given := r.query["tailLines"]; given {
 		lines, err := strconv.ParseInt(text, 10, 64)
 		if err != nil || lines < 0 {
-			return options, badParameter("tailLines", "tailLines must be a whole number, zero or more")
+			return options, arm.BadParameter("tailLines", "tailLines must be a whole number, zero or more")
 		}
 		options.TailLines = &lines
 	}
 	return options, nil
 }
 
-func (s *server) logs(r *request) (response, error) {
+func (s *Server) logs(r *request) (arm.Response, error) {
 	options, err := r.logOptions()
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	agent, err := s.podTarget(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	// The request's time limit holds only until the log is open.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
@@ -95,9 +100,9 @@ func (s *server) logs(r *request) (response, error) {
 	lift()
 	if err != nil {
 		cancel()
-		return response{}, podError(r, agent, err)
+		return arm.Response{}, podError(r, agent, err)
 	}
-	return response{stream: func(w http.ResponseWriter, r *http.Request) {
+	return arm.Response{Stream: func(w http.ResponseWriter, r *http.Request) {
 		defer log.Close()
 		defer cancel()
 		go func() {
@@ -114,7 +119,7 @@ func (s *server) logs(r *request) (response, error) {
 }
 
 // awaitEnd returns when a request is over, or must not go on.
-func (s *server) awaitEnd(r *http.Request) {
+func (s *Server) awaitEnd(r *http.Request) {
 	for tick := time.Tick(recheckInterval); ; {
 		select {
 		case <-r.Context().Done():

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/warren-rde/warren/controlplane/core/arm"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 )
@@ -22,7 +23,7 @@ type Conflict string
 
 func (c Conflict) Error() string { return string(c) }
 
-func (s *server) wake(r *request) (response, error) {
+func (s *Server) wake(r *request) (arm.Response, error) {
 	return s.scale(r, "wake", func(ctx context.Context, agent *crds.RDEAgent) error {
 		if agent.Spec.Suspended {
 			return Conflict(`it is stopped; use "warren start"`)
@@ -31,7 +32,7 @@ func (s *server) wake(r *request) (response, error) {
 	})
 }
 
-func (s *server) sleep(r *request) (response, error) {
+func (s *Server) sleep(r *request) (arm.Response, error) {
 	return s.scale(r, "sleep", func(ctx context.Context, agent *crds.RDEAgent) error {
 		if agent.Spec.Suspended {
 			return Conflict("it is stopped already")
@@ -40,35 +41,49 @@ func (s *server) sleep(r *request) (response, error) {
 	})
 }
 
-func (s *server) scale(r *request, verb string, do func(context.Context, *crds.RDEAgent) error) (response, error) {
+func (s *Server) scale(r *request, verb string, do func(context.Context, *crds.RDEAgent) error) (arm.Response, error) {
 	agent, err := s.actionTarget(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.audit(r, "RDEAgent asked to "+verb, "rdeagent", r.resource())
 	err = do(r.Context(), agent)
 	if conflict, ok := errors.AsType[Conflict](err); ok {
-		err = refuse(http.StatusConflict, "WrongState", "", "RDEAgent %s cannot %s: %v", r.resource(), verb, conflict)
+		err = arm.Refuse(http.StatusConflict, "WrongState", "", "RDEAgent %s cannot %s: %v", r.resource(), verb, conflict)
 	}
-	return response{status: http.StatusNoContent}, err
+	return arm.Response{Status: http.StatusNoContent}, err
 }
 
-func (s *server) stop(r *request) (response, error)  { return s.suspend(r, true, "RDEAgent stopped") }
-func (s *server) start(r *request) (response, error) { return s.suspend(r, false, "RDEAgent started") }
+func (s *Server) stop(r *request) (arm.Response, error) {
+	return s.suspend(r, true, "RDEAgent stopped")
+}
+func (s *Server) start(r *request) (arm.Response, error) {
+	return s.suspend(r, false, "RDEAgent started")
+}
 
 // suspend sets spec.suspended, which is the one part of a spec that owners may change.
-func (s *server) suspend(r *request, suspended bool, done string) (response, error) {
+func (s *Server) suspend(r *request, suspended bool, done string) (arm.Response, error) {
 	old, err := s.actionTarget(r)
 	for ; err == nil && old.Spec.Suspended != suspended; old, err = s.visible(r) {
-		agent := old.DeepCopy()
-		agent.Spec.Suspended = suspended
-		_, revision, err := s.Store.PutRDEAgent(r.Context(), agent, old)
+		revision, err := s.setSuspended(r.Context(), old, suspended)
 		if err == nil {
 			s.wrote(r, revision, done, "rdeagent", r.resource())
 		}
 		if !errors.Is(err, store.ErrConflict) {
-			return response{status: http.StatusNoContent}, err
+			return arm.Response{Status: http.StatusNoContent}, err
 		}
 	}
-	return response{status: http.StatusNoContent}, err
+	return arm.Response{Status: http.StatusNoContent}, err
+}
+
+func (s *Server) setSuspended(ctx context.Context, old *crds.RDEAgent, suspended bool) (revision int64, err error) {
+	if !suspended {
+		if old, err = s.builtin.controller.Refresh(ctx, old); err != nil {
+			return 0, err
+		}
+	}
+	agent := old.DeepCopy()
+	agent.Spec.Suspended = suspended
+	_, revision, err = s.Store.PutRDEAgent(ctx, agent, old)
+	return revision, err
 }

@@ -10,21 +10,22 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/warren-rde/warren/controlplane/core/arm"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 )
 
 const defaultEnvoyLifetime = 365 * day
 
-func (s *server) listProxies(r *request) (response, error) {
+func (s *Server) listProxies(r *request) (arm.Response, error) {
 	proxies, err := s.Proxies(r.Context())
-	return response{status: http.StatusOK, body: api.ProxyList{Value: proxies}}, err
+	return arm.Response{Status: http.StatusOK, Body: api.ProxyList{Value: proxies}}, err
 }
 
-func (s *server) createEnvoyCertificate(r *request) (response, error) {
+func (s *Server) createEnvoyCertificate(r *request) (arm.Response, error) {
 	var body api.EnvoyCertificateRequest
 	if err := r.decode(&body); err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	lifetime, errs := checkLifetime(body.LifetimeSeconds, defaultEnvoyLifetime)
 	errs = append(errs, crds.ValidateName(field.NewPath("name"), body.Name)...)
@@ -35,13 +36,13 @@ func (s *server) createEnvoyCertificate(r *request) (response, error) {
 	if _, ok := key.(*ecdsa.PublicKey); !ok {
 		errs = append(errs, field.Invalid(field.NewPath("publicKey"), field.OmitValueType{}, "must be an ECDSA public key in PEM"))
 	}
-	if err := invalidFields("", errs); err != nil {
-		return response{}, err
+	if err := arm.InvalidFields("", errs); err != nil {
+		return arm.Response{}, err
 	}
 
 	der, err := s.Authority.IssueEnvoyCertificate(r.Context(), body.Name, key, lifetime)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	answer := api.EnvoyCertificate{
 		Certificate: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), CA: string(s.Authority.CAPEM()),
@@ -52,21 +53,21 @@ func (s *server) createEnvoyCertificate(r *request) (response, error) {
 		answer.ControlPlanes = []string{own.String()}
 	}
 	s.audit(r, "Envoy certificate created", "envoy", body.Name, "expires", answer.Expires)
-	return response{status: http.StatusOK, body: answer}, nil
+	return arm.Response{Status: http.StatusOK, Body: answer}, nil
 }
 
-func (s *server) revokeEnvoyCertificates(r *request) (response, error) {
+func (s *Server) revokeEnvoyCertificates(r *request) (arm.Response, error) {
 	var body api.RevokeEnvoyRequest
 	if err := r.decode(&body); err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
-	if err := invalidFields("", crds.ValidateName(field.NewPath("name"), body.Name)); err != nil {
-		return response{}, err
+	if err := arm.InvalidFields("", crds.ValidateName(field.NewPath("name"), body.Name)); err != nil {
+		return arm.Response{}, err
 	}
 	revision, err := s.Authority.RevokeEnvoyCertificates(r.Context(), body.Name)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.wrote(r, revision, "Envoy certificates revoked", "envoy", body.Name)
-	return response{status: http.StatusNoContent}, nil
+	return arm.Response{Status: http.StatusNoContent}, nil
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/warren-rde/warren/controlplane/core/arm"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -18,7 +19,7 @@ func (r *request) maySee(agent *crds.RDEAgent) bool {
 }
 
 // lookUp returns the RDEAgent that the path names, or nil if there is none.
-func (s *server) lookUp(r *request) (*crds.RDEAgent, error) {
+func (s *Server) lookUp(r *request) (*crds.RDEAgent, error) {
 	agent, err := s.Store.GetRDEAgent(r.Context(), r.namespace, r.name)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
@@ -27,53 +28,51 @@ func (s *server) lookUp(r *request) (*crds.RDEAgent, error) {
 }
 
 // visible is lookUp for when there must be one. Another user's RDEAgent is as
-// absent as one that does not exist, so that names do not leak.
-func (s *server) visible(r *request) (*crds.RDEAgent, error) {
-	agent, err := s.lookUp(r)
-	if err == nil && (agent == nil || !r.maySee(agent)) {
-		return nil, notFound(r)
+// absent as one that does not exist, so that names do not leak. The name of one of
+// the caller's workspaces stands for its RDEAgent.
+func (s *Server) visible(r *request) (*crds.RDEAgent, error) {
+	for _, name := range []string{r.name, api.WorkspaceAgentName(r.caller.User, r.name)} {
+		agent, err := s.Store.GetRDEAgent(r.Context(), r.namespace, name)
+		if err == nil && r.maySee(agent) || err != nil && !errors.Is(err, store.ErrNotFound) {
+			return agent, err
+		}
 	}
-	return agent, err
+	return nil, notFound(r)
 }
 
-func (s *server) get(r *request) (response, error) {
+func (s *Server) get(r *request) (arm.Response, error) {
 	agent, err := s.visible(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	return resourceResponse(agent, ""), nil
 }
 
-func resourceResponse(agent *crds.RDEAgent, change api.Change) response {
-	status := http.StatusOK
-	if change == api.Created {
-		status = http.StatusCreated
-	}
-	header := map[string]string{"ETag": api.ETag(agent), api.ChangeHeader: string(change)}
-	return response{status: status, header: header, body: api.FromObject(agent)}
+func resourceResponse(agent *crds.RDEAgent, change api.Change) arm.Response {
+	return putResponse(change, api.ETag(agent), api.FromObject(agent))
 }
 
-func (s *server) put(r *request) (response, error) {
-	dryRun, err := r.boolean("dryRun")
+func (s *Server) put(r *request) (arm.Response, error) {
+	dryRun, err := r.query.Boolean("dryRun")
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	agent, err := r.decodeRDEAgent()
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	for {
 		old, err := s.lookUp(r)
 		if err != nil {
-			return response{}, err
+			return arm.Response{}, err
 		}
 		if err := r.checkConditions(old); err != nil {
-			return response{}, err
+			return arm.Response{}, err
 		}
 		change, err := compare(agent, old)
 		switch {
 		case err != nil:
-			return response{}, err
+			return arm.Response{}, err
 		case change == api.Unchanged:
 			return resourceResponse(old, change), nil
 		case dryRun:
@@ -90,7 +89,7 @@ func (s *server) put(r *request) (response, error) {
 		if errors.Is(err, store.ErrConflict) {
 			continue
 		} else if err != nil {
-			return response{}, err
+			return arm.Response{}, err
 		}
 		s.wrote(r, revision, "RDEAgent "+string(change), "rdeagent", r.resource())
 		// By now it has its addresses. The write stands even if they cannot be read.
@@ -120,7 +119,7 @@ func (r *request) decodeRDEAgent() (*crds.RDEAgent, error) {
 	if meta.Namespace != "" && meta.Namespace != r.namespace {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), meta.Namespace, "must be absent, or the resource group in the URL"))
 	}
-	return agent, invalidFields("properties.", errs)
+	return agent, arm.InvalidFields("properties.", errs)
 }
 
 // compare tells what storing agent in place of old, which may be nil, would do.
@@ -132,29 +131,29 @@ func compare(agent, old *crds.RDEAgent) (api.Change, error) {
 	case same(agent.Spec, old.Spec) && same(agent.Labels, old.Labels) && same(agent.Annotations, old.Annotations):
 		return api.Unchanged, nil
 	}
-	return api.Configured, invalidFields("properties.", agent.ValidateUpdate(old))
+	return api.Configured, arm.InvalidFields("properties.", agent.ValidateUpdate(old))
 }
 
-func (s *server) delete(r *request) (response, error) {
-	dryRun, err := r.boolean("dryRun")
+func (s *Server) delete(r *request) (arm.Response, error) {
+	dryRun, err := r.query.Boolean("dryRun")
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	for {
 		old, err := s.lookUp(r)
 		if old == nil {
-			return response{status: http.StatusNoContent}, err
+			return arm.Response{Status: http.StatusNoContent}, err
 		}
 		if err := r.checkConditions(old); err != nil || dryRun {
-			return response{status: http.StatusOK}, err
+			return arm.Response{Status: http.StatusOK}, err
 		}
 		revision, err := s.Store.DeleteRDEAgent(r.Context(), old)
 		if errors.Is(err, store.ErrConflict) {
 			continue
 		} else if err != nil {
-			return response{}, err
+			return arm.Response{}, err
 		}
 		s.wrote(r, revision, "RDEAgent deleted", "rdeagent", r.resource())
-		return response{status: http.StatusOK}, nil
+		return arm.Response{Status: http.StatusOK}, nil
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/warren-rde/warren/controlplane/core/arm"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -33,90 +34,104 @@ func checkLifetime(given *int64, standard int64) (time.Duration, field.ErrorList
 }
 
 // actionTarget returns the RDEAgent for an action that takes no parameters.
-func (s *server) actionTarget(r *request) (*crds.RDEAgent, error) {
+func (s *Server) actionTarget(r *request) (*crds.RDEAgent, error) {
 	if err := r.decode(&struct{}{}); err != nil {
 		return nil, err
 	}
 	return s.visible(r)
 }
 
-func (s *server) createAgentToken(r *request) (response, error) {
+// tokenTarget lets the owner of a workspace that has no pod run its agent.
+func (s *Server) tokenTarget(r *request) (*crds.RDEAgent, error) {
 	agent, err := s.actionTarget(r)
+	if r.caller.Admin || err != nil && !errors.As(err, new(*api.Error)) {
+		return agent, err
+	}
+	if err == nil && agent.Spec.WorkloadContainer == nil {
+		if _, isWorkspace := api.OriginOf(agent); isWorkspace {
+			return agent, nil
+		}
+	}
+	return nil, arm.NotAdministrator(r.caller.User)
+}
+
+func (s *Server) createAgentToken(r *request) (arm.Response, error) {
+	agent, err := s.tokenTarget(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	token, revision, err := s.Authority.IssueAgentToken(r.Context(), agent)
 	if errors.Is(err, store.ErrNotFound) {
-		return response{}, notFound(r)
+		return arm.Response{}, notFound(r)
 	} else if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.wrote(r, revision, "agent token created", "rdeagent", r.resource())
-	return response{status: http.StatusOK, body: api.Token{Token: token}}, nil
+	return arm.Response{Status: http.StatusOK, Body: api.Token{Token: token}}, nil
 }
 
-func (s *server) revokeAgentTokens(r *request) (response, error) {
-	agent, err := s.actionTarget(r)
+func (s *Server) revokeAgentTokens(r *request) (arm.Response, error) {
+	agent, err := s.tokenTarget(r)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	revision, err := s.Authority.RevokeAgentTokens(r.Context(), agent)
 	if errors.Is(err, store.ErrNotFound) {
-		return response{}, notFound(r)
+		return arm.Response{}, notFound(r)
 	} else if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.wrote(r, revision, "agent tokens revoked", "rdeagent", r.resource())
-	return response{status: http.StatusNoContent}, nil
+	return arm.Response{Status: http.StatusNoContent}, nil
 }
 
-func (s *server) createUserToken(r *request) (response, error) {
+func (s *Server) createUserToken(r *request) (arm.Response, error) {
 	var body api.UserTokenRequest
 	if err := r.decode(&body); err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	lifetime, errs := checkLifetime(body.LifetimeSeconds, defaultLifetime)
 	errs = append(crds.ValidateUser(field.NewPath("user"), body.User), errs...)
-	if err := invalidFields("", errs); err != nil {
-		return response{}, err
+	if err := arm.InvalidFields("", errs); err != nil {
+		return arm.Response{}, err
 	}
 
 	token, claims, err := s.Authority.IssueUserToken(r.Context(), body.User, body.Admin, lifetime)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.audit(r, "user token created", "user", claims.User, "admin", claims.Admin, "id", claims.ID, "expires", claims.Expires)
-	return response{status: http.StatusOK, body: api.Token{Token: token, Expires: claims.Expires.UTC()}}, nil
+	return arm.Response{Status: http.StatusOK, Body: api.Token{Token: token, Expires: claims.Expires.UTC()}}, nil
 }
 
-func (s *server) revokeUserTokens(r *request) (response, error) {
+func (s *Server) revokeUserTokens(r *request) (arm.Response, error) {
 	var body api.RevokeUserTokensRequest
 	if err := r.decode(&body); err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
-	if err := invalidFields("", crds.ValidateUser(field.NewPath("user"), body.User)); err != nil {
-		return response{}, err
+	if err := arm.InvalidFields("", crds.ValidateUser(field.NewPath("user"), body.User)); err != nil {
+		return arm.Response{}, err
 	}
 	revision, err := s.Authority.RevokeUserTokens(r.Context(), body.User)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.wrote(r, revision, "user tokens revoked", "user", body.User)
-	return response{status: http.StatusNoContent}, nil
+	return arm.Response{Status: http.StatusNoContent}, nil
 }
 
-func (s *server) revokeToken(r *request) (response, error) {
+func (s *Server) revokeToken(r *request) (arm.Response, error) {
 	var body api.RevokeTokenRequest
 	if err := r.decode(&body); err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	if strings.TrimSpace(body.Token) == "" {
-		return response{}, invalidFields("", field.ErrorList{field.Required(field.NewPath("token"), "")})
+		return arm.Response{}, arm.InvalidFields("", field.ErrorList{field.Required(field.NewPath("token"), "")})
 	}
 	revision, err := s.Authority.RevokeToken(r.Context(), body.Token)
 	if err != nil {
-		return response{}, err
+		return arm.Response{}, err
 	}
 	s.wrote(r, revision, "token revoked")
-	return response{status: http.StatusNoContent}, nil
+	return arm.Response{Status: http.StatusNoContent}, nil
 }

@@ -2,6 +2,7 @@ package identity
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -109,4 +110,12 @@ func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int
 // PruneRevocations forgets the revoked user tokens that have expired anyway.
 func (a *Authority) PruneRevocations(ctx context.Context) error {
 	return a.store.PruneRevocations(ctx, time.Now().Add(-pruneMargin))
+}
+
+// ProviderToken returns the secret of a provider's link. It follows from the
+// installation's key, so a registration need keep only its salt.
+func (a *Authority) ProviderToken(salt string) string {
+	mac := hmac.New(sha256.New, a.signingKey.Seed())
+	mac.Write([]byte("warren provider v1 " + salt))
+	return "wrp_" + hex.EncodeToString(mac.Sum(nil))
 }

@@ -121,7 +121,7 @@ func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.
 func (c *Config) basePod(agent *crds.RDEAgent) *corev1.PodTemplateSpec {
 	config := corev1.LocalObjectReference{Name: objectName(agent)}
 	return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-		Hostname:                     agent.Name,
+		Hostname:                     cmp.Or(agent.Spec.Alias, agent.Name),
 		AutomountServiceAccountToken: new(false),
 		ShareProcessNamespace:        sharesProcesses(agent),
 		// A Service's variables could be taken for the agent's WARREN_* settings.

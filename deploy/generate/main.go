@@ -22,8 +22,8 @@ const release, namespace = "frp-server", "kuberde"
 const header = "# Generated from deploy/helm/warren by \"go generate ./deploy\". DO NOT EDIT.\n"
 
 // files says where each template goes. kubectl applies them in the order of
-// their names, so rights and policies are in place before any pod. 01 is the
-// CRD, which crds/ generates.
+// their names, so rights and policies are in place before any pod. 01 has the
+// CRDs, of which crds/ generates the RDEAgent's.
 var files = map[string]string{
 	"rbac.yaml":            "02-rbac.yaml",
 	"networkpolicies.yaml": "03-networkpolicies.yaml",
@@ -65,7 +65,11 @@ func run() error {
 		return fmt.Errorf("rendering the chart: %w", err)
 	}
 
-	manifests := map[string]string{"00-namespace.yaml": namespaceManifest}
+	coreCRDs, err := os.ReadFile("helm/warren/crds/core.yaml")
+	if err != nil {
+		return err
+	}
+	manifests := map[string]string{"00-namespace.yaml": namespaceManifest, "01-crd-core.yaml": string(coreCRDs)}
 	for _, document := range strings.Split(string(out), "---\n# Source: warren/templates/")[1:] {
 		template, object, _ := strings.Cut(document, "\n")
 		file, ok := files[template]

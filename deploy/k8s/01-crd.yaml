@@ -74,6 +74,16 @@ spec:
           spec:
             description: Spec says whose workload this is and what it serves.
             properties:
+              alias:
+                description: |-
+                  Alias takes the place of the RDEAgent's name in its identity and host names,
+                  so that two owners in one namespace can each have a "studio". It cannot be changed.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: must be lower-case letters, digits and hyphens, with no
+                    hyphen at either end
+                  rule: self == '' || self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               authSecret:
                 description: |-
                   AuthSecret names a Secret in the same namespace whose key "token" holds
@@ -5372,6 +5382,10 @@ spec:
                 named default
               rule: '!(has(self.services) && size(self.services) > 0) || !(has(self.localTarget)
                 && size(self.localTarget) > 0)'
+            - fieldPath: .alias
+              message: cannot be changed; delete the RDEAgent and create it again
+              rule: '(has(self.alias) ? self.alias : '''') == (has(oldSelf.alias)
+                ? oldSelf.alias : '''')'
           status:
             description: Status says where the services are and whether they can be
               reached.

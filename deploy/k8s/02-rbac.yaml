@@ -23,8 +23,11 @@ rules:
     resources: [rdeagents]
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [frp.byai.io]
-    resources: [rdeagents/status]
+    resources: [rdeagents/status, workspacetemplates/status]
     verbs: [update]
+  - apiGroups: [frp.byai.io]
+    resources: [workspacetemplates]
+    verbs: [list, watch]
   # What a workspace is made of.
   - apiGroups: [apps]
     resources: [deployments]
@@ -78,6 +81,10 @@ rules:
   # Keys, tokens and revocations, and the public Service.
   - apiGroups: [""]
     resources: [secrets, services]
+    verbs: [get, list, watch, create, update, delete]
+  # Teams, providers, templates and workspaces.
+  - apiGroups: [frp.byai.io]
+    resources: [corerecords]
     verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

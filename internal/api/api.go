@@ -162,14 +162,8 @@ func (r *RDEAgent) Object() *crds.RDEAgent {
 }
 
 // collectionPath is that of a namespace's RDEAgents, or with "" of all.
-func collectionPath(namespace string) string {
-	scope := "/subscriptions/" + DefaultTeam
-	if namespace != "" {
-		scope += "/resourceGroups/" + namespace
-	}
-	return scope + "/providers/" + Provider + "/rdeAgents"
-}
+func collectionPath(namespace string) string { return resourcePath(namespace, "") }
 
 func resourcePath(namespace, name string) string {
-	return collectionPath(namespace) + "/" + name
+	return ResourcePath(DefaultTeam, namespace, Provider+"/rdeAgents", name)
 }

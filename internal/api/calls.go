@@ -27,27 +27,12 @@ func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgen
 // List returns the RDEAgents that the caller may see in a namespace, or with ""
 // in all of them.
 func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, error) {
+	resources, err := listAll[RDEAgent](ctx, c, collectionPath(namespace))
 	var agents []*crds.RDEAgent
-	query := url.Values{}
-	for {
-		var page RDEAgentList
-		if _, err := c.do(ctx, call{method: http.MethodGet, path: collectionPath(namespace), query: query, out: &page}); err != nil {
-			return nil, err
-		}
-		for _, resource := range page.Value {
-			agents = append(agents, resource.Object())
-		}
-		if page.NextLink == "" {
-			return agents, nil
-		}
-		// Only the position is taken from the link: behind a proxy its host may be
-		// wrong, and the token must not go there.
-		next, err := url.Parse(page.NextLink)
-		if err != nil || next.Query().Get("$skipToken") == query.Get("$skipToken") {
-			return nil, fmt.Errorf("the server's link to the next page leads nowhere: %q", page.NextLink)
-		}
-		query.Set("$skipToken", next.Query().Get("$skipToken"))
+	for _, resource := range resources {
+		agents = append(agents, resource.Object())
 	}
+	return agents, err
 }
 
 // Put creates or replaces an RDEAgent, and returns it as the server has it.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -32,11 +31,13 @@ func (o *options) applyCommand() *cobra.Command {
 	var dryRun string
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
-		Short: "Create or replace RDEAgents from manifests",
-		Long: `Create or replace the RDEAgents in YAML or JSON manifests.
+		Short: "Create or replace RDEAgents, workspaces, templates, teams and providers",
+		Long: `Create or replace what is in YAML or JSON manifests: the kinds RDEAgent,
+Workspace, WorkspaceTemplate, Team and ResourceProvider.
 
 Everything is checked first, here and by the server. If anything is wrong,
-nothing is applied.`,
+nothing is applied. Only what needs a team or a template from the same manifests
+is checked after that has been applied.`,
 		Example: `  warren apply -f studio.yaml
   warren apply -f manifests/ --dry-run
   warren get studio -o yaml | warren apply -f -`,
@@ -59,7 +60,7 @@ nothing is applied.`,
 			}
 			if mode == "client" {
 				for _, object := range objects {
-					say(cmd.OutOrStdout(), "%s is valid (dry run)", reference(object.Name))
+					say(cmd.OutOrStdout(), "%s is valid (dry run)", o.referenceTo(object))
 				}
 				return nil
 			}
@@ -98,24 +99,40 @@ func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bo
 	defer client.Close()
 	out := cmd.OutOrStdout()
 
-	changes, err := rehearse(cmd.Context(), client, objects)
+	slices.SortStableFunc(objects, func(a, b manifest.Object) int { return rank(a) - rank(b) })
+	changes, err := o.rehearse(cmd, client, objects)
 	if err != nil {
 		return err
 	}
 	if dryRun {
 		for i, object := range objects {
-			say(out, "%s %s (dry run)", reference(object.Name), changes[i])
+			say(out, "%s %s (dry run)", o.referenceTo(object), changes[i])
 		}
 		return nil
 	}
 
 	var waiting []*crds.RDEAgent
 	for i, object := range objects {
-		agent, change, err := client.Put(cmd.Context(), object.RDEAgent, false)
-		if err != nil {
-			return fmt.Errorf("stopped at %s, after %d of %d; it is safe to apply again: %w", reference(object.Name), i, len(objects), err)
+		var agent *crds.RDEAgent
+		var change api.Change
+		t, isResource := o.targetOf(object)
+		if isResource {
+			change, err = applyResource(cmd, client, t, object, false)
+		} else {
+			agent, change, err = client.Put(cmd.Context(), object.RDEAgent, false)
 		}
-		say(out, "%s %s", reference(object.Name), change)
+		if err != nil {
+			return fmt.Errorf("stopped at %s, after %d of %d; it is safe to apply again: %w", o.referenceTo(object), i, len(objects), err)
+		}
+		say(out, "%s %s", o.referenceTo(object), change)
+		if object.Kind == manifest.KindWorkspace {
+			if err := o.showWorkspace(cmd, client, t); err != nil {
+				return err
+			}
+		}
+		if isResource {
+			continue
+		}
 		if err := printAddresses(out, agent, client.Server().Hostname()); err != nil {
 			return err
 		}
@@ -129,12 +146,21 @@ func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bo
 }
 
 // rehearse dry-runs every object, and returns all that the server objects to.
-func rehearse(ctx context.Context, client *api.Client, objects []manifest.Object) ([]api.Change, error) {
+func (o *options) rehearse(cmd *cobra.Command, client *api.Client, objects []manifest.Object) ([]api.Change, error) {
 	changes, problems := make([]api.Change, len(objects)), make([]manifest.Problems, len(objects))
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(cmd.Context())
 	group.SetLimit(parallelDryRuns)
 	for i, object := range objects {
 		group.Go(func() (err error) {
+			if o.needsAnother(object, objects) {
+				changes[i] = "not checked"
+				return nil
+			} else if t, ok := o.targetOf(object); ok {
+				if changes[i], err = applyResource(cmd, client, t, object, true); errors.As(err, &problems[i]) {
+					return nil
+				}
+				return err
+			}
 			_, changes[i], err = client.Put(ctx, object.RDEAgent, true)
 			refusal, ok := errors.AsType[*api.Error](err)
 			if !ok || len(refusal.Details) == 0 {
@@ -153,6 +179,25 @@ func rehearse(ctx context.Context, client *api.Client, objects []manifest.Object
 		return nil, fmt.Errorf("nothing was applied:\n%w", all)
 	}
 	return changes, nil
+}
+
+// rank puts what others may need first.
+func rank(object manifest.Object) int { return slices.Index(manifest.ResourceKinds, object.Kind) }
+
+// needsAnother reports whether an object's team or template is among the others.
+func (o *options) needsAnother(object manifest.Object, all []manifest.Object) bool {
+	t, ok := o.targetOf(object)
+	return ok && t.apiType != "" && slices.ContainsFunc(all, func(other manifest.Object) bool {
+		return other.Kind == manifest.KindTeam && other.Name == t.team ||
+			other.Kind == manifest.KindTemplate && other.Name == object.Properties["template"]
+	})
+}
+
+func (o *options) referenceTo(object manifest.Object) string {
+	if t, ok := o.targetOf(object); ok {
+		return t.String()
+	}
+	return reference(object.Name)
 }
 
 func printAddresses(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {

@@ -22,7 +22,7 @@ import (
 
 // options are the flags that every command has.
 type options struct {
-	config, server, token, caFile, namespace string
+	config, server, token, caFile, namespace, team string
 
 	// typed holds the flags that were on the command line, as opposed to in the
 	// environment. They beat their alternatives from there.
@@ -37,10 +37,11 @@ func New() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "warren",
 		Short: "Give a workload's services stable addresses through one tunnel",
-		Long: `warren manages the RDEAgents and tokens of a Warren server.
+		Long: `warren manages the workspaces, RDEAgents and tokens of a Warren server.
 
 Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
-		Example: `  warren apply -f studio.yaml
+		Example: `  warren create studio --template python
+  warren apply -f studio.yaml
   WARREN_TOKEN=$(warren token agent studio) warren-agent --server http://localhost:8080
   warren get`,
 		Version:           version.String(),
@@ -56,9 +57,10 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 	flags.StringVar(&o.token, "token", "", "user `token`, in place of the configuration's")
 	flags.StringVar(&o.caFile, "ca-file", "", "PEM `file` with the server's CA, in place of the configuration's")
 	flags.StringVarP(&o.namespace, "namespace", "n", crds.DefaultNamespace, "`namespace` of the RDEAgents")
+	flags.StringVar(&o.team, "team", api.DefaultTeam, "the `team` whose workspaces and templates are meant")
 	completeFlag(root, "namespace", o.completeNamespaces)
 
-	root.AddCommand(o.applyCommand(), o.getCommand(), o.describeCommand(), o.deleteCommand(), o.logsCommand(), o.restartCommand(), o.tokenCommand(), o.envoyBootstrapCommand())
+	root.AddCommand(o.createCommand(), o.applyCommand(), o.getCommand(), o.describeCommand(), o.deleteCommand(), o.logsCommand(), o.restartCommand(), o.tokenCommand(), o.envoyBootstrapCommand())
 	for _, p := range powerCommands {
 		root.AddCommand(o.powerCommand(p))
 	}
@@ -78,7 +80,8 @@ func (o *options) complete(cmd *cobra.Command) error {
 		o.token = ""
 	}
 	o.namespace = cmp.Or(o.namespace, crds.DefaultNamespace)
-	return checkName("namespace", o.namespace)
+	o.team = cmp.Or(o.team, api.DefaultTeam)
+	return cmp.Or(checkName("namespace", o.namespace), checkName("team", o.team))
 }
 
 // Report prints a command's error, and what to do about it if it does not say.
@@ -102,7 +105,7 @@ func advise(err error) string {
 	case errors.Is(err, api.ErrUnreachable):
 		return `Check that it is running ("warrend up"), or name another with --config or --server.`
 	case !refused:
-	case refusal.Code == api.CodeNotFound:
+	case refusal.Code == api.CodeNotFound && strings.HasPrefix(refusal.Message, crds.Kind):
 		return `"warren get -A" lists those that you can see; -n chooses a namespace.`
 	}
 	return ""

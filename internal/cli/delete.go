@@ -4,22 +4,32 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/manifest"
 )
+
+// rdeAgentKind lets a target be an RDEAgent.
+var rdeAgentKind = kind{word: "rdeagent", manifest: crds.Kind}
 
 func (o *options) deleteCommand() *cobra.Command {
 	var files []string
 	var dryRun string
 	var ignoreNotFound bool
 	cmd := &cobra.Command{
-		Use:   "delete (NAME... | -f FILE)",
-		Short: "Delete RDEAgents, with their tokens, ports and connections",
+		Use:   "delete ([KIND] NAME... | -f FILE)",
+		Short: "Delete RDEAgents and workspaces, with their tokens, ports and connections",
+		Long: `Delete RDEAgents and workspaces, with their tokens, ports and connections.
+
+A KIND is workspace, template, provider or team. Deleting a team deletes all of
+its resources.`,
 		Example: `  warren delete studio
+  warren delete template python
   warren delete -f studio.yaml --dry-run`,
 		ValidArgsFunction: o.completeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -36,8 +46,8 @@ func (o *options) deleteCommand() *cobra.Command {
 				done += " (dry run)"
 			}
 			if mode == "client" {
-				for _, target := range targets {
-					say(cmd.OutOrStdout(), "%s %s", reference(target.Name), done)
+				for _, t := range targets {
+					say(cmd.OutOrStdout(), "%s %s", t, done)
 				}
 				return nil
 			}
@@ -48,15 +58,20 @@ func (o *options) deleteCommand() *cobra.Command {
 			defer client.Close()
 
 			var missing []string
-			for _, target := range targets {
-				deleted, err := client.Delete(cmd.Context(), target.Namespace, target.Name, mode == "server")
-				switch {
+			for _, t := range targets {
+				if len(args) > 0 && t.word == rdeAgentKind.word {
+					t = workspaceOr(cmd, client, t)
+				}
+				switch deleted, err := deleteTarget(cmd, client, t, mode == "server"); {
 				case err != nil:
-					return fmt.Errorf("deleting %s: %w", reference(target.Name), err)
+					return fmt.Errorf("deleting %s: %w", t, err)
 				case deleted:
-					say(cmd.OutOrStdout(), "%s %s", reference(target.Name), done)
-				case !ignoreNotFound:
-					missing = append(missing, fmt.Sprintf("RDEAgent %q not found in namespace %q", target.Name, target.Namespace))
+					say(cmd.OutOrStdout(), "%s %s", t, done)
+				case ignoreNotFound:
+				case t.root != "":
+					missing = append(missing, fmt.Sprintf("%s %q not found", t.manifest, t.name))
+				default:
+					missing = append(missing, fmt.Sprintf("%s %q not found in namespace %q", t.manifest, t.name, t.namespace))
 				}
 			}
 			if missing != nil {
@@ -67,31 +82,70 @@ func (o *options) deleteCommand() *cobra.Command {
 	}
 	addFileFlag(cmd, &files)
 	addDryRunFlag(cmd, &dryRun)
-	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed even if an RDEAgent does not exist")
+	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed even if one does not exist")
 	return cmd
 }
 
-func (o *options) deleteTargets(cmd *cobra.Command, args, files []string) ([]types.NamespacedName, error) {
-	names, err := parseNames(args)
+// workspaceOr returns the workspace that a bare name stands for, if there is one. If
+// the server cannot say, the deletion fails too.
+func workspaceOr(cmd *cobra.Command, client *api.Client, t target) target {
+	workspace := target{workspaceKind, t.team, t.namespace, t.name}
+	agent, err := client.Get(cmd.Context(), t.namespace, t.name)
+	if err == nil {
+		origin, ok := api.OriginOf(agent)
+		if !ok {
+			return t
+		}
+		if workspace.team = origin.Team; agent.Name == t.name {
+			workspace.name = crds.OwnerSlug(agent.Spec.Owner) + "." + agent.Spec.Alias
+		}
+	} else if !isNotFound(err) {
+		return t
+	}
+	// One that failed early has no RDEAgent.
+	if _, err := client.GetResource(cmd.Context(), workspace.path()); err != nil {
+		return t
+	}
+	return workspace
+}
+
+func deleteTarget(cmd *cobra.Command, client *api.Client, t target, dryRun bool) (bool, error) {
+	if t.word == rdeAgentKind.word {
+		return client.Delete(cmd.Context(), t.namespace, t.name, dryRun)
+	}
+	return deleteResource(cmd, client, t, dryRun)
+}
+
+func (o *options) deleteTargets(cmd *cobra.Command, args, files []string) ([]target, error) {
+	targets, err := o.parseTargets(args)
+	if targets == nil && err == nil {
+		var names []string
+		names, err = parseNames(args)
+		for _, name := range names {
+			targets = append(targets, target{rdeAgentKind, o.team, o.namespace, name})
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(names) > 0 && !o.typed["filename"] {
+	if len(targets) > 0 && !o.typed["filename"] {
 		files = nil
 	}
-	if (len(names) > 0) == (len(files) > 0) {
+	if (len(targets) > 0) == (len(files) > 0) || len(targets) > 0 && targets[0].name == "" {
 		return nil, usageError(cmd, errors.New("say what to delete, either by name or with -f FILE"))
-	}
-	var targets []types.NamespacedName
-	for _, name := range names {
-		targets = append(targets, types.NamespacedName{Namespace: o.namespace, Name: name})
 	}
 	objects, err := o.readManifests(cmd, files)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was deleted:\n%w", err)
 	}
+	// What needs another goes first.
+	slices.SortStableFunc(objects, func(a, b manifest.Object) int { return rank(b) - rank(a) })
 	for _, object := range objects {
-		targets = append(targets, types.NamespacedName{Namespace: object.Namespace, Name: object.Name})
+		t, ok := o.targetOf(object)
+		if !ok {
+			t.kind = rdeAgentKind
+		}
+		targets = append(targets, t)
 	}
 	return targets, nil
 }

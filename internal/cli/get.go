@@ -22,15 +22,22 @@ func (o *options) getCommand() *cobra.Command {
 	var output string
 	var all bool
 	cmd := &cobra.Command{
-		Use:   "get [NAME...]",
+		Use:   "get [KIND] [NAME...]",
 		Short: "List RDEAgents and their addresses",
+		Long:  "List RDEAgents and their addresses, or those of a KIND: workspaces, templates, teams or providers.",
 		Example: `  warren get
+  warren get templates
   warren get -A -o wide
   warren get studio -o yaml`,
 		ValidArgsFunction: o.completeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if output != "" && !slices.Contains(formats, output) {
 				return usageError(cmd, fmt.Errorf("-o must be one of %s, not %q", strings.Join(formats, ", "), output))
+			}
+			if targets, err := o.parseTargets(args); err != nil {
+				return err
+			} else if targets != nil {
+				return o.getResources(cmd, targets, output, all)
 			}
 			names, err := parseNames(args)
 			if err != nil {
@@ -132,11 +139,11 @@ func printTable(w io.Writer, agents []*crds.RDEAgent, tcpHost string, withNamesp
 	return t.Flush()
 }
 
-// printManifest prints one RDEAgent, or a List, in a form that apply takes back.
-func printManifest(w io.Writer, agents []*crds.RDEAgent, single bool, format string) error {
-	var value any = map[string]any{"apiVersion": "v1", "kind": "List", "items": append([]*crds.RDEAgent{}, agents...)}
+// printManifest prints one object, or a List, in a form that apply takes back.
+func printManifest[T any](w io.Writer, objects []T, single bool, format string) error {
+	var value any = map[string]any{"apiVersion": "v1", "kind": "List", "items": append([]T{}, objects...)}
 	if single {
-		value = agents[0]
+		value = objects[0]
 	}
 	data, err := encode(value, format)
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/manifest"
 )
 
 const (
@@ -28,7 +29,7 @@ func (o *options) tokenCommand() *cobra.Command {
 			return usageError(cmd, errors.New(`say "token agent NAME", "token user NAME" or "token revoke"`))
 		},
 	}
-	cmd.AddCommand(o.agentTokenCommand(), o.userTokenCommand(), o.revokeCommand())
+	cmd.AddCommand(o.agentTokenCommand(), o.userTokenCommand(), o.providerTokenCommand(), o.revokeCommand())
 	return cmd
 }
 
@@ -54,6 +55,34 @@ deleted. Earlier tokens keep working.`,
 			}
 			defer client.Close()
 			token, err := client.CreateAgentToken(cmd.Context(), o.namespace, name)
+			if err != nil {
+				return err
+			}
+			return printToken(cmd, token)
+		},
+	}
+}
+
+func (o *options) providerTokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "provider NAMESPACE",
+		Short: "Print the token for a registered provider's sidecars",
+		Long: `Print the token for a registered provider's sidecars.
+
+It stays the same until the provider is deleted and registered anew.`,
+		Example:           "  warren token provider Example.Data > token",
+		Args:              oneArgument("the provider's namespace"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !manifest.ResourceName.MatchString(args[0]) {
+				return fmt.Errorf("%q is not a namespace such as Example.Data", args[0])
+			}
+			client, err := o.connect()
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			token, err := client.ProviderToken(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}

@@ -1,4 +1,4 @@
-// Package kubetest gives tests a real Kubernetes API server with Warren's CRD.
+// Package kubetest gives tests a real Kubernetes API server with Warren's CRDs.
 // It has no nodes and no controllers; test/kube has those.
 package kubetest
 
@@ -30,7 +30,7 @@ func Start(t testing.TB) *rest.Config {
 	_, self, _, _ := runtime.Caller(0)
 	env := &envtest.Environment{
 		UseExistingCluster:    new(false),
-		CRDDirectoryPaths:     []string{filepath.Join(self, "../../../deploy/k8s/01-crd.yaml")},
+		CRDDirectoryPaths:     []string{filepath.Join(self, "../../../deploy/helm/warren/crds")},
 		ErrorIfCRDPathMissing: true,
 		// The default of 20 s is too short for a busy machine.
 		ControlPlaneStartTimeout: 2 * time.Minute,

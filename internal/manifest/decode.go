@@ -98,6 +98,8 @@ func (d *decoder) value(node *yaml.Node, t reflect.Type, path string) any {
 	}
 
 	switch {
+	case t.Kind() == reflect.Interface:
+		return d.anything(node, path)
 	case isScalar(t):
 		value, err := scalar(node, t, path, d.exact)
 		if err != nil {

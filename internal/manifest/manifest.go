@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 )
 
 const (
@@ -26,7 +27,9 @@ const (
 // Object is a valid RDEAgent with its defaults, and where it was written.
 type Object struct {
 	*crds.RDEAgent
-	File string
+	// Properties is the spec of one of the ResourceKinds. Its RDEAgent then has only its kind and metadata.
+	Properties map[string]any
+	File       string
 
 	// lines has the line of each field that was written, and under "" the object's.
 	lines map[string]int
@@ -171,11 +174,11 @@ func duplicates(objects []Object) (problems Problems) {
 	first := map[string]Object{}
 	for _, object := range objects {
 		key := object.Namespace + "/" + object.Name
-		if other, seen := first[key]; !seen {
-			first[key] = object
+		if other, seen := first[object.Kind+object.Labels[api.TeamLabel]+" "+key]; !seen {
+			first[object.Kind+object.Labels[api.TeamLabel]+" "+key] = object
 		} else if len(problems) < maxProblems {
 			problems = append(problems, object.Problem("metadata.name",
-				fmt.Sprintf("duplicate RDEAgent %s; the first is at %s:%d", key, other.File, other.lines[""])))
+				fmt.Sprintf("duplicate %s %s; the first is at %s:%d", object.Kind, key, other.File, other.lines[""])))
 		}
 	}
 	return problems

@@ -3,6 +3,8 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -12,7 +14,12 @@ import (
 
 // DecodeJSON decodes one JSON object into the struct that into points to. It
 // reports mistakes as Read does, but takes no value of the wrong type.
-func DecodeJSON(data []byte, into any) Problems {
+func DecodeJSON(data []byte, into any) Problems { return decodeJSON(data, into, true) }
+
+// DecodeLoosely is DecodeJSON that, like Read, takes a number for text and text for a number.
+func DecodeLoosely(data []byte, into any) Problems { return decodeJSON(data, into, false) }
+
+func decodeJSON(data []byte, into any, exact bool) Problems {
 	nodes, problems := jsonDocuments(data)
 	switch {
 	case problems != nil:
@@ -20,7 +27,7 @@ func DecodeJSON(data []byte, into any) Problems {
 	case len(nodes) != 1 || nodes[0].Kind != yaml.MappingNode || !utf8.Valid(data):
 		return Problems{{Reason: "must be one JSON object, in UTF-8"}}
 	}
-	d := newDecoder(true)
+	d := newDecoder(exact)
 	d.decode(nodes[0], into)
 	return d.problems
 }
@@ -80,8 +87,10 @@ func (d *decoder) object(node *yaml.Node, namespace string) (Object, bool) {
 		return Object{}, false
 	}
 	// The fields of another kind would only bury this under noise.
-	if kind := d.peek(node, "kind"); kind.Value != "" && kind.Value != crds.Kind {
-		d.fail(kind, "kind", fmt.Sprintf("%s is not supported; must be %s", quote(kind.Value), crds.Kind))
+	if kind := d.peek(node, "kind"); slices.Contains(ResourceKinds, kind.Value) {
+		return d.resource(node, namespace)
+	} else if kind.Value != "" && kind.Value != crds.Kind {
+		d.fail(kind, "kind", fmt.Sprintf("%s is not supported; must be %s, or one of %s", quote(kind.Value), crds.Kind, strings.Join(ResourceKinds, ", ")))
 		return Object{}, false
 	}
 

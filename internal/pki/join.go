@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -20,15 +19,23 @@ const JoinServerName = "join.warren.invalid"
 // learns the derived public key, and can test guesses against it offline.
 const minJoinToken = 32
 
+var sources = map[string]string{
+	"join":     "make one with: openssl rand -hex 32",
+	"provider": "get it with: warren token provider NAMESPACE",
+}
+
 // JoinConfig returns a mutual TLS configuration, for a client or a server, in
 // which both ends prove that they know the join token: each derives the same
 // key pair from it and accepts no other. The token itself is never sent.
-func JoinConfig(token string) (*tls.Config, error) {
+func JoinConfig(token string) (*tls.Config, error) { return TokenConfig(token, "join") }
+
+// TokenConfig is JoinConfig for any kind of token. Those of different kinds give different keys.
+func TokenConfig(token, kind string) (*tls.Config, error) {
 	token = strings.TrimSpace(token)
 	if len(token) < minJoinToken {
-		return nil, fmt.Errorf("the join token has %d characters and needs at least %d random ones; make one with: openssl rand -hex 32", len(token), minJoinToken)
+		return nil, fmt.Errorf("the %s token has %d characters and needs at least %d random ones; %s", kind, len(token), minJoinToken, sources[kind])
 	}
-	seed, err := hkdf.Key(sha256.New, []byte(token), nil, "warren join v1", ed25519.SeedSize)
+	seed, err := hkdf.Key(sha256.New, []byte(token), nil, "warren "+kind+" v1", ed25519.SeedSize)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +49,7 @@ func JoinConfig(token string) (*tls.Config, error) {
 	cert := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 	config := mutual(func() *tls.Certificate { return cert }, func(state tls.ConnectionState) error {
 		if !public.Equal(state.PeerCertificates[0].PublicKey) {
-			return errors.New("the gateway and the control plane have different join tokens")
+			return fmt.Errorf("this and the other end have different %s tokens", kind)
 		}
 		return nil
 	})

@@ -46,6 +46,10 @@ func TestChart(t *testing.T) {
 			})
 		}
 	})
+	step("self-service", func(t *testing.T) {
+		s.signIn(t, notes)
+		selfService(t, s)
+	})
 	step("sleep", func(t *testing.T) {
 		s.signIn(t, notes)
 		sleepAndWake(t, s)
@@ -112,9 +116,13 @@ func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
 	keeper.helm(t, "uninstall", release)
 
 	// The cluster makes these by itself.
-	routine := []string{"apiservices/", "events/", "ipaddresses/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt"}
-	want := []string{"customresourcedefinitions/rdeagents.frp.byai.io", "persistentvolumeclaims/keeper-home-", "rdeagents/keeper"}
-	eventually(t, "only the CRD, the RDEAgent and its volume to be left", func() error {
+	// CoreRecords, of which other steps may have left some, are users' data too.
+	routine := []string{"apiservices/", "corerecords/", "events/", "ipaddresses/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt"}
+	want := []string{
+		"customresourcedefinitions/corerecords.", "customresourcedefinitions/rdeagents.", "customresourcedefinitions/workspacetemplates.",
+		"persistentvolumeclaims/keeper-home-", "rdeagents/keeper",
+	}
+	eventually(t, "only the CRDs, the RDEAgent and its volume to be left", func() error {
 		var left []string
 		for uid, name := range keeper.inventory(t, home, keeper.namespace) {
 			if before[uid] == "" && !slices.ContainsFunc(routine, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# images.sh DIRECTORY [warren|workspace|peer] builds the tests' images from this checkout
+# images.sh DIRECTORY [warren|workspace|peer|databases] builds the tests' images from this checkout
 # and this machine's programs, as archives in the format of `docker save`:
 #
 #   warren:1, warren:2   what the Dockerfile builds, as two versions
 #   workspace:1          OpenSSH, BusyBox's file server and code-server
+#   shipped:1            the same, started as deploy/workspace/Dockerfile has it
+#   databases:1          examples/controller
 #   peer:1               a small server and its client, from peer/
 #
 # Their names begin with $E2E_REPOSITORY, by default localhost.
@@ -12,7 +14,7 @@ set -euo pipefail
 HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 source "$HERE/cluster/archive.sh"
 
-OUT=$(readlink -m "${1:?usage: images.sh DIRECTORY [warren|workspace|peer]}")
+OUT=$(readlink -m "${1:?usage: images.sh DIRECTORY [warren|workspace|peer|databases]}")
 REPOSITORY=${E2E_REPOSITORY:-localhost}
 
 # need PROGRAM prints where it really is.
@@ -56,7 +58,12 @@ build_workspace() {
 	install -m 644 "$HERE/workspace/sshd_config" "$root/etc/"
 	printf '%s\n' root:x:0:0::/:/bin/false dev:x:1000:1000::/home/dev:/bin/sh >"$root/etc/passwd"
 	printf '%s\n' root:x:0: dev:x:1000: >"$root/etc/group"
-	archive "$root" '{"Entrypoint": ["/bin/workspace"], "User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]}' "$REPOSITORY/workspace:1"
+	install -m 755 "$HERE/../../deploy/workspace/start" "$root/bin/start-workspace"
+	install -D -m 644 "$HERE/../../deploy/workspace/sshd_config" "$root/etc/ssh/workspace.conf"
+	printf '%s\n' '#!/bin/sh' 'exec /opt/code-server/bin/node /opt/code-server/share/code-server/out/node/entry.js "$@"' >"$root/bin/code-server"
+	chmod 755 "$root/bin/code-server"
+	local user='"User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]'
+	archive "$root" "{\"Entrypoint\": [\"/bin/workspace\"], $user}" "$REPOSITORY/workspace:1" "{\"Entrypoint\": [\"start-workspace\"], $user}" "$REPOSITORY/shipped:1"
 }
 
 build_peer() {
@@ -64,7 +71,20 @@ build_peer() {
 	archive "$OUT/peer" '{"Entrypoint": ["/peer"], "User": "1000:1000"}' "$REPOSITORY/peer:1"
 }
 
+build_databases() {
+	local root=$OUT/databases example=$HERE/../../examples/controller python
+	python=$(readlink -f "$HERE/../../.tools/python")
+	mkdir -p "$root"/{app,python/bin}
+	cp -L "$python/bin/python" "$root/python/bin/"
+	tar -C "$python" -c --exclude={__pycache__,'mypy*',grpc_tools,pip,test,'*.a','tcl*','tk*'} lib | tar -C "$root/python" -x
+	# Whatever it loads from outside its own folder is the C library's.
+	cp -L --parents "$(ldd "$python/bin/python" | grep -oP '/\S*ld-linux\S+' | head -n 1)" "$root"
+	libraries "$python/bin/python" "$python"/lib/python3*/site-packages/grpc/_cython/*.so | grep -v "^$python/" | xargs cp -L --parents -t "$root"
+	cp -r "$example"/{controller.py,databases.yaml,warren} "$root/app/"
+	archive "$root" '{"Entrypoint": ["/python/bin/python", "/app/controller.py"], "User": "65532:65532", "Env": ["LD_LIBRARY_PATH=/python/lib"]}' "$REPOSITORY/databases:1"
+}
+
 mkdir -p "$OUT"
-for image in warren workspace peer; do
+for image in warren workspace peer databases; do
 	[[ ${2:-$image} != "$image" ]] || "build_$image"
 done

@@ -3,6 +3,10 @@
 - apiGroups: [""]
   resources: [secrets, services]
   verbs: [get, list, watch, create, update, delete]
+# Teams, providers, templates and workspaces.
+- apiGroups: [frp.byai.io]
+  resources: [corerecords]
+  verbs: [get, list, watch, create, update, delete]
 {{- end }}
 
 {{- define "warren.servedRules" -}}
@@ -10,8 +14,11 @@
   resources: [rdeagents]
   verbs: [get, list, watch, create, update, delete]
 - apiGroups: [frp.byai.io]
-  resources: [rdeagents/status]
+  resources: [rdeagents/status, workspacetemplates/status]
   verbs: [update]
+- apiGroups: [frp.byai.io]
+  resources: [workspacetemplates]
+  verbs: [list, watch]
 # What a workspace is made of.
 - apiGroups: [apps]
   resources: [deployments]

@@ -1,0 +1,135 @@
+package provider
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/internal/corepb"
+)
+
+// maxBacklog bounds the bytes of events that one resource holds before it takes another write.
+const maxBacklog = 64 << 10
+
+// An Event is one change of a resource.
+type Event struct{ *corepb.NotifyRequest }
+
+// NewEvent gives a change its ID.
+func NewEvent(change corepb.Change, resource *corepb.Resource) Event {
+	return Event{&corepb.NotifyRequest{Id: rand.Text(), Change: change, Resource: resource}}
+}
+
+// MarshalJSON implements json.Marshaler.
+func (e Event) MarshalJSON() ([]byte, error) { return protojson.Marshal(e.NotifyRequest) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	e.NotifyRequest = new(corepb.NotifyRequest)
+	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, e.NotifyRequest)
+}
+
+// After returns the events that follow the one with an ID, or all if it is not among them.
+func After(events []Event, id string) []Event {
+	return events[slices.IndexFunc(events, func(e Event) bool { return e.GetId() == id })+1:]
+}
+
+func (p *Provider) watch(types []string) {
+	if types != nil {
+		p.watched.Store(&types)
+	}
+}
+
+// announce leaves out a change that nobody subscribes to, which saves two writes.
+func (p *Provider) announce(r *record, change corepb.Change) {
+	if watched := p.watched.Load(); watched == nil || slices.Contains(*watched, strings.ToLower(p.Namespace+"/"+r.Type)) {
+		r.Events = append(slices.Clip(r.Events), NewEvent(change, p.forController(r)))
+	}
+}
+
+// A Batch is events of one resource, in order. They come again unless it is acknowledged.
+type Batch struct {
+	Receipt string  `json:"receipt"`
+	Events  []Event `json:"events"`
+	// Lease is how long that takes.
+	Lease time.Duration `json:"lease"`
+}
+
+// An Acknowledgement says that a batch is safe elsewhere.
+type Acknowledgement struct {
+	Receipt string `json:"receipt"`
+	LastID  string `json:"lastId"`
+}
+
+// TakeEvents waits for a batch, which is empty if ctx ends first.
+func (p *Provider) TakeEvents(ctx context.Context, watched []string) (Batch, error) {
+	p.watch(watched)
+	lease, err := p.Queues.Receive(ctx, eventsQueue, p.Lease)
+	if err != nil {
+		return Batch{}, nil //nolint:nilerr // It fails only when ctx ends.
+	}
+	r, err := decodeRecord(storage.Record{Key: lease.Key, Value: lease.Value})
+	if err != nil {
+		return Batch{}, err
+	}
+	return Batch{lease.Receipt(), r.Events, p.Lease}, nil
+}
+
+// AckEvents forgets a batch. It needs no lease, since events have IDs: an operation
+// may have taken the record out of the queue meanwhile.
+func (p *Provider) AckEvents(ctx context.Context, ack Acknowledgement) error {
+	lease := p.Queues.Resume(ack.Receipt)
+	if !strings.HasPrefix(lease.Key, address{}.key()) {
+		return nil
+	}
+	var left bool
+	err := storage.Update(ctx, p.Store, lease.Key, rewrite(func(r *record) (bool, error) {
+		rest := After(r.Events, ack.LastID)
+		changed := len(rest) < len(r.Events)
+		r.Events, left = rest, len(rest) > 0
+		return changed, nil
+	}).edit)
+	if err == nil && left {
+		if err = lease.Postpone(ctx, 0); errors.Is(err, storage.ErrLeaseLost) {
+			return nil
+		}
+	}
+	return err
+}
+
+// Notify passes an event, of any provider, to the controller.
+func (p *Provider) Notify(ctx context.Context, event Event) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// A controller that no longer subscribes may have dropped the method.
+	if _, err := p.controller.Notify(ctx, event.NotifyRequest); err != nil && status.Code(err) != codes.Unimplemented {
+		return p.controllerFailed(p.noteFailure(err))
+	}
+	return nil
+}
+
+// Purge starts to delete all of a team's resources, and returns how many there still are.
+func (p *Provider) Purge(ctx context.Context, team string) (left int, _ error) {
+	c, err := p.awaitCatalog(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for name, kind := range c.types {
+		err := p.each(ctx, address{kind: name, team: team}, func(r *record) error {
+			left++
+			_, err := p.startDeletion(ctx, kind, kind.addressOf(p.forController(r)), "", func(r *record) (bool, error) { return admit(r) == nil, nil })
+			return err
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return left, nil
+}

@@ -1,0 +1,120 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/internal/corepb"
+)
+
+// A controller's messages are below messagePrefix, and its queues' names start with ownQueue.
+const (
+	messagePrefix = "messages/"
+	ownQueue      = "own:"
+
+	defaultDeliveries   = 10
+	defaultLeaseSeconds = 30
+	maxLeaseSeconds     = 3600
+	jobTimeout          = time.Hour
+)
+
+type queueService struct {
+	corepb.UnimplementedQueueServiceServer
+	store  storage.Store
+	queues *storage.Queues
+}
+
+func seconds(n uint32) time.Duration { return time.Duration(n) * time.Second }
+
+func (s queueService) Enqueue(ctx context.Context, request *corepb.EnqueueRequest) (*corepb.EnqueueResponse, error) {
+	if err := checkQueue(request.GetQueue()); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	id, work := rand.Text(), storage.NewWork(ownQueue+request.GetQueue())
+	work.Wait, work.Limit = seconds(request.GetDelaySeconds()), cmp.Or(int(request.GetMaxDeliveries()), defaultDeliveries)
+	_, err := s.store.Save(ctx, storage.Record{Key: messagePrefix + id, Value: request.GetBody(), Work: work})
+	return &corepb.EnqueueResponse{MessageId: id}, toStatus(err)
+}
+
+func (s queueService) Receive(ctx context.Context, request *corepb.ReceiveRequest) (*corepb.ReceiveResponse, error) {
+	if err := checkQueue(request.GetQueue()); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	} else if request.GetLeaseSeconds() > maxLeaseSeconds {
+		return nil, status.Errorf(codes.InvalidArgument, "lease_seconds may be at most %d", maxLeaseSeconds)
+	}
+	lease, err := s.queues.Receive(ctx, ownQueue+request.GetQueue(), seconds(cmp.Or(request.GetLeaseSeconds(), defaultLeaseSeconds)))
+	if err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	return &corepb.ReceiveResponse{MessageId: path.Base(lease.Key), Body: lease.Value, Delivery: uint32(lease.Delivery), Receipt: lease.Receipt()}, nil
+}
+
+// withLease keeps a controller from Core's own leases.
+func (s queueService) withLease(receipt string, do func(*storage.Lease) error) error {
+	lease := s.queues.Resume(receipt)
+	if !strings.HasPrefix(lease.Key, messagePrefix) {
+		return status.Error(codes.InvalidArgument, "the receipt must come from Receive")
+	}
+	return toStatus(do(lease))
+}
+
+func (s queueService) Extend(ctx context.Context, request *corepb.ExtendRequest) (*corepb.ExtendResponse, error) {
+	return new(corepb.ExtendResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error { return l.Extend(ctx) })
+}
+
+func (s queueService) Finish(ctx context.Context, request *corepb.FinishRequest) (*corepb.FinishResponse, error) {
+	return new(corepb.FinishResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error { return l.Finish(ctx) })
+}
+
+func (s queueService) Release(ctx context.Context, request *corepb.ReleaseRequest) (*corepb.ReleaseResponse, error) {
+	return new(corepb.ReleaseResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error {
+		return l.Release(ctx, seconds(request.GetDelaySeconds()))
+	})
+}
+
+// followJobQueues has a consumer running for each queue that the controller names.
+func (p *Provider) followJobQueues(ctx context.Context, stops map[string]context.CancelFunc, running *sync.WaitGroup) {
+	wanted := p.catalog.Load().GetJobQueues()
+	for queue, stop := range stops {
+		if !slices.Contains(wanted, queue) {
+			stop()
+			delete(stops, queue)
+		}
+	}
+	for _, queue := range wanted {
+		if stops[queue] != nil {
+			continue
+		}
+		ctx, stop := context.WithCancel(ctx) //nolint:gosec // It is kept in stops.
+		stops[queue] = stop
+		running.Go(func() {
+			p.Queues.Consume(ctx, storage.Consumer{
+				Queue: ownQueue + queue, Workers: workers, Lease: p.Lease, Ready: p.awaitController,
+				Handle: func(ctx context.Context, lease *storage.Lease) error { return p.runJob(ctx, queue, lease) },
+			})
+		})
+	}
+}
+
+func (p *Provider) runJob(ctx context.Context, queue string, lease *storage.Lease) error {
+	bounded, cancel := context.WithTimeout(ctx, jobTimeout)
+	defer cancel()
+	answer, err := p.controller.RunJob(bounded, &corepb.RunJobRequest{Queue: queue, MessageId: path.Base(lease.Key), Body: lease.Value, Delivery: uint32(lease.Delivery)})
+	switch {
+	case err != nil:
+		return p.noteFailure(err)
+	case answer.GetAgainAfterSeconds() > 0:
+		return lease.Postpone(ctx, seconds(answer.GetAgainAfterSeconds()))
+	}
+	return lease.Finish(ctx)
+}

@@ -1,0 +1,113 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/internal/corepb"
+)
+
+// A controller's own keys are below dataPrefix, from where no key leads out.
+const (
+	dataPrefix   = "data/"
+	maxDataKey   = 256
+	maxDataParts = 8
+)
+
+// Register adds the services that the controller calls.
+func (p *Provider) Register(server grpc.ServiceRegistrar) {
+	corepb.RegisterStoreServiceServer(server, storeService{store: p.Store})
+	corepb.RegisterQueueServiceServer(server, queueService{store: p.Store, queues: p.Queues})
+	corepb.RegisterResourceServiceServer(server, resourceService{Provider: p})
+}
+
+func toStatus(err error) error {
+	if _, isStatus := status.FromError(err); isStatus {
+		return err
+	}
+	code := codes.Unavailable
+	switch {
+	case errors.Is(err, storage.ErrNotFound):
+		code = codes.NotFound
+	case errors.Is(err, storage.ErrConflict), errors.Is(err, storage.ErrLeaseLost):
+		code = codes.Aborted
+	case errors.Is(err, storage.ErrInvalid):
+		code = codes.InvalidArgument
+	}
+	return status.Error(code, err.Error())
+}
+
+type storeService struct {
+	corepb.UnimplementedStoreServiceServer
+	store storage.Store
+}
+
+func dataKey(key string) (string, error) {
+	return dataPrefix + key, toStatus(storage.CheckKey(key, maxDataKey, maxDataParts))
+}
+
+func entryOf(r storage.Record) *corepb.Entry {
+	return &corepb.Entry{Key: strings.TrimPrefix(r.Key, dataPrefix), Value: r.Value, Etag: r.ETag}
+}
+
+func (s storeService) Get(ctx context.Context, request *corepb.GetRequest) (*corepb.GetResponse, error) {
+	key, err := dataKey(request.GetKey())
+	if err != nil {
+		return nil, err
+	}
+	r, err := s.store.Get(ctx, key)
+	return &corepb.GetResponse{Entry: entryOf(r)}, toStatus(err)
+}
+
+func (s storeService) Save(ctx context.Context, request *corepb.SaveRequest) (*corepb.SaveResponse, error) {
+	key, err := dataKey(request.GetKey())
+	if err != nil {
+		return nil, err
+	}
+	r := storage.Record{Key: key, Value: request.GetValue(), ETag: request.GetEtag()}
+	if !request.GetCreateOnly() {
+		r.ETag = cmp.Or(r.ETag, storage.Whatever)
+	} else if r.ETag != "" {
+		return nil, status.Error(codes.InvalidArgument, "give either etag or create_only")
+	}
+	etag, err := s.store.Save(ctx, r)
+	return &corepb.SaveResponse{Etag: etag}, toStatus(err)
+}
+
+func (s storeService) Delete(ctx context.Context, request *corepb.DeleteRequest) (*corepb.DeleteResponse, error) {
+	key, err := dataKey(request.GetKey())
+	if err != nil {
+		return nil, err
+	}
+	return new(corepb.DeleteResponse), toStatus(s.store.Delete(ctx, key, cmp.Or(request.GetEtag(), storage.Whatever)))
+}
+
+func (s storeService) Query(ctx context.Context, request *corepb.QueryRequest) (*corepb.QueryResponse, error) {
+	size := cmp.Or(int(request.GetPageSize()), storage.MaxPage)
+	page, next, err := s.store.Query(ctx, dataPrefix+request.GetPrefix(), request.GetPageToken(), size)
+	// gRPC's clients take 4 MiB by default, so large values get a shorter page.
+	for err == nil && len(page) > 1 && bytesOf(page) > maxPageBytes {
+		page, next, err = s.store.Query(ctx, dataPrefix+request.GetPrefix(), request.GetPageToken(), max(len(page)/4, 1))
+	}
+	response := &corepb.QueryResponse{NextPageToken: next}
+	for _, r := range page {
+		response.Entries = append(response.Entries, entryOf(r))
+	}
+	return response, toStatus(err)
+}
+
+const maxPageBytes = 3 << 20
+
+func bytesOf(page []storage.Record) (n int) {
+	for _, r := range page {
+		n += len(r.Value)
+	}
+	return n
+}

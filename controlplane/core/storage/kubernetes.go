@@ -1,0 +1,262 @@
+package storage
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+var recordResource = schema.GroupVersionResource{Group: "frp.byai.io", Version: "v1beta1", Resource: "corerecords"}
+
+// A CoreRecord's name and labels are hashes, as a key fits in neither. It has a
+// label for each prefix of its key, and one more while it is in a queue.
+const (
+	prefixLabel = "frp.byai.io/prefix-"
+	workLabel   = "frp.byai.io/work"
+)
+
+type coreRecord struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ObjectMeta `json:"metadata"`
+	Spec            coreRecordSpec    `json:"spec"`
+}
+
+type coreRecordSpec struct {
+	Store string `json:"store"`
+	Key   string `json:"key"`
+	Value []byte `json:"value,omitempty"`
+	Work  *Work  `json:"work,omitempty"`
+}
+
+type kubernetesStore struct {
+	objects dynamic.ResourceInterface
+	name    string
+}
+
+// OnKubernetes returns the store of that name in a Kubernetes namespace.
+func OnKubernetes(config *rest.Config, namespace, name string) (Store, error) {
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &kubernetesStore{client.Resource(recordResource).Namespace(namespace), strings.ToLower(name)}, nil
+}
+
+func (s *kubernetesStore) hash(text string) string {
+	sum := sha256.Sum256([]byte(s.name + "\x00" + text))
+	return hex.EncodeToString(sum[:20])
+}
+
+func (s *kubernetesStore) labelOf(prefix string) (name, value string) {
+	return prefixLabel + strconv.Itoa(strings.Count(prefix, "/")), s.hash(prefix)
+}
+
+func (s *kubernetesStore) encode(r Record) (*unstructured.Unstructured, error) {
+	labels := map[string]string{}
+	for i, c := range r.Key {
+		if c == '/' {
+			name, value := s.labelOf(r.Key[:i+1])
+			labels[name] = value
+		}
+	}
+	if r.Work != nil {
+		labels[workLabel] = s.hash("")
+	}
+	data, err := json.Marshal(coreRecord{
+		metav1.TypeMeta{APIVersion: recordResource.GroupVersion().String(), Kind: "CoreRecord"},
+		metav1.ObjectMeta{Name: s.hash(r.Key), Labels: labels, ResourceVersion: r.ETag},
+		coreRecordSpec{s.name, r.Key, r.Value, r.Work},
+	})
+	object := new(unstructured.Unstructured)
+	return object, errors.Join(err, object.UnmarshalJSON(data))
+}
+
+func decodeObject(object *unstructured.Unstructured) (Record, error) {
+	var spec coreRecordSpec
+	data, err := json.Marshal(object.Object["spec"])
+	if err = errors.Join(err, json.Unmarshal(data, &spec)); err != nil {
+		return Record{}, fmt.Errorf("the CoreRecord %s is damaged: %w", object.GetName(), err)
+	}
+	return Record{Key: spec.Key, Value: spec.Value, ETag: object.GetResourceVersion(), Work: spec.Work}, nil
+}
+
+// ask makes one bounded request, and puts its error in this package's terms.
+func ask[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result, err := request(bounded)
+	status, _ := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case err == nil:
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		err = ErrConflict
+	case !apierrors.IsNotFound(err):
+		err = unavailable(ctx, fmt.Errorf("Kubernetes: %w", err)) //nolint:staticcheck // A name.
+	// An absent namespace or CRD is a 404 too, and must not pass for an absent record.
+	case status != nil && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == recordResource.Resource:
+		err = ErrNotFound
+	default:
+		err = unavailable(ctx, fmt.Errorf("the CRD %s or the namespace is missing: %w", recordResource.GroupResource(), err))
+	}
+	return result, err
+}
+
+func (s *kubernetesStore) Get(ctx context.Context, key string) (Record, error) {
+	object, err := ask(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return s.objects.Get(ctx, s.hash(key), metav1.GetOptions{})
+	})
+	if err != nil {
+		return Record{}, err
+	}
+	return decodeObject(object)
+}
+
+// isVersion keeps Kubernetes from taking "0" to mean any version, or from failing on other text.
+func isVersion(etag string) bool {
+	n, err := strconv.ParseInt(etag, 10, 64)
+	return err == nil && n > 0
+}
+
+func (s *kubernetesStore) Save(ctx context.Context, r Record) (string, error) {
+	if err := checkRecord(r); err != nil {
+		return "", err
+	}
+	if r.ETag == Whatever {
+		return s.overwrite(ctx, r)
+	} else if r.ETag != "" && !isVersion(r.ETag) {
+		return "", ErrConflict
+	}
+	object, err := s.encode(r)
+	if err != nil {
+		return "", err
+	}
+	object, err = ask(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		if r.ETag == "" {
+			return s.objects.Create(ctx, object, metav1.CreateOptions{})
+		}
+		// A write that changed nothing would keep its version.
+		object.SetAnnotations(map[string]string{"frp.byai.io/replaces": r.ETag})
+		return s.objects.Update(ctx, object, metav1.UpdateOptions{})
+	})
+	if errors.Is(err, ErrNotFound) {
+		return "", ErrConflict
+	} else if err != nil {
+		return "", err
+	}
+	return object.GetResourceVersion(), nil
+}
+
+// overwrite is needed because a custom resource takes no unconditional update.
+func (s *kubernetesStore) overwrite(ctx context.Context, r Record) (string, error) {
+	for {
+		old, err := s.Get(ctx, r.Key)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return "", err
+		}
+		r.ETag = old.ETag
+		if etag, err := s.Save(ctx, r); !errors.Is(err, ErrConflict) {
+			return etag, err
+		}
+	}
+}
+
+func (s *kubernetesStore) Delete(ctx context.Context, key, etag string) error {
+	var options metav1.DeleteOptions
+	if etag != Whatever {
+		if !isVersion(etag) {
+			return ErrConflict
+		}
+		options.Preconditions = &metav1.Preconditions{ResourceVersion: &etag}
+	}
+	_, err := ask(ctx, func(ctx context.Context) (any, error) { return nil, s.objects.Delete(ctx, s.hash(key), options) })
+	switch {
+	case !errors.Is(err, ErrNotFound):
+		return err
+	case etag == Whatever:
+		return nil
+	}
+	return ErrConflict
+}
+
+func (s *kubernetesStore) list(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	return ask(ctx, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+		list, err := s.objects.List(ctx, options)
+		// A token lasts a few minutes. Its refusal has one for the same place in newer data.
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.ErrStatus.Continue != "" {
+			options.Continue = status.ErrStatus.Continue
+			return s.objects.List(ctx, options)
+		}
+		return list, err
+	})
+}
+
+func (s *kubernetesStore) Query(ctx context.Context, prefix, token string, limit int) (page []Record, next string, err error) {
+	if err := checkQuery(prefix, limit); err != nil {
+		return nil, "", err
+	}
+	name, value := s.labelOf(prefix)
+	list, err := s.list(ctx, metav1.ListOptions{LabelSelector: name + "=" + value, Limit: int64(limit), Continue: token})
+	if token != "" && (apierrors.IsBadRequest(err) || apierrors.IsResourceExpired(err)) {
+		return nil, "", errToken
+	} else if err != nil {
+		return nil, "", err
+	}
+	for i := range list.Items {
+		r, err := decodeObject(&list.Items[i])
+		if err != nil {
+			return nil, "", err
+		}
+		page = append(page, r)
+	}
+	return page, list.GetContinue(), nil
+}
+
+func (s *kubernetesStore) follow(ctx context.Context, all func(map[string]*Work), changed func(string, *Work)) error {
+	options := metav1.ListOptions{LabelSelector: workLabel + "=" + s.hash("")}
+	list, err := s.list(ctx, options)
+	if err != nil {
+		return err
+	}
+	marks := map[string]*Work{}
+	for i := range list.Items {
+		if r, err := decodeObject(&list.Items[i]); err == nil {
+			marks[r.Key] = r.Work
+		}
+	}
+	all(marks)
+
+	// The time-out brings a fresh list, should the connection have died silently.
+	options.ResourceVersion, options.TimeoutSeconds = list.GetResourceVersion(), new(int64(watchTime.Seconds()))
+	ctx, cancel := context.WithTimeout(ctx, watchTime+requestTimeout)
+	defer cancel()
+	watcher, err := s.objects.Watch(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		object, ok := event.Object.(*unstructured.Unstructured)
+		if event.Type == watch.Error || !ok {
+			return apierrors.FromObject(event.Object)
+		}
+		if r, err := decodeObject(object); err == nil && event.Type == watch.Deleted {
+			changed(r.Key, nil)
+		} else if err == nil {
+			changed(r.Key, r.Work)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package workspaces
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/manifest"
+)
+
+type template struct {
+	api.Template
+	// digest tells its versions apart.
+	digest string
+}
+
+func parseTemplate(r *corepb.Resource) (*template, error) {
+	sum := sha256.Sum256([]byte(r.GetProperties()))
+	t := &template{digest: hex.EncodeToString(sum[:8])}
+	if err := json.Unmarshal([]byte(r.GetProperties()), &t.Template); err != nil {
+		return nil, invalid("properties", "%v", err)
+	}
+	return t, nil
+}
+
+const workloadPath = "properties.workload"
+
+var (
+	placeholder = regexp.MustCompile(`\$\{\{\s*(.*?)\s*\}\}`)
+	// inCommand matches the paths of words that may well be a shell's script.
+	inCommand = regexp.MustCompile(`\.(command|args)\[\d+\]$`)
+	// expanded matches the paths in which Kubernetes replaces $(VARIABLE).
+	expanded = regexp.MustCompile(`[Cc]ontainer(s\[\d+\])?\.((command|args)\[\d+\]|env\[\d+\]\.value)$`)
+)
+
+// A rendering puts values into a template's tree. They replace only text that is a
+// leaf, and are never parsed, so none can add a field.
+type rendering struct {
+	parameters map[string]parameter
+	values     map[string]any
+	// used has, by path, a parameter that went into it.
+	used  map[string]string
+	wrong refusals
+}
+
+func (r *rendering) walk(node any, path string) any {
+	switch node := node.(type) {
+	case string:
+		return r.fill(node, path)
+	case []any:
+		list := []any{}
+		for _, item := range node {
+			// So that a list can have an optional entry.
+			if filled := r.walk(item, fmt.Sprintf("%s[%d]", path, len(list))); filled != "" || item == "" {
+				list = append(list, filled)
+			}
+		}
+		return list
+	case map[string]any:
+		fields := map[string]any{}
+		for _, name := range slices.Sorted(maps.Keys(node)) {
+			if placeholder.MatchString(name) {
+				r.wrong = append(r.wrong, invalid(workloadPath+path, "a parameter cannot be a field's name")...)
+			}
+			fields[name] = r.walk(node[name], path+"."+name)
+		}
+		return fields
+	}
+	return node
+}
+
+func (r *rendering) fill(text, path string) any {
+	var whole any
+	filled := placeholder.ReplaceAllStringFunc(text, func(found string) string {
+		name := placeholder.FindStringSubmatch(found)[1]
+		p, known := r.parameters[name]
+		if r.used[path] = name; !known {
+			r.wrong = append(r.wrong, invalid(workloadPath+path, "the template has no parameter %.63q", name)...)
+		} else if p.isFreeText() && found != text && inCommand.MatchString(path) {
+			r.wrong = append(r.wrong, invalid(workloadPath+path, "%s could be read as code here; give it an enum, or pass it in env or as a whole argument", name)...)
+		}
+		if found == text && p.Type != "string" {
+			whole = r.values[name]
+		}
+		value := textOf(r.values[name])
+		if expanded.MatchString(path) {
+			return strings.ReplaceAll(value, "$", "$$")
+		}
+		return value
+	})
+	if whole != nil {
+		return whole
+	}
+	return filled
+}
+
+// render fills in an RDEAgent's spec. It reports a fault at its place in the template,
+// or if that has a parameter in it, wherever blame says.
+func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame func(p parameter, place, reason string) refusals) error {
+	r := &rendering{parameters: map[string]parameter{}, values: values, used: map[string]string{}}
+	for _, p := range t.Parameters {
+		r.parameters[p.Name] = parameter(p)
+	}
+	tree := r.walk(t.Workload, "")
+	if r.wrong != nil {
+		return r.wrong
+	}
+	fault := func(path, reason string) {
+		if name, ok := r.used[path]; ok {
+			r.wrong = append(r.wrong, blame(r.parameters[name], workloadPath+path, reason)...)
+		} else {
+			r.wrong = append(r.wrong, invalid(workloadPath+path, "%s", reason)...)
+		}
+	}
+	problems := manifest.DecodeLoosely([]byte(toJSON(tree)), &agent.Spec)
+	for _, problem := range problems {
+		fault("."+problem.Field, problem.Reason)
+	}
+	if agent.Default(); problems == nil {
+		for _, err := range agent.Validate() {
+			fault(strings.TrimPrefix(err.Field, "spec"), err.ErrorBody())
+		}
+	}
+	return r.wrong.orNil()
+}
+
+// check tries a template with sample values.
+func (t *template) check() error {
+	var wrong refusals
+	values := map[string]any{}
+	for i, p := range t.Parameters {
+		path := fmt.Sprintf("properties.parameters[%d]", i)
+		if _, twice := values[p.Name]; twice {
+			wrong = append(wrong, invalid(path+".name", "%q is given twice", p.Name)...)
+		} else if faults := parameter(p).checkDefinition(path); faults != nil {
+			wrong = append(wrong, faults...)
+		} else {
+			values[p.Name] = parameter(p).sample()
+		}
+	}
+	for _, name := range []string{"alias", "authSecret", "owner", "suspended"} {
+		if _, ok := t.Workload[name]; ok {
+			wrong = append(wrong, invalid(workloadPath+"."+name, "differs for each workspace, so a template cannot set it")...)
+		}
+	}
+	if wrong != nil {
+		return wrong
+	}
+	trial := newAgent(crds.DefaultNamespace, "sample", "sample")
+	err := t.render(trial, values, func(p parameter, place, reason string) refusals {
+		if p.isFreeText() && p.Default == nil {
+			return nil // The sample was only a guess.
+		}
+		return invalid(place, "with %s = %s: %s", p.Name, textOf(values[p.Name]), reason)
+	})
+	for i, service := range trial.Spec.Services {
+		if service.ExternalPort != 0 && err == nil {
+			err = invalid(fmt.Sprintf("%s.services[%d].externalPort", workloadPath, i), "only one workspace could have it; leave it out, and each gets its own")
+		}
+	}
+	return err
+}

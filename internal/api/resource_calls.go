@@ -1,0 +1,116 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// operationPatience is how long an operation is waited for without an answer. The
+// operation outlives a restart of the server, so its client should too.
+const (
+	operationPatience = 2 * time.Minute
+	operationPause    = 250 * time.Millisecond
+)
+
+// A Write is what a request to change a resource began.
+type Write struct {
+	// Change is empty if there was nothing to delete.
+	Change Change
+	// operation is the path of its status, unless it is complete.
+	operation string
+}
+
+// Removed is the Change of a deletion.
+const Removed Change = "deleted"
+
+// GetResource returns the resource at a path.
+func (c *Client) GetResource(ctx context.Context, path string) (r Resource, err error) {
+	_, err = c.do(ctx, call{method: http.MethodGet, path: path, out: &r})
+	return r, err
+}
+
+// ListResources returns all pages of the list at a path.
+func (c *Client) ListResources(ctx context.Context, path string) ([]Resource, error) {
+	return listAll[Resource](ctx, c, path)
+}
+
+func listAll[T any](ctx context.Context, c *Client, path string) (all []T, _ error) {
+	for query := (url.Values{}); ; {
+		var page struct {
+			Value    []T    `json:"value"`
+			NextLink string `json:"nextLink"`
+		}
+		if _, err := c.do(ctx, call{method: http.MethodGet, path: path, query: query, out: &page}); err != nil {
+			return nil, err
+		}
+		if all = append(all, page.Value...); page.NextLink == "" {
+			return all, nil
+		}
+		// Only the position is taken from the link: behind a proxy its host may be
+		// wrong, and the token must not go there.
+		next, err := url.Parse(page.NextLink)
+		if err != nil || next.Query().Get("$skipToken") == query.Get("$skipToken") {
+			return nil, fmt.Errorf("the server's link to the next page leads nowhere: %q", page.NextLink)
+		}
+		query.Set("$skipToken", next.Query().Get("$skipToken"))
+	}
+}
+
+// WriteResource makes a PUT, PATCH or DELETE, of which the last takes a nil body.
+func (c *Client) WriteResource(ctx context.Context, method, path string, body any, dryRun bool) (Write, error) {
+	request := call{method: method, path: path, query: dryRunQuery(dryRun), in: body}
+	if method != http.MethodDelete {
+		request.out = new(any)
+	}
+	answer, err := c.do(ctx, request)
+	if err != nil {
+		return Write{}, err
+	}
+	w := Write{Change: Change(answer.header.Get(ChangeHeader))}
+	if method == http.MethodDelete && (answer.status != http.StatusNoContent || answer.repeated) {
+		w.Change = Removed
+	}
+	if link, err := url.Parse(answer.header.Get(OperationHeader)); err == nil && strings.HasPrefix(link.Path, TeamsPath) {
+		w.operation = link.Path
+	}
+	return w, nil
+}
+
+// Await returns when a write is complete. It calls progress with each new message.
+func (c *Client) Await(ctx context.Context, w Write, progress func(string)) error {
+	var said string
+	for heard := time.Now(); w.operation != ""; {
+		var status OperationStatus
+		answer, err := c.do(ctx, call{method: http.MethodGet, path: w.operation, out: &status})
+		switch {
+		case err != nil && (!isTransient(answer.status, err) || time.Since(heard) > operationPatience):
+			return fmt.Errorf("the operation goes on, but cannot be followed: %w", err)
+		case err != nil:
+		case status.Error != nil:
+			return status.Error
+		case status.Status == Succeeded:
+			return nil
+		default:
+			if heard = time.Now(); status.Properties.Message != "" && status.Properties.Message != said {
+				said = status.Properties.Message
+				progress(said)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(errors.New("the operation goes on by itself"), ctx.Err())
+		case <-time.After(operationPause):
+		}
+	}
+	return nil
+}
+
+// ProviderToken returns the token for a registered provider's sidecars.
+func (c *Client) ProviderToken(ctx context.Context, namespace string) (string, error) {
+	return c.createToken(ctx, ProvidersPath+"/"+namespace+"/listToken", nil)
+}

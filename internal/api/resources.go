@@ -1,0 +1,191 @@
+package api
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// The built-in types, beside rdeAgents.
+const (
+	TemplateType  = Provider + "/templates"
+	WorkspaceType = Provider + "/workspaces"
+	TeamType      = Provider + "/subscriptions"
+	ProviderType  = Provider + "/resourceProviders"
+
+	// ProvidersPath is that of the registered providers, and TeamsPath that of teams.
+	ProvidersPath = "/providers/" + ProviderType
+	TeamsPath     = "/subscriptions"
+
+	// OperationHeader has the URL of an operation's status.
+	OperationHeader = "Azure-AsyncOperation"
+	// TeamLabel says in a manifest which team a resource is for.
+	TeamLabel = "frp.byai.io/team"
+)
+
+// The states in which an operation ends, and two of a team's.
+const (
+	Succeeded = "Succeeded"
+	Failed    = "Failed"
+
+	Registered = "Registered"
+	Deleted    = "Deleted"
+)
+
+// ResourcePath returns the path of a resource of a type such as TemplateType. With
+// no name it is that of a list, which with no namespace is of all.
+func ResourcePath(team, namespace, kind, name string) string {
+	path := TeamsPath + "/" + team
+	if namespace != "" {
+		path += "/resourceGroups/" + namespace
+	}
+	if path += "/providers/" + kind; name != "" {
+		path += "/" + name
+	}
+	return path
+}
+
+// A Resource is one of any type.
+type Resource struct {
+	ID         string            `json:"id,omitempty"`
+	Name       string            `json:"name,omitempty"`
+	Type       string            `json:"type,omitempty"`
+	ETag       string            `json:"etag,omitempty"`
+	Location   string            `json:"location,omitempty"`
+	Tags       map[string]string `json:"tags,omitempty"`
+	Properties json.RawMessage   `json:"properties"`
+	SystemData SystemData        `json:"systemData,omitzero"`
+	// State is a team's.
+	State string `json:"state,omitempty"`
+}
+
+// SystemData says who made and changed a resource.
+type SystemData struct {
+	CreatedBy      string    `json:"createdBy,omitempty"`
+	CreatedAt      time.Time `json:"createdAt,omitzero"`
+	LastModifiedBy string    `json:"lastModifiedBy,omitempty"`
+	LastModifiedAt time.Time `json:"lastModifiedAt,omitzero"`
+}
+
+// ResourceList is one page of a list.
+type ResourceList struct {
+	Value    []Resource `json:"value"`
+	NextLink string     `json:"nextLink,omitempty"`
+}
+
+// OperationStatus is how far an operation has come.
+type OperationStatus struct {
+	ID              string            `json:"id"`
+	Name            string            `json:"name"`
+	Status          string            `json:"status"`
+	StartTime       time.Time         `json:"startTime"`
+	EndTime         time.Time         `json:"endTime,omitzero"`
+	PercentComplete uint32            `json:"percentComplete"`
+	Properties      OperationProgress `json:"properties,omitzero"`
+	Error           *Error            `json:"error,omitempty"`
+}
+
+// OperationProgress is for people.
+type OperationProgress struct {
+	Message string `json:"message,omitempty"`
+	// LastFault is why an earlier attempt failed.
+	LastFault string `json:"lastFault,omitempty"`
+}
+
+// A Team is a set of users, with what an administrator gave them.
+type Team struct {
+	ID    string `json:"id,omitempty"`
+	Name  string `json:"name,omitempty"`
+	Type  string `json:"type,omitempty"`
+	State string `json:"state,omitempty"`
+	// RegistrationDate is in the contract, and is ignored.
+	RegistrationDate string          `json:"registrationDate,omitempty"`
+	Properties       *TeamProperties `json:"properties,omitempty"`
+}
+
+// TeamProperties are those of a Team.
+type TeamProperties struct {
+	// Members are users' names, or * for all.
+	Members           []string `json:"members,omitempty"`
+	Namespaces        []string `json:"namespaces,omitempty"`
+	WorkspacesPerUser *int32   `json:"workspacesPerUser,omitempty"`
+}
+
+// A ResourceProvider is the registration of a namespace of types.
+type ResourceProvider struct {
+	ID         string             `json:"id,omitempty"`
+	Name       string             `json:"name,omitempty"`
+	Type       string             `json:"type,omitempty"`
+	Properties ProviderProperties `json:"properties"`
+}
+
+// ProviderProperties are read-only, but for the Address.
+type ProviderProperties struct {
+	Address       string   `json:"address"`
+	Types         []string `json:"types,omitempty"`
+	Subscriptions []string `json:"subscriptions,omitempty"`
+	Ready         bool     `json:"ready"`
+	Message       string   `json:"message,omitempty"`
+}
+
+// A Template is a template's properties.
+type Template struct {
+	Description string         `json:"description,omitempty"`
+	Parameters  []Parameter    `json:"parameters,omitempty"`
+	Workload    map[string]any `json:"workload"`
+}
+
+// A Parameter is something that a template leaves to its users.
+type Parameter struct {
+	Name        string   `json:"name"`
+	Type        string   `json:"type"`
+	Description string   `json:"description,omitempty"`
+	Default     any      `json:"default,omitempty"`
+	Enum        []any    `json:"enum,omitempty"`
+	Minimum     *float64 `json:"minimum,omitempty"`
+	Maximum     *float64 `json:"maximum,omitempty"`
+	Pattern     string   `json:"pattern,omitempty"`
+	MaxLength   int      `json:"maxLength,omitempty"`
+}
+
+// A Workspace is a workspace's properties.
+type Workspace struct {
+	Template   string         `json:"template"`
+	Parameters map[string]any `json:"parameters,omitempty"`
+	// These are read-only.
+	RDEAgent          string `json:"rdeAgent,omitempty"`
+	ProvisioningState string `json:"provisioningState,omitempty"`
+}
+
+// OriginAnnotation is on a workspace's RDEAgent, and holds an Origin in JSON.
+const OriginAnnotation = "frp.byai.io/workspace"
+
+// An Origin says what an RDEAgent was made from. Its alias is the workspace's name.
+type Origin struct {
+	Team       string         `json:"team"`
+	Template   string         `json:"template"`
+	Parameters map[string]any `json:"parameters,omitempty"`
+	// Digest is that of the template as it then was.
+	Digest string `json:"digest"`
+}
+
+// OriginOf reports whether an RDEAgent is a workspace's.
+func OriginOf(agent *crds.RDEAgent) (origin Origin, ok bool) {
+	ok = json.Unmarshal([]byte(agent.Annotations[OriginAnnotation]), &origin) == nil && origin.Team != "" && agent.Spec.Alias != ""
+	return origin, ok
+}
+
+// WorkspaceAgentName returns the name of a workspace's RDEAgent. Only one that had
+// to be shortened is as long as a name can be, so no other can be the same.
+func WorkspaceAgentName(owner, workspace string) string {
+	const longest = 63
+	name := "ws-" + crds.OwnerSlug(owner) + "-" + workspace
+	if len(name) < longest {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return name[:longest-20] + hex.EncodeToString(sum[:10])
+}

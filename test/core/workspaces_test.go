@@ -1,0 +1,124 @@
+package core
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+const manifestHead = "apiVersion: frp.byai.io/v1beta1\nkind: "
+
+func webTemplate(service string) string {
+	return manifestHead + `WorkspaceTemplate
+metadata: {name: web}
+spec:
+  parameters:
+    - {name: port, type: integer, default: 3000, minimum: 1024, maximum: 65535}
+    - {name: python, type: string, default: 3.10, enum: [3.10, "3.13"]}
+  workload:
+    services:
+      - name: ` + service + `
+        port: ${{ port }}
+        protocol: HTTP
+`
+}
+
+func workspace(name string) string {
+	return api.ResourcePath("default", "default", api.WorkspaceType, name) + "?api-version=" + api.Version
+}
+
+func TestWorkspaceOnOneMachine(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	root, err := rigtest.Root()
+	s.must(err)
+	s.alice.warren("apply -f -", webTemplate("web"), "error: ", "administrator")
+	s.admin.warren("apply -f -", strings.Replace(webTemplate("web"), "maximum", "maximun", 1), "error: ", "stdin:6: spec.parameters[0].maximun")
+	s.admin.warren("apply -f - -f "+filepath.Join(root, "deploy/templates"), webTemplate("web"), "template/web created", "template/python created")
+	s.alice.warren("get templates", "", "port=3000 python=3.10", "cpu=1")
+	s.alice.warren("create studio", "", "error: ", "--template")
+	s.alice.warren("create studio -t ruby", "", "error: ", `no template "ruby"`)
+	s.alice.warren("create studio -t web --set port=80 --set prot=1", "", "error: ", "--set port: must be at least 1024", "--set prot")
+	s.bob.warren("create studio --template python --set cpu=2", "", "workspace/studio created", "coder.user-bobexample")
+
+	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
+	defer app.Close()
+	s.alice.warren("create studio -t web --set python=3.13", "", "http://web.user-alice-studio.localhost", "token agent ws-alice-studio", "warren-agent --server")
+	s.alice.warren(fmt.Sprint("create studio --set port=", app.Listener.Addr().(*net.TCPAddr).Port), "", "workspace/studio configured")
+	s.alice.warren("get workspaces", "", "python=3.13", "Succeeded")
+	s.alice.warren("apply -f -", s.alice.warren("get workspace/studio -o yaml", ""), "workspace/studio unchanged")
+	s.bob.warren("token agent ws-alice-studio", "", "error: ")
+	agent, err := s.rig.Connect(s.Agent(strings.TrimSpace(s.alice.warren("token agent studio", ""))))
+	s.must(err)
+	page := func(service string) user {
+		u := s.in(t).alice
+		u.url = fmt.Sprintf("https://%s--user-alice-studio.localhost:%d", service, s.HTTPSPort)
+		return u
+	}
+	serves := func(service string) {
+		s.Helper()
+		s.eventually(func() error {
+			r, _ := page(service).try(get, "/", "", "Warren-Token", s.alice.token)
+			return r.has("200 hello")
+		})
+	}
+	serves("web")
+
+	// The template's change waits for a workspace that runs, and not for one that does not.
+	s.bob.warren("create other -t web", "", "created")
+	s.admin.warren("apply -f -", webTemplate("site"), "template/web configured")
+	s.bob.await("200 site.user-bob", api.ResourcePath("default", "default", api.Provider+"/rdeAgents", "other")+"?api-version="+api.Version)
+	s.alice.warren("get studio", "", "web.user-alice-studio")
+	s.alice.warren("stop studio --wait=false", "")
+	s.alice.warren("start studio", "")
+	serves("site")
+	agent.Kill()
+
+	s.admin.warren("delete template web", "", "error: ", "delete its workspaces first")
+	s.alice.warren("delete studio", "", "workspace/studio deleted")
+	s.alice.warren("get studio", "", "error: ", "not found")
+	s.bob.warren("get workspace studio", "", "cpu=2")
+	s.admin.warren("delete "+api.WorkspaceAgentName("bob@example.com", "other"), "", "workspace/", "deleted")
+	s.admin.warren("delete template web", "", "template/web deleted")
+}
+
+func TestQuotaHoldsAgainstRequestsThatComeAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.admin.warren("apply -f -", webTemplate("web")+"---\n"+manifestHead+"Team\nmetadata: {name: default}\nspec: {members: [alice], namespaces: [default], workspacesPerUser: 2}",
+		"team/default configured", "template/web created")
+	s.bob.warren("create a -t web", "", "error: ", "not in it")
+	var requests sync.WaitGroup
+	for i := range 12 {
+		requests.Go(func() {
+			if r, err := s.alice.try(put, workspace(fmt.Sprint("w", i)), `{"properties": {"template": "web"}}`); r.status != 201 && r.has("400 QuotaExceeded") != nil {
+				t.Error(r, err)
+			}
+		})
+	}
+	requests.Wait()
+	// Whatever was accepted goes on after a crash.
+	s.Kill()
+	s.must(s.Start())
+	s.eventually(func() error {
+		if r, _ := s.alice.try(get, workspace(""), ""); r.status != 200 || strings.Contains(r.text, "Creating") {
+			return fmt.Errorf("not all have ended: %s", r.text)
+		}
+		return nil
+	})
+	agents := strings.Fields(s.alice.warren("get -o name", ""))
+	if made := strings.Count(s.alice.warren("get workspaces", ""), "Succeeded"); made != 2 || len(agents) != 2 {
+		t.Fatalf("%d succeeded, with the RDEAgents %q", made, agents)
+	}
+	s.alice.warren("create more -t web", "", "error: ", "may have 2 workspaces")
+	s.alice.warren("delete "+agents[0], "", "deleted")
+	s.alice.warren("create more -t web", "", "created")
+}

@@ -1,0 +1,105 @@
+//go:build e2e && linux
+
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/api"
+)
+
+// selfService takes a user who has no kubectl from a shipped template to a workspace
+// with a database, which the example controller makes in a pod of its own.
+func selfService(t *testing.T, s *site) {
+	namespace := s.namespace(t, "self", "restricted")
+	check(t, s.cli.Apply(fmt.Sprintf("apiVersion: frp.byai.io/v1beta1\nkind: Team\nmetadata: {name: blue}\nspec: {members: [carol], namespaces: [%s]}", namespace)))
+	token := must(s.cli.Token("user", "carol"))(t)
+	warren := func(args ...string) (string, error) {
+		result, err := s.cli.Run(append(args, "--team", "blue", "-n", namespace, "--token", token)...)
+		if result.Code != 0 {
+			err = errors.Join(err, errors.New(result.Stderr))
+		}
+		return result.Stdout + result.Stderr, err
+	}
+	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "  name: python", "  name: python\n  labels: {"+api.TeamLabel+": blue}").
+		Replace(string(must(os.ReadFile(source(t, "deploy/templates/python.yaml")))(t)))
+	accepted := func(want string) {
+		eventually(t, "the template's status", func() error {
+			return mentions(s.kubectl(t, "get", "workspacetemplates", "-n", namespace), want)
+		})
+	}
+	s.apply(t, namespace, strings.Replace(template, "${{ idle }}", "${{ idel }}", 1))
+	accepted(`spec.workload.ttl: the template has no parameter "idel"`)
+	s.apply(t, namespace, template)
+	accepted("true")
+	databases := s.startExampleController(t)
+
+	check(t, mentions(must(warren("create", "studio", "--template", "python", "--set", "cpu=2", "--set", "sshKey="+s.publicKey))(t),
+		"s  ", "workspace/studio created", "coder.user-carol-studio"))
+	w := workspace{s, namespace, "ws-carol-studio"}
+	status, pod := w.ready(t), w.pod(t)
+	check(t, equal("its cores", pod.Spec.Containers[0].Resources.Limits.Cpu().String(), "2"))
+	check(t, equal("its host name", w.shell(t, "echo draft >files/note; hostname"), "studio"))
+	check(t, equal("the file", must(fetch(t.Context(), s.web, status.Service("files").HTTPSURL+"/note", token, http.StatusOK))(t), "draft"))
+	must(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
+
+	s.apply(t, namespace, strings.Replace(template, "cpu: 250m", "cpu: 200m", 1))
+	database := api.ResourcePath("blue", namespace, "Example.Data/databases", "notes")
+	call := func(want int, method, path, body string) (string, error) {
+		request := must(http.NewRequestWithContext(t.Context(), method, "https://localhost"+path+"?api-version=2027-01-15", strings.NewReader(body)))(t)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := s.web.Do(request)
+		if err != nil {
+			return "", err
+		}
+		defer response.Body.Close()
+		text, err := io.ReadAll(response.Body)
+		return string(text), errors.Join(err, equal("the status with "+string(text), response.StatusCode, want))
+	}
+	must(call(http.StatusCreated, http.MethodPut, database, `{"properties": {"workspace": "studio", "schema": "create table if not exists t (x)"}}`))(t)
+	eventually(t, "the database", func() error {
+		text, err := call(http.StatusOK, http.MethodGet, database, "")
+		return errors.Join(err, mentions(text, "Succeeded", `"bytes"`))
+	})
+	check(t, mentions(must(call(http.StatusOK, http.MethodPost, database+"/query", `{"sql": "insert into t values (?) returning x", "arguments": ["hi"]}`))(t), `[["hi"]]`))
+	check(t, mentions(must(call(http.StatusBadRequest, http.MethodPost, database+"/query", `{"sql": "attach '/data/other.db' as o"}`))(t), "not authorized"))
+	check(t, mentions(databases(), ".db"))
+
+	// The template's change has waited for this.
+	w.undisturbed(t, pod)
+	must(warren("restart", "studio"))(t)
+	eventually(t, "the template's change", func() error {
+		return equal("its request", w.pod(t).Spec.Containers[0].Resources.Requests.Cpu().String(), "200m")
+	})
+	w.ready(t)
+	check(t, equal("the file", w.shell(t, "cat files/note"), "draft"))
+
+	check(t, mentions(must(warren("delete", "studio"))(t), "workspace/studio deleted"))
+	eventually(t, "the database to go with it", func() error {
+		_, err := call(http.StatusNotFound, http.MethodGet, database, "")
+		return errors.Join(err, equal("the files", databases(), "[]"))
+	})
+	s.kubectl(t, "delete", "workspacetemplate", "python", "-n", namespace)
+	eventually(t, "the template to go", func() error { return mentions(must(warren("get", "templates"))(t), "No templates") })
+	must(s.cli.Output("delete", "provider", "Example.Data"))(t)
+}
+
+// startExampleController follows docs/controllers.md. It returns a function that lists the controller's files.
+func (s *site) startExampleController(t *testing.T) (files func() string) {
+	namespace := s.namespace(t, "databases", "restricted")
+	example := func(name string) string { return string(must(os.ReadFile(source(t, "examples/controller/"+name)))(t)) }
+	check(t, s.cli.Apply(strings.Replace(example("provider.yaml"), ".databases.svc", "."+namespace+".svc", 1)))
+	s.kubectl(t, "create", "secret", "generic", "databases", "-n", namespace, "--from-literal", "token="+must(s.cli.Token("provider", "Example.Data"))(t))
+	s.apply(t, namespace, strings.NewReplacer("databases:1", image("databases:1"), "warren:0.1.0", image("warren:1")).Replace(example("kubernetes.yaml")))
+	eventually(t, "the provider", func() error { return mentions(must(s.cli.Output("get", "providers"))(t), "databases", " Ready") })
+	return func() string {
+		return strings.TrimSpace(s.kubectl(t, "exec", "-n", namespace, "deployment/databases", "-c", "controller", "--",
+			"/python/bin/python", "-c", "import os; print(os.listdir('/data'))"))
+	}
+}
