@@ -114,6 +114,9 @@ func (s apiServer) testExamples(t *testing.T) {
 func (s apiServer) testOwnerIsImmutable(t *testing.T) {
 	must(s.create(t, named("owned", base)))(t)
 	must(s.patch(t, agentsPath+"/owned", "spec: {ttl: 1d}"))(t)
+	if _, err := s.patch(t, agentsPath+"/owned", "spec: {alias: other}"); err == nil || !strings.Contains(err.Error(), "cannot be changed") {
+		t.Errorf("adding an alias: %v", err)
+	}
 	if _, err := s.patch(t, agentsPath+"/owned", "spec: {owner: bob}"); err == nil || !strings.Contains(err.Error(), "cannot be changed") {
 		t.Errorf("changing the owner: %v", err)
 	}

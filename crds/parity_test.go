@@ -115,6 +115,7 @@ func (s apiServer) testRefused(t *testing.T) {
 		{text(64), base, "63"},
 		{"a", "localTarget: ':22'", "spec.owner: Required"},
 		{"a", "owner: alice", "list at least one"},
+		{"a", base + "alias: Studio", "must be lower-case letters"},
 		{"a", "owner: 'alice ', localTarget: ':22'", "must not start or end with a space"},
 		{"a", `owner: "a\u200bb", localTarget: ':22'`, "only printable characters"},
 		{"a", "owner: " + strings.Repeat("é", 128) + ", localTarget: ':22'", "254 bytes"},

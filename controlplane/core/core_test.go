@@ -49,10 +49,14 @@ func start(t *testing.T) *fixture {
 	f.must(err)
 	f.authority, err = identity.Load(t.Context(), s)
 	f.must(err)
-	server := httptest.NewServer(core.New(core.Config{
+	handler := core.New(core.Config{
 		Store: s, Records: storage.OnEtcd(f.etcd, api.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
 		Settle: func(_ context.Context, revision int64) { f.settled.Store(revision) },
-	}))
+	})
+	var running sync.WaitGroup
+	running.Go(func() { handler.Run(t.Context(), t.Context().Done()) })
+	t.Cleanup(running.Wait)
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	f.url, f.admin = server.URL, f.token("root", true, time.Hour)
 	return f

@@ -81,7 +81,7 @@ class Controller(controller_pb2_grpc.ControllerServiceServicer):
 def main() -> None:
     core = grpc.insecure_channel(f"unix:{SOCKETS}/core.sock", [("grpc.default_authority", "localhost")])
     server = grpc.server(ThreadPoolExecutor(max_workers=100))
-    controller_pb2_grpc.add_ControllerServiceServicer_to_server(Controller(core), server)  # type: ignore[no-untyped-call]
+    controller_pb2_grpc.add_ControllerServiceServicer_to_server(Controller(core), server)
     server.add_insecure_port(f"unix:{SOCKETS}/controller.sock")
     server.start()
     server.wait_for_termination()

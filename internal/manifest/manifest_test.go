@@ -145,7 +145,7 @@ func TestProblems(t *testing.T) {
 		{plain("a") + "  podTemplate: {spec: {nodeselector: {}}}", `:7: spec.podTemplate.spec.nodeselector: unknown field; did you mean "nodeSelector"?`},
 		{plain("a") + "---\n" + plain("a, namespace: default"), `:10: metadata.name: duplicate RDEAgent default/a; the first is at stdin:1`},
 		{strings.Replace(plain("a"), "v1beta1", "v1", 1), `:1: apiVersion: must be frp.byai.io/v1beta1`},
-		{"apiVersion: v1\nkind: Secret\ndata: {}", `:2: kind: "Secret" is not supported; must be RDEAgent`},
+		{"apiVersion: v1\nkind: Secret\ndata: {}", `:2: kind: "Secret" is not supported; must be RDEAgent, or one of Team, ResourceProvider, WorkspaceTemplate, Workspace`},
 		{"kind: List\nitem: []", `:2: item: unknown field; did you mean "items"?`},
 		{"hello", `:1: expected an RDEAgent, with apiVersion, kind, metadata and spec`},
 		{"# Nothing.\n", `: holds no RDEAgents`},

@@ -99,7 +99,7 @@ func badInput(s *site) {
 		{"400 InvalidQueryParameter", put, thing + "?dryrun=yes&api-version=" + version, small},
 		{"400 $skipToken", get, list + "?$skipToken=x&api-version=" + version},
 		{"400 $top", get, list + "?$top=0&api-version=" + version},
-		{"404 InvalidResourceType", put, path(things, "widgets", "a"), small},
+		{"404 PathNotFound", put, path(things, "widgets", "a"), small},
 		{"404 InvalidResourceNamespace", put, path("No.Body", "things", "a"), small},
 		{"404 SubscriptionNotFound", put, strings.Replace(thing, "default", "nobody", 1), small},
 		{"404 PathNotFound", post, thing + "/explode"},

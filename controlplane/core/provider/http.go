@@ -154,7 +154,7 @@ func (p *Provider) locate(r *request) (versions []string, _ error) {
 		return r.catalog.versions, nil
 	}
 	if r.kind = r.catalog.types[r.address.kind]; r.kind == nil {
-		return nil, arm.Refuse(http.StatusNotFound, "InvalidResourceType", "", "%s has no type %.63q", p.Namespace, r.path["type"])
+		return nil, arm.ErrNoPath
 	}
 	if group, ok := r.path["namespace"]; ok {
 		if err := arm.CheckName("namespace", group); err != nil {
