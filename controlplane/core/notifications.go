@@ -108,15 +108,15 @@ func (s *Server) publish(ctx context.Context, events []provider.Event) error {
 	resource := events[0].GetResource()
 	for _, subscriber := range byType[strings.ToLower(resource.GetType())] {
 		key := fmt.Sprintf("%s%x", inboxPrefix(subscriber), sha256.Sum256([]byte(strings.ToLower(resource.GetType()+resource.GetId()))))
-		err = errors.Join(err, storage.Update(ctx, s.Records, key, func(stored *storage.Record) (_ storage.Edit, err error) {
+		err = errors.Join(err, storage.Update(ctx, s.Records, key, func(stored *storage.Record) (storage.Edit, error) {
 			var inbox []provider.Event
 			if stored.ETag == "" {
 				stored.Work = storage.NewWork(inboxPrefix(subscriber))
 			} else if err := json.Unmarshal(stored.Value, &inbox); err != nil {
 				return storage.Keep, err
 			}
-			stored.Value, err = s.fit(extend(inbox, events), subscriber)
-			return storage.Write, err
+			stored.Value = s.fit(extend(inbox, events), subscriber)
+			return storage.Write, nil
 		}))
 	}
 	return err
@@ -131,11 +131,10 @@ func extend(inbox, events []provider.Event) []provider.Event {
 }
 
 // fit encodes an inbox. The last event, and so the resource's present state, always stays.
-func (s *Server) fit(inbox []provider.Event, subscriber string) ([]byte, error) {
+func (s *Server) fit(inbox []provider.Event, subscriber string) []byte {
 	for {
-		data, err := json.Marshal(inbox)
-		if err != nil || len(data) <= maxInbox || len(inbox) == 1 {
-			return data, err
+		if data := provider.EncodeEvents(inbox); len(data) <= maxInbox || len(inbox) == 1 {
+			return data
 		}
 		oldest := max(0, slices.IndexFunc(inbox[:len(inbox)-1], func(e provider.Event) bool { return e.GetChange() == corepb.Change_CHANGE_UPDATED }))
 		s.Log.Warn("a subscriber is too far behind, and misses a change", "provider", subscriber, "resource", inbox[oldest].GetResource().GetId())
@@ -153,7 +152,7 @@ func deliver(ctx context.Context, lease *storage.Lease, to Provider) error {
 		if err := to.Notify(ctx, first); err != nil {
 			return err
 		}
-		err := lease.Change(ctx, func(stored *storage.Record) (_ storage.Edit, err error) {
+		err := lease.Change(ctx, func(stored *storage.Record) (storage.Edit, error) {
 			var now []provider.Event
 			if err := json.Unmarshal(stored.Value, &now); err != nil {
 				return storage.Keep, err
@@ -161,8 +160,8 @@ func deliver(ctx context.Context, lease *storage.Lease, to Provider) error {
 			if inbox = provider.After(now, first.GetId()); len(inbox) == 0 {
 				return storage.Remove, nil
 			}
-			stored.Value, err = json.Marshal(inbox)
-			return storage.Write, err
+			stored.Value = provider.EncodeEvents(inbox)
+			return storage.Write, nil
 		})
 		if err != nil {
 			return err

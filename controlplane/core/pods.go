@@ -56,6 +56,9 @@ func (s *Server) restart(r *request) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
+	if err := s.mayStart(r, agent); err != nil {
+		return arm.Response{}, err
+	}
 	if _, err := s.builtin.controller.Refresh(r.Context(), agent); err != nil && !errors.Is(err, store.ErrConflict) {
 		return arm.Response{}, err
 	}

@@ -25,6 +25,9 @@ func (c Conflict) Error() string { return string(c) }
 
 func (s *Server) wake(r *request) (arm.Response, error) {
 	return s.scale(r, "wake", func(ctx context.Context, agent *crds.RDEAgent) error {
+		if err := s.mayStart(r, agent); err != nil {
+			return err
+		}
 		if agent.Spec.Suspended {
 			return Conflict(`it is stopped; use "warren start"`)
 		}
@@ -65,7 +68,7 @@ func (s *Server) start(r *request) (arm.Response, error) {
 func (s *Server) suspend(r *request, suspended bool, done string) (arm.Response, error) {
 	old, err := s.actionTarget(r)
 	for ; err == nil && old.Spec.Suspended != suspended; old, err = s.visible(r) {
-		revision, err := s.setSuspended(r.Context(), old, suspended)
+		revision, err := s.setSuspended(r, old, suspended)
 		if err == nil {
 			s.wrote(r, revision, done, "rdeagent", r.resource())
 		}
@@ -76,8 +79,12 @@ func (s *Server) suspend(r *request, suspended bool, done string) (arm.Response,
 	return arm.Response{Status: http.StatusNoContent}, err
 }
 
-func (s *Server) setSuspended(ctx context.Context, old *crds.RDEAgent, suspended bool) (revision int64, err error) {
+func (s *Server) setSuspended(r *request, old *crds.RDEAgent, suspended bool) (revision int64, err error) {
+	ctx := r.Context()
 	if !suspended {
+		if err := s.mayStart(r, old); err != nil {
+			return 0, err
+		}
 		if old, err = s.builtin.controller.Refresh(ctx, old); err != nil {
 			return 0, err
 		}

@@ -102,6 +102,19 @@ func (t *team) allows(caller *usertoken.Claims, method, namespace string) error 
 	return nil
 }
 
+// mayStart holds the use of a workspace's RDEAgent to the rules of its team.
+func (s *Server) mayStart(r *request, agent *crds.RDEAgent) error {
+	origin, ok := api.OriginOf(agent)
+	if !ok {
+		return nil
+	}
+	t, err := s.ownTeam(r.Context(), r.caller, origin.Team)
+	if err != nil {
+		return err
+	}
+	return t.allows(r.caller, r.Method, agent.Namespace)
+}
+
 func (t *team) present() api.Team {
 	return api.Team{ID: "/subscriptions/" + t.Name, Name: t.Name, Type: api.TeamType, State: t.State, Properties: &t.TeamProperties}
 }
@@ -173,9 +186,12 @@ func (old *team) replacedBy(name string, body api.Team) (t team, _ api.Change) {
 	if t = (team{Name: name, State: api.Registered}); old != nil {
 		t, change, kind = *old, api.Configured, corepb.Change_CHANGE_UPDATED
 	}
-	if t.State = cmp.Or(body.State, t.State); body.Properties != nil {
-		t.TeamProperties = *body.Properties
+	if body.Properties != nil {
+		if t.TeamProperties = *body.Properties; t.State == api.Deleted {
+			t.State = api.Registered
+		}
 	}
+	t.State = cmp.Or(body.State, t.State)
 	t.WorkspacesPerUser = cmp.Or(t.WorkspacesPerUser, new(int32(defaultQuota)))
 	if old != nil && reflect.DeepEqual(t.present(), old.present()) {
 		return t, api.Unchanged

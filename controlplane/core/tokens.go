@@ -57,6 +57,9 @@ func (s *Server) tokenTarget(r *request) (*crds.RDEAgent, error) {
 
 func (s *Server) createAgentToken(r *request) (arm.Response, error) {
 	agent, err := s.tokenTarget(r)
+	if err == nil {
+		err = s.mayStart(r, agent)
+	}
 	if err != nil {
 		return arm.Response{}, err
 	}

@@ -8,7 +8,7 @@ ARG BASE=debian:bookworm
 FROM codercom/code-server:4.114.0 AS code-server
 
 FROM $BASE
-RUN apt-get update && apt-get install -y --no-install-recommends busybox ca-certificates git openssh-server rsync \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git openssh-server python3 rsync \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
  && useradd --non-unique --uid 1000 --create-home --shell /bin/bash --password '*' dev
 COPY --from=code-server /usr/lib/code-server /usr/lib/code-server

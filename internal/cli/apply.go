@@ -85,6 +85,11 @@ func (o *options) readManifests(cmd *cobra.Command, files []string) ([]manifest.
 			problems = append(problems, object.Problem("metadata.namespace", fmt.Sprintf("is %q, but -n says %q; drop one of them", object.Namespace, o.namespace)))
 		}
 	}
+	for _, object := range objects {
+		if t, _ := o.targetOf(object); o.typed["team"] && t.team != o.team {
+			problems = append(problems, object.Problem("metadata.labels", fmt.Sprintf("name the team %q, but --team says %q; drop one of them", t.team, o.team)))
+		}
+	}
 	if problems != nil {
 		return nil, problems
 	}

@@ -20,14 +20,14 @@ var rdeAgentKind = kind{word: "rdeagent", manifest: crds.Kind}
 func (o *options) deleteCommand() *cobra.Command {
 	var files []string
 	var dryRun string
-	var ignoreNotFound bool
+	var ignoreNotFound, purge bool
 	cmd := &cobra.Command{
 		Use:   "delete ([KIND] NAME... | -f FILE)",
 		Short: "Delete RDEAgents and workspaces, with their tokens, ports and connections",
 		Long: `Delete RDEAgents and workspaces, with their tokens, ports and connections.
 
-A KIND is workspace, template, provider or team. Deleting a team deletes all of
-its resources.`,
+A KIND is workspace, template, provider, team or rdeagent. A name without one is
+an RDEAgent's, or a workspace's.`,
 		Example: `  warren delete studio
   warren delete template python
   warren delete -f studio.yaml --dry-run`,
@@ -40,6 +40,9 @@ its resources.`,
 			targets, err := o.deleteTargets(cmd, args, files)
 			if err != nil {
 				return err
+			}
+			if i := slices.IndexFunc(targets, func(t target) bool { return t.word == teamKind.word }); i >= 0 && !purge {
+				return fmt.Errorf("nothing was deleted: with %s go all its members' workspaces and other resources; add --purge if you mean that", targets[i])
 			}
 			done := "deleted"
 			if mode != "none" {
@@ -59,8 +62,10 @@ its resources.`,
 
 			var missing []string
 			for _, t := range targets {
-				if len(args) > 0 && t.word == rdeAgentKind.word {
-					t = workspaceOr(cmd, client, t)
+				if t.word == rdeAgentKind.word && slices.Contains(args, t.name) && !isType(args[0]) {
+					if t, err = o.workspaceOr(cmd, client, t); err != nil {
+						return err
+					}
 				}
 				switch deleted, err := deleteTarget(cmd, client, t, mode == "server"); {
 				case err != nil:
@@ -83,30 +88,32 @@ its resources.`,
 	addFileFlag(cmd, &files)
 	addDryRunFlag(cmd, &dryRun)
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed even if one does not exist")
+	cmd.Flags().BoolVar(&purge, "purge", false, "allow a team to be deleted, with all its resources")
 	return cmd
 }
 
-// workspaceOr returns the workspace that a bare name stands for, if there is one. If
-// the server cannot say, the deletion fails too.
-func workspaceOr(cmd *cobra.Command, client *api.Client, t target) target {
+// workspaceOr returns the workspace that a bare name stands for, if there is one.
+func (o *options) workspaceOr(cmd *cobra.Command, client *api.Client, t target) (target, error) {
 	workspace := target{workspaceKind, t.team, t.namespace, t.name}
-	agent, err := client.Get(cmd.Context(), t.namespace, t.name)
-	if err == nil {
+	// One that failed early has no RDEAgent.
+	if agent, err := client.Get(cmd.Context(), t.namespace, t.name); err == nil {
 		origin, ok := api.OriginOf(agent)
 		if !ok {
-			return t
+			return t, nil
+		} else if o.typed["team"] && origin.Team != t.team {
+			return t, fmt.Errorf("%s is in the team %s, not %s", workspace, origin.Team, t.team)
 		}
 		if workspace.team = origin.Team; agent.Name == t.name {
 			workspace.name = crds.OwnerSlug(agent.Spec.Owner) + "." + agent.Spec.Alias
 		}
 	} else if !isNotFound(err) {
-		return t
+		return t, err
 	}
-	// One that failed early has no RDEAgent.
-	if _, err := client.GetResource(cmd.Context(), workspace.path()); err != nil {
-		return t
+	_, err := client.GetResource(cmd.Context(), workspace.path())
+	if isNotFound(err) {
+		return t, nil
 	}
-	return workspace
+	return workspace, err
 }
 
 func deleteTarget(cmd *cobra.Command, client *api.Client, t target, dryRun bool) (bool, error) {

@@ -105,6 +105,7 @@ func badInput(s *site) {
 		{"404 PathNotFound", post, thing + "/explode"},
 		{"404 ResourceNotFound", post, thing + "/measure"},
 		{`400 "target":"grit"`, post, thing + "/polish", `{}`},
+		{"400 nested", post, thing + "/polish", `{"grit": 1, "x": ` + strings.Repeat("[", 9999) + strings.Repeat("]", 9999) + "}"},
 		{"404 OperationNotFound", get, "/subscriptions/default/providers/" + things + "/locations/global/operationStatuses/x.y"},
 		{"404 PathNotFound", post, "/link/v1/purge", `"default"`},
 		{"405", post, thing},
@@ -208,7 +209,8 @@ func teams(s *site) {
 		s.alice.want("409 ReadOnlyDisabledSubscription", post, thing+"/measure", "")
 		s.alice.want("200", get, thing, "")
 	}
-	s.admin.warren("delete team blue", "", "team/blue deleted")
+	s.admin.warren("delete team blue", "", "error: ", "--purge")
+	s.admin.warren("delete team blue --purge", "", "team/blue deleted")
 	s.admin.await("404", api.ResourcePath("blue", "sea", things+"/things", "alice.boat"))
 	s.admin.await(`200 "value":[]`, api.ResourcePath("blue", "", things+"/notes", ""))
 }

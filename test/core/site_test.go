@@ -235,22 +235,24 @@ func (s *site) serve(namespace string, subscriptions ...string) (*provider, repl
 	return p, r
 }
 
-// journal returns the controllers' lines that start with a text.
+// journal returns the controllers' lines that start with a text. It leaves out a
+// notification's ID, and one that is repeated.
 func (p *provider) journal(prefix string) (lines []string) {
+	seen := map[string]bool{}
 	text, _ := os.ReadFile(filepath.Join(p.dir, "journal")) // It may not be there yet.
 	for line := range strings.Lines(string(text)) {
-		if strings.HasPrefix(line, prefix) {
+		if line, id, _ := strings.Cut(line, " #"); strings.HasPrefix(line, prefix) && (id == "" || !seen[id]) {
+			seen[id] = true
 			lines = append(lines, strings.TrimSpace(line))
 		}
 	}
 	return lines
 }
 
-// awaitJournal allows a line to be repeated at once, as delivery is at least once.
 func (p *provider) awaitJournal(prefix string, want ...string) {
 	p.Helper()
 	p.eventually(func() error {
-		if got := slices.Compact(p.journal(prefix)); !slices.Equal(got, want) {
+		if got := p.journal(prefix); !slices.Equal(got, want) {
 			return fmt.Errorf("the journal has %q, want %q", got, want)
 		}
 		return nil

@@ -76,13 +76,24 @@ func TestWorkspaceOnOneMachine(t *testing.T) {
 	s.bob.warren("create other -t web", "", "created")
 	s.admin.warren("apply -f -", webTemplate("site"), "template/web configured")
 	s.bob.await("200 site.user-bob", api.ResourcePath("default", "default", api.Provider+"/rdeAgents", "other")+"?api-version="+api.Version)
+	s.alice.warren("create studio", "", "unchanged")
 	s.alice.warren("get studio", "", "web.user-alice-studio")
 	s.alice.warren("stop studio --wait=false", "")
+	team := func(state string) {
+		s.admin.want("200", put, "/subscriptions/default?api-version=2.0", `{"state": "`+state+`"}`)
+	}
+	team("Suspended")
+	s.alice.warren("start studio", "", "error: ", "is Suspended")
+	team("Registered")
 	s.alice.warren("start studio", "")
 	serves("site")
 	agent.Kill()
 
 	s.admin.warren("delete template web", "", "error: ", "delete its workspaces first")
+	s.alice.want("400 properties.template", patch, workspace("studio"), `{"properties": {"template": "machine"}}`)
+	s.admin.warren("delete rdeagent/ws-alice-studio", "", "rdeagent/ws-alice-studio deleted")
+	s.alice.warren("create studio", "", "site.user-alice-studio")
+	s.alice.warren("delete studio --team red", "", "error: ", "in the team default")
 	s.alice.warren("delete studio", "", "workspace/studio deleted")
 	s.alice.warren("get studio", "", "error: ", "not found")
 	s.bob.warren("get workspace studio", "", "cpu=2")
@@ -119,6 +130,6 @@ func TestQuotaHoldsAgainstRequestsThatComeAtOnce(t *testing.T) {
 		t.Fatalf("%d succeeded, with the RDEAgents %q", made, agents)
 	}
 	s.alice.warren("create more -t web", "", "error: ", "may have 2 workspaces")
-	s.alice.warren("delete "+agents[0], "", "deleted")
+	s.alice.warren("delete "+strings.TrimPrefix(agents[0], "rdeagent/"), "", "workspace/alice.w")
 	s.alice.warren("create more -t web", "", "created")
 }

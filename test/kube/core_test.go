@@ -47,6 +47,7 @@ func selfService(t *testing.T, s *site) {
 	check(t, equal("its cores", pod.Spec.Containers[0].Resources.Limits.Cpu().String(), "2"))
 	check(t, equal("its host name", w.shell(t, "echo draft >files/note; hostname"), "studio"))
 	check(t, equal("the file", must(fetch(t.Context(), s.web, status.Service("files").HTTPSURL+"/note", token, http.StatusOK))(t), "draft"))
+	check(t, mentions(must(fetch(t.Context(), s.web, status.Service("files").HTTPSURL, token, http.StatusOK))(t), ">note<"))
 	must(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
 
 	s.apply(t, namespace, strings.Replace(template, "cpu: 250m", "cpu: 200m", 1))

@@ -35,6 +35,21 @@ build_warren() {
 # libraries PROGRAM... lists what they load.
 libraries() { ldd "$@" 2>/dev/null | grep -oP '(?<=\s)/\S+(?= \()' | sort -u; }
 
+# copy_python ROOT [PACKAGE...] puts the Python of make tools in /python, with its standard library.
+copy_python() {
+	local root=$1 python library package
+	python=$(readlink -f "$HERE/../../.tools/python")
+	library=$(cd "$python" && echo lib/python3.[1-9][0-9])
+	mkdir -p "$root"/python/{bin,"$library"/site-packages}
+	cp -L "$python/bin/python" "$root/python/bin/"
+	tar -C "$python" -c --exclude={__pycache__,site-packages,test,'config-*','_tkinter*'} "$library" | tar -C "$root/python" -x
+	for package in "${@:2}"; do cp -r "$python/$library/site-packages/$package" "$root/python/$library/site-packages/"; done
+	# It finds its own libraries beside it, and the C library's where they are here.
+	while read -r library; do
+		if [[ $library == "$python"/* ]]; then cp -L "$library" "$root/python/lib/"; else cp -L --parents "$library" "$root"; fi
+	done < <(libraries "$python/bin/python" "$python/$library"/lib-dynload/*.so "$python/$library"/site-packages/grpc/_cython/*.so)
+}
+
 build_workspace() {
 	local root=$OUT/workspace busybox code sshd programs applet
 	busybox=$(need busybox)
@@ -62,6 +77,8 @@ build_workspace() {
 	install -D -m 644 "$HERE/../../deploy/workspace/sshd_config" "$root/etc/ssh/workspace.conf"
 	printf '%s\n' '#!/bin/sh' 'exec /opt/code-server/bin/node /opt/code-server/share/code-server/out/node/entry.js "$@"' >"$root/bin/code-server"
 	chmod 755 "$root/bin/code-server"
+	copy_python "$root"
+	ln -s /python/bin/python "$root/bin/python3"
 	local user='"User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]'
 	archive "$root" "{\"Entrypoint\": [\"/bin/workspace\"], $user}" "$REPOSITORY/workspace:1" "{\"Entrypoint\": [\"start-workspace\"], $user}" "$REPOSITORY/shipped:1"
 }
@@ -72,16 +89,11 @@ build_peer() {
 }
 
 build_databases() {
-	local root=$OUT/databases example=$HERE/../../examples/controller python
-	python=$(readlink -f "$HERE/../../.tools/python")
-	mkdir -p "$root"/{app,python/bin}
-	cp -L "$python/bin/python" "$root/python/bin/"
-	tar -C "$python" -c --exclude={__pycache__,'mypy*',grpc_tools,pip,test,'*.a','tcl*','tk*'} lib | tar -C "$root/python" -x
-	# Whatever it loads from outside its own folder is the C library's.
-	cp -L --parents "$(ldd "$python/bin/python" | grep -oP '/\S*ld-linux\S+' | head -n 1)" "$root"
-	libraries "$python/bin/python" "$python"/lib/python3*/site-packages/grpc/_cython/*.so | grep -v "^$python/" | xargs cp -L --parents -t "$root"
+	local root=$OUT/databases example=$HERE/../../examples/controller
+	mkdir -p "$root/app"
+	copy_python "$root" grpc google typing_extensions.py
 	cp -r "$example"/{controller.py,databases.yaml,warren} "$root/app/"
-	archive "$root" '{"Entrypoint": ["/python/bin/python", "/app/controller.py"], "User": "65532:65532", "Env": ["LD_LIBRARY_PATH=/python/lib"]}' "$REPOSITORY/databases:1"
+	archive "$root" '{"Entrypoint": ["/python/bin/python", "/app/controller.py"], "User": "65532:65532"}' "$REPOSITORY/databases:1"
 }
 
 mkdir -p "$OUT"

@@ -65,7 +65,7 @@ envoy() {
 python_example() {
 	local example=$ROOT/examples/controller wanted
 	conda_forge "python=3.13 pip"
-	[[ -x $TOOLS/python/bin/python ]] || python3 -m venv "$TOOLS/python"
+	[[ -x $TOOLS/python/bin/python ]] || die "the example controller needs a Python of its own; install micromamba"
 	wanted=$(cat "$example"/requirements*.txt)
 	if [[ $(cat "$TOOLS/python/.requirements" 2>/dev/null) != "$wanted" ]]; then
 		"$TOOLS/python/bin/python" -m pip install -q --disable-pip-version-check --root-user-action ignore -r "$example/requirements-dev.txt"

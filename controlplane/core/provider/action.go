@@ -75,7 +75,7 @@ func (p *Provider) actAtOnce(r *request, target *record, op *operation) (arm.Res
 	case o.failure != nil:
 		return arm.Response{}, o.failure
 	}
-	return resultResponse(json.RawMessage(o.result)), nil
+	return resultResponse(o.result), nil
 }
 
 func resultResponse(result json.RawMessage) arm.Response {

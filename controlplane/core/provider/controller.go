@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -87,7 +88,7 @@ func (p *Provider) validate(ctx context.Context, verb corepb.Verb, r, previous *
 // An outcome is how a call of Handle ended for good.
 type outcome struct {
 	patch   object
-	result  string
+	result  json.RawMessage
 	failure *api.Error
 }
 
@@ -106,8 +107,9 @@ func (p *Provider) handle(ctx context.Context, request *corepb.HandleRequest, pr
 			o.patch, o.failure = fromController(said.GetProperties())
 		}
 		if said.GetResult() != "" && o.failure == nil {
-			o.result = said.GetResult()
-			_, o.failure = fromController(o.result)
+			var result object
+			result, o.failure = fromController(said.GetResult())
+			o.result = encode(result)
 		}
 		if said.GetProgress() != "" || said.GetPercentComplete() != 0 {
 			progress(said)

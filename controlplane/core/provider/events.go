@@ -36,6 +36,9 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, e.NotifyRequest)
 }
 
+// EncodeEvents is json.Marshal without its escapes for HTML, with which an event could outgrow a record.
+func EncodeEvents(events []Event) []byte { return encode(events) }
+
 // After returns the events that follow the one with an ID, or all if it is not among them.
 func After(events []Event, id string) []Event {
 	return events[slices.IndexFunc(events, func(e Event) bool { return e.GetId() == id })+1:]
@@ -93,7 +96,7 @@ func (p *Provider) AckEvents(ctx context.Context, ack Acknowledgement) error {
 	err := storage.Update(ctx, p.Store, lease.Key, rewrite(func(r *record) (bool, error) {
 		rest := After(r.Events, ack.LastID)
 		changed := len(rest) < len(r.Events)
-		r.Events, left = rest, len(rest) > 0
+		r.Events, r.Overtaken, left = rest, 0, len(rest) > 0
 		return changed, nil
 	}).edit)
 	if err == nil && left {
@@ -115,6 +118,9 @@ func (p *Provider) Notify(ctx context.Context, event Event) error {
 	return nil
 }
 
+// purgeRetry is the pause before a deletion that failed is tried again.
+const purgeRetry = 10 * time.Minute
+
 // Purge starts to delete all of a team's resources, and returns how many there still are.
 func (p *Provider) Purge(ctx context.Context, team string) (left int, _ error) {
 	c, err := p.awaitCatalog(ctx)
@@ -124,7 +130,11 @@ func (p *Provider) Purge(ctx context.Context, team string) (left int, _ error) {
 	for name, kind := range c.types {
 		err := p.each(ctx, address{kind: name, team: team}, func(r *record) error {
 			left++
-			_, err := p.startDeletion(ctx, kind, kind.addressOf(p.forController(r)), "", func(r *record) (bool, error) { return admit(r) == nil, nil })
+			_, err := p.startDeletion(ctx, kind, kind.addressOf(p.forController(r)), "", func(r *record) (bool, error) {
+				op := r.Operation
+				justFailed := op != nil && op.Verb == corepb.Verb_VERB_DELETE && time.Since(op.Ended) < purgeRetry
+				return admit(r) == nil && !justFailed, nil
+			})
 			return err
 		})
 		if err != nil {

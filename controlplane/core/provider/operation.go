@@ -162,13 +162,7 @@ func decodeOperation(stored storage.Record) (*operation, error) {
 // expireOperations needs no leader, as any number of replicas delete the same.
 func (p *Provider) expireOperations(ctx context.Context) {
 	for tick := time.Tick(min(p.OperationTTL, time.Hour)); ; {
-		err := storage.Each(ctx, p.Store, archivePrefix, func(stored storage.Record) error {
-			if op, err := decodeOperation(stored); err == nil && !p.expired(op) {
-				return nil
-			}
-			return p.Store.Delete(ctx, stored.Key, storage.Whatever)
-		})
-		if err != nil && ctx.Err() == nil {
+		if err := p.deleteExpired(ctx); err != nil && ctx.Err() == nil {
 			p.Log.Warn("cannot delete old operations", "provider", p.Namespace, "error", err)
 		}
 		select {
@@ -177,4 +171,13 @@ func (p *Provider) expireOperations(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (p *Provider) deleteExpired(ctx context.Context) error {
+	return storage.Each(ctx, p.Store, archivePrefix, func(stored storage.Record) error {
+		if op, err := decodeOperation(stored); err == nil && !p.expired(op) {
+			return nil
+		}
+		return p.Store.Delete(ctx, stored.Key, storage.Whatever)
+	})
 }

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -73,7 +74,10 @@ type record struct {
 	Operation *operation `json:"operation,omitempty"`
 	// Events have yet to be taken by the control plane.
 	Events []Event `json:"events,omitempty"`
-	// Deleted says that the record is kept only for those two.
+	// Overtaken is the length of a lease on Events that an operation has cut short. They
+	// are not offered again within that time, or its holder could publish them last.
+	Overtaken time.Duration `json:"overtaken,omitempty"`
+	// Deleted says that the record is kept only for its operation and events.
 	Deleted bool `json:"deleted,omitempty"`
 }
 
@@ -141,10 +145,16 @@ func (change rewrite) edit(stored *storage.Record) (storage.Edit, error) {
 	case r.Deleted:
 		return storage.Remove, nil
 	}
-	if queue == "" {
+	switch old := cmp.Or(stored.Work, new(storage.Work)); {
+	case queue == "":
 		stored.Work = nil
-	} else if stored.Work == nil || stored.Work.Queue != queue || r.busy() && r.Operation != before {
+	case queue == eventsQueue && (old.Queue != queue || old.Holder == "" && old.Wait != r.Overtaken):
 		stored.Work = storage.NewWork(queue)
+		stored.Work.Wait = r.Overtaken
+	case queue == operationsQueue && (old.Queue != queue || r.busy() && r.Operation != before):
+		if stored.Work = storage.NewWork(queue); old.Queue == eventsQueue && old.Holder != "" {
+			r.Overtaken = old.Wait
+		}
 	}
 	stored.Value = encode(r)
 	return storage.Write, nil

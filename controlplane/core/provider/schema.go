@@ -40,6 +40,9 @@ func decodeObject(data []byte) (object, error) {
 		}
 		return nil, arm.InvalidContent([]api.Error{arm.Detail("", reason)})
 	}
+	if depthOf(decoded) > maxNesting {
+		return nil, arm.InvalidContent([]api.Error{arm.Detail("", fmt.Sprintf("may be nested at most %d deep", maxNesting))})
+	}
 	var details []api.Error
 	for _, repeat := range repeats {
 		if at, ok := errors.AsType[kjson.FieldError](repeat); ok {
@@ -47,6 +50,21 @@ func decodeObject(data []byte) (object, error) {
 		}
 	}
 	return decoded, arm.InvalidContent(details)
+}
+
+// maxNesting keeps far from the depth at which a record could be written but not read.
+const maxNesting = 64
+
+func depthOf(value any) (depth int) {
+	items, isList := value.([]any)
+	fields, isObject := value.(object)
+	if !isList && !isObject {
+		return 0
+	}
+	for _, item := range slices.AppendSeq(slices.Clip(items), maps.Values(fields)) {
+		depth = max(depth, depthOf(item))
+	}
+	return depth + 1
 }
 
 // encode sorts keys, so that equal objects have equal bytes.

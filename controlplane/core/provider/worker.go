@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -155,7 +154,7 @@ func (p *Provider) conclude(r *record, op *operation, o outcome) {
 	if op.Ended, op.Input = time.Now().UTC(), nil; o.failure != nil {
 		op.Error, op.ErrorStatus = o.failure, o.failure.Status
 	} else {
-		op.Percent, op.Progress, op.Fault, op.Result = 100, "", "", json.RawMessage(o.result)
+		op.Percent, op.Progress, op.Fault, op.Result = 100, "", "", o.result
 	}
 
 	change := corepb.Change_CHANGE_UPDATED

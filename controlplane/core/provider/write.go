@@ -54,10 +54,13 @@ func (p *Provider) put(r *request) (arm.Response, error) {
 	}
 	var result *record
 	var change api.Change
+	var wrote bool
 	err = storage.Update(r.Context(), p.Store, r.address.key(), rewrite(func(stored *record) (_ bool, err error) {
-		if result, change, err = p.propose(r, stored, body); err != nil || change == api.Unchanged || dryRun {
+		if result, change, err = p.propose(r, stored, body); err != nil || result == stored || dryRun {
+			wrote = false
 			return false, err
 		}
+		wrote = true
 		err = p.carryOut(r.Context(), r.kind, r.address, result, &operation{Verb: corepb.Verb_VERB_PUT, By: r.User, Creates: change == api.Created})
 		*stored = *result
 		return true, err
@@ -66,7 +69,7 @@ func (p *Provider) put(r *request) (arm.Response, error) {
 		return arm.Response{}, err
 	}
 
-	if change != api.Unchanged && !dryRun {
+	if wrote {
 		p.audit(r, string(change))
 		if result, err = p.settle(r, result); err != nil {
 			return arm.Response{}, err
@@ -87,6 +90,7 @@ func (p *Provider) put(r *request) (arm.Response, error) {
 }
 
 // propose returns the valid record, in the stored version, that a PUT or PATCH asks for.
+// If there is nothing to do, that is stored itself.
 func (p *Provider) propose(r *request, stored *record, body []byte) (*record, api.Change, error) {
 	ctx, change := r.Context(), api.Configured
 	if !stored.exists() && (r.Method == http.MethodPatch || r.address.slug != r.kind.slugOf(r.User)) {
@@ -97,7 +101,7 @@ func (p *Provider) propose(r *request, stored *record, body []byte) (*record, ap
 	}
 	asked := &record{
 		Type: r.kind.GetName(), Team: r.address.team, Group: r.address.group, UID: strings.ToLower(rand.Text()),
-		APIVersion: r.query.Version(), State: api.Succeeded, Operation: stored.Operation, Events: stored.Events,
+		APIVersion: r.query.Version(), State: api.Succeeded, Operation: stored.Operation, Events: stored.Events, Overtaken: stored.Overtaken,
 	}
 	previous := stored
 	if stored.exists() {
@@ -125,10 +129,12 @@ func (p *Provider) propose(r *request, stored *record, body []byte) (*record, ap
 	if err := keepReadOnly(r.kind, asked, previous); err != nil {
 		return nil, "", err
 	}
-	// To put a failed resource again is to try again.
 	if stored.exists() && stored.State == api.Succeeded && asked.Name == stored.Name && asked.Location == stored.Location &&
 		maps.Equal(asked.Tags, stored.Tags) && bytes.Equal(asked.Properties, previous.Properties) {
-		return stored, api.Unchanged, nil
+		// With a controller it is still an operation, which can mend what has drifted.
+		if change = api.Unchanged; r.kind.GetMode() == corepb.Mode_MODE_UNSPECIFIED {
+			return stored, change, nil
+		}
 	}
 	return asked, change, p.validate(ctx, corepb.Verb_VERB_PUT, asked, previous)
 }

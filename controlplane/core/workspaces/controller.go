@@ -112,7 +112,7 @@ func (c *Controller) Validate(ctx context.Context, request *corepb.ValidateReque
 			err = t.check()
 		}
 	case !deleting:
-		err = c.checkWorkspace(ctx, r)
+		err = c.checkWorkspace(ctx, r, request.GetPrevious())
 	}
 	if refused, ok := errors.AsType[refusals](err); ok {
 		return &corepb.ValidateResponse{Errors: refused}, nil

@@ -58,8 +58,9 @@ func (r *rendering) walk(node any, path string) any {
 	case []any:
 		list := []any{}
 		for _, item := range node {
+			place := fmt.Sprintf("%s[%d]", path, len(list))
 			// So that a list can have an optional entry.
-			if filled := r.walk(item, fmt.Sprintf("%s[%d]", path, len(list))); filled != "" || item == "" {
+			if filled := r.walk(item, place); filled != "" || item == "" || inCommand.MatchString(place) {
 				list = append(list, filled)
 			}
 		}
@@ -84,8 +85,8 @@ func (r *rendering) fill(text, path string) any {
 		p, known := r.parameters[name]
 		if r.used[path] = name; !known {
 			r.wrong = append(r.wrong, invalid(workloadPath+path, "the template has no parameter %.63q", name)...)
-		} else if p.isFreeText() && found != text && inCommand.MatchString(path) {
-			r.wrong = append(r.wrong, invalid(workloadPath+path, "%s could be read as code here; give it an enum, or pass it in env or as a whole argument", name)...)
+		} else if p.isFreeText() && inCommand.MatchString(path) {
+			r.wrong = append(r.wrong, invalid(workloadPath+path, "%s could be read as code here; give it an enum, or pass it in env", name)...)
 		}
 		if found == text && p.Type != "string" {
 			whole = r.values[name]

@@ -43,7 +43,7 @@ workload:
   services: [{name: web, port: "${{port}}", protocol: HTTP}]
   workloadContainer:
     image: "example:${{ tag }}"
-    args: ["${{ text }}"]
+    args: ["${{ debug }}"]
     env: [{name: TEXT, value: "$(HOME)/${{ text }}"}, {name: DEBUG, value: "${{ debug }}"}]
     resources: {limits: {cpu: "${{ cpu }}"}}
   podTemplate: {metadata: {annotations: {note: "${{ text }}"}}}
@@ -63,7 +63,7 @@ func TestValuesStayData(t *testing.T) {
 		c, escaped := agent.Spec.WorkloadContainer, strings.ReplaceAll(text, "$", "$$")
 		got := toJSON([]any{c.Image, c.Args, c.Env, c.Resources.Limits, agent.Spec.PodTemplate})
 		want := toJSON([]any{
-			"example:ab", []string{escaped},
+			"example:ab", []string{"false"},
 			[]any{map[string]string{"name": "TEXT", "value": "$(HOME)/" + escaped}, map[string]string{"name": "DEBUG", "value": "false"}},
 			map[string]string{"cpu": "2500m"}, map[string]any{"metadata": map[string]any{"annotations": map[string]string{"note": text}}},
 		})
@@ -108,7 +108,7 @@ func TestWrongTemplatesNameTheirField(t *testing.T) {
 		"workload.services[0].externalPort":                `workload: {services: [{name: a, port: 1, protocol: TCP, externalPort: 2222}]}`,
 		"workload: a parameter cannot be a field's name":   `workload: {"${{ s }}": 1}`,
 		"workload.ttl: with s = soon":                      `{parameters: [{name: s, type: string, default: soon}], workload: {ttl: "${{s}}", ` + services + `}}`,
-		"workload.workloadContainer.args[1]: s could be r": `{parameters: [{name: s, type: string}], workload: {workloadContainer: {args: [-c, "echo ${{s}}"]}}}`,
+		"workload.workloadContainer.args[1]: s could be r": `{parameters: [{name: s, type: string}], workload: {workloadContainer: {args: [-c, "${{s}}"]}}}`,
 	} {
 		if err := parse(t, strings.Replace(text, "name: n,", `name: "n",`, 1)).check(); err == nil || !strings.HasPrefix(err.Error(), "properties."+want) {
 			t.Errorf("got %v, want %s", err, want)

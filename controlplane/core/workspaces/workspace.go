@@ -80,7 +80,11 @@ func (c *Controller) plan(ctx context.Context, r *corepb.Resource) (agent, old *
 	return agent, old, c.build(t, agent, old, api.Origin{Team: r.GetTeam(), Template: w.Template, Parameters: w.Parameters})
 }
 
-func (c *Controller) checkWorkspace(ctx context.Context, r *corepb.Resource) error {
+func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Resource) error {
+	var now, before api.Workspace
+	if errors.Join(json.Unmarshal([]byte(r.GetProperties()), &now), json.Unmarshal([]byte(previous.GetProperties()), &before)) == nil && now.Template != before.Template {
+		return invalid("properties.template", "cannot be changed from %s; delete the workspace and create it again", before.Template)
+	}
 	if _, _, err := c.plan(ctx, r); err != nil {
 		return err
 	}
@@ -97,6 +101,9 @@ func (c *Controller) provide(ctx context.Context, r *corepb.Resource, say func(*
 		if err != nil {
 			return err
 		}
+		if old != nil && old.Status.Phase == crds.PhaseReady && parametersOf(old) == parametersOf(agent) {
+			agent = old // Its user has changed nothing, so its template's change still waits.
+		}
 		agent, revision, err := c.Agents.PutRDEAgent(ctx, agent, old)
 		if refused, ok := errors.AsType[*store.Refusal](err); ok {
 			return refuse("RequestRefused", "", "%v", refused)
@@ -111,6 +118,11 @@ func (c *Controller) provide(ctx context.Context, r *corepb.Resource, say func(*
 		}
 		return c.await(ctx, agent, say)
 	}
+}
+
+func parametersOf(agent *crds.RDEAgent) string {
+	origin, _ := api.OriginOf(agent)
+	return toJSON(origin.Parameters)
 }
 
 func (c *Controller) await(ctx context.Context, put *crds.RDEAgent, say func(*corepb.HandleResponse) error) error {

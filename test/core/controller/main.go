@@ -155,6 +155,6 @@ func (c *controller) RunJob(_ context.Context, request *corepb.RunJobRequest) (*
 
 func (c *controller) Notify(_ context.Context, request *corepb.NotifyRequest) (*corepb.NotifyResponse, error) {
 	r := request.GetResource()
-	c.note("told", r.GetType(), r.GetName(), request.GetChange(), r.GetProperties())
+	c.note("told", r.GetType(), r.GetName(), request.GetChange(), r.GetProperties(), "#"+request.GetId())
 	return new(corepb.NotifyResponse), nil
 }
