@@ -247,7 +247,10 @@ func TestCutResponseNeverLooksWhole(t *testing.T) {
 		app := s.nextLine()
 		app.hear()
 		app.say("HTTP/1.1 200 OK\n" + cut)
-		resp := must(http.ReadResponse(s.client.Reader, nil))
+		resp, err := http.ReadResponse(s.client.Reader, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		app.Close()
 		if body, err := io.ReadAll(resp.Body); string(body) != "half" || err == nil {
 			t.Errorf("%q arrived as %q, %v", cut, body, err)

@@ -194,7 +194,7 @@ func (t *trip) receive(r *http.Request) (*http.Response, error) {
 func (t *trip) Read(p []byte) (int, error) {
 	n, err := t.body.Read(p)
 	if err != nil {
-		t.finish(err == io.EOF) //nolint:errorlint // A wrapped one is no clean end.
+		t.finish(err == io.EOF) // A wrapped one is no clean end.
 	}
 	return n, err
 }

@@ -83,7 +83,7 @@ func openWebSocket(t *testing.T, in *install) {
 func openSSHSession(t *testing.T, in *install) {
 	server := prepareSSHD(in)
 	s := &sleeper{
-		workload: &workload{install: in}, argv: append([]string{server.SSHD.Server.Program}, server.SSHD.Server.Args...),
+		workload: &workload{install: in}, argv: append([]string{server.Server.Program}, server.Server.Args...),
 		spec: rig.Spec{TTL: shortTTL, Services: []rig.Service{tcpService("ssh", server.Port)}},
 	}
 	shell := server.session(s.launch().asleep().addr("ssh"))

@@ -84,7 +84,7 @@ func (s *Server) tendLinks(ctx context.Context) {
 				}
 			} else if l.stop == nil {
 				var linkCtx context.Context
-				linkCtx, l.stop = context.WithCancel(ctx) //nolint:gosec // It is called above, or ends with ctx.
+				linkCtx, l.stop = context.WithCancel(ctx)
 				running.Go(func() { s.tend(linkCtx, r, l) })
 			}
 		}

@@ -116,11 +116,12 @@ func (o *options) parseTargets(args []string) (targets []target, _ error) {
 	}
 	word, _, slashed := strings.Cut(args[0], "/")
 	k, ok := kindNamed(word)
-	if !ok {
+	switch {
+	case !ok:
 		return nil, nil
-	} else if !slashed && len(args) == 1 {
+	case !slashed && len(args) == 1:
 		return []target{{k, o.team, o.namespace, ""}}, nil
-	} else if !slashed {
+	case !slashed:
 		args = args[1:]
 	}
 	for _, arg := range args {

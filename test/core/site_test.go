@@ -139,13 +139,12 @@ func (r reply) has(want string) error {
 }
 
 // await asks until the answer is as wanted.
-func (u user) await(want, path string) (r reply) {
+func (u user) await(want, path string) {
 	u.Helper()
-	u.eventually(func() (err error) {
-		r, err = u.try(http.MethodGet, path, "")
+	u.eventually(func() error {
+		r, err := u.try(http.MethodGet, path, "")
 		return cmp.Or(err, r.has(want))
 	})
-	return r
 }
 
 func (r reply) operation() string { return r.header.Get(api.OperationHeader) }

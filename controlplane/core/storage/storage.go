@@ -48,7 +48,7 @@ type Record struct {
 	Work *Work
 }
 
-// Whatever, in place of an ETag, makes a write unconditional.
+// Whatever makes a write unconditional, in place of an ETag.
 const Whatever = "*"
 
 // A Store is one provider's records. It is safe for use by several processes.

@@ -48,9 +48,9 @@ type controller struct {
 func main() {
 	c := &controller{dir: os.Args[2], subscriptions: os.Args[3:]}
 	socket := filepath.Join(os.Args[1], "controller.sock")
-	_ = os.Remove(socket) //nolint:gosec // A test's own.
+	_ = os.Remove(socket)
 	l, errListen := net.Listen("unix", socket)
-	journal, errJournal := os.OpenFile(filepath.Join(c.dir, "journal"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600) //nolint:gosec // Likewise.
+	journal, errJournal := os.OpenFile(filepath.Join(c.dir, "journal"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err := errors.Join(errListen, errJournal); err != nil {
 		log.Fatal(err)
 	}
@@ -107,7 +107,7 @@ func (c *controller) Handle(request *corepb.HandleRequest, stream corepb.Control
 		return stream.Send(&corepb.HandleResponse{Result: fmt.Sprintf(`{"size": %d}`, p.Size)})
 	}
 	// The kernel gives up this lock when its holder is killed.
-	lock, err := os.Create(filepath.Join(c.dir, r.GetUid()+".lock")) //nolint:gosec // A test's own.
+	lock, err := os.Create(filepath.Join(c.dir, r.GetUid()+".lock"))
 	if err != nil {
 		return err
 	}
