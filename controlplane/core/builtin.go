@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/warren-rde/warren/controlplane/core/internal/workspaces"
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/controlplane/core/storage"
-	"github.com/warren-rde/warren/controlplane/core/workspaces"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 )

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/workspaces"
 	"github.com/warren-rde/warren/controlplane/core/storage"
-	"github.com/warren-rde/warren/controlplane/core/workspaces"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/controlplane/servicescaler"

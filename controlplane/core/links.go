@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/link"
+	"github.com/warren-rde/warren/controlplane/core/internal/link"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"

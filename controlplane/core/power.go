@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 )

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/internal/api"

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"

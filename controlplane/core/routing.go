@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/internal/api"
 )

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/crds"

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 )

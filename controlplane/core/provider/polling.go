@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"

@@ -16,7 +16,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/internal/api"
 )
 

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"

@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/arm"
+	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/internal/pki"
 )
