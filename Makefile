@@ -3,6 +3,8 @@
 PROGRAMS := ./cmd/warrend ./cmd/warren ./cmd/warren-agent
 export CGO_ENABLED := $(if $(RACE),1,0)
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
+# The linter's cache holds absolute paths, so two checkouts cannot share one.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 # The packages that have tests with the e2e tag, but for the one that make test has covered.
 E2E = $(filter-out ./test/,$(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build.*e2e' .))))
