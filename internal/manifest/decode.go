@@ -147,7 +147,10 @@ func (d *decoder) mapping(node *yaml.Node, t reflect.Type, path string) any {
 			continue
 		}
 		d.lines[join(path, name)] = entry.key.Line
-		object[name] = d.value(entry.value, fieldType, join(path, name))
+		// A key with nothing after it is absent. Where there is a Go type, decoding sees to that.
+		if value := d.value(entry.value, fieldType, join(path, name)); value != nil || fieldType.Kind() != reflect.Interface {
+			object[name] = value
+		}
 	}
 	return object
 }

@@ -103,7 +103,7 @@ func Read(paths []string, stdin io.Reader, namespace string) ([]Object, error) {
 	problems = append(problems, duplicates(objects)...)
 	if len(objects) == 0 && len(problems) == 0 {
 		for _, path := range paths {
-			problems = append(problems, Problem{File: displayName(path), Reason: "holds no RDEAgents"})
+			problems = append(problems, Problem{File: displayName(path), Reason: "holds no manifests"})
 		}
 	}
 	if len(problems) > 0 {

@@ -117,6 +117,26 @@ func TestValuesFollowTheirFields(t *testing.T) {
 	}
 }
 
+func TestResourceValues(t *testing.T) {
+	objects, err := read(`apiVersion: frp.byai.io/v1beta1
+kind: Workspace
+metadata: {name: studio}
+spec:
+  template:
+  parameters:
+    cpu: 2
+    python: 3.10
+    disk: # 20
+`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := map[string]any{"parameters": map[string]any{"cpu": 2.0, "python": "3.10"}}
+	if diff := cmp.Diff(want, objects[0].Properties); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func mergeBomb() string {
 	text := "&m0 {a: b}"
 	for i := 1; i < 40; i++ {
@@ -148,7 +168,7 @@ func TestProblems(t *testing.T) {
 		{"apiVersion: v1\nkind: Secret\ndata: {}", `:2: kind: "Secret" is not supported; must be RDEAgent, or one of Team, ResourceProvider, WorkspaceTemplate, Workspace`},
 		{"kind: List\nitem: []", `:2: item: unknown field; did you mean "items"?`},
 		{"hello", `:1: expected an RDEAgent, with apiVersion, kind, metadata and spec`},
-		{"# Nothing.\n", `: holds no RDEAgents`},
+		{"# Nothing.\n", `: holds no manifests`},
 		{"\x7fELF\x00", `: is not text in UTF-8, or in UTF-16 with a byte-order mark`},
 		{"spec:\n\towner: a", `:2: invalid YAML: found character that cannot start any token; line 2 is indented with a tab, where YAML needs spaces`},
 		{strings.Replace(asJSON("a"), `"port"`, `"Port"`, 1), `:4: spec.services[0].Port: unknown field; did you mean "port"?`},
