@@ -77,11 +77,7 @@ func (s *Server) exchangeEvents(ctx context.Context, namespace string, p Provide
 }
 
 func (s *Server) collect(ctx context.Context, namespace string, p Provider) error {
-	watched, err := s.watched(ctx)
-	if err != nil {
-		return err
-	}
-	batch, err := p.TakeEvents(ctx, watched)
+	batch, err := p.TakeEvents(ctx)
 	if err != nil || len(batch.Events) == 0 {
 		return err
 	}

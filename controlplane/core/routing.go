@@ -16,7 +16,7 @@ import (
 type Provider interface {
 	Serve(http.ResponseWriter, *http.Request, provider.Call)
 	Describe(context.Context) (provider.Description, error)
-	TakeEvents(ctx context.Context, watched []string) (provider.Batch, error)
+	TakeEvents(context.Context) (provider.Batch, error)
 	AckEvents(context.Context, provider.Acknowledgement) error
 	Notify(context.Context, provider.Event) error
 }

@@ -44,19 +44,6 @@ func After(events []Event, id string) []Event {
 	return events[slices.IndexFunc(events, func(e Event) bool { return e.GetId() == id })+1:]
 }
 
-func (p *Provider) watch(types []string) {
-	if types != nil {
-		p.watched.Store(&types)
-	}
-}
-
-// announce leaves out a change that nobody subscribes to, which saves two writes.
-func (p *Provider) announce(r *record, change corepb.Change) {
-	if watched := p.watched.Load(); watched == nil || slices.Contains(*watched, strings.ToLower(p.Namespace+"/"+r.Type)) {
-		r.Events = append(slices.Clip(r.Events), NewEvent(change, p.forController(r)))
-	}
-}
-
 // A Batch is events of one resource, in order. They come again unless it is acknowledged.
 type Batch struct {
 	Receipt string  `json:"receipt"`
@@ -72,8 +59,7 @@ type Acknowledgement struct {
 }
 
 // TakeEvents waits for a batch, which is empty if ctx ends first.
-func (p *Provider) TakeEvents(ctx context.Context, watched []string) (Batch, error) {
-	p.watch(watched)
+func (p *Provider) TakeEvents(ctx context.Context) (Batch, error) {
 	lease, err := p.Queues.Receive(ctx, eventsQueue, p.Lease)
 	if err != nil {
 		return Batch{}, nil //nolint:nilerr // It fails only when ctx ends.

@@ -76,7 +76,6 @@ var routes = []route{
 
 // Serve answers a request whose path is in the provider's namespace.
 func (p *Provider) Serve(w http.ResponseWriter, r *http.Request, call Call) {
-	p.watch(call.Watched)
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	response, err := p.serve(w.Header(), &request{Request: r.WithContext(ctx), Call: call})
@@ -88,7 +87,6 @@ func (p *Provider) Serve(w http.ResponseWriter, r *http.Request, call Call) {
 
 // Do is Serve for a caller in this process that wants only to know whether it worked.
 func (p *Provider) Do(r *http.Request, call Call) error {
-	p.watch(call.Watched)
 	_, err := p.serve(http.Header{}, &request{Request: r, Call: call})
 	return err
 }

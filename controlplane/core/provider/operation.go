@@ -25,6 +25,9 @@ type operation struct {
 	By      string `json:"by"`
 	Owner   string `json:"owner,omitempty"`
 	Creates bool   `json:"creates,omitempty"`
+	// unwatched saves an event's two writes when nobody subscribes. It is not stored:
+	// only a request knows that, and someone may subscribe before a worker is done.
+	unwatched bool
 
 	Action       string          `json:"action,omitempty"`
 	Input        json.RawMessage `json:"input,omitempty"`

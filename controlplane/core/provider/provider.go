@@ -68,8 +68,6 @@ type Provider struct {
 	controller corepb.ControllerServiceClient
 	// catalog is nil until the controller has first answered.
 	catalog atomic.Pointer[catalog]
-	// watched lists the types that someone subscribes to, or is nil if that is unknown.
-	watched atomic.Pointer[[]string]
 
 	mu sync.Mutex
 	// up is closed while the controller answers, and down says why it does not.

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"encoding/json"
 	"log/slog"
 	"testing"
 	"time"
@@ -27,6 +28,17 @@ func TestEventsWaitForTheCollectorThatAnOperationOvertook(t *testing.T) {
 		if w := stored.Work; err != nil || w.Queue != step.queue || w.Wait != step.wait || w.Holder != "" {
 			t.Fatalf("got %+v, %v, want %s after %v", w, err, step.queue, step.wait)
 		}
+	}
+}
+
+func TestWorkerAnnouncesWhatNobodyWatchedAtItsStart(t *testing.T) {
+	var r record
+	if err := json.Unmarshal(encode(record{UID: "u", Operation: &operation{Verb: corepb.Verb_VERB_PUT, unwatched: true}}), &r); err != nil {
+		t.Fatal(err)
+	}
+	New(Config{Namespace: "Test.Late"}).conclude(&r, r.Operation, outcome{})
+	if len(r.Events) != 1 {
+		t.Errorf("its events are %v, want one", r.Events)
 	}
 }
 

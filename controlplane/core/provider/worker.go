@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -166,5 +167,7 @@ func (p *Provider) conclude(r *record, op *operation, o outcome) {
 	case op.Creates:
 		change = corepb.Change_CHANGE_CREATED
 	}
-	p.announce(r, change)
+	if !op.unwatched {
+		r.Events = append(slices.Clip(r.Events), NewEvent(change, p.forController(r)))
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/warren-rde/warren/controlplane/core/internal/arm"
@@ -61,7 +62,10 @@ func (p *Provider) put(r *request) (arm.Response, error) {
 			return false, err
 		}
 		wrote = true
-		err = p.carryOut(r.Context(), r.kind, r.address, result, &operation{Verb: corepb.Verb_VERB_PUT, By: r.User, Creates: change == api.Created})
+		err = p.carryOut(r.Context(), r.kind, r.address, result, &operation{
+			Verb: corepb.Verb_VERB_PUT, By: r.User, Creates: change == api.Created,
+			unwatched: !slices.Contains(r.Watched, strings.ToLower(p.Namespace+"/"+r.kind.GetName())),
+		})
 		*stored = *result
 		return true, err
 	}).edit)

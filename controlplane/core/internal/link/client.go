@@ -128,8 +128,8 @@ func (c *Client) Describe(ctx context.Context) (d provider.Description, err erro
 }
 
 // TakeEvents implements core.Provider.
-func (c *Client) TakeEvents(ctx context.Context, watched []string) (batch provider.Batch, err error) {
-	err = c.call(ctx, takePath, watched, &batch)
+func (c *Client) TakeEvents(ctx context.Context) (batch provider.Batch, err error) {
+	err = c.call(ctx, takePath, struct{}{}, &batch)
 	return batch, err
 }
 

@@ -49,10 +49,10 @@ func NewServer(p *provider.Provider, token string) (*http.Server, error) {
 	}
 	own := http.NewServeMux()
 	serve(own, p, describePath, func(ctx context.Context, _ struct{}) (provider.Description, error) { return p.Describe(ctx) })
-	serve(own, p, takePath, func(ctx context.Context, watched []string) (provider.Batch, error) {
+	serve(own, p, takePath, func(ctx context.Context, _ struct{}) (provider.Batch, error) {
 		ctx, cancel := context.WithTimeout(ctx, takeTime)
 		defer cancel()
-		return p.TakeEvents(ctx, watched)
+		return p.TakeEvents(ctx)
 	})
 	serve(own, p, ackPath, func(ctx context.Context, ack provider.Acknowledgement) (any, error) {
 		return nil, p.AckEvents(ctx, ack)
