@@ -37,8 +37,13 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Kubernetes's library strands this one when a watch stops with an event in hand.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("k8s.io/apimachinery/pkg/watch.(*filteredWatch).loop"))
+	goleak.VerifyTestMain(m,
+		// Kubernetes's library strands this one when a watch stops with an event in hand.
+		goleak.IgnoreTopFunction("k8s.io/apimachinery/pkg/watch.(*filteredWatch).loop"),
+		// controller-runtime strands these when a cache of several namespaces stops before it has synced.
+		goleak.IgnoreTopFunction("sigs.k8s.io/controller-runtime/pkg/cache.newMultiNamespaceInformer.func1"),
+		goleak.IgnoreTopFunction("sigs.k8s.io/controller-runtime/pkg/cache.newMultiNamespaceInformerHandlerRegistration.func1"),
+	)
 }
 
 var joinToken = strings.Repeat("j", 32)
