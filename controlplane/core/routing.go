@@ -15,7 +15,6 @@ import (
 // provider.Provider describes the methods.
 type Provider interface {
 	Serve(http.ResponseWriter, *http.Request, provider.Call)
-	Describe(context.Context) (provider.Description, error)
 	TakeEvents(context.Context) (provider.Batch, error)
 	AckEvents(context.Context, provider.Acknowledgement) error
 	Notify(context.Context, provider.Event) error
@@ -77,8 +76,10 @@ func (s *Server) forward(r *http.Request) (arm.Response, error) {
 		return arm.Response{}, err
 	}
 	call := provider.Call{User: caller.User, Admin: caller.Admin}
-	if call.Watched, err = s.watched(ctx); err != nil {
-		return arm.Response{}, err
+	if r.Method != http.MethodGet {
+		if call.Watched, err = s.watched(ctx); err != nil {
+			return arm.Response{}, err
+		}
 	}
 	return arm.Response{Stream: func(w http.ResponseWriter, r *http.Request) { to.Serve(w, r, call) }}, nil
 }

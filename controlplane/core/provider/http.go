@@ -23,7 +23,7 @@ const (
 type Call struct {
 	User  string `json:"user"`
 	Admin bool   `json:"admin,omitempty"`
-	// Watched lists in lower case the types that anyone subscribes to.
+	// Watched lists in lower case the types that anyone subscribes to. A GET comes without it.
 	Watched []string `json:"watched"`
 }
 

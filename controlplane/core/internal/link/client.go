@@ -121,7 +121,7 @@ func (c *Client) call(ctx context.Context, path string, in, out any) error {
 	return fmt.Errorf("the sidecar of %s answered %s", c.namespace, answer.Status)
 }
 
-// Describe implements core.Provider.
+// Describe fails while the sidecar or its controller does not answer.
 func (c *Client) Describe(ctx context.Context) (d provider.Description, err error) {
 	err = c.call(ctx, describePath, struct{}{}, &d)
 	return d, err
@@ -143,7 +143,7 @@ func (c *Client) Notify(ctx context.Context, event provider.Event) error {
 	return c.call(ctx, notifyPath, event, new(any))
 }
 
-// Purge implements core.Provider.
+// Purge starts to delete a team's resources, and returns how many there still are.
 func (c *Client) Purge(ctx context.Context, team string) (left int, err error) {
 	err = c.call(ctx, purgePath, team, &left)
 	return left, err
