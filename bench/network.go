@@ -10,9 +10,7 @@ import (
 	"github.com/warren-rde/warren/internal/rig"
 )
 
-const (
-	partitionRow = "gateway-partition"
-)
+const partitionRow = "gateway-partition"
 
 // The suite adds itself, because it exists only on Linux.
 func init() {

@@ -105,15 +105,9 @@ func (e *estate) grow(size int, services func(i int) []crds.Service) error {
 
 // atRest fails while the control plane is busy, as it is when writing statuses.
 func (e *estate) atRest() error {
-	pid := e.ControlPlanes[0].PID()
-	before, err := cpuTime(pid)
-	if err != nil {
-		return err
-	}
-	time.Sleep(settle)
-	after, err := cpuTime(pid)
-	if err == nil && after-before > settle/10 {
-		err = fmt.Errorf("the control plane still uses %v of CPU in %v", after-before, settle)
+	used, err := cpuDuring([]*rig.Process{e.ControlPlanes[0].Process}, func() { time.Sleep(settle) })
+	if err == nil && used > settle/10 {
+		err = fmt.Errorf("the control plane still uses %v of CPU in %v", used, settle)
 	}
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
@@ -117,7 +118,7 @@ func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func()
 			return data, err
 		}
 		c.logger.Warn("waiting for Kubernetes", "error", err)
-		if !pause(ctx, kubernetesRetryDelay) {
+		if !backoff.Sleep(ctx, kubernetesRetryDelay) {
 			return nil, ctx.Err()
 		}
 	}

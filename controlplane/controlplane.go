@@ -26,6 +26,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/servicescaler"
 	warrenapi "github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
@@ -112,7 +113,7 @@ func (s *Server) proxies() []xds.Proxy {
 // away, and fails if it cannot use the data there. It may be called only once.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.config.Listener.Close()
-	for complained := false; ctx.Err() == nil; pause(ctx, retryDelay) {
+	for complained := false; ctx.Err() == nil; backoff.Sleep(ctx, retryDelay) {
 		st, authority, err := s.load(ctx)
 		switch {
 		case err == nil:
@@ -245,20 +246,10 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 
 // upkeep renews the HTTPS certificate and the administrator's token.
 func (s *Server) upkeep(ctx context.Context, authority *identity.Authority, view *view) {
-	for pause(ctx, upkeepInterval) {
+	for backoff.Sleep(ctx, upkeepInterval) {
 		view.refresh()
 		if err := s.writeAdminConfig(ctx, authority); err != nil && ctx.Err() == nil {
 			s.config.Logger.Warn("cannot renew the client configuration", "error", err)
 		}
-	}
-}
-
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/election"
 )
 
@@ -68,9 +69,9 @@ func (l *leader) lead(ctx context.Context, term election.Term) {
 	}
 	l.logger.Warn("resigning as leader", "error", err)
 	if l.cluster != nil {
-		pause(ctx, kubernetesRetryDelay)
+		backoff.Sleep(ctx, kubernetesRetryDelay)
 	} else {
-		pause(ctx, retryDelay)
+		backoff.Sleep(ctx, retryDelay)
 	}
 }
 
@@ -147,7 +148,7 @@ func (l *leader) watchReach(ctx context.Context, reached kube.Installation) erro
 			l.logger.Warn("leaving out a namespace: it is gone, or Warren has no Role in it", "namespace", namespace)
 		}
 	}
-	for pause(ctx, reachInterval) {
+	for backoff.Sleep(ctx, reachInterval) {
 		if now, err := l.cluster.store.Reach(ctx); err != nil {
 			return err
 		} else if !slices.Equal(now.Watched, reached.Watched) {
@@ -205,7 +206,7 @@ func (l *leader) operatorConfig(planner *fleet.Planner, reached kube.Installatio
 
 // repeat runs a chore now, and again after each pause, until ctx ends.
 func (l *leader) repeat(ctx context.Context, interval time.Duration, complaint string, chore func(context.Context) error) {
-	for live := true; live; live = pause(ctx, interval) {
+	for live := true; live; live = backoff.Sleep(ctx, interval) {
 		if err := chore(ctx); err != nil && ctx.Err() == nil {
 			l.logger.Warn(complaint, "error", err)
 		}

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -125,7 +126,7 @@ func (p *port) shutdown() {
 		time.Sleep(10 * time.Millisecond)
 	}
 	p.gate.shut("this control plane is shutting down")
-	pause(ctx, streamGrace)
+	backoff.Sleep(ctx, streamGrace)
 	cancel()
 	draining.Wait()
 	_ = p.http.Close()

@@ -11,6 +11,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/internal/httpscert"
 	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/xds"
 )
@@ -69,7 +70,7 @@ func (v *view) follow(ctx context.Context, st *store.Store) error {
 		if wasInTouch && ctx.Err() == nil {
 			v.logger.Warn("lost etcd; turning gateways away until it is back", "error", err)
 		}
-		if !pause(ctx, retryDelay) {
+		if !backoff.Sleep(ctx, retryDelay) {
 			return nil
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -57,7 +58,7 @@ func awaitChange(ctx context.Context, objects dynamic.ResourceInterface, since s
 	}
 	defer watcher.Stop()
 	<-watcher.ResultChan()
-	pause(ctx, 100*time.Millisecond) // Changes tend to come together.
+	backoff.Sleep(ctx, 100*time.Millisecond) // Changes tend to come together.
 	return nil
 }
 

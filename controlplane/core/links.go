@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/core/internal/link"
 	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 // linkInterval is how often registrations are read, and each sidecar is asked how it is.
@@ -67,7 +68,7 @@ func (s *Server) stateOf(r *registration) linkState {
 func (s *Server) tendLinks(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for live := true; live; live = pause(ctx, linkInterval) {
+	for live := true; live; live = backoff.Sleep(ctx, linkInterval) {
 		all, err := s.registrations(ctx)
 		for _, r := range all {
 			_, errLink := s.linkTo(r)
@@ -98,12 +99,12 @@ func (s *Server) tend(ctx context.Context, r *registration, l *linked) {
 	defer running.Wait()
 	running.Go(func() {
 		s.exchangeEvents(ctx, r.Namespace, l.client, func(ctx context.Context) error {
-			for s.stateOf(r).fault != "" && pause(ctx, linkInterval/10) { //nolint:revive // Waiting is all.
+			for s.stateOf(r).fault != "" && backoff.Sleep(ctx, linkInterval/10) { //nolint:revive // Waiting is all.
 			}
 			return ctx.Err()
 		})
 	})
-	for live := true; live; live = pause(ctx, linkInterval) {
+	for live := true; live; live = backoff.Sleep(ctx, linkInterval) {
 		state := linkState{}
 		var err error
 		if state.types, err = s.learn(ctx, r, l.client); err != nil {
@@ -139,13 +140,4 @@ func (s *Server) learn(ctx context.Context, r *registration, client *link.Client
 		}
 		return storage.Write
 	})
-}
-
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

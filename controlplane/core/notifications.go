@@ -14,6 +14,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -65,7 +66,7 @@ func (s *Server) exchangeEvents(ctx context.Context, namespace string, p Provide
 			for ready(ctx) == nil {
 				if err := s.collect(ctx, namespace, p); err != nil && ctx.Err() == nil {
 					s.Log.Debug("cannot collect a provider's changes", "provider", namespace, "error", err)
-					pause(ctx, time.Second)
+					backoff.Sleep(ctx, time.Second)
 				}
 			}
 		})

@@ -37,8 +37,7 @@ func constrainSpec(spec *schema) {
 	at(spec, "owner", user, rule(`self == oldSelf`, "cannot be changed; delete the RDEAgent and create it again"))
 	at(spec, "", ruleOn("alias", `(has(self.alias) ? self.alias : '') == (has(oldSelf.alias) ? oldSelf.alias : '')`,
 		"cannot be changed; delete the RDEAgent and create it again"))
-	at(spec, "alias", maxLength(63), rule(`self == '' || `+matches(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`),
-		"must be lower-case letters, digits and hyphens, with no hyphen at either end"))
+	at(spec, "alias", maxLength(63), rule(`self == '' || `+matches(`^`+label+`$`), labelMessage))
 	at(spec, "services", maxItems(64), rule(`self.all(a, !has(a.externalPort) || a.externalPort == 0 ||
 		self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))`,
 		"two services have the same externalPort"))

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 // operationPatience is how long an operation is waited for without an answer. The
@@ -101,10 +103,8 @@ func (c *Client) Await(ctx context.Context, w Write, progress func(string)) erro
 				progress(said)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, operationPause) {
 			return errors.Join(errors.New("the operation goes on by itself"), ctx.Err())
-		case <-time.After(operationPause):
 		}
 	}
 	return nil

@@ -25,9 +25,12 @@ func (b *Backoff) Next() time.Duration {
 func (b *Backoff) Reset() { b.current = 0 }
 
 // Wait sleeps for the next delay, and returns false if ctx ends first.
-func (b *Backoff) Wait(ctx context.Context) bool {
+func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
+
+// Sleep waits for d, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(b.Next()):
+	case <-time.After(d):
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false

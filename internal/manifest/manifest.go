@@ -174,8 +174,9 @@ func duplicates(objects []Object) (problems Problems) {
 	first := map[string]Object{}
 	for _, object := range objects {
 		key := object.Namespace + "/" + object.Name
-		if other, seen := first[object.Kind+object.Labels[api.TeamLabel]+" "+key]; !seen {
-			first[object.Kind+object.Labels[api.TeamLabel]+" "+key] = object
+		identity := object.Kind + object.Labels[api.TeamLabel] + " " + key
+		if other, seen := first[identity]; !seen {
+			first[identity] = object
 		} else if len(problems) < maxProblems {
 			problems = append(problems, object.Problem("metadata.name",
 				fmt.Sprintf("duplicate %s %s; the first is at %s:%d", object.Kind, key, other.File, other.lines[""])))

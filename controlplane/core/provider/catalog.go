@@ -118,7 +118,7 @@ func loadSchemas(text string) (openapi3.Schemas, error) {
 func (t *resourceType) stored() string { return t.versions[0] }
 
 func (t *resourceType) timeout() time.Duration {
-	return cmp.Or(time.Duration(t.GetTimeoutSeconds())*time.Second, defaultTimeout)
+	return cmp.Or(seconds(t.GetTimeoutSeconds()), defaultTimeout)
 }
 
 func (t *resourceType) attempts() int { return cmp.Or(int(t.GetMaxAttempts()), defaultAttempts) }

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -121,10 +122,8 @@ func (p *Provider) Run(ctx context.Context) {
 		} else {
 			p.followJobQueues(ctx, jobs, &running)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

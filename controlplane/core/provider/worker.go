@@ -15,6 +15,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -121,10 +122,7 @@ func (p *Provider) reportProgress(ctx context.Context, lease *storage.Lease) (re
 					op.Progress, op.Percent = next.message, next.percent
 					return changed, nil
 				}).edit)
-				select {
-				case <-ctx.Done():
-				case <-time.After(progressInterval):
-				}
+				backoff.Sleep(ctx, progressInterval)
 			}
 		}
 	})
