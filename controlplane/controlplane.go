@@ -17,6 +17,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/warren-rde/warren/controlplane/console"
 	"github.com/warren-rde/warren/controlplane/core"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
@@ -189,8 +190,9 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
 		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())
 	}
+	api.Overview, api.PublicURL = s.newOverview(leader), s.settings.PublicURL.String()
 	leader.api = core.New(api)
-	port, err := newPort(s.config.Name, authority, s.joinTLS, leader.api, &s.gate, logger)
+	port, err := newPort(s.config.Name, authority, s.joinTLS, console.Before(leader.api), &s.gate, logger)
 	if err != nil {
 		return err
 	}

@@ -107,6 +107,9 @@ type RDEAgentSpec struct {
 	// container, at most 64.
 	// +listType=atomic
 	SSHPublicKeys []string `json:"sshPublicKeys,omitempty"`
+
+	// SSHUser is the login name that "warren ssh" uses. The default is ssh's own.
+	SSHUser string `json:"sshUser,omitempty"`
 }
 
 // Service is one port of a workload, and who may reach it.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -20,7 +21,6 @@ import (
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/proxystatus"
-	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 // requestTimeout bounds the work for a request, also when it keeps losing races
@@ -34,6 +34,9 @@ type Config struct {
 	Records   storage.Store
 	Authority *identity.Authority
 	Scaler    Scaler
+	Overview  Overview
+	// PublicURL is where people reach the console.
+	PublicURL string
 	// DryRun is set if Store may refuse a valid RDEAgent, and says whether it would.
 	DryRun func(ctx context.Context, agent, old *crds.RDEAgent) error
 	// Pods is set on Kubernetes, and with it Stopping, which is closed to end the
@@ -104,6 +107,7 @@ func New(config Config) *Server {
 		resource + "/createToken":             {http.MethodPost: {handle: s.createAgentToken, forOwners: true}},
 		resource + "/revokeTokens":            {http.MethodPost: {handle: s.revokeAgentTokens, forOwners: true}},
 		group + provider + "/services/{name}": {http.MethodGet: {handle: s.getService, forAdmins: true}},
+		provider + "/me":                      {http.MethodGet: {handle: s.getCaller}},
 		provider + "/proxies":                 {http.MethodGet: {handle: s.listProxies, forAdmins: true}},
 		provider + "/createEnvoyCertificate":  {http.MethodPost: {handle: s.createEnvoyCertificate}},
 		provider + "/revokeEnvoyCertificates": {http.MethodPost: {handle: s.revokeEnvoyCertificates}},
@@ -125,6 +129,8 @@ func New(config Config) *Server {
 		},
 		api.ProvidersPath + "/{provider}/listToken": {http.MethodPost: {handle: s.getProviderToken}},
 	}
+	maps.Copy(s.routes, s.overviewRoutes())
+	maps.Copy(s.routes, s.sshKeyRoutes())
 	return s
 }
 
@@ -191,14 +197,6 @@ func (s *Server) route(path string) (methods, map[string]string) {
 		}
 	}
 	return nil, nil
-}
-
-func (s *Server) authenticate(r *http.Request) (*usertoken.Claims, error) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return nil, arm.Refuse(http.StatusUnauthorized, "AuthenticationFailed", "", `send a user token as "Authorization: Bearer TOKEN"`)
-	}
-	return s.Authority.VerifyUserToken(r.Context(), token)
 }
 
 // wrote follows every write to the store.

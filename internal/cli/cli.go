@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,7 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 	completeFlag(root, "namespace", o.completeNamespaces)
 
 	root.AddCommand(o.createCommand(), o.applyCommand(), o.getCommand(), o.describeCommand(), o.deleteCommand(), o.logsCommand(), o.restartCommand(), o.tokenCommand(), o.envoyBootstrapCommand())
+	root.AddCommand(slices.Concat(o.accountCommands(), o.reachCommands(), o.sharingCommands())...)
 	for _, p := range powerCommands {
 		root.AddCommand(o.powerCommand(p))
 	}

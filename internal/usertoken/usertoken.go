@@ -8,6 +8,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,10 +38,25 @@ type Claims struct {
 	ID    string
 	User  string
 	Admin bool
+	// Groups are those that the identity provider gave.
+	Groups []string
 	// Generation lets one write revoke all of a user's tokens without
 	// comparing clocks: raising the user's generation outdates them.
 	Generation int64
 	Expires    time.Time
+}
+
+// GroupPrefix marks a group in a list of users.
+const GroupPrefix = "group:"
+
+// Among reports whether a list of users and groups includes the token's user.
+func (c *Claims) Among(list []string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool {
+		if group, ok := strings.CutPrefix(entry, GroupPrefix); ok {
+			return slices.Contains(c.Groups, group)
+		}
+		return entry == c.User
+	})
 }
 
 type payload struct {

@@ -1,0 +1,57 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// WorkloadsPath lists the workloads that the caller owns, or that are shared with them.
+const WorkloadsPath = "/providers/" + Provider + "/workloads"
+
+// A Workload is what its users need to know of an RDEAgent. It has nothing of the pod's
+// spec, so it can be shown to those with whom it is shared.
+type Workload struct {
+	// ID is its identity, user-{owner}-{name}, and UID tells it from an earlier one.
+	ID  string `json:"id"`
+	UID string `json:"uid"`
+	// Name is the workspace's, or else the RDEAgent's.
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	RDEAgent  string `json:"rdeAgent"`
+	Owner     string `json:"owner"`
+	// Team and Template are set for a workspace.
+	Team     string `json:"team,omitempty"`
+	Template string `json:"template,omitempty"`
+	// Mine says that the caller is its owner.
+	Mine bool `json:"mine"`
+
+	Phase crds.Phase `json:"phase"`
+	// Message says why it is in that phase, or why it is awake.
+	Message  string    `json:"message,omitempty"`
+	SleepsAt time.Time `json:"sleepsAt,omitzero"`
+	// SSHUser is the login name, if its spec has one.
+	SSHUser string `json:"sshUser,omitempty"`
+	// Services are those that the caller may reach.
+	Services []WorkloadService `json:"services"`
+}
+
+// A WorkloadService is one port of a Workload.
+type WorkloadService struct {
+	Name     string        `json:"name"`
+	Protocol crds.Protocol `json:"protocol"`
+	Port     int32         `json:"port"`
+	Access   crds.Access   `json:"access"`
+	// URL is an HTTP service's, and PublicPort a public TCP service's.
+	URL        string            `json:"url,omitempty"`
+	PublicPort int32             `json:"publicPort,omitempty"`
+	State      crds.ServiceState `json:"state,omitempty"`
+	// SharedWith is shown only to the owner and to administrators.
+	SharedWith []string `json:"sharedWith,omitempty"`
+}
+
+// Workloads returns the caller's own, and those that are shared with them.
+func (c *Client) Workloads(ctx context.Context) ([]Workload, error) {
+	return listAll[Workload](ctx, c, WorkloadsPath)
+}
