@@ -196,7 +196,9 @@ type Workload struct {
 	// A suspended workload's agent may connect, but gets no traffic.
 	Suspended bool `protobuf:"varint,7,opt,name=suspended,proto3" json:"suspended,omitempty"`
 	// Absent for a workload that neither has slept nor is expected to.
-	Sleep         *Sleep `protobuf:"bytes,8,opt,name=sleep,proto3" json:"sleep,omitempty"`
+	Sleep *Sleep `protobuf:"bytes,8,opt,name=sleep,proto3" json:"sleep,omitempty"`
+	// For the agent, where no pod's volume brings them: authorized_keys lines.
+	SshPublicKeys []string `protobuf:"bytes,9,rep,name=ssh_public_keys,json=sshPublicKeys,proto3" json:"ssh_public_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +285,13 @@ func (x *Workload) GetSuspended() bool {
 func (x *Workload) GetSleep() *Sleep {
 	if x != nil {
 		return x.Sleep
+	}
+	return nil
+}
+
+func (x *Workload) GetSshPublicKeys() []string {
+	if x != nil {
+		return x.SshPublicKeys
 	}
 	return nil
 }
@@ -683,7 +692,9 @@ type UserTokens struct {
 	// IDs of revoked tokens that have not expired yet.
 	RevokedIds []string `protobuf:"bytes,2,rep,name=revoked_ids,json=revokedIds,proto3" json:"revoked_ids,omitempty"`
 	// By user, the lowest token generation that is still valid.
-	Generations   map[string]int64 `protobuf:"bytes,3,rep,name=generations,proto3" json:"generations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Generations map[string]int64 `protobuf:"bytes,3,rep,name=generations,proto3" json:"generations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Where a browser is sent to sign in: the public URL.
+	SignInUrl     string `protobuf:"bytes,4,opt,name=sign_in_url,json=signInUrl,proto3" json:"sign_in_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,11 +750,18 @@ func (x *UserTokens) GetGenerations() map[string]int64 {
 	return nil
 }
 
+func (x *UserTokens) GetSignInUrl() string {
+	if x != nil {
+		return x.SignInUrl
+	}
+	return ""
+}
+
 var File_warren_gateway_v1_config_proto protoreflect.FileDescriptor
 
 const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ewarren/gateway/v1/config.proto\x12\x11warren.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8d\x02\n" +
+	"\x1ewarren/gateway/v1/config.proto\x12\x11warren.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\"\xb5\x02\n" +
 	"\bWorkload\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -752,7 +770,8 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\ftoken_hashes\x18\x05 \x03(\fR\vtokenHashes\x126\n" +
 	"\bservices\x18\x06 \x03(\v2\x1a.warren.gateway.v1.ServiceR\bservices\x12\x1c\n" +
 	"\tsuspended\x18\a \x01(\bR\tsuspended\x12.\n" +
-	"\x05sleep\x18\b \x01(\v2\x18.warren.gateway.v1.SleepR\x05sleep\"\xfe\x02\n" +
+	"\x05sleep\x18\b \x01(\v2\x18.warren.gateway.v1.SleepR\x05sleep\x12&\n" +
+	"\x0fssh_public_keys\x18\t \x03(\tR\rsshPublicKeys\"\xfe\x02\n" +
 	"\x05Sleep\x123\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1d.warren.gateway.v1.SleepPhaseR\x05phase\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
@@ -788,13 +807,14 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x1a\n" +
-	"\bstarting\x18\x03 \x03(\tR\bstarting\"\xb5\x02\n" +
+	"\bstarting\x18\x03 \x03(\tR\bstarting\"\xd5\x02\n" +
 	"\n" +
 	"UserTokens\x12;\n" +
 	"\x04keys\x18\x01 \x03(\v2'.warren.gateway.v1.UserTokens.KeysEntryR\x04keys\x12\x1f\n" +
 	"\vrevoked_ids\x18\x02 \x03(\tR\n" +
 	"revokedIds\x12P\n" +
-	"\vgenerations\x18\x03 \x03(\v2..warren.gateway.v1.UserTokens.GenerationsEntryR\vgenerations\x1a7\n" +
+	"\vgenerations\x18\x03 \x03(\v2..warren.gateway.v1.UserTokens.GenerationsEntryR\vgenerations\x12\x1e\n" +
+	"\vsign_in_url\x18\x04 \x01(\tR\tsignInUrl\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a>\n" +

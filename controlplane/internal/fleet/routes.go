@@ -39,6 +39,7 @@ func (f *Fleet) Site() *routing.Site {
 		UserTokens: &gatewaypb.UserTokens{
 			RevokedIds:  slices.Sorted(maps.Keys(f.revoked)),
 			Generations: maps.Clone(f.generations),
+			SignInUrl:   f.settings.PublicURL.String(),
 		},
 	}
 	for _, id := range slices.Sorted(maps.Keys(f.gateways)) {
@@ -55,6 +56,9 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	policy := &gatewaypb.Workload{
 		Uid: string(w.uid), Namespace: agent.Namespace, Name: agent.Name,
 		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended, Sleep: f.sleepPolicy(w),
+	}
+	if agent.Spec.WorkloadContainer == nil {
+		policy.SshPublicKeys = agent.Spec.SSHPublicKeys
 	}
 	for _, token := range w.tokens {
 		policy.TokenHashes = append(policy.TokenHashes, token.SHA256)
