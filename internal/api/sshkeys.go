@@ -1,0 +1,60 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// An SSHKey is a public key that opens all of its user's workspaces.
+type SSHKey struct {
+	// Fingerprint is as "ssh-keygen -l" prints it.
+	Fingerprint string `json:"fingerprint"`
+	// PublicKey is its type and data, without the Comment.
+	PublicKey string    `json:"publicKey"`
+	Comment   string    `json:"comment,omitempty"`
+	Added     time.Time `json:"added"`
+}
+
+// SSHKeyList is the answer to GET sshKeys.
+type SSHKeyList struct {
+	Value []SSHKey `json:"value"`
+}
+
+// AddSSHKeyRequest is the body of addSshKey.
+type AddSSHKeyRequest struct {
+	// PublicKey is the line of a .pub file.
+	PublicKey string `json:"publicKey"`
+}
+
+// RemoveSSHKeyRequest is the body of removeSshKey.
+type RemoveSSHKeyRequest struct {
+	Fingerprint string `json:"fingerprint"`
+}
+
+// SSHKeys lists the caller's.
+func (c *Client) SSHKeys(ctx context.Context) ([]SSHKey, error) {
+	var list SSHKeyList
+	_, err := c.do(ctx, call{method: http.MethodGet, path: actionPath("sshKeys"), out: &list})
+	return list.Value, err
+}
+
+// AddSSHKey gives a key to all of the caller's workspaces. For one that they have,
+// it costs the server one read.
+func (c *Client) AddSSHKey(ctx context.Context, publicKeyLine string) error {
+	_, _, err := c.RegisterSSHKey(ctx, publicKeyLine)
+	return err
+}
+
+// RegisterSSHKey is AddSSHKey, and also says whether the key is new. A new one can
+// take some seconds to reach a running pod.
+func (c *Client) RegisterSSHKey(ctx context.Context, publicKeyLine string) (key SSHKey, added bool, _ error) {
+	answer, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("addSshKey"), in: AddSSHKeyRequest{PublicKey: publicKeyLine}, out: &key})
+	return key, answer.status == http.StatusCreated, err
+}
+
+// RemoveSSHKey takes a key from all of the caller's workspaces.
+func (c *Client) RemoveSSHKey(ctx context.Context, fingerprint string) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("removeSshKey"), in: RemoveSSHKeyRequest{Fingerprint: fingerprint}})
+	return err
+}
