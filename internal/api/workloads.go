@@ -21,14 +21,22 @@ type Workload struct {
 	Namespace string `json:"namespace"`
 	RDEAgent  string `json:"rdeAgent"`
 	Owner     string `json:"owner"`
-	// Team and Template are set for a workspace.
+	// OwnerSlug is the owner as in ID, and in OWNER.NAME.
+	OwnerSlug string `json:"ownerSlug"`
+	// Team and Template are set for a workspace, for its owner and administrators.
 	Team     string `json:"team,omitempty"`
 	Template string `json:"template,omitempty"`
-	// Mine says that the caller is its owner.
-	Mine bool `json:"mine"`
+	// Mine says that the caller is its owner, and Shared that a service is shared with
+	// them or their group. One that is neither may be any stranger's.
+	Mine   bool `json:"mine"`
+	Shared bool `json:"shared"`
+	// Pod says that Warren runs it. Otherwise somebody starts its agent.
+	Pod bool `json:"pod"`
 
 	Phase crds.Phase `json:"phase"`
-	// Message says why it is in that phase, or why it is awake.
+	// Reason and Message tell its owner and administrators why it is in that phase,
+	// or why it is awake.
+	Reason   string    `json:"reason,omitempty"`
 	Message  string    `json:"message,omitempty"`
 	SleepsAt time.Time `json:"sleepsAt,omitzero"`
 	// SSHUser is the login name, if its spec has one.
@@ -49,6 +57,14 @@ type WorkloadService struct {
 	State      crds.ServiceState `json:"state,omitempty"`
 	// SharedWith is shown only to the owner and to administrators.
 	SharedWith []string `json:"sharedWith,omitempty"`
+}
+
+// WorkloadList is one page. Total and Phases count all pages.
+type WorkloadList struct {
+	Value    []Workload         `json:"value"`
+	NextLink string             `json:"nextLink,omitempty"`
+	Total    int                `json:"total"`
+	Phases   map[crds.Phase]int `json:"phases"`
 }
 
 // Workloads returns the caller's own, and those that are shared with them.
