@@ -75,6 +75,18 @@ python_example() {
 	(cd "$example" && "$TOOLS/python/bin/python" -m grpc_tools.protoc -I../../proto --{python,pyi,grpc_python}_out=. ../../proto/warren/core/v1/*.proto)
 }
 
+# npm_packages "PACKAGE@VERSION..." PROGRAM... installs into .tools/npm/node_modules.
+npm_packages() {
+	local packages prefix=$TOOLS/npm program
+	read -ra packages <<<"$1"
+	if [[ $(cat "$prefix/.packages" 2>/dev/null) != "$1" ]]; then
+		rm -rf "$prefix"
+		npm install --prefix "$prefix" --loglevel error --no-audit --no-fund --ignore-scripts --save-exact "${packages[@]}"
+		echo "$1" >"$prefix/.packages"
+	fi
+	for program in "${@:2}"; do ln -sf "$prefix/node_modules/.bin/$program" "$TOOLS/bin/"; done
+}
+
 # go_program PACKAGE VERSION
 go_program() {
 	if ! go version -m "$TOOLS/bin/${1##*/}" 2>/dev/null | grep -P "^\tmod\t\S+\t$2\t" >/dev/null; then
@@ -84,10 +96,12 @@ go_program() {
 
 debian busybox:busybox ca-certificates:/etc/ssl/certs/ca-certificates.crt chromium:chromium conntrack:conntrack containerd:containerd \
 	'containernetworking-plugins:/*/*/cni/bridge' curl:curl gcc:cc haproxy:haproxy iproute2:ip ipset:ipset iptables:iptables jq:jq \
-	libc6-dev:/usr/include/unistd.h nftables:nft openssh-client:ssh openssh-server:sshd openssl:openssl runc:runc
+	libc6-dev:/usr/include/unistd.h nftables:nft openssh-client:ssh openssh-server:sshd openssl:openssl rsync:rsync runc:runc
 conda_forge "kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16" \
 	etcd etcdctl helm kube-{apiserver,controller-manager,proxy,scheduler} kubectl kubelet
 conda_forge code-server=4.114.0 code-server
+conda_forge nodejs=24 node npm
+npm_packages "vite@8.4.6 eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 typescript@7.1.2" eslint tsc vite
 envoy
 python_example
 # It enforces NetworkPolicies, inside the test cluster only.
