@@ -24,7 +24,7 @@ var seeds = []string{
 	   {name: a-b, port: 80, protocol: HTTP, appProtocol: h2c, rewriteHost: true}]`,
 	`owner: a, services: [{name: a, port: 1, protocol: TCP,
 	   allowFrom: [192.0.2.255/24, "2001:db8::1/128", "1:2:3:4:5:6:7:8", "::ffff:10.0.0.1"]}]`,
-	`owner: a, localTarget: "127.0.0.1:6553", sshPublicKeys: [ssh-ed25519 AAAA], storage: [
+	`owner: a, localTarget: "127.0.0.1:6553", sshPublicKeys: [ssh-ed25519 AAAA], sshUser: dev_1.a-b@c, storage: [
 	   {name: a, size: 20Gi, mountPath: /a/b, storageClass: fast, reclaimPolicy: Delete}, {name: b, size: 1, mountPath: /a}]`,
 	`owner: a, localTarget: "[::1]:22",
 	 workloadContainer: {name: a, image: a, ports: [{containerPort: 22}], resources: {limits: {cpu: 500m}}, livenessProbe: {tcpSocket: {port: 22}}},

@@ -104,7 +104,7 @@ type RDEAgentSpec struct {
 	Storage []Storage `json:"storage,omitempty"`
 
 	// SSHPublicKeys are the lines of an authorized_keys file for the workload
-	// container, at most 64.
+	// container, or for an agent with --authorized-keys, at most 64.
 	// +listType=atomic
 	SSHPublicKeys []string `json:"sshPublicKeys,omitempty"`
 
@@ -134,7 +134,8 @@ type Service struct {
 	// otherwise the server's choice. Only a public TCP service gets a port.
 	Access Access `json:"access,omitempty"`
 
-	// SharedWith lists further users who have the owner's access, at most 256.
+	// SharedWith lists further users, or groups as group:NAME, who have the
+	// owner's access, at most 256.
 	// +listType=atomic
 	SharedWith []string `json:"sharedWith,omitempty"`
 

@@ -116,7 +116,7 @@ func (s *RDEAgentSpec) validateServices(spec *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	names, ports := map[string]bool{}, map[int32]bool{}
 	for i, service := range s.Services {
-		errs = append(errs, service.validate(path.Index(i))...)
+		errs = append(errs, service.Validate(path.Index(i))...)
 		if service.Name != "" && names[service.Name] {
 			errs = append(errs, field.Duplicate(path.Index(i).Child("name"), service.Name))
 		}
@@ -128,7 +128,8 @@ func (s *RDEAgentSpec) validateServices(spec *field.Path) field.ErrorList {
 	return errs
 }
 
-func (s Service) validate(path *field.Path) field.ErrorList {
+// Validate checks one service that has its defaults.
+func (s Service) Validate(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		s.validateName(path.Child("name")),
 		validatePort(path.Child("port"), s.Port),

@@ -13,14 +13,20 @@ import (
 	"sigs.k8s.io/json"
 )
 
+// MaxSSHKeys bounds sshPublicKeys.
+const MaxSSHKeys = 64
+
 const (
 	maxVolumes   = 16
 	maxMountPath = 4096
-	maxSSHKeys   = 64
 	maxSSHKey    = 8192 // The longest line that sshd's manual promises to read.
 )
 
-var detour = regexp.MustCompile(`//|/\.\.?(/|$)`)
+var (
+	detour = regexp.MustCompile(`//|/\.\.?(/|$)`)
+	// A login name goes into ssh's arguments and configuration, and must mean nothing else there.
+	loginName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}$`)
+)
 
 // validatePod checks the fields that describe a pod. The finer rules for
 // containers are Kubernetes's own, and are left to it.
@@ -30,7 +36,8 @@ func (s *RDEAgentSpec) validatePod(spec *field.Path) field.ErrorList {
 		s.validateContainer(spec.Child("workloadContainer")),
 		s.validateTemplate(spec.Child("podTemplate")),
 		s.validateStorage(spec.Child("storage")),
-		validateEach(spec.Child("sshPublicKeys"), s.SSHPublicKeys, maxSSHKeys, validateSSHKey),
+		validateEach(spec.Child("sshPublicKeys"), s.SSHPublicKeys, MaxSSHKeys, validateSSHKey),
+		validateLogin(spec.Child("sshUser"), s.SSHUser),
 	)
 }
 
@@ -93,6 +100,13 @@ func (s *RDEAgentSpec) validateStorage(at *field.Path) field.ErrorList {
 func validateReference(at *field.Path, name string) field.ErrorList {
 	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return invalid(at, name, "must be the name of a Kubernetes object: at most 253 lower-case letters, digits, hyphens and dots")
+	}
+	return nil
+}
+
+func validateLogin(at *field.Path, name string) field.ErrorList {
+	if name != "" && !loginName.MatchString(name) {
+		return invalid(at, name, `must be a login name: at most 64 letters, digits and "_.@-", not starting with one of ".@-"`)
 	}
 	return nil
 }

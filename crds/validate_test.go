@@ -53,6 +53,10 @@ func TestValidate(t *testing.T) {
 		{base + "workloadContainer: {ports: [{containerPort: 0}]}, podTemplate: {volumes: []}", "workloadContainer.image workloadContainer.ports[0].containerPort podTemplate"},
 		{base + "storage: [{name: a, size: 1Gi, mountPath: /a}, {name: a, size: 0, mountPath: /a/}, {name: b, size: 1, mountPath: b}]", "storage[1].name storage[1].size storage[1].mountPath storage[2].mountPath"},
 		{base + "sshPublicKeys: [\"a b\\nc d\", '-----BEGIN OPENSSH PRIVATE KEY-----']", "sshPublicKeys[0] sshPublicKeys[1]"},
+		{base + "sshUser: first.last@example.com", ""},
+		{base + "sshUser: -oProxyCommand", "sshUser"},
+		{base + "sshUser: \"dev\\n\"", "sshUser"},
+		{base + "sshUser: '%h'", "sshUser"},
 		{base + "workloadContainer: {image: " + strings.Repeat("a", maxSize) + "}", "spec"},
 	} {
 		var got []string

@@ -1,8 +1,11 @@
 package core
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"net"
+	"net/http"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -32,9 +35,28 @@ func (s *Server) newBuiltin() *builtin {
 	b.Provider = provider.New(provider.Config{
 		Namespace: api.Provider, Store: s.Records, Queues: storage.NewQueues(s.Records, s.Log), Controller: b.conn, Log: s.Log,
 	})
-	b.controller = workspaces.New(workspaces.Config{Core: b.conn, Agents: s.Store, Pods: s.Pods != nil, Quota: s.quota, Settle: s.Settle, Log: s.Log})
+	b.controller = workspaces.New(workspaces.Config{
+		Core: b.conn, Agents: s.Store, Pods: s.Pods != nil, Quota: s.quota, Settle: s.Settle, SSHKeys: s.authorizedKeys, Author: b.author,
+		DefaultTCPAccess: s.Overview.Settings.DefaultTCPAccess, Log: s.Log, Audit: s.Audit,
+	})
 	return b
 }
+
+// author asks the API who last changed a resource, which the contract does not tell a controller.
+func (b *builtin) author(ctx context.Context, id string) string {
+	var resource api.Resource
+	if r, err := http.NewRequestWithContext(ctx, http.MethodGet, id+"?api-version="+api.Version, http.NoBody); err == nil {
+		var answer bodyRecorder
+		b.Serve(&answer, r, provider.Call{Admin: true})
+		_ = json.Unmarshal(answer.Bytes(), &resource) // A failure names nobody.
+	}
+	return resource.SystemData.LastModifiedBy
+}
+
+type bodyRecorder struct{ bytes.Buffer }
+
+func (*bodyRecorder) Header() http.Header { return http.Header{} }
+func (*bodyRecorder) WriteHeader(int)     {}
 
 // run works until ctx ends, and answers calls until done does.
 func (b *builtin) run(ctx context.Context, done <-chan struct{}) {
@@ -45,6 +67,9 @@ func (b *builtin) run(ctx context.Context, done <-chan struct{}) {
 	defer running.Wait()
 	running.Go(func() { _ = server.Serve(b.pipe) }) // It ends when it is stopped.
 	running.Go(func() { b.Queues.Run(ctx) })
+	running.Go(func() {
+		b.Queues.Consume(ctx, storage.Consumer{Queue: sshKeysQueue, Workers: 2, Lease: provider.DefaultLease, Handle: b.finishSSHKeys})
+	})
 	b.Run(ctx)
 	<-done
 	b.conn.Close()

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -77,7 +78,7 @@ func (s *Server) quota(ctx context.Context, name string) (int, error) {
 }
 
 func (t *team) admits(caller *usertoken.Claims) bool {
-	return t != nil && (caller.Admin || slices.Contains(t.Members, everyone) || slices.Contains(t.Members, caller.User))
+	return t != nil && (caller.Admin || slices.Contains(t.Members, everyone) || caller.Among(t.Members))
 }
 
 // ownTeam treats a team that the caller is not in as absent.
@@ -216,7 +217,7 @@ func validateTeam(body api.Team) (errs field.ErrorList) {
 		return append(errs, field.TooMany(path.Child("namespaces"), len(p.Namespaces), maxNamespaces))
 	}
 	for i, member := range p.Members {
-		errs = append(errs, crds.ValidateUser(path.Child("members").Index(i), member)...)
+		errs = append(errs, crds.ValidateUser(path.Child("members").Index(i), strings.TrimPrefix(member, usertoken.GroupPrefix))...)
 	}
 	for i, namespace := range p.Namespaces {
 		errs = append(errs, crds.ValidateName(path.Child("namespaces").Index(i), namespace)...)

@@ -95,6 +95,8 @@ func constrainPod(spec *schema) {
 		rule(`self.all(key, key.contains('PRIVATE KEY') || key.trim().matches(r'^[^\r\n\0]+[ \t][^\r\n\0]+$'))`,
 			`each must be one line of an authorized_keys file, such as "ssh-ed25519 AAAA..."`))
 	at(spec, "sshPublicKeys.*", maxLength(8192))
+	at(spec, "sshUser", maxLength(64), rule(`self == '' || `+matches(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*$`),
+		`must be a login name: at most 64 letters, digits and "_.@-", not starting with one of ".@-"`))
 }
 
 func constrainVolume(volume *schema) {

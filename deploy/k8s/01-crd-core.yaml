@@ -71,6 +71,12 @@ spec:
                   description: Workload is an RDEAgent's spec without an owner. Any value in it may use ${{ PARAMETER }}.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                sharing:
+                  description: Sharing is what the owner of a workspace may do with its ports.
+                  type: object
+                  properties:
+                    maxAccess: {description: The default is shared., type: string, enum: [owner, shared, authenticated, public]}
+                    extraPorts: {description: The default is 5., type: integer, minimum: 0, maximum: 32}
             status:
               type: object
               properties:

@@ -3806,8 +3806,9 @@ spec:
                         localhost, for apps that accept no other host.
                       type: boolean
                     sharedWith:
-                      description: SharedWith lists further users who have the owner's
-                        access, at most 256.
+                      description: |-
+                        SharedWith lists further users, or groups as group:NAME, who have the
+                        owner's access, at most 256.
                       items:
                         maxLength: 254
                         type: string
@@ -3853,7 +3854,7 @@ spec:
               sshPublicKeys:
                 description: |-
                   SSHPublicKeys are the lines of an authorized_keys file for the workload
-                  container, at most 64.
+                  container, or for an agent with --authorized-keys, at most 64.
                 items:
                   maxLength: 8192
                   type: string
@@ -3869,6 +3870,15 @@ spec:
                     as "ssh-ed25519 AAAA..."
                   rule: self.all(key, key.contains('PRIVATE KEY') || key.trim().matches(r'^[^\r\n\0]+[
                     \t][^\r\n\0]+$'))
+              sshUser:
+                description: SSHUser is the login name that "warren ssh" uses. The
+                  default is ssh's own.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a login name: at most 64 letters, digits and "_.@-",
+                    not starting with one of ".@-"'
+                  rule: self == '' || self.matches(r'^[A-Za-z0-9_][A-Za-z0-9_.@-]*$')
               storage:
                 description: Storage lists the workload container's persistent volumes,
                   at most 16.

@@ -8,7 +8,9 @@ spec:
   parameters:
     - {name: sshPort, type: integer, default: 22, minimum: 1, maximum: 65535}
     - {name: webPort, type: integer, default: 3000, minimum: 1, maximum: 65535}
+    - {name: sshUser, type: string, default: "", maxLength: 64, description: The login name on that machine; by default the one where ssh runs}
   workload:
+    sshUser: ${{ sshUser }}
     services:
       - {name: ssh, port: "${{ sshPort }}", protocol: TCP}
       - {name: web, port: "${{ webPort }}", protocol: HTTP}

@@ -10,7 +10,7 @@ spec:
     - {name: memory, type: integer, default: 4, minimum: 1, maximum: 32, description: GiB of memory}
     - {name: disk, type: integer, default: 10, minimum: 1, maximum: 200, description: GiB for the home directory; it can only grow}
     - {name: idle, type: string, default: 30m, enum: [15m, 30m, 2h, 8h], description: Time without use before it sleeps}
-    - {name: sshKey, type: string, default: "", maxLength: 2048, description: A public key for SSH as the user dev}
+    - {name: sshKey, type: string, default: "", maxLength: 2048, description: A public key for SSH beside the owner's own}
   workload:
     ttl: ${{ idle }}
     # An editor that was left open is not use, but a build that nobody watches is.
@@ -20,6 +20,7 @@ spec:
       - {name: ssh, port: 2222, protocol: TCP}
       - {name: files, port: 3000, protocol: HTTP}
       - {name: coder, port: 8080, protocol: HTTP}
+    sshUser: dev
     sshPublicKeys: ["${{ sshKey }}"]
     workloadContainer:
       image: warren-workspace:node

@@ -108,7 +108,7 @@ type Team struct {
 
 // TeamProperties are those of a Team.
 type TeamProperties struct {
-	// Members are users' names, or * for all.
+	// Members are users' names, group:NAME, or * for all.
 	Members           []string `json:"members,omitempty"`
 	Namespaces        []string `json:"namespaces,omitempty"`
 	WorkspacesPerUser *int32   `json:"workspacesPerUser,omitempty"`
@@ -136,7 +136,22 @@ type Template struct {
 	Description string         `json:"description,omitempty"`
 	Parameters  []Parameter    `json:"parameters,omitempty"`
 	Workload    map[string]any `json:"workload"`
+	Sharing     *Sharing       `json:"sharing,omitempty"`
 }
+
+// Sharing is what the owners of a template's workspaces may do with their ports.
+type Sharing struct {
+	// MaxAccess is AccessShared unless it is set.
+	MaxAccess  crds.Access `json:"maxAccess,omitempty"`
+	ExtraPorts *int        `json:"extraPorts,omitempty"`
+}
+
+const (
+	// AccessShared lies between owner and authenticated: it allows sharedWith.
+	AccessShared crds.Access = "shared"
+	// DefaultExtraPorts is for a template that does not say.
+	DefaultExtraPorts = 5
+)
 
 // A Parameter is something that a template leaves to its users.
 type Parameter struct {
@@ -155,9 +170,20 @@ type Parameter struct {
 type Workspace struct {
 	Template   string         `json:"template"`
 	Parameters map[string]any `json:"parameters,omitempty"`
+	// Services has the owner's shares and extra ports, by name.
+	Services map[string]WorkspaceService `json:"services,omitempty"`
 	// These are read-only.
 	RDEAgent          string `json:"rdeAgent,omitempty"`
 	ProvisioningState string `json:"provisioningState,omitempty"`
+}
+
+// A WorkspaceService shares one of the template's services or, with a Port, adds one.
+type WorkspaceService struct {
+	Port        int32         `json:"port,omitempty"`
+	Protocol    crds.Protocol `json:"protocol,omitempty"`
+	Access      crds.Access   `json:"access,omitempty"`
+	SharedWith  []string      `json:"sharedWith,omitempty"`
+	RewriteHost *bool         `json:"rewriteHost,omitempty"`
 }
 
 // OriginAnnotation is on a workspace's RDEAgent, and holds an Origin in JSON.
@@ -170,6 +196,11 @@ type Origin struct {
 	Parameters map[string]any `json:"parameters,omitempty"`
 	// Digest is that of the template as it then was.
 	Digest string `json:"digest"`
+	// Services are the workspace's. If it has any, TemplateServices are the spec's without them.
+	Services         map[string]WorkspaceService `json:"services,omitempty"`
+	TemplateServices []crds.Service              `json:"templateServices,omitempty"`
+	// SSHKeys has a digest of each of the spec's keys that is the owner's, and not the template's.
+	SSHKeys []string `json:"sshKeys,omitempty"`
 }
 
 // OriginOf reports whether an RDEAgent is a workspace's.

@@ -57,7 +57,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 		Uid: string(w.uid), Namespace: agent.Namespace, Name: agent.Name,
 		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended, Sleep: f.sleepPolicy(w),
 	}
-	if agent.Spec.WorkloadContainer == nil {
+	if !f.settings.Kubernetes || agent.Spec.WorkloadContainer == nil {
 		policy.SshPublicKeys = agent.Spec.SSHPublicKeys
 	}
 	for _, token := range w.tokens {

@@ -46,7 +46,14 @@ type Config struct {
 	Quota func(ctx context.Context, team string) (int, error)
 	// Settle waits briefly for a write of an RDEAgent to take effect.
 	Settle func(ctx context.Context, revision int64)
-	Log    *slog.Logger
+	// SSHKeys returns a user's, as lines of authorized_keys.
+	SSHKeys func(ctx context.Context, user string) ([]string, error)
+	// Author returns who last changed the resource with an ID, or nothing if that is not known.
+	Author func(ctx context.Context, id string) string
+	// DefaultTCPAccess is that of TCP services that state none.
+	DefaultTCPAccess crds.Access
+	// Audit gets a line for each change of a share.
+	Log, Audit *slog.Logger
 }
 
 // A Controller serves corepb.ControllerService.

@@ -115,6 +115,15 @@ func (p parameter) sample() any {
 
 const parametersPath = "properties.parameters."
 
+// known returns the values whose parameters the template has.
+func (t *template) known(values map[string]any) map[string]any {
+	values = maps.Clone(values)
+	maps.DeleteFunc(values, func(name string, _ any) bool {
+		return !slices.ContainsFunc(t.Parameters, func(p api.Parameter) bool { return p.Name == name })
+	})
+	return values
+}
+
 // resolve returns a valid value for every parameter.
 func (t *template) resolve(given map[string]any) (map[string]any, error) {
 	var wrong refusals

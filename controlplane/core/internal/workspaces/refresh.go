@@ -3,8 +3,6 @@ package workspaces
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -15,7 +13,8 @@ import (
 )
 
 // A template's change must not replace a pod that someone is working in. It starts
-// a job, which brings each workspace up to date once that is not running.
+// a job, which brings each workspace up to date once that is not running. Only its
+// rules for sharing hold at once.
 
 const (
 	refreshQueue   = "refresh"
@@ -51,17 +50,22 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 	} else if err != nil {
 		return nil, err
 	}
-	return answer, c.eachUser(ctx, &changed, func(agent *crds.RDEAgent, origin api.Origin) (err error) {
-		if origin.Digest == t.digest {
+	return answer, c.eachUser(ctx, &changed, func(agent *crds.RDEAgent, origin api.Origin) error {
+		switch {
+		case origin.Digest == t.digest: // It may have been changed back, so its rules still count.
+		case isRunning(agent):
+			answer.AgainAfterSeconds = refreshSeconds
+		default:
+			if fresh, err := c.refresh(ctx, t, agent, origin); errors.Is(err, store.ErrConflict) {
+				answer.AgainAfterSeconds = refreshSeconds
+			} else if err != nil || fresh != agent {
+				return err
+			}
+		}
+		if len(origin.Services) == 0 || toJSON(c.rulesOf(t).apply(origin.TemplateServices, origin.Services)) == toJSON(agent.Spec.Services) {
 			return nil
 		}
-		if !isRunning(agent) {
-			_, err = c.refresh(ctx, t, agent, origin)
-		}
-		if isRunning(agent) || errors.Is(err, store.ErrConflict) {
-			answer.AgainAfterSeconds, err = refreshSeconds, nil
-		}
-		return err
+		return c.follow(ctx, agent)
 	})
 }
 
@@ -77,13 +81,23 @@ func isRunning(agent *crds.RDEAgent) bool {
 
 // eachUser visits the RDEAgents that were made from a template.
 func (c *Controller) eachUser(ctx context.Context, t *corepb.Resource, visit func(*crds.RDEAgent, api.Origin) error) error {
+	return c.eachWorkspace(ctx, t.GetGroup(), func(agent *crds.RDEAgent, origin api.Origin) error {
+		if origin.Team != t.GetTeam() || origin.Template != t.GetName() {
+			return nil
+		}
+		return visit(agent, origin)
+	})
+}
+
+// eachWorkspace visits the RDEAgents of a namespace's workspaces, or with "" of all.
+func (c *Controller) eachWorkspace(ctx context.Context, namespace string, visit func(*crds.RDEAgent, api.Origin) error) error {
 	for after := ""; ; {
-		agents, next, err := c.Agents.ListRDEAgents(ctx, t.GetGroup(), after, agentsPage)
+		agents, next, err := c.Agents.ListRDEAgents(ctx, namespace, after, agentsPage)
 		if err != nil {
 			return err
 		}
 		for _, agent := range agents {
-			if origin, ok := api.OriginOf(agent); ok && origin.Team == t.GetTeam() && origin.Template == t.GetName() {
+			if origin, ok := api.OriginOf(agent); ok {
 				if err := visit(agent, origin); err != nil {
 					return err
 				}
@@ -119,14 +133,17 @@ func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.R
 
 // refresh leaves a workspace as it is if its parameters no longer fit.
 func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgent, origin api.Origin) (*crds.RDEAgent, error) {
-	maps.DeleteFunc(origin.Parameters, func(name string, _ any) bool {
-		return !slices.ContainsFunc(t.Parameters, func(p api.Parameter) bool { return p.Name == name })
-	})
+	origin.Parameters = t.known(origin.Parameters)
 	agent := newAgent(old.Namespace, old.Spec.Owner, old.Spec.Alias)
 	err := c.build(t, agent, old, origin)
 	if err == nil && agent.Name == old.Name {
-		if agent, _, err = c.Agents.PutRDEAgent(ctx, agent, old); !errors.As(err, new(*store.Refusal)) {
-			return agent, err
+		if agent, err = c.overlay(ctx, t, agent, origin.Services); err == nil {
+			agent, err = c.put(ctx, agent, old, nil)
+		}
+		if err == nil {
+			return agent, c.follow(ctx, agent)
+		} else if !errors.As(err, new(*store.Refusal)) {
+			return nil, err
 		}
 	}
 	c.Log.Warn("a workspace keeps its template's older version", "rdeagent", old.Namespace+"/"+old.Name, "template", origin.Template, "reason", err)

@@ -162,6 +162,9 @@ func (t *template) check() error {
 		}
 		return invalid(place, "with %s = %s: %s", p.Name, textOf(values[p.Name]), reason)
 	})
+	if most := crds.MaxSSHKeys - MaxUserKeys; len(trial.Spec.SSHPublicKeys) > most && err == nil {
+		err = invalid(workloadPath+".sshPublicKeys", "may have at most %d keys, which leaves room for the owner's", most)
+	}
 	for i, service := range trial.Spec.Services {
 		if service.ExternalPort != 0 && err == nil {
 			err = invalid(fmt.Sprintf("%s.services[%d].externalPort", workloadPath, i), "only one workspace could have it; leave it out, and each gets its own")

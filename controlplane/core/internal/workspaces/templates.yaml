@@ -16,6 +16,13 @@ components:
         workload:
           description: An RDEAgent's spec without an owner. Any value in it may use ${{ PARAMETER }}.
           type: object
+        sharing:
+          description: What the owner of a workspace may do with its ports.
+          type: object
+          additionalProperties: false
+          properties:
+            maxAccess: {description: The default is shared., type: string, enum: [owner, shared, authenticated, public]}
+            extraPorts: {description: The default is 5., type: integer, minimum: 0, maximum: 32}
     Parameter:
       type: object
       additionalProperties: false

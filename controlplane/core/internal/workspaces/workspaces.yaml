@@ -16,7 +16,25 @@ components:
           description: Values for the template's parameters.
           type: object
           maxProperties: 32
+        services:
+          description: Shares of the template's services, and extra ports, by name.
+          type: object
+          maxProperties: 64
+          additionalProperties: {$ref: "#/components/schemas/Service"}
         rdeAgent:
           description: The RDEAgent that was made for it, whose status has its addresses.
           type: string
           readOnly: true
+    Service:
+      type: object
+      additionalProperties: false
+      properties:
+        port: {description: Required for an extra port., type: integer, minimum: 1, maximum: 65535}
+        protocol: {description: For an extra port. The default is HTTP., type: string, enum: [HTTP, TCP]}
+        rewriteHost: {description: For an extra HTTP port. The default is true., type: boolean}
+        access: {description: The default is the template's or for an extra port owner., type: string, enum: [owner, authenticated, public]}
+        sharedWith:
+          description: Users, or groups as group:NAME, beside the template's.
+          type: array
+          maxItems: 256
+          items: {type: string, maxLength: 254}

@@ -1,0 +1,44 @@
+package workspaces
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+)
+
+// MaxUserKeys is how many of an RDEAgent's SSH keys are kept free for its owner's.
+const MaxUserKeys = 16
+
+func keyDigest(line string) string {
+	sum := sha256.Sum256([]byte(line))
+	return hex.EncodeToString(sum[:12])
+}
+
+// setOwnerKeys replaces the keys that an RDEAgent has from its owner, and keeps the template's.
+func setOwnerKeys(agent *crds.RDEAgent, origin *api.Origin, keys []string) {
+	spec := &agent.Spec
+	spec.SSHPublicKeys = slices.DeleteFunc(spec.SSHPublicKeys, func(line string) bool { return slices.Contains(origin.SSHKeys, keyDigest(line)) })
+	origin.SSHKeys = nil
+	for _, line := range keys {
+		if !slices.Contains(spec.SSHPublicKeys, line) {
+			spec.SSHPublicKeys, origin.SSHKeys = append(spec.SSHPublicKeys, line), append(origin.SSHKeys, keyDigest(line))
+		}
+	}
+}
+
+// SpreadKeys gives all of a user's workspaces the SSH keys that the user now has.
+func (c *Controller) SpreadKeys(ctx context.Context, user string) error {
+	var failures []error // One workspace's does not hold up the others.
+	err := c.eachWorkspace(ctx, "", func(agent *crds.RDEAgent, _ api.Origin) error {
+		if agent.Spec.Owner == user {
+			failures = append(failures, c.follow(ctx, agent))
+		}
+		return nil
+	})
+	return errors.Join(append(failures, err)...)
+}
