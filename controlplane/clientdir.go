@@ -12,11 +12,12 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
 const (
-	adminUser          = "admin"
+	adminUser          = api.BuiltInAdministrator
 	adminTokenLifetime = 365 * 24 * time.Hour
 	caFile             = "ca.pem"
 )

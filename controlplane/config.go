@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/controlplane/signin"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/envoyconfig"
 )
@@ -31,7 +32,7 @@ const (
 const DefaultWakeTimeout = 5 * time.Minute
 
 // Config is what a replica needs. Fields are required unless they say otherwise.
-// Those from JoinToken to SleepDryRun must be the same on all replicas.
+// Those from JoinToken to SignIn must be the same on all replicas.
 type Config struct {
 	Etcd *clientv3.Client
 	// Cluster is set on Kubernetes.
@@ -68,6 +69,8 @@ type Config struct {
 	WakeTimeout time.Duration
 	// SleepDryRun only reports the workloads that are idle enough to sleep.
 	SleepDryRun bool
+	// SignIn is optional.
+	SignIn signin.Settings
 
 	// XDSAddresses are where Envoys are told to find the replicas. The default is
 	// the address at which this one is reached.
@@ -81,8 +84,9 @@ type Config struct {
 	// must not block.
 	PortFree func(port uint16) bool
 
-	Logger     *slog.Logger
-	Registerer prometheus.Registerer
+	// Audit says who did what. It defaults to Logger.
+	Logger, Audit *slog.Logger
+	Registerer    prometheus.Registerer
 }
 
 // Check returns what New would find wrong with the settings, for a caller that
@@ -143,8 +147,10 @@ func (c Config) check() (fleet.Settings, error) {
 	if s.FirstPort, s.LastPort, err = parsePortRange(c.TCPPorts); err != nil {
 		return s, err
 	}
-	s.PublicURL, err = parsePublicURL(cmp.Or(c.PublicURL, defaultPublicURL(s)))
-	return s, err
+	if s.PublicURL, err = parsePublicURL(cmp.Or(c.PublicURL, defaultPublicURL(s))); err != nil {
+		return s, err
+	}
+	return s, c.SignIn.Check(s.PublicURL)
 }
 
 func normalHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }

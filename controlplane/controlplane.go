@@ -26,6 +26,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/registry"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/controlplane/signin"
 	warrenapi "github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/election"
@@ -54,6 +55,8 @@ type Server struct {
 	// services is nil unless annotated Services are to sleep.
 	services *servicescaler.Scaler
 	gate     gate
+	// signIn is set before the gate first opens.
+	signIn *signin.Server
 }
 
 // New checks the configuration and returns a replica. It does not use etcd yet.
@@ -182,6 +185,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	defer stop()
 
 	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
+	api.Audit = cmp.Or(s.config.Audit, logger)
 	board := st.NewProxyBoard(s.proxies)
 	api.Proxies, api.XDSAddresses = board.All, s.config.XDSAddresses
 	api.Records = storage.OnEtcd(s.config.Etcd, warrenapi.Provider)
@@ -192,7 +196,11 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	}
 	api.Overview, api.PublicURL = s.newOverview(leader), s.settings.PublicURL.String()
 	leader.api = core.New(api)
-	port, err := newPort(s.config.Name, authority, s.joinTLS, console.Before(leader.api), &s.gate, logger)
+	var err error
+	if s.signIn, err = s.newSignIn(api, view); err != nil {
+		return err
+	}
+	port, err := newPort(s.config.Name, authority, s.joinTLS, s.signIn.Before(console.Before(leader.api)), &s.gate, logger)
 	if err != nil {
 		return err
 	}
@@ -227,6 +235,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		portErr = port.serve(s.config.Listener)
 	})
 	running.Go(func() { leader.api.Run(ctx, mirroring.Done()) })
+	running.Go(func() { s.signIn.Run(ctx) })
 	running.Go(func() { board.Run(ctx) })
 	running.Go(func() { s.upkeep(ctx, authority, view) })
 	if s.files != nil {

@@ -40,6 +40,9 @@ func (x *exchange) forward(ctx context.Context, to carrier, service *service) er
 	if err == nil {
 		defer resp.Body.Close()
 		rewriteResponse(resp, in.Host, x.origin, service)
+		if x.byCookie {
+			varyBySite(resp.Header)
+		}
 		if resp.StatusCode == http.StatusSwitchingProtocols {
 			err = x.switchProtocols(out, resp)
 		} else {

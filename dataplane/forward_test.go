@@ -58,7 +58,7 @@ func tcpPair() (a, b net.Conn) {
 func newStage(t *testing.T) *stage {
 	link := must(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
 	g := &Gateway{
-		config: Config{MaxConnections: 10, MaxClientConnections: 10}, ctx: t.Context(), log: slog.New(slog.DiscardHandler),
+		config: Config{MaxConnections: 10, MaxClientConnections: 10, Audit: slog.New(slog.DiscardHandler)}, ctx: t.Context(), log: slog.New(slog.DiscardHandler),
 		uplink: link, metrics: newMetrics(prometheus.NewRegistry(), link.Connected),
 	}
 	g.table, g.mesh, g.backend = newTable(g), newMesh(g), workloads{gateway: g}

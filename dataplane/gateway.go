@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
+	"github.com/warren-rde/warren/internal/audit"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 )
 
@@ -65,9 +66,9 @@ type Config struct {
 
 	// AccessLog, if set, gets a line of JSON for each connection and request.
 	AccessLog io.Writer
-	// Logger defaults to slog.Default.
-	Logger  *slog.Logger
-	Metrics prometheus.Registerer
+	// Logger defaults to slog.Default, and Audit, which says who connected or was refused, to Logger.
+	Logger, Audit *slog.Logger
+	Metrics       prometheus.Registerer
 }
 
 // An XDSServer is any server of ADS.
@@ -79,6 +80,7 @@ type Gateway struct {
 	id, host  string
 	log       *slog.Logger
 	accessLog *slog.Logger // nil if off
+	audited   audit.Repeats[auditEvent]
 	metrics   *metrics
 
 	uplink  *uplink.Uplink
@@ -116,6 +118,7 @@ func New(config Config) (*Gateway, error) {
 	config.MaxClientConnections = cmp.Or(config.MaxClientConnections, DefaultMaxClientConnections)
 
 	g := &Gateway{config: config, id: rand.Text(), log: cmp.Or(config.Logger, slog.Default())}
+	g.config.Audit = cmp.Or(config.Audit, g.log)
 	if config.AccessLog != nil {
 		g.accessLog = slog.New(slog.NewJSONHandler(config.AccessLog, nil))
 	}

@@ -23,6 +23,8 @@ type exchange struct {
 	request *http.Request
 	origin  origin
 	cluster string
+	// byCookie says that the user is known from a browser's login.
+	byCookie bool
 }
 
 // serveHTTP serves every HTTP port.
@@ -44,14 +46,18 @@ func (g *Gateway) serveHTTP(rw http.ResponseWriter, r *http.Request, routes stri
 }
 
 func (w *workload) serveHTTP(x *exchange) *problem {
+	service := w.policy.Load().services[x.service]
+	if service == nil {
+		return errNoSuchHost
+	}
 	if token := strings.TrimSpace(x.request.Header.Get(tokenHeader)); token != "" {
 		if x.user, x.tokenErr = w.gateway.table.users.Load().Verify(token); x.tokenErr != nil {
 			x.user = nil
 		}
-	}
-	service := w.policy.Load().services[x.service]
-	if service == nil {
-		return errNoSuchHost
+	} else if service.GetAccess() != gatewaypb.Access_ACCESS_PUBLIC {
+		if answered, refused := w.identifyBrowser(x); answered {
+			return refused
+		}
 	}
 	// HTTP/2 has no upgrades, and servers that speak h2c take HTTP/1.1 too.
 	h2c := service.GetH2C() && !isUpgrade(x.request)

@@ -66,7 +66,7 @@ func (p *policy) authorize(s *service, v *visit, users *usertoken.Verifier) *pro
 	case users.Revoked(v.user):
 		return badToken(usertoken.ErrRevoked)
 	case s.GetAccess() == gatewaypb.Access_ACCESS_AUTHENTICATED,
-		v.user.Admin, v.user.User == p.GetOwner(), slices.Contains(s.GetSharedWith(), v.user.User):
+		v.user.Admin, v.user.User == p.GetOwner(), v.user.Among(s.GetSharedWith()):
 		return nil
 	}
 	return errNotShared

@@ -28,9 +28,9 @@ var (
 	errNoSuchHost = &problem{http.StatusNotFound, "unknown_host", "No service has this address",
 		"Check it against `warren get`, which lists each service's address."}
 	errNoToken = &problem{http.StatusUnauthorized, "no_token", "This service is private",
-		"Send a token from `warren token user NAME` in the `Warren-Token` header, or open the service to all with `access: public`."}
+		"Open it in a browser to sign in. A script sends a user token in the `Warren-Token` header."}
 	errNotShared = &problem{http.StatusForbidden, "not_shared", "This service is not shared with you",
-		"Ask its owner to add you to `sharedWith`."}
+		"Ask its owner to add you, with `warren share` or in its `sharedWith`."}
 	errAddress = &problem{http.StatusForbidden, "address", "This service does not accept your network address",
 		"Connect from a network in its `allowFrom`, or ask its owner to add yours."}
 	errSuspended = &problem{http.StatusServiceUnavailable, "suspended", "This workload is suspended",
@@ -84,7 +84,7 @@ var (
 
 func badToken(err error) *problem {
 	return &problem{http.StatusUnauthorized, "bad_token", "This service is private, and " + err.Error(),
-		"Get a new one with `warren token user NAME`."}
+		"In a browser, reload the page. For a script, get a new one with `warren token user NAME`."}
 }
 
 func (p *problem) Error() string { return p.what }

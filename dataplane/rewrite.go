@@ -32,10 +32,10 @@ func rewriteRequest(out *http.Request, from origin, service *service) {
 			delete(out.Header, name)
 		}
 	}
-	if cookies := withoutOurCookies(out.Header["Cookie"]); len(cookies) > 0 {
-		out.Header["Cookie"] = cookies
-	} else {
-		delete(out.Header, "Cookie")
+	if cookies := out.Header["Cookie"]; cookies != nil && service != nil {
+		if out.Header["Cookie"] = withoutOurCookies(cookies); len(out.Header["Cookie"]) == 0 {
+			delete(out.Header, "Cookie")
+		}
 	}
 
 	port := (&url.URL{Host: host}).Port()

@@ -198,6 +198,16 @@ func targetOf(match *proxyconfig.VirtualHost, path string) proxyconfig.Target {
 	return proxyconfig.Target{}
 }
 
+// hostsOf returns the host names of a workload's HTTP service.
+func (t *table) hostsOf(cluster, service string) []string {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if host := t.virtualHosts[proxyconfig.WarrenRoutes+"/"+service+"."+cluster]; host != nil {
+		return host.Domains
+	}
+	return nil
+}
+
 // canonicalHost drops what does not matter in a Host header: port, case and a
 // trailing dot.
 func canonicalHost(host string) string {

@@ -72,6 +72,14 @@ func (l load) exceeds(all, windowed int) bool { return l.all > all || l.windowed
 
 // enter starts a visit, or says why not. The caller then calls leave.
 func (w *workload) enter(v *visit) *problem {
+	refused := w.register(v)
+	if refused == nil {
+		w.gateway.audit(v, w.id, nil)
+	}
+	return refused
+}
+
+func (w *workload) register(v *visit) *problem {
 	g, who := w.gateway, v.counted()
 	share := g.config.MaxClientConnections
 	if v.protocol == gatewaypb.Protocol_PROTOCOL_HTTP {
@@ -135,6 +143,7 @@ func (w *workload) evictVisits() {
 func (g *Gateway) record(v *visit, cluster string, refused *problem, details func() []slog.Attr) {
 	if refused != nil {
 		g.metrics.refusals.WithLabelValues(refused.reason).Inc()
+		g.audit(v, cluster, refused)
 	}
 	if g.accessLog == nil {
 		return

@@ -22,6 +22,7 @@ type controlPlane struct {
 	config     controlplane.Config
 	listen     string
 	joinToken  secretFlag
+	signIn     signInFlags
 	kubernetes clusterFlags
 	etcd       etcdFlags
 }
@@ -43,6 +44,8 @@ token is made and kept in the Secret INSTALLATION-join unless one is given.`,
 	}
 	flags := cmd.Flags()
 	c.register(flags)
+	c.logs.RegisterAudit(flags)
+	c.signIn.register(flags)
 	registerSite(flags, &c.config)
 	c.joinToken.registerJoinToken(flags)
 	c.kubernetes.register(flags)
@@ -59,7 +62,10 @@ func (c *controlPlane) run(ctx context.Context) (err error) {
 		return err
 	}
 	config := c.config
-	config.Name, config.Logger, config.Registerer = cmp.Or(config.Name, hostName()), c.log, c.metrics
+	config.Name, config.Logger, config.Audit, config.Registerer = cmp.Or(config.Name, hostName()), c.log, c.audit, c.metrics
+	if err := c.signIn.apply(&config); err != nil {
+		return err
+	}
 	if config.JoinToken, err = c.joinToken.read(); err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ With --xds-server it is a plain TCP and HTTP proxy for any xDS server instead.`,
 	}
 	flags := cmd.Flags()
 	d.register(flags)
+	d.logs.RegisterAudit(flags)
 	d.gateway.register(flags, defaultDrainDelay)
 	d.joinToken.registerJoinToken(flags)
 	d.xds.register(flags)

@@ -28,8 +28,8 @@ type process struct {
 	adminPort uint16
 	profiles  bool
 
-	log     *slog.Logger
-	metrics *prometheus.Registry
+	log, audit *slog.Logger
+	metrics    *prometheus.Registry
 	// dump is set by the commands that have xDS resources.
 	dump func(io.Writer) error
 }
@@ -44,7 +44,10 @@ func (p *process) register(flags *pflag.FlagSet) {
 
 func (p *process) start() (err error) {
 	p.metrics = admin.NewRegistry()
-	p.log, err = p.logs.Logger()
+	if p.log, err = p.logs.Logger(); err != nil {
+		return err
+	}
+	p.audit, err = p.logs.Audit()
 	return err
 }
 
@@ -110,7 +113,7 @@ func (g *gatewayFlags) register(flags *pflag.FlagSet, drainDelay time.Duration) 
 // process ends.
 func (g *gatewayFlags) build(p *process) (dataplane.Config, error) {
 	config := g.config
-	config.Bind, config.Logger, config.Metrics = g.bind.Addr, p.log, p.metrics
+	config.Bind, config.Logger, config.Audit, config.Metrics = g.bind.Addr, p.log, p.audit, p.metrics
 	if min(config.MaxConnections, config.MaxClientConnections) < 1 {
 		return config, errors.New("--max-connections and --max-client-connections must be at least 1")
 	}

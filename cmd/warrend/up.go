@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/signin"
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/datadir"
@@ -27,6 +28,7 @@ type up struct {
 	process
 	dataDir string
 	control controlplane.Config
+	signIn  signInFlags
 	gateway gatewayFlags
 	// These are for a stock Envoy.
 	envoyBind         ipFlag
@@ -50,6 +52,8 @@ with which the warren command acts as an administrator.`,
 	cmd.Flags().Uint16Var(&u.xdsPort, "xds-port", 0, "`port` for xDS (default: the one of last time, or else a free one)")
 	cmd.Flags().Uint16Var(&u.meshPort, "mesh-port", 0, "`port` for what Envoy forwards (default: a free one)")
 	u.register(cmd.Flags())
+	u.logs.RegisterAudit(cmd.Flags())
+	u.signIn.register(cmd.Flags())
 	registerSite(cmd.Flags(), &u.control)
 	u.gateway.register(cmd.Flags(), 0)
 	return cmd
@@ -63,6 +67,9 @@ func (u *up) run(ctx context.Context) (err error) {
 		if u.dataDir, err = clientconfig.DefaultDir(); err != nil {
 			return fmt.Errorf("%w; set --data-dir", err)
 		}
+	}
+	if err := u.signIn.apply(&u.control); err != nil {
+		return err
 	}
 	gatewayConfig, err := u.gateway.build(&u.process)
 	if err != nil {
@@ -136,7 +143,7 @@ func (u *up) serve(ctx context.Context, control *controlplane.Server, gateway *d
 		}
 		group.Go(func() error {
 			if await(ctx, gateway.Ready) {
-				u.announce(url)
+				u.announce(ctx, control, url)
 			}
 			return nil
 		})
@@ -156,17 +163,23 @@ func await(ctx context.Context, ready func() bool) bool {
 	return true
 }
 
-func (u *up) announce(url string) {
+func (u *up) announce(ctx context.Context, control *controlplane.Server, url string) {
 	next := "warren apply -f FILE"
 	if standard, _ := clientconfig.DefaultDir(); filepath.Clean(u.dataDir) != standard && os.Getenv("WARREN_CONFIG") == "" {
 		next = "WARREN_CONFIG=" + filepath.Join(u.dataDir, clientconfig.FileName) + " " + next
 	}
 	u.log.Info("Warren is ready", "url", url, "next", next)
+	// The link is a secret, so it stays out of the log.
+	if link, err := control.SignInLink(ctx); err != nil && ctx.Err() == nil {
+		u.log.Warn("cannot make a sign-in link", "error", err)
+	} else if link != "" {
+		fmt.Printf("To sign in to the console, open this link within %.0f minutes. It works once.\n  %s\n", signin.LinkLifetime.Minutes(), link)
+	}
 }
 
 func (u *up) controlConfig() controlplane.Config {
 	config, bind := u.control, u.gateway.bind.Addr
-	config.Name, config.Logger, config.Registerer = hostName(), u.log, u.metrics
+	config.Name, config.Logger, config.Audit, config.Registerer = hostName(), u.log, u.audit, u.metrics
 	config.ClientDir, config.GatewayCertLifetime = u.dataDir, defaultCertLifetime
 	config.ExtraHosts = localHosts(bind)
 	config.PortFree = func(port uint16) bool {

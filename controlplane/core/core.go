@@ -3,6 +3,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -20,7 +21,9 @@ import (
 	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/audit"
 	"github.com/warren-rde/warren/internal/proxystatus"
+	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 // requestTimeout bounds the work for a request, also when it keeps losing races
@@ -52,8 +55,8 @@ type Config struct {
 	// status and gateways to reflect the write, so that the caller can use what
 	// it made as soon as it has the answer.
 	Settle func(ctx context.Context, revision int64)
-	// Log gets a line for each write, saying who made it.
-	Log *slog.Logger
+	// Audit gets a line for each write and each refusal, saying whose it was. It defaults to Log.
+	Log, Audit *slog.Logger
 }
 
 // A Server is the API of one replica of the control plane.
@@ -64,6 +67,7 @@ type Server struct {
 	teams     cache[*team]
 	providers cache[map[string]*registration]
 	links     links
+	refusals  audit.Repeats[refusal]
 }
 
 // methods are the operations on one path.
@@ -86,6 +90,7 @@ func New(config Config) *Server {
 		group    = team + "/resourceGroups/{namespace}"
 		resource = group + provider + "/rdeAgents/{name}"
 	)
+	config.Audit = cmp.Or(config.Audit, config.Log)
 	s := &Server{Config: config, links: links{all: map[linkKey]*linked{}}}
 	s.builtin = s.newBuiltin()
 	dryRun := []string{"dryRun"}
@@ -113,6 +118,9 @@ func New(config Config) *Server {
 		provider + "/revokeEnvoyCertificates": {http.MethodPost: {handle: s.revokeEnvoyCertificates}},
 		provider + "/createUserToken":         {http.MethodPost: {handle: s.createUserToken}},
 		provider + "/revokeUserTokens":        {http.MethodPost: {handle: s.revokeUserTokens}},
+		provider + "/signOut":                 {http.MethodPost: {handle: s.signOut, forOwners: true}},
+		provider + "/offboardUser":            {http.MethodPost: {handle: s.offboard}},
+		provider + "/reinstateUser":           {http.MethodPost: {handle: s.reinstate}},
 		provider + "/revokeToken":             {http.MethodPost: {handle: s.revokeToken}},
 
 		api.TeamsPath: {http.MethodGet: {handle: s.listTeams}},
@@ -156,21 +164,26 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
-	result, err := s.serve(w, r.WithContext(ctx))
+	caller, unknown := s.authenticate(r.WithContext(ctx))
+	result, err := s.serve(w, r.WithContext(ctx), caller, unknown)
 	if err != nil {
 		result = s.failure(r, err)
+		s.auditRefusal(r, caller, result.Status)
 	}
 	result.ServeHTTP(w, r)
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) (arm.Response, error) {
+// serve takes the caller, or why there is none.
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, caller *usertoken.Claims, unknown error) (arm.Response, error) {
 	allowed, values := s.route(r.URL.EscapedPath())
-	if allowed == nil {
-		return s.forward(r)
-	}
-	caller, err := s.authenticate(r)
-	if err != nil {
-		return arm.Response{}, err
+	d, provided := destinationOf(r.URL.EscapedPath())
+	switch {
+	case allowed == nil && !provided:
+		return arm.Response{}, arm.ErrNoPath
+	case unknown != nil:
+		return arm.Response{}, unknown
+	case allowed == nil:
+		return s.forward(r, caller, d)
 	}
 	op, err := arm.Pick(w.Header(), r, allowed)
 	if err != nil {
@@ -197,14 +210,4 @@ func (s *Server) route(path string) (methods, map[string]string) {
 		}
 	}
 	return nil, nil
-}
-
-// wrote follows every write to the store.
-func (s *Server) wrote(r *request, revision int64, what string, attrs ...any) {
-	s.audit(r, what, attrs...)
-	s.Settle(r.Context(), revision)
-}
-
-func (s *Server) audit(r *request, what string, attrs ...any) {
-	s.Log.Info(what, append(attrs, "by", r.caller.User)...)
 }

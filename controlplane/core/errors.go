@@ -11,6 +11,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/internal/accounts"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -34,6 +35,8 @@ func (s *Server) failure(r *http.Request, err error) arm.Response {
 		refusal = arm.Refuse(http.StatusUnauthorized, "ExpiredAuthenticationToken", "", "%v", err)
 	case errors.Is(err, identity.ErrTooManyTokens):
 		refusal = arm.Refuse(http.StatusConflict, "TooManyTokens", "", "%v", err)
+	case errors.Is(err, accounts.ErrOffboarded):
+		refusal = arm.Refuse(http.StatusConflict, "UserOffboarded", "user", `%v; "warren reinstate NAME" undoes that`, err)
 	case errors.Is(err, identity.ErrUnknownToken):
 		refusal = arm.Refuse(http.StatusNotFound, "TokenNotFound", "token", "%v", err)
 	case errors.Is(err, store.ErrUnavailable), errors.Is(err, storage.ErrUnavailable), status.Code(err) == codes.Unavailable,

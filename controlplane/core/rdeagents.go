@@ -35,6 +35,8 @@ func (s *Server) visible(r *request) (*crds.RDEAgent, error) {
 		agent, err := s.Store.GetRDEAgent(r.Context(), r.namespace, name)
 		if err == nil && r.maySee(agent) || err != nil && !errors.Is(err, store.ErrNotFound) {
 			return agent, err
+		} else if err == nil {
+			s.auditRefusal(r.Request, r.caller, http.StatusForbidden)
 		}
 	}
 	return nil, notFound(r)

@@ -9,6 +9,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/provider"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 // A Provider serves a namespace: in this process, or over a link to its sidecar.
@@ -49,16 +50,8 @@ func destinationOf(escapedPath string) (d destination, ok bool) {
 }
 
 // forward decides all that concerns the caller's team, and leaves the rest to a provider.
-func (s *Server) forward(r *http.Request) (arm.Response, error) {
+func (s *Server) forward(r *http.Request, caller *usertoken.Claims, d destination) (arm.Response, error) {
 	ctx := r.Context()
-	d, ok := destinationOf(r.URL.EscapedPath())
-	if !ok {
-		return arm.Response{}, arm.ErrNoPath
-	}
-	caller, err := s.authenticate(r)
-	if err != nil {
-		return arm.Response{}, err
-	}
 	if d.inTeam {
 		if err := arm.CheckName("team", d.team); err != nil {
 			return arm.Response{}, err
@@ -81,7 +74,11 @@ func (s *Server) forward(r *http.Request) (arm.Response, error) {
 			return arm.Response{}, err
 		}
 	}
-	return arm.Response{Stream: func(w http.ResponseWriter, r *http.Request) { to.Serve(w, r, call) }}, nil
+	return arm.Response{Stream: func(w http.ResponseWriter, r *http.Request) {
+		answer := &statusWriter{ResponseWriter: w}
+		to.Serve(answer, r, call)
+		s.auditForwarded(r, caller, answer)
+	}}, nil
 }
 
 func (s *Server) provider(ctx context.Context, namespace string) (Provider, error) {

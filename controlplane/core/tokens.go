@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/warren-rde/warren/controlplane/core/internal/arm"
+	"github.com/warren-rde/warren/controlplane/internal/accounts"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -100,6 +101,9 @@ func (s *Server) createUserToken(r *request) (arm.Response, error) {
 	}
 
 	token, claims, err := s.Authority.IssueUserToken(r.Context(), body.User, body.Admin, lifetime)
+	if err == nil {
+		err = accounts.Check(r.Context(), s.Records, body.User)
+	}
 	if err != nil {
 		return arm.Response{}, err
 	}

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -57,16 +56,25 @@ func (a *Authority) RevokeAgentTokens(ctx context.Context, agent *crds.RDEAgent)
 // IssueUserToken signs a token for a user. Nothing is stored, so gateways
 // accept it at once.
 func (a *Authority) IssueUserToken(ctx context.Context, user string, admin bool, lifetime time.Duration) (string, *usertoken.Claims, error) {
-	claims := usertoken.Claims{ID: rand.Text(), User: user, Admin: admin, Expires: time.Now().Add(lifetime).Truncate(time.Second)}
-	var err error
-	if claims.Generation, _, err = a.store.UserTokenState(ctx, user, claims.ID); err != nil {
-		return "", nil, err
-	}
-	token, err := usertoken.Sign(a.signingKey, claims)
+	claims, err := a.NewClaims(ctx, user, lifetime)
 	if err != nil {
 		return "", nil, err
 	}
-	return token, &claims, nil
+	claims.Admin = admin
+	token, err := a.Sign(claims)
+	return token, &claims, err
+}
+
+// NewClaims returns those of a new token, in the user's present generation.
+func (a *Authority) NewClaims(ctx context.Context, user string, lifetime time.Duration) (claims usertoken.Claims, err error) {
+	claims = usertoken.Claims{ID: rand.Text(), User: user, Expires: time.Now().Add(lifetime).Truncate(time.Second)}
+	claims.Generation, _, err = a.store.UserTokenState(ctx, user, claims.ID)
+	return claims, err
+}
+
+// Sign makes a user token.
+func (a *Authority) Sign(claims usertoken.Claims) (string, error) {
+	return usertoken.Sign(a.signingKey, claims)
 }
 
 // VerifyUserToken returns a valid token's claims, which the caller must not
@@ -74,17 +82,37 @@ func (a *Authority) IssueUserToken(ctx context.Context, user string, admin bool,
 // usertoken's errors if the token is bad, or the store's if that is unknown.
 func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertoken.Claims, error) {
 	claims, err := a.signatures.Verify(token)
+	if err == nil {
+		err = a.CheckRevoked(ctx, claims)
+	}
 	if err != nil {
 		return nil, err
-	}
-	generation, revoked, err := a.store.UserTokenState(ctx, claims.User, claims.ID)
-	if err != nil {
-		return nil, err
-	}
-	if revoked || claims.Generation < generation {
-		return nil, usertoken.ErrRevoked
 	}
 	return claims, nil
+}
+
+// CheckRevoked fails with usertoken.ErrRevoked, or the store's error.
+func (a *Authority) CheckRevoked(ctx context.Context, claims *usertoken.Claims) error {
+	for _, id := range append([]string{claims.ID}, claims.Parents...) {
+		generation, revoked, err := a.store.UserTokenState(ctx, claims.User, id)
+		if err != nil {
+			return err
+		}
+		if revoked || claims.Generation < generation {
+			return usertoken.ErrRevoked
+		}
+	}
+	return nil
+}
+
+// EndLogin revokes the tokens that have these claims' ID. If the store has no room for
+// that, it revokes all of the user's.
+func (a *Authority) EndLogin(ctx context.Context, claims *usertoken.Claims) (revision int64, err error) {
+	revision, err = a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
+	if errors.As(err, new(*store.Refusal)) {
+		return a.RevokeUserTokens(ctx, claims.User)
+	}
+	return revision, err
 }
 
 // RevokeUserTokens revokes every token that a user has now.
@@ -110,12 +138,4 @@ func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int
 // PruneRevocations forgets the revoked user tokens that have expired anyway.
 func (a *Authority) PruneRevocations(ctx context.Context) error {
 	return a.store.PruneRevocations(ctx, time.Now().Add(-pruneMargin))
-}
-
-// ProviderToken returns the secret of a provider's link. It follows from the
-// installation's key, so a registration need keep only its salt.
-func (a *Authority) ProviderToken(salt string) string {
-	mac := hmac.New(sha256.New, a.signingKey.Seed())
-	mac.Write([]byte("warren provider v1 " + salt))
-	return "wrp_" + hex.EncodeToString(mac.Sum(nil))
 }

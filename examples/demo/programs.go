@@ -73,8 +73,8 @@ func (p programs) services(ctx context.Context, name string, phases ...string) (
 func (p programs) start(failed func(error), env []string, name string, args ...string) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cmd := p.command(ctx, name, args...)
-	cmd.Env = slices.Concat(cmd.Env, env, []string{"WARREN_LOG_LEVEL=warn"})
-	cmd.Stderr = os.Stderr
+	cmd.Env = slices.Concat(cmd.Env, env, []string{"WARREN_LOG_LEVEL=warn", "WARREN_AUDIT_LOG=" + os.DevNull})
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		cancel()
 		return nil, fmt.Errorf("%w; `make build` puts it there", err)

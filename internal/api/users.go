@@ -2,8 +2,11 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
+
+	"golang.org/x/oauth2"
 )
 
 // Caller is whom a token stands for.
@@ -20,4 +23,82 @@ type Caller struct {
 func (c *Client) Caller(ctx context.Context) (caller Caller, err error) {
 	_, err = c.do(ctx, call{method: http.MethodGet, path: actionPath("me"), out: &caller})
 	return caller, err
+}
+
+// SignOut revokes the client's own token.
+func (c *Client) SignOut(ctx context.Context) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("signOut")})
+	return err
+}
+
+// BuiltInAdministrator is the user of the configuration that warrend writes.
+const BuiltInAdministrator = "admin"
+
+// OffboardRequest is the body of offboardUser.
+type OffboardRequest struct {
+	User string `json:"user"`
+}
+
+// Offboarded is its answer.
+type Offboarded struct {
+	// Stopped has the user's RDEAgents, as namespace/name.
+	Stopped []string `json:"stopped"`
+	// Known says that the user has signed in with the identity provider.
+	Known bool `json:"known"`
+}
+
+// Offboard shuts a user out.
+func (c *Client) Offboard(ctx context.Context, user string) (result Offboarded, err error) {
+	_, err = c.do(ctx, call{method: http.MethodPost, path: actionPath("offboardUser"), in: OffboardRequest{user}, out: &result})
+	return result, err
+}
+
+// ReinstateRequest is the body of reinstateUser.
+type ReinstateRequest struct {
+	User string `json:"user"`
+	// Rebind gives the name to the next account of the identity provider that claims it.
+	Rebind bool `json:"rebind,omitempty"`
+}
+
+// Reinstate lets a user sign in again.
+func (c *Client) Reinstate(ctx context.Context, request ReinstateRequest) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("reinstateUser"), in: request})
+	return err
+}
+
+// The paths of the device flow (RFC 8628), in which Warren is the authorization server.
+const (
+	DeviceCodePath  = "/auth/device/code"
+	DeviceTokenPath = "/auth/device/token" //nolint:gosec // A path, not a secret.
+)
+
+// DeviceLogin returns a token once someone has confirmed the code that it passes to show.
+func (c *Client) DeviceLogin(ctx context.Context, show func(*oauth2.DeviceAuthResponse)) (string, error) {
+	ctx = context.WithValue(ctx, oauth2.HTTPClient, c.http)
+	config := oauth2.Config{ClientID: "warren", Endpoint: oauth2.Endpoint{
+		DeviceAuthURL: c.server.String() + DeviceCodePath, TokenURL: c.server.String() + DeviceTokenPath, AuthStyle: oauth2.AuthStyleInParams,
+	}}
+	code, err := config.DeviceAuth(ctx)
+	if err != nil {
+		return "", c.explainOAuth(err)
+	}
+	show(code)
+	token, err := config.DeviceAccessToken(ctx, code)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "", errors.New("nobody confirmed the code in time; try again")
+	} else if err != nil {
+		return "", c.explainOAuth(err)
+	}
+	return token.AccessToken, nil
+}
+
+func (c *Client) explainOAuth(err error) error {
+	refused, answered := errors.AsType[*oauth2.RetrieveError](err)
+	switch {
+	case !answered:
+		return c.unreachable(err)
+	case refused.ErrorDescription != "":
+		return errors.New(refused.ErrorDescription)
+	}
+	return c.foreign(refused.Response, refused.Body)
 }

@@ -56,7 +56,7 @@ func (o *options) connect() (*api.Client, error) {
 		config.Server = o.server
 	}
 	if config.Server == "" {
-		return nil, fmt.Errorf("found no server in %s\nStart one with \"warrend up\", point WARREN_CONFIG at the config in its data directory, or pass --server and --token", o.configName())
+		return nil, fmt.Errorf("found no server in %s\nSign in to one with \"warren login URL\", start one with \"warrend up\", point WARREN_CONFIG at the config in its data directory, or pass --server and --token", o.configName())
 	}
 	// Another server could use the token against the one that it is for.
 	if !stored.IsFor(config.Server) {
@@ -67,11 +67,9 @@ func (o *options) connect() (*api.Client, error) {
 		config.Token, o.tokenSource = o.token, o.source("token")
 	}
 	if o.replaces("ca-file", o.caFile, config.CA) {
-		ca, err := os.ReadFile(o.caFile)
-		if err != nil {
-			return nil, fmt.Errorf("--ca-file: %w", err)
+		if config.CA, err = readCA(o.caFile); err != nil {
+			return nil, err
 		}
-		config.CA = cmp.Or(string(ca), "\n") // An empty file is a bad CA, not none.
 	}
 
 	// A malformed URL is reported first, as it also leaves no token.
@@ -82,6 +80,22 @@ func (o *options) connect() (*api.Client, error) {
 	return client, err
 }
 
+func readCA(path string) (string, error) {
+	ca, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("--ca-file: %w", err)
+	}
+	return cmp.Or(string(ca), "\n"), nil // An empty file is a bad CA, not none.
+}
+
+// withScheme takes a bare host to mean HTTPS.
+func withScheme(server string) string {
+	if strings.Contains(server, "://") {
+		return server
+	}
+	return "https://" + server
+}
+
 func (o *options) missingToken(stored clientconfig.Config) error {
 	problem := "found no token in " + o.configName()
 	if stored.Token != "" {
@@ -90,7 +104,7 @@ func (o *options) missingToken(stored clientconfig.Config) error {
 	if isAgentToken(os.Getenv("WARREN_TOKEN")) {
 		problem += ", and WARREN_TOKEN holds an agent's"
 	}
-	return fmt.Errorf("%s\nPass --token with a user token; %s", problem, newTokenAdvice)
+	return fmt.Errorf("%s\nRun \"warren login\", or pass --token with a user token; %s", problem, newTokenAdvice)
 }
 
 // explainRefusals makes cmd and those below it say which token a server refused.
@@ -110,7 +124,7 @@ func (o *options) explainRefusal(err error) error {
 	}
 	advice := "The token came from " + o.tokenSource + "."
 	if refusal.Status == http.StatusUnauthorized {
-		advice += " Use a current user token (not an agent's); " + newTokenAdvice + "."
+		advice += ` Run "warren login", or use a current user token (not an agent's); ` + newTokenAdvice + "."
 		if o.tokenSource == o.configName() {
 			advice += "\nIf warrend wrote that file, restarting warrend writes a new token to it."
 		}

@@ -20,7 +20,9 @@ import (
 
 const (
 	audience = "warren"
-	// maxLength is far above any token that Sign makes.
+	// A token for one workload has an audience of its own, so that it passes for no other.
+	workloadAudience = "warren-workload"
+	// maxLength is the most that a browser keeps in a cookie.
 	maxLength = 4096
 	// maxCached bounds the tokens whose signature a Verifier remembers.
 	maxCached = 16384
@@ -44,6 +46,13 @@ type Claims struct {
 	// comparing clocks: raising the user's generation outdates them.
 	Generation int64
 	Expires    time.Time
+	// Parents are the IDs of the tokens that this one was had for. It is revoked with any of them.
+	Parents []string
+
+	// Workload, a UID, is set in a token that opens only that, and only together with a
+	// secret whose hash is among Bindings.
+	Workload string
+	Bindings []string
 }
 
 // GroupPrefix marks a group in a list of users.
@@ -61,8 +70,19 @@ func (c *Claims) Among(list []string) bool {
 
 type payload struct {
 	jwt.RegisteredClaims
-	Admin      bool  `json:"admin,omitempty"`
-	Generation int64 `json:"gen,omitempty"`
+	Admin      bool     `json:"admin,omitempty"`
+	Generation int64    `json:"gen,omitempty"`
+	Groups     []string `json:"groups,omitempty"`
+	Parents    []string `json:"parents,omitempty"`
+	Workload   string   `json:"workload,omitempty"`
+	Bindings   []string `json:"bindings,omitempty"`
+}
+
+func audienceOf(workload string) string {
+	if workload != "" {
+		return workloadAudience
+	}
+	return audience
 }
 
 // KeyID names a public key in gatewaypb.UserTokens.
@@ -77,11 +97,10 @@ func Sign(key ed25519.PrivateKey, c Claims) (string, error) {
 		RegisteredClaims: jwt.RegisteredClaims{
 			ID:        c.ID,
 			Subject:   c.User,
-			Audience:  jwt.ClaimStrings{audience},
+			Audience:  jwt.ClaimStrings{audienceOf(c.Workload)},
 			ExpiresAt: jwt.NewNumericDate(c.Expires),
 		},
-		Admin:      c.Admin,
-		Generation: c.Generation,
+		Admin: c.Admin, Groups: c.Groups, Generation: c.Generation, Parents: c.Parents, Workload: c.Workload, Bindings: c.Bindings,
 	})
 	token.Header["kid"] = KeyID(key.Public().(ed25519.PublicKey))
 	return token.SignedString(key)
@@ -115,10 +134,13 @@ func NewVerifier(state *gatewaypb.UserTokens) *Verifier {
 
 // Verify returns a valid token's claims, which the caller must not change.
 // With ErrExpired and ErrRevoked the claims are returned too.
-func (v *Verifier) Verify(token string) (*Claims, error) {
+func (v *Verifier) Verify(token string) (*Claims, error) { return v.VerifyFor(token, "") }
+
+// VerifyFor is Verify for a token that opens only one workload. The caller checks its Bindings.
+func (v *Verifier) VerifyFor(token, workload string) (*Claims, error) {
 	claims := v.parse(token)
 	switch {
-	case claims == nil:
+	case claims == nil || claims.Workload != workload:
 		return nil, ErrInvalid
 	case !time.Now().Before(claims.Expires):
 		return claims, ErrExpired
@@ -130,7 +152,8 @@ func (v *Verifier) Verify(token string) (*Claims, error) {
 
 // Revoked reports whether the token with these claims has been revoked.
 func (v *Verifier) Revoked(c *Claims) bool {
-	return v.revoked[c.ID] || c.Generation < v.generations[c.User]
+	return v.revoked[c.ID] || c.Generation < v.generations[c.User] ||
+		slices.ContainsFunc(c.Parents, func(id string) bool { return v.revoked[id] })
 }
 
 // parse returns the claims of a token that one of the keys signed, or nil.
@@ -148,10 +171,13 @@ func (v *Verifier) parse(token string) *Claims {
 	var p payload
 	_, err := jwt.ParseWithClaims(token, &p, v.key,
 		jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithoutClaimsValidation())
-	if err != nil || p.ExpiresAt == nil || p.Subject == "" || len(p.Audience) != 1 || p.Audience[0] != audience {
+	if err != nil || p.ExpiresAt == nil || p.Subject == "" || len(p.Audience) != 1 || p.Audience[0] != audienceOf(p.Workload) {
 		return nil
 	}
-	claims = &Claims{ID: p.ID, User: p.Subject, Admin: p.Admin, Generation: p.Generation, Expires: p.ExpiresAt.Time}
+	claims = &Claims{
+		ID: p.ID, User: p.Subject, Admin: p.Admin, Groups: p.Groups, Generation: p.Generation, Expires: p.ExpiresAt.Time,
+		Parents: p.Parents, Workload: p.Workload, Bindings: p.Bindings,
+	}
 
 	v.mu.Lock()
 	defer v.mu.Unlock()

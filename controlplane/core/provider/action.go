@@ -54,7 +54,6 @@ func (p *Provider) act(r *request) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
-	p.audit(r, "asked to "+action.GetName())
 	if action.GetLongRunning() {
 		return p.accepted(r, op), nil
 	}

@@ -74,7 +74,6 @@ func (p *Provider) put(r *request) (arm.Response, error) {
 	}
 
 	if wrote {
-		p.audit(r, string(change))
 		if result, err = p.settle(r, result); err != nil {
 			return arm.Response{}, err
 		}
@@ -229,7 +228,6 @@ func (p *Provider) delete(r *request) (arm.Response, error) {
 		return !dryRun, p.validate(r.Context(), corepb.Verb_VERB_DELETE, current, current)
 	})
 	if err == nil && result != nil {
-		p.audit(r, "deleted")
 		result, err = p.settle(r, result)
 	}
 	switch {
@@ -256,8 +254,4 @@ func (p *Provider) startDeletion(ctx context.Context, kind *resourceType, a addr
 		return true, p.carryOut(ctx, kind, a, stored, &operation{Verb: corepb.Verb_VERB_DELETE, By: user})
 	}).edit)
 	return result, err
-}
-
-func (p *Provider) audit(r *request, what string) {
-	p.Log.Info("resource "+what, "type", p.Namespace+"/"+r.kind.GetName(), "team", r.address.team, "namespace", r.address.group, "name", r.path["name"], "by", r.User)
 }

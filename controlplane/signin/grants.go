@@ -1,0 +1,51 @@
+package signin
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/warren-rde/warren/controlplane/core/storage"
+)
+
+const grantsQueue = "grants"
+
+// A grant is a token that waits for the one who knows a code.
+type grant struct {
+	Token   string
+	Expires time.Time
+}
+
+func (s *Server) grantKey(code string) string {
+	return "grants/" + hex.EncodeToString(s.Authority.Derive("grant v1 "+code))
+}
+
+// grant fails with storage.ErrConflict if the code has one.
+func (s *Server) grant(ctx context.Context, code, token string, lifetime time.Duration) error {
+	record := storage.Record{
+		Key: s.grantKey(code), Work: storage.NewWork(grantsQueue),
+		Value: []byte(s.Authority.Seal("grant", grant{token, time.Now().Add(lifetime)})),
+	}
+	record.Work.Wait = lifetime
+	_, err := s.Records.Save(ctx, record)
+	return err
+}
+
+// redeem returns a code's token once, and after that "".
+func (s *Server) redeem(ctx context.Context, code string) (string, error) {
+	record, err := s.Records.Get(ctx, s.grantKey(code))
+	if err == nil {
+		err = s.Records.Delete(ctx, record.Key, record.ETag)
+	}
+	if errors.Is(err, storage.ErrNotFound) || errors.Is(err, storage.ErrConflict) {
+		return "", nil
+	}
+	var g grant
+	if err != nil || !s.Authority.Unseal("grant", string(record.Value), &g) || time.Now().After(g.Expires) {
+		return "", err
+	}
+	return g.Token, nil
+}
+
+func discardGrant(ctx context.Context, lease *storage.Lease) error { return lease.Finish(ctx) }

@@ -1,0 +1,117 @@
+package rig
+
+import (
+	"encoding/json"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/oauth2-proxy/mockoidc"
+)
+
+// A Provider is an OpenID Connect server on loopback. It asks for no password: whoever
+// comes is the person last given to SignInAs.
+type Provider struct {
+	// Flags make a control plane use it, with users named by preferred_username.
+	Flags        []string
+	ClientSecret string
+
+	server *mockoidc.MockOIDC
+
+	mu      sync.Mutex
+	people  map[string]*mockoidc.MockUser // by subject
+	present string
+	// failure, if set, is the token endpoint's error code.
+	failure   string
+	refreshes int
+}
+
+// A Person is an account of a Provider.
+type Person struct {
+	// Subject defaults to the name.
+	Name, Subject string
+	Groups        []string
+}
+
+// StartProvider starts one, which the caller closes.
+func StartProvider() (*Provider, error) {
+	server, err := mockoidc.NewServer(nil)
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{server: server, ClientSecret: server.ClientSecret, people: map[string]*mockoidc.MockUser{}}
+	server.CodeChallengeMethodsSupported = []string{"S256"}
+	if err := server.AddMiddleware(p.intercept); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	err = server.Start(listener, nil)
+	p.Flags = slices.Clip([]string{
+		"--oidc-issuer", server.Issuer(), "--oidc-client-id=" + server.ClientID, "--oidc-client-secret=" + server.ClientSecret,
+		"--oidc-owner-claim", "preferred_username",
+	})
+	return p, err
+}
+
+// intercept serves one request at a time, as the server's state has no lock.
+func (p *Provider) intercept(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		switch r.URL.Path {
+		case mockoidc.AuthorizationEndpoint:
+			if r.FormValue("code_challenge") == "" || p.present == "" {
+				http.Error(w, "This provider needs PKCE, and a call of SignInAs.", http.StatusBadRequest)
+				return
+			}
+			p.server.QueueUser(p.people[p.present])
+		case mockoidc.TokenEndpoint:
+			if r.FormValue("grant_type") == "refresh_token" && r.FormValue("client_secret") != "" {
+				p.refreshes++
+			}
+			if p.failure != "" {
+				w.Header().Set("Content-Type", "application/json")
+				w.WriteHeader(http.StatusBadRequest)
+				_ = json.NewEncoder(w).Encode(map[string]string{"error": p.failure}) // The client would notice.
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// SignInAs says who signs in from now on. It also changes what refreshes say of that subject.
+func (p *Provider) SignInAs(person Person) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.present = person.Subject; p.present == "" {
+		p.present = person.Name
+	}
+	if p.people[p.present] == nil {
+		p.people[p.present] = new(mockoidc.MockUser)
+	}
+	*p.people[p.present] = mockoidc.MockUser{
+		Subject: p.present, PreferredUsername: person.Name, Email: person.Name + "@example.com", EmailVerified: true, Groups: person.Groups,
+	}
+}
+
+// Fail has the token endpoint answer with an OAuth error code, or with "" work again.
+func (p *Provider) Fail(code string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failure = code
+}
+
+// Refreshes counts the requests to refresh a token.
+func (p *Provider) Refreshes() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.refreshes
+}
+
+// Close stops the server.
+func (p *Provider) Close() { _ = p.server.Server.Close() }
