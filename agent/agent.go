@@ -39,6 +39,7 @@ type Agent struct {
 	dialer   *dialer
 	services *services
 	sleeper  *sleeper
+	keys     *keyFile // nil unless asked for
 	shareDir string
 	hello    tunnel.AgentState
 	workers  sync.WaitGroup
@@ -70,6 +71,11 @@ func New(config Config) (*Agent, error) {
 		shareDir: config.ShareDir,
 		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String()},
 	}
+	if a.keys, err = newKeyFile(a.log, config.AuthorizedKeys); err != nil {
+		return nil, err
+	} else if a.keys != nil {
+		a.hello.Features = []string{tunnel.FeatureSSHKeys}
+	}
 	activity := newActivity()
 	a.services = newServices(a.log, allowed, initial, activity)
 	a.services.onConnection = config.OnConnection
@@ -94,6 +100,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	a.workers.Go(func() { a.services.watch(ctx) })
 	a.workers.Go(func() { a.sleeper.run(ctx) })
+	if a.keys != nil {
+		a.workers.Go(func() { a.keys.run(ctx) })
+	}
 	if a.dialer.inClear() {
 		a.log.Warn("the token and all traffic travel unencrypted; use a wss:// server URL unless the network is trusted")
 	}
@@ -212,7 +221,7 @@ func (a *Agent) open(ctx context.Context, dial func(context.Context) (*tunnel.Se
 		return nil, err
 	}
 	return &link{
-		log: a.log, services: a.services, sleeper: a.sleeper, session: session, control: control,
+		log: a.log, services: a.services, sleeper: a.sleeper, keys: a.keys, session: session, control: control,
 		first: first, state: hello, unfit: make(chan struct{}),
 	}, nil
 }

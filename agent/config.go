@@ -39,6 +39,8 @@ type Config struct {
 	// ShareDir, if set, is a directory that the workload's container sees too. It
 	// gets a copy of this program, and the socket for "warren-agent hold".
 	ShareDir string
+	// AuthorizedKeys, if set, is a file of sshd's in which to keep the workload's SSH keys.
+	AuthorizedKeys string
 	// OnConnection, if set, is called for each connection that a gateway sends.
 	OnConnection func()
 	// Logger defaults to slog.Default.

@@ -16,6 +16,7 @@ type link struct {
 	log      *slog.Logger
 	services *services
 	sleeper  *sleeper
+	keys     *keyFile
 	session  *tunnel.Session
 	control  *tunnel.AgentControl
 	first    tunnel.GatewayState
@@ -88,6 +89,7 @@ func (l *link) follow() {
 			continue // The newer link has the last word.
 		}
 		l.services.set(state.Services)
+		l.keys.take(state)
 		l.sleeper.take(*cmp.Or(state.Sleep, &neverSlept))
 		if state.Draining {
 			l.replace("the gateway is shutting down")

@@ -152,6 +152,9 @@ func (s *session) publish() {
 		Standby:  s.usable() && !s.serves(),
 		Sleep:    s.sleepOrder(policy.GetSleep()),
 	}
+	if slices.Contains(s.agent.Features, tunnel.FeatureSSHKeys) {
+		state.SSHKeys = tunnel.FitSSHKeys(policy.GetSshPublicKeys())
+	}
 	if !reflect.DeepEqual(state, s.told) {
 		s.told = state
 		s.control.Send(state)

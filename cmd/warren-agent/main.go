@@ -97,6 +97,7 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 	flags.StringVar(&config.CAFile, "ca-file", "", "trust the certificates in this PEM `file` beside the system's")
 	flags.StringVar(&config.Transport, "transport", "auto", "auto, websocket or quic")
 	flags.StringVar(&config.AllowPorts, "allow-ports", "", "connect only to these `ports`, such as 22,3000-3999 (default: any)")
+	flags.StringVar(&config.AuthorizedKeys, "authorized-keys", "", "keep the workload's SSH keys in a marked block of this `file`, such as ~/.ssh/authorized_keys")
 	flags.StringVar(&config.Workload, "workload", "", "refuse to serve any RDEAgent but this `[namespace/]name`")
 	flags.StringVar(&config.ShareDir, "share-dir", "", "in a pod, put this program and the socket for \"hold\" in this `directory`, for any user of the other containers")
 	logs.Register(flags)

@@ -2,8 +2,10 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -81,6 +83,37 @@ func (c *Client) WriteResource(ctx context.Context, method, path string, body an
 		w.operation = link.Path
 	}
 	return w, nil
+}
+
+// SetService replaces what the workspace at a path has for one service, or with nil or an
+// empty one removes that. It is refused with status 412 unless the workspace still has etag.
+func (c *Client) SetService(ctx context.Context, path, etag, name string, service *WorkspaceService) (Write, error) {
+	var given map[string]any
+	data, _ := json.Marshal(service) // It has only plain values.
+	if err := json.Unmarshal(data, &given); err != nil {
+		return Write{}, err
+	}
+	var patch map[string]any
+	if len(given) > 0 {
+		// A merge patch keeps what it does not mention.
+		patch = map[string]any{"port": nil, "protocol": nil, "access": nil, "sharedWith": nil, "rewriteHost": nil}
+		maps.Copy(patch, given)
+	}
+	conditional, transport := *c, *c.http
+	conditional.http, transport.Transport = &transport, ifMatch{etag, c.http.Transport}
+	body := map[string]any{"properties": map[string]any{"services": map[string]any{name: patch}}}
+	return conditional.WriteResource(ctx, http.MethodPatch, path, body, false)
+}
+
+type ifMatch struct {
+	etag string
+	next http.RoundTripper
+}
+
+func (m ifMatch) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("If-Match", m.etag)
+	return m.next.RoundTrip(r)
 }
 
 // Await returns when a write is complete. It calls progress with each new message.

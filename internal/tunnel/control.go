@@ -60,6 +60,30 @@ type GatewayState struct {
 	Standby bool `json:"standby,omitempty"`
 	// Sleep is absent for a workload that is not expected to.
 	Sleep *SleepOrder `json:"sleep,omitempty"`
+	// SSHKeys is only for an agent with FeatureSSHKeys.
+	SSHKeys *SSHKeys `json:"sshKeys,omitempty"`
+}
+
+// FeatureSSHKeys is that of an agent that keeps an authorized_keys file.
+const FeatureSSHKeys = "ssh-keys"
+
+// SSHKeys are a workload's, as lines of that file.
+type SSHKeys struct {
+	Lines []string `json:"lines,omitempty"`
+	// Omitted counts those that did not fit in a message.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// FitSSHKeys returns as many of the first lines as leave room for the rest of a message.
+func FitSSHKeys(lines []string) *SSHKeys {
+	room := maxMessage * 3 / 4
+	for i, line := range lines {
+		encoded, _ := json.Marshal(line) // Any string can be.
+		if room -= len(encoded) + 1; room < 0 {
+			return &SSHKeys{Lines: lines[:i], Omitted: len(lines) - i}
+		}
+	}
+	return &SSHKeys{Lines: lines}
 }
 
 // Service is a port that an agent serves.

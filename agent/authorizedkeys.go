@@ -1,0 +1,158 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// keysRecheck is how soon a write that failed is tried again, and an edit of the block undone.
+const keysRecheck = 10 * time.Second
+
+// A keyFile keeps a workload's SSH keys in a block of an authorized_keys file.
+type keyFile struct {
+	log     *slog.Logger
+	path    string
+	latest  atomic.Pointer[keyBlock]
+	changed chan struct{}
+}
+
+// A keyBlock is named for its workload, as several agents may share a file.
+type keyBlock struct {
+	workload string
+	keys     tunnel.SSHKeys
+}
+
+// newKeyFile returns nil for no path.
+func newKeyFile(log *slog.Logger, path string) (*keyFile, error) {
+	if path == "" {
+		return nil, nil
+	}
+	if strings.HasPrefix(path, "~") {
+		return nil, fmt.Errorf(`--authorized-keys %s: the shell has not expanded "~"; use $HOME`, path)
+	}
+	if _, err := os.ReadFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("--authorized-keys: %w", err)
+	}
+	return &keyFile{log: log, path: path, changed: make(chan struct{}, 1)}, nil
+}
+
+// take does not block. A gateway that sends no keys, being older, changes nothing.
+func (f *keyFile) take(state tunnel.GatewayState) {
+	if f == nil || state.SSHKeys == nil {
+		return
+	}
+	f.latest.Store(&keyBlock{tunnel.Printable(state.Workload, 128), *state.SSHKeys})
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (f *keyFile) run(ctx context.Context) {
+	var complaint string
+	for tick := time.Tick(keysRecheck); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.changed:
+		case <-tick:
+		}
+		block := f.latest.Load()
+		if block == nil {
+			continue
+		}
+		wrote, err := block.writeTo(f.path)
+		if err == nil && block.keys.Omitted > 0 {
+			err = fmt.Errorf("the last %d are left out, as the keys are too long together", block.keys.Omitted)
+		}
+		if wrote {
+			f.log.Info("SSH keys written", "file", f.path, "keys", len(block.keys.Lines))
+		}
+		if err != nil && err.Error() != complaint {
+			f.log.Warn("cannot keep all SSH keys up to date", "file", f.path, "reason", err)
+		}
+		complaint = fmt.Sprint(err)
+	}
+}
+
+// splice returns a file's text with the block in place of its earlier version, or at the end.
+func (b *keyBlock) splice(text string) (string, error) {
+	begin, end := "# BEGIN Warren "+b.workload, "# END Warren "+b.workload
+	var block string
+	for _, line := range b.keys.Lines {
+		line = strings.TrimSpace(line)
+		if !strings.HasPrefix(line, "#") && !strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
+			block += line + "\n"
+		}
+	}
+	if block != "" {
+		block = begin + "\n" + block + end + "\n"
+	}
+
+	// Without both markers there is no telling which keys are the user's own.
+	errDamaged := fmt.Errorf("the lines %q and %q must come as a pair; mend the file", begin, end)
+	var out strings.Builder
+	inside := false
+	for line := range strings.Lines(text) {
+		switch marker := strings.TrimSpace(line); {
+		case marker == begin && inside, marker == end && !inside:
+			return "", errDamaged
+		case marker == begin, marker == end:
+			out.WriteString(block)
+			inside, block = !inside, ""
+		case !inside:
+			out.WriteString(line)
+		}
+	}
+	if inside {
+		return "", errDamaged
+	}
+	if block != "" && text != "" && !strings.HasSuffix(text, "\n") {
+		block = "\n" + block
+	}
+	return out.String() + block, nil
+}
+
+// writeTo replaces the file in one step, so sshd never reads half of it.
+func (b *keyBlock) writeTo(path string) (wrote bool, _ error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	old, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	text, err := b.splice(string(old))
+	if err != nil || text == string(old) {
+		return false, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return false, err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".warren-keys-")
+	if err != nil {
+		return false, err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.WriteString(text)
+	if err := cmp.Or(err, keepOwner(temp, path), temp.Sync(), temp.Close()); err != nil {
+		return false, err
+	}
+	if now, _ := os.ReadFile(path); string(now) != string(old) {
+		return false, errors.New("another program is changing the file")
+	}
+	err = os.Rename(temp.Name(), path)
+	return err == nil, err
+}
