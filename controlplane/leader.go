@@ -104,6 +104,7 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 		f.StopScaling()
 	})
 	running.Go(func() { stop(scaling.run(ctx, term)) })
+	running.Go(func() { l.newChronicle().run(ctx, term.Fence()) })
 
 	// Pruning needs no fence: what it deletes is of no use to any leader.
 	running.Go(func() {

@@ -6,7 +6,13 @@ import (
 )
 
 func (s *Server) newOverview(l *leader) core.Overview {
-	return core.Overview{Entries: l.view.entries, Settings: s.settings}
+	overview := core.Overview{
+		Entries: l.view.entries, History: l.newChronicle().history, Installation: l.store.Installation, Settings: s.settings,
+	}
+	if l.cluster != nil {
+		overview.Scopes = l.cluster.operator.Installation.Scopes()
+	}
+	return overview
 }
 
 func (v *view) entries(keep func(fleet.Entry) bool) []fleet.Entry {

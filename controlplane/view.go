@@ -80,6 +80,7 @@ func (v *view) deliver(changes []store.Change, revision int64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.fleet.Apply(changes...)
+	v.fleet.NoteUses(time.Now())
 	v.publish()
 	if v.revision == 0 {
 		v.gate.open()
@@ -94,6 +95,10 @@ func (v *view) deliver(changes []store.Change, revision int64) {
 func (v *view) deliverFromCluster(changes []store.Change) {
 	v.change(func(f *fleet.Fleet) {
 		f.Apply(changes...)
+		// Without the sessions in etcd, every workload would seem offline.
+		if v.revision != 0 {
+			f.NoteUses(time.Now())
+		}
 		v.publish()
 	})
 }

@@ -11,7 +11,15 @@ type Service struct {
 	ID         string       `json:"id"`
 	Name       string       `json:"name"`
 	Type       string       `json:"type"`
+	Namespace  string       `json:"namespace"`
 	Properties ServiceState `json:"properties"`
+}
+
+// ServiceList is one page of the annotated Services, of which there are Total.
+type ServiceList struct {
+	Value    []Service `json:"value"`
+	NextLink string    `json:"nextLink,omitempty"`
+	Total    int       `json:"total"`
 }
 
 // NotWatched is the Phase of a Service that is not in the nodes' list.
@@ -33,7 +41,7 @@ type ServiceState struct {
 
 // NewService returns a state as a resource.
 func NewService(namespace, name string, state ServiceState) Service {
-	return Service{ID: servicePath(namespace, name), Name: name, Type: Provider + "/services", Properties: state}
+	return Service{ID: servicePath(namespace, name), Name: name, Type: Provider + "/services", Namespace: namespace, Properties: state}
 }
 
 func servicePath(namespace, name string) string {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 )
 
 // Settings are the same on all replicas.
@@ -59,6 +60,10 @@ type Fleet struct {
 	staleSite       bool
 	exactHosts      exactHosts
 
+	// staleUses has those whose use may have changed, and marked counts those changes.
+	staleUses queue[*workload]
+	marked    uint64
+
 	// planner and scaling are nil on a replica that does not lead.
 	planner *Planner
 	scaling *Scaling
@@ -81,6 +86,10 @@ type workload struct {
 	services          []crds.Service
 	// invalid says what is wrong with the spec. There are no services then.
 	invalid error
+
+	// marks are its latest uses, and marked is the Fleet's count at the last.
+	marks  []api.Mark
+	marked uint64
 }
 
 type sessionKey struct{ gatewayID, id string }
@@ -164,6 +173,7 @@ func (f *Fleet) edit(uid types.UID, change func(*workload)) {
 	if w.agent == nil && w.status.Phase == "" && len(w.tokens) == 0 && len(w.sessions) == 0 && w.scale.Revision == 0 && w.ask.Revision == 0 {
 		delete(f.byUID, uid)
 	}
+	f.staleUses.push(w)
 	f.planner.review(w)
 	f.scaling.review(w)
 }
