@@ -40,6 +40,7 @@ lint: ## needs golangci-lint, shellcheck, clang-tidy 14, and make tools
 	clang-tidy-14 --quiet bpf/c/hooks.c -- -target bpf -O2 $$(cat bpf/c/compile_flags.txt)
 	shellcheck -x -P SCRIPTDIR .ci/run test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace deploy/workspace/start
 	cd examples/controller && ruff check && ruff format --check && mypy
+	cd controlplane/console && eslint --max-warnings 0 && tsc --checkJs --noEmit
 
 generate: build ## needs buf, helm, and clang 14 with llvm and libbpf's headers
 	buf lint proto

@@ -32,6 +32,8 @@ type Workload struct {
 	Shared bool `json:"shared"`
 	// Pod says that Warren runs it. Otherwise somebody starts its agent.
 	Pod bool `json:"pod"`
+	// Stoppable says that it has a pod or a command to put to sleep.
+	Stoppable bool `json:"stoppable"`
 
 	Phase crds.Phase `json:"phase"`
 	// Reason and Message tell its owner and administrators why it is in that phase,

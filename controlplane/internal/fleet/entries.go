@@ -9,14 +9,17 @@ type Entry struct {
 	Identity string
 	// Services are the effective ones, and none if the spec is invalid.
 	Services []crds.Service
-	Status   *crds.RDEAgentStatus
+
+	Status *crds.RDEAgentStatus
+	// Stoppable says that sleep has a pod or a command to stop.
+	Pod, Stoppable bool
 }
 
-// Entries returns those that keep accepts, in no order. It gives keep no Status.
+// Entries returns those that keep accepts, in no order. It gives keep only the fields up to Services.
 func (f *Fleet) Entries(keep func(Entry) bool) (entries []Entry) {
 	for _, w := range f.byKey {
 		if e := (Entry{Agent: w.agent, Identity: w.identity, Services: w.services}); keep(e) {
-			e.Status = new(w.status)
+			e.Status, e.Pod, e.Stoppable = new(w.status), f.hasPod(w), f.stoppable(w)
 			entries = append(entries, e)
 		}
 	}
