@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // A backend is what a gateway's routes lead to: Warren's workloads, or the
@@ -65,6 +67,8 @@ func (b workloads) serveHTTP(x *exchange, routes string) *problem {
 			return w.serveHTTP(x)
 		}
 		return errNoSuchHost
+	case strings.HasPrefix(r.URL.Path, tunnel.ConnectPath):
+		return g.acceptCaller(x)
 	case isUpgrade(r):
 		return errNotAgentPath
 	case x.forward(r.Context(), b.api, nil) != nil:

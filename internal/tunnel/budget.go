@@ -1,6 +1,9 @@
 package tunnel
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // The rule that bounds a receiver's memory. A stream may always have floor
 // bytes sent and not yet credited, so that no stream can block another. What it
@@ -8,6 +11,8 @@ import "strings"
 const (
 	floor    = 16 << 10
 	poolSize = 64 << 20
+	// connectPool takes its place on a user's connection, of which there are many.
+	connectPool = 1 << 20
 	// maxLoan fills a 300 Mbit/s link with a 100 ms round trip.
 	maxLoan = 4 << 20
 	// firstWindow is yamux's window until the other end has accepted a stream.
@@ -21,7 +26,10 @@ type budget struct {
 	borrowed  int
 	borrowers int
 	members   int // streams, if it is a group's
+	pool      int // if it is not poolSize
 }
+
+func (b *budget) size() int { return cmp.Or(b.pool, poolSize) }
 
 // add changes by n the bytes that one stream holds.
 func (b *budget) add(held *int, n int) {
@@ -41,7 +49,7 @@ func (b *budget) room(held int) int {
 	if loan == 0 {
 		borrowers++
 	}
-	limit := min(maxLoan, poolSize/6/borrowers, loan+poolSize-b.borrowed)
+	limit := min(maxLoan, poolSize/6/borrowers, loan+b.size()-b.borrowed)
 	return max(floor+limit-held, 0)
 }
 

@@ -14,8 +14,12 @@ const (
 	QUIC      = "quic"
 )
 
-// mesh is the transport between gateways.
-const mesh = "tls"
+const (
+	// mesh is the transport between gateways.
+	mesh = "tls"
+	// connect is the WebSocket from a user to a gateway.
+	connect = "connect"
+)
 
 // HandshakeTimeout bounds each step from dialling to the first control message.
 const HandshakeTimeout = 10 * time.Second
@@ -27,10 +31,12 @@ type Credentials struct {
 	Workload string `json:"workload,omitempty"`
 }
 
-// A Refusal is a server's answer to an agent that it does not admit.
+// A Refusal is a server's answer to an agent or a user that it does not admit.
 type Refusal struct {
 	// Status is an HTTP status code, on QUIC too.
-	Status  int
+	Status int
+	// Reason is a gateway's word for programs, on a WebSocket.
+	Reason  string
 	Message string
 }
 

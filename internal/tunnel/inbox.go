@@ -163,7 +163,7 @@ func (in *inbox) inspect(h *header) (pass bool, err error) {
 		if stream.closed {
 			return false, nil
 		}
-		if s.in.add(&stream.received, h.bodySize()); s.in.borrowed > poolSize && s.name != mesh {
+		if s.in.add(&stream.received, h.bodySize()); s.in.borrowed > s.in.size() && s.name != mesh {
 			return false, fmt.Errorf("%w: it sent more than its credit", errProtocol)
 		}
 		p.arriving(h.bodySize())

@@ -1,5 +1,5 @@
-// Package tunnel is the protocol between an agent and a gateway, and between
-// two gateways: many streams on one connection, over yamux or QUIC.
+// Package tunnel is the protocol between a gateway and an agent, another gateway
+// or "warren connect": many streams on one connection, over yamux or QUIC.
 //
 // A stream starts with a name and a newline, and then carries raw bytes. To
 // what the transports offer, the protocol adds two signals. Credit says how

@@ -25,6 +25,10 @@ var ErrNotHTTP = errors.New("the server did not answer in HTTP/1.1")
 // DialWebSocket opens an agent's tunnel on conn, which leads to server, a ws or
 // wss URL. It closes conn if it fails.
 func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
+	return dialWebSocket(ctx, WebSocket, conn, server, config, creds)
+}
+
+func dialWebSocket(ctx context.Context, name string, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	var upper net.Conn = socket.Wrap(conn)
 	if server.Scheme == "wss" {
@@ -55,7 +59,7 @@ func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *
 		conn.Close()
 		return nil, err
 	}
-	return overWebSocket(upper, buffered(reader), ws.StateClientSide), nil
+	return overWebSocket(name, upper, buffered(reader), ws.StateClientSide), nil
 }
 
 func readRefusal(status int, response io.Reader) *Refusal {
@@ -65,6 +69,7 @@ func readRefusal(status int, response io.Reader) *Refusal {
 		return refusal
 	}
 	defer resp.Body.Close()
+	refusal.Reason = resp.Header.Get("Warren-Error")
 	// A load balancer's HTML page would say nothing in one line.
 	if kind := resp.Header.Get("Content-Type"); kind == "" || strings.HasPrefix(kind, "text/plain") {
 		refusal.Message, _ = bufio.NewReader(resp.Body).ReadString('\n')
@@ -80,7 +85,7 @@ func buffered(r *bufio.Reader) []byte {
 	return early
 }
 
-// RequestCredentials returns what the agent that sent r presents, or false if r
+// RequestCredentials returns what the agent or user that sent r presents, or false if r
 // does not ask for a WebSocket.
 func RequestCredentials(r *http.Request) (Credentials, bool) {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
@@ -96,6 +101,10 @@ func RequestCredentials(r *http.Request) (Credentials, bool) {
 // AcceptWebSocket takes over an admitted agent's connection. If it fails, the
 // request has been answered.
 func AcceptWebSocket(w http.ResponseWriter, r *http.Request) (*Session, error) {
+	return acceptWebSocket(WebSocket, w, r)
+}
+
+func acceptWebSocket(name string, w http.ResponseWriter, r *http.Request) (*Session, error) {
 	conn, rw, _, err := ws.HTTPUpgrader{Timeout: HandshakeTimeout}.Upgrade(r, w)
 	if err == nil {
 		err = conn.SetDeadline(time.Time{})
@@ -106,5 +115,5 @@ func AcceptWebSocket(w http.ResponseWriter, r *http.Request) (*Session, error) {
 		}
 		return nil, err
 	}
-	return overWebSocket(conn, buffered(rw.Reader), ws.StateServerSide), nil
+	return overWebSocket(name, conn, buffered(rw.Reader), ws.StateServerSide), nil
 }

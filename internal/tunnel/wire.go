@@ -54,17 +54,17 @@ func newWire(conn net.Conn, f *framing) *wire {
 }
 
 // overWebSocket starts a session on an upgraded connection, of which early has
-// been read already. Agents dial, so the client is the Acceptor.
-func overWebSocket(conn net.Conn, early []byte, side ws.State) *Session {
+// been read already. Agents and users dial, so the client is the Acceptor.
+func overWebSocket(name string, conn net.Conn, early []byte, side ws.State) *Session {
 	w := newWire(conn, &framing{side: side})
 	w.framing.source = w.conn
 	if len(early) > 0 {
 		w.framing.source = io.MultiReader(bytes.NewReader(bytes.Clone(early)), w.conn)
 	}
 	if side.ClientSide() {
-		return newYamux(WebSocket, w, Acceptor, true)
+		return newYamux(name, w, Acceptor, true)
 	}
-	return newYamux(WebSocket, w, Opener, false)
+	return newYamux(name, w, Opener, false)
 }
 
 func (w *wire) Read(p []byte) (int, error) {

@@ -55,6 +55,9 @@ func OverTLS(conn net.Conn, role Role) *Session {
 
 func newYamux(name string, w *wire, role Role, client bool) *Session {
 	s := newSession(name, role, w.conn.LocalAddr(), w.conn.RemoteAddr())
+	if name == connect {
+		s.in.pool, s.out.pool = connectPool, connectPool
+	}
 	t := &yamuxTransport{session: s, out: newOutbox(w, s.done), opening: make(chan struct{}, backlog)}
 	t.in = inbox{session: s, wire: w, client: client, opening: t.opening}
 	s.transport = t

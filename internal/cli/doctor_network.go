@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/dial"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// lookUp says where a URL's host is.
+func lookUp(ctx context.Context, u *url.URL) (string, error) {
+	via, err := dial.Proxy(api.Address(u), u.Scheme == "https")
+	if err != nil {
+		return "", err
+	} else if via != nil {
+		return "looked up by the proxy " + via.Host, nil
+	}
+	host, _, _ := net.SplitHostPort(dial.Resolvable(api.Address(u)))
+	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
+	return "at " + strings.Join(addresses, ", "), err
+}
+
+func (d *doctor) checkDNS(ctx context.Context) (string, error) {
+	server := d.client.Server()
+	found, err := lookUp(ctx, server)
+	if err != nil {
+		return "", fmt.Errorf("%w\nCheck the server's URL, and whether you need a VPN or HTTPS_PROXY", err)
+	}
+	return server.Hostname() + " is " + found, nil
+}
+
+func (d *doctor) checkTLS(ctx context.Context) (string, error) {
+	server := d.client.Server()
+	state, _, err := d.client.Knock(ctx, server.JoinPath(tunnel.ConnectPath))
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case untrusted || errors.Is(err, http.ErrSchemeMismatch):
+		return "", fmt.Errorf("%w\n%s", err, advise(err))
+	case err != nil:
+		return "", fmt.Errorf("%w\n%s", err, advise(api.ErrUnreachable))
+	case state != nil:
+		leaf := state.PeerCertificates[0]
+		return fmt.Sprintf("the certificate from %q is good for another %s", leaf.Issuer.CommonName, duration.HumanDuration(time.Until(leaf.NotAfter))), nil
+	}
+	host, _, _ := net.SplitHostPort(dial.Resolvable(api.Address(server)))
+	if ip, _ := netip.ParseAddr(host); host != "localhost" && !ip.IsLoopback() {
+		return "", fmt.Errorf("%s is plain HTTP, so anyone on the way can read your token or pose as your workload\nUse the server's https:// URL", server)
+	}
+	return "not needed on this machine", nil
+}
+
+// checkWebSocket asks for what does not exist. Only a gateway that has been passed the
+// request for a WebSocket gets as far as saying so.
+func (d *doctor) checkWebSocket(ctx context.Context) (string, error) {
+	conn, err := d.client.Connect(ctx, "doctor", "none", func(string) {})
+	if failure, ok := errors.AsType[*tunnel.Failure](err); ok && failure.Reason == "unknown_service" {
+		return "a gateway answers", nil
+	} else if err == nil {
+		conn.Close()
+		err = errors.New("the server connected to a workload that does not exist\nCheck the server's URL")
+	}
+	return "", err
+}
+
+// checkWildcard asks for a name beside a service's, which only a wildcard covers and
+// which wakes nothing.
+func (d *doctor) checkWildcard(ctx context.Context, workloads []api.Workload) (string, error) {
+	probe, domain := besideService(workloads)
+	if probe == nil {
+		return "not checked, as there is no HTTP service", nil
+	}
+	found, err := lookUp(ctx, probe)
+	if err != nil {
+		return "", fmt.Errorf("%w\nAsk the administrator for a DNS record *.%s that leads to the gateways", err, domain)
+	}
+	_, reason, err := d.client.Knock(ctx, probe)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return "", fmt.Errorf("%w\nAsk the administrator for a certificate that covers *.%s", err, domain)
+	} else if err == nil && reason == "" {
+		err = fmt.Errorf("%s is not answered by a gateway", probe)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w\nAsk the administrator to send *.%s, which is %s, to the gateways", err, domain, found)
+	}
+	return fmt.Sprintf("*.%s is %s, and a gateway answers", domain, found), nil
+}
+
+// besideService returns a URL of the same shape as an HTTP service's, or nil.
+func besideService(workloads []api.Workload) (_ *url.URL, domain string) {
+	for _, w := range workloads {
+		for _, s := range w.Services {
+			u, err := url.Parse(s.URL)
+			if err != nil || !strings.Contains(u.Host, ".") {
+				continue
+			}
+			labels := "doctor-" + strings.ToLower(rand.Text()[:8])
+			_, rest, _ := strings.Cut(u.Host, ".")
+			if below, ok := strings.CutPrefix(rest, w.ID+"."); ok {
+				labels, rest = "doctor."+labels, below
+			}
+			return &url.URL{Scheme: u.Scheme, Host: labels + "." + rest}, (&url.URL{Host: rest}).Hostname()
+		}
+	}
+	return nil, ""
+}

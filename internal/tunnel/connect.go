@@ -1,0 +1,214 @@
+package tunnel
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// This file is one TCP connection from a user to a service, on a WebSocket of its
+// own. The gateway opens a stream of notices, and one for the data when it has
+// reached the service.
+
+// ConnectPath is followed by a workload's ID, a slash and a service's name.
+const ConnectPath = "/connect/"
+
+const (
+	noticesName = ".notices"
+	dataName    = ".data"
+	// linger is how long a user gets to take the last data and notice, and hang up.
+	linger = 10 * time.Second
+	// maxNotice bounds what is shown of one.
+	maxNotice = 1000
+)
+
+type notice struct {
+	Progress string `json:"progress,omitempty"`
+	Ready    bool   `json:"ready,omitempty"`
+	Error    string `json:"error,omitempty"`
+	Message  string `json:"message,omitempty"`
+}
+
+// A Failure is a gateway's word on why a connection was not made, or did not end well.
+type Failure struct {
+	// Reason is for programs, and Message for people.
+	Reason, Message string
+}
+
+func (f *Failure) Error() string { return Printable(cmp.Or(f.Message, f.Reason), maxNotice) }
+
+// CutOff is the Reason of a connection that the user or the service aborted.
+const CutOff = "cut_off"
+
+// A Caller is the gateway's end. One goroutine uses it, but any may call Close.
+type Caller struct {
+	session *Session
+	notices *Stream
+}
+
+// AcceptCaller takes over an admitted user's connection. If it fails, the request
+// has been answered.
+func AcceptCaller(w http.ResponseWriter, r *http.Request) (*Caller, error) {
+	session, err := acceptWebSocket(connect, w, r)
+	if err != nil {
+		return nil, err
+	}
+	notices, err := session.Open(context.Background(), noticesName)
+	if err != nil {
+		session.Close()
+		return nil, err
+	}
+	return &Caller{session, notices}, nil
+}
+
+// Gone is closed when the user has hung up or fallen silent.
+func (c *Caller) Gone() <-chan struct{} { return c.session.Done() }
+
+// Close hangs up at once.
+func (c *Caller) Close() { c.session.Close() }
+
+// Progress tells the user what the wait is for.
+func (c *Caller) Progress(text string) { c.tell(notice{Progress: text}) }
+
+func (c *Caller) tell(n notice) {
+	// Someone who takes no notices must not be able to keep the connection.
+	defer time.AfterFunc(deadAfter, c.Close).Stop()
+	if err := json.NewEncoder(c.notices).Encode(n); err != nil {
+		c.session.fail(err)
+	}
+}
+
+// Carry joins the user to a service until both are done or ctx ends, and closes
+// service. It returns the bytes to and from that.
+func (c *Caller) Carry(ctx context.Context, service *Stream) (in, out int64, err error) {
+	data, err := c.session.Open(ctx, dataName)
+	if err != nil {
+		service.Abort(Aborted)
+		return 0, 0, err
+	}
+	defer context.AfterFunc(ctx, func() {
+		service.Abort(Aborted)
+		data.Abort(Aborted)
+		time.AfterFunc(linger, c.Close) // A write to a stalled link ends only so.
+	})()
+	c.tell(notice{Ready: true})
+	return service.SpliceStream(data)
+}
+
+// End tells the user of the failure, if there is one, and returns when they have
+// hung up.
+func (c *Caller) End(failure *Failure) {
+	defer c.Close()
+	defer time.AfterFunc(linger, c.Close).Stop()
+	if failure != nil {
+		c.tell(notice{Error: failure.Reason, Message: failure.Message})
+	}
+	if c.notices.CloseWrite() == nil {
+		<-c.Gone()
+	}
+}
+
+// A Connection is the user's end.
+type Connection struct {
+	// Data leads to the service.
+	Data *Stream
+
+	session *Session
+	ended   chan struct{} // closed once verdict is set
+	verdict error
+}
+
+// Connect asks for a service on conn, which leads to target, a ws or wss URL, and
+// returns when the gateway has reached the service. The gateway's refusals are of type
+// *Failure. It closes conn if it fails.
+func Connect(ctx context.Context, conn net.Conn, target *url.URL, config *tls.Config, token string, progress func(string)) (*Connection, error) {
+	handshake, cancel := context.WithTimeout(ctx, HandshakeTimeout)
+	defer cancel()
+	session, err := dialWebSocket(handshake, connect, conn, target, config, Credentials{Token: token})
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason != "" {
+		return nil, &Failure{refusal.Reason, refusal.Message}
+	} else if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { session.fail(ctx.Err()) })()
+	c := &Connection{session: session, ended: make(chan struct{})}
+	if err := c.start(progress); err != nil {
+		session.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Connection) start(progress func(string)) error {
+	stream, err := c.accept(noticesName)
+	if err != nil {
+		return err
+	}
+	notices := bufio.NewReaderSize(stream, 256)
+	if err := awaitReady(notices, progress); err != nil {
+		return err
+	}
+	if c.Data, err = c.accept(dataName); err != nil {
+		return err
+	}
+	go func() {
+		defer close(c.ended)
+		for c.verdict == nil {
+			c.verdict = awaitReady(notices, func(string) {})
+		}
+	}()
+	return nil
+}
+
+func (c *Connection) accept(want string) (*Stream, error) {
+	stream, err := c.session.Accept()
+	if err != nil {
+		return nil, lost(err)
+	}
+	name, err := stream.ReadName()
+	if err == nil && name != want {
+		err = fmt.Errorf("%w: stream %q in place of %q", errProtocol, name, want)
+	}
+	return stream, err
+}
+
+// awaitReady returns io.EOF if the notices end with no failure.
+func awaitReady(notices *bufio.Reader, progress func(string)) error {
+	for {
+		var n notice
+		switch err := readMessage(notices, &n); {
+		case err != nil:
+			return err
+		case n.Error != "":
+			return &Failure{n.Error, n.Message}
+		case n.Ready:
+			return nil
+		case n.Progress != "":
+			progress(Printable(n.Progress, maxNotice))
+		}
+	}
+}
+
+// Wait returns when the gateway is done with Data: nil if it passed everything on,
+// and otherwise why not. Data may still hold something to read.
+func (c *Connection) Wait() error {
+	if <-c.ended; errors.Is(c.verdict, io.EOF) {
+		return nil
+	}
+	return c.verdict
+}
+
+// Close hangs up. Before Wait has returned, that is an abort.
+func (c *Connection) Close() {
+	c.session.Close()
+	<-c.ended
+}
