@@ -63,6 +63,9 @@ etcd:
     caSecret: etcd-ca
     certificateSecret: etcd-client
     userSecret: etcd-user`),
+	"sign-in": with(`
+domain: dev.example.com
+oidc: {issuer: "https://login.example.com", clientID: warren, secretName: oidc, caSecret: oidc-ca, allowedGroups: ['CN=a, "b" $(c)'], adminGroups: [ops], adminUsers: [root]}`),
 	"nodes": with(`node: {enabled: true}`),
 	"tuned nodes": with(`
 node: {enabled: true, keepAwake: true, adminPort: 9910, adminBind: 0.0.0.0, etcdFrom: [10.0.0.0/24, "fd00::/8"], resources: null, extraArgs: [--pod-hook=tcx]}

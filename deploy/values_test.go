@@ -65,6 +65,10 @@ func TestBadValuesAreRefused(t *testing.T) {
 		{with(`tls: {secretName: a, issuerRef: {name: b}}`), "not both"},
 		{with(`tls: {issuerRef: {kind: ClusterIssuer}}`), "name"},
 		{with(`{tls: {issuerRef: {name: b}}, publicURL: "https://192.0.2.1"}`), "must be a DNS name"},
+		{with(`oidc: {adminGroups: [ops]}`), "oidc.adminGroups needs oidc.issuer"},
+		{with(`oidc: {issuer: "https://login.example.com"}`), "needs oidc.clientID"},
+		{with(`oidc: {issuer: "http://login.example.com", clientID: a}`), "issuer"},
+		{with(`{oidc: {issuer: "https://login.example.com", clientID: a}, publicURL: "http://example.com"}`), "must start with https://"},
 		{with(`proxyProtocol: true`), "needs trustedProxies"},
 		{with(`ingress: {enabled: true}`), "needs trustedProxies"},
 		{with(`{` + ingress + `}`), "set publicService.host"},
@@ -127,6 +131,19 @@ func TestSleepValues(t *testing.T) {
 		if got := flagOf(controlPlane, "--wake-timeout") + " " + flagOf(controlPlane, "--sleep-dry-run"); got != want {
 			t.Errorf("%q: got %s, want %s", values, got, want)
 		}
+	}
+}
+
+func TestSignInValues(t *testing.T) {
+	signIn := variants["sign-in"].values
+	for values, want := range map[string]string{"": "public", signIn: "owner", signIn + "\ndefaultTCPAccess: public": "public"} {
+		if got := flagOf(with(values).render(t).pods(t)["controlplane"], "--default-tcp-access"); got != want {
+			t.Errorf("%q: TCP services are %s, want %s", values, got, want)
+		}
+	}
+	// Kubernetes turns $$ into $, and the flag is read as CSV.
+	if got, want := flagOf(with(signIn).render(t).pods(t)["controlplane"], "--oidc-allowed-groups"), `"CN=a, ""b"" $$(c)"`; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -13,6 +13,9 @@ import (
 // Its clients accept only its own host key, so they notice a wrong route.
 type SSHD struct {
 	Port int
+	// Key is that private key's file. It also takes the keys in the file AuthorizedKeys,
+	// which does not exist at first.
+	Key, AuthorizedKeys string
 	// Server runs it.
 	Server       Command
 	clientConfig string
@@ -31,7 +34,7 @@ UpdateHostKeys no
 const sshServerConfig = `
 ListenAddress 127.0.0.1:%d
 HostKey %[2]s/host
-AuthorizedKeysFile %[2]s/user.pub
+AuthorizedKeysFile %[2]s/user.pub %[2]s/authorized_keys
 AuthenticationMethods publickey
 StrictModes no
 PidFile none
@@ -71,9 +74,11 @@ func (r *Rig) NewSSHD() (*SSHD, error) {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	return &SSHD{
-		Port:         port,
-		Server:       Command{Program: program, Args: []string{"-D", "-e", "-f", filepath.Join(dir, "sshd_config")}},
-		clientConfig: filepath.Join(dir, "ssh_config"),
+		Port:           port,
+		Key:            filepath.Join(dir, "user"),
+		AuthorizedKeys: filepath.Join(dir, "authorized_keys"),
+		Server:         Command{Program: program, Args: []string{"-D", "-e", "-f", filepath.Join(dir, "sshd_config")}},
+		clientConfig:   filepath.Join(dir, "ssh_config"),
 	}, err
 }
 

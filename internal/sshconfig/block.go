@@ -34,7 +34,7 @@ func cutBlock(text []byte) (before, after []byte, _ error) {
 	switch {
 	case len(begins)+len(ends) == 0:
 		return nil, text, nil
-	case len(begins) != 1 || len(ends) != 1 || ends[0] < begins[0]:
+	case len(begins) != 1 || len(ends) != 1 || ends[0] <= begins[0]:
 		return nil, nil, fmt.Errorf("it needs one line %q and after it one %q, or neither; delete what is left of that block", beginMark, endMark)
 	}
 	for line := range bytes.Lines(text[begins[0]:ends[0]]) {

@@ -50,7 +50,7 @@ func selfService(t *testing.T, s *site) {
 	check(t, mentions(must(fetch(t.Context(), s.web, status.Service("files").HTTPSURL, token, http.StatusOK))(t), ">note<"))
 	must(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
 
-	s.apply(t, namespace, strings.Replace(template, "cpu: 250m", "cpu: 200m", 1))
+	s.apply(t, namespace, strings.NewReplacer("cpu: 250m", "cpu: 200m", "  workload:", "  sharing: {extraPorts: 1}\n  workload:").Replace(template))
 	database := api.ResourcePath("blue", namespace, "Example.Data/databases", "notes")
 	call := func(want int, method, path, body string) (string, error) {
 		request := must(http.NewRequestWithContext(t.Context(), method, "https://localhost"+path+"?api-version=2027-01-15", strings.NewReader(body)))(t)
@@ -72,6 +72,31 @@ func selfService(t *testing.T, s *site) {
 	check(t, mentions(must(call(http.StatusBadRequest, http.MethodPost, database+"/query", `{"sql": "attach '/data/other.db' as o"}`))(t), "not authorized"))
 	check(t, mentions(databases(), ".db"))
 
+	// A key and a share reach the running pod.
+	keyFile, _ := s.newKey(t)
+	login := func() error {
+		_, err := s.rig.Output(w.openSSH("ssh", status.Service("ssh").Port, keyFile, "workspace", "true"))
+		return err
+	}
+	check(t, mentions(fmt.Sprint(login()), "Permission denied"))
+	must(warren("ssh-key", "add", keyFile+".pub"))(t)
+	eventually(t, "the owner's key", login)
+	guest := must(s.cli.Token("user", "dave"))(t)
+	guestGets := func(url string, want int) {
+		eventually(t, "the share", func() error {
+			_, err := fetch(t.Context(), s.web, url, guest, want)
+			return err
+		})
+	}
+	guestGets(status.Service("files").HTTPSURL, http.StatusForbidden)
+	must(warren("share", "studio/files", "--with", "dave"))(t)
+	guestGets(status.Service("files").HTTPSURL, http.StatusOK)
+	w.shell(t, "python3 -m http.server --bind 127.0.0.1 --directory files 5173 </dev/null >/dev/null 2>&1 &")
+	must(warren("share", "studio", "5173", "--with", "dave"))(t)
+	guestGets(strings.Replace(status.Service("files").HTTPSURL, "files", "port-5173", 1)+"/note", http.StatusOK)
+	_, err := warren("share", "studio", "5174")
+	check(t, mentions(fmt.Sprint(err), "allows 1 extra ports"))
+
 	// The template's change has waited for this.
 	w.undisturbed(t, pod)
 	must(warren("restart", "studio"))(t)
@@ -80,6 +105,8 @@ func selfService(t *testing.T, s *site) {
 	})
 	w.ready(t)
 	check(t, equal("the file", w.shell(t, "cat files/note"), "draft"))
+	check(t, login())
+	guestGets(status.Service("files").HTTPSURL, http.StatusOK)
 
 	check(t, mentions(must(warren("delete", "studio"))(t), "workspace/studio deleted"))
 	eventually(t, "the database to go with it", func() error {

@@ -17,7 +17,24 @@ publicURL: ""
 # The range from which TCP services get their ports.
 tcpPorts: 2000-2999
 # The access of TCP services that state none: public, authenticated or owner.
-defaultTCPAccess: public
+# Default: owner with oidc.issuer, and otherwise public.
+defaultTCPAccess: ""
+
+# The identity provider with which people sign in; see docs/signin.md. Its redirect URI
+# is the public URL and /auth/callback.
+oidc:
+  issuer: ""
+  clientID: ""
+  # A Secret with the key clientSecret. Default: a public client.
+  secretName: ""
+  # A Secret with ca.crt. Default: the image's CA bundle.
+  caSecret: ""
+  ownerClaim: email
+  groupsClaim: groups
+  # Default: everyone whom the provider signs in.
+  allowedGroups: []
+  adminGroups: []
+  adminUsers: []
 
 # The certificate for DOMAIN and *.DOMAIN. With neither value, Warren's own CA issues it.
 tls:

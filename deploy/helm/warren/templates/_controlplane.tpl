@@ -11,7 +11,10 @@
 - --https-port=8443
 - --tcp-ports={{ .Values.tcpPorts }}
 - --reserved-ports={{ list (include "warren.publicPort" .) "9901" "15443" | uniq | join "," }}
-- --default-tcp-access={{ .Values.defaultTCPAccess }}
+- --default-tcp-access={{ .Values.defaultTCPAccess | default (empty .Values.oidc.issuer | ternary "public" "owner") }}
+{{- if .Values.oidc.issuer }}
+{{- include "warren.oidcArgs" .Values.oidc }}
+{{- end }}
 {{- with .Values.publicService.host }}
 - {{ print "--tcp-host=" . | quote }}
 {{- end }}
@@ -40,10 +43,34 @@
 {{ include "warren.serverArgs" . }}
 {{- end }}
 
+{{/* This takes the values under oidc. Kubernetes reads $$ as $, and a list flag is CSV. */}}
+{{- define "warren.oidcArgs" -}}
+{{- range $flag, $value := dict "issuer" .issuer "client-id" .clientID "owner-claim" .ownerClaim "groups-claim" .groupsClaim }}
+- {{ printf "--oidc-%s=%s" $flag $value | replace "$" "$$" | quote }}
+{{- end }}
+{{- range $flag, $list := dict "allowed-groups" .allowedGroups "admin-groups" .adminGroups "admin-users" .adminUsers }}
+{{- range $list }}
+- {{ replace `"` `""` . | printf `--oidc-%s="%s"` $flag | replace "$" "$$" | quote }}
+{{- end }}
+{{- end }}
+{{- if .secretName }}
+- --oidc-client-secret-file=/etc/warren/oidc/clientSecret
+{{- end }}
+{{- if .caSecret }}
+- --oidc-ca-file=/etc/warren/oidc-ca/ca.crt
+{{- end }}
+{{- end }}
+
 {{/* The user's Secrets, by directory under /etc/warren. Naming the keys makes a missing one an Event on the pod. */}}
 {{- define "warren.controlPlaneSecrets" -}}
 {{- with include "warren.tlsSecret" . }}
 tls: {name: {{ quote . }}, keys: [tls.crt, tls.key]}
+{{- end }}
+{{- with .Values.oidc.secretName }}
+oidc: {name: {{ quote . }}, keys: [clientSecret]}
+{{- end }}
+{{- with .Values.oidc.caSecret }}
+oidc-ca: {name: {{ quote . }}, keys: [ca.crt]}
 {{- end }}
 {{- include "warren.etcdSecrets" . }}
 {{- end }}

@@ -53,6 +53,18 @@
 {{- fail "with ingress.enabled or publicService.endsTLS, publicURL must start with https://" }}
 {{- end }}
 
+{{- range list "clientID" "secretName" "caSecret" "allowedGroups" "adminGroups" "adminUsers" }}
+{{- if and (get $values.oidc .) (not $values.oidc.issuer) }}
+{{- fail (printf "oidc.%s needs oidc.issuer" .) }}
+{{- end }}
+{{- end }}
+{{- if and $values.oidc.issuer (not $values.oidc.clientID) }}
+{{- fail "oidc.issuer needs oidc.clientID" }}
+{{- end }}
+{{- if and $values.oidc.issuer (ne $url.scheme "https") (ne $url.hostname "localhost") }}
+{{- fail "with oidc.issuer, publicURL must start with https://" }}
+{{- end }}
+
 {{- if and $values.proxyProtocol (not $values.trustedProxies) }}
 {{- fail "proxyProtocol needs trustedProxies, the addresses of the load balancer" }}
 {{- end }}

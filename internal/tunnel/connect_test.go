@@ -1,0 +1,70 @@
+package tunnel
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"testing"
+)
+
+// called returns both ends of a user's connection, which is carried to service.
+func called(t *testing.T, service *Stream) (*Connection, *Caller) {
+	callers, done := make(chan *Caller, 1), make(chan struct{})
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer close(done)
+		caller := must(AcceptCaller(w, r))
+		callers <- caller
+		caller.Progress("waking\x1b[2J")
+		_, _, _ = caller.Carry(t.Context(), service)
+		caller.End(nil)
+	}))
+	server.Listener = wrapping{server.Listener}
+	server.Start()
+	defer server.Close()
+	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String()}
+	var progress string
+	conn := must(Connect(t.Context(), must(net.Dial("tcp", target.Host)), target, nil, "t", func(text string) { progress += text }))
+	t.Cleanup(func() {
+		conn.Close()
+		<-done
+	})
+	if progress != "waking[2J" {
+		t.Errorf("the progress is %q", progress)
+	}
+	return conn, <-callers
+}
+
+func TestASlowUserGetsTheEndAfterTheGatewayHasHungUp(t *testing.T) {
+	p := webSocketPair(t, false)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	opened, service := p.stream()
+	conn, caller := called(t, opened)
+	want := bytes.Repeat([]byte("x"), firstWindow/2)
+	must(service.Write(want))
+	must(0, errors.Join(service.Close(), conn.Data.CloseWrite(), conn.Wait()))
+	caller.Close()
+	<-conn.session.Done()
+	if got, err := io.ReadAll(conn.Data); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("read %d of %d bytes: %v", len(got), len(want), err)
+	}
+}
+
+func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
+	p := webSocketPair(t, false)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	opened, _ := p.stream()
+	conn, caller := called(t, opened)
+	// Nobody accepts this stream, so nothing is credited.
+	stream := must(conn.session.Open(t.Context(), "extra"))
+	frame := newHeader(typeData, 0, stream.id, connectPool+floor+1)
+	conn.session.transport.(*yamuxTransport).out.signal(frame)
+	if <-caller.Gone(); !errors.Is(caller.session.Err(), errProtocol) {
+		t.Errorf("the session ended with %v", caller.session.Err())
+	}
+}

@@ -1,0 +1,91 @@
+//go:build e2e
+
+package console
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/browser"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+func TestMain(m *testing.M) { rigtest.Main(m) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
+func expect[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+// A site is one `warrend up`. url is its console's.
+type site struct {
+	*rig.Installation
+	t   *testing.T
+	rig *rig.Rig
+	url string
+}
+
+func up(t *testing.T, flags ...string) *site {
+	r := rigtest.New(t)
+	in := must(r.Up(rig.Options{Flags: flags}))(t)
+	return &site{Installation: in, t: t, rig: r, url: fmt.Sprintf("http://localhost:%d/", in.HTTPPort)}
+}
+
+func (s *site) warren(args ...string) string {
+	s.t.Helper()
+	return strings.TrimSpace(must(s.CLI.Output(args...))(s.t))
+}
+
+func (s *site) publish(name, spec string) {
+	s.t.Helper()
+	check(s.t, s.CLI.Apply("apiVersion: frp.byai.io/v1beta1\nkind: WorkspaceTemplate\nmetadata: {name: "+name+"}\nspec:"+spec))
+}
+
+// browse returns a browser in which the console must throw nothing and keep to its policy.
+func (s *site) browse() *browser.Browser {
+	b := browser.Start(s.t, browser.Options{})
+	s.t.Cleanup(func() {
+		for _, problem := range b.Problems() {
+			if strings.HasPrefix(problem, s.url) {
+				s.t.Error(problem)
+			}
+		}
+	})
+	return b
+}
+
+// signIn opens a page of the console with a new token, for which it takes the arguments.
+func (s *site) signIn(page string, user ...string) *browser.Browser {
+	s.t.Helper()
+	b := s.browse()
+	b.Open(s.url + page)
+	b.Type("input[name=token]", s.warren(append([]string{"token", "user"}, user...)...))
+	b.Press(browser.Enter)
+	b.WaitText("Sign out")
+	return b
+}
+
+func waitPhase(b *browser.Browser, phase string) {
+	b.WaitFor(fmt.Sprintf(`document.querySelector("main .badge").innerText === %q`, phase))
+}
+
+func waitClosed(b *browser.Browser) { b.WaitFor(`!document.querySelector("dialog")`) }

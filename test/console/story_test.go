@@ -1,0 +1,113 @@
+//go:build e2e
+
+package console
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/browser"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+const editorTemplate = `
+  description: An editor
+  parameters:
+    - {name: port, type: integer, minimum: 1, maximum: 65535}
+  workload:
+    ttl: 1h
+    services:
+      - {name: ssh, port: 2222, protocol: TCP}
+      - {name: coder, port: "${{ port }}", protocol: HTTP}`
+
+// inEditor is a part of code-server's page that it draws only once its script runs.
+const inEditor = ".monaco-workbench .statusbar"
+
+func TestDevelopersDay(t *testing.T) {
+	codeServer := rigtest.Need(t, "code-server")
+	provider := must(rig.StartProvider())(t)
+	t.Cleanup(provider.Close)
+	s := up(t, provider.Flags...)
+	s.publish("editor", editorTemplate)
+	arrive := func(name, url string) *browser.Browser {
+		provider.SignInAs(rig.Person{Name: name})
+		b := s.browse()
+		b.Open(url)
+		return b
+	}
+
+	alice := arrive("alice", s.url)
+	alice.WaitText("You have no workspace yet")
+	alice.ClickText("a", "New workspace")
+	alice.ClickText("main a", "An editor")
+	port := fmt.Sprint(must(s.rig.Ports(1))(t))
+	alice.Type("[name=name]", "studio")
+	alice.Type("[name=parameter-port]", port)
+	alice.ClickText("button", "Create workspace")
+
+	// She starts the agent as the page says. The editor starts only while the file is there.
+	alice.ClickText("button", "Fill in a new token")
+	alice.WaitText("shown only this once")
+	advice := regexp.MustCompile(`^(WARREN_TOKEN=\S+) warren-agent --server (\S+)$`).FindStringSubmatch(alice.Text(".advice code"))
+	if advice == nil {
+		t.Fatalf("the page says to run %q", alice.Text(".advice code"))
+	}
+	ready := filepath.Join(s.rig.Dir, "ready")
+	agent := must(s.rig.Start(rig.Command{Program: "warren-agent", Env: advice[1:2], Args: []string{
+		"--server", advice[2], "--", "sh", "-c", `until [ -e "$0" ]; do sleep 0.1; done; exec "$@"`, ready,
+		codeServer, "--bind-addr", "127.0.0.1:" + port, "--auth", "none", "--disable-telemetry", "--disable-update-check",
+	}}))(t)
+	t.Cleanup(func() {
+		check(t, agent.Signal(syscall.SIGTERM)) // Killing it would leave the editor writing to the directory.
+		must(agent.Wait())(t)
+	})
+	alice.Click(`[aria-label="Sleep studio"]`)
+	waitPhase(alice, "Sleeping")
+	alice.WaitVisible(".key.asleep")
+	page, editor := alice.URL(), browser.Eval[string](alice, `document.querySelector("[data-key=coder] a").href`)
+
+	alice.Open(editor)
+	alice.WaitFor(`/waking|starting/i.test(document.title + document.body.innerText)`)
+	check(t, os.WriteFile(ready, nil, 0o600))
+	alice.WaitVisible(inEditor)
+
+	alice.Open(page)
+	waitPhase(alice, "Ready")
+	alice.Click(`[aria-label="Share coder"]`)
+	alice.Type("[name=sharedWith]", "bob")
+	alice.ClickText("dialog button", "Save")
+	waitClosed(alice)
+	expect(t, "whom it is shared with", alice.Text(".chip"), "bob")
+
+	bob := arrive("bob", s.url)
+	if shared := bob.Text(`[aria-label="Shared with me"]`); !strings.Contains(shared, "studio") || strings.Contains(shared, "warren ssh") {
+		t.Errorf("bob, who may reach only the editor, sees %q", shared)
+	}
+	expect(t, "bob's link", browser.Eval[string](bob, `document.querySelector("a[data-key=coder]").href`), editor)
+	bob.Open(editor)
+	bob.WaitVisible(inEditor)
+	bob.Open(s.url)
+
+	const refused = `performance.getEntriesByType("navigation")[0].responseStatus === 403`
+	carol := arrive("carol", editor)
+	carol.WaitFor(refused)
+	carol.Open(page)
+	carol.WaitText("No such workload")
+	carol.Close()
+
+	alice.Click(`[aria-label="Share coder"]`)
+	alice.ClickText("dialog button", "Stop sharing")
+	waitClosed(alice)
+	bob.WaitFor(`document.body.innerText.includes("You have no workspace yet") && !document.body.innerText.includes("studio")`)
+	bob.Open(editor)
+	bob.WaitFor(refused)
+
+	alice.ClickText("button", "Sign out")
+	alice.WaitText("You are signed out")
+}

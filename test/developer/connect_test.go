@@ -1,0 +1,330 @@
+package developer
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+// A call is a running "warren connect".
+type call struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	in     io.WriteCloser
+	out    *bufio.Reader
+	stderr strings.Builder
+}
+
+func (p *person) call(args ...string) *call {
+	t := p.t
+	t.Helper()
+	c := &call{t: t, cmd: p.rig.Cmd(t.Context(), p.Command(append([]string{"connect"}, args...)...))}
+	in, errIn := c.cmd.StdinPipe()
+	out, errOut := c.cmd.StdoutPipe()
+	c.in, c.out, c.cmd.Stderr = in, bufio.NewReader(out), &c.stderr
+	must(t, errors.Join(errIn, errOut, c.cmd.Start()))
+	limit := time.AfterFunc(rig.Patience, func() { _ = c.cmd.Process.Kill() })
+	t.Cleanup(func() {
+		limit.Stop()
+		_ = c.cmd.Wait() // The test's context has ended it, if the test has not.
+	})
+	return c
+}
+
+func (c *call) echoes() *call {
+	c.t.Helper()
+	fmt.Fprintln(c.in, "ping")
+	if line, err := c.out.ReadString('\n'); line != "ping\n" {
+		c.t.Fatalf("the echo is %q, %v: %v: %s", line, err, c.cmd.Wait(), &c.stderr)
+	}
+	return c
+}
+
+// fails waits for it to end by itself, with an error that has the words.
+func (c *call) fails(words ...string) {
+	c.t.Helper()
+	_ = c.cmd.Wait()
+	expect(c.t, "the exit status", c.cmd.ProcessState.ExitCode(), 1)
+	mentions(c.t, c.stderr.String(), words...)
+}
+
+// counts sends to the service count, and expects an answer after a half-close.
+func counts(addr string) error {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = io.WriteString(conn, "12345")
+	err = errors.Join(err, conn.(*net.TCPConn).CloseWrite(), conn.SetDeadline(time.Now().Add(rig.Patience)))
+	if answer, readErr := io.ReadAll(conn); string(answer) != "5" {
+		return fmt.Errorf("the count is %q: %w", answer, errors.Join(err, readErr))
+	}
+	return err
+}
+
+// transparency checks that each way of ending a connection comes through as it is.
+func transparency(s *site) {
+	t := s.t
+	heard := make(chan string, 1)
+	s.workload("ends", tcp("count", s.serve(count)), tcp("down", s.port()),
+		tcp("early", s.serve(func(conn *net.TCPConn) {
+			fmt.Fprint(conn, "done")
+			_ = conn.CloseWrite()
+			text, err := io.ReadAll(conn)
+			heard <- fmt.Sprint(string(text), " ", err)
+		})),
+		tcp("reset", s.serve(func(conn *net.TCPConn) {
+			_, _ = conn.Read(make([]byte, 1))
+			rig.Reset(conn)
+		})))
+	alice := s.person("alice")
+
+	upload := alice.Command("connect", "ends/count")
+	upload.Stdin = strings.Repeat("x", 5<<20)
+	expect(t, "the count after a half-close", s.output(upload), fmt.Sprint(5<<20))
+
+	for last, want := range map[string]string{"close": "more <nil>", "kill": "reset by peer"} {
+		c := alice.call("ends/early")
+		answer, err := io.ReadAll(c.out)
+		must(t, err)
+		expect(t, "what came before the service's half-close", string(answer), "done")
+		if fmt.Fprint(c.in, "more"); last == "close" {
+			must(t, errors.Join(c.in.Close(), c.cmd.Wait()))
+		} else {
+			must(t, c.cmd.Process.Kill())
+		}
+		select {
+		case text := <-heard:
+			mentions(t, text, want)
+		case <-time.After(rig.Patience):
+			t.Fatalf("the service heard no end after a %s", last)
+		}
+	}
+
+	c := alice.call("ends/reset")
+	fmt.Fprint(c.in, "x")
+	c.fails("cut off")
+	alice.call("ends/down").fails("The service is not running")
+	must(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
+}
+
+// revocation checks that a connection ends with the right to it.
+func revocation(s *site) {
+	port := s.serve(echo)
+	agent := s.workload("shared", tcp("echo", port, "bob", "carol"))
+	owner, bob, carol := s.person("alice").call("shared/echo").echoes(), s.person("bob"), s.person("carol")
+	unshared, revoked := bob.call("alice.shared/echo").echoes(), carol.call("alice.shared/echo").echoes()
+
+	must(s.t, s.admin.Apply(rig.Manifest("shared", "alice", tcp("echo", port, "carol"))))
+	unshared.fails("not shared with you")
+	revoked.echoes()
+	s.output(s.admin.Command("token", "revoke", "--user", "carol"))
+	revoked.fails("revoked", "warren login")
+	s.refused(bob.Command("connect", "--by-id", "user-alice-shared/echo"), "not shared with you")
+	s.refused(carol.Command("connect", "--by-id", "user-alice-shared/echo"), "revoked", "warren login")
+
+	owner.echoes()
+	agent.Kill()
+	owner.fails("error: The connection")
+}
+
+func TestTwoGateways(t *testing.T) {
+	t.Parallel()
+	r := rigtest.New(t)
+	etcd, err := r.StartEtcd(rig.EtcdOptions{})
+	must(t, err)
+	cluster, err := r.NewCluster(etcd.URL, rig.Options{Flags: private})
+	must(t, err)
+	controlPlane, err := cluster.AddControlPlane(rig.Options{})
+	must(t, err)
+	s := &site{t: t, rig: r, admin: cluster.CLI}
+	s.entry, err = cluster.AddGateway(rig.Options{Flags: []string{"--drain-delay", "0s", "--drain-timeout", "10m"}})
+	must(t, err)
+	s.holder, err = cluster.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}})
+	must(t, err)
+	s.server = "https://" + s.entry.Addr(s.entry.HTTPSPort)
+	transparency(s)
+	revocation(s)
+
+	alice := s.person("alice")
+	w := alice.workspace("studio", false)
+	s.output(alice.Command("config-ssh"))
+	alice.awaitKey(w)
+	s.workload("echo", tcp("echo", s.serve(echo)))
+	alice.call("echo/echo").echoes().in.Close()
+	controlPlane.Kill()
+	expect(t, "the answer with no control plane", s.output(alice.openssh("ssh", "studio", "echo hello")), "hello\n")
+
+	// A gateway that drains waits for an open connection, and for nothing else.
+	c := alice.call("--by-id", "user-alice-echo/echo").echoes()
+	must(t, s.entry.Signal(syscall.SIGTERM))
+	must(t, s.entry.WaitLog("waiting for connections to end"))
+	must(t, errors.Join(c.echoes().in.Close(), c.cmd.Wait()))
+	code, err := s.entry.Wait()
+	must(t, err)
+	expect(t, "the gateway's exit status", code, 0)
+}
+
+func TestRefusals(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	port := s.serve(echo)
+	elsewhere := tcp("elsewhere", port)
+	elsewhere.AllowFrom = []string{"192.0.2.0/24"}
+	s.workload("studio", tcp("echo", port), elsewhere, rig.Service{Name: "web", Port: port, Protocol: "HTTP"})
+	alice, bob := s.person("alice"), s.person("bob")
+	agentToken, err := s.admin.Token("agent", "studio")
+	must(t, err)
+	adminToken, err := s.admin.Token("user", "root", "--admin")
+	must(t, err)
+
+	transport, err := s.entry.Transport()
+	must(t, err)
+	bearer := func(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
+	for name, c := range map[string]struct {
+		path   string
+		header http.Header
+		want   string
+	}{
+		"owner":         {"user-alice-studio/echo", bearer(alice.token), "101 "},
+		"administrator": {"user-alice-studio/echo", bearer(adminToken), "101 "},
+		"anonymous":     {"user-alice-studio/echo", http.Header{}, "401 no_token"},
+		"cookie":        {"user-alice-studio/echo", http.Header{"Cookie": {"__Host-warren=" + alice.token + "; warren=" + alice.token}}, "401 no_token"},
+		"other user":    {"user-alice-studio/echo", bearer(bob.token), "403 not_shared"},
+		"agent":         {"user-alice-studio/echo", bearer(agentToken), "401 bad_token"},
+		"other network": {"user-alice-studio/elsewhere", bearer(alice.token), "403 address"},
+		"HTTP service":  {"user-alice-studio/web", bearer(alice.token), "404 unknown_service"},
+		"no service":    {"user-alice-studio", bearer(alice.token), "404 unknown_service"},
+		"no workload":   {"user-alice-other/echo", bearer(alice.token), "404 unknown_service"},
+	} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.server+"/connect/"+c.path, nil)
+		must(t, err)
+		request.Header = c.header
+		for key, value := range map[string]string{"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA=="} {
+			request.Header.Set(key, value)
+		}
+		response, err := transport.RoundTrip(request)
+		must(t, err)
+		response.Body.Close()
+		expect(t, "the answer for "+name, fmt.Sprint(response.StatusCode, " ", response.Header.Get("Warren-Error")), c.want)
+	}
+
+	s.refused(alice.Command("connect", "studio"), "studio/ssh")
+	s.refused(alice.Command("connect", "studio/../ws"), "service")
+	s.refused(alice.Command("connect", "nothing/echo"), "no workload named nothing")
+	s.refused(alice.Command("ssh", "studio"), "no TCP service named ssh", "echo (TCP)")
+	s.refused(alice.Command("ssh", "studio", "ls"), "after --")
+	s.refused(bob.Command("connect", "alice.studio/echo"), "no workload named alice.studio")
+	open := alice.call("studio/echo").echoes()
+	s.output(alice.Command("stop", "studio"))
+	open.fails("suspended")
+	s.refused(alice.Command("connect", "studio/echo"), "suspended", "warren start")
+}
+
+func TestLimitOfOneUser(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	s.workload("studio", tcp("echo", s.serve(echo), "bob"))
+	alice := s.person("alice")
+	addr := alice.forward("studio/echo", "0")
+	const limit = 256
+	var last net.Conn
+	for range limit {
+		conn, err := net.Dial("tcp", addr)
+		must(t, err)
+		defer conn.Close()
+		last = conn
+		must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+		fmt.Fprint(conn, "x")
+		_, err = conn.Read(make([]byte, 1))
+		must(t, err)
+	}
+	s.refused(alice.Command("connect", "studio/echo"), "too many connections")
+	last.Close()
+	must(t, s.entry.WaitMetric(limit-1, "warren_gateway_connections", "protocol=tcp"))
+	alice.call("studio/echo").echoes()
+	s.person("bob").call("alice.studio/echo").echoes()
+}
+
+func TestWaking(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	relay := s.behind(s.entry.Addr(s.entry.HTTPSPort))
+	alice := s.person("alice")
+	rigtest.Need(t, "sshd")
+	sshd, err := s.rig.NewSSHD()
+	must(t, err)
+	script := filepath.Join(t.TempDir(), "start")
+	serve := "exec " + sshd.Server.Program + " " + strings.Join(sshd.Server.Args, " ")
+	write(t, script, serve)
+	must(t, s.admin.Apply(rig.Manifest("studio", "alice", tcp("ssh", sshd.Port))))
+	s.agent(s.admin, "studio", "--", "sh", script)
+	s.await("studio", "Ready")
+	alice.putToSleep("studio")
+
+	write(t, script, "exit 3")
+	s.refused(alice.Command("connect", "studio/ssh"), "could not be woken", "3")
+
+	// The start ends only when the load balancer has cut a connection that is silent,
+	// and younger than the one that waits.
+	gate := script + ".gate"
+	write(t, script, fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done; %s", gate, serve))
+	relay.Set(rig.Conditions{IdleCut: 8 * time.Second})
+	c := alice.call("studio/ssh")
+	must(t, s.entry.WaitMetric(1, "warren_gateway_waiting"))
+	silent, err := net.Dial("tcp", relay.Addr)
+	must(t, err)
+	defer silent.Close()
+	_, _ = io.ReadAll(silent)
+	write(t, gate, "")
+	banner, _ := c.out.ReadString('\n')
+	mentions(t, banner, "SSH-2.0")
+}
+
+// forward starts "warren forward", and returns the address that it listens on.
+func (p *person) forward(args ...string) string {
+	p.t.Helper()
+	process := p.start(p.Command(append([]string{"forward"}, args...)...))
+	must(p.t, process.WaitLog("Forwarding "))
+	return strings.Fields(process.Lines("Forwarding ")[0])[1]
+}
+
+func TestForward(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	port := s.serve(count)
+	s.workload("studio", tcp("count", port), tcp("down", s.port()))
+	alice := s.person("alice")
+
+	// The service has its own port of this machine, so another is chosen.
+	addr := alice.forward("studio/count")
+	mentions(t, addr, "127.0.0.1:")
+	must(t, errors.Join(counts(addr), counts(addr), counts(alice.forward(fmt.Sprint("studio/", port)))))
+	must(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
+
+	conn, err := net.Dial("tcp", alice.forward("studio/down", "0"))
+	if err == nil {
+		defer conn.Close()
+		_, err = conn.Read(make([]byte, 1))
+	}
+	expect(t, "a reset for a service that is down", errors.Is(err, syscall.ECONNRESET), true)
+
+	s.refused(alice.Command("forward", "studio/count", fmt.Sprint(port)), "already in use", "another local port")
+	s.refused(alice.Command("forward", "studio/70000"), "1 to 65535")
+	s.refused(alice.Command("forward", "studio/nothing"), "no TCP service named nothing")
+	s.refused(alice.Command("forward", "studio/9", "0"), "takes ssh")
+	s.refused(alice.Command("forward", "studio"), "a service or a port")
+}

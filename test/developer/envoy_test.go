@@ -1,0 +1,31 @@
+//go:build e2e
+
+package developer
+
+import (
+	"net"
+	"strconv"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+func TestEnvoy(t *testing.T) {
+	t.Parallel()
+	if _, err := rig.FindEnvoy(); err != nil {
+		rigtest.Missing(t, err.Error())
+	}
+	for name, test := range map[string]func(*site){"sleep": sleepingWorkspace, "transparency": transparency, "revocation": revocation} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const ip = "127.0.0.3"
+			s := up(t)
+			_, err := s.rig.StartEnvoy(s.admin, ip)
+			must(t, err)
+			// The certificate has only the relay's address.
+			s.behind(net.JoinHostPort(ip, strconv.Itoa(s.entry.HTTPSPort)))
+			test(s)
+		})
+	}
+}

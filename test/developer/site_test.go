@@ -1,0 +1,268 @@
+package developer
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+func TestMain(m *testing.M) { rigtest.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expect[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %.300q, want %.300q", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func mentions(t *testing.T, message string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(message, word) {
+			t.Errorf("%q is missing from: %s", word, message)
+		}
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+// A site is an installation whose TCP services are private.
+type site struct {
+	t     *testing.T
+	rig   *rig.Rig
+	admin rig.CLI
+	// Users come in at server, which leads to entry. Agents connect to holder.
+	server        string
+	entry, holder *rig.Gateway
+}
+
+var private = []string{"--default-tcp-access", "owner"}
+
+func up(t *testing.T, flags ...string) *site {
+	t.Helper()
+	r := rigtest.New(t)
+	in, err := r.Up(rig.Options{Flags: append(flags, private...)})
+	must(t, err)
+	return &site{t: t, rig: r, admin: in.CLI, server: "https://" + in.Addr(in.HTTPSPort), entry: in.Gateway, holder: in.Gateway}
+}
+
+// behind puts a load balancer between users and an HTTPS port.
+func (s *site) behind(addr string) *rig.Relay {
+	s.t.Helper()
+	relay, err := s.rig.Relay(addr)
+	must(s.t, err)
+	s.server = "https://" + relay.Addr
+	return relay
+}
+
+func (s *site) output(c rig.Command) string {
+	s.t.Helper()
+	out, err := s.rig.Output(c)
+	must(s.t, err)
+	return out
+}
+
+func (s *site) run(c rig.Command) rig.Result {
+	s.t.Helper()
+	result, err := s.rig.Run(c)
+	must(s.t, err)
+	return result
+}
+
+func (s *site) start(c rig.Command) *rig.Process {
+	s.t.Helper()
+	p, err := s.rig.Start(c)
+	must(s.t, err)
+	return p
+}
+
+// refused runs a command that must fail, and say the words.
+func (s *site) refused(c rig.Command, words ...string) {
+	s.t.Helper()
+	result := s.run(c)
+	if result.Code == 0 {
+		s.t.Errorf("%s %q succeeded", c.Program, c.Args)
+	}
+	mentions(s.t, result.Stdout+result.Stderr, words...)
+}
+
+func (s *site) port() int {
+	s.t.Helper()
+	port, err := s.rig.Ports(1)
+	must(s.t, err)
+	return port
+}
+
+// serve runs a TCP service in the test, and returns its port.
+func (s *site) serve(handle func(*net.TCPConn)) int {
+	s.t.Helper()
+	port := s.port()
+	l, err := net.Listen("tcp", rig.Loopback(port))
+	must(s.t, err)
+	s.t.Cleanup(func() { l.Close() })
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			go func() {
+				defer conn.Close()
+				handle(conn.(*net.TCPConn))
+			}()
+		}
+	}()
+	return port
+}
+
+func echo(conn *net.TCPConn) { _, _ = io.Copy(conn, conn) }
+
+// count answers only after the end of its input.
+func count(conn *net.TCPConn) {
+	if n, err := io.Copy(io.Discard, conn); err == nil {
+		fmt.Fprint(conn, n)
+	}
+}
+
+func tcp(name string, port int, sharedWith ...string) rig.Service {
+	return rig.Service{Name: name, Port: port, Protocol: "TCP", SharedWith: sharedWith}
+}
+
+// agent starts that of an RDEAgent or workspace, with a token from cli.
+func (s *site) agent(cli rig.CLI, name string, flags ...string) *rig.Process {
+	s.t.Helper()
+	token, err := cli.Token("agent", name)
+	must(s.t, err)
+	p, err := s.rig.Connect(rig.Agent{Server: "ws://" + s.holder.Addr(s.holder.HTTPPort), Token: token, Flags: flags, Env: []string{"TMPDIR=" + s.rig.Dir}})
+	must(s.t, err)
+	return p
+}
+
+func (s *site) await(name, phase string) {
+	s.t.Helper()
+	_, err := s.admin.WaitPhase(name, phase)
+	must(s.t, err)
+}
+
+// workload gives alice an RDEAgent, and returns its agent.
+func (s *site) workload(name string, services ...rig.Service) *rig.Process {
+	s.t.Helper()
+	must(s.t, s.admin.Apply(rig.Manifest(name, "alice", services...)))
+	agent := s.agent(s.admin, name)
+	s.await(name, "Ready")
+	return agent
+}
+
+// A person has a login and a home directory, whose name needs quoting.
+type person struct {
+	*site
+	rig.CLI
+	token, home, sshConfig string
+}
+
+func (s *site) person(name string) *person {
+	s.t.Helper()
+	token, err := s.admin.Token("user", name)
+	must(s.t, err)
+	home := filepath.Join(s.rig.Dir, name+" at 100%h")
+	config := filepath.Join(home, ".warren", "config")
+	write(s.t, config, string(clientconfig.Config{Server: s.server, Token: token, CA: read(s.t, s.entry.CAFile)}.Marshal()))
+	p := &person{site: s, CLI: s.rig.CLI(rig.Host{}, config), token: token, home: home, sshConfig: filepath.Join(home, ".ssh", "config")}
+	// ssh does not go by HOME, and would read the real user's file.
+	p.Env = append(p.Env, "HOME="+home, "WARREN_SSH_CONFIG="+p.sshConfig, "DISPLAY=", "WAYLAND_DISPLAY=", "WSL_DISTRO_NAME=", "BROWSER=")
+	write(s.t, p.sshConfig, "")
+	return p
+}
+
+// openssh returns a command of ssh or scp, with none of Warren's variables.
+func (p *person) openssh(program string, args ...string) rig.Command {
+	return rig.Command{Program: program, Args: append([]string{"-F", p.sshConfig}, args...)}
+}
+
+const template = `
+apiVersion: frp.byai.io/v1beta1
+kind: WorkspaceTemplate
+metadata: {name: shell}
+spec:
+  parameters:
+    - {name: port, type: integer, minimum: 1, maximum: 65535}
+  workload:
+    sshUser: %s
+    services:
+      - {name: ssh, port: "${{ port }}", protocol: TCP}
+`
+
+func loginName(t *testing.T) string {
+	t.Helper()
+	me, err := user.Current()
+	must(t, err)
+	return me.Username
+}
+
+// A workspace is one whose agent runs sshd.
+type workspace = *rig.SSHD
+
+// workspace creates one. Its agent writes the owner's keys for sshd unless it is deaf.
+func (p *person) workspace(name string, deaf bool) workspace {
+	t := p.t
+	t.Helper()
+	rigtest.Need(t, "sshd")
+	sshd, err := p.rig.NewSSHD()
+	must(t, err)
+	must(t, p.admin.Apply(fmt.Sprintf(template, loginName(t))))
+	p.output(p.Command("create", name, "--template", "shell", "--set", fmt.Sprint("port=", sshd.Port)))
+	flags := append([]string{"--", sshd.Server.Program}, sshd.Server.Args...)
+	if !deaf {
+		flags = append([]string{"--authorized-keys", sshd.AuthorizedKeys}, flags...)
+	}
+	p.agent(p.CLI, name, flags...)
+	_, err = p.Wait(name, func(a rig.RDEAgent) bool { return a.Service("ssh").State == "Listening" })
+	must(t, err)
+	return sshd
+}
+
+// putToSleep asks again while the last connection still counts as use.
+func (p *person) putToSleep(name string) {
+	p.t.Helper()
+	must(p.t, rig.Poll(rig.Patience, func() error {
+		_, err := p.Output("sleep", name)
+		return err
+	}))
+	_, err := p.WaitPhase(name, "Sleeping")
+	must(p.t, err)
+}
+
+// awaitKey returns when the person's key has reached a workspace.
+func (p *person) awaitKey(w workspace) {
+	p.t.Helper()
+	must(p.t, rig.Poll(rig.Patience, func() error {
+		keys, err := os.ReadFile(w.AuthorizedKeys)
+		if err == nil && !strings.Contains(string(keys), "ssh-ed25519") {
+			err = fmt.Errorf("the keys are still %q", keys)
+		}
+		return err
+	}))
+}

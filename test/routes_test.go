@@ -1,0 +1,148 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// A crowd is one caller of each kind, in the order of the columns of testdata/routes.txt.
+type crowd [7]string
+
+// statuses lists what each of them gets.
+func (c crowd) statuses(t *testing.T, try func(token string) reply) string {
+	t.Helper()
+	var got []string
+	for _, token := range c {
+		answer := try(token)
+		must(t, answer.err)
+		got = append(got, fmt.Sprint(answer.StatusCode))
+	}
+	return strings.Join(got, " ")
+}
+
+func (in *install) crowd(agentToken string) crowd {
+	revoked := in.token("user", "alice", "--admin")
+	in.warren("token", "revoke", revoked)
+	return crowd{"", in.token("user", "carol"), in.token("user", "bob"), in.token("user", "alice"), in.token("user", "root", "--admin"), agentToken, revoked}
+}
+
+func TestWhoMayDoWhat(t *testing.T) {
+	t.Parallel()
+	for name, present := range map[string]func(token string) http.Header{
+		"token": func(token string) http.Header { return header("Authorization", "Bearer "+token) },
+		"cookie": func(token string) http.Header {
+			return header("Cookie", "__Host-warren_session="+token, "X-Warren-Console", "1")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			apiRoutes(t, up(t), present)
+		})
+	}
+}
+
+func apiRoutes(t *testing.T, in *install, present func(token string) http.Header) {
+	const core = "/providers/Warren.Core"
+	expand := []string{"GROUP", "/subscriptions/default/resourceGroups/default" + core, "TEAM", "/subscriptions/default" + core, "CORE", core}
+	client := in.client()
+	send := func(token, method, target, body string) reply {
+		target, query, _ := strings.Cut(strings.NewReplacer(expand...).Replace(target), "?")
+		req, err := http.NewRequestWithContext(t.Context(), method,
+			"https://"+in.entry.Addr(in.entry.HTTPSPort)+target+"?api-version=2026-12-01&"+query, strings.NewReader(body))
+		must(t, err)
+		req.Header = present(token)
+		return read(client.Do(req))
+	}
+	template, err := os.ReadFile("../deploy/templates/machine.yaml")
+	must(t, err)
+	must(t, in.cli.Apply(string(template)))
+	owner := in.token("user", "alice")
+	created := send(owner, http.MethodPut, "GROUP/workspaces/studio", `{"properties":{"template":"machine","services":{"web":{"sharedWith":["bob"]}}}}`)
+	must(t, created.has(http.StatusCreated))
+	operation, err := url.Parse(created.Header.Get("Azure-AsyncOperation"))
+	must(t, err)
+	eventually(t, func() error {
+		return equal("its having succeeded", strings.Contains(send(owner, http.MethodGet, operation.Path, "").body, "Succeeded"), true)
+	})
+	expand = append(expand, "OPERATION", operation.Path[strings.LastIndex(operation.Path, "/")+1:])
+
+	everyone := in.crowd(in.token("agent", "ws-alice-studio"))
+	for _, list := range []string{"TEAM/rdeAgents", "TEAM/workspaces", "CORE/workloads"} {
+		for i, sees := range map[int]bool{1: false, 2: list == "CORE/workloads", 3: true} {
+			expect(t, fmt.Sprintf("caller %d's seeing it in %s", i, list), strings.Contains(send(everyone[i], http.MethodGet, list, "").body, "studio"), sees)
+		}
+	}
+	table, err := os.ReadFile("testdata/routes.txt")
+	must(t, err)
+	for row := range strings.Lines(string(table)) {
+		if fields := strings.Fields(row); len(fields) > 0 && fields[0] != "#" {
+			method, target, body := fields[7], fields[8], strings.Join(fields[9:], " ")
+			got := everyone.statuses(t, func(token string) reply { return send(token, method, target, body) })
+			expect(t, method+" "+target, got, strings.Join(fields[:7], " "))
+		}
+	}
+}
+
+func TestWhoMayReachWhat(t *testing.T) {
+	t.Parallel()
+	in, web, echo := up(t), serveText(t, "in"), serveTCP(t, echoBack)
+	levels := map[string]string{
+		"owner":         "401 403 403 OK OK 401 401",
+		"shared":        "401 403 OK OK OK 401 401",
+		"authenticated": "401 OK OK OK OK 401 401",
+		"public":        "OK OK OK OK OK OK OK",
+	}
+	var services []rig.Service
+	for level := range levels {
+		s := rig.Service{Name: level, Port: web, Protocol: "HTTP", Access: level}
+		if level == "shared" {
+			s.Access, s.SharedWith = "owner", []string{"bob"}
+		}
+		services = append(services, s)
+		s.Name, s.Port, s.Protocol = level+"-tcp", echo, "TCP"
+		services = append(services, s)
+	}
+	w := in.expose(services...)
+	everyone, public := in.crowd(w.agentToken), fmt.Sprint("http://localhost:", in.entry.HTTPPort)
+	browsers := map[string]*surfer{}
+	for _, token := range everyone {
+		browsers[token] = in.surfer()
+		must(t, browsers[token].submit(public+"/auth/login", url.Values{"token": {token}}).err)
+	}
+	upgrade := func(target, token string) reply {
+		options := &websocket.DialOptions{HTTPClient: in.client(), HTTPHeader: header("Authorization", "Bearer "+token)}
+		ws, resp, err := websocket.Dial(t.Context(), public+target, options) //nolint:bodyclose // The library owns it.
+		if err == nil {
+			_ = ws.CloseNow()
+		} else if resp != nil {
+			err = nil
+		}
+		return reply{Response: resp, err: err}
+	}
+
+	for level, want := range levels {
+		for way, try := range map[string]func(string) reply{
+			"Warren-Token": func(token string) reply { return in.get(w.url(level), "Warren-Token", token) },
+			"a browser": func(token string) reply {
+				browsers[token].open(w.url(level))
+				return browsers[token].get(w.url(level))
+			},
+			"warren connect": func(token string) reply {
+				return upgrade(tunnel.ConnectPath+"user-alice-"+w.name+"/"+level+"-tcp", token)
+			},
+		} {
+			got := strings.NewReplacer("200", "OK", "101", "OK").Replace(everyone.statuses(t, try))
+			expect(t, level+" by "+way, got, want)
+		}
+	}
+	expect(t, "an agent's tunnel", everyone.statuses(t, func(token string) reply { return upgrade("/ws", token) }), "401 401 401 401 401 101 401")
+}

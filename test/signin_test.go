@@ -1,0 +1,300 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+var alice = rig.Person{Name: "alice", Groups: []string{"staff"}}
+
+func TestSignIn(t *testing.T) {
+	t.Parallel()
+	signIn(t, newCompany(t, true, "--oidc-admin-groups", "ops"))
+}
+
+func signIn(t *testing.T, c company) {
+	service := privateHTTP("web", serveHTTP(t, mirror))
+	service.SharedWith = []string{"bob", "group:Design Team"}
+	w := c.expose(service)
+	const target = "/a%2Fb/c?d=e&f=%23"
+	page := w.url("web") + target
+
+	owner := c.surfer()
+	c.provider.SignInAs(alice)
+	saw := owner.open(page).seen(t)
+	expect(t, "the target after signing in", saw.Target, target)
+	expect(t, "the cookies that the app got", saw.Header.Get("Cookie"), "")
+	mentions(t, owner.whoAmI(c.public).body, `"user":"alice"`, `"admin":false`, "staff")
+
+	for _, guest := range []struct {
+		rig.Person
+		want int
+	}{
+		{rig.Person{Name: "bob"}, http.StatusOK},
+		{rig.Person{Name: "dora", Groups: []string{"Design Team"}}, http.StatusOK},
+		{rig.Person{Name: "root", Groups: []string{"ops"}}, http.StatusOK},
+		{rig.Person{Name: "carol", Groups: []string{"bob", "staff"}}, http.StatusForbidden},
+	} {
+		if err := c.as(guest.Person).open(page).has(guest.want); err != nil {
+			t.Errorf("%s: %v", guest.Name, err)
+		}
+	}
+
+	// Signing out ends this browser's logins, open connections included, and no other's.
+	other := c.as(alice)
+	must(t, other.open(page).has(http.StatusOK))
+	session, login := owner.cookies(c.public), owner.cookies(page)
+	socket := c.webSocket(w.url("web"), "Cookie", login)
+	mentions(t, owner.submit(c.public+"/auth/logout", nil).body, "signed out")
+	must(t, broken("a WebSocket of the login", socket))
+	for range c.gateways() {
+		eventually(t, func() error { return owner.get(page).has(http.StatusUnauthorized) })
+	}
+	must(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
+	must(t, other.get(page).has(http.StatusOK))
+}
+
+func TestLoginsStayWhereTheyBelong(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, false)
+	port := serveHTTP(t, mirror)
+	w, neighbour := c.expose(privateHTTP("web", port), privateHTTP("api", port), echoService(t)), c.expose(privateHTTP("web", port))
+	web, owner := w.url("web"), c.as(alice)
+	must(t, owner.open(web).has(http.StatusOK))
+	login, callback := owner.cookies(web), owner.visited("/.warren/callback")
+	token := regexp.MustCompile(`token=([^&]+)`).FindStringSubmatch(callback)[1]
+	me := c.public + "/providers/Warren.Core/me?api-version=2026-12-01"
+
+	must(t, c.get(web, "Cookie", login).has(http.StatusOK))
+	for what, got := range map[string]reply{
+		"its cookie at another service":  c.get(w.url("api"), "Cookie", login),
+		"its cookie at another workload": c.get(neighbour.url("web"), "Cookie", login),
+		"its cookie twice":               c.get(web, "Cookie", login+"; "+login),
+		"its token as a header":          c.get(web, "Warren-Token", token),
+		"its token at the API":           c.get(me, "Authorization", "Bearer "+token),
+		"its token with another key":     c.get(web, "Cookie", "__Host-warren_login=key~"+token),
+		"the console's cookie there":     c.get(web, "Cookie", strings.Replace(owner.cookies(c.public), "warren_session=", "warren_login=key~", 1)),
+		"the console's cookie alone":     owner.get(me),
+	} {
+		if err := got.has(http.StatusUnauthorized); err != nil {
+			t.Errorf("%s: %v", what, err)
+		}
+	}
+
+	// The callback's URL signs no other browser in, whether or not that is signing in itself.
+	carol := c.as(rig.Person{Name: "carol"})
+	must(t, carol.open(callback).has(http.StatusBadRequest))
+	must(t, carol.open(web).has(http.StatusForbidden))
+	must(t, carol.open(callback).has(http.StatusForbidden))
+
+	// A public TCP port has the same host names, and someone else's program.
+	host, tcpPort := w.host("web"), w.status.Service("echo").Port
+	host, _, _ = strings.Cut(host, ":")
+	start, err := url.Parse(c.get(web, "Upgrade-Insecure-Requests", "1").Header.Get("Location"))
+	must(t, err)
+	for _, back := range []string{
+		"https://elsewhere.test/", web + ".elsewhere.test/", web + "@elsewhere.test/", neighbour.url("web"), strings.Replace(web, "web--", "wiki--", 1),
+		fmt.Sprintf("https://%s:%d/", host, tcpPort), fmt.Sprintf("http://%s:%d/", host, c.entry.HTTPPort), "javascript:1", "",
+	} {
+		query := start.Query()
+		query.Set("return", back)
+		if err := c.get(c.public+start.Path+"?"+query.Encode(), "Cookie", owner.cookies(c.public)).has(http.StatusBadRequest); err != nil {
+			t.Errorf("returning to %q: %v", back, err)
+		}
+	}
+	c.provider.SignInAs(alice)
+	for _, next := range []string{"https://elsewhere.test", "//elsewhere.test", `/\elsewhere.test`, "/\t/elsewhere.test"} {
+		s := c.surfer()
+		must(t, s.open(c.public+"/auth/login?next="+url.QueryEscape(next)).has(http.StatusOK))
+		expect(t, "the end of a sign-in with "+next, s.trail[len(s.trail)-1], c.public+"/")
+	}
+	must(t, c.surfer().open(owner.visited("/auth/callback")).has(http.StatusBadRequest))
+	mentions(t, c.surfer().open(fmt.Sprintf("http://%s:%d/", host, c.entry.HTTPPort)).body, "needs HTTPS")
+	mentions(t, c.surfer().open(fmt.Sprintf("http://dev.test:%d/auth/login", c.entry.HTTPPort)).body, "needs HTTPS")
+}
+
+func TestAccounts(t *testing.T) {
+	t.Parallel()
+	audit := filepath.Join(t.TempDir(), "audit")
+	c := newCompany(t, false, "--oidc-allowed-groups", "staff", "--audit-log", audit, "--log-level", "debug", "--access-log", "-")
+	w := c.expose(privateHTTP("web", serveHTTP(t, mirror)), echoService(t))
+	turnedDown := func(person rig.Person, words ...string) {
+		t.Helper()
+		c.provider.SignInAs(person)
+		got := c.surfer().open(c.public + "/auth/login")
+		must(t, got.has(http.StatusForbidden))
+		mentions(t, got.body, words...)
+	}
+	turnedDown(rig.Person{Name: "alice", Subject: "outsider"}, "no group")
+	owner := c.as(alice)
+	turnedDown(rig.Person{Name: "alice", Subject: "impostor", Groups: alice.Groups}, "another account")
+	turnedDown(rig.Person{Name: "admin", Groups: alice.Groups}, "reserved")
+	turnedDown(rig.Person{Name: "group:<b>", Groups: alice.Groups}, "group:&lt;b&gt;")
+	mentions(t, c.as(rig.Person{Name: "renamed", Subject: "alice", Groups: alice.Groups}).whoAmI(c.public).body, `"user":"alice"`)
+	must(t, c.as(rig.Person{Name: "carol", Groups: alice.Groups}).open(w.url("web")).has(http.StatusForbidden))
+
+	must(t, owner.open(w.url("web")).has(http.StatusOK))
+	token, shell := c.token("user", "alice"), dialEcho(t, w.addr("echo"))
+	mentions(t, c.warren("offboard", "alice"), w.name+" is stopped")
+	must(t, broken("a connection to the user's public port", shell))
+	must(t, owner.whoAmI(c.public).has(http.StatusUnauthorized))
+	must(t, c.get(w.url("web"), "Warren-Token", token).has(http.StatusUnauthorized))
+	must(t, w.agent.WaitLog("revoked"))
+	turnedDown(alice, "closed")
+	refused(t, c.rig, c.cli.Command("token", "user", "alice"), "offboarded", "reinstate")
+	refused(t, c.rig, c.cli.Command("offboard", "admin"), "own administrator")
+
+	c.warren("reinstate", "alice")
+	returned := c.as(alice)
+	c.warren("reinstate", "alice", "--rebind")
+	must(t, returned.whoAmI(c.public).has(http.StatusUnauthorized))
+	c.as(rig.Person{Name: "alice", Subject: "successor", Groups: alice.Groups})
+	turnedDown(alice, "another account")
+
+	lines, err := os.ReadFile(audit)
+	must(t, err)
+	events := map[string]bool{}
+	for line := range strings.Lines(string(lines)) {
+		var event struct{ Msg, User, By string }
+		must(t, json.Unmarshal([]byte(line), &event))
+		events[strings.Join(strings.Fields(event.Msg+" "+event.User+" "+event.By), " ")] = true
+	}
+	for _, want := range []string{
+		"signed in alice", "sign-in refused alice", "connected alice", "connection refused carol",
+		"RDEAgent created admin", "user offboarded alice admin", "API request refused",
+	} {
+		expect(t, "the audit log's having "+want, events[want], true)
+	}
+	secrets := append([]string{c.provider.ClientSecret, w.agentToken, "eyJ"}, regexp.MustCompile(`code=([^&]+)`).FindStringSubmatch(owner.visited("/auth/callback"))[1])
+	for _, secret := range secrets {
+		expect(t, "a log's having "+secret, strings.Contains(string(lines)+c.entry.Log(), secret), false)
+	}
+}
+
+func TestRefresh(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, false, "--oidc-refresh", "1s", "--oidc-allowed-groups", "staff", "--oidc-admin-groups", "ops", "--oidc-group-pattern", "^design$")
+	w := c.expose(privateHTTP("web", serveHTTP(t, mirror)))
+	owner := c.as(alice)
+	must(t, owner.open(w.url("web")).has(http.StatusOK))
+	socket := c.webSocket(w.url("web"), "Cookie", owner.cookies(w.url("web")))
+
+	// Neither a refresh nor a provider that fails ends a login.
+	for _, failure := range []string{"", "temporarily_unavailable"} {
+		c.provider.Fail(failure)
+		enough := c.provider.Refreshes() + 2
+		eventually(t, func() error { return equal("the number of refreshes", min(c.provider.Refreshes(), enough), enough) })
+		must(t, echo(socket))
+	}
+	c.provider.Fail("")
+
+	for before, after := range map[string]string{"staff": "", "staff ops": "staff", "staff design": "staff"} {
+		s := c.as(rig.Person{Name: "bob", Subject: "bob", Groups: strings.Fields(before)})
+		must(t, s.whoAmI(c.public).has(http.StatusOK))
+		c.provider.SignInAs(rig.Person{Name: "bob", Groups: strings.Fields(after)})
+		eventually(t, func() error { return s.whoAmI(c.public).has(http.StatusUnauthorized) })
+	}
+	must(t, echo(socket))
+	c.provider.Fail("invalid_grant")
+	must(t, broken("a WebSocket of a login that the provider has ended", socket))
+}
+
+func TestLoginsExpire(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, false, "--login-lifetime", "2s")
+	s := c.surfer()
+	var session string
+	s.CheckRedirect = func(r *http.Request, _ []*http.Request) error {
+		for _, cookie := range r.Response.Cookies() {
+			if strings.HasSuffix(cookie.Name, "session") {
+				session = cookie.Value
+			}
+		}
+		return nil
+	}
+	c.provider.SignInAs(alice)
+	// On a slow machine it can have expired by the time that it is handed out.
+	eventually(t, func() error {
+		s.open(c.public + "/auth/login")
+		return equal("having a session", session != "", true)
+	})
+	eventually(t, func() error {
+		got := c.get(c.public+"/subscriptions?api-version=2026-12-01", "Authorization", "Bearer "+session)
+		return equal("its having expired", strings.Contains(got.body, "ExpiredAuthenticationToken"), true)
+	})
+}
+
+// login runs `warren login`, and has a browser confirm its code.
+func (in *install) login(browser *surfer, public string) rig.CLI {
+	t := in.t
+	t.Helper()
+	cli := in.rig.CLI(rig.Host{}, filepath.Join(t.TempDir(), "new", "config"))
+	login := in.start(cli.Command("login", public, "--no-browser", "--ca-file", in.entry.CAFile))
+	must(t, login.WaitLog("/auth/device?code="))
+	link := regexp.MustCompile(`http\S+code=(\S+)`).FindStringSubmatch(login.Log())
+	mentions(t, browser.open(link[0]).body, link[1])
+	confirm := public + "/auth/device"
+	must(t, browser.submit(confirm, url.Values{"code": {link[1]}}, "Sec-Fetch-Site", "same-site").has(http.StatusForbidden))
+	must(t, browser.submit(confirm, url.Values{"code": {link[1][:13] + "A"}}).has(http.StatusBadRequest))
+	mentions(t, browser.submit(confirm, url.Values{"code": {strings.ToLower(link[1])}}).body, "is signed in")
+	exitsCleanly(t, login)
+	return cli
+}
+
+func TestLoginCommand(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, true)
+	w, browser := c.declare(echoService(t)), c.as(alice)
+	cli := c.login(browser, c.public)
+	must(t, browser.submit(c.public+"/auth/logout", nil).has(http.StatusOK))
+	_, err := cli.Get(w.name)
+	must(t, err)
+
+	config, err := os.ReadFile(strings.TrimPrefix(cli.Env[0], "WARREN_CONFIG="))
+	must(t, err)
+	_, err = cli.Output("logout")
+	must(t, err)
+	refused(t, c.rig, cli.Command("get"), "warren login")
+	refused(t, c.rig, c.rig.CLI(rig.Host{}, writeFile(t, c.rig, "copy", string(config))).Command("get"), "revoked")
+}
+
+func TestSignInWithoutProvider(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	public, w := fmt.Sprint("http://localhost:", in.entry.HTTPPort), in.expose(privateHTTP("web", serveText(t, "web")))
+	must(t, in.entry.WaitLog("/auth/link?code="))
+	link := regexp.MustCompile(`http\S+code=\S+`).FindString(in.entry.Log())
+	admin := in.surfer()
+	must(t, admin.open(link, "Sec-Fetch-Site", "same-site").has(http.StatusForbidden))
+	must(t, admin.open(link).has(http.StatusOK))
+	mentions(t, admin.whoAmI(public).body, `"admin":true`)
+	must(t, in.surfer().open(link).has(http.StatusUnauthorized))
+
+	token, owner := in.token("user", "alice"), in.surfer()
+	form := owner.open(w.url("web"))
+	mentions(t, form.body, `name="token"`)
+	next := form.Request.URL.Query().Get("next")
+	must(t, owner.submit(public+"/auth/login", url.Values{"token": {w.agentToken}}).has(http.StatusUnauthorized))
+	must(t, owner.submit(public+"/auth/login", url.Values{"token": {token}, "next": {next}}).says("web"))
+	cli := in.login(owner, public)
+
+	// Signing out spares the token, and revoking that ends all that was had for it.
+	brief := in.surfer()
+	must(t, brief.submit(public+"/auth/login", url.Values{"token": {token}}).has(http.StatusOK))
+	must(t, brief.submit(public+"/auth/logout", nil).has(http.StatusOK))
+	must(t, owner.get(w.url("web")).says("web"))
+	in.warren("token", "revoke", token)
+	must(t, owner.get(w.url("web")).has(http.StatusUnauthorized))
+	must(t, owner.whoAmI(public).has(http.StatusUnauthorized))
+	refused(t, in.rig, cli.Command("get"), "revoked")
+	refused(t, in.rig, in.cli.Command("login"), "warrend's own")
+}
