@@ -144,5 +144,6 @@ func (w *workload) httpsURL(service string) string { return w.status.Service(ser
 
 // host returns an HTTP service's Host header.
 func (w *workload) host(service string) string {
-	return strings.TrimPrefix(w.url(service), "http://")
+	_, host, _ := strings.Cut(w.url(service), "://")
+	return host
 }
