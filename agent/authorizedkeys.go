@@ -1,14 +1,12 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -123,36 +121,4 @@ func (b *keyBlock) splice(text string) (string, error) {
 		block = "\n" + block
 	}
 	return out.String() + block, nil
-}
-
-// writeTo replaces the file in one step, so sshd never reads half of it.
-func (b *keyBlock) writeTo(path string) (wrote bool, _ error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	old, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, err
-	}
-	text, err := b.splice(string(old))
-	if err != nil || text == string(old) {
-		return false, err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return false, err
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".warren-keys-")
-	if err != nil {
-		return false, err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(text)
-	if err := cmp.Or(err, keepOwner(temp, path), temp.Sync(), temp.Close()); err != nil {
-		return false, err
-	}
-	if now, _ := os.ReadFile(path); string(now) != string(old) {
-		return false, errors.New("another program is changing the file")
-	}
-	err = os.Rename(temp.Name(), path)
-	return err == nil, err
 }
