@@ -117,8 +117,12 @@ func findPort(w api.Workload, what string) (api.WorkloadService, error) {
 
 // listenFor takes the port that was asked for, or else the workload's, or else any.
 func listenFor(ip netip.Addr, remote int32, asked []string) (net.Listener, error) {
+	network := "tcp"
+	if ip.Is4() {
+		network = "tcp4" // Or 0.0.0.0 would become [::].
+	}
 	listen := func(port uint16) (net.Listener, error) {
-		return net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, port)))
+		return net.ListenTCP(network, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, port)))
 	}
 	if len(asked) == 0 {
 		if listener, err := listen(uint16(remote)); err == nil {

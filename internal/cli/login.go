@@ -154,6 +154,8 @@ func (o *options) logoutCommand() *cobra.Command {
 			err = client.SignOut(cmd.Context())
 			if refusal, ok := errors.AsType[*api.Error](err); err != nil && (!ok || refusal.Status != http.StatusUnauthorized) {
 				return err
+			} else if err != nil {
+				say(cmd.ErrOrStderr(), "The login had ended already. If it expired, connections that it opened go on.")
 			}
 			config.Token = ""
 			if err := clientconfig.Write(path, config); err != nil {

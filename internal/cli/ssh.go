@@ -108,7 +108,7 @@ func (o *options) sshFiles(sshConfig string) (files sshconfig.Files, err error) 
 // sshHost describes a workload to ssh. warren is the start of a command line.
 func sshHost(w api.Workload, service string, files sshconfig.Files, warren []string) (sshconfig.Host, error) {
 	host := sshconfig.Host{
-		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(),
+		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(), Foreign: !w.Mine,
 		Proxy: slices.Concat(warren, []string{"connect", "--by-id", w.ID + "/" + service}),
 	}
 	_, err := host.Options()
@@ -212,7 +212,7 @@ func (c sshCall) command(ctx context.Context, flags []string, remote ...string) 
 func (c sshCall) awaitKey(ctx context.Context, deadline time.Time, stderr io.Writer) {
 	for pause := time.Second; c.isRefused(ctx, stderr); pause = min(pause*5/2, keyPause) {
 		if time.Now().After(deadline) {
-			say(stderr, "warning: %s does not take your new key; its sshd must read the keys that Warren delivers", c.host)
+			say(stderr, "warning: %s does not take your new key; outside a pod, its agent needs --authorized-keys", c.host)
 			return
 		}
 		if pause == time.Second {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -24,6 +25,16 @@ func (o *options) suggestAgents(w io.Writer, client *api.Client, agents []*crds.
 	if more := len(agents) - maxSuggestions; more > 0 {
 		say(w, "  and likewise for %d more", more)
 	}
+	if slices.ContainsFunc(agents, wantsKeys) {
+		say(w, `For "warren ssh" to log in there with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".`)
+	}
+}
+
+// wantsKeys reports whether an RDEAgent has keys to deliver, or as a workspace gets its owner's.
+func wantsKeys(agent *crds.RDEAgent) bool {
+	_, isWorkspace := api.OriginOf(agent)
+	return (isWorkspace || len(agent.Spec.SSHPublicKeys) > 0) &&
+		slices.ContainsFunc(agent.Spec.Services, func(s crds.Service) bool { return s.Name == sshService })
 }
 
 // program spells a program the way this one was run, so that a suggestion from

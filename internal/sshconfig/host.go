@@ -31,6 +31,8 @@ type Host struct {
 	Proxy []string
 	// Identities are the paths of private keys.
 	Identities []string
+	// Foreign says that it is someone else's, who may have shared it unasked.
+	Foreign bool
 }
 
 // Options returns lines for a configuration file, which also suit ssh's -o.
@@ -54,6 +56,9 @@ func (h Host) Options() ([]string, error) {
 		"LogLevel ERROR",
 		// The name is no DNS name, and must not be completed to one.
 		"CanonicalizeHostname no",
+	}
+	if h.Foreign {
+		options = append(options, "ForwardAgent no", "ForwardX11 no")
 	}
 	if h.User != "" {
 		if !loginName.MatchString(h.User) {

@@ -77,7 +77,9 @@ func TestSharing(t *testing.T) {
 	alice.warren("share studio 3 --tcp", "", "owner", "warren connect studio/port-3")
 	alice.warren("share studio/ssh --with eve", "", "public", "open to anyone")
 	alice.warren("share studio/ssh --access owner", "", "eve", "warren connect studio/ssh")
-	alice.warren("unshare studio/ssh --with eve", "", "warren connect studio/ssh")
+	if shown := alice.warren("unshare studio/ssh --with eve", "", "warren connect studio/ssh"); strings.Contains(shown, "eve") {
+		t.Errorf("eve is still there:\n%s", shown)
+	}
 	alice.warren("unshare studio 3 --remove", "", "studio/port-3 removed")
 	alice.warren("unshare studio/web --remove", "", "error: ", "cannot be removed")
 
@@ -94,7 +96,9 @@ func TestSharing(t *testing.T) {
 	if shown := alice.warren("share studio", "", "app: the template no longer allows"); strings.Contains(shown, "docs") {
 		t.Errorf("sharing brought in the template's change:\n%s", shown)
 	}
-	s.admin.warren("unshare alice.studio/app", "", "owner")
+	if shown := s.admin.warren("unshare alice.studio/app", "", "owner"); strings.Contains(shown, "app: the template no longer allows") {
+		t.Errorf("the wish is still there:\n%s", shown)
+	}
 	s.admin.warren("apply -f -", sharingTemplate(65535, docs), "configured")
 	bob.gets("web", "200")
 

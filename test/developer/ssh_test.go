@@ -79,11 +79,12 @@ func TestHostNames(t *testing.T) {
 	expect(t, "alice's own host", hostName(alice, "build"), "build.example")
 	expect(t, "her workload of that name", hostName(alice, "build.warren"), "alice.build.warren")
 
-	mentions(t, s.output(bob.openssh("ssh", "-G", "alice.build.warren")), "user-alice-build/ssh")
+	write(t, bob.sshConfig, read(t, bob.sshConfig)+"Host *.warren\n  ForwardAgent yes\n")
+	mentions(t, s.output(bob.openssh("ssh", "-G", "alice.build.warren")), "user-alice-build/ssh", "forwardagent no")
 	for _, name := range []string{"build", "build.warren", "alice.build"} {
 		expect(t, "what bob's "+name+" leads to", strings.Contains(s.output(bob.openssh("ssh", "-G", name)), "proxycommand"), false)
 	}
-	s.refused(bob.Command("ssh", "build"), "OWNER.NAME", "alice.build")
+	s.refused(bob.Command("ssh", "build", "-n", "his"), "OWNER.NAME", "alice.build")
 	s.refused(alice.Command("config-ssh", "--token", alice.token), "--token", "warren login")
 }
 

@@ -73,14 +73,15 @@ export function nextToken(page) {
 /**
  * @template T
  * @param {string} path
+ * @param {Record<string, string>} [query]
  */
-export async function getAll(path) {
+export async function getAll(path, query) {
   /** @type {T[]} */
   const all = [];
   let token = "";
   do {
     /** @type {Page<T>} */
-    const page = await get(path, token ? { $skipToken: token } : {});
+    const page = await get(path, { ...query, ...(token && { $skipToken: token }) });
     all.push(...page.value);
     token = nextToken(page);
   } while (token);

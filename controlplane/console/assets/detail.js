@@ -1,9 +1,8 @@
 // One workload's page.
 
-import { finish, get, request } from "./api.js";
+import { finish, get, getAll, provider, request } from "./api.js";
 import { chart, periods } from "./chart.js";
 import { h } from "./dom.js";
-import { listWorkloads } from "./lists.js";
 import { live } from "./live.js";
 import { addPort, audiences, share } from "./sharing.js";
 import { clock } from "./time.js";
@@ -23,8 +22,9 @@ export function workloadPage(visit, namespace, rdeAgent) {
   let agentToken = "";
 
   async function load() {
-    const { value } = await listWorkloads({ name: rdeAgent });
-    const w = value.find((other) => other.namespace === namespace && other.rdeAgent === rdeAgent);
+    /** @type {Workload[]} */
+    const namesakes = await getAll(`${provider}/workloads`, { name: rdeAgent, search: namespace });
+    const w = namesakes.find((other) => other.namespace === namespace && other.rdeAgent === rdeAgent);
     /** @type {UseHistory | undefined} */
     const history = w && (w.mine || visit.me.admin) ? await get(agentPath(w, "history")) : undefined;
     return { w, history };
@@ -41,6 +41,7 @@ export function workloadPage(visit, namespace, rdeAgent) {
       h("p", {}, "This workload has no pod. Run this on the machine that has its services:"),
       command(`WARREN_TOKEN=${agentToken || `$(warren token agent ${name})`} warren-agent --server ${location.origin}`),
       note(agentToken ? "The token is shown only this once." : "With -- COMMAND at the end, the agent runs that command, and can put it to sleep."),
+      w.team && w.services.some(isSSH) && note('For warren ssh to log in with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".'),
       !agentToken && (w.team || visit.me.admin) && h("button", { onclick: () => createToken().catch(notify) }, "Fill in a new token")));
   }
 

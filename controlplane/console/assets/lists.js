@@ -14,7 +14,7 @@ const searchDelay = 150;
  * @param {Record<string, string>} query
  * @returns {Promise<WorkloadList>}
  */
-export function listWorkloads(query) {
+function listWorkloads(query) {
   return get(`${provider}/workloads`, query);
 }
 

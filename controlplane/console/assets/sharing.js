@@ -46,7 +46,9 @@ export async function share(w, service, refresh) {
   const allowed = Object.keys(audiences).filter((a) => a === service.access || widths.indexOf(a) <= widest);
   const access = h("select", { name: "access" }, allowed.map((a) => h("option", { value: a, selected: a === service.access }, audiences[a])));
   const people = h("textarea", { name: "sharedWith", rows: 3, spellcheck: "false", autofocus: true, placeholder: "bob@example.com\ngroup:design" }, wish?.sharedWith?.join("\n"));
-  const shared = service.access !== "owner" || wish?.sharedWith?.length;
+  // A wish that the template does not allow now would hold again if it did.
+  const wished = wish?.access ?? service.access;
+  const shared = service.access !== "owner" || wished !== "owner" || wish?.sharedWith?.length;
   dialog(`Share ${service.name}`, [
     field("Access", access, widest < widths.length - 1 ? "The template limits how widely it can be shared." : ""),
     field("People and groups", people, "One on each line. They get in while it is private, and can do there all that you can."),
@@ -58,7 +60,7 @@ export async function share(w, service, refresh) {
     const sharedWith = choice ? [] : people.value.split("\n").map((line) => line.trim()).filter(Boolean);
     const wanted = choice ? "owner" : access.value;
     await save(service.name, choice === "remove" ? null : {
-      access: wanted === service.access ? undefined : wanted, sharedWith: sharedWith.length > 0 ? sharedWith : null,
+      access: wanted === service.access && wanted === wished ? undefined : wanted, sharedWith: sharedWith.length > 0 ? sharedWith : null,
     });
     notify(`${service.name} is ${choice === "remove" ? "removed" : "saved"}.`);
   });
@@ -79,7 +81,8 @@ export async function addPort(w, refresh) {
     field("Protocol", protocol),
   ], [h("button", { class: "primary" }, "Add")], async () => {
     if (w.services.some((s) => s.name === name.value)) throw new Error(`There is a service named ${name.value} already.`);
-    await save(name.value, { port: port.valueAsNumber, protocol: protocol.value });
+    // The name may be that of a service that was shared before its template dropped it.
+    await save(name.value, { port: port.valueAsNumber, protocol: protocol.value, access: null, sharedWith: null, rewriteHost: null });
     notify(`${name.value} is added.`);
   });
 }
