@@ -16,10 +16,7 @@ type auditEvent struct {
 // audit logs a visit that has been let in, or refused for who it is. It leaves public
 // pages to the access log, and forwarded streams to the gateway where they entered.
 func (g *Gateway) audit(v *visit, cluster string, refused *problem) {
-	event, what := auditEvent{workload: cluster, service: v.service, client: v.client}, "connected"
-	if v.user != nil {
-		event.user = v.user.User
-	}
+	event, what := auditEvent{workload: cluster, service: v.service, user: v.named, client: v.client}, "connected"
 	switch {
 	case refused != nil && (refused.status == http.StatusUnauthorized || refused.status == http.StatusForbidden):
 		event.refused, what = refused.reason, "connection refused"

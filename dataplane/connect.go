@@ -43,9 +43,7 @@ func (g *Gateway) acceptCaller(x *exchange) *problem {
 	ctx, cancel := context.WithCancel(g.ctx)
 	v := &visit{service: service, protocol: gatewaypb.Protocol_PROTOCOL_TCP, client: x.client, windowed: true, began: x.began, cancel: cancel}
 	if creds.Token != "" {
-		if v.user, v.tokenErr = g.table.users.Load().Verify(creds.Token); v.tokenErr != nil {
-			v.user = nil
-		}
+		v.identify(g.table.users.Load().Verify(creds.Token))
 	}
 	w := g.table.workload(cluster)
 	if refused := w.enterCall(v); refused != nil {

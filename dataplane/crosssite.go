@@ -77,4 +77,10 @@ func allowOrigin(x *exchange) {
 
 // varyBySite keeps a browser from giving another workload's page a response from its
 // cache, which they share.
-func varyBySite(header http.Header) { header.Add("Vary", "Origin, Sec-Fetch-Site, Sec-Fetch-Dest") }
+func varyBySite(header http.Header, r *http.Request) {
+	if r.Header.Get("Sec-Fetch-Site") == "same-origin" {
+		header.Add("Vary", "Sec-Fetch-Site")
+	} else {
+		header.Add("Vary", "Sec-Fetch-Site, Sec-Fetch-Dest, Origin, Referer")
+	}
+}

@@ -41,7 +41,7 @@ func (x *exchange) forward(ctx context.Context, to carrier, service *service) er
 		defer resp.Body.Close()
 		rewriteResponse(resp, in.Host, x.origin, service)
 		if x.byCookie {
-			varyBySite(resp.Header)
+			varyBySite(resp.Header, in)
 		}
 		if resp.StatusCode == http.StatusSwitchingProtocols {
 			err = x.switchProtocols(out, resp)

@@ -51,9 +51,7 @@ func (w *workload) serveHTTP(x *exchange) *problem {
 		return errNoSuchHost
 	}
 	if token := strings.TrimSpace(x.request.Header.Get(tokenHeader)); token != "" {
-		if x.user, x.tokenErr = w.gateway.table.users.Load().Verify(token); x.tokenErr != nil {
-			x.user = nil
-		}
+		x.identify(w.gateway.table.users.Load().Verify(token))
 	} else if service.GetAccess() != gatewaypb.Access_ACCESS_PUBLIC {
 		if answered, refused := w.identifyBrowser(x); answered {
 			return refused

@@ -56,16 +56,14 @@ func bindingOf(key, host string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }
 
-// verifyLogin returns the user of a cookie's value, if that is for this host.
+// verifyLogin is VerifyFor for a cookie's value, which has to be for this host.
 func (w *workload) verifyLogin(login, host string) (*usertoken.Claims, error) {
 	key, token, _ := strings.Cut(login, loginSeparator)
 	user, err := w.gateway.table.users.Load().VerifyFor(token, w.uid)
-	if err != nil {
-		return nil, err
-	} else if !slices.Contains(user.Bindings, bindingOf(key, host)) {
+	if user == nil || !slices.Contains(user.Bindings, bindingOf(key, host)) {
 		return nil, usertoken.ErrInvalid
 	}
-	return user, nil
+	return user, err
 }
 
 // identifyBrowser sets the user of a request that has no token in its header. If it
@@ -81,12 +79,13 @@ func (w *workload) identifyBrowser(x *exchange) (answered bool, refused *problem
 		return true, nil
 	}
 	if login := loginCookie.Get(r); login != "" {
-		x.user, x.tokenErr = w.verifyLogin(login, canonicalHost(r.Host))
+		x.identify(w.verifyLogin(login, canonicalHost(r.Host)))
 	}
 	if x.byCookie = x.user != nil; x.byCookie && !w.isOwnRequest(x) {
 		return true, errCrossSite
 	}
-	if x.user == nil && mannerOf(r) == pageLoad && isTopLevel(r) {
+	// A page load that has passed through a service worker has lost its destination.
+	if x.user == nil && mannerOf(r) == pageLoad && (isTopLevel(r) || r.Header.Get("Sec-Fetch-Dest") == "empty") {
 		return true, w.startSignIn(x)
 	}
 	return false, nil
@@ -123,7 +122,7 @@ func (w *workload) finishSignIn(x *exchange) *problem {
 		return badToken(err)
 	}
 	loginFor := func(host string) string { return keyFor(seed, host) + loginSeparator + token }
-	if x.user, _ = w.verifyLogin(loginFor(host), host); x.user == nil {
+	if x.identify(w.verifyLogin(loginFor(host), host)); x.user == nil {
 		weblogin.Redirect(x, next) // Another tab has replaced the seed. This starts again.
 		return nil
 	}
@@ -161,9 +160,8 @@ func (w *workload) adoptLogin(x *exchange) *problem {
 		return errCrossSite
 	}
 	login, _ := io.ReadAll(io.LimitReader(r.Body, maxLogin)) // What is cut off does not verify.
-	var err error
-	if x.user, err = w.verifyLogin(string(login), canonicalHost(r.Host)); err != nil {
-		return badToken(err)
+	if x.identify(w.verifyLogin(string(login), canonicalHost(r.Host))); x.user == nil {
+		return badToken(x.tokenErr)
 	}
 	loginCookie.Set(x, string(login), x.user.Expires)
 	allowOrigin(x)

@@ -23,11 +23,23 @@ type visit struct {
 	client   netip.Addr
 	user     *usertoken.Claims // nil without a valid token
 	tokenErr error             // why a token that was sent is not valid
+	// named is whose token it is, also if that has expired or been revoked.
+	named string
 	// windowed says that HTTP/2 may buffer for it, beyond the tunnel's budget.
 	windowed bool
 	began    time.Time
 	// cancel ends the visit abruptly. It is called only before leave returns.
 	cancel func()
+}
+
+// identify takes what a Verifier says of the visit's token.
+func (v *visit) identify(claims *usertoken.Claims, err error) {
+	if claims != nil {
+		v.named = claims.User
+	}
+	if v.user, v.tokenErr = claims, err; err != nil {
+		v.user = nil
+	}
 }
 
 // A client is who counts against the limit for one: a user if there is a token,

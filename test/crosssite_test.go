@@ -95,7 +95,7 @@ func TestBrowserKeepsWorkloadsApart(t *testing.T) {
 
 	b.Open(hostile + "/#hostile")
 	b.WaitFor(`location.hash == "#hostile" && document.body`)
-	for _, target := range []string{web + "/foreign/", api + "/foreign/", web + "/cached/"} {
+	for _, target := range []string{web + "/foreign/", api + "/foreign/", web + "/cached/", api + "/own/"} {
 		expect(t, "what another workload can do to "+target, browser.Eval[string](b, fmt.Sprintf(reach, target)), "")
 	}
 	expect(t, "what it can do to the API", browser.Eval[bool](b, fmt.Sprintf(`Promise.any([{}, {"X-Warren-Console": "1"}].map(headers =>

@@ -29,9 +29,9 @@ func (c crowd) statuses(t *testing.T, try func(token string) reply) string {
 	return strings.Join(got, " ")
 }
 
+// crowd leaves the last token for the caller to revoke.
 func (in *install) crowd(agentToken string) crowd {
 	revoked := in.token("user", "alice", "--admin")
-	in.warren("token", "revoke", revoked)
 	return crowd{"", in.token("user", "carol"), in.token("user", "bob"), in.token("user", "alice"), in.token("user", "root", "--admin"), agentToken, revoked}
 }
 
@@ -76,6 +76,7 @@ func apiRoutes(t *testing.T, in *install, present func(token string) http.Header
 	expand = append(expand, "OPERATION", operation.Path[strings.LastIndex(operation.Path, "/")+1:])
 
 	everyone := in.crowd(in.token("agent", "ws-alice-studio"))
+	in.warren("token", "revoke", everyone[6])
 	for _, list := range []string{"TEAM/rdeAgents", "TEAM/workspaces", "CORE/workloads"} {
 		for i, sees := range map[int]bool{1: false, 2: list == "CORE/workloads", 3: true} {
 			expect(t, fmt.Sprintf("caller %d's seeing it in %s", i, list), strings.Contains(send(everyone[i], http.MethodGet, list, "").body, "studio"), sees)
@@ -118,6 +119,8 @@ func TestWhoMayReachWhat(t *testing.T) {
 		browsers[token] = in.surfer()
 		must(t, browsers[token].submit(public+"/auth/login", url.Values{"token": {token}}).err)
 	}
+	must(t, browsers[everyone[6]].open(w.url("owner")).says("in"))
+	in.warren("token", "revoke", everyone[6])
 	upgrade := func(target, token string) reply {
 		options := &websocket.DialOptions{HTTPClient: in.client(), HTTPHeader: header("Authorization", "Bearer "+token)}
 		ws, resp, err := websocket.Dial(t.Context(), public+target, options) //nolint:bodyclose // The library owns it.
@@ -144,5 +147,23 @@ func TestWhoMayReachWhat(t *testing.T) {
 			expect(t, level+" by "+way, got, want)
 		}
 	}
+	// The pages under /auth/ that ask who is there. All others are for anyone.
+	statuses := func(method, target, form string) string {
+		return everyone.statuses(t, func(token string) reply {
+			req, err := http.NewRequestWithContext(t.Context(), method, public+target, strings.NewReader(form+token))
+			must(t, err)
+			req.Header = header("Content-Type", "application/x-www-form-urlencoded", "Cookie", "__Host-warren_session="+token)
+			got := read(in.client().Do(req))
+			if got.err == nil && strings.HasPrefix(got.Header.Get("Location"), "/auth/login") {
+				got.StatusCode = http.StatusUnauthorized
+			}
+			return got
+		})
+	}
+	start, err := url.Parse(in.get(w.url("owner"), "Upgrade-Insecure-Requests", "1").Header.Get("Location"))
+	must(t, err)
+	expect(t, "a service's sign-in", statuses(http.MethodGet, start.RequestURI(), ""), "401 303 303 303 303 401 401")
+	expect(t, "the device page", statuses(http.MethodGet, "/auth/device", ""), "401 200 200 200 200 401 401")
+	expect(t, "signing in by token", statuses(http.MethodPost, "/auth/login", "token="), "401 303 303 303 303 401 401")
 	expect(t, "an agent's tunnel", everyone.statuses(t, func(token string) reply { return upgrade("/ws", token) }), "401 401 401 401 401 101 401")
 }

@@ -54,11 +54,17 @@ func signIn(t *testing.T, c company) {
 	must(t, other.open(page).has(http.StatusOK))
 	session, login := owner.cookies(c.public), owner.cookies(page)
 	socket := c.webSocket(w.url("web"), "Cookie", login)
+	must(t, owner.open(c.public+"/auth/login").has(http.StatusOK)) // As a second tab would.
+	must(t, owner.get(page).has(http.StatusOK))
 	mentions(t, owner.submit(c.public+"/auth/logout", nil).body, "signed out")
 	must(t, broken("a WebSocket of the login", socket))
-	for range c.gateways() {
-		eventually(t, func() error { return owner.get(page).has(http.StatusUnauthorized) })
+	for _, gateway := range c.gateways() {
+		client := c.client()
+		transportOf(client).DialContext = gateway.DialContext
+		eventually(t, func() error { return fetch(t.Context(), client, page, "Cookie", login).has(http.StatusUnauthorized) })
 	}
+	// A reload signs in again, also through an app's service worker.
+	mentions(t, c.get(page, "Cookie", login, "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "empty").Header.Get("Location"), "/auth/service")
 	must(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
 	must(t, other.get(page).has(http.StatusOK))
 }
@@ -67,7 +73,7 @@ func TestLoginsStayWhereTheyBelong(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t, false)
 	port := serveHTTP(t, mirror)
-	w, neighbour := c.expose(privateHTTP("web", port), privateHTTP("api", port), echoService(t)), c.expose(privateHTTP("web", port))
+	w, neighbour := c.expose(privateHTTP("web", port), privateHTTP("api", port), publicHTTP("hook", port), echoService(t)), c.expose(privateHTTP("web", port))
 	web, owner := w.url("web"), c.as(alice)
 	must(t, owner.open(web).has(http.StatusOK))
 	login, callback := owner.cookies(web), owner.visited("/.warren/callback")
@@ -102,7 +108,7 @@ func TestLoginsStayWhereTheyBelong(t *testing.T) {
 	start, err := url.Parse(c.get(web, "Upgrade-Insecure-Requests", "1").Header.Get("Location"))
 	must(t, err)
 	for _, back := range []string{
-		"https://elsewhere.test/", web + ".elsewhere.test/", web + "@elsewhere.test/", neighbour.url("web"), strings.Replace(web, "web--", "wiki--", 1),
+		"https://elsewhere.test/", web + ".elsewhere.test/", web + "@elsewhere.test/", neighbour.url("web"), w.url("hook"), strings.Replace(web, "web--", "wiki--", 1),
 		fmt.Sprintf("https://%s:%d/", host, tcpPort), fmt.Sprintf("http://%s:%d/", host, c.entry.HTTPPort), "javascript:1", "",
 	} {
 		query := start.Query()
@@ -157,6 +163,10 @@ func TestAccounts(t *testing.T) {
 	returned := c.as(alice)
 	c.warren("reinstate", "alice", "--rebind")
 	must(t, returned.whoAmI(c.public).has(http.StatusUnauthorized))
+	c.as(alice)
+	c.warren("offboard", "alice")
+	c.warren("reinstate", "alice", "--rebind")
+	turnedDown(alice, "another account")
 	c.as(rig.Person{Name: "alice", Subject: "successor", Groups: alice.Groups})
 	turnedDown(alice, "another account")
 
@@ -170,7 +180,7 @@ func TestAccounts(t *testing.T) {
 	}
 	for _, want := range []string{
 		"signed in alice", "sign-in refused alice", "connected alice", "connection refused carol",
-		"RDEAgent created admin", "user offboarded alice admin", "API request refused",
+		"RDEAgent created admin", "user offboarded alice admin", "API request refused alice", "connection refused alice",
 	} {
 		expect(t, "the audit log's having "+want, events[want], true)
 	}
@@ -188,7 +198,8 @@ func TestRefresh(t *testing.T) {
 	must(t, owner.open(w.url("web")).has(http.StatusOK))
 	socket := c.webSocket(w.url("web"), "Cookie", owner.cookies(w.url("web")))
 
-	// Neither a refresh nor a provider that fails ends a login.
+	// No login is ended by a later one, by a refresh, or by a provider that fails.
+	c.as(alice)
 	for _, failure := range []string{"", "temporarily_unavailable"} {
 		c.provider.Fail(failure)
 		enough := c.provider.Refreshes() + 2
@@ -206,6 +217,30 @@ func TestRefresh(t *testing.T) {
 	must(t, echo(socket))
 	c.provider.Fail("invalid_grant")
 	must(t, broken("a WebSocket of a login that the provider has ended", socket))
+}
+
+func TestUsersNamedByAddress(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, false, "--oidc-owner-claim", "email", "--oidc-admin-users", "Alice@Example.com")
+	mentions(t, c.as(rig.Person{Name: "ALICE"}).whoAmI(c.public).body, `"user":"alice@example.com"`, `"admin":true`)
+	mentions(t, c.as(rig.Person{Name: "bob"}).whoAmI(c.public).body, `"admin":false`)
+}
+
+func TestLoginsAreBounded(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, false)
+	first, second := c.as(alice), c.as(alice)
+	for range 31 {
+		c.as(alice)
+	}
+	must(t, first.whoAmI(c.public).has(http.StatusUnauthorized))
+	must(t, second.whoAmI(c.public).has(http.StatusOK))
+
+	// Another user in the same browser ends the first one's login.
+	session := second.cookies(c.public)
+	c.provider.SignInAs(rig.Person{Name: "bob"})
+	must(t, second.open(c.public+"/auth/login").has(http.StatusOK))
+	must(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
 }
 
 func TestLoginsExpire(t *testing.T) {

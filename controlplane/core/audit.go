@@ -5,12 +5,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// maxAuditedPath is above that of any resource.
-const maxAuditedPath = 512
+// maxAudited is above the length of any resource's path.
+const maxAudited = 512
 
 // wrote follows every write to the store.
 func (s *Server) wrote(r *request, revision int64, what string, attrs ...any) {
@@ -25,7 +26,17 @@ func (s *Server) audit(r *request, what string, attrs ...any) {
 // clientOf returns the address that the gateway saw.
 func clientOf(r *http.Request) string { return r.Header.Get("X-Forwarded-For") }
 
-func pathOf(r *http.Request) string { return r.URL.Path[:min(len(r.URL.Path), maxAuditedPath)] }
+// clip makes a copy, so that what is remembered does not keep the whole request alive.
+func clip(text string) string { return strings.Clone(text[:min(len(text), maxAudited)]) }
+
+// accessOf lists each service's level of access, and those with whom it is shared.
+func (s *Server) accessOf(agent *crds.RDEAgent) map[string][]string {
+	access := map[string][]string{}
+	for _, service := range agent.Spec.Services {
+		access[service.Name] = append([]string{string(service.EffectiveAccess(s.Overview.Settings.DefaultTCPAccess))}, service.SharedWith...)
+	}
+	return access
+}
 
 // A refusal has a path only if it has a user, or strangers could fill the log.
 type refusal struct{ user, client, method, path string }
@@ -37,10 +48,10 @@ func (s *Server) auditRefusal(r *http.Request, caller *usertoken.Claims, status 
 	}
 	event := refusal{client: clientOf(r)}
 	if caller != nil {
-		event.user, event.method, event.path = caller.User, r.Method, pathOf(r)
+		event.user, event.method, event.path = caller.User, clip(r.Method), clip(r.URL.Path)
 	}
 	if s.refusals.First(event, time.Now()) {
-		s.Audit.Info("API request refused", "method", r.Method, "path", pathOf(r), "status", status, "by", event.user, "client", event.client)
+		s.Audit.Info("API request refused", "method", clip(r.Method), "path", clip(r.URL.Path), "status", status, "by", event.user, "client", event.client)
 	}
 }
 
@@ -50,7 +61,7 @@ func (s *Server) auditForwarded(r *http.Request, caller *usertoken.Claims, answe
 		s.auditRefusal(r, caller, answer.status)
 		return
 	}
-	s.Audit.Info("resource request", "method", r.Method, "path", pathOf(r), "dryRun", strings.EqualFold(r.URL.Query().Get("dryRun"), "true"),
+	s.Audit.Info("resource request", "method", r.Method, "path", clip(r.URL.Path), "dryRun", strings.EqualFold(r.URL.Query().Get("dryRun"), "true"),
 		"status", answer.status, "change", answer.Header().Get(api.ChangeHeader), "by", caller.User, "client", clientOf(r))
 }
 

@@ -173,7 +173,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	result.ServeHTTP(w, r)
 }
 
-// serve takes the caller, or why there is none.
+// serve takes the caller, or why they are not to be believed.
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, caller *usertoken.Claims, unknown error) (arm.Response, error) {
 	allowed, values := s.route(r.URL.EscapedPath())
 	d, provided := destinationOf(r.URL.EscapedPath())

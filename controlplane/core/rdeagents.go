@@ -93,7 +93,7 @@ func (s *Server) put(r *request) (arm.Response, error) {
 		} else if err != nil {
 			return arm.Response{}, err
 		}
-		s.wrote(r, revision, "RDEAgent "+string(change), "rdeagent", r.resource())
+		s.wrote(r, revision, "RDEAgent "+string(change), "rdeagent", r.resource(), "owner", agent.Spec.Owner, "access", s.accessOf(agent))
 		// By now it has its addresses. The write stands even if they cannot be read.
 		if settled, _ := s.lookUp(r); settled != nil && settled.ResourceVersion == stored.ResourceVersion {
 			stored = settled

@@ -176,7 +176,7 @@ func (s *Server) putTeam(r *request) (arm.Response, error) {
 		return storage.Write, err
 	})
 	if s.teams.clear(); err == nil && change != api.Unchanged && !dryRun {
-		s.audit(r, "team "+string(change), "team", t.Name, "state", t.State)
+		s.audit(r, "team "+string(change), "team", t.Name, "state", t.State, "members", t.Members)
 	}
 	return arm.Response{Status: http.StatusOK, Header: map[string]string{api.ChangeHeader: string(change)}, Body: t.present()}, err
 }

@@ -139,6 +139,10 @@ func (s *Server) revokeToken(r *request) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
-	s.wrote(r, revision, "token revoked")
+	if claims, _ := s.Authority.VerifyUserToken(r.Context(), strings.TrimSpace(body.Token)); claims != nil {
+		s.wrote(r, revision, "token revoked", "user", claims.User, "id", claims.ID)
+	} else {
+		s.wrote(r, revision, "token revoked")
+	}
 	return arm.Response{Status: http.StatusNoContent}, nil
 }

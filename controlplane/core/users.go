@@ -107,6 +107,9 @@ func (s *Server) reinstate(r *request) (arm.Response, error) {
 			return arm.Response{}, err
 		}
 		s.wrote(r, revision, "user tokens revoked", "user", body.User)
+		if err := s.removeSSHKeys(r.Context(), body.User); err != nil {
+			return arm.Response{}, err
+		}
 	}
 	return arm.Response{Status: http.StatusNoContent}, nil
 }

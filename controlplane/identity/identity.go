@@ -42,6 +42,7 @@ type Authority struct {
 	quicResetKey []byte
 	// signatures knows no revocations: those are looked up for each token.
 	signatures *usertoken.Verifier
+	signOuts   dailyCount
 }
 
 // Load returns the installation's Authority, and creates its keys if this is

@@ -81,6 +81,22 @@ func TestUserTokens(t *testing.T) {
 	wantErr(t, "revoking nonsense", err, ErrUnknownToken)
 }
 
+func TestTooManySignOutsRevokeAll(t *testing.T) {
+	a, _ := replicas(t, etcdtest.New(t))
+	other, _, err := a.IssueUserToken(t.Context(), "alice", false, time.Hour)
+	wantErr(t, "issuing", err, nil)
+	for range maxSignOuts + 1 {
+		_, err = a.VerifyUserToken(t.Context(), other)
+		wantErr(t, "her other token", err, nil)
+		claims, err := a.NewClaims(t.Context(), "alice", time.Hour)
+		wantErr(t, "signing in", err, nil)
+		_, err = a.EndLogin(t.Context(), &claims)
+		wantErr(t, "signing out", err, nil)
+	}
+	_, err = a.VerifyUserToken(t.Context(), other)
+	wantErr(t, "her other token at last", err, usertoken.ErrRevoked)
+}
+
 func TestOnlyLongExpiredRevocationsArePruned(t *testing.T) {
 	a, _ := replicas(t, etcdtest.New(t))
 	for lifetime, want := range map[time.Duration]bool{time.Hour: true, -time.Hour: true, -2 * pruneMargin: false} {

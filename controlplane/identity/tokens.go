@@ -80,15 +80,16 @@ func (a *Authority) Sign(claims usertoken.Claims) (string, error) {
 // VerifyUserToken returns a valid token's claims, which the caller must not
 // change. It sees a revocation made through any replica. It fails with one of
 // usertoken's errors if the token is bad, or the store's if that is unknown.
+// With ErrExpired and ErrRevoked the claims are returned too.
 func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertoken.Claims, error) {
 	claims, err := a.signatures.Verify(token)
 	if err == nil {
 		err = a.CheckRevoked(ctx, claims)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, usertoken.ErrExpired) && !errors.Is(err, usertoken.ErrRevoked) {
 		return nil, err
 	}
-	return claims, nil
+	return claims, err
 }
 
 // CheckRevoked fails with usertoken.ErrRevoked, or the store's error.
@@ -103,16 +104,6 @@ func (a *Authority) CheckRevoked(ctx context.Context, claims *usertoken.Claims) 
 		}
 	}
 	return nil
-}
-
-// EndLogin revokes the tokens that have these claims' ID. If the store has no room for
-// that, it revokes all of the user's.
-func (a *Authority) EndLogin(ctx context.Context, claims *usertoken.Claims) (revision int64, err error) {
-	revision, err = a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
-	if errors.As(err, new(*store.Refusal)) {
-		return a.RevokeUserTokens(ctx, claims.User)
-	}
-	return revision, err
 }
 
 // RevokeUserTokens revokes every token that a user has now.

@@ -81,6 +81,9 @@ func (s *Server) exchangeToken(w http.ResponseWriter, r *http.Request, token, ho
 	if latest := time.Now().Add(s.Settings.Lifetime).Truncate(time.Second); latest.Before(claims.Expires) {
 		claims.Expires = latest
 	}
+	if err := s.succeedSession(r, &claims); err != nil {
+		return err
+	}
 	return s.startSession(w, r, claims, how, nextOf(r))
 }
 

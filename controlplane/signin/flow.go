@@ -65,7 +65,13 @@ func (s *Server) finishFlow(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return s.providerFailed(err)
 	}
-	claims, err := s.startLogin(ctx, who)
+	claims, err := s.newLogin(ctx, who)
+	if err == nil && f.Device == "" {
+		err = s.succeedSession(r, &claims)
+	}
+	if err == nil {
+		err = s.watchLogin(ctx, who, claims)
+	}
 	switch {
 	case errors.Is(err, accounts.ErrOffboarded):
 		return refuseUser(claims.User, "Your account has been closed", "An administrator can open it again with `warren reinstate NAME`.")

@@ -2,36 +2,19 @@ package signin
 
 import (
 	"context"
-	"errors"
+	"net/http"
+	"slices"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/internal/accounts"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// Logins are refreshed here and not by their holders. A browser's WebSocket or an
-// SSH session could not do it, and yet has to end when the provider says so.
+// blindLifetime bounds a login that the provider cannot be asked about.
+const blindLifetime = 12 * time.Hour
 
-const (
-	loginsQueue = "logins"
-	// blindLifetime bounds a login that the provider cannot be asked about.
-	blindLifetime = 12 * time.Hour
-)
-
-// A login is the record of one that can be refreshed. It is stored sealed.
-type login struct {
-	Token        string `json:"token"`
-	RefreshToken string `json:"refreshToken"`
-	Issuer       string `json:"issuer"`
-	// Groups are those that let the user in, for a provider that does not repeat them.
-	Groups []string `json:"groups"`
-	// Confirmed is when the provider last stood behind it.
-	Confirmed time.Time `json:"confirmed"`
-}
-
-// startLogin returns the claims of a new login. With an error they have the user.
-func (s *Server) startLogin(ctx context.Context, who person) (usertoken.Claims, error) {
+// newLogin returns the claims of a new login. With an error they have the user.
+func (s *Server) newLogin(ctx context.Context, who person) (usertoken.Claims, error) {
 	p := s.provider
 	name, err := p.nameOf(who)
 	if err != nil {
@@ -64,71 +47,29 @@ func (s *Server) startLogin(ctx context.Context, who person) (usertoken.Claims, 
 	if claims.Groups, dropped = p.carried(groups); dropped > 0 {
 		s.Log.Warn("a user has more groups than a login can carry; choose among them with --oidc-group-pattern", "user", name, "dropped", dropped)
 	}
-	if who.refreshToken == "" {
-		return claims, nil
-	}
-
-	token, err := s.Authority.Sign(claims)
-	if err != nil {
-		return claims, err
-	}
-	record := storage.Record{Key: "logins/" + claims.ID, Work: storage.NewWork(loginsQueue)}
-	record.Value = []byte(s.Authority.Seal("login", login{token, who.refreshToken, p.Issuer, groups, time.Now()}))
-	record.Work.Wait = p.Refresh
-	_, err = s.Records.Save(ctx, record)
-	return claims, err
+	return claims, nil
 }
 
-// refresh asks the provider about a login, and ends that if it no longer stands.
-func (s *Server) refresh(ctx context.Context, lease *storage.Lease) error {
-	var l login
-	if !s.Authority.Unseal("login", string(lease.Value), &l) { // It is from earlier keys, and its token with it.
-		return lease.Finish(ctx)
-	}
-	claims, err := s.Authority.VerifyUserToken(ctx, l.Token)
-	if isBadToken(err) {
-		return lease.Finish(ctx)
-	} else if err != nil {
+// succeedSession deals with the login that a browser has when it signs in again, as when
+// two tabs do at once. Its services' cookies have that one's ID, and must not outlast
+// signing out. So the new login takes the ID over, or else ends the old.
+func (s *Server) succeedSession(r *http.Request, claims *usertoken.Claims) error {
+	old, err := s.session(r)
+	if old == nil {
 		return err
 	}
+	lost := func(group string) bool { return !slices.Contains(claims.Groups, group) }
+	if old.User != claims.User || old.Admin && !claims.Admin || old.Expires.After(claims.Expires) || slices.ContainsFunc(old.Groups, lost) {
+		return s.endLogin(r.Context(), old, "its browser has signed in again")
+	}
+	claims.ID = old.ID
+	return nil
+}
 
-	if reason := s.review(ctx, &l, claims); reason != "" {
-		if _, err := s.Authority.EndLogin(ctx, claims); err != nil {
-			return err
-		}
+func (s *Server) endLogin(ctx context.Context, claims *usertoken.Claims, reason string) error {
+	_, err := s.Authority.EndLogin(ctx, claims)
+	if err == nil {
 		s.Audit.Info("login ended", "user", claims.User, "id", claims.ID, "reason", reason)
-		return lease.Finish(ctx)
 	}
-	// The old refresh token may be spent, so the new one is saved even while stopping.
-	ctx = context.WithoutCancel(ctx)
-	if err := lease.Change(ctx, func(r *storage.Record) (storage.Edit, error) {
-		r.Value = []byte(s.Authority.Seal("login", l))
-		return storage.Write, nil
-	}); err != nil {
-		return err
-	}
-	return lease.Postpone(ctx, s.Settings.Refresh)
-}
-
-// review updates a login from the provider, and says why it has to end, if it does.
-func (s *Server) review(ctx context.Context, l *login, claims *usertoken.Claims) string {
-	p := s.provider
-	if p == nil || p.Issuer != l.Issuer {
-		return "its identity provider is no longer this server's"
-	}
-	who, err := p.renew(ctx, l.RefreshToken)
-	l.RefreshToken = who.refreshToken
-	switch {
-	case errors.Is(err, errWithdrawn):
-		return err.Error()
-	case err != nil && ctx.Err() == nil && time.Since(l.Confirmed) > max(blindLifetime, 2*p.Refresh):
-		return "the identity provider has not answered for too long"
-	case err != nil:
-		s.Log.Warn("cannot refresh a login; it stands for now", "user", claims.User, "error", err)
-		return ""
-	case !who.partial || who.claim(p.GroupsClaim) != nil:
-		l.Groups = p.groupsOf(who)
-	}
-	l.Confirmed = time.Now()
-	return p.lapse(claims, l.Groups)
+	return err
 }

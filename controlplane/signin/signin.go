@@ -46,7 +46,7 @@ type Config struct {
 	Authority *identity.Authority
 	Records   storage.Store
 	// Serving returns the UID of the workload with an identity if the origin is one of its
-	// HTTP services', and otherwise "".
+	// private HTTP services', and otherwise "".
 	Serving func(workload string, origin *url.URL) string
 	// Settle waits briefly until the gateways know of a write.
 	Settle     func(ctx context.Context, revision int64)

@@ -65,7 +65,9 @@ func overlap(a, b []string) bool {
 }
 
 func (p *provider) isAdmin(user string, groups []string) bool {
-	return overlap(groups, p.AdminGroups) || slices.Contains(p.AdminUsers, user)
+	return overlap(groups, p.AdminGroups) || slices.ContainsFunc(p.AdminUsers, func(admin string) bool {
+		return admin == user || p.OwnerClaim == "email" && strings.ToLower(admin) == user
+	})
 }
 
 func (p *provider) allows(user string, groups []string) bool {

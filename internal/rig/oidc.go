@@ -2,11 +2,14 @@ package rig
 
 import (
 	"encoding/json"
+	"maps"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"sync"
 
+	"github.com/golang-jwt/jwt/v5"
 	"github.com/oauth2-proxy/mockoidc"
 )
 
@@ -25,6 +28,8 @@ type Provider struct {
 	// failure, if set, is the token endpoint's error code.
 	failure   string
 	refreshes int
+	// newest has each subject's last refresh token. As with Dex, no other is honoured.
+	newest map[string]string
 }
 
 // A Person is an account of a Provider.
@@ -40,7 +45,7 @@ func StartProvider() (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{server: server, ClientSecret: server.ClientSecret, people: map[string]*mockoidc.MockUser{}}
+	p := &Provider{server: server, ClientSecret: server.ClientSecret, people: map[string]*mockoidc.MockUser{}, newest: map[string]string{}}
 	server.CodeChallengeMethodsSupported = []string{"S256"}
 	if err := server.AddMiddleware(p.intercept); err != nil {
 		return nil, err
@@ -70,18 +75,39 @@ func (p *Provider) intercept(next http.Handler) http.Handler {
 			}
 			p.server.QueueUser(p.people[p.present])
 		case mockoidc.TokenEndpoint:
-			if r.FormValue("grant_type") == "refresh_token" && r.FormValue("client_secret") != "" {
-				p.refreshes++
-			}
-			if p.failure != "" {
-				w.Header().Set("Content-Type", "application/json")
-				w.WriteHeader(http.StatusBadRequest)
-				_ = json.NewEncoder(w).Encode(map[string]string{"error": p.failure}) // The client would notice.
-				return
-			}
+			p.serveToken(w, r, next)
+			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func (p *Provider) serveToken(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	failure, refreshing := p.failure, r.FormValue("grant_type") == "refresh_token"
+	if refreshing && r.FormValue("client_secret") != "" {
+		p.refreshes++
+	}
+	if refreshing && !slices.Contains(slices.Collect(maps.Values(p.newest)), r.FormValue("refresh_token")) {
+		failure = "invalid_request"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if failure != "" {
+		w.WriteHeader(http.StatusBadRequest)
+		_ = json.NewEncoder(w).Encode(map[string]string{"error": failure}) // The client would notice.
+		return
+	}
+	answer := httptest.NewRecorder()
+	next.ServeHTTP(answer, r)
+	var issued struct {
+		Token string `json:"refresh_token"`
+	}
+	var claims jwt.RegisteredClaims
+	_ = json.Unmarshal(answer.Body.Bytes(), &issued) // An error has no token.
+	if _, _, err := jwt.NewParser().ParseUnverified(issued.Token, &claims); err == nil {
+		p.newest[claims.Subject] = issued.Token
+	}
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w)
 }
 
 // SignInAs says who signs in from now on. It also changes what refreshes say of that subject.

@@ -184,7 +184,7 @@ func (v *Verifier) parse(token string) *Claims {
 	if len(v.signed) >= maxCached {
 		clear(v.signed)
 	}
-	v.signed[token] = claims
+	v.signed[strings.Clone(token)] = claims // It may be part of a long header.
 	return claims
 }
 

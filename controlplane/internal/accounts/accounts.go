@@ -3,6 +3,7 @@
 package accounts
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -28,6 +29,8 @@ type account struct {
 	User       string  `json:"user"`
 	Subject    Subject `json:"subject,omitzero"`
 	Offboarded bool    `json:"offboarded,omitempty"`
+	// Barred was offboarded when the name was taken from it, and cannot claim it back.
+	Barred Subject `json:"barred,omitzero"`
 }
 
 // Names may have slashes, and subjects anything.
@@ -75,7 +78,7 @@ func Bind(ctx context.Context, records storage.Store, subject Subject, claimed s
 		}
 		user, r.Value = claimed, []byte(claimed)
 		return storage.Write, update(ctx, records, user, func(a *account) error {
-			if a.Subject != (Subject{}) && a.Subject != subject {
+			if a.Subject != (Subject{}) && a.Subject != subject || a.Barred == subject {
 				return ErrTaken
 			}
 			a.Subject = subject
@@ -107,9 +110,15 @@ func Offboard(ctx context.Context, records storage.Store, user string) (bound bo
 // Reinstate undoes Offboard. With rebind, the name goes to the next subject that claims it.
 func Reinstate(ctx context.Context, records storage.Store, user string, rebind bool) error {
 	return update(ctx, records, user, func(a *account) error {
-		if a.Offboarded = false; rebind {
+		switch {
+		case !rebind:
+			a.Barred = Subject{}
+		case a.Offboarded:
+			a.Barred, a.Subject = cmp.Or(a.Subject, a.Barred), Subject{}
+		default:
 			a.Subject = Subject{}
 		}
+		a.Offboarded = false
 		return nil
 	})
 }

@@ -11,7 +11,8 @@ import (
 )
 
 // Serving returns the UID of the workload with an identity if a URL leads to one of its
-// HTTP services, and otherwise "". On any other port, the same host is someone's TCP service.
+// private HTTP services, and otherwise "". A public one's app would be handed the token in
+// the URL, and on any other port the same host is someone's TCP service.
 func (f *Fleet) Serving(identity string, u *url.URL) string {
 	s, w := f.settings, f.identities.oldest(identity)
 	own := map[string]uint16{"http": s.HTTPPort, "https": s.HTTPSPort}[u.Scheme]
@@ -21,7 +22,8 @@ func (f *Fleet) Serving(identity string, u *url.URL) string {
 	}
 	host := strings.TrimSuffix(u.Hostname(), ".")
 	if !slices.ContainsFunc(w.services, func(service crds.Service) bool {
-		return service.Protocol == crds.ProtocolHTTP && (host == w.agent.Host(service.Name, s.Domain) || host == w.agent.FlatHost(service.Name, s.Domain))
+		return service.Protocol == crds.ProtocolHTTP && service.EffectiveAccess(s.DefaultTCPAccess) != crds.AccessPublic &&
+			(host == w.agent.Host(service.Name, s.Domain) || host == w.agent.FlatHost(service.Name, s.Domain))
 	}) {
 		return ""
 	}
