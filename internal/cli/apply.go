@@ -217,18 +217,22 @@ func printAddresses(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {
 	return t.Flush()
 }
 
-// closedPort says why a TCP service that is not public has no address. For any
-// other service it returns "".
+// closedPort says how to reach a TCP service that is not public, and why it has no
+// address. For any other service it returns "".
 func closedPort(agent *crds.RDEAgent, status crds.ServiceStatus) string {
-	const reason = "no address: only a TCP service with access: public gets a port, and "
+	name := cmp.Or(agent.Spec.Alias, agent.Name)
+	reach := "warren forward " + name + "/" + status.Name
+	if status.Name == sshService {
+		reach = "warren ssh " + name
+	}
 	for _, service := range agent.Spec.EffectiveServices() {
 		switch {
 		case service.Name != status.Name, status.Port != 0, service.Protocol != crds.ProtocolTCP, service.Access == crds.AccessPublic:
 		case service.Access != "":
-			return reason + "this one's is " + string(service.Access)
+			return reach + " (no public port, as its access is " + string(service.Access) + ")"
 		// Nothing else can have kept it from a port.
 		case meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionPortsAssigned):
-			return reason + "that is not this server's default"
+			return reach + " (no public port, by this server's default)"
 		}
 	}
 	return ""

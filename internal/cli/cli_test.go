@@ -130,8 +130,8 @@ func TestClosedPortSaysWhy(t *testing.T) {
 		assigned metav1.ConditionStatus
 		want     string
 	}{
-		{crds.AccessOwner, "False", "gets a port, and this one's is owner\n"},
-		{"", "True", "gets a port, and that is not this server's default\n"},
+		{crds.AccessOwner, "False", "(no public port, as its access is owner)\n"},
+		{"", "True", "(no public port, by this server's default)\n"},
 		{"", "False", "Port 9 is taken."},
 		{crds.AccessPublic, "False", "Port 9 is taken."},
 	} {
@@ -139,7 +139,7 @@ func TestClosedPortSaysWhy(t *testing.T) {
 			a.Spec.Services[0].Access, a.Status.Services[0].Port, a.Status.Conditions[0].Status = c.access, 0, c.assigned
 		})
 		for _, line := range []string{"apply -f -", "describe studio"} {
-			if got := run(line); !strings.Contains(got, c.want) || strings.Contains(got, "gets a port") != strings.Contains(c.want, "gets a port") {
+			if got := run(line); !strings.Contains(got, c.want) || strings.Contains(got, "no public port") != strings.Contains(c.want, "no public port") {
 				t.Errorf("warren %s with %+v: got\n%s", line, c, got)
 			}
 		}

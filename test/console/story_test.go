@@ -23,14 +23,14 @@ const editorTemplate = `
   workload:
     ttl: 1h
     services:
-      - {name: ssh, port: 2222, protocol: TCP}
+      - {name: ssh, port: 2222, protocol: TCP, access: owner}
       - {name: coder, port: "${{ port }}", protocol: HTTP}`
 
 // inEditor is a part of code-server's page that it draws only once its script runs.
 const inEditor = ".monaco-workbench .statusbar"
 
 func TestDevelopersDay(t *testing.T) {
-	codeServer := rigtest.Need(t, "code-server")
+	codeServer := must(filepath.EvalSymlinks(rigtest.Need(t, "code-server")))(t) // It looks for its files beside itself.
 	provider := must(rig.StartProvider())(t)
 	t.Cleanup(provider.Close)
 	s := up(t, provider.Flags...)
