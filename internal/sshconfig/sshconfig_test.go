@@ -124,7 +124,7 @@ func TestTextThatSSHWouldActOn(t *testing.T) {
 		{Names: []string{"a"}, Identities: []string{`a"b`}}, {Names: []string{"a"}, Identities: []string{"${X}"}},
 	} {
 		if options, err := h.Options(); err == nil {
-			t.Errorf("%q gave %q", h, options)
+			t.Errorf("%+v gave %q", h, options)
 		}
 	}
 }
