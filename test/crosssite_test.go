@@ -63,9 +63,9 @@ const reach = `(async to => {
 	const done = (e, ok) => new Promise(end => { e[ok] = () => end(true); e.onerror = () => end(false); });
 	const add = (tag, fields) => document.body.appendChild(Object.assign(document.createElement(tag), fields));
 	const ask = options => fetch(to + "fetch", {credentials: "include", ...options}).then(r => r.ok, () => false);
-	const frame = add("iframe", {name: "sink"});
+	const frame = add("iframe", {name: to});
 	await done(add("iframe", {src: to + "frame"}), "onload");
-	add("form", {method: "POST", action: to + "form", target: "sink"}).submit();
+	add("form", {method: "POST", action: to + "form", target: to}).submit();
 	await done(frame, "onload");
 	await ask({method: "POST", mode: "no-cors", referrerPolicy: "no-referrer"});
 	const worked = {
