@@ -126,7 +126,7 @@ func (w *workload) serveCaller(ctx context.Context, v *visit, caller *tunnel.Cal
 		refused = forCaller(refused)
 		failure = &tunnel.Failure{Reason: refused.reason, Message: refused.line()}
 	}
-	if refused == errCutOff { //nolint:errorlint // It is never wrapped.
+	if refused == errCutOff {
 		refused = nil // As on a port, an abort is no refusal.
 	}
 	g.record(v, w.id, refused, func() []slog.Attr {

@@ -94,7 +94,7 @@ func (w *workload) identifyBrowser(x *exchange) (answered bool, refused *problem
 func (w *workload) startSignIn(x *exchange) *problem {
 	r, host := x.request, canonicalHost(x.request.Host)
 	signIn := w.gateway.table.secret(proxyconfig.UserTokensSecret).UserTokens.GetSignInUrl()
-	if refused := w.policy.Load().check(&x.visit, w.gateway.table.users.Load()); refused == errAddress || signIn == "" { //nolint:errorlint // It is never wrapped.
+	if refused := w.policy.Load().check(&x.visit, w.gateway.table.users.Load()); refused == errAddress || signIn == "" {
 		return cmp.Or(refused, errNoToken)
 	} else if !weblogin.Safe(x.origin.scheme, host) {
 		return errNoHTTPS

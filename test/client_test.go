@@ -181,7 +181,7 @@ func begin(ctx context.Context, c *http.Client, url string, headers ...string) (
 
 func header(pairs ...string) http.Header {
 	h := http.Header{}
-	for i := 0; i < len(pairs); i += 2 {
+	for i := 0; i+1 < len(pairs); i += 2 {
 		h.Add(pairs[i], pairs[i+1])
 	}
 	return h

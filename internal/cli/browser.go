@@ -66,7 +66,7 @@ func browsers(system string, getenv func(string) string, address string) (comman
 }
 
 func launch(words []string) error {
-	cmd := exec.Command(words[0], words[1:]...) //nolint:gosec,noctx // The user's own choice, which outlives this program.
+	cmd := exec.Command(words[0], words[1:]...)
 	if err := cmd.Start(); err != nil {
 		return err
 	}

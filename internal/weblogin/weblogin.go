@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// ServicePath, on the public URL, gives a signed-in browser a token for one workload.
+	// ServicePath is on the public URL, and gives a signed-in browser a token for one workload.
 	// It takes the parameters workload, return and bindings.
 	ServicePath = "/auth/service"
-	// CallbackPath, on a private service, takes that token and the path to go on to.
+	// CallbackPath is on a private service, and takes that token and the path to go on to.
 	CallbackPath = "/.warren/callback"
 	// MaxBindings bounds the hosts that one such token can serve.
 	MaxBindings = 9

@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"html"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -28,7 +29,7 @@ spec:
 
 // serveHost returns the port of an app that answers with the Host header.
 func serveHost(t *testing.T) int {
-	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "host=", r.Host) }))
+	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "host=", html.EscapeString(r.Host)) }))
 	t.Cleanup(app.Close)
 	return app.Listener.Addr().(*net.TCPAddr).Port
 }

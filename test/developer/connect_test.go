@@ -273,7 +273,7 @@ func TestWaking(t *testing.T) {
 	must(t, s.admin.Apply(rig.Manifest("studio", "alice", tcp("ssh", sshd.Port))))
 	s.agent(s.admin, "studio", "--", "sh", script)
 	s.await("studio", "Ready")
-	alice.putToSleep("studio")
+	alice.putStudioToSleep()
 
 	write(t, script, "exit 3")
 	s.refused(alice.Command("connect", "studio/ssh"), "could not be woken", "3")

@@ -244,14 +244,14 @@ func (p *person) workspace(name string, deaf bool) workspace {
 	return sshd
 }
 
-// putToSleep asks again while the last connection still counts as use.
-func (p *person) putToSleep(name string) {
+// putStudioToSleep asks again while the last connection still counts as use.
+func (p *person) putStudioToSleep() {
 	p.t.Helper()
 	must(p.t, rig.Poll(rig.Patience, func() error {
-		_, err := p.Output("sleep", name)
+		_, err := p.Output("sleep", "studio")
 		return err
 	}))
-	_, err := p.WaitPhase(name, "Sleeping")
+	_, err := p.WaitPhase("studio", "Sleeping")
 	must(p.t, err)
 }
 

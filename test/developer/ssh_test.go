@@ -19,7 +19,7 @@ func sleepingWorkspace(s *site) {
 	const own = "Host *\r\n  User nobody-at-all\r\n  ProxyCommand false\r\n  StrictHostKeyChecking ask"
 	write(t, alice.sshConfig, own)
 	w := alice.workspace("studio", false)
-	alice.putToSleep("studio")
+	alice.putStudioToSleep()
 	mentions(t, s.output(alice.Command("config-ssh")), "ssh studio\n")
 	alice.awaitKey(w)
 
@@ -37,11 +37,11 @@ func sleepingWorkspace(s *site) {
 		large.WriteString(rand.Text())
 	}
 	write(t, filepath.Join(here, "src", "large"), large.String())
-	alice.putToSleep("studio")
+	alice.putStudioToSleep()
 	s.output(rig.Command{Program: "rsync", Args: []string{"-a", "-e", "ssh -F '" + alice.sshConfig + "'", here + "/src", "studio:" + there}})
 	expect(t, "what rsync copied", read(t, filepath.Join(there, "src", "large")), large.String())
 
-	alice.putToSleep("studio")
+	alice.putStudioToSleep()
 	s.output(alice.openssh("scp", "studio:"+there+"/src/large", here+"/back"))
 	expect(t, "what scp copied", read(t, filepath.Join(here, "back")), large.String())
 
