@@ -32,7 +32,8 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 	see := func(c *chronicle, ago time.Duration, suspended bool) {
 		agent := manifest("studio")
 		agent.UID, agent.Spec.Suspended = "uid", suspended
-		c.view.fleet.Apply(store.RDEAgentChange{Key: "default/studio", Agent: agent})
+		c.view.fleet.Apply(store.RDEAgentChange{Key: "default/studio", Agent: agent},
+			store.StatusChange{UID: agent.UID, Status: crds.RDEAgentStatus{Phase: crds.PhaseOffline}})
 		c.view.fleet.NoteUses(time.Now().Add(-ago))
 	}
 	expectUses := func(c *chronicle, want ...api.Use) {

@@ -134,7 +134,7 @@ func TestTokenCommands(t *testing.T) {
 
 	t.Setenv("WARREN_TOKEN", admin) // With its newline, as if pasted.
 	f.warren("", "token revoke --user alice", "all tokens of user alice revoked")
-	f.warren("", "get", "error: the token has been revoked\nThe token came from WARREN_TOKEN. Use a current user token")
+	f.warren("", "get", "error: the token has been revoked\nThe token came from WARREN_TOKEN. Run \"warren login\", or use a current user token")
 }
 
 func TestConfigsTokenGoesOnlyToItsServer(t *testing.T) {
@@ -166,7 +166,7 @@ func TestRefusedTokenIsTracedToItsSource(t *testing.T) {
 	f.warren("", "delete a --token "+alice, `error: deleting rdeagent/a: only an administrator can do this, and the token of "alice" is not an administrator's`+"\nThe token came from --token.\n")
 	f.warren("", "token revoke --user root", "revoked")
 	f.warren("", "get", "error: the token has been revoked\nThe token came from "+os.Getenv("WARREN_CONFIG")+
-		`. Use a current user token (not an agent's); an administrator makes one with "warren token user NAME".`+
+		`. Run "warren login", or use a current user token (not an agent's); an administrator makes one with "warren token user NAME".`+
 		"\nIf warrend wrote that file, restarting warrend")
 }
 

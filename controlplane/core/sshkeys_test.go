@@ -17,7 +17,7 @@ func TestOnlyAPlainPublicKeyIsTaken(t *testing.T) {
 	line := func(key ssh.PublicKey) string { return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) }
 	plain := line(signer.PublicKey())
 	short, _ := ssh.NewPublicKey(&rsa.PublicKey{N: new(big.Int).Lsh(big.NewInt(1), 1023), E: 65537})
-	certificate := &ssh.Certificate{Key: signer.PublicKey(), CertType: ssh.UserCert}
+	certificate := &ssh.Certificate{Key: signer.PublicKey(), CertType: ssh.UserCert, ValidPrincipals: []string{"dev"}}
 	if err := certificate.SignCert(rand.Reader, signer); err != nil {
 		t.Fatal(err)
 	}

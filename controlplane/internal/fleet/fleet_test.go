@@ -82,7 +82,7 @@ func TestSite(t *testing.T) {
 	}
 	want := &routing.Site{
 		Domain: "localhost", PublicHost: "localhost", HTTPPort: 8080, HTTPSPort: 8443,
-		UserTokens: &gatewaypb.UserTokens{RevokedIds: []string{"kept"}, Generations: map[string]int64{"bob": 2}},
+		UserTokens: &gatewaypb.UserTokens{RevokedIds: []string{"kept"}, Generations: map[string]int64{"bob": 2}, SignInUrl: "http://localhost:8080"},
 		Gateways:   []routing.Endpoint{{Address: mesh, GatewayID: "g", Draining: true}},
 	}
 	if diff := cmp.Diff(want, f.Site(), compareModel...); diff != "" {
