@@ -189,8 +189,8 @@ func TestServersTextCannotDriveTheTerminal(t *testing.T) {
 func TestMistakesSayWhatToDo(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]string{ //nolint:gosec // These are commands, not credentials.
-		"get":                                  `Start one with "warrend up"`,
-		"get --server http://127.0.0.1":        "Pass --token",
+		"get":                                  `start one with "warrend up"`,
+		"get --server http://127.0.0.1":        "pass --token",
 		"get --config absent":                  "Point --config or WARREN_CONFIG",
 		"get --all":                            `See "warren get --help"`,
 		"get -o xml":                           "json, yaml, wide, name",
