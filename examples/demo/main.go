@@ -81,7 +81,14 @@ func run(ctx context.Context, p ports) error {
 		return err
 	}
 
-	if err := declare(ctx, bin, p.Echo, napPort); err != nil {
+	// The workload outlives its agent, which would otherwise report that it is down.
+	workloadCtx, stopWorkload := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWorkload()
+	values, err := startWorkload(workloadCtx)
+	if err != nil {
+		return err
+	}
+	if err := declare(ctx, bin, values, p.Echo, napPort); err != nil {
 		return err
 	}
 	for name, command := range map[string][]string{"demo": nil, "nap": {"--", self, "-serve-nap", strconv.Itoa(napPort)}} {
@@ -113,18 +120,14 @@ func run(ctx context.Context, p ports) error {
 	return context.Cause(ctx)
 }
 
-// declare starts the workload that is always up, and applies the manifest.
-func declare(ctx context.Context, bin programs, echoPort, napPort int) error {
-	values, err := startWorkload(ctx)
-	if err != nil {
-		return err
-	}
+// declare applies the manifest, given the ports of the workload that is always up.
+func declare(ctx context.Context, bin programs, values map[string]string, echoPort, napPort int) error {
 	values["ECHO_EXTERNAL_PORT"], values["NAP_PORT"], values["NAP_TTL"] = strconv.Itoa(echoPort), strconv.Itoa(napPort), napTTL.String()
 	file := filepath.Join(dataDir, "demo.yaml")
 	if err := os.WriteFile(file, []byte(os.Expand(manifest, func(name string) string { return values[name] })), 0o600); err != nil {
 		return err
 	}
-	_, err = bin.warren(ctx, "apply", "-f", file)
+	_, err := bin.warren(ctx, "apply", "-f", file)
 	return err
 }
 
