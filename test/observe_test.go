@@ -78,7 +78,9 @@ func TestMetrics(t *testing.T) {
 
 	in.stop(g.Process)
 	for _, line := range g.Lines() {
-		if !json.Valid([]byte(line)) {
+		// The link is printed for a person, and is a secret that no log may hold.
+		link := strings.HasPrefix(line, "To sign in") || strings.HasPrefix(line, "  http")
+		if !link && !json.Valid([]byte(line)) {
 			t.Errorf("with --log-format json this was logged: %s", line)
 		}
 	}

@@ -120,7 +120,7 @@ func probesAndRefusals(t *testing.T, in *install) {
 		_ = echoOnce("", rig.Loopback(s.spec.Services[2].Port), rig.Patience)
 		ctx := context.WithoutCancel(t.Context())
 		for _, err := range []error{
-			fetch(ctx, client, private, asPageLoad...).has(http.StatusUnauthorized),
+			fetch(ctx, client, private, asPageLoad...).has(http.StatusSeeOther),
 			fetch(ctx, client, private, "Warren-Token", bob).has(http.StatusForbidden),
 			turnedAway("", closed),
 		} {

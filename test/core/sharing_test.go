@@ -65,7 +65,7 @@ func TestSharing(t *testing.T) {
 	bob.gets("web", "200")
 	eve.gets("web", "403")
 	s.must(s.WaitLog("shares changed", "default/studio", "owner=alice", "service=web", "access=owner", "bob@example.com", "by=alice"))
-	bob.warren("share alice.studio/web --with eve", "", "error: ", "not found")
+	bob.warren("share alice.studio/web --with eve", "", "error: ", "only an administrator")
 	alice.warren("share studio/web --access public", "", "error: ", `studio/web.access: the template allows at most the access "shared"`)
 	alice.warren("share studio/wbe --with eve", "", "error: ", "only web, ssh")
 	alice.warren("unshare studio/web --with bob", "", "error: ", `not shared with "bob"`)
