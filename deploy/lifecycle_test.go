@@ -3,6 +3,7 @@
 package deploy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -30,6 +31,20 @@ spec:
   storage: [{name: home, size: 1Gi, mountPath: /home/alice}]
 `
 
+const keepsake = `
+apiVersion: frp.byai.io/v1beta1
+kind: CoreRecord
+metadata: {name: keepsake, namespace: kuberde}
+spec: {store: example.data, key: data/keepsake, value: aGk=}
+---
+apiVersion: frp.byai.io/v1beta1
+kind: WorkspaceTemplate
+metadata: {name: web, namespace: team-a}
+spec:
+  workload:
+    services: [{name: web, port: 3000, protocol: HTTP}]
+`
+
 // testLifecycle runs the real control plane and hook with no more than the chart's
 // Roles, on the user's etcd, through a backup, an uninstall and a restore.
 func testLifecycle(t *testing.T, programs string) {
@@ -52,10 +67,17 @@ func testLifecycle(t *testing.T, programs string) {
 		t.Fatal(err)
 	}
 	follow := func(firstLine string) {
-		script := match(t, manual, "^("+firstLine+"[^`]*)```")
-		s.run(t, "", "sh", "-ec", `cd "$1"; `+script, "sh", backups)
+		script := match(t, "../docs/backup.md", "^("+firstLine+"[^`]*)```")
+		s.run(t, "", "sh", "-ec", `cd "$1"; PATH=$2:$PATH; `+script, "sh", backups, programs)
 	}
-	follow("umask 077")
+	eventually(t, func() error { return s.hasTokens(t, nil) })
+	tokens := s.tokens(t)
+	s.run(t, keepsake, "kubectl", "apply", "--filename", "-")
+	follow("warrend backup --kubernetes")
+	restore := s.command(t, "", "warrend", "restore", "--kubernetes", filepath.Join(backups, "warren.gz"))
+	if _, err := s.rig.Output(restore); !strings.Contains(fmt.Sprint(err), "installation here already") {
+		t.Errorf("restoring over the installation: %v", err)
+	}
 
 	controlPlane.Kill()
 	err := s.uninstall(t, "frp-server", "kuberde", func(hook corev1.PodSpec) error {
@@ -73,10 +95,11 @@ func testLifecycle(t *testing.T, programs string) {
 		t.Errorf("these are left:\n%s", left)
 	}
 
-	s.run(t, "", "kubectl", "delete", "rdeagents", "--all", "--all-namespaces")
-	follow("kubectl create -f secrets.json")
-	if got := s.run(t, "", "kubectl", "get", "rdeagents", "--all-namespaces", "--output", "jsonpath={.items[*].metadata.namespace}"); got != "team-a" {
-		t.Errorf("restored the RDEAgents of %q, want only that of team-a", got)
+	s.run(t, "", "kubectl", "delete", "rdeagents,corerecords,workspacetemplates", "--all", "--all-namespaces")
+	follow("kubectl apply")
+	s.run(t, keepsake, "kubectl", "get", "--filename", "-")
+	if err := s.hasTokens(t, tokens); err != nil {
+		t.Error(err)
 	}
 	// In another range, the port can only have come from the backup.
 	s.installAndStart(t, "3000-3000")
@@ -84,6 +107,25 @@ func testLifecycle(t *testing.T, programs string) {
 	if s.ca(t) != ca {
 		t.Error("the CA has changed")
 	}
+	s.run(t, rival, "kubectl", "wait", "--for=condition=Conflict", "--timeout=1m", "--filename", "-")
+}
+
+// tokens returns the record of the tokens that gateways accept for studio, or nil.
+func (s server) tokens(t *testing.T) []byte {
+	uid := s.run(t, "", "kubectl", "get", "rdeagent/studio", "--namespace", "team-a", "--output", "jsonpath={.metadata.uid}")
+	var record corev1.Secret
+	if err := s.Get(t.Context(), client.ObjectKey{Namespace: "kuberde", Name: "frp-server-tokens-" + uid}, &record); client.IgnoreNotFound(err) != nil {
+		t.Fatal(err)
+	}
+	return record.Data["tokens.json"]
+}
+
+// hasTokens wants that record, or with nil any.
+func (s server) hasTokens(t *testing.T, want []byte) error {
+	if got := s.tokens(t); got == nil || want != nil && !bytes.Equal(got, want) {
+		return fmt.Errorf("studio has the tokens %s, want %s", got, want)
+	}
+	return nil
 }
 
 func (s server) installAndStart(t *testing.T, tcpPorts string) *rig.Process {

@@ -26,7 +26,8 @@ Every flag also reads WARREN_<FLAG>: --data-dir reads WARREN_DATA_DIR.`,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return envflag.Apply(cmd.Flags()) },
 	}
-	root.AddCommand(upCommand(), controlPlaneCommand(), dataPlaneCommand(), coreCommand(), nodeCommand(), etcdCommand(), cleanupCommand(), wakeServicesCommand())
+	root.AddCommand(upCommand(), controlPlaneCommand(), dataPlaneCommand(), coreCommand(), nodeCommand(), etcdCommand(),
+		backupCommand(), restoreCommand(), cleanupCommand(), wakeServicesCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.

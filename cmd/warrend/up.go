@@ -63,10 +63,8 @@ func (u *up) run(ctx context.Context) (err error) {
 	if err := u.start(); err != nil {
 		return err
 	}
-	if u.dataDir == "" {
-		if u.dataDir, err = clientconfig.DefaultDir(); err != nil {
-			return fmt.Errorf("%w; set --data-dir", err)
-		}
+	if u.dataDir, err = dataDirOr(u.dataDir); err != nil {
+		return err
 	}
 	if err := u.signIn.apply(&u.control); err != nil {
 		return err
@@ -80,6 +78,9 @@ func (u *up) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
+	if err := dir.ServeReaders(); err != nil {
+		u.log.Warn(`"warrend backup" will work only while this is stopped`, "error", err)
+	}
 
 	// The two halves talk as they do between machines, with a join token that nobody else has.
 	controlListener, err := u.listenForXDS()
@@ -107,6 +108,18 @@ func (u *up) run(ctx context.Context) (err error) {
 	return u.withAdmin(func() bool { return control.Ready() && gateway.Ready() }, func() error {
 		return u.serve(ctx, control, gateway, config.ClientServerURL)
 	})
+}
+
+// dataDirOr returns the value of --data-dir, or its default.
+func dataDirOr(flag string) (string, error) {
+	if flag != "" {
+		return flag, nil
+	}
+	dir, err := clientconfig.DefaultDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; set --data-dir", err)
+	}
+	return dir, nil
 }
 
 // listenForXDS keeps to one port from start to start, as Envoys' bootstraps name it.

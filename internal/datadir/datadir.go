@@ -18,6 +18,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"google.golang.org/grpc"
 )
 
 const (
@@ -35,15 +36,20 @@ type Dir struct {
 	// Client reaches the directory's etcd by function calls, not by a socket.
 	Client *clientv3.Client
 
-	etcd *embed.Etcd
-	lock *flock.Flock
+	path    string
+	etcd    *embed.Etcd
+	lock    *flock.Flock
+	readers *grpc.Server
 }
 
 // Open creates dir if need be, locks it and starts its etcd. The context
 // bounds only the start.
 func Open(ctx context.Context, dir string, logger *slog.Logger) (*Dir, error) {
-	d := &Dir{lock: flock.New(filepath.Join(dir, lockFile))}
+	d := &Dir{path: dir, lock: flock.New(filepath.Join(dir, lockFile))}
 	if err := d.open(ctx, dir, logger); err != nil {
+		if isDiskFull(err.Error()) {
+			err = fmt.Errorf("%w: %s", err, spaceAdvice)
+		}
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", dir, err), d.Close())
 	}
 	return d, nil
@@ -76,6 +82,9 @@ func (d *Dir) open(ctx context.Context, dir string, logger *slog.Logger) error {
 		}
 	}
 
+	if err := checkEtcd(dir); err != nil {
+		return err
+	}
 	if d.etcd, err = startEtcd(ctx, filepath.Join(dir, etcdDir), logger); err != nil {
 		return fmt.Errorf("starting etcd: %w", err)
 	}
@@ -83,7 +92,9 @@ func (d *Dir) open(ctx context.Context, dir string, logger *slog.Logger) error {
 	if err := revokeLeases(ctx, d.Client); err != nil {
 		return fmt.Errorf("revoking the last run's leases: %w", err)
 	}
-	return nil
+	// The mark must not reach the disk before the database does.
+	d.etcd.Server.Backend().ForceCommit()
+	return os.WriteFile(filepath.Join(dir, startedFile), nil, 0o600)
 }
 
 // checkFormat refuses a directory that this program must not write to, and
@@ -122,6 +133,9 @@ func checkEmpty(dir string) error {
 
 // Close stops etcd and then unlocks the directory.
 func (d *Dir) Close() error {
+	if d.readers != nil {
+		d.readers.Stop()
+	}
 	if d.Client != nil {
 		_ = d.Client.Close() // An in-process client only reports its own cancellation.
 	}

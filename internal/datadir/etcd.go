@@ -28,7 +28,8 @@ func startEtcd(ctx context.Context, dir string, logger *slog.Logger) (*embed.Etc
 
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"})
 	core := zapcore.NewCore(encoder, zapcore.AddSync(errorLog{logger}), zapcore.ErrorLevel)
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(core))
+	// After its own account of a failure, a trace of etcd's stack only hides that.
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(core, zap.WithPanicHook(zapcore.WriteThenFatal)))
 
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
@@ -51,8 +52,12 @@ type errorLog struct{ logger *slog.Logger }
 
 func (l errorLog) Write(entry []byte) (int, error) {
 	text := strings.TrimSpace(string(entry))
-	// A new etcd says this if it looks before its first commit, and then retries.
-	if !strings.Contains(text, "cannot detect storage schema version: missing term information") {
+	switch {
+	case strings.Contains(text, "cannot detect storage schema version: missing term information"):
+		// A new etcd says this if it looks before its first commit, and then retries.
+	case isDiskFull(text):
+		l.logger.Error(spaceAdvice, "error", text)
+	default:
 		l.logger.Error("embedded etcd failed", "error", text)
 	}
 	return len(entry), nil

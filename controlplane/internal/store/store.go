@@ -94,6 +94,9 @@ func Format() []byte { return []byte(strconv.Itoa(formatVersion)) }
 // CheckFormat fails with ErrIncompatible unless this program can work with the
 // format version that was found in the place named where.
 func CheckFormat(where string, value []byte) error {
+	if string(value) == restoring {
+		return fmt.Errorf("%w: a restore into %s has not finished; run \"warrend restore\" again if it has stopped", ErrIncompatible, where)
+	}
 	found, err := strconv.Atoi(string(value))
 	if err != nil {
 		return fmt.Errorf("%w: %s holds no format version", ErrIncompatible, where)
@@ -195,6 +198,11 @@ func found(txn *clientv3.TxnResponse, op int) *mvccpb.KeyValue {
 
 // list returns every key under a prefix as of one revision, and that revision.
 func (s *Store) list(ctx context.Context, under string) (kvs []*mvccpb.KeyValue, revision int64, err error) {
+	return s.listAt(ctx, under, 0)
+}
+
+// listAt is list as of a given revision, or with 0 the latest.
+func (s *Store) listAt(ctx context.Context, under string, revision int64) (kvs []*mvccpb.KeyValue, _ int64, err error) {
 	end := clientv3.WithRange(clientv3.GetPrefixRangeEnd(under))
 	for from := under; ; from = string(kvs[len(kvs)-1].Key) + "\x00" {
 		result, err := s.do(ctx, clientv3.OpGet(from, end, clientv3.WithLimit(pageSize), clientv3.WithRev(revision)))
@@ -256,3 +264,6 @@ func (b *batches) add(op clientv3.Op, size int) {
 	}
 	b.all[last], b.size = append(b.all[last], op), b.size+size
 }
+
+// cut makes the next operation the first of a transaction.
+func (b *batches) cut() { b.size = maxBytes + 1 }

@@ -1,0 +1,141 @@
+package test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+const backedUpTemplate = `apiVersion: frp.byai.io/v1beta1
+kind: WorkspaceTemplate
+metadata: {name: web}
+spec:
+  workload:
+    services: [{name: web, port: 3000, protocol: HTTP}]
+`
+
+func warrend(args ...string) rig.Command { return rig.Command{Program: "warrend", Args: args} }
+
+func (in *install) warrend(args ...string) string {
+	in.t.Helper()
+	out, err := in.rig.Output(warrend(args...))
+	must(in.t, err)
+	return out
+}
+
+// populate fills an installation, and returns a check that all of that works.
+func populate(in *install) (works func()) {
+	t := in.t
+	// A gap in the allocation, which allocating afresh would close.
+	gone := in.declare(echoService(t))
+	w := in.expose(echoService(t), privateHTTP("web", serveText(t, "web")))
+	in.warren("delete", gone.name)
+	alice, revoked := in.token("user", "alice"), in.token("user", "alice")
+	in.token("revoke", revoked)
+	must(t, in.cli.Apply(backedUpTemplate))
+	in.warren("create", "studio", "--template", "web", "--token", alice)
+	// This trusts only the present CA.
+	client, addr := in.client(), w.addr("echo")
+	return func() {
+		eventually(t, echoes(addr))
+		eventually(t, func() error { return fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web") })
+		must(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revoked).has(http.StatusUnauthorized))
+		mentions(t, in.warren("get", "workspaces", "--token", alice), "studio", "Succeeded")
+		in.warren("create", "another", "--template", "web", "--token", alice)
+	}
+}
+
+func TestBackupOfARunningMachine(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	works := populate(in)
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	dir, file := in.entry.Dir, filepath.Join(t.TempDir(), "backup.gz")
+	in.warrend("backup", "--data-dir", dir, file)
+	info, err := os.Stat(file)
+	must(t, err)
+	expect(t, "the backup's mode", info.Mode(), 0o600)
+	refused(t, in.rig, warrend("backup", "--data-dir", dir, file), "exists")
+	refused(t, in.rig, warrend("restore", "--data-dir", dir, file), "in use")
+
+	// The agent gets ahead of the backup.
+	must(t, s.note("web", nonce()))
+	s.asleep()
+	later := in.declare(echoService(t))
+	in.entry.Kill()
+	refused(t, in.rig, warrend("restore", "--data-dir", dir, file), "installation here already")
+	must(t, os.RemoveAll(dir))
+	in.warrend("restore", "--data-dir", dir, file)
+	must(t, in.entry.Start())
+
+	works()
+	eventually(t, func() error { return s.note("web", nonce()) })
+	s.asleep()
+	refused(t, in.rig, in.cli.Command("get", later.name), "not found")
+}
+
+// The state goes from one etcd through a data directory, which is not running, to another.
+func TestBackupOfReplicas(t *testing.T) {
+	t.Parallel()
+	in := cluster(t)
+	works := populate(in)
+	control, dir := in.cluster.ControlPlanes[0], t.TempDir()
+	endpoints := &control.Command.Args[slices.Index(control.Command.Args, "--etcd-endpoints")+1]
+	empty, err := in.rig.StartEtcd(rig.EtcdOptions{})
+	must(t, err)
+	refused(t, in.rig, warrend("backup", "--etcd-endpoints", empty.URL, "-"), "no installation")
+
+	pipe := func(from, to string) {
+		restore := warrend("restore", to, "-")
+		restore.Stdin = in.warrend("backup", from, "-")
+		_, err := in.rig.Output(restore)
+		must(t, err)
+	}
+	pipe("--etcd-endpoints="+*endpoints, "--data-dir="+dir)
+	pipe("--data-dir="+dir, "--etcd-endpoints="+empty.URL)
+
+	control.Kill()
+	*endpoints = empty.URL
+	must(t, control.Start())
+	for _, g := range in.gateways() {
+		g.Kill()
+		must(t, g.Start())
+	}
+	works()
+}
+
+func TestBadBackupsAreRefused(t *testing.T) {
+	t.Parallel()
+	r, dir := rigtest.New(t), filepath.Join(t.TempDir(), "data")
+	pack := func(text string) string {
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		fmt.Fprint(w, text)
+		must(t, w.Close())
+		return packed.String()
+	}
+	whole := pack(`{"warrenBackup": 1, "etcd": []}`)
+	for content, want := range map[string]string{
+		"":                                       "not a Warren backup",
+		pack("a tar file"):                       "not a Warren backup",
+		whole[:len(whole)-3]:                     "incomplete",
+		whole:                                    "no installation",
+		pack(`{"warrenBackup": 2, "etcd": "x"}`): "newer",
+		pack(`{"warrenBackup": 1, "etcd": [{"key": "/warren/format", "value": "Mg=="}]}`): "newer",
+		pack(`{"warrenBackup": 1, "kubernetes": {}}`):                                     "--kubernetes",
+	} {
+		refused(t, r, warrend("restore", "--data-dir", dir, writeFile(t, r, "backup.gz", content)), want)
+	}
+	refused(t, r, warrend("backup", "--data-dir", dir, "-"), "not a Warren data directory")
+	refused(t, r, warrend("backup", "--data-dir", dir, "--kubernetes", "-"), "only one")
+	_, err := os.Stat(dir)
+	expect(t, "the directory's absence", os.IsNotExist(err), true)
+}

@@ -1,0 +1,56 @@
+//go:build e2e && linux
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+func TestFullDisk(t *testing.T) {
+	_, r := newLab(t)
+	site := must(r.NewSite(1))(t)
+	check(t, syscall.Mount("tmpfs", site.Dir, "tmpfs", 0, "size=160m"))
+	t.Cleanup(func() { check(t, syscall.Unmount(site.Dir, syscall.MNT_DETACH)) })
+	up := must(r.Up(rig.Options{Site: site}))(t)
+	token := must(up.CLI.Token("user", "root", "--admin"))(t)
+
+	filler := filepath.Join(site.Dir, "filler")
+	if err := os.WriteFile(filler, make([]byte, 160<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("filling the disk: %v", err)
+	}
+	// The log has room set aside, so some writes are acknowledged before the database fails.
+	var acknowledged []string
+	for i := range 500 {
+		name := fmt.Sprint("box", i)
+		if up.CLI.Apply(rig.Manifest(name, "alice", rig.Service{Name: "web", Port: 80, Protocol: "HTTP"})) != nil {
+			break
+		}
+		acknowledged = append(acknowledged, name)
+	}
+	if code := must(up.Wait())(t); code != 1 || !strings.Contains(up.Log(), "the disk is full") {
+		t.Fatalf("it ended with %d after %d writes:\n%s", code, len(acknowledged), up.Log())
+	}
+	if len(acknowledged) == 0 {
+		t.Error("no write was acknowledged on the full disk")
+	}
+
+	// A supervisor tries again while the disk is still full.
+	_ = os.WriteFile(filler, make([]byte, 160<<20), 0o600) // This takes what the exit has freed.
+	if again := must(r.Run(up.Command))(t); again.Code != 1 || !strings.Contains(again.Stderr, "the disk is full") {
+		t.Errorf("starting on a full disk ended with %d:\n%s", again.Code, again.Stderr)
+	}
+
+	check(t, os.Remove(filler))
+	check(t, up.Start())
+	for _, name := range acknowledged {
+		must(up.CLI.Output("get", name, "--token", token))(t)
+	}
+}
