@@ -70,6 +70,8 @@ func TestBackupOfARunningMachine(t *testing.T) {
 	must(t, s.note("web", nonce()))
 	s.asleep()
 	later := in.declare(echoService(t))
+	in.token("revoke", "--user", "bob")
+	bob := in.token("user", "bob")
 	in.entry.Kill()
 	refused(t, in.rig, warrend("restore", "--data-dir", dir, file), "installation here already")
 	must(t, os.RemoveAll(dir))
@@ -80,6 +82,9 @@ func TestBackupOfARunningMachine(t *testing.T) {
 	eventually(t, func() error { return s.note("web", nonce()) })
 	s.asleep()
 	refused(t, in.rig, in.cli.Command("get", later.name), "not found")
+	in.warren("get", "workspaces", "--token", bob)
+	in.token("revoke", "--user", "bob")
+	refused(t, in.rig, in.cli.Command("get", "workspaces", "--token", bob), "revoked")
 }
 
 // The state goes from one etcd through a data directory, which is not running, to another.

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -76,9 +77,14 @@ func readDatabase(path string) (applied uint64, err error) {
 		if meta := tx.Bucket(schema.Meta.Name()); meta != nil && meta.Get(schema.MetaConsistentIndexKeyName) != nil {
 			applied = binary.BigEndian.Uint64(meta.Get(schema.MetaConsistentIndexKeyName))
 		}
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+		// Check would not survive a fault, so this goroutine touches the pages first.
+		first := tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
 			return bucket.ForEach(func(_, _ []byte) error { return nil })
 		})
+		for problem := range tx.Check() {
+			first = cmp.Or(first, problem)
+		}
+		return first
 	})
 	return applied, err
 }

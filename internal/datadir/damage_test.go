@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -102,4 +103,26 @@ func TestTornEndIsNoDamage(t *testing.T) {
 	if got.Count != 1 {
 		t.Error("the last key is gone")
 	}
+}
+
+// etcd takes a snapshot every 1,000 entries, and its log then begins there.
+func TestSnapshotIsNoDamage(t *testing.T) {
+	path := used(t)
+	for range 3 {
+		dir, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))
+		check(t, err)
+		var writers sync.WaitGroup
+		for range 30 {
+			writers.Go(func() {
+				for range 25 {
+					if _, err := dir.Client.Put(t.Context(), "/key/0", ""); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		writers.Wait()
+		check(t, dir.Close())
+	}
+	check(t, checkEtcd(path))
 }

@@ -70,6 +70,8 @@ func Read(ctx context.Context, dir string, logger *slog.Logger, read func(*clien
 		client := clientv3.NewCtxClient(ctx, clientv3.WithZapLogger(zap.NewNop()))
 		client.KV = clientv3.NewKVFromKVClient(etcdserverpb.NewKVClient(conn), nil)
 		return read(client)
+	} else if errors.Is(err, syscall.EINVAL) {
+		logger.Warn("this path is too long for a socket, so the directory can be read only while warrend is stopped", "path", dir)
 	}
 
 	if info, err := os.Stat(dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {

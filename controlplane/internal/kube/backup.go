@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,11 +27,14 @@ var (
 	templates  = Kind.GroupVersion().WithResource("workspacetemplates")
 )
 
+// restoredAnnotation is on a restored RDEAgent, with the UID that it had.
+const restoredAnnotation = "frp.byai.io/restored-from"
+
 // A Snapshot has the objects in which an installation keeps what must last.
 type Snapshot struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// Each list is oldest first.
+	// RDEAgents are oldest first.
 	Secrets   []*unstructured.Unstructured `json:"secrets"`
 	RDEAgents []*unstructured.Unstructured `json:"rdeAgents"`
 	Records   []*unstructured.Unstructured `json:"coreRecords"`
@@ -55,6 +59,7 @@ func Export(ctx context.Context, client dynamic.Interface, in Installation) (_ *
 	if err != nil {
 		return nil, err
 	}
+	sortByAge(s.RDEAgents)
 	_, err = s.keys("this cluster")
 	return s, err
 }
@@ -77,10 +82,16 @@ func listAll(ctx context.Context, client dynamic.Interface, resource schema.Grou
 			}
 		}
 	}
-	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int {
-		return cmp.Compare(a.GetCreationTimestamp().Unix(), b.GetCreationTimestamp().Unix())
-	})
 	return objects, nil
+}
+
+func sortByAge(objects []*unstructured.Unstructured) {
+	ages := map[types.UID]int64{}
+	for _, object := range objects {
+		agent, _ := Decode(object) // An invalid one has an age too.
+		ages[agent.UID] = age(agent, agent.Status)
+	}
+	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return cmp.Compare(ages[a.GetUID()], ages[b.GetUID()]) })
 }
 
 func (s *Snapshot) secretName(suffix string) string {
@@ -108,15 +119,18 @@ func (s *Snapshot) Import(ctx context.Context, client dynamic.Interface) error {
 	if err := s.checkCluster(ctx, client); err != nil {
 		return err
 	}
-	create := func(resource schema.GroupVersionResource, object *unstructured.Unstructured) (uid types.UID) {
+	create := func(resource schema.GroupVersionResource, object *unstructured.Unstructured) {
 		if err == nil {
-			uid, err = recreate(ctx, client.Resource(resource).Namespace(object.GetNamespace()), object)
+			_, err = recreate(ctx, client.Resource(resource).Namespace(object.GetNamespace()), object)
 		}
-		return uid
 	}
 	renamed := map[string]string{}
 	for _, agent := range s.RDEAgents {
-		renamed[s.secretName(tokensSecret+string(agent.GetUID()))] = s.secretName(tokensSecret + string(create(rdeAgents, agent)))
+		uid, err := recreateAgent(ctx, client.Resource(rdeAgents).Namespace(agent.GetNamespace()), agent)
+		if err != nil {
+			return incomplete(err)
+		}
+		renamed[s.secretName(tokensSecret+string(agent.GetUID()))] = s.secretName(tokensSecret + string(uid))
 	}
 	for _, template := range s.Templates {
 		create(templates, template)
@@ -133,9 +147,13 @@ func (s *Snapshot) Import(ctx context.Context, client dynamic.Interface) error {
 		}
 	}
 	if create(secrets, keys); err != nil {
-		return fmt.Errorf("the restore is incomplete, so run it again before you install: %w", err)
+		return incomplete(err)
 	}
 	return nil
+}
+
+func incomplete(cause error) error {
+	return fmt.Errorf("the restore is incomplete, so run it again before you install: %w", cause)
 }
 
 // checkCluster finds what would stop a restore before that has written anything.
@@ -168,9 +186,8 @@ func (s *Snapshot) checkCluster(ctx context.Context, client dynamic.Interface) e
 	return nil
 }
 
-// recreate creates an object unless it exists, gives it its status unless it has
-// one, and returns its UID.
-func recreate(ctx context.Context, objects dynamic.ResourceInterface, old *unstructured.Unstructured) (types.UID, error) {
+// recreate returns the object of that name, which it creates unless one exists.
+func recreate(ctx context.Context, objects dynamic.ResourceInterface, old *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	object := old.DeepCopy()
 	object.SetUID("")
 	object.SetResourceVersion("")
@@ -179,12 +196,29 @@ func recreate(ctx context.Context, objects dynamic.ResourceInterface, old *unstr
 	if apierrors.IsAlreadyExists(err) {
 		current, err = objects.Get(ctx, object.GetName(), metav1.GetOptions{})
 	}
-	if status := old.Object["status"]; err == nil && status != nil && current.Object["status"] == nil {
-		current.Object["status"] = status
-		current, err = objects.UpdateStatus(ctx, current, metav1.UpdateOptions{})
-	}
 	if err != nil {
-		return "", fmt.Errorf("%s %s/%s: %w", old.GetKind(), old.GetNamespace(), old.GetName(), err)
+		return nil, fmt.Errorf("%s %s/%s: %w", old.GetKind(), old.GetNamespace(), old.GetName(), err)
+	}
+	return current, nil
+}
+
+// recreateAgent returns the UID under which an RDEAgent's tokens belong. Another
+// RDEAgent that has taken its name gets neither those nor its status.
+func recreateAgent(ctx context.Context, agents dynamic.ResourceInterface, old *unstructured.Unstructured) (types.UID, error) {
+	marked := old.DeepCopy()
+	annotations := map[string]string{}
+	maps.Copy(annotations, old.GetAnnotations())
+	annotations[restoredAnnotation] = string(old.GetUID())
+	marked.SetAnnotations(annotations)
+	current, err := recreate(ctx, agents, marked)
+	if err != nil || current.GetAnnotations()[restoredAnnotation] != string(old.GetUID()) {
+		return old.GetUID(), err
+	}
+	if status := old.Object["status"]; status != nil && current.Object["status"] == nil {
+		current.Object["status"] = status
+		if _, err := agents.UpdateStatus(ctx, current, metav1.UpdateOptions{}); err != nil {
+			return "", fmt.Errorf("the status of RDEAgent %s/%s: %w", old.GetNamespace(), old.GetName(), err)
+		}
 	}
 	return current.GetUID(), nil
 }

@@ -80,7 +80,7 @@ func (s *Store) RevokeUserToken(ctx context.Context, id string, expires time.Tim
 // RaiseGeneration is as in package store.
 func (s *Store) RaiseGeneration(ctx context.Context, user string) (revision int64, err error) {
 	return 0, s.editRevocations(ctx, func(r revocations) error {
-		r.Generations[user]++
+		r.Generations[user] = store.NextGeneration(r.Generations[user])
 		return nil
 	})
 }

@@ -139,6 +139,10 @@ func (s *Store) RevokeUserToken(ctx context.Context, id string, expires time.Tim
 	return txn.Header.Revision, nil
 }
 
+// NextGeneration follows the clock, so that after a restore it also outdates the
+// tokens of generations that the backup had not reached.
+func NextGeneration(present int64) int64 { return max(present+1, time.Now().UnixMilli()) }
+
 // RaiseGeneration outdates all of a user's tokens.
 func (s *Store) RaiseGeneration(ctx context.Context, user string) (revision int64, err error) {
 	key := generationsPrefix + user
@@ -152,7 +156,7 @@ func (s *Store) RaiseGeneration(ctx context.Context, user string) (revision int6
 			return 0, err
 		}
 		txn, err := s.commit(ctx, []clientv3.Cmp{modified(key, kvs[0].GetModRevision())},
-			clientv3.OpPut(key, strconv.FormatInt(generation+1, 10)))
+			clientv3.OpPut(key, strconv.FormatInt(NextGeneration(generation), 10)))
 		if err == nil {
 			return txn.Header.Revision, nil
 		} else if !errors.Is(err, ErrConflict) {

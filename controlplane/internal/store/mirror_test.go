@@ -99,7 +99,9 @@ func TestMirrorSurvivesCompaction(t *testing.T) {
 
 	_, err = s.RaiseGeneration(ctx, "a/b")
 	check(t, err)
-	f.expect("{a/b 1}")
+	generation, _, err := s.UserTokenState(ctx, "a/b", "")
+	check(t, err)
+	f.expect(fmt.Sprintf("{a/b %d}", generation))
 }
 
 func TestMirrorNoticesAPartitionAndCatchesUp(t *testing.T) {
