@@ -79,7 +79,7 @@ func TestMetrics(t *testing.T) {
 	in.stop(g.Process)
 	for _, line := range g.Lines() {
 		// The link is printed for a person, and is a secret that no log may hold.
-		link := strings.HasPrefix(line, "To sign in") || strings.HasPrefix(line, "  http")
+		link := strings.HasPrefix(line, "To sign in") || strings.HasPrefix(line, "http://")
 		if !link && !json.Valid([]byte(line)) {
 			t.Errorf("with --log-format json this was logged: %s", line)
 		}
