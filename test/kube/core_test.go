@@ -96,6 +96,7 @@ func selfService(t *testing.T, s *site) {
 	guestGets(strings.Replace(status.Service("files").HTTPSURL, "files", "port-5173", 1)+"/note", http.StatusOK)
 	_, err := warren("share", "studio", "5174")
 	check(t, mentions(fmt.Sprint(err), "allows 1 extra ports"))
+	must(warren("unshare", "studio", "5173", "--remove"))(t) // Nothing will listen there in the next pod.
 
 	// The template's change has waited for this.
 	w.undisturbed(t, pod)
