@@ -36,7 +36,7 @@ func Export(ctx context.Context, client *clientv3.Client) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	kvs := append(own, records...)
+	kvs := slices.Concat(own, records)
 	slices.SortStableFunc(kvs, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.CreateRevision, b.CreateRevision) })
 	var entries []Entry
 	for _, kv := range kvs {
