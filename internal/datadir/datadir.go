@@ -46,7 +46,7 @@ type Dir struct {
 // bounds only the start.
 func Open(ctx context.Context, dir string, logger *slog.Logger) (*Dir, error) {
 	d := &Dir{path: dir, lock: flock.New(filepath.Join(dir, lockFile))}
-	if err := d.open(ctx, dir, logger); err != nil {
+	if err := d.open(ctx, logger); err != nil {
 		if isDiskFull(err.Error()) {
 			err = fmt.Errorf("%w: %s", err, spaceAdvice)
 		}
@@ -55,12 +55,12 @@ func Open(ctx context.Context, dir string, logger *slog.Logger) (*Dir, error) {
 	return d, nil
 }
 
-func (d *Dir) open(ctx context.Context, dir string, logger *slog.Logger) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+func (d *Dir) open(ctx context.Context, logger *slog.Logger) error {
+	if err := os.MkdirAll(d.path, 0o700); err != nil {
 		return err
 	}
 	// This comes first so that a refused directory does not even get a lock file.
-	if _, err := checkFormat(dir); err != nil {
+	if _, err := checkFormat(d.path); err != nil {
 		return err
 	}
 	if locked, err := d.lock.TryLock(); err != nil {
@@ -68,24 +68,24 @@ func (d *Dir) open(ctx context.Context, dir string, logger *slog.Logger) error {
 	} else if !locked {
 		return errors.New("it is in use by another process; stop that one, or choose another --data-dir")
 	}
-	fresh, err := checkFormat(dir)
+	fresh, err := checkFormat(d.path)
 	if err != nil {
 		return err
 	}
-	if err := os.Chmod(dir, 0o700); err != nil { //nolint:gosec // A directory needs its x bit.
+	if err := os.Chmod(d.path, 0o700); err != nil { //nolint:gosec // A directory needs its x bit.
 		return fmt.Errorf("making it private: %w", err)
 	}
 	if fresh {
-		err := renameio.WriteFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, version), 0o600, renameio.WithTempDir(dir))
+		err := renameio.WriteFile(filepath.Join(d.path, formatFile), fmt.Appendln(nil, version), 0o600, renameio.WithTempDir(d.path))
 		if err != nil {
 			return err
 		}
 	}
 
-	if err := checkEtcd(dir); err != nil {
+	if err := checkEtcd(d.path); err != nil {
 		return err
 	}
-	if d.etcd, err = startEtcd(ctx, filepath.Join(dir, etcdDir), logger); err != nil {
+	if d.etcd, err = startEtcd(ctx, filepath.Join(d.path, etcdDir), logger); err != nil {
 		return fmt.Errorf("starting etcd: %w", err)
 	}
 	d.Client = v3client.New(d.etcd.Server)
@@ -94,7 +94,7 @@ func (d *Dir) open(ctx context.Context, dir string, logger *slog.Logger) error {
 	}
 	// The mark must not reach the disk before the database does.
 	d.etcd.Server.Backend().ForceCommit()
-	return os.WriteFile(filepath.Join(dir, startedFile), nil, 0o600)
+	return os.WriteFile(filepath.Join(d.path, startedFile), nil, 0o600)
 }
 
 // checkFormat refuses a directory that this program must not write to, and
