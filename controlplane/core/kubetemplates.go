@@ -13,16 +13,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/warren-rde/warren/controlplane/core/provider"
+	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
-
-var templateResource = schema.GroupVersionResource{Group: "frp.byai.io", Version: "v1beta1", Resource: "workspacetemplates"}
 
 const (
 	// managedByTag is on a template that is a copy of a WorkspaceTemplate.
@@ -34,7 +32,7 @@ const (
 // FollowTemplates keeps a template for each WorkspaceTemplate of a Kubernetes
 // namespace, or with "" of all. It returns when it fails or ctx ends.
 func (s *Server) FollowTemplates(ctx context.Context, client dynamic.Interface, namespace string) error {
-	objects := client.Resource(templateResource)
+	objects := client.Resource(kube.WorkspaceTemplates)
 	for ctx.Err() == nil {
 		bounded, cancel := context.WithTimeout(ctx, templateResync)
 		list, err := objects.Namespace(namespace).List(bounded, metav1.ListOptions{})

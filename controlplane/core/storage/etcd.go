@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/controlplane/internal/store"
 )
 
 // etcdStore keeps a record as its mark in JSON, a newline and its value. A mark is
@@ -23,7 +25,7 @@ type etcdStore struct {
 
 // OnEtcd returns the store of a provider's namespace.
 func OnEtcd(client *clientv3.Client, namespace string) Store {
-	root := "/warren-core/v1/" + strings.ToLower(namespace)
+	root := store.CorePrefix + "v1/" + strings.ToLower(namespace)
 	return &etcdStore{client: client, records: root + "/records/", marks: root + "/marks/"}
 }
 

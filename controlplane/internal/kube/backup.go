@@ -13,9 +13,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
 )
@@ -23,8 +25,6 @@ import (
 var (
 	secrets    = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	namespaces = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
-	records    = Kind.GroupVersion().WithResource("corerecords")
-	templates  = Kind.GroupVersion().WithResource("workspacetemplates")
 )
 
 // restoredAnnotation is on a restored RDEAgent, with the UID that it had.
@@ -34,9 +34,9 @@ const restoredAnnotation = "frp.byai.io/restored-from"
 type Snapshot struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// RDEAgents are oldest first.
+
 	Secrets   []*unstructured.Unstructured `json:"secrets"`
-	RDEAgents []*unstructured.Unstructured `json:"rdeAgents"`
+	RDEAgents []*unstructured.Unstructured `json:"rdeAgents"` // oldest first
 	Records   []*unstructured.Unstructured `json:"coreRecords"`
 	Templates []*unstructured.Unstructured `json:"workspaceTemplates"`
 }
@@ -51,8 +51,8 @@ func Export(ctx context.Context, client dynamic.Interface, in Installation) (_ *
 		return objects
 	}
 	// RDEAgents come after the workspaces' records that they follow from, and before their tokens.
-	s.Records = list(records, own, "")
-	s.Templates = list(templates, in.Scopes(), "")
+	s.Records = list(CoreRecords, own, "")
+	s.Templates = list(WorkspaceTemplates, in.Scopes(), "")
 	s.RDEAgents = list(rdeAgents, in.Scopes(), "")
 	// A Secret with an owner is a pod's, and is made again.
 	s.Secrets = slices.DeleteFunc(list(secrets, own, in.selector()), func(o *unstructured.Unstructured) bool { return metav1.GetControllerOf(o) != nil })
@@ -67,19 +67,18 @@ func Export(ctx context.Context, client dynamic.Interface, in Installation) (_ *
 func listAll(ctx context.Context, client dynamic.Interface, resource schema.GroupVersionResource, scopes []string, selector string) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
 	for _, scope := range scopes {
-		for options := (metav1.ListOptions{LabelSelector: selector, Limit: 500}); ; {
-			page, err := client.Resource(resource).Namespace(scope).List(ctx, options)
-			if err != nil {
-				return nil, fmt.Errorf("listing %s: %w", resource.Resource, err)
+		pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.Resource(resource).Namespace(scope).List(ctx, options)
+		})
+		err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(item runtime.Object) error {
+			if object := item.(*unstructured.Unstructured); object.GetDeletionTimestamp() == nil {
+				object.SetManagedFields(nil)
+				objects = append(objects, object)
 			}
-			for _, object := range page.Items {
-				if object.SetManagedFields(nil); object.GetDeletionTimestamp() == nil {
-					objects = append(objects, &object)
-				}
-			}
-			if options.Continue = page.GetContinue(); options.Continue == "" {
-				break
-			}
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("listing %s: %w", resource.Resource, err)
 		}
 	}
 	return objects, nil
@@ -119,41 +118,41 @@ func (s *Snapshot) Import(ctx context.Context, client dynamic.Interface) error {
 	if err := s.checkCluster(ctx, client); err != nil {
 		return err
 	}
-	create := func(resource schema.GroupVersionResource, object *unstructured.Unstructured) {
-		if err == nil {
-			_, err = recreate(ctx, client.Resource(resource).Namespace(object.GetNamespace()), object)
-		}
+	if err := s.recreateAll(ctx, client, keys); err != nil {
+		return fmt.Errorf("the restore is incomplete, so run it again before you install: %w", err)
 	}
+	return nil
+}
+
+func (s *Snapshot) recreateAll(ctx context.Context, client dynamic.Interface, keys *unstructured.Unstructured) error {
 	renamed := map[string]string{}
 	for _, agent := range s.RDEAgents {
 		uid, err := recreateAgent(ctx, client.Resource(rdeAgents).Namespace(agent.GetNamespace()), agent)
 		if err != nil {
-			return incomplete(err)
+			return err
 		}
 		renamed[s.secretName(tokensSecret+string(agent.GetUID()))] = s.secretName(tokensSecret + string(uid))
 	}
-	for _, template := range s.Templates {
-		create(templates, template)
-	}
-	for _, record := range s.Records {
-		create(records, record)
-	}
+	var others []*unstructured.Unstructured
 	for _, secret := range s.Secrets {
 		if secret != keys {
 			// Tokens follow their RDEAgent to its new UID.
 			secret = secret.DeepCopy()
 			secret.SetName(cmp.Or(renamed[secret.GetName()], secret.GetName()))
-			create(secrets, secret)
+			others = append(others, secret)
 		}
 	}
-	if create(secrets, keys); err != nil {
-		return incomplete(err)
+	for _, kind := range []struct {
+		resource schema.GroupVersionResource
+		objects  []*unstructured.Unstructured
+	}{{WorkspaceTemplates, s.Templates}, {CoreRecords, s.Records}, {secrets, append(others, keys)}} {
+		for _, object := range kind.objects {
+			if _, err := recreate(ctx, client.Resource(kind.resource).Namespace(object.GetNamespace()), object); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
-}
-
-func incomplete(cause error) error {
-	return fmt.Errorf("the restore is incomplete, so run it again before you install: %w", cause)
 }
 
 // checkCluster finds what would stop a restore before that has written anything.
@@ -164,7 +163,7 @@ func (s *Snapshot) checkCluster(ctx context.Context, client dynamic.Interface) e
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
-	for _, resource := range []schema.GroupVersionResource{rdeAgents, records, templates} {
+	for _, resource := range []schema.GroupVersionResource{rdeAgents, CoreRecords, WorkspaceTemplates} {
 		if _, err := client.Resource(resource).Namespace(s.Namespace).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) {
 			return errors.New("this cluster lacks Warren's CRDs; apply those in the chart's crds/ first")
 		}

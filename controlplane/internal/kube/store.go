@@ -27,6 +27,12 @@ const requestTimeout = 15 * time.Second
 
 var rdeAgents = Kind.GroupVersion().WithResource("rdeagents")
 
+// Core's custom resources.
+var (
+	CoreRecords        = Kind.GroupVersion().WithResource("corerecords")
+	WorkspaceTemplates = Kind.GroupVersion().WithResource("workspacetemplates")
+)
+
 // A Store is safe for concurrent use, also by several processes. A write returns
 // once the running mirror has delivered it, unless that takes seconds.
 type Store struct {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// corePrefix has the records of package storage, which are copied unread.
-	corePrefix = "/warren-core/"
+	// CorePrefix has the records of package storage, which a backup copies unread.
+	CorePrefix = "/warren-core/"
 	// restoring stands in for the format version until a restore is complete.
 	restoring = "restoring"
 )
@@ -32,7 +32,7 @@ func Export(ctx context.Context, client *clientv3.Client) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, _, err := s.listAt(ctx, corePrefix, revision)
+	records, _, err := s.listAt(ctx, CorePrefix, revision)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func CheckEntries(where string, entries []Entry) error {
 		return fmt.Errorf("%s holds no installation", where)
 	}
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Key, prefix) && !strings.HasPrefix(e.Key, corePrefix) {
+		if !strings.HasPrefix(e.Key, prefix) && !strings.HasPrefix(e.Key, CorePrefix) {
 			return fmt.Errorf("%s has the key %q, which is not Warren's", where, e.Key)
 		}
 	}
@@ -112,13 +112,13 @@ func Import(ctx context.Context, client *clientv3.Client, entries []Entry) error
 // beginRestore returns a comparison that holds until another restore begins.
 func (s *Store) beginRestore(ctx context.Context) (clientv3.Cmp, error) {
 	mark := clientv3.OpPut(formatKey, restoring)
-	txn, err := s.commit(ctx, []clientv3.Cmp{modified(prefix, 0).WithPrefix(), modified(corePrefix, 0).WithPrefix()}, mark)
+	txn, err := s.commit(ctx, []clientv3.Cmp{modified(prefix, 0).WithPrefix(), modified(CorePrefix, 0).WithPrefix()}, mark)
 	if errors.Is(err, ErrConflict) {
 		// One transaction cannot both delete and put a key, so the deletions go around it.
 		txn, err = s.commit(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.Value(formatKey), "=", restoring)},
 			clientv3.OpDelete(prefix, clientv3.WithRange(formatKey)),
 			clientv3.OpDelete(formatKey+"\x00", clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix))),
-			clientv3.OpDelete(corePrefix, clientv3.WithPrefix()), mark)
+			clientv3.OpDelete(CorePrefix, clientv3.WithPrefix()), mark)
 	}
 	if errors.Is(err, ErrConflict) {
 		return clientv3.Cmp{}, errors.New("there is an installation here already; restore into a new data directory or an empty etcd, before warrend first starts on it")

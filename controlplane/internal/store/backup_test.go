@@ -22,7 +22,7 @@ func sampleEntries() []Entry {
 		entries = append(entries, Entry{rdeAgentKey("default", name), []byte(name)})
 	}
 	for i := range 300 {
-		entries = append(entries, Entry{fmt.Sprintf("%s%03d", corePrefix, i), bytes.Repeat([]byte{0xff}, 10_000)})
+		entries = append(entries, Entry{fmt.Sprintf("%s%03d", CorePrefix, i), bytes.Repeat([]byte{0xff}, 10_000)})
 	}
 	return entries
 }
@@ -69,7 +69,7 @@ func (f *failingKV) Do(ctx context.Context, op clientv3.Op) (clientv3.OpResponse
 
 func TestInterruptedImport(t *testing.T) {
 	client, ctx := etcdtest.New(t), t.Context()
-	first := slices.Insert(sampleEntries(), 1, Entry{barrierKey, []byte("of another backup")}, Entry{statusPrefix + "x", nil}, Entry{corePrefix + "x", nil})
+	first := slices.Insert(sampleEntries(), 1, Entry{barrierKey, []byte("of another backup")}, Entry{statusPrefix + "x", nil}, Entry{CorePrefix + "x", nil})
 	err := Import(ctx, &clientv3.Client{KV: &failingKV{client.KV, 4}}, first)
 	if !strings.Contains(fmt.Sprint(err), "run it again") {
 		t.Fatalf("got %v", err)
@@ -85,7 +85,7 @@ func TestInterruptedImport(t *testing.T) {
 
 func TestRefusedImportWritesNothing(t *testing.T) {
 	client, ctx := etcdtest.New(t), t.Context()
-	status, err := client.Put(ctx, corePrefix+"a sidecar's", "")
+	status, err := client.Put(ctx, CorePrefix+"a sidecar's", "")
 	check(t, err)
 	for want, entries := range map[string][]Entry{
 		"already":         sampleEntries(),
