@@ -9,7 +9,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 # The packages that have tests with the e2e tag, but for the one that make test has covered.
 E2E = $(filter-out ./test/,$(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build.*e2e' .))))
 
-.PHONY: build run test tools e2e bench lint generate clean
+.PHONY: build run test tools e2e bench soak lint generate clean
 
 build: ## the three programs, in bin/
 	CGO_ENABLED=0 go build -o bin/ $(PROGRAMS)
@@ -30,6 +30,9 @@ e2e: tools ## tests on Kubernetes, through Envoy, in a browser and across networ
 
 bench: build ## ARGS=-h lists the options
 	WARREN_BIN=$(CURDIR)/bin go run ./bench $(ARGS)
+
+soak: build ## 20 minutes of traffic, churn and kills; ARGS=-h lists the options
+	WARREN_BIN=$(CURDIR)/bin go run ./test/soak $(ARGS)
 
 lint: ## needs golangci-lint, shellcheck, clang-tidy 14, and make tools
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
