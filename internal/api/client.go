@@ -101,6 +101,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 type call struct {
 	method, path string
 	query        url.Values
+	header       http.Header
 	// in and out are the bodies, if not nil.
 	in, out any
 	// stream asks for the body of a success unread, with no time limit.
@@ -200,6 +201,7 @@ func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, erro
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "warren/"+version.String())
+	maps.Copy(request.Header, call.header)
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}

@@ -67,8 +67,11 @@ func listAll[T any](ctx context.Context, c *Client, path string) (all []T, _ err
 
 // WriteResource makes a PUT, PATCH or DELETE, of which the last takes a nil body.
 func (c *Client) WriteResource(ctx context.Context, method, path string, body any, dryRun bool) (Write, error) {
-	request := call{method: method, path: path, query: dryRunQuery(dryRun), in: body}
-	if method != http.MethodDelete {
+	return c.write(ctx, call{method: method, path: path, query: dryRunQuery(dryRun), in: body})
+}
+
+func (c *Client) write(ctx context.Context, request call) (Write, error) {
+	if request.method != http.MethodDelete {
 		request.out = new(any)
 	}
 	answer, err := c.do(ctx, request)
@@ -76,7 +79,7 @@ func (c *Client) WriteResource(ctx context.Context, method, path string, body an
 		return Write{}, err
 	}
 	w := Write{Change: Change(answer.header.Get(ChangeHeader))}
-	if method == http.MethodDelete && (answer.status != http.StatusNoContent || answer.repeated) {
+	if request.method == http.MethodDelete && (answer.status != http.StatusNoContent || answer.repeated) {
 		w.Change = Removed
 	}
 	if link, err := url.Parse(answer.header.Get(OperationHeader)); err == nil && strings.HasPrefix(link.Path, TeamsPath) {
@@ -99,21 +102,8 @@ func (c *Client) SetService(ctx context.Context, path, etag, name string, servic
 		patch = map[string]any{"port": nil, "protocol": nil, "access": nil, "sharedWith": nil, "rewriteHost": nil}
 		maps.Copy(patch, given)
 	}
-	conditional, transport := *c, *c.http
-	conditional.http, transport.Transport = &transport, ifMatch{etag, c.http.Transport}
 	body := map[string]any{"properties": map[string]any{"services": map[string]any{name: patch}}}
-	return conditional.WriteResource(ctx, http.MethodPatch, path, body, false)
-}
-
-type ifMatch struct {
-	etag string
-	next http.RoundTripper
-}
-
-func (m ifMatch) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("If-Match", m.etag)
-	return m.next.RoundTrip(r)
+	return c.write(ctx, call{method: http.MethodPatch, path: path, header: http.Header{"If-Match": {etag}}, in: body})
 }
 
 // Await returns when a write is complete. It calls progress with each new message.

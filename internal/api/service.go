@@ -45,7 +45,7 @@ func NewService(namespace, name string, state ServiceState) Service {
 }
 
 func servicePath(namespace, name string) string {
-	return "/subscriptions/" + DefaultTeam + "/resourceGroups/" + namespace + "/providers/" + Provider + "/services/" + name
+	return ResourcePath(DefaultTeam, namespace, Provider+"/services", name)
 }
 
 // GetService returns the state of a Kubernetes Service.

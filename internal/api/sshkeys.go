@@ -39,16 +39,9 @@ func (c *Client) SSHKeys(ctx context.Context) ([]SSHKey, error) {
 	return list.Value, err
 }
 
-// AddSSHKey gives a key to all of the caller's workspaces. For one that they have,
-// it costs the server one read.
-func (c *Client) AddSSHKey(ctx context.Context, publicKeyLine string) error {
-	_, _, err := c.RegisterSSHKey(ctx, publicKeyLine)
-	return err
-}
-
-// RegisterSSHKey is AddSSHKey, and also says whether the key is new. A new one can
-// take some seconds to reach a running pod.
-func (c *Client) RegisterSSHKey(ctx context.Context, publicKeyLine string) (key SSHKey, added bool, _ error) {
+// AddSSHKey gives a key to all of the caller's workspaces, and says whether it is new.
+// A new one can take some seconds to reach a running pod; any other costs the server one read.
+func (c *Client) AddSSHKey(ctx context.Context, publicKeyLine string) (key SSHKey, added bool, _ error) {
 	answer, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("addSshKey"), in: AddSSHKeyRequest{PublicKey: publicKeyLine}, out: &key})
 	return key, answer.status == http.StatusCreated, err
 }

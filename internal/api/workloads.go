@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/warren-rde/warren/crds"
@@ -72,4 +74,12 @@ type WorkloadList struct {
 // Workloads returns the caller's own, and those that are shared with them.
 func (c *Client) Workloads(ctx context.Context) ([]Workload, error) {
 	return listAll[Workload](ctx, c, WorkloadsPath)
+}
+
+// WorkloadsNamed returns those called NAME or OWNER.NAME that the caller may reach,
+// their own first. It stops after one page.
+func (c *Client) WorkloadsNamed(ctx context.Context, name string) ([]Workload, error) {
+	var page WorkloadList
+	_, err := c.do(ctx, call{method: http.MethodGet, path: WorkloadsPath, query: url.Values{"name": {name}}, out: &page})
+	return page.Value, err
 }

@@ -196,7 +196,7 @@ func (o *options) registerKey(cmd *cobra.Command, client *api.Client) (added boo
 		return false, err
 	}
 	machine, _ := os.Hostname() // It is only a comment.
-	if _, added, err = client.RegisterSSHKey(cmd.Context(), key+" warren@"+machine); err != nil {
+	if _, added, err = client.AddSSHKey(cmd.Context(), key+" warren@"+machine); err != nil {
 		say(cmd.ErrOrStderr(), "warning: the key in %s may not reach your workloads: %v", files.Dir, err)
 	}
 	return added, nil

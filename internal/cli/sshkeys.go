@@ -82,7 +82,7 @@ func addSSHKey(cmd *cobra.Command, client *api.Client, args []string) error {
 	} else if text := string(line); strings.Contains(text, "PRIVATE KEY") || strings.HasPrefix(text, "PuTTY-User-Key-File") {
 		return errors.New("that is a private key, and was not sent; give its .pub file")
 	}
-	key, added, err := client.RegisterSSHKey(cmd.Context(), string(line))
+	key, added, err := client.AddSSHKey(cmd.Context(), string(line))
 	if err == nil {
 		say(cmd.OutOrStdout(), "%s %s", key.Fingerprint, map[bool]string{true: "added", false: "unchanged"}[added])
 	}
