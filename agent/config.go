@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/url"
 	"os"
 	"strconv"
@@ -75,15 +74,6 @@ func parseServer(raw string) (*url.URL, error) {
 		u.Path = "/ws"
 	}
 	return u, nil
-}
-
-// address returns a server's host and port.
-func address(server *url.URL) string {
-	port := server.Port()
-	if port == "" {
-		port = map[string]string{"ws": "80", "wss": "443"}[server.Scheme]
-	}
-	return net.JoinHostPort(server.Hostname(), port)
 }
 
 func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {

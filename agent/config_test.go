@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/dial"
 )
 
 func TestServerURLs(t *testing.T) {
@@ -15,7 +17,7 @@ func TestServerURLs(t *testing.T) {
 		"ws://proxy/warren/ws/":         "ws://proxy/warren/ws proxy:80",
 	} {
 		u, err := parseServer(raw)
-		if err != nil || u.String()+" "+address(u) != want {
+		if err != nil || u.String()+" "+dial.Address(u) != want {
 			t.Errorf("%q: got %v, %v", raw, u, err)
 		}
 	}

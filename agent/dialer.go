@@ -53,7 +53,7 @@ func newDialer(config Config) (*dialer, error) {
 		return nil, err
 	}
 	secure := server.Scheme == "wss"
-	proxy, err := dial.Proxy(address(server), secure)
+	proxy, err := dial.Proxy(dial.Address(server), secure)
 	if err != nil {
 		return nil, err
 	}
@@ -70,9 +70,7 @@ func newDialer(config Config) (*dialer, error) {
 
 // inClear reports whether the tunnel crosses a network without TLS.
 func (d *dialer) inClear() bool {
-	host, _, _ := net.SplitHostPort(dial.Resolvable(address(d.server)))
-	ip, _ := netip.ParseAddr(host)
-	return d.server.Scheme == "ws" && host != "localhost" && !ip.IsLoopback()
+	return d.server.Scheme == "ws" && !dial.IsLoopback(d.server)
 }
 
 func (d *dialer) prefersQUIC() bool {
@@ -95,7 +93,7 @@ func (d *dialer) dialWebSocket(ctx context.Context) (*tunnel.Session, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
 	defer cancel()
-	conn, err := dial.TCP(ctx, address(d.server), d.server.Scheme == "wss")
+	conn, err := dial.TCP(ctx, dial.Address(d.server), d.server.Scheme == "wss")
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +118,7 @@ func (d *dialer) dialQUIC(ctx context.Context, suits func(roundTrip time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	host, port, _ := net.SplitHostPort(dial.Resolvable(address(d.server)))
+	host, port, _ := net.SplitHostPort(dial.Resolvable(dial.Address(d.server)))
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		return nil, err

@@ -5,11 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
 
+	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -37,7 +37,7 @@ func (c *Client) tryConnect(ctx context.Context, workloadID, service string, pro
 	target := c.server
 	target.Scheme = map[string]string{"http": "ws", "https": "wss"}[c.server.Scheme]
 	target.Path += tunnel.ConnectPath + workloadID + "/" + service
-	raw, err := transport.DialContext(ctx, "tcp", Address(&c.server))
+	raw, err := transport.DialContext(ctx, "tcp", dial.Address(&c.server))
 	if err != nil {
 		return nil, 0, c.unreachable(err)
 	}
@@ -50,14 +50,6 @@ func (c *Client) tryConnect(ctx context.Context, workloadID, service string, pro
 		return nil, 0, c.unreachable(err)
 	}
 	return conn, 0, err
-}
-
-// Address returns the host and port of an http or https URL.
-func Address(u *url.URL) string {
-	if u.Port() != "" {
-		return u.Host
-	}
-	return net.JoinHostPort(u.Hostname(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 }
 
 // Knock sends a request with no token to any URL, by the client's proxy and CA. It

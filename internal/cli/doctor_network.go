@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -22,13 +21,13 @@ import (
 
 // lookUp says where a URL's host is.
 func lookUp(ctx context.Context, u *url.URL) (string, error) {
-	via, err := dial.Proxy(api.Address(u), u.Scheme == "https")
+	via, err := dial.Proxy(dial.Address(u), u.Scheme == "https")
 	if err != nil {
 		return "", err
 	} else if via != nil {
 		return "looked up by the proxy " + via.Host, nil
 	}
-	host, _, _ := net.SplitHostPort(dial.Resolvable(api.Address(u)))
+	host, _, _ := net.SplitHostPort(dial.Resolvable(dial.Address(u)))
 	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
 	return "at " + strings.Join(addresses, ", "), err
 }
@@ -55,8 +54,7 @@ func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 		leaf := state.PeerCertificates[0]
 		return fmt.Sprintf("the certificate from %q is good for another %s", leaf.Issuer.CommonName, duration.HumanDuration(time.Until(leaf.NotAfter))), nil
 	}
-	host, _, _ := net.SplitHostPort(dial.Resolvable(api.Address(server)))
-	if ip, _ := netip.ParseAddr(host); host != "localhost" && !ip.IsLoopback() {
+	if !dial.IsLoopback(server) {
 		return "", fmt.Errorf("%s is plain HTTP, so anyone on the way can read your token or pose as your workload\nUse the server's https:// URL", server)
 	}
 	return "not needed on this machine", nil

@@ -4,18 +4,34 @@ package dial
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
 )
+
+var defaultPorts = map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}
+
+// Address returns the host and port of an http, https, ws or wss URL.
+func Address(u *url.URL) string {
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
+}
+
+// IsLoopback reports whether a URL's host is this machine's loopback, without asking DNS.
+func IsLoopback(u *url.URL) bool {
+	host, _, _ := net.SplitHostPort(Resolvable(Address(u)))
+	ip, _ := netip.ParseAddr(host)
+	return host == "localhost" || ip.IsLoopback()
+}
 
 // Proxy returns the proxy for a server at addr, or nil for none. It follows
 // HTTPS_PROXY if secure and HTTP_PROXY if not, and NO_PROXY.
