@@ -24,7 +24,7 @@ const (
 var (
 	errNotCaller = &problem{http.StatusBadRequest, "not_websocket", "This address is for `warren connect`, which uses a WebSocket",
 		"A proxy on the way must pass the `Upgrade` header."}
-	errNoSuchService = &problem{http.StatusNotFound, "unknown_service", "The workload does not exist, or has no such TCP service",
+	errNoSuchService = &problem{http.StatusNotFound, tunnel.NoSuchService, "The workload does not exist, or has no such TCP service",
 		"`warren doctor` lists those that you can reach."}
 	errCutOff = &problem{http.StatusBadGateway, tunnel.CutOff, "The connection was cut off before its end",
 		"The service may have stopped, or the workload gone to sleep."}

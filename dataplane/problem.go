@@ -144,7 +144,7 @@ var reloadSource = "'sha256-" + base64.StdEncoding.EncodeToString(new(sha256.Sum
 func (p *problem) write(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	clear(header)
-	header.Set("Warren-Error", p.reason)
+	header.Set(tunnel.ErrorHeader, p.reason)
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	if p.status == http.StatusUnauthorized {

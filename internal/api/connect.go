@@ -66,5 +66,5 @@ func (c *Client) Knock(ctx context.Context, target *url.URL) (*tls.ConnectionSta
 		return nil, "", err
 	}
 	defer response.Body.Close()
-	return response.TLS, response.Header.Get("Warren-Error"), nil
+	return response.TLS, response.Header.Get(tunnel.ErrorHeader), nil
 }

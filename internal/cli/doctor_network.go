@@ -64,7 +64,7 @@ func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 // request for a WebSocket gets as far as saying so.
 func (d *doctor) checkWebSocket(ctx context.Context) (string, error) {
 	conn, err := d.client.Connect(ctx, "doctor", "none", func(string) {})
-	if failure, ok := errors.AsType[*tunnel.Failure](err); ok && failure.Reason == "unknown_service" {
+	if failure, ok := errors.AsType[*tunnel.Failure](err); ok && failure.Reason == tunnel.NoSuchService {
 		return "a gateway answers", nil
 	} else if err == nil {
 		conn.Close()

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
 )
 
@@ -165,7 +166,7 @@ func (o *options) revokeCommand() *cobra.Command {
 				return err
 			}
 			say(cmd.OutOrStdout(), "%s revoked", what)
-			if user == "admin" {
+			if user == api.BuiltInAdministrator {
 				fmt.Fprintln(cmd.ErrOrStderr(), lockoutAdvice)
 			}
 			return nil

@@ -20,8 +20,8 @@ type Duplex interface {
 	RemoteAddr() net.Addr
 }
 
-// maxRecord is the most that one read from TLS returns.
-const maxRecord = 16 << 10
+// MaxRecord is the most data in one record of TLS, and so in one of its reads or writes.
+const MaxRecord = 16 << 10
 
 // TLS is the server's end of TLS on a Conn.
 type TLS struct {
@@ -62,9 +62,9 @@ func (t *TLS) Read(p []byte) (int, error) { return t.Session.Read(p) }
 
 // Take holds a small buffer while it waits.
 func (t *TLS) Take(limit int) (*Buffer, error) {
-	b, err := plainRead(t.Session, min(limit, t.readSize, maxRecord))
+	b, err := plainRead(t.Session, min(limit, t.readSize, MaxRecord))
 	if err == nil {
-		t.readSize = min(nextSize(t.readSize, len(b.B)), maxRecord)
+		t.readSize = min(nextSize(t.readSize, len(b.B)), MaxRecord)
 	}
 	return b, err
 }

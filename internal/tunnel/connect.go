@@ -46,8 +46,13 @@ type Failure struct {
 
 func (f *Failure) Error() string { return Printable(cmp.Or(f.Message, f.Reason), maxNotice) }
 
-// CutOff is the Reason of a connection that the user or the service aborted.
-const CutOff = "cut_off"
+// The Reasons that "warren" acts on.
+const (
+	// CutOff is that of a connection that the user or the service aborted.
+	CutOff = "cut_off"
+	// NoSuchService is that of a workload or a TCP service that does not exist.
+	NoSuchService = "unknown_service"
+)
 
 // A Caller is the gateway's end. One goroutine uses it, but any may call Close.
 type Caller struct {

@@ -19,6 +19,9 @@ import (
 
 const workloadHeader = "Warren-Workload"
 
+// ErrorHeader is on each refusal of a gateway's own, and has its reason for programs.
+const ErrorHeader = "Warren-Error"
+
 // ErrNotHTTP is also what a Go server's answer to plain text on a TLS port gives.
 var ErrNotHTTP = errors.New("the server did not answer in HTTP/1.1")
 
@@ -69,7 +72,7 @@ func readRefusal(status int, response io.Reader) *Refusal {
 		return refusal
 	}
 	defer resp.Body.Close()
-	refusal.Reason = resp.Header.Get("Warren-Error")
+	refusal.Reason = resp.Header.Get(ErrorHeader)
 	// A load balancer's HTML page would say nothing in one line.
 	if kind := resp.Header.Get("Content-Type"); kind == "" || strings.HasPrefix(kind, "text/plain") {
 		refusal.Message, _ = bufio.NewReader(resp.Body).ReadString('\n')

@@ -152,11 +152,8 @@ func (f *framing) seal(op ws.OpCode, p []byte) []byte {
 	return p
 }
 
-// maxRecord is the most that TLS sends in one record, and so in one write.
-const maxRecord = 16 << 10
-
 func (w *wire) write(p []byte) error {
-	if len(p) > maxRecord && w.conn != net.Conn(w.socket) {
+	if len(p) > socket.MaxRecord && w.conn != net.Conn(w.socket) {
 		return w.socket.Gather(w.conn, p)
 	}
 	_, err := w.conn.Write(p)
