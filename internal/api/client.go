@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/version"
@@ -131,9 +132,7 @@ func (c *Client) do(ctx context.Context, call call) (answer, error) {
 		if !isTransient(answer.status, err) || late || (call.method == http.MethodPost && connected.Load()) {
 			return answer, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return answer, err
 		}
 	}

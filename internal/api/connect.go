@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
@@ -23,9 +24,7 @@ func (c *Client) Connect(ctx context.Context, workloadID, service string, progre
 		if !isTransient(status, err) || pause > firstPause && time.Now().After(deadline) {
 			return conn, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return nil, err
 		}
 	}

@@ -177,10 +177,8 @@ func (m *Member) agree(session int, revision int64) {
 // fails if the heartbeat has been deleted, so that it is written again.
 func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID) error {
 	for failed := false; ; {
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, renewInterval) {
 			return ctx.Err()
-		case <-time.After(renewInterval):
 		}
 		request, cancel := context.WithTimeout(ctx, renewInterval)
 		err := m.renewOnce(request, lease)

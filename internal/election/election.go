@@ -12,6 +12,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 // Key is held by the leader, under a lease. Deleting it forces an election.
@@ -59,10 +61,7 @@ func Run(ctx context.Context, client *clientv3.Client, node string, logger *slog
 			if !failing {
 				logger.Warn("cannot take part in the leader election; trying again", "error", err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryDelay):
-			}
+			backoff.Sleep(ctx, retryDelay)
 		}
 		failing = err != nil
 	}

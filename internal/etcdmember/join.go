@@ -14,6 +14,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 const (
@@ -44,9 +46,7 @@ func (m *Member) awaitSeat(ctx context.Context) (seat, error) {
 			m.config.Logger.Warn("this etcd member has no data and cannot join yet", "reason", err)
 			logged = time.Now()
 		}
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, retryInterval) {
 			return seat{}, ctx.Err()
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 )
@@ -75,9 +76,7 @@ func (u *Uplink) join(ctx context.Context, address string) error {
 // renew keeps the certificate fresh until that fails or ctx ends.
 func (u *Uplink) renew(ctx context.Context, address string) error {
 	for {
-		select {
-		case <-time.After(time.Until(u.identity.Load().renewAt)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, time.Until(u.identity.Load().renewAt)) {
 			return ctx.Err()
 		}
 		if err := u.join(ctx, address); err != nil {
