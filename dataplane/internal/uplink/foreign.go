@@ -3,8 +3,6 @@ package uplink
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
-	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,15 +19,6 @@ type Foreign struct {
 	// TLS is nil for plain text.
 	TLS   *tls.Config
 	Delta bool
-}
-
-func (f *Foreign) check() error {
-	for _, address := range f.Addresses {
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			return fmt.Errorf("--xds-server %q is not HOST:PORT", address)
-		}
-	}
-	return nil
 }
 
 // useForeign follows one address until that fails or ctx ends.

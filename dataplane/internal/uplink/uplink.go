@@ -68,8 +68,8 @@ func New(config Config) (_ *Uplink, err error) {
 	client := xds.ClientConfig{Node: config.Name, Apply: config.Apply, Logger: config.Logger}
 	if f := config.Foreign; f != nil {
 		client.Foreign, client.StateOfTheWorld, u.config.ControlPlanes = true, !f.Delta, f.Addresses
-		err = f.check()
-	} else if err = checkControlPlanes(config.ControlPlanes); err == nil {
+		err = checkAddresses("--xds-server", f.Addresses)
+	} else if err = checkAddresses("--control-plane", config.ControlPlanes); err == nil {
 		u.joinTLS, err = pki.JoinConfig(config.JoinToken)
 	}
 	if err != nil {
@@ -80,13 +80,13 @@ func New(config Config) (_ *Uplink, err error) {
 	return u, nil
 }
 
-func checkControlPlanes(addresses []string) error {
+func checkAddresses(flag string, addresses []string) error {
 	if len(addresses) == 0 {
-		return errors.New("--control-plane is missing: give the HOST:PORT of one or more replicas")
+		return fmt.Errorf("%s is missing: give the HOST:PORT of one or more replicas", flag)
 	}
 	for _, address := range addresses {
 		if _, _, err := net.SplitHostPort(address); err != nil {
-			return fmt.Errorf("--control-plane %q is not HOST:PORT", address)
+			return fmt.Errorf("%s %q is not HOST:PORT", flag, address)
 		}
 	}
 	return nil
