@@ -41,11 +41,6 @@ func (g *Gateway) admit(creds tunnel.Credentials) (*workload, []byte, *problem) 
 	return holders[0], hash, nil
 }
 
-// isCalled reports whether [NAMESPACE/]NAME can mean this workload.
-func (p *policy) isCalled(name string) bool {
-	return strings.EqualFold(name, p.GetName()) || strings.EqualFold(name, p.fullName())
-}
-
 func (w *workload) hasRoom() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

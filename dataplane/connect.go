@@ -129,9 +129,7 @@ func (w *workload) serveCaller(ctx context.Context, v *visit, caller *tunnel.Cal
 	if refused == errCutOff {
 		refused = nil // As on a port, an abort is no refusal.
 	}
-	g.record(v, w.id, refused, func() []slog.Attr {
-		return []slog.Attr{slog.Int64("bytes_in", in), slog.Int64("bytes_out", out)}
-	})
+	g.record(v, w.id, refused, func() []slog.Attr { return byteCounts(in, out) })
 	caller.End(failure)
 }
 

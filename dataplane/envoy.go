@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"sync"
 
 	"github.com/warren-rde/warren/internal/envoyconfig"
@@ -30,16 +29,6 @@ func newEnvoys(g *Gateway) *envoys {
 	e := &envoys{gateway: g, open: map[*socket.Conn]*usertoken.Claims{}}
 	e.web = g.newWebServer(&proxyconfig.Listener{Routes: proxyconfig.WarrenRoutes}, g.config.Mesh.Addr(), true)
 	return e
-}
-
-// startsWithTLS looks at a connection's first byte, and leaves it there.
-func startsWithTLS(ctx context.Context, conn *socket.Conn) (bool, error) {
-	const handshakeRecord = 0x16
-	defer context.AfterFunc(ctx, conn.Abort)()
-	first := make([]byte, 1)
-	_, err := io.ReadFull(conn, first)
-	conn.Unread(first)
-	return first[0] == handshakeRecord, err
 }
 
 // admit takes on a connection whose handshake has shown an Envoy's certificate.

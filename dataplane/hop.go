@@ -81,7 +81,5 @@ func (g *Gateway) serveHop(stream *tunnel.Stream) {
 		return
 	}
 	in, out, _ := agent.SpliceStream(stream) // The two ends have learnt of any error.
-	g.record(v, h.cluster, nil, func() []slog.Attr {
-		return []slog.Attr{slog.Int64("bytes_in", in), slog.Int64("bytes_out", out)}
-	})
+	g.record(v, h.cluster, nil, func() []slog.Attr { return byteCounts(in, out) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"slices"
 	"sync"
 
@@ -96,4 +97,14 @@ func (m *mesh) tlsConfig(protocols []string, peers ...pki.Role) (*tls.Config, er
 		return nil, nil
 	}
 	return config, nil
+}
+
+// startsWithTLS looks at a connection's first byte, and leaves it there.
+func startsWithTLS(ctx context.Context, conn *socket.Conn) (bool, error) {
+	const handshakeRecord = 0x16
+	defer context.AfterFunc(ctx, conn.Abort)()
+	first := make([]byte, 1)
+	_, err := io.ReadFull(conn, first)
+	conn.Unread(first)
+	return first[0] == handshakeRecord, err
 }

@@ -1,8 +1,10 @@
 package dataplane
 
 import (
+	"bytes"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -90,4 +92,21 @@ func (p *policy) forAgent() []tunnel.Service {
 		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol})
 	}
 	return list
+}
+
+// port returns a service's port, or zero if there is no such service.
+func (p *policy) port(service string) uint32 {
+	if s := p.services[service]; s != nil {
+		return s.GetPort()
+	}
+	return 0
+}
+
+func (p *policy) hasToken(hash []byte) bool {
+	return slices.ContainsFunc(p.GetTokenHashes(), func(h []byte) bool { return bytes.Equal(h, hash) })
+}
+
+// isCalled reports whether [NAMESPACE/]NAME can mean this workload.
+func (p *policy) isCalled(name string) bool {
+	return strings.EqualFold(name, p.GetName()) || strings.EqualFold(name, p.fullName())
 }

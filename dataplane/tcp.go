@@ -28,9 +28,7 @@ func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target) {
 		if cancel(); refused != nil {
 			conn.Abort()
 		}
-		g.record(v, cluster, refused, func() []slog.Attr {
-			return []slog.Attr{slog.Int64("bytes_in", in), slog.Int64("bytes_out", out)}
-		})
+		g.record(v, cluster, refused, func() []slog.Attr { return byteCounts(in, out) })
 	}
 	if carry, refused := g.backend.connect(ctx, v, cluster); refused != nil {
 		finish(0, 0, refused)
@@ -38,4 +36,9 @@ func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target) {
 		// Connecting has grown this goroutine's stack to twice what carrying needs.
 		g.workers.Go(func() { finish(carry(conn)) })
 	}
+}
+
+// byteCounts are the access log's details of anything but an HTTP request.
+func byteCounts(in, out int64) []slog.Attr {
+	return []slog.Attr{slog.Int64("bytes_in", in), slog.Int64("bytes_out", out)}
 }

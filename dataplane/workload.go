@@ -1,8 +1,6 @@
 package dataplane
 
 import (
-	"bytes"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,18 +70,6 @@ func (w *workload) setPolicy(workload *gatewaypb.Workload) {
 		}
 	}
 	w.reconsider()
-}
-
-func (p *policy) hasToken(hash []byte) bool {
-	return slices.ContainsFunc(p.GetTokenHashes(), func(h []byte) bool { return bytes.Equal(h, hash) })
-}
-
-// port returns a service's port, or zero if there is no such service.
-func (p *policy) port(service string) uint32 {
-	if s := p.services[service]; s != nil {
-		return s.GetPort()
-	}
-	return 0
 }
 
 func (w *workload) setEndpoints(endpoints []routing.Endpoint) {
