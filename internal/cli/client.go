@@ -80,6 +80,32 @@ func (o *options) connect() (*api.Client, error) {
 	return client, err
 }
 
+// A runFunc is a command's RunE.
+type runFunc = func(*cobra.Command, []string) error
+
+// withClient is for a command that has nothing to check before it connects.
+func (o *options) withClient(run func(cmd *cobra.Command, client *api.Client, args []string) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		client, err := o.connect()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return run(cmd, client, args)
+	}
+}
+
+// withName is withClient for a command whose one argument names an RDEAgent.
+func (o *options) withName(run func(cmd *cobra.Command, client *api.Client, name string) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		name, err := parseName(args[0])
+		if err != nil {
+			return err
+		}
+		return o.withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error { return run(cmd, client, name) })(cmd, args)
+	}
+}
+
 func readCA(path string) (string, error) {
 	ca, err := os.ReadFile(path)
 	if err != nil {

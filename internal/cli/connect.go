@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -100,7 +98,7 @@ func relay(conn *tunnel.Connection, in io.Reader, out io.Writer) error {
 		default:
 		}
 		return err
-	case err == nil && isKeyboard(in):
+	case err == nil && isTerminal(in):
 		return nil // Nobody would guess that it waits for Ctrl-D.
 	}
 	if closer, ok := out.(io.Closer); ok && err == nil {
@@ -110,9 +108,4 @@ func relay(conn *tunnel.Connection, in io.Reader, out io.Writer) error {
 		return fmt.Errorf("the connection to the gateway broke: %w", err)
 	}
 	return err
-}
-
-func isKeyboard(in io.Reader) bool {
-	file, ok := in.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -29,6 +29,14 @@ func parseDestination(arg string) (destination, error) {
 	return destination{name, service}, err
 }
 
+// optionalDestination is the Args of a command that takes one or none.
+func optionalDestination(cmd *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return usageError(cmd, errors.New("give at most one argument, NAME or NAME/SERVICE"))
+	}
+	return nil
+}
+
 // fullName is how anyone names a workload.
 func fullName(w api.Workload) string { return w.OwnerSlug + "." + w.Name }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -24,13 +23,8 @@ func (o *options) doctorCommand() *cobra.Command {
 		Short: "Check the way to your workloads, and say what to fix",
 		Long: `Check DNS, TLS, WebSockets, your login, and the agent and services of one workload or of all yours.
 It wakes nothing, and fails if any check does.`,
-		Example: "  warren doctor studio",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return usageError(cmd, errors.New("give at most one argument, NAME or NAME/SERVICE"))
-			}
-			return nil
-		},
+		Example:           "  warren doctor studio",
+		Args:              optionalDestination,
 		ValidArgsFunction: o.completeDestinations(""),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var to destination

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,20 +21,10 @@ func (o *options) openCommand() *cobra.Command {
 		Short: "Open the console, or a workload's HTTP service, in a browser",
 		Long: `Print the address of the console or of a workload's HTTP service, and open it in a browser if there is one.
 Without a service it takes the one named ` + strings.Join(editorServices, ", or else ") + `, or else the first. BROWSER chooses the program.`,
-		Example: "  warren open\n  warren open studio\n  warren open studio/files",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return usageError(cmd, errors.New("give at most one argument, NAME or NAME/SERVICE"))
-			}
-			return nil
-		},
+		Example:           "  warren open\n  warren open studio\n  warren open studio/files",
+		Args:              optionalDestination,
 		ValidArgsFunction: o.completeDestinations(crds.ProtocolHTTP),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			address, err := o.addressOf(cmd.Context(), client, args)
 			if err != nil {
 				return err
@@ -45,7 +34,7 @@ Without a service it takes the one named ` + strings.Join(editorServices, ", or 
 				say(cmd.ErrOrStderr(), "Open that address yourself: %v", err)
 			}
 			return nil
-		},
+		}),
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strings"
 
@@ -23,22 +22,13 @@ volumes remains. The new pod gets the installation's current agent.`,
 		Example:           "  warren restart studio",
 		Args:              oneArgument("the RDEAgent's name"),
 		ValidArgsFunction: o.completeOneName,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := parseName(args[0])
-			if err != nil {
-				return err
-			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withName(func(cmd *cobra.Command, client *api.Client, name string) error {
 			if err := client.Act(cmd.Context(), o.namespace, name, api.Restart); err != nil {
 				return err
 			}
 			say(cmd.OutOrStdout(), "%s restarted", reference(name))
 			return nil
-		},
+		}),
 	}
 }
 
@@ -51,16 +41,7 @@ func (o *options) logsCommand() *cobra.Command {
   warren logs studio -c warren-agent --tail 20`,
 		Args:              oneArgument("the RDEAgent's name"),
 		ValidArgsFunction: o.completeOneName,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := parseName(args[0])
-			if err != nil {
-				return err
-			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withName(func(cmd *cobra.Command, client *api.Client, name string) error {
 			log, err := client.Logs(cmd.Context(), o.namespace, name, which)
 			if err != nil {
 				return err
@@ -75,7 +56,7 @@ func (o *options) logsCommand() *cobra.Command {
 				return fmt.Errorf("the log broke off: %w", err)
 			}
 			return nil
-		},
+		}),
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&which.Container, "container", "c", "", "the container's `name`, such as warren-agent (default: the workload's)")
@@ -83,15 +64,6 @@ func (o *options) logsCommand() *cobra.Command {
 	flags.BoolVarP(&which.Previous, "previous", "p", false, "print the log of the container's last run, as after a crash")
 	flags.Int64Var(&which.Tail, "tail", -1, "start this many `lines` before the end; -1 for all")
 	return cmd
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
 // logPart matches what a log may do to a terminal, which is to set colours and

@@ -43,16 +43,7 @@ func (o *options) powerCommand(p powerCommand) *cobra.Command {
 		Example:           "  warren " + string(p.action) + " studio",
 		Args:              oneArgument("the RDEAgent's name"),
 		ValidArgsFunction: o.completeOneName,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := parseName(args[0])
-			if err != nil {
-				return err
-			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withName(func(cmd *cobra.Command, client *api.Client, name string) error {
 			if err := client.Act(cmd.Context(), o.namespace, name, p.action); err != nil {
 				return err
 			}
@@ -65,7 +56,7 @@ func (o *options) powerCommand(p powerCommand) *cobra.Command {
 			}
 			say(cmd.OutOrStdout(), "%s %s", reference(name), p.done)
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&wait, "wait", true, "show progress until it is done")
 	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long to wait")

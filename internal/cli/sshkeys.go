@@ -18,33 +18,23 @@ import (
 const maxKeyFile = 64 << 10
 
 func (o *options) sshKeyCommand() *cobra.Command {
-	withClient := func(run func(*cobra.Command, *api.Client, []string) error) func(*cobra.Command, []string) error {
-		return func(cmd *cobra.Command, args []string) error {
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			return run(cmd, client, args)
-		}
-	}
 	cmd := &cobra.Command{
 		Use:   "ssh-key",
 		Short: "List, add and remove the SSH keys that open your workspaces",
 		Long: `List, add and remove the SSH keys that open your workspaces.
 
 A key reaches all your workspaces, present and future, and restarts none.`,
-		Args: cobra.NoArgs, RunE: withClient(listSSHKeys),
+		Args: cobra.NoArgs, RunE: o.withClient(listSSHKeys),
 	}
 	cmd.AddCommand(
-		&cobra.Command{Use: "list", Short: "List your SSH keys", Args: cobra.NoArgs, RunE: withClient(listSSHKeys)},
+		&cobra.Command{Use: "list", Short: "List your SSH keys", Args: cobra.NoArgs, RunE: o.withClient(listSSHKeys)},
 		&cobra.Command{
 			Use: "add FILE", Short: "Add a public key, or with - one from standard input", Example: "  warren ssh-key add ~/.ssh/id_ed25519.pub",
-			Args: oneArgument("a .pub file"), RunE: withClient(addSSHKey),
+			Args: oneArgument("a .pub file"), RunE: o.withClient(addSSHKey),
 		},
 		&cobra.Command{
 			Use: "remove (FINGERPRINT | COMMENT)", Short: "Remove a key; sessions that it opened go on",
-			Args: oneArgument("the key's fingerprint or comment"), ValidArgsFunction: cobra.NoFileCompletions, RunE: withClient(removeSSHKey),
+			Args: oneArgument("the key's fingerprint or comment"), ValidArgsFunction: cobra.NoFileCompletions, RunE: o.withClient(removeSSHKey),
 		})
 	return cmd
 }

@@ -45,22 +45,13 @@ deleted. Earlier tokens keep working.`,
 		Example:           "  WARREN_TOKEN=$(warren token agent studio) warren-agent --server http://localhost:8080",
 		Args:              oneArgument("the RDEAgent's name"),
 		ValidArgsFunction: o.completeOneName,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := parseName(args[0])
-			if err != nil {
-				return err
-			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withName(func(cmd *cobra.Command, client *api.Client, name string) error {
 			token, err := client.CreateAgentToken(cmd.Context(), o.namespace, name)
 			if err != nil {
 				return err
 			}
 			return printToken(cmd, token)
-		},
+		}),
 	}
 }
 

@@ -17,12 +17,7 @@ end, and they cannot sign in again. Their workspaces and volumes stay, stopped.`
 		Example:           "  warren offboard alice@example.com",
 		Args:              oneArgument("the user's name"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			result, err := client.Offboard(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -35,7 +30,7 @@ end, and they cannot sign in again. Their workspaces and volumes stay, stopped.`
 				say(cmd.ErrOrStderr(), "Nobody has signed in with the identity provider by that name, and it owns nothing. Check its spelling and case.")
 			}
 			return nil
-		},
+		}),
 	}
 }
 
@@ -47,18 +42,13 @@ func (o *options) reinstateCommand() *cobra.Command {
 		Long:              "Let an offboarded user sign in again. Their old tokens stay revoked, and their workloads stopped.",
 		Args:              oneArgument("the user's name"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
+		RunE: o.withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			if err := client.Reinstate(cmd.Context(), api.ReinstateRequest{User: args[0], Rebind: rebind}); err != nil {
 				return err
 			}
 			say(cmd.OutOrStdout(), "user %s may sign in", args[0])
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&rebind, "rebind", false, "give the name, with its workspaces, to the next account of the identity provider that claims it")
 	return cmd
