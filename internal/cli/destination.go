@@ -86,31 +86,3 @@ func findService(w api.Workload, name string, protocol crds.Protocol) (api.Workl
 	}
 	return api.WorkloadService{}, fmt.Errorf("%s has no %s service named %s that you may reach; it has %s", typedName(w), protocol, name, cmp.Or(strings.Join(others, ", "), "none"))
 }
-
-// completeDestinations offers workloads, or with a protocol their services of that kind.
-func (o *options) completeDestinations(protocol crds.Protocol) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) > 0 || o.complete(cmd) != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		client, err := o.connect()
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		defer client.Close()
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-		defer cancel()
-		workloads, _ := client.Workloads(ctx) // A shell has nowhere to show a failure.
-		for _, w := range workloads {
-			if protocol == "" {
-				names = append(names, printable(typedName(w)))
-			}
-			for _, s := range w.Services {
-				if s.Protocol == protocol {
-					names = append(names, printable(typedName(w)+"/"+s.Name))
-				}
-			}
-		}
-		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
-	}
-}
