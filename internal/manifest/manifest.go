@@ -1,5 +1,5 @@
-// Package manifest reads RDEAgents from YAML and JSON as people write them, and
-// says of every mistake in which file, line and field it is.
+// Package manifest reads RDEAgents and the other resources from YAML and JSON as
+// people write them, and says of every mistake in which file, line and field it is.
 package manifest
 
 import (
@@ -24,7 +24,7 @@ const (
 	maxProblems = 100
 )
 
-// Object is a valid RDEAgent with its defaults, and where it was written.
+// Object is a valid RDEAgent with its defaults, or one of the ResourceKinds, and where it was written.
 type Object struct {
 	*crds.RDEAgent
 	// Properties is the spec of one of the ResourceKinds. Its RDEAgent then has only its kind and metadata.
@@ -79,7 +79,7 @@ func (ps Problems) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Read returns the RDEAgents in the given files and directories, where "-" is
+// Read returns the objects in the given files and directories, where "-" is
 // stdin. Those that name no namespace are put in namespace. If anything is
 // wrong it returns no objects, and Problems for all the files.
 func Read(paths []string, stdin io.Reader, namespace string) ([]Object, error) {
@@ -168,7 +168,7 @@ func unreadable(name string, err error) Problem {
 	return Problem{File: name, Reason: err.Error()}
 }
 
-// duplicates refuses an RDEAgent that is given twice: one of the two would be
+// duplicates refuses an object that is given twice: one of the two would be
 // lost without a word.
 func duplicates(objects []Object) (problems Problems) {
 	first := map[string]Object{}

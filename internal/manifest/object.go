@@ -78,7 +78,7 @@ func (d *decoder) peek(object *yaml.Node, name string) *yaml.Node {
 	return &yaml.Node{Line: object.Line}
 }
 
-// object decodes and validates an RDEAgent.
+// object decodes one of any kind, and validates an RDEAgent.
 func (d *decoder) object(node *yaml.Node, namespace string) (Object, bool) {
 	node = resolve(node)
 	d.lines, d.excused = map[string]int{"": node.Line}, map[string]bool{}

@@ -60,7 +60,7 @@ func newSession(name string, role Role, local, remote net.Addr) *Session {
 	}
 }
 
-// Transport returns "websocket", "quic" or "tls".
+// Transport returns WebSocket or QUIC for an agent's session.
 func (s *Session) Transport() string { return s.name }
 
 // A Meter counts the bytes on the streams of one or more sessions.
