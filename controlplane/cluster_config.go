@@ -11,13 +11,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/operator"
-	"github.com/warren-rde/warren/crds"
 )
 
 // An Installation is one Warren in a Kubernetes cluster.
@@ -54,13 +52,7 @@ func (in Installation) Cleanup(ctx context.Context, logger *slog.Logger) error {
 }
 
 func (in Installation) check() (kube.Installation, error) {
-	errs := slices.Concat(
-		crds.ValidateName(field.NewPath("--namespace"), in.Namespace),
-		crds.ValidateName(field.NewPath("--installation"), in.Name))
-	for _, namespace := range in.Watched {
-		errs = append(errs, crds.ValidateName(field.NewPath("--watch-namespaces"), namespace)...)
-	}
-	return kube.Installation{Namespace: in.Namespace, Name: in.Name, Watched: in.Watched}, errs.ToAggregate()
+	return kube.NewInstallation(in.Namespace, in.Name, in.Watched)
 }
 
 // check validates c, in terms of the flags that set it, and reads its files.

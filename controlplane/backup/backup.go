@@ -54,12 +54,16 @@ func OfEtcd(ctx context.Context, client *clientv3.Client) (_ *Backup, err error)
 
 // OfKubernetes reads an installation in a cluster.
 func OfKubernetes(ctx context.Context, in controlplane.Installation) (*Backup, error) {
+	checked, err := kube.NewInstallation(in.Namespace, in.Name, in.Watched)
+	if err != nil {
+		return nil, err
+	}
 	client, err := dynamicClient(in.REST)
 	if err != nil {
 		return nil, err
 	}
 	b := begin()
-	b.file.Kubernetes, err = kube.Export(ctx, client, kube.Installation{Namespace: in.Namespace, Name: in.Name, Watched: in.Watched})
+	b.file.Kubernetes, err = kube.Export(ctx, client, checked)
 	return b, err
 }
 

@@ -4,6 +4,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/warren-rde/warren/crds"
 )
 
 // The labels on what the control plane makes.
@@ -23,6 +27,17 @@ type Installation struct {
 	Namespace, Name string
 	// Watched lists the namespaces whose RDEAgents it serves. Empty means all.
 	Watched []string
+}
+
+// NewInstallation validates the names, in terms of the flags that set them.
+func NewInstallation(namespace, name string, watched []string) (Installation, error) {
+	errs := slices.Concat(
+		crds.ValidateName(field.NewPath("--namespace"), namespace),
+		crds.ValidateName(field.NewPath("--installation"), name))
+	for _, scope := range watched {
+		errs = append(errs, crds.ValidateName(field.NewPath("--watch-namespaces"), scope)...)
+	}
+	return Installation{Namespace: namespace, Name: name, Watched: watched}, errs.ToAggregate()
 }
 
 // ID tells the installation from others in the cluster. It fits into a label.

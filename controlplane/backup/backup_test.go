@@ -1,0 +1,31 @@
+package backup
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/warren-rde/warren/controlplane"
+)
+
+func TestBadInstallationIsRefused(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("the API server was asked for %s", r.URL)
+		http.NotFound(w, r)
+	}))
+	defer server.Close()
+	for flag, in := range map[string]controlplane.Installation{
+		"--namespace":        {Namespace: "Home", Name: "warren"},
+		"--installation":     {Namespace: "home", Name: "warren,other"},
+		"--watch-namespaces": {Namespace: "home", Name: "warren", Watched: []string{"dev", ""}},
+	} {
+		in.REST = &rest.Config{Host: server.URL}
+		if _, err := OfKubernetes(t.Context(), in); !strings.Contains(fmt.Sprint(err), flag) {
+			t.Errorf("got %v, want an error about %s", err, flag)
+		}
+	}
+}
