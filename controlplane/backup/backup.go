@@ -68,6 +68,7 @@ func OfKubernetes(ctx context.Context, in controlplane.Installation) (*Backup, e
 }
 
 // Fits fails unless this program can restore the backup to an installation of that kind.
+// It lets a caller refuse a file before it makes a data directory or connects.
 func (b *Backup) Fits(kubernetes bool) error {
 	switch ofKubernetes := b.file.Kubernetes != nil; {
 	case ofKubernetes && !kubernetes:
@@ -82,9 +83,6 @@ func (b *Backup) Fits(kubernetes bool) error {
 
 // IntoEtcd restores into an etcd that holds no installation.
 func (b *Backup) IntoEtcd(ctx context.Context, client *clientv3.Client) error {
-	if err := b.Fits(false); err != nil {
-		return err
-	}
 	return store.Import(ctx, client, b.file.Etcd)
 }
 
