@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -147,8 +148,7 @@ func (f *fleet) declare(size int, to backend) error {
 }
 
 func (f *fleet) connect(r *rig.Rig) error {
-	for first := 0; first < len(f.tokens); first += agentsPerProcess {
-		tokens := f.tokens[first:min(first+agentsPerProcess, len(f.tokens))]
+	for tokens := range slices.Chunk(f.tokens, agentsPerProcess) {
 		path, err := r.WriteFile("tokens", []byte(strings.Join(tokens, "\n")))
 		if err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
@@ -92,10 +93,7 @@ func (p *prober) start(ctx context.Context, door bpf.Place, entry *coordination.
 			if time.Since(began) > eagerFor {
 				pause = slowProbeInterval
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(pause):
-			}
+			backoff.Sleep(ctx, pause)
 		}
 	})
 }

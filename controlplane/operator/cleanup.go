@@ -20,6 +20,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 const (
@@ -136,9 +137,7 @@ func (c cleaner) awaitNoPods(ctx context.Context, namespaces []string, selector 
 				awaited = pod
 				c.logger.Info("waiting for a pod to stop", "pod", pod)
 			}
-			select {
-			case <-time.After(time.Second):
-			case <-ctx.Done():
+			if !backoff.Sleep(ctx, time.Second) {
 				return fmt.Errorf("the pod %s is still there: %w", awaited, ctx.Err())
 			}
 		}

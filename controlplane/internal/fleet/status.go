@@ -80,8 +80,8 @@ func condition(kind string, status metav1.ConditionStatus, reason, message strin
 }
 
 func (w *workload) storedCondition(kind string) metav1.Condition {
-	if i := slices.IndexFunc(w.status.Conditions, func(c metav1.Condition) bool { return c.Type == kind }); i >= 0 {
-		return w.status.Conditions[i]
+	if c := meta.FindStatusCondition(w.status.Conditions, kind); c != nil {
+		return *c
 	}
 	return metav1.Condition{}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,9 +19,6 @@ var Kind = schema.FromAPIVersionAndKind(crds.APIVersion, crds.Kind)
 // ErrTokenRevoked means that the token in an RDEAgent's Secret has been revoked.
 var ErrTokenRevoked = errors.New("the token has been revoked")
 
-// lastApplied is kubectl's copy of the whole object.
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-
 // Decode returns an RDEAgent with its defaults. With an error, which says what
 // is wrong with the spec, the metadata and the status are still there.
 //
@@ -33,7 +31,7 @@ func Decode(object *unstructured.Unstructured) (*crds.RDEAgent, error) {
 		CreationTimestamp: object.GetCreationTimestamp(), DeletionTimestamp: object.GetDeletionTimestamp(),
 		Labels: object.GetLabels(), Annotations: object.GetAnnotations(),
 	}}
-	delete(agent.Annotations, lastApplied)
+	delete(agent.Annotations, corev1.LastAppliedConfigAnnotation) // It is kubectl's copy of the whole object.
 	if err := convert(object.Object["status"], &agent.Status); err != nil {
 		agent.Status = crds.RDEAgentStatus{} // The leader writes a new one.
 	}

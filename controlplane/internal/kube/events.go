@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +36,7 @@ func events(before, after crds.RDEAgentStatus) (list []event) {
 			continue
 		}
 		kind := eventKind(c, after.Phase)
-		e := event{kind, c.Reason, string([]rune(c.Message)[:min(len([]rune(c.Message)), maxEventMessage)])}
+		e := event{kind, c.Reason, fmt.Sprintf("%.*s", maxEventMessage, c.Message)}
 		if kind != "" && !slices.ContainsFunc(list, func(other event) bool { return other.reason == e.reason }) {
 			list = append(list, e)
 		}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -94,8 +95,8 @@ func (s *Store) put(ctx context.Context, agent, old *crds.RDEAgent, dryRun []str
 	fill := func(object *unstructured.Unstructured) *unstructured.Unstructured {
 		annotations := map[string]string{}
 		maps.Copy(annotations, agent.Annotations)
-		if applied, ok := object.GetAnnotations()[lastApplied]; ok {
-			annotations[lastApplied] = applied
+		if applied, ok := object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; ok {
+			annotations[corev1.LastAppliedConfigAnnotation] = applied
 		}
 		object.SetAnnotations(annotations)
 		object.SetLabels(agent.Labels)
