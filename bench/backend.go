@@ -38,7 +38,7 @@ func startBackend(r *rig.Rig, host rig.Host) (backend, error) {
 	if err != nil {
 		return backend{}, err
 	}
-	args := []string{"backend", strconv.Itoa(port), "127.0.0.1"}
+	args := backendArgs(port)
 	if host.IP != "" && host.IP != "127.0.0.1" {
 		args = append(args, host.IP)
 	}
@@ -48,6 +48,8 @@ func startBackend(r *rig.Rig, host rig.Host) (backend, error) {
 	}
 	return backend{port, port + 1}, p.WaitLog("listening")
 }
+
+func backendArgs(port int) []string { return []string{"backend", strconv.Itoa(port), "127.0.0.1"} }
 
 // runBackend takes the first of two ports, and the addresses to listen on.
 func runBackend(args []string) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -70,8 +69,6 @@ type sleeper struct {
 	// front is its TCP service at a gateway, and back the same at the backend.
 	front, back string
 }
-
-func backendArgs(port int) []string { return []string{"backend", strconv.Itoa(port), "127.0.0.1"} }
 
 // addSleepers connects their agents to the first gateway. Users go to the last.
 func (in *installation) addSleepers(r *rig.Rig, n int, transport string, ttl time.Duration) ([]sleeper, error) {

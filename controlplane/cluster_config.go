@@ -77,7 +77,7 @@ func (c ClusterConfig) check() (config operator.Config, err error) {
 	if config.PodDefaults, err = readPodDefaults(c.PodDefaultsFile); err != nil {
 		return config, fmt.Errorf("--pod-defaults: %w", err)
 	}
-	if config.PublicService, err = readService(c.PublicServiceFile, c.Name+"-public"); err != nil {
+	if config.PublicService, err = readService(c.PublicServiceFile); err != nil {
 		return config, fmt.Errorf("--public-service: %w", err)
 	}
 	return config, nil
@@ -97,7 +97,7 @@ func readPodDefaults(path string) ([]byte, error) {
 	return data, operator.CheckPodDefaults(data)
 }
 
-func readService(path, defaultName string) (*corev1.Service, error) {
+func readService(path string) (*corev1.Service, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -112,6 +112,5 @@ func readService(path, defaultName string) (*corev1.Service, error) {
 	if len(service.Spec.Selector) == 0 {
 		return nil, fmt.Errorf("%s needs a spec.selector that matches the gateways' pods", path)
 	}
-	service.Name = cmp.Or(service.Name, defaultName)
 	return service, nil
 }

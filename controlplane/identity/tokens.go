@@ -31,10 +31,13 @@ var (
 	ErrUnknownToken  = errors.New("this is not a token of this installation, or it has been revoked already")
 )
 
+// NewAgentToken returns a token that no RDEAgent has yet.
+func NewAgentToken() string { return agentTokenPrefix + hex.EncodeToString(random(32)) }
+
 // IssueAgentToken adds a token to an RDEAgent. Only its hash is kept. It fails
 // with ErrTooManyTokens, or store.ErrNotFound if the RDEAgent is gone.
 func (a *Authority) IssueAgentToken(ctx context.Context, agent *crds.RDEAgent) (token string, revision int64, err error) {
-	token = agentTokenPrefix + hex.EncodeToString(random(32))
+	token = NewAgentToken()
 	hash := sha256.Sum256([]byte(token))
 	revision, err = a.store.UpdateAgentTokens(ctx, agent, func(tokens []store.AgentToken) ([]store.AgentToken, error) {
 		if len(tokens) >= maxAgentTokens {

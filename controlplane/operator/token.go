@@ -3,8 +3,6 @@ package operator
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"strings"
 	"time"
@@ -13,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/crds"
 )
@@ -98,7 +97,7 @@ func (w *workspaces) admitGeneratedToken(ctx context.Context, agent *crds.RDEAge
 	admit := func(renew bool) error {
 		err := w.saveChild(ctx, agent, secret, func() {
 			if renew {
-				secret.Data = map[string][]byte{tokenKey: newToken()}
+				secret.Data = map[string][]byte{tokenKey: []byte(identity.NewAgentToken())}
 			}
 		})
 		if err != nil {
@@ -111,12 +110,6 @@ func (w *workspaces) admitGeneratedToken(ctx context.Context, agent *crds.RDEAge
 		err = admit(true)
 	}
 	return secret.ResourceVersion, err
-}
-
-func newToken() []byte {
-	var random [32]byte
-	rand.Read(random[:])
-	return hex.AppendEncode([]byte("wra_"), random[:])
 }
 
 // readSecret returns the Secret with the RDEAgent's token, with only its name if

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,12 +33,12 @@ func revisionOf(agent *crds.RDEAgent) int64 {
 }
 
 func decodeRDEAgent(kv *mvccpb.KeyValue) (*crds.RDEAgent, error) {
-	agent := new(crds.RDEAgent)
-	if err := json.Unmarshal(kv.Value, agent); err != nil {
-		return nil, fmt.Errorf("decoding %s: %w", kv.Key, err)
+	agent, err := decode[crds.RDEAgent](kv)
+	if err != nil {
+		return nil, err
 	}
 	agent.ResourceVersion = strconv.FormatInt(kv.ModRevision, 10)
-	return agent, nil
+	return &agent, nil
 }
 
 // GetRDEAgent returns an RDEAgent with its status, or ErrNotFound. Its
@@ -101,8 +100,8 @@ func (s *Store) withStatus(ctx context.Context, specs *clientv3.GetResponse) ([]
 		for i, agent := range agents[first:] {
 			if kv := found(txn, i); kv == nil {
 				agent.Status.Phase = crds.PhasePending
-			} else if err := json.Unmarshal(kv.Value, &agent.Status); err != nil {
-				return nil, fmt.Errorf("decoding %s: %w", kv.Key, err)
+			} else if agent.Status, err = decode[crds.RDEAgentStatus](kv); err != nil {
+				return nil, err
 			}
 		}
 	}
