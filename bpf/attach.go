@@ -91,8 +91,8 @@ func attachCgroup(path string, attach ebpf.AttachType, program *ebpf.Program) (l
 
 // AttachOutput holds the SYNs of the calling thread's network namespace.
 func (d *Datapath) AttachOutput() (io.Closer, error) {
-	if d.Output != nil {
-		return nil, d.Output
+	if d.outputErr != nil {
+		return nil, d.outputErr
 	}
 	var all links
 	for _, family := range []link.NetfilterProtocolFamily{link.NetfilterProtoIPv4, link.NetfilterProtoIPv6} {

@@ -24,8 +24,8 @@ import (
 
 // These mirror c/maps.h.
 const (
-	// MaxPlaces is how many places can be watched.
-	MaxPlaces   = 65536
+	// maxPlaces is how many places can be watched.
+	maxPlaces   = 65536
 	maxProbers  = 8
 	commandSize = 16
 )
@@ -33,8 +33,8 @@ const (
 // A Datapath is the programs and their maps. Places are for one goroutine at a
 // time; the other methods are for any.
 type Datapath struct {
-	// Output is why the host's own connections cannot be held, or nil if they can.
-	Output error
+	// outputErr is why the host's own connections cannot be held, or nil if they can.
+	outputErr error
 
 	programs *ebpf.Collection
 	maps     hooksMaps
@@ -86,7 +86,7 @@ func (d *Datapath) loadPrograms() error {
 		return err
 	}
 	if d.programs, err = ebpf.NewCollection(spec.Copy()); err != nil {
-		d.Output = fmt.Errorf("it takes Linux 6.4 with CONFIG_NETFILTER_BPF_LINK and BTF: %w", err)
+		d.outputErr = fmt.Errorf("it takes Linux 6.4 with CONFIG_NETFILTER_BPF_LINK and BTF: %w", err)
 		delete(spec.Programs, "warren_output")
 		if d.programs, err = ebpf.NewCollection(spec); err != nil {
 			return fmt.Errorf("loading the eBPF programs: %w", err)

@@ -286,11 +286,11 @@ func TestPlacesAreLimited(t *testing.T) {
 	place := func(i int) Place {
 		return TCP(netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), uint16(80+i>>16)))
 	}
-	for i := range MaxPlaces {
+	for i := range maxPlaces {
 		check(t, d.Watch(place(i), Frontend, nil))
 	}
-	if err := d.Watch(place(MaxPlaces), Frontend, nil); err == nil {
+	if err := d.Watch(place(maxPlaces), Frontend, nil); err == nil {
 		t.Error("one place too many was taken")
 	}
-	check(t, errors.Join(d.Unwatch(place(7)), d.Watch(place(MaxPlaces), Frontend, nil)))
+	check(t, errors.Join(d.Unwatch(place(7)), d.Watch(place(maxPlaces), Frontend, nil)))
 }

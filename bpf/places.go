@@ -93,9 +93,9 @@ func (d *Datapath) Watch(place Place, role Role, ignored []netip.Prefix) error {
 	w := watch{old.Slot, role}
 	if !known {
 		// Pods leave room for frontends, without which a Service could not be woken.
-		room := MaxPlaces
+		room := maxPlaces
 		if role == Backend {
-			room = MaxPlaces * 3 / 4
+			room = maxPlaces * 3 / 4
 		}
 		if len(d.watches) >= room {
 			return fmt.Errorf("more than %d pairs of an address and a port are to be watched", room)

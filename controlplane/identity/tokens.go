@@ -87,7 +87,7 @@ func (a *Authority) Sign(claims usertoken.Claims) (string, error) {
 func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertoken.Claims, error) {
 	claims, err := a.signatures.Verify(token)
 	if err == nil {
-		err = a.CheckRevoked(ctx, claims)
+		err = a.checkRevoked(ctx, claims)
 	}
 	if err != nil && !errors.Is(err, usertoken.ErrExpired) && !errors.Is(err, usertoken.ErrRevoked) {
 		return nil, err
@@ -95,8 +95,8 @@ func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertok
 	return claims, err
 }
 
-// CheckRevoked fails with usertoken.ErrRevoked, or the store's error.
-func (a *Authority) CheckRevoked(ctx context.Context, claims *usertoken.Claims) error {
+// checkRevoked fails with usertoken.ErrRevoked, or the store's error.
+func (a *Authority) checkRevoked(ctx context.Context, claims *usertoken.Claims) error {
 	for _, id := range append([]string{claims.ID}, claims.Parents...) {
 		generation, revoked, err := a.store.UserTokenState(ctx, claims.User, id)
 		if err != nil {

@@ -90,7 +90,7 @@ func conditions(t trial) {
 }
 
 func limits(t trial) {
-	largest := bytes.Repeat([]byte{0xff}, MaxValue)
+	largest := bytes.Repeat([]byte{0xff}, maxValue)
 	key := strings.Repeat("k/", maxDepth-1) + strings.Repeat("k", maxKey-2*(maxDepth-1))
 	t.holds(key, string(largest), t.save(Record{Key: key, Value: largest}, nil))
 	t.save(Record{Key: "a", Value: append(largest, 0)}, ErrInvalid)
@@ -260,7 +260,7 @@ func deadLetters(t trial) {
 		_, err := q.Receive(ctx, "q", time.Hour)
 		third <- err
 	}()
-	if dead := t.receive(q, "q"+DeadSuffix, time.Hour, 1); string(dead.Value) != "poison" {
+	if dead := t.receive(q, "q"+deadSuffix, time.Hour, 1); string(dead.Value) != "poison" {
 		t.Errorf("the dead letter is %q", dead.Value)
 	}
 	cancel()

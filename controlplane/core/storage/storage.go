@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxValue leaves room for base64 within what Kubernetes stores.
-	MaxValue = 768 << 10
+	// maxValue leaves room for base64 within what Kubernetes stores.
+	maxValue = 768 << 10
 	// MaxPage is the most records that a query returns.
 	MaxPage = 200
 
@@ -81,8 +81,8 @@ func CheckKey(key string, maxBytes, maxParts int) error {
 }
 
 func checkRecord(r Record) error {
-	if len(r.Value) > MaxValue {
-		return fmt.Errorf("%w value: it is larger than the limit of %d KiB", ErrInvalid, MaxValue>>10)
+	if len(r.Value) > maxValue {
+		return fmt.Errorf("%w value: it is larger than the limit of %d KiB", ErrInvalid, maxValue>>10)
 	}
 	return CheckKey(r.Key, maxKey, maxDepth)
 }
