@@ -102,3 +102,10 @@ func (r *results) add(m metric, contender string, errs tally, samples ...float64
 	r.cells[cellKey{m, contender}] = c
 	progress("%s: %s: %s", contender, m, cell{samples, errs})
 }
+
+// A recorder takes one round's result for one contender, as results.add does.
+type recorder func(m metric, errs tally, samples ...float64)
+
+func (r *results) of(contender string) recorder {
+	return func(m metric, errs tally, samples ...float64) { r.add(m, contender, errs, samples...) }
+}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // quantile returns the value below which the fraction q of samples lies,
@@ -44,4 +45,10 @@ func number(v float64) string {
 		digits = digits[:i] + "," + digits[i:]
 	}
 	return digits
+}
+
+// wholeNumber is number without decimals.
+func wholeNumber(n int) string {
+	whole, _, _ := strings.Cut(number(float64(n)), ".")
+	return whole
 }

@@ -15,13 +15,6 @@ var tunnelSuite = suite{
 	run:        runTunnel,
 }
 
-// A recorder takes one round's result for one contender, as results.add does.
-type recorder func(m metric, errs tally, samples ...float64)
-
-func (r *results) of(contender string) recorder {
-	return func(m metric, errs tally, samples ...float64) { r.add(m, contender, errs, samples...) }
-}
-
 func runTunnel(b *bench) (err error) {
 	present := b.introduce()
 	b.printf("\nEach load runs for %v after %v of warming up. Processor time is that of the tunnel's two ends. "+

@@ -75,12 +75,6 @@ func runXDS(b *bench) error {
 
 func fleetColumn(size int) string { return wholeNumber(size) + " RDEAgents" }
 
-// wholeNumber is number without decimals.
-func wholeNumber(n int) string {
-	whole, _, _ := strings.Cut(number(float64(n)), ".")
-	return whole
-}
-
 func (b *bench) runGrowth(modes []envoyMode) error {
 	b.printf("\nOne installation grows by RDEAgents with three HTTP services each and no agent. A change replaces the HTTP service of one more, whose agent is connected. "+
 		"It is timed from the start of the PUT until the new host, asked every %v, returns the backend's page. A round has %d changes. etcd does not sync to disk.\n", probePause, gatewayChanges)

@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"path"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -25,7 +23,6 @@ const (
 	defaultDeliveries   = 10
 	defaultLeaseSeconds = 30
 	maxLeaseSeconds     = 3600
-	jobTimeout          = time.Hour
 )
 
 type queueService struct {
@@ -80,41 +77,4 @@ func (s queueService) Release(ctx context.Context, request *corepb.ReleaseReques
 	return new(corepb.ReleaseResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error {
 		return l.Release(ctx, seconds(request.GetDelaySeconds()))
 	})
-}
-
-// followJobQueues has a consumer running for each queue that the controller names.
-func (p *Provider) followJobQueues(ctx context.Context, stops map[string]context.CancelFunc, running *sync.WaitGroup) {
-	wanted := p.catalog.Load().GetJobQueues()
-	for queue, stop := range stops {
-		if !slices.Contains(wanted, queue) {
-			stop()
-			delete(stops, queue)
-		}
-	}
-	for _, queue := range wanted {
-		if stops[queue] != nil {
-			continue
-		}
-		ctx, stop := context.WithCancel(ctx) //nolint:gosec // It is kept in stops.
-		stops[queue] = stop
-		running.Go(func() {
-			p.Queues.Consume(ctx, storage.Consumer{
-				Queue: ownQueue + queue, Workers: workers, Lease: p.Lease, Ready: p.awaitController,
-				Handle: func(ctx context.Context, lease *storage.Lease) error { return p.runJob(ctx, queue, lease) },
-			})
-		})
-	}
-}
-
-func (p *Provider) runJob(ctx context.Context, queue string, lease *storage.Lease) error {
-	bounded, cancel := context.WithTimeout(ctx, jobTimeout)
-	defer cancel()
-	answer, err := p.controller.RunJob(bounded, &corepb.RunJobRequest{Queue: queue, MessageId: path.Base(lease.Key), Body: lease.Value, Delivery: uint32(lease.Delivery)})
-	switch {
-	case err != nil:
-		return p.noteFailure(err)
-	case answer.GetAgainAfterSeconds() > 0:
-		return lease.Postpone(ctx, seconds(answer.GetAgainAfterSeconds()))
-	}
-	return lease.Finish(ctx)
 }

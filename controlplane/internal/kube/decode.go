@@ -2,7 +2,6 @@ package kube
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,9 +14,6 @@ import (
 
 // Kind is that of an RDEAgent.
 var Kind = schema.FromAPIVersionAndKind(crds.APIVersion, crds.Kind)
-
-// ErrTokenRevoked means that the token in an RDEAgent's Secret has been revoked.
-var ErrTokenRevoked = errors.New("the token has been revoked")
 
 // Decode returns an RDEAgent with its defaults. With an error, which says what
 // is wrong with the spec, the metadata and the status are still there.

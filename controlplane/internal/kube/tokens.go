@@ -21,6 +21,9 @@ import (
 // maxRemembered bounds an RDEAgent's revoked tokens that are remembered.
 const maxRemembered = 200
 
+// ErrTokenRevoked means that the token in an RDEAgent's Secret has been revoked.
+var ErrTokenRevoked = errors.New("the token has been revoked")
+
 // A tokenRecord has the hashes of one RDEAgent's tokens. It is kept in the
 // installation's namespace, so that only the leader ever reads users' Secrets.
 type tokenRecord struct {

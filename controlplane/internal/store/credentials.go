@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -33,17 +32,6 @@ type AgentToken struct {
 
 type revocation struct {
 	Expires time.Time `json:"expires"`
-}
-
-// decode leaves the zero value for a key that is absent.
-func decode[T any](kv *mvccpb.KeyValue) (value T, err error) {
-	if kv == nil {
-		return value, nil
-	}
-	if err := json.Unmarshal(kv.Value, &value); err != nil {
-		return value, fmt.Errorf("decoding %s: %w", kv.Key, err)
-	}
-	return value, nil
 }
 
 // EnsureKeys returns the installation's keys. They are the candidate only if

@@ -7,6 +7,7 @@ package store
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -194,6 +195,17 @@ func found(txn *clientv3.TxnResponse, op int) *mvccpb.KeyValue {
 		return kvs[0]
 	}
 	return nil
+}
+
+// decode leaves the zero value for a key that is absent.
+func decode[T any](kv *mvccpb.KeyValue) (value T, err error) {
+	if kv == nil {
+		return value, nil
+	}
+	if err := json.Unmarshal(kv.Value, &value); err != nil {
+		return value, fmt.Errorf("decoding %s: %w", kv.Key, err)
+	}
+	return value, nil
 }
 
 // list returns every key under a prefix as of one revision, and that revision.
