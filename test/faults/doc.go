@@ -1,5 +1,3 @@
 // Package faults shows what users see while Warren's parts are restarted, killed
 // and cut off, each on a host of its own. Run it as root with `make e2e`.
-//
-// Without the e2e tag only the checker's own tests run.
 package faults

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"testing"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/exchange"
 )
 
 // An entry is where clients connect.
@@ -40,10 +40,10 @@ var (
 	keptPost  = kind{name: "POST", service: "api", up: 20 << 10, down: 100, secure: true}
 	freshPost = kind{name: "POST on a new connection", service: "web", up: 1 << 10, down: 100, fresh: true}
 	http2Post = kind{name: "POST over HTTP/2", service: "web", up: 4 << 10, down: 4 << 10, secure: true, http2: true}
-	download  = kind{name: "slow GET", service: "web", down: 16 * chunkSize, pause: 100 * time.Millisecond}
+	download  = kind{name: "slow GET", service: "web", down: 16 * exchange.ChunkSize, pause: 100 * time.Millisecond}
 	echo      = kind{name: "TCP echo", service: "echo", up: 64}
 	// It is half-closed for half of its three seconds.
-	longStream = kind{name: "TCP stream", service: "bulk", up: 16 * chunkSize, down: 16 * chunkSize, pause: 100 * time.Millisecond}
+	longStream = kind{name: "TCP stream", service: "bulk", up: 16 * exchange.ChunkSize, down: 16 * exchange.ChunkSize, pause: 100 * time.Millisecond}
 	// This one is larger than any window that a stream starts with.
 	burst = kind{name: "TCP burst", service: "bulk", up: 1 << 20, down: 1 << 20}
 )
@@ -85,36 +85,36 @@ func (l *lane) dial(ctx context.Context, _, addr string) (net.Conn, error) {
 	return l.from.DialContext(ctx, "tcp", net.JoinHostPort(l.entry.ip, port))
 }
 
-func (l *lane) order() order {
-	return order{service: l.workload.name + "/" + l.service, id: rand.Text(), up: l.up, down: l.down, pause: l.pause}
+func (l *lane) order() exchange.Order {
+	return exchange.Order{Service: l.workload.name + "/" + l.service, ID: rand.Text(), Up: l.up, Down: l.down, Pause: l.pause}
 }
 
 // exchange returns the client's side only. The ledger has the backend's.
-func (l *lane) exchange(ctx context.Context, o order) error {
+func (l *lane) exchange(ctx context.Context, o exchange.Order) error {
 	if l.workload.status.Service(l.service).Port == 0 {
-		_, err := request(ctx, l.transport, l.workload.url(l.service, l.secure), o)
+		_, err := exchange.Request(ctx, l.transport, l.workload.url(l.service, l.secure), o)
 		return err
 	}
 	s, err := l.begin(ctx, o)
 	if err == nil {
-		err = s.finish()
+		err = s.Finish()
 	}
 	return l.unmask(err)
 }
 
-func (l *lane) begin(ctx context.Context, o order) (*stream, error) {
+func (l *lane) begin(ctx context.Context, o exchange.Order) (*exchange.Stream, error) {
 	conn, err := l.dial(ctx, "tcp", fmt.Sprint(":", l.workload.status.Service(l.service).Port))
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
-	return beginStream(conn, o)
+	return exchange.Begin(conn, o)
 }
 
 // unmask makes a plain failure of an early end of TCP through HAProxy, which turns
 // every reset into that. The lanes that go straight to gateways get no such excuse.
 func (l *lane) unmask(err error) error {
-	if l.entry.haproxy && errors.Is(err, errTruncated) {
+	if l.entry.haproxy && errors.Is(err, exchange.ErrTruncated) {
 		return errors.New("HAProxy closed the stream early")
 	}
 	return err
@@ -126,7 +126,7 @@ func (l *lane) once(ctx context.Context, timeout time.Duration) error {
 	defer cancel()
 	defer l.transport.CloseIdleConnections()
 	o := l.order()
-	if err := l.site.ledger.judge(o, l.exchange(ctx, o)); err != nil {
+	if err := l.site.ledger.Judge(o, l.exchange(ctx, o)); err != nil {
 		return fmt.Errorf("%v: %w", l, err)
 	}
 	return nil
@@ -156,7 +156,7 @@ func (l *lane) await(t *testing.T) error {
 		timeout = min(timeout+time.Second, 15*time.Second)
 		err := l.once(t.Context(), timeout)
 		// A new workload may be unknown for a moment.
-		if harmful(err) && !errors.Is(err, errDisowned) {
+		if exchange.Harmful(err) && !errors.Is(err, exchange.ErrDisowned) {
 			t.Error(err)
 		}
 		return err
@@ -166,7 +166,7 @@ func (l *lane) await(t *testing.T) error {
 // A held stream has reached its backend, and carries its content only when told.
 type held struct {
 	lane   *lane
-	stream *stream
+	stream *exchange.Stream
 }
 
 // hold opens a stream to each workload at each entry.
@@ -176,7 +176,7 @@ func (s *site) hold(t *testing.T, entries []entry, workloads ...*workload) (stre
 		for _, e := range entries {
 			l := s.lane(burst, e, w)
 			stream := must(l.begin(t.Context(), l.order()))(t)
-			t.Cleanup(func() { rig.Reset(stream.conn) })
+			t.Cleanup(stream.Abort)
 			streams = append(streams, held{l, stream})
 		}
 	}
@@ -184,16 +184,8 @@ func (s *site) hold(t *testing.T, entries []entry, workloads ...*workload) (stre
 }
 
 func (h held) finish() error {
-	_ = h.stream.conn.SetDeadline(time.Now().Add(rig.Patience))
-	return h.lane.site.ledger.judge(h.stream.order, hung(h.lane.unmask(h.stream.finish())))
-}
-
-// hung is for an exchange that had all the time that it could need.
-func hung(err error) error {
-	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: %w", errHung, err)
-	}
-	return err
+	_ = h.stream.Conn.SetDeadline(time.Now().Add(rig.Patience))
+	return h.lane.site.ledger.Judge(h.stream.Order, exchange.Hung(h.lane.unmask(h.stream.Finish())))
 }
 
 func wantWhole(t *testing.T, streams []held) {
@@ -208,7 +200,7 @@ func wantWhole(t *testing.T, streams []held) {
 func wantCut(t *testing.T, streams []held) {
 	t.Helper()
 	for _, h := range streams {
-		if err := h.finish(); err == nil || harmful(err) {
+		if err := h.finish(); err == nil || exchange.Harmful(err) {
 			t.Errorf("open %v: got %v, want a plain failure", h.lane, err)
 		}
 	}

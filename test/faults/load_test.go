@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/exchange"
 )
 
 const (
@@ -40,7 +41,7 @@ type run struct {
 }
 
 type outcome struct {
-	order        order
+	order        exchange.Order
 	began, ended time.Time
 	err          error
 }
@@ -85,7 +86,7 @@ func (r *run) repeat(ctx context.Context, stop <-chan struct{}) {
 		}
 		ctx, cancel := context.WithTimeout(ctx, rig.Patience)
 		o := outcome{order: r.order(), began: time.Now()}
-		if o.err = hung(r.exchange(ctx, o.order)); o.err == nil {
+		if o.err = exchange.Hung(r.exchange(ctx, o.order)); o.err == nil {
 			r.whole.Add(1)
 		}
 		cancel()
@@ -129,13 +130,13 @@ func (l *load) finish(t *testing.T, excused func(*lane) bool) {
 	for _, r := range l.runs {
 		for _, o := range r.outcomes {
 			total++
-			err, took := r.site.ledger.judge(o.order, o.err), o.ended.Sub(o.began)
+			err, took := r.site.ledger.Judge(o.order, o.err), o.ended.Sub(o.began)
 			if err != nil {
 				failed++
 			} else if r.pause == 0 {
 				slowest = max(slowest, took)
 			}
-			if harmful(err) || err != nil && !excused(r.lane) {
+			if exchange.Harmful(err) || err != nil && !excused(r.lane) {
 				wrong = append(wrong, fmt.Sprintf("%s +%v: %v: %v", o.began.Format("15:04:05.000"), took.Round(time.Millisecond), r.lane, err))
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"testing"
 
@@ -30,9 +29,6 @@ func TestMain(m *testing.M) {
 	} else if unfit = netlab.Check(); unfit == nil && !netlab.Isolated() {
 		err = runIsolated()
 	} else if err = flag.Set("test.parallel", "3"); err == nil { // The command line still wins.
-		if netlab.Isolated() {
-			err = exec.Command("ip", "link", "set", "lo", "up").Run() // The checker's own tests have no lab.
-		}
 		m.Run()
 	}
 	if err != nil {

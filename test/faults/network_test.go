@@ -12,6 +12,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/exchange"
 )
 
 func TestLoss(t *testing.T) {
@@ -48,7 +49,7 @@ func TestClientAddress(t *testing.T) {
 		for _, secure := range []bool{false, true} {
 			for range replicas {
 				l := c.lane(freshGet, e, w)
-				header := must(request(t.Context(), l.transport, w.url(l.service, secure), l.order()))(t)
+				header := must(exchange.Request(t.Context(), l.transport, w.url(l.service, secure), l.order()))(t)
 				if got := header.Values("Saw-Forwarded-For"); !slices.Equal(got, []string{c.client.IP}) {
 					t.Errorf("%v: X-Forwarded-For is %q, want %s", l, got, c.client.IP)
 				}
@@ -60,7 +61,7 @@ func TestClientAddress(t *testing.T) {
 				check(t, l.once(t.Context(), rig.Patience))
 				l.from = stranger
 				o := l.order()
-				if err := l.exchange(t.Context(), o); err == nil || !strings.Contains(err.Error(), refusal) || c.ledger.receipt(o.id).arrivals > 0 {
+				if err := l.exchange(t.Context(), o); err == nil || !strings.Contains(err.Error(), refusal) || c.ledger.Arrivals(o.ID) > 0 {
 					t.Errorf("%v from a stranger: got %v, want a refusal", l, err)
 				}
 			}

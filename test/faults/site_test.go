@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/exchange"
 )
 
 // A site is an installation as its users and workloads see it.
@@ -29,7 +30,7 @@ type site struct {
 	tls    *tls.Config
 	// client is where the load comes from.
 	client *netlab.Host
-	ledger ledger
+	ledger exchange.Ledger
 	// allowFrom goes into the services of later workloads.
 	allowFrom []string
 }
@@ -83,11 +84,11 @@ func (s *site) declare(t *testing.T, w *workload) *workload {
 			service.Port += behindCommand
 		}
 
-		b, l := backend{w.name + "/" + service.Name, &s.ledger}, must(w.host.Listen(rig.Loopback(service.Port)))(t)
+		b, l := exchange.Backend{Name: w.name + "/" + service.Name, Ledger: &s.ledger}, must(w.host.Listen(rig.Loopback(service.Port)))(t)
 		var running sync.WaitGroup
 		server := &http.Server{Handler: b, ReadHeaderTimeout: rig.Patience}
 		if service.Protocol == "TCP" {
-			running.Go(func() { b.serveTCP(l) })
+			running.Go(func() { b.ServeTCP(l) })
 		} else {
 			running.Go(func() { _ = server.Serve(l) })
 		}

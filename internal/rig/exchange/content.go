@@ -1,4 +1,4 @@
-package faults
+package exchange
 
 import (
 	"bufio"
@@ -11,26 +11,8 @@ import (
 	"time"
 )
 
-// A fault may make an exchange fail. It may never do one of these things.
-var (
-	errCorrupt   = errors.New("corrupt")
-	errMisrouted = errors.New("misrouted")
-	errTruncated = errors.New("silently truncated")
-	errNotOnce   = errors.New("not delivered exactly once")
-	errDisowned  = errors.New("refused as unknown or forbidden")
-	errHung      = errors.New("neither finished nor failed")
-)
-
-func harmful(err error) bool {
-	for _, harm := range []error{errCorrupt, errMisrouted, errTruncated, errNotOnce, errDisowned, errHung} {
-		if errors.Is(err, harm) {
-			return true
-		}
-	}
-	return false
-}
-
-const chunkSize = 8 << 10
+// ChunkSize is how much is sent between pauses.
+const ChunkSize = 8 << 10
 
 // content returns bytes that both ends can work out, and that no other exchange
 // and no other part of this one has.
@@ -41,7 +23,7 @@ func content(id, part string, size int) io.Reader {
 // send writes r in chunks, with a pause after each.
 func send(w io.Writer, r io.Reader, pause time.Duration) error {
 	for {
-		if _, err := io.CopyN(w, r, chunkSize); errors.Is(err, io.EOF) {
+		if _, err := io.CopyN(w, r, ChunkSize); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -53,7 +35,7 @@ func send(w io.Writer, r io.Reader, pause time.Duration) error {
 // verify reads got to its end, which must be where want ends. An error of got's
 // is returned as it is, unless wrong bytes came before it.
 func verify(got, want io.Reader) error {
-	a, b := make([]byte, chunkSize), make([]byte, chunkSize)
+	a, b := make([]byte, ChunkSize), make([]byte, ChunkSize)
 	for at := 0; ; {
 		n, err := got.Read(a)
 		if m, _ := io.ReadFull(want, b[:n]); m < n {
@@ -65,7 +47,7 @@ func verify(got, want io.Reader) error {
 		at += n
 		if errors.Is(err, io.EOF) {
 			if missing, _ := io.Copy(io.Discard, want); missing > 0 {
-				return fmt.Errorf("%w: a clean end after %d of %d bytes", errTruncated, at, at+int(missing))
+				return fmt.Errorf("%w: a clean end after %d of %d bytes", ErrTruncated, at, at+int(missing))
 			}
 			return nil
 		}
@@ -82,7 +64,7 @@ func verifySignature(r *bufio.Reader, service, id string) error {
 	line, err := r.ReadString('\n')
 	switch {
 	case errors.Is(err, io.EOF):
-		return fmt.Errorf("%w: a clean end after %q", errTruncated, line)
+		return fmt.Errorf("%w: a clean end after %q", ErrTruncated, line)
 	case err != nil:
 		return err
 	case line != signature(service, id):

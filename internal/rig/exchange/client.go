@@ -1,4 +1,4 @@
-package faults
+package exchange
 
 import (
 	"bufio"
@@ -16,52 +16,69 @@ import (
 	"github.com/warren-rde/warren/internal/rig"
 )
 
-// A stream is a TCP exchange that has begun.
-type stream struct {
-	order
-	conn   *net.TCPConn
+// A Stream is a TCP exchange that has begun.
+type Stream struct {
+	Order
+	Conn   Conn
 	reader *bufio.Reader
 }
 
-// beginStream returns once the right backend has answered on conn.
-func beginStream(conn net.Conn, o order) (*stream, error) {
-	s := &stream{o, conn.(*net.TCPConn), bufio.NewReader(conn)}
+// A Conn can be half-closed. Unless it is TCP's own, closing it early must abort it.
+type Conn interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// Abort ends the stream so that the backend sees an error.
+func (s *Stream) Abort() {
+	if tcp, ok := s.Conn.(*net.TCPConn); ok {
+		rig.Reset(tcp)
+	} else {
+		s.Conn.Close()
+	}
+}
+
+// Begin returns once the right backend has answered on conn, which must be a Conn.
+func Begin(conn net.Conn, o Order) (*Stream, error) {
+	s := &Stream{o, conn.(Conn), bufio.NewReader(conn)}
 	_, err := fmt.Fprintln(conn, o)
 	if err == nil {
-		err = verifySignature(s.reader, o.service, o.id)
+		err = verifySignature(s.reader, o.Service, o.ID)
 	}
 	if err != nil {
-		rig.Reset(s.conn)
+		s.Abort()
 		return nil, err
 	}
 	return s, nil
 }
 
-// finish sends the upload and half-closes, while it checks the echo of that and
+// Finish sends the upload and half-closes, while it checks the echo of that and
 // the download that follows.
-func (s *stream) finish() error {
+func (s *Stream) Finish() error {
 	sent := make(chan error, 1)
 	go func() {
-		err := send(s.conn, content(s.id, "up", s.up), s.pause)
+		err := send(s.Conn, s.upload(), s.Pause)
 		if err == nil {
-			err = s.conn.CloseWrite()
+			err = s.Conn.CloseWrite()
+		} else if errors.Is(err, errCut) {
+			s.Abort()
 		}
 		sent <- err
 	}()
-	err := verify(s.reader, io.MultiReader(content(s.id, "up", s.up), content(s.id, "down", s.down)))
+	err := verify(s.heed(s.reader), io.MultiReader(content(s.ID, "up", s.Up), content(s.ID, "down", s.Down)))
 	if err != nil {
-		rig.Reset(s.conn)
+		s.Abort()
 	}
-	s.conn.Close()
+	s.Conn.Close()
 	// The kernel reports a reset once. If the writer got it, the reader gets an end.
-	if sendErr := <-sent; errors.Is(err, errTruncated) && errors.Is(sendErr, syscall.ECONNRESET) {
+	if sendErr := <-sent; errors.Is(err, ErrTruncated) && errors.Is(sendErr, syscall.ECONNRESET) {
 		return sendErr
 	}
 	return err
 }
 
-// request makes a POST if the order has an upload, and otherwise a GET.
-func request(ctx context.Context, via *http.Transport, url string, o order) (http.Header, error) {
+// Request makes a POST if the order has an upload, and otherwise a GET.
+func Request(ctx context.Context, via http.RoundTripper, url string, o Order) (http.Header, error) {
 	var attempts atomic.Int32
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { attempts.Add(1) }})
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -70,8 +87,8 @@ func request(ctx context.Context, via *http.Transport, url string, o order) (htt
 	}
 	req.Header.Set("Order", o.String())
 	req.Header.Set("X-Forwarded-For", "203.0.113.1") // Nobody should believe it.
-	if o.up > 0 {
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(content(o.id, "up", o.up)), nil }
+	if o.Up > 0 {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(o.upload()), nil }
 		req.Method = http.MethodPost
 		req.Body, _ = req.GetBody()
 	}
@@ -91,29 +108,19 @@ func request(ctx context.Context, via *http.Transport, url string, o order) (htt
 	return resp.Header, nil
 }
 
-func verifyResponse(resp *http.Response, o order) error {
+func verifyResponse(resp *http.Response, o Order) error {
 	body := bufio.NewReader(resp.Body)
 	if resp.StatusCode != http.StatusOK {
 		text, _ := body.ReadString('\n')
 		err := fmt.Errorf("%s: %s", resp.Status, strings.TrimSpace(text))
 		switch resp.StatusCode {
 		case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
-			return fmt.Errorf("%w: %w", errDisowned, err)
+			return fmt.Errorf("%w: %w", ErrDisowned, err)
 		}
 		return err
 	}
-	if err := verifySignature(body, o.service, o.id); err != nil {
+	if err := verifySignature(body, o.Service, o.ID); err != nil {
 		return err
 	}
-	return verify(body, content(o.id, "down", o.down))
-}
-
-// judge adds the backend's side to what a client made of an exchange. A GET may
-// arrive twice, since HTTP lets a proxy repeat it.
-func (l *ledger) judge(o order, err error) error {
-	r := l.receipt(o.id)
-	if r.arrivals > 1 && o.up > 0 || r.arrivals == 0 && err == nil {
-		err = errors.Join(err, fmt.Errorf("%w: it arrived %d times", errNotOnce, r.arrivals))
-	}
-	return errors.Join(err, r.harm)
+	return verify(o.heed(body), content(o.ID, "down", o.Down))
 }
