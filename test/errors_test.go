@@ -62,6 +62,27 @@ func TestErrorPages(t *testing.T) {
 	must(t, turnedAway("", absent.addr("echo")))
 }
 
+// The app is not to blame, also where another gateway held the tunnel.
+func TestLostTunnelIsNamed(t *testing.T) {
+	onPaths(t, func(t *testing.T, in *install) {
+		arrived, replies := make(chan struct{}), make(chan reply, 1)
+		w, network := in.exposeVia(publicHTTP("web", serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
+			close(arrived)
+			<-r.Context().Done()
+		})))
+		go func() { replies <- in.get(w.url("web")) }()
+		select {
+		case <-arrived:
+		case r := <-replies:
+			t.Fatalf("the request did not reach the app: %v", r.has(http.StatusOK))
+		}
+		network.Cut()
+		r := <-replies
+		must(t, r.has(http.StatusBadGateway))
+		expect(t, "the reason", r.Header.Get("Warren-Error"), "tunnel_lost")
+	}, websocketPath, meshPath)
+}
+
 func TestHeaderLimits(t *testing.T) {
 	t.Parallel()
 	in := up(t)

@@ -234,7 +234,9 @@ func (s *Stream) failed() (failed, complete bool) {
 
 func (s *Stream) finish(err error) {
 	code, ok := errors.AsType[Code](err)
-	if err != nil && (!ok || code == finished) {
+	if errors.Is(err, ErrLost) {
+		code = LostBeyond
+	} else if err != nil && (!ok || code == finished) {
 		code = Aborted
 	}
 	s.Abort(code)

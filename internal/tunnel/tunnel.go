@@ -53,7 +53,12 @@ const (
 	Overloaded Code = 6
 	// Loop: the service's port is one of the gateway's own.
 	Loop Code = 7
+	// LostBeyond: the tunnel that this stream was joined to has ended.
+	LostBeyond Code = 8
 )
+
+// Is makes a tunnel that was lost further on count as ErrLost.
+func (c Code) Is(target error) bool { return c == LostBeyond && target == ErrLost }
 
 func (c Code) Error() string {
 	switch c {
@@ -71,6 +76,8 @@ func (c Code) Error() string {
 		return "the workload has too many connections"
 	case Loop:
 		return "the service's port is the gateway's own"
+	case LostBeyond:
+		return "the tunnel beyond the gateway was lost"
 	default:
 		return "the connection was aborted"
 	}
