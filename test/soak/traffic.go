@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/exchange"
+)
+
+const (
+	// trafficPace is the mean time between exchanges.
+	trafficPace = 70 * time.Millisecond
+	// maxOpen bounds the exchanges that pile up behind a fault.
+	maxOpen = 200
+
+	chunk = exchange.ChunkSize
+	slow  = 100 * time.Millisecond
+	brisk = 20 * time.Millisecond
+)
+
+// mix is the traffic. A weight is a kind's share of the exchanges.
+var mix = []struct {
+	weight int
+	kind
+}{
+	{12, kind{name: "TCP echo", service: tcp, client: plainTCP, up: 64}},
+	{2, kind{name: "TCP stream with a half-close", service: tcp, client: plainTCP, up: 8 * chunk, down: 8 * chunk, pause: slow}},
+	// This one is larger than any window that a stream starts with.
+	{1, kind{name: "TCP burst", service: tcp, client: plainTCP, up: 512 << 10, down: 1 << 20}},
+	{3, kind{name: "private TCP, as warren connect", service: privateTCP, client: connectTCP, up: 2 * chunk, down: 2 * chunk, pause: brisk}},
+	{12, kind{name: "GET", service: web, client: keptHTTP, down: 20 << 10}},
+	{3, kind{name: "private POST, new TLS connection", service: privateWeb, client: freshHTTPS, up: 20 << 10, down: 100}},
+	{6, kind{name: "POST over HTTP/2", service: web, client: http2, up: 4 << 10, down: 4 << 10}},
+	{4, kind{name: "POST to an h2c service", service: h2cWeb, client: http2, up: 4 << 10, down: 4 << 10}},
+	{2, kind{name: "slow GET", service: web, client: keptHTTP, down: 16 * chunk, pause: slow}},
+	{3, kind{name: "WebSocket", service: web, client: webSocket, up: 4 * chunk, down: 4 * chunk, pause: slow}},
+	{1, aborted("TCP", tcp, plainTCP, exchange.ClientStopsSending)},
+	{1, aborted("TCP", tcp, plainTCP, exchange.ClientStopsReading)},
+	{1, aborted("TCP", tcp, plainTCP, exchange.BackendStopsSending)},
+	{1, aborted("HTTP", web, keptHTTP, exchange.ClientStopsSending)},
+	{1, aborted("HTTP", h2cWeb, http2, exchange.ClientStopsReading)},
+	{1, aborted("HTTP", web, http2, exchange.BackendStopsSending)},
+	{1, aborted("private TCP", privateTCP, connectTCP, exchange.ClientStopsSending)},
+	{1, aborted("WebSocket", web, webSocket, exchange.BackendStopsSending)},
+}
+
+func aborted(protocol, service string, c client, cut exchange.Cut) kind {
+	k := kind{name: protocol + " download aborted by the app", service: service, client: c, down: 12 * chunk, pause: brisk, cut: cut}
+	switch cut {
+	case exchange.ClientStopsSending:
+		k.name, k.up = protocol+" upload aborted by the client", k.down
+	case exchange.ClientStopsReading:
+		k.name = protocol + " download aborted by the client"
+	}
+	return k
+}
+
+// sendTraffic starts exchanges at its own pace, however long they take. None is ever
+// tried again.
+func (s *soak) sendTraffic(ctx context.Context) {
+	var kinds []kind
+	for _, k := range mix {
+		for range k.weight {
+			kinds = append(kinds, k.kind)
+		}
+	}
+	dice, workloads, open := s.dice("traffic"), s.with(anchored, roaming, mortal), make(chan struct{}, maxOpen)
+	for s.pause(about(dice, trafficPace)) {
+		v := s.newVisit(pick(dice, kinds), pick(dice, workloads), pick(dice, s.gateways))
+		open <- struct{}{}
+		s.workers.Go(func() {
+			defer func() { <-open }()
+			s.pay(ctx, v, rig.Patience)
+		})
+	}
+}
+
+// pay makes a visit, and enters it in the journal.
+func (s *soak) pay(ctx context.Context, v visit, timeout time.Duration) {
+	a := v.attempt()
+	err := exchange.Hung(v.make(ctx, timeout))
+	if v.cut != 0 && !exchange.Harmful(err) {
+		err = s.checkAborted(ctx, v.order, err)
+	}
+	s.journal.end(a, err)
+}
+
+// checkAborted makes sure that both ends have learnt of an abort.
+func (s *soak) checkAborted(ctx context.Context, o exchange.Order, client error) error {
+	if client == nil {
+		return fmt.Errorf("%w: an aborted exchange looked whole", exchange.ErrTruncated)
+	}
+	// A backend may have sent all before the client stops reading.
+	if o.Cut == exchange.ClientStopsReading || s.ledger.Arrivals(o.ID) == 0 {
+		return nil
+	}
+	return poll(ctx, func() error {
+		if !s.ledger.Broken(o.ID) {
+			return errors.New("the backend has not learnt of the abort")
+		}
+		return nil
+	})
+}
+
+const (
+	lifelongStream    = "TCP stream, open all the time"
+	lifelongWebSocket = "WebSocket, open all the time"
+)
+
+// holdThroughout keeps connections open for nine tenths of the run, at the gateway
+// that holds the agent and across the mesh. No fault is meant to touch them.
+func (s *soak) holdThroughout(ctx context.Context, w *workload) {
+	size := int(s.duration*9/10/2/time.Second) * chunk
+	for _, g := range s.steadyGateways() {
+		for _, k := range []kind{{name: lifelongStream, service: tcp, client: plainTCP}, {name: lifelongWebSocket, service: web, client: webSocket}} {
+			k.up, k.down, k.pause = size, size, time.Second
+			s.workers.Go(func() { s.pay(ctx, s.newVisit(k, w, g), 2*s.duration+rig.Patience) })
+		}
+	}
+}
