@@ -42,6 +42,7 @@ type Agent struct {
 	keys     *keyFile // nil unless asked for
 	shareDir string
 	hello    tunnel.AgentState
+	counters counters
 	workers  sync.WaitGroup
 }
 
@@ -78,7 +79,7 @@ func New(config Config) (*Agent, error) {
 	}
 	activity := newActivity()
 	a.services = newServices(a.log, allowed, initial, activity)
-	a.services.onConnection = config.OnConnection
+	a.services.onConnection, a.services.counters = config.OnConnection, &a.counters
 	a.services.startTogether = len(config.Command) > 0 || config.ShareDir != ""
 	a.sleeper = newSleeper(a.log, a.services, activity, config.Command)
 	return a, nil
@@ -139,7 +140,13 @@ func (a *Agent) Run(ctx context.Context) error {
 func (a *Agent) adopt(ctx context.Context, next, old *link) *link {
 	a.log.Info("connected", "server", a.dialer.server.String(), "transport", next.session.Transport(),
 		"workload", tunnel.Printable(next.first.Workload, 128), "gateway", tunnel.Printable(next.first.Gateway, 128))
-	a.workers.Go(func() { next.serve(ctx) })
+	a.counters.connects.Add(1)
+	sessions := a.counters.sessions(next.session.Transport())
+	sessions.Add(1)
+	a.workers.Go(func() {
+		defer sessions.Add(-1)
+		next.serve(ctx)
+	})
 	if old != nil {
 		old.leave()
 	}
@@ -156,6 +163,7 @@ func (a *Agent) connect(ctx context.Context, retry *backoff.Backoff, old *link) 
 		if err == nil || ctx.Err() != nil {
 			return l, nil
 		}
+		a.counters.failures.Add(1)
 
 		refusal, _ := errors.AsType[*tunnel.Refusal](err)
 		switch {
@@ -211,6 +219,7 @@ func (a *Agent) open(ctx context.Context, dial func(context.Context) (*tunnel.Se
 	if err != nil {
 		return nil, err
 	}
+	session.CountOn(&a.counters.tunnels)
 	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
 	defer cancel()
 	hello := a.hello

@@ -32,6 +32,7 @@ type services struct {
 	// in its pod.
 	startTogether bool
 	onConnection  func() // or nil
+	counters      *counters
 
 	mu      sync.Mutex
 	byName  map[string]*service
@@ -133,9 +134,13 @@ func (s *services) serve(stream *tunnel.Stream) {
 	defer s.activity.close(stream)
 	conn, refusal := s.connect(stream)
 	if conn == nil {
+		s.counters.unmet.Add(1)
 		stream.Abort(refusal)
 		return
 	}
+	s.counters.served.Add(1)
+	s.counters.open.Add(1)
+	defer s.counters.open.Add(-1)
 	if _, _, err := stream.Splice(socket.Wrap(conn)); err != nil {
 		s.log.Debug("a connection ended abruptly", "to", conn.RemoteAddr(), "reason", err)
 	}

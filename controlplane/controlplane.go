@@ -15,8 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/warren-rde/warren/controlplane/console"
 	"github.com/warren-rde/warren/controlplane/core"
 	"github.com/warren-rde/warren/controlplane/core/storage"
@@ -48,10 +46,9 @@ type Server struct {
 	settings fleet.Settings
 	joinTLS  *tls.Config
 	// files is nil unless the user provides the HTTPS certificate.
-	files        *httpscert.Files
-	xds          *xds.Server
-	leading      prometheus.Gauge
-	sleepMetrics *sleepMetrics
+	files   *httpscert.Files
+	xds     *xds.Server
+	metrics *metrics
 	// services is nil unless annotated Services are to sleep.
 	services *servicescaler.Scaler
 	gate     gate
@@ -77,14 +74,7 @@ func New(config Config) (*Server, error) {
 			return nil, err
 		}
 	}
-	s.leading = prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "warren_controlplane_leader",
-		Help: "1 on the replica that leads, 0 on the others.",
-	})
-	if err := config.Registerer.Register(s.leading); err != nil {
-		return nil, err
-	}
-	s.sleepMetrics = newSleepMetrics(config.Registerer)
+	s.metrics = newMetrics(config.Registerer, config.Cluster != nil)
 	if c := config.Cluster; c != nil && c.scaleServices {
 		s.services, err = servicescaler.New(servicescaler.Config{
 			REST: c.operator.REST, Etcd: config.Etcd, Name: config.Name, DryRun: config.SleepDryRun, KeepAwake: c.keepServicesAwake,
@@ -173,9 +163,10 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		certificates = s.files
 	}
 	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
+	s.metrics.view.Store(view)
 	leader := &leader{
 		store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
-		leading: s.leading, sleepMetrics: s.sleepMetrics, services: s.services, logger: logger,
+		metrics: s.metrics, services: s.services, logger: logger,
 	}
 
 	// The mirrors outlast ctx, because the last API requests wait for them.
@@ -185,7 +176,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	defer stop()
 
 	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
-	api.Audit = cmp.Or(s.config.Audit, logger)
+	api.Audit, api.Registerer = cmp.Or(s.config.Audit, logger), s.config.Registerer
 	board := st.NewProxyBoard(s.proxies)
 	api.Proxies, api.XDSAddresses = board.All, s.config.XDSAddresses
 	api.Records = storage.OnEtcd(s.config.Etcd, warrenapi.Provider)
@@ -237,6 +228,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	running.Go(func() { leader.api.Run(ctx, mirroring.Done()) })
 	running.Go(func() { s.signIn.Run(ctx) })
 	running.Go(func() { board.Run(ctx) })
+	running.Go(func() { s.metrics.watchEtcd(ctx, st) })
 	running.Go(func() { s.upkeep(ctx, authority, view) })
 	if s.files != nil {
 		running.Go(func() { s.files.Run(ctx, view.refresh) })

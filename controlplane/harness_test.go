@@ -102,7 +102,7 @@ func start(t testing.TB, config Config) *replica {
 	return r
 }
 
-func (r *replica) leads() bool { return testutil.ToFloat64(r.leading) == 1 }
+func (r *replica) leads() bool { return testutil.ToFloat64(r.metrics.leading) == 1 }
 
 func (r *replica) dial(config *tls.Config) *grpc.ClientConn {
 	conn, err := grpc.NewClient(r.config.Listener.Addr().String(), grpc.WithTransportCredentials(credentials.NewTLS(config)))

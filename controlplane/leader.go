@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -39,13 +38,12 @@ const (
 type leader struct {
 	store *store.Store
 	// cluster is nil outside Kubernetes.
-	cluster      *Cluster
-	authority    *identity.Authority
-	view         *view
-	api          *core.Server
-	portFree     func(uint16) bool
-	leading      prometheus.Gauge
-	sleepMetrics *sleepMetrics
+	cluster   *Cluster
+	authority *identity.Authority
+	view      *view
+	api       *core.Server
+	portFree  func(uint16) bool
+	metrics   *metrics
 	// services is nil unless annotated Services are to sleep.
 	services *servicescaler.Scaler
 	logger   *slog.Logger
@@ -58,8 +56,9 @@ type statusWriter func(context.Context, []store.StatusWrite) (refused []store.St
 // lead serves one term. After any error it resigns, because the next term
 // starts by making sure of what is stored.
 func (l *leader) lead(ctx context.Context, term election.Term) {
-	l.leading.Set(1)
-	defer l.leading.Set(0)
+	l.metrics.terms.Inc()
+	l.metrics.leading.Set(1)
+	defer l.metrics.leading.Set(0)
 	l.logger.Info("Became leader")
 
 	err := l.serve(ctx, term)
@@ -67,6 +66,7 @@ func (l *leader) lead(ctx context.Context, term election.Term) {
 		l.logger.Info("no longer the leader")
 		return
 	}
+	l.metrics.failures.Inc()
 	l.logger.Warn("resigning as leader", "error", err)
 	if l.cluster != nil {
 		backoff.Sleep(ctx, kubernetesRetryDelay)
@@ -197,7 +197,7 @@ func (l *leader) plan(ctx context.Context, planner *fleet.Planner) ([]store.Stat
 
 func (l *leader) operatorConfig(planner *fleet.Planner, reached kube.Installation, leads func(context.Context) error) operator.Config {
 	config := l.cluster.operator
-	config.Installation = reached
+	config.Installation, config.Metrics = reached, l.metrics.operator
 	config.CA, config.Leads, config.AdmitToken = l.authority.CAPEM(), leads, l.cluster.store.AdmitToken
 	config.Report = func(uid types.UID, kind string, condition *metav1.Condition) {
 		l.view.change(func(*fleet.Fleet) { planner.Report(uid, kind, condition) })
@@ -209,6 +209,7 @@ func (l *leader) operatorConfig(planner *fleet.Planner, reached kube.Installatio
 func (l *leader) repeat(ctx context.Context, interval time.Duration, complaint string, chore func(context.Context) error) {
 	for live := true; live; live = backoff.Sleep(ctx, interval) {
 		if err := chore(ctx); err != nil && ctx.Err() == nil {
+			l.metrics.failures.Inc()
 			l.logger.Warn(complaint, "error", err)
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
@@ -19,34 +17,6 @@ import (
 
 // scalingTick is how often announcements are checked for their age.
 const scalingTick = time.Second
-
-// sleepMetrics move only on the leader.
-type sleepMetrics struct {
-	transitions   *prometheus.CounterVec
-	wakeSeconds   prometheus.Histogram
-	asleep        prometheus.Gauge
-	asleepSeconds prometheus.Counter
-}
-
-func newSleepMetrics(registry prometheus.Registerer) *sleepMetrics {
-	const prefix = "warren_controlplane_"
-	with := promauto.With(registry)
-	m := &sleepMetrics{
-		transitions: with.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "sleep_transitions_total", Help: "Steps of sleep and wake: announced, cancelled, asleep, ended, waking, awake, and in a dry run spared.",
-		}, []string{"step"}),
-		wakeSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "wake_seconds", Help: "Time from the decision to wake until the command had been started, or the pod's agent had connected.",
-			Buckets: prometheus.ExponentialBuckets(0.01, 3, 11),
-		}),
-		asleep:        with.NewGauge(prometheus.GaugeOpts{Name: prefix + "workloads_asleep", Help: "Workloads that are asleep or suspended."}),
-		asleepSeconds: with.NewCounter(prometheus.CounterOpts{Name: prefix + "asleep_seconds_total", Help: "Time that they have spent so, summed."}),
-	}
-	for _, step := range []string{"announced", "cancelled", "asleep", "ended", "waking", "awake", "spared"} {
-		m.transitions.WithLabelValues(step)
-	}
-	return m
-}
 
 // A scaling is the leader's work on sleep and wake during one term. It has a loop
 // of its own, so that no wake waits for statuses to be written.
@@ -73,7 +43,7 @@ func (s *scaling) connect(config *operator.Config) {
 
 // run returns only with an error, which ends the term.
 func (s *scaling) run(ctx context.Context, term election.Term) error {
-	defer s.sleepMetrics.asleep.Set(0)
+	defer s.metrics.asleep.Set(0)
 	asleep, counted := 0, time.Now()
 	for {
 		idle, cancel := context.WithTimeout(ctx, scalingTick)
@@ -82,15 +52,15 @@ func (s *scaling) run(ctx context.Context, term election.Term) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		s.sleepMetrics.asleepSeconds.Add(float64(asleep) * time.Since(counted).Seconds())
+		s.metrics.asleepSeconds.Add(float64(asleep) * time.Since(counted).Seconds())
 		s.view.mu.Lock()
 		decisions, spared := s.plan.Next(time.Now())
 		asleep, counted = s.view.fleet.Asleep(), time.Now()
 		s.view.mu.Unlock()
-		s.sleepMetrics.asleep.Set(float64(asleep))
+		s.metrics.asleep.Set(float64(asleep))
 
 		for _, name := range spared {
-			s.sleepMetrics.transitions.WithLabelValues("spared").Inc()
+			s.metrics.transitions.WithLabelValues("spared").Inc()
 			s.logger.Info("dry run: the workload would sleep now", "rdeagent", name.String())
 		}
 		if err := s.carryOut(ctx, term, decisions); err != nil {
@@ -147,7 +117,7 @@ func (s *scaling) record(ctx context.Context, d fleet.Decision) {
 	default:
 		step, message = "awake", "the workload is awake"
 		if began, seen := s.woken[d.UID]; seen {
-			s.sleepMetrics.wakeSeconds.Observe(time.Since(began).Seconds())
+			s.metrics.wakeSeconds.Observe(time.Since(began).Seconds())
 		}
 	}
 	if to.Phase != scaler.Waking {
@@ -160,6 +130,6 @@ func (s *scaling) record(ctx context.Context, d fleet.Decision) {
 	if to.Note != "" {
 		attrs = append(attrs, "note", to.Note)
 	}
-	s.sleepMetrics.transitions.WithLabelValues(step).Inc()
+	s.metrics.transitions.WithLabelValues(step).Inc()
 	s.logger.Log(ctx, level, message, attrs...)
 }

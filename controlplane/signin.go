@@ -13,7 +13,7 @@ import (
 func (s *Server) newSignIn(api core.Config, v *view) (*signin.Server, error) {
 	return signin.New(signin.Config{
 		Settings: s.config.SignIn, PublicURL: s.settings.PublicURL,
-		Authority: api.Authority, Records: api.Records, Settle: api.Settle, Log: api.Log, Audit: api.Audit,
+		Authority: api.Authority, Records: api.Records, Settle: api.Settle, Log: api.Log, Audit: api.Audit, Registerer: api.Registerer,
 		Serving: func(workload string, origin *url.URL) string {
 			v.mu.Lock()
 			defer v.mu.Unlock()

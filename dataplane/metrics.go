@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/metric"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -17,9 +17,19 @@ var protocolLabels = [...]string{
 	gatewaypb.Protocol_PROTOCOL_HTTP: "http",
 }
 
+// refusalReasons has every problem's reason, and those for which no answer can be given.
+var refusalReasons = []string{
+	"address", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "client_limit", "cross_site",
+	"draining", "handshake_limit", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
+	"no_route", "no_token", "no_upstream", "not_found", "not_listening", "not_shared", "not_websocket", "other_workload",
+	"port_not_allowed", "sign_in_failed", "suspended", "tunnel_lost", "unknown_host", "unknown_service", "upstream_failed",
+	"upstream_timeout", "wake_failed", "wake_limit", "wake_timeout", "waking", "workload_limit",
+}
+
 // metrics has no label for a workload, so its size does not follow the fleet's.
 type metrics struct {
 	agents    *prometheus.GaugeVec
+	arrivals  *prometheus.CounterVec
 	open      [len(protocolLabels)]prometheus.Gauge
 	opened    [len(protocolLabels)]prometheus.Counter
 	refusals  *prometheus.CounterVec
@@ -33,51 +43,32 @@ type metrics struct {
 }
 
 func newMetrics(registry prometheus.Registerer, connected func() bool) *metrics {
-	with := promauto.With(registry)
-	opts := func(name, help string) prometheus.Opts {
-		return prometheus.Opts{Name: "warren_gateway_" + name, Help: help}
-	}
-	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts(opts(name, help)) }
-	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts(opts(name, help)) }
-
+	in := metric.In(registry, "gateway")
+	transports, protocols := metric.By("transport", tunnel.WebSocket, tunnel.QUIC), metric.By("protocol", protocolLabels[:]...)
 	m := &metrics{
-		agents:   with.NewGaugeVec(gauge("agents", "Agents' sessions."), []string{"transport"}),
-		refusals: with.NewCounterVec(counter("refusals_total", "Connections, requests and agents that were turned away."), []string{"reason"}),
-		held:     with.NewCounter(counter("held_total", "Connections that had to wait for an agent.")),
-		stale:    with.NewCounter(counter("mesh_misses_total", "Times that another gateway could not be reached or did not hold the agent.")),
-		waiting:  with.NewGauge(gauge("waiting", "Connections and requests that are waiting for a workload to wake.")),
-		wakeWait: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "warren_gateway_wake_wait_seconds", Help: "Time that a connection or request waited until its service was up.",
-			Buckets: prometheus.ExponentialBuckets(0.05, 2.5, 10),
-		}),
-		latency: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "warren_gateway_http_response_seconds", Help: "Time from a request's header to its response's.",
-			Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
-		}),
+		agents:   in.Gauges("agents", "Sessions that agents have with this gateway.", transports),
+		arrivals: in.Counters("agent_connects_total", "Sessions that agents have begun with this gateway.", transports),
+		refusals: in.Counters("refusals_total", "Connections, requests and agents that were turned away or could not be served.", metric.By("reason", refusalReasons...)),
+		held:     in.Counter("held_total", "Connections and requests that had to wait for an agent."),
+		stale:    in.Counter("mesh_misses_total", "Times that another gateway could not be reached or did not hold the agent."),
+		waiting:  in.Gauge("waiting", "Connections and requests that are waiting for a workload to wake."),
+		wakeWait: in.Histogram("wake_wait_seconds", "Time that a connection or request waited until its service was up.", prometheus.ExponentialBuckets(0.05, 2.5, 10)),
+		latency:  in.Histogram("http_response_seconds", "Time from an HTTP request's header to its response's.", prometheus.ExponentialBuckets(0.001, 4, 8)),
 	}
-	m.agents.WithLabelValues(tunnel.WebSocket)
-	m.agents.WithLabelValues(tunnel.QUIC)
 
-	open := with.NewGaugeVec(gauge("connections", "Open TCP connections, running HTTP requests, and streams forwarded from other gateways."), []string{"protocol"})
-	opened := with.NewCounterVec(counter("accepted_total", "TCP connections, HTTP requests and forwarded streams that passed the access check."), []string{"protocol"})
+	open := in.Gauges("connections", "Open TCP connections, running HTTP requests, and streams forwarded from other gateways.", protocols)
+	opened := in.Counters("accepted_total", "TCP connections, HTTP requests and forwarded streams that passed the access check.", protocols)
 	for protocol, label := range protocolLabels {
 		m.open[protocol], m.opened[protocol] = open.WithLabelValues(label), opened.WithLabelValues(label)
 	}
-	responses := with.NewCounterVec(counter("http_responses_total", "HTTP responses by class of status."), []string{"code"})
+	responses := in.Counters("http_responses_total", "HTTP responses, by class of status.", metric.By("code", "1xx", "2xx", "3xx", "4xx", "5xx"))
 	for digit := 1; digit <= 5; digit++ {
 		m.responses[digit] = responses.WithLabelValues(strconv.Itoa(digit) + "xx")
 	}
 
-	with.NewCounterFunc(counter("tunnel_sent_bytes_total", "Bytes sent to agents."),
-		func() float64 { return float64(m.tunnels.Sent.Load()) })
-	with.NewCounterFunc(counter("tunnel_received_bytes_total", "Bytes received from agents."),
-		func() float64 { return float64(m.tunnels.Received.Load()) })
-	with.NewGaugeFunc(gauge("control_plane_connected", "1 while the gateway has a control plane, and otherwise 0."), func() float64 {
-		if connected() {
-			return 1
-		}
-		return 0
-	})
+	in.CounterFunc("tunnel_sent_bytes_total", "Bytes sent to agents.", func() float64 { return float64(m.tunnels.Sent.Load()) })
+	in.CounterFunc("tunnel_received_bytes_total", "Bytes received from agents.", func() float64 { return float64(m.tunnels.Received.Load()) })
+	in.Flag("control_plane_connected", "1 while the gateway has a control plane.", connected)
 	return m
 }
 

@@ -103,6 +103,7 @@ func (w *workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	s.neighbour = address.IsLoopback() && state.Host == g.host
 	agents := g.metrics.agents.WithLabelValues(t.Transport())
 	agents.Inc()
+	g.metrics.arrivals.WithLabelValues(t.Transport()).Inc()
 	defer agents.Dec()
 	g.log.Info("agent connected", "workload", w.id, "address", address, "transport", t.Transport())
 	t.OnSilence(func(silent bool) { s.change(func() { s.silent = silent }) })

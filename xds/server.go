@@ -11,7 +11,6 @@ import (
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 
 	"github.com/warren-rde/warren/internal/routing"
@@ -64,35 +63,13 @@ type envoyCatalog struct {
 	streams  int
 }
 
-type serverMetrics struct {
-	rejections, sentBytes prometheus.Counter
-	pushSeconds           prometheus.Histogram
-}
-
 // NewServer returns a Server with no resources.
 func NewServer(log *slog.Logger, metrics prometheus.Registerer) *Server {
 	s := &Server{
 		log: log, workloads: map[string]published{}, gateways: catalog{}, envoys: map[netip.Addr]*envoyCatalog{},
 		revocations: usertoken.NewVerifier(nil), streams: map[*stream]bool{}, answered: make(chan struct{}),
 	}
-	with := promauto.With(metrics)
-	s.metrics = serverMetrics{
-		rejections: with.NewCounter(prometheus.CounterOpts{Name: "warren_xds_rejections_total", Help: "Responses that a gateway or an Envoy refused to apply."}),
-		sentBytes:  with.NewCounter(prometheus.CounterOpts{Name: "warren_xds_sent_bytes_total", Help: "The size of all responses."}),
-		pushSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "warren_xds_push_seconds", Help: "Time from a change, or a request, until a proxy had answered the response with it.",
-			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
-		}),
-	}
-	count := func(match func(Proxy) bool) func() float64 {
-		return func() float64 {
-			return float64(len(slices.DeleteFunc(s.Proxies(), func(p Proxy) bool { return !match(p) })))
-		}
-	}
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "warren_xds_streams", Help: "Gateways and Envoys that get their configuration from this replica."},
-		count(func(Proxy) bool { return true }))
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "warren_xds_streams_out_of_sync", Help: "Those of them that are over a second behind, or have rejected a resource."},
-		count(func(p Proxy) bool { return !p.InSync }))
+	s.metrics = newServerMetrics(metrics, s.Proxies)
 	return s
 }
 

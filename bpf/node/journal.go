@@ -7,57 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
 // summaryInterval is the least time between two lines about routine traffic with etcd.
 const summaryInterval = 30 * time.Second
-
-type metrics struct {
-	services, heldBytes, blind, connected prometheus.Gauge
-	packets, pushed                       *prometheus.CounterVec
-	holdSeconds                           prometheus.Histogram
-}
-
-// DescribeMetrics registers a daemon's metrics without one, for the manual.
-func DescribeMetrics(registry prometheus.Registerer) {
-	newMetrics(registry, func() uint64 { return 0 })
-}
-
-func newMetrics(registry prometheus.Registerer, lost func() uint64) *metrics {
-	const prefix = "warren_node_"
-	with := promauto.With(registry)
-	gauge := func(name, help string) prometheus.Gauge {
-		return with.NewGauge(prometheus.GaugeOpts{Name: prefix + name, Help: help})
-	}
-	with.NewCounterFunc(prometheus.CounterOpts{
-		Name: prefix + "lost_packets_total", Help: "Packets that were dropped instead of held, because they came faster than the daemon took them.",
-	}, func() float64 { return float64(lost()) })
-	m := &metrics{
-		services:  gauge("services", "Services that are watched."),
-		heldBytes: gauge("held_bytes", "Memory that held packets take."),
-		blind:     gauge("blind", "1 while the node misses traffic, and so keeps every Service awake."),
-		connected: gauge("etcd_connected", "1 while it follows the service list."),
-		packets: with.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "held_packets_total", Help: "Packets that were held, by what became of them: released, repeated, over_limit, expired, removed or failed.",
-		}, []string{"outcome"}),
-		pushed: with.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "pushed_total", Help: "Writes to etcd, by kind: activity or wake.",
-		}, []string{"kind"}),
-		holdSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "hold_seconds", Help: "How long released packets had been held.", Buckets: prometheus.ExponentialBuckets(0.01, 3, 10),
-		}),
-	}
-	for _, outcome := range []string{"released", "repeated", "over_limit", "expired", "removed", "failed"} {
-		m.packets.WithLabelValues(outcome)
-	}
-	m.pushed.WithLabelValues("activity")
-	m.pushed.WithLabelValues("wake")
-	return m
-}
 
 // A journal tells the log and the metrics how the node is doing.
 type journal struct {

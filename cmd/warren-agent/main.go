@@ -48,6 +48,7 @@ func checkCommand(cmd *cobra.Command, args []string) error {
 func command() *cobra.Command {
 	var config agent.Config
 	var logs logging.Flags
+	var metricsListen string
 	cmd := &cobra.Command{
 		Use:   "warren-agent --server URL --token TOKEN [flags] [-- COMMAND...]",
 		Short: "Make this machine's services reachable through a Warren gateway",
@@ -80,6 +81,13 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 			if err != nil {
 				return err
 			}
+			if metricsListen != "" {
+				stop, err := serveMetrics(metricsListen, a.Metrics)
+				if err != nil {
+					return err
+				}
+				defer stop()
+			}
 			debug.FreeOSMemory() // Reading the system's certificates left megabytes of garbage.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
@@ -100,6 +108,7 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 	flags.StringVar(&config.AuthorizedKeys, "authorized-keys", "", "keep the workload's SSH keys in a marked block of this `file`, such as ~/.ssh/authorized_keys")
 	flags.StringVar(&config.Workload, "workload", "", "refuse to serve any RDEAgent but this `[namespace/]name`")
 	flags.StringVar(&config.ShareDir, "share-dir", "", "in a pod, put this program and the socket for \"hold\" in this `directory`, for any user of the other containers")
+	flags.StringVar(&metricsListen, "metrics-listen", "", "serve /metrics, with no login, at this `[IP:]port`; the IP is 127.0.0.1 unless given (default: nowhere)")
 	logs.Register(flags)
 	return cmd
 }

@@ -70,7 +70,7 @@ func (c *coreSidecar) run(ctx context.Context) (err error) {
 	if config.Token, err = c.token.read(); err != nil {
 		return err
 	}
-	config.Log = c.log
+	config.Log, config.Registerer = c.log, c.metrics
 	if len(c.etcd.Endpoints) > 0 {
 		if err := c.etcd.check(false); err != nil {
 			return err

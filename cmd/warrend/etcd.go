@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/internal/admin"
 	"github.com/warren-rde/warren/internal/etcdmember"
 )
 
@@ -48,6 +49,7 @@ func (e *etcdMember) run(ctx context.Context) error {
 	// etcd puts its metrics in the default registry.
 	if registry, ok := prometheus.DefaultGatherer.(*prometheus.Registry); ok {
 		e.metrics = registry
+		registry.MustRegister(admin.BuildInfo())
 	}
 	config := e.config
 	config.Name, config.Bind, config.Logger = cmp.Or(config.Name, hostName()), e.bind.Addr, e.log

@@ -33,7 +33,8 @@ func (s *Server) newBuiltin() *builtin {
 	b.conn, _ = grpc.NewClient("passthrough:builtin", grpc.WithTransportCredentials(insecure.NewCredentials()), // Only a bad option is an error.
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return b.pipe.DialContext(ctx) }))
 	b.Provider = provider.New(provider.Config{
-		Namespace: api.Provider, Store: s.Records, Queues: storage.NewQueues(s.Records, s.Log), Controller: b.conn, Log: s.Log,
+		Namespace: api.Provider, Store: s.Records, Queues: storage.NewQueues(s.Records, s.Log), Controller: b.conn,
+		Log: s.Log, Registerer: s.Registerer,
 	})
 	b.controller = workspaces.New(workspaces.Config{
 		Core: b.conn, Agents: s.Store, Pods: s.Pods != nil, Quota: s.quota, Settle: s.Settle, SSHKeys: s.authorizedKeys, Author: b.author,

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/warren-rde/warren/controlplane/core/internal/arm"
 	"github.com/warren-rde/warren/controlplane/core/internal/workspaces"
 	"github.com/warren-rde/warren/controlplane/core/storage"
@@ -57,6 +59,8 @@ type Config struct {
 	Settle func(ctx context.Context, revision int64)
 	// Audit gets a line for each write and each refusal, saying whose it was. It defaults to Log.
 	Log, Audit *slog.Logger
+	// Registerer is optional.
+	Registerer prometheus.Registerer
 }
 
 // A Server is the API of one replica of the control plane.
@@ -68,6 +72,7 @@ type Server struct {
 	providers cache[map[string]*registration]
 	links     links
 	refusals  audit.Repeats[refusal]
+	metrics   metrics
 }
 
 // methods are the operations on one path.
@@ -92,7 +97,7 @@ func New(config Config) *Server {
 	)
 	config.Audit = cmp.Or(config.Audit, config.Log)
 	s := &Server{Config: config, links: links{all: map[linkKey]*linked{}}}
-	s.builtin = s.newBuiltin()
+	s.builtin, s.metrics = s.newBuiltin(), newMetrics(config.Registerer, &s.links)
 	dryRun := []string{"dryRun"}
 	list := methods{http.MethodGet: {handle: s.list, query: arm.Paging}}
 	s.routes = map[string]methods{
@@ -162,6 +167,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	w = s.metrics.observe(w, r)
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	caller, unknown := s.authenticate(r.WithContext(ctx))

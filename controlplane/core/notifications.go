@@ -29,7 +29,9 @@ const (
 	maxInbox = 512 << 10
 )
 
-func inboxPrefix(subscriber string) string { return "inboxes/" + strings.ToLower(subscriber) + "/" }
+func inboxPrefix(subscriber string) string {
+	return provider.InboxQueues + strings.ToLower(subscriber) + "/"
+}
 
 // subscribers returns the namespaces that subscribe to each type, which is in lower case.
 func (s *Server) subscribers(ctx context.Context) (map[string][]string, error) {
@@ -73,7 +75,7 @@ func (s *Server) exchangeEvents(ctx context.Context, namespace string, p Provide
 	}
 	s.builtin.Queues.Consume(ctx, storage.Consumer{
 		Queue: inboxPrefix(namespace), Workers: deliverers, Lease: provider.DefaultLease, Ready: ready,
-		Handle: func(ctx context.Context, lease *storage.Lease) error { return deliver(ctx, lease, p) },
+		Handle: func(ctx context.Context, lease *storage.Lease) error { return s.deliver(ctx, lease, p) },
 	})
 }
 
@@ -134,12 +136,13 @@ func (s *Server) fit(inbox []provider.Event, subscriber string) []byte {
 			return data
 		}
 		oldest := max(0, slices.IndexFunc(inbox[:len(inbox)-1], func(e provider.Event) bool { return e.GetChange() == corepb.Change_CHANGE_UPDATED }))
+		s.metrics.notifications.WithLabelValues("dropped").Inc()
 		s.Log.Warn("a subscriber is too far behind, and misses a change", "provider", subscriber, "resource", inbox[oldest].GetResource().GetId())
 		inbox = slices.Delete(inbox, oldest, oldest+1)
 	}
 }
 
-func deliver(ctx context.Context, lease *storage.Lease, to Provider) error {
+func (s *Server) deliver(ctx context.Context, lease *storage.Lease, to Provider) error {
 	var inbox []provider.Event
 	if err := json.Unmarshal(lease.Value, &inbox); err != nil {
 		return err
@@ -147,8 +150,10 @@ func deliver(ctx context.Context, lease *storage.Lease, to Provider) error {
 	for len(inbox) > 0 {
 		first := inbox[0]
 		if err := to.Notify(ctx, first); err != nil {
+			s.metrics.notifications.WithLabelValues("failed").Inc()
 			return err
 		}
+		s.metrics.notifications.WithLabelValues("delivered").Inc()
 		err := lease.Change(ctx, func(stored *storage.Record) (storage.Edit, error) {
 			var now []provider.Event
 			if err := json.Unmarshal(stored.Value, &now); err != nil {

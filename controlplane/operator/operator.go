@@ -56,7 +56,8 @@ type Config struct {
 	// Observe takes what has become of the order. It does not block.
 	Observe func(types.UID, scaler.Observation)
 
-	Logger *slog.Logger
+	Logger  *slog.Logger
+	Metrics *Metrics
 
 	// secretGrace, if set, takes the place of defaultSecretGrace in tests.
 	secretGrace time.Duration

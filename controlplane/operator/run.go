@@ -59,7 +59,7 @@ func Run(ctx context.Context, config Config) error {
 		return unlessDone(ctx, fmt.Errorf("connecting the operator to Kubernetes: %w", err))
 	}
 	w := &workspaces{cluster: c}
-	pods, err := newController("workspaces", w, workers, logger,
+	pods, err := newController(workspacesController, config.Metrics, w, workers, logger,
 		source.Func(func(_ context.Context, q queue) error {
 			config.OnOrder(func(name client.ObjectKey) { q.Add(reconcile.Request{NamespacedName: name}) })
 			return nil
@@ -74,7 +74,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	ports, err := newController("public-service", &publicService{cluster: c}, 1, logger,
+	ports, err := newController(publicServiceController, config.Metrics, &publicService{cluster: c}, 1, logger,
 		source.Func(func(_ context.Context, q queue) error { q.Add(reconcile.Request{}); return nil }),
 		source.Kind[client.Object](informers, rdeAgent(), batchPortChanges()),
 		source.Kind[client.Object](informers, &corev1.Service{}, batchPortChanges()))
@@ -95,9 +95,9 @@ func unlessDone(ctx context.Context, err error) error {
 	return err
 }
 
-func newController(name string, r reconcile.Reconciler, workers int, logger logr.Logger, sources ...source.Source) (controller.Controller, error) {
+func newController(name string, metrics *Metrics, r reconcile.Reconciler, workers int, logger logr.Logger, sources ...source.Source) (controller.Controller, error) {
 	c, err := controller.NewUnmanaged(name, controller.Options{
-		Reconciler:              r,
+		Reconciler:              metrics.observe(name, r),
 		MaxConcurrentReconciles: workers,
 		ReconciliationTimeout:   reconcileTimeout,
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](retryStale, 3*recheck),

@@ -65,6 +65,7 @@ func studio(t *testing.T, changes string) *crds.RDEAgent {
 
 func testConfig() *Config {
 	return &Config{
+		Metrics:      NewMetrics(nil),
 		Installation: kube.Installation{Namespace: "system", Name: "warren"},
 		AgentImage:   "warren:1", ServerURL: "wss://warren.system.svc/ws", CA: []byte("a CA"), IsolatePods: true,
 	}

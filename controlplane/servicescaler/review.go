@@ -214,12 +214,7 @@ func (r *review) obstacle(now time.Time) *problem {
 }
 
 func (r *review) setPhase(phase coordination.Phase, now time.Time) {
-	if r.phase != "" {
-		r.metrics.workloads.WithLabelValues(string(r.phase)).Dec()
-	}
-	if phase != "" {
-		r.metrics.workloads.WithLabelValues(string(phase)).Inc()
-	}
+	r.metrics.move(r.phase, phase)
 	r.phase, r.entered, r.started = phase, now, false
 }
 
@@ -270,6 +265,7 @@ func (r *review) record(s situation, step step, now time.Time) {
 		logger.Debug("the workload stays awake")
 	case step.phase == coordination.Awake:
 		if r.woke = now; step.overdue {
+			r.metrics.wakeTimeouts.Inc()
 			r.tell(r.services, corev1.EventTypeWarning, "WakeTimedOut", "No pod of %s is ready after %v. Clients are no longer held.", r.ref, r.config.WakeTimeout)
 		} else {
 			r.metrics.wakeSeconds.Observe(s.elapsed.Seconds())

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -67,15 +66,8 @@ type Scaler struct {
 	config  Config
 	api     client.Client
 	core    *corev1client.CoreV1Client
-	metrics metrics
+	metrics *metrics
 	logger  *slog.Logger
-}
-
-// These move only on the leader.
-type metrics struct {
-	workloads   *prometheus.GaugeVec
-	transitions *prometheus.CounterVec
-	wakeSeconds prometheus.Histogram
 }
 
 // New does not contact Kubernetes or etcd.
@@ -87,27 +79,8 @@ func New(config Config) (_ *Scaler, err error) {
 	if s.core, err = corev1client.NewForConfig(config.REST); err != nil {
 		return nil, err
 	}
-	const prefix = "warren_service_scaler_"
-	with := promauto.With(config.Registerer)
-	s.metrics = metrics{
-		workloads: with.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "workloads", Help: "Workloads of annotated Services, by phase."}, []string{"phase"}),
-		transitions: with.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "transitions_total", Help: "Their steps: announced, cancelled, asleep, waking and awake.",
-		}, []string{"step"}),
-		wakeSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "wake_seconds", Help: "Time from the decision to wake until a pod was ready.", Buckets: prometheus.ExponentialBuckets(0.01, 3, 11),
-		}),
-	}
-	s.metrics.reset()
-	s.metrics.transitions.WithLabelValues("cancelled")
+	s.metrics = newMetrics(config.Registerer)
 	return s, nil
-}
-
-func (m metrics) reset() {
-	for _, phase := range []coordination.Phase{coordination.Awake, coordination.Announced, coordination.Asleep, coordination.Waking} {
-		m.workloads.WithLabelValues(string(phase)).Set(0)
-		m.transitions.WithLabelValues(string(phase))
-	}
 }
 
 // A term is a Scaler's state while it leads.
@@ -125,7 +98,7 @@ type term struct {
 // Lead serves the Services of some namespaces, or with none of all. It returns only
 // with an error, after which it can be called again.
 func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []string) (err error) {
-	defer s.metrics.reset()
+	defer s.metrics.endTerm()
 	group, ctx := errgroup.WithContext(ctx)
 	t := &term{Scaler: s, memories: map[ref]*memory{}}
 	t.queue = priorityqueue.New("", func(o *priorityqueue.Opts[ref]) {
@@ -144,6 +117,7 @@ func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []s
 		if err := t.start(ctx, group, namespaces); err != nil {
 			return err
 		}
+		s.metrics.board.Store(t.board)
 		for range workers {
 			group.Go(func() error { return t.work(ctx) })
 		}
@@ -232,6 +206,7 @@ func (t *term) work(ctx context.Context) error {
 		cancel()
 		if err != nil {
 			if ctx.Err() == nil && !errors.Is(err, errStale) && !apierrors.IsConflict(err) {
+				t.metrics.failures.Inc()
 				t.logger.Warn("cannot scale a Service; trying again", "namespace", r.namespace, "workload", r.String(), "error", err)
 			}
 			t.queue.AddWithOpts(priorityqueue.AddOpts{RateLimited: true, Priority: &priority}, r)

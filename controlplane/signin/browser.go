@@ -64,6 +64,7 @@ func (s *Server) signInWithToken(w http.ResponseWriter, r *http.Request) error {
 	s.auditRefusal(r, "", err.Error())
 	again := tokenPage(r, "That did not work: "+err.Error()+".")
 	again.status = http.StatusUnauthorized
+	s.metrics.countFailure(again.status)
 	again.write(w)
 	return nil
 }

@@ -62,6 +62,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		s.Log.Warn("a sign-in failed", "path", r.URL.Path, "error", err)
 		refused = refuse(http.StatusServiceUnavailable, "Warren cannot do this right now", "Try again in a moment. The control plane's log has the cause.")
 	}
+	s.metrics.countFailure(refused.status)
 	refused.write(w)
 }
 

@@ -135,6 +135,7 @@ func (s *Server) review(ctx context.Context, w *watch, user string) string {
 		return "its identity provider is no longer this server's"
 	}
 	who, err := p.renew(ctx, w.RefreshToken)
+	s.metrics.countRefresh(err)
 	w.RefreshToken = who.refreshToken
 	switch {
 	case errors.Is(err, errWithdrawn):

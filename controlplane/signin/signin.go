@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/internal/api"
@@ -51,6 +53,7 @@ type Config struct {
 	// Settle waits briefly until the gateways know of a write.
 	Settle     func(ctx context.Context, revision int64)
 	Log, Audit *slog.Logger
+	Registerer prometheus.Registerer
 }
 
 // A Server serves the paths under /auth/. Those of all replicas are interchangeable.
@@ -60,12 +63,13 @@ type Server struct {
 	routes   *http.ServeMux
 	origins  http.CrossOriginProtection
 	refusals audit.Repeats[[3]string]
+	metrics  metrics
 }
 
 // New returns a Server. It does not contact the provider yet.
 func New(config Config) (_ *Server, err error) {
 	config.Settings = config.Settings.withDefaults()
-	s := &Server{Config: config, routes: http.NewServeMux()}
+	s := &Server{Config: config, routes: http.NewServeMux(), metrics: newMetrics(config.Registerer)}
 	if config.Settings.Issuer != "" {
 		if s.provider, err = newProvider(config.Settings, config.PublicURL.String()+callbackPath); err != nil {
 			return nil, err
@@ -155,5 +159,6 @@ func isBadToken(err error) bool {
 func clientOf(r *http.Request) string { return r.Header.Get("X-Forwarded-For") }
 
 func (s *Server) signedIn(r *http.Request, claims usertoken.Claims, how string) {
+	s.metrics.logins.WithLabelValues(how).Inc()
 	s.Audit.Info("signed in", "user", claims.User, "admin", claims.Admin, "with", how, "id", claims.ID, "expires", claims.Expires, "client", clientOf(r))
 }

@@ -9,25 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"log/slog"
-	"net"
-	"net/netip"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/client-go/rest"
-
-	"github.com/warren-rde/warren/bpf/node"
-	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/servicescaler"
-	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/dataplane"
 )
 
 const notice = "<!-- Written by make generate. -->\n\n"
@@ -70,44 +55,4 @@ func help(out *bytes.Buffer, command ...string) error {
 		}
 	}
 	return nil
-}
-
-// catalogue is a Registerer that lists what is registered, samples or not.
-type catalogue struct {
-	prometheus.Registerer
-	rows []string
-}
-
-var description = regexp.MustCompile(`fqName: "(.*)", help: "(.*?)", .*variableLabels: \{(.*)\}\}`)
-
-func (c *catalogue) Register(collector prometheus.Collector) error {
-	descs := make(chan *prometheus.Desc, 1)
-	collector.Describe(descs)
-	m := description.FindStringSubmatch((<-descs).String())
-	c.rows = append(c.rows, fmt.Sprintf("| `%s` | %s | %s |\n", m[1], m[3], m[2]))
-	return nil
-}
-
-func (c *catalogue) MustRegister(collectors ...prometheus.Collector) {
-	for _, collector := range collectors {
-		_ = c.Register(collector) // It cannot fail.
-	}
-}
-
-func metrics(out *bytes.Buffer) error {
-	c, token, nowhere := new(catalogue), strings.Repeat("x", 32), new(net.TCPListener)
-	_, controlErr := controlplane.New(controlplane.Config{
-		Etcd: new(clientv3.Client), Listener: nowhere, Name: "docs", JoinToken: token, Domain: "localhost", HTTPPort: 80,
-		TCPPorts: "2000", DefaultTCPAccess: crds.AccessPublic, GatewayCertLifetime: time.Hour, Logger: slog.Default(), Registerer: c,
-	})
-	_, gatewayErr := dataplane.New(dataplane.Config{
-		ControlPlanes: []string{"localhost:1"}, JoinToken: token, Bind: netip.IPv6Loopback(),
-		Mesh: nowhere, MeshAddress: netip.MustParseAddrPort("[::1]:1"), Metrics: c,
-	})
-	_, scalerErr := servicescaler.New(servicescaler.Config{REST: new(rest.Config), Registerer: c})
-	node.DescribeMetrics(c)
-	slices.Sort(c.rows)
-	out.WriteString("# Metrics\n\nThe admin port serves these at `/metrics`, beside the usual `go_*` and `process_*`. No label names a workload.\n\n")
-	out.WriteString("| Metric | Labels | Meaning |\n|---|---|---|\n" + strings.Join(c.rows, ""))
-	return errors.Join(controlErr, gatewayErr, scalerErr)
 }

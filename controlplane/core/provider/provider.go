@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -54,6 +55,8 @@ type Config struct {
 	Queues     *storage.Queues
 	Controller grpc.ClientConnInterface
 	Log        *slog.Logger
+	// Registerer is optional.
+	Registerer prometheus.Registerer
 
 	// Lease is how long the work of a process that died waits for another.
 	Lease time.Duration
@@ -67,6 +70,7 @@ type Config struct {
 type Provider struct {
 	Config
 	controller corepb.ControllerServiceClient
+	metrics    metrics
 	// catalog is nil until the controller has first answered.
 	catalog atomic.Pointer[catalog]
 
@@ -99,10 +103,12 @@ func New(config Config) *Provider {
 	config.Lease = cmp.Or(config.Lease, DefaultLease)
 	config.OperationTTL = cmp.Or(config.OperationTTL, DefaultOperationTTL)
 	config.RetryAfter = cmp.Or(config.RetryAfter, DefaultRetryAfter)
-	return &Provider{
+	p := &Provider{
 		Config: config, controller: corepb.NewControllerServiceClient(config.Controller),
 		up: make(chan struct{}), down: errors.New("it has not been asked yet"),
 	}
+	p.metrics = newMetrics(p)
+	return p
 }
 
 // Run does the provider's background work until ctx ends.

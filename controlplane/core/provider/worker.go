@@ -40,6 +40,7 @@ func (p *Provider) operate(ctx context.Context, lease *storage.Lease) error {
 	if r.busy() {
 		worked, o, err := p.attempt(ctx, lease, r)
 		if err != nil {
+			p.metrics.retries.Inc()
 			fault := fmt.Sprintf("%.500s", status.Convert(err).Message())
 			_ = change(func(r *record) { r.Operation.Fault = fault }) // It is only for people.
 			return err
@@ -50,8 +51,11 @@ func (p *Provider) operate(ctx context.Context, lease *storage.Lease) error {
 			r.APIVersion, r.Properties = worked.APIVersion, worked.Properties
 			p.conclude(r, r.Operation, o)
 		})
-		if err != nil || !r.Deleted {
+		if err != nil {
 			return err
+		}
+		if p.metrics.ended(r.Operation); !r.Deleted {
+			return nil
 		}
 	}
 	if err := p.archive(ctx, r.Operation); err != nil {

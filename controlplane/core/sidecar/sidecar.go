@@ -45,6 +45,7 @@ type Sidecar struct {
 	socket     net.Listener
 	link       *http.Server // nil without a controller
 	listener   net.Listener
+	countCalls grpc.UnaryServerInterceptor
 }
 
 // New opens the sidecar's socket.
@@ -55,7 +56,7 @@ func New(config Config) (_ *Sidecar, err error) {
 	} else if len(filepath.Join(dir, controllerSocket)) > maxSocketPath {
 		return nil, fmt.Errorf("--socket-dir %s is too long: a socket's path may have %d bytes", dir, maxSocketPath)
 	}
-	s := &Sidecar{listener: config.Listener}
+	s := &Sidecar{listener: config.Listener, countCalls: countCalls(config.Registerer)}
 	retry := backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, MaxDelay: 500 * time.Millisecond}
 	s.controller, err = grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 5 * time.Second}),
@@ -107,7 +108,7 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer s.controller.Close()
-	server := grpc.NewServer()
+	server := grpc.NewServer(grpc.UnaryInterceptor(s.countCalls))
 	s.provider.Register(server)
 	var serving, working sync.WaitGroup
 	serving.Go(func() { stop(server.Serve(s.socket)) })

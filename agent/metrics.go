@@ -1,0 +1,69 @@
+package agent
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// counters are what Metrics cannot read from the agent's state.
+type counters struct {
+	webSockets, quics   atomic.Int64
+	connects, failures  atomic.Int64
+	open, served, unmet atomic.Int64
+	tunnels             tunnel.Meter
+}
+
+func (c *counters) sessions(transport string) *atomic.Int64 {
+	if transport == tunnel.QUIC {
+		return &c.quics
+	}
+	return &c.webSockets
+}
+
+// Metrics returns the agent's, in Prometheus's text format. Its client library
+// would make the program a quarter larger, on disk and in memory, and every workload has one.
+func (a *Agent) Metrics() []byte {
+	var page bytes.Buffer
+	family := func(name, kind, help string) (sample func(labels string, value int64)) {
+		fmt.Fprintf(&page, "# HELP warren_%s %s\n# TYPE warren_%[1]s %[3]s\n", name, help, kind)
+		return func(labels string, value int64) { fmt.Fprintf(&page, "warren_%s%s %d\n", name, labels, value) }
+	}
+	c := &a.counters
+
+	family("build_info", "gauge", "1, with the program's version in the labels.")(fmt.Sprintf("{goversion=%q,version=%q}", runtime.Version(), a.hello.Build), 1)
+	sessions := family("agent_sessions", "gauge", "Sessions that the agent has with gateways. An old one stays until its streams have ended.")
+	for _, transport := range []string{tunnel.WebSocket, tunnel.QUIC} {
+		sessions(fmt.Sprintf("{transport=%q}", transport), c.sessions(transport).Load())
+	}
+	connects := family("agent_connects_total", "counter", "The agent's attempts to connect to a gateway. A failed try of QUIC beside a working session does not count.")
+	connects(`{outcome="connected"}`, c.connects.Load())
+	connects(`{outcome="failed"}`, c.failures.Load())
+
+	family("agent_connections", "gauge", "Connections that the agent has open to its services.")("", c.open.Load())
+	streams := family("agent_streams_total", "counter", "Streams from gateways, by whether the agent could join each to its service.")
+	streams(`{outcome="served"}`, c.served.Load())
+	streams(`{outcome="refused"}`, c.unmet.Load())
+	family("agent_tunnel_sent_bytes_total", "counter", "Bytes that the agent sent to gateways.")("", c.tunnels.Sent.Load())
+	family("agent_tunnel_received_bytes_total", "counter", "Bytes that the agent received from gateways.")("", c.tunnels.Received.Load())
+
+	states, _ := a.services.readiness()
+	counts := map[tunnel.Readiness]int64{}
+	for _, state := range states {
+		counts[state]++
+	}
+	services := family("agent_services", "gauge", "The workload's services, by whether something listens on their ports.")
+	for _, state := range []tunnel.Readiness{tunnel.Up, tunnel.Down, tunnel.NotAllowed} {
+		services(fmt.Sprintf("{state=%q}", state), counts[state])
+	}
+
+	var asleep int64
+	if report, _ := a.sleeper.report(); report.State == tunnel.Dormant || report.State == tunnel.Exited {
+		asleep = 1
+	}
+	family("agent_asleep", "gauge", "1 while the workload is asleep, or its command has exited.")("", asleep)
+	return page.Bytes()
+}

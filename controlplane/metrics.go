@@ -1,0 +1,119 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warren-rde/warren/controlplane/internal/httpscert"
+	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/metric"
+)
+
+// sizeInterval is how often etcd is asked for its size. A scrape must not wait for that.
+const sizeInterval = 15 * time.Second
+
+type metrics struct {
+	// view is nil until the replica has loaded its keys.
+	view                atomic.Pointer[view]
+	etcdSize, etcdQuota prometheus.Gauge
+
+	// These move only on the leader.
+	leading, asleep prometheus.Gauge
+	terms, failures prometheus.Counter
+	transitions     *prometheus.CounterVec
+	wakeSeconds     prometheus.Histogram
+	asleepSeconds   prometheus.Counter
+	operator        *operator.Metrics // nil outside Kubernetes
+}
+
+func newMetrics(registry prometheus.Registerer, kubernetes bool) *metrics {
+	in := metric.In(registry, "controlplane")
+	m := &metrics{
+		etcdSize:  in.Gauge("etcd_size_bytes", "Size of etcd's database, on the member that last answered."),
+		etcdQuota: in.Gauge("etcd_quota_bytes", "Size at which etcd refuses writes. It is 0 for an etcd before 3.6, which does not say."),
+
+		leading:  in.Gauge("leader", "1 on the replica that leads."),
+		terms:    in.Counter("leader_terms_total", "Times that this replica became the leader."),
+		failures: in.Counter("leader_failures_total", "Times that the leader resigned after an error, or that one of its tasks failed and was started again."),
+		transitions: in.Counters("sleep_transitions_total", "Steps of sleep and wake that RDEAgents have taken. A command that exits has ended, and a dry run spares an idle workload.",
+			metric.By("step", "announced", "cancelled", "asleep", "ended", "waking", "awake", "spared")),
+		wakeSeconds: in.Histogram("wake_seconds", "Time from the decision to wake an RDEAgent until its command had been started, or its pod's agent had connected.",
+			prometheus.ExponentialBuckets(0.01, 3, 11)),
+		asleep:        in.Gauge("workloads_asleep", "RDEAgents that are asleep or suspended, as the leader counts them."),
+		asleepSeconds: in.Counter("asleep_seconds_total", "Time that RDEAgents have spent asleep or suspended, summed."),
+	}
+	if kubernetes {
+		m.operator = operator.NewMetrics(registry)
+	}
+
+	in.Flag("etcd_connected", "1 while this replica follows etcd, and so serves gateways.", fromView(m, func(v *view) bool { return v.revision != 0 }))
+	in.GaugeFunc("gateways", "Gateways that are registered with any replica.", fromView(m, func(v *view) float64 { return float64(v.fleet.Gateways()) }))
+	in.GaugeFunc("stale_statuses", "RDEAgents whose status does not describe their latest spec yet.", fromView(m, func(v *view) float64 { return float64(v.fleet.Lagging()) }))
+	in.GaugesFunc("workloads", "RDEAgents. All replicas count the same ones.",
+		metric.By("phase", crds.PhasePending, crds.PhaseReady, crds.PhaseOffline, crds.PhaseSleeping, crds.PhaseWaking, crds.PhaseSuspended, crds.PhaseFailed),
+		fromView(m, (*view).countPhases))
+	in.GaugesFunc("tcp_ports", "Ports in the range of --tcp-ports, less those that are reserved.", metric.By("state", "used", "free"), fromView(m, (*view).countPorts))
+	in.GaugesFunc("certificate_expiry_timestamp_seconds", "When the gateways' HTTPS certificate, the one for pods' agents, and the CA expire. It is 0 where there is none.",
+		metric.By("certificate", "https", "internal", "ca"), fromView(m, (*view).expiries))
+	return m
+}
+
+// fromView returns a function that calls read with the view's lock held, if there is a view yet.
+func fromView[T any](m *metrics, read func(*view) T) func() T {
+	return func() (value T) {
+		if v := m.view.Load(); v != nil {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			value = read(v)
+		}
+		return value
+	}
+}
+
+func (v *view) countPhases() map[string]float64 {
+	counts := map[string]float64{}
+	for phase, n := range v.fleet.Phases() {
+		counts[string(phase)] = float64(n)
+	}
+	return counts
+}
+
+func (v *view) countPorts() map[string]float64 {
+	used, free := v.fleet.Ports()
+	return map[string]float64{"used": float64(used), "free": float64(free)}
+}
+
+func (v *view) expiries() map[string]float64 {
+	return map[string]float64{"https": expiry(v.certificate), "internal": expiry(v.internal), "ca": float64(v.authority.CA().NotAfter.Unix())}
+}
+
+// expiry returns that of a chain's first certificate, or 0.
+func expiry(pair *httpscert.Pair) float64 {
+	if pair == nil {
+		return 0
+	}
+	for block, rest := pem.Decode(pair.Certificate); block != nil; block, rest = pem.Decode(rest) {
+		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil {
+			return float64(leaf.NotAfter.Unix())
+		}
+	}
+	return 0
+}
+
+// watchEtcd keeps the last size that it was told while etcd is away.
+func (m *metrics) watchEtcd(ctx context.Context, st *store.Store) {
+	for live := true; live; live = backoff.Sleep(ctx, sizeInterval) {
+		if size, quota, err := st.Size(ctx); err == nil {
+			m.etcdSize.Set(float64(size))
+			m.etcdQuota.Set(float64(quota))
+		}
+	}
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/client-go/rest"
+
+	"github.com/warren-rde/warren/agent"
+	"github.com/warren-rde/warren/bpf/node"
+	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/core"
+	"github.com/warren-rde/warren/controlplane/core/provider"
+	"github.com/warren-rde/warren/controlplane/core/sidecar"
+	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/controlplane/signin"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/dataplane"
+	"github.com/warren-rde/warren/internal/admin"
+)
+
+const metricsIntroduction = `# Metrics
+
+[Monitoring](monitoring.md) says where each program serves these. No label names a workload, a user or a Service,
+and every series exists from the time that its process is ready.
+`
+
+// subsystems are the page's sections, by what follows warren_ in a name.
+var subsystems = []struct{ name, title, source string }{
+	{"build", "Build", "Every process. `warrend` also has the usual `go_*` and `process_*`, and `warrend etcd` has etcd's own."},
+	{"gateway", "Gateway", "`warrend dataplane` and `up`."},
+	{"agent", "Agent", "`warren-agent` with `--metrics-listen`."},
+	{"controlplane", "Control plane", "`warrend controlplane` and `up`."},
+	{"xds", "xDS", "The control plane."},
+	{"signin", "Signing in", "The control plane."},
+	{"operator", "Operator", "The control plane, with `--kubernetes`."},
+	{"core", "Core", "The control plane. `warrend core` has those with a `provider`, and the sidecar's calls."},
+	{"service_scaler", "Scaler of Services", "The control plane with `--scale-services`, or `warrend node --scaler`."},
+	{"node", "Node daemon", "`warrend node`."},
+}
+
+// openLabels have values that depend on the installation.
+var openLabels = []string{"provider", "version", "goversion"}
+
+func metrics(out *bytes.Buffer) error {
+	families, err := gather()
+	if err != nil {
+		return err
+	}
+	out.WriteString(metricsIntroduction)
+	for _, s := range subsystems {
+		fmt.Fprintf(out, "\n## %s\n\n%s\n\n| Metric | Type | Meaning | Labels |\n|---|---|---|---|\n", s.title, s.source)
+		for _, name := range slices.Sorted(maps.Keys(families)) {
+			if f := families[name]; strings.HasPrefix(name, "warren_"+s.name+"_") {
+				fmt.Fprintf(out, "| `%s` | %s | %s | %s |\n", name, strings.ToLower(f.GetType().String()), f.GetHelp(), labelsOf(f))
+				delete(families, name)
+			}
+		}
+	}
+	if len(families) > 0 {
+		return fmt.Errorf("there is no section for %v", slices.Sorted(maps.Keys(families)))
+	}
+	return nil
+}
+
+func labelsOf(family *dto.MetricFamily) string {
+	var labels []string
+	for i, label := range family.GetMetric()[0].GetLabel() {
+		text := "`" + label.GetName() + "`"
+		if !slices.Contains(openLabels, label.GetName()) {
+			values := map[string]bool{}
+			for _, series := range family.GetMetric() {
+				values[series.GetLabel()[i].GetValue()] = true
+			}
+			text += ": " + strings.Join(slices.Sorted(maps.Keys(values)), ", ")
+		}
+		labels = append(labels, text)
+	}
+	return strings.Join(labels, "; ")
+}
+
+// gather makes one of each component, runs none, and returns their metrics by name.
+func gather() (map[string]*dto.MetricFamily, error) {
+	a, err := agent.New(agent.Config{Server: "ws://localhost", Token: "docs"})
+	if err != nil {
+		return nil, err
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(a.Metrics()))
+	if err != nil {
+		return nil, err
+	}
+	registry := prometheus.NewRegistry()
+	if err := registerServers(registry); err != nil {
+		return nil, err
+	}
+	servers, err := registry.Gather()
+	for _, family := range servers {
+		families[family.GetName()] = family
+	}
+	return families, err
+}
+
+func registerServers(registry prometheus.Registerer) error {
+	sockets, err := os.MkdirTemp("", "warren-docs-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(sockets)
+
+	token, nowhere, log := strings.Repeat("x", 32), new(net.TCPListener), slog.Default()
+	_, controlErr := controlplane.New(controlplane.Config{
+		Etcd: new(clientv3.Client), Listener: nowhere, Name: "docs", JoinToken: token, Domain: "localhost", HTTPPort: 80,
+		TCPPorts: "2000", DefaultTCPAccess: crds.AccessPublic, GatewayCertLifetime: time.Hour, Logger: log, Registerer: registry,
+	})
+	_, gatewayErr := dataplane.New(dataplane.Config{
+		ControlPlanes: []string{"localhost:1"}, JoinToken: token, Bind: netip.IPv6Loopback(),
+		Mesh: nowhere, MeshAddress: netip.MustParseAddrPort("[::1]:1"), Metrics: registry,
+	})
+	_, scalerErr := servicescaler.New(servicescaler.Config{REST: new(rest.Config), Registerer: registry})
+	_, signInErr := signin.New(signin.Config{Registerer: registry})
+	_, sidecarErr := sidecar.New(sidecar.Config{Config: provider.Config{Namespace: "Example.Data", Registerer: registry}, SocketDir: sockets})
+	core.New(core.Config{Log: log, Registerer: registry})
+	operator.NewMetrics(registry)
+	node.DescribeMetrics(registry)
+	return errors.Join(controlErr, gatewayErr, scalerErr, signInErr, sidecarErr, registry.Register(admin.BuildInfo()))
+}

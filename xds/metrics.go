@@ -1,0 +1,30 @@
+package xds
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warren-rde/warren/internal/metric"
+)
+
+type serverMetrics struct {
+	rejections, sentBytes prometheus.Counter
+	pushSeconds           prometheus.Histogram
+}
+
+func newServerMetrics(registry prometheus.Registerer, proxies func() []Proxy) serverMetrics {
+	in := metric.In(registry, "xds")
+	in.GaugeFunc("streams", "Gateways and Envoys that get their configuration from this replica.",
+		func() float64 { return float64(len(proxies())) })
+	in.GaugeFunc("streams_out_of_sync", "Gateways and Envoys that are over a second behind this replica, or have rejected a resource.",
+		func() float64 {
+			return float64(len(slices.DeleteFunc(proxies(), func(p Proxy) bool { return p.InSync })))
+		})
+	return serverMetrics{
+		rejections: in.Counter("rejections_total", "xDS responses that a gateway or an Envoy refused to apply."),
+		sentBytes:  in.Counter("sent_bytes_total", "Bytes of xDS responses."),
+		pushSeconds: in.Histogram("push_seconds", "Time from a change, or a request, until a proxy had answered the xDS response with it.",
+			prometheus.ExponentialBuckets(0.0005, 3, 10)),
+	}
+}
