@@ -1,14 +1,23 @@
 // Package version tells which build of Warren is running.
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"strings"
+)
 
-// String returns the version that the Go toolchain stamped on the program: a
-// tag, or a pseudo-version that names the commit. Without one it is "devel".
+// stamp is set through the linker, to what describe.sh prints.
+var stamp string
+
+// String returns a semantic version without a leading "v": the one that make
+// stamped on the program, or else the one that the go command did, which is a
+// tag or a pseudo-version that names the commit.
 func String() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok || info.Main.Version == "" || info.Main.Version == "(devel)" {
-		return "devel"
+	if stamp != "" {
+		return stamp
 	}
-	return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version[1:]
+	}
+	return "0.0.0-devel"
 }
