@@ -1,6 +1,8 @@
 # Only Go and make are needed, except where a target says otherwise.
 
-PROGRAMS := ./cmd/warrend ./cmd/warren ./cmd/warren-agent
+PROGRAMS := warrend warren warren-agent
+UNITS := warrend.service warren-agent.service
+PREFIX ?= /usr/local
 export CGO_ENABLED := $(if $(RACE),1,0)
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 # The linter's cache holds absolute paths, so two checkouts cannot share one.
@@ -9,13 +11,32 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 # The packages that have tests with the e2e tag, but for the one that make test has covered.
 E2E = $(filter-out ./test/,$(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build.*e2e' .))))
 
-.PHONY: build run test tools e2e bench soak lint generate clean
+.PHONY: build install uninstall dist run test tools e2e bench soak lint generate clean
 
-build: ## the three programs, in bin/
-	CGO_ENABLED=0 go build -o bin/ $(PROGRAMS)
+build: ## the three programs, in bin/; VERSION=1.2.3 overrides what Git says
+	version=$$(internal/version/describe.sh) && CGO_ENABLED=0 go build -buildvcs=false -o bin/ \
+		-ldflags "-X github.com/warren-rde/warren/internal/version.stamp=$$version" $(PROGRAMS:%=./cmd/%)
+
+# Under sudo it takes what make has built: root seldom has Go on its PATH, and would own what it left here.
+install: $(if $(SUDO_USER),,build) ## the programs and systemd's files, under DESTDIR and PREFIX
+	@case "$(PREFIX)" in [!/]* | *[!A-Za-z0-9/._+-]*) echo 'PREFIX must be an absolute path of letters, digits and ._+-, not "$(PREFIX)"' >&2; exit 1; esac
+	@test -x bin/warrend || { echo "bin/ has no programs: run make first, without sudo" >&2; exit 1; }
+	umask 022 && mkdir -p $(foreach dir,bin lib/systemd/system lib/sysusers.d share/warren,"$(DESTDIR)$(PREFIX)/$(dir)")
+	install -m 755 $(PROGRAMS:%=bin/%) "$(DESTDIR)$(PREFIX)/bin"
+	install -m 644 deploy/systemd/warren.conf "$(DESTDIR)$(PREFIX)/lib/sysusers.d"
+	install -m 644 deploy/systemd/*.env "$(DESTDIR)$(PREFIX)/share/warren"
+	umask 022 && for unit in $(UNITS); do \
+		sed 's|=/usr/local/|=$(PREFIX)/|' deploy/systemd/$$unit >"$(DESTDIR)$(PREFIX)/lib/systemd/system/$$unit" || exit; \
+	done
+
+uninstall: ## what install put there; settings and data stay
+	cd "$(DESTDIR)$(PREFIX)/" && rm -f $(PROGRAMS:%=bin/%) $(UNITS:%=lib/systemd/system/%) lib/sysusers.d/warren.conf $(UNITS:%.service=share/warren/%.env)
+
+dist: ## a release, in dist/. PLATFORMS=linux/amd64,darwin/arm64 selects some; ARGS=-h lists the options
+	version=$$(internal/version/describe.sh) && go run ./deploy/dist release "$$version" $(PLATFORMS:%=--platforms=%) $(ARGS)
 
 run: build ## a server, an agent and a demo workload
-	go build -o bin/ ./examples/demo
+	go build -buildvcs=false -o bin/ ./examples/demo
 	bin/demo
 
 test: ## RACE=1 adds the race detector, which needs a C compiler
@@ -41,7 +62,7 @@ lint: ## needs golangci-lint, shellcheck, clang-tidy 14, and make tools
 	GOOS=windows go vet ./cmd/warren ./cmd/warren-agent
 	golangci-lint run
 	clang-tidy-14 --quiet bpf/c/hooks.c -- -target bpf -O2 $$(cat bpf/c/compile_flags.txt)
-	shellcheck -x -P SCRIPTDIR .ci/run test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace deploy/workspace/start
+	shellcheck -x -P SCRIPTDIR .ci/run internal/version/describe.sh test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace deploy/workspace/start
 	cd examples/controller && ruff check && ruff format --check && mypy
 	cd controlplane/console && eslint --max-warnings 0 && tsc --checkJs --noEmit
 
@@ -54,4 +75,4 @@ generate: build ## needs buf, helm, and clang 14 with llvm and libbpf's headers
 	go run ./docs/generate
 
 clean:
-	rm -rf bin .run
+	rm -rf bin dist .run

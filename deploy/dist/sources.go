@@ -1,0 +1,117 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const chartDir = "deploy/helm/warren"
+
+// sources are the files that a release takes from the tree, as they are shipped.
+type sources struct {
+	// image is the name under which the chart and the manifests expect the image.
+	image   string
+	licence file
+	// manual goes in every archive, and deployment in those with the server.
+	manual, deployment []file
+	// chart is named from the chart's own directory.
+	chart []file
+}
+
+var chartVersions = regexp.MustCompile(`(?m)^(version|appVersion):.*$`)
+
+// readSources puts the version in the chart, and in every mention of the image
+// that the chart has in the tree.
+func readSources(tree fs.FS, version string) (s sources, err error) {
+	var chart struct {
+		AppVersion string `yaml:"appVersion"`
+	}
+	var values struct{ Image struct{ Repository string } }
+	if err := readYAML(tree, chartDir+"/Chart.yaml", &chart); err != nil {
+		return s, err
+	}
+	if err := readYAML(tree, chartDir+"/values.yaml", &values); err != nil {
+		return s, err
+	}
+	s.image = values.Image.Repository + ":" + version
+	oldImage := regexp.MustCompile(`\b` + regexp.QuoteMeta(values.Image.Repository+":"+chart.AppVersion) + `\b`)
+
+	if s.manual, err = readFiles(tree, "LICENSE", "README.md", "docs", "examples/studio.yaml"); err != nil {
+		return s, err
+	}
+	s.licence = s.manual[0]
+	if s.deployment, err = readFiles(tree, "deploy", "examples/kubernetes"); err != nil {
+		return s, err
+	}
+	for i := range s.deployment {
+		f := &s.deployment[i]
+		f.data = oldImage.ReplaceAllLiteral(f.data, []byte(s.image))
+		if f.name == chartDir+"/Chart.yaml" {
+			f.data = chartVersions.ReplaceAll(f.data, []byte("$1: "+version))
+		}
+		if name, ok := strings.CutPrefix(f.name, chartDir+"/"); ok {
+			s.chart = append(s.chart, file{name, f.mode, f.data})
+		}
+	}
+	return s, nil
+}
+
+func readYAML(tree fs.FS, name string, into any) error {
+	data, err := fs.ReadFile(tree, name)
+	if err != nil {
+		return fmt.Errorf("%w; run this in the repository's root", err)
+	}
+	if err := yaml.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// readFiles reads files and whole directories, through links. It leaves out Go
+// code, its test data and hidden files, and keeps of a mode only whether it runs.
+func readFiles(tree fs.FS, names ...string) ([]file, error) {
+	var files []file
+	for _, name := range names {
+		if base := path.Base(name); base[0] == '.' || base == "testdata" || path.Ext(base) == ".go" {
+			continue
+		}
+		info, err := fs.Stat(tree, name)
+		if err != nil {
+			return nil, err
+		}
+		if info.IsDir() {
+			inside, err := readDir(tree, name)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, inside...)
+			continue
+		}
+		f := file{name: name, mode: 0o644}
+		if info.Mode()&0o100 != 0 {
+			f.mode = 0o755
+		}
+		if f.data, err = fs.ReadFile(tree, name); err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
+}
+
+func readDir(tree fs.FS, dir string) ([]file, error) {
+	entries, err := fs.ReadDir(tree, dir)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		names = append(names, path.Join(dir, entry.Name()))
+	}
+	return readFiles(tree, names...)
+}
