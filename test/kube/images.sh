@@ -2,7 +2,7 @@
 # images.sh DIRECTORY [warren|workspace|peer|databases] builds the tests' images from this checkout
 # and this machine's programs, as archives in the format of `docker save`:
 #
-#   warren:1, warren:2   what the Dockerfile builds, as two versions
+#   warren:1, warren:2   Warren's image as make dist makes it, under two tags
 #   workspace:1          OpenSSH, BusyBox's file server and code-server
 #   shipped:1            the same, started as deploy/workspace/Dockerfile has it
 #   databases:1          examples/controller
@@ -23,13 +23,10 @@ need() {
 }
 
 build_warren() {
-	local root=$OUT/warren-1
-	CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$root/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren
-	install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs/ca-certificates.crt"
-	cp -al "$root" "$OUT/warren-2"
-	for tag in 1 2; do
-		archive "$OUT/warren-$tag" "{\"Entrypoint\": [\"/warrend\"], \"User\": \"65532:65532\", \"Labels\": {\"tag\": \"$tag\"}}" "$REPOSITORY/warren:$tag"
-	done
+	local bin=$OUT/warren tag
+	CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren ./deploy/dist
+	for tag in 1 2; do "$bin/dist" image "$bin" "$REPOSITORY/warren:$tag" "$OUT/warren-$tag.tar"; done
+	rm -r "$bin"
 }
 
 # libraries PROGRAM... lists what they load.
