@@ -1,0 +1,126 @@
+//go:build e2e && linux
+
+package dist
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
+)
+
+func TestClone(t *testing.T) {
+	need(t, "git", "make", "systemd-analyze")
+	t.Parallel()
+	m := newMachine(t, func(m *machine) {
+		m.publish("v4.5.6")
+		m.lendGo()
+	})
+	m.sh(m.home, `git clone -q "file://$HOME/warren.git"`)
+	clone := filepath.Join(m.home, "warren")
+
+	// Compiling may outlast the patience that the demo is given.
+	m.sh(clone, "make")
+	t.Run("run", func(t *testing.T) { testRun(t, m.in(t), clone) })
+	t.Run("install", func(t *testing.T) { testInstall(t, m.in(t), clone) })
+	expect(t, "what Git does not ignore", m.sh(clone, "git status --porcelain"), "")
+}
+
+func testRun(t *testing.T, m *machine, clone string) {
+	// As in a terminal, make leads a process group, and Ctrl-C goes to all of it.
+	demo := m.start(m.user(clone, nil), "setsid", "make", "run")
+	interrupt := func() error { return syscall.Kill(-demo.PID(), syscall.SIGINT) }
+	t.Cleanup(func() {
+		if demo.Alive() == nil {
+			check(t, interrupt())
+			must(demo.Wait())(t)
+		}
+	})
+	check(t, demo.WaitLog("Ctrl-C"))
+
+	files := fetch(t, http.MethodGet, found(`Files +(\S+)`, demo.Log()), nil)
+	expect(t, "the files include hello.txt", strings.Contains(files, "hello.txt"), true)
+	conn := must(net.Dial("tcp", "127.0.0.1:"+found(`nc 127.0.0.1 (\d+)`, demo.Log())))(t)
+	defer conn.Close()
+	check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	replies := bufio.NewReader(conn)
+	must(replies.ReadString('\n'))(t) // the greeting
+	must(io.WriteString(conn, "from a clone\n"))(t)
+	expect(t, "the echo", must(replies.ReadString('\n'))(t), "from a clone\n")
+	conn.Close()
+
+	check(t, interrupt())
+	check(t, demo.WaitLog("Stopped."))
+	must(demo.Wait())(t)
+}
+
+func testInstall(t *testing.T, m *machine, clone string) {
+	m.sh(clone, `make install PREFIX="$HOME/.local"`)
+	prefix := filepath.Join(m.home, ".local")
+	m.expectVersion(filepath.Join(prefix, "bin"), "4.5.6")
+	// This finds out whether ExecStart is there.
+	m.verifyUnits(filepath.Join(prefix, "lib/systemd/system/warrend.service"), filepath.Join(prefix, "lib/systemd/system/warren-agent.service"))
+
+	// Under sudo there is no Go, and the umask is the caller's.
+	const stage = `PREFIX=/usr DESTDIR="$HOME/a stage"`
+	m.sh(clone, "umask 077; PATH=/usr/bin:/bin GOROOT=/absent SUDO_USER=alice make install "+stage)
+	const list = `cd "a stage" && find . -type f -printf '%P %m\n' -o ! -perm 755 -print | LC_ALL=C sort`
+	expect(t, "the staged files", m.sh(m.home, list), `usr/bin/warren 755
+usr/bin/warren-agent 755
+usr/bin/warrend 755
+usr/lib/systemd/system/warren-agent.service 644
+usr/lib/systemd/system/warrend.service 644
+usr/lib/sysusers.d/warren.conf 644
+usr/share/warren/warren-agent.env 644
+usr/share/warren/warrend.env 644`)
+	expect(t, "the staged ExecStart", settings(t, filepath.Join(m.home, "a stage/usr/lib/systemd/system/warrend.service"), "ExecStart")[0], "/usr/bin/warrend")
+	m.sh(clone, "make uninstall "+stage)
+	expect(t, "what uninstall leaves", m.sh(m.home, list), "")
+}
+
+// publish gives the user warren.git, with the working tree as one tagged commit.
+// Changes that are not committed yet are thus tested too.
+func (m *machine) publish(tag string) {
+	m.t.Helper()
+	run(m.t, must(rigtest.Root())(m.t), "env", "-i", "PATH="+os.Getenv("PATH"), "GIT_DIR="+filepath.Join(m.home, "warren.git"), "sh", "-ec", `
+		git init -q --bare
+		git --work-tree=. add -A
+		git --work-tree=. -c user.name=Alice -c user.email=alice@example.com commit -q -m Warren
+		git tag "$1"
+		chown -R "$2:$2" "$GIT_DIR"`, "sh", tag, nobody)
+}
+
+// lendGo gives the user this machine's Go, modules and build cache, none of which
+// the user can change. Without the cache a build takes minutes.
+func (m *machine) lendGo() {
+	m.t.Helper()
+	goEnv := func(name string) string { return run(m.t, ".", "go", "env", name) }
+	goRoot, modules, dir := goEnv("GOROOT"), goEnv("GOMODCACHE"), filepath.Join(m.Dir, "go")
+	m.cover(dir)
+	m.root("sh", "-ec", `cd "$1"
+		mkdir root modules lower upper work cache
+		mount -n --bind -o ro "$2" root
+		mount -n --bind -o ro "$3" modules
+		mount -n --bind -o ro "$4" lower
+		mount -n -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay cache
+		chown "$5" cache cache/*`, "sh", dir, goRoot, modules, goEnv("GOCACHE"), nobody)
+
+	// The cache holds only for modules at the same path, which may be in a closed
+	// directory such as root's home. An empty one stands in for that.
+	for parent := filepath.Dir(modules); parent != "/"; parent = filepath.Dir(parent) {
+		if must(os.Stat(parent))(m.t).Mode()&0o001 == 0 {
+			m.cover(parent)
+		}
+	}
+	m.root("sh", "-ec", `umask 022; mkdir -p "$2"; mount -n --bind "$1/modules" "$2"`, "sh", dir, modules)
+	m.env = append(m.env, "PATH="+dir+"/root/bin:/usr/bin:/bin", "GOCACHE="+dir+"/cache", "GOMODCACHE="+modules, "GOFLAGS="+goEnv("GOFLAGS"), "GOPROXY=off")
+}

@@ -1,0 +1,102 @@
+//go:build e2e && linux
+
+package dist
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+// serveStudio is the workload of examples/studio.yaml. Both services echo.
+func serveStudio(t *testing.T) {
+	var group sync.WaitGroup
+	ssh := must(net.Listen("tcp", "127.0.0.1:22"))(t)
+	web := must(net.Listen("tcp", "127.0.0.1:3000"))(t)
+	server := &http.Server{ReadHeaderTimeout: rig.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // The client compares.
+		_, _ = w.Write(body)
+	})}
+	group.Go(func() { _ = server.Serve(web) })
+	group.Go(func() {
+		for {
+			conn, err := ssh.Accept()
+			if err != nil {
+				return
+			}
+			group.Go(func() {
+				defer conn.Close()
+				_ = conn.SetDeadline(time.Now().Add(rig.Patience))
+				_, _ = io.Copy(conn, conn)
+			})
+		}
+	})
+	t.Cleanup(func() {
+		ssh.Close()
+		server.Close()
+		group.Wait()
+	})
+}
+
+// useStudio waits for the workload, sends bytes through both of its services, and
+// returns their addresses. get runs `warren get studio -o json`.
+func useStudio(t *testing.T, get func() string) (port int, url string) {
+	t.Helper()
+	var studio rig.RDEAgent
+	check(t, rig.Poll(rig.Patience, func() error {
+		text := get()
+		check(t, json.Unmarshal([]byte(text), &studio))
+		if studio.Status.Phase != "Ready" {
+			return errors.New(text)
+		}
+		return nil
+	}))
+	port, url = studio.Service("ssh").Port, studio.Service("web").URL
+	sent := make([]byte, 1<<20)
+	rand.Read(sent)
+
+	conn := must(net.Dial("tcp", rig.Loopback(port)))(t)
+	defer conn.Close()
+	check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	written := make(chan error, 1)
+	go func() {
+		_, err := conn.Write(sent)
+		written <- errors.Join(err, conn.(*net.TCPConn).CloseWrite())
+	}()
+	expect(t, "the bytes came back over TCP", bytes.Equal(must(io.ReadAll(conn))(t), sent), true)
+	check(t, <-written)
+
+	expect(t, "the bytes came back over HTTP", fetch(t, http.MethodPost, url, sent) == string(sent), true)
+	return port, url
+}
+
+// fetch takes a URL to this machine, whatever its host.
+func fetch(t *testing.T, method, url string, body []byte) string {
+	t.Helper()
+	gateway := &rig.Gateway{IP: "127.0.0.1"}
+	client := &http.Client{Timeout: rig.Patience, Transport: &http.Transport{DialContext: gateway.DialContext, DisableKeepAlives: true}}
+	response, err := client.Do(must(http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body)))(t))
+	check(t, err)
+	defer response.Body.Close()
+	expect(t, "the status of "+url, response.StatusCode, http.StatusOK)
+	return string(must(io.ReadAll(response.Body))(t))
+}
+
+// stop ends programs in turn as systemd does, which takes any status but 0 for a failure.
+func stop(t *testing.T, programs ...*rig.Process) {
+	t.Helper()
+	for _, p := range programs {
+		check(t, p.Signal(syscall.SIGTERM))
+		expect(t, "the exit status of "+p.Name, must(p.Wait())(t), 0)
+	}
+}
