@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -50,17 +51,14 @@ func (s *Server) subscribers(ctx context.Context) (map[string][]string, error) {
 	return byType, err
 }
 
-func (s *Server) watched(ctx context.Context) (types []string, _ error) {
+func (s *Server) watched(ctx context.Context) ([]string, error) {
 	byType, err := s.subscribers(ctx)
-	for t := range byType {
-		types = append(types, t)
-	}
-	return types, err
+	return slices.Collect(maps.Keys(byType)), err
 }
 
 // exchangeEvents collects a provider's events and delivers its inboxes, until ctx
 // ends. ready waits until it works.
-func (s *Server) exchangeEvents(ctx context.Context, namespace string, p Provider, ready func(context.Context) error) {
+func (s *Server) exchangeEvents(ctx context.Context, namespace string, p backend, ready func(context.Context) error) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for range collectors {
@@ -79,7 +77,7 @@ func (s *Server) exchangeEvents(ctx context.Context, namespace string, p Provide
 	})
 }
 
-func (s *Server) collect(ctx context.Context, namespace string, p Provider) error {
+func (s *Server) collect(ctx context.Context, namespace string, p backend) error {
 	batch, err := p.TakeEvents(ctx)
 	if err != nil || len(batch.Events) == 0 {
 		return err
@@ -142,7 +140,7 @@ func (s *Server) fit(inbox []provider.Event, subscriber string) []byte {
 	}
 }
 
-func (s *Server) deliver(ctx context.Context, lease *storage.Lease, to Provider) error {
+func (s *Server) deliver(ctx context.Context, lease *storage.Lease, to backend) error {
 	var inbox []provider.Event
 	if err := json.Unmarshal(lease.Value, &inbox); err != nil {
 		return err

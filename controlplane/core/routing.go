@@ -12,9 +12,9 @@ import (
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// A Provider serves a namespace: in this process, or over a link to its sidecar.
+// A backend serves a namespace: in this process, or over a link to its sidecar.
 // provider.Provider describes the methods.
-type Provider interface {
+type backend interface {
 	Serve(http.ResponseWriter, *http.Request, provider.Call)
 	TakeEvents(context.Context) (provider.Batch, error)
 	AckEvents(context.Context, provider.Acknowledgement) error
@@ -81,7 +81,7 @@ func (s *Server) forward(r *http.Request, caller *usertoken.Claims, d destinatio
 	}}, nil
 }
 
-func (s *Server) provider(ctx context.Context, namespace string) (Provider, error) {
+func (s *Server) provider(ctx context.Context, namespace string) (backend, error) {
 	if strings.EqualFold(namespace, api.Provider) {
 		return s.builtin, nil
 	}

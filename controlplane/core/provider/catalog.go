@@ -60,7 +60,7 @@ func newCatalog(description *corepb.DescribeResponse) (*catalog, error) {
 	slices.Sort(c.versions)
 	c.versions = slices.Compact(c.versions)
 	for _, subscription := range description.GetSubscriptions() {
-		if namespace, name, _ := strings.Cut(subscription, "/"); CheckNamespace(namespace) != nil || !wordPattern.MatchString(name) {
+		if namespace, name, _ := strings.Cut(subscription, "/"); checkNamespace(namespace) != nil || !wordPattern.MatchString(name) {
 			return nil, fmt.Errorf("the subscription %q is not a type such as Warren.Core/workspaces", subscription)
 		}
 	}

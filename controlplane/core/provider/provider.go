@@ -82,20 +82,20 @@ type Provider struct {
 
 var namespacePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,30}(\.[A-Za-z][A-Za-z0-9]{0,30}){1,2}$`)
 
-// CheckNamespace says what is wrong with a provider's namespace.
-func CheckNamespace(namespace string) error {
+// checkNamespace says what is wrong with a provider's namespace.
+func checkNamespace(namespace string) error {
 	if !namespacePattern.MatchString(namespace) {
 		return fmt.Errorf("%.100q is no provider's namespace: that is two or three words of letters and digits with dots between, such as Example.Data", namespace)
 	}
 	return nil
 }
 
-// CheckRegistrable is CheckNamespace for any but the built-in provider.
+// CheckRegistrable is checkNamespace for any but the built-in provider.
 func CheckRegistrable(namespace string) error {
 	if strings.HasPrefix(strings.ToLower(namespace), "warren.") {
 		return errors.New("namespaces that start with Warren are kept for built-in types")
 	}
-	return CheckNamespace(namespace)
+	return checkNamespace(namespace)
 }
 
 // New returns a provider that does not know its types until Run has asked.

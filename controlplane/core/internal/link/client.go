@@ -127,18 +127,18 @@ func (c *Client) Describe(ctx context.Context) (d provider.Description, err erro
 	return d, err
 }
 
-// TakeEvents implements core.Provider.
+// TakeEvents is as in package provider.
 func (c *Client) TakeEvents(ctx context.Context) (batch provider.Batch, err error) {
 	err = c.call(ctx, takePath, struct{}{}, &batch)
 	return batch, err
 }
 
-// AckEvents implements core.Provider.
+// AckEvents is as in package provider.
 func (c *Client) AckEvents(ctx context.Context, ack provider.Acknowledgement) error {
 	return c.call(ctx, ackPath, ack, new(any))
 }
 
-// Notify implements core.Provider.
+// Notify is as in package provider.
 func (c *Client) Notify(ctx context.Context, event provider.Event) error {
 	return c.call(ctx, notifyPath, event, new(any))
 }
