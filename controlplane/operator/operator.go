@@ -35,7 +35,8 @@ type Config struct {
 	// IsolatePods gives each pod a NetworkPolicy that admits nothing.
 	IsolatePods bool
 	// PublicService, if set, is the Service to keep in the installation's
-	// namespace, with every assigned TCP port added to its own.
+	// namespace, with every assigned TCP port added to its own. Its name is by
+	// default the installation's, with "-public".
 	PublicService *corev1.Service
 
 	// Leads returns nil if this replica still leads. It is asked between reading

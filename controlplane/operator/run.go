@@ -219,14 +219,11 @@ func labelledFor(_ context.Context, object client.Object) []reconcile.Request {
 
 // usersOfSecret returns the RDEAgents whose token a Secret holds or records.
 func (w *workspaces) usersOfSecret(ctx context.Context, secret client.Object) (requests []reconcile.Request) {
-	watched := func(namespace string) bool {
-		return len(w.Installation.Watched) == 0 || slices.Contains(w.Installation.Watched, namespace)
-	}
 	namespace, name, isRecord := strings.Cut(secret.GetAnnotations()[kube.TokensOfAnnotation], "/")
-	if isRecord && secret.GetNamespace() == w.Installation.Namespace && watched(namespace) {
+	if isRecord && secret.GetNamespace() == w.Installation.Namespace && w.Installation.Watches(namespace) {
 		requests = append(requests, request(namespace, name))
 	}
-	if !watched(secret.GetNamespace()) {
+	if !w.Installation.Watches(secret.GetNamespace()) {
 		return requests
 	}
 	if name, ok := strings.CutPrefix(secret.GetName(), namePrefix); ok {

@@ -65,6 +65,7 @@ func (in Installation) Scopes() []string {
 
 func (in Installation) selector() string { return InstallationLabel + "=" + in.ID() }
 
-func (in Installation) watches(namespace string) bool {
+// Watches reports whether it serves a namespace's RDEAgents.
+func (in Installation) Watches(namespace string) bool {
 	return len(in.Watched) == 0 || slices.Contains(in.Watched, namespace)
 }

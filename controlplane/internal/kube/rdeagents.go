@@ -34,7 +34,7 @@ func present(object *unstructured.Unstructured) *crds.RDEAgent {
 }
 
 func (s *Store) get(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-	if !s.installation.watches(namespace) {
+	if !s.installation.Watches(namespace) {
 		return nil, store.ErrNotFound
 	}
 	object, err := s.agents.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
@@ -84,7 +84,7 @@ func (s *Store) CheckRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) er
 }
 
 func (s *Store) put(ctx context.Context, agent, old *crds.RDEAgent, dryRun []string) (*unstructured.Unstructured, error) {
-	if !s.installation.watches(agent.Namespace) {
+	if !s.installation.Watches(agent.Namespace) {
 		return nil, &store.Refusal{Message: fmt.Sprintf("this installation does not serve namespace %q, only %s",
 			agent.Namespace, strings.Join(s.installation.Scopes(), ", "))}
 	}

@@ -174,7 +174,7 @@ func (s *Store) PruneTokens(ctx context.Context) error {
 	for _, secret := range s.mirror.orphans() {
 		uid, _ := s.installation.tokensOf(secret)
 		namespace, name, named := strings.Cut(secret.Annotations[TokensOfAnnotation], "/")
-		if !named || !s.installation.watches(namespace) {
+		if !named || !s.installation.Watches(namespace) {
 			continue
 		}
 		// The mirror may not have seen a new RDEAgent yet.
