@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -179,7 +180,7 @@ func (r *review) situation(now time.Time) (situation, *problem) {
 	for i, entry := range r.listing.entries {
 		c, since := r.view.cards[entry.IP], now
 		if c.entry != nil {
-			since = latest(c.lastActive, r.woke, r.view.blindAt)
+			since = slices.MaxFunc([]time.Time{c.lastActive, r.woke, r.view.blindAt}, time.Time.Compare)
 		}
 		if left := entry.Idle() - now.Sub(since); i == 0 || left > s.idleLeft {
 			s.idleLeft = left
@@ -188,15 +189,6 @@ func (r *review) situation(now time.Time) (situation, *problem) {
 	blocked := r.obstacle(now)
 	s.blocked = blocked != nil
 	return s, blocked
-}
-
-func latest(times ...time.Time) (last time.Time) {
-	for _, t := range times {
-		if t.After(last) {
-			last = t
-		}
-	}
-	return last
 }
 
 func (r *review) obstacle(now time.Time) *problem {

@@ -29,6 +29,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/internal/election"
 )
@@ -254,9 +255,6 @@ func (s *Scaler) run(ctx context.Context, namespaces []string) {
 			return
 		}
 		s.logger.Error("coordination error; resigning as leader", "error", err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		backoff.Sleep(ctx, time.Second)
 	})
 }
