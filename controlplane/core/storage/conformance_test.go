@@ -260,7 +260,7 @@ func deadLetters(t trial) {
 		_, err := q.Receive(ctx, "q", time.Hour)
 		third <- err
 	}()
-	if dead := t.receive(q, "q"+deadSuffix, time.Hour, 1); string(dead.Value) != "poison" {
+	if dead := t.receive(q, "q"+DeadSuffix, time.Hour, 1); string(dead.Value) != "poison" {
 		t.Errorf("the dead letter is %q", dead.Value)
 	}
 	cancel()

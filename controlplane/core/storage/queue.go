@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// deadSuffix names the queue to which a record moves when its deliveries are used up.
-	deadSuffix = ".dead"
+	// DeadSuffix names the queue to which a record moves when its deliveries are used up.
+	DeadSuffix = ".dead"
 
 	watchTime = 5 * time.Minute
 	// claimPause is for a store that failed.
@@ -204,7 +204,7 @@ func (q *Queues) claim(ctx context.Context, e *entry, length time.Duration) (lea
 		case r.Work == nil || r.Work.Stamp != e.work.Stamp:
 			return Keep, nil
 		case r.Work.Limit > 0 && r.Work.Deliveries >= r.Work.Limit:
-			r.Work = NewWork(r.Work.Queue + deadSuffix)
+			r.Work = NewWork(r.Work.Queue + DeadSuffix)
 			return Write, nil
 		}
 		r.Work.Deliveries++
