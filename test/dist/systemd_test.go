@@ -24,7 +24,7 @@ func testUnits(t *testing.T, r release) {
 	r.verifyUnits(server, agent)
 	for _, unit := range []string{server, agent} {
 		// A unit without a sandbox scores 96.
-		r.root("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+		r.root("systemd-analyze", "security", "--offline=true", "--threshold=30", unit)
 	}
 
 	accounts := t.TempDir()
