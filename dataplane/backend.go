@@ -2,8 +2,10 @@ package dataplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/warren-rde/warren/internal/proxyconfig"
@@ -45,10 +47,14 @@ func (b workloads) apply(change proxyconfig.Change, first bool) error {
 	if change.Secrets[proxyconfig.UserTokensSecret] != nil {
 		g.envoys.recheck()
 	}
-	if err := g.ports.apply(change.Listeners); err != nil && first {
+	switch err := g.ports.apply(change.Listeners); {
+	case err == nil || !first:
+		return nil
+	case errors.Is(err, os.ErrPermission):
+		return fmt.Errorf("%w; allow it with \"setcap cap_net_bind_service=+ep\" on warrend, or choose another with --http-port or --https-port", err)
+	default:
 		return fmt.Errorf("%w; choose another with --http-port or --https-port", err)
 	}
-	return nil
 }
 
 func (b workloads) serveHTTP(x *exchange, routes string) *problem {

@@ -2,8 +2,6 @@ package dataplane
 
 import (
 	"crypto/sha256"
-	"crypto/tls"
-	"errors"
 	"maps"
 	"net"
 	"slices"
@@ -248,27 +246,4 @@ func (t *table) secret(name string) proxyconfig.Secret {
 		return *secret
 	}
 	return proxyconfig.Secret{}
-}
-
-// tlsConfig returns a server configuration that follows a listener's
-// certificates as they change.
-func (t *table) tlsConfig(spec *proxyconfig.Listener) *tls.Config {
-	return &tls.Config{
-		MinVersion: tls.VersionTLS12,
-		NextProtos: []string{"h2", "http/1.1"},
-		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			first, extra := t.secret(spec.Certificate).Certificate, t.secret(spec.ExtraCertificate).Certificate
-			switch {
-			case first == nil:
-				return nil, errors.New("the certificate has not arrived yet")
-			case covers(extra, hello.ServerName) && !covers(first, hello.ServerName):
-				return extra, nil
-			}
-			return first, nil
-		},
-	}
-}
-
-func covers(certificate *tls.Certificate, name string) bool {
-	return certificate != nil && certificate.Leaf.VerifyHostname(name) == nil
 }

@@ -57,7 +57,9 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr, fromEn
 	}
 	if spec.Certificate != "" {
 		s.tls = g.table.tlsConfig(spec)
-		s.tls.GetConfigForClient = s.awaitTurn
+		s.tls.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			return g.table.challengeConfig(spec, hello), s.awaitTurn(hello)
+		}
 		s.turns = make(chan struct{}, runtime.GOMAXPROCS(0))
 	}
 	protocols := new(http.Protocols)
@@ -107,16 +109,16 @@ func (s *webServer) serve(conn *socket.Conn) {
 // awaitTurn lets only a few handshakes compute at a time, from the client's hello
 // to the answer. When a fleet returns at once, they then finish one after another
 // and leave time for open connections, instead of all timing out together.
-func (s *webServer) awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+func (s *webServer) awaitTurn(hello *tls.ClientHelloInfo) error {
 	select {
 	case s.turns <- struct{}{}:
 		done := sync.OnceFunc(func() { <-s.turns })
 		socket.Beneath(hello.Conn).BeforeNextWrite(done)
 		context.AfterFunc(hello.Context(), done) // For a handshake that fails without a word.
-		return nil, nil
+		return nil
 	case <-time.After(headerTimeout / 2):
 		s.gateway.metrics.refusals.WithLabelValues("handshake_limit").Inc()
-		return nil, errors.New("too many handshakes are waiting")
+		return errors.New("too many handshakes are waiting")
 	}
 }
 

@@ -127,6 +127,10 @@ func (d *listenerDecoder) tls(socket *core.TransportSocket) error {
 	}
 	context, _ := config.(*tlsv3.DownstreamTlsContext)
 	secrets := context.GetCommonTlsContext().GetTlsCertificateSdsSecretConfigs()
+	if last := len(secrets) - 1; !d.foreign && last > 0 && secrets[last].GetName() == hostsName {
+		secrets, d.config.HostCertificates = secrets[:last], true
+		d.needs = append(d.needs, key{resource.SecretType, hostsName}, key{resource.SecretType, proxyconfig.ChallengeSecrets + "*"})
+	}
 	if len(secrets) == 0 || len(secrets) > 2 || secrets[0].GetName() == "" {
 		return badField("common_tls_context.tls_certificate_sds_secret_configs", "want a DownstreamTlsContext with one or two")
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
+	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
@@ -99,6 +100,13 @@ func (s *Server) Apply(update routing.Update) {
 		for _, port := range slices.Concat(old.ports, s.workloads[id].ports) {
 			ports[port] = ports[port] || slices.Contains(s.workloads[id].ports, port)
 		}
+	}
+	for folder, byHost := range map[string]map[string]*routing.Certificate{
+		proxyconfig.HostSecrets: update.Certificates, proxyconfig.ChallengeSecrets: update.Challenges,
+	} {
+		secrets, gone := translateCertificates(folder, byHost)
+		changes.seal(secrets)
+		changes.remove(gone)
 	}
 
 	s.mu.Lock()

@@ -97,6 +97,31 @@ func TestEnvoyGetsNothingAboutWorkloadsOrUsers(t *testing.T) {
 	p.expect()
 }
 
+func TestHostsCertificatesComeAndGoAlone(t *testing.T) {
+	site := testSite()
+	site.HostCertificates = true
+	certificate := &routing.Certificate{Chain: site.Certificate, Key: site.Key}
+	r, f := newReplica(t, site), newFollower(t)
+	r.Apply(routing.Update{Certificates: map[string]*routing.Certificate{"a.test": certificate}})
+	f.follow(r)
+	first := <-f.changes
+	if !first.Listeners["https"].HostCertificates || !first.Listeners["quic"].HostCertificates || first.Secrets["https-hosts/a.test"] == nil {
+		t.Fatalf("the first change lacks the host's certificate: %+v", first)
+	}
+
+	r.Apply(routing.Update{Challenges: map[string]*routing.Certificate{"b.test": certificate}})
+	f.expect(r, "secret acme-challenges/b.test")
+	r.Apply(routing.Update{
+		Certificates: map[string]*routing.Certificate{"a.test": nil, "b.test": certificate},
+		Challenges:   map[string]*routing.Certificate{"b.test": nil},
+	})
+	f.expect(r, "no secret acme-challenges/b.test", "no secret https-hosts/a.test", "secret https-hosts/b.test")
+
+	envoy := newPuppet(t, r, true, &usertoken.Claims{})
+	envoy.ask(resource.SecretType, "*")
+	envoy.expect("Secret +https")
+}
+
 func TestStateOfTheWorld(t *testing.T) {
 	r := newReplica(t, testSite())
 	p := newPuppet(t, r, false, &usertoken.Claims{})

@@ -26,6 +26,9 @@ const (
 	routesName      = proxyconfig.WarrenRoutes
 	certificateName = "https"
 	internalName    = "https-internal"
+	// hostsName stands for all the certificates of single hosts, so that one which
+	// comes or goes changes no listener.
+	hostsName = proxyconfig.HostSecrets + "*"
 	// metadataKey is where Warren's messages are in typed filter metadata.
 	metadataKey = "warren"
 )
@@ -47,6 +50,9 @@ func translateSite(site *routing.Site) resources {
 		if site.InternalCertificate != nil {
 			certificates = append(certificates, internalName)
 			r.addSecret(certificateSecret(internalName, site.InternalCertificate, site.InternalKey))
+		}
+		if site.HostCertificates {
+			certificates = append(certificates, hostsName)
 		}
 		r.addListener(httpListener("https", site.HTTPSPort, tlsSocket(certificates)))
 		r.addListener(quicListener(site.HTTPSPort, certificates))
@@ -90,6 +96,20 @@ func translateWorkload(w *routing.Workload) resources {
 		}
 	}
 	return r
+}
+
+// translateCertificates returns a secret in a folder for each host, and the keys
+// of those that are gone.
+func translateCertificates(folder string, byHost map[string]*routing.Certificate) (r resources, gone []key) {
+	r = resources{}
+	for host, certificate := range byHost {
+		if certificate == nil {
+			gone = append(gone, key{resource.SecretType, folder + host})
+		} else {
+			r.addSecret(certificateSecret(folder+host, certificate.Chain, certificate.Key))
+		}
+	}
+	return r, gone
 }
 
 // addCluster adds a cluster and its endpoints. If they are ordered, each gets a

@@ -24,6 +24,10 @@ const (
 	UserTokensSecret = "user-tokens"
 	// QUICResetSecret holds QUIC's stateless reset key.
 	QUICResetSecret = "quic-reset-key" //nolint:gosec // A name, not a secret.
+	// HostSecrets, followed by a host, holds that host's own certificate.
+	HostSecrets = "https-hosts/"
+	// ChallengeSecrets, followed by a host, holds its answer to a TLS-ALPN-01 challenge.
+	ChallengeSecrets = "acme-challenges/"
 )
 
 // Change lists resources by name. A nil value means that one was removed.
@@ -47,6 +51,8 @@ type Listener struct {
 	Certificate string
 	// ExtraCertificate may name another, for server names that only it covers.
 	ExtraCertificate string
+	// HostCertificates says that HostSecrets and ChallengeSecrets come before both.
+	HostCertificates bool
 	// Routes names the route configuration of an HTTP port.
 	Routes string
 	// Target is where a plain TCP port leads.

@@ -25,6 +25,9 @@ type Site struct {
 	// InternalCertificate and InternalKey, if set, serve the names of the gateways
 	// inside a cluster, which a public certificate cannot cover.
 	InternalCertificate, InternalKey []byte
+	// HostCertificates says that a host may have a certificate of its own, which
+	// then takes the place of those.
+	HostCertificates bool
 	// QUICResetKey is 32 secret bytes with which any gateway can tell an agent
 	// that its QUIC connection is gone.
 	QUICResetKey []byte
@@ -54,12 +57,30 @@ func (w *Workload) Ports() (ports []uint16) {
 	return ports
 }
 
+// HTTPSHosts returns the hosts in its HTTPS URLs. One that is nil has none.
+func (w *Workload) HTTPSHosts() (hosts []string) {
+	if w == nil {
+		return nil
+	}
+	for _, route := range w.Routes {
+		if route.HTTPSHost != "" {
+			hosts = append(hosts, route.HTTPSHost)
+		}
+	}
+	return hosts
+}
+
 // Route is how users reach one service: by Hosts for HTTP, by Port for TCP.
 type Route struct {
 	Service string
 	Hosts   []string
-	Port    uint16
+	// HTTPSHost is the one of Hosts that HTTPS URLs use.
+	HTTPSHost string
+	Port      uint16
 }
+
+// A Certificate is a chain and its key, in PEM.
+type Certificate struct{ Chain, Key []byte }
 
 // Endpoint is a gateway's mesh port.
 type Endpoint struct {
@@ -90,4 +111,7 @@ type Update struct {
 	Site *Site
 	// Workloads are new or changed ones by ID, and nil for those that are gone.
 	Workloads map[string]*Workload
+	// Certificates are hosts' own, and Challenges their answers to a CA's TLS-ALPN-01
+	// challenge. Both are by host, and nil for those that are gone.
+	Certificates, Challenges map[string]*Certificate
 }
