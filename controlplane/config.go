@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/warren-rde/warren/controlplane/internal/acmecert"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/signin"
 	"github.com/warren-rde/warren/crds"
@@ -30,6 +31,12 @@ const (
 
 // DefaultWakeTimeout is long enough for most images to be pulled.
 const DefaultWakeTimeout = 5 * time.Minute
+
+// ACME says how hosts get certificates from an ACME CA.
+type ACME = acmecert.Settings
+
+// DefaultACMEDirectory is Let's Encrypt's.
+const DefaultACMEDirectory = acmecert.DefaultDirectory
 
 // Config is what a replica needs. Fields are required unless they say otherwise.
 // Those from JoinToken to SignIn must be the same on all replicas.
@@ -72,6 +79,8 @@ type Config struct {
 	// SignIn is optional.
 	SignIn signin.Settings
 
+	// ACME is optional, and only for a replica that has no others beside it.
+	ACME *ACME
 	// XDSAddresses are where Envoys are told to find the replicas. The default is
 	// the address at which this one is reached.
 	XDSAddresses        []string
@@ -122,6 +131,8 @@ func (c Config) check() (fleet.Settings, error) {
 		err = fmt.Errorf("--http-port and --https-port are both %d; they must differ", c.HTTPPort)
 	case (c.TLSCertFile == "") != (c.TLSKeyFile == ""):
 		err = errors.New("--tls-cert and --tls-key must be given together")
+	case c.ACME != nil && c.TLSCertFile != "":
+		err = errors.New("give either --acme-email or --tls-cert, not both")
 	case access != crds.AccessOwner && access != crds.AccessAuthenticated && access != crds.AccessPublic:
 		err = fmt.Errorf("--default-tcp-access %q must be owner, authenticated or public", access)
 	case s.WakeTimeout < time.Second:
@@ -150,7 +161,17 @@ func (c Config) check() (fleet.Settings, error) {
 	if s.PublicURL, err = parsePublicURL(cmp.Or(c.PublicURL, defaultPublicURL(s))); err != nil {
 		return s, err
 	}
+	if s.ACME = c.ACME != nil; s.ACME {
+		if err := c.ACME.Check(acmeSite(s)); err != nil {
+			return s, err
+		}
+		s.TCPHost = cmp.Or(s.TCPHost, s.PublicURL.Hostname())
+	}
 	return s, c.SignIn.Check(s.PublicURL)
+}
+
+func acmeSite(s fleet.Settings) acmecert.Site {
+	return acmecert.Site{Domain: s.Domain, PublicURL: s.PublicURL, HTTPSPort: s.HTTPSPort}
 }
 
 func normalHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }

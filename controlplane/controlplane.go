@@ -19,6 +19,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/core"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/internal/acmecert"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/internal/httpscert"
 	"github.com/warren-rde/warren/controlplane/internal/registry"
@@ -46,7 +47,9 @@ type Server struct {
 	settings fleet.Settings
 	joinTLS  *tls.Config
 	// files is nil unless the user provides the HTTPS certificate.
-	files   *httpscert.Files
+	files *httpscert.Files
+	// acme is nil unless hosts get certificates from an ACME CA.
+	acme    *acmecert.Keeper
 	xds     *xds.Server
 	metrics *metrics
 	// services is nil unless annotated Services are to sleep.
@@ -85,6 +88,14 @@ func New(config Config) (*Server, error) {
 		}
 	}
 	s.xds = xds.NewServer(config.Logger, config.Registerer)
+	if hosts := acmecert.NewMetrics(config.Registerer); config.ACME != nil {
+		s.acme, err = acmecert.New(acmecert.Config{
+			Settings: *config.ACME, Site: acmeSite(s.settings), XDS: s.xds, Logger: config.Logger, Metrics: hosts,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
 	return s, nil
 }
 
@@ -163,6 +174,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		certificates = s.files
 	}
 	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
+	view.acme = s.acme
 	s.metrics.view.Store(view)
 	leader := &leader{
 		store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
@@ -232,6 +244,9 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	running.Go(func() { s.upkeep(ctx, authority, view) })
 	if s.files != nil {
 		running.Go(func() { s.files.Run(ctx, view.refresh) })
+	}
+	if s.acme != nil {
+		running.Go(func() { s.acme.Run(ctx) })
 	}
 	campaigning.Go(func() { election.Run(ctx, s.config.Etcd, s.config.Name, logger, leader.lead) })
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/internal/acmecert"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/internal/httpscert"
 	"github.com/warren-rde/warren/controlplane/internal/store"
@@ -40,6 +41,8 @@ type view struct {
 	// internals is set on Kubernetes, before the first delivery.
 	internals *httpscert.Issued
 	internal  *httpscert.Pair
+	// acme, if there is one, is also set before that.
+	acme *acmecert.Keeper
 	// revision is what fleet and xDS have reached. It is zero while etcd is away.
 	revision int64
 	// advanced is closed, and replaced, after each change.
@@ -128,6 +131,9 @@ func (v *view) refresh() {
 // publish passes on what has changed. The caller holds mu.
 func (v *view) publish() {
 	update := routing.Update{Workloads: v.fleet.TakeWorkloads()}
+	if v.acme != nil {
+		v.acme.Follow(update.Workloads)
+	}
 	certificate, internal := v.renew(v.certificates, v.fleet.ExactHosts(), v.certificate), v.internal
 	if v.internals != nil {
 		internal = v.renew(v.internals, nil, internal)

@@ -30,6 +30,7 @@ type up struct {
 	control controlplane.Config
 	signIn  signInFlags
 	gateway gatewayFlags
+	acme    acmeFlags
 	// These are for a stock Envoy.
 	envoyBind         ipFlag
 	xdsPort, meshPort uint16
@@ -43,9 +44,17 @@ func upCommand() *cobra.Command {
 		Long: `Run all of Warren on this machine: a control plane on embedded etcd, and a gateway.
 
 The data directory gets ca.pem, the certificate of the built-in CA, and config,
-with which the warren command acts as an administrator.`,
+with which the warren command acts as an administrator.
+
+With --domain and --acme-email, the console and each HTTP service get a certificate
+from Let's Encrypt. The defaults are then --bind 0.0.0.0 --https-port 443 --http-port 0.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return u.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := u.acme.apply(cmd.Flags(), &u.control); err != nil {
+				return err
+			}
+			return u.run(cmd.Context())
+		},
 	}
 	cmd.Flags().StringVar(&u.dataDir, "data-dir", "", "the `directory` that keeps all state (default: ~/.warren)")
 	cmd.Flags().Var(&u.envoyBind, "mesh-bind", "this machine's address for the two ports that an Envoy in front needs, under mutual TLS")
@@ -54,6 +63,7 @@ with which the warren command acts as an administrator.`,
 	u.register(cmd.Flags())
 	u.logs.RegisterAudit(cmd.Flags())
 	u.signIn.register(cmd.Flags())
+	u.acme.register(cmd.Flags())
 	registerSite(cmd.Flags(), &u.control)
 	u.gateway.register(cmd.Flags(), 0)
 	return cmd
@@ -71,6 +81,10 @@ func (u *up) run(ctx context.Context) (err error) {
 	}
 	gatewayConfig, err := u.gateway.build(&u.process)
 	if err != nil {
+		return err
+	}
+	config := u.controlConfig()
+	if err := config.Check(); err != nil {
 		return err
 	}
 	dir, err := datadir.Open(ctx, u.dataDir, u.log)
@@ -94,18 +108,24 @@ func (u *up) run(ctx context.Context) (err error) {
 	gatewayConfig.ControlPlanes = []string{controlListener.Addr().String()}
 	gatewayConfig.Name, gatewayConfig.JoinToken = hostName(), rand.Text()+rand.Text()
 
-	config := u.controlConfig()
+	gateway, err := dataplane.New(gatewayConfig)
+	if err != nil {
+		return err
+	}
+
+	if acme := config.ACME; acme != nil {
+		acme.Dir, acme.Bind, acme.Listening = dir.ACME(), gatewayConfig.Bind, gateway.Ready
+	}
 	config.Etcd, config.Listener, config.JoinToken = dir.Client, controlListener, gatewayConfig.JoinToken
 	control, err := controlplane.New(config)
 	if err != nil {
 		return err
 	}
-	gateway, err := dataplane.New(gatewayConfig)
-	if err != nil {
-		return err
-	}
 	u.dump = gateway.Dump
 	return u.withAdmin(func() bool { return control.Ready() && gateway.Ready() }, func() error {
+		if config.ACME != nil {
+			return u.serve(ctx, control, gateway, config.PublicURL)
+		}
 		return u.serve(ctx, control, gateway, config.ClientServerURL)
 	})
 }
@@ -202,10 +222,14 @@ func (u *up) controlConfig() controlplane.Config {
 
 	// Where traffic leaves the machine, the addresses that are handed out are safe
 	// ones.
-	if config.PublicURL == "" && config.HTTPSPort != 0 && (config.TLSCertFile != "" || !bind.IsLoopback()) {
+	if config.PublicURL == "" && config.HTTPSPort != 0 && (config.TLSCertFile != "" || config.ACME != nil || !bind.IsLoopback()) {
 		config.PublicURL = serverURL("https", config.Domain, config.HTTPSPort)
 	}
 	config.ClientServerURL = cmp.Or(u.control.PublicURL, localURL(&config, bind), config.PublicURL)
+	if config.ACME != nil && !u.gateway.config.ProxyProtocol {
+		// The administrator must get in while the CA refuses, or is one that nobody trusts.
+		config.ClientServerURL = localURL(&config, bind)
+	}
 	return config
 }
 
@@ -226,7 +250,11 @@ func localURL(config *controlplane.Config, bind netip.Addr) string {
 }
 
 func serverURL(scheme, host string, port uint16) string {
-	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(int(port)))
+	url := scheme + "://" + net.JoinHostPort(host, strconv.Itoa(int(port)))
+	if scheme == "https" {
+		return strings.TrimSuffix(url, ":443")
+	}
+	return url
 }
 
 // localHosts returns the addresses at which a gateway on bind is reached.

@@ -29,6 +29,7 @@ const (
 	formatFile = "format"
 	lockFile   = "lock"
 	etcdDir    = "etcd"
+	acmeDir    = "acme"
 )
 
 // A Dir is an open data directory.
@@ -130,6 +131,9 @@ func checkEmpty(dir string) error {
 	}
 	return nil
 }
+
+// ACME returns the directory for an ACME account and its certificates, which may not exist yet.
+func (d *Dir) ACME() string { return filepath.Join(d.path, acmeDir) }
 
 // Close stops etcd and then unlocks the directory.
 func (d *Dir) Close() error {

@@ -16,15 +16,25 @@ const maxSummarized = 4
 // urls returns an HTTP service's addresses. The public URL says how people
 // reach the gateways, which behind a load balancer is not how those listen.
 func (s Settings) urls(agent *crds.RDEAgent, service string) (url, httpsURL string) {
-	flat := agent.FlatHost(service, s.Domain)
+	host := s.httpsHost(agent, service)
 	if s.PublicURL.Scheme == "https" {
-		url = origin("https", flat, s.PublicURL.Port())
+		url = origin("https", host, s.PublicURL.Port())
 		return url, url
 	}
 	if s.HTTPSPort != 0 {
-		httpsURL = origin("https", flat, strconv.Itoa(int(s.HTTPSPort)))
+		httpsURL = origin("https", host, strconv.Itoa(int(s.HTTPSPort)))
 	}
 	return origin("http", agent.Host(service, s.Domain), s.PublicURL.Port()), httpsURL
+}
+
+// httpsHost returns the host in a service's HTTPS URL.
+func (s Settings) httpsHost(agent *crds.RDEAgent, service string) string {
+	flat := agent.FlatHost(service, s.Domain)
+	// RFC 5890 reserves labels like "ui--user-alice-studio", and Let's Encrypt refuses them.
+	if s.ACME && flat[2:4] == "--" {
+		return agent.Host(service, s.Domain)
+	}
+	return flat
 }
 
 func origin(scheme, host, port string) string {

@@ -32,6 +32,8 @@ type Settings struct {
 	DefaultTCPAccess crds.Access
 	// Kubernetes says that an operator makes pods, and that kubectl shows status.
 	Kubernetes bool
+	// ACME says that each host in an HTTPS URL gets a certificate from an ACME CA.
+	ACME bool
 	// WakeTimeout is how long a connection may wait for a wake.
 	WakeTimeout time.Duration
 	SleepDryRun bool

@@ -196,6 +196,27 @@ func TestURLs(t *testing.T) {
 	}
 }
 
+func TestHTTPSHostsAreThoseOfTheURLs(t *testing.T) {
+	for acme, want := range map[bool][]string{
+		false: {"ui--user-alice-a.dev.example.com", "web--user-alice-a.dev.example.com"},
+		true:  {"ui.user-alice-a.dev.example.com", "web--user-alice-a.dev.example.com"},
+	} {
+		s := settings()
+		s.Domain, s.ACME = "dev.example.com", acme
+		w := newWorld(t, s)
+		w.put("a", web("ui"), web("web"), tcp("ssh", 0))
+		w.settle()
+		if got := w.routed["user-alice-a"].HTTPSHosts(); !slices.Equal(got, want) {
+			t.Errorf("with ACME %v: got %q, want %q", acme, got, want)
+		}
+		for i, host := range want {
+			if got := w.status("a").Services[i].HTTPSURL; got != "https://"+host+":8443" {
+				t.Errorf("with ACME %v: the URL of %s is %s", acme, host, got)
+			}
+		}
+	}
+}
+
 func TestExactHosts(t *testing.T) {
 	w := newWorld(t, settings())
 	for i := range maxExactHosts + 1 {

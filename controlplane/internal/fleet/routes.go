@@ -32,10 +32,11 @@ func (f *Fleet) TakeSiteChanged() bool {
 // Site returns the site without its certificate and keys.
 func (f *Fleet) Site() *routing.Site {
 	site := &routing.Site{
-		Domain:     f.settings.Domain,
-		PublicHost: f.settings.PublicURL.Hostname(),
-		HTTPPort:   f.settings.HTTPPort,
-		HTTPSPort:  f.settings.HTTPSPort,
+		Domain:           f.settings.Domain,
+		PublicHost:       f.settings.PublicURL.Hostname(),
+		HTTPPort:         f.settings.HTTPPort,
+		HTTPSPort:        f.settings.HTTPSPort,
+		HostCertificates: f.settings.ACME,
 		UserTokens: &gatewaypb.UserTokens{
 			RevokedIds:  slices.Sorted(maps.Keys(f.revoked)),
 			Generations: maps.Clone(f.generations),
@@ -74,7 +75,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 		policy.Services = append(policy.Services, rules)
 		if service.Protocol == crds.ProtocolHTTP {
 			hosts := []string{agent.Host(service.Name, domain), agent.FlatHost(service.Name, domain)}
-			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Hosts: hosts})
+			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Hosts: hosts, HTTPSHost: f.settings.httpsHost(agent, service.Name)})
 		} else if port := ports[service.Name]; port != 0 && f.needsPort(service) {
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port})
 		}

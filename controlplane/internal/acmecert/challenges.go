@@ -1,0 +1,78 @@
+package acmecert
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+	"github.com/mholt/acmez/v3"
+	"github.com/mholt/acmez/v3/acme"
+
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/xds"
+)
+
+// deliveryTimeout is how long a challenge waits for proxies that are behind.
+const deliveryTimeout = 15 * time.Second
+
+// challenges is a storage that sends challenges to the gateways, and passes all else
+// on. Storing them is how certmagic shares them with the servers that a CA may reach.
+type challenges struct {
+	certmagic.Storage
+	xds *xds.Server
+}
+
+// challengeHost returns the host of a key that is a challenge's.
+func challengeHost(key string) (host string, ok bool) {
+	return strings.TrimSuffix(path.Base(key), ".json"), path.Base(path.Dir(key)) == "challenge_tokens"
+}
+
+// Store returns when the gateways can answer a challenge, as the CA is told next.
+func (c challenges) Store(ctx context.Context, key string, value []byte) error {
+	host, ok := challengeHost(key)
+	if !ok {
+		return c.Storage.Store(ctx, key, value)
+	}
+	answer, err := answerTo(value)
+	if err != nil {
+		return fmt.Errorf("answering the challenge: %w", err)
+	}
+	c.xds.Apply(routing.Update{Challenges: map[string]*routing.Certificate{host: answer}})
+
+	// A busy gateway is worth waiting for, since a CA counts the challenges that fail.
+	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
+	defer cancel()
+	for {
+		c.xds.Settle(ctx)
+		if !slices.ContainsFunc(c.xds.Proxies(), func(p xds.Proxy) bool { return !p.InSync }) || !backoff.Sleep(ctx, pollInterval) {
+			return nil
+		}
+	}
+}
+
+func (c challenges) Delete(ctx context.Context, key string) error {
+	host, ok := challengeHost(key)
+	if !ok {
+		return c.Storage.Delete(ctx, key)
+	}
+	c.xds.Apply(routing.Update{Challenges: map[string]*routing.Certificate{host: nil}})
+	return nil
+}
+
+func answerTo(stored []byte) (*routing.Certificate, error) {
+	var challenge acme.Challenge
+	if err := json.Unmarshal(stored, &challenge); err != nil {
+		return nil, err
+	}
+	answer, err := acmez.TLSALPN01ChallengeCert(challenge)
+	if err != nil {
+		return nil, err
+	}
+	return encode(answer)
+}
