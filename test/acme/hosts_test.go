@@ -1,0 +1,119 @@
+//go:build e2e && linux
+
+package acme
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/rig"
+)
+
+func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
+	s := newSite(t)
+	s.ca.start()
+	const public = "warren.example.test"
+	s.up("--public-url", "https://"+public)
+	s.certified(public, nil)
+	host := s.declare("first")
+	first := s.certified(host, nil)
+	expect(t, "the certificate's names", strings.Join(first.DNSNames, " "), host)
+	expect(t, "the same in upper case", must(s.handshake(strings.ToUpper(host), s.ca.trust()))(t).Equal(first), true)
+
+	check(t, s.CLI.Apply(rig.Manifest("plain", "alice", rig.Service{Name: "web", Port: 22, Protocol: "TCP"})))
+	for _, name := range []string{"random." + domain, hostOf("nobody"), hostOf("plain"), "other--user-alice-first." + domain, domain} {
+		check(t, s.builtIn(name))
+	}
+	// With no order under way there is no answer to a challenge, for a host that exists or not.
+	for _, name := range []string{host, hostOf("nobody")} {
+		_, err := s.handshake(name, &tls.Config{NextProtos: []string{"acme-tls/1"}})
+		if err == nil || !strings.Contains(err.Error(), "no application protocol") {
+			t.Errorf("a challenge for %s got %v", name, err)
+		}
+	}
+
+	// A host that goes loses its certificate, and has the same one when it comes back.
+	must(s.CLI.Output("delete", "first"))(t)
+	eventually(t, func() error { return s.builtIn(host) })
+	s.waitHosts("certified", 1)
+	expect(t, "the same certificate", s.certified(s.declare("first"), nil).Equal(first), true)
+
+	// Any order that the above had caused would have come before this one.
+	s.certified(s.declare("last"), nil)
+	expect(t, "orders", s.ca.orders(), 3)
+	s.waitHosts("certified", 3)
+}
+
+func TestRestart(t *testing.T) {
+	s := newSite(t)
+	s.ca.start()
+	s.up()
+	before := map[string]*x509.Certificate{}
+	for _, host := range []string{domain, s.declare("kept"), s.declare("damaged")} {
+		before[host] = s.certified(host, nil)
+	}
+	s.Kill()
+
+	var keys []string
+	check(t, filepath.Walk(filepath.Join(s.Dir, "acme"), func(path string, info fs.FileInfo, err error) error {
+		// A lock that the kill has left holds nothing but a time.
+		if err == nil && info.Mode().Perm()&0o077 != 0 && filepath.Ext(path) != ".lock" {
+			t.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		if filepath.Ext(path) == ".key" {
+			keys = append(keys, path)
+		}
+		return err
+	}))
+	expect(t, "the keys of the account and the hosts", len(keys), 4)
+	for _, key := range keys {
+		if strings.Contains(key, hostOf("damaged")) {
+			check(t, os.Truncate(key, 20))
+		}
+	}
+
+	check(t, s.Start())
+	for _, host := range []string{domain, hostOf("kept")} {
+		expect(t, "the first handshake has the old certificate", must(s.handshake(host, s.ca.trust()))(t).Equal(before[host]), true)
+	}
+	s.certified(hostOf("damaged"), before[hostOf("damaged")])
+	check(t, s.WaitLog("WARN", "damaged", "host="+hostOf("damaged")))
+	expect(t, "orders", s.ca.orders(), 4)
+	expect(t, "accounts", s.ca.accounts(), 1)
+}
+
+func TestRenewalLeavesAPrivateWorkloadAsleep(t *testing.T) {
+	s := newSite(t)
+	s.ca.config["certificateValidityPeriod"] = 10 // Seconds.
+	s.ca.start()
+	s.up()
+	check(t, s.CLI.Apply(`
+apiVersion: frp.byai.io/v1beta1
+kind: RDEAgent
+metadata: {name: nap}
+spec:
+  owner: alice
+  ttl: 1s
+  services: [{name: web, port: 3000, protocol: HTTP, allowFrom: [192.0.2.0/24]}]
+`))
+	starts := filepath.Join(s.rig.Dir, "starts")
+	agent := s.Agent(must(s.CLI.Token("agent", "nap"))(t))
+	agent.Flags = []string{"--", "sh", "-c", `echo start >> "$0"; exec sleep 1000`, starts}
+	must(s.rig.Connect(agent))(t)
+	must(s.CLI.WaitPhase("nap", "Sleeping"))(t)
+	started, public := must(os.ReadFile(starts))(t), s.certified(domain, nil)
+
+	// The first renewal may have begun while the workload was awake.
+	old := s.certified(hostOf("nap"), s.certified(hostOf("nap"), nil))
+	if renewed := s.certified(hostOf("nap"), old); !renewed.NotAfter.After(old.NotAfter) {
+		t.Errorf("the new certificate ends at %v, and the old one at %v", renewed.NotAfter, old.NotAfter)
+	}
+	s.certified(domain, public)
+	expect(t, "the phase", must(s.CLI.Get("nap"))(t).Status.Phase, "Sleeping")
+	expect(t, "the starts", string(must(os.ReadFile(starts))(t)), string(started))
+}

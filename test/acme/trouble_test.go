@@ -1,0 +1,114 @@
+//go:build e2e && linux
+
+package acme
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// retryIn returns the pause that a line of the log announces.
+func retryIn(t *testing.T, line string) time.Duration {
+	t.Helper()
+	match := regexp.MustCompile(`retry_in=(\S+)`).FindStringSubmatch(line)
+	if match == nil {
+		t.Fatalf("there is no retry_in in %s", line)
+	}
+	return must(time.ParseDuration(match[1]))(t)
+}
+
+func TestCAThatIsDown(t *testing.T) {
+	s := newSite(t)
+	s.up()
+	host := s.declare("studio")
+	check(t, s.WaitLog("WARN", "cannot get a certificate", "host="+domain, "connection refused", "retry_in="))
+	s.waitHosts("failing", 2)
+	check(t, s.builtIn(host))
+
+	s.ca.start()
+	s.certified(domain, nil)
+	s.certified(host, nil)
+	s.waitHosts("failing", 0)
+
+	// What it has issued is served without it, also after a restart.
+	s.ca.Kill()
+	s.Kill()
+	check(t, s.Start())
+	must(s.handshake(host, s.ca.trust()))(t)
+
+	// It comes back without the account.
+	s.ca.start()
+	s.certified(s.declare("later"), nil)
+}
+
+func TestCAThatRefuses(t *testing.T) {
+	s := newSite(t)
+	s.ca.config["domainBlocklist"] = []string{hostOf("banned")}
+	s.ca.point(hostOf("astray"), "127.0.0.9")
+	s.ca.start()
+	// Pebble 2.4 panics on an order for the parent of a name that it blocks.
+	s.up("--public-url", "https://warren.example.test")
+	for host, mentions := range map[string][]string{
+		s.declare("banned"): {"rejectedIdentifier", "policy"},
+		s.declare("astray"): {"127.0.0.9", "A and AAAA records"},
+	} {
+		mentions = append(mentions, "WARN", "the CA refused a certificate", "host="+host)
+		check(t, s.WaitLog(mentions...))
+		if pause := retryIn(t, s.Lines(mentions...)[0]); pause < 2*time.Minute {
+			t.Errorf("%s is tried again after %v", host, pause)
+		}
+		check(t, s.builtIn(host))
+	}
+	s.certified(s.declare("fine"), nil)
+	s.waitHosts("failing", 2)
+	must(s.CLI.Output("delete", "banned"))(t)
+	s.waitHosts("failing", 1)
+}
+
+func TestCAThatHangsHoldsUpNoStop(t *testing.T) {
+	s := newSite(t)
+	s.ca.start()
+	s.up()
+	s.certified(domain, nil)
+	check(t, s.ca.Signal(syscall.SIGSTOP))
+	check(t, s.builtIn(s.declare("studio")))
+	check(t, s.Signal(os.Interrupt))
+	expect(t, "the exit code", must(s.Wait())(t), 0)
+}
+
+func TestCAThatIsNotTrusted(t *testing.T) {
+	s := newSite(t)
+	s.ca.start()
+	s.up("--acme-ca-file=")
+	check(t, s.WaitLog("WARN", "cannot get a certificate", "unknown authority", "--acme-ca-file"))
+	expect(t, "accounts", s.ca.accounts(), 0)
+	// This site is on loopback, and not on the port that a real CA would try.
+	check(t, s.WaitLog("WARN", "port 443", "forwarded"))
+}
+
+func TestConflictingFlags(t *testing.T) {
+	s := newSite(t)
+	for flags, want := range map[string]string{
+		"--tls-cert a.pem --tls-key b.pem":    "either --acme-email or --tls-cert",
+		"--domain localhost":                  "needs a --domain",
+		"--domain 192.0.2.1":                  "is not a DNS name",
+		"--https-port 0":                      "needs an HTTPS port",
+		"--public-url http://" + domain:       "must be https",
+		"--public-url https://192.0.2.1":      "needs a host name",
+		"--acme-email ops":                    "is not an address",
+		"--acme-email=":                       "need --acme-email",
+		"--acme-ca-file absent.pem":           "--acme-ca-file: open absent.pem",
+		"--acme-directory http://" + s.ca.api: "must be an https URL",
+	} {
+		_, err := s.rig.Up(s.options(strings.Fields(flags)...))
+		if got := fmt.Sprint(err); !strings.Contains(got, "exit status 1") || !strings.Contains(got, want) {
+			t.Errorf("%s: got %v, want an error with %q", flags, err, want)
+		}
+	}
+	expect(t, "the files in the data directory", len(must(os.ReadDir(s.ports.Dir))(t)), 0)
+}
