@@ -49,7 +49,7 @@ func TestRoutingModel(t *testing.T) {
 		},
 		Routes: []routing.Route{
 			{Service: "ssh", Port: 2222},
-			{Service: "web", Hosts: []string{"web.user-alice-studio.localhost", "web--user-alice-studio.localhost"}},
+			{Service: "web", Hosts: []string{"web.user-alice-studio.localhost", "web--user-alice-studio.localhost"}, HTTPSHost: "web--user-alice-studio.localhost"},
 		},
 		Endpoints: []routing.Endpoint{{Address: mesh, GatewayID: "g", SessionID: "newer"}, {Address: mesh, GatewayID: "g", SessionID: "older"}},
 	}}
