@@ -78,5 +78,5 @@ func (s *site) builtIn(host string) error {
 
 func (s *site) waitHosts(state string, want float64) {
 	s.t.Helper()
-	check(s.t, s.WaitMetric(want, "warren_acme_hosts", "state="+state))
+	check(s.t, s.WaitMetric(want, "warren_controlplane_acme_hosts", "state="+state))
 }

@@ -11,8 +11,8 @@ type Metrics struct{ waiting, certified, failing prometheus.Gauge }
 
 // NewMetrics registers them.
 func NewMetrics(registerer prometheus.Registerer) Metrics {
-	hosts := metric.In(registerer, "acme").Gauges("hosts",
-		"With --acme-email, the hosts that are waiting for a first certificate, are certified, or are failing to get or renew one.",
+	hosts := metric.In(registerer, "controlplane").Gauges("acme_hosts",
+		"With automatic certificates, the hosts that are waiting for their first, are certified, or are failing to get or renew one.",
 		metric.By("state", "waiting", "certified", "failing"))
 	return Metrics{hosts.WithLabelValues("waiting"), hosts.WithLabelValues("certified"), hosts.WithLabelValues("failing")}
 }
