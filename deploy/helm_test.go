@@ -32,8 +32,8 @@ func with(values string) install { return install{"warren", "rde", values} }
 // variants between them take every branch of the templates.
 var variants = map[string]install{
 	"defaults":      with(""),
-	"longest names": {strings.Repeat("r", 47), strings.Repeat("n", 63), "etcd: {members: 3}"},
-	"odd names":     {"null", "1234", `{workspaces: {namespaces: ["1234", "true"]}, tls: {secretName: "1e3"}, etcd: {storageClass: "no"}}`},
+	"longest names": {strings.Repeat("r", 47), strings.Repeat("n", 63), "{etcd: {members: 3}, monitoring: {serviceMonitors: true, alerts: true, dashboards: true}}"},
+	"odd names":     {"null", "1234", `{workspaces: {namespaces: ["1234", "true"]}, tls: {secretName: "1e3"}, etcd: {storageClass: "no"}, monitoring: {serviceMonitors: true}}`},
 	"load balancer": with(`
 domain: dev.example.com
 tls: {secretName: wildcard}
@@ -75,6 +75,9 @@ pods: {nodeSelector: {system: "true"}, tolerations: [{key: system, operator: Exi
 	"nodes on own etcd": with(`
 node: {enabled: true}
 etcd: {external: {endpoints: ["https://a.example.com:2379"], caSecret: etcd-ca, certificateSecret: etcd-client, userSecret: etcd-user}}`),
+	"monitored": with(`
+monitoring: {serviceMonitors: true, alerts: true, dashboards: true, labels: {release: stack}}
+node: {enabled: true, adminBind: 0.0.0.0, adminPort: 9910}`),
 	"tuned": with(`
 image: {repository: "images.example.com:5000/rde/warren", tag: "1.10", pullPolicy: Always, pullSecrets: [pull]}
 tcpPorts: 30000-30099
@@ -84,6 +87,7 @@ controlPlane: {replicas: 1, resources: null, extraArgs: [--pprof]}
 gateway: {replicas: 5, drainDelaySeconds: 0, drainTimeoutSeconds: 86400, resources: {limits: {cpu: 2, memory: 1Gi}}, extraArgs: ["--access-log=-"]}
 etcd: {members: 3, size: 10Gi, storageClass: fast}
 networkPolicy: {adminFrom: [{podSelector: {matchLabels: {app: prometheus}}}]}
+monitoring: {serviceMonitors: true}
 pods:
   annotations: {prometheus.io/port: "9901"}
   nodeSelector: {system: "true"}

@@ -14,11 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// admits reads a policy's TCP rules as a network plugin would, for a pod in its namespace.
+// admits reads a policy's TCP rules as a network plugin would, for a pod whose labels
+// include its namespace's name if that is not the policy's.
 func admits(policy networkingv1.NetworkPolicy, from labels.Set, port int32) bool {
 	return slices.ContainsFunc(policy.Spec.Ingress, func(rule networkingv1.NetworkPolicyIngressRule) bool {
 		peerFits := len(rule.From) == 0 || slices.ContainsFunc(rule.From, func(peer networkingv1.NetworkPolicyPeer) bool {
-			return selects(peer.PodSelector, from)
+			inNamespace := peer.NamespaceSelector == nil && !from.Has(corev1.LabelMetadataName) || selects(peer.NamespaceSelector, from)
+			return inNamespace && selects(peer.PodSelector, from)
 		})
 		portFits := len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, func(p networkingv1.NetworkPolicyPort) bool {
 			isTCP := p.Protocol == nil || *p.Protocol == corev1.ProtocolTCP
@@ -34,15 +36,23 @@ func selects(selector *metav1.LabelSelector, pod labels.Set) bool {
 }
 
 func TestWhoReachesWhat(t *testing.T) {
-	const everyone = "controlplane etcd gateway prometheus workspace"
-	for variant, admin := range map[string]string{"defaults": "", "tuned": "prometheus"} {
+	const everyone = "controlplane etcd gateway prometheus stack stranger workspace"
+	for variant, admin := range map[string]string{"defaults": "", "tuned": "prometheus", "monitored": "stack"} {
 		all := variants[variant].render(t)
-		pods := map[string]labels.Set{"prometheus": {"app": "prometheus"}, "workspace": {"frp.byai.io/rdeagent": "studio"}}
+		pods := map[string]labels.Set{
+			"prometheus": {"app": "prometheus"}, "workspace": {"frp.byai.io/rdeagent": "studio"},
+			"stack":    {"app.kubernetes.io/name": "prometheus", corev1.LabelMetadataName: "monitoring"},
+			"stranger": {"app.kubernetes.io/name": "prometheus", corev1.LabelMetadataName: "team-a"},
+		}
 		for component, pod := range all.pods(t) {
 			pods[component] = pod.Labels
 		}
+		etcdClients := "controlplane etcd"
+		if pods["node"] != nil {
+			etcdClients = everyone // No selector matches the host's network.
+		}
 		for to, ports := range map[string]map[int32]string{
-			"etcd":         {2379: "controlplane etcd", 2380: "etcd", 9901: admin},
+			"etcd":         {2379: etcdClients, 2380: "etcd", 9901: admin},
 			"controlplane": {18000: "gateway", 9901: admin},
 			"gateway":      {15443: "gateway", 9901: admin, 22: everyone, 8080: everyone, 8443: everyone, 9902: everyone, 65535: everyone},
 		} {

@@ -143,8 +143,8 @@ func (s server) testVariants(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			all := in.render(t)
 			for _, object := range all {
-				if object.GetKind() == "Certificate" {
-					continue // Its CRD is cert-manager's.
+				if group := object.GroupVersionKind().Group; group == "cert-manager.io" || group == "monitoring.coreos.com" {
+					continue // Their CRDs are other projects'.
 				}
 				if namespace := object.GetNamespace(); namespace != "" {
 					s.restrictedNamespace(t, namespace)

@@ -16,7 +16,7 @@ import (
 // countCalls returns an interceptor for the controller's calls.
 func countCalls(registry prometheus.Registerer) grpc.UnaryServerInterceptor {
 	calls := metric.In(registry, "core").Counters("sidecar_calls_total", "Calls from a controller to its sidecar. One is refused for its own content, and fails if the store does.",
-		metric.By("service", "StoreService", "QueueService", "ResourceService"), metric.By("outcome", "ok", "refused", "failed"))
+		metric.By("grpc_service", "StoreService", "QueueService", "ResourceService"), metric.By("outcome", "ok", "refused", "failed"))
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 		response, err := handle(ctx, request)
 		outcome := "refused"

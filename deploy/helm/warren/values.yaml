@@ -143,10 +143,24 @@ etcd:
 networkPolicy:
   # Close etcd, xDS, the mesh port and the admin port to other pods.
   enabled: true
-  # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus.
+  # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus. Default: none, or
+  # with monitoring.serviceMonitors the Prometheus Operator's pods in the namespace monitoring.
   adminFrom: []
   # Those that may reach xDS and the mesh port: a stock Envoy, as in docs/xds.md.
   envoyFrom: []
+
+# See docs/monitoring.md. The first two need the Prometheus Operator.
+monitoring:
+  # Node daemons get one only with node.adminBind 0.0.0.0.
+  serviceMonitors: false
+  # A PrometheusRule, less the alerts that are named in withoutAlerts.
+  alerts: false
+  withoutAlerts: []
+  # Those by which your Prometheus selects both, such as {release: kube-prometheus-stack}.
+  labels: {}
+  # A ConfigMap for Grafana's sidecar. One release's dashboards show all installations.
+  dashboards: false
+  dashboardLabels: {grafana_dashboard: "1"}
 
 # For all of Warren's own pods, but not workspaces. Node daemons ignore nodeSelector and
 # tolerations, since every node needs one.

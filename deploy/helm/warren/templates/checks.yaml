@@ -90,6 +90,10 @@
 {{- fail "networkPolicy.adminFrom needs networkPolicy.enabled; without it every pod reaches the admin port" }}
 {{- end }}
 
+{{- if and $values.monitoring.withoutAlerts (not $values.monitoring.alerts) }}
+{{- fail "monitoring.withoutAlerts needs monitoring.alerts" }}
+{{- end }}
+
 {{- if and $values.node.keepAwake (not $values.node.enabled) }}
 {{- fail "node.keepAwake needs node.enabled; without it nothing wakes a Service" }}
 {{- end }}

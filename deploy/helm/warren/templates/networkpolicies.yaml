@@ -10,11 +10,17 @@ spec:
   policyTypes: [Ingress]
   ingress:
     {{- /* An empty list of peers would admit everyone. */}}
-    {{- with (first .).Values.networkPolicy.adminFrom }}
+    {{- $values := (first .).Values }}
+    {{- with $values.networkPolicy.adminFrom | default (and $values.monitoring.serviceMonitors (include "warren.usualPrometheus" . | fromYamlArray)) }}
     - ports: [{port: 9901}]
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}
+{{- end }}
+
+{{- define "warren.usualPrometheus" -}}
+- namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}
 {{- end }}
 
 {{- define "warren.peer" -}}
