@@ -102,14 +102,17 @@ groups:
   - name: warren-control-plane
     rules:
       - alert: WarrenNoLeader
-        expr: max by (job) (warren_controlplane_leader) == 0
+        # A control plane that is down, or has never reached etcd, has no such metric. Then the gateways tell.
+        expr: |-
+          max by (job) (warren_controlplane_leader) == 0
+            or (max by (job) (warren_gateway_control_plane_connected) == 0 unless on (job) warren_controlplane_leader)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No control plane of {{ $labels.job }} leads.
           description: >-
             Running workloads are served, but nothing wakes, and no status, port or pod changes. An election needs etcd, so
-            look at that first, and then for "resigning as leader" in the control planes' logs.
+            look at that first. Then see whether the control planes run, and what their logs say.
 
       - alert: WarrenLeaderKeepsChanging
         expr: sum by (job) (increase(warren_controlplane_leader_terms_total[15m])) > 5

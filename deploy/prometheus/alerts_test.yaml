@@ -61,6 +61,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'warren_gateway_control_plane_connected{job="warren"}', values: 1x9 0x80}
+      - {series: 'warren_controlplane_leader{job="warren"}', values: 1x90}
       - {series: 'warren_gateway_control_plane_connected{job="warren/ok"}', values: 1x90}
     promql_expr_test:
       - {eval_time: 14m, expr: *firing}
@@ -116,6 +117,15 @@ tests:
       - {series: 'warren_controlplane_leader{job="warren", instance="b"}', values: 0x90}
       - {series: 'warren_controlplane_leader{job="warren/ok", instance="a"}', values: 1x9 0x80}
       - {series: 'warren_controlplane_leader{job="warren/ok", instance="b"}', values: 0x9 1x80}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing}
+      - {eval_time: 13m, expr: *firing, exp_samples: [{labels: '{alertname="WarrenNoLeader", job="warren"}', value: 1}]}
+
+  - name: WarrenNoLeader, where no control plane has metrics, or none is scraped
+    interval: 1m
+    input_series:
+      - {series: 'warren_gateway_control_plane_connected{job="warren"}', values: 1x9 0x80}
+      - {series: 'warren_gateway_control_plane_connected{job="warren/ok"}', values: 1x90}
     promql_expr_test:
       - {eval_time: 11m, expr: *firing}
       - {eval_time: 13m, expr: *firing, exp_samples: [{labels: '{alertname="WarrenNoLeader", job="warren"}', value: 1}]}
