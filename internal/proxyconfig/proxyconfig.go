@@ -25,7 +25,7 @@ const (
 	// QUICResetSecret holds QUIC's stateless reset key.
 	QUICResetSecret = "quic-reset-key" //nolint:gosec // A name, not a secret.
 	// HostSecrets, followed by a host, holds that host's own certificate.
-	HostSecrets = "https-hosts/"
+	HostSecrets = "https-hosts/" //nolint:gosec // A name, not a secret.
 	// ChallengeSecrets, followed by a host, holds its answer to a TLS-ALPN-01 challenge.
 	ChallengeSecrets = "acme-challenges/"
 )

@@ -4,6 +4,7 @@ package acme
 
 import (
 	"fmt"
+	"html"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -32,7 +33,7 @@ func TestManual(t *testing.T) {
 		t.Error("the port for plain HTTP is open")
 	}
 
-	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "hello ", r.Host) }))
+	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "hello ", html.EscapeString(r.Host)) }))
 	defer app.Close()
 	port := app.Listener.Addr().(*net.TCPAddr).Port
 	admin := r.CLI(rig.Host{}, "") // It finds ~/.warren, and needs neither DNS nor the CA.

@@ -159,7 +159,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		k.mu.Lock()
 		for _, h := range k.unstarted {
 			if h.users > 0 {
-				ctx, stop := context.WithCancel(ctx) //nolint:gosec // release calls it.
+				ctx, stop := context.WithCancel(ctx)
 				h.stop = stop
 				running.Go(func() { k.keep(ctx, h) })
 			}
