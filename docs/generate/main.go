@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command generate writes the reference pages from the programs in bin/. Run it
-// from the repository's root, with make generate.
+// Command generate writes the reference pages from the programs in bin/ and the
+// CRD. Run it from the repository's root, with make generate.
 package main
 
 import (
@@ -18,7 +18,7 @@ import (
 const notice = "<!-- Written by make generate. -->\n\n"
 
 func main() {
-	if err := errors.Join(write("docs/flags.md", flags), write("docs/metrics.md", metrics)); err != nil {
+	if err := errors.Join(write("docs/flags.md", flags), write("docs/fields.md", fields), write("docs/metrics.md", metrics)); err != nil {
 		log.Fatal(err)
 	}
 }
