@@ -31,6 +31,7 @@ import (
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/xds"
 )
 
@@ -106,7 +107,7 @@ func (s *Server) Ready() bool { return s.gate.current() != nil }
 // Dump writes the xDS resources of gateways as JSON, without their secrets.
 func (s *Server) Dump(w io.Writer) error { return s.xds.Dump(w) }
 
-func (s *Server) proxies() []xds.Proxy {
+func (s *Server) proxies() []proxystatus.Proxy {
 	proxies := s.xds.Proxies()
 	for i := range proxies {
 		proxies[i].ControlPlane = s.config.Name

@@ -2,9 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"log"
@@ -36,8 +33,6 @@ const (
 	// requestGrace and streamGrace bound the two steps of a shutdown.
 	requestGrace = 10 * time.Second
 	streamGrace  = 2 * time.Second
-
-	ownCertLifetime = 24 * time.Hour
 )
 
 // A port is a replica's one listener. Over mutual TLS it serves gRPC to
@@ -144,42 +139,4 @@ func (l serverLog) Write(entry []byte) (int, error) {
 	}
 	l.logger.Log(context.Background(), level, "a connection to the control plane failed", "error", text)
 	return len(entry), nil
-}
-
-// ownCertificate renews the replica's certificate at the first handshake past
-// half of its lifetime.
-type ownCertificate struct {
-	name      string
-	authority *identity.Authority
-	logger    *slog.Logger
-
-	mu      sync.Mutex
-	current *tls.Certificate
-	renewAt time.Time
-}
-
-func (o *ownCertificate) get() *tls.Certificate {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if time.Now().After(o.renewAt) {
-		if err := o.renew(); err != nil {
-			o.logger.Error("cannot renew the control plane's certificate", "error", err)
-		}
-	}
-	return o.current
-}
-
-func (o *ownCertificate) renew() error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return err
-	}
-	der, err := o.authority.IssueRoleCertificate(pki.ControlPlane, o.name, key.Public(), ownCertLifetime)
-	if err != nil {
-		return err
-	}
-	o.current = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
-	// Without its monotonic reading, the time also counts a laptop's sleep.
-	o.renewAt = time.Now().Round(0).Add(ownCertLifetime / 2)
-	return nil
 }

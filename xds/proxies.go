@@ -19,9 +19,6 @@ import (
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// Proxy is what a Server knows of one stream.
-type Proxy = proxystatus.Proxy
-
 var errRevoked = status.Error(codes.PermissionDenied, `this Envoy's certificate is revoked; run "warren envoy-bootstrap" again`)
 
 type envoyKey struct{}
@@ -57,7 +54,7 @@ func (st *stream) identify(ctx context.Context, node *core.Node) (err error) {
 func clip(text string, size int) string { return strings.ToValidUTF8(text[:min(len(text), size)], "") }
 
 // Proxies lists the open streams.
-func (s *Server) Proxies() (all []Proxy) {
+func (s *Server) Proxies() (all []proxystatus.Proxy) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for st := range s.streams {
@@ -69,6 +66,6 @@ func (s *Server) Proxies() (all []Proxy) {
 		}
 		all = append(all, p)
 	}
-	slices.SortFunc(all, Proxy.Compare)
+	slices.SortFunc(all, proxystatus.Proxy.Compare)
 	return all
 }

@@ -54,7 +54,7 @@ type stream struct {
 	envoy *usertoken.Claims
 	bind  netip.Addr
 
-	proxy   Proxy
+	proxy   proxystatus.Proxy
 	catalog catalog
 	watches map[string]*watch
 	nonce   uint64

@@ -3,74 +3,17 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"net"
 	"net/netip"
 	"os"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/dataplane"
-	"github.com/warren-rde/warren/internal/admin"
-	"github.com/warren-rde/warren/internal/logging"
 )
-
-// process is what every command has: a log, metrics and the admin port.
-type process struct {
-	logs      logging.Flags
-	adminBind ipFlag
-	adminPort uint16
-	profiles  bool
-
-	log, audit *slog.Logger
-	metrics    *prometheus.Registry
-	// dump is set by the commands that have xDS resources.
-	dump func(io.Writer) error
-}
-
-func (p *process) register(flags *pflag.FlagSet) {
-	p.logs.Register(flags)
-	p.adminBind = loopback()
-	flags.Var(&p.adminBind, "admin-bind", "address of the admin port, which has no login")
-	flags.Uint16Var(&p.adminPort, "admin-port", 9901, "`port` for /healthz, /readyz and /metrics; 0 for none")
-	flags.BoolVar(&p.profiles, "pprof", false, "also serve Go profiles on the admin port, under /debug/pprof/")
-}
-
-func (p *process) start() (err error) {
-	p.metrics = admin.NewRegistry()
-	if p.log, err = p.logs.Logger(); err != nil {
-		return err
-	}
-	p.audit, err = p.logs.Audit()
-	return err
-}
-
-// withAdmin serves the admin port for as long as run takes.
-func (p *process) withAdmin(ready func() bool, run func() error) error {
-	if p.adminPort == 0 {
-		return run()
-	}
-	l, err := listen(p.adminBind.Addr, p.adminPort, "--admin-port")
-	if err != nil {
-		return err
-	}
-	stop := admin.Serve(l, admin.Config{Metrics: p.metrics, Ready: ready, Dump: p.dump, Profiles: p.profiles})
-	return errors.Join(run(), stop())
-}
-
-func listen(ip netip.Addr, port uint16, flag string) (net.Listener, error) {
-	l, err := net.Listen("tcp", netip.AddrPortFrom(ip, port).String())
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another with %s", err, flag)
-	}
-	return l, nil
-}
 
 // registerSite adds the flags that say where workloads are served.
 func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {

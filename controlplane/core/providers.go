@@ -164,7 +164,9 @@ func (s *Server) deleteProvider(r *request) (arm.Response, error) {
 		return storage.Remove
 	})
 	if err == nil && !dryRun {
-		s.audit(r, "provider deleted", "provider", r.provider)
+		if status == http.StatusOK {
+			s.audit(r, "provider deleted", "provider", r.provider)
+		}
 		err = storage.Each(r.Context(), s.Records, inboxPrefix(r.provider), func(stored storage.Record) error {
 			return s.Records.Delete(r.Context(), stored.Key, storage.Whatever)
 		})

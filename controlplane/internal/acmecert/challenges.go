@@ -14,6 +14,7 @@ import (
 	"github.com/mholt/acmez/v3/acme"
 
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/xds"
 )
@@ -50,7 +51,7 @@ func (c challenges) Store(ctx context.Context, key string, value []byte) error {
 	defer cancel()
 	for {
 		c.xds.Settle(ctx)
-		if !slices.ContainsFunc(c.xds.Proxies(), func(p xds.Proxy) bool { return !p.InSync }) || !backoff.Sleep(ctx, pollInterval) {
+		if !slices.ContainsFunc(c.xds.Proxies(), func(p proxystatus.Proxy) bool { return !p.InSync }) || !backoff.Sleep(ctx, pollInterval) {
 			return nil
 		}
 	}
