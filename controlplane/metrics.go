@@ -61,7 +61,7 @@ func newMetrics(registry prometheus.Registerer, kubernetes bool) *metrics {
 		metric.By("phase", crds.PhasePending, crds.PhaseReady, crds.PhaseOffline, crds.PhaseSleeping, crds.PhaseWaking, crds.PhaseSuspended, crds.PhaseFailed),
 		fromView(m, (*view).countPhases))
 	in.GaugesFunc("tcp_ports", "Ports in the range of --tcp-ports, less those that are reserved.", metric.By("state", "used", "free"), fromView(m, (*view).countPorts))
-	in.GaugesFunc("certificate_expiry_timestamp_seconds", "When the gateways' HTTPS certificate, the one for pods' agents, and the CA expire. It is 0 where there is none.",
+	in.GaugesFunc("certificate_expiry_timestamp_seconds", "When the gateways' HTTPS certificate, the one for pods' agents, and the CA expire. It is 0 where there is none, and leaves out automatic certificates.",
 		metric.By("certificate", "https", "internal", "ca"), fromView(m, (*view).expiries))
 	return m
 }

@@ -180,6 +180,16 @@ tests:
       - {eval_time: 59m, expr: *firing}
       - {eval_time: 61m, expr: *firing, exp_samples: [{labels: '{alertname="WarrenCertificateExpiring", job="warren"}', value: 1}]}
 
+  - name: WarrenAutomaticCertificatesFailing, where a CA may be away for a while
+    interval: 1m
+    input_series:
+      - {series: 'warren_controlplane_acme_hosts{job="warren", state="failing"}', values: 1x90}
+      - {series: 'warren_controlplane_acme_hosts{job="warren/ok", state="failing"}', values: 1x30 0x59}
+      - {series: 'warren_controlplane_acme_hosts{job="warren/ok", state="certified"}', values: 5x90}
+    promql_expr_test:
+      - {eval_time: 59m, expr: *firing}
+      - {eval_time: 61m, expr: *firing, exp_samples: [{labels: '{alertname="WarrenAutomaticCertificatesFailing", job="warren"}', value: 1}]}
+
   - name: WarrenPortsRunningOut
     interval: 1m
     input_series:

@@ -99,13 +99,13 @@ func (p *prometheus) checkAlert(rule v1.AlertingRule) error {
 	return nil
 }
 
-// faults are the queries, by panel and legend, that may stay at zero because nothing is broken yet.
+// faults are the queries, by panel and legend, that may stay at zero because nothing is broken yet, and there is no ACME CA.
 var faults = []string{
 	"Failed", "Out of sync", "Gateways with no control plane", "Services kept awake", "Server errors", "Providers failing",
 	"Looking for an agent/had to wait", "Looking for an agent/missed at another gateway", "Responses/rejected", "Behind/proxies",
 	"Behind/RDEAgents' statuses", "Users who were not served/{{reason}}", "The scaler's failures/wake timed out",
 	"The scaler's failures/could not scale", "Elections and failures/failures", "Nodes in trouble/missing traffic",
-	"Nodes in trouble/without etcd", "Held packets/lost", "Signing in/errors",
+	"Nodes in trouble/without etcd", "Held packets/lost", "Signing in/errors", "Automatic certificates/{{state}}",
 }
 
 type dashboard struct {

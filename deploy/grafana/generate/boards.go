@@ -8,7 +8,7 @@ var traffic = board{
 		show("Gateways", count, "Those that are registered with a control plane.", is("", "max(warren_controlplane_gateways)")),
 		show("Open connections", count, "TCP connections and running HTTP requests.", is("", `sum(warren_gateway_connections{protocol!="mesh"})`)),
 		show("HTTP requests", perSecond, "Those that passed the access check.", is("", sumRate(`warren_gateway_accepted_total{protocol="http"}`))),
-		show("Next certificate expires in", seconds, "The first of the HTTPS certificate, the one for pods' agents, and the CA.",
+		show("Next certificate expires in", seconds, "The first of the HTTPS certificate, the one for pods' agents, and the CA. Automatic ones are not among them.",
 			is("", "min(warren_controlplane_certificate_expiry_timestamp_seconds > 0) - time()")),
 	},
 	rows: []row{
@@ -25,6 +25,7 @@ var traffic = board{
 				by("sum", "reason", rate("warren_gateway_refusals_total")).whenAny()),
 			show("Looking for an agent", perSecond, "Both are usual for a moment when agents move, or a workload wakes.",
 				is("had to wait", sumRate("warren_gateway_held_total")), is("missed at another gateway", sumRate("warren_gateway_mesh_misses_total"))),
+			show("Automatic certificates", count, "Hosts, with --acme-email. The server's log says why one is failing.", by("max", "state", "warren_controlplane_acme_hosts")),
 		}},
 		{"Processes", []panel{
 			show("Processor", ratio, "100% is one core.", by("sum", "component, instance", rate("process_cpu_seconds_total"))),

@@ -165,6 +165,16 @@ groups:
             Once it has expired, agents and browsers refuse to connect. Renew the files of --tls-cert, or the chart's TLS
             Secret; Warren loads them without a restart. If Warren renews this one itself, its log says why it cannot.
 
+      - alert: WarrenAutomaticCertificatesFailing
+        expr: max by (job) (warren_controlplane_acme_hosts{state="failing"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} hosts of {{ $labels.job }} cannot get or renew their certificate.'
+          description: >-
+            Browsers warn of a host that has none, or whose last has expired. The server's log has each host and the CA's
+            answer. Check that the host's name leads to this machine's port 443, and the CA's rate limits.
+
       - alert: WarrenPortsRunningOut
         expr: |-
           max by (job) (warren_controlplane_tcp_ports{state="used"})
