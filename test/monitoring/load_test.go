@@ -3,7 +3,6 @@
 package monitoring
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -98,7 +97,9 @@ func (s *site) useProvider(p *prometheus) {
 func (s *site) signIn() {
 	browser := *s.client
 	browser.Jar = must(cookiejar.New(nil))(s.T)
-	refused := must(browser.PostForm(s.url("/auth/login"), url.Values{"token": {"wrong"}}))(s.T)
+	refused, err := browser.PostForm(s.url("/auth/login"), url.Values{"token": {"wrong"}})
+	check(s.T, err)
+	refused.Body.Close()
 	s.oidc.SignInAs(rig.Person{Name: "alice"})
-	check(s.T, errors.Join(refused.Body.Close(), call(&browser, http.StatusOK, http.MethodGet, s.url("/auth/login"), "", "")))
+	check(s.T, call(&browser, http.StatusOK, http.MethodGet, s.url("/auth/login"), "", ""))
 }

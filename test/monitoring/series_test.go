@@ -166,7 +166,9 @@ func TestNothingAddsASeries(t *testing.T) {
 
 func TestCertificateExpiryIsThatOfTheOneServed(t *testing.T) {
 	up := must(rigtest.New(t).Up(rig.Options{}))(t)
-	response := must((&http.Client{Transport: must(up.Transport())(t)}).Get(fmt.Sprint("https://localhost:", up.HTTPSPort)))(t)
+	client := http.Client{Transport: must(up.Transport())(t), Timeout: rig.Patience}
+	response, err := client.Get(fmt.Sprint("https://localhost:", up.HTTPSPort))
+	check(t, err)
 	defer response.Body.Close()
 	chain := response.TLS.VerifiedChains[0]
 	for certificate, want := range map[string]int64{"https": chain[0].NotAfter.Unix(), "ca": chain[1].NotAfter.Unix(), "internal": 0} {

@@ -37,10 +37,11 @@ const gridWidth = 24
 
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 
+//nolint:staticcheck // The SDK deprecates this schema for one that only the newest Grafana reads.
 func (b board) build() (dashboard.Dashboard, error) {
 	const tag, jobs = "warren", "label_values(warren_build_info, job)"
-	d := dashboard.NewDashboardBuilder("Warren / "+b.title). //nolint:staticcheck // Its successor's schema needs the newest Grafana.
-									Uid("warren-"+b.name).Tags([]string{tag}).Time("now-6h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair)
+	d := dashboard.NewDashboardBuilder("Warren / " + b.title).Uid("warren-" + b.name).Tags([]string{tag})
+	d.Time("now-6h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair)
 	d.Link(dashboard.NewDashboardLinkBuilder("Warren").Type(dashboard.DashboardLinkTypeDashboards).Tags([]string{tag}).IncludeVars(true).KeepTime(true))
 	d.WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))
 	d.WithVariable(dashboard.NewQueryVariableBuilder("job").Label("Installation").Datasource(datasource).
