@@ -78,7 +78,12 @@ func TestCAThatHangsHoldsUpNoStop(t *testing.T) {
 	check(t, s.ca.Signal(syscall.SIGSTOP))
 	check(t, s.builtIn(s.declare("studio")))
 	check(t, s.Signal(os.Interrupt))
+	signalled := time.Now()
 	expect(t, "the exit code", must(s.Wait())(t), 0)
+	// A stop takes milliseconds, unless it waits for certmagic to give up after 30 s.
+	if took := time.Since(signalled); took > 20*time.Second {
+		t.Errorf("the stop took %v", took)
+	}
 }
 
 func TestCAThatIsNotTrusted(t *testing.T) {

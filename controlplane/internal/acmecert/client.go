@@ -54,6 +54,9 @@ func newClient(config Config) (*client, error) {
 		Issuers: []certmagic.Issuer{}, // Nil would mean Let's Encrypt.
 		OCSP:    certmagic.OCSPConfig{DisableStapling: true},
 		Logger:  quiet,
+		// With ARI, a renewal names the certificate that it replaces. A CA refuses that from
+		// another account, as after a change of --acme-email, and ManageSync would never drop it.
+		DisableARI: true,
 	})
 	c.issuer = certmagic.NewACMEIssuer(c.magic, certmagic.ACMEIssuer{
 		CA: config.Directory, TrustedRoots: roots, Email: config.Email, Agreed: true, Logger: quiet,
