@@ -3,6 +3,7 @@
 package deploy
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,8 +13,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/warren-rde/warren/internal/rig"
 )
 
 // match returns the first group of a pattern in a file.
@@ -30,10 +29,26 @@ func match(t *testing.T, file, pattern string) string {
 	return string(groups[1])
 }
 
-// The programs are in one directory, as in the image's root.
+func TestDockerfileFitsChart(t *testing.T) {
+	pod := with("").render(t).pods(t)["gateway"]
+	user := pod.Spec.SecurityContext
+	for _, test := range []struct{ file, pattern, want string }{
+		{"Dockerfile", `golang:(\S+)`, match(t, "../go.mod", `^go (\d+\.\d+)`)},
+		{"Dockerfile", `^USER (\S+)`, fmt.Sprintf("%d:%d", *user.RunAsUser, *user.RunAsGroup)},
+		{"Dockerfile", `docker build .*-t (\S+)`, pod.Spec.Containers[0].Image},
+		{manual, `docker build .*-t (\S+)`, pod.Spec.Containers[0].Image},
+	} {
+		if got := match(t, test.file, test.pattern); got != test.want {
+			t.Errorf("%s has %s, want %s", test.file, got, test.want)
+		}
+	}
+}
+
+// The programs are built by the Dockerfile's own command.
 func TestPrograms(t *testing.T) {
-	root, err := rig.Build(t.TempDir())
-	if err != nil {
+	root := t.TempDir()
+	build := strings.Replace(match(t, "Dockerfile", `^RUN (.*go build.*)`), "/out/", `"$1/"`, 1)
+	if _, err := run("", "sh", "-c", "cd .. && export GOFLAGS=-buildvcs=false && "+build, "sh", root); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := run("", filepath.Join(root, "warren-agent"), "--version"); err != nil {

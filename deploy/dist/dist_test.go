@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // test/dist uses a whole release. These tests cover what that one cannot afford.
@@ -54,6 +57,20 @@ func TestSources(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestUntrackedFilesAreRefused(t *testing.T) {
+	git, dir := rigtest.Need(t, "git"), t.TempDir()
+	check(t, os.CopyFS(dir, fstest.MapFS{".gitignore": {Data: []byte("*.key")}, "deploy/a": {}, "deploy/a.key": {}, "deploy/mine/values.yaml": {}}))
+	check(t, checkTracked(dir, []file{{name: "deploy/a.key"}})) // It is no clone yet.
+	check(t, exec.Command(git, "-C", dir, "init").Run())
+	check(t, exec.Command(git, "-C", dir, "add", "deploy/a").Run())
+	check(t, checkTracked(dir, []file{{name: "deploy/a"}}))
+	for _, name := range []string{"deploy/a.key", "deploy/mine/values.yaml"} {
+		if err := checkTracked(dir, []file{{name: "deploy/a"}, {name: name}}); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("with %s: got %v, want a refusal that names it", name, err)
+		}
 	}
 }
 

@@ -31,6 +31,9 @@ func (r release) write() error {
 	if err != nil {
 		return err
 	}
+	if err := checkTracked(".", slices.Concat(src.manual, src.deployment)); err != nil {
+		return err
+	}
 	var roots file
 	if slices.ContainsFunc(r.platforms, platform.hasServer) {
 		if roots, err = readRoots(r.caBundle); err != nil {

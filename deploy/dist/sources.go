@@ -1,9 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"os/exec"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -59,6 +63,25 @@ func readSources(tree fs.FS, version string) (s sources, err error) {
 		}
 	}
 	return s, nil
+}
+
+// checkTracked keeps a key or a file of values that lies about in a clone out of a release.
+func checkTracked(dir string, files []file) error {
+	if _, err := os.Stat(filepath.Join(dir, ".git")); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	out, err := exec.Command("git", "-C", dir, "ls-files", "-z", "--others", "--directory").Output()
+	if err != nil {
+		return fmt.Errorf("asking Git which files it tracks: %w", err)
+	}
+	for untracked := range strings.SplitSeq(string(out), "\x00") {
+		for _, f := range files {
+			if strings.HasPrefix(f.name+"/", strings.TrimSuffix(untracked, "/")+"/") {
+				return fmt.Errorf("%s would be released, but Git does not track it; add it, or move it away", f.name)
+			}
+		}
+	}
+	return nil
 }
 
 func readYAML(tree fs.FS, name string, into any) error {
