@@ -60,49 +60,74 @@ func (s *soak) injectFaults(ctx context.Context) {
 
 // restartGateway first has an agent move to the gateway.
 func (i *injector) restartGateway(ctx context.Context, signal syscall.Signal) error {
-	g, guest := i.mortalGateway(), pick(i.dice, i.with(roaming))
+	g, guest := i.mortalGateway(), pick(i.dice, i.with(roaming, sleepy))
 	if err := i.move(ctx, guest, g); err != nil {
 		return err
 	}
 	if err := errors.Join(i.expose(ctx, guest, i.gateways[0]), i.expose(ctx, pick(i.dice, i.with(anchored)), g)); err != nil {
 		return err
 	}
-	parts := []string{g.IP}
-	for _, w := range i.workloads {
-		if w.holder == g {
-			w.steer(pick(i.dice, i.steadyGateways()))
-			parts = append(parts, w.Name)
-		}
+	guest.steer(guest.home)
+	parts := []string{g.IP, guest.Name}
+	for _, w := range i.with(mortal) {
+		parts = append(parts, w.Name)
 	}
 	defer i.journal.outage(parts...)()
 	if err := restart(g.Server, signal); err != nil {
 		return err
 	}
-	return i.awaitService(ctx, i.gateways, i.with(anchored, roaming, mortal, sleepy)...)
+	return i.awaitService(ctx, i.gateways, append(i.with(anchored, roaming, mortal), guest)...)
 }
 
+// restartControlPlane first has all gateways move to it.
 func (i *injector) restartControlPlane(ctx context.Context, signal syscall.Signal) error {
 	defer i.journal.outage(theAPI)()
-	if err := restart(i.controlPlanes[0].Server, signal); err != nil {
+	cp := i.controlPlanes[0]
+	for _, g := range i.gateways {
+		g.uplink.Retarget(cp.Addr)
+	}
+	if err := i.reconnectGateways(ctx, i.cutAllUplinks); err != nil {
 		return err
 	}
-	return i.awaitAPI(ctx)
+	for _, g := range i.gateways {
+		g.uplink.Retarget(g.home.Addr)
+	}
+	return i.reconnectGateways(ctx, func() error { return restart(cp.Server, signal) })
 }
 
 func (i *injector) cutUplinks(ctx context.Context) error {
 	defer i.journal.outage(theAPI)()
-	for _, uplink := range i.uplinks {
-		uplink.Cut()
-	}
-	return i.awaitAPI(ctx)
+	return i.reconnectGateways(ctx, i.cutAllUplinks)
 }
 
-func (s *site) awaitAPI(ctx context.Context) error {
+func (s *site) cutAllUplinks() error {
+	for _, g := range s.gateways {
+		g.uplink.Cut()
+	}
+	return nil
+}
+
+// reconnectGateways returns when each has a control plane again after the fault.
+func (s *site) reconnectGateways(ctx context.Context, fault func() error) error {
+	before := map[*gateway]int{}
+	for _, g := range s.gateways {
+		before[g] = g.connections()
+	}
+	if err := fault(); err != nil {
+		return err
+	}
 	return poll(ctx, func() error {
+		for _, g := range s.gateways {
+			if g.connections() == before[g] {
+				return errors.Join(fmt.Errorf("%s has not reconnected", g.Name), g.Alive())
+			}
+		}
 		_, err := s.admin.Get(ctx, namespace, s.workloads[0].Name)
 		return err
 	})
 }
+
+func (g *gateway) connections() int { return len(g.Lines("connected to the control plane")) }
 
 func (i *injector) restartAgent(ctx context.Context, signal syscall.Signal) error {
 	w := pick(i.dice, i.with(mortal))
@@ -113,7 +138,6 @@ func (i *injector) restartAgent(ctx context.Context, signal syscall.Signal) erro
 	if err := end(w.agent, signal); err != nil {
 		return err
 	}
-	w.steer(pick(i.dice, i.gateways))
 	if err := i.startAgent(w); err != nil {
 		return err
 	}
@@ -125,7 +149,8 @@ func (i *injector) cutTunnels(ctx context.Context) error {
 	if err := i.expose(ctx, w, pick(i.dice, i.gateways)); err != nil {
 		return err
 	}
-	return errors.Join(i.move(ctx, w, pick(i.dice, i.gateways)), i.move(ctx, pick(i.dice, i.with(sleepy)), pick(i.dice, i.gateways)))
+	sleeper := pick(i.dice, i.with(sleepy))
+	return errors.Join(i.move(ctx, w, w.home), i.move(ctx, sleeper, sleeper.home))
 }
 
 // move cuts a workload's tunnel, and has the next one go to a gateway.
@@ -136,10 +161,7 @@ func (i *injector) move(ctx context.Context, w *workload, to *gateway) error {
 	return i.awaitService(ctx, i.gateways, w)
 }
 
-func (w *workload) steer(to *gateway) {
-	w.holder = to
-	w.relay.Retarget(to.Addr(to.HTTPSPort))
-}
+func (w *workload) steer(to *gateway) { w.relay.Retarget(to.Addr(to.HTTPSPort)) }
 
 // expose puts a transfer in the way of the coming fault, which meets it either
 // before its half-close or after.

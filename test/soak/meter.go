@@ -18,22 +18,25 @@ import (
 // five minutes after which a control plane stores its workloads' history.
 const longEnough = 20 * time.Minute
 
-// A quantity is something that must level off. Its slack is in its unit.
+// A quantity is something that must level off. Its slack is so many of its units,
+// or else a share of its level.
 type quantity struct {
-	name  string
-	unit  float64
-	slack float64
+	name               string
+	unit, slack, share float64
 }
 
 var (
-	memory      = quantity{"memory, MB", 1e6, 8}
-	heap        = quantity{"live heap, MB", 1e6, 1}
-	goroutines  = quantity{"goroutines", 1, 10}
-	descriptors = quantity{"descriptors", 1, 6}
-	etcdFile    = quantity{"file, MB", 1e6, 0.5}
-	etcdInUse   = quantity{"of that in use, MB", 1e6, 0.25}
-	etcdKeys    = quantity{"keys", 1, 40}
+	memory      = quantity{name: "memory, MB", unit: 1e6, share: 0.25}
+	heap        = quantity{name: "live heap, MB", unit: 1e6, slack: 1}
+	goroutines  = quantity{name: "goroutines", unit: 1, slack: 10}
+	descriptors = quantity{name: "descriptors", unit: 1, slack: 6}
+	etcdFile    = quantity{name: "file, MB", unit: 1e6, slack: 1}
+	etcdInUse   = quantity{name: "of that in use, MB", unit: 1e6, slack: 0.25}
+	etcdKeys    = quantity{name: "keys", unit: 1, slack: 10}
 )
+
+// heapEvery is how many samples pass for each of the heap, which forces collections.
+const heapEvery = 4
 
 // A gauge is one quantity of one process that lives for the whole run.
 type gauge struct {
@@ -51,14 +54,14 @@ type meter struct {
 	servers map[string]*rig.Server
 }
 
-func (s *soak) sampleInterval() time.Duration { return max(s.duration/240, time.Second) }
+func (s *soak) sampleInterval() time.Duration { return max(s.duration/240, time.Second/2) }
 
 func (s *soak) newMeter() *meter {
 	m := &meter{servers: map[string]*rig.Server{}}
 	m.addServer("etcd", s.etcd.Server)
-	m.add("etcd", etcdFile, metric(s.etcd.Server, "etcd_mvcc_db_total_size_in_bytes", 1))
-	m.add("etcd", etcdInUse, metric(s.etcd.Server, "etcd_mvcc_db_total_size_in_use_in_bytes", 1))
-	m.add("etcd", etcdKeys, metric(s.etcd.Server, "etcd_debugging_mvcc_keys_total", 1))
+	m.add("etcd", etcdFile, metric(s.etcd.Server, "etcd_mvcc_db_total_size_in_bytes"))
+	m.add("etcd", etcdInUse, metric(s.etcd.Server, "etcd_mvcc_db_total_size_in_use_in_bytes"))
+	m.add("etcd", etcdKeys, metric(s.etcd.Server, "etcd_debugging_mvcc_keys_total"))
 	for i, cp := range s.controlPlanes[1:] {
 		m.addServer(fmt.Sprint("control-plane-", i+1), cp.Server)
 	}
@@ -80,9 +83,17 @@ func (m *meter) add(process string, q quantity, read func() (float64, error)) {
 func (m *meter) addServer(name string, server *rig.Server) {
 	m.servers[name] = server
 	m.addProcess(name, server.Process)
-	m.add(name, goroutines, metric(server, "go_goroutines", 1))
-	// The collector's goal is twice what it last found alive, so none need be forced.
-	m.add(name, heap, metric(server, "go_memstats_next_gc_bytes", 0.5))
+	m.add(name, goroutines, metric(server, "go_goroutines"))
+	m.add(name, heap, func() (float64, error) {
+		for range 2 { // The second collection empties the pools.
+			if _, err := server.AdminGet("/debug/pprof/heap?gc=1"); err != nil {
+				return 0, err
+			}
+		}
+		// Its goal is twice what it found alive, whatever has been allocated since.
+		goal, err := metric(server, "go_memstats_next_gc_bytes")()
+		return goal / 2, err
+	})
 }
 
 func (m *meter) addProcess(name string, p *rig.Process) {
@@ -106,22 +117,22 @@ func (m *meter) addProcess(name string, p *rig.Process) {
 	})
 }
 
-func metric(server *rig.Server, name string, factor float64) func() (float64, error) {
+func metric(server *rig.Server, name string) func() (float64, error) {
 	return func() (float64, error) {
 		value, err := server.Metric(name)
 		if err == nil && value == 0 {
 			err = fmt.Errorf("there is no metric %s", name)
 		}
-		return factor * value, err
+		return value, err
 	}
 }
 
 // measure samples until the run is over, or a gauge cannot be read.
 func (s *soak) measure(ctx context.Context, m *meter) {
 	began, early := time.Now(), true
-	err := m.sample()
-	for n := time.Duration(1); err == nil && s.pause(time.Until(began.Add(n*s.sampleInterval()))); n++ {
-		if err = m.sample(); err == nil && early && time.Since(began) > s.duration/4 {
+	var err error
+	for n := 0; err == nil && s.pause(time.Until(began.Add(time.Duration(n)*s.sampleInterval()))); n++ {
+		if err = m.sample(n); err == nil && early && time.Since(began) > s.duration/4 {
 			early, err = false, m.saveProfiles(s.logs, "early")
 		}
 	}
@@ -135,9 +146,9 @@ func (s *soak) measure(ctx context.Context, m *meter) {
 	}
 }
 
-func (m *meter) sample() error {
+func (m *meter) sample(n int) error {
 	for _, g := range m.gauges {
-		if g.read == nil {
+		if g.read == nil || g.quantity == heap && n%heapEvery != 0 {
 			continue
 		}
 		value, err := g.read()

@@ -56,7 +56,7 @@ func reportLevels(out io.Writer, gauges []*gauge, judged bool) error {
 			processes, cells[g.process] = append(processes, g.process), map[quantity]string{}
 		}
 		cells[g.process][g.quantity] = fmt.Sprintf("%.4g → %.4g", round(t[1]), round(t[3]))
-		if judged && !t.levelsOff(g.slack) {
+		if judged && !t.levelsOff(g.slack+g.share*t[1]) {
 			cells[g.process][g.quantity] += " GROWS"
 			errs = append(errs, fmt.Errorf("%s of %s does not level off: the quarters' floors are %.4g", g.name, g.process, t))
 		}

@@ -19,15 +19,14 @@ import (
 // ever restarted, since a leak can show only in a process that lives long.
 const replicas = 3
 
-// A site is the installation.
+// A site is the installation. Each gateway and each agent has a home, to which it
+// returns after a fault. Otherwise a process would grow and shrink with its share of them.
 type site struct {
 	rig     *rig.Rig
 	cluster *rig.Cluster
 	etcd    *rig.EtcdMember
 	// The first control plane, which leads at first, is the mortal one.
 	controlPlanes []*rig.ControlPlane
-	// uplinks carry the gateways' connections to the control planes.
-	uplinks []*rig.Relay
 	// The last gateway is the mortal one. The API's client uses the first.
 	gateways  []*gateway
 	admin     *api.Client
@@ -39,6 +38,10 @@ type site struct {
 // A gateway has the clients that go to it.
 type gateway struct {
 	*rig.Gateway
+	// uplink stands for the network and the load balancer before the control planes.
+	uplink *rig.Relay
+	home   *rig.ControlPlane
+
 	kept, http2, fresh *http.Transport
 	// user is the API as the long-lived workloads' owner.
 	user      *api.Client
@@ -53,13 +56,17 @@ func (s *soak) setUp(ctx context.Context) error {
 		return err
 	}
 	for i := range replicas {
-		if err := s.addGateway(ctx, fmt.Sprint("127.0.0.", i+1)); err != nil {
+		if err := s.addGateway(ctx, fmt.Sprint("127.0.0.", i+1), s.controlPlanes[(i+1)%replicas]); err != nil {
 			return err
 		}
 	}
 	for _, r := range []role{anchored, roaming, mortal, sleepy} {
 		for i, transport := range transports {
-			if err := s.addWorkload(ctx, r, transport, s.gateways[i]); err != nil {
+			home := s.gateways[i]
+			if r == mortal {
+				home = s.mortalGateway()
+			}
+			if err := s.addWorkload(ctx, r, transport, home); err != nil {
 				return err
 			}
 		}
@@ -83,12 +90,7 @@ func (s *site) startControlPlanes() (err error) {
 		if err != nil {
 			return err
 		}
-		uplink, err := s.rig.Relay(cp.Addr)
-		if err != nil {
-			return err
-		}
-		cp.Addr = uplink.Addr
-		s.controlPlanes, s.uplinks = append(s.controlPlanes, cp), append(s.uplinks, uplink)
+		s.controlPlanes = append(s.controlPlanes, cp)
 	}
 	config, err := clientconfig.Load(s.cluster.Config)
 	if err == nil {
@@ -97,8 +99,12 @@ func (s *site) startControlPlanes() (err error) {
 	return err
 }
 
-func (s *site) addGateway(ctx context.Context, ip string) (err error) {
-	g := new(gateway)
+func (s *site) addGateway(ctx context.Context, ip string, home *rig.ControlPlane) (err error) {
+	g := &gateway{home: home}
+	if g.uplink, err = s.rig.Relay(home.Addr); err != nil {
+		return err
+	}
+	s.cluster.ControlPlanes = []*rig.ControlPlane{{Addr: g.uplink.Addr}}
 	g.Gateway, err = s.cluster.AddGateway(rig.Options{
 		Host: rig.Host{IP: ip}, Flags: []string{"--pprof", "--drain-delay=1s", "--drain-timeout=1s"},
 	})

@@ -110,10 +110,10 @@ const (
 	lifelongWebSocket = "WebSocket, open all the time"
 )
 
-// holdThroughout keeps connections open for nine tenths of the run, at the gateway
-// that holds the agent and across the mesh. No fault is meant to touch them.
+// holdThroughout keeps connections open for the whole run, at the gateway that
+// holds the agent and across the mesh. No fault is meant to touch them.
 func (s *soak) holdThroughout(ctx context.Context, w *workload) {
-	size := int(s.duration*9/10/2/time.Second) * chunk
+	size := int(s.duration/2/time.Second) * chunk
 	for _, g := range s.steadyGateways() {
 		for _, k := range []kind{{name: lifelongStream, service: tcp, client: plainTCP}, {name: lifelongWebSocket, service: web, client: webSocket}} {
 			k.up, k.down, k.pause = size, size, time.Second

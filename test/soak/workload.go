@@ -28,9 +28,9 @@ type role string
 const (
 	// Nothing happens to its agent or its tunnel, so no error of its has an excuse.
 	anchored role = "anchored"
-	// Its tunnel is cut, and comes back at any gateway.
+	// Its tunnel is cut, and moved to the mortal gateway before that is restarted.
 	roaming role = "roaming"
-	// Its agent is restarted.
+	// Its agent is restarted, and so is the gateway that holds it.
 	mortal role = "mortal"
 	// It roams too, and its backends are a command that sleeps.
 	sleepy role = "sleepy"
@@ -42,8 +42,7 @@ const (
 	tcp, privateTCP         = "tcp", "private-tcp"
 )
 
-// A workload is an RDEAgent with its agent. All but the last group of fields is
-// fixed once traffic reaches it.
+// A workload is an RDEAgent with its agent. Only the agent of a long-lived one changes.
 type workload struct {
 	*crds.RDEAgent
 	role role
@@ -52,10 +51,8 @@ type workload struct {
 	settings          rig.Agent
 	// relay stands for the network and the load balancer before the gateways.
 	relay *rig.Relay
-
-	// The goroutine that injects faults owns these.
-	agent  *rig.Process
-	holder *gateway
+	home  *gateway
+	agent *rig.Process
 }
 
 func newWorkload(name, owner string, backendPort int) *workload {
@@ -75,7 +72,7 @@ func (w *workload) httpService(name string, access crds.Access) crds.Service {
 }
 
 // addWorkload returns once a long-lived workload is served at every gateway.
-func (s *soak) addWorkload(ctx context.Context, r role, transport string, holder *gateway) error {
+func (s *soak) addWorkload(ctx context.Context, r role, transport string, home *gateway) error {
 	port, err := s.rig.Ports(2)
 	if err != nil {
 		return err
@@ -84,11 +81,11 @@ func (s *soak) addWorkload(ctx context.Context, r role, transport string, holder
 	h2c := w.httpService(h2cWeb, crds.AccessPublic)
 	h2c.AppProtocol = crds.AppProtocolH2C
 	w.Spec.Services = append(w.Spec.Services, h2c, w.httpService(privateWeb, crds.AccessOwner), w.tcpService(privateTCP, crds.AccessOwner))
-	if w.relay, err = s.rig.Relay(holder.Addr(holder.HTTPSPort)); err != nil {
+	if w.relay, err = s.rig.Relay(home.Addr(home.HTTPSPort)); err != nil {
 		return err
 	}
-	w.role, w.holder = r, holder
-	w.settings = rig.Agent{Server: "wss://" + w.relay.Addr, CAFile: holder.CAFile, Transport: transport}
+	w.role, w.home = r, home
+	w.settings = rig.Agent{Server: "wss://" + w.relay.Addr, CAFile: home.CAFile, Transport: transport}
 	if r != mortal {
 		w.settings.Env = []string{traceSetting(s.sampleInterval())}
 	}

@@ -68,11 +68,14 @@ func (l *Ledger) arrived(id string) { l.update(id, func(r *receipt) { r.arrivals
 
 // note records how a backend's part ended.
 func (l *Ledger) note(id string, err error) {
-	if Harmful(err) {
-		l.update(id, func(r *receipt) { r.harm = fmt.Errorf("at the backend: %w", err) })
-	} else if err != nil {
-		l.update(id, func(r *receipt) { r.broken = true })
+	if err == nil {
+		return
 	}
+	l.update(id, func(r *receipt) {
+		if r.broken = true; Harmful(err) {
+			r.harm = fmt.Errorf("at the backend: %w", err)
+		}
+	})
 }
 
 func (l *Ledger) update(id string, change func(*receipt)) {
