@@ -39,7 +39,7 @@ var traffic = board{
 var agents = board{
 	name: "agents", title: "Agents",
 	figures: []panel{
-		show("RDEAgents", count, "In any phase.", is("", "sum(max by (phase) (warren_controlplane_workloads))")),
+		show("RDEAgents", count, "In any phase.", is("", "max(sum by (instance) (warren_controlplane_workloads))")),
 		show("Ready", count, "RDEAgents whose agent is connected.", is("", `max(warren_controlplane_workloads{phase="Ready"})`)),
 		show("Failed", count, "warren describe NAME says why.", is("", `max(warren_controlplane_workloads{phase="Failed"})`)),
 		show("Free TCP ports", count, "Each public TCP service takes one.", is("", `max(warren_controlplane_tcp_ports{state="free"})`)),
@@ -100,7 +100,7 @@ var sleep = board{
 		show("Hours saved by Services", count, "Hours that their workloads spent at zero in the chosen time, summed. Each counts once, whatever its replicas.",
 			is("", inRange("warren_service_scaler_asleep_seconds_total")+" / 3600")),
 		show("Share asleep", ratio, "RDEAgents that are asleep or suspended now.",
-			is("", "max(warren_controlplane_workloads_asleep) / sum(max by (phase) (warren_controlplane_workloads))")),
+			is("", "max(warren_controlplane_workloads_asleep) / max(sum by (instance) (warren_controlplane_workloads))")),
 		show("Wakes", count, "Of RDEAgents, in the chosen time.", is("", "round("+inRange(`warren_controlplane_sleep_transitions_total{step="waking"}`)+")")),
 	},
 	rows: []row{

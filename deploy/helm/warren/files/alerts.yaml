@@ -63,7 +63,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of the connections of {{ $labels.job }} end with a broken tunnel.
+          summary: Over 5% of the requests to {{ $labels.job }} get no answer, because their tunnel broke.
           description: >-
             Look for "agent disconnected" in the gateways' logs. If it is one workload, the fault is in its network. If it
             is many, look for gateways that restart, and for a load balancer that limits a connection's age.
