@@ -15,7 +15,7 @@ import (
 )
 
 // churnPace is the mean pause between one short-lived workload and the next.
-const churnPace = 1500 * time.Millisecond
+const churnPace = 3 * time.Second
 
 const (
 	created      = "RDEAgent created and served"

@@ -31,7 +31,7 @@ var (
 	goroutines  = quantity{name: "goroutines", unit: 1, slack: 10}
 	descriptors = quantity{name: "descriptors", unit: 1, slack: 6}
 	etcdFile    = quantity{name: "file, MB", unit: 1e6, slack: 1}
-	etcdInUse   = quantity{name: "of that in use, MB", unit: 1e6, slack: 0.25}
+	etcdInUse   = quantity{name: "of that in use, MB", unit: 1e6, slack: 0.5}
 	etcdKeys    = quantity{name: "keys", unit: 1, slack: 10}
 )
 

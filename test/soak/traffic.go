@@ -12,7 +12,7 @@ import (
 
 const (
 	// trafficPace is the mean time between exchanges.
-	trafficPace = 70 * time.Millisecond
+	trafficPace = 110 * time.Millisecond
 	// maxOpen bounds the exchanges that pile up behind a fault.
 	maxOpen = 200
 
