@@ -19,14 +19,15 @@ import (
 const longEnough = 20 * time.Minute
 
 // A quantity is something that must level off. Its slack is so many of its units,
-// or else a share of its level.
+// plus a share of its level.
 type quantity struct {
 	name               string
 	unit, slack, share float64
 }
 
 var (
-	memory      = quantity{name: "memory, MB", unit: 1e6, share: 0.25}
+	// An agent's memory can stay at its peak for minutes, some 4 MB above its troughs.
+	memory      = quantity{name: "memory, MB", unit: 1e6, slack: 2, share: 0.25}
 	heap        = quantity{name: "live heap, MB", unit: 1e6, slack: 1}
 	goroutines  = quantity{name: "goroutines", unit: 1, slack: 10}
 	descriptors = quantity{name: "descriptors", unit: 1, slack: 6}
