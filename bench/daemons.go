@@ -4,14 +4,11 @@ package main
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/cilium/ebpf"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/controlplane/identity"
@@ -33,23 +30,11 @@ func (b *bench) loadDatapath() (*bpf.Datapath, error) {
 }
 
 // A coordinator is a `warrend etcd` of one member.
-type coordinator struct {
-	*rig.EtcdMember
-	tls *tls.Config
-}
+type coordinator struct{ *rig.EtcdMember }
 
 func startCoordinator(r *rig.Rig, host rig.Host) (*coordinator, error) {
 	member, err := r.StartEtcdMember(rig.Options{Host: host}, identity.NewEtcdCertificate)
-	if err != nil {
-		return nil, err
-	}
-	config, err := member.Files.ClientConfig()
-	return &coordinator{member, config}, err
-}
-
-// connect returns a client with a connection of its own.
-func (c *coordinator) connect() (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{Endpoints: []string{c.URL}, TLS: c.tls, DialTimeout: rig.Patience, Logger: zap.NewNop()})
+	return &coordinator{member}, err
 }
 
 // startNode runs `warrend node`, which hooks every interface of its network

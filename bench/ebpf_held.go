@@ -90,7 +90,7 @@ func measureHeldRound(lab *netlab.Lab, r *rig.Rig, record recorder) error {
 	if err != nil {
 		return err
 	}
-	if n.etcd, err = etcd.connect(); err != nil {
+	if n.etcd, err = etcd.Client(); err != nil {
 		return err
 	}
 	defer n.etcd.Close()

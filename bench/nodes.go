@@ -136,7 +136,7 @@ func (n *nodesRun) start(ctx context.Context, lab *netlab.Lab, r *rig.Rig) error
 }
 
 func (n *nodesRun) measure(ctx context.Context) error {
-	client, err := n.etcd.connect()
+	client, err := n.etcd.Client()
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func startReporters(etcd *coordinator) (*reporters, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	all := &reporters{stop: stop, wakes: map[netip.Addr]*wakeTrace{}}
 	for i := range reporterCount {
-		client, err := etcd.connect()
+		client, err := etcd.Client()
 		if err != nil {
 			return all, err
 		}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 )
 
 // An EtcdMember is a running `warrend etcd` of one member. Unlike an Etcd it is a
@@ -41,6 +43,15 @@ func (r *Rig) StartEtcdMember(o Options, issue func(hosts []string) (ca, certifi
 		return nil, err
 	}
 	return &EtcdMember{Server: server, URL: "https://" + join(ip, port), Files: files}, server.Start()
+}
+
+// Client connects to the member. The caller closes it.
+func (m *EtcdMember) Client() (*clientv3.Client, error) {
+	config, err := m.Files.ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	return clientv3.New(clientv3.Config{Endpoints: []string{m.URL}, TLS: config, DialTimeout: Patience, Logger: zap.NewNop()})
 }
 
 // ClientFlags give another warrend the member's certificate.

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/exchange"
 )
@@ -33,6 +34,7 @@ var faults = []struct {
 	{"SIGKILL of an agent", func(i *injector, ctx context.Context) error { return i.restartAgent(ctx, syscall.SIGKILL) }},
 	{"tunnels cut", (*injector).cutTunnels},
 	{"gateways cut from control planes", (*injector).cutUplinks},
+	{"leader deposed", (*injector).deposeLeader},
 }
 
 // An injector makes one fault at a time.
@@ -93,6 +95,33 @@ func (i *injector) restartControlPlane(ctx context.Context, signal syscall.Signa
 		g.uplink.Retarget(g.home.Addr)
 	}
 	return i.reconnectGateways(ctx, func() error { return restart(cp.Server, signal) })
+}
+
+// deposeLeader ends a term without a restart, so that what one leaves behind can show.
+func (i *injector) deposeLeader(ctx context.Context) error {
+	etcd, err := i.etcd.Client()
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	defer cancel()
+	awaitLeader := func() error {
+		return poll(ctx, func() error {
+			found, err := etcd.Get(ctx, election.Key)
+			if err == nil && found.Count == 0 {
+				return errors.New("nobody leads")
+			}
+			return err
+		})
+	}
+	if err := awaitLeader(); err != nil {
+		return err
+	}
+	if _, err := etcd.Delete(ctx, election.Key); err != nil {
+		return err
+	}
+	return awaitLeader()
 }
 
 func (i *injector) cutUplinks(ctx context.Context) error {

@@ -93,8 +93,12 @@ func (s *soak) checkAborted(ctx context.Context, o exchange.Order, client error)
 	if client == nil {
 		return fmt.Errorf("%w: an aborted exchange looked whole", exchange.ErrTruncated)
 	}
+	arrived := s.ledger.Arrivals(o.ID) > 0
+	if !arrived && o.Cut != exchange.ClientStopsSending {
+		return client // A download is cut only once it has begun, so this is another failure.
+	}
 	// A backend may have sent all before the client stops reading.
-	if o.Cut == exchange.ClientStopsReading || s.ledger.Arrivals(o.ID) == 0 {
+	if !arrived || o.Cut == exchange.ClientStopsReading {
 		return nil
 	}
 	return poll(ctx, func() error {
