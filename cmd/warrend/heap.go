@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 	"runtime"
+
+	"golang.org/x/sys/unix"
 )
 
 // heapFloor spaces out the collections of a gateway with little configuration,
@@ -14,7 +16,10 @@ const heapFloor = 24 << 20
 // an array that is never touched, and so takes no memory.
 func withHeapFloor(run func() error) error {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		defer runtime.KeepAlive(make([]byte, heapFloor))
+		floor := make([]byte, heapFloor)
+		defer runtime.KeepAlive(floor)
+		// Go does touch it, to clear it, if it begins in pages that were used before.
+		_ = unix.Madvise(floor, unix.MADV_DONTNEED) // At worst they stay resident.
 	}
 	return run()
 }
