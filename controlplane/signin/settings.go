@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"regexp"
 	"time"
 
+	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
@@ -77,21 +77,4 @@ func (s Settings) Check(public *url.URL) error {
 
 func isWeb(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
 
-// roots returns nil for the system's.
-func (s Settings) roots() (*x509.CertPool, error) {
-	if s.CAFile == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(s.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("--oidc-ca-file: %w", err)
-	}
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		pool = x509.NewCertPool()
-	}
-	if !pool.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--oidc-ca-file: %s has no certificate in PEM", s.CAFile)
-	}
-	return pool, nil
-}
+func (s Settings) roots() (*x509.CertPool, error) { return pki.Roots("--oidc-ca-file", s.CAFile) }

@@ -7,10 +7,11 @@ import (
 	"net/mail"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/caddyserver/certmagic"
+
+	"github.com/warren-rde/warren/internal/pki"
 )
 
 // DefaultDirectory is Let's Encrypt's.
@@ -77,21 +78,4 @@ func (s Site) onChallengePort() bool {
 	return s.HTTPSPort == certmagic.TLSALPNChallengePort || s.PublicURL.Port() == "" || s.PublicURL.Port() == "443"
 }
 
-// roots returns nil for just the system's.
-func (s Settings) roots() (*x509.CertPool, error) {
-	if s.CAFile == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(s.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("--acme-ca-file: %w", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--acme-ca-file %s holds no PEM certificate", s.CAFile)
-	}
-	return roots, nil
-}
+func (s Settings) roots() (*x509.CertPool, error) { return pki.Roots("--acme-ca-file", s.CAFile) }
