@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/warren-rde/warren/internal/rig"
 )
 
 // RunIsolated runs this program again in an empty network namespace, with more
@@ -40,6 +42,28 @@ func RunIsolated(cgroup *os.File, env ...string) error {
 		}
 	}()
 	return cmd.Wait()
+}
+
+// ProgramsVariable has the directory of the packages that RunWithPrograms compiled.
+const ProgramsVariable = "LAB_PROGRAMS"
+
+// RunWithPrograms is RunIsolated for tests that run Warren's programs, and perhaps
+// other main packages. It builds them first, while it can still download modules,
+// and removes them and the tests' temporary files however those end.
+func RunWithPrograms(packages ...string) error {
+	dir, err := os.MkdirTemp("", "warren-lab-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	bin, err := rig.Build(dir)
+	if err == nil && len(packages) > 0 {
+		err = rig.Compile(dir, packages...)
+	}
+	if err != nil {
+		return err
+	}
+	return RunIsolated(nil, "WARREN_BIN="+bin, "TMPDIR="+dir, ProgramsVariable+"="+dir)
 }
 
 // NewCgroup makes an empty cgroup of version 2 under the caller's. Close it and

@@ -25,25 +25,12 @@ func TestMain(m *testing.M) {
 	} else if unfit = netlab.Check(); unfit != nil {
 		m.Run()
 	} else {
-		err = runIsolated()
+		err = netlab.RunWithPrograms()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-}
-
-func runIsolated() error {
-	dir, err := os.MkdirTemp("", "warren-acme-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	bin, err := rig.Build(dir) // Out here it can still download modules.
-	if err != nil {
-		return err
-	}
-	return netlab.RunIsolated(nil, "WARREN_BIN="+bin, "TMPDIR="+dir)
 }
 
 func newRig(t *testing.T) *rig.Rig {

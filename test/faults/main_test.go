@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	} else if slices.Contains(os.Args, commandArgument) {
 		err = runCommand()
 	} else if unfit = netlab.Check(); unfit == nil && !netlab.Isolated() {
-		err = runIsolated()
+		err = netlab.RunWithPrograms()
 	} else if err = flag.Set("test.parallel", "3"); err == nil { // The command line still wins.
 		m.Run()
 	}
@@ -35,21 +35,6 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-}
-
-// runIsolated cleans up after the tests, however they end.
-func runIsolated() error {
-	dir, err := os.MkdirTemp("", "warren-faults-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	bin, err := rig.Build(dir) // Out here it can still download modules.
-	if err != nil {
-		return err
-	}
-
-	return netlab.RunIsolated(nil, "WARREN_BIN="+bin, "TMPDIR="+dir)
 }
 
 // newLab returns a lab, and a rig whose programs end before the lab does.

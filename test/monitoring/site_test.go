@@ -114,7 +114,7 @@ func (s *site) startProvider(host rig.Host) {
 	eventually(s.T, func() error { // The API server holds up the first writes to a new CRD.
 		return s.CLI.Apply(fmt.Sprintf("{apiVersion: frp.byai.io/v1beta1, kind: ResourceProvider, metadata: {name: %s}, spec: {address: %q}}", providerName, rig.Loopback(port)))
 	})
-	must(s.rig.Start(rig.Command{Program: filepath.Join(os.Getenv(controllerVariable), "controller"), Args: []string{s.sockets, s.sockets, providerName + "/notes"}}))(s.T)
+	must(s.rig.Start(rig.Command{Program: filepath.Join(os.Getenv(netlab.ProgramsVariable), "controller"), Args: []string{s.sockets, s.sockets, providerName + "/notes"}}))(s.T)
 	s.start(host, "core", "--provider", providerName, "--provider-token", must(s.CLI.Token("provider", providerName))(s.T),
 		"--namespace=default", "--socket-dir", s.sockets, "--port", fmt.Sprint(port))
 }
