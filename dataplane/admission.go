@@ -27,7 +27,7 @@ func (g *Gateway) admit(creds tunnel.Credentials) (*workload, []byte, *problem) 
 	switch {
 	case g.draining.Load():
 		return nil, nil, errDraining
-	case !known && !strings.HasPrefix(creds.Token, "wra_"):
+	case !known && !strings.HasPrefix(creds.Token, tunnel.TokenPrefix):
 		return nil, nil, errNotAgentToken
 	case !known:
 		return nil, nil, errAgentToken

@@ -12,14 +12,12 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 const (
-	// agentTokenPrefix tells the two kinds of token apart, for people and for
-	// scanners of leaked secrets too.
-	agentTokenPrefix = "wra_"
-	maxAgentTokens   = 100
+	maxAgentTokens = 100
 	// pruneMargin keeps a revocation for gateways whose clocks are behind, to
 	// which the token has not expired yet.
 	pruneMargin = 24 * time.Hour
@@ -32,7 +30,7 @@ var (
 )
 
 // NewAgentToken returns a token that no RDEAgent has yet.
-func NewAgentToken() string { return agentTokenPrefix + hex.EncodeToString(random(32)) }
+func NewAgentToken() string { return tunnel.TokenPrefix + hex.EncodeToString(random(32)) }
 
 // IssueAgentToken adds a token to an RDEAgent. Only its hash is kept. It fails
 // with ErrTooManyTokens, or store.ErrNotFound if the RDEAgent is gone.

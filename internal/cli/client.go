@@ -14,11 +14,14 @@ import (
 
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 const newTokenAdvice = `an administrator makes one with "warren token user NAME"`
 
-func isAgentToken(token string) bool { return strings.HasPrefix(strings.TrimSpace(token), "wra_") }
+func isAgentToken(token string) bool {
+	return strings.HasPrefix(strings.TrimSpace(token), tunnel.TokenPrefix)
+}
 
 // configPath is empty if no file was named and there is no home directory.
 func (o *options) configPath() string {

@@ -24,6 +24,10 @@ const (
 // HandshakeTimeout bounds each step from dialling to the first control message.
 const HandshakeTimeout = 10 * time.Second
 
+// TokenPrefix begins an agent's token. It tells that from a user's, for people
+// and for scanners of leaked secrets too.
+const TokenPrefix = "wra_"
+
 // Credentials are what an agent presents to be admitted.
 type Credentials struct {
 	Token string `json:"token"`
