@@ -14,6 +14,8 @@ import (
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // An outcome is what the kernel did with a frame.
@@ -53,18 +55,11 @@ func forEachHookAndFamily(t *testing.T, f func(*testing.T, bench)) {
 				at := func(host, port int) netip.AddrPort { return netip.MustParseAddrPort(fmt.Sprintf(format, host, port)) }
 				b := bench{d, hook, at(1, 40000), at(2, 80), at(3, 80), at(4, 8080), at(5, 80)}
 				for place, role := range map[netip.AddrPort]Role{b.awake: Frontend, b.asleep: Holding, b.pod: Backend} {
-					check(t, errors.Join(d.Watch(TCP(place), role, nil), d.Watch(UDP(place), role, nil)))
+					must.Do(t, errors.Join(d.Watch(TCP(place), role, nil), d.Watch(UDP(place), role, nil)))
 				}
 				f(t, b)
 			})
 		}
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -73,13 +68,13 @@ func check(t *testing.T, err error) {
 func (b bench) run(t *testing.T, frame []byte) (outcome, bool) {
 	t.Helper()
 	_, err := b.activity.WriteAt(make([]byte, 8*64), 0)
-	check(t, err)
+	must.Do(t, err)
 	options := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)+512)}
 	verdict, err := b.Program(b.hook).Run(&options)
 	if errors.Is(err, unix.EINVAL) {
 		return "", false
 	}
-	check(t, err)
+	must.Do(t, err)
 	if !bytes.Equal(options.DataOut, frame) {
 		t.Fatalf("the frame %x became %x", frame, options.DataOut)
 	}
@@ -226,17 +221,17 @@ func TestDamagedPackets(t *testing.T) {
 func TestIgnoredClients(t *testing.T) {
 	forEachHookAndFamily(t, func(t *testing.T, b bench) {
 		ignored := []netip.Prefix{netip.PrefixFrom(b.client.Addr(), b.client.Addr().BitLen()-1)}
-		check(t, errors.Join(b.Watch(TCP(b.asleep), Holding, ignored), b.Watch(TCP(b.pod), Backend, ignored)))
+		must.Do(t, errors.Join(b.Watch(TCP(b.asleep), Holding, ignored), b.Watch(TCP(b.pod), Backend, ignored)))
 		b.expect(t, "an ignored SYN", craft{from: b.client, to: b.asleep, flags: syn}, unseen)
 		b.expect(t, "the answer to an ignored client", craft{from: b.pod, to: b.client, flags: ack, payload: 10}, unseen)
 		b.expect(t, "its SYN to another Service", craft{from: b.client, to: b.awake, flags: syn}, counted)
 		b.expect(t, "another client's SYN", craft{from: b.other, to: b.asleep, flags: syn}, taken)
 
-		check(t, b.Watch(TCP(b.asleep), Holding, nil))
+		must.Do(t, b.Watch(TCP(b.asleep), Holding, nil))
 		b.expect(t, "its SYN once it is no longer ignored", craft{from: b.client, to: b.asleep, flags: syn}, taken)
 
 		// The slot is used again, and has to start afresh.
-		check(t, errors.Join(b.Unwatch(TCP(b.pod)), b.Watch(TCP(b.other), Frontend, nil)))
+		must.Do(t, errors.Join(b.Unwatch(TCP(b.pod)), b.Watch(TCP(b.other), Frontend, nil)))
 		b.expect(t, "a SYN to a forgotten place", craft{from: b.other, to: b.pod, flags: syn}, unseen)
 		b.expect(t, "a SYN to its slot's next place", craft{from: b.client, to: b.other, flags: syn}, counted)
 	})
@@ -253,10 +248,10 @@ func TestNothingIsHeldForAHungDaemon(t *testing.T) {
 
 func TestAFullRingIsCounted(t *testing.T) {
 	d, to := load(t), netip.MustParseAddrPort("192.0.2.3:80")
-	check(t, d.Watch(TCP(to), Holding, nil))
+	must.Do(t, d.Watch(TCP(to), Holding, nil))
 	const sent = 10000
 	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: craft{from: to, to: to, flags: syn}.frame(), Repeat: sent})
-	check(t, err)
+	must.Do(t, err)
 	kept := uint64(0)
 	for d.knocks.SetDeadline(time.Now()); err == nil; kept++ {
 		_, err = d.NextKnock()
@@ -268,10 +263,10 @@ func TestAFullRingIsCounted(t *testing.T) {
 
 func TestWhatCannotBeHeldKnocksSeldom(t *testing.T) {
 	d, to := load(t), netip.MustParseAddrPort("192.0.2.3:80")
-	check(t, d.Watch(TCP(to), Holding, nil))
+	must.Do(t, d.Watch(TCP(to), Holding, nil))
 	began := Now()
 	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: craft{from: to, to: to, flags: ack, payload: 10}.frame(), Repeat: 10000})
-	check(t, err)
+	must.Do(t, err)
 	most, knocks := 1+int((Now()-began)/time.Millisecond), -1
 	for d.knocks.SetDeadline(time.Now()); err == nil; knocks++ {
 		_, err = d.NextKnock()
@@ -287,10 +282,10 @@ func TestPlacesAreLimited(t *testing.T) {
 		return TCP(netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), uint16(80+i>>16)))
 	}
 	for i := range maxPlaces {
-		check(t, d.Watch(place(i), Frontend, nil))
+		must.Do(t, d.Watch(place(i), Frontend, nil))
 	}
 	if err := d.Watch(place(maxPlaces), Frontend, nil); err == nil {
 		t.Error("one place too many was taken")
 	}
-	check(t, errors.Join(d.Unwatch(place(7)), d.Watch(place(maxPlaces), Frontend, nil)))
+	must.Do(t, errors.Join(d.Unwatch(place(7)), d.Watch(place(maxPlaces), Frontend, nil)))
 }

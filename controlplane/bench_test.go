@@ -11,6 +11,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 )
 
@@ -25,7 +26,7 @@ func startFleet(b *testing.B, etcd *clientv3.Client, n int) (*replica, *gateway,
 			return err
 		})
 	}
-	check(b, creating.Wait())
+	must.Do(b, creating.Wait())
 	config := testConfig(b, etcd)
 	config.TCPPorts = "20000-39999"
 	r := start(b, config)
@@ -64,13 +65,13 @@ func BenchmarkReconnect(b *testing.B) {
 			for _, agent := range chunk {
 				request.Sessions, ids = append(request.Sessions, session(agent.Name, agent)), append(ids, agent.Name)
 			}
-			check(b, stream.exchange(request))
+			must.Do(b, stream.exchange(request))
 		}
 		g.awaitSessions(last.WorkloadID(), last.Name)
 		awaitPhase(b, s, last.Name, crds.PhaseReady)
 
 		b.StopTimer()
-		check(b, stream.exchange(&gatewaypb.ReportRequest{EndedSessionIds: ids}))
+		must.Do(b, stream.exchange(&gatewaypb.ReportRequest{EndedSessionIds: ids}))
 		for _, agent := range agents {
 			awaitPhase(b, s, agent.Name, crds.PhaseOffline)
 		}
@@ -83,14 +84,14 @@ func BenchmarkReconnect(b *testing.B) {
 func BenchmarkHandover(b *testing.B) {
 	etcd := etcdtest.New(b)
 	s, leader := openStore(b, etcd), start(b, testConfig(b, etcd))
-	eventually(b, "there is a leader", leader.leads)
+	must.Await(b, "there is a leader", leader.leads)
 	for i := 0; b.Loop(); i++ {
 		b.StopTimer()
 		successor := start(b, testConfig(b, etcd))
 		b.StartTimer()
-		check(b, leader.stop())
+		must.Do(b, leader.stop())
 		agent, _, err := s.PutRDEAgent(b.Context(), manifest(fmt.Sprint("a", i)), nil)
-		check(b, err)
+		must.Do(b, err)
 		awaitPhase(b, s, agent.Name, crds.PhasePending)
 		leader = successor
 	}

@@ -33,6 +33,7 @@ import (
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 )
 
@@ -50,7 +51,7 @@ func newSite(t *testing.T) *site {
 	s.agents = dynamic.NewForConfigOrDie(config).Resource(kube.Kind.GroupVersion().WithResource("rdeagents"))
 	for _, name := range []string{"warren", "other"} {
 		_, err := s.clients.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-		check(t, err)
+		must.Do(t, err)
 	}
 	return s
 }
@@ -62,7 +63,7 @@ func (s *site) config(etcd *clientv3.Client, changes ...func(*Installation)) Con
 		change(&in)
 	}
 	cluster, err := NewCluster(ClusterConfig{Installation: in, AgentImage: "warren:test"}, config.Logger)
-	check(s.t, err)
+	must.Do(s.t, err)
 	config.Cluster, config.ReservedPorts = cluster, []string{"15443"}
 	return config
 }
@@ -71,16 +72,16 @@ func (s *site) config(etcd *clientv3.Client, changes ...func(*Installation)) Con
 func (s *site) create(agent *crds.RDEAgent) {
 	s.t.Helper()
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(agent)
-	check(s.t, err)
+	must.Do(s.t, err)
 	_, err = s.agents.Namespace(agent.Namespace).Create(s.t.Context(), &unstructured.Unstructured{Object: object}, metav1.CreateOptions{})
-	check(s.t, err)
+	must.Do(s.t, err)
 }
 
 func (s *site) await(namespace, name string, phase crds.Phase) (agent *crds.RDEAgent) {
 	s.t.Helper()
-	eventually(s.t, name+" is "+string(phase), func() bool {
+	must.Await(s.t, name+" is "+string(phase), func() bool {
 		object, err := s.agents.Namespace(namespace).Get(s.t.Context(), name, metav1.GetOptions{})
-		check(s.t, err)
+		must.Do(s.t, err)
 		agent, _ = kube.Decode(object)
 		return agent.Status.Phase == phase && agent.Status.ObservedGeneration == agent.Generation
 	})
@@ -89,9 +90,9 @@ func (s *site) await(namespace, name string, phase crds.Phase) (agent *crds.RDEA
 
 func (s *site) awaitEvent(namespace, name, reason, mention string) {
 	s.t.Helper()
-	eventually(s.t, name+" has the Event "+reason, func() bool {
+	must.Await(s.t, name+" has the Event "+reason, func() bool {
 		events, err := s.clients.CoreV1().Events(namespace).List(s.t.Context(), metav1.ListOptions{})
-		check(s.t, err)
+		must.Do(s.t, err)
 		return slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
 			return e.InvolvedObject.Name == name && e.Reason == reason && strings.Contains(e.Message, mention)
 		})
@@ -139,7 +140,7 @@ func TestKubernetesOutlastsEtcd(t *testing.T) {
 		t.Errorf("addresses are %q, want %q", before.Status.Addresses, want)
 	}
 	s.awaitEvent("default", "studio", "Serving", "")
-	check(t, r.stop())
+	must.Do(t, r.stop())
 
 	// Another range would give another port, were the first forgotten.
 	config := s.config(etcdtest.New(t))
@@ -170,7 +171,7 @@ func TestKubernetesOutlastsEtcd(t *testing.T) {
 	if status, answer := g.call(r, http.MethodDelete, "studio", nil); status != http.StatusOK {
 		t.Fatalf("DELETE: %d %s", status, answer)
 	}
-	eventually(t, "the record of its tokens is gone", func() bool { return s.secret("warren", "edge-tokens-"+string(made.UID)) == nil })
+	must.Await(t, "the record of its tokens is gone", func() bool { return s.secret("warren", "edge-tokens-"+string(made.UID)) == nil })
 }
 
 func TestKubernetesProblemsStayWithTheirRDEAgent(t *testing.T) {
@@ -203,12 +204,12 @@ func TestKubernetesProblemsStayWithTheirRDEAgent(t *testing.T) {
 	if !r.leads() {
 		r, standby = standby, r
 	}
-	check(t, r.stop())
-	check(t, s.agents.Namespace("default").Delete(t.Context(), "studio", metav1.DeleteOptions{}))
+	must.Do(t, r.stop())
+	must.Do(t, s.agents.Namespace("default").Delete(t.Context(), "studio", metav1.DeleteOptions{}))
 	if twin = s.await("other", "studio", crds.PhasePending); meta.FindStatusCondition(twin.Status.Conditions, crds.ConditionConflict) != nil {
 		t.Errorf("the conflict remains: %v", twin.Status.Conditions)
 	}
-	eventually(t, "late has the port", func() bool { return s.await("default", "late", crds.PhasePending).Status.Services[0].Port == 2222 })
+	must.Await(t, "late has the port", func() bool { return s.await("default", "late", crds.PhasePending).Status.Services[0].Port == 2222 })
 	if !standby.leads() {
 		t.Error("the other replica does not lead")
 	}
@@ -224,13 +225,13 @@ func TestKubernetesTokensFollowTheSecret(t *testing.T) {
 	agent.Spec.WorkloadContainer = &corev1.Container{Image: "studio:1"}
 	s.create(agent)
 	var first, second []byte
-	eventually(t, "a token is generated", func() bool { first = s.secret("default", "rdeagent-studio")["token"]; return first != nil })
+	must.Await(t, "a token is generated", func() bool { first = s.secret("default", "rdeagent-studio")["token"]; return first != nil })
 	g.await("it fits", admits(first))
 
 	if status, answer := g.call(r, http.MethodPost, "studio/revokeTokens", struct{}{}); status != http.StatusNoContent {
 		t.Fatalf("revokeTokens: %d %s", status, answer)
 	}
-	eventually(t, "it is replaced", func() bool {
+	must.Await(t, "it is replaced", func() bool {
 		second = s.secret("default", "rdeagent-studio")["token"]
 		return !bytes.Equal(first, second)
 	})
@@ -252,7 +253,7 @@ func TestKubernetesAPI(t *testing.T) {
 	etag := func(method string, body any) string {
 		_, answer := g.call(r, method, "studio", body)
 		var resource api.RDEAgent
-		check(t, json.Unmarshal(answer, &resource))
+		must.Do(t, json.Unmarshal(answer, &resource))
 		return resource.ETag
 	}
 	read, changed := etag(http.MethodGet, nil), manifest("studio")
@@ -281,14 +282,14 @@ func (s *site) grant(namespace string) (revoke func()) {
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "replica"}},
 	}, metav1.CreateOptions{})
-	check(s.t, err)
-	eventually(s.t, "the grant holds", func() bool {
+	must.Do(s.t, err)
+	must.Await(s.t, "the grant holds", func() bool {
 		review, err := s.clients.AuthorizationV1().SubjectAccessReviews().Create(s.t.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: "replica", ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "get", Resource: "secrets"}},
 		}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed
 	})
-	return func() { check(s.t, bindings.Delete(s.t.Context(), "replica", metav1.DeleteOptions{})) }
+	return func() { must.Do(s.t, bindings.Delete(s.t.Context(), "replica", metav1.DeleteOptions{})) }
 }
 
 func TestKubernetesLeaderCopesWithWhatItCannotSee(t *testing.T) {
@@ -300,18 +301,18 @@ func TestKubernetesLeaderCopesWithWhatItCannotSee(t *testing.T) {
 	agent := manifest("studio")
 	agent.Spec.WorkloadContainer = &corev1.Container{Image: "studio:1"}
 	s.create(agent)
-	eventually(t, "a namespace without a Role holds up no other", func() bool { return s.secret("default", "rdeagent-studio") != nil })
+	must.Await(t, "a namespace without a Role holds up no other", func() bool { return s.secret("default", "rdeagent-studio") != nil })
 
 	other := start(t, s.config(etcd, watch))
 	revoke()
-	eventually(t, "a blind leader makes way", func() bool { return other.leads() && !restricted.leads() })
+	must.Await(t, "a blind leader makes way", func() bool { return other.leads() && !restricted.leads() })
 }
 
 func TestKubernetesReplicaStopsWhenItsKeysGo(t *testing.T) {
 	s := newSite(t)
 	r := start(t, s.config(etcdtest.New(t)))
-	check(t, s.clients.CoreV1().Secrets("warren").Delete(t.Context(), "edge-keys", metav1.DeleteOptions{}))
-	eventually(t, "the replica stops", func() bool { return !r.Ready() })
+	must.Do(t, s.clients.CoreV1().Secrets("warren").Delete(t.Context(), "edge-keys", metav1.DeleteOptions{}))
+	must.Await(t, "the replica stops", func() bool { return !r.Ready() })
 	if err := r.stop(); !errors.Is(err, store.ErrIncompatible) || !strings.Contains(err.Error(), "edge-keys") {
 		t.Errorf("got %v, want an error that names the Secret", err)
 	}

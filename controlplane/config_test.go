@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestBadConfigNamesTheCause(t *testing.T) {
@@ -55,7 +57,7 @@ func TestConfigIsNormalised(t *testing.T) {
 		config := testConfig(t, new(clientv3.Client))
 		config.Domain, config.PublicURL, config.HTTPPort = "Dev.Example.com.", tt.public, tt.httpPort
 		settings, err := config.check()
-		check(t, err)
+		must.Do(t, err)
 		if settings.Domain != "dev.example.com" || settings.PublicURL.String() != tt.want {
 			t.Errorf("%+v: got %s and %s", tt, settings.Domain, settings.PublicURL)
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 )
 
@@ -75,7 +76,7 @@ func TestWorkloadFromApplyToDelete(t *testing.T) {
 	}
 	g.await("the port is routed", routesPort(2345))
 	ca, err := os.ReadFile(filepath.Join(config.ClientDir, "ca.pem"))
-	check(t, err)
+	must.Do(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
 	for _, host := range []string{"*.localhost", "::1", "192.0.2.7", "web--" + studio + ".localhost"} {
@@ -92,12 +93,12 @@ func TestWorkloadFromApplyToDelete(t *testing.T) {
 		t.Errorf("the status is %+v with agent %+v", got, got.Agent)
 	}
 
-	check(t, stream.exchange(&gatewaypb.ReportRequest{State: &gatewaypb.GatewayState{ListenErrors: map[uint32]string{2345: "in use"}}}))
-	eventually(t, "the listen error shows", func() bool {
+	must.Do(t, stream.exchange(&gatewaypb.ReportRequest{State: &gatewaypb.GatewayState{ListenErrors: map[uint32]string{2345: "in use"}}}))
+	must.Await(t, "the listen error shows", func() bool {
 		return strings.Contains(fmt.Sprint(awaitPhase(t, s, "studio", crds.PhaseReady).Status.Conditions), "2345 for service ssh: in use")
 	})
 
-	check(t, stream.exchange(&gatewaypb.ReportRequest{Goodbye: true}))
+	must.Do(t, stream.exchange(&gatewaypb.ReportRequest{Goodbye: true}))
 	if left, err := etcd.Get(t.Context(), "/warren/sessions/", clientv3.WithPrefix()); err != nil || left.Count != 0 {
 		t.Errorf("after a goodbye: %v, %v", left, err)
 	}
@@ -108,14 +109,14 @@ func TestWorkloadFromApplyToDelete(t *testing.T) {
 		t.Fatalf("DELETE: %d %s", status, answer)
 	}
 	g.await("the workload is gone", func(c proxyconfig.Change) bool { return c.Clusters[studio] == nil && !routesPort(2345)(c) })
-	check(t, r.stop())
+	must.Do(t, r.stop())
 }
 
 func TestRestartKeepsPortsKeysAndToken(t *testing.T) {
 	path := t.TempDir()
 	run := func(ports string, first bool) (summary string) {
 		dir, err := datadir.Open(t.Context(), path, slog.New(slog.NewTextHandler(t.Output(), nil)))
-		check(t, err)
+		must.Do(t, err)
 		defer dir.Close()
 		config := testConfig(t, dir.Client)
 		config.ClientDir, config.TCPPorts = path, ports
@@ -137,11 +138,11 @@ func TestRestartKeepsPortsKeysAndToken(t *testing.T) {
 			agent := awaitPhase(t, s, name, crds.PhasePending)
 			g.await("the port is routed", routesPort(agent.Status.Services[0].Port))
 			stored, err := dir.Client.Get(t.Context(), "/warren/status/"+string(agent.UID))
-			check(t, err)
+			must.Do(t, err)
 			summary += fmt.Sprintln(name, "has port", agent.Status.Services[0].Port, "since revision", stored.Kvs[0].ModRevision)
 		}
 		client, err := clientconfig.Load(path)
-		check(t, err)
+		must.Do(t, err)
 		return summary + fmt.Sprint(client)
 	}
 	if before, after := run("2000-2999", true), run("3000-3999", false); before != after {
@@ -159,7 +160,7 @@ func TestSessionsMoveToAnotherReplica(t *testing.T) {
 	other.report(b, session("newer", agent))
 	other.awaitSessions(studio, "newer,older")
 	before, err := etcd.Get(t.Context(), "/warren/sessions/mover/older")
-	check(t, err)
+	must.Do(t, err)
 
 	adopted := mover.report(b, session("older", agent))
 	wantCode(t, "a late write on the old stream", old.exchange(&gatewaypb.ReportRequest{EndedSessionIds: []string{"older"}}), codes.Aborted)
@@ -168,7 +169,7 @@ func TestSessionsMoveToAnotherReplica(t *testing.T) {
 	adopted.abort()
 	adopted = mover.report(a, session("older", agent))
 	after, err := etcd.Get(t.Context(), "/warren/sessions/mover/older")
-	check(t, err)
+	must.Do(t, err)
 	if len(after.Kvs) != 1 || after.Kvs[0].ModRevision != before.Kvs[0].ModRevision {
 		t.Fatalf("the session went from %v to %v", before.Kvs, after.Kvs)
 	}
@@ -181,7 +182,7 @@ func TestSessionsMoveToAnotherReplica(t *testing.T) {
 func TestLeadershipPassesOn(t *testing.T) {
 	etcd := etcdtest.New(t)
 	a, s := start(t, testConfig(t, etcd)), openStore(t, etcd)
-	eventually(t, "a leads", a.leads)
+	must.Await(t, "a leads", a.leads)
 	b := start(t, testConfig(t, etcd))
 	g := newGateway(a, "edge")
 	xdsEnd, stream := g.follow(a), g.report(a)
@@ -191,7 +192,7 @@ func TestLeadershipPassesOn(t *testing.T) {
 		t.Error("both lead")
 	}
 
-	check(t, a.stop())
+	must.Do(t, a.stop())
 	wantCode(t, "xDS at shutdown", xdsEnd(), codes.Unavailable)
 	_, err := stream.Recv()
 	wantCode(t, "Report at shutdown", err, codes.Unavailable)
@@ -202,7 +203,7 @@ func TestLeadershipPassesOn(t *testing.T) {
 	awaitPhase(t, s, "second", crds.PhasePending)
 
 	_, err = etcd.Delete(t.Context(), election.Key)
-	check(t, err)
+	must.Do(t, err)
 	g.apply(b, "third")
 	awaitPhase(t, s, "third", crds.PhasePending)
 }
@@ -219,9 +220,9 @@ func TestReplicaThatLosesEtcdTurnsGatewaysAway(t *testing.T) {
 		t.Fatal("it is ready without ever having reached etcd")
 	}
 	heal()
-	eventually(t, "a is ready", a.Ready)
-	check(t, b.stop())
-	eventually(t, "a leads", a.leads)
+	must.Await(t, "a is ready", a.Ready)
+	must.Do(t, b.stop())
+	must.Await(t, "a leads", a.leads)
 	b = start(t, testConfig(t, direct))
 	g := newGateway(a, "edge")
 	agent := g.apply(a, "studio")
@@ -245,7 +246,7 @@ func TestReplicaThatLosesEtcdTurnsGatewaysAway(t *testing.T) {
 	port := awaitPhase(t, s, "meanwhile", crds.PhasePending).Status.Services[0].Port
 
 	heal()
-	eventually(t, "a is ready again", a.Ready)
+	must.Await(t, "a is ready again", a.Ready)
 	g.follow(a)
 	g.await("a has caught up", routesPort(port))
 	g.awaitSessions(studio, "s1")
@@ -255,13 +256,13 @@ func TestNewerFormatStopsAReplica(t *testing.T) {
 	etcd := etcdtest.New(t)
 	r := start(t, testConfig(t, etcd))
 	_, err := etcd.Put(t.Context(), "/warren/format", "2")
-	check(t, err)
-	eventually(t, "it is unready", func() bool { return !r.Ready() })
+	must.Do(t, err)
+	must.Await(t, "it is unready", func() bool { return !r.Ready() })
 	if err := r.stop(); !errors.Is(err, store.ErrIncompatible) {
 		t.Errorf("the running replica: %v", err)
 	}
 	server, err := New(testConfig(t, etcd))
-	check(t, err)
+	must.Do(t, err)
 	if err := server.Run(t.Context()); !errors.Is(err, store.ErrIncompatible) {
 		t.Errorf("a new replica: %v", err)
 	}
@@ -269,7 +270,7 @@ func TestNewerFormatStopsAReplica(t *testing.T) {
 
 func loadAuthority(t *testing.T, etcd *clientv3.Client) *identity.Authority {
 	authority, err := identity.Load(t.Context(), openStore(t, etcd))
-	check(t, err)
+	must.Do(t, err)
 	return authority
 }
 
@@ -280,8 +281,8 @@ func TestCertificateFilesReachGateways(t *testing.T) {
 	roots.AddCert(foreign.CA())
 	write := func(host string) {
 		pair, err := httpscert.NewIssued(foreign, []string{host}).Pair(nil)
-		check(t, err)
-		check(t, errors.Join(os.WriteFile(config.TLSCertFile, pair.Certificate, 0o600), os.WriteFile(config.TLSKeyFile, pair.Key, 0o600)))
+		must.Do(t, err)
+		must.Do(t, errors.Join(os.WriteFile(config.TLSCertFile, pair.Certificate, 0o600), os.WriteFile(config.TLSKeyFile, pair.Key, 0o600)))
 	}
 	write("old.test")
 	r := start(t, config)
@@ -305,18 +306,18 @@ func TestClientDirReplacesOnlyATokenThatWillNotDo(t *testing.T) {
 		"no administrator": {left: 200 * day},
 	} {
 		token, _, err := authority.IssueUserToken(ctx, "admin", tt.admin, tt.left)
-		check(t, err)
+		must.Do(t, err)
 		if tt.revoked {
 			_, err = authority.RevokeToken(ctx, token)
-			check(t, err)
+			must.Do(t, err)
 		}
-		check(t, clientconfig.Write(filepath.Join(dir, "config"), clientconfig.Config{Server: "http://old", Token: token}))
-		check(t, writeClientDir(ctx, authority, dir, "http://new"))
+		must.Do(t, clientconfig.Write(filepath.Join(dir, "config"), clientconfig.Config{Server: "http://old", Token: token}))
+		must.Do(t, writeClientDir(ctx, authority, dir, "http://new"))
 
 		config, err := clientconfig.Load(dir)
-		check(t, err)
+		must.Do(t, err)
 		claims, err := authority.VerifyUserToken(ctx, config.Token)
-		check(t, err)
+		must.Do(t, err)
 		if (config.Token == token) != tt.kept || config.Server != "http://new" || !claims.Admin || time.Until(claims.Expires) < 199*day {
 			t.Errorf("%s: kept is %v, for %s, with %+v", name, config.Token == token, config.Server, claims)
 		}

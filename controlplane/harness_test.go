@@ -31,6 +31,7 @@ import (
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/xds"
@@ -48,25 +49,9 @@ func TestMain(m *testing.M) {
 
 var joinToken = strings.Repeat("j", 32)
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
-
 func testConfig(t testing.TB, etcd *clientv3.Client) Config {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return Config{
 		Etcd: etcd, Listener: listener, Name: listener.Addr().String(), JoinToken: joinToken,
@@ -87,7 +72,7 @@ type replica struct {
 
 func launch(t testing.TB, config Config) *replica {
 	server, err := New(config)
-	check(t, err)
+	must.Do(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error)
 	go func() { result <- server.Run(ctx) }()
@@ -98,7 +83,7 @@ func launch(t testing.TB, config Config) *replica {
 
 func start(t testing.TB, config Config) *replica {
 	r := launch(t, config)
-	eventually(t, "the replica is ready", r.Ready)
+	must.Await(t, "the replica is ready", r.Ready)
 	return r
 }
 
@@ -106,7 +91,7 @@ func (r *replica) leads() bool { return testutil.ToFloat64(r.metrics.leading) ==
 
 func (r *replica) dial(config *tls.Config) *grpc.ClientConn {
 	conn, err := grpc.NewClient(r.config.Listener.Addr().String(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
-	check(r.t, err)
+	must.Do(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -114,11 +99,11 @@ func (r *replica) dial(config *tls.Config) *grpc.ClientConn {
 // join returns the TLS configuration of a gateway that has joined.
 func (r *replica) join(token string) (*tls.Config, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(r.t, err)
+	must.Do(r.t, err)
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	check(r.t, err)
+	must.Do(r.t, err)
 	config, err := pki.JoinConfig(token)
-	check(r.t, err)
+	must.Do(r.t, err)
 	conn := r.dial(config)
 	defer conn.Close()
 	joined, err := gatewaypb.NewGatewayServiceClient(conn).Join(r.t.Context(), &gatewaypb.JoinRequest{Name: "edge", PublicKey: public})
@@ -126,7 +111,7 @@ func (r *replica) join(token string) (*tls.Config, error) {
 		return nil, err
 	}
 	ca, err := x509.ParseCertificate(joined.GetCaCertificate())
-	check(r.t, err)
+	must.Do(r.t, err)
 	own := &tls.Certificate{Certificate: [][]byte{joined.GetCertificate()}, PrivateKey: key}
 	return pki.Config(ca, func() *tls.Certificate { return own }, pki.ControlPlane), nil
 }
@@ -145,7 +130,7 @@ type gateway struct {
 
 func newGateway(r *replica, id string) *gateway {
 	config, err := r.join(joinToken)
-	check(r.t, err)
+	must.Do(r.t, err)
 	g := &gateway{t: r.t, id: id, tls: config, http: &http.Client{Transport: &http.Transport{TLSClientConfig: config.Clone()}}}
 	r.t.Cleanup(g.http.CloseIdleConnections)
 	g.xds = xds.NewClient(xds.ClientConfig{Logger: r.config.Logger, Node: id, Apply: func(change proxyconfig.Change) {
@@ -177,7 +162,7 @@ func (g *gateway) follow(r *replica) (wait func() error) {
 
 func (g *gateway) await(what string, holds func(proxyconfig.Change) bool) {
 	g.t.Helper()
-	eventually(g.t, what, func() bool {
+	must.Await(g.t, what, func() bool {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		return holds(g.config)
@@ -213,7 +198,7 @@ func (s reportStream) exchange(request *gatewaypb.ReportRequest) error {
 func (g *gateway) openReport(r *replica) reportStream {
 	ctx, cancel := context.WithCancel(g.t.Context())
 	stream, err := gatewaypb.NewGatewayServiceClient(r.dial(g.tls)).Report(ctx)
-	check(g.t, err)
+	must.Do(g.t, err)
 	return reportStream{stream, cancel}
 }
 
@@ -227,7 +212,7 @@ func (g *gateway) hello(sessions ...*gatewaypb.Session) *gatewaypb.ReportRequest
 func (g *gateway) report(r *replica, sessions ...*gatewaypb.Session) reportStream {
 	g.t.Helper()
 	stream := g.openReport(r)
-	check(g.t, stream.exchange(g.hello(sessions...)))
+	must.Do(g.t, stream.exchange(g.hello(sessions...)))
 	return stream
 }
 
@@ -249,19 +234,19 @@ func manifest(name string) *crds.RDEAgent {
 func (g *gateway) call(r *replica, method, name string, body any) (status int, answer []byte) {
 	g.t.Helper()
 	encoded, err := json.Marshal(body)
-	check(g.t, err)
+	must.Do(g.t, err)
 	url := "https://" + r.config.Listener.Addr().String() +
 		"/subscriptions/default/resourceGroups/default/providers/Warren.Core/rdeAgents/" + name + "?api-version=2026-12-01"
 	request, err := http.NewRequestWithContext(g.t.Context(), method, url, bytes.NewReader(encoded))
-	check(g.t, err)
+	must.Do(g.t, err)
 	config, err := clientconfig.Load(r.config.ClientDir)
-	check(g.t, err)
+	must.Do(g.t, err)
 	request.Header = http.Header{"Authorization": {"Bearer " + config.Token}, "Content-Type": {"application/json"}}
 	response, err := g.http.Do(request)
-	check(g.t, err)
+	must.Do(g.t, err)
 	defer response.Body.Close()
 	answer, err = io.ReadAll(response.Body)
-	check(g.t, err)
+	must.Do(g.t, err)
 	return response.StatusCode, answer
 }
 
@@ -277,14 +262,14 @@ func (g *gateway) apply(r *replica, name string) *crds.RDEAgent {
 
 func openStore(t testing.TB, etcd *clientv3.Client) *store.Store {
 	s, err := store.Open(t.Context(), etcd)
-	check(t, err)
+	must.Do(t, err)
 	return s
 }
 
 // awaitPhase waits for a status that the leader has written.
 func awaitPhase(t testing.TB, s *store.Store, name string, phase crds.Phase) (agent *crds.RDEAgent) {
 	t.Helper()
-	eventually(t, name+" is "+string(phase), func() bool {
+	must.Await(t, name+" is "+string(phase), func() bool {
 		var err error
 		agent, err = s.GetRDEAgent(t.Context(), "default", name)
 		return err == nil && agent.Status.Phase == phase && agent.Status.ObservedGeneration == agent.Generation

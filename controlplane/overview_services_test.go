@@ -15,35 +15,36 @@ import (
 	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestAnnotatedServicesAreListedInPages(t *testing.T) {
 	rest := kubetest.Start(t)
 	objects, err := client.New(rest, client.Options{})
-	check(t, err)
-	check(t, objects.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
+	must.Do(t, err)
+	must.Do(t, objects.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
 	for name, annotations := range map[string]map[string]string{
 		"api":        {"scale-to-zero/reference": "deployment/api"},
 		"incomplete": {"scale-to-zero/scale-down-time": "30"},
 		"plain":      nil,
 		"web":        {"scale-to-zero/reference": "deployment/web"},
 	} {
-		check(t, objects.Create(t.Context(), &corev1.Service{
+		must.Do(t, objects.Create(t.Context(), &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Annotations: annotations},
 			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
 		}))
 	}
 	scaler, err := servicescaler.New(servicescaler.Config{REST: rest, Etcd: etcdtest.New(t), Logger: slog.Default(), Registerer: prometheus.NewRegistry()})
-	check(t, err)
+	must.Do(t, err)
 
 	for _, c := range []struct{ scope, after, want string }{
 		{"", "", `api(deployment/api) incomplete() of 3, then "shop/incomplete"`},
 		{"shop", "shop/incomplete", `web(deployment/web) of 3, then ""`},
 		{"default", "", `of 0, then ""`},
 	} {
-		eventually(t, "a page has "+c.want, func() bool {
+		must.Await(t, "a page has "+c.want, func() bool {
 			page, last, err := scaler.List(t.Context(), []string{c.scope}, c.after, 2)
-			check(t, err)
+			must.Do(t, err)
 			var got string
 			for _, service := range page.Value {
 				got += fmt.Sprintf("%s(%s) ", service.Name, service.Properties.Workload)

@@ -15,6 +15,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func usesOf(history api.History) (uses []api.Use) {
@@ -44,7 +45,7 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 	}
 	revision := func() int64 {
 		response, err := etcd.Get(ctx, "/")
-		check(t, err)
+		must.Do(t, err)
 		return response.Header.Revision
 	}
 
@@ -55,11 +56,11 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 		t.Errorf("a deposed leader's write: %v", err)
 	}
 	expectUses(newReplica())
-	check(t, first.save(ctx, fenceAt(0)))
+	must.Do(t, first.save(ctx, fenceAt(0)))
 
 	second, before := newReplica(), revision()
 	see(second, time.Hour, true)
-	check(t, errors.Join(second.save(ctx, fenceAt(0)), second.prune(ctx, fenceAt(0))))
+	must.Do(t, errors.Join(second.save(ctx, fenceAt(0)), second.prune(ctx, fenceAt(0))))
 	if revision() != before {
 		t.Error("a new leader wrote, though nothing had changed")
 	}
@@ -67,24 +68,24 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 	expectUses(second, api.Offline, api.Stopped, api.Offline)
 
 	second.view.fleet.Apply(store.RDEAgentChange{Key: "default/studio"})
-	check(t, second.prune(ctx, fenceAt(0)))
+	must.Do(t, second.prune(ctx, fenceAt(0)))
 	expectUses(second)
 }
 
 func TestEveryReplicaServesHistory(t *testing.T) {
 	etcd := etcdtest.New(t)
 	first := start(t, testConfig(t, etcd))
-	eventually(t, "it leads", first.leads)
+	must.Await(t, "it leads", first.leads)
 	second := start(t, testConfig(t, etcd))
 	g := newGateway(first, "edge")
 	agent := g.apply(first, "studio")
 	g.report(first, session("s", agent))
 	awaitPhase(t, openStore(t, etcd), "studio", crds.PhaseReady)
 	for _, r := range []*replica{first, second} {
-		eventually(t, "its history ends awake", func() bool {
+		must.Await(t, "its history ends awake", func() bool {
 			var history api.History
 			status, answer := g.call(r, http.MethodGet, "studio/history", nil)
-			check(t, json.Unmarshal(answer, &history))
+			must.Do(t, json.Unmarshal(answer, &history))
 			return status == http.StatusOK && slices.Contains(usesOf(history), api.Awake)
 		})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/pki"
 )
 
@@ -33,7 +34,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 	wantCode(t, "xDS passed on from a user", g.xds.Follow(ctx, r.dial(forAPI), nil), codes.PermissionDenied)
 
 	joining, err := pki.JoinConfig(joinToken)
-	check(t, err)
+	must.Do(t, err)
 	wantCode(t, "xDS with only the join token", g.xds.Follow(ctx, r.dial(joining), nil), codes.PermissionDenied)
 	_, err = gatewaypb.NewGatewayServiceClient(r.dial(joining)).Join(ctx, &gatewaypb.JoinRequest{PublicKey: []byte("junk")})
 	wantCode(t, "joining without a key", err, codes.InvalidArgument)
@@ -45,7 +46,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 
 	authority := loadAuthority(t, etcd)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	must.Do(t, err)
 	for name, issue := range map[string]func() ([]byte, error){
 		"the HTTPS": func() ([]byte, error) {
 			return authority.IssueHTTPSCertificate([]string{"localhost"}, key.Public(), time.Hour)
@@ -55,7 +56,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		},
 	} {
 		der, err := issue()
-		check(t, err)
+		must.Do(t, err)
 		own := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 		conn := r.dial(pki.Config(authority.CA(), func() *tls.Certificate { return own }, pki.ControlPlane))
 		wantCode(t, "xDS with "+name+" certificate", g.xds.Follow(ctx, conn, nil), codes.Unavailable)
@@ -91,15 +92,15 @@ func TestShutdownFinishesAPIRequestsFirst(t *testing.T) {
 	r := start(t, testConfig(t, etcdtest.New(t)))
 	g := newGateway(r, "edge")
 	stream := g.report(r)
-	eventually(t, "it leads", r.leads)
+	must.Await(t, "it leads", r.leads)
 
 	// The server asks for the body once the request is in progress.
 	body, send := io.Pipe()
 	url := "https://" + r.config.Listener.Addr().String() + "/providers/Warren.Core/revokeUserTokens?api-version=2026-12-01"
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, body)
-	check(t, err)
+	must.Do(t, err)
 	config, err := clientconfig.Load(r.config.ClientDir)
-	check(t, err)
+	must.Do(t, err)
 	request.Header = http.Header{"Authorization": {"Bearer " + config.Token}, "Content-Type": {"application/json"}, "Expect": {"100-continue"}}
 	g.http.Transport.(*http.Transport).ExpectContinueTimeout = time.Minute
 	stopped := make(chan error, 1)
@@ -116,12 +117,12 @@ func TestShutdownFinishesAPIRequestsFirst(t *testing.T) {
 		_, _ = io.WriteString(send, `"bob"}`)
 	}()
 	response, err := g.http.Do(request)
-	check(t, err)
+	must.Do(t, err)
 	response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
 		t.Errorf("the request got %s", response.Status)
 	}
-	check(t, <-stopped)
+	must.Do(t, <-stopped)
 }
 
 func TestOwnCertificateRenews(t *testing.T) {

@@ -12,13 +12,14 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {
 	etcd := etcdtest.New(t)
 	authority := loadAuthority(t, etcd)
 	s, err := New(testConfig(t, etcd))
-	check(t, err)
+	must.Do(t, err)
 	written := func(name string, revision int64) store.Change {
 		agent := manifest(name)
 		agent.UID, agent.Generation = types.UID(name), 1

@@ -23,6 +23,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 const (
@@ -66,16 +67,6 @@ func named(name, spec string) string {
 	return "apiVersion: frp.byai.io/v1beta1\nkind: RDEAgent\nmetadata: {name: " + name + "}\nspec: {" + spec + "}"
 }
 
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
 func decode[T any](t *testing.T, document []byte) (value T) {
 	t.Helper()
 	if err := yaml.Unmarshal(document, &value); err != nil {
@@ -94,17 +85,17 @@ func TestAPIServer(t *testing.T) {
 }
 
 func (s apiServer) testExamples(t *testing.T) {
-	files := must(filepath.Glob("../examples/kubernetes/*.yaml"))(t)
+	files := must.Get(filepath.Glob("../examples/kubernetes/*.yaml"))(t)
 	if len(files) == 0 {
 		t.Fatal("there are no examples")
 	}
 	for _, file := range append(files, "../examples/studio.yaml") {
-		document := must(os.ReadFile(file))(t)
+		document := must.Get(os.ReadFile(file))(t)
 		if v := s.judge(t, string(document)); v.kubernetes != nil || v.warren != nil {
 			t.Errorf("%s: %s", file, v)
 			continue
 		}
-		stored := must(s.dryRun(t, string(document)))(t)
+		stored := must.Get(s.dryRun(t, string(document)))(t)
 		if diff := cmp.Diff(decode[map[string]any](t, document)["spec"], decode[map[string]any](t, stored)["spec"]); diff != "" {
 			t.Errorf("%s would show as drift (-applied +stored):\n%s", file, diff)
 		}
@@ -112,8 +103,8 @@ func (s apiServer) testExamples(t *testing.T) {
 }
 
 func (s apiServer) testOwnerIsImmutable(t *testing.T) {
-	must(s.create(t, named("owned", base)))(t)
-	must(s.patch(t, agentsPath+"/owned", "spec: {ttl: 1d}"))(t)
+	must.Get(s.create(t, named("owned", base)))(t)
+	must.Get(s.patch(t, agentsPath+"/owned", "spec: {ttl: 1d}"))(t)
 	if _, err := s.patch(t, agentsPath+"/owned", "spec: {alias: other}"); err == nil || !strings.Contains(err.Error(), "cannot be changed") {
 		t.Errorf("adding an alias: %v", err)
 	}
@@ -123,11 +114,11 @@ func (s apiServer) testOwnerIsImmutable(t *testing.T) {
 }
 
 func (s apiServer) testColumns(t *testing.T) {
-	must(s.create(t, named("listed", base+"workloadContainer: {image: studio}")))(t)
-	must(s.patch(t, agentsPath+"/listed/status", `status: {phase: Ready, addresses: "ssh=h:2000", agent: {gateway: g1}, conditions: [
+	must.Get(s.create(t, named("listed", base+"workloadContainer: {image: studio}")))(t)
+	must.Get(s.patch(t, agentsPath+"/listed/status", `status: {phase: Ready, addresses: "ssh=h:2000", agent: {gateway: g1}, conditions: [
 		{type: PodReady, status: "True", reason: R, message: other, lastTransitionTime: "2026-01-02T15:04:05Z"},
 		{type: Ready, status: "True", reason: R, message: serving, lastTransitionTime: "2026-01-02T15:04:05Z"}]}`))(t)
-	table := decode[metav1.Table](t, must(s.client.Get().AbsPath(agentsPath, "listed").
+	table := decode[metav1.Table](t, must.Get(s.client.Get().AbsPath(agentsPath, "listed").
 		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(t.Context()))(t))
 	cells := slices.Delete(table.Rows[0].Cells, 4, 5) // The age.
 	if diff := cmp.Diff([]any{"listed", "alice", "Ready", "ssh=h:2000", "studio", "g1", "serving"}, cells); diff != "" {
@@ -146,13 +137,13 @@ func (s apiServer) testPrivateKeyIsNotQuoted(t *testing.T) {
 
 // An RDEAgent stored under an earlier CRD must still be told what is wrong with it.
 func (s apiServer) testStatusOfInvalidObject(t *testing.T) {
-	info := decode[version.Info](t, must(s.client.Get().AbsPath("/version").DoRaw(t.Context()))(t))
+	info := decode[version.Info](t, must.Get(s.client.Get().AbsPath("/version").DoRaw(t.Context()))(t))
 	if !utilversion.MustParse(info.GitVersion).AtLeast(utilversion.MajorMinor(1, 33)) {
 		t.Skip("before 1.33, Kubernetes holds a status write to the rules for the unchanged spec")
 	}
 	invalid := named("old.one", "owner: ' a', ttl: soon, services: [{name: A, port: 0}, {name: b, port: 1, protocol: UDP, allowFrom: [office]}]")
 	setCRD := func(patch string, accepts bool) {
-		must(s.patch(t, crdPath, patch))(t)
+		must.Get(s.patch(t, crdPath, patch))(t)
 		if err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 			_, err := s.dryRun(t, strings.Replace(invalid, "old.one", "probe", 1))
 			return (err == nil) == accepts, nil
@@ -162,10 +153,10 @@ func (s apiServer) testStatusOfInvalidObject(t *testing.T) {
 	}
 	setCRD(`spec: {versions: [{name: v1beta1, served: true, storage: true,
 		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, true)
-	must(s.create(t, invalid))(t)
-	setCRD(string(must(os.ReadFile("../deploy/k8s/01-crd.yaml"))(t)), false)
+	must.Get(s.create(t, invalid))(t)
+	setCRD(string(must.Get(os.ReadFile("../deploy/k8s/01-crd.yaml"))(t)), false)
 
-	status := must(json.Marshal(map[string]crds.RDEAgentStatus{"status": {
+	status := must.Get(json.Marshal(map[string]crds.RDEAgentStatus{"status": {
 		Phase:    crds.PhaseFailed,
 		Services: []crds.ServiceStatus{{Name: "A"}, {Name: "A"}},
 		Conditions: []metav1.Condition{{
@@ -173,7 +164,7 @@ func (s apiServer) testStatusOfInvalidObject(t *testing.T) {
 			Message: strings.Repeat("long ", 10000), LastTransitionTime: metav1.Now(),
 		}},
 	}}))(t)
-	if stored := must(s.patch(t, agentsPath+"/old.one/status", string(status)))(t); !strings.Contains(string(stored), `"phase":"Failed"`) {
+	if stored := must.Get(s.patch(t, agentsPath+"/old.one/status", string(status)))(t); !strings.Contains(string(stored), `"phase":"Failed"`) {
 		t.Errorf("stored %.300s", stored)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // seeds are valid, and between them have every field of the spec.
@@ -92,7 +93,7 @@ func (s apiServer) testMutations(t *testing.T) {
 		object := decode[map[string]any](t, []byte(seed))
 		mutate(random, object["spec"], "spec", func(spec any, change string) {
 			object["spec"] = spec
-			document := must(json.Marshal(object))(t)
+			document := must.Get(json.Marshal(object))(t)
 			switch v := s.judge(t, string(document)); {
 			case v.accepted():
 				accepted++

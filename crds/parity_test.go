@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // A verdict has what each of the two that read manifests says about one.
@@ -43,7 +44,7 @@ func (s apiServer) judge(t *testing.T, document string) (v verdict) {
 	}
 	if v.warren == nil {
 		// This is what warren apply has the control plane write.
-		if _, err := s.dryRun(t, string(must(json.Marshal(objects[0].RDEAgent))(t))); err != nil {
+		if _, err := s.dryRun(t, string(must.Get(json.Marshal(objects[0].RDEAgent))(t))); err != nil {
 			t.Errorf("%.300s\nis refused with its defaults: %v", document, err)
 		}
 	}
@@ -193,8 +194,8 @@ func (s apiServer) testDifferences(t *testing.T) {
 	if v := s.judge(t, huge); v.warren == nil || v.kubernetes != nil || v.controlPlane == nil {
 		t.Errorf("want only Kubernetes to accept over 512 KiB%s", v)
 	}
-	must(s.create(t, huge))(t)
-	must(s.patch(t, agentsPath+"/huge/status", "status: {phase: Failed}"))(t)
+	must.Get(s.create(t, huge))(t)
+	must.Get(s.patch(t, agentsPath+"/huge/status", "status: {phase: Failed}"))(t)
 
 	// The client has made numbers of these before Kubernetes sees them.
 	for _, spec := range []string{base + "ttl: 1e3", service("name: a, port: 0x16, protocol: TCP")} {

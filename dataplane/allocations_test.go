@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // Most of the count is net/http's, for reading and writing two messages each way.
@@ -17,15 +19,15 @@ func TestAllocations(t *testing.T) {
 	request := []byte("GET /page HTTP/1.1\r\nHost: app\r\n\r\n")
 	response := []byte("HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
 	skipHeader := func(a actor) {
-		for len(must(a.ReadSlice('\n'))) > len("\r\n") { //nolint:revive // Reading is all.
+		for len(must.Value(a.ReadSlice('\n'))) > len("\r\n") { //nolint:revive // Reading is all.
 		}
 	}
 	got := testing.AllocsPerRun(1000, func() {
-		must(s.client.Write(request))
+		must.Value(s.client.Write(request))
 		skipHeader(app)
-		must(app.Write(response))
+		must.Value(app.Write(response))
 		skipHeader(s.client)
-		must(s.client.Discard(1024))
+		must.Value(s.client.Discard(1024))
 	})
 	if got > most {
 		t.Errorf("a request takes %v allocations, want at most %v", got, most)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -36,13 +37,6 @@ type actor struct {
 	*bufio.Reader
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newActor(t *testing.T, conn net.Conn) actor {
 	t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
@@ -50,13 +44,13 @@ func newActor(t *testing.T, conn net.Conn) actor {
 }
 
 func tcpPair() (a, b net.Conn) {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	l := must.Value(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
-	return must(net.Dial("tcp", l.Addr().String())), must(l.Accept())
+	return must.Value(net.Dial("tcp", l.Addr().String())), must.Value(l.Accept())
 }
 
 func newStage(t *testing.T) *stage {
-	link := must(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
+	link := must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
 	g := &Gateway{
 		config: Config{MaxConnections: 10, MaxClientConnections: 10, Audit: slog.New(slog.DiscardHandler)}, ctx: t.Context(), log: slog.New(slog.DiscardHandler),
 		uplink: link, metrics: newMetrics(prometheus.NewRegistry(), link.Connected),
@@ -84,8 +78,8 @@ func newStage(t *testing.T) *stage {
 // nextLine waits for the gateway to open another connection to the app.
 func (s *stage) nextLine() actor {
 	defer time.AfterFunc(time.Minute, s.agent.Close).Stop()
-	stream := must(s.agent.Accept())
-	must(stream.ReadName())
+	stream := must.Value(s.agent.Accept())
+	must.Value(stream.ReadName())
 	return newActor(s.t, stream)
 }
 
@@ -105,7 +99,9 @@ func (s *stage) awaitIdle() (l *line) {
 	return l
 }
 
-func (a actor) say(text string) { must(io.WriteString(a.Conn, strings.ReplaceAll(text, "\n", "\r\n"))) }
+func (a actor) say(text string) {
+	must.Value(io.WriteString(a.Conn, strings.ReplaceAll(text, "\n", "\r\n")))
+}
 
 // hear reads up to an empty line, and wants all of the texts in that but none that start with "!".
 func (a actor) hear(texts ...string) {
@@ -184,7 +180,7 @@ func TestBodyIsAskedForOnlyIfTheAppAsks(t *testing.T) {
 	app.say("HTTP/1.1 413 Too Large\nConnection: close\nContent-Length: 0\n\n")
 	for status := http.StatusContinue; status != http.StatusRequestEntityTooLarge; {
 		// A 100 is no mistake on a machine so slow that continueTimeout has passed.
-		if status = must(http.ReadResponse(s.client.Reader, nil)).StatusCode; status != 100 && status != 413 { //nolint:bodyclose // It has none.
+		if status = must.Value(http.ReadResponse(s.client.Reader, nil)).StatusCode; status != 100 && status != 413 { //nolint:bodyclose // It has none.
 			t.Fatal("the status is", status)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 const studio = `
@@ -70,7 +71,7 @@ func testLifecycle(t *testing.T, programs string) {
 		script := match(t, "../docs/backup.md", "^("+firstLine+"[^`]*)```")
 		s.run(t, "", "sh", "-ec", `cd "$1"; PATH=$2:$PATH; `+script, "sh", backups, programs)
 	}
-	eventually(t, func() error { return s.hasTokens(t, nil) })
+	rigtest.Eventually(t, func() error { return s.hasTokens(t, nil) })
 	tokens := s.tokens(t)
 	s.run(t, keepsake, "kubectl", "apply", "--filename", "-")
 	follow("warrend backup --kubernetes")
@@ -81,7 +82,7 @@ func testLifecycle(t *testing.T, programs string) {
 
 	controlPlane.Kill()
 	err := s.uninstall(t, "frp-server", "kuberde", func(hook corev1.PodSpec) error {
-		eventually(t, func() error { // Its rights are only a moment old.
+		rigtest.Eventually(t, func() error { // Its rights are only a moment old.
 			_, err := s.rig.Output(s.asPod(t, hook))
 			return err
 		})
@@ -170,7 +171,7 @@ func (s server) asPod(t *testing.T, pod corev1.PodSpec) rig.Command {
 
 func (s server) awaitStudio(t *testing.T, port int32) {
 	t.Helper()
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		var deployment appsv1.Deployment
 		var public corev1.Service
 		err := errors.Join(

@@ -23,6 +23,7 @@ import (
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // The stand-alone file is not generated, so only this keeps it in step with the chart.
@@ -100,7 +101,7 @@ func (s server) testRightsForServices(t *testing.T) {
 func (s server) testScaler(t *testing.T, scalerAccount, wakerAccount string, namespaces []string) {
 	await := func(kinds, fields, want string) {
 		t.Helper()
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error {
 			if got := s.run(t, "", "kubectl", "get", kinds, "--namespace=shop", "--output=jsonpath={.items[*]"+fields+"}"); got != want {
 				return fmt.Errorf("%s have %s %q, want %q", kinds, fields, got, want)
 			}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/kubetest"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // A server is a real API server, with no controllers.
@@ -100,7 +101,7 @@ func (s server) uninstall(t *testing.T, release, namespace string, runHook func(
 		t.Fatal(err)
 	}
 	var job batchv1.Job
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		return s.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: release + "-cleanup"}, &job)
 	})
 	job.Status.StartTime = &job.CreationTimestamp
@@ -121,13 +122,6 @@ func (s server) uninstall(t *testing.T, release, namespace string, runHook func(
 		return fmt.Errorf("helm uninstall: %s", helm.Log())
 	}
 	return nil
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	if err := rig.Poll(rig.Patience, check); err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (s server) restrictedNamespace(t *testing.T, name string) {
@@ -214,7 +208,7 @@ func (s server) testTwoInstallations(t *testing.T) {
 		{"warren-a", "update", "services", "team-a", false},
 		{"warren-a", "create", "pods", "team-a", false},
 	} {
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error {
 			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 				User:               "system:serviceaccount:" + test.installation + ":warren-controlplane",
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: test.verb, Resource: test.resource, Namespace: test.namespace},

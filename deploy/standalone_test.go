@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 const (
@@ -95,7 +96,7 @@ func (s server) testDaemonLimits(t *testing.T) {
 	// Policies and bindings take effect a moment after they are made.
 	expect := func(what, refusal string, try func() error) {
 		t.Helper()
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error {
 			err := try()
 			if refusal == "" && err == nil || refusal != "" && apierrors.IsForbidden(err) && strings.Contains(err.Error(), refusal) {
 				return nil

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestAccessLevels(t *testing.T) { onPaths(t, accessLevels, websocketPath, meshPath) }
@@ -43,13 +45,13 @@ func accessLevels(t *testing.T, in *install) {
 	}
 
 	// Authorization is the app's, and each request of a connection is checked.
-	must(t, in.get(w.url("default"), "Authorization", "Bearer "+alice).has(http.StatusUnauthorized))
+	must.Do(t, in.get(w.url("default"), "Authorization", "Bearer "+alice).has(http.StatusUnauthorized))
 	client := in.client()
-	must(t, fetch(t.Context(), client, w.url("default"), "Warren-Token", alice).has(http.StatusOK))
-	must(t, fetch(t.Context(), client, w.url("default")).has(http.StatusUnauthorized))
+	must.Do(t, fetch(t.Context(), client, w.url("default"), "Warren-Token", alice).has(http.StatusOK))
+	must.Do(t, fetch(t.Context(), client, w.url("default")).has(http.StatusUnauthorized))
 
 	brief := in.token("user", "alice", "--expires", "1s")
-	eventually(t, func() error { return in.get(w.url("default"), "Warren-Token", brief).has(http.StatusUnauthorized) })
+	rigtest.Eventually(t, func() error { return in.get(w.url("default"), "Warren-Token", brief).has(http.StatusUnauthorized) })
 }
 
 func TestTCPAccess(t *testing.T) {
@@ -59,13 +61,13 @@ func TestTCPAccess(t *testing.T) {
 	public.Access = "public"
 	w := in.expose(echoService(t), public)
 	dialEcho(t, w.addr("public"))
-	expect(t, "the port of a private service", w.status.Service("echo").Port, 0)
+	rigtest.Expect(t, "the port of a private service", w.status.Service("echo").Port, 0)
 
 	addr, conn := w.addr("public"), dialEcho(t, w.addr("public"))
 	public.Access = "authenticated"
 	w.apply(public)
-	must(t, broken("a connection from when it was public", conn))
-	eventually(t, func() error { return turnedAway("", addr) })
+	must.Do(t, broken("a connection from when it was public", conn))
+	rigtest.Eventually(t, func() error { return turnedAway("", addr) })
 }
 
 func TestAllowFrom(t *testing.T) { onPaths(t, allowFrom, websocketPath) }
@@ -77,12 +79,12 @@ func allowFrom(t *testing.T, in *install) {
 	web.AllowFrom = []string{"192.0.2.0/24", inside}
 	w := in.expose(tcp, web)
 
-	must(t, fetch(t.Context(), in.clientFrom(inside), w.url("web")).says("web"))
-	must(t, echoOnce(inside, w.addr("echo"), rig.Patience))
+	must.Do(t, fetch(t.Context(), in.clientFrom(inside), w.url("web")).says("web"))
+	must.Do(t, echoOnce(inside, w.addr("echo"), rig.Patience))
 
-	must(t, turnedAway(outside, w.addr("echo")))
+	must.Do(t, turnedAway(outside, w.addr("echo")))
 	for _, headers := range [][]string{nil, {"X-Forwarded-For", inside}, {"Warren-Token", in.token("user", "alice")}} {
-		must(t, fetch(t.Context(), in.clientFrom(outside), w.url("web"), headers...).has(http.StatusForbidden))
+		must.Do(t, fetch(t.Context(), in.clientFrom(outside), w.url("web"), headers...).has(http.StatusForbidden))
 	}
 }
 
@@ -92,17 +94,17 @@ func TestAPINeedsAToken(t *testing.T) {
 	w := in.declare(echoService(t))
 	api := "https://" + in.entry.Addr(in.entry.HTTPSPort) +
 		"/subscriptions/default/resourceGroups/default/providers/Warren.Core/rdeAgents/" + w.name + "?api-version=2026-12-01"
-	must(t, in.get(api).has(http.StatusUnauthorized))
-	must(t, in.get(api, "Authorization", "Bearer "+w.agentToken).has(http.StatusUnauthorized))
+	must.Do(t, in.get(api).has(http.StatusUnauthorized))
+	must.Do(t, in.get(api, "Authorization", "Bearer "+w.agentToken).has(http.StatusUnauthorized))
 	alice := in.token("user", "alice")
 	got := in.get(api, "Authorization", "Bearer "+alice)
-	must(t, got.has(http.StatusOK))
+	must.Do(t, got.has(http.StatusOK))
 	mentions(t, got.body, w.name, `"properties"`)
 
 	// An owner reads, and only an administrator writes.
 	owner := in.as(alice)
 	_, err := owner.Get(w.name)
-	must(t, err)
+	must.Do(t, err)
 	refused(t, in.rig, owner.Command("delete", w.name), "administrator")
 	refused(t, in.rig, owner.Command("token", "user", "alice", "--admin"), "administrator")
 	refused(t, in.rig, in.as(in.token("user", "bob")).Command("get", w.name))
@@ -112,7 +114,7 @@ func TestAPINeedsAToken(t *testing.T) {
 func (in *install) as(token string) rig.CLI {
 	in.t.Helper()
 	config, err := os.ReadFile(in.entry.Config)
-	must(in.t, err)
+	must.Do(in.t, err)
 	before, rest, _ := strings.Cut(string(config), "token: ")
 	_, after, _ := strings.Cut(rest, "\n")
 	return in.rig.CLI(rig.Host{}, writeFile(in.t, in.rig, "config", before+"token: "+token+"\n"+after))

@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestAgent(t *testing.T) {
@@ -40,8 +42,8 @@ func refusedTokens(t *testing.T, in *install) {
 	}
 	for _, agent := range agents {
 		code, err := agent.Wait()
-		must(t, err)
-		expect(t, "the exit code", code, 1)
+		must.Do(t, err)
+		rigtest.Expect(t, "the exit code", code, 1)
 		mentions(t, strings.Join(agent.Lines("warren-agent:"), ""), "token")
 		for _, secret := range tokens[1:] {
 			if strings.Contains(agent.Log()+in.holder.Log(), secret) {
@@ -70,17 +72,17 @@ func oneClearLine(t *testing.T, in *install) {
 		in.run(c.name, func(t *testing.T, in *install) {
 			relay := in.relay(c.target)
 			agent := in.start(rig.Agent{Server: c.scheme + "://" + relay.Addr, Token: w.agentToken, CAFile: c.caFile}.Command())
-			eventually(t, func() error { return equal("having tried 4 times", relay.Flows() >= 4, true) })
-			must(t, agent.Alive())
+			rigtest.Eventually(t, func() error { return equal("having tried 4 times", relay.Flows() >= 4, true) })
+			must.Do(t, agent.Alive())
 			mentions(t, agent.Log(), "cannot connect", relay.Addr, c.says)
-			expect(t, "the number of lines", len(agent.Lines()), 1)
+			rigtest.Expect(t, "the number of lines", len(agent.Lines()), 1)
 		})
 	}
 
 	in.run("NoServerYet", func(t *testing.T, in *install) {
 		addr := rig.Loopback(in.ports(1))
 		agent := in.start(rig.Agent{Server: "ws://" + addr, Token: w.agentToken}.Command())
-		must(t, agent.WaitLog("cannot connect", addr, "refused"))
+		must.Do(t, agent.WaitLog("cannot connect", addr, "refused"))
 	})
 }
 
@@ -109,15 +111,15 @@ func allowPorts(t *testing.T, in *install) {
 	a.Flags = []string{"--allow-ports", fmt.Sprintf("%d,%d-%[2]d", allowed.Port, in.ports(1))}
 	w.connect(a)
 	dialEcho(t, w.addr("echo"))
-	must(t, turnedAway("", w.addr("secret")))
+	must.Do(t, turnedAway("", w.addr("secret")))
 
 	// The limit also binds services that the server adds later.
 	w.apply(allowed, publicHTTP("later", secret))
 	w.wait(func(a rig.RDEAgent) bool { return a.Service("later").State == "PortNotAllowed" })
 	got := in.get(w.url("later"))
-	must(t, got.has(http.StatusBadGateway))
+	must.Do(t, got.has(http.StatusBadGateway))
 	mentions(t, got.body+w.status.Condition("ServicesListening").Message, "--allow-ports")
-	expect(t, "having dialled the port", dialled.Load(), false)
+	rigtest.Expect(t, "having dialled the port", dialled.Load(), false)
 
 	a.Flags = []string{"--allow-ports", "22,ssh"}
 	refused(t, in.rig, a.Command(), "--allow-ports", "ssh")
@@ -126,7 +128,7 @@ func allowPorts(t *testing.T, in *install) {
 func pastedToken(t *testing.T, in *install) {
 	w := in.declare(echoService(t))
 	pasted := in.warren("token", "agent", w.name)
-	expect(t, "what follows the token", strings.TrimPrefix(pasted, strings.Fields(pasted)[0]), "\n")
+	rigtest.Expect(t, "what follows the token", strings.TrimPrefix(pasted, strings.Fields(pasted)[0]), "\n")
 	file := writeFile(t, in.rig, "token", strings.TrimSpace(pasted)+"\r\n")
 	for _, a := range []rig.Agent{
 		{Token: pasted},
@@ -138,6 +140,6 @@ func pastedToken(t *testing.T, in *install) {
 		in.stop(w.agent)
 	}
 
-	must(t, os.Remove(file))
+	must.Do(t, os.Remove(file))
 	refused(t, in.rig, rig.Agent{Server: w.direct().Server, Flags: []string{"--token-file", file}}.Command(), file)
 }

@@ -33,6 +33,7 @@ import (
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -73,19 +74,19 @@ func (s *snapshotServer) start() {
 // set takes a list of resources in YAML.
 func (s *snapshotServer) set(text string) {
 	var list []json.RawMessage
-	must(s.t, yaml.Unmarshal([]byte(strings.ReplaceAll(text, "type: envoy", `"@type": type.googleapis.com/envoy`)), &list))
+	must.Do(s.t, yaml.Unmarshal([]byte(strings.ReplaceAll(text, "type: envoy", `"@type": type.googleapis.com/envoy`)), &list))
 	byType := map[string][]types.Resource{}
 	for _, item := range list {
 		packed := new(anypb.Any)
-		must(s.t, protojson.Unmarshal(item, packed))
+		must.Do(s.t, protojson.Unmarshal(item, packed))
 		message, err := packed.UnmarshalNew()
-		must(s.t, err)
+		must.Do(s.t, err)
 		byType[packed.GetTypeUrl()] = append(byType[packed.GetTypeUrl()], message)
 	}
 	s.version++
 	snapshot, err := cache.NewSnapshot(fmt.Sprint(s.version), byType)
-	must(s.t, err)
-	must(s.t, s.cache.SetSnapshot(s.t.Context(), "proxy-1", snapshot))
+	must.Do(s.t, err)
+	must.Do(s.t, s.cache.SetSnapshot(s.t.Context(), "proxy-1", snapshot))
 }
 
 // anyConfiguration has a listener for each of HTTP and TCP, with and without TLS.
@@ -142,9 +143,9 @@ func TestAnyXDSServer(t *testing.T) {
 func anyXDSServer(t *testing.T, flags []string) {
 	r, p := rigtest.New(t), newPairer(t)
 	port, err := r.Ports(5)
-	must(t, err)
+	must.Do(t, err)
 	certificate, key, err := certutil.GenerateSelfSignedCertKey("app.example", nil, nil)
-	must(t, err)
+	must.Do(t, err)
 	trusting := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "app.example"}
 	trusting.RootCAs.AppendCertsFromPEM(certificate)
 
@@ -161,7 +162,7 @@ func anyXDSServer(t *testing.T, flags []string) {
 	publish("blue", "")
 	control.start()
 	_, err = r.Start(rig.Command{Program: "warrend", Args: append([]string{"dataplane", "--xds-server", control.addr, "--name", "proxy-1", "--admin-port", fmt.Sprint(port + 4)}, flags...)})
-	must(t, err)
+	must.Do(t, err)
 
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: trusting, DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		_, port, _ := net.SplitHostPort(addr)
@@ -171,34 +172,34 @@ func anyXDSServer(t *testing.T, flags []string) {
 	get := func(host string, offset int, path string) reply {
 		return fetch(t.Context(), client, fmt.Sprint(host, ":", port+offset, path))
 	}
-	eventually(t, func() error { return get("http://localhost", 4, "/readyz").has(http.StatusOK) })
-	must(t, errors.Join(
+	rigtest.Eventually(t, func() error { return get("http://localhost", 4, "/readyz").has(http.StatusOK) })
+	must.Do(t, errors.Join(
 		get("http://app.example", 0, "/").says("blue"), get("http://a.b.app.example", 0, "/exact/not").says("blue"), get("http://app.example", 0, "/exact?q").says("page"),
 		get("https://app.example", 1, "/").says("page"), get("http://other.example", 0, "/").has(http.StatusNotFound),
 		get("http://app.example", 0, "/slow").has(http.StatusGatewayTimeout), get("http://app.example", 0, "/empty").has(http.StatusServiceUnavailable),
 	))
 	socket, _, err := websocket.Dial(t.Context(), fmt.Sprint("ws://mirror.example:", port), &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // The library does.
-	must(t, err)
+	must.Do(t, err)
 	defer socket.CloseNow() //nolint:errcheck // The test is over.
-	must(t, echo(websocket.NetConn(t.Context(), socket, websocket.MessageBinary)))
+	must.Do(t, echo(websocket.NetConn(t.Context(), socket, websocket.MessageBinary)))
 
 	near, far := p.pair(rig.Loopback(port + 2))
-	must(t, errors.Join(sendAll(near, far), sendAll(far, near)))
+	must.Do(t, errors.Join(sendAll(near, far), sendAll(far, near)))
 	near, far = p.pair(rig.Loopback(port + 2))
 	rig.Reset(far)
-	must(t, broken("the client's end", near))
+	must.Do(t, broken("the client's end", near))
 
 	// The route moves to a new cluster as the old one goes, and no request fails.
 	stop := steadily(t, func() error { return get("http://app.example", 0, "/").has(http.StatusOK) })
 	publish("green", "")
-	eventually(t, func() error { return get("http://app.example", 0, "/").says("green") })
+	rigtest.Eventually(t, func() error { return get("http://app.example", 0, "/").says("green") })
 	publish("green", "{name: guard, typed_config: {type: envoy.extensions.filters.http.rbac.v3.RBAC}}, ")
-	eventually(t, func() error { return equal("there being a rejection", control.rejection.Load() != nil, true) })
+	rigtest.Eventually(t, func() error { return equal("there being a rejection", control.rejection.Load() != nil, true) })
 	mentions(t, control.rejection.Load().(string), "web: filter_chains[0].filters[0].typed_config.http_filters[0].typed_config", "RBAC is not supported")
 	control.stop()
 	publish("red", "")
 	control.start()
-	eventually(t, func() error { return get("http://app.example", 0, "/").says("red") })
+	rigtest.Eventually(t, func() error { return get("http://app.example", 0, "/").says("red") })
 	stop()
 
 	dump := get("http://localhost", 4, "/config_dump")
@@ -206,10 +207,10 @@ func anyXDSServer(t *testing.T, flags []string) {
 		t.Errorf("the dump has a key, or what is gone:\n%s", dump.body)
 	}
 	wrapped, err := tls.Dial("tcp", rig.Loopback(port+3), trusting)
-	must(t, err)
+	must.Do(t, err)
 	defer wrapped.Close()
 	_, err = io.WriteString(wrapped, "all of it")
-	must(t, errors.Join(err, wrapped.CloseWrite()))
+	must.Do(t, errors.Join(err, wrapped.CloseWrite()))
 	echoed, err := io.ReadAll(wrapped)
-	must(t, errors.Join(err, equal("the echo", string(echoed), "all of it")))
+	must.Do(t, errors.Join(err, equal("the echo", string(echoed), "all of it")))
 }

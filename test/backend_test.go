@@ -10,6 +10,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -17,7 +18,7 @@ import (
 func listen(t *testing.T, addr string) (net.Listener, int) {
 	t.Helper()
 	l, err := rig.Listen(addr)
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { l.Close() })
 	return l, l.Addr().(*net.TCPAddr).Port
 }

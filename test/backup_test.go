@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -27,7 +28,7 @@ func warrend(args ...string) rig.Command { return rig.Command{Program: "warrend"
 func (in *install) warrend(args ...string) string {
 	in.t.Helper()
 	out, err := in.rig.Output(warrend(args...))
-	must(in.t, err)
+	must.Do(in.t, err)
 	return out
 }
 
@@ -40,14 +41,14 @@ func populate(in *install) (works func()) {
 	in.warren("delete", gone.name)
 	alice, revoked := in.token("user", "alice"), in.token("user", "alice")
 	in.token("revoke", revoked)
-	must(t, in.cli.Apply(backedUpTemplate))
+	must.Do(t, in.cli.Apply(backedUpTemplate))
 	in.warren("create", "studio", "--template", "web", "--token", alice)
 	// This trusts only the present CA.
 	client, addr := in.client(), w.addr("echo")
 	return func() {
-		eventually(t, echoes(addr))
-		eventually(t, func() error { return fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web") })
-		must(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revoked).has(http.StatusUnauthorized))
+		rigtest.Eventually(t, echoes(addr))
+		rigtest.Eventually(t, func() error { return fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web") })
+		must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revoked).has(http.StatusUnauthorized))
 		mentions(t, in.warren("get", "workspaces", "--token", alice), "studio", "Succeeded")
 		in.warren("create", "another", "--template", "web", "--token", alice)
 	}
@@ -61,25 +62,25 @@ func TestBackupOfARunningMachine(t *testing.T) {
 	dir, file := in.entry.Dir, filepath.Join(t.TempDir(), "backup.gz")
 	in.warrend("backup", "--data-dir", dir, file)
 	info, err := os.Stat(file)
-	must(t, err)
-	expect(t, "the backup's mode", info.Mode(), 0o600)
+	must.Do(t, err)
+	rigtest.Expect(t, "the backup's mode", info.Mode(), 0o600)
 	refused(t, in.rig, warrend("backup", "--data-dir", dir, file), "exists")
 	refused(t, in.rig, warrend("restore", "--data-dir", dir, file), "in use")
 
 	// The agent gets ahead of the backup.
-	must(t, s.note("web", nonce()))
+	must.Do(t, s.note("web", nonce()))
 	s.asleep()
 	later := in.declare(echoService(t))
 	in.token("revoke", "--user", "bob")
 	bob := in.token("user", "bob")
 	in.entry.Kill()
 	refused(t, in.rig, warrend("restore", "--data-dir", dir, file), "installation here already")
-	must(t, os.RemoveAll(dir))
+	must.Do(t, os.RemoveAll(dir))
 	in.warrend("restore", "--data-dir", dir, file)
-	must(t, in.entry.Start())
+	must.Do(t, in.entry.Start())
 
 	works()
-	eventually(t, func() error { return s.note("web", nonce()) })
+	rigtest.Eventually(t, func() error { return s.note("web", nonce()) })
 	s.asleep()
 	refused(t, in.rig, in.cli.Command("get", later.name), "not found")
 	in.warren("get", "workspaces", "--token", bob)
@@ -95,24 +96,24 @@ func TestBackupOfReplicas(t *testing.T) {
 	control, dir := in.cluster.ControlPlanes[0], t.TempDir()
 	endpoints := &control.Command.Args[slices.Index(control.Command.Args, "--etcd-endpoints")+1]
 	empty, err := in.rig.StartEtcd(rig.EtcdOptions{})
-	must(t, err)
+	must.Do(t, err)
 	refused(t, in.rig, warrend("backup", "--etcd-endpoints", empty.URL, "-"), "no installation")
 
 	pipe := func(from, to string) {
 		restore := warrend("restore", to, "-")
 		restore.Stdin = in.warrend("backup", from, "-")
 		_, err := in.rig.Output(restore)
-		must(t, err)
+		must.Do(t, err)
 	}
 	pipe("--etcd-endpoints="+*endpoints, "--data-dir="+dir)
 	pipe("--data-dir="+dir, "--etcd-endpoints="+empty.URL)
 
 	control.Kill()
 	*endpoints = empty.URL
-	must(t, control.Start())
+	must.Do(t, control.Start())
 	for _, g := range in.gateways() {
 		g.Kill()
-		must(t, g.Start())
+		must.Do(t, g.Start())
 	}
 	works()
 }
@@ -124,7 +125,7 @@ func TestBadBackupsAreRefused(t *testing.T) {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
 		fmt.Fprint(w, text)
-		must(t, w.Close())
+		must.Do(t, w.Close())
 		return packed.String()
 	}
 	whole := pack(`{"warrenBackup": 1, "etcd": []}`)
@@ -142,5 +143,5 @@ func TestBadBackupsAreRefused(t *testing.T) {
 	refused(t, r, warrend("backup", "--data-dir", dir, "-"), "not a Warren data directory")
 	refused(t, r, warrend("backup", "--data-dir", dir, "--kubernetes", "-"), "only one")
 	_, err := os.Stat(dir)
-	expect(t, "the directory's absence", os.IsNotExist(err), true)
+	rigtest.Expect(t, "the directory's absence", os.IsNotExist(err), true)
 }

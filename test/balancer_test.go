@@ -8,7 +8,9 @@ import (
 
 	"github.com/pires/go-proxyproto"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // The addresses of these tests. The documentation ones appear only in headers.
@@ -66,11 +68,11 @@ func proxyProtocol(t *testing.T, in *install) {
 
 		for _, url := range []string{w.url("web"), w.httpsURL("web")} {
 			got, err := try(balancer, office, url)
-			must(t, err)
-			expect(t, "X-Forwarded-For", got.seen(t).Header.Get("X-Forwarded-For"), office)
+			must.Do(t, err)
+			rigtest.Expect(t, "X-Forwarded-For", got.seen(t).Header.Get("X-Forwarded-For"), office)
 		}
 		got, err := try(balancer, elsewhere, w.url("web"))
-		must(t, got.has(http.StatusForbidden))
+		must.Do(t, got.has(http.StatusForbidden))
 		if err == nil {
 			t.Error("a client from elsewhere reached the TCP service")
 		}
@@ -90,11 +92,11 @@ func TestTrustedProxies(t *testing.T) {
 
 	got := from(balancer, office).seen(t).Header
 	mentions(t, got.Get("X-Forwarded-For"), office)
-	expect(t, "X-Forwarded-Proto", got.Get("X-Forwarded-Proto"), "https")
-	must(t, from(stranger, office).has(http.StatusForbidden))
+	rigtest.Expect(t, "X-Forwarded-Proto", got.Get("X-Forwarded-Proto"), "https")
+	must.Do(t, from(stranger, office).has(http.StatusForbidden))
 	// A balancer appends its client to whatever that client claimed.
-	must(t, from(balancer, office+", "+elsewhere).has(http.StatusForbidden))
-	must(t, from(balancer, elsewhere+", "+office).has(http.StatusOK))
+	must.Do(t, from(balancer, office+", "+elsewhere).has(http.StatusForbidden))
+	must.Do(t, from(balancer, elsewhere+", "+office).has(http.StatusOK))
 }
 
 func TestConnectionLimits(t *testing.T) {
@@ -107,21 +109,21 @@ func TestConnectionLimits(t *testing.T) {
 	hold := func(from string, n int) {
 		for range n {
 			conn, err := dialFrom(from, w.addr("echo"))
-			must(t, err)
+			must.Do(t, err)
 			t.Cleanup(func() { conn.Close() })
-			must(t, echo(conn))
+			must.Do(t, echo(conn))
 			held = append(held, conn)
 		}
 	}
 	limited := func(from string) {
 		t.Helper()
-		must(t, turnedAway(from, w.addr("echo")))
+		must.Do(t, turnedAway(from, w.addr("echo")))
 		got := fetch(t.Context(), in.clientFrom(from), w.url("web"))
 		if got.has(http.StatusTooManyRequests) != nil {
-			must(t, got.has(http.StatusServiceUnavailable))
+			must.Do(t, got.has(http.StatusServiceUnavailable))
 		}
 		mentions(t, got.body, "connections")
-		must(t, echoOnce(from, other.addr("echo"), rig.Patience))
+		must.Do(t, echoOnce(from, other.addr("echo"), rig.Patience))
 	}
 
 	hold(greedy, 3)
@@ -130,8 +132,8 @@ func TestConnectionLimits(t *testing.T) {
 	limited(third)
 
 	for _, conn := range held {
-		must(t, echo(conn))
+		must.Do(t, echo(conn))
 	}
 	held[0].Close()
-	eventually(t, func() error { return echoOnce(greedy, w.addr("echo"), rig.Patience) })
+	rigtest.Eventually(t, func() error { return echoOnce(greedy, w.addr("echo"), rig.Patience) })
 }

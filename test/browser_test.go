@@ -7,19 +7,21 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestBrowser(t *testing.T) {
 	t.Parallel()
 	chromium, err := exec.LookPath("chromium")
-	must(t, err)
+	must.Do(t, err)
 	in := up(t)
 	refusals := func(reason string, atLeast float64) {
 		t.Helper()
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error {
 			n, err := in.entry.Metric("warren_gateway_refusals_total", "reason="+reason)
-			must(t, err)
+			must.Do(t, err)
 			return equal("the number of answers with "+reason, min(n, atLeast), atLeast)
 		})
 	}
@@ -40,7 +42,7 @@ func TestBrowser(t *testing.T) {
 	// The progress page reloads by itself, and ends at the address that was asked for.
 	refusals("waking", 3)
 	hurry()
-	eventually(t, func() error { return equal("the loads of the app's page", s.noted()["loaded #cell-3\n"], 1) })
+	rigtest.Eventually(t, func() error { return equal("the loads of the app's page", s.noted()["loaded #cell-3\n"], 1) })
 
 	// The tab is now forgotten, and goes on polling.
 	s.spec.TTL = "2s"
@@ -48,5 +50,5 @@ func TestBrowser(t *testing.T) {
 	s.asleep()
 	starts := s.starts()
 	refusals("asleep", 10)
-	expect(t, "the number of starts", s.starts(), starts)
+	rigtest.Expect(t, "the number of starts", s.starts(), starts)
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -29,7 +30,7 @@ func newCA(t *testing.T, r *rig.Rig) *cert {
 func newCert(t *testing.T, r *rig.Rig, ca *cert, template x509.Certificate) *cert {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	must.Do(t, err)
 	template.Subject = pkix.Name{CommonName: rand.Text()}
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
 	parent, signer := &template, any(key)
@@ -37,16 +38,16 @@ func newCert(t *testing.T, r *rig.Rig, ca *cert, template x509.Certificate) *cer
 		parent, signer = ca.Leaf, ca.PrivateKey
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &template, parent, key.Public(), signer)
-	must(t, err)
+	must.Do(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	must.Do(t, err)
 
 	c := &cert{
 		certFile: writeFile(t, r, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))),
 		keyFile:  writeFile(t, r, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))),
 	}
 	c.Certificate, err = tls.LoadX509KeyPair(c.certFile, c.keyFile)
-	must(t, err)
+	must.Do(t, err)
 	return c
 }
 

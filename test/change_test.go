@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestChanges(t *testing.T) {
@@ -47,7 +49,7 @@ func steadily(t *testing.T, check func() error) (stop func()) {
 	t.Cleanup(func() { _ = finish() }) // Only a test that has failed already gets here first.
 	return func() {
 		t.Helper()
-		must(t, finish())
+		must.Do(t, finish())
 	}
 }
 
@@ -71,8 +73,8 @@ func changesDisturbNothing(t *testing.T, in *install) {
 	for i := range 2 {
 		body := fmt.Sprint("version ", i)
 		w.apply(tcpService("added", serveTCP(t, echoBack)), publicHTTP("moved", serveText(t, body)), web, tcp)
-		eventually(t, echoes(w.addr("added")))
-		eventually(t, func() error { return in.get(w.url("moved")).says(body) })
+		rigtest.Eventually(t, echoes(w.addr("added")))
+		rigtest.Eventually(t, func() error { return in.get(w.url("moved")).says(body) })
 	}
 	removed := w.url("moved")
 	w.apply(tcp, web)
@@ -80,13 +82,13 @@ func changesDisturbNothing(t *testing.T, in *install) {
 	in.token("agent", w.name)
 	in.warren("delete", other.name)
 	for _, url := range []string{removed, other.url("web")} {
-		eventually(t, func() error { return in.get(url).has(http.StatusNotFound) })
+		rigtest.Eventually(t, func() error { return in.get(url).has(http.StatusNotFound) })
 	}
 
 	stop()
-	must(t, errors.Join(echo(conn), echo(socket)))
-	expect(t, "the address", w.addr("echo"), addr)
-	expect(t, "the number of tunnels", w.connections(), 1)
+	must.Do(t, errors.Join(echo(conn), echo(socket)))
+	rigtest.Expect(t, "the address", w.addr("echo"), addr)
+	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 }
 
 func deletedService(t *testing.T, in *install) {
@@ -97,10 +99,10 @@ func deletedService(t *testing.T, in *install) {
 	socket, events, conn := in.webSocket(url), stream(t, in.client(), w.url("events")), dialEcho(t, w.addr("echo"))
 
 	w.apply(kept)
-	must(t, errors.Join(broken("the client's end", client), broken("the service's end", server),
+	must.Do(t, errors.Join(broken("the client's end", client), broken("the service's end", server),
 		broken("the WebSocket", socket), broken("the response", events)))
-	must(t, echo(conn))
-	eventually(t, func() error { return in.get(url).has(http.StatusNotFound) })
+	must.Do(t, echo(conn))
+	rigtest.Eventually(t, func() error { return in.get(url).has(http.StatusNotFound) })
 }
 
 func deletedRDEAgent(t *testing.T, in *install) {
@@ -108,13 +110,13 @@ func deletedRDEAgent(t *testing.T, in *install) {
 	w := in.expose(tcp)
 	conn := dialEcho(t, w.addr("echo"))
 	in.warren("delete", w.name)
-	must(t, broken("the connection", conn))
+	must.Do(t, broken("the connection", conn))
 
 	// The old token does not fit a new RDEAgent of the same name.
 	w.apply(tcp)
 	refused(t, in.rig, w.direct().Command(), "token")
-	must(t, turnedAway("", w.addr("echo")))
-	expect(t, "the old agent's tunnels", w.connections(), 1)
+	must.Do(t, turnedAway("", w.addr("echo")))
+	rigtest.Expect(t, "the old agent's tunnels", w.connections(), 1)
 }
 
 func revokedAgentToken(t *testing.T, in *install) {
@@ -123,16 +125,16 @@ func revokedAgentToken(t *testing.T, in *install) {
 	spare := in.token("agent", w.name)
 
 	in.token("revoke", w.agentToken)
-	must(t, broken("the connection", conn))
+	must.Do(t, broken("the connection", conn))
 	w.waitPhase("Offline")
-	must(t, w.agent.WaitLog("cannot connect", "token"))
-	must(t, echo(otherConn))
+	must.Do(t, w.agent.WaitLog("cannot connect", "token"))
+	must.Do(t, echo(otherConn))
 
 	w.agentToken = spare
 	w.connect(w.direct())
 	conn = dialEcho(t, w.addr("echo"))
 	in.token("revoke", "--agent", w.name)
-	must(t, broken("the connection after revoking all tokens", conn))
+	must.Do(t, broken("the connection after revoking all tokens", conn))
 }
 
 func revokedUserToken(t *testing.T, in *install) {
@@ -145,17 +147,17 @@ func revokedUserToken(t *testing.T, in *install) {
 	body := stream(t, in.http2Client(), w.httpsURL("events"), "Warren-Token", leaked)
 
 	in.token("revoke", leaked)
-	must(t, errors.Join(broken("the WebSocket", leakedSocket), broken("the response", body), echo(bobs)))
-	must(t, in.get(w.url("web"), "Warren-Token", leaked).has(http.StatusUnauthorized))
+	must.Do(t, errors.Join(broken("the WebSocket", leakedSocket), broken("the response", body), echo(bobs)))
+	must.Do(t, in.get(w.url("web"), "Warren-Token", leaked).has(http.StatusUnauthorized))
 
 	in.token("revoke", "--user", "bob")
-	must(t, errors.Join(broken("bob's WebSocket", bobs), echo(carols)))
-	must(t, in.get(w.url("web"), "Warren-Token", bob).has(http.StatusUnauthorized))
+	must.Do(t, errors.Join(broken("bob's WebSocket", bobs), echo(carols)))
+	must.Do(t, in.get(w.url("web"), "Warren-Token", bob).has(http.StatusUnauthorized))
 	open(in.token("user", "bob"))
 
 	web.SharedWith = nil
 	w.apply(web, events)
-	must(t, errors.Join(broken("the WebSocket of a former guest", carols), echo(keptSocket)))
+	must.Do(t, errors.Join(broken("the WebSocket of a former guest", carols), echo(keptSocket)))
 }
 
 func failedService(t *testing.T, in *install) {
@@ -163,16 +165,16 @@ func failedService(t *testing.T, in *install) {
 	w := in.expose(echoService(t), publicHTTP("web", port), tcpService("raw", port))
 	conn := dialEcho(t, w.addr("echo"))
 	for range 2 {
-		must(t, in.get(w.url("web")).has(http.StatusBadGateway))
-		must(t, turnedAway("", w.addr("raw")))
+		must.Do(t, in.get(w.url("web")).has(http.StatusBadGateway))
+		must.Do(t, turnedAway("", w.addr("raw")))
 		mentions(t, w.waitCondition("ServicesListening", "False").Message, fmt.Sprint(port))
-		must(t, echo(conn))
+		must.Do(t, echo(conn))
 
 		l, _ := listen(t, rig.Loopback(port))
 		stop := serveHTTPOn(t, l, text("back"))
-		must(t, in.get(w.url("web")).says("back"))
+		must.Do(t, in.get(w.url("web")).says("back"))
 		w.waitCondition("ServicesListening", "True")
 		stop()
 	}
-	expect(t, "the number of tunnels", w.connections(), 1)
+	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 }

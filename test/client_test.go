@@ -16,6 +16,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -38,7 +39,7 @@ func dialFrom(ip, addr string) (*net.TCPConn, error) {
 func dial(t *testing.T, addr string) *net.TCPConn {
 	t.Helper()
 	conn, err := dialFrom("", addr)
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -50,13 +51,13 @@ func (p *pairer) pair(addr string) (client, server *net.TCPConn) {
 	p.waiting.Store(key, found)
 	client = dial(p.t, addr)
 	_, err := io.WriteString(client, key)
-	must(p.t, err)
+	must.Do(p.t, err)
 	select {
 	case server = <-found:
 	case <-time.After(rig.Patience):
 		p.t.Fatal("the connection never reached the service")
 	}
-	must(p.t, server.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(p.t, server.SetDeadline(time.Now().Add(rig.Patience)))
 	return client, server
 }
 
@@ -87,7 +88,7 @@ func echo(conn io.ReadWriter) error {
 func dialEcho(t *testing.T, addr string) *net.TCPConn {
 	t.Helper()
 	conn := dial(t, addr)
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 	return conn
 }
 
@@ -132,7 +133,7 @@ func broken(what string, r io.Reader) error {
 func (in *install) client() *http.Client {
 	in.t.Helper()
 	transport, err := in.entry.Transport()
-	must(in.t, err)
+	must.Do(in.t, err)
 	in.t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{
 		Transport: transport, Timeout: rig.Patience,
@@ -212,9 +213,9 @@ func (in *install) get(url string, headers ...string) reply {
 func stream(t *testing.T, c *http.Client, url string, headers ...string) io.Reader {
 	t.Helper()
 	resp, err := begin(t.Context(), c, url, headers...)
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { resp.Body.Close() })
-	must(t, equal("the status", resp.StatusCode, http.StatusOK))
+	must.Do(t, equal("the status", resp.StatusCode, http.StatusOK))
 	return resp.Body
 }
 
@@ -246,8 +247,8 @@ func (r reply) says(body string) error {
 // seen decodes mirror's answer.
 func (r reply) seen(t *testing.T) (s seen) {
 	t.Helper()
-	must(t, r.has(http.StatusOK))
-	must(t, json.Unmarshal([]byte(r.body), &s))
+	must.Do(t, r.has(http.StatusOK))
+	must.Do(t, json.Unmarshal([]byte(r.body), &s))
 	return s
 }
 
@@ -256,10 +257,10 @@ func (in *install) webSocket(url string, headers ...string) net.Conn {
 	in.t.Helper()
 	options := &websocket.DialOptions{HTTPClient: in.client(), HTTPHeader: header(append(headers, "Origin", url)...)}
 	ws, _, err := websocket.Dial(in.t.Context(), url, options) //nolint:bodyclose // The library owns it.
-	must(in.t, err)
+	must.Do(in.t, err)
 	in.t.Cleanup(func() { _ = ws.CloseNow() })
 	conn := websocket.NetConn(in.t.Context(), ws, websocket.MessageBinary)
-	must(in.t, conn.SetDeadline(time.Now().Add(rig.Patience)))
-	must(in.t, echo(conn))
+	must.Do(in.t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(in.t, echo(conn))
 	return conn
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/browser"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
@@ -88,17 +89,17 @@ func TestBrowserKeepsWorkloadsApart(t *testing.T) {
 	b := browser.Start(t, browser.Options{IgnoreCertificateErrors: true})
 	b.Open(web + "/page?a=b#place")
 	b.WaitText("the app")
-	expect(t, "the address after signing in", b.URL(), web+"/page?a=b#place")
-	expect(t, "the cookies that a script sees", browser.Eval[string](b, "document.cookie"), "")
-	expect(t, "what a front end can do to its API", browser.Eval[string](b, fmt.Sprintf(reach, api+"/own/")), "get put script socket")
-	expect(t, "what it can do to itself", browser.Eval[string](b, fmt.Sprintf(reach, web+"/cached/")), "get put script socket")
+	rigtest.Expect(t, "the address after signing in", b.URL(), web+"/page?a=b#place")
+	rigtest.Expect(t, "the cookies that a script sees", browser.Eval[string](b, "document.cookie"), "")
+	rigtest.Expect(t, "what a front end can do to its API", browser.Eval[string](b, fmt.Sprintf(reach, api+"/own/")), "get put script socket")
+	rigtest.Expect(t, "what it can do to itself", browser.Eval[string](b, fmt.Sprintf(reach, web+"/cached/")), "get put script socket")
 
 	b.Open(hostile + "/#hostile")
 	b.WaitFor(`location.hash == "#hostile" && document.body`)
 	for _, target := range []string{web + "/foreign/", api + "/foreign/", web + "/cached/", api + "/own/"} {
-		expect(t, "what another workload can do to "+target, browser.Eval[string](b, fmt.Sprintf(reach, target)), "")
+		rigtest.Expect(t, "what another workload can do to "+target, browser.Eval[string](b, fmt.Sprintf(reach, target)), "")
 	}
-	expect(t, "what it can do to the API", browser.Eval[bool](b, fmt.Sprintf(`Promise.any([{}, {"X-Warren-Console": "1"}].map(headers =>
+	rigtest.Expect(t, "what it can do to the API", browser.Eval[bool](b, fmt.Sprintf(`Promise.any([{}, {"X-Warren-Console": "1"}].map(headers =>
 		fetch(%q, {credentials: "include", headers}))).then(() => true, () => false)`, c.public+"/subscriptions?api-version=2026-12-01")), false)
 
 	// It plants cookies for the whole domain, and posts forms. The login is none the worse.
@@ -110,14 +111,14 @@ func TestBrowserKeepsWorkloadsApart(t *testing.T) {
 		browser.Eval[bool](b, fmt.Sprintf(`(document.body.appendChild(Object.assign(document.createElement("form"), {method: "POST", action: %q})).submit(), true)`, action))
 		b.WaitText("site sent this request")
 	}
-	expect(t, "the requests that got through", fmt.Sprint(app.asked("/foreign/")), "[]")
+	rigtest.Expect(t, "the requests that got through", fmt.Sprint(app.asked("/foreign/")), "[]")
 
 	// A link works, and without a new sign-in, which would be someone else's.
 	c.provider.SignInAs(rig.Person{Name: "carol"})
 	b.Open(hostile + "/link")
 	b.WaitText("the app")
 	browser.Eval[bool](b, fmt.Sprintf(`(location = %q, true)`, web+"/linked"))
-	eventually(t, func() error { return equal("the visits by the link", len(app.asked("/linked")), 1) })
+	rigtest.Eventually(t, func() error { return equal("the visits by the link", len(app.asked("/linked")), 1) })
 }
 
 func TestBrowserHotReloadsVite(t *testing.T) {
@@ -125,7 +126,7 @@ func TestBrowserHotReloadsVite(t *testing.T) {
 	c, project := newCompany(t, false), t.TempDir()
 	write := func(name, content string) {
 		t.Helper()
-		must(t, errors.Join(os.WriteFile(filepath.Join(project, "new"), []byte(content), 0o600), os.Rename(filepath.Join(project, "new"), filepath.Join(project, name))))
+		must.Do(t, errors.Join(os.WriteFile(filepath.Join(project, "new"), []byte(content), 0o600), os.Rename(filepath.Join(project, "new"), filepath.Join(project, name))))
 	}
 	const script = "document.body.textContent = %q; import.meta.hot.accept()"
 	write("index.html", `<!doctype html><body><script type="module" src="/main.js"></script>`)
@@ -133,7 +134,7 @@ func TestBrowserHotReloadsVite(t *testing.T) {
 	service := privateHTTP("web", c.ports(1))
 	service.RewriteHost = true
 	vite := c.start(rig.Command{Program: rigtest.Need(t, "vite"), Args: []string{project, "--host", "127.0.0.1", "--port", fmt.Sprint(service.Port), "--strictPort"}})
-	must(t, vite.WaitLog("Local"))
+	must.Do(t, vite.WaitLog("Local"))
 	w := c.expose(service)
 
 	c.provider.SignInAs(alice)
@@ -141,9 +142,9 @@ func TestBrowserHotReloadsVite(t *testing.T) {
 	b.Open(w.url("web"))
 	b.WaitText("first draft")
 	// That is its WebSocket, for which it would otherwise fall back to its own port.
-	must(t, c.entry.WaitMetric(1, "warren_gateway_connections", "protocol=http"))
+	must.Do(t, c.entry.WaitMetric(1, "warren_gateway_connections", "protocol=http"))
 	browser.Eval[bool](b, "window.notReloaded = true")
 	write("main.js", fmt.Sprintf(script, "second draft"))
 	b.WaitText("second draft")
-	expect(t, "the page's state being kept", browser.Eval[bool](b, "window.notReloaded === true"), true)
+	rigtest.Expect(t, "the page's state being kept", browser.Eval[bool](b, "window.notReloaded === true"), true)
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -17,12 +18,12 @@ func TestDemo(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	bin := t.TempDir()
-	must(t, rig.Compile(bin, "examples/demo"))
+	must.Do(t, rig.Compile(bin, "examples/demo"))
 	for _, program := range []string{"warrend", "warren", "warren-agent"} {
-		must(t, os.Symlink(filepath.Join(r.Bin, program), filepath.Join(bin, program)))
+		must.Do(t, os.Symlink(filepath.Join(r.Bin, program), filepath.Join(bin, program)))
 	}
 	first, err := r.Ports(8)
-	must(t, err)
+	must.Do(t, err)
 	command := rig.Command{
 		Program: filepath.Join(bin, "demo"),
 		Args:    []string{fmt.Sprint("-http-port=", first), fmt.Sprint("-https-port=", first+2), fmt.Sprint("-admin-port=", first+4), fmt.Sprint("-echo-port=", first+6)},
@@ -35,8 +36,8 @@ func TestDemo(t *testing.T) {
 	// The second run finds the first one's data, and its HTTP port taken.
 	for shift := range 2 {
 		demo, err := r.Start(command)
-		must(t, err)
-		must(t, demo.WaitLog("Ctrl-C"))
+		must.Do(t, err)
+		must.Do(t, demo.WaitLog("Ctrl-C"))
 		printed := func(pattern string) string {
 			match := regexp.MustCompile(pattern).FindStringSubmatch(demo.Log())
 			if match == nil {
@@ -46,40 +47,40 @@ func TestDemo(t *testing.T) {
 		}
 
 		files := printed(`Files +(\S+)`)
-		expect(t, "the URL", files, fmt.Sprint("http://files.user-alice-demo.localhost:", first+shift))
+		rigtest.Expect(t, "the URL", files, fmt.Sprint("http://files.user-alice-demo.localhost:", first+shift))
 		mentions(t, fetch(t.Context(), client, files).body, "hello.txt")
 		mentions(t, fetch(t.Context(), client, printed(`WebSocket +(\S+)`)).body, "new WebSocket")
 		conn := dial(t, "127.0.0.1:"+printed(`nc 127.0.0.1 (\d+)`))
 		replies := bufio.NewReader(conn)
 		_, err = replies.ReadString('\n')
-		must(t, err)
-		must(t, pass(conn, replies))
+		must.Do(t, err)
+		must.Do(t, pass(conn, replies))
 
 		cli := r.CLI(rig.Host{}, printed(`WARREN_CONFIG="(.+)"`))
 		token, err := cli.Token("user", "alice")
-		must(t, err)
+		must.Do(t, err)
 		private := printed(`curl .* (http\S+)`)
-		must(t, fetch(t.Context(), client, private).has(http.StatusUnauthorized))
-		must(t, fetch(t.Context(), client, private, "Warren-Token", token).has(http.StatusOK))
+		must.Do(t, fetch(t.Context(), client, private).has(http.StatusUnauthorized))
+		must.Do(t, fetch(t.Context(), client, private, "Warren-Token", token).has(http.StatusOK))
 
 		nap := printed(`Sleeper +(\S+)`)
 		before := fetch(t.Context(), client, nap)
-		must(t, before.has(http.StatusOK))
+		must.Do(t, before.has(http.StatusOK))
 		if shift == 0 { // Its ttl is long enough for a person, so once will do.
 			_, err = cli.WaitPhase("nap", "Sleeping")
-			must(t, err)
+			must.Do(t, err)
 			after := fetch(t.Context(), client, nap)
-			must(t, after.has(http.StatusOK))
+			must.Do(t, after.has(http.StatusOK))
 			if after.body == before.body {
 				t.Errorf("the same process answered after its sleep: %s", after.body)
 			}
 			// The second run finds it asleep.
-			must(t, rig.Poll(rig.Patience, func() error { _, err := cli.Output("sleep", "nap"); return err }))
+			must.Do(t, rig.Poll(rig.Patience, func() error { _, err := cli.Output("sleep", "nap"); return err }))
 		}
 
-		must(t, demo.Signal(os.Interrupt))
+		must.Do(t, demo.Signal(os.Interrupt))
 		exitsCleanly(t, demo)
-		expect(t, "the complaints", fmt.Sprint(demo.Lines("level=")), "[]")
+		rigtest.Expect(t, "the complaints", fmt.Sprint(demo.Lines("level=")), "[]")
 		// Listening also shows that warrend has gone.
 		listen(t, rig.Loopback(first+shift))
 	}

@@ -15,7 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestFailingRequestIsNotRepeatedOnEveryPooledStream(t *testing.T) {
@@ -34,10 +36,10 @@ func TestFailingRequestIsNotRepeatedOnEveryPooledStream(t *testing.T) {
 		})))
 		var warming sync.WaitGroup
 		for range pooled {
-			warming.Go(func() { expect(t, "a request", in.get(w.url("web")).has(http.StatusOK), nil) })
+			warming.Go(func() { rigtest.Expect(t, "a request", in.get(w.url("web")).has(http.StatusOK), nil) })
 		}
 		warming.Wait()
-		must(t, in.get(w.url("web")+"/crash").has(http.StatusBadGateway))
+		must.Do(t, in.get(w.url("web")+"/crash").has(http.StatusBadGateway))
 		if n := crashes.Load(); n > 2 {
 			t.Errorf("the app got the request %d times", n)
 		}
@@ -56,37 +58,37 @@ func upgrade(t *testing.T, in *install) (client, app *net.TCPConn) {
 	})))
 	client = dial(t, in.entry.Addr(in.entry.HTTPPort))
 	_, err := fmt.Fprintf(client, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: raw\r\n\r\n", w.host("web"))
-	must(t, err)
-	must(t, read(http.ReadResponse(bufio.NewReader(client), nil)).has(http.StatusSwitchingProtocols))
+	must.Do(t, err)
+	must.Do(t, read(http.ReadResponse(bufio.NewReader(client), nil)).has(http.StatusSwitchingProtocols))
 	app = <-hijacked
 	t.Cleanup(func() { app.Close() })
-	must(t, app.SetDeadline(time.Now().Add(rig.Patience)))
-	must(t, pass(client, app))
+	must.Do(t, app.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, pass(client, app))
 	return client, app
 }
 
 func TestUpgradedConnectionsEndAsTheyWereEnded(t *testing.T) {
 	onPaths(t, func(t *testing.T, in *install) {
 		client, app := upgrade(t, in)
-		must(t, client.CloseWrite())
-		must(t, pass(app, client))
-		must(t, app.CloseWrite())
+		must.Do(t, client.CloseWrite())
+		must.Do(t, pass(app, client))
+		must.Do(t, app.CloseWrite())
 		for _, end := range []io.Reader{client, app} {
 			_, err := io.ReadAll(end)
-			must(t, err)
+			must.Do(t, err)
 		}
 
 		client, app = upgrade(t, in)
 		rig.Reset(client)
-		must(t, broken("the app's end", app))
+		must.Do(t, broken("the app's end", app))
 
 		client, app = upgrade(t, in)
 		rig.Reset(app)
-		must(t, broken("the client's end", client))
+		must.Do(t, broken("the client's end", client))
 
 		client, _ = upgrade(t, in)
 		in.entry.Kill()
-		must(t, broken("the client's end", client))
+		must.Do(t, broken("the client's end", client))
 	}, paths...)
 }
 
@@ -116,7 +118,7 @@ func TestStalledUploadsBlockNoOtherOnTheirHTTP2Connection(t *testing.T) {
 		req.Host = strings.TrimPrefix(w.httpsURL(service), "https://")
 		return read(client.Do(req))
 	}
-	must(t, post(t.Context(), "sink", nil).says("0"))
+	must.Do(t, post(t.Context(), "sink", nil).says("0"))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	var uploads sync.WaitGroup
@@ -126,12 +128,12 @@ func TestStalledUploadsBlockNoOtherOnTheirHTTP2Connection(t *testing.T) {
 	for range 20 {
 		uploads.Go(func() { post(ctx, "deaf", bottomless{&sent}) })
 	}
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		before := sent.Load()
 		time.Sleep(300 * time.Millisecond)
 		return equal("the uploads have stalled", before > 0 && sent.Load() == before, true)
 	})
-	must(t, post(ctx, "sink", strings.NewReader(strings.Repeat("x", 1<<20))).says("1048576"))
+	must.Do(t, post(ctx, "sink", strings.NewReader(strings.Repeat("x", 1<<20))).says("1048576"))
 }
 
 func TestAppCannotSpeakForWarren(t *testing.T) {
@@ -148,10 +150,10 @@ func TestAppCannotSpeakForWarren(t *testing.T) {
 		return nil
 	}})
 	got := fetch(ctx, in.client(), w.url("web"))
-	must(t, got.has(http.StatusOK))
-	expect(t, "early hints", len(headers), 1)
+	must.Do(t, got.has(http.StatusOK))
+	rigtest.Expect(t, "early hints", len(headers), 1)
 	for _, h := range append(headers, got.Header) {
-		expect(t, "the headers", h.Get("Warren-Error")+strings.Join(h["Set-Cookie"], ";"), "own=1")
+		rigtest.Expect(t, "the headers", h.Get("Warren-Error")+strings.Join(h["Set-Cookie"], ";"), "own=1")
 	}
 }
 
@@ -159,7 +161,7 @@ func TestServiceOnTheGatewaysOwnPortDoesNotLoop(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	w := in.expose(publicHTTP("web", in.entry.HTTPPort))
-	must(t, in.get(w.url("web")).has(http.StatusLoopDetected))
+	must.Do(t, in.get(w.url("web")).has(http.StatusLoopDetected))
 	w.waitCondition("ServicesListening", "False")
 }
 
@@ -181,8 +183,8 @@ func TestOneAddressCannotHoldEveryDescriptor(t *testing.T) {
 	for conn, err := ask(); err == nil && len(held) < 2000; conn, err = ask() {
 		held = append(held, conn)
 	}
-	must(t, equal("connections taken", len(held), 1001))
-	must(t, fetch(t.Context(), other, fmt.Sprintf("http://nobody.localhost:%d", in.entry.HTTPPort)).has(http.StatusNotFound))
+	must.Do(t, equal("connections taken", len(held), 1001))
+	must.Do(t, fetch(t.Context(), other, fmt.Sprintf("http://nobody.localhost:%d", in.entry.HTTPPort)).has(http.StatusNotFound))
 	held[0].Close()
-	eventually(t, func() error { _, err := ask(); return err })
+	rigtest.Eventually(t, func() error { _, err := ask(); return err })
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -28,15 +29,15 @@ func (in *install) behindEnvoy(flags ...string) *rig.Envoy {
 		rigtest.Missing(t, err.Error())
 	}
 	envoy, err := in.rig.StartEnvoy(in.cli, envoyIP, flags...)
-	must(t, err)
+	must.Do(t, err)
 	entry := *in.entry
 	entry.IP = envoyIP
 	in.entry, in.envoy = &entry, envoy
 	t.Cleanup(func() {
 		rejections, err := envoy.Sum(`update_rejected$|init_fetch_timeout$`)
-		must(t, err)
-		expect(t, "the number of Envoy's rejections", rejections, 0)
-		expect(t, "Envoy's complaints of deprecated fields", strings.Join(envoy.Lines("eprecated"), "\n"), "")
+		must.Do(t, err)
+		rigtest.Expect(t, "the number of Envoy's rejections", rejections, 0)
+		rigtest.Expect(t, "Envoy's complaints of deprecated fields", strings.Join(envoy.Lines("eprecated"), "\n"), "")
 	})
 	return envoy
 }
@@ -106,10 +107,10 @@ func minuteOfSilence(t *testing.T, in *install) {
 	bodies := []io.Reader{stream(t, in.client(), w.url("events")), stream(t, in.http2Client(), w.httpsURL("events"))}
 	time.Sleep(time.Minute)
 	close(proceed)
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 	for _, body := range bodies {
 		rest, err := io.ReadAll(body)
-		must(t, err)
+		must.Do(t, err)
 		mentions(t, string(rest), "last part")
 	}
 }
@@ -128,9 +129,9 @@ func noEnvoyHeaders(t *testing.T, in *install) {
 		_ = r.Header.Write(w)
 	})))
 	direct, through := in.at(in.holder).get(w.url("web")), in.get(w.url("web"))
-	must(t, errors.Join(direct.has(http.StatusOK), through.says(direct.body)))
+	must.Do(t, errors.Join(direct.has(http.StatusOK), through.says(direct.body)))
 	through.Header.Set("Date", direct.Header.Get("Date"))
-	expect(t, "the response's header", fmt.Sprint(through.Header), fmt.Sprint(direct.Header))
+	rigtest.Expect(t, "the response's header", fmt.Sprint(through.Header), fmt.Sprint(direct.Header))
 }
 
 func privatePort(t *testing.T, in *install) {
@@ -139,7 +140,7 @@ func privatePort(t *testing.T, in *install) {
 	conn := dialEcho(t, w.addr("echo"))
 	service.Access = "owner"
 	w.apply(service)
-	must(t, broken("a connection from when it was public", conn))
+	must.Do(t, broken("a connection from when it was public", conn))
 }
 
 // Each change adds or removes a listener, as well as hosts.
@@ -161,22 +162,22 @@ func TestEnvoyChanges(t *testing.T) {
 				}
 				manifests = append(manifests, rig.Manifest(fmt.Sprint("churn", i), "bob", services...))
 			}
-			must(t, in.cli.Apply(strings.Join(manifests, "\n---\n")))
+			must.Do(t, in.cli.Apply(strings.Join(manifests, "\n---\n")))
 			if cp := in.cluster.ControlPlanes[0]; round == rounds/2 {
 				cp.Kill()
-				must(t, cp.Start())
-				eventually(t, func() error {
+				must.Do(t, cp.Start())
+				rigtest.Eventually(t, func() error {
 					out, err := in.cli.Output("describe", "gateways")
 					return errors.Join(err, equal("the number of proxies in sync", strings.Count(out, " yes "), 3))
 				})
 			}
 		}
 		late := in.expose(echoService(t))
-		eventually(t, echoes(late.addr("echo")))
+		rigtest.Eventually(t, echoes(late.addr("echo")))
 		stop()
-		must(t, echo(conn))
+		must.Do(t, echo(conn))
 		added, err := envoy.Sum(`^listener_manager.listener_added$`)
-		if must(t, err); added < rounds*batch/10 { // One that is behind skips some.
+		if must.Do(t, err); added < rounds*batch/10 { // One that is behind skips some.
 			t.Errorf("Envoy has added only %d listeners", added)
 		}
 	})
@@ -189,14 +190,14 @@ func TestEnvoyOutlivesGateways(t *testing.T) {
 	in.behindEnvoy()
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
 	stop := steadily(t, w.serving())
-	must(t, other.Signal(syscall.SIGTERM))
+	must.Do(t, other.Signal(syscall.SIGTERM))
 	_, err := other.Wait()
-	must(t, err)
-	must(t, other.Start())
+	must.Do(t, err)
+	must.Do(t, other.Start())
 	stop()
 
 	// From here it stays listed, as there is no control plane to say otherwise.
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		healthy, err := in.envoy.Sum(`^cluster.gateways-http1.membership_healthy$`)
 		return errors.Join(err, equal("the number of gateways", healthy, 2))
 	})
@@ -211,7 +212,7 @@ func TestEnvoyIsDescribedAndRevoked(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	etcd, err := r.StartEtcd(rig.EtcdOptions{})
-	must(t, err)
+	must.Do(t, err)
 	in := clusterOn(t, r, 2, etcd.URL)
 	// This one is beside the test's own, and cannot have its HTTP port.
 	blocker, _ := listen(t, fmt.Sprint("127.0.0.4:", in.entry.HTTPPort))
@@ -221,10 +222,10 @@ func TestEnvoyIsDescribedAndRevoked(t *testing.T) {
 			in.behindEnvoy("--name", "edge", "--control-plane", cp.Addr)
 		} else {
 			_, err := in.rig.StartEnvoy(in.cli, "127.0.0.4", "--name", "blocked", "--xds", "sotw", "--control-plane", cp.Addr)
-			must(t, err)
+			must.Do(t, err)
 		}
 	}
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		out := in.warren("describe", "gateways")
 		for _, line := range []string{`edge +envoy +1\.\d+\.\d+ +delta .* yes +none`, `blocked +envoy .* sotw .* no +\w+ ago`, `gateway-\d+ +gateway .* yes`, `rejected a Listener: .*Address already in use`} {
 			if !regexp.MustCompile(line).MatchString(out) {
@@ -236,11 +237,11 @@ func TestEnvoyIsDescribedAndRevoked(t *testing.T) {
 	refused(t, in.rig, in.cli.Command("describe", "gateways", "--token", in.token("user", "alice")), "administrator")
 
 	w := in.expose(echoService(t), publicHTTP("web", serveText(t, "web")))
-	eventually(t, echoes(w.addr("echo")))
+	rigtest.Eventually(t, echoes(w.addr("echo")))
 	conn := dialEcho(t, w.addr("echo"))
 	in.warren("token", "revoke", "--envoy", "edge")
-	must(t, broken("a connection through the revoked Envoy", conn))
-	eventually(t, func() error {
+	must.Do(t, broken("a connection through the revoked Envoy", conn))
+	rigtest.Eventually(t, func() error {
 		return errors.Join(turnedAway("", w.addr("echo")), in.get(w.url("web")).has(http.StatusServiceUnavailable),
 			equal("its being listed", strings.Contains(in.warren("describe", "gateways"), "edge "), false))
 	})
@@ -251,7 +252,7 @@ func TestEnvoyFindsARestartedServer(t *testing.T) {
 	in := up(t)
 	in.behindEnvoy()
 	in.holder.Kill()
-	must(t, in.holder.Start())
+	must.Do(t, in.holder.Start())
 	w := in.expose(echoService(t))
-	eventually(t, echoes(w.addr("echo")))
+	rigtest.Eventually(t, echoes(w.addr("echo")))
 }

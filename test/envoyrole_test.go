@@ -19,7 +19,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // The test holds the files of envoy-bootstrap, and needs no Envoy.
@@ -30,7 +32,7 @@ func TestWhatAnEnvoysCertificateOpens(t *testing.T) {
 	dir := filepath.Join(in.rig.Dir, "envoy")
 	mentions(t, in.warren("envoy-bootstrap", "--out", dir), in.cluster.ControlPlanes[0].Addr)
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "envoy.crt"), filepath.Join(dir, "envoy.key"))
-	must(t, err)
+	must.Do(t, err)
 	as := func(protocol string, certificates ...tls.Certificate) *tls.Config {
 		return &tls.Config{InsecureSkipVerify: true, Certificates: certificates, NextProtos: []string{protocol}} //nolint:gosec // The server is what is tested.
 	}
@@ -40,32 +42,32 @@ func TestWhatAnEnvoysCertificateOpens(t *testing.T) {
 		return errors.Join(err, echo(tls.Client(raw, config)))
 	}
 	port := w.status.Service("echo").Port
-	must(t, forward(port, as("warren-tcp/1", pair)))
-	expect(t, "a PROXY header without a certificate working", forward(port, as("warren-tcp/1")) == nil, false)
-	expect(t, "a port that no service has working", forward(in.holder.HTTPPort, as("warren-tcp/1", pair)) == nil, false)
+	must.Do(t, forward(port, as("warren-tcp/1", pair)))
+	rigtest.Expect(t, "a PROXY header without a certificate working", forward(port, as("warren-tcp/1")) == nil, false)
+	rigtest.Expect(t, "a port that no service has working", forward(in.holder.HTTPPort, as("warren-tcp/1", pair)) == nil, false)
 
 	get := func(addr, host, path string) reply {
 		conn := tls.Client(dial(t, addr), as("http/1.1", pair))
 		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", path, host)
 		return read(http.ReadResponse(bufio.NewReader(conn), nil))
 	}
-	must(t, get(in.holder.Mesh, w.host("web"), "/").has(http.StatusUnauthorized))
-	must(t, get(in.cluster.ControlPlanes[0].Addr, "localhost", "/").has(http.StatusForbidden))
+	must.Do(t, get(in.holder.Mesh, w.host("web"), "/").has(http.StatusUnauthorized))
+	must.Do(t, get(in.cluster.ControlPlanes[0].Addr, "localhost", "/").has(http.StatusForbidden))
 
 	// Streams in the gateways' own protocol are taken to have been checked.
 	refusals := in.metric(in.holder, "warren_gateway_refusals_total")
 	_, _ = io.ReadAll(tls.Client(dial(t, in.holder.Mesh), as("warren-mesh/1", pair)))
-	must(t, in.holder.WaitMetric(refusals+1, "warren_gateway_refusals_total"))
+	must.Do(t, in.holder.WaitMetric(refusals+1, "warren_gateway_refusals_total"))
 
 	conn, err := grpc.NewClient(in.cluster.ControlPlanes[0].Addr, grpc.WithTransportCredentials(credentials.NewTLS(as("h2", pair))))
-	must(t, err)
+	must.Do(t, err)
 	defer conn.Close()
 	_, err = gatewaypb.NewGatewayServiceClient(conn).Join(t.Context(), &gatewaypb.JoinRequest{})
-	expect(t, "the answer to joining", status.Code(err), codes.PermissionDenied)
+	rigtest.Expect(t, "the answer to joining", status.Code(err), codes.PermissionDenied)
 	report, err := gatewaypb.NewGatewayServiceClient(conn).Report(t.Context())
-	must(t, err)
+	must.Do(t, err)
 	_, err = report.Recv()
-	expect(t, "the answer to reporting", status.Code(err), codes.PermissionDenied)
+	rigtest.Expect(t, "the answer to reporting", status.Code(err), codes.PermissionDenied)
 }
 
 func TestBootstrapFiles(t *testing.T) {
@@ -76,10 +78,10 @@ func TestBootstrapFiles(t *testing.T) {
 		in.warren("envoy-bootstrap", "--out", dir)
 	}
 	key, err := os.Stat(filepath.Join(dir, "envoy.key"))
-	must(t, err)
-	expect(t, "the key's mode", key.Mode().Perm(), 0o600)
+	must.Do(t, err)
+	rigtest.Expect(t, "the key's mode", key.Mode().Perm(), 0o600)
 
-	must(t, os.WriteFile(filepath.Join(dir, "envoy.yaml"), []byte("my own"), 0o600))
+	must.Do(t, os.WriteFile(filepath.Join(dir, "envoy.yaml"), []byte("my own"), 0o600))
 	for _, c := range []struct {
 		command rig.Command
 		want    string

@@ -9,18 +9,20 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestErrorPages(t *testing.T) {
 	t.Parallel()
 	const markup = `<script>alert("x")</script>`
 	in := up(t)
-	must(t, in.cli.Apply(rig.Manifest("studio", markup, publicHTTP("down", in.ports(1)), privateHTTP("private", serveText(t, "in")))))
+	must.Do(t, in.cli.Apply(rig.Manifest("studio", markup, publicHTTP("down", in.ports(1)), privateHTTP("private", serveText(t, "in")))))
 	w := &workload{install: in, name: "studio", agentToken: in.token("agent", "studio")}
 	w.connect(w.direct())
 	absent := in.declare(publicHTTP("web", serveText(t, "in")), echoService(t))
-	eventually(t, func() error { return in.get(absent.url("web")).has(http.StatusServiceUnavailable) })
+	rigtest.Eventually(t, func() error { return in.get(absent.url("web")).has(http.StatusServiceUnavailable) })
 
 	for _, c := range []struct {
 		status     int
@@ -36,7 +38,7 @@ func TestErrorPages(t *testing.T) {
 		t.Run(fmt.Sprint(c.status), func(t *testing.T) {
 			url := c.url + "/%3Cscript%3E%0A?q=<script>"
 			page := in.get(url, "Warren-Token", c.token, "Accept", "text/html,application/xhtml+xml,*/*;q=0.8")
-			must(t, page.has(c.status))
+			must.Do(t, page.has(c.status))
 			mentions(t, page.Header.Get("Content-Type"), "text/html")
 			mentions(t, page.body, "<html", c.says)
 			if strings.Contains(page.body, "<script") {
@@ -44,22 +46,22 @@ func TestErrorPages(t *testing.T) {
 			}
 
 			line := in.get(url, "Warren-Token", c.token, "Accept", "*/*")
-			must(t, line.has(c.status))
+			must.Do(t, line.has(c.status))
 			mentions(t, line.Header.Get("Content-Type"), "text/plain")
-			expect(t, "X-Content-Type-Options", line.Header.Get("X-Content-Type-Options"), "nosniff")
+			rigtest.Expect(t, "X-Content-Type-Options", line.Header.Get("X-Content-Type-Options"), "nosniff")
 			mentions(t, line.body, c.says)
-			expect(t, "the number of lines in "+line.body, strings.Count(line.body, "\n"), 1)
+			rigtest.Expect(t, "the number of lines in "+line.body, strings.Count(line.body, "\n"), 1)
 		})
 	}
 
 	// HTTP/2 lets more characters into a host name than HTTP/1.1 does.
 	page := fetch(t.Context(), in.http2Client(), w.httpsURL("down"), "Host", "a'&amp;b.localhost", "Accept", "text/html")
-	must(t, page.has(http.StatusNotFound))
+	must.Do(t, page.has(http.StatusNotFound))
 	if strings.Contains(page.body, "a'&amp;b") {
 		t.Errorf("the host name is not escaped: %s", page.body)
 	}
 	// There is no agent to wait for.
-	must(t, turnedAway("", absent.addr("echo")))
+	must.Do(t, turnedAway("", absent.addr("echo")))
 }
 
 // The app is not to blame, also where another gateway held the tunnel.
@@ -78,8 +80,8 @@ func TestLostTunnelIsNamed(t *testing.T) {
 		}
 		network.Cut()
 		r := <-replies
-		must(t, r.has(http.StatusBadGateway))
-		expect(t, "the reason", r.Header.Get("Warren-Error"), "tunnel_lost")
+		must.Do(t, r.has(http.StatusBadGateway))
+		rigtest.Expect(t, "the reason", r.Header.Get("Warren-Error"), "tunnel_lost")
 	}, websocketPath, meshPath)
 }
 
@@ -89,16 +91,16 @@ func TestHeaderLimits(t *testing.T) {
 	w := in.expose(publicHTTP("web", serveHTTP(t, mirror)))
 
 	big := strings.Repeat("x", 60<<10)
-	expect(t, "the size of a header under the limit", len(in.get(w.url("web"), "Cookie", big).seen(t).Header.Get("Cookie")), len(big))
-	must(t, in.raw("GET / HTTP/1.1\r\nHost: "+w.host("web")+"\r\nCookie: "+big+big[:12<<10]+"\r\n\r\n").has(http.StatusRequestHeaderFieldsTooLarge))
-	must(t, in.raw("not HTTP\r\n\r\n").has(http.StatusBadRequest))
+	rigtest.Expect(t, "the size of a header under the limit", len(in.get(w.url("web"), "Cookie", big).seen(t).Header.Get("Cookie")), len(big))
+	must.Do(t, in.raw("GET / HTTP/1.1\r\nHost: "+w.host("web")+"\r\nCookie: "+big+big[:12<<10]+"\r\n\r\n").has(http.StatusRequestHeaderFieldsTooLarge))
+	must.Do(t, in.raw("not HTTP\r\n\r\n").has(http.StatusBadRequest))
 
 	start := time.Now()
 	unfinished, silent, silentTLS := dial(t, in.entry.Addr(in.entry.HTTPPort)), dial(t, in.entry.Addr(in.entry.HTTPPort)), dial(t, in.entry.Addr(in.entry.HTTPSPort))
 	fmt.Fprintf(unfinished, "GET / HTTP/1.1\r\nHost: %s\r\n", w.host("web"))
-	must(t, in.get(w.url("web")).has(http.StatusOK))
+	must.Do(t, in.get(w.url("web")).has(http.StatusOK))
 	for what, conn := range map[string]*net.TCPConn{"half a request": unfinished, "no request": silent, "no TLS handshake": silentTLS} {
-		must(t, conn.SetDeadline(start.Add(30*time.Second)))
+		must.Do(t, conn.SetDeadline(start.Add(30*time.Second)))
 		if _, err := io.ReadAll(conn); timedOut(err) || time.Since(start) < 9*time.Second {
 			t.Errorf("a connection with %s lasted %v (%v), want 10s", what, time.Since(start), err)
 		}

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -23,22 +24,22 @@ func TestDrain(t *testing.T) {
 			conn, socket, stop := dialEcho(t, w.addr("echo")), in.webSocket(w.url("web")), steadily(t, w.serving())
 
 			balancer.Retarget(next.Addr(next.HTTPSPort))
-			must(t, old.Signal(syscall.SIGTERM))
-			eventually(t, func() error {
+			must.Do(t, old.Signal(syscall.SIGTERM))
+			rigtest.Eventually(t, func() error {
 				_, err := old.AdminGet("/readyz")
 				return equal("being ready", err == nil, false)
 			})
-			must(t, next.WaitMetric(1, "warren_gateway_agents"))
+			must.Do(t, next.WaitMetric(1, "warren_gateway_agents"))
 
 			// Once it has stopped accepting, only its open streams keep it running.
-			eventually(t, func() error {
+			rigtest.Eventually(t, func() error {
 				conn, err := dialFrom("", old.Addr(old.HTTPPort))
 				if err == nil {
 					conn.Close()
 				}
 				return equal("accepting", err == nil, false)
 			})
-			must(t, errors.Join(echo(conn), echo(socket), old.Alive()))
+			must.Do(t, errors.Join(echo(conn), echo(socket), old.Alive()))
 			conn.Close()
 			socket.Close()
 			exitsCleanly(t, old.Process)
@@ -52,21 +53,21 @@ func TestDrainHasADeadline(t *testing.T) {
 	in := up(t, "--drain-timeout", "1s")
 	conn := dialEcho(t, in.expose(echoService(t)).addr("echo"))
 	in.stop(in.entry.Process)
-	must(t, broken("a connection that outlasted the deadline", conn))
+	must.Do(t, broken("a connection that outlasted the deadline", conn))
 }
 
 func TestConnectionsWaitForAReconnectingAgent(t *testing.T) {
 	onPaths(t, func(t *testing.T, in *install) {
 		w := in.expose(echoService(t), publicHTTP("web", serveText(t, "web")))
 		w.agent.Kill()
-		must(t, in.holder.WaitMetric(0, "warren_gateway_agents"))
+		must.Do(t, in.holder.WaitMetric(0, "warren_gateway_agents"))
 
 		conn, replies := dial(t, w.addr("echo")), make(chan reply, 1)
 		go func() { replies <- in.get(w.url("web")) }()
-		must(t, in.entry.WaitMetric(2, "warren_gateway_connections"))
+		must.Do(t, in.entry.WaitMetric(2, "warren_gateway_connections"))
 		in.start(w.direct().Command())
-		must(t, echo(conn))
-		must(t, (<-replies).says("web"))
+		must.Do(t, echo(conn))
+		must.Do(t, (<-replies).says("web"))
 	}, websocketPath, meshPath)
 }
 
@@ -78,7 +79,7 @@ func TestControlPlaneDown(t *testing.T) {
 	// Both gateways have the token once they have a later change.
 	marker := in.declare(publicHTTP("web", late.probe))
 	for _, g := range in.gateways() {
-		eventually(t, func() error { return in.at(g).get(marker.url("web")).has(http.StatusServiceUnavailable) })
+		rigtest.Eventually(t, func() error { return in.at(g).get(marker.url("web")).has(http.StatusServiceUnavailable) })
 	}
 	conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
 
@@ -86,20 +87,20 @@ func TestControlPlaneDown(t *testing.T) {
 	cp.Kill()
 	refused(t, in.rig, in.cli.Command("get"), "control plane")
 	_, err := in.rig.Connect(late.direct())
-	must(t, err)
-	must(t, in.at(in.holder).get(late.url("web"), "Warren-Token", alice).says("late"))
-	must(t, in.at(in.holder).get(late.url("web")).has(http.StatusUnauthorized))
+	must.Do(t, err)
+	must.Do(t, in.at(in.holder).get(late.url("web"), "Warren-Token", alice).says("late"))
+	must.Do(t, in.at(in.holder).get(late.url("web")).has(http.StatusUnauthorized))
 	for _, g := range in.gateways() {
 		_, err := g.AdminGet("/readyz")
-		must(t, err)
+		must.Do(t, err)
 	}
 
 	// What happened meanwhile becomes known, and nothing is lost on the way.
-	must(t, cp.Start())
+	must.Do(t, cp.Start())
 	late.waitPhase("Ready")
-	eventually(t, func() error { return in.get(late.url("web"), "Warren-Token", alice).says("late") })
+	rigtest.Eventually(t, func() error { return in.get(late.url("web"), "Warren-Token", alice).says("late") })
 	stop()
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 }
 
 // at returns the installation as seen by a user who enters at g.
@@ -113,15 +114,15 @@ func TestControlPlaneFailover(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	etcd, err := r.StartEtcd(rig.EtcdOptions{})
-	must(t, err)
+	must.Do(t, err)
 	in := clusterOn(t, r, 2, etcd.URL)
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
 	conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
 	// A new port needs a leader, and a new agent needs both gateways informed.
 	works := func() {
 		t.Helper()
-		eventually(t, func() error { return in.cli.Apply(rig.Manifest("canary", "alice", publicHTTP("web", w.probe))) })
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error { return in.cli.Apply(rig.Manifest("canary", "alice", publicHTTP("web", w.probe))) })
+		rigtest.Eventually(t, func() error {
 			_, err := in.cli.Output("delete", "canary", "--ignore-not-found")
 			return err
 		})
@@ -130,18 +131,18 @@ func TestControlPlaneFailover(t *testing.T) {
 
 	planes := in.cluster.ControlPlanes
 	for i, leader := range planes {
-		must(t, leader.WaitMetric(1, "warren_controlplane_leader"))
-		must(t, planes[1-i].WaitMetric(0, "warren_controlplane_leader"))
+		must.Do(t, leader.WaitMetric(1, "warren_controlplane_leader"))
+		must.Do(t, planes[1-i].WaitMetric(0, "warren_controlplane_leader"))
 		leader.Kill()
-		must(t, planes[1-i].WaitMetric(1, "warren_controlplane_leader"))
+		must.Do(t, planes[1-i].WaitMetric(1, "warren_controlplane_leader"))
 		works()
-		must(t, leader.Start())
+		must.Do(t, leader.Start())
 	}
 
 	etcd.Stop()
-	must(t, planes[0].WaitMetric(0, "warren_controlplane_leader"))
-	must(t, etcd.Start())
+	must.Do(t, planes[0].WaitMetric(0, "warren_controlplane_leader"))
+	must.Do(t, etcd.Start())
 	works()
 	stop()
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 }

@@ -16,7 +16,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 type grpcApp struct {
@@ -56,7 +58,7 @@ func grpcBothWays(t *testing.T, in *install) {
 	w := in.expose(service)
 
 	config, err := in.entry.TLS()
-	must(t, err)
+	must.Do(t, err)
 	for address, creds := range map[string]credentials.TransportCredentials{
 		w.url("grpc"):      insecure.NewCredentials(),
 		w.httpsURL("grpc"): credentials.NewTLS(config),
@@ -67,7 +69,7 @@ func grpcBothWays(t *testing.T, in *install) {
 				grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
 					return in.entry.DialContext(ctx, "tcp", addr)
 				}))
-			must(t, err)
+			must.Do(t, err)
 			defer conn.Close()
 			callGRPC(t, testpb.NewTestServiceClient(conn))
 		})
@@ -80,31 +82,31 @@ func callGRPC(t *testing.T, client testpb.TestServiceClient) {
 
 	var trailer metadata.MD
 	_, err := client.EmptyCall(ctx, &testpb.Empty{}, grpc.Trailer(&trailer))
-	expect(t, "the status", status.Convert(err).String(), status.New(codes.NotFound, "no such thing").String())
-	expect(t, "the trailer", strings.Join(trailer["verdict"], ","), "early")
+	rigtest.Expect(t, "the status", status.Convert(err).String(), status.New(codes.NotFound, "no such thing").String())
+	rigtest.Expect(t, "the trailer", strings.Join(trailer["verdict"], ","), "early")
 
 	call, err := client.FullDuplexCall(ctx)
-	must(t, err)
+	must.Do(t, err)
 	for _, repeat := range []int{1, 10_000, 1} {
 		body := strings.Repeat(nonce(), repeat)
-		must(t, call.Send(&testpb.StreamingOutputCallRequest{Payload: &testpb.Payload{Body: []byte(body)}}))
+		must.Do(t, call.Send(&testpb.StreamingOutputCallRequest{Payload: &testpb.Payload{Body: []byte(body)}}))
 		resp, err := call.Recv()
-		must(t, err)
+		must.Do(t, err)
 		if string(resp.GetPayload().GetBody()) != body {
 			t.Fatalf("a message of %d bytes came back changed", len(body))
 		}
 	}
-	must(t, call.CloseSend())
+	must.Do(t, call.CloseSend())
 	_, err = call.Recv()
-	expect(t, "the status", status.Convert(err).String(), status.New(codes.Aborted, "that was all").String())
-	expect(t, "the trailer", strings.Join(call.Trailer()["verdict"], ","), "late")
+	rigtest.Expect(t, "the status", status.Convert(err).String(), status.New(codes.Aborted, "that was all").String())
+	rigtest.Expect(t, "the trailer", strings.Join(call.Trailer()["verdict"], ","), "late")
 
 	// The app ends this call while the client still has more to say.
 	call, err = client.FullDuplexCall(ctx)
-	must(t, err)
-	must(t, call.Send(&testpb.StreamingOutputCallRequest{}))
+	must.Do(t, err)
+	must.Do(t, call.Send(&testpb.StreamingOutputCallRequest{}))
 	_, err = call.Recv()
-	must(t, err)
+	must.Do(t, err)
 	if _, err = call.Recv(); !errors.Is(err, io.EOF) {
 		t.Errorf("the call ended with %v", err)
 	}

@@ -11,7 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func exactHost(t *testing.T, in *install) {
@@ -24,10 +26,10 @@ func exactHost(t *testing.T, in *install) {
 		"APP." + strings.ToUpper(name) + ".:80",
 		"app--" + name,
 	} {
-		expect(t, "Host", in.get(w.url("app"), "Host", host).seen(t).Host, host)
+		rigtest.Expect(t, "Host", in.get(w.url("app"), "Host", host).seen(t).Host, host)
 	}
 	got := fetch(t.Context(), in.http2Client(), w.httpsURL("app")).seen(t)
-	expect(t, "Host over HTTP/2", "https://"+got.Host, w.httpsURL("app"))
+	rigtest.Expect(t, "Host over HTTP/2", "https://"+got.Host, w.httpsURL("app"))
 
 	// The app refuses a WebSocket whose Origin is not its Host.
 	in.webSocket(w.url("app"))
@@ -48,13 +50,13 @@ func forwardedHeaders(t *testing.T, in *install) {
 		scheme, host, _ := strings.Cut(address, "://")
 		variants := [][]string{nil, forged, dropped}
 		if in.envoy != nil { // It refuses the last outright.
-			must(t, fetch(t.Context(), client, address, dropped...).has(http.StatusBadRequest))
+			must.Do(t, fetch(t.Context(), client, address, dropped...).has(http.StatusBadRequest))
 			variants = variants[:2]
 		}
 		for _, headers := range variants {
 			got := fetch(t.Context(), client, address, headers...).seen(t).Header
 			for name, want := range map[string]string{"X-Forwarded-For": "127.0.0.9", "X-Forwarded-Host": host, "X-Forwarded-Proto": scheme} {
-				expect(t, name, strings.Join(got[name], ", "), want)
+				rigtest.Expect(t, name, strings.Join(got[name], ", "), want)
 			}
 			if strings.Contains(fmt.Sprint(got), "forged") {
 				t.Errorf("a forged header reached the app: %v", got)
@@ -75,15 +77,15 @@ func rewriteHost(t *testing.T, in *install) {
 	rewritten.RewriteHost = true
 	w := in.expose(publicHTTP("plain", port), rewritten)
 
-	must(t, in.get(w.url("plain")).has(http.StatusTeapot))
+	must.Do(t, in.get(w.url("plain")).has(http.StatusTeapot))
 	got := in.get(w.url("rewritten")).seen(t)
-	expect(t, "Host", got.Host, fmt.Sprint("localhost:", port))
-	expect(t, "X-Forwarded-Host", got.Header.Get("X-Forwarded-Host"), w.host("rewritten"))
+	rigtest.Expect(t, "Host", got.Host, fmt.Sprint("localhost:", port))
+	rigtest.Expect(t, "X-Forwarded-Host", got.Header.Get("X-Forwarded-Host"), w.host("rewritten"))
 	in.webSocket(w.url("rewritten"))
 
 	// Rewriting another site's Origin would switch the app's own check off.
 	const stranger = "https://other.example"
-	expect(t, "a stranger's Origin", in.get(w.url("rewritten"), "Origin", stranger).seen(t).Header.Get("Origin"), stranger)
+	rigtest.Expect(t, "a stranger's Origin", in.get(w.url("rewritten"), "Origin", stranger).seen(t).Header.Get("Origin"), stranger)
 }
 
 // flusher sends each write at once.
@@ -121,7 +123,7 @@ func streaming(t *testing.T, in *install) {
 	for _, pause := range []time.Duration{0, 0, 16 * time.Second} {
 		time.Sleep(pause)
 		for app, body := range streams {
-			must(t, pass(app, body))
+			must.Do(t, pass(app, body))
 		}
 	}
 }
@@ -133,10 +135,10 @@ func exactTarget(t *testing.T, in *install) {
 		"//double", "/./dot/", "/%41%2f%7e", "/empty?", "/?b=2&a=1&a=%zz", "/a;b=c/[d]@e", `/a|b^c/{d}`, "/ws",
 	} {
 		got := in.raw("GET " + target + " HTTP/1.1\r\nHost: " + w.host("app") + "\r\n\r\n").seen(t)
-		expect(t, "the target", got.Target, target)
+		rigtest.Expect(t, "the target", got.Target, target)
 	}
 	const target = "/a%2Fb//c/../d?x=%20;y"
-	expect(t, "the target over HTTP/2", fetch(t.Context(), in.http2Client(), w.httpsURL("app")+target).seen(t).Target, target)
+	rigtest.Expect(t, "the target over HTTP/2", fetch(t.Context(), in.http2Client(), w.httpsURL("app")+target).seen(t).Target, target)
 }
 
 func redirect(t *testing.T, in *install) {
@@ -148,8 +150,8 @@ func redirect(t *testing.T, in *install) {
 		}
 	})))
 	got := in.get(w.url("app"))
-	must(t, got.has(http.StatusFound))
-	expect(t, "Location", got.Header.Get("Location"), location)
+	must.Do(t, got.has(http.StatusFound))
+	rigtest.Expect(t, "Location", got.Header.Get("Location"), location)
 }
 
 func appCredentials(t *testing.T, in *install) {
@@ -164,9 +166,9 @@ func appCredentials(t *testing.T, in *install) {
 		r := in.get(w.url(service), "Warren-Token", token, "Authorization", "Bearer the-apps-own",
 			"Cookie", `a=1; warren_session=x; json={"k":"v, w"}; __Host-warren_session=y; my_warren_z=2`)
 		got := r.seen(t).Header
-		expect(t, "Authorization", got.Get("Authorization"), "Bearer the-apps-own")
-		expect(t, "Cookie", strings.Join(got["Cookie"], "; "), `a=1; json={"k":"v, w"}; my_warren_z=2`)
-		expect(t, "Set-Cookie", r.Header.Get("Set-Cookie"), setCookie)
+		rigtest.Expect(t, "Authorization", got.Get("Authorization"), "Bearer the-apps-own")
+		rigtest.Expect(t, "Cookie", strings.Join(got["Cookie"], "; "), `a=1; json={"k":"v, w"}; my_warren_z=2`)
+		rigtest.Expect(t, "Set-Cookie", r.Header.Get("Set-Cookie"), setCookie)
 		for name := range got {
 			if strings.HasPrefix(name, "Warren") || strings.Contains(got.Get(name), token) {
 				t.Errorf("the %s app got the header %s", service, name)
@@ -185,7 +187,7 @@ func ipv6Only(t *testing.T, in *install) {
 	go accept(tcp, echoBack)
 
 	w := in.expose(publicHTTP("web", first), tcpService("echo", first+1))
-	must(t, in.get(w.url("web")).says("over IPv6"))
+	must.Do(t, in.get(w.url("web")).says("over IPv6"))
 	dialEcho(t, w.addr("echo"))
 }
 
@@ -199,19 +201,19 @@ func longestNames(t *testing.T, in *install) {
 		for _, service := range []string{long("x"), long("y")} {
 			services = append(services, publicHTTP(service, serveText(t, name+"/"+service)))
 		}
-		must(t, in.cli.Apply(rig.Manifest(name, owner, services...)))
+		must.Do(t, in.cli.Apply(rig.Manifest(name, owner, services...)))
 		w := &workload{install: in, name: name, agentToken: in.token("agent", name)}
 		w.connect(w.direct())
 		for _, s := range w.status.Status.Services {
 			bodies[s.URL], bodies[s.HTTPSURL] = name+"/"+s.Name, name+"/"+s.Name
 		}
 	}
-	expect(t, "the number of distinct URLs", len(bodies), 8)
+	rigtest.Expect(t, "the number of distinct URLs", len(bodies), 8)
 
 	// The client checks each HTTPS host against the gateway's certificate.
 	for address, body := range bodies {
 		u, err := url.Parse(address)
-		must(t, err)
+		must.Do(t, err)
 		labels := strings.Split(u.Hostname(), ".")
 		if u.Scheme == "https" && len(labels) != 2 {
 			t.Errorf("*.localhost does not cover %s", u.Host)
@@ -221,6 +223,6 @@ func longestNames(t *testing.T, in *install) {
 				t.Errorf("%q is not a DNS label", label)
 			}
 		}
-		eventually(t, func() error { return in.get(address).says(body) })
+		rigtest.Eventually(t, func() error { return in.get(address).says(body) })
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -20,8 +21,8 @@ func TestBuiltInCA(t *testing.T) {
 	url := w.httpsURL("web")
 	for protocol, client := range map[string]*http.Client{"HTTP/1.1": in.client(), "HTTP/2.0": in.http2Client()} {
 		got := fetch(t.Context(), client, url)
-		must(t, got.says("web"))
-		expect(t, "the protocol", got.Proto, protocol)
+		must.Do(t, got.says("web"))
+		rigtest.Expect(t, "the protocol", got.Proto, protocol)
 	}
 }
 
@@ -43,8 +44,8 @@ func TestCurl(t *testing.T) {
 			refused(t, in.rig, c, "certificate")
 			c.Args = append(c.Args, "--cacert", in.entry.CAFile)
 			out, err := in.rig.Output(c)
-			must(t, err)
-			expect(t, "the body", out, "web")
+			must.Do(t, err)
+			rigtest.Expect(t, "the body", out, "web")
 		})
 	}
 }
@@ -67,17 +68,17 @@ func TestOwnCertificateIsReloaded(t *testing.T) {
 		}
 		return equal("the certificate", got.TLS.PeerCertificates[0].Subject.CommonName, want.Leaf.Subject.CommonName)
 	}
-	must(t, serves(first))
+	must.Do(t, serves(first))
 	socket := in.webSocket(w.httpsURL("web"))
 
 	// Between the two renames the files do not match, and the old pair serves.
-	must(t, os.Rename(second.certFile, first.certFile))
-	must(t, in.entry.WaitLog("WARN", "certificate"))
-	must(t, serves(first))
-	must(t, os.Rename(second.keyFile, first.keyFile))
-	eventually(t, func() error { return serves(second) })
-	must(t, echo(socket))
-	expect(t, "the number of tunnels", w.connections(), 1)
+	must.Do(t, os.Rename(second.certFile, first.certFile))
+	must.Do(t, in.entry.WaitLog("WARN", "certificate"))
+	must.Do(t, serves(first))
+	must.Do(t, os.Rename(second.keyFile, first.keyFile))
+	rigtest.Eventually(t, func() error { return serves(second) })
+	must.Do(t, echo(socket))
+	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 
 	_, err := r.Up(rig.Options{Flags: []string{"--tls-cert", first.certFile, "--tls-key", ca.keyFile}})
 	mentions(t, fmt.Sprint(err), "exit status 1", "does not match")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -23,7 +24,7 @@ func TestImportRules(t *testing.T) {
 		"cmd/warren":       slices.Concat(envoy, acme),
 	} {
 		out, err := exec.Command("go", "list", "-deps", rig.Module+"/"+pattern).Output()
-		must(t, err)
+		must.Do(t, err)
 		deps := strings.Fields(string(out))
 		if own := rig.Module + "/" + strings.TrimSuffix(pattern, "/..."); !slices.Contains(deps, own) {
 			t.Errorf("there is no package %s", own)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -33,7 +34,7 @@ func up(t *testing.T, flags ...string) *install {
 func upWith(t *testing.T, r *rig.Rig, o rig.Options) *install {
 	t.Helper()
 	u, err := r.Up(o)
-	must(t, err)
+	must.Do(t, err)
 	return &install{t: t, rig: r, cli: u.CLI, entry: u.Gateway, holder: u.Gateway, transport: "websocket"}
 }
 
@@ -42,20 +43,20 @@ func cluster(t *testing.T, flags ...string) *install {
 	t.Helper()
 	r := rigtest.New(t)
 	etcd, err := r.StartEtcd(rig.EtcdOptions{})
-	must(t, err)
+	must.Do(t, err)
 	return clusterOn(t, r, 1, etcd.URL, flags...)
 }
 
 func clusterOn(t *testing.T, r *rig.Rig, controlPlanes int, etcdURL string, flags ...string) *install {
 	t.Helper()
 	c, err := r.NewCluster(etcdURL, rig.Options{Flags: flags})
-	must(t, err)
+	must.Do(t, err)
 	in := &install{t: t, rig: r, cli: c.CLI, cluster: c, transport: "websocket"}
 	for range controlPlanes {
 		_, err := c.AddControlPlane(rig.Options{})
-		must(t, err)
+		must.Do(t, err)
 		// Waiting makes the first one the leader.
-		must(t, c.ControlPlanes[0].WaitMetric(1, "warren_controlplane_leader"))
+		must.Do(t, c.ControlPlanes[0].WaitMetric(1, "warren_controlplane_leader"))
 	}
 	// Agents dial by address, and the HTTPS certificate has only 127.0.0.1.
 	in.holder, in.entry = in.addGateway("127.0.0.1"), in.addGateway("127.0.0.2")
@@ -66,7 +67,7 @@ func (in *install) addGateway(ip string, flags ...string) *rig.Gateway {
 	in.t.Helper()
 	needAddress(in.t, ip)
 	g, err := in.cluster.AddGateway(rig.Options{Host: rig.Host{IP: ip}, Flags: flags})
-	must(in.t, err)
+	must.Do(in.t, err)
 	return g
 }
 
@@ -94,7 +95,7 @@ func (in *install) gateways() []*rig.Gateway {
 func (in *install) warren(args ...string) string {
 	in.t.Helper()
 	out, err := in.cli.Output(args...)
-	must(in.t, err)
+	must.Do(in.t, err)
 	return out
 }
 
@@ -102,14 +103,14 @@ func (in *install) warren(args ...string) string {
 func (in *install) token(args ...string) string {
 	in.t.Helper()
 	token, err := in.cli.Token(args...)
-	must(in.t, err)
+	must.Do(in.t, err)
 	return token
 }
 
 func (in *install) metric(g *rig.Gateway, name string) float64 {
 	in.t.Helper()
 	value, err := g.Metric(name)
-	must(in.t, err)
+	must.Do(in.t, err)
 	return value
 }
 
@@ -117,28 +118,28 @@ func (in *install) metric(g *rig.Gateway, name string) float64 {
 func (in *install) ports(n int) int {
 	in.t.Helper()
 	port, err := in.rig.Ports(n)
-	must(in.t, err)
+	must.Do(in.t, err)
 	return port
 }
 
 func (in *install) relay(target string) *rig.Relay {
 	in.t.Helper()
 	relay, err := in.rig.Relay(target)
-	must(in.t, err)
+	must.Do(in.t, err)
 	return relay
 }
 
 func (in *install) start(c rig.Command) *rig.Process {
 	in.t.Helper()
 	p, err := in.rig.Start(c)
-	must(in.t, err)
+	must.Do(in.t, err)
 	return p
 }
 
 func writeFile(t *testing.T, r *rig.Rig, name, content string) string {
 	t.Helper()
 	path, err := r.WriteFile(name, []byte(content))
-	must(t, err)
+	must.Do(t, err)
 	return path
 }
 

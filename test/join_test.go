@@ -18,6 +18,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -26,13 +27,13 @@ func TestWrongJoinToken(t *testing.T) {
 	t.Parallel()
 	in := cluster(t)
 	g, err := in.cluster.NewGateway(rig.Options{Host: rig.Host{IP: "127.0.0.3"}, Flags: []string{"--join-token", strings.Repeat("wrong", 8)}})
-	must(t, err)
+	must.Do(t, err)
 	g.Process = in.start(g.Command)
-	must(t, g.WaitLog("join token"))
+	must.Do(t, g.WaitLog("join token"))
 	if _, err := g.AdminGet("/readyz"); err == nil {
 		t.Error("the gateway is ready")
 	}
-	must(t, turnedAway("", g.Addr(g.HTTPPort)))
+	must.Do(t, turnedAway("", g.Addr(g.HTTPPort)))
 	g.Kill()
 
 	g.Command.Args = append(g.Command.Args, "--join-token", "short")
@@ -48,10 +49,10 @@ func TestStrangerOnTheMeshPort(t *testing.T) {
 	role := &url.URL{Scheme: "spiffe", Host: "warren", Path: "/gateway"}
 	foreign := newCert(t, in.rig, newCA(t, in.rig), x509.Certificate{URIs: []*url.URL{role}})
 
-	must(t, refusesStranger(t, in.holder.Mesh, w.host("web")))
-	must(t, refusesStranger(t, in.holder.Mesh, w.host("web"), foreign.Certificate))
-	expect(t, "having reached the app", reached.Load(), false)
-	must(t, in.get(w.url("web")).has(http.StatusOK))
+	must.Do(t, refusesStranger(t, in.holder.Mesh, w.host("web")))
+	must.Do(t, refusesStranger(t, in.holder.Mesh, w.host("web"), foreign.Certificate))
+	rigtest.Expect(t, "having reached the app", reached.Load(), false)
+	must.Do(t, in.get(w.url("web")).has(http.StatusOK))
 }
 
 // refusesStranger expects an internal port to end the TLS handshake with an alert.
@@ -85,12 +86,12 @@ func TestGatewayCertificatesRenew(t *testing.T) {
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
 	conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
 	first, err := certificateAt(in.holder.Mesh)
-	must(t, err)
+	must.Do(t, err)
 	if left := time.Until(first.NotAfter); left > 7*time.Second {
 		t.Fatalf("the certificate lasts another %v", left)
 	}
 	time.Sleep(time.Until(first.NotAfter) + time.Second)
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		now, err := certificateAt(in.holder.Mesh)
 		if err == nil && time.Now().After(now.NotAfter) {
 			err = errors.New("the certificate has expired")
@@ -98,11 +99,11 @@ func TestGatewayCertificatesRenew(t *testing.T) {
 		return err
 	})
 	stop()
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 
 	// A new gateway has no pooled connection, so it checks the renewed one.
 	w.entry = in.addGateway("127.0.0.3")
-	eventually(t, w.serving())
+	rigtest.Eventually(t, w.serving())
 }
 
 func TestEtcdWithTLSAndPassword(t *testing.T) {
@@ -112,7 +113,7 @@ func TestEtcdWithTLSAndPassword(t *testing.T) {
 	server := newCert(t, r, ca, x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
 	client := newCert(t, r, ca, x509.Certificate{})
 	etcd, err := r.StartEtcd(rig.EtcdOptions{CertFile: server.certFile, KeyFile: server.keyFile, ClientCAFile: ca.certFile})
-	must(t, err)
+	must.Do(t, err)
 	requirePassword(t, etcd.URL, &tls.Config{RootCAs: ca.pool(), Certificates: []tls.Certificate{client.Certificate}})
 
 	in := clusterOn(t, r, 1, etcd.URL, "--etcd-ca-file", ca.certFile, "--etcd-cert-file", client.certFile, "--etcd-key-file", client.keyFile,
@@ -126,17 +127,17 @@ func TestEtcdWithTLSAndPassword(t *testing.T) {
 	} {
 		c, ports := in.cluster.ControlPlanes[0].Command, in.ports(2)
 		c.Args = slices.Concat(c.Args, flags, []string{"--listen", rig.Loopback(ports), "--admin-port", fmt.Sprint(ports + 1)})
-		must(t, in.start(c).WaitLog("etcd", cause))
+		must.Do(t, in.start(c).WaitLog("etcd", cause))
 	}
 }
 
 func requirePassword(t *testing.T, url string, config *tls.Config) {
 	t.Helper()
 	c, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, TLS: config, Logger: zap.NewNop()})
-	must(t, err)
+	must.Do(t, err)
 	defer c.Close()
 	_, errUser := c.UserAdd(t.Context(), "root", "sesame")
 	_, errRole := c.UserGrantRole(t.Context(), "root", "root")
 	_, err = c.AuthEnable(t.Context())
-	must(t, errors.Join(errUser, errRole, err))
+	must.Do(t, errors.Join(errUser, errRole, err))
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -58,12 +59,12 @@ func throttledUpload(t *testing.T, in *install) {
 	go func() { done <- group.Wait() }()
 
 	for {
-		must(t, shell.echo(promptly))
+		must.Do(t, shell.echo(promptly))
 		select {
 		case err := <-done:
-			must(t, err)
-			expect(t, "the checksum", received.Sum32(), sent.Sum32())
-			expect(t, "the number of tunnels", w.connections(), 1)
+			must.Do(t, err)
+			rigtest.Expect(t, "the checksum", received.Sum32(), sent.Sum32())
+			rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 			return
 		case <-time.After(100 * time.Millisecond):
 		}
@@ -89,7 +90,7 @@ func stalledReaders(t *testing.T, in *install) {
 	var clients []*net.TCPConn
 	for range readers {
 		client, server := p.pair(w.addr("pair"))
-		must(t, errors.Join(client.SetReadBuffer(64<<10), server.SetWriteBuffer(64<<10), server.SetDeadline(time.Time{})))
+		must.Do(t, errors.Join(client.SetReadBuffer(64<<10), server.SetWriteBuffer(64<<10), server.SetDeadline(time.Time{})))
 		clients = append(clients, client)
 		go flood(server, func(n int) { written.Add(int64(n)) }) //nolint:errcheck // It ends with the test.
 	}
@@ -106,18 +107,18 @@ func stalledReaders(t *testing.T, in *install) {
 		}
 	}
 	client, server := p.pair(w.addr("pair"))
-	must(t, sendAll(server, client))
-	must(t, sendAll(client, server))
+	must.Do(t, sendAll(server, client))
+	must.Do(t, sendAll(client, server))
 
 	// A stalled stream goes on when its reader does.
-	must(t, clients[0].SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, clients[0].SetDeadline(time.Now().Add(rig.Patience)))
 	_, err := io.CopyN(io.Discard, clients[0], 16<<20)
-	must(t, err)
+	must.Do(t, err)
 }
 
 func abortedStreams(t *testing.T, in *install) {
 	w := in.expose(echoService(t))
-	must(t, inParallel(10_000, func(i int) error {
+	must.Do(t, inParallel(10_000, func(i int) error {
 		conn, err := dialFrom("", w.addr("echo"))
 		if err != nil {
 			return err
@@ -139,7 +140,7 @@ func manyConnections(t *testing.T, in *install) {
 	const n = 8000
 	// This process holds both ends of each connection.
 	var limit syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	must.Do(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
 	if limit.Cur < 2*n+500 {
 		rigtest.Missing(t, fmt.Sprintf("the limit of %d open files is too low", limit.Cur))
 	}
@@ -156,17 +157,17 @@ func holdOpen(t *testing.T, w *workload, n int) {
 			}
 		}
 	}()
-	must(t, inParallel(n, func(i int) (err error) {
+	must.Do(t, inParallel(n, func(i int) (err error) {
 		if conns[i], err = dialFrom("", w.addr("echo")); err != nil {
 			return err
 		}
 		return echo(conns[i])
 	}))
-	must(t, w.entry.WaitMetric(float64(n), "warren_gateway_connections", "protocol=tcp"))
-	must(t, inParallel(n, func(i int) error {
+	must.Do(t, w.entry.WaitMetric(float64(n), "warren_gateway_connections", "protocol=tcp"))
+	must.Do(t, inParallel(n, func(i int) error {
 		return echo(conns[i])
 	}))
-	expect(t, "the number of tunnels", w.connections(), 1)
+	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 }
 
 // inParallel does n things, 64 at a time, and stops at the first error.

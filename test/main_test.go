@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -23,32 +24,11 @@ func TestMain(m *testing.M) {
 // product's timeouts when it does not. The shortest of those is 10 seconds.
 const promptly = 8 * time.Second
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// eventually fails the test unless check comes to return nil.
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	must(t, rig.Poll(rig.Patience, check))
-}
-
 func equal[T comparable](what string, got, want T) error {
 	if got != want {
 		return fmt.Errorf("%s is %#v, want %#v", what, got, want)
 	}
 	return nil
-}
-
-// expect reports a difference, and lets the test go on.
-func expect[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if err := equal(what, got, want); err != nil {
-		t.Error(err)
-	}
 }
 
 // mentions expects each of the words in a message, in any case.
@@ -65,7 +45,7 @@ func mentions(t *testing.T, message string, words ...string) {
 func refused(t *testing.T, r *rig.Rig, c rig.Command, words ...string) {
 	t.Helper()
 	result, err := r.Run(c)
-	must(t, err)
+	must.Do(t, err)
 	if result.Code == 0 {
 		t.Fatalf("%s %q succeeded: %s", c.Program, c.Args, result.Stdout)
 	}

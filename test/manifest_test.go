@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // document returns YAML for an RDEAgent. No agent ever runs for these, so their
@@ -53,33 +55,33 @@ items:
 	} {
 		in.run(name, func(t *testing.T, in *install) {
 			in.warren("apply", "-n", name, "-f", writeFile(t, in.rig, "manifest", content))
-			expect(t, "what was applied", in.names(name), "a b")
+			rigtest.Expect(t, "what was applied", in.names(name), "a b")
 		})
 	}
 
 	in.run("directory", func(t *testing.T, in *install) {
 		dir := filepath.Dir(writeFile(t, in.rig, "a.yaml", a))
 		for name, content := range map[string]string{"b.json": jsonB, "c.yml": document("c", oneService), "README.md": "# Not: a: manifest"} {
-			must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+			must.Do(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 		}
 		in.warren("apply", "-n", "directory", "-f", dir)
-		expect(t, "what was applied", in.names("directory"), "a b c")
+		rigtest.Expect(t, "what was applied", in.names("directory"), "a b c")
 	})
 
 	in.run("values", func(t *testing.T, in *install) {
-		must(t, in.cli.Apply(strings.Join([]string{
+		must.Do(t, in.cli.Apply(strings.Join([]string{
 			document("seconds", "  ttl: 3600\n  services:\n    - {name: ssh, port: 22, protocol: tcp}\n"),
 			document("days", "  ttl: 1d\n"+oneService),
 			document("older", "  localTarget: localhost:2222\n"),
 		}, "---\n")))
 		for name, service := range map[string]string{"seconds": "ssh", "older": "default"} {
 			_, err := in.cli.Wait(name, func(a rig.RDEAgent) bool { return a.Service(service).Port != 0 })
-			must(t, err)
+			must.Do(t, err)
 		}
 		for name, ttl := range map[string]string{"seconds": "3600", "days": "1d"} {
 			got, err := in.cli.Get(name)
-			must(t, err)
-			expect(t, "ttl", fmt.Sprint(got.Spec.TTL), ttl)
+			must.Do(t, err)
+			rigtest.Expect(t, "ttl", fmt.Sprint(got.Spec.TTL), ttl)
 		}
 
 		for _, get := range [][]string{{"get", "seconds", "-o", "yaml"}, {"get", "-o", "yaml"}, {"get", "-o", "json"}} {
@@ -94,7 +96,7 @@ items:
 func TestCase27_BadManifestIsRefusedWhole(t *testing.T) {
 	t.Parallel()
 	in := up(t)
-	must(t, in.cli.Apply(document("existing", oneService)))
+	must.Do(t, in.cli.Apply(document("existing", oneService)))
 	services := func(items ...string) string { return document("bad", "  services: ["+strings.Join(items, ", ")+"]\n") }
 	var many []string
 	for i := range 65 {
@@ -121,7 +123,7 @@ func TestCase27_BadManifestIsRefusedWhole(t *testing.T) {
 			good := writeFile(t, in.rig, "good.yaml", document("first", oneService))
 			bad := writeFile(t, in.rig, "bad.yaml", document("second", oneService)+"---\n"+c.content)
 			refused(t, in.rig, in.cli.Command("apply", "-f", good, "-f", bad), append(c.says, bad)...)
-			expect(t, "what exists", in.names("default"), "existing")
+			rigtest.Expect(t, "what exists", in.names("default"), "existing")
 		})
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestAccessLog(t *testing.T) {
@@ -18,13 +21,13 @@ func TestAccessLog(t *testing.T) {
 	w := in.expose(echoService(t), privateHTTP("web", serveText(t, "web")))
 	token := in.token("user", "alice")
 
-	must(t, in.get(w.url("web")+"/allowed%0A%22?key=secret", "Warren-Token", token).has(http.StatusOK))
-	must(t, in.get(w.url("web")+"/denied").has(http.StatusUnauthorized))
+	must.Do(t, in.get(w.url("web")+"/allowed%0A%22?key=secret", "Warren-Token", token).has(http.StatusOK))
+	must.Do(t, in.get(w.url("web")+"/denied").has(http.StatusUnauthorized))
 	dialEcho(t, w.addr("echo")).Close()
 
 	var log []byte
 	for _, values := range [][]string{{"/allowed", ":200", `"alice"`, `"web"`, "127.0.0.1"}, {"/denied", ":401"}, {`"echo"`, w.name, "127.0.0.1"}} {
-		eventually(t, func() (err error) {
+		rigtest.Eventually(t, func() (err error) {
 			log, err = os.ReadFile(file)
 			for line := range strings.Lines(string(log)) {
 				if containsAll(line, values) {
@@ -39,7 +42,7 @@ func TestAccessLog(t *testing.T) {
 			t.Errorf("this line is not JSON, or has a token: %s", line)
 		}
 	}
-	expect(t, "the requests in the server's own log", len(in.entry.Lines("/denied")), 0)
+	rigtest.Expect(t, "the requests in the server's own log", len(in.entry.Lines("/denied")), 0)
 }
 
 func containsAll(line string, values []string) bool {
@@ -56,25 +59,25 @@ func TestMetrics(t *testing.T) {
 	in := up(t, "--log-format", "json")
 	g := in.entry
 	_, err := g.AdminGet("/healthz")
-	must(t, err)
-	must(t, g.WaitMetric(1, "warren_controlplane_leader"))
+	must.Do(t, err)
+	must.Do(t, g.WaitMetric(1, "warren_controlplane_leader"))
 
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
 	conn, socket := dialEcho(t, w.addr("echo")), in.webSocket(w.url("web"))
-	must(t, g.WaitMetric(1, "warren_gateway_agents", "transport=websocket"))
-	must(t, g.WaitMetric(1, "warren_gateway_connections", "protocol=tcp"))
-	must(t, g.WaitMetric(1, "warren_gateway_connections", "protocol=http"))
+	must.Do(t, g.WaitMetric(1, "warren_gateway_agents", "transport=websocket"))
+	must.Do(t, g.WaitMetric(1, "warren_gateway_connections", "protocol=tcp"))
+	must.Do(t, g.WaitMetric(1, "warren_gateway_connections", "protocol=http"))
 
 	conn.Close()
 	socket.Close()
-	must(t, g.WaitMetric(0, "warren_gateway_connections"))
+	must.Do(t, g.WaitMetric(0, "warren_gateway_connections"))
 	in.stop(w.agent)
-	must(t, g.WaitMetric(0, "warren_gateway_agents"))
+	must.Do(t, g.WaitMetric(0, "warren_gateway_agents"))
 
 	// They are for the admin port alone.
 	got := in.get("http://" + g.Addr(g.HTTPPort) + "/metrics")
-	must(t, got.err)
-	expect(t, "serving metrics to users", strings.Contains(got.body, "go_goroutines"), false)
+	must.Do(t, got.err)
+	rigtest.Expect(t, "serving metrics to users", strings.Contains(got.body, "go_goroutines"), false)
 
 	in.stop(g.Process)
 	for _, line := range g.Lines() {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -17,7 +18,7 @@ type sshd struct {
 func startSSHD(in *install) *sshd {
 	in.t.Helper()
 	s := prepareSSHD(in)
-	must(in.t, in.start(s.SSHD.Server).WaitLog("Server listening"))
+	must.Do(in.t, in.start(s.SSHD.Server).WaitLog("Server listening"))
 	return s
 }
 
@@ -27,7 +28,7 @@ func prepareSSHD(in *install) *sshd {
 		rigtest.Need(in.t, program)
 	}
 	server, err := in.rig.NewSSHD()
-	must(in.t, err)
+	must.Do(in.t, err)
 	return &sshd{in, server}
 }
 
@@ -38,21 +39,21 @@ func (s *sshd) session(addr string) session {
 	t := s.t
 	t.Helper()
 	theirIn, stdin, err := os.Pipe()
-	must(t, err)
+	must.Do(t, err)
 	defer theirIn.Close()
 	stdout, theirOut, err := os.Pipe()
-	must(t, err)
+	must.Do(t, err)
 	defer theirOut.Close()
 	cmd := s.rig.Cmd(t.Context(), s.Client("ssh", addr, "workload", "cat"))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirIn, theirOut, t.Output()
-	must(t, cmd.Start())
+	must.Do(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Wait() // The end of the test has killed it.
 		stdin.Close()
 		stdout.Close()
 	})
 	shell := session{stdin, stdout}
-	must(t, shell.echo(rig.Patience))
+	must.Do(t, shell.echo(rig.Patience))
 	return shell
 }
 

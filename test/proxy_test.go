@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -65,7 +66,7 @@ func TestCase08_HTTPSProxy(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	site, err := r.NewSite(1)
-	must(t, err)
+	must.Do(t, err)
 	// Proxy variables never apply to plain "localhost".
 	host := fmt.Sprint("warren.localhost:", site.HTTPSPort)
 	in := upWith(t, r, rig.Options{Site: site, Flags: []string{"--domain", "ws.localhost", "--public-url", "https://" + host}})
@@ -84,18 +85,18 @@ func TestCase08_HTTPSProxy(t *testing.T) {
 		agent, get := commands(proxy.variable(proxyPassword), "NO_PROXY="+c.noProxy)
 		proxy.tunnels.Store(0)
 		_, err := r.Output(get)
-		must(t, err)
-		expect(t, "the CLI's use of the proxy with NO_PROXY="+c.noProxy, proxy.tunnels.Swap(0) > 0, c.proxied)
+		must.Do(t, err)
+		rigtest.Expect(t, "the CLI's use of the proxy with NO_PROXY="+c.noProxy, proxy.tunnels.Swap(0) > 0, c.proxied)
 
 		w.connect(agent)
 		dialEcho(t, w.addr("echo"))
-		expect(t, "the agent's use of the proxy with NO_PROXY="+c.noProxy, proxy.tunnels.Load() > 0, c.proxied)
+		rigtest.Expect(t, "the agent's use of the proxy with NO_PROXY="+c.noProxy, proxy.tunnels.Load() > 0, c.proxied)
 		in.stop(w.agent)
 	}
 
 	agent, get := commands(proxy.variable("mistaken"))
 	refused(t, r, get, "proxy", "407")
 	p := in.start(agent.Command())
-	must(t, p.WaitLog("cannot connect", "proxy", "password"))
-	expect(t, "the lines with the password", len(p.Lines("mistaken")), 0)
+	must.Do(t, p.WaitLog("cannot connect", "proxy", "password"))
+	rigtest.Expect(t, "the lines with the password", len(p.Lines("mistaken")), 0)
 }

@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestCase09_BlockedUDP(t *testing.T) {
@@ -19,25 +21,25 @@ func TestCase09_BlockedUDP(t *testing.T) {
 	a := w.via(relay)
 	a.Transport, a.Flags = "auto", []string{"--log-level", "debug"}
 	w.connect(a)
-	expect(t, "the transport", w.status.Status.Agent.Transport, "websocket")
+	rigtest.Expect(t, "the transport", w.status.Status.Agent.Transport, "websocket")
 	conn := dialEcho(t, addr)
 	stop := steadily(t, func() error { return echoOnce("", addr, rig.Patience) })
 
 	// The order shows, without a clock, that nobody waited for QUIC to fail.
 	const failed = "QUIC is not available"
-	must(t, w.agent.WaitLog(failed))
+	must.Do(t, w.agent.WaitLog(failed))
 	if log := w.agent.Log(); strings.Index(log, failed) < strings.Index(log, "transport=websocket") {
 		t.Error("the agent connected only after QUIC had failed")
 	}
 
 	relay.Set(rig.Conditions{Delay: delay})
 	w.wait(func(a rig.RDEAgent) bool { return a.Status.Agent.Transport == "quic" })
-	expect(t, "DuplicateAgent", w.status.Condition("DuplicateAgent").Status == "True", false)
+	rigtest.Expect(t, "DuplicateAgent", w.status.Condition("DuplicateAgent").Status == "True", false)
 	stop()
 	// The old tunnel lasts as long as its streams do.
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 	conn.Close()
-	must(t, in.holder.WaitMetric(0, "warren_gateway_agents", "transport=websocket"))
+	must.Do(t, in.holder.WaitMetric(0, "warren_gateway_agents", "transport=websocket"))
 	dialEcho(t, addr)
 }
 
@@ -51,9 +53,9 @@ func TestQUICSurvivesANewAddress(t *testing.T) {
 	for range 3 {
 		relay.Rebind()
 		// The gateway can learn the new address only from the agent's next packet.
-		must(t, pass(client, server))
-		must(t, pass(server, client))
+		must.Do(t, pass(client, server))
+		must.Do(t, pass(server, client))
 	}
-	must(t, sendAll(server, client))
-	expect(t, "the number of tunnels", w.connections(), 1)
+	must.Do(t, sendAll(server, client))
+	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -30,22 +31,22 @@ func TestSamePortsAndTokensAfterKill(t *testing.T) {
 	// These were made with the old CA and administrator's token.
 	client := in.client()
 	config, err := os.ReadFile(in.entry.Config)
-	must(t, err)
+	must.Do(t, err)
 	in.cli = in.rig.CLI(rig.Host{}, writeFile(t, in.rig, "config", string(config)))
 	before := w.status
 	last := in.declare(echoService(t))
 
 	in.entry.Kill()
-	must(t, in.entry.Start())
+	must.Do(t, in.entry.Start())
 
 	// Ready means that the configuration is back, with its revocations.
-	must(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revokedUser).has(http.StatusUnauthorized))
-	eventually(t, echoes(w.addr("echo")))
+	must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revokedUser).has(http.StatusUnauthorized))
+	rigtest.Eventually(t, echoes(w.addr("echo")))
 	dialEcho(t, w.addr("other"))
-	must(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web"))
+	must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web"))
 	w.waitPhase("Ready")
 	for _, s := range before.Status.Services {
-		expect(t, "the port of "+s.Name, w.status.Service(s.Name).Port, s.Port)
+		rigtest.Expect(t, "the port of "+s.Name, w.status.Service(s.Name).Port, s.Port)
 	}
 	addr := last.addr("echo")
 	last.connect(last.direct())
@@ -67,38 +68,38 @@ func TestDataDirectory(t *testing.T) {
 
 	for _, path := range []string{in.entry.Dir, in.entry.Config} {
 		info, err := os.Stat(path)
-		must(t, err)
-		expect(t, "others' access to "+path, info.Mode().Perm()&0o077, 0)
+		must.Do(t, err)
+		rigtest.Expect(t, "others' access to "+path, info.Mode().Perm()&0o077, 0)
 	}
 
 	in.stop(in.entry.Process)
 	format := filepath.Join(in.entry.Dir, "format")
-	must(t, os.WriteFile(format, []byte("999\n"), 0o600))
+	must.Do(t, os.WriteFile(format, []byte("999\n"), 0o600))
 	refused(t, in.rig, second, "999", "newer")
 	kept, err := os.ReadFile(format)
-	must(t, err)
-	expect(t, "the format", string(kept), "999\n")
+	must.Do(t, err)
+	rigtest.Expect(t, "the format", string(kept), "999\n")
 }
 
 // stop sends SIGTERM and expects a clean exit.
 func (in *install) stop(p *rig.Process) {
 	in.t.Helper()
-	must(in.t, p.Signal(syscall.SIGTERM))
+	must.Do(in.t, p.Signal(syscall.SIGTERM))
 	exitsCleanly(in.t, p)
 }
 
 func exitsCleanly(t *testing.T, p *rig.Process) {
 	t.Helper()
 	code, err := p.Wait()
-	must(t, err)
-	expect(t, "the exit code of "+p.Name, code, 0)
+	must.Do(t, err)
+	rigtest.Expect(t, "the exit code of "+p.Name, code, 0)
 }
 
 func TestServerPortInUse(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	site, err := r.NewSite(1)
-	must(t, err)
+	must.Do(t, err)
 	listen(t, rig.Loopback(site.HTTPPort))
 	_, err = r.Up(rig.Options{Site: site})
 	mentions(t, fmt.Sprint(err), "exit status 1", fmt.Sprint(site.HTTPPort), "in use")
@@ -118,12 +119,12 @@ func TestEtcdOpensNoPort(t *testing.T) {
 		i := slices.Index(g.Command.Args, flag)
 		g.Command.Args = slices.Delete(g.Command.Args, i, i+2)
 	}
-	must(t, g.Start())
+	must.Do(t, g.Start())
 
 	stated := []string{"tcp " + g.Addr(g.HTTPPort), "tcp " + g.Addr(g.HTTPSPort), "udp " + g.Addr(g.HTTPSPort), "tcp " + g.Admin}
 	open := map[string]bool{}
 	// The kernel's tables can skip a row while other sockets come and go.
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		maps.Copy(open, listening(t, g.PID()))
 		return equal("having seen the stated ports", slices.ContainsFunc(stated, func(s string) bool { return !open[s] }), false)
 	})
@@ -136,9 +137,9 @@ func TestEtcdOpensNoPort(t *testing.T) {
 			t.Fatalf("%s is open", socket)
 		}
 		shown, err := certificateAt("127.0.0.1:" + port)
-		must(t, err)
+		must.Do(t, err)
 		mentions(t, fmt.Sprint(shown.URIs), "spiffe://warren/")
-		must(t, refusesStranger(t, "127.0.0.1:"+port, "localhost"))
+		must.Do(t, refusesStranger(t, "127.0.0.1:"+port, "localhost"))
 	}
 }
 
@@ -147,7 +148,7 @@ func TestEtcdOpensNoPort(t *testing.T) {
 func listening(t *testing.T, pid int) map[string]bool {
 	t.Helper()
 	fds, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-	must(t, err)
+	must.Do(t, err)
 	own, found := map[string]bool{}, map[string]bool{}
 	for _, fd := range fds {
 		target, _ := os.Readlink(fd) // It may have been closed since.

@@ -10,7 +10,9 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -23,7 +25,7 @@ func (c crowd) statuses(t *testing.T, try func(token string) reply) string {
 	var got []string
 	for _, token := range c {
 		answer := try(token)
-		must(t, answer.err)
+		must.Do(t, answer.err)
 		got = append(got, fmt.Sprint(answer.StatusCode))
 	}
 	return strings.Join(got, " ")
@@ -58,19 +60,19 @@ func apiRoutes(t *testing.T, in *install, present func(token string) http.Header
 		target, query, _ := strings.Cut(strings.NewReplacer(expand...).Replace(target), "?")
 		req, err := http.NewRequestWithContext(t.Context(), method,
 			"https://"+in.entry.Addr(in.entry.HTTPSPort)+target+"?api-version=2026-12-01&"+query, strings.NewReader(body))
-		must(t, err)
+		must.Do(t, err)
 		req.Header = present(token)
 		return read(client.Do(req))
 	}
 	template, err := os.ReadFile("../deploy/templates/machine.yaml")
-	must(t, err)
-	must(t, in.cli.Apply(string(template)))
+	must.Do(t, err)
+	must.Do(t, in.cli.Apply(string(template)))
 	owner := in.token("user", "alice")
 	created := send(owner, http.MethodPut, "GROUP/workspaces/studio", `{"properties":{"template":"machine","services":{"web":{"sharedWith":["bob"]}}}}`)
-	must(t, created.has(http.StatusCreated))
+	must.Do(t, created.has(http.StatusCreated))
 	operation, err := url.Parse(created.Header.Get("Azure-AsyncOperation"))
-	must(t, err)
-	eventually(t, func() error {
+	must.Do(t, err)
+	rigtest.Eventually(t, func() error {
 		return equal("its having succeeded", strings.Contains(send(owner, http.MethodGet, operation.Path, "").body, "Succeeded"), true)
 	})
 	expand = append(expand, "OPERATION", operation.Path[strings.LastIndex(operation.Path, "/")+1:])
@@ -79,16 +81,16 @@ func apiRoutes(t *testing.T, in *install, present func(token string) http.Header
 	in.warren("token", "revoke", everyone[6])
 	for _, list := range []string{"TEAM/rdeAgents", "TEAM/workspaces", "CORE/workloads"} {
 		for i, sees := range map[int]bool{1: false, 2: list == "CORE/workloads", 3: true} {
-			expect(t, fmt.Sprintf("caller %d's seeing it in %s", i, list), strings.Contains(send(everyone[i], http.MethodGet, list, "").body, "studio"), sees)
+			rigtest.Expect(t, fmt.Sprintf("caller %d's seeing it in %s", i, list), strings.Contains(send(everyone[i], http.MethodGet, list, "").body, "studio"), sees)
 		}
 	}
 	table, err := os.ReadFile("testdata/routes.txt")
-	must(t, err)
+	must.Do(t, err)
 	for row := range strings.Lines(string(table)) {
 		if fields := strings.Fields(row); len(fields) > 0 && fields[0] != "#" {
 			method, target, body := fields[7], fields[8], strings.Join(fields[9:], " ")
 			got := everyone.statuses(t, func(token string) reply { return send(token, method, target, body) })
-			expect(t, method+" "+target, got, strings.Join(fields[:7], " "))
+			rigtest.Expect(t, method+" "+target, got, strings.Join(fields[:7], " "))
 		}
 	}
 }
@@ -117,9 +119,9 @@ func TestWhoMayReachWhat(t *testing.T) {
 	browsers := map[string]*surfer{}
 	for _, token := range everyone {
 		browsers[token] = in.surfer()
-		must(t, browsers[token].submit(public+"/auth/login", url.Values{"token": {token}}).err)
+		must.Do(t, browsers[token].submit(public+"/auth/login", url.Values{"token": {token}}).err)
 	}
-	must(t, browsers[everyone[6]].open(w.url("owner")).says("in"))
+	must.Do(t, browsers[everyone[6]].open(w.url("owner")).says("in"))
 	in.warren("token", "revoke", everyone[6])
 	upgrade := func(target, token string) reply {
 		options := &websocket.DialOptions{HTTPClient: in.client(), HTTPHeader: header("Authorization", "Bearer "+token)}
@@ -144,14 +146,14 @@ func TestWhoMayReachWhat(t *testing.T) {
 			},
 		} {
 			got := strings.NewReplacer("200", "OK", "101", "OK").Replace(everyone.statuses(t, try))
-			expect(t, level+" by "+way, got, want)
+			rigtest.Expect(t, level+" by "+way, got, want)
 		}
 	}
 	// The pages under /auth/ that ask who is there. All others are for anyone.
 	statuses := func(method, target, form string) string {
 		return everyone.statuses(t, func(token string) reply {
 			req, err := http.NewRequestWithContext(t.Context(), method, public+target, strings.NewReader(form+token))
-			must(t, err)
+			must.Do(t, err)
 			req.Header = header("Content-Type", "application/x-www-form-urlencoded", "Cookie", "__Host-warren_session="+token)
 			got := read(in.client().Do(req))
 			if got.err == nil && strings.HasPrefix(got.Header.Get("Location"), "/auth/login") {
@@ -161,9 +163,9 @@ func TestWhoMayReachWhat(t *testing.T) {
 		})
 	}
 	start, err := url.Parse(in.get(w.url("owner"), "Upgrade-Insecure-Requests", "1").Header.Get("Location"))
-	must(t, err)
-	expect(t, "a service's sign-in", statuses(http.MethodGet, start.RequestURI(), ""), "401 303 303 303 303 401 401")
-	expect(t, "the device page", statuses(http.MethodGet, "/auth/device", ""), "401 200 200 200 200 401 401")
-	expect(t, "signing in by token", statuses(http.MethodPost, "/auth/login", "token="), "401 303 303 303 303 401 401")
-	expect(t, "an agent's tunnel", everyone.statuses(t, func(token string) reply { return upgrade("/ws", token) }), "401 401 401 401 401 101 401")
+	must.Do(t, err)
+	rigtest.Expect(t, "a service's sign-in", statuses(http.MethodGet, start.RequestURI(), ""), "401 303 303 303 303 401 401")
+	rigtest.Expect(t, "the device page", statuses(http.MethodGet, "/auth/device", ""), "401 200 200 200 200 401 401")
+	rigtest.Expect(t, "signing in by token", statuses(http.MethodPost, "/auth/login", "token="), "401 303 303 303 303 401 401")
+	rigtest.Expect(t, "an agent's tunnel", everyone.statuses(t, func(token string) reply { return upgrade("/ws", token) }), "401 401 401 401 401 101 401")
 }

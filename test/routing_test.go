@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -29,11 +30,11 @@ func TestFiveWorkloadsWithThreeServices(t *testing.T) {
 			publicHTTP("ide", serveText(t, fmt.Sprint("ide ", i))),
 		))
 	}
-	expect(t, "the number of tunnels", in.metric(in.holder, "warren_gateway_agents"), 5)
+	rigtest.Expect(t, "the number of tunnels", in.metric(in.holder, "warren_gateway_agents"), 5)
 
 	// The first loses its agent, which is nothing to the others.
 	for _, from := range []int{0, 1} {
-		must(t, inParallel(len(workloads)-from, func(i int) error {
+		must.Do(t, inParallel(len(workloads)-from, func(i int) error {
 			i += from
 			w := workloads[i]
 			for _, service := range []string{"files", "ide"} {
@@ -77,14 +78,14 @@ func TestAddresses(t *testing.T) {
 	w := in.expose(echoService(t), fixed, publicHTTP("web", serveText(t, "web")))
 
 	id := "user-alice-" + w.name
-	expect(t, "the service's ID", w.status.Service("web").ID, id+"-web")
-	expect(t, "the URL", w.url("web"), fmt.Sprintf("http://web.%s.dev.eu.localhost:%d", id, in.entry.HTTPPort))
-	expect(t, "the HTTPS URL", w.httpsURL("web"), fmt.Sprintf("https://web--%s.dev.eu.localhost:%d", id, in.entry.HTTPSPort))
-	must(t, in.get(w.url("web")).says("web"))
-	must(t, in.get(w.httpsURL("web")).says("web"))
-	must(t, in.get(w.url("web"), "Host", "echo."+id+".dev.eu.localhost").has(http.StatusNotFound))
+	rigtest.Expect(t, "the service's ID", w.status.Service("web").ID, id+"-web")
+	rigtest.Expect(t, "the URL", w.url("web"), fmt.Sprintf("http://web.%s.dev.eu.localhost:%d", id, in.entry.HTTPPort))
+	rigtest.Expect(t, "the HTTPS URL", w.httpsURL("web"), fmt.Sprintf("https://web--%s.dev.eu.localhost:%d", id, in.entry.HTTPSPort))
+	must.Do(t, in.get(w.url("web")).says("web"))
+	must.Do(t, in.get(w.httpsURL("web")).says("web"))
+	must.Do(t, in.get(w.url("web"), "Host", "echo."+id+".dev.eu.localhost").has(http.StatusNotFound))
 
-	expect(t, "the external port", w.status.Service("fixed").Port, external)
+	rigtest.Expect(t, "the external port", w.status.Service("fixed").Port, external)
 	dialEcho(t, w.addr("fixed"))
 	if port := w.status.Service("echo").Port; port < in.entry.FirstTCPPort || port > in.entry.LastTCPPort {
 		t.Errorf("port %d is outside --tcp-ports", port)
@@ -100,14 +101,14 @@ func TestStudioExample(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	site, err := r.NewSite(1)
-	must(t, err)
+	must.Do(t, err)
 	site.Dir = filepath.Join(r.Dir, ".warren")
 	site.CAFile = filepath.Join(site.Dir, "ca.pem")
 	in := upWith(t, r, rig.Options{Site: site})
 	in.cli.Env = nil
 
 	example, err := os.ReadFile("../examples/studio.yaml")
-	must(t, err)
+	must.Do(t, err)
 	sshd, page := startSSHD(in), rand.Text()
 	ours := strings.NewReplacer("port: 22\n", fmt.Sprintln("port:", sshd.Port), "port: 3000\n", fmt.Sprintln("port:", serveText(t, page)))
 	manifest := ours.Replace(string(example))
@@ -121,5 +122,5 @@ func TestStudioExample(t *testing.T) {
 	w.connect(rig.Agent{Server: fmt.Sprint("http://localhost:", site.HTTPPort), Token: w.agentToken, Transport: "auto"})
 
 	sshd.session(w.addr("ssh"))
-	must(t, in.get(w.url("web")).says(page))
+	must.Do(t, in.get(w.url("web")).says(page))
 }

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 var alice = rig.Person{Name: "alice", Groups: []string{"staff"}}
@@ -31,8 +33,8 @@ func signIn(t *testing.T, c company) {
 	owner := c.surfer()
 	c.provider.SignInAs(alice)
 	saw := owner.open(page).seen(t)
-	expect(t, "the target after signing in", saw.Target, target)
-	expect(t, "the cookies that the app got", saw.Header.Get("Cookie"), "")
+	rigtest.Expect(t, "the target after signing in", saw.Target, target)
+	rigtest.Expect(t, "the cookies that the app got", saw.Header.Get("Cookie"), "")
 	mentions(t, owner.whoAmI(c.public).body, `"user":"alice"`, `"admin":false`, "staff")
 
 	for _, guest := range []struct {
@@ -51,22 +53,22 @@ func signIn(t *testing.T, c company) {
 
 	// Signing out ends this browser's logins, open connections included, and no other's.
 	other := c.as(alice)
-	must(t, other.open(page).has(http.StatusOK))
+	must.Do(t, other.open(page).has(http.StatusOK))
 	session, login := owner.cookies(c.public), owner.cookies(page)
 	socket := c.webSocket(w.url("web"), "Cookie", login)
-	must(t, owner.open(c.public+"/auth/login").has(http.StatusOK)) // As a second tab would.
-	must(t, owner.get(page).has(http.StatusOK))
+	must.Do(t, owner.open(c.public+"/auth/login").has(http.StatusOK)) // As a second tab would.
+	must.Do(t, owner.get(page).has(http.StatusOK))
 	mentions(t, owner.submit(c.public+"/auth/logout", nil).body, "signed out")
-	must(t, broken("a WebSocket of the login", socket))
+	must.Do(t, broken("a WebSocket of the login", socket))
 	for _, gateway := range c.gateways() {
 		client := c.client()
 		transportOf(client).DialContext = gateway.DialContext
-		eventually(t, func() error { return fetch(t.Context(), client, page, "Cookie", login).has(http.StatusUnauthorized) })
+		rigtest.Eventually(t, func() error { return fetch(t.Context(), client, page, "Cookie", login).has(http.StatusUnauthorized) })
 	}
 	// A reload signs in again, also through an app's service worker.
 	mentions(t, c.get(page, "Cookie", login, "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "empty").Header.Get("Location"), "/auth/service")
-	must(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
-	must(t, other.get(page).has(http.StatusOK))
+	must.Do(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
+	must.Do(t, other.get(page).has(http.StatusOK))
 }
 
 func TestLoginsStayWhereTheyBelong(t *testing.T) {
@@ -75,12 +77,12 @@ func TestLoginsStayWhereTheyBelong(t *testing.T) {
 	port := serveHTTP(t, mirror)
 	w, neighbour := c.expose(privateHTTP("web", port), privateHTTP("api", port), publicHTTP("hook", port), echoService(t)), c.expose(privateHTTP("web", port))
 	web, owner := w.url("web"), c.as(alice)
-	must(t, owner.open(web).has(http.StatusOK))
+	must.Do(t, owner.open(web).has(http.StatusOK))
 	login, callback := owner.cookies(web), owner.visited("/.warren/callback")
 	token := regexp.MustCompile(`token=([^&]+)`).FindStringSubmatch(callback)[1]
 	me := c.public + "/providers/Warren.Core/me?api-version=2026-12-01"
 
-	must(t, c.get(web, "Cookie", login).has(http.StatusOK))
+	must.Do(t, c.get(web, "Cookie", login).has(http.StatusOK))
 	for what, got := range map[string]reply{
 		"its cookie at another service":  c.get(w.url("api"), "Cookie", login),
 		"its cookie at another workload": c.get(neighbour.url("web"), "Cookie", login),
@@ -98,15 +100,15 @@ func TestLoginsStayWhereTheyBelong(t *testing.T) {
 
 	// The callback's URL signs no other browser in, whether or not that is signing in itself.
 	carol := c.as(rig.Person{Name: "carol"})
-	must(t, carol.open(callback).has(http.StatusBadRequest))
-	must(t, carol.open(web).has(http.StatusForbidden))
-	must(t, carol.open(callback).has(http.StatusForbidden))
+	must.Do(t, carol.open(callback).has(http.StatusBadRequest))
+	must.Do(t, carol.open(web).has(http.StatusForbidden))
+	must.Do(t, carol.open(callback).has(http.StatusForbidden))
 
 	// A public TCP port has the same host names, and someone else's program.
 	host, tcpPort := w.host("web"), w.status.Service("echo").Port
 	host, _, _ = strings.Cut(host, ":")
 	start, err := url.Parse(c.get(web, "Upgrade-Insecure-Requests", "1").Header.Get("Location"))
-	must(t, err)
+	must.Do(t, err)
 	for _, back := range []string{
 		"https://elsewhere.test/", web + ".elsewhere.test/", web + "@elsewhere.test/", neighbour.url("web"), w.url("hook"), strings.Replace(web, "web--", "wiki--", 1),
 		fmt.Sprintf("https://%s:%d/", host, tcpPort), fmt.Sprintf("http://%s:%d/", host, c.entry.HTTPPort), "javascript:1", "",
@@ -120,10 +122,10 @@ func TestLoginsStayWhereTheyBelong(t *testing.T) {
 	c.provider.SignInAs(alice)
 	for _, next := range []string{"https://elsewhere.test", "//elsewhere.test", `/\elsewhere.test`, "/\t/elsewhere.test"} {
 		s := c.surfer()
-		must(t, s.open(c.public+"/auth/login?next="+url.QueryEscape(next)).has(http.StatusOK))
-		expect(t, "the end of a sign-in with "+next, s.trail[len(s.trail)-1], c.public+"/")
+		must.Do(t, s.open(c.public+"/auth/login?next="+url.QueryEscape(next)).has(http.StatusOK))
+		rigtest.Expect(t, "the end of a sign-in with "+next, s.trail[len(s.trail)-1], c.public+"/")
 	}
-	must(t, c.surfer().open(owner.visited("/auth/callback")).has(http.StatusBadRequest))
+	must.Do(t, c.surfer().open(owner.visited("/auth/callback")).has(http.StatusBadRequest))
 	mentions(t, c.surfer().open(fmt.Sprintf("http://%s:%d/", host, c.entry.HTTPPort)).body, "needs HTTPS")
 	mentions(t, c.surfer().open(fmt.Sprintf("http://dev.test:%d/auth/login", c.entry.HTTPPort)).body, "needs HTTPS")
 }
@@ -137,7 +139,7 @@ func TestAccounts(t *testing.T) {
 		t.Helper()
 		c.provider.SignInAs(person)
 		got := c.surfer().open(c.public + "/auth/login")
-		must(t, got.has(http.StatusForbidden))
+		must.Do(t, got.has(http.StatusForbidden))
 		mentions(t, got.body, words...)
 	}
 	turnedDown(rig.Person{Name: "alice", Subject: "outsider"}, "no group")
@@ -146,15 +148,15 @@ func TestAccounts(t *testing.T) {
 	turnedDown(rig.Person{Name: "admin", Groups: alice.Groups}, "reserved")
 	turnedDown(rig.Person{Name: "group:<b>", Groups: alice.Groups}, "group:&lt;b&gt;")
 	mentions(t, c.as(rig.Person{Name: "renamed", Subject: "alice", Groups: alice.Groups}).whoAmI(c.public).body, `"user":"alice"`)
-	must(t, c.as(rig.Person{Name: "carol", Groups: alice.Groups}).open(w.url("web")).has(http.StatusForbidden))
+	must.Do(t, c.as(rig.Person{Name: "carol", Groups: alice.Groups}).open(w.url("web")).has(http.StatusForbidden))
 
-	must(t, owner.open(w.url("web")).has(http.StatusOK))
+	must.Do(t, owner.open(w.url("web")).has(http.StatusOK))
 	token, shell := c.token("user", "alice"), dialEcho(t, w.addr("echo"))
 	mentions(t, c.warren("offboard", "alice"), w.name+" is stopped")
-	must(t, broken("a connection to the user's public port", shell))
-	must(t, owner.whoAmI(c.public).has(http.StatusUnauthorized))
-	must(t, c.get(w.url("web"), "Warren-Token", token).has(http.StatusUnauthorized))
-	must(t, w.agent.WaitLog("revoked"))
+	must.Do(t, broken("a connection to the user's public port", shell))
+	must.Do(t, owner.whoAmI(c.public).has(http.StatusUnauthorized))
+	must.Do(t, c.get(w.url("web"), "Warren-Token", token).has(http.StatusUnauthorized))
+	must.Do(t, w.agent.WaitLog("revoked"))
 	turnedDown(alice, "closed")
 	refused(t, c.rig, c.cli.Command("token", "user", "alice"), "offboarded", "reinstate")
 	refused(t, c.rig, c.cli.Command("offboard", "admin"), "own administrator")
@@ -162,7 +164,7 @@ func TestAccounts(t *testing.T) {
 	c.warren("reinstate", "alice")
 	returned := c.as(alice)
 	c.warren("reinstate", "alice", "--rebind")
-	must(t, returned.whoAmI(c.public).has(http.StatusUnauthorized))
+	must.Do(t, returned.whoAmI(c.public).has(http.StatusUnauthorized))
 	c.as(alice)
 	c.warren("offboard", "alice")
 	c.warren("reinstate", "alice", "--rebind")
@@ -171,22 +173,22 @@ func TestAccounts(t *testing.T) {
 	turnedDown(alice, "another account")
 
 	lines, err := os.ReadFile(audit)
-	must(t, err)
+	must.Do(t, err)
 	events := map[string]bool{}
 	for line := range strings.Lines(string(lines)) {
 		var event struct{ Msg, User, By string }
-		must(t, json.Unmarshal([]byte(line), &event))
+		must.Do(t, json.Unmarshal([]byte(line), &event))
 		events[strings.Join(strings.Fields(event.Msg+" "+event.User+" "+event.By), " ")] = true
 	}
 	for _, want := range []string{
 		"signed in alice", "sign-in refused alice", "connected alice", "connection refused carol",
 		"RDEAgent created admin", "user offboarded alice admin", "API request refused alice", "connection refused alice",
 	} {
-		expect(t, "the audit log's having "+want, events[want], true)
+		rigtest.Expect(t, "the audit log's having "+want, events[want], true)
 	}
 	secrets := append([]string{c.provider.ClientSecret, w.agentToken, "eyJ"}, regexp.MustCompile(`code=([^&]+)`).FindStringSubmatch(owner.visited("/auth/callback"))[1])
 	for _, secret := range secrets {
-		expect(t, "a log's having "+secret, strings.Contains(string(lines)+c.entry.Log(), secret), false)
+		rigtest.Expect(t, "a log's having "+secret, strings.Contains(string(lines)+c.entry.Log(), secret), false)
 	}
 }
 
@@ -195,7 +197,7 @@ func TestRefresh(t *testing.T) {
 	c := newCompany(t, false, "--oidc-refresh", "1s", "--oidc-allowed-groups", "staff", "--oidc-admin-groups", "ops", "--oidc-group-pattern", "^design$")
 	w := c.expose(privateHTTP("web", serveHTTP(t, mirror)))
 	owner := c.as(alice)
-	must(t, owner.open(w.url("web")).has(http.StatusOK))
+	must.Do(t, owner.open(w.url("web")).has(http.StatusOK))
 	socket := c.webSocket(w.url("web"), "Cookie", owner.cookies(w.url("web")))
 
 	// No login is ended by a later one, by a refresh, or by a provider that fails.
@@ -203,20 +205,20 @@ func TestRefresh(t *testing.T) {
 	for _, failure := range []string{"", "temporarily_unavailable"} {
 		c.provider.Fail(failure)
 		enough := c.provider.Refreshes() + 2
-		eventually(t, func() error { return equal("the number of refreshes", min(c.provider.Refreshes(), enough), enough) })
-		must(t, echo(socket))
+		rigtest.Eventually(t, func() error { return equal("the number of refreshes", min(c.provider.Refreshes(), enough), enough) })
+		must.Do(t, echo(socket))
 	}
 	c.provider.Fail("")
 
 	for before, after := range map[string]string{"staff": "", "staff ops": "staff", "staff design": "staff"} {
 		s := c.as(rig.Person{Name: "bob", Subject: "bob", Groups: strings.Fields(before)})
-		must(t, s.whoAmI(c.public).has(http.StatusOK))
+		must.Do(t, s.whoAmI(c.public).has(http.StatusOK))
 		c.provider.SignInAs(rig.Person{Name: "bob", Groups: strings.Fields(after)})
-		eventually(t, func() error { return s.whoAmI(c.public).has(http.StatusUnauthorized) })
+		rigtest.Eventually(t, func() error { return s.whoAmI(c.public).has(http.StatusUnauthorized) })
 	}
-	must(t, echo(socket))
+	must.Do(t, echo(socket))
 	c.provider.Fail("invalid_grant")
-	must(t, broken("a WebSocket of a login that the provider has ended", socket))
+	must.Do(t, broken("a WebSocket of a login that the provider has ended", socket))
 }
 
 func TestUsersNamedByAddress(t *testing.T) {
@@ -233,14 +235,14 @@ func TestLoginsAreBounded(t *testing.T) {
 	for range 31 {
 		c.as(alice)
 	}
-	must(t, first.whoAmI(c.public).has(http.StatusUnauthorized))
-	must(t, second.whoAmI(c.public).has(http.StatusOK))
+	must.Do(t, first.whoAmI(c.public).has(http.StatusUnauthorized))
+	must.Do(t, second.whoAmI(c.public).has(http.StatusOK))
 
 	// Another user in the same browser ends the first one's login.
 	session := second.cookies(c.public)
 	c.provider.SignInAs(rig.Person{Name: "bob"})
-	must(t, second.open(c.public+"/auth/login").has(http.StatusOK))
-	must(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
+	must.Do(t, second.open(c.public+"/auth/login").has(http.StatusOK))
+	must.Do(t, c.get(c.public+"/subscriptions?api-version=2026-12-01", "Cookie", session, "X-Warren-Console", "1").has(http.StatusUnauthorized))
 }
 
 func TestLoginsExpire(t *testing.T) {
@@ -258,11 +260,11 @@ func TestLoginsExpire(t *testing.T) {
 	}
 	c.provider.SignInAs(alice)
 	// On a slow machine it can have expired by the time that it is handed out.
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		s.open(c.public + "/auth/login")
 		return equal("having a session", session != "", true)
 	})
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		got := c.get(c.public+"/subscriptions?api-version=2026-12-01", "Authorization", "Bearer "+session)
 		return equal("its having expired", strings.Contains(got.body, "ExpiredAuthenticationToken"), true)
 	})
@@ -274,12 +276,12 @@ func (in *install) login(browser *surfer, public string) rig.CLI {
 	t.Helper()
 	cli := in.rig.CLI(rig.Host{}, filepath.Join(t.TempDir(), "new", "config"))
 	login := in.start(cli.Command("login", public, "--no-browser", "--ca-file", in.entry.CAFile))
-	must(t, login.WaitLog("/auth/device?code="))
+	must.Do(t, login.WaitLog("/auth/device?code="))
 	link := regexp.MustCompile(`http\S+code=(\S+)`).FindStringSubmatch(login.Log())
 	mentions(t, browser.open(link[0]).body, link[1])
 	confirm := public + "/auth/device"
-	must(t, browser.submit(confirm, url.Values{"code": {link[1]}}, "Sec-Fetch-Site", "same-site").has(http.StatusForbidden))
-	must(t, browser.submit(confirm, url.Values{"code": {link[1][:13] + "A"}}).has(http.StatusBadRequest))
+	must.Do(t, browser.submit(confirm, url.Values{"code": {link[1]}}, "Sec-Fetch-Site", "same-site").has(http.StatusForbidden))
+	must.Do(t, browser.submit(confirm, url.Values{"code": {link[1][:13] + "A"}}).has(http.StatusBadRequest))
 	mentions(t, browser.submit(confirm, url.Values{"code": {strings.ToLower(link[1])}}).body, "is signed in")
 	exitsCleanly(t, login)
 	return cli
@@ -290,14 +292,14 @@ func TestLoginCommand(t *testing.T) {
 	c := newCompany(t, true)
 	w, browser := c.declare(echoService(t)), c.as(alice)
 	cli := c.login(browser, c.public)
-	must(t, browser.submit(c.public+"/auth/logout", nil).has(http.StatusOK))
+	must.Do(t, browser.submit(c.public+"/auth/logout", nil).has(http.StatusOK))
 	_, err := cli.Get(w.name)
-	must(t, err)
+	must.Do(t, err)
 
 	config, err := os.ReadFile(strings.TrimPrefix(cli.Env[0], "WARREN_CONFIG="))
-	must(t, err)
+	must.Do(t, err)
 	_, err = cli.Output("logout")
-	must(t, err)
+	must.Do(t, err)
 	refused(t, c.rig, cli.Command("get"), "warren login")
 	refused(t, c.rig, c.rig.CLI(rig.Host{}, writeFile(t, c.rig, "copy", string(config))).Command("get"), "revoked")
 }
@@ -306,30 +308,30 @@ func TestSignInWithoutProvider(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	public, w := fmt.Sprint("http://localhost:", in.entry.HTTPPort), in.expose(privateHTTP("web", serveText(t, "web")))
-	must(t, in.entry.WaitLog("/auth/link?code="))
+	must.Do(t, in.entry.WaitLog("/auth/link?code="))
 	link := regexp.MustCompile(`http\S+code=\S+`).FindString(in.entry.Log())
 	admin := in.surfer()
-	must(t, admin.open(link, "Sec-Fetch-Site", "same-site").has(http.StatusForbidden))
-	must(t, admin.open(link).has(http.StatusOK))
+	must.Do(t, admin.open(link, "Sec-Fetch-Site", "same-site").has(http.StatusForbidden))
+	must.Do(t, admin.open(link).has(http.StatusOK))
 	mentions(t, admin.whoAmI(public).body, `"admin":true`)
-	must(t, in.surfer().open(link).has(http.StatusUnauthorized))
+	must.Do(t, in.surfer().open(link).has(http.StatusUnauthorized))
 
 	token, owner := in.token("user", "alice"), in.surfer()
 	form := owner.open(w.url("web"))
 	mentions(t, form.body, `name="token"`)
 	next := form.Request.URL.Query().Get("next")
-	must(t, owner.submit(public+"/auth/login", url.Values{"token": {w.agentToken}}).has(http.StatusUnauthorized))
-	must(t, owner.submit(public+"/auth/login", url.Values{"token": {token}, "next": {next}}).says("web"))
+	must.Do(t, owner.submit(public+"/auth/login", url.Values{"token": {w.agentToken}}).has(http.StatusUnauthorized))
+	must.Do(t, owner.submit(public+"/auth/login", url.Values{"token": {token}, "next": {next}}).says("web"))
 	cli := in.login(owner, public)
 
 	// Signing out spares the token, and revoking that ends all that was had for it.
 	brief := in.surfer()
-	must(t, brief.submit(public+"/auth/login", url.Values{"token": {token}}).has(http.StatusOK))
-	must(t, brief.submit(public+"/auth/logout", nil).has(http.StatusOK))
-	must(t, owner.get(w.url("web")).says("web"))
+	must.Do(t, brief.submit(public+"/auth/login", url.Values{"token": {token}}).has(http.StatusOK))
+	must.Do(t, brief.submit(public+"/auth/logout", nil).has(http.StatusOK))
+	must.Do(t, owner.get(w.url("web")).says("web"))
 	in.warren("token", "revoke", token)
-	must(t, owner.get(w.url("web")).has(http.StatusUnauthorized))
-	must(t, owner.whoAmI(public).has(http.StatusUnauthorized))
+	must.Do(t, owner.get(w.url("web")).has(http.StatusUnauthorized))
+	must.Do(t, owner.whoAmI(public).has(http.StatusUnauthorized))
 	refused(t, in.rig, cli.Command("get"), "revoked")
 	refused(t, in.rig, in.cli.Command("login"), "warrend's own")
 }

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // These tests of sleep need a server of their own.
@@ -24,7 +26,7 @@ func TestCase21_NeverVisited(t *testing.T) {
 	s, leader := in.app(rig.Spec{TTL: "3s"}).launch(), in.cluster.ControlPlanes[0]
 	restarted := time.Now()
 	in.stop(leader.Process)
-	must(t, leader.Start())
+	must.Do(t, leader.Start())
 	s.agentStops(1)
 	s.asleep()
 	patient.wait(func(a rig.RDEAgent) bool { return !a.Status.SleepsAt.IsZero() })
@@ -39,12 +41,12 @@ func TestKilledWhileAsleep(t *testing.T) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
 	visited := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
 	in.entry.Kill()
-	must(t, in.entry.Start())
+	must.Do(t, in.entry.Start())
 	// This need not wait for the agent to be back.
-	must(t, visited.note("web", nonce()))
+	must.Do(t, visited.note("web", nonce()))
 	visited.asleep()
 
-	expect(t, "the starts of the workload that nobody visited", s.asleep().starts(), 1)
+	rigtest.Expect(t, "the starts of the workload that nobody visited", s.asleep().starts(), 1)
 	dialEcho(t, s.addr("echo"))
 }
 
@@ -59,13 +61,13 @@ func TestWakeTimeout(t *testing.T) {
 	s.asleep()
 
 	// The next run cannot begin until the last has ended.
-	must(t, s.post(s.url("web")+"/note", "too late\n").refusal(http.StatusGatewayTimeout, "wake_timeout"))
-	must(t, broken("a connection that waited too long", dial(t, s.addr("echo"))))
+	must.Do(t, s.post(s.url("web")+"/note", "too late\n").refusal(http.StatusGatewayTimeout, "wake_timeout"))
+	must.Do(t, broken("a connection that waited too long", dial(t, s.addr("echo"))))
 	exit()
-	eventually(t, func() error { return s.note("web", nonce()) })
+	rigtest.Eventually(t, func() error { return s.note("web", nonce()) })
 	s.notedOnce(1)
 	// A service that never listens is not waited for again.
-	eventually(t, func() error { return in.get(s.url("late")).refusal(http.StatusBadGateway, "not_listening") })
+	rigtest.Eventually(t, func() error { return in.get(s.url("late")).refusal(http.StatusBadGateway, "not_listening") })
 }
 
 func TestWaitingLimit(t *testing.T) {
@@ -82,16 +84,16 @@ func TestWaitingLimit(t *testing.T) {
 		fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
 		waiting = append(waiting, conn)
 	}
-	must(t, in.entry.WaitMetric(limit, "warren_gateway_waiting"))
-	must(t, in.get(s.url("late")).refusal(http.StatusServiceUnavailable, "wake_limit"))
+	must.Do(t, in.entry.WaitMetric(limit, "warren_gateway_waiting"))
+	must.Do(t, in.get(s.url("late")).refusal(http.StatusServiceUnavailable, "wake_limit"))
 	s.listening("web")
-	must(t, s.note("web", nonce())) // What is up is not affected.
+	must.Do(t, s.note("web", nonce())) // What is up is not affected.
 
 	hurry()
 	for _, conn := range waiting {
-		must(t, read(http.ReadResponse(bufio.NewReader(conn), nil)).says(appPage))
+		must.Do(t, read(http.ReadResponse(bufio.NewReader(conn), nil)).says(appPage))
 	}
-	must(t, in.entry.WaitMetric(0, "warren_gateway_waiting"))
+	must.Do(t, in.entry.WaitMetric(0, "warren_gateway_waiting"))
 }
 
 func TestSleepDryRun(t *testing.T) {
@@ -99,15 +101,15 @@ func TestSleepDryRun(t *testing.T) {
 	in := up(t, "--sleep-dry-run")
 	s := in.app(rig.Spec{TTL: shortTTL}).launch()
 	for spared := range 2 {
-		must(t, in.entry.WaitMetric(float64(spared+1), transitions, "step=spared"))
+		must.Do(t, in.entry.WaitMetric(float64(spared+1), transitions, "step=spared"))
 		s.wait(func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "WouldSleep" })
 		mentions(t, in.warren("describe", s.name), "dry run")
 		conn := dialEcho(t, s.addr("echo"))
 		s.keptAwakeBy("connections")
 		conn.Close()
 	}
-	must(t, in.entry.WaitLog("would sleep", s.name))
-	expect(t, "the number of stops", s.stops(), 0)
+	must.Do(t, in.entry.WaitLog("would sleep", s.name))
+	rigtest.Expect(t, "the number of stops", s.stops(), 0)
 	in.warren("sleep", s.name) // A request is still carried out.
 	s.asleep()
 }
@@ -117,20 +119,20 @@ func TestSleepMetrics(t *testing.T) {
 	in := up(t)
 	g, s := in.entry, in.app(rig.Spec{}).launch()
 	in.warren("sleep", s.name)
-	must(t, g.WaitMetric(1, "warren_controlplane_workloads_asleep"))
-	eventually(t, func() error {
+	must.Do(t, g.WaitMetric(1, "warren_controlplane_workloads_asleep"))
+	rigtest.Eventually(t, func() error {
 		return equal("having slept", in.metric(g, "warren_controlplane_asleep_seconds_total") > 0, true)
 	})
 	s.asleep()
 	dialEcho(t, s.addr("echo"))
-	must(t, g.WaitMetric(1, transitions, "step=awake"))
+	must.Do(t, g.WaitMetric(1, transitions, "step=awake"))
 	refused(t, in.rig, in.cli.Command("sleep", s.name), "in use")
 
-	must(t, g.WaitMetric(0, "warren_controlplane_workloads_asleep"))
+	must.Do(t, g.WaitMetric(0, "warren_controlplane_workloads_asleep"))
 	for step, want := range map[string]float64{"announced": 2, "asleep": 1, "waking": 1, "awake": 1, "cancelled": 1, "ended": 0} {
-		must(t, g.WaitMetric(want, transitions, "step="+step))
+		must.Do(t, g.WaitMetric(want, transitions, "step="+step))
 	}
 	page, err := g.AdminGet("/metrics")
-	must(t, err)
+	must.Do(t, err)
 	mentions(t, page, "warren_controlplane_wake_seconds_count 1\n", "warren_gateway_wake_wait_seconds_count 1\n")
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -67,15 +68,15 @@ func hundredPosts(t *testing.T, in *install) {
 	}
 	posts.Wait()
 	s.notedOnce(100)
-	expect(t, "the number of starts", s.starts(), 2)
-	expect(t, "the agent's warnings", strings.Join(s.agent.Lines("WARN"), "\n"), "")
+	rigtest.Expect(t, "the number of starts", s.starts(), 2)
+	rigtest.Expect(t, "the agent's warnings", strings.Join(s.agent.Lines("WARN"), "\n"), "")
 }
 
 func openWebSocket(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
 	socket := in.webSocket(s.url("web") + "/mirror")
 	s.unmoved()
-	must(t, echo(socket))
+	must.Do(t, echo(socket))
 	socket.Close()
 	s.asleep()
 }
@@ -88,7 +89,7 @@ func openSSHSession(t *testing.T, in *install) {
 	}
 	shell := server.session(s.launch().asleep().addr("ssh"))
 	s.unmoved()
-	must(t, shell.echo(rig.Patience))
+	must.Do(t, shell.echo(rig.Patience))
 	shell.stdin.Close()
 	s.asleep()
 }
@@ -114,7 +115,7 @@ func probesAndRefusals(t *testing.T, in *install) {
 	bob, client := in.token("user", "bob"), in.client()
 	web, private, closed := s.url("web"), s.url("late"), s.addr("echo")
 	// This also leaves an idle keep-alive connection.
-	must(t, fetch(t.Context(), in.client(), web).has(http.StatusOK))
+	must.Do(t, fetch(t.Context(), in.client(), web).has(http.StatusOK))
 	keepDoing(t, func(context.Context) {
 		// As a kubelet does, which goes straight to the port and may find it closed.
 		_ = echoOnce("", rig.Loopback(s.spec.Services[2].Port), rig.Patience)
@@ -130,7 +131,7 @@ func probesAndRefusals(t *testing.T, in *install) {
 		}
 	})
 	s.asleep().unmoved()
-	must(t, in.get(private, "Warren-Token", in.token("user", "alice")).has(http.StatusOK))
+	must.Do(t, in.get(private, "Warren-Token", in.token("user", "alice")).has(http.StatusOK))
 	s.asleep()
 }
 
@@ -140,14 +141,14 @@ func reconnectAfterStop(t *testing.T, in *install) {
 	conn := dialEcho(t, addr)
 	keepDoing(t, func(context.Context) { _ = echoOnce("", addr, rig.Patience) })
 	in.warren("stop", s.name)
-	must(t, broken("a connection to a stopped workload", conn))
-	eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
+	must.Do(t, broken("a connection to a stopped workload", conn))
+	rigtest.Eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
 	s.unmoved()
-	must(t, in.get(s.url("web"), asPageLoad...).refusal(http.StatusServiceUnavailable, "suspended"))
+	must.Do(t, in.get(s.url("web"), asPageLoad...).refusal(http.StatusServiceUnavailable, "suspended"))
 	s.waitPhase("Suspended")
 
 	in.warren("start", s.name)
-	eventually(t, echoes(addr))
+	rigtest.Eventually(t, echoes(addr))
 }
 
 func sameManifest(t *testing.T, in *install) {
@@ -156,12 +157,12 @@ func sameManifest(t *testing.T, in *install) {
 	s.spec.Services[0].RewriteHost = true // Nor does a change wake it.
 	s.applySpec()
 	s.unmoved()
-	expect(t, "the number of starts", s.starts(), 1)
+	rigtest.Expect(t, "the number of starts", s.starts(), 1)
 
 	s.spec.TTL = nil
 	s.applySpec()
 	s.listening("web")
-	expect(t, "the number of starts without a ttl", s.starts(), 2)
+	rigtest.Expect(t, "the number of starts without a ttl", s.starts(), 2)
 }
 
 // randomMoments sends 500 connections, in bursts that are aimed at the moment of
@@ -177,7 +178,7 @@ func randomMoments(_ *testing.T, in *install) {
 			s := in.app(rig.Spec{TTL: fmt.Sprint(ttl.Seconds(), "s")}).launch()
 			for i := range bursts {
 				if i%3 == 0 {
-					eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
+					rigtest.Eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
 				} else {
 					// A request's stream stays in the gateway's pool for a second.
 					time.Sleep(ttl - 10*time.Millisecond + rand.N(ttl/8) + time.Duration((i+1)%2)*time.Second) //nolint:gosec // No secret.
@@ -215,16 +216,16 @@ func lateService(t *testing.T, in *install) {
 	in.warren("sleep", s.name)
 	hurry := s.asleep().steer(slowFile)
 	late := inBackground(func() error { return s.note("late", "late\n") })
-	must(t, s.note("web", "quick\n"))
+	must.Do(t, s.note("web", "quick\n"))
 	dialEcho(t, s.addr("echo"))
 
 	page := in.get(s.url("late"), asPageLoad...)
-	must(t, page.refusal(http.StatusServiceUnavailable, "waking"))
+	must.Do(t, page.refusal(http.StatusServiceUnavailable, "waking"))
 	mentions(t, page.body, "<progress", "location.reload")
 	hurry()
-	must(t, late())
-	expect(t, "the arrivals of the request that waited", s.noted()["late\n"], 1)
-	expect(t, "the number of starts", s.starts(), 2)
+	must.Do(t, late())
+	rigtest.Expect(t, "the arrivals of the request that waited", s.noted()["late\n"], 1)
+	rigtest.Expect(t, "the number of starts", s.starts(), 2)
 }
 
 // The agent sees no use while visitors wait at a gateway.
@@ -232,10 +233,10 @@ func slowerThanTTL(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
 	hurry := s.steer(slowFile)
 	late := inBackground(func() error { return s.note("late", nonce()) })
-	eventually(t, func() error { return equal("the number of starts", s.starts(), 2) })
+	rigtest.Eventually(t, func() error { return equal("the number of starts", s.starts(), 2) })
 	s.unmoved()
 	hurry()
-	must(t, late())
+	must.Do(t, late())
 	s.asleep()
 }
 
@@ -244,21 +245,21 @@ func failedWake(t *testing.T, in *install) {
 	in.warren("sleep", s.name)
 	mend := s.asleep().steer(brokenFile)
 	got := in.get(s.url("web"))
-	must(t, got.refusal(http.StatusServiceUnavailable, "wake_failed"))
+	must.Do(t, got.refusal(http.StatusServiceUnavailable, "wake_failed"))
 	mentions(t, got.body, "exit status 3")
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		got = in.get(s.url("web"), asPageLoad...)
 		return got.refusal(http.StatusServiceUnavailable, "wake_failed")
 	})
 	mentions(t, got.body, "<h1>", "exit status 3")
-	must(t, broken("a connection to a workload that cannot wake", dial(t, s.addr("echo"))))
+	must.Do(t, broken("a connection to a workload that cannot wake", dial(t, s.addr("echo"))))
 	refused(t, in.rig, in.cli.Command("wake", s.name), "exit status 3")
 	s.waitPhase("Failed")
 	mentions(t, in.warren("describe", s.name), "exit status 3")
 
 	mend()
 	// The gateway may still be a moment behind the status.
-	eventually(t, func() error { return s.note("web", nonce()) })
+	rigtest.Eventually(t, func() error { return s.note("web", nonce()) })
 	s.notedOnce(1)
 }
 
@@ -278,7 +279,7 @@ func quietBelow(t *testing.T, in *install) {
 		_, err := io.ReadFull(loud, make([]byte, len(payload)))
 		return err
 	}
-	must(t, roundTrip())
+	must.Do(t, roundTrip())
 	fallSilent := keepDoing(t, func(context.Context) {
 		if err := roundTrip(); err != nil {
 			t.Error(err)
@@ -292,10 +293,10 @@ func quietBelow(t *testing.T, in *install) {
 	if _, err := io.Copy(io.Discard, loud); timedOut(err) {
 		t.Error("a quiet connection outlived the command")
 	}
-	eventually(t, func() error { return in.get(url, asBackground...).refusal(http.StatusServiceUnavailable, "asleep") })
-	must(t, in.get(url, "Origin", url, "Connection", "Upgrade", "Upgrade", "websocket").refusal(http.StatusServiceUnavailable, "asleep"))
+	rigtest.Eventually(t, func() error { return in.get(url, asBackground...).refusal(http.StatusServiceUnavailable, "asleep") })
+	must.Do(t, in.get(url, "Origin", url, "Connection", "Upgrade", "Upgrade", "websocket").refusal(http.StatusServiceUnavailable, "asleep"))
 	s.unmoved()
-	eventually(t, func() error { return in.get(url, asPageLoad...).says(appPage) })
+	rigtest.Eventually(t, func() error { return in.get(url, asPageLoad...).says(appPage) })
 }
 
 func busyAbove(t *testing.T, in *install) {
@@ -305,7 +306,7 @@ func busyAbove(t *testing.T, in *install) {
 	setsid := rigtest.Need(t, "setsid")
 	s := in.app(rig.Spec{TTL: "2s", BusyAbove: "5m"}).launch()
 	finish := s.steer(workFile)
-	must(t, s.post(s.url("web")+"/run", setsid+` sh -c 'while [ -e `+workFile+` ]; do :; done' &`).says("ran"))
+	must.Do(t, s.post(s.url("web")+"/run", setsid+` sh -c 'while [ -e `+workFile+` ]; do :; done' &`).says("ran"))
 	s.unmoved()
 	s.keptAwakeBy("processor use")
 	finish()
@@ -315,7 +316,7 @@ func busyAbove(t *testing.T, in *install) {
 func holdKeepsAwake(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch()
 	finish := s.steer(workFile)
-	must(t, s.post(s.url("web")+"/run", fmt.Sprintf(
+	must.Do(t, s.post(s.url("web")+"/run", fmt.Sprintf(
 		`%q hold -- sh -c 'touch held; while [ -e %s ]; do sleep 0.1; done' & until [ -e held ]; do sleep 0.1; done`,
 		filepath.Join(in.rig.Bin, "warren-agent"), workFile)).says("ran"))
 	s.unmoved()
@@ -331,14 +332,14 @@ func powerCommands(t *testing.T, in *install) {
 	does := func(verb string, words ...string) {
 		t.Helper()
 		out, err := owner.Output(verb, s.name)
-		must(t, err)
+		must.Do(t, err)
 		mentions(t, out, words...)
 	}
 	isIn := func(phase string) {
 		t.Helper()
 		a, err := owner.Get(s.name)
-		must(t, err)
-		expect(t, "the phase", a.Status.Phase, phase)
+		must.Do(t, err)
+		rigtest.Expect(t, "the phase", a.Status.Phase, phase)
 	}
 	for _, verb := range []string{"wake", "sleep", "stop", "start", "describe"} {
 		refused(t, in.rig, other.Command(verb, s.name), "not found")
@@ -350,18 +351,18 @@ func powerCommands(t *testing.T, in *install) {
 	conn := dialEcho(t, s.addr("echo"))
 	s.keptAwakeBy("connections")
 	refused(t, in.rig, owner.Command("sleep", s.name), "in use", "connections", "warren stop")
-	must(t, echo(conn))
-	expect(t, "the number of stops", s.stops(), 0)
+	must.Do(t, echo(conn))
+	rigtest.Expect(t, "the number of stops", s.stops(), 0)
 	conn.Close()
 
-	must(t, s.note("web", nonce())) // What that leaves in a pool is no use.
+	must.Do(t, s.note("web", nonce())) // What that leaves in a pool is no use.
 	does("sleep", "is asleep")
 	isIn("Sleeping")
 	does("sleep", "is asleep")
 	does("describe", "asked to", "Any connection wakes it")
 	does("wake", "is awake")
 	isIn("Ready")
-	expect(t, "the number of starts", s.starts(), 2)
+	rigtest.Expect(t, "the number of starts", s.starts(), 2)
 
 	does("stop", "is stopped")
 	isIn("Suspended")
@@ -369,7 +370,7 @@ func powerCommands(t *testing.T, in *install) {
 	s.agentStops(2)
 	does("start", "is started")
 	isIn("Ready")
-	expect(t, "the number of starts", s.starts(), 3)
+	rigtest.Expect(t, "the number of starts", s.starts(), 3)
 
 	plain := in.declare(echoService(t))
 	refused(t, in.rig, owner.Command("wake", plain.name), "not connected")
@@ -383,8 +384,8 @@ func agentRestartedAsleep(t *testing.T, in *install) {
 	s.waitPhase("Offline")
 	s.startAgent()
 	s.asleep()
-	must(t, s.note("web", nonce()))
-	expect(t, "the number of starts", s.starts(), 2)
+	must.Do(t, s.note("web", nonce()))
+	rigtest.Expect(t, "the number of starts", s.starts(), 2)
 
 	// A stop holds for the next agent too.
 	in.warren("stop", s.name)

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // shortTTL is the idle time of most sleepers.
@@ -28,9 +30,9 @@ type sleeper struct {
 func (in *install) app(spec rig.Spec) *sleeper {
 	in.t.Helper()
 	self, err := os.Executable()
-	must(in.t, err)
+	must.Do(in.t, err)
 	dir, err := os.MkdirTemp(in.rig.Dir, "app-")
-	must(in.t, err)
+	must.Do(in.t, err)
 	port := in.ports(3)
 	spec.Services = []rig.Service{publicHTTP("web", port), publicHTTP("late", port+1), tcpService("echo", port+2)}
 	return &sleeper{
@@ -52,8 +54,8 @@ func (s *sleeper) launch() *sleeper {
 func (s *sleeper) applySpec() {
 	s.t.Helper()
 	manifest, err := json.Marshal(rig.RDEAgent{APIVersion: "frp.byai.io/v1beta1", Kind: "RDEAgent", Metadata: rig.Metadata{Name: s.name}, Spec: s.spec})
-	must(s.t, err)
-	must(s.t, s.cli.Apply(string(manifest)))
+	must.Do(s.t, err)
+	must.Do(s.t, s.cli.Apply(string(manifest)))
 	s.wait(rig.RDEAgent.Observed)
 }
 
@@ -73,14 +75,14 @@ func (s *sleeper) stops() int  { return len(s.agent.Lines("stopping the command"
 // asleep waits until the command has been told to stop and the status says so.
 func (s *sleeper) asleep() *sleeper {
 	s.t.Helper()
-	eventually(s.t, func() error { return equal("the number of stops", s.stops(), max(s.starts(), 1)) })
+	rigtest.Eventually(s.t, func() error { return equal("the number of stops", s.stops(), max(s.starts(), 1)) })
 	s.waitPhase("Sleeping")
 	return s
 }
 
 func (s *sleeper) agentStops(n int) {
 	s.t.Helper()
-	eventually(s.t, func() error { return equal("the number of stops", s.stops(), n) })
+	rigtest.Eventually(s.t, func() error { return equal("the number of stops", s.stops(), n) })
 }
 
 // listening waits until the status says that a service is up.
@@ -98,11 +100,11 @@ func (s *sleeper) unmoved() {
 	other.spec.Services = other.spec.Services[:1] // TCP ports are few.
 	other.launch().asleep()
 	for range 2 {
-		must(s.t, other.note("web", nonce()))
+		must.Do(s.t, other.note("web", nonce()))
 		other.asleep()
 	}
-	expect(s.t, "the number of starts", s.starts(), starts)
-	expect(s.t, "the number of stops", s.stops(), stops)
+	rigtest.Expect(s.t, "the number of starts", s.starts(), starts)
+	rigtest.Expect(s.t, "the number of stops", s.stops(), stops)
 }
 
 func (s *sleeper) post(url, body string) reply {
@@ -124,7 +126,7 @@ func (s *sleeper) note(service, line string) error {
 func (s *sleeper) noted() map[string]int {
 	s.t.Helper()
 	journal, err := os.ReadFile(filepath.Join(s.dir, journalFile))
-	must(s.t, err)
+	must.Do(s.t, err)
 	times := map[string]int{}
 	for line := range strings.Lines(string(journal)) {
 		times[line]++
@@ -136,9 +138,9 @@ func (s *sleeper) noted() map[string]int {
 func (s *sleeper) notedOnce(want int) {
 	s.t.Helper()
 	noted := s.noted()
-	expect(s.t, "the number of lines that arrived", len(noted), want)
+	rigtest.Expect(s.t, "the number of lines that arrived", len(noted), want)
 	for line, times := range noted {
-		expect(s.t, "the number of arrivals of "+line, times, 1)
+		rigtest.Expect(s.t, "the number of arrivals of "+line, times, 1)
 	}
 }
 
@@ -146,8 +148,8 @@ func (s *sleeper) notedOnce(want int) {
 func (s *sleeper) steer(file string) (undo func()) {
 	s.t.Helper()
 	path := filepath.Join(s.dir, file)
-	must(s.t, os.WriteFile(path, nil, 0o600))
-	return func() { must(s.t, os.Remove(path)) }
+	must.Do(s.t, os.WriteFile(path, nil, 0o600))
+	return func() { must.Do(s.t, os.Remove(path)) }
 }
 
 // keptAwakeBy waits until `warren describe` gives a use as the reason.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -37,22 +38,22 @@ func TestExhaustedPortRange(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	site, err := r.NewSite(2)
-	must(t, err)
+	must.Do(t, err)
 	in := upWith(t, r, rig.Options{Site: site})
 	first, second := in.expose(echoService(t)), in.expose(echoService(t))
 	third := in.expose(echoService(t), publicHTTP("web", serveText(t, "web")))
 
 	mentions(t, third.waitCondition("PortsAssigned", "False").Message, fmt.Sprint(site.FirstTCPPort), fmt.Sprint(site.LastTCPPort))
-	must(t, in.get(third.url("web")).says("web"))
+	must.Do(t, in.get(third.url("web")).says("web"))
 	dialEcho(t, first.addr("echo"))
 	conn := dialEcho(t, second.addr("echo"))
 
 	in.warren("delete", first.name)
 	third.waitCondition("PortsAssigned", "True")
-	expect(t, "the freed address", third.addr("echo"), first.addr("echo"))
+	rigtest.Expect(t, "the freed address", third.addr("echo"), first.addr("echo"))
 	first.agent.Kill()
-	eventually(t, echoes(third.addr("echo")))
-	must(t, echo(conn))
+	rigtest.Eventually(t, echoes(third.addr("echo")))
+	must.Do(t, echo(conn))
 }
 
 // The newer sorts first, so only its age can make it lose.
@@ -72,12 +73,12 @@ func TestIdentityConflict(t *testing.T) {
 	// With a token file the agent keeps trying.
 	a := newer.direct()
 	a.Token, a.Flags = "", []string{"--token-file", writeFile(t, in.rig, "token", newer.agentToken)}
-	must(t, in.start(a.Command()).WaitLog("connect"))
-	must(t, in.get(older.url("web")).says("team-b"))
+	must.Do(t, in.start(a.Command()).WaitLog("connect"))
+	must.Do(t, in.get(older.url("web")).says("team-b"))
 
 	in.warren("delete", "studio", "-n", "team-b")
 	newer.waitPhase("Ready")
-	eventually(t, func() error { return in.get(older.url("web")).says("team-a") })
+	rigtest.Eventually(t, func() error { return in.get(older.url("web")).says("team-a") })
 }
 
 // Joined with hyphens, both would be user-a-b-c.
@@ -85,9 +86,9 @@ func TestOwnersCannotSpellEachOther(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	for name, owner := range map[string]string{"b-c": "a", "c": "a-b"} {
-		must(t, in.cli.Apply(rig.Manifest(name, owner, publicHTTP("web", serveText(t, owner)))))
+		must.Do(t, in.cli.Apply(rig.Manifest(name, owner, publicHTTP("web", serveText(t, owner)))))
 		w := &workload{install: in, name: name, agentToken: in.token("agent", name)}
 		w.connect(w.direct())
-		must(t, in.get(w.url("web")).says(owner))
+		must.Do(t, in.get(w.url("web")).says(owner))
 	}
 }

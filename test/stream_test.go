@@ -14,7 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // Either end may finish sending first, and still gets all that the other sends.
@@ -22,12 +24,12 @@ func halfClose(t *testing.T, in *install) {
 	p := newPairer(t)
 	w := in.expose(p.Service)
 	client, server := p.pair(w.addr("pair"))
-	must(t, sendAll(client, server))
-	must(t, sendAll(server, client))
+	must.Do(t, sendAll(client, server))
+	must.Do(t, sendAll(server, client))
 
 	client, server = p.pair(w.addr("pair"))
-	must(t, sendAll(server, client))
-	must(t, sendAll(client, server))
+	must.Do(t, sendAll(server, client))
+	must.Do(t, sendAll(client, server))
 }
 
 // sendAll sends more than a stream's first window and half-closes. It expects
@@ -56,9 +58,9 @@ func serverSpeaksFirst(t *testing.T, in *install) {
 	conn := dial(t, w.addr("mail"))
 	got := make([]byte, len(banner))
 	_, err := io.ReadFull(conn, got)
-	must(t, err)
-	expect(t, "the banner", string(got), banner)
-	must(t, echo(conn))
+	must.Do(t, err)
+	rigtest.Expect(t, "the banner", string(got), banner)
+	must.Do(t, echo(conn))
 }
 
 // flood writes until that fails, and reports each write.
@@ -90,7 +92,7 @@ func abortedDownload(t *testing.T, in *install) {
 	}
 	abort := func(client *net.TCPConn) time.Duration {
 		_, err := io.CopyN(io.Discard, client, 128<<10)
-		must(t, err)
+		must.Do(t, err)
 		rig.Reset(client)
 		start := time.Now()
 		select {
@@ -120,7 +122,7 @@ func abortedDownload(t *testing.T, in *install) {
 			t.Errorf("closing the %s service's connection took %v", protocol, took)
 		}
 	}
-	eventually(t, func() error {
+	rigtest.Eventually(t, func() error {
 		for name, now := range w.resources() {
 			// The slack covers the scrape itself, and is well below one for each abort.
 			if now > baseline[name]+4 {
@@ -146,7 +148,7 @@ func (w *workload) resources() map[string]float64 {
 	}
 	if runtime.GOOS == "linux" {
 		fds, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", w.agent.PID()))
-		must(w.t, err)
+		must.Do(w.t, err)
 		counts["the agent's descriptors"] = float64(len(fds))
 	}
 	return counts

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -36,10 +37,10 @@ func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) com
 	t.Helper()
 	r := rigtest.New(t)
 	provider, err := rig.StartProvider()
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(provider.Close)
 	site, err := r.NewSite(10)
-	must(t, err)
+	must.Do(t, err)
 	c := company{provider: provider, public: fmt.Sprintf("https://%s:%d", host, site.HTTPSPort)}
 	options := rig.Options{Site: site, Flags: slices.Concat(provider.Flags, []string{"--domain", "dev.test", "--public-url", c.public}, flags)}
 	if !replicas {
@@ -48,15 +49,15 @@ func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) com
 		return c
 	}
 	etcd, err := r.StartEtcd(rig.EtcdOptions{})
-	must(t, err)
+	must.Do(t, err)
 	cluster, err := r.NewCluster(etcd.URL, options)
-	must(t, err)
+	must.Do(t, err)
 	c.install = &install{t: t, rig: r, cli: cluster.CLI, cluster: cluster, transport: "websocket"}
 	// Each gateway knows only its own control plane.
 	var all []*rig.ControlPlane
 	for i, gateway := range []**rig.Gateway{&c.holder, &c.entry} {
 		cp, err := cluster.AddControlPlane(rig.Options{})
-		must(t, err)
+		must.Do(t, err)
 		all, cluster.ControlPlanes = append(all, cp), []*rig.ControlPlane{cp}
 		*gateway = c.addGateway(fmt.Sprint("127.0.0.", i+1))
 	}
@@ -67,7 +68,7 @@ func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) com
 func tokenIn(t *testing.T, config string) string {
 	t.Helper()
 	content, err := os.ReadFile(config)
-	must(t, err)
+	must.Do(t, err)
 	return regexp.MustCompile(`token: (\S+)`).FindStringSubmatch(string(content))[1]
 }
 
@@ -76,7 +77,7 @@ func (c company) as(person rig.Person) *surfer {
 	c.t.Helper()
 	s := c.surfer()
 	c.provider.SignInAs(person)
-	must(c.t, s.open(c.public+"/auth/login").has(http.StatusOK))
+	must.Do(c.t, s.open(c.public+"/auth/login").has(http.StatusOK))
 	return s
 }
 
@@ -124,7 +125,7 @@ func (s *surfer) get(url string, headers ...string) reply {
 // submit posts a form.
 func (s *surfer) submit(to string, form url.Values, headers ...string) reply {
 	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, to, strings.NewReader(form.Encode()))
-	must(s.t, err)
+	must.Do(s.t, err)
 	req.Header = header(append(headers, "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")...)
 	return read(s.Do(req))
 }
@@ -137,7 +138,7 @@ func (s *surfer) whoAmI(public string) reply {
 // cookies returns the Cookie header for a URL.
 func (s *surfer) cookies(address string) string {
 	u, err := url.Parse(address)
-	must(s.t, err)
+	must.Do(s.t, err)
 	var pairs []string
 	for _, cookie := range s.Jar.Cookies(u) {
 		pairs = append(pairs, cookie.String())

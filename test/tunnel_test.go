@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func tunnelCut(t *testing.T, in *install) {
@@ -22,7 +24,7 @@ func agentKilled(t *testing.T, in *install) {
 func gatewayKilled(t *testing.T, in *install) {
 	for _, g := range in.gateways() {
 		breakInMidTransfer(t, in, func(*workload, *rig.Relay) { g.Kill() })
-		must(t, g.Start())
+		must.Do(t, g.Start())
 	}
 }
 
@@ -33,17 +35,17 @@ func breakInMidTransfer(t *testing.T, in *install, fault func(*workload, *rig.Re
 	p := newPairer(t)
 	w, relay := in.exposeVia(p.Service, publicHTTP("events", serveHTTP(t, endless)))
 	client, server := p.pair(w.addr("pair"))
-	must(t, pass(client, server))
-	must(t, pass(server, client))
+	must.Do(t, pass(client, server))
+	must.Do(t, pass(server, client))
 	// A client that has sent all it had must not take a cut reply for the whole.
 	finished, replying := p.pair(w.addr("pair"))
-	must(t, sendAll(finished, replying))
-	must(t, pass(replying, finished))
+	must.Do(t, sendAll(finished, replying))
+	must.Do(t, pass(replying, finished))
 	body := stream(t, in.client(), w.url("events"))
 	body2 := stream(t, in.http2Client(), w.httpsURL("events"))
 
 	fault(w, relay)
-	must(t, errors.Join(
+	must.Do(t, errors.Join(
 		broken("the client's end", client),
 		broken("the service's end", server),
 		broken("the half-closed client's end", finished),
@@ -70,18 +72,18 @@ func halfOpenTunnel(t *testing.T, in *install) {
 		w.agent.Kill()
 		w.connect(w.direct())
 	} else {
-		eventually(t, func() error { return equal("the number of tunnels", w.connections(), 2) })
+		rigtest.Eventually(t, func() error { return equal("the number of tunnels", w.connections(), 2) })
 	}
-	must(t, rig.Poll(promptly, echoes(w.addr("echo"))))
+	must.Do(t, rig.Poll(promptly, echoes(w.addr("echo"))))
 	conn, tunnels := dialEcho(t, w.addr("echo")), w.connections()
 
-	must(t, in.holder.WaitMetric(1, "warren_gateway_agents"))
+	must.Do(t, in.holder.WaitMetric(1, "warren_gateway_agents"))
 	w.wait(func(a rig.RDEAgent) bool {
 		return a.Status.Phase == "Ready" && a.Condition("DuplicateAgent").Status != "True"
 	})
-	must(t, echo(conn))
+	must.Do(t, echo(conn))
 	dialEcho(t, w.addr("echo"))
-	expect(t, "the number of tunnels", w.connections(), tunnels)
+	rigtest.Expect(t, "the number of tunnels", w.connections(), tunnels)
 }
 
 func twoAgents(t *testing.T, in *install) {
@@ -92,17 +94,17 @@ func twoAgents(t *testing.T, in *install) {
 
 	// Long enough for an agent that was evicted to come back and evict the other.
 	for end := time.Now().Add(2 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-		must(t, echo(conn))
-		must(t, echoOnce("", w.addr("echo"), rig.Patience))
+		must.Do(t, echo(conn))
+		must.Do(t, echoOnce("", w.addr("echo"), rig.Patience))
 	}
-	expect(t, "the second agent's tunnels", w.connections(), 1)
+	rigtest.Expect(t, "the second agent's tunnels", w.connections(), 1)
 
-	must(t, w.agent.Signal(syscall.SIGTERM))
+	must.Do(t, w.agent.Signal(syscall.SIGTERM))
 	w.agent = first
 	w.wait(func(a rig.RDEAgent) bool { return a.Condition("DuplicateAgent").Status != "True" })
-	eventually(t, echoes(w.addr("echo")))
-	must(t, echo(conn))
-	expect(t, "the first agent's tunnels", w.connections(), 1)
+	rigtest.Eventually(t, echoes(w.addr("echo")))
+	must.Do(t, echo(conn))
+	rigtest.Expect(t, "the first agent's tunnels", w.connections(), 1)
 }
 
 // What outlives a cut after 10 silent seconds outlives one after 60.
@@ -111,6 +113,6 @@ func idleConnection(t *testing.T, in *install) {
 	conn := dialEcho(t, w.addr("echo"))
 	relay.Set(rig.Conditions{IdleCut: 10 * time.Second})
 	time.Sleep(16 * time.Second)
-	must(t, echo(conn))
-	expect(t, "the number of tunnels", w.connections(), 1)
+	must.Do(t, echo(conn))
+	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // A workload is an RDEAgent of alice's, with its token and perhaps its agent.
@@ -68,12 +70,12 @@ func (w *workload) apply(services ...rig.Service) {
 	if w.probe != 0 {
 		services = append(slices.Clone(services), publicHTTP("probe", w.probe))
 	}
-	must(w.t, w.cli.Apply(rig.Manifest(w.name, "alice", services...)))
+	must.Do(w.t, w.cli.Apply(rig.Manifest(w.name, "alice", services...)))
 	w.wait(rig.RDEAgent.Observed)
 	for _, service := range services {
 		if w.envoy != nil && w.status.Service(service.Name).Port != 0 {
 			// The API waits for no Envoy that is reconnecting.
-			eventually(w.t, func() error {
+			rigtest.Eventually(w.t, func() error {
 				listeners, err := w.envoy.Get("/listeners")
 				return errors.Join(err, equal("Envoy's having the port", strings.Contains(listeners, w.addr(service.Name)+"\n"), true))
 			})
@@ -86,7 +88,7 @@ func (w *workload) wait(ok func(rig.RDEAgent) bool) {
 	w.t.Helper()
 	var err error
 	w.status, err = w.cli.Wait(w.name, ok)
-	must(w.t, err)
+	must.Do(w.t, err)
 }
 
 func (w *workload) waitPhase(phase string) {
@@ -118,12 +120,12 @@ func (w *workload) connect(a rig.Agent) {
 	w.t.Helper()
 	var err error
 	w.agent, err = w.rig.Connect(a)
-	must(w.t, err)
+	must.Do(w.t, err)
 	w.waitCondition("AgentConnected", "True")
 	if w.probe != 0 {
 		// The entry gateway learns of the session by itself, maybe after the status.
 		client := w.client()
-		eventually(w.t, func() error {
+		rigtest.Eventually(w.t, func() error {
 			ctx, cancel := context.WithTimeout(w.t.Context(), time.Second)
 			defer cancel()
 			return fetch(ctx, client, w.url("probe")).says("probe")

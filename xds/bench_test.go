@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/routing"
 )
 
@@ -33,7 +34,7 @@ func BenchmarkChange(b *testing.B) {
 		},
 		"LinearCache": func(to *grpc.Server, fleet []*routing.Workload) func(*routing.Workload) {
 			c := cache.NewLinearCache(resource.ClusterType)
-			change := func(w *routing.Workload) { must(0, c.UpdateResource(w.ID, clusterOf(w))) }
+			change := func(w *routing.Workload) { must.Value(0, c.UpdateResource(w.ID, clusterOf(w))) }
 			for _, w := range fleet {
 				change(w)
 			}
@@ -48,7 +49,7 @@ func BenchmarkChange(b *testing.B) {
 			}
 			change := func(w *routing.Workload) {
 				all[0], version = clusterOf(w), version+1
-				must(0, c.SetSnapshot(context.Background(), "", must(cache.NewSnapshot(fmt.Sprint(version), map[resource.Type][]types.Resource{resource.ClusterType: all}))))
+				must.Value(0, c.SetSnapshot(context.Background(), "", must.Value(cache.NewSnapshot(fmt.Sprint(version), map[resource.Type][]types.Resource{resource.ClusterType: all}))))
 			}
 			change(fleet[0])
 			discovery.RegisterAggregatedDiscoveryServiceServer(to, server.NewServer(b.Context(), c, nil))
@@ -57,23 +58,23 @@ func BenchmarkChange(b *testing.B) {
 	} {
 		for _, n := range []int{100, 10_000} {
 			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
-				l, grpcServer, workloads := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer(), fleet(n)
+				l, grpcServer, workloads := must.Value(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer(), fleet(n)
 				change := start(grpcServer, workloads)
 				go func() { _ = grpcServer.Serve(l) }()
 				defer grpcServer.Stop()
-				conn := must(grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+				conn := must.Value(grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 				defer conn.Close()
-				stream := must(discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(b.Context(), grpc.MaxCallRecvMsgSize(maxMessage)))
+				stream := must.Value(discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(b.Context(), grpc.MaxCallRecvMsgSize(maxMessage)))
 				answer := func(nonce string) {
-					must(0, stream.Send(&discovery.DeltaDiscoveryRequest{TypeUrl: resource.ClusterType, ResponseNonce: nonce}))
+					must.Value(0, stream.Send(&discovery.DeltaDiscoveryRequest{TypeUrl: resource.ClusterType, ResponseNonce: nonce}))
 				}
 				answer("")
-				answer(must(stream.Recv()).GetNonce())
+				answer(must.Value(stream.Recv()).GetNonce())
 				for i := 0; b.Loop(); i++ {
 					w := testWorkload("w00000", 10000)
 					w.Policy.Owner = fmt.Sprint(i)
 					change(w)
-					answer(must(stream.Recv()).GetNonce())
+					answer(must.Value(stream.Recv()).GetNonce())
 				}
 			})
 		}

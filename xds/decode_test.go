@@ -8,6 +8,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/anypb"
 	"sigs.k8s.io/yaml"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestWhatIsNotSupportedIsNamed(t *testing.T) {
@@ -49,7 +51,7 @@ func TestWhatIsNotSupportedIsNamed(t *testing.T) {
 		`SECRET, tls_certificate: {private_key: {filename: /etc/key}}`:                                                               "tls_certificate.private_key.filename: not supported",
 	} {
 		packed := new(anypb.Any)
-		must(0, protojson.Unmarshal(must(yaml.YAMLToJSON([]byte("{"+expand(text)+"}"))), packed))
+		must.Value(0, protojson.Unmarshal(must.Value(yaml.YAMLToJSON([]byte("{"+expand(text)+"}"))), packed))
 		_, err := decoder{foreign: true}.decode(packed.GetTypeUrl(), packed)
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n\tgives %v\n\twant %q", text, err, want)

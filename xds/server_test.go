@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
@@ -32,7 +33,7 @@ func newPuppet(t *testing.T, r replica, delta bool, envoy *usertoken.Claims) *pu
 	if envoy != nil {
 		st.bind = netip.IPv6Loopback()
 	}
-	must(0, r.join(st))
+	must.Value(0, r.join(st))
 	return &puppet{st, t, r.Server, map[string]string{}}
 }
 
@@ -172,9 +173,9 @@ func TestAStuckClientHoldsUpNoOther(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	// It never reads, and has asked for far more than its stream's window.
-	stuck := must(discovery.NewAggregatedDiscoveryServiceClient(r.conn).DeltaAggregatedResources(ctx))
+	stuck := must.Value(discovery.NewAggregatedDiscoveryServiceClient(r.conn).DeltaAggregatedResources(ctx))
 	for _, typeURL := range []string{resource.ClusterType, resource.ListenerType, resource.EndpointType} {
-		must(0, stuck.Send(&discovery.DeltaDiscoveryRequest{TypeUrl: typeURL, ResourceNamesSubscribe: []string{"*"}}))
+		must.Value(0, stuck.Send(&discovery.DeltaDiscoveryRequest{TypeUrl: typeURL, ResourceNamesSubscribe: []string{"*"}}))
 	}
 	f.follow(r)
 	<-f.changes

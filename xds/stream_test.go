@@ -29,6 +29,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
 )
@@ -45,10 +46,10 @@ func newReplica(t testing.TB, site *routing.Site, workloads ...*routing.Workload
 	r := replica{Server: NewServer(slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
 	r.Apply(routing.Update{Site: site})
 	r.put(workloads...)
-	l, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
+	l, server := must.Value(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
 	r.Register(server)
 	go func() { _ = server.Serve(l) }()
-	r.conn = must(grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	r.conn = must.Value(grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	t.Cleanup(func() { r.conn.Close(); server.Stop() })
 	return r
 }
@@ -230,7 +231,7 @@ func TestDumpsHaveNoSecrets(t *testing.T) {
 	f.follow(r)
 	<-f.changes
 	var served, held bytes.Buffer
-	must(0, errors.Join(r.Dump(&served), f.Dump(&held)))
+	must.Value(0, errors.Join(r.Dump(&served), f.Dump(&held)))
 	if diff := cmp.Diff(served.String(), held.String()); diff != "" || !json.Valid(held.Bytes()) {
 		t.Fatalf("the two differ, or are not JSON:\n%s", diff)
 	}

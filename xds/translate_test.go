@@ -23,17 +23,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/routing"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file")
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func gatewayAt(id, address string) routing.Endpoint {
 	return routing.Endpoint{GatewayID: id, Address: netip.MustParseAddrPort(address)}
@@ -41,11 +35,11 @@ func gatewayAt(id, address string) routing.Endpoint {
 
 func testSite() *routing.Site {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	der := must(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key))
+	der := must.Value(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key))
 	return &routing.Site{
 		Domain: "dev.example.com", PublicHost: "warren.dev.example.com", HTTPPort: 8080, HTTPSPort: 8443,
 		Certificate:  pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
-		Key:          pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}),
+		Key:          pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Value(x509.MarshalPKCS8PrivateKey(key))}),
 		QUICResetKey: bytes.Repeat([]byte{7}, 32),
 		UserTokens:   &gatewaypb.UserTokens{Generations: map[string]int64{"alice": 1, "bob": 2, "carol": 3}},
 		Gateways:     []routing.Endpoint{gatewayAt("a", "192.0.2.1:15443"), gatewayAt("b", "[2001:db8::2]:15443")},
@@ -89,7 +83,7 @@ func TestResourcesAreValidAndMatchTheGoldenFiles(t *testing.T) {
 func checkGolden(t *testing.T, golden string, all resources) {
 	byName := map[string]json.RawMessage{}
 	for k, r := range all {
-		byName[path.Ext(k.typeURL)[1:]+" "+k.name] = must(protojson.MarshalOptions{UseProtoNames: true}.Marshal(r))
+		byName[path.Ext(k.typeURL)[1:]+" "+k.name] = must.Value(protojson.MarshalOptions{UseProtoNames: true}.Marshal(r))
 		// Envoy's generated validation stops at an Any, and this walk does not.
 		err := protorange.Range(r.ProtoReflect(), func(v protopath.Values) error {
 			if m, ok := v.Index(-1).Value.Interface().(protoreflect.Message); ok {
@@ -104,11 +98,11 @@ func checkGolden(t *testing.T, golden string, all resources) {
 		}
 	}
 
-	got := must(yaml.Marshal(byName))
+	got := must.Value(yaml.Marshal(byName))
 	if *update {
-		must(0, os.WriteFile(golden, got, 0o600))
+		must.Value(0, os.WriteFile(golden, got, 0o600))
 	}
-	if diff := cmp.Diff(string(must(os.ReadFile(golden))), string(got)); diff != "" {
+	if diff := cmp.Diff(string(must.Value(os.ReadFile(golden))), string(got)); diff != "" {
 		t.Errorf("if this is meant, run go test ./xds -update:\n%s", diff)
 	}
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 )
@@ -69,21 +70,6 @@ type lab struct {
 	stop   func()
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
 func (l *lab) run(prefix []string, script string, argv ...string) {
 	l.t.Helper()
 	argv = slices.Concat(prefix, argv)
@@ -108,11 +94,11 @@ func (l *lab) at(v4 string, port uint16) string { return netip.AddrPortFrom(l.ip
 const clusterIP, balancerIP = "198.19.0.10", "198.19.1.10"
 
 func newLab(t *testing.T, v6 bool) *lab {
-	l := &lab{t: t, v6: v6, pods: must(netlab.New())(t), lan: must(netlab.New())(t)}
-	t.Cleanup(func() { check(t, errors.Join(l.pods.Close(), l.lan.Close())) })
+	l := &lab{t: t, v6: v6, pods: must.Get(netlab.New())(t), lan: must.Get(netlab.New())(t)}
+	t.Cleanup(func() { must.Do(t, errors.Join(l.pods.Close(), l.lan.Close())) })
 	for _, setting := range []string{"ipv4/ip_forward=1", "ipv6/conf/all/forwarding=1", "ipv4/icmp_ratelimit=0"} {
 		name, value, _ := strings.Cut(setting, "=")
-		check(t, os.WriteFile("/proc/sys/net/"+name, []byte(value), 0o600))
+		must.Do(t, os.WriteFile("/proc/sys/net/"+name, []byte(value), 0o600))
 	}
 	for _, network := range []*netlab.Lab{l.pods, l.lan} {
 		if v6 {
@@ -136,7 +122,7 @@ func newLab(t *testing.T, v6 bool) *lab {
 }
 
 func (l *lab) addHost(network *netlab.Lab) *netlab.Host {
-	h := must(network.AddHost())(l.t)
+	h := must.Get(network.AddHost())(l.t)
 	if l.v6 {
 		l.run(h.Prefix, "", "ip", "address", "add", l.ip(h.IP).String()+"/64", "dev", "eth0", "nodad")
 	}
@@ -168,13 +154,13 @@ func (l *lab) start(config Config) {
 	config.Name, config.SyncInterval, config.Cgroup, config.Probers = "node1", 50*time.Millisecond, os.Getenv(cgroupVariable), []string{"kubelet"}
 	config.NICs = append(config.NICs, l.outsider.Port())
 	config.Logger, config.Registerer = slog.New(slog.NewTextHandler(l.t.Output(), nil)), prometheus.NewRegistry()
-	daemon := must(New(config))(l.t)
+	daemon := must.Get(New(config))(l.t)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- daemon.Run(ctx, l.remote.Client) }()
 	l.daemon, l.stop = daemon, sync.OnceFunc(func() {
 		cancel()
-		check(l.t, <-done)
+		must.Do(l.t, <-done)
 		daemon.Close()
 	})
 	l.t.Cleanup(l.stop)
@@ -183,7 +169,7 @@ func (l *lab) start(config Config) {
 
 func (l *lab) await(what string, done func() bool) {
 	l.t.Helper()
-	check(l.t, rig.Poll(rig.Patience, func() error {
+	must.Do(l.t, rig.Poll(rig.Patience, func() error {
 		if !done() {
 			return errors.New("still waiting for " + what)
 		}
@@ -207,7 +193,7 @@ func (l *lab) publish(phase coordination.Phase, pods ...*netlab.Host) int64 {
 		ips := []netip.Addr{l.ip(pod.IP)}
 		entry.Backends = append(entry.Backends, coordination.Backends{Port: podPort, IPs: ips}, coordination.Backends{Port: podPort, UDP: true, IPs: ips})
 	}
-	result := must(l.etcd.Txn(l.t.Context()).Then(
+	result := must.Get(l.etcd.Txn(l.t.Context()).Then(
 		clientv3.OpPut(coordination.List.Key(entry.IP), coordination.Encode(entry)), clientv3.OpDelete(coordination.Wakes.Key(entry.IP)),
 	).Commit())(l.t)
 	if l.daemon != nil {
@@ -222,7 +208,7 @@ func (l *lab) publish(phase coordination.Phase, pods ...*netlab.Host) int64 {
 }
 
 func (l *lab) read(key string) (change coordination.Change) {
-	for _, kv := range must(l.etcd.Get(l.t.Context(), key))(l.t).Kvs {
+	for _, kv := range must.Get(l.etcd.Get(l.t.Context(), key))(l.t).Kvs {
 		change, _ = coordination.Decode(kv)
 	}
 	return change
@@ -268,9 +254,9 @@ func (l *lab) lastUse() (last time.Duration) {
 // serve has a pod answer each connection and datagram with its address.
 func (l *lab) serve(pod *netlab.Host) {
 	address := l.at(pod.IP, podPort)
-	listener := must(pod.Listen(address))(l.t)
+	listener := must.Get(pod.Listen(address))(l.t)
 	var socket net.PacketConn
-	check(l.t, pod.Do(func() (err error) { socket, err = net.ListenPacket("udp", address); return err }))
+	must.Do(l.t, pod.Do(func() (err error) { socket, err = net.ListenPacket("udp", address); return err }))
 	var serving sync.WaitGroup
 	l.t.Cleanup(func() { listener.Close(); socket.Close(); serving.Wait() })
 	serving.Go(func() {

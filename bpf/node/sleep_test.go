@@ -18,6 +18,7 @@ import (
 
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 )
 
@@ -42,8 +43,8 @@ func TestTrafficIsReported(t *testing.T) {
 	l := awakeLab(t, false)
 	latecomer := l.addHost(l.pods)
 	l.await("its veth to be watched", func() bool {
-		index := must(net.InterfaceByName(latecomer.Port()))(t).Index
-		return len(must(link.QueryPrograms(link.QueryOptions{Target: index, Attach: ebpf.AttachTCXIngress}))(t).Programs) == 1
+		index := must.Get(net.InterfaceByName(latecomer.Port()))(t).Index
+		return len(must.Get(link.QueryPrograms(link.QueryOptions{Target: index, Attach: ebpf.AttachTCXIngress}))(t).Programs) == 1
 	})
 	for name, from := range map[string]*netlab.Host{"a pod": l.client, "a new pod": latecomer, "an outsider": l.outsider, "the host": nil} {
 		for _, to := range []string{l.at(clusterIP, servicePort), l.at(l.server.IP, podPort)} {
@@ -65,16 +66,16 @@ func TestOnlyDataCountsInAnOpenConnection(t *testing.T) {
 	l := newLab(t, false)
 	l.publish(coordination.Awake, l.server)
 	l.start(Config{})
-	listener := must(l.server.Listen(l.at(l.server.IP, podPort)))(t)
+	listener := must.Get(l.server.Listen(l.at(l.server.IP, podPort)))(t)
 	defer listener.Close()
-	client := must(l.client.DialContext(t.Context(), "tcp", listener.Addr().String()))(t).(*net.TCPConn)
+	client := must.Get(l.client.DialContext(t.Context(), "tcp", listener.Addr().String()))(t).(*net.TCPConn)
 	defer client.Close()
-	server := must(listener.Accept())(t)
+	server := must.Get(listener.Accept())(t)
 	defer server.Close()
 
 	segments := func() (n uint32) {
-		check(t, must(client.SyscallConn())(t).Control(func(fd uintptr) {
-			n = must(unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO))(t).Segs_in
+		must.Do(t, must.Get(client.SyscallConn())(t).Control(func(fd uintptr) {
+			n = must.Get(unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO))(t).Segs_in
 		}))
 		return n
 	}
@@ -82,7 +83,7 @@ func TestOnlyDataCountsInAnOpenConnection(t *testing.T) {
 		t.Error("a keep-alive counted")
 	}
 	for name, ends := range map[string][2]net.Conn{"to": {client, server}, "from": {server, client}} {
-		if !l.counts(func() { must(ends[0].Write([]byte("x")))(t); must(ends[1].Read(make([]byte, 1)))(t) }) {
+		if !l.counts(func() { must.Get(ends[0].Write([]byte("x")))(t); must.Get(ends[1].Read(make([]byte, 1)))(t) }) {
 			t.Errorf("a byte %s the pod did not count", name)
 		}
 	}
@@ -185,9 +186,9 @@ func TestTrafficJustAfterAWakeRefusesSleep(t *testing.T) {
 func TestAnotherXDPProgramIsNeverReplaced(t *testing.T) {
 	l := newLab(t, false)
 	const xdpPass = 2
-	program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, xdpPass), asm.Return()}}))(t)
+	program := must.Get(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, xdpPass), asm.Return()}}))(t)
 	defer program.Close()
-	other := must(link.AttachXDP(link.XDPOptions{Program: program, Interface: must(net.InterfaceByName(l.outsider.Port()))(t).Index, Flags: link.XDPGenericMode}))(t)
+	other := must.Get(link.AttachXDP(link.XDPOptions{Program: program, Interface: must.Get(net.InterfaceByName(l.outsider.Port()))(t).Index, Flags: link.XDPGenericMode}))(t)
 	defer other.Close()
 	l.publish(coordination.Asleep)
 
@@ -200,7 +201,7 @@ func TestAnotherXDPProgramIsNeverReplaced(t *testing.T) {
 	l.start(Config{}) // Left to itself, it takes another hook.
 	l.call(l.outsider, "tcp", l.at(balancerIP, servicePort))
 	l.await("the outsider to be held", func() bool { return l.held() == 1 })
-	if info := must(other.Info())(t); info.XDP().Ifindex == 0 || l.heartbeat().Problem != "" {
+	if info := must.Get(other.Info())(t); info.XDP().Ifindex == 0 || l.heartbeat().Problem != "" {
 		t.Errorf("the other program is on interface %d, and the node's problem is %q", info.XDP().Ifindex, l.heartbeat().Problem)
 	}
 }

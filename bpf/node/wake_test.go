@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 )
 
@@ -75,9 +76,9 @@ func TestConnectAloneWakes(t *testing.T) {
 			for _, send := range []func(){
 				func() { l.call(l.client, "tcp", address) },
 				func() {
-					check(t, l.client.Do(func() error {
-						socket := must(net.ListenPacket("udp", ""))(t)
-						_, _ = socket.WriteTo([]byte("x"), must(net.ResolveUDPAddr("udp", address))(t)) // It is muted.
+					must.Do(t, l.client.Do(func() error {
+						socket := must.Get(net.ListenPacket("udp", ""))(t)
+						_, _ = socket.WriteTo([]byte("x"), must.Get(net.ResolveUDPAddr("udp", address))(t)) // It is muted.
 						return socket.Close()
 					}))
 				},
@@ -142,11 +143,11 @@ func TestWhatIsHeldIsBounded(t *testing.T) {
 	l := newLab(t, false)
 	l.publish(coordination.Asleep)
 	l.start(Config{})
-	conn := must(l.client.DialContext(t.Context(), "udp", l.at(clusterIP, servicePort)))(t)
+	conn := must.Get(l.client.DialContext(t.Context(), "udp", l.at(clusterIP, servicePort)))(t)
 	defer conn.Close()
 	const extra = 100
 	for sent := 1; sent <= maxHeldPerPort+extra; sent++ {
-		must(conn.Write([]byte("x")))(t)
+		must.Get(conn.Write([]byte("x")))(t)
 		if sent%1000 == 0 { // The ring is not what is being tested.
 			l.await("the daemon to keep up", func() bool { return l.held() == sent })
 		}
@@ -172,7 +173,7 @@ func TestPacketsPassOnceTheServiceOrTheDaemonIsGone(t *testing.T) {
 	l.start(Config{})
 	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
 	l.await("it to be held", func() bool { return l.held() == 1 })
-	must(l.etcd.Delete(t.Context(), coordination.List.Key(l.service.IP)))(t)
+	must.Get(l.etcd.Delete(t.Context(), coordination.List.Key(l.service.IP)))(t)
 	l.expect(c, "refused")
 	refused()
 
@@ -192,7 +193,7 @@ func TestClientsAreHeldWhileAnEmptyEtcdIsFilledAgain(t *testing.T) {
 	heal := l.remote.Cut()
 	defer heal()
 	l.await("the node to miss etcd", func() bool { return !l.daemon.Ready() })
-	must(l.etcd.Delete(t.Context(), coordination.Prefix, clientv3.WithPrefix()))(t)
+	must.Get(l.etcd.Delete(t.Context(), coordination.Prefix, clientv3.WithPrefix()))(t)
 	heal()
 	l.await("it to be back", l.daemon.Ready)
 

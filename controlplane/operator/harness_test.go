@@ -27,6 +27,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // The operator runs with these rights and no others.
@@ -69,7 +70,7 @@ type world struct {
 
 func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
 	api, err := client.New(unthrottled(admin), client.Options{})
-	must(t, err)
+	must.Do(t, err)
 	w := &world{T: t, admin: admin, api: api, namespace: namespace, config: testConfig(), stop: func() {}, admitted: map[types.UID]string{}, budget: -1}
 	own := namespace + "-system"
 	for name, rules := range map[string]string{namespace: watchedRules, own: ownRules} {
@@ -221,22 +222,22 @@ func (w *world) token(agent *crds.RDEAgent) (token string) {
 
 func (w *world) create(object client.Object) {
 	w.Helper()
-	must(w.T, w.api.Create(w.Context(), object))
+	must.Do(w.T, w.api.Create(w.Context(), object))
 }
 
 func (w *world) delete(object client.Object) {
 	w.Helper()
-	must(w.T, w.api.Delete(w.Context(), object))
+	must.Do(w.T, w.api.Delete(w.Context(), object))
 }
 
 func (w *world) patch(object client.Object, patch string) {
 	w.Helper()
-	must(w.T, w.api.Patch(w.Context(), object, client.RawPatch(types.MergePatchType, toJSON(w.T, patch))))
+	must.Do(w.T, w.api.Patch(w.Context(), object, client.RawPatch(types.MergePatchType, toJSON(w.T, patch))))
 }
 
 func (w *world) patchStatus(object client.Object, status string) {
 	w.Helper()
-	must(w.T, w.api.Status().Patch(w.Context(), object, client.RawPatch(types.MergePatchType, toJSON(w.T, "status: "+status))))
+	must.Do(w.T, w.api.Status().Patch(w.Context(), object, client.RawPatch(types.MergePatchType, toJSON(w.T, "status: "+status))))
 }
 
 // manifest creates an object from YAML, in the watched namespace unless it names one.
@@ -258,7 +259,7 @@ func get[T any, P interface {
 	w.Helper()
 	object := P(new(T))
 	if err := w.api.Get(w.Context(), client.ObjectKey{Namespace: w.namespace, Name: name}, object); !apierrors.IsNotFound(err) {
-		must(w.T, err)
+		must.Do(w.T, err)
 	}
 	return object
 }
@@ -326,5 +327,5 @@ func (w *world) startPod() *corev1.Pod {
 // endPod does the kubelet's part in a pod's deletion too.
 func (w *world) endPod(pod *corev1.Pod) {
 	w.Helper()
-	must(w.T, w.api.Delete(w.Context(), pod, client.GracePeriodSeconds(0)))
+	must.Do(w.T, w.api.Delete(w.Context(), pod, client.GracePeriodSeconds(0)))
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 const child = "rdeagent-studio"
@@ -114,7 +115,7 @@ func liveChanges(w *world) {
 func upgrade(w *world) {
 	agentImage := func() any { return w.deployment().Spec.Template.Spec.InitContainers[0].Image }
 	pods, err := NewPods(w.config.REST, w.config.Installation)
-	must(w.T, err)
+	must.Do(w.T, err)
 	agent := w.studio("")
 	_, err = pods.Logs(w.Context(), agent, corev1.PodLogOptions{})
 	if !errors.Is(err, ErrNoPod) || !errors.Is(pods.Restart(w.Context(), agent), ErrNoPod) {
@@ -126,14 +127,14 @@ func upgrade(w *world) {
 	w.config.AgentImage, w.config.ServerURL, w.config.PodDefaults = "warren:2", "ws://new", []byte(`{"spec": {"subdomain": "a"}}`)
 	w.checkQuiet(agent)
 	w.awaitPod(agent, "True")
-	must(w.T, pods.Restart(w.Context(), agent))
+	must.Do(w.T, pods.Restart(w.Context(), agent))
 	w.await("the agent after a restart", "warren:2", agentImage)
 	w.awaitPod(agent, "Waiting for the previous pod")
 	w.endPod(pod)
 	pod = w.runPod(agent)
 
 	// The template would come out the same, but for the time of the restart.
-	must(w.T, pods.Restart(w.Context(), agent))
+	must.Do(w.T, pods.Restart(w.Context(), agent))
 	w.awaitPod(agent, "Waiting for the previous pod")
 	w.endPod(pod)
 	pod = w.runPod(agent)
@@ -298,7 +299,7 @@ func notOwned(w *world) {
 		w.awaitPod(agent, "False NotOwned")
 		w.awaitPod(agent, strings.TrimPrefix(object.GetObjectKind().GroupVersionKind().Kind+" ", "PersistentVolumeC")+object.GetName())
 		version := object.GetResourceVersion()
-		must(w.T, w.api.Get(w.Context(), client.ObjectKeyFromObject(object), object))
+		must.Do(w.T, w.api.Get(w.Context(), client.ObjectKeyFromObject(object), object))
 		equal(w.T, "the version of "+object.GetName(), object.GetResourceVersion(), version)
 		w.patch(object, `metadata: {finalizers: null}`)
 		w.delete(object)
@@ -327,7 +328,7 @@ func recreated(w *world) {
 		w.Error("bob got alice's claim or token")
 	}
 	pods, err := NewPods(w.config.REST, w.config.Installation)
-	must(w.T, err)
+	must.Do(w.T, err)
 	if _, err := pods.Logs(w.Context(), bob, corev1.PodLogOptions{}); !errors.Is(err, ErrNoPod) {
 		w.Errorf("bob asking for logs while alice's pod stops: %v", err)
 	}
@@ -475,15 +476,15 @@ func cleanup(w *world) {
 	w.delete(controlPlane)
 	w.patchStatus(w.object(agent), condition(crds.ConditionConflict))
 	w.patchStatus(w.object(agent), `{phase: Ready, agent: {host: a}, services: [{name: ssh, id: ssh, port: 2000, state: Listening}]}`)
-	must(w.T, Cleanup(w.Context(), w.admin, in, w.config.Logger))
+	must.Do(w.T, Cleanup(w.Context(), w.admin, in, w.config.Logger))
 	equal(w.T, "what exists afterwards", left(), "false false false false false false")
 	if claim := get[corev1.PersistentVolumeClaim](w, claimName(agent, "home")); !exists(claim) || claim.DeletionTimestamp != nil || !exists(get[corev1.Secret](w, "mine")) {
 		w.Error("the claim or the user's Secret was deleted")
 	}
 	object := w.object(agent)
-	must(w.T, w.api.Get(w.Context(), client.ObjectKeyFromObject(object), object))
+	must.Do(w.T, w.api.Get(w.Context(), client.ObjectKeyFromObject(object), object))
 	agent, err := kube.Decode(object)
-	must(w.T, err)
+	must.Do(w.T, err)
 	var conditions []string
 	for _, c := range agent.Status.Conditions {
 		conditions = append(conditions, fmt.Sprint(c.Type, "=", c.Status, " ", c.Reason))

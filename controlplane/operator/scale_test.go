@@ -17,6 +17,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func asleep(epoch uint64) scaler.Order { return scaler.Order{Asleep: true, Epoch: epoch} }
@@ -300,10 +301,10 @@ func staleCache(w *world) {
 
 	w.stop()
 	_, err := direct.scale(w.Context(), agent, raised, nil, false)
-	must(w.T, err)
+	must.Do(w.T, err)
 	w.give(awake(1))
 	_, err = direct.scale(w.Context(), agent, unmarked, nil, false)
-	must(w.T, err)
+	must.Do(w.T, err)
 	equal(w.T, "the Deployment", w.scaling(), any(`1 replicas, mark ""`))
 	w.neverFound(scaler.Raised, scaler.Lowered)
 }

@@ -9,11 +9,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func (w *world) service() *corev1.Service {
 	service := &corev1.Service{}
-	must(w.T, client.IgnoreNotFound(w.api.Get(w.Context(), client.ObjectKey{Namespace: w.config.Installation.Namespace, Name: "warren-public"}, service)))
+	must.Do(w.T, client.IgnoreNotFound(w.api.Get(w.Context(), client.ObjectKey{Namespace: w.config.Installation.Namespace, Name: "warren-public"}, service)))
 	return service
 }
 

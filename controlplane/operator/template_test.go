@@ -13,6 +13,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 const studioSpec = `
@@ -25,22 +26,15 @@ storage: [{name: home, size: 1Gi, mountPath: /home/alice}]
 func parse[T any](t *testing.T, text string) *T {
 	t.Helper()
 	value := new(T)
-	must(t, yaml.UnmarshalStrict([]byte(text), value))
+	must.Do(t, yaml.UnmarshalStrict([]byte(text), value))
 	return value
 }
 
 func toJSON(t *testing.T, text string) []byte {
 	t.Helper()
 	data, err := yaml.YAMLToJSON([]byte(text))
-	must(t, err)
+	must.Do(t, err)
 	return data
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {
@@ -74,7 +68,7 @@ func testConfig() *Config {
 func render(t *testing.T, config *Config, agent *crds.RDEAgent) *corev1.PodTemplateSpec {
 	t.Helper()
 	pod, err := config.podTemplate(agent, "")
-	must(t, err)
+	must.Do(t, err)
 	return pod
 }
 

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // mutatingWebhook changes an image that the operator has set, as a registry mirror's
@@ -42,7 +44,7 @@ webhooks:
 	w.await("the webhook", "mirrored", func() any {
 		probe := parse[appsv1.Deployment](w.T, `{metadata: {name: probe, namespace: `+w.namespace+`}, spec: {selector: {matchLabels: {a: b}},
 			template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}}`)
-		must(w.T, w.api.Create(w.Context(), probe, client.DryRunAll))
+		must.Do(w.T, w.api.Create(w.Context(), probe, client.DryRunAll))
 		return probe.Spec.Template.Spec.Containers[0].Image
 	})
 

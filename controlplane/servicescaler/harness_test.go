@@ -27,6 +27,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -48,21 +49,6 @@ type world struct {
 	stopScaler func()
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
 // background returns a function that ends run and waits for it.
 func background(t *testing.T, run func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -74,9 +60,9 @@ func background(t *testing.T, run func(context.Context)) (stop func()) {
 }
 
 func newWorld(t *testing.T, config *rest.Config) *world {
-	w := &world{t: t, rest: config, api: must(client.New(config, client.Options{}))(t), etcd: etcdtest.New(t)}
+	w := &world{t: t, rest: config, api: must.Get(client.New(config, client.Options{}))(t), etcd: etcdtest.New(t)}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "shop-"}}
-	check(t, w.api.Create(t.Context(), namespace))
+	must.Do(t, w.api.Create(t.Context(), namespace))
 	w.namespace = namespace.Name
 	w.startNode()
 	w.startScaler(Config{})
@@ -109,16 +95,16 @@ func (w *world) startScaler(config Config) {
 	if config.WakeTimeout == 0 {
 		config.WakeTimeout = time.Hour
 	}
-	w.scaler = must(New(config))(w.t)
+	w.scaler = must.Get(New(config))(w.t)
 	w.stopScaler = background(w.t, func(ctx context.Context) { w.scaler.run(ctx, []string{w.namespace}) })
 }
 
 func (w *world) apply(format string, args ...any) {
 	w.t.Helper()
 	object := new(unstructured.Unstructured)
-	check(w.t, yaml.Unmarshal(fmt.Appendf(nil, format, args...), object))
+	must.Do(w.t, yaml.Unmarshal(fmt.Appendf(nil, format, args...), object))
 	object.SetNamespace(w.namespace)
-	check(w.t, w.api.Apply(w.t.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("gitops"), client.ForceOwnership))
+	must.Do(w.t, w.api.Apply(w.t.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("gitops"), client.ForceOwnership))
 }
 
 // deploy applies the Deployment "api". Without a count, it leaves that to others.
@@ -146,25 +132,25 @@ func (w *world) patch(object client.Object, name, patch string) {
 	w.t.Helper()
 	object.SetNamespace(w.namespace)
 	object.SetName(name)
-	check(w.t, w.api.Patch(w.t.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
+	must.Do(w.t, w.api.Patch(w.t.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 func (w *world) service(name string) *corev1.Service {
 	service := new(corev1.Service)
-	check(w.t, w.api.Get(w.t.Context(), client.ObjectKey{Namespace: w.namespace, Name: name}, service))
+	must.Do(w.t, w.api.Get(w.t.Context(), client.ObjectKey{Namespace: w.namespace, Name: name}, service))
 	return service
 }
 
 func (w *world) workload() workload {
 	r := ref{w.namespace, kindDeployment, "api"}
 	object := r.object()
-	check(w.t, w.api.Get(w.t.Context(), r.key(), object))
+	must.Do(w.t, w.api.Get(w.t.Context(), r.key(), object))
 	return summarize(object)
 }
 
 // entry returns an empty one for a Service that is not listed.
 func (w *world) entry(ip netip.Addr) coordination.Service {
-	for _, kv := range must(w.etcd.Get(w.t.Context(), coordination.List.Key(ip)))(w.t).Kvs {
+	for _, kv := range must.Get(w.etcd.Get(w.t.Context(), coordination.List.Key(ip)))(w.t).Kvs {
 		change, _ := coordination.Decode(kv)
 		return *change.Service
 	}
@@ -173,7 +159,7 @@ func (w *world) entry(ip netip.Addr) coordination.Service {
 
 func (w *world) await(want string, got func() string) {
 	w.t.Helper()
-	check(w.t, rig.Poll(rig.Patience, func() error {
+	must.Do(w.t, rig.Poll(rig.Patience, func() error {
 		if text := got(); !strings.Contains(text, want) {
 			return errors.New("waiting for " + want + ", and have " + text)
 		}
@@ -206,7 +192,7 @@ func (w *world) awaitEvent(want string) {
 	w.t.Helper()
 	w.await(want, func() (text string) {
 		var events corev1.EventList
-		check(w.t, w.api.List(w.t.Context(), &events, client.InNamespace(w.namespace)))
+		must.Do(w.t, w.api.List(w.t.Context(), &events, client.InNamespace(w.namespace)))
 		for _, e := range events.Items {
 			text += fmt.Sprintf("%s %s %s: %s\n", e.InvolvedObject.Name, e.Type, e.Reason, e.Message)
 		}

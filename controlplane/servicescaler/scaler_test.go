@@ -18,6 +18,7 @@ import (
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 const readyPod = `{addresses: [192.0.2.7], conditions: {ready: true}}`
@@ -29,7 +30,7 @@ func TestScaler(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "node1"},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
-	check(t, must(client.New(config, client.Options{}))(t).Create(t.Context(), node))
+	must.Do(t, must.Get(client.New(config, client.Options{}))(t).Create(t.Context(), node))
 
 	for name, test := range map[string]func(*world){
 		"cycle": cycle, "refusal": refusal, "silent node": silentNode, "several Services": severalServices, "bad annotations": badAnnotations,
@@ -57,7 +58,7 @@ func cycle(w *world) {
 	if got, want := fmt.Sprint(entry.ReplicaCount, entry.ExternalIPs, entry.Ports, entry.Backends), "1 [198.51.100.1] [{80 0 false}] [{8080 false [192.0.2.7]}]"; got != want {
 		w.t.Errorf("the entry has %s, want %s", got, want)
 	}
-	state := must(w.scaler.Describe(w.t.Context(), w.namespace, "api"))(w.t)
+	state := must.Get(w.scaler.Describe(w.t.Context(), w.namespace, "api"))(w.t)
 	if state.Phase != "awake" || state.SeenBy != "node1" || state.LastActivity.IsZero() {
 		w.t.Errorf("it is described as %+v", state)
 	}
@@ -111,7 +112,7 @@ func severalServices(w *world) {
 
 	w.expose("admin", "1", "")
 	w.awaitState(api, asleep, 0, 2)
-	if state := must(w.scaler.Describe(w.t.Context(), w.namespace, "pods"))(w.t); state.Phase != "asleep" {
+	if state := must.Get(w.scaler.Describe(w.t.Context(), w.namespace, "pods"))(w.t); state.Phase != "asleep" {
 		w.t.Errorf("the headless Service is described as %+v", state)
 	}
 	w.node.Wake(admin, time.Now())
@@ -152,7 +153,7 @@ func lettingGo(w *world) {
 
 	w.sleeper()
 	w.stopScaler()
-	check(w.t, w.api.Delete(w.t.Context(), w.service("api")))
+	must.Do(w.t, w.api.Delete(w.t.Context(), w.service("api")))
 	w.startScaler(Config{})
 	w.awaitState(ip, "", 3, 0)
 }
@@ -185,7 +186,7 @@ func anotherOwner(w *world) {
 func lostState(w *world) {
 	ip := w.sleeper()
 	before := w.workload()
-	must(w.etcd.Delete(w.t.Context(), coordination.Prefix, clientv3.WithPrefix()))(w.t)
+	must.Get(w.etcd.Delete(w.t.Context(), coordination.Prefix, clientv3.WithPrefix()))(w.t)
 	w.awaitState(ip, asleep, 0, 3)
 	if w.workload() != before {
 		w.t.Error("the workload was changed")
@@ -223,7 +224,7 @@ func deposedLeader(w *world) {
 		w.t.Fatalf("the deposed leader went on: the generation is %d, and the entry %+v", generation, w.entry(ip))
 	}
 
-	must(w.etcd.Delete(w.t.Context(), election.Key))(w.t)
+	must.Get(w.etcd.Delete(w.t.Context(), election.Key))(w.t)
 	w.awaitState(ip, asleep, 0, 3)
 }
 
@@ -236,7 +237,7 @@ func wakingEverything(w *world) {
 	w.startScaler(Config{})
 	w.awaitState(ip, asleep, 0, 3)
 	w.stopScaler()
-	check(w.t, WakeAll(w.t.Context(), w.rest, []string{w.namespace}, w.logger()))
+	must.Do(w.t, WakeAll(w.t.Context(), w.rest, []string{w.namespace}, w.logger()))
 	w.awaitState(ip, asleep, 3, 0)
 }
 

@@ -16,17 +16,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // test/dist uses a whole release. These tests cover what that one cannot afford.
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestSources(t *testing.T) {
 	tree := fstest.MapFS{"deploy/start": {Mode: 0o700}, chartDir + "/linked": {Mode: fs.ModeSymlink, Data: []byte("../../k8s")}}
@@ -40,7 +34,7 @@ func TestSources(t *testing.T) {
 		tree[name] = &fstest.MapFile{Data: []byte(text), Mode: 0o600}
 	}
 	src, err := readSources(tree, "1.2.3")
-	check(t, err)
+	must.Do(t, err)
 	got := map[string]string{}
 	for _, f := range slices.Concat(src.deployment, under("chart", src.chart)) {
 		got[f.name] = f.mode.String() + " " + string(f.data)
@@ -62,11 +56,11 @@ func TestSources(t *testing.T) {
 
 func TestUntrackedFilesAreRefused(t *testing.T) {
 	git, dir := rigtest.Need(t, "git"), t.TempDir()
-	check(t, os.CopyFS(dir, fstest.MapFS{".gitignore": {Data: []byte("*.key")}, "deploy/a": {}, "deploy/a.key": {}, "deploy/mine/values.yaml": {}}))
-	check(t, checkTracked(dir, []file{{name: "deploy/a.key"}})) // It is no clone yet.
-	check(t, exec.Command(git, "-C", dir, "init").Run())
-	check(t, exec.Command(git, "-C", dir, "add", "deploy/a").Run())
-	check(t, checkTracked(dir, []file{{name: "deploy/a"}}))
+	must.Do(t, os.CopyFS(dir, fstest.MapFS{".gitignore": {Data: []byte("*.key")}, "deploy/a": {}, "deploy/a.key": {}, "deploy/mine/values.yaml": {}}))
+	must.Do(t, checkTracked(dir, []file{{name: "deploy/a.key"}})) // It is no clone yet.
+	must.Do(t, exec.Command(git, "-C", dir, "init").Run())
+	must.Do(t, exec.Command(git, "-C", dir, "add", "deploy/a").Run())
+	must.Do(t, checkTracked(dir, []file{{name: "deploy/a"}}))
 	for _, name := range []string{"deploy/a.key", "deploy/mine/values.yaml"} {
 		if err := checkTracked(dir, []file{{name: "deploy/a"}, {name: name}}); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("with %s: got %v, want a refusal that names it", name, err)
@@ -85,9 +79,9 @@ func TestSameBytesAtAnotherTimeAndInAnotherOrder(t *testing.T) {
 			var results [2][]byte
 			for i := range results {
 				path := filepath.Join(t.TempDir(), name)
-				check(t, write(path, files))
+				must.Do(t, write(path, files))
 				data, err := os.ReadFile(path)
-				check(t, err)
+				must.Do(t, err)
 				results[i] = data
 				slices.Reverse(files)
 				time.Sleep(time.Hour)
@@ -101,9 +95,9 @@ func TestSameBytesAtAnotherTimeAndInAnotherOrder(t *testing.T) {
 
 func TestZip(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.zip")
-	check(t, writeArchive(path, []file{{"a/bin/warren.exe", 0o755, []byte("MZ")}}))
+	must.Do(t, writeArchive(path, []file{{"a/bin/warren.exe", 0o755, []byte("MZ")}}))
 	archive, err := zip.OpenReader(path)
-	check(t, err)
+	must.Do(t, err)
 	defer archive.Close()
 	if data, err := fs.ReadFile(archive, "a/bin/warren.exe"); string(data) != "MZ" {
 		t.Errorf("got %q and %v", data, err)
@@ -113,14 +107,14 @@ func TestZip(t *testing.T) {
 func TestClearRelease(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"SHA256SUMS", "warren-1.2.3.tgz", "warren-1.2.3-linux-arm64.image.tar", "warren-backup.tar.gz"} {
-		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+		must.Do(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}
 	err := clearRelease(dir)
 	if left, _ := os.ReadDir(dir); len(left) != 4 || err == nil || !strings.Contains(err.Error(), "warren-backup.tar.gz") {
 		t.Fatalf("with a stranger's file: left %v, and got %v", left, err)
 	}
-	check(t, os.Remove(filepath.Join(dir, "warren-backup.tar.gz")))
-	check(t, clearRelease(dir))
+	must.Do(t, os.Remove(filepath.Join(dir, "warren-backup.tar.gz")))
+	must.Do(t, clearRelease(dir))
 	if left, err := os.ReadDir(dir); len(left) != 0 || err != nil {
 		t.Errorf("left %v, and got %v", left, err)
 	}

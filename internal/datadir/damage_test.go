@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 const (
@@ -22,12 +24,12 @@ const (
 func used(t *testing.T) string {
 	path := t.TempDir()
 	dir, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))
-	check(t, err)
+	must.Do(t, err)
 	for i := range 50 {
 		_, err = dir.Client.Put(t.Context(), fmt.Sprint("/key/", i), strings.Repeat("x", 1000))
-		check(t, err)
+		must.Do(t, err)
 	}
-	check(t, dir.Close())
+	must.Do(t, dir.Close())
 	return path
 }
 
@@ -48,7 +50,7 @@ func cutAt(size int64) func(string) error {
 }
 
 func fingerprint(t *testing.T, root string) (all string) {
-	check(t, fs.WalkDir(os.DirFS(root), ".", func(path string, _ fs.DirEntry, err error) error {
+	must.Do(t, fs.WalkDir(os.DirFS(root), ".", func(path string, _ fs.DirEntry, err error) error {
 		content, _ := fs.ReadFile(os.DirFS(root), path) // A directory has none.
 		all += fmt.Sprintf("%s %x\n", path, sha256.Sum256(content))
 		return err
@@ -73,7 +75,7 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := used(t)
-			check(t, tt.damage(filepath.Join(path, tt.file)))
+			must.Do(t, tt.damage(filepath.Join(path, tt.file)))
 			before := fingerprint(t, path)
 			_, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))
 			if text := fmt.Sprint(err); !strings.Contains(text, tt.want+" is damaged") || !strings.Contains(text, "warrend restore") {
@@ -90,16 +92,16 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 func TestTornEndIsNoDamage(t *testing.T) {
 	path := used(t)
 	log, err := os.ReadFile(filepath.Join(path, logFile))
-	check(t, err)
+	must.Do(t, err)
 	end := (len(bytes.TrimRight(log, "\x00")) + 7) &^ 7
 	// The entry's length is 4,096, of which one byte has arrived.
-	check(t, overwrite(int64(end), []byte{0, 0x10, 0, 0, 0, 0, 0, 0, 8})(filepath.Join(path, logFile)))
+	must.Do(t, overwrite(int64(end), []byte{0, 0x10, 0, 0, 0, 0, 0, 0, 8})(filepath.Join(path, logFile)))
 
 	dir, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))
-	check(t, err)
+	must.Do(t, err)
 	defer dir.Close()
 	got, err := dir.Client.Get(t.Context(), "/key/49")
-	check(t, err)
+	must.Do(t, err)
 	if got.Count != 1 {
 		t.Error("the last key is gone")
 	}
@@ -110,7 +112,7 @@ func TestSnapshotIsNoDamage(t *testing.T) {
 	path := used(t)
 	for range 3 {
 		dir, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))
-		check(t, err)
+		must.Do(t, err)
 		var writers sync.WaitGroup
 		for range 30 {
 			writers.Go(func() {
@@ -122,7 +124,7 @@ func TestSnapshotIsNoDamage(t *testing.T) {
 			})
 		}
 		writers.Wait()
-		check(t, dir.Close())
+		must.Do(t, dir.Close())
 	}
-	check(t, checkEtcd(path))
+	must.Do(t, checkEtcd(path))
 }

@@ -10,39 +10,34 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/goleak"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestReopenKeepsDataButNoLeases(t *testing.T) {
 	path, ctx := filepath.Join(t.TempDir(), "new", "data"), t.Context()
 	var log bytes.Buffer
 	logger := slog.New(slog.NewTextHandler(&log, nil))
 	dir, err := Open(ctx, path, logger)
-	check(t, err)
+	must.Do(t, err)
 	if n := len(dir.etcd.Clients) + len(dir.etcd.Peers); n != 0 {
 		t.Errorf("etcd has %d listeners", n)
 	}
 	lease, err := dir.Client.Grant(ctx, 3600)
-	check(t, err)
+	must.Do(t, err)
 	_, err = dir.Client.Put(ctx, "/leased", "x", clientv3.WithLease(lease.ID))
-	check(t, err)
+	must.Do(t, err)
 	_, err = dir.Client.Put(ctx, "/lasting", "x")
-	check(t, err)
-	check(t, dir.Close())
+	must.Do(t, err)
+	must.Do(t, dir.Close())
 
 	dir, err = Open(ctx, path, logger)
-	check(t, err)
+	must.Do(t, err)
 	got, err := dir.Client.Get(ctx, "/", clientv3.WithPrefix())
-	check(t, err)
-	check(t, dir.Close())
+	must.Do(t, err)
+	must.Do(t, dir.Close())
 	if len(got.Kvs) != 1 || string(got.Kvs[0].Key) != "/lasting" {
 		t.Errorf("after reopening etcd has %v, want only /lasting", got.Kvs)
 	}
@@ -53,13 +48,13 @@ func TestReopenKeepsDataButNoLeases(t *testing.T) {
 
 func TestOpenMakesPrivateAndLocks(t *testing.T) {
 	path, logger := t.TempDir(), slog.New(slog.DiscardHandler)
-	check(t, os.Chmod(path, 0o755)) //nolint:gosec // Open must undo this.
-	check(t, os.Mkdir(filepath.Join(path, "lost+found"), 0o700))
+	must.Do(t, os.Chmod(path, 0o755)) //nolint:gosec // Open must undo this.
+	must.Do(t, os.Mkdir(filepath.Join(path, "lost+found"), 0o700))
 	dir, err := Open(t.Context(), path, logger)
-	check(t, err)
+	must.Do(t, err)
 	defer dir.Close()
 	info, err := os.Stat(path)
-	check(t, err)
+	must.Do(t, err)
 	if info.Mode().Perm() != 0o700 {
 		t.Errorf("the directory has mode %v", info.Mode())
 	}
@@ -79,8 +74,8 @@ func TestRefusedDirectoryIsUntouched(t *testing.T) {
 		{"thesis.tex", "", `holds "thesis.tex"`},
 	} {
 		path := t.TempDir()
-		check(t, os.Chmod(path, 0o755)) //nolint:gosec // Open must leave this.
-		check(t, os.WriteFile(filepath.Join(path, tt.file), []byte(tt.content), 0o600))
+		must.Do(t, os.Chmod(path, 0o755)) //nolint:gosec // Open must leave this.
+		must.Do(t, os.WriteFile(filepath.Join(path, tt.file), []byte(tt.content), 0o600))
 		_, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))
 		if err == nil || !strings.Contains(err.Error(), tt.want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want the path and %q", err, tt.want)

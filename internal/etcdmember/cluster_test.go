@@ -19,41 +19,26 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(rig.Patience); !ok(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 // newCertDir makes a certificate for localhost that is its own CA.
 func newCertDir(t *testing.T) string {
 	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	must.Do(t, err)
 	template := &x509.Certificate{DNSNames: []string{"localhost"}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
+	must.Do(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
+	must.Do(t, err)
 	dir := t.TempDir()
 	for name, block := range map[string]*pem.Block{
 		"ca.crt":  {Type: "CERTIFICATE", Bytes: cert},
 		"tls.crt": {Type: "CERTIFICATE", Bytes: cert},
 		"tls.key": {Type: "PRIVATE KEY", Bytes: key},
 	} {
-		must(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600))
+		must.Do(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600))
 	}
 	return dir
 }
@@ -73,9 +58,9 @@ type node struct {
 func newCluster(t *testing.T) []*node {
 	t.Parallel()
 	ports := new(rig.Rig)
-	t.Cleanup(func() { must(t, ports.Close()) })
+	t.Cleanup(func() { must.Do(t, ports.Close()) })
 	first, err := ports.Ports(6)
-	must(t, err)
+	must.Do(t, err)
 	certs := newCertDir(t)
 	var members []string
 	var nodes []*node
@@ -112,12 +97,12 @@ func (n *node) logged() string {
 
 func (n *node) awaitLog(text string) {
 	n.t.Helper()
-	eventually(n.t, n.config.Name+" logs "+text, func() bool { return strings.Contains(n.logged(), text) })
+	must.Await(n.t, n.config.Name+" logs "+text, func() bool { return strings.Contains(n.logged(), text) })
 }
 
 func (n *node) start() {
 	member, err := New(n.config)
-	must(n.t, err)
+	must.Do(n.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
@@ -139,13 +124,13 @@ func start(nodes ...*node) {
 
 func awaitReady(nodes ...*node) {
 	for _, n := range nodes {
-		eventually(n.t, n.config.Name+" is ready", n.Ready)
+		must.Await(n.t, n.config.Name+" is ready", n.Ready)
 	}
 }
 
 func (n *node) loseData() {
 	n.stop()
-	must(n.t, os.RemoveAll(n.config.DataDir))
+	must.Do(n.t, os.RemoveAll(n.config.DataDir))
 }
 
 func (n *node) clientURL() string { return fmt.Sprintf("https://localhost:%d", n.config.ClientPort) }
@@ -154,9 +139,9 @@ func (n *node) clientURL() string { return fmt.Sprintf("https://localhost:%d", n
 func (n *node) call(request func(context.Context, *clientv3.Client) error) {
 	n.t.Helper()
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{n.clientURL()}, TLS: n.clientTLS, Logger: zap.NewNop()})
-	must(n.t, err)
+	must.Do(n.t, err)
 	defer client.Close()
-	eventually(n.t, n.config.Name+" answers", func() bool {
+	must.Await(n.t, n.config.Name+" answers", func() bool {
 		ctx, cancel := context.WithTimeout(n.t.Context(), 5*time.Second)
 		defer cancel()
 		return request(ctx, client) == nil

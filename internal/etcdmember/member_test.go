@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestRestarts(t *testing.T) {
@@ -24,7 +26,7 @@ func TestRestarts(t *testing.T) {
 	nodes[0].put("kept")
 
 	var leader int
-	eventually(t, "one leads", func() bool {
+	must.Await(t, "one leads", func() bool {
 		leader = slices.IndexFunc(nodes, func(n *node) bool { s := n.serving.Load(); return s.Leader() == s.MemberID() })
 		return leader >= 0
 	})
@@ -122,7 +124,7 @@ func TestGrowsButDoesNotShrink(t *testing.T) {
 	nodes[1].expect("kept")
 
 	alone, err := New(first.config)
-	must(t, err)
+	must.Do(t, err)
 	if err := alone.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "which --members does not list") {
 		t.Errorf("starting alone: %v", err)
 	}
@@ -138,7 +140,7 @@ func TestOnlyTheCAsCertificatesGetIn(t *testing.T) {
 
 	anonymous := &tls.Config{RootCAs: serving.clientTLS.RootCAs}
 	stranger, err := Config{CertDir: newCertDir(t)}.tlsInfo().ClientConfig()
-	must(t, err)
+	must.Do(t, err)
 	stranger.RootCAs = anonymous.RootCAs
 	moved := &tls.Config{RootCAs: anonymous.RootCAs, Certificates: []tls.Certificate{issueForElsewhere(t, serving.config)}}
 	for _, url := range []string{serving.clientURL(), serving.self.url(), waiting.self.url()} {
@@ -159,12 +161,12 @@ func TestOnlyTheCAsCertificatesGetIn(t *testing.T) {
 // as a member's does not name a pod's new address.
 func issueForElsewhere(t *testing.T, config Config) tls.Certificate {
 	ca, err := tls.LoadX509KeyPair(config.tlsInfo().CertFile, config.tlsInfo().KeyFile)
-	must(t, err)
+	must.Do(t, err)
 	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	must.Do(t, err)
 	template := &x509.Certificate{IPAddresses: []net.IP{{192, 0, 2, 1}}, NotAfter: ca.Leaf.NotAfter}
 	cert, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, public, ca.PrivateKey)
-	must(t, err)
+	must.Do(t, err)
 	return tls.Certificate{Certificate: [][]byte{cert}, PrivateKey: private}
 }
 

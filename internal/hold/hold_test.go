@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestMain(m *testing.M) {
@@ -29,19 +31,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // isolate hides the user's real agents. It returns a directory whose path is
 // short enough for sockets.
 func isolate(t *testing.T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("/tmp", "hold")
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	t.Setenv("TMPDIR", dir)
 	t.Setenv(socketVariable, "")
@@ -58,7 +53,7 @@ type agent struct {
 func startAgent(t *testing.T, shareDir string) agent {
 	t.Helper()
 	s, err := Listen(shareDir)
-	must(t, err)
+	must.Do(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var serving sync.WaitGroup
 	a := agent{s, make(chan string, 4*maxHolds), func() { cancel(); serving.Wait() }}
@@ -106,11 +101,11 @@ func begin(t *testing.T, script string) (*exec.Cmd, io.Writer, *bufio.Reader) {
 	t.Helper()
 	cmd := client("sh", "-c", script)
 	in, err := cmd.StdinPipe()
-	must(t, err)
+	must.Do(t, err)
 	pipe, err := cmd.StdoutPipe()
-	must(t, err)
+	must.Do(t, err)
 	cmd.Stderr = cmd.Stdout
-	must(t, cmd.Start())
+	must.Do(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
 	out := bufio.NewReader(pipe)
 	wantLine(t, out, "ready")
@@ -138,12 +133,12 @@ func TestSignals(t *testing.T) {
 	a := startAgent(t, "")
 	cmd, _, out := begin(t, `trap 'echo caught' INT; echo ready; while :; do sleep 0.05; done`)
 	a.expect(t, "+sh")
-	must(t, cmd.Process.Signal(syscall.SIGINT))
+	must.Do(t, cmd.Process.Signal(syscall.SIGINT))
 	wantLine(t, out, "caught")
 	if len(a.events) > 0 {
 		t.Fatal("the hold ended before the command")
 	}
-	must(t, cmd.Process.Kill())
+	must.Do(t, cmd.Process.Kill())
 	a.expect(t, "-sh")
 	if err := cmd.Wait(); fmt.Sprint(err) != "signal: killed" {
 		t.Errorf("got %v", err)
@@ -196,7 +191,7 @@ func TestCommandDoesNotRunUnheld(t *testing.T) {
 func TestShareDir(t *testing.T) {
 	dir := isolate(t)
 	socket, link := filepath.Join(dir, sharedSocket), filepath.Join(dir, "bin", "link")
-	must(t, os.WriteFile(socket, nil, 0o600)) // As if a killed agent had left it.
+	must.Do(t, os.WriteFile(socket, nil, 0o600)) // As if a killed agent had left it.
 	a := startAgent(t, dir)
 	if _, err := Listen(dir); !errors.Is(err, errTaken) {
 		t.Errorf("a second agent got %v", err)
@@ -207,15 +202,15 @@ func TestShareDir(t *testing.T) {
 		}
 	}
 
-	must(t, os.Mkdir(filepath.Dir(link), 0o700))
-	must(t, os.Symlink("../warren-agent", link))
+	must.Do(t, os.Mkdir(filepath.Dir(link), 0o700))
+	must.Do(t, os.Symlink("../warren-agent", link))
 	cmd := exec.Command(link, "hold", "/bin/cat")
 	cmd.Env = []string{"TMPDIR=" + dir}
 	in, err := cmd.StdinPipe()
-	must(t, err)
+	must.Do(t, err)
 	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Do(t, err)
+	must.Do(t, cmd.Start())
 	fmt.Fprintln(in, "ready")
 	wantLine(t, bufio.NewReader(out), "ready")
 	a.stop()
@@ -227,13 +222,13 @@ func TestShareDir(t *testing.T) {
 	a = startAgent(t, dir) // It replaces the copy that is running.
 	a.expect(t, "+cat")
 	in.Close()
-	must(t, cmd.Wait())
+	must.Do(t, cmd.Wait())
 	a.expect(t, "-cat")
 }
 
 func TestUnusableDirectories(t *testing.T) {
 	dir := isolate(t)
-	must(t, os.Symlink(dir, privateDir()))
+	must.Do(t, os.Symlink(dir, privateDir()))
 	for shareDir, want := range map[string]string{
 		"":                             "only this user",
 		dir + "/missing":               "no such file",
@@ -250,7 +245,7 @@ func TestLimits(t *testing.T) {
 	a := startAgent(t, "")
 	c := claim{socket: a.listener.Addr().String(), what: "/bin/\x1b[2J\xff" + strings.Repeat("é", 40)}
 	for range maxHolds {
-		must(t, c.take())
+		must.Do(t, c.take())
 		defer c.conn.Close()
 		a.expect(t, "+?[2J?"+strings.Repeat("é", 29))
 	}

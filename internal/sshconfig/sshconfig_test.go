@@ -9,15 +9,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func put(t *testing.T, path, text string) {
 	t.Helper()
@@ -44,8 +38,8 @@ func TestBlock(t *testing.T) {
 		"below a comment":  {"# mine\n" + old + "Host a\n", "# mine\n" + block + "Host a\n", "# mine\nHost a\n"},
 		"below a host":     {"host=a\n" + old + "Host b\n", block + "host=a\nHost b\n", "host=a\nHost b\n"},
 	} {
-		with := must(setBlock([]byte(c.text), []string{"Include new"}))
-		again, without := must(setBlock(with, []string{"Include new"})), must(setBlock(with, nil))
+		with := must.Value(setBlock([]byte(c.text), []string{"Include new"}))
+		again, without := must.Value(setBlock(with, []string{"Include new"})), must.Value(setBlock(with, nil))
 		if string(with) != c.with || string(again) != c.with || string(without) != c.without {
 			t.Errorf("%s: with the block %q, again %q, and without %q", name, with, again, without)
 		}
@@ -66,7 +60,7 @@ func TestADamagedFileIsLeftAlone(t *testing.T) {
 		_, errInstall := f.Install([]string{"true"})
 		_, errRemove := f.Remove()
 		for _, err := range []error{errInstall, errRemove} {
-			if err == nil || !strings.Contains(err.Error(), want) || string(must(os.ReadFile(f.Config))) != text {
+			if err == nil || !strings.Contains(err.Error(), want) || string(must.Value(os.ReadFile(f.Config))) != text {
 				t.Errorf("for %q the error is %v, want %q and no change", text, err, want)
 			}
 		}
@@ -77,19 +71,19 @@ func TestLinksAndModesStay(t *testing.T) {
 	f := newFiles(t, "")
 	linked := filepath.Join(f.Home, "dotfiles")
 	put(t, f.Config+".other", "")
-	must(0, os.Symlink(linked, f.Config))
+	must.Value(0, os.Symlink(linked, f.Config))
 	if _, err := f.Install([]string{"true"}); err == nil || !strings.Contains(err.Error(), "does not exist") {
 		t.Errorf("for a link to nothing the error is %v", err)
 	}
 	put(t, linked, "Host a\n")
-	must(0, os.Chmod(linked, 0o400))
+	must.Value(0, os.Chmod(linked, 0o400))
 	if _, err := f.Install([]string{"true"}); err == nil || !strings.Contains(err.Error(), "read-only") {
 		t.Errorf("for a read-only file the error is %v", err)
 	}
-	must(0, os.Chmod(linked, 0o640)) //nolint:gosec // Not the default.
-	must(f.Install([]string{"true"}))
-	text, mode := must(os.ReadFile(linked)), must(os.Stat(linked)).Mode()
-	if must(os.Readlink(f.Config)) != linked || !strings.HasPrefix(string(text), beginMark) || mode != 0o640 {
+	must.Value(0, os.Chmod(linked, 0o640)) //nolint:gosec // Not the default.
+	must.Value(f.Install([]string{"true"}))
+	text, mode := must.Value(os.ReadFile(linked)), must.Value(os.Stat(linked)).Mode()
+	if must.Value(os.Readlink(f.Config)) != linked || !strings.HasPrefix(string(text), beginMark) || mode != 0o640 {
 		t.Errorf("the linked file has mode %v and %q", mode, text)
 	}
 }
@@ -100,9 +94,9 @@ func TestAwkwardPaths(t *testing.T) {
 	for home, wantRefresh := range map[string]bool{"plain": true, "a b": true, "100%h %": true, "$HOME [x]*;#`id`": true, "O'Brien": false} {
 		f := newFiles(t, home)
 		proxied, refreshed := filepath.Join(f.Home, "proxied"), filepath.Join(f.Home, "refreshed")
-		must(0, f.SetHosts([]Host{{Names: []string{"a", "a.warren"}, User: "dev", Proxy: []string{"touch", proxied}, Identities: f.Identities()}}))
-		refreshes := must(f.Install([]string{"touch", refreshed}))
-		must(f.PublicKey())
+		must.Value(0, f.SetHosts([]Host{{Names: []string{"a", "a.warren"}, User: "dev", Proxy: []string{"touch", proxied}, Identities: f.Identities()}}))
+		refreshes := must.Value(f.Install([]string{"touch", refreshed}))
+		must.Value(f.PublicKey())
 
 		for _, name := range []string{"a", "a.warren"} {
 			out, _ := exec.Command("ssh", "-F", f.Config, "-v", name).CombinedOutput() // The proxy hangs up.
@@ -130,7 +124,7 @@ func TestTextThatSSHWouldActOn(t *testing.T) {
 }
 
 func TestWindowsCommandLine(t *testing.T) {
-	got := must(commandLine("windows", []string{`C:\Program Files\warren.exe`, "--config", `C:\Users\me\config`}))
+	got := must.Value(commandLine("windows", []string{`C:\Program Files\warren.exe`, "--config", `C:\Users\me\config`}))
 	if want := `"C:/Program Files/warren.exe" --config C:/Users/me/config`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -142,9 +136,9 @@ func TestTaken(t *testing.T) {
 	put(t, f.Config, "Host *\nHOST=one \"Two\" dev-* !negated # comment\nMatch user me host x,matched\nInclude conf.d/* ~/extra config\n")
 	put(t, filepath.Join(f.Home, ".ssh", "conf.d", "work"), "Host included\r\n")
 	put(t, filepath.Join(f.Home, "extra"), "Host home\n  HostName target\n")
-	put(t, filepath.Join(f.Home, ".ssh", "known_hosts"), "known "+must(f.PublicKey())+"\n")
-	must(0, f.SetHosts([]Host{{Names: []string{"ours"}}}))
-	must(f.Install([]string{"true"}))
+	put(t, filepath.Join(f.Home, ".ssh", "known_hosts"), "known "+must.Value(f.PublicKey())+"\n")
+	must.Value(0, f.SetHosts([]Host{{Names: []string{"ours"}}}))
+	must.Value(f.Install([]string{"true"}))
 
 	taken := f.Taken()
 	theirs := []string{"one", "two", "dev-box", "matched", "included", "home", "known"}
@@ -160,14 +154,14 @@ func TestOneKey(t *testing.T) {
 	keys := make([]string, 8)
 	var wg sync.WaitGroup
 	for i := range keys {
-		wg.Go(func() { keys[i] = must(f.PublicKey()) })
+		wg.Go(func() { keys[i] = must.Value(f.PublicKey()) })
 	}
 	wg.Wait()
-	if mode := must(os.Stat(f.key())).Mode(); len(slices.Compact(keys)) != 1 || mode != 0o600 {
+	if mode := must.Value(os.Stat(f.key())).Mode(); len(slices.Compact(keys)) != 1 || mode != 0o600 {
 		t.Errorf("the keys are %q, with mode %v", keys, mode)
 	}
 	put(t, f.key(), "damaged")
-	if _, err := f.PublicKey(); err == nil || string(must(os.ReadFile(f.key()))) != "damaged" {
+	if _, err := f.PublicKey(); err == nil || string(must.Value(os.ReadFile(f.key()))) != "damaged" {
 		t.Errorf("a damaged key was replaced: %v", err)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // The counts are for both ends together. yamux makes two for each frame and twenty for
@@ -15,8 +17,8 @@ func TestAllocations(t *testing.T) {
 	defer p.gateway.Close()
 	defer p.agent.Close()
 	pass := func(from, to net.Conn, message []byte) {
-		must(from.Write(message))
-		must(io.ReadFull(to, message))
+		must.Value(from.Write(message))
+		must.Value(io.ReadFull(to, message))
 	}
 	client, service := p.spliced(t)
 	small, large := make([]byte, 64), make([]byte, 32<<10)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/socket"
 )
 
@@ -28,10 +29,10 @@ func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 			want := randomBytes(size)
 			streams.Go(func() {
 				defer accepted.Close()
-				must(io.Copy(accepted, accepted))
+				must.Value(io.Copy(accepted, accepted))
 			})
 			streams.Go(func() {
-				must(opened.Write(want))
+				must.Value(opened.Write(want))
 				if err := opened.CloseWrite(); err != nil {
 					t.Error(err)
 				}
@@ -52,12 +53,12 @@ func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 func TestAbortArrivesAfterTheDataWithItsCode(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
-		must(accepted.Write([]byte("partial")))
+		must.Value(accepted.Write([]byte("partial")))
 		accepted.Abort(NotListening)
 		if got, err := io.ReadAll(opened); string(got) != "partial" || !errors.Is(err, NotListening) {
 			t.Errorf("read %q, %v", got, err)
 		}
-		eventually(t, "writes fail", func() bool { _, err := opened.Write([]byte("x")); return errors.Is(err, NotListening) })
+		must.Await(t, "writes fail", func() bool { _, err := opened.Write([]byte("x")); return errors.Is(err, NotListening) })
 		opened.Close()
 		p.drained(t)
 	})
@@ -69,7 +70,7 @@ func TestAbortUnblocksBothEnds(t *testing.T) {
 		errs := make(chan error)
 		go func() { _, err := opened.Read(make([]byte, 1)); errs <- err }()
 		go func() { _, err := opened.Write(make([]byte, 2*maxLoan)); errs <- err }()
-		eventually(t, "the writer runs out of credit", func() bool { return p.gateway.meter.Sent.Load() > firstWindow/2 })
+		must.Await(t, "the writer runs out of credit", func() bool { return p.gateway.meter.Sent.Load() > firstWindow/2 })
 		opened.Abort(Aborted)
 		for range 2 {
 			if err := <-errs; !errors.Is(err, net.ErrClosed) {
@@ -108,7 +109,7 @@ func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
 			ends = append(ends, opened, accepted)
 			writers.Go(func() { _, _ = accepted.Write(payload) })
 		}
-		eventually(t, "every writer is held up", func() bool {
+		must.Await(t, "every writer is held up", func() bool {
 			p.agent.mu.Lock()
 			defer p.agent.mu.Unlock()
 			for _, s := range p.agent.streams {
@@ -124,7 +125,7 @@ func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
 
 		opened, accepted := p.stream()
 		want := randomBytes(1 << 20)
-		writers.Go(func() { must(accepted.Write(want)); accepted.Close() })
+		writers.Go(func() { must.Value(accepted.Write(want)); accepted.Close() })
 		if got, err := io.ReadAll(opened); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("a further stream got %d bytes, %v", len(got), err)
 		}
@@ -142,14 +143,14 @@ func TestUnreadDataSurvivesTrimming(t *testing.T) {
 	defer p.agent.Close()
 	opened, accepted := p.stream()
 	want := randomBytes(200 << 10)
-	must(accepted.Write(want[:100<<10]))
+	must.Value(accepted.Write(want[:100<<10]))
 	pipe := opened.pipe.(*yamuxPipe)
-	eventually(t, "yamux's buffer is emptied", func() bool {
+	must.Await(t, "yamux's buffer is emptied", func() bool {
 		pipe.readMu.Lock()
 		defer pipe.readMu.Unlock()
 		return len(bytes.Join(pipe.spilled, nil)) == 100<<10
 	})
-	must(accepted.Write(want[100<<10:]))
+	must.Value(accepted.Write(want[100<<10:]))
 	accepted.Close()
 	if got, err := io.ReadAll(opened); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %d bytes, %v", len(got), err)
@@ -181,13 +182,13 @@ func TestCloseWhenIdleLetsStreamsFinish(t *testing.T) {
 		if _, err := p.gateway.Open(t.Context(), "service"); !errors.Is(err, ErrClosed) {
 			t.Errorf("a new stream got %v", err)
 		}
-		must(accepted.Write([]byte("last words")))
+		must.Value(accepted.Write([]byte("last words")))
 		accepted.Close()
 		if got, err := io.ReadAll(opened); string(got) != "last words" || err != nil {
 			t.Errorf("read %q, %v", got, err)
 		}
 		opened.Close()
-		eventually(t, "the session ends", func() bool { return p.agent.Err() != nil })
+		must.Await(t, "the session ends", func() bool { return p.agent.Err() != nil })
 	})
 }
 
@@ -202,7 +203,7 @@ func TestDeadlines(t *testing.T) {
 			t.Errorf("Write: %v", err)
 		}
 		_ = opened.SetDeadline(time.Time{})
-		must(accepted.Write([]byte("y")))
+		must.Value(accepted.Write([]byte("y")))
 		if n, err := opened.Read(make([]byte, 1)); n != 1 || err != nil {
 			t.Errorf("afterwards: %d, %v", n, err)
 		}
@@ -219,7 +220,7 @@ func TestSplicePassesHalfCloses(t *testing.T) {
 			for _, turn := range [][2]*net.TCPConn{{first, second}, {second, first}} {
 				want := randomBytes(1 << 20)
 				go func() {
-					must(turn[0].Write(want))
+					must.Value(turn[0].Write(want))
 					_ = turn[0].CloseWrite()
 				}()
 				if got, err := io.ReadAll(turn[1]); err != nil || !bytes.Equal(got, want) {
@@ -237,8 +238,8 @@ func TestSplicePassesResetsWhoeverSeesThem(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		for range 50 {
 			client, service := p.spliced(t)
-			must(client.Write(make([]byte, 48<<10)))
-			must(service.Read(make([]byte, 1)))
+			must.Value(client.Write(make([]byte, 48<<10)))
+			must.Value(service.Read(make([]byte, 1)))
 			_ = service.SetLinger(0)
 			service.Close()
 			if _, err := io.ReadAll(client); err == nil {
@@ -283,12 +284,12 @@ func TestControlCarriesTheLatestState(t *testing.T) {
 			gateway.Send(GatewayState{Version: i + 1}) // Nobody reads yet, and this must not block.
 		}
 		for state.Version != 10000 {
-			state = must(control.Receive())
+			state = must.Value(control.Receive())
 		}
 
 		// What a later version adds is ignored.
-		must(control.stream.Write([]byte(`{"version":2,"features":["x"],"sleep":{"now":true},"leaving":true}` + "\n")))
-		if state := must(gateway.Receive()); !state.Leaving {
+		must.Value(control.stream.Write([]byte(`{"version":2,"features":["x"],"sleep":{"now":true},"leaving":true}` + "\n")))
+		if state := must.Value(gateway.Receive()); !state.Leaving {
 			t.Errorf("got %+v", state)
 		}
 	})
@@ -297,8 +298,8 @@ func TestControlCarriesTheLatestState(t *testing.T) {
 func TestQUICRefusalReachesTheAgent(t *testing.T) {
 	l, addr, client := listenQUIC(t)
 	go func() {
-		applicant := must(l.Accept())
-		applicant.Refuse(&Refusal{Status: 401, Message: "not " + must(applicant.Credentials()).Token + "\x1b[2J"})
+		applicant := must.Value(l.Accept())
+		applicant.Refuse(&Refusal{Status: 401, Message: "not " + must.Value(applicant.Credentials()).Token + "\x1b[2J"})
 	}()
 	_, err := DialQUIC(t.Context(), addr, client, Credentials{Token: "this"}, nil)
 	if want := "the server answered 401 Unauthorized: not this[2J"; err == nil || err.Error() != want {
@@ -332,26 +333,26 @@ func TestOneWorkloadsStalledStreamsSlowNoOtherOnTheMesh(t *testing.T) {
 	defer p.gateway.Close()
 	defer p.agent.Close()
 	open := func(name string) *Stream {
-		must(p.gateway.Open(t.Context(), name))
-		accepted := must(p.agent.Accept())
-		must(accepted.ReadName())
+		must.Value(p.gateway.Open(t.Context(), name))
+		accepted := must.Value(p.agent.Accept())
+		must.Value(accepted.ReadName())
 		return accepted
 	}
 	for range 1000 {
-		must(open("stalled uid service -").room(2*maxLoan, true, nil))
+		must.Value(open("stalled uid service -").room(2*maxLoan, true, nil))
 	}
-	if room := must(open("stalled uid service -").room(2*maxLoan, false, nil)); room != floor {
+	if room := must.Value(open("stalled uid service -").room(2*maxLoan, false, nil)); room != floor {
 		t.Errorf("the same workload has %d bytes", room)
 	}
-	if room := must(open("other uid service -").room(2*maxLoan, false, nil)); room != floor+maxLoan {
+	if room := must.Value(open("other uid service -").room(2*maxLoan, false, nil)); room != floor+maxLoan {
 		t.Errorf("another workload has %d bytes", room)
 	}
 }
 
 func TestControlEndsWithItsSession(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
-		stream := must(p.agent.Open(t.Context(), controlName))
-		must(stream.Write(bytes.Repeat([]byte("{}\n"), 1000)))
+		stream := must.Value(p.agent.Open(t.Context(), controlName))
+		must.Value(stream.Write(bytes.Repeat([]byte("{}\n"), 1000)))
 		control, _, err := AwaitGreeting(p.gateway)
 		if err != nil {
 			t.Fatal(err)

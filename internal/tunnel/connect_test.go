@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // called returns both ends of a user's connection, which is carried to service.
@@ -16,7 +18,7 @@ func called(t *testing.T, service *Stream) (*Connection, *Caller) {
 	callers, done := make(chan *Caller, 1), make(chan struct{})
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(done)
-		caller := must(AcceptCaller(w, r))
+		caller := must.Value(AcceptCaller(w, r))
 		callers <- caller
 		caller.Progress("waking\x1b[2J")
 		_, _, _ = caller.Carry(t.Context(), service)
@@ -27,7 +29,7 @@ func called(t *testing.T, service *Stream) (*Connection, *Caller) {
 	defer server.Close()
 	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String()}
 	var progress string
-	conn := must(Connect(t.Context(), must(net.Dial("tcp", target.Host)), target, nil, "t", func(text string) { progress += text }))
+	conn := must.Value(Connect(t.Context(), must.Value(net.Dial("tcp", target.Host)), target, nil, "t", func(text string) { progress += text }))
 	t.Cleanup(func() {
 		conn.Close()
 		<-done
@@ -45,8 +47,8 @@ func TestASlowUserGetsTheEndAfterTheGatewayHasHungUp(t *testing.T) {
 	opened, service := p.stream()
 	conn, caller := called(t, opened)
 	want := bytes.Repeat([]byte("x"), firstWindow/2)
-	must(service.Write(want))
-	must(0, errors.Join(service.Close(), conn.Data.CloseWrite(), conn.Wait()))
+	must.Value(service.Write(want))
+	must.Value(0, errors.Join(service.Close(), conn.Data.CloseWrite(), conn.Wait()))
 	caller.Close()
 	<-conn.session.Done()
 	if got, err := io.ReadAll(conn.Data); err != nil || !bytes.Equal(got, want) {
@@ -61,7 +63,7 @@ func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
 	opened, _ := p.stream()
 	conn, caller := called(t, opened)
 	// Nobody accepts this stream, so nothing is credited.
-	stream := must(conn.session.Open(t.Context(), "extra"))
+	stream := must.Value(conn.session.Open(t.Context(), "extra"))
 	frame := newHeader(typeData, 0, stream.id, connectPool+floor+1)
 	conn.session.transport.(*yamuxTransport).out.signal(frame)
 	if <-caller.Gone(); !errors.Is(caller.session.Err(), errProtocol) {

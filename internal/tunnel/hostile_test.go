@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/gobwas/ws"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // exposed returns a gateway's end of a tunnel with one open stream, and the bare
@@ -24,7 +26,7 @@ func exposed(t *testing.T) (*Session, *Stream, net.Conn) {
 	s := newYamux("test", newWire(near, nil), Opener, false)
 	t.Cleanup(s.Close)
 	go func() { _, _ = io.Copy(io.Discard, far) }()
-	return s, must(s.Open(context.Background(), "service")), far
+	return s, must.Value(s.Open(context.Background(), "service")), far
 }
 
 func frame(kind byte, flags uint16, stream uint64, length int) []byte {
@@ -58,7 +60,7 @@ func TestIgnoringCreditEndsTheSessionWithinTheBound(t *testing.T) {
 	const streams, piece = 64, 64 << 10
 	s, _, agent := exposed(t)
 	for range streams - 1 {
-		must(s.Open(t.Context(), "service"))
+		must.Value(s.Open(t.Context(), "service"))
 	}
 	sent := 0
 	for i := 0; ; i++ {
@@ -166,7 +168,7 @@ func TestWebSocketPingsAreAnsweredBetweenData(t *testing.T) {
 		_ = w.send(append(make([]byte, headroom), "data"...))
 		near.Close()
 	}()
-	must(io.Copy(&out, far))
+	must.Value(io.Copy(&out, far))
 	if want := slices.Concat(ws.MustCompileFrame(ws.NewPongFrame([]byte("there?"))), ws.MustCompileFrame(ws.NewBinaryFrame([]byte("data")))); !bytes.Equal(out.Bytes(), want) {
 		t.Errorf("sent %q", out.Bytes())
 	}
@@ -223,7 +225,7 @@ func FuzzMessage(f *testing.F) {
 func TestOpenGivesUpOnAnAgentThatAcceptsNothing(t *testing.T) {
 	s, _, _ := exposed(t)
 	for range backlog - 1 {
-		must(s.Open(t.Context(), "service"))
+		must.Value(s.Open(t.Context(), "service"))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()

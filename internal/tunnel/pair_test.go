@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/socket"
 )
 
@@ -41,13 +42,6 @@ func onEveryTransport(t *testing.T, test func(*testing.T, pair)) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // certificates borrows httptest's.
 func certificates() (server, client *tls.Config) {
 	s := httptest.NewTLSServer(nil)
@@ -72,7 +66,7 @@ func (l wrapping) Accept() (net.Conn, error) {
 func webSocketPair(t *testing.T, secure bool) pair {
 	accepted := make(chan *Session, 1)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		accepted <- must(AcceptWebSocket(w, r))
+		accepted <- must.Value(AcceptWebSocket(w, r))
 	}))
 	server.Listener = wrapping{server.Listener}
 	defer server.Close()
@@ -84,14 +78,14 @@ func webSocketPair(t *testing.T, secure bool) pair {
 		server.Start()
 	}
 	_, client := certificates()
-	agent := must(DialWebSocket(t.Context(), must(net.Dial("tcp", target.Host)), target, client, Credentials{Token: "t"}))
+	agent := must.Value(DialWebSocket(t.Context(), must.Value(net.Dial("tcp", target.Host)), target, client, Credentials{Token: "t"}))
 	return pair{<-accepted, agent}
 }
 
 func listenQUIC(t *testing.T) (*QUICListener, *net.UDPAddr, *tls.Config) {
 	server, client := certificates()
-	udp := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	l := must(ListenQUIC(udp, server, [32]byte{1}))
+	udp := must.Value(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	l := must.Value(ListenQUIC(udp, server, [32]byte{1}))
 	t.Cleanup(l.Close)
 	return l, udp.LocalAddr().(*net.UDPAddr), client
 }
@@ -100,11 +94,11 @@ func quicPair(t *testing.T) pair {
 	l, addr, client := listenQUIC(t)
 	accepted := make(chan *Session, 1)
 	go func() {
-		applicant := must(l.Accept())
-		must(applicant.Credentials())
+		applicant := must.Value(l.Accept())
+		must.Value(applicant.Credentials())
 		accepted <- applicant.Admit()
 	}()
-	agent := must(DialQUIC(t.Context(), addr, client, Credentials{Token: "t"}, nil))
+	agent := must.Value(DialQUIC(t.Context(), addr, client, Credentials{Token: "t"}, nil))
 	return pair{<-accepted, agent}
 }
 
@@ -115,17 +109,17 @@ func meshPair(*testing.T) pair {
 }
 
 func tcpPair() (a, b *net.TCPConn) {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	l := must.Value(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
-	a = must(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
-	return a, must(l.Accept()).(*net.TCPConn)
+	a = must.Value(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
+	return a, must.Value(l.Accept()).(*net.TCPConn)
 }
 
 // stream opens one and returns both its ends.
 func (p pair) stream() (opened, accepted *Stream) {
-	opened = must(p.gateway.Open(context.Background(), "service"))
-	accepted = must(p.agent.Accept())
-	if name := must(accepted.ReadName()); name != "service" {
+	opened = must.Value(p.gateway.Open(context.Background(), "service"))
+	accepted = must.Value(p.agent.Accept())
+	if name := must.Value(accepted.ReadName()); name != "service" {
 		panic("the stream is called " + name)
 	}
 	return opened, accepted
@@ -154,20 +148,11 @@ func (p pair) spliced(t *testing.T) (client, service *net.TCPConn) {
 	return client, service
 }
 
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !ok(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened:", what)
-		}
-	}
-}
-
 // drained waits until neither end remembers any stream or counts any byte.
 func (p pair) drained(t *testing.T) {
 	t.Helper()
 	for _, s := range []*Session{p.gateway, p.agent} {
-		eventually(t, "all streams forgotten", func() bool {
+		must.Await(t, "all streams forgotten", func() bool {
 			s.mu.Lock()
 			clean := len(s.streams) == 0 && s.opened == 0 && s.accepted == 0 && s.in == budget{} && s.out == budget{} && len(s.groups) == 0
 			s.mu.Unlock()

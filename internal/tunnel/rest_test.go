@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // Small frames go straight to the socket until it is full. The pump must then take
@@ -16,11 +18,11 @@ func TestSmallWritesKeepTheirOrderPastAFullSocket(t *testing.T) {
 		want := randomBytes(24 << 20)
 		go func() {
 			for piece := range slices.Chunk(want, 1499) {
-				must(client.Write(piece))
+				must.Value(client.Write(piece))
 			}
 			_ = client.CloseWrite()
 		}()
-		eventually(t, "the tunnel holds data that the service's socket did not take", func() bool {
+		must.Await(t, "the tunnel holds data that the service's socket did not take", func() bool {
 			p.gateway.mu.Lock()
 			defer p.gateway.mu.Unlock()
 			for _, stream := range p.gateway.streams {
@@ -42,24 +44,24 @@ func TestIdleConnectionHasOneGoroutineAtEachEnd(t *testing.T) {
 	before := runtime.NumGoroutine()
 	for range count {
 		client, service := p.spliced(t)
-		must(client.Write([]byte("x")))
-		must(service.Read(make([]byte, 1)))
+		must.Value(client.Write([]byte("x")))
+		must.Value(service.Read(make([]byte, 1)))
 	}
-	eventually(t, "the pumps rest", func() bool { return runtime.NumGoroutine() <= before+2*count })
+	must.Await(t, "the pumps rest", func() bool { return runtime.NumGoroutine() <= before+2*count })
 }
 
 func TestWatchSeesDataAndTheEnd(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
-		for _, stir := range []func(*Stream){func(s *Stream) { must(s.Write([]byte("x"))) }, func(s *Stream) { s.Close() }} {
+		for _, stir := range []func(*Stream){func(s *Stream) { must.Value(s.Write([]byte("x"))) }, func(s *Stream) { s.Close() }} {
 			opened, accepted := p.stream()
 			stirred := opened.Watch()
-			must(opened.Write([]byte("x")))
-			must(accepted.Read(make([]byte, 1)))
+			must.Value(opened.Write([]byte("x")))
+			must.Value(accepted.Read(make([]byte, 1)))
 			if stirred() {
 				t.Error("it was stirred by its own write")
 			}
 			stir(accepted)
-			eventually(t, "it is stirred", stirred)
+			must.Await(t, "it is stirred", stirred)
 		}
 	})
 }

@@ -9,24 +9,26 @@ import (
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestCoalescedPacketsComeApartAsTheyWereSent(t *testing.T) {
-	udp := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	udp := must.Value(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer udp.Close()
 	_ = udp.SetDeadline(time.Now().Add(patience))
 	receiver, ok := newPacketConn(udp).(*coalescedUDP)
 	if !ok {
 		t.Skip("this kernel has no UDP_GRO")
 	}
-	sender := must(net.DialUDP("udp", nil, udp.LocalAddr().(*net.UDPAddr)))
+	sender := must.Value(net.DialUDP("udp", nil, udp.LocalAddr().(*net.UDPAddr)))
 	defer sender.Close()
 
 	const size = 1200
-	_ = must(sender.SyscallConn()).Control(func(fd uintptr) { must(0, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, size)) })
+	_ = must.Value(sender.SyscallConn()).Control(func(fd uintptr) { must.Value(0, unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT, size)) })
 	run, lone := randomBytes(10*size+7), randomBytes(30)
 	for _, datagram := range [][]byte{run, {}, lone} {
-		must(sender.Write(datagram))
+		must.Value(sender.Write(datagram))
 	}
 	want := append(slices.Collect(slices.Chunk(run, size)), lone)
 
@@ -36,7 +38,7 @@ func TestCoalescedPacketsComeApartAsTheyWereSent(t *testing.T) {
 		for i := range batch {
 			batch[i].Buffers, batch[i].OOB = [][]byte{make([]byte, 1452)}, make([]byte, 128)
 		}
-		for _, m := range batch[:must(receiver.ReadBatch(batch, 0))] {
+		for _, m := range batch[:must.Value(receiver.ReadBatch(batch, 0))] {
 			if got = append(got, m.Buffers[0][:m.N]); m.Addr.String() != sender.LocalAddr().String() {
 				t.Errorf("a packet is from %v", m.Addr)
 			}

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
@@ -22,12 +24,12 @@ func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
 	s.certified(public, nil)
 	host := s.declare("first")
 	first := s.certified(host, nil)
-	expect(t, "the certificate's names", strings.Join(first.DNSNames, " "), host)
-	expect(t, "the same in upper case", must(s.handshake(strings.ToUpper(host), s.ca.trust()))(t).Equal(first), true)
+	rigtest.Expect(t, "the certificate's names", strings.Join(first.DNSNames, " "), host)
+	rigtest.Expect(t, "the same in upper case", must.Get(s.handshake(strings.ToUpper(host), s.ca.trust()))(t).Equal(first), true)
 
-	check(t, s.CLI.Apply(rig.Manifest("plain", "alice", rig.Service{Name: "web", Port: 22, Protocol: "TCP"})))
+	must.Do(t, s.CLI.Apply(rig.Manifest("plain", "alice", rig.Service{Name: "web", Port: 22, Protocol: "TCP"})))
 	for _, name := range []string{"random." + domain, hostOf("nobody"), hostOf("plain"), "other--user-alice-first." + domain, domain} {
-		check(t, s.builtIn(name))
+		must.Do(t, s.builtIn(name))
 	}
 	// With no order under way there is no answer to a challenge, for a host that exists or not.
 	for _, name := range []string{host, hostOf("nobody")} {
@@ -38,14 +40,14 @@ func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
 	}
 
 	// A host that goes loses its certificate, and has the same one when it comes back.
-	must(s.CLI.Output("delete", "first"))(t)
-	eventually(t, func() error { return s.builtIn(host) })
+	must.Get(s.CLI.Output("delete", "first"))(t)
+	rigtest.Eventually(t, func() error { return s.builtIn(host) })
 	s.waitHosts("certified", 1)
-	expect(t, "the same certificate", s.certified(s.declare("first"), nil).Equal(first), true)
+	rigtest.Expect(t, "the same certificate", s.certified(s.declare("first"), nil).Equal(first), true)
 
 	// Any order that the above had caused would have come before this one.
 	s.certified(s.declare("last"), nil)
-	expect(t, "orders", s.ca.orders(), 3)
+	rigtest.Expect(t, "orders", s.ca.orders(), 3)
 	s.waitHosts("certified", 3)
 }
 
@@ -60,7 +62,7 @@ func TestRestart(t *testing.T) {
 	s.Kill()
 
 	var keys []string
-	check(t, filepath.Walk(filepath.Join(s.Dir, "acme"), func(path string, info fs.FileInfo, err error) error {
+	must.Do(t, filepath.Walk(filepath.Join(s.Dir, "acme"), func(path string, info fs.FileInfo, err error) error {
 		// A lock that the kill has left holds nothing but a time.
 		if err == nil && info.Mode().Perm()&0o077 != 0 && filepath.Ext(path) != ".lock" {
 			t.Errorf("%s has the mode %v", path, info.Mode())
@@ -70,21 +72,21 @@ func TestRestart(t *testing.T) {
 		}
 		return err
 	}))
-	expect(t, "the keys of the account and the hosts", len(keys), 4)
+	rigtest.Expect(t, "the keys of the account and the hosts", len(keys), 4)
 	for _, key := range keys {
 		if strings.Contains(key, hostOf("damaged")) {
-			check(t, os.Truncate(key, 20))
+			must.Do(t, os.Truncate(key, 20))
 		}
 	}
 
-	check(t, s.Start())
+	must.Do(t, s.Start())
 	for _, host := range []string{domain, hostOf("kept")} {
-		expect(t, "the first handshake has the old certificate", must(s.handshake(host, s.ca.trust()))(t).Equal(before[host]), true)
+		rigtest.Expect(t, "the first handshake has the old certificate", must.Get(s.handshake(host, s.ca.trust()))(t).Equal(before[host]), true)
 	}
 	s.certified(hostOf("damaged"), before[hostOf("damaged")])
-	check(t, s.WaitLog("WARN", "damaged", "host="+hostOf("damaged")))
-	expect(t, "orders", s.ca.orders(), 4)
-	expect(t, "accounts", s.ca.accounts(), 1)
+	must.Do(t, s.WaitLog("WARN", "damaged", "host="+hostOf("damaged")))
+	rigtest.Expect(t, "orders", s.ca.orders(), 4)
+	rigtest.Expect(t, "accounts", s.ca.accounts(), 1)
 }
 
 func TestRenewalLeavesAPrivateWorkloadAsleep(t *testing.T) {
@@ -92,7 +94,7 @@ func TestRenewalLeavesAPrivateWorkloadAsleep(t *testing.T) {
 	s.ca.config["certificateValidityPeriod"] = 10 // Seconds.
 	s.ca.start()
 	s.up()
-	check(t, s.CLI.Apply(`
+	must.Do(t, s.CLI.Apply(`
 apiVersion: frp.byai.io/v1beta1
 kind: RDEAgent
 metadata: {name: nap}
@@ -102,11 +104,11 @@ spec:
   services: [{name: web, port: 3000, protocol: HTTP, allowFrom: [192.0.2.0/24]}]
 `))
 	starts := filepath.Join(s.rig.Dir, "starts")
-	agent := s.Agent(must(s.CLI.Token("agent", "nap"))(t))
+	agent := s.Agent(must.Get(s.CLI.Token("agent", "nap"))(t))
 	agent.Flags = []string{"--", "sh", "-c", `echo start >> "$0"; exec sleep 1000`, starts}
-	must(s.rig.Connect(agent))(t)
-	must(s.CLI.WaitPhase("nap", "Sleeping"))(t)
-	started, public := must(os.ReadFile(starts))(t), s.certified(domain, nil)
+	must.Get(s.rig.Connect(agent))(t)
+	must.Get(s.CLI.WaitPhase("nap", "Sleeping"))(t)
+	started, public := must.Get(os.ReadFile(starts))(t), s.certified(domain, nil)
 
 	// The first renewal may have begun while the workload was awake.
 	old := s.certified(hostOf("nap"), s.certified(hostOf("nap"), nil))
@@ -114,6 +116,6 @@ spec:
 		t.Errorf("the new certificate ends at %v, and the old one at %v", renewed.NotAfter, old.NotAfter)
 	}
 	s.certified(domain, public)
-	expect(t, "the phase", must(s.CLI.Get("nap"))(t).Status.Phase, "Sleeping")
-	expect(t, "the starts", string(must(os.ReadFile(starts))(t)), string(started))
+	rigtest.Expect(t, "the phase", must.Get(s.CLI.Get("nap"))(t).Status.Phase, "Sleeping")
+	rigtest.Expect(t, "the starts", string(must.Get(os.ReadFile(starts))(t)), string(started))
 }

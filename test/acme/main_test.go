@@ -41,30 +41,3 @@ func newRig(t *testing.T) *rig.Rig {
 	t.Parallel()
 	return rigtest.New(t)
 }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func expect[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func eventually(t *testing.T, f func() error) {
-	t.Helper()
-	check(t, rig.Poll(rig.Patience, f))
-}

@@ -11,13 +11,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // resolving returns a host on which the given names are 127.0.0.1.
 func resolving(t *testing.T, r *rig.Rig, names ...string) rig.Host {
-	hosts := must(r.WriteFile("hosts", fmt.Appendln(nil, "127.0.0.1 localhost", strings.Join(names, " "))))(t)
+	hosts := must.Get(r.WriteFile("hosts", fmt.Appendln(nil, "127.0.0.1 localhost", strings.Join(names, " "))))(t)
 	return rig.Host{Prefix: []string{rigtest.Need(t, "unshare"), "--mount", "sh", "-c", `mount --bind "$0" /etc/hosts && exec "$@"`, hosts}}
 }
 
@@ -26,8 +27,8 @@ func TestManual(t *testing.T) {
 	r := newRig(t)
 	ca := newPebble(t, r, 443)
 	ca.start()
-	server := must(r.Start(rig.Command{Program: "warrend", Args: append([]string{"up"}, ca.flags()...)}))(t)
-	check(t, server.WaitLog("Warren is ready", "url=https://"+domain+" "))
+	server := must.Get(r.Start(rig.Command{Program: "warrend", Args: append([]string{"up"}, ca.flags()...)}))(t)
+	must.Do(t, server.WaitLog("Warren is ready", "url=https://"+domain+" "))
 	if conn, err := net.Dial("tcp", "127.0.0.1:8080"); err == nil {
 		conn.Close()
 		t.Error("the port for plain HTTP is open")
@@ -37,27 +38,27 @@ func TestManual(t *testing.T) {
 	defer app.Close()
 	port := app.Listener.Addr().(*net.TCPAddr).Port
 	admin := r.CLI(rig.Host{}, "") // It finds ~/.warren, and needs neither DNS nor the CA.
-	check(t, admin.Apply(rig.Manifest("studio", "alice",
+	must.Do(t, admin.Apply(rig.Manifest("studio", "alice",
 		rig.Service{Name: "web", Port: port, Protocol: "HTTP"},
 		rig.Service{Name: "ui", Port: port, Protocol: "HTTP"},
 		rig.Service{Name: "ssh", Port: port, Protocol: "TCP", ExternalPort: 2222})))
-	studio := must(admin.Wait("studio", rig.RDEAgent.Observed))(t)
+	studio := must.Get(admin.Wait("studio", rig.RDEAgent.Observed))(t)
 	hosts := map[string]string{"web": hostOf("studio"), "ui": "ui.user-alice-studio." + domain}
 	for service, host := range hosts {
-		expect(t, "the URL", studio.Service(service).URL, "https://"+host)
-		check(t, server.WaitLog("got a certificate", "host="+host))
+		rigtest.Expect(t, "the URL", studio.Service(service).URL, "https://"+host)
+		must.Do(t, server.WaitLog("got a certificate", "host="+host))
 	}
-	check(t, server.WaitLog("got a certificate", "host="+domain))
-	if out := must(admin.Output("describe", "studio"))(t); !strings.Contains(out, domain+":2222") {
+	must.Do(t, server.WaitLog("got a certificate", "host="+domain))
+	if out := must.Get(admin.Output("describe", "studio"))(t); !strings.Contains(out, domain+":2222") {
 		t.Errorf("the TCP service's address is not on the domain:\n%s", out)
 	}
 
 	// Another machine has the names in DNS, the CA among its system's roots, and nothing of Warren's.
-	elsewhere, root := resolving(t, r, domain, hosts["web"], hosts["ui"]), must(r.WriteFile("root.pem", ca.root))(t)
+	elsewhere, root := resolving(t, r, domain, hosts["web"], hosts["ui"]), must.Get(r.WriteFile("root.pem", ca.root))(t)
 	env := []string{"SSL_CERT_FILE=" + root, "CURL_CA_BUNDLE=" + root, "HOME=" + t.TempDir()}
 	run := func(want, program string, args ...string) {
 		t.Helper()
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error {
 			out, err := r.Output(rig.Command{Host: elsewhere, Program: program, Args: args, Env: env})
 			if err == nil && !strings.Contains(out, want) {
 				return fmt.Errorf("%s %q printed %q, without %q", program, args, out, want)
@@ -65,19 +66,19 @@ func TestManual(t *testing.T) {
 			return err
 		})
 	}
-	curl, alice := rigtest.Need(t, "curl"), must(admin.Token("user", "alice"))(t)
+	curl, alice := rigtest.Need(t, "curl"), must.Get(admin.Token("user", "alice"))(t)
 	run("<title>", curl, "-sSL", "-H", "Accept: text/html", "https://"+domain)
 	run("studio", "warren", "--server", "https://"+domain, "--token", alice, "get")
 	for _, transport := range []string{"websocket", "quic"} {
-		token := must(admin.Token("agent", "studio"))(t)
-		agent := must(r.Connect(rig.Agent{Host: elsewhere, Server: "wss://" + domain, Token: token, Transport: transport, Env: env}))(t)
-		check(t, agent.WaitLog("connected", "transport="+transport))
+		token := must.Get(admin.Token("agent", "studio"))(t)
+		agent := must.Get(r.Connect(rig.Agent{Host: elsewhere, Server: "wss://" + domain, Token: token, Transport: transport, Env: env}))(t)
+		must.Do(t, agent.WaitLog("connected", "transport="+transport))
 		for _, host := range hosts {
 			run("hello "+host, curl, "-sS", "-H", "Warren-Token: "+alice, "https://"+host)
 			run("status 401", curl, "-sS", "-w", "status %{http_code}", "https://"+host)
 		}
 		agent.Kill()
 	}
-	expect(t, "orders", ca.orders(), 3)
-	expect(t, "warnings", strings.Join(server.Lines("WARN", "CA"), "\n"), "")
+	rigtest.Expect(t, "orders", ca.orders(), 3)
+	rigtest.Expect(t, "warnings", strings.Join(server.Lines("WARN", "CA"), "\n"), "")
 }

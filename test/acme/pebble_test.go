@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -35,13 +36,13 @@ type pebble struct {
 // newPebble prepares a CA that takes its challenges to a port.
 func newPebble(t *testing.T, r *rig.Rig, challengePort int) *pebble {
 	t.Helper()
-	port := must(r.Ports(5))(t)
+	port := must.Get(r.Ports(5))(t)
 	p := &pebble{
 		t: t, rig: r, apiCert: filepath.Join(r.Dir, "pebble.pem"),
 		api: rig.Loopback(port), management: rig.Loopback(port + 1), dns: rig.Loopback(port + 2), dnsManagement: rig.Loopback(port + 3),
 	}
 	key := filepath.Join(r.Dir, "pebble.key")
-	must(r.Output(rig.Command{Program: rigtest.Need(t, "openssl"), Args: []string{
+	must.Get(r.Output(rig.Command{Program: rigtest.Need(t, "openssl"), Args: []string{
 		"req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
 		"-subj", "/CN=pebble", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", p.apiCert,
 	}}))(t)
@@ -49,7 +50,7 @@ func newPebble(t *testing.T, r *rig.Rig, challengePort int) *pebble {
 		"listenAddress": p.api, "managementListenAddress": p.management, "certificate": p.apiCert, "privateKey": key,
 		"tlsPort": challengePort, "httpPort": port + 4,
 	}
-	must(r.Start(rig.Command{Program: rigtest.Need(t, "pebble-challtestsrv"), Args: []string{
+	must.Get(r.Start(rig.Command{Program: rigtest.Need(t, "pebble-challtestsrv"), Args: []string{
 		"-dns01", p.dns, "-management", p.dnsManagement, "-defaultIPv6=", "-http01=", "-https01=", "-tlsalpn01=",
 	}}))(t)
 	p.point(domain, "127.0.0.1")
@@ -59,15 +60,15 @@ func newPebble(t *testing.T, r *rig.Rig, challengePort int) *pebble {
 func (p *pebble) start() {
 	t := p.t
 	t.Helper()
-	config := must(p.rig.WriteFile("pebble.json", must(json.Marshal(map[string]any{"pebble": p.config}))(t)))(t)
-	p.Process = must(p.rig.Start(rig.Command{
+	config := must.Get(p.rig.WriteFile("pebble.json", must.Get(json.Marshal(map[string]any{"pebble": p.config}))(t)))(t)
+	p.Process = must.Get(p.rig.Start(rig.Command{
 		Program: rigtest.Need(t, "pebble"), Args: []string{"-strict", "-config", config, "-dnsserver", p.dns},
 		// It is quick and not random, and every order has a challenge.
 		Env: []string{"PEBBLE_VA_ALWAYS_VALID=0", "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0", "PEBBLE_AUTHZREUSE=0"},
 	}))(t)
-	trust := must(rig.Site{CAFile: p.apiCert}.TLS())(t)
+	trust := must.Get(rig.Site{CAFile: p.apiCert}.TLS())(t)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
-	eventually(t, func() (err error) {
+	rigtest.Eventually(t, func() (err error) {
 		if _, err = body(client.Get(p.directory())); err == nil {
 			p.root, err = body(client.Get("https://" + p.management + "/roots/0"))
 		}
@@ -85,7 +86,7 @@ func (p *pebble) flags() []string {
 // point gives a host an address in DNS.
 func (p *pebble) point(host, ip string) {
 	p.t.Helper()
-	eventually(p.t, func() error {
+	rigtest.Eventually(p.t, func() error {
 		record := fmt.Sprintf(`{"host": %q, "addresses": [%q]}`, host, ip)
 		_, err := body(http.Post("http://"+p.dnsManagement+"/add-a", "application/json", strings.NewReader(record)))
 		return err

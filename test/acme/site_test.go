@@ -9,7 +9,9 @@ import (
 	"net"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 const domain = "dev.warren.test"
@@ -26,7 +28,7 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Helper()
 	r := newRig(t)
-	ports := must(r.NewSite(1))(t)
+	ports := must.Get(r.NewSite(1))(t)
 	return &site{t: t, rig: r, ports: ports, ca: newPebble(t, r, ports.HTTPSPort)}
 }
 
@@ -36,13 +38,13 @@ func (s *site) options(flags ...string) rig.Options {
 
 func (s *site) up(flags ...string) {
 	s.t.Helper()
-	s.Installation = must(s.rig.Up(s.options(flags...)))(s.t)
+	s.Installation = must.Get(s.rig.Up(s.options(flags...)))(s.t)
 }
 
 // declare applies a workload of alice's with a private HTTP service, and returns that one's host.
 func (s *site) declare(name string) string {
 	s.t.Helper()
-	check(s.t, s.CLI.Apply(rig.Manifest(name, "alice", rig.Service{Name: "web", Port: 3000, Protocol: "HTTP"})))
+	must.Do(s.t, s.CLI.Apply(rig.Manifest(name, "alice", rig.Service{Name: "web", Port: 3000, Protocol: "HTTP"})))
 	return hostOf(name)
 }
 
@@ -61,7 +63,7 @@ func (s *site) handshake(host string, config *tls.Config) (*x509.Certificate, er
 // certified waits until a host has a valid certificate from the CA, other than old.
 func (s *site) certified(host string, old *x509.Certificate) (leaf *x509.Certificate) {
 	s.t.Helper()
-	eventually(s.t, func() (err error) {
+	rigtest.Eventually(s.t, func() (err error) {
 		if leaf, err = s.handshake(host, s.ca.trust()); err == nil && leaf.Equal(old) {
 			return fmt.Errorf("%s still has its old certificate", host)
 		}
@@ -72,11 +74,11 @@ func (s *site) certified(host string, old *x509.Certificate) (leaf *x509.Certifi
 
 // builtIn fails unless a host is served with the certificate from Warren's own CA.
 func (s *site) builtIn(host string) error {
-	_, err := s.handshake(host, must(s.TLS())(s.t))
+	_, err := s.handshake(host, must.Get(s.TLS())(s.t))
 	return err
 }
 
 func (s *site) waitHosts(state string, want float64) {
 	s.t.Helper()
-	check(s.t, s.WaitMetric(want, "warren_controlplane_acme_hosts", "state="+state))
+	must.Do(s.t, s.WaitMetric(want, "warren_controlplane_acme_hosts", "state="+state))
 }

@@ -10,6 +10,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // retryIn returns the pause that a line of the log announces.
@@ -19,16 +22,16 @@ func retryIn(t *testing.T, line string) time.Duration {
 	if match == nil {
 		t.Fatalf("there is no retry_in in %s", line)
 	}
-	return must(time.ParseDuration(match[1]))(t)
+	return must.Get(time.ParseDuration(match[1]))(t)
 }
 
 func TestCAThatIsDown(t *testing.T) {
 	s := newSite(t)
 	s.up()
 	host := s.declare("studio")
-	check(t, s.WaitLog("WARN", "cannot get a certificate", "host="+domain, "connection refused", "retry_in="))
+	must.Do(t, s.WaitLog("WARN", "cannot get a certificate", "host="+domain, "connection refused", "retry_in="))
 	s.waitHosts("failing", 2)
-	check(t, s.builtIn(host))
+	must.Do(t, s.builtIn(host))
 
 	s.ca.start()
 	s.certified(domain, nil)
@@ -38,8 +41,8 @@ func TestCAThatIsDown(t *testing.T) {
 	// What it has issued is served without it, also after a restart.
 	s.ca.Kill()
 	s.Kill()
-	check(t, s.Start())
-	must(s.handshake(host, s.ca.trust()))(t)
+	must.Do(t, s.Start())
+	must.Get(s.handshake(host, s.ca.trust()))(t)
 
 	// It comes back without the account.
 	s.ca.start()
@@ -58,15 +61,15 @@ func TestCAThatRefuses(t *testing.T) {
 		s.declare("astray"): {"127.0.0.9", "A and AAAA records"},
 	} {
 		mentions = append(mentions, "WARN", "the CA refused a certificate", "host="+host)
-		check(t, s.WaitLog(mentions...))
+		must.Do(t, s.WaitLog(mentions...))
 		if pause := retryIn(t, s.Lines(mentions...)[0]); pause < 2*time.Minute {
 			t.Errorf("%s is tried again after %v", host, pause)
 		}
-		check(t, s.builtIn(host))
+		must.Do(t, s.builtIn(host))
 	}
 	s.certified(s.declare("fine"), nil)
 	s.waitHosts("failing", 2)
-	must(s.CLI.Output("delete", "banned"))(t)
+	must.Get(s.CLI.Output("delete", "banned"))(t)
 	s.waitHosts("failing", 1)
 }
 
@@ -75,11 +78,11 @@ func TestCAThatHangsHoldsUpNoStop(t *testing.T) {
 	s.ca.start()
 	s.up()
 	s.certified(domain, nil)
-	check(t, s.ca.Signal(syscall.SIGSTOP))
-	check(t, s.builtIn(s.declare("studio")))
-	check(t, s.Signal(os.Interrupt))
+	must.Do(t, s.ca.Signal(syscall.SIGSTOP))
+	must.Do(t, s.builtIn(s.declare("studio")))
+	must.Do(t, s.Signal(os.Interrupt))
 	signalled := time.Now()
-	expect(t, "the exit code", must(s.Wait())(t), 0)
+	rigtest.Expect(t, "the exit code", must.Get(s.Wait())(t), 0)
 	// A stop takes milliseconds, unless it waits for certmagic to give up after 30 s.
 	if took := time.Since(signalled); took > 20*time.Second {
 		t.Errorf("the stop took %v", took)
@@ -90,10 +93,10 @@ func TestCAThatIsNotTrusted(t *testing.T) {
 	s := newSite(t)
 	s.ca.start()
 	s.up("--acme-ca-file=")
-	check(t, s.WaitLog("WARN", "cannot get a certificate", "unknown authority", "--acme-ca-file"))
-	expect(t, "accounts", s.ca.accounts(), 0)
+	must.Do(t, s.WaitLog("WARN", "cannot get a certificate", "unknown authority", "--acme-ca-file"))
+	rigtest.Expect(t, "accounts", s.ca.accounts(), 0)
 	// This site is on loopback, and not on the port that a real CA would try.
-	check(t, s.WaitLog("WARN", "port 443", "forwarded"))
+	must.Do(t, s.WaitLog("WARN", "port 443", "forwarded"))
 }
 
 func TestConflictingFlags(t *testing.T) {
@@ -115,5 +118,5 @@ func TestConflictingFlags(t *testing.T) {
 			t.Errorf("%s: got %v, want an error with %q", flags, err, want)
 		}
 	}
-	expect(t, "the files in the data directory", len(must(os.ReadDir(s.ports.Dir))(t)), 0)
+	rigtest.Expect(t, "the files in the data directory", len(must.Get(os.ReadDir(s.ports.Dir))(t)), 0)
 }

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/browser"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 const typedTemplate = `
@@ -77,10 +79,10 @@ func TestKeyboardAlone(t *testing.T) {
 	waitPhase(b, "Suspended")
 	b.Press(browser.Enter)
 	b.WaitFor(focused + ` === "sharedWith"`)
-	expect(t, "the choice of access", b.Text("[name=access]"), "Private")
+	rigtest.Expect(t, "the choice of access", b.Text("[name=access]"), "Private")
 	b.Press(browser.Escape)
 	waitClosed(b)
-	expect(t, "the focus", browser.Eval[string](b, focused), "Share web")
+	rigtest.Expect(t, "the focus", browser.Eval[string](b, focused), "Share web")
 
 	use("Add a port", browser.Enter)
 	b.WaitFor(focused + ` === "name"`)
@@ -120,7 +122,7 @@ func TestNamesStayText(t *testing.T) {
 	shows := func(selector, text string) {
 		t.Helper()
 		b.WaitFor(fmt.Sprintf("document.querySelector(%q).innerText.includes(%q)", selector, text))
-		expect(t, "the number of images in "+selector, browser.Eval[int](b, `document.querySelectorAll("img:not(.brand img)").length`), 0)
+		rigtest.Expect(t, "the number of images in "+selector, browser.Eval[int](b, `document.querySelectorAll("img:not(.brand img)").length`), 0)
 	}
 	shows("#top", owner)
 	shows(".templates", markup)
@@ -136,8 +138,8 @@ func TestNamesStayText(t *testing.T) {
 	shows("tbody", owner)
 
 	const link = `import("/console/dom.js").then(({h}) => h("a", {href: %q}).href)`
-	expect(t, "a link to a script", browser.Eval[string](b, fmt.Sprintf(link, "javascript:alert(1)")), "")
-	expect(t, "a link to a page", browser.Eval[string](b, fmt.Sprintf(link, "https://a.test/")), "https://a.test/")
+	rigtest.Expect(t, "a link to a script", browser.Eval[string](b, fmt.Sprintf(link, "javascript:alert(1)")), "")
+	rigtest.Expect(t, "a link to a page", browser.Eval[string](b, fmt.Sprintf(link, "https://a.test/")), "https://a.test/")
 }
 
 func TestAdministrator(t *testing.T) {
@@ -146,13 +148,13 @@ func TestAdministrator(t *testing.T) {
 	for i := range 60 {
 		manifests = append(manifests, rig.Manifest(fmt.Sprintf("box%02d", i), "alice", rig.Service{Name: "ssh", Port: 22, Protocol: "TCP", Access: "owner"}))
 	}
-	check(t, s.CLI.Apply(strings.Join(manifests, "\n---\n")))
+	must.Do(t, s.CLI.Apply(strings.Join(manifests, "\n---\n")))
 
 	b := s.signIn("#/all", "root", "--admin")
 	b.WaitText("1–50 of 60")
 	b.ClickText("button", "Next")
 	b.WaitText("51–60 of 60")
-	expect(t, "the second page's first", b.Text("tbody a"), "box50")
+	rigtest.Expect(t, "the second page's first", b.Text("tbody a"), "box50")
 	b.Type("[name=search]", "nobody")
 	b.WaitText("Nothing matches")
 	b.Type("[name=search]", "alice box07")
@@ -168,7 +170,7 @@ func TestAdministrator(t *testing.T) {
 	// An outage shows, and passes, without a reload.
 	s.Kill()
 	b.WaitText("Warren does not answer")
-	check(t, s.Start())
+	must.Do(t, s.Start())
 	b.WaitFor(`!document.querySelector("[role=alert]")`)
 
 	s.warren("token", "revoke", "--user", "root")

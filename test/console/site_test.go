@@ -7,34 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/browser"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestMain(m *testing.M) { rigtest.Main(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func expect[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
 
 // A site is one `warrend up`. url is its console's.
 type site struct {
@@ -46,18 +25,18 @@ type site struct {
 
 func up(t *testing.T, flags ...string) *site {
 	r := rigtest.New(t)
-	in := must(r.Up(rig.Options{Flags: flags}))(t)
+	in := must.Get(r.Up(rig.Options{Flags: flags}))(t)
 	return &site{Installation: in, t: t, rig: r, url: fmt.Sprintf("http://localhost:%d/", in.HTTPPort)}
 }
 
 func (s *site) warren(args ...string) string {
 	s.t.Helper()
-	return strings.TrimSpace(must(s.CLI.Output(args...))(s.t))
+	return strings.TrimSpace(must.Get(s.CLI.Output(args...))(s.t))
 }
 
 func (s *site) publish(name, spec string) {
 	s.t.Helper()
-	check(s.t, s.CLI.Apply("apiVersion: frp.byai.io/v1beta1\nkind: WorkspaceTemplate\nmetadata: {name: "+name+"}\nspec:"+spec))
+	must.Do(s.t, s.CLI.Apply("apiVersion: frp.byai.io/v1beta1\nkind: WorkspaceTemplate\nmetadata: {name: "+name+"}\nspec:"+spec))
 }
 
 // browse returns a browser in which the console must throw nothing and keep to its policy.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/browser"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
@@ -30,8 +31,8 @@ const editorTemplate = `
 const inEditor = ".monaco-workbench .statusbar"
 
 func TestDevelopersDay(t *testing.T) {
-	codeServer := must(filepath.EvalSymlinks(rigtest.Need(t, "code-server")))(t) // It looks for its files beside itself.
-	provider := must(rig.StartProvider())(t)
+	codeServer := must.Get(filepath.EvalSymlinks(rigtest.Need(t, "code-server")))(t) // It looks for its files beside itself.
+	provider := must.Get(rig.StartProvider())(t)
 	t.Cleanup(provider.Close)
 	s := up(t, provider.Flags...)
 	s.publish("editor", editorTemplate)
@@ -46,7 +47,7 @@ func TestDevelopersDay(t *testing.T) {
 	alice.WaitText("You have no workspace yet")
 	alice.ClickText("a", "New workspace")
 	alice.ClickText("main a", "An editor")
-	port := fmt.Sprint(must(s.rig.Ports(1))(t))
+	port := fmt.Sprint(must.Get(s.rig.Ports(1))(t))
 	alice.Type("[name=name]", "studio")
 	alice.Type("[name=parameter-port]", port)
 	alice.ClickText("button", "Create workspace")
@@ -59,13 +60,13 @@ func TestDevelopersDay(t *testing.T) {
 		t.Fatalf("the page says to run %q", alice.Text(".advice code"))
 	}
 	ready := filepath.Join(s.rig.Dir, "ready")
-	agent := must(s.rig.Start(rig.Command{Program: "warren-agent", Env: advice[1:2], Args: []string{
+	agent := must.Get(s.rig.Start(rig.Command{Program: "warren-agent", Env: advice[1:2], Args: []string{
 		"--server", advice[2], "--", "sh", "-c", `until [ -e "$0" ]; do sleep 0.1; done; exec "$@"`, ready,
 		codeServer, "--bind-addr", "127.0.0.1:" + port, "--auth", "none", "--disable-telemetry", "--disable-update-check",
 	}}))(t)
 	t.Cleanup(func() {
-		check(t, agent.Signal(syscall.SIGTERM)) // Killing it would leave the editor writing to the directory.
-		must(agent.Wait())(t)
+		must.Do(t, agent.Signal(syscall.SIGTERM)) // Killing it would leave the editor writing to the directory.
+		must.Get(agent.Wait())(t)
 	})
 	alice.Click(`[aria-label="Sleep studio"]`)
 	waitPhase(alice, "Sleeping")
@@ -74,7 +75,7 @@ func TestDevelopersDay(t *testing.T) {
 
 	alice.Open(editor)
 	alice.WaitFor(`/waking|starting/i.test(document.title + document.body.innerText)`)
-	check(t, os.WriteFile(ready, nil, 0o600))
+	must.Do(t, os.WriteFile(ready, nil, 0o600))
 	alice.WaitVisible(inEditor)
 
 	alice.Open(page)
@@ -83,13 +84,13 @@ func TestDevelopersDay(t *testing.T) {
 	alice.Type("[name=sharedWith]", "bob")
 	alice.ClickText("dialog button", "Save")
 	waitClosed(alice)
-	expect(t, "whom it is shared with", alice.Text(".chip"), "bob")
+	rigtest.Expect(t, "whom it is shared with", alice.Text(".chip"), "bob")
 
 	bob := arrive("bob", s.url)
 	if shared := bob.Text(`[aria-label="Shared with me"]`); !strings.Contains(shared, "studio") || strings.Contains(shared, "warren ssh") {
 		t.Errorf("bob, who may reach only the editor, sees %q", shared)
 	}
-	expect(t, "bob's link", browser.Eval[string](bob, `document.querySelector("a[data-key=coder]").href`), editor)
+	rigtest.Expect(t, "bob's link", browser.Eval[string](bob, `document.querySelector("a[data-key=coder]").href`), editor)
 	bob.Open(editor)
 	bob.WaitVisible(inEditor)
 	bob.Open(s.url)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -34,7 +35,7 @@ func (p *person) call(args ...string) *call {
 	in, errIn := c.cmd.StdinPipe()
 	out, errOut := c.cmd.StdoutPipe()
 	c.in, c.out, c.cmd.Stderr = in, bufio.NewReader(out), &c.stderr
-	must(t, errors.Join(errIn, errOut, c.cmd.Start()))
+	must.Do(t, errors.Join(errIn, errOut, c.cmd.Start()))
 	limit := time.AfterFunc(rig.Patience, func() { _ = c.cmd.Process.Kill() })
 	t.Cleanup(func() {
 		limit.Stop()
@@ -56,7 +57,7 @@ func (c *call) echoes() *call {
 func (c *call) fails(words ...string) {
 	c.t.Helper()
 	_ = c.cmd.Wait()
-	expect(c.t, "the exit status", c.cmd.ProcessState.ExitCode(), 1)
+	rigtest.Expect(c.t, "the exit status", c.cmd.ProcessState.ExitCode(), 1)
 	mentions(c.t, c.stderr.String(), words...)
 }
 
@@ -94,17 +95,17 @@ func transparency(s *site) {
 
 	upload := alice.Command("connect", "ends/count")
 	upload.Stdin = strings.Repeat("x", 5<<20)
-	expect(t, "the count after a half-close", s.output(upload), fmt.Sprint(5<<20))
+	rigtest.Expect(t, "the count after a half-close", s.output(upload), fmt.Sprint(5<<20))
 
 	for last, want := range map[string]string{"close": "more <nil>", "kill": "reset by peer"} {
 		c := alice.call("ends/early")
 		answer, err := io.ReadAll(c.out)
-		must(t, err)
-		expect(t, "what came before the service's half-close", string(answer), "done")
+		must.Do(t, err)
+		rigtest.Expect(t, "what came before the service's half-close", string(answer), "done")
 		if fmt.Fprint(c.in, "more"); last == "close" {
-			must(t, errors.Join(c.in.Close(), c.cmd.Wait()))
+			must.Do(t, errors.Join(c.in.Close(), c.cmd.Wait()))
 		} else {
-			must(t, c.cmd.Process.Kill())
+			must.Do(t, c.cmd.Process.Kill())
 		}
 		select {
 		case text := <-heard:
@@ -118,7 +119,7 @@ func transparency(s *site) {
 	fmt.Fprint(c.in, "x")
 	c.fails("cut off")
 	alice.call("ends/down").fails("The service is not running")
-	must(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
+	must.Do(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
 }
 
 // revocation checks that a connection ends with the right to it.
@@ -128,7 +129,7 @@ func revocation(s *site) {
 	owner, bob, carol := s.person("alice").call("shared/echo").echoes(), s.person("bob"), s.person("carol")
 	unshared, revoked := bob.call("alice.shared/echo").echoes(), carol.call("alice.shared/echo").echoes()
 
-	must(s.t, s.admin.Apply(rig.Manifest("shared", "alice", tcp("echo", port, "carol"))))
+	must.Do(s.t, s.admin.Apply(rig.Manifest("shared", "alice", tcp("echo", port, "carol"))))
 	unshared.fails("not shared with you")
 	revoked.echoes()
 	s.output(s.admin.Command("token", "revoke", "--user", "carol"))
@@ -145,16 +146,16 @@ func TestTwoGateways(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	etcd, err := r.StartEtcd(rig.EtcdOptions{})
-	must(t, err)
+	must.Do(t, err)
 	cluster, err := r.NewCluster(etcd.URL, rig.Options{Flags: private})
-	must(t, err)
+	must.Do(t, err)
 	controlPlane, err := cluster.AddControlPlane(rig.Options{})
-	must(t, err)
+	must.Do(t, err)
 	s := &site{t: t, rig: r, admin: cluster.CLI}
 	s.entry, err = cluster.AddGateway(rig.Options{Flags: []string{"--drain-delay", "0s", "--drain-timeout", "10m"}})
-	must(t, err)
+	must.Do(t, err)
 	s.holder, err = cluster.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}})
-	must(t, err)
+	must.Do(t, err)
 	s.server = "https://" + s.entry.Addr(s.entry.HTTPSPort)
 	transparency(s)
 	revocation(s)
@@ -166,16 +167,16 @@ func TestTwoGateways(t *testing.T) {
 	s.workload("echo", tcp("echo", s.serve(echo)))
 	alice.call("echo/echo").echoes().in.Close()
 	controlPlane.Kill()
-	expect(t, "the answer with no control plane", s.output(alice.openssh("ssh", "studio", "echo hello")), "hello\n")
+	rigtest.Expect(t, "the answer with no control plane", s.output(alice.openssh("ssh", "studio", "echo hello")), "hello\n")
 
 	// A gateway that drains waits for an open connection, and for nothing else.
 	c := alice.call("--by-id", "user-alice-echo/echo").echoes()
-	must(t, s.entry.Signal(syscall.SIGTERM))
-	must(t, s.entry.WaitLog("waiting for connections to end"))
-	must(t, errors.Join(c.echoes().in.Close(), c.cmd.Wait()))
+	must.Do(t, s.entry.Signal(syscall.SIGTERM))
+	must.Do(t, s.entry.WaitLog("waiting for connections to end"))
+	must.Do(t, errors.Join(c.echoes().in.Close(), c.cmd.Wait()))
 	code, err := s.entry.Wait()
-	must(t, err)
-	expect(t, "the gateway's exit status", code, 0)
+	must.Do(t, err)
+	rigtest.Expect(t, "the gateway's exit status", code, 0)
 }
 
 func TestRefusals(t *testing.T) {
@@ -187,12 +188,12 @@ func TestRefusals(t *testing.T) {
 	s.workload("studio", tcp("echo", port), elsewhere, rig.Service{Name: "web", Port: port, Protocol: "HTTP"})
 	alice, bob := s.person("alice"), s.person("bob")
 	agentToken, err := s.admin.Token("agent", "studio")
-	must(t, err)
+	must.Do(t, err)
 	adminToken, err := s.admin.Token("user", "root", "--admin")
-	must(t, err)
+	must.Do(t, err)
 
 	transport, err := s.entry.Transport()
-	must(t, err)
+	must.Do(t, err)
 	bearer := func(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
 	for name, c := range map[string]struct {
 		path   string
@@ -211,15 +212,15 @@ func TestRefusals(t *testing.T) {
 		"no workload":   {"user-alice-other/echo", bearer(alice.token), "404 unknown_service"},
 	} {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.server+"/connect/"+c.path, nil)
-		must(t, err)
+		must.Do(t, err)
 		request.Header = c.header
 		for key, value := range map[string]string{"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA=="} {
 			request.Header.Set(key, value)
 		}
 		response, err := transport.RoundTrip(request)
-		must(t, err)
+		must.Do(t, err)
 		response.Body.Close()
-		expect(t, "the answer for "+name, fmt.Sprint(response.StatusCode, " ", response.Header.Get("Warren-Error")), c.want)
+		rigtest.Expect(t, "the answer for "+name, fmt.Sprint(response.StatusCode, " ", response.Header.Get("Warren-Error")), c.want)
 	}
 
 	s.refused(alice.Command("connect", "studio"), "studio/ssh")
@@ -244,17 +245,17 @@ func TestLimitOfOneUser(t *testing.T) {
 	var last net.Conn
 	for range limit {
 		conn, err := net.Dial("tcp", addr)
-		must(t, err)
+		must.Do(t, err)
 		defer conn.Close()
 		last = conn
-		must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+		must.Do(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 		fmt.Fprint(conn, "x")
 		_, err = conn.Read(make([]byte, 1))
-		must(t, err)
+		must.Do(t, err)
 	}
 	s.refused(alice.Command("connect", "studio/echo"), "too many connections")
 	last.Close()
-	must(t, s.entry.WaitMetric(limit-1, "warren_gateway_connections", "protocol=tcp"))
+	must.Do(t, s.entry.WaitMetric(limit-1, "warren_gateway_connections", "protocol=tcp"))
 	alice.call("studio/echo").echoes()
 	s.person("bob").call("alice.studio/echo").echoes()
 }
@@ -266,11 +267,11 @@ func TestWaking(t *testing.T) {
 	alice := s.person("alice")
 	rigtest.Need(t, "sshd")
 	sshd, err := s.rig.NewSSHD()
-	must(t, err)
+	must.Do(t, err)
 	script := filepath.Join(t.TempDir(), "start")
 	serve := "exec " + sshd.Server.Program + " " + strings.Join(sshd.Server.Args, " ")
 	write(t, script, serve)
-	must(t, s.admin.Apply(rig.Manifest("studio", "alice", tcp("ssh", sshd.Port))))
+	must.Do(t, s.admin.Apply(rig.Manifest("studio", "alice", tcp("ssh", sshd.Port))))
 	s.agent(s.admin, "studio", "--", "sh", script)
 	s.await("studio", "Ready")
 	alice.putStudioToSleep()
@@ -284,9 +285,9 @@ func TestWaking(t *testing.T) {
 	write(t, script, fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done; %s", gate, serve))
 	relay.Set(rig.Conditions{IdleCut: 8 * time.Second})
 	c := alice.call("studio/ssh")
-	must(t, s.entry.WaitMetric(1, "warren_gateway_waiting"))
+	must.Do(t, s.entry.WaitMetric(1, "warren_gateway_waiting"))
 	silent, err := net.Dial("tcp", relay.Addr)
-	must(t, err)
+	must.Do(t, err)
 	defer silent.Close()
 	_, _ = io.ReadAll(silent)
 	write(t, gate, "")
@@ -298,7 +299,7 @@ func TestWaking(t *testing.T) {
 func (p *person) forward(args ...string) string {
 	p.t.Helper()
 	process := p.start(p.Command(append([]string{"forward"}, args...)...))
-	must(p.t, process.WaitLog("Forwarding "))
+	must.Do(p.t, process.WaitLog("Forwarding "))
 	return strings.Fields(process.Lines("Forwarding ")[0])[1]
 }
 
@@ -312,15 +313,15 @@ func TestForward(t *testing.T) {
 	// The service has its own port of this machine, so another is chosen.
 	addr := alice.forward("studio/count")
 	mentions(t, addr, "127.0.0.1:")
-	must(t, errors.Join(counts(addr), counts(addr), counts(alice.forward(fmt.Sprint("studio/", port)))))
-	must(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
+	must.Do(t, errors.Join(counts(addr), counts(addr), counts(alice.forward(fmt.Sprint("studio/", port)))))
+	must.Do(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
 
 	conn, err := net.Dial("tcp", alice.forward("studio/down", "0"))
 	if err == nil {
 		defer conn.Close()
 		_, err = conn.Read(make([]byte, 1))
 	}
-	expect(t, "a reset for a service that is down", errors.Is(err, syscall.ECONNRESET), true)
+	rigtest.Expect(t, "a reset for a service that is down", errors.Is(err, syscall.ECONNRESET), true)
 
 	s.refused(alice.Command("forward", "studio/count", fmt.Sprint(port)), "already in use", "another local port")
 	s.refused(alice.Command("forward", "studio/70000"), "1 to 65535")

@@ -13,7 +13,9 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestDoctor(t *testing.T) {
@@ -22,10 +24,10 @@ func TestDoctor(t *testing.T) {
 	port := s.serve(echo)
 	s.workload("studio", tcp("echo", port), rig.Service{Name: "web", Port: port, Protocol: "HTTP"})
 	s.workload("broken", tcp("down", s.port()))
-	must(t, s.admin.Apply(rig.Manifest("absent", "alice", tcp("echo", port))))
+	must.Do(t, s.admin.Apply(rig.Manifest("absent", "alice", tcp("echo", port))))
 	for name, service := range map[string]string{"studio": "web", "broken": "down"} {
 		_, err := s.admin.Wait(name, func(a rig.RDEAgent) bool { return a.Service(service).State != "" })
-		must(t, err)
+		must.Do(t, err)
 	}
 	alice := s.person("alice")
 
@@ -33,7 +35,7 @@ func TestDoctor(t *testing.T) {
 	for _, match := range regexp.MustCompile(`(?m)^ok +(\w+)`).FindAllStringSubmatch(s.output(alice.Command("doctor", "studio")), -1) {
 		checks = append(checks, match[1])
 	}
-	expect(t, "the checks", strings.Join(checks, " "), "config DNS TLS WebSocket login workloads wildcard agent service service")
+	rigtest.Expect(t, "the checks", strings.Join(checks, " "), "config DNS TLS WebSocket login workloads wildcard agent service service")
 
 	s.refused(alice.Command("doctor"), "FAIL  agent      absent", "warren token agent absent", "FAIL  service    nothing listens for broken/down", "2 of")
 	s.refused(alice.Command("doctor", "nothing"), "FAIL  workloads")
@@ -63,9 +65,9 @@ func TestDoctorFindsAStrayWildcard(t *testing.T) {
 	defer other.Close()
 	s := up(t, "--public-url", fmt.Sprint("http://localhost:", other.Listener.Addr().(*net.TCPAddr).Port))
 	config, err := clientconfig.Load(s.entry.Config)
-	must(t, err)
+	must.Do(t, err)
 	config.Server = s.server
-	must(t, clientconfig.Write(s.entry.Config, config))
+	must.Do(t, clientconfig.Write(s.entry.Config, config))
 	s.workload("studio", rig.Service{Name: "web", Port: s.serve(echo), Protocol: "HTTP"})
 	s.refused(s.person("alice").Command("doctor"), "FAIL  wildcard", "not answered by a gateway", "*.localhost")
 }
@@ -73,17 +75,17 @@ func TestDoctorFindsAStrayWildcard(t *testing.T) {
 func TestOpen(t *testing.T) {
 	t.Parallel()
 	s := up(t)
-	must(t, s.admin.Apply(rig.Manifest("studio", "alice",
+	must.Do(t, s.admin.Apply(rig.Manifest("studio", "alice",
 		tcp("ssh", 22), rig.Service{Name: "files", Port: 3000, Protocol: "HTTP"}, rig.Service{Name: "coder", Port: 8080, Protocol: "HTTP"})))
 	studio, err := s.admin.Wait("studio", rig.RDEAgent.Observed)
-	must(t, err)
+	must.Do(t, err)
 	alice := s.person("alice")
 
 	result := s.run(alice.Command("open"))
-	expect(t, "the exit status with no browser", result.Code, 0)
+	rigtest.Expect(t, "the exit status with no browser", result.Code, 0)
 	mentions(t, result.Stdout, fmt.Sprint("http://localhost:", s.entry.HTTPPort))
 	mentions(t, result.Stderr, "yourself")
-	expect(t, "a service's address", s.output(alice.Command("open", "studio/files")), studio.Service("files").URL+"\n")
+	rigtest.Expect(t, "a service's address", s.output(alice.Command("open", "studio/files")), studio.Service("files").URL+"\n")
 	s.refused(alice.Command("open", "studio/ssh"), "no HTTP service named ssh")
 
 	browser := filepath.Join(t.TempDir(), "browser")
@@ -91,9 +93,9 @@ func TestOpen(t *testing.T) {
 	open := alice.Command("open", "studio")
 	open.Env = append(open.Env, "BROWSER=sh "+browser)
 	s.output(open)
-	must(t, rig.Poll(rig.Patience, func() error {
+	must.Do(t, rig.Poll(rig.Patience, func() error {
 		_, err := filepath.EvalSymlinks(browser + ".opened")
 		return err
 	}))
-	expect(t, "what the browser opened", read(t, browser+".opened"), studio.Service("coder").URL+"\n")
+	rigtest.Expect(t, "what the browser opened", read(t, browser+".opened"), studio.Service("coder").URL+"\n")
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -22,7 +23,7 @@ func TestEnvoy(t *testing.T) {
 			const ip = "127.0.0.3"
 			s := up(t)
 			_, err := s.rig.StartEnvoy(s.admin, ip)
-			must(t, err)
+			must.Do(t, err)
 			// The certificate has only the relay's address.
 			s.behind(net.JoinHostPort(ip, strconv.Itoa(s.entry.HTTPSPort)))
 			test(s)

@@ -11,25 +11,12 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestMain(m *testing.M) { rigtest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func expect[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %.300q, want %.300q", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
 
 func mentions(t *testing.T, message string, words ...string) {
 	t.Helper()
@@ -43,14 +30,14 @@ func mentions(t *testing.T, message string, words ...string) {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	must.Do(t, err)
 	return string(data)
 }
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Do(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must.Do(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 // A site is an installation whose TCP services are private.
@@ -69,7 +56,7 @@ func up(t *testing.T, flags ...string) *site {
 	t.Helper()
 	r := rigtest.New(t)
 	in, err := r.Up(rig.Options{Flags: append(flags, private...)})
-	must(t, err)
+	must.Do(t, err)
 	return &site{t: t, rig: r, admin: in.CLI, server: "https://" + in.Addr(in.HTTPSPort), entry: in.Gateway, holder: in.Gateway}
 }
 
@@ -77,7 +64,7 @@ func up(t *testing.T, flags ...string) *site {
 func (s *site) behind(addr string) *rig.Relay {
 	s.t.Helper()
 	relay, err := s.rig.Relay(addr)
-	must(s.t, err)
+	must.Do(s.t, err)
 	s.server = "https://" + relay.Addr
 	return relay
 }
@@ -85,21 +72,21 @@ func (s *site) behind(addr string) *rig.Relay {
 func (s *site) output(c rig.Command) string {
 	s.t.Helper()
 	out, err := s.rig.Output(c)
-	must(s.t, err)
+	must.Do(s.t, err)
 	return out
 }
 
 func (s *site) run(c rig.Command) rig.Result {
 	s.t.Helper()
 	result, err := s.rig.Run(c)
-	must(s.t, err)
+	must.Do(s.t, err)
 	return result
 }
 
 func (s *site) start(c rig.Command) *rig.Process {
 	s.t.Helper()
 	p, err := s.rig.Start(c)
-	must(s.t, err)
+	must.Do(s.t, err)
 	return p
 }
 
@@ -116,7 +103,7 @@ func (s *site) refused(c rig.Command, words ...string) {
 func (s *site) port() int {
 	s.t.Helper()
 	port, err := s.rig.Ports(1)
-	must(s.t, err)
+	must.Do(s.t, err)
 	return port
 }
 
@@ -125,7 +112,7 @@ func (s *site) serve(handle func(*net.TCPConn)) int {
 	s.t.Helper()
 	port := s.port()
 	l, err := net.Listen("tcp", rig.Loopback(port))
-	must(s.t, err)
+	must.Do(s.t, err)
 	s.t.Cleanup(func() { l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
@@ -155,22 +142,22 @@ func tcp(name string, port int, sharedWith ...string) rig.Service {
 func (s *site) agent(cli rig.CLI, name string, flags ...string) *rig.Process {
 	s.t.Helper()
 	token, err := cli.Token("agent", name)
-	must(s.t, err)
+	must.Do(s.t, err)
 	p, err := s.rig.Connect(rig.Agent{Server: "ws://" + s.holder.Addr(s.holder.HTTPPort), Token: token, Flags: flags, Env: []string{"TMPDIR=" + s.rig.Dir}})
-	must(s.t, err)
+	must.Do(s.t, err)
 	return p
 }
 
 func (s *site) await(name, phase string) {
 	s.t.Helper()
 	_, err := s.admin.WaitPhase(name, phase)
-	must(s.t, err)
+	must.Do(s.t, err)
 }
 
 // workload gives alice an RDEAgent, and returns its agent.
 func (s *site) workload(name string, services ...rig.Service) *rig.Process {
 	s.t.Helper()
-	must(s.t, s.admin.Apply(rig.Manifest(name, "alice", services...)))
+	must.Do(s.t, s.admin.Apply(rig.Manifest(name, "alice", services...)))
 	agent := s.agent(s.admin, name)
 	s.await(name, "Ready")
 	return agent
@@ -186,7 +173,7 @@ type person struct {
 func (s *site) person(name string) *person {
 	s.t.Helper()
 	token, err := s.admin.Token("user", name)
-	must(s.t, err)
+	must.Do(s.t, err)
 	home := filepath.Join(s.rig.Dir, name+" at 100%h")
 	config := filepath.Join(home, ".warren", "config")
 	write(s.t, config, string(clientconfig.Config{Server: s.server, Token: token, CA: read(s.t, s.entry.CAFile)}.Marshal()))
@@ -218,7 +205,7 @@ spec:
 func loginName(t *testing.T) string {
 	t.Helper()
 	me, err := user.Current()
-	must(t, err)
+	must.Do(t, err)
 	return me.Username
 }
 
@@ -231,8 +218,8 @@ func (p *person) workspace(name string, deaf bool) workspace {
 	t.Helper()
 	rigtest.Need(t, "sshd")
 	sshd, err := p.rig.NewSSHD()
-	must(t, err)
-	must(t, p.admin.Apply(fmt.Sprintf(template, loginName(t))))
+	must.Do(t, err)
+	must.Do(t, p.admin.Apply(fmt.Sprintf(template, loginName(t))))
 	p.output(p.Command("create", name, "--template", "shell", "--set", fmt.Sprint("port=", sshd.Port)))
 	flags := append([]string{"--", sshd.Server.Program}, sshd.Server.Args...)
 	if !deaf {
@@ -240,25 +227,25 @@ func (p *person) workspace(name string, deaf bool) workspace {
 	}
 	p.agent(p.CLI, name, flags...)
 	_, err = p.Wait(name, func(a rig.RDEAgent) bool { return a.Service("ssh").State == "Listening" })
-	must(t, err)
+	must.Do(t, err)
 	return sshd
 }
 
 // putStudioToSleep asks again while the last connection still counts as use.
 func (p *person) putStudioToSleep() {
 	p.t.Helper()
-	must(p.t, rig.Poll(rig.Patience, func() error {
+	must.Do(p.t, rig.Poll(rig.Patience, func() error {
 		_, err := p.Output("sleep", "studio")
 		return err
 	}))
 	_, err := p.WaitPhase("studio", "Sleeping")
-	must(p.t, err)
+	must.Do(p.t, err)
 }
 
 // awaitKey returns when the person's key has reached a workspace.
 func (p *person) awaitKey(w workspace) {
 	p.t.Helper()
-	must(p.t, rig.Poll(rig.Patience, func() error {
+	must.Do(p.t, rig.Poll(rig.Patience, func() error {
 		keys, err := os.ReadFile(w.AuthorizedKeys)
 		if err == nil && !strings.Contains(string(keys), "ssh-ed25519") {
 			err = fmt.Errorf("the keys are still %q", keys)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -26,10 +27,10 @@ func sleepingWorkspace(s *site) {
 	shell := alice.openssh("ssh", "studio")
 	shell.Stdin = "id -un; exit 7\n"
 	result := s.run(shell)
-	expect(t, "the shell's exit status", result.Code, 7)
+	rigtest.Expect(t, "the shell's exit status", result.Code, 7)
 	mentions(t, result.Stdout, loginName(t)+"\n")
 	mentions(t, result.Stderr, "warren: Waking the workload", "warren: Connected")
-	expect(t, "a word about host keys", strings.Contains(result.Stderr, "known hosts"), false)
+	rigtest.Expect(t, "a word about host keys", strings.Contains(result.Stderr, "known hosts"), false)
 
 	here, there := t.TempDir(), t.TempDir()
 	var large strings.Builder
@@ -39,17 +40,17 @@ func sleepingWorkspace(s *site) {
 	write(t, filepath.Join(here, "src", "large"), large.String())
 	alice.putStudioToSleep()
 	s.output(rig.Command{Program: "rsync", Args: []string{"-a", "-e", "ssh -F '" + alice.sshConfig + "'", here + "/src", "studio:" + there}})
-	expect(t, "what rsync copied", read(t, filepath.Join(there, "src", "large")), large.String())
+	rigtest.Expect(t, "what rsync copied", read(t, filepath.Join(there, "src", "large")), large.String())
 
 	alice.putStudioToSleep()
 	s.output(alice.openssh("scp", "studio:"+there+"/src/large", here+"/back"))
-	expect(t, "what scp copied", read(t, filepath.Join(here, "back")), large.String())
+	rigtest.Expect(t, "what scp copied", read(t, filepath.Join(here, "back")), large.String())
 
 	installed := read(t, alice.sshConfig)
 	s.output(alice.Command("config-ssh"))
-	expect(t, "the file after a second run", read(t, alice.sshConfig), installed)
+	rigtest.Expect(t, "the file after a second run", read(t, alice.sshConfig), installed)
 	s.output(alice.Command("config-ssh", "--remove"))
-	expect(t, "the file without the block", read(t, alice.sshConfig), own)
+	rigtest.Expect(t, "the file without the block", read(t, alice.sshConfig), own)
 }
 
 func TestSleepingWorkspace(t *testing.T) {
@@ -69,20 +70,20 @@ func TestHostNames(t *testing.T) {
 	}
 
 	alice.awaitKey(alice.workspace("later", false))
-	expect(t, "a later workspace's answer", s.output(alice.openssh("ssh", "later.warren", "echo hello")), "hello\n")
-	expect(t, "its plain name from then on", hostName(alice, "later"), "alice.later.warren")
+	rigtest.Expect(t, "a later workspace's answer", s.output(alice.openssh("ssh", "later.warren", "echo hello")), "hello\n")
+	rigtest.Expect(t, "its plain name from then on", hostName(alice, "later"), "alice.later.warren")
 
-	must(t, s.admin.Apply(rig.Manifest("build", "alice", tcp("ssh", 22, "bob"))))
+	must.Do(t, s.admin.Apply(rig.Manifest("build", "alice", tcp("ssh", 22, "bob"))))
 	s.await("build", "Pending")
 	write(t, alice.sshConfig, "Host build\n  HostName build.example\n"+read(t, alice.sshConfig))
 	mentions(t, s.output(alice.Command("config-ssh")), "ssh build.warren", "another host named build")
-	expect(t, "alice's own host", hostName(alice, "build"), "build.example")
-	expect(t, "her workload of that name", hostName(alice, "build.warren"), "alice.build.warren")
+	rigtest.Expect(t, "alice's own host", hostName(alice, "build"), "build.example")
+	rigtest.Expect(t, "her workload of that name", hostName(alice, "build.warren"), "alice.build.warren")
 
 	write(t, bob.sshConfig, read(t, bob.sshConfig)+"Host *.warren\n  ForwardAgent yes\n")
 	mentions(t, s.output(bob.openssh("ssh", "-G", "alice.build.warren")), "user-alice-build/ssh", "forwardagent no")
 	for _, name := range []string{"build", "build.warren", "alice.build"} {
-		expect(t, "what bob's "+name+" leads to", strings.Contains(s.output(bob.openssh("ssh", "-G", name)), "proxycommand"), false)
+		rigtest.Expect(t, "what bob's "+name+" leads to", strings.Contains(s.output(bob.openssh("ssh", "-G", name)), "proxycommand"), false)
 	}
 	s.refused(bob.Command("ssh", "build", "-n", "his"), "OWNER.NAME", "alice.build")
 	s.refused(alice.Command("config-ssh", "--token", alice.token), "--token", "warren login")
@@ -96,17 +97,17 @@ func TestWarrenSSH(t *testing.T) {
 
 	// The test stands in for a kubelet that is slow to deliver the key.
 	first := s.start(alice.Command("ssh", "studio", "--", "echo", "let in"))
-	must(t, first.WaitLog("Waiting for your new key"))
+	must.Do(t, first.WaitLog("Waiting for your new key"))
 	write(t, w.AuthorizedKeys, s.output(rig.Command{Program: "ssh-keygen", Args: []string{"-y", "-f", filepath.Join(alice.home, ".warren", "ssh", "id_ed25519")}}))
-	must(t, first.WaitLog("let in"))
+	must.Do(t, first.WaitLog("let in"))
 
-	expect(t, "the command's exit status", s.run(alice.Command("ssh", "studio", "--", "exit 9")).Code, 9)
+	rigtest.Expect(t, "the command's exit status", s.run(alice.Command("ssh", "studio", "--", "exit 9")).Code, 9)
 	mentions(t, s.output(alice.Command("ssh", "studio", "-o", "RequestTTY=force", "--", "tty")), "/dev/")
 
 	// A port that is no service.
 	local := s.port()
 	s.start(alice.Command("forward", fmt.Sprint("studio/", s.serve(count)), fmt.Sprint(local)))
-	must(t, rig.Poll(rig.Patience, func() error { return counts(rig.Loopback(local)) }))
+	must.Do(t, rig.Poll(rig.Patience, func() error { return counts(rig.Loopback(local)) }))
 
 	// Her own key is all that this sshd takes now, and her token is in no file.
 	write(t, w.AuthorizedKeys, "")
@@ -114,5 +115,5 @@ func TestWarrenSSH(t *testing.T) {
 	write(t, filepath.Join(alice.home, ".ssh", "id_ed25519"), read(t, w.Key))
 	write(t, filepath.Join(alice.home, ".warren", "config"), "")
 	out := s.output(alice.Command("ssh", "studio", "--server", s.server, "--token", alice.token, "--ca-file", s.entry.CAFile, "--", "echo", "own key"))
-	expect(t, "the answer", out, "own key\n")
+	rigtest.Expect(t, "the answer", out, "own key\n")
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -32,7 +33,7 @@ func TestClone(t *testing.T) {
 	m.sh(clone, "make")
 	t.Run("run", func(t *testing.T) { testRun(t, m.in(t), clone) })
 	t.Run("install", func(t *testing.T) { testInstall(t, m.in(t), clone) })
-	expect(t, "what Git does not ignore", m.sh(clone, "git status --porcelain"), "")
+	rigtest.Expect(t, "what Git does not ignore", m.sh(clone, "git status --porcelain"), "")
 }
 
 func testRun(t *testing.T, m *machine, clone string) {
@@ -41,26 +42,26 @@ func testRun(t *testing.T, m *machine, clone string) {
 	interrupt := func() error { return syscall.Kill(-demo.PID(), syscall.SIGINT) }
 	t.Cleanup(func() {
 		if demo.Alive() == nil {
-			check(t, interrupt())
-			must(demo.Wait())(t)
+			must.Do(t, interrupt())
+			must.Get(demo.Wait())(t)
 		}
 	})
-	check(t, demo.WaitLog("Ctrl-C"))
+	must.Do(t, demo.WaitLog("Ctrl-C"))
 
 	files := fetch(t, http.MethodGet, found(`Files +(\S+)`, demo.Log()), nil)
-	expect(t, "the files include hello.txt", strings.Contains(files, "hello.txt"), true)
-	conn := must(net.Dial("tcp", "127.0.0.1:"+found(`nc 127.0.0.1 (\d+)`, demo.Log())))(t)
+	rigtest.Expect(t, "the files include hello.txt", strings.Contains(files, "hello.txt"), true)
+	conn := must.Get(net.Dial("tcp", "127.0.0.1:"+found(`nc 127.0.0.1 (\d+)`, demo.Log())))(t)
 	defer conn.Close()
-	check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	replies := bufio.NewReader(conn)
-	must(replies.ReadString('\n'))(t) // the greeting
-	must(io.WriteString(conn, "from a clone\n"))(t)
-	expect(t, "the echo", must(replies.ReadString('\n'))(t), "from a clone\n")
+	must.Get(replies.ReadString('\n'))(t) // the greeting
+	must.Get(io.WriteString(conn, "from a clone\n"))(t)
+	rigtest.Expect(t, "the echo", must.Get(replies.ReadString('\n'))(t), "from a clone\n")
 	conn.Close()
 
-	check(t, interrupt())
-	check(t, demo.WaitLog("Stopped."))
-	must(demo.Wait())(t)
+	must.Do(t, interrupt())
+	must.Do(t, demo.WaitLog("Stopped."))
+	must.Get(demo.Wait())(t)
 }
 
 func testInstall(t *testing.T, m *machine, clone string) {
@@ -74,7 +75,7 @@ func testInstall(t *testing.T, m *machine, clone string) {
 	const stage = `PREFIX=/usr DESTDIR="$HOME/a stage"`
 	m.sh(clone, "umask 077; PATH=/usr/bin:/bin GOROOT=/absent SUDO_USER=alice make install "+stage)
 	const list = `cd "a stage" && find . -type f -printf '%P %m\n' -o ! -perm 755 -print | LC_ALL=C sort`
-	expect(t, "the staged files", m.sh(m.home, list), `usr/bin/warren 755
+	rigtest.Expect(t, "the staged files", m.sh(m.home, list), `usr/bin/warren 755
 usr/bin/warren-agent 755
 usr/bin/warrend 755
 usr/lib/systemd/system/warren-agent.service 644
@@ -82,16 +83,16 @@ usr/lib/systemd/system/warrend.service 644
 usr/lib/sysusers.d/warren.conf 644
 usr/share/warren/warren-agent.env 644
 usr/share/warren/warrend.env 644`)
-	expect(t, "the staged ExecStart", settings(t, filepath.Join(m.home, "a stage/usr/lib/systemd/system/warrend.service"), "ExecStart")[0], "/usr/bin/warrend")
+	rigtest.Expect(t, "the staged ExecStart", settings(t, filepath.Join(m.home, "a stage/usr/lib/systemd/system/warrend.service"), "ExecStart")[0], "/usr/bin/warrend")
 	m.sh(clone, "make uninstall "+stage)
-	expect(t, "what uninstall leaves", m.sh(m.home, list), "")
+	rigtest.Expect(t, "what uninstall leaves", m.sh(m.home, list), "")
 }
 
 // publish gives the user warren.git, with the working tree as one tagged commit.
 // Changes that are not committed yet are thus tested too.
 func (m *machine) publish(tag string) {
 	m.t.Helper()
-	run(m.t, must(rigtest.Root())(m.t), "env", "-i", "PATH="+os.Getenv("PATH"), "GIT_DIR="+filepath.Join(m.home, "warren.git"), "sh", "-ec", `
+	run(m.t, must.Get(rigtest.Root())(m.t), "env", "-i", "PATH="+os.Getenv("PATH"), "GIT_DIR="+filepath.Join(m.home, "warren.git"), "sh", "-ec", `
 		git init -q --bare
 		git --work-tree=. add -A
 		git --work-tree=. -c user.name=Alice -c user.email=alice@example.com commit -q -m Warren
@@ -117,7 +118,7 @@ func (m *machine) lendGo() {
 	// The cache holds only for modules at the same path, which may be in a closed
 	// directory such as root's home. An empty one stands in for that.
 	for parent := filepath.Dir(modules); parent != "/"; parent = filepath.Dir(parent) {
-		if must(os.Stat(parent))(m.t).Mode()&0o001 == 0 {
+		if must.Get(os.Stat(parent))(m.t).Mode()&0o001 == 0 {
 			m.cover(parent)
 		}
 	}

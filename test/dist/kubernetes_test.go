@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -24,16 +25,16 @@ func testChartAndImage(t *testing.T, r release) {
 	const image = "warren:" + version
 
 	run(t, r.home, helm, "lint", "--strict", packaged)
-	expect(t, "the chart's versions", found(`(?m)^(?:version|appVersion): (\S+)`, run(t, r.home, helm, "show", "chart", packaged)), version)
+	rigtest.Expect(t, "the chart's versions", found(`(?m)^(?:version|appVersion): (\S+)`, run(t, r.home, helm, "show", "chart", packaged)), version)
 	rendered := run(t, r.home, helm, "template", "warren", packaged, "--include-crds", "--set", "node.enabled=true")
-	expect(t, "the chart has the CRD", strings.Contains(rendered, "name: rdeagents.frp.byai.io"), true)
+	rigtest.Expect(t, "the chart has the CRD", strings.Contains(rendered, "name: rdeagents.frp.byai.io"), true)
 	const images = `image(?:: "?|=)(warren[^"\s]*)`
-	expect(t, "the chart's images", found(images, rendered), image)
-	expect(t, "those of the chart in the archive", found(images, run(t, r.dir, helm, "template", "warren", "deploy/helm/warren")), image)
-	expect(t, "the manifests' images", found(images, r.sh(r.dir, "cat deploy/k8s/*")), image)
+	rigtest.Expect(t, "the chart's images", found(images, rendered), image)
+	rigtest.Expect(t, "those of the chart in the archive", found(images, run(t, r.dir, helm, "template", "warren", "deploy/helm/warren")), image)
+	rigtest.Expect(t, "the manifests' images", found(images, r.sh(r.dir, "cat deploy/k8s/*")), image)
 
-	user := must(must(tarball.ImageFromPath(imageFile, nil))(t).ConfigFile())(t).Config.User
-	expect(t, "the image's user", user, found(`runAsUser: ([1-9]\d*)`, rendered)+":"+found(`runAsGroup: ([1-9]\d*)`, rendered))
+	user := must.Get(must.Get(tarball.ImageFromPath(imageFile, nil))(t).ConfigFile())(t).Config.User
+	rigtest.Expect(t, "the image's user", user, found(`runAsUser: ([1-9]\d*)`, rendered)+":"+found(`runAsGroup: ([1-9]\d*)`, rendered))
 
 	ctr := r.startContainerd()
 	ctr("images", "import", "--snapshotter=native", imageFile)
@@ -46,7 +47,7 @@ func testChartAndImage(t *testing.T, r release) {
 		// The container's name is that of its cgroup, which other runs can see.
 		name := fmt.Sprint(program, "-", os.Getpid())
 		out := ctr("run", "--rm", "--read-only", "--snapshotter=native", "--cgroup=", loaded, name, "/"+program, "--version")
-		expect(t, "the container's output", out, program+" version "+version)
+		rigtest.Expect(t, "the container's output", out, program+" version "+version)
 	}
 }
 
@@ -56,10 +57,10 @@ func (m *machine) startContainerd() (ctr func(args ...string) string) {
 	m.cover("/run")
 	m.cover("/var/lib")
 	// The second plugin would create /opt/containerd.
-	config := must(m.WriteFile("containerd.toml", []byte(`version = 2
+	config := must.Get(m.WriteFile("containerd.toml", []byte(`version = 2
 		disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]`)))(m.t)
 	containerd := m.start(rig.Host{Prefix: m.enter}, "containerd", "--config", config)
-	check(m.t, containerd.WaitLog("successfully booted"))
+	must.Do(m.t, containerd.WaitLog("successfully booted"))
 	return func(args ...string) string {
 		m.t.Helper()
 		return m.root(slices.Concat([]string{"ctr", "--address=/run/containerd/containerd.sock", "--namespace=k8s.io"}, args)...)

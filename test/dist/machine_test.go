@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -33,25 +34,25 @@ type machine struct {
 func newMachine(t *testing.T, prepare func(*machine)) *machine {
 	t.Helper()
 	need(t, "unshare", "setpriv", "setsid")
-	r := must(rig.New(""))(t)
+	r := must.Get(rig.New(""))(t)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("logs:\n" + r.Logs(25))
 		}
-		check(t, r.Close())
+		must.Do(t, r.Close())
 	})
 	m := &machine{Rig: r, t: t, home: filepath.Join(r.Dir, "home")}
 	m.env = []string{"HOME=" + m.home, "PATH=/usr/local/bin:/usr/bin:/bin"}
-	check(t, os.Chmod(r.Dir, 0o755)) //nolint:gosec // The user must get through.
+	must.Do(t, os.Chmod(r.Dir, 0o755)) //nolint:gosec // The user must get through.
 	run(t, "/", "install", "-d", "-o", nobody, "-g", nobody, m.home)
 
-	holder := must(r.Start(rig.Command{Program: "unshare", Args: []string{"--mount", "sh", "-c", "echo ready && exec sleep infinity"}}))(t)
-	check(t, holder.WaitLog("ready"))
+	holder := must.Get(r.Start(rig.Command{Program: "unshare", Args: []string{"--mount", "sh", "-c", "echo ready && exec sleep infinity"}}))(t)
+	must.Do(t, holder.WaitLog("ready"))
 	m.enter = []string{"nsenter", "--mount", "--target", fmt.Sprint(holder.PID())}
 	if prepare != nil {
 		prepare(m)
 	}
-	m.cover(must(rigtest.Root())(t))
+	m.cover(must.Get(rigtest.Root())(t))
 	return m
 }
 
@@ -86,7 +87,7 @@ func (m *machine) sh(dir, script string, args ...string) string {
 
 func (m *machine) start(host rig.Host, argv ...string) *rig.Process {
 	m.t.Helper()
-	p := must(m.Start(rig.Command{Host: host, Program: argv[0], Args: argv[1:]}))(m.t)
+	p := must.Get(m.Start(rig.Command{Host: host, Program: argv[0], Args: argv[1:]}))(m.t)
 	p.Name = strings.Join(argv, " ")
 	return p
 }
@@ -95,7 +96,7 @@ func (m *machine) start(host rig.Host, argv ...string) *rig.Process {
 func (m *machine) expectVersion(bin, version string) {
 	m.t.Helper()
 	for _, program := range []string{"warrend", "warren", "warren-agent"} {
-		expect(m.t, "--version", m.sh(bin, `"./$1" --version`, program), program+" version "+version)
+		rigtest.Expect(m.t, "--version", m.sh(bin, `"./$1" --version`, program), program+" version "+version)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
@@ -30,7 +31,7 @@ func TestRelease(t *testing.T) {
 	t.Parallel()
 	out := t.TempDir()
 	// With -trimpath, every dependency would be compiled again.
-	run(t, must(rigtest.Root())(t), "make", "dist", "VERSION=v"+version, "PLATFORMS=linux/"+runtime.GOARCH, "ARGS=--trimpath=false --out='"+out+"'")
+	run(t, must.Get(rigtest.Root())(t), "make", "dist", "VERSION=v"+version, "PLATFORMS=linux/"+runtime.GOARCH, "ARGS=--trimpath=false --out='"+out+"'")
 
 	// They take turns, because they use the same ports.
 	for _, test := range []struct {
@@ -39,7 +40,7 @@ func TestRelease(t *testing.T) {
 	}{{"archive", testArchive}, {"systemd", testUnits}, {"kubernetes", testChartAndImage}} {
 		t.Run(test.name, func(t *testing.T) {
 			m := newMachine(t, nil)
-			check(t, os.CopyFS(m.home, os.DirFS(out)))
+			must.Do(t, os.CopyFS(m.home, os.DirFS(out)))
 			m.sh(m.home, `tar -xzf "$1"`, stem+".tar.gz")
 			test.run(t, release{m, filepath.Join(m.home, stem)})
 		})
@@ -48,19 +49,19 @@ func TestRelease(t *testing.T) {
 
 // testArchive follows the README.
 func testArchive(t *testing.T, r release) {
-	expect(t, "sha256sum", r.sh(r.home, "sha256sum --strict -c SHA256SUMS"), stem+".image.tar: OK\n"+stem+".tar.gz: OK\n"+chart+": OK")
+	rigtest.Expect(t, "sha256sum", r.sh(r.home, "sha256sum --strict -c SHA256SUMS"), stem+".image.tar: OK\n"+stem+".tar.gz: OK\n"+chart+": OK")
 	r.expectVersion(filepath.Join(r.dir, "bin"), version)
 	for file, text := range map[string]string{"LICENSE": "Apache", "README.md": "# Warren", "docs/install.md": "systemd", "THIRD-PARTY-LICENSES": "go.etcd.io/bbolt"} {
-		expect(t, file+" mentions "+text, strings.Contains(r.sh(r.dir, `cat "$1"`, file), text), true)
+		rigtest.Expect(t, file+" mentions "+text, strings.Contains(r.sh(r.dir, `cat "$1"`, file), text), true)
 	}
 
 	serveStudio(t)
 	// The default ports are the clone's.
 	server := r.start(r.user(r.dir, nil), "bin/warrend", "up", "--http-port=18080", "--https-port=18443", "--admin-port=0")
-	check(t, server.WaitLog("Warren is ready"))
+	must.Do(t, server.WaitLog("Warren is ready"))
 	r.sh(r.dir, "bin/warren apply -f examples/studio.yaml; bin/warren token agent studio > token")
 	agent := r.start(r.user(r.dir, nil), "bin/warren-agent", "--server", "http://localhost:18080", "--token-file", "token")
 	useStudio(t, func() string { return r.sh(r.dir, "bin/warren get studio -o json") })
-	expect(t, "the owner of the data", r.root("stat", "-c", "%u", filepath.Join(r.home, ".warren", "etcd")), nobody)
+	rigtest.Expect(t, "the owner of the data", r.root("stat", "-c", "%u", filepath.Join(r.home, ".warren", "etcd")), nobody)
 	stop(t, agent, server)
 }

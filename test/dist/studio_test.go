@@ -15,14 +15,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // serveStudio is the workload of examples/studio.yaml. Both services echo.
 func serveStudio(t *testing.T) {
 	var group sync.WaitGroup
-	ssh := must(net.Listen("tcp", "127.0.0.1:22"))(t)
-	web := must(net.Listen("tcp", "127.0.0.1:3000"))(t)
+	ssh := must.Get(net.Listen("tcp", "127.0.0.1:22"))(t)
+	web := must.Get(net.Listen("tcp", "127.0.0.1:3000"))(t)
 	server := &http.Server{ReadHeaderTimeout: rig.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // The client compares.
 		_, _ = w.Write(body)
@@ -53,9 +55,9 @@ func serveStudio(t *testing.T) {
 func useStudio(t *testing.T, get func() string) (port int, url string) {
 	t.Helper()
 	var studio rig.RDEAgent
-	check(t, rig.Poll(rig.Patience, func() error {
+	must.Do(t, rig.Poll(rig.Patience, func() error {
 		text := get()
-		check(t, json.Unmarshal([]byte(text), &studio))
+		must.Do(t, json.Unmarshal([]byte(text), &studio))
 		if studio.Status.Phase != "Ready" {
 			return errors.New(text)
 		}
@@ -65,18 +67,18 @@ func useStudio(t *testing.T, get func() string) (port int, url string) {
 	sent := make([]byte, 1<<20)
 	rand.Read(sent)
 
-	conn := must(net.Dial("tcp", rig.Loopback(port)))(t)
+	conn := must.Get(net.Dial("tcp", rig.Loopback(port)))(t)
 	defer conn.Close()
-	check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	written := make(chan error, 1)
 	go func() {
 		_, err := conn.Write(sent)
 		written <- errors.Join(err, conn.(*net.TCPConn).CloseWrite())
 	}()
-	expect(t, "the bytes came back over TCP", bytes.Equal(must(io.ReadAll(conn))(t), sent), true)
-	check(t, <-written)
+	rigtest.Expect(t, "the bytes came back over TCP", bytes.Equal(must.Get(io.ReadAll(conn))(t), sent), true)
+	must.Do(t, <-written)
 
-	expect(t, "the bytes came back over HTTP", fetch(t, http.MethodPost, url, sent) == string(sent), true)
+	rigtest.Expect(t, "the bytes came back over HTTP", fetch(t, http.MethodPost, url, sent) == string(sent), true)
 	return port, url
 }
 
@@ -85,18 +87,18 @@ func fetch(t *testing.T, method, url string, body []byte) string {
 	t.Helper()
 	gateway := &rig.Gateway{IP: "127.0.0.1"}
 	client := &http.Client{Timeout: rig.Patience, Transport: &http.Transport{DialContext: gateway.DialContext, DisableKeepAlives: true}}
-	response, err := client.Do(must(http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body)))(t))
-	check(t, err)
+	response, err := client.Do(must.Get(http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body)))(t))
+	must.Do(t, err)
 	defer response.Body.Close()
-	expect(t, "the status of "+url, response.StatusCode, http.StatusOK)
-	return string(must(io.ReadAll(response.Body))(t))
+	rigtest.Expect(t, "the status of "+url, response.StatusCode, http.StatusOK)
+	return string(must.Get(io.ReadAll(response.Body))(t))
 }
 
 // stop ends programs in turn as systemd does, which takes any status but 0 for a failure.
 func stop(t *testing.T, programs ...*rig.Process) {
 	t.Helper()
 	for _, p := range programs {
-		check(t, p.Signal(syscall.SIGTERM))
-		expect(t, "the exit status of "+p.Name, must(p.Wait())(t), 0)
+		must.Do(t, p.Signal(syscall.SIGTERM))
+		rigtest.Expect(t, "the exit status of "+p.Name, must.Get(p.Wait())(t), 0)
 	}
 }

@@ -10,7 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // testUnits installs the archive, and does systemd's part by hand. Of the sandbox
@@ -28,16 +30,16 @@ func testUnits(t *testing.T, r release) {
 	}
 
 	accounts := t.TempDir()
-	check(t, os.Mkdir(filepath.Join(accounts, "etc"), 0o700))
+	must.Do(t, os.Mkdir(filepath.Join(accounts, "etc"), 0o700))
 	r.root("systemd-sysusers", "--root", accounts, filepath.Join(units, "warren.conf"))
-	expect(t, "the account", r.root("cut", "-d:", "-f1", filepath.Join(accounts, "etc", "passwd")), settings(t, server, "User")[0])
+	rigtest.Expect(t, "the account", r.root("cut", "-d:", "-f1", filepath.Join(accounts, "etc", "passwd")), settings(t, server, "User")[0])
 	r.cover("/var/lib")
 	r.root("install", "-d", "-m", "700", "-o", nobody, "-g", nobody, "/var/lib/"+settings(t, server, "StateDirectory")[0])
 
 	serveStudio(t)
 	startServer := func() *rig.Process {
 		p := r.startUnit(server, "WARREN_HTTP_PORT=80", "WARREN_HTTPS_PORT=443", "WARREN_ADMIN_PORT=0")
-		check(t, p.WaitLog("Warren is ready"))
+		must.Do(t, p.WaitLog("Warren is ready"))
 		return p
 	}
 	warren := func(args ...string) string {
@@ -52,22 +54,22 @@ func testUnits(t *testing.T, r release) {
 	agentSettings := []string{"WARREN_SERVER=wss://localhost", "WARREN_CA_FILE=" + ca, "WARREN_TOKEN=" + warren("token", "agent", "studio")}
 	running := r.startUnit(agent, agentSettings...)
 	port, url := useStudio(t, get)
-	expect(t, "the URL", url, "http://web.user-alice-studio.localhost")
+	rigtest.Expect(t, "the URL", url, "http://web.user-alice-studio.localhost")
 	stop(t, running, warrend)
 
 	// This is what is left of an upgrade when the programs are the same.
 	warrend, running = startServer(), r.startUnit(agent, agentSettings...)
-	check(t, running.WaitLog("connected"))
+	must.Do(t, running.WaitLog("connected"))
 	portAfter, _ := useStudio(t, get)
-	expect(t, "the port after a restart", portAfter, port)
+	rigtest.Expect(t, "the port after a restart", portAfter, port)
 	stop(t, running, warrend)
 
 	// Each variable that the examples suggest must be a flag's.
 	for unit, help := range map[string]string{server: "warrend up --help", agent: "warren-agent --help"} {
 		flags := r.sh("/", help)
-		for _, match := range regexp.MustCompile(`(?m)^#?WARREN_(\w+)=`).FindAllStringSubmatch(string(must(os.ReadFile(example(t, unit)))(t)), -1) {
+		for _, match := range regexp.MustCompile(`(?m)^#?WARREN_(\w+)=`).FindAllStringSubmatch(string(must.Get(os.ReadFile(example(t, unit)))(t)), -1) {
 			flag := "--" + strings.ToLower(strings.ReplaceAll(match[1], "_", "-"))
-			expect(t, help+" has "+flag, strings.Contains(flags, "  "+flag+" "), true)
+			rigtest.Expect(t, help+" has "+flag, strings.Contains(flags, "  "+flag+" "), true)
 		}
 	}
 }
@@ -86,7 +88,7 @@ func (m *machine) verifyUnits(units ...string) {
 func (m *machine) startUnit(unit string, more ...string) *rig.Process {
 	m.t.Helper()
 	env := settings(m.t, unit, "Environment")
-	for line := range strings.Lines(string(must(os.ReadFile(example(m.t, unit)))(m.t))) {
+	for line := range strings.Lines(string(must.Get(os.ReadFile(example(m.t, unit)))(m.t))) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 			env = append(env, line)
 		}
@@ -108,7 +110,7 @@ func example(t *testing.T, unit string) string {
 // settings returns the words that a unit gives for a key.
 func settings(t *testing.T, unit, key string) (words []string) {
 	t.Helper()
-	for line := range strings.Lines(string(must(os.ReadFile(unit))(t))) {
+	for line := range strings.Lines(string(must.Get(os.ReadFile(unit))(t))) {
 		if value, ok := strings.CutPrefix(line, key+"="); ok {
 			words = append(words, strings.Fields(value)...)
 		}

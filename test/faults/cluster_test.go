@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
@@ -51,7 +52,7 @@ func newCluster(t *testing.T) *cluster {
 	c := newEmptyCluster(t)
 	for _, transport := range []string{"websocket", "quic"} {
 		for i := range replicas {
-			w := c.addWorkload(t, fmt.Sprint(transport, i), must(c.lab.AddHost())(t), transport)
+			w := c.addWorkload(t, fmt.Sprint(transport, i), must.Get(c.lab.AddHost())(t), transport)
 			c.workloads = append(c.workloads, w)
 		}
 	}
@@ -63,31 +64,31 @@ func newCluster(t *testing.T) *cluster {
 func newEmptyCluster(t *testing.T) *cluster {
 	lab, r := newLab(t)
 	haproxy := rigtest.Need(t, "haproxy")
-	c := &cluster{site: newSite(t, lab, r), balancer: must(lab.AddHost())(t)}
+	c := &cluster{site: newSite(t, lab, r), balancer: must.Get(lab.AddHost())(t)}
 	c.server = fmt.Sprintf("https://%s:%d", c.balancer.IP, httpsPort)
 	c.entries = []entry{{ip: c.balancer.IP, haproxy: true}}
-	c.cluster = must(r.NewCluster(c.startEtcd(t), rig.Options{Site: c.Site, Flags: []string{"--public-url", c.server}}))(t)
+	c.cluster = must.Get(r.NewCluster(c.startEtcd(t), rig.Options{Site: c.Site, Flags: []string{"--public-url", c.server}}))(t)
 
 	for range replicas {
-		host := must(lab.AddHost())(t)
-		cp := must(c.cluster.AddControlPlane(rig.Options{Host: host.Host}))(t)
+		host := must.Get(lab.AddHost())(t)
+		cp := must.Get(c.cluster.AddControlPlane(rig.Options{Host: host.Host}))(t)
 		c.controls = append(c.controls, &control{cp, host})
 	}
 	env := []string{"BIND=" + c.balancer.IP}
 	for i := range replicas {
-		host := must(lab.AddHost())(t)
-		g := &gateway{must(c.cluster.NewGateway(rig.Options{Host: host.Host, Flags: []string{
+		host := must.Get(lab.AddHost())(t)
+		g := &gateway{must.Get(c.cluster.NewGateway(rig.Options{Host: host.Host, Flags: []string{
 			"--name", host.IP, "--admin-port", fmt.Sprint(adminPort), "--proxy-protocol", "--trusted-proxies", c.balancer.IP,
 		}}))(t), host}
 		g.Admin = g.Addr(adminPort)
-		check(t, g.Start())
+		must.Do(t, g.Start())
 		c.gateways, c.entries = append(c.gateways, g), append(c.entries, g.entry())
 		env = append(env, fmt.Sprintf("GATEWAY%d=%s", i+1, host.IP))
 	}
 
-	config := filepath.Join(must(rigtest.Root())(t), "deploy", "haproxy.cfg")
-	must(r.Start(rig.Command{Host: c.balancer.Host, Program: haproxy, Args: []string{"-db", "-f", config}, Env: env}))(t)
-	check(t, c.balancer.Balance("udp", httpsPort, c.gatewayHosts()...))
+	config := filepath.Join(must.Get(rigtest.Root())(t), "deploy", "haproxy.cfg")
+	must.Get(r.Start(rig.Command{Host: c.balancer.Host, Program: haproxy, Args: []string{"-db", "-f", config}, Env: env}))(t)
+	must.Do(t, c.balancer.Balance("udp", httpsPort, c.gatewayHosts()...))
 	c.open(t)
 	return c
 }
@@ -162,7 +163,7 @@ func (c *cluster) restart(t *testing.T, s *rig.Server) {
 	t.Helper()
 	terminate(t, s.Process)
 	awaitExit(t, s.Process)
-	check(t, s.Start())
+	must.Do(t, s.Start())
 }
 
 func (c *cluster) gatewayHosts() []*netlab.Host {

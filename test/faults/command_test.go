@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -70,8 +71,8 @@ func relay(front *net.TCPConn, port int) {
 func (c *cluster) addSleeper(t *testing.T, name, transport string, ttl time.Duration) *workload {
 	t.Helper()
 	w := c.declare(t, &workload{
-		name: name, transport: transport, host: must(c.lab.AddHost())(t), ttl: ttl,
-		agentFlags: []string{"--", must(os.Executable())(t), commandArgument},
+		name: name, transport: transport, host: must.Get(c.lab.AddHost())(t), ttl: ttl,
+		agentFlags: []string{"--", must.Get(os.Executable())(t), commandArgument},
 	})
 	c.restartAgent(t, w)
 	c.awaitService(t, c.entries, w)

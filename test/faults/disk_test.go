@@ -11,16 +11,17 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
 func TestFullDisk(t *testing.T) {
 	_, r := newLab(t)
-	site := must(r.NewSite(1))(t)
-	check(t, syscall.Mount("tmpfs", site.Dir, "tmpfs", 0, "size=160m"))
-	t.Cleanup(func() { check(t, syscall.Unmount(site.Dir, syscall.MNT_DETACH)) })
-	up := must(r.Up(rig.Options{Site: site}))(t)
-	token := must(up.CLI.Token("user", "root", "--admin"))(t)
+	site := must.Get(r.NewSite(1))(t)
+	must.Do(t, syscall.Mount("tmpfs", site.Dir, "tmpfs", 0, "size=160m"))
+	t.Cleanup(func() { must.Do(t, syscall.Unmount(site.Dir, syscall.MNT_DETACH)) })
+	up := must.Get(r.Up(rig.Options{Site: site}))(t)
+	token := must.Get(up.CLI.Token("user", "root", "--admin"))(t)
 
 	filler := filepath.Join(site.Dir, "filler")
 	if err := os.WriteFile(filler, make([]byte, 160<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
@@ -35,7 +36,7 @@ func TestFullDisk(t *testing.T) {
 		}
 		acknowledged = append(acknowledged, name)
 	}
-	if code := must(up.Wait())(t); code != 1 || !strings.Contains(up.Log(), "the disk is full") {
+	if code := must.Get(up.Wait())(t); code != 1 || !strings.Contains(up.Log(), "the disk is full") {
 		t.Fatalf("it ended with %d after %d writes:\n%s", code, len(acknowledged), up.Log())
 	}
 	if len(acknowledged) == 0 {
@@ -44,13 +45,13 @@ func TestFullDisk(t *testing.T) {
 
 	// A supervisor tries again while the disk is still full.
 	_ = os.WriteFile(filler, make([]byte, 160<<20), 0o600) // This takes what the exit has freed.
-	if again := must(r.Run(up.Command))(t); again.Code != 1 || !strings.Contains(again.Stderr, "the disk is full") {
+	if again := must.Get(r.Run(up.Command))(t); again.Code != 1 || !strings.Contains(again.Stderr, "the disk is full") {
 		t.Errorf("starting on a full disk ended with %d:\n%s", again.Code, again.Stderr)
 	}
 
-	check(t, os.Remove(filler))
-	check(t, up.Start())
+	must.Do(t, os.Remove(filler))
+	must.Do(t, up.Start())
 	for _, name := range acknowledged {
-		must(up.CLI.Output("get", name, "--token", token))(t)
+		must.Get(up.CLI.Output("get", name, "--token", token))(t)
 	}
 }

@@ -19,6 +19,8 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // A door stands inside each member of etcd, before the writes that only a leader
@@ -93,10 +95,10 @@ func (d door) isOpen(gate string) bool {
 }
 
 func (d door) journal(t *testing.T) (journal []passage) {
-	for line := range strings.Lines(string(must(os.ReadFile(d.path(journalFile)))(t))) {
+	for line := range strings.Lines(string(must.Get(os.ReadFile(d.path(journalFile)))(t))) {
 		if strings.HasSuffix(line, "\n") {
 			var p passage
-			check(t, json.Unmarshal([]byte(line), &p))
+			must.Do(t, json.Unmarshal([]byte(line), &p))
 			journal = append(journal, p)
 		}
 	}
@@ -113,12 +115,12 @@ type gate struct {
 // hold, and take no more.
 func (d door) shut(t *testing.T, prefix string) gate {
 	g := gate{d, rand.Text()}
-	check(t, os.WriteFile(d.path(gateFile+".new"), []byte(g.name+" "+prefix), 0o600))
-	check(t, os.Rename(d.path(gateFile+".new"), d.path(gateFile)))
+	must.Do(t, os.WriteFile(d.path(gateFile+".new"), []byte(g.name+" "+prefix), 0o600))
+	must.Do(t, os.Rename(d.path(gateFile+".new"), d.path(gateFile)))
 	return g
 }
 
-func (g gate) open(t *testing.T) { check(t, os.WriteFile(g.door.path(g.name), nil, 0o600)) }
+func (g gate) open(t *testing.T) { must.Do(t, os.WriteFile(g.door.path(g.name), nil, 0o600)) }
 
 // passages returns the requests that have come to g, and the answers to them.
 func (g gate) passages(t *testing.T) (arrived, answered []passage) {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 )
@@ -55,13 +56,13 @@ func (m *member) url() string { return "http://" + m.host.IP + ":2379" }
 func (c *cluster) startEtcd(t *testing.T) (endpoints string) {
 	var peers, urls []string
 	for range replicas {
-		m := &member{host: must(c.lab.AddHost())(t)}
+		m := &member{host: must.Get(c.lab.AddHost())(t)}
 		c.etcd = append(c.etcd, m)
 		peers, urls = append(peers, fmt.Sprintf("%s=http://%[1]s:2380", m.host.IP)), append(urls, m.url())
 	}
 	for _, m := range c.etcd {
 		m.command = rig.Command{
-			Host: m.host.Host, Program: must(os.Executable())(t),
+			Host: m.host.Host, Program: must.Get(os.Executable())(t),
 			Env: []string{etcdNameVariable + "=" + m.host.IP, etcdMembersVariable + "=" + strings.Join(peers, ",")},
 		}
 		c.startMember(t, m)
@@ -70,7 +71,7 @@ func (c *cluster) startEtcd(t *testing.T) (endpoints string) {
 }
 
 func (c *cluster) startMember(t *testing.T, m *member) {
-	m.Process = must(c.rig.Start(m.command))(t)
+	m.Process = must.Get(c.rig.Start(m.command))(t)
 	m.Name = "etcd on " + m.host.IP
 }
 

@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -26,7 +27,7 @@ type witness struct {
 }
 
 func (c *cluster) newWitness(t *testing.T) witness {
-	client := must(clientv3.New(clientv3.Config{Endpoints: each(c.etcd, (*member).url), Logger: zap.NewNop()}))(t)
+	client := must.Get(clientv3.New(clientv3.Config{Endpoints: each(c.etcd, (*member).url), Logger: zap.NewNop()}))(t)
 	t.Cleanup(func() { client.Close() })
 	return witness{client, c, door(c.rig.Dir)}
 }
@@ -62,7 +63,7 @@ func (w witness) holder(t *testing.T, kv *mvccpb.KeyValue) *control {
 	var record struct {
 		Node string `json:"node_id"`
 	}
-	check(t, json.Unmarshal(kv.Value, &record))
+	must.Do(t, json.Unmarshal(kv.Value, &record))
 	i := slices.IndexFunc(w.cluster.controls, func(cp *control) bool { return slices.Contains(cp.Command.Args, record.Node) })
 	if i < 0 {
 		t.Fatalf("no control plane has the name in %s", kv.Value)
@@ -77,7 +78,7 @@ func (w witness) history(t *testing.T) (history []event) {
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 	for changes := range w.Watch(ctx, "/", clientv3.WithPrefix(), clientv3.WithRev(1)) {
-		check(t, changes.Err())
+		must.Do(t, changes.Err())
 		for _, change := range changes.Events {
 			e := event{revision: change.Kv.ModRevision, key: string(change.Kv.Key)}
 			if e.revision == end {

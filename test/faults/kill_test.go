@@ -5,6 +5,8 @@ package faults
 import (
 	"slices"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestKill(t *testing.T) {
@@ -35,7 +37,7 @@ func killGateway(t *testing.T, c *cluster) func(*lane) bool {
 	c.awaitService(t, without(c.entries, g.entry()), c.workloads...)
 	wantCut(t, doomed)
 	wantWhole(t, bystanders)
-	check(t, g.Start())
+	must.Do(t, g.Start())
 	return crosses(g, there)
 }
 
@@ -60,7 +62,7 @@ func killControl(leading bool) scenario {
 		cp.Kill()
 		c.provesControl(t, c.entries)
 		wait()
-		check(t, cp.Start())
+		must.Do(t, cp.Start())
 		return nobody
 	}
 }
@@ -73,7 +75,7 @@ func killAllControls(t *testing.T, c *cluster) func(*lane) bool {
 	c.provesAdmission(t, mover)
 	wait()
 	for _, cp := range c.controls {
-		check(t, cp.Start())
+		must.Do(t, cp.Start())
 	}
 	c.awaitService(t, c.entries, mover)
 	return nobody

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/exchange"
@@ -175,7 +176,7 @@ func (s *site) hold(t *testing.T, entries []entry, workloads ...*workload) (stre
 	for _, w := range workloads {
 		for _, e := range entries {
 			l := s.lane(burst, e, w)
-			stream := must(l.begin(t.Context(), l.order()))(t)
+			stream := must.Get(l.begin(t.Context(), l.order()))(t)
 			t.Cleanup(stream.Abort)
 			streams = append(streams, held{l, stream})
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
@@ -44,24 +45,9 @@ func newLab(t *testing.T) (*netlab.Lab, *rig.Rig) {
 		rigtest.Missing(t, unfit.Error())
 	}
 	t.Parallel()
-	lab := must(netlab.New())(t)
-	t.Cleanup(func() { check(t, lab.Close()) })
+	lab := must.Get(netlab.New())(t)
+	t.Cleanup(func() { must.Do(t, lab.Close()) })
 	return lab, rigtest.New(t)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
 }
 
 func eventually(t *testing.T, what string, f func() error) {
@@ -76,15 +62,15 @@ func impose(t *testing.T, fault *netlab.Fault) (heal func()) {
 	healed := false
 	t.Cleanup(func() {
 		if !healed {
-			check(t, fault.Heal())
+			must.Do(t, fault.Heal())
 		}
 	})
 	return func() {
 		t.Helper()
-		if must(fault.Dropped())(t) == 0 {
+		if must.Get(fault.Dropped())(t) == 0 {
 			t.Error("the fault dropped no packet")
 		}
 		healed = true
-		check(t, fault.Heal())
+		must.Do(t, fault.Heal())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/exchange"
@@ -19,7 +20,7 @@ func TestLoss(t *testing.T) {
 	c := newCluster(t)
 	c.suffer(t, "on the agents' links", func(t *testing.T, c *cluster) func(*lane) bool {
 		// A fault for each, so that each is seen to lose packets.
-		heals := each(c.workloads, func(w *workload) func() { return impose(t, must(c.lab.Lose(1, w.host))(t)) })
+		heals := each(c.workloads, func(w *workload) func() { return impose(t, must.Get(c.lab.Lose(1, w.host))(t)) })
 		wantWhole(t, c.hold(t, c.entries, c.workloads...))
 		for _, heal := range heals {
 			heal()
@@ -27,7 +28,7 @@ func TestLoss(t *testing.T) {
 		return nobody
 	})
 	c.suffer(t, "on a gateway's link", func(t *testing.T, c *cluster) func(*lane) bool {
-		heal := impose(t, must(c.lab.Lose(1, c.gateways[0].host))(t))
+		heal := impose(t, must.Get(c.lab.Lose(1, c.gateways[0].host))(t))
 		wantWhole(t, c.hold(t, c.entries, c.workloads...))
 		heal()
 		return nobody
@@ -36,7 +37,7 @@ func TestLoss(t *testing.T) {
 
 func TestClientAddress(t *testing.T) {
 	c := newCluster(t)
-	stranger := must(c.lab.AddHost())(t)
+	stranger := must.Get(c.lab.AddHost())(t)
 	// If a gateway took any of these for the client, it would let the stranger in.
 	c.allowFrom = []string{c.client.IP + "/32", c.balancer.IP + "/32"}
 	for _, g := range c.gateways {
@@ -49,7 +50,7 @@ func TestClientAddress(t *testing.T) {
 		for _, secure := range []bool{false, true} {
 			for range replicas {
 				l := c.lane(freshGet, e, w)
-				header := must(exchange.Request(t.Context(), l.transport, w.url(l.service, secure), l.order()))(t)
+				header := must.Get(exchange.Request(t.Context(), l.transport, w.url(l.service, secure), l.order()))(t)
 				if got := header.Values("Saw-Forwarded-For"); !slices.Equal(got, []string{c.client.IP}) {
 					t.Errorf("%v: X-Forwarded-For is %q, want %s", l, got, c.client.IP)
 				}
@@ -58,7 +59,7 @@ func TestClientAddress(t *testing.T) {
 		for k, refusal := range map[kind]string{freshGet: http.StatusText(http.StatusForbidden), echo: ""} {
 			for range replicas {
 				l := c.lane(k, e, w)
-				check(t, l.once(t.Context(), rig.Patience))
+				must.Do(t, l.once(t.Context(), rig.Patience))
 				l.from = stranger
 				o := l.order()
 				if err := l.exchange(t.Context(), o); err == nil || !strings.Contains(err.Error(), refusal) || c.ledger.Arrivals(o.ID) > 0 {
@@ -73,11 +74,11 @@ func TestClientAddress(t *testing.T) {
 // it to prefer QUIC. Its agent does not run yet.
 func newFarSite(t *testing.T) (*site, []entry, *workload) {
 	lab, r := newLab(t)
-	s, host := newSite(t, lab, r), must(lab.AddHost())(t)
+	s, host := newSite(t, lab, r), must.Get(lab.AddHost())(t)
 	s.server = fmt.Sprintf("https://%s:%d", host.IP, httpsPort)
-	must(r.Up(rig.Options{Host: host.Host, Site: s.Site, Flags: []string{"--public-url", s.server}}))(t)
+	must.Get(r.Up(rig.Options{Host: host.Host, Site: s.Site, Flags: []string{"--public-url", s.server}}))(t)
 	s.open(t)
-	far := must(lab.AddDistantHost(netlab.Link{Rate: 100e6, Delay: 10 * time.Millisecond, Queue: 50 * time.Millisecond}))(t)
+	far := must.Get(lab.AddDistantHost(netlab.Link{Rate: 100e6, Delay: 10 * time.Millisecond, Queue: 50 * time.Millisecond}))(t)
 	return s, []entry{{ip: host.IP}}, s.addWorkload(t, "far", far, "auto")
 }
 
@@ -92,7 +93,7 @@ func TestAgentChangesAddress(t *testing.T) {
 			load := s.startLoad(t, entries, w)
 			for range 2 {
 				streams := s.hold(t, entries, w)
-				check(t, w.host.Renumber(offline))
+				must.Do(t, w.host.Renumber(offline))
 				wantWhole(t, streams)
 			}
 			load.finish(t, nobody)
@@ -102,7 +103,7 @@ func TestAgentChangesAddress(t *testing.T) {
 
 func TestAutoWithoutUDP(t *testing.T) {
 	s, entries, w := newFarSite(t)
-	heal := impose(t, must(s.lab.BlockUDP(w.host))(t))
+	heal := impose(t, must.Get(s.lab.BlockUDP(w.host))(t))
 	w.agentFlags = []string{"--log-level", "debug"}
 	s.restartAgent(t, w)
 	s.awaitService(t, entries, w)
@@ -110,14 +111,14 @@ func TestAutoWithoutUDP(t *testing.T) {
 
 	// It waited for nothing if it connected before any attempt was given up.
 	const givenUp = "QUIC is not available"
-	check(t, w.agent.WaitLog(givenUp))
+	must.Do(t, w.agent.WaitLog(givenUp))
 	before, _, _ := strings.Cut(w.agent.Log(), "transport=websocket")
 	if strings.Contains(before, givenUp) || strings.Contains(before, "cannot connect") {
 		t.Error("the agent tried something else before it connected by WebSocket")
 	}
 
 	heal()
-	check(t, w.agent.WaitLog("connected", "transport=quic"))
+	must.Do(t, w.agent.WaitLog("connected", "transport=quic"))
 	wantWhole(t, streams)
 	load.finish(t, nobody)
 }

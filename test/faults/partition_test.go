@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 )
 
@@ -31,7 +32,7 @@ func TestPartitionControl(t *testing.T) {
 func cutOffGateway(t *testing.T, c *cluster) func(*lane) bool {
 	g := c.gateways[0]
 	there, _ := c.heldBy(g)
-	heal, wait := impose(t, must(c.lab.CutOff(g.host))(t)), lasting()
+	heal, wait := impose(t, must.Get(c.lab.CutOff(g.host))(t)), lasting()
 	c.awaitService(t, without(c.entries, g.entry()), c.workloads...)
 	wait()
 	heal()
@@ -41,9 +42,9 @@ func cutOffGateway(t *testing.T, c *cluster) func(*lane) bool {
 func cutOffAgents(t *testing.T, c *cluster) func(*lane) bool {
 	victims, _ := c.heldBy(c.gateways[1])
 	doomed := c.hold(t, c.entries, victims...)
-	heal := impose(t, must(c.lab.CutOff(each(victims, func(w *workload) *netlab.Host { return w.host })...))(t))
+	heal := impose(t, must.Get(c.lab.CutOff(each(victims, func(w *workload) *netlab.Host { return w.host })...))(t))
 	for _, w := range victims {
-		must(c.cli.WaitPhase(w.name, "Offline"))(t)
+		must.Get(c.cli.WaitPhase(w.name, "Offline"))(t)
 	}
 	wantCut(t, doomed) // This partition lasts until the gateway gives up on the tunnels.
 	heal()
@@ -53,7 +54,7 @@ func cutOffAgents(t *testing.T, c *cluster) func(*lane) bool {
 // The gateway's sessions expire in etcd, and yet its agents are still there.
 func cutGatewayFromControls(t *testing.T, c *cluster) func(*lane) bool {
 	g := c.gateways[2]
-	heal := impose(t, must(c.lab.Partition([]*netlab.Host{g.host}, c.controlHosts()))(t))
+	heal := impose(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, c.controlHosts()))(t))
 	time.Sleep(2 * outlast) // Half of it for the lease to go, and half without it.
 	c.awaitService(t, c.entries, c.workloads...)
 	heal()
@@ -64,7 +65,7 @@ func cutGatewayFromControls(t *testing.T, c *cluster) func(*lane) bool {
 func cutGatewayFromGateways(t *testing.T, c *cluster) func(*lane) bool {
 	g := c.gateways[0]
 	there, elsewhere := c.heldBy(g)
-	heal, wait := impose(t, must(c.lab.Partition([]*netlab.Host{g.host}, without(c.gatewayHosts(), g.host)))(t)), lasting()
+	heal, wait := impose(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, without(c.gatewayHosts(), g.host)))(t)), lasting()
 	wait()
 	c.awaitService(t, []entry{g.entry()}, there...)
 	c.awaitService(t, without(c.entries[1:], g.entry()), elsewhere...)
@@ -77,7 +78,7 @@ func cutGatewayFromGateways(t *testing.T, c *cluster) func(*lane) bool {
 func cutOffControl(leading bool) scenario {
 	return func(t *testing.T, c *cluster) func(*lane) bool {
 		cp := c.busy(t, leading)
-		heal, wait := impose(t, must(c.lab.CutOff(cp.host))(t)), lasting()
+		heal, wait := impose(t, must.Get(c.lab.CutOff(cp.host))(t)), lasting()
 		c.provesControl(t, c.entries)
 		wait()
 		heal()
@@ -89,9 +90,9 @@ func cutOffControl(leading bool) scenario {
 // must undo none of that.
 func deposeLeader(t *testing.T, c *cluster) func(*lane) bool {
 	old := c.busy(t, true)
-	heal, wait := impose(t, must(c.lab.Partition([]*netlab.Host{old.host}, c.etcdHosts()))(t)), lasting()
+	heal, wait := impose(t, must.Get(c.lab.Partition([]*netlab.Host{old.host}, c.etcdHosts()))(t)), lasting()
 	c.leader(t, without(c.controls, old)...)
-	check(t, old.WaitMetric(0, "warren_controlplane_leader"))
+	must.Do(t, old.WaitMetric(0, "warren_controlplane_leader"))
 	missed := c.newcomer(t, c.entries)
 	wait()
 	heal()
@@ -100,7 +101,7 @@ func deposeLeader(t *testing.T, c *cluster) func(*lane) bool {
 	c.leader(t, c.controls...)
 	all := append(slices.Clone(c.workloads), missed)
 	for _, w := range all {
-		now := must(c.cli.WaitPhase(w.name, "Ready"))(t)
+		now := must.Get(c.cli.WaitPhase(w.name, "Ready"))(t)
 		for _, service := range services {
 			if was, is := w.status.Service(service.Name).Port, now.Service(service.Name).Port; was != is {
 				t.Errorf("the port of %s/%s moved from %d to %d", w.name, service.Name, was, is)
@@ -112,7 +113,7 @@ func deposeLeader(t *testing.T, c *cluster) func(*lane) bool {
 }
 
 func cutOffEtcdLeader(t *testing.T, c *cluster) func(*lane) bool {
-	heal, wait := impose(t, must(c.lab.CutOff(c.etcdLeader(t).host))(t)), lasting()
+	heal, wait := impose(t, must.Get(c.lab.CutOff(c.etcdLeader(t).host))(t)), lasting()
 	c.provesControl(t, c.entries)
 	wait()
 	heal()
@@ -123,7 +124,7 @@ func cutOffEtcdLeader(t *testing.T, c *cluster) func(*lane) bool {
 func cutOffAll(hosts func(*cluster) []*netlab.Host) scenario {
 	return func(t *testing.T, c *cluster) func(*lane) bool {
 		mover := c.newcomer(t, c.entries)
-		heal, wait := impose(t, must(c.lab.CutOff(hosts(c)...))(t)), lasting()
+		heal, wait := impose(t, must.Get(c.lab.CutOff(hosts(c)...))(t)), lasting()
 		c.provesAdmission(t, mover)
 		wait()
 		heal()

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"syscall"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestRollingRestart(t *testing.T) {
@@ -39,7 +41,7 @@ func TestRollingRestart(t *testing.T) {
 		if lines := g.Lines("still open", "--drain-timeout"); len(lines) > 0 {
 			t.Errorf("%s had nothing to wait for, but said %q", g.Name, lines)
 		}
-		check(t, g.Start())
+		must.Do(t, g.Start())
 		load.awaitProgress(t)
 	}
 	c.provesControl(t, c.entries)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // outlast is how long a lasting fault goes on at least: longer than a gateway's
@@ -36,7 +38,7 @@ func (c *cluster) suffer(t *testing.T, name string, s scenario) {
 // newcomer adds a workload that no load goes to, and waits until it is served.
 func (c *cluster) newcomer(t *testing.T, entries []entry) *workload {
 	t.Helper()
-	w := c.addWorkload(t, "new"+strings.ToLower(rand.Text()[:6]), must(c.lab.AddHost())(t), "websocket")
+	w := c.addWorkload(t, "new"+strings.ToLower(rand.Text()[:6]), must.Get(c.lab.AddHost())(t), "websocket")
 	c.restartAgent(t, w)
 	c.awaitService(t, entries, w)
 	return w
@@ -45,7 +47,7 @@ func (c *cluster) newcomer(t *testing.T, entries []entry) *workload {
 // provesControl needs the API, the leader, xDS and the gateways' reports to work.
 func (c *cluster) provesControl(t *testing.T, entries []entry) {
 	t.Helper()
-	must(c.cli.WaitPhase(c.newcomer(t, entries).name, "Ready"))(t)
+	must.Get(c.cli.WaitPhase(c.newcomer(t, entries).name, "Ready"))(t)
 }
 
 // provesAdmission moves an agent to another gateway, and finds it from all.

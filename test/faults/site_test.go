@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/exchange"
@@ -36,7 +37,7 @@ type site struct {
 }
 
 func newSite(t *testing.T, lab *netlab.Lab, r *rig.Rig) *site {
-	s := &site{Site: must(r.NewSite(0))(t), lab: lab, rig: r, client: must(lab.AddHost())(t)}
+	s := &site{Site: must.Get(r.NewSite(0))(t), lab: lab, rig: r, client: must.Get(lab.AddHost())(t)}
 	s.HTTPPort, s.HTTPSPort, s.FirstTCPPort, s.LastTCPPort = httpPort, httpsPort, 2000, 2999
 	s.cli = r.CLI(s.client.Host, s.Config)
 	return s
@@ -44,7 +45,7 @@ func newSite(t *testing.T, lab *netlab.Lab, r *rig.Rig) *site {
 
 // open waits until the servers can be used.
 func (s *site) open(t *testing.T) {
-	s.tls = must(s.TLS())(t)
+	s.tls = must.Get(s.TLS())(t)
 	eventually(t, "the API", func() error { _, err := s.cli.Output("get"); return err })
 }
 
@@ -84,7 +85,7 @@ func (s *site) declare(t *testing.T, w *workload) *workload {
 			service.Port += behindCommand
 		}
 
-		b, l := exchange.Backend{Name: w.name + "/" + service.Name, Ledger: &s.ledger}, must(w.host.Listen(rig.Loopback(service.Port)))(t)
+		b, l := exchange.Backend{Name: w.name + "/" + service.Name, Ledger: &s.ledger}, must.Get(w.host.Listen(rig.Loopback(service.Port)))(t)
 		var running sync.WaitGroup
 		server := &http.Server{Handler: b, ReadHeaderTimeout: rig.Patience}
 		if service.Protocol == "TCP" {
@@ -101,12 +102,12 @@ func (s *site) declare(t *testing.T, w *workload) *workload {
 	})
 
 	eventually(t, "the API to take "+w.name, func() (err error) {
-		if err = s.cli.Apply(string(must(json.Marshal(manifest))(t))); err == nil {
+		if err = s.cli.Apply(string(must.Get(json.Marshal(manifest))(t))); err == nil {
 			w.token, err = s.cli.Token("agent", w.name)
 		}
 		return err
 	})
-	w.status = must(s.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Observed() && a.Service("bulk").Port != 0 }))(t)
+	w.status = must.Get(s.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Observed() && a.Service("bulk").Port != 0 }))(t)
 	return w
 }
 
@@ -117,7 +118,7 @@ func (s *site) restartAgent(t *testing.T, w *workload) {
 		terminate(t, w.agent)
 		awaitExit(t, w.agent)
 	}
-	w.agent = must(s.rig.Connect(rig.Agent{
+	w.agent = must.Get(s.rig.Connect(rig.Agent{
 		Host: w.host.Host, Server: s.server, Token: w.token, CAFile: s.CAFile, Transport: w.transport, Flags: w.agentFlags,
 	}))(t)
 	w.agent.Name = "agent of " + w.name
@@ -144,12 +145,12 @@ func (w *workload) url(service string, secure bool) string {
 
 func terminate(t *testing.T, p *rig.Process) {
 	t.Helper()
-	check(t, p.Signal(syscall.SIGTERM))
+	must.Do(t, p.Signal(syscall.SIGTERM))
 }
 
 func awaitExit(t *testing.T, p *rig.Process) {
 	t.Helper()
-	if code := must(p.Wait())(t); code != 0 {
+	if code := must.Get(p.Wait())(t); code != 0 {
 		t.Errorf("%s ended with code %d", p.Name, code)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 )
@@ -72,15 +73,15 @@ func TestSleepAcrossLeaders(t *testing.T) {
 
 	kill := func(t *testing.T, cp *control) func() {
 		cp.Kill()
-		return func() { check(t, cp.Start()) }
+		return func() { must.Do(t, cp.Start()) }
 	}
 	freeze := func(t *testing.T, cp *control) func() {
-		check(t, cp.Signal(syscall.SIGSTOP))
-		return func() { check(t, cp.Signal(syscall.SIGCONT)) }
+		must.Do(t, cp.Signal(syscall.SIGSTOP))
+		return func() { must.Do(t, cp.Signal(syscall.SIGCONT)) }
 	}
-	cutOff := func(t *testing.T, cp *control) func() { return impose(t, must(c.lab.CutOff(cp.host))(t)) }
+	cutOff := func(t *testing.T, cp *control) func() { return impose(t, must.Get(c.lab.CutOff(cp.host))(t)) }
 	cutFromEtcd := func(t *testing.T, cp *control) func() {
-		return impose(t, must(c.lab.Partition([]*netlab.Host{cp.host}, c.etcdHosts()))(t))
+		return impose(t, must.Get(c.lab.Partition([]*netlab.Host{cp.host}, c.etcdHosts()))(t))
 	}
 	deleteKey := func(t *testing.T, _ *control) func() {
 		etcd.do(t, clientv3.OpDelete(leaderKey))
@@ -154,7 +155,7 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	streams := c.hold(t, c.entries[1:2], visited, forgotten)
 	// The outage begins with no step towards sleep under way.
 	for _, w := range []*workload{visited, forgotten} {
-		must(c.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "InUse" }))(t)
+		must.Get(c.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "InUse" }))(t)
 	}
 	c.awaitService(t, c.entries, visited, forgotten)
 	awaitStopped(t, asleep)
@@ -170,7 +171,7 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	for _, e := range c.entries {
 		for _, k := range []kind{echo, freshPost} {
 			waiting.Go(func() error { return c.lane(k, e, asleep).once(t.Context(), rig.Patience) })
-			check(t, c.lane(k, e, visited).once(t.Context(), rig.Patience))
+			must.Do(t, c.lane(k, e, visited).once(t.Context(), rig.Patience))
 		}
 	}
 	time.Sleep(time.Until(end))
@@ -193,7 +194,7 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	}
 	awaitStopped(t, visited, asleep)
 	for i, w := range []*workload{asleep, visited, forgotten} {
-		check(t, c.lane(echo, c.entries[i], w).once(t.Context(), rig.Patience))
+		must.Do(t, c.lane(echo, c.entries[i], w).once(t.Context(), rig.Patience))
 	}
 	finishBusy()
 	etcd.audit(t)

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // TestChart follows one installation from its start to its end. Each step leaves
@@ -108,8 +110,8 @@ func (s *site) declareKeeper(t *testing.T) workspace {
 func intact(t *testing.T, keeper workspace) {
 	t.Helper()
 	keeper.serves(t)
-	check(t, equal("the keeper's port", keeper.status(t).Service("ssh").Port, keeperPort))
-	check(t, equal("the draft", keeper.shell(t, "cat draft"), "unsaved work"))
+	must.Do(t, equal("the keeper's port", keeper.status(t).Service("ssh").Port, keeperPort))
+	must.Do(t, equal("the draft", keeper.shell(t, "cat draft"), "unsaved work"))
 }
 
 func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
@@ -135,18 +137,18 @@ func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
 		}
 		return nil
 	})
-	check(t, equal("the phase", keeper.status(t).Status.Phase, "Offline"))
+	must.Do(t, equal("the phase", keeper.status(t).Status.Phase, "Offline"))
 }
 
 // inventory names every object, of any kind, in the namespaces or in none.
 func (c *cluster) inventory(t *testing.T, namespaces ...string) map[types.UID]string {
 	t.Helper()
-	client := must(metadata.NewForConfig(c.config))(t)
-	lists := must(c.client.ServerPreferredResources())(t)
+	client := must.Get(metadata.NewForConfig(c.config))(t)
+	lists := must.Get(c.client.ServerPreferredResources())(t)
 	listable := discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists)
 	all := map[types.UID]string{}
-	for resource := range must(discovery.GroupVersionResources(listable))(t) {
-		for _, object := range must(client.Resource(resource).List(t.Context(), metav1.ListOptions{}))(t).Items {
+	for resource := range must.Get(discovery.GroupVersionResources(listable))(t) {
+		for _, object := range must.Get(client.Resource(resource).List(t.Context(), metav1.ListOptions{}))(t).Items {
 			if object.Namespace == "" || slices.Contains(namespaces, object.Namespace) {
 				all[object.UID] = resource.Resource + "/" + object.Name
 			}
@@ -162,9 +164,9 @@ func plainManifests(t *testing.T, keeper workspace) {
 
 	// Only the image changes, as it does for anyone with a registry.
 	dir := t.TempDir()
-	for _, file := range must(filepath.Glob(source(t, "deploy/k8s/0*.yaml")))(t) {
-		text := regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(must(os.ReadFile(file))(t), []byte(image("warren:1")))
-		check(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), text, 0o600))
+	for _, file := range must.Get(filepath.Glob(source(t, "deploy/k8s/0*.yaml")))(t) {
+		text := regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(must.Get(os.ReadFile(file))(t), []byte(image("warren:1")))
+		must.Do(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), text, 0o600))
 	}
 	keeper.kubectl(t, "apply", "-f", dir)
 	keeper.parts(t, "controlplane", 2)

@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -21,36 +22,36 @@ import (
 func commandLine(t *testing.T, s *site) {
 	w := workspace{s, s.namespace(t, "cli", "baseline"), "cli"}
 	warren := func(args ...string) (string, error) { return s.cli.Output(append(args, "-n", w.namespace)...) }
-	check(t, s.cli.Apply(w.manifest(sshAndFiles+smallContainer)))
+	must.Do(t, s.cli.Apply(w.manifest(sshAndFiles+smallContainer)))
 	w.serves(t)
 	pod := w.pod(t)
 	eventually(t, "warren get", func() error {
-		return mentions(must(warren("get"))(t), "cli", "Ready", fmt.Sprint(w.status(t).Service("ssh").Port))
+		return mentions(must.Get(warren("get"))(t), "cli", "Ready", fmt.Sprint(w.status(t).Service("ssh").Port))
 	})
 
-	alice, bob := must(s.cli.Token("user", "alice"))(t), must(s.cli.Token("user", "bob"))(t)
-	check(t, errors.Join(
-		mentions(must(warren("logs", "cli", "--token", alice))(t), "workspace started in cli"),
-		mentions(must(warren("logs", "cli", "-c", "warren-agent"))(t), "connected")))
+	alice, bob := must.Get(s.cli.Token("user", "alice"))(t), must.Get(s.cli.Token("user", "bob"))(t)
+	must.Do(t, errors.Join(
+		mentions(must.Get(warren("logs", "cli", "--token", alice))(t), "workspace started in cli"),
+		mentions(must.Get(warren("logs", "cli", "-c", "warren-agent"))(t), "connected")))
 	for _, verb := range []string{"logs", "restart"} {
 		if _, err := warren(verb, "cli", "--token", bob); err == nil {
 			t.Errorf("bob may run warren %s on alice's workspace", verb)
 		}
 	}
-	follower := must(s.rig.Start(s.cli.Command("logs", "cli", "-n", w.namespace, "-f")))(t)
-	check(t, follower.WaitLog("workspace started"))
+	follower := must.Get(s.rig.Start(s.cli.Command("logs", "cli", "-n", w.namespace, "-f")))(t)
+	must.Do(t, follower.WaitLog("workspace started"))
 	line := rand.Text()
 	w.shell(t, "echo "+line+" >/proc/1/fd/1")
-	check(t, follower.WaitLog(line))
+	must.Do(t, follower.WaitLog(line))
 	w.undisturbed(t, pod)
 
-	must(warren("restart", "cli", "--token", alice))(t)
-	check(t, os.Remove(w.knownHosts())) // Without a volume, the host key goes with the pod.
+	must.Get(warren("restart", "cli", "--token", alice))(t)
+	must.Do(t, os.Remove(w.knownHosts())) // Without a volume, the host key goes with the pod.
 	w.nextPod(t, pod)
-	must(follower.Wait())(t)
+	must.Get(follower.Wait())(t)
 
-	must(warren("delete", "cli"))(t)
-	check(t, gone(s.dynamic.Resource(rdeAgents).Namespace(w.namespace).Get(t.Context(), w.name, metav1.GetOptions{})))
+	must.Get(warren("delete", "cli"))(t)
+	must.Do(t, gone(s.dynamic.Resource(rdeAgents).Namespace(w.namespace).Get(t.Context(), w.name, metav1.GetOptions{})))
 	eventually(t, "all that was made for it to go", func() error {
 		return equal("the rest", s.kubectl(t, "get", "deployments,pods,configmaps,secrets,networkpolicies", "-n", w.namespace, "-l", w.selector(), "-o", "name"), "")
 	})
@@ -63,9 +64,9 @@ func agentOutside(t *testing.T, s *site) {
 	w.runAgent(t, rig.Agent{Server: s.tunnelURL(t), Token: token})
 	url := w.ready(t).Service("files").HTTPSURL
 	eventually(t, "the laptop's files", func() error { return w.filesLeadHere(t, url) })
-	check(t, equal("the number of pods", len(s.pods(t, w.namespace, "")), 0))
+	must.Do(t, equal("the number of pods", len(s.pods(t, w.namespace, "")), 0))
 
-	must(s.cli.Output("token", "revoke", token))(t)
+	must.Get(s.cli.Output("token", "revoke", token))(t)
 	w.await(t, func(a rig.RDEAgent) error { return equal("the phase", a.Status.Phase, "Offline") })
 }
 
@@ -87,11 +88,11 @@ func (s *site) declareLaptop(t *testing.T, name, access string) workspace {
 
 func (w workspace) agentToken(t *testing.T, cli rig.CLI) string {
 	t.Helper()
-	return must(cli.Token("agent", w.name, "-n", w.namespace))(t)
+	return must.Get(cli.Token("agent", w.name, "-n", w.namespace))(t)
 }
 
 // runAgent connects an agent, which runs until t ends.
 func (w workspace) runAgent(t *testing.T, agent rig.Agent) {
 	t.Helper()
-	t.Cleanup(must(w.rig.Connect(agent))(t).Kill)
+	t.Cleanup(must.Get(w.rig.Connect(agent))(t).Kill)
 }

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -40,11 +41,11 @@ type cluster struct {
 }
 
 func connect(t *testing.T) *cluster {
-	c := &cluster{rig: rigtest.New(t), kubeconfig: must(filepath.Abs(os.Getenv(kubeconfigVariable)))(t)}
-	c.config = must(clientcmd.BuildConfigFromFlags("", c.kubeconfig))(t)
+	c := &cluster{rig: rigtest.New(t), kubeconfig: must.Get(filepath.Abs(os.Getenv(kubeconfigVariable)))(t)}
+	c.config = must.Get(clientcmd.BuildConfigFromFlags("", c.kubeconfig))(t)
 	c.config.QPS, c.config.WarningHandler = -1, rest.NoWarnings{}
-	c.client = must(kubernetes.NewForConfig(c.config))(t)
-	c.dynamic = must(dynamic.NewForConfig(c.config))(t)
+	c.client = must.Get(kubernetes.NewForConfig(c.config))(t)
+	c.dynamic = must.Get(dynamic.NewForConfig(c.config))(t)
 	return c
 }
 
@@ -96,12 +97,12 @@ func (c *cluster) namespace(t *testing.T, prefix, level string) string {
 	t.Helper()
 	name := prefix + "-" + rand.String(5)
 	namespaces := c.client.CoreV1().Namespaces()
-	must(namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+	must.Get(namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: name, Labels: map[string]string{testLabel: "", "pod-security.kubernetes.io/enforce": level},
 	}}, metav1.CreateOptions{}))(t)
 	t.Cleanup(func() {
 		c.explain(t, name)
-		check(t, namespaces.Delete(context.Background(), name, metav1.DeleteOptions{}))
+		must.Do(t, namespaces.Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 	eventually(t, "the namespace's service account", func() error {
 		_, err := c.client.CoreV1().ServiceAccounts(name).Get(t.Context(), "default", metav1.GetOptions{})
@@ -132,7 +133,7 @@ func (c *cluster) core() corev1client.CoreV1Interface { return c.client.CoreV1()
 
 func (c *cluster) pods(t *testing.T, namespace, selector string) []corev1.Pod {
 	t.Helper()
-	return must(c.core().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items
+	return must.Get(c.core().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items
 }
 
 // readyPods waits until exactly n pods match, and all are ready.
@@ -158,7 +159,7 @@ func (c *cluster) readyPods(t *testing.T, namespace, selector string, n int) (po
 func (c *cluster) onNode(t *testing.T, namespace, node, script string) {
 	t.Helper()
 	pods := c.core().Pods(namespace)
-	pod := must(pods.Create(t.Context(), &corev1.Pod{
+	pod := must.Get(pods.Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "on-node-"},
 		Spec: corev1.PodSpec{
 			NodeName: node, HostPID: true, HostNetwork: true, RestartPolicy: corev1.RestartPolicyNever,
@@ -169,7 +170,7 @@ func (c *cluster) onNode(t *testing.T, namespace, node, script string) {
 		},
 	}, metav1.CreateOptions{}))(t)
 	eventually(t, "a script on "+node, func() error {
-		phase := must(pods.Get(t.Context(), pod.Name, metav1.GetOptions{}))(t).Status.Phase
+		phase := must.Get(pods.Get(t.Context(), pod.Name, metav1.GetOptions{}))(t).Status.Phase
 		if phase == corev1.PodFailed {
 			return rig.ErrExited
 		}

@@ -12,14 +12,15 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // selfService takes a user who has no kubectl from a shipped template to a workspace
 // with a database, which the example controller makes in a pod of its own.
 func selfService(t *testing.T, s *site) {
 	namespace := s.namespace(t, "self", "restricted")
-	check(t, s.cli.Apply(fmt.Sprintf("apiVersion: frp.byai.io/v1beta1\nkind: Team\nmetadata: {name: blue}\nspec: {members: [carol], namespaces: [%s]}", namespace)))
-	token := must(s.cli.Token("user", "carol"))(t)
+	must.Do(t, s.cli.Apply(fmt.Sprintf("apiVersion: frp.byai.io/v1beta1\nkind: Team\nmetadata: {name: blue}\nspec: {members: [carol], namespaces: [%s]}", namespace)))
+	token := must.Get(s.cli.Token("user", "carol"))(t)
 	warren := func(args ...string) (string, error) {
 		result, err := s.cli.Run(append(args, "--team", "blue", "-n", namespace, "--token", token)...)
 		if result.Code != 0 {
@@ -28,7 +29,7 @@ func selfService(t *testing.T, s *site) {
 		return result.Stdout + result.Stderr, err
 	}
 	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "  name: python", "  name: python\n  labels: {"+api.TeamLabel+": blue}").
-		Replace(string(must(os.ReadFile(source(t, "deploy/templates/python.yaml")))(t)))
+		Replace(string(must.Get(os.ReadFile(source(t, "deploy/templates/python.yaml")))(t)))
 	accepted := func(want string) {
 		eventually(t, "the template's status", func() error {
 			return mentions(s.kubectl(t, "get", "workspacetemplates", "-n", namespace), want)
@@ -40,20 +41,20 @@ func selfService(t *testing.T, s *site) {
 	accepted("true")
 	databases := s.startExampleController(t)
 
-	check(t, mentions(must(warren("create", "studio", "--template", "python", "--set", "cpu=2", "--set", "sshKey="+s.publicKey))(t),
+	must.Do(t, mentions(must.Get(warren("create", "studio", "--template", "python", "--set", "cpu=2", "--set", "sshKey="+s.publicKey))(t),
 		"s  ", "workspace/studio created", "coder.user-carol-studio"))
 	w := workspace{s, namespace, "ws-carol-studio"}
 	status, pod := w.ready(t), w.pod(t)
-	check(t, equal("its cores", pod.Spec.Containers[0].Resources.Limits.Cpu().String(), "2"))
-	check(t, equal("its host name", w.shell(t, "echo draft >files/note; hostname"), "studio"))
-	check(t, equal("the file", must(fetch(t.Context(), s.web, status.Service("files").HTTPSURL+"/note", token, http.StatusOK))(t), "draft"))
-	check(t, mentions(must(fetch(t.Context(), s.web, status.Service("files").HTTPSURL, token, http.StatusOK))(t), ">note<"))
-	must(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
+	must.Do(t, equal("its cores", pod.Spec.Containers[0].Resources.Limits.Cpu().String(), "2"))
+	must.Do(t, equal("its host name", w.shell(t, "echo draft >files/note; hostname"), "studio"))
+	must.Do(t, equal("the file", must.Get(fetch(t.Context(), s.web, status.Service("files").HTTPSURL+"/note", token, http.StatusOK))(t), "draft"))
+	must.Do(t, mentions(must.Get(fetch(t.Context(), s.web, status.Service("files").HTTPSURL, token, http.StatusOK))(t), ">note<"))
+	must.Get(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
 
 	s.apply(t, namespace, strings.NewReplacer("cpu: 250m", "cpu: 200m", "  workload:", "  sharing: {extraPorts: 1}\n  workload:").Replace(template))
 	database := api.ResourcePath("blue", namespace, "Example.Data/databases", "notes")
 	call := func(want int, method, path, body string) (string, error) {
-		request := must(http.NewRequestWithContext(t.Context(), method, "https://localhost"+path+"?api-version=2027-01-15", strings.NewReader(body)))(t)
+		request := must.Get(http.NewRequestWithContext(t.Context(), method, "https://localhost"+path+"?api-version=2027-01-15", strings.NewReader(body)))(t)
 		request.Header.Set("Authorization", "Bearer "+token)
 		response, err := s.web.Do(request)
 		if err != nil {
@@ -63,14 +64,14 @@ func selfService(t *testing.T, s *site) {
 		text, err := io.ReadAll(response.Body)
 		return string(text), errors.Join(err, equal("the status with "+string(text), response.StatusCode, want))
 	}
-	must(call(http.StatusCreated, http.MethodPut, database, `{"properties": {"workspace": "studio", "schema": "create table if not exists t (x)"}}`))(t)
+	must.Get(call(http.StatusCreated, http.MethodPut, database, `{"properties": {"workspace": "studio", "schema": "create table if not exists t (x)"}}`))(t)
 	eventually(t, "the database", func() error {
 		text, err := call(http.StatusOK, http.MethodGet, database, "")
 		return errors.Join(err, mentions(text, "Succeeded", `"bytes"`))
 	})
-	check(t, mentions(must(call(http.StatusOK, http.MethodPost, database+"/query", `{"sql": "insert into t values (?) returning x", "arguments": ["hi"]}`))(t), `[["hi"]]`))
-	check(t, mentions(must(call(http.StatusBadRequest, http.MethodPost, database+"/query", `{"sql": "attach '/data/other.db' as o"}`))(t), "not authorized"))
-	check(t, mentions(databases(), ".db"))
+	must.Do(t, mentions(must.Get(call(http.StatusOK, http.MethodPost, database+"/query", `{"sql": "insert into t values (?) returning x", "arguments": ["hi"]}`))(t), `[["hi"]]`))
+	must.Do(t, mentions(must.Get(call(http.StatusBadRequest, http.MethodPost, database+"/query", `{"sql": "attach '/data/other.db' as o"}`))(t), "not authorized"))
+	must.Do(t, mentions(databases(), ".db"))
 
 	// A key and a share reach the running pod.
 	keyFile, _ := s.newKey(t)
@@ -78,10 +79,10 @@ func selfService(t *testing.T, s *site) {
 		_, err := s.rig.Output(w.openSSH("ssh", status.Service("ssh").Port, keyFile, "workspace", "true"))
 		return err
 	}
-	check(t, mentions(fmt.Sprint(login()), "Permission denied"))
-	must(warren("ssh-key", "add", keyFile+".pub"))(t)
+	must.Do(t, mentions(fmt.Sprint(login()), "Permission denied"))
+	must.Get(warren("ssh-key", "add", keyFile+".pub"))(t)
 	eventually(t, "the owner's key", login)
-	guest := must(s.cli.Token("user", "dave"))(t)
+	guest := must.Get(s.cli.Token("user", "dave"))(t)
 	guestGets := func(url string, want int) {
 		eventually(t, "the share", func() error {
 			_, err := fetch(t.Context(), s.web, url, guest, want)
@@ -89,44 +90,46 @@ func selfService(t *testing.T, s *site) {
 		})
 	}
 	guestGets(status.Service("files").HTTPSURL, http.StatusForbidden)
-	must(warren("share", "studio/files", "--with", "dave"))(t)
+	must.Get(warren("share", "studio/files", "--with", "dave"))(t)
 	guestGets(status.Service("files").HTTPSURL, http.StatusOK)
 	w.shell(t, "python3 -m http.server --bind 127.0.0.1 --directory files 5173 </dev/null >/dev/null 2>&1 &")
-	must(warren("share", "studio", "5173", "--with", "dave"))(t)
+	must.Get(warren("share", "studio", "5173", "--with", "dave"))(t)
 	guestGets(strings.Replace(status.Service("files").HTTPSURL, "files", "port-5173", 1)+"/note", http.StatusOK)
 	_, err := warren("share", "studio", "5174")
-	check(t, mentions(fmt.Sprint(err), "allows 1 extra ports"))
-	must(warren("unshare", "studio", "5173", "--remove"))(t) // Nothing will listen there in the next pod.
+	must.Do(t, mentions(fmt.Sprint(err), "allows 1 extra ports"))
+	must.Get(warren("unshare", "studio", "5173", "--remove"))(t) // Nothing will listen there in the next pod.
 
 	// The template's change has waited for this.
 	w.undisturbed(t, pod)
-	must(warren("restart", "studio"))(t)
+	must.Get(warren("restart", "studio"))(t)
 	eventually(t, "the template's change", func() error {
 		return equal("its request", w.pod(t).Spec.Containers[0].Resources.Requests.Cpu().String(), "200m")
 	})
 	w.ready(t)
-	check(t, equal("the file", w.shell(t, "cat files/note"), "draft"))
-	check(t, login())
+	must.Do(t, equal("the file", w.shell(t, "cat files/note"), "draft"))
+	must.Do(t, login())
 	guestGets(status.Service("files").HTTPSURL, http.StatusOK)
 
-	check(t, mentions(must(warren("delete", "studio"))(t), "workspace/studio deleted"))
+	must.Do(t, mentions(must.Get(warren("delete", "studio"))(t), "workspace/studio deleted"))
 	eventually(t, "the database to go with it", func() error {
 		_, err := call(http.StatusNotFound, http.MethodGet, database, "")
 		return errors.Join(err, equal("the files", databases(), "[]"))
 	})
 	s.kubectl(t, "delete", "workspacetemplate", "python", "-n", namespace)
-	eventually(t, "the template to go", func() error { return mentions(must(warren("get", "templates"))(t), "No templates") })
-	must(s.cli.Output("delete", "provider", "Example.Data"))(t)
+	eventually(t, "the template to go", func() error { return mentions(must.Get(warren("get", "templates"))(t), "No templates") })
+	must.Get(s.cli.Output("delete", "provider", "Example.Data"))(t)
 }
 
 // startExampleController follows docs/controllers.md. It returns a function that lists the controller's files.
 func (s *site) startExampleController(t *testing.T) (files func() string) {
 	namespace := s.namespace(t, "databases", "restricted")
-	example := func(name string) string { return string(must(os.ReadFile(source(t, "examples/controller/"+name)))(t)) }
-	check(t, s.cli.Apply(strings.Replace(example("provider.yaml"), ".databases.svc", "."+namespace+".svc", 1)))
-	s.kubectl(t, "create", "secret", "generic", "databases", "-n", namespace, "--from-literal", "token="+must(s.cli.Token("provider", "Example.Data"))(t))
+	example := func(name string) string {
+		return string(must.Get(os.ReadFile(source(t, "examples/controller/"+name)))(t))
+	}
+	must.Do(t, s.cli.Apply(strings.Replace(example("provider.yaml"), ".databases.svc", "."+namespace+".svc", 1)))
+	s.kubectl(t, "create", "secret", "generic", "databases", "-n", namespace, "--from-literal", "token="+must.Get(s.cli.Token("provider", "Example.Data"))(t))
 	s.apply(t, namespace, strings.NewReplacer("databases:1", image("databases:1"), "warren:0.1.0", image("warren:1")).Replace(example("kubernetes.yaml")))
-	eventually(t, "the provider", func() error { return mentions(must(s.cli.Output("get", "providers"))(t), "databases", " Ready") })
+	eventually(t, "the provider", func() error { return mentions(must.Get(s.cli.Output("get", "providers"))(t), "databases", " Ready") })
 	return func() string {
 		return strings.TrimSpace(s.kubectl(t, "exec", "-n", namespace, "deployment/databases", "-c", "controller", "--",
 			"/python/bin/python", "-c", "import os; print(os.listdir('/data'))"))

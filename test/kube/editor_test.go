@@ -13,30 +13,32 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/google/uuid"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // openEditor loads code-server's page, and then opens the WebSocket on which a
 // browser would manage files and terminals.
 func openEditor(t *testing.T, web *http.Client, url, token string) *websocket.Conn {
 	t.Helper()
-	page := must(fetch(t.Context(), web, url, token, http.StatusOK))(t)
-	check(t, mentions(page, "vscode-workbench-web-configuration"))
+	page := must.Get(fetch(t.Context(), web, url, token, http.StatusOK))(t)
+	must.Do(t, mentions(page, "vscode-workbench-web-configuration"))
 
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	socket, _, err := websocket.Dial(ctx, url+"/?reconnection=false&skipWebSocketFrames=false&reconnectionToken="+uuid.NewString(), //nolint:bodyclose // The library does.
 		&websocket.DialOptions{HTTPClient: web, HTTPHeader: http.Header{"Warren-Token": {token}, "Origin": {url}}})
-	check(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { _ = socket.CloseNow() })
 	socket.SetReadLimit(-1)
 
 	conn := websocket.NetConn(t.Context(), socket, websocket.MessageBinary)
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	challenge := exchange(t, conn, map[string]any{"type": "auth", "auth": "00000000000000000000", "data": ""})
-	check(t, equal("the first answer", challenge.Type, "sign"))
+	must.Do(t, equal("the first answer", challenge.Type, "sign"))
 	const management = 1
 	verdict := exchange(t, conn, map[string]any{"type": "connectionType", "signedData": challenge.Data, "desiredConnectionType": management})
-	check(t, equal("the second answer", verdict, controlMessage{Type: "ok"}))
+	must.Do(t, equal("the second answer", verdict, controlMessage{Type: "ok"}))
 
 	go func() { _, _ = io.Copy(io.Discard, conn) }() // Ping needs a reader, which ends with the socket.
 	return socket
@@ -54,15 +56,15 @@ type frameHeader struct {
 func exchange(t *testing.T, conn net.Conn, message map[string]any) (answer controlMessage) {
 	t.Helper()
 	const control = 2
-	body := must(json.Marshal(message))(t)
-	frame := must(binary.Append(nil, binary.BigEndian, frameHeader{Kind: control, Length: uint32(len(body))}))(t)
-	must(conn.Write(append(frame, body...)))(t)
+	body := must.Get(json.Marshal(message))(t)
+	frame := must.Get(binary.Append(nil, binary.BigEndian, frameHeader{Kind: control, Length: uint32(len(body))}))(t)
+	must.Get(conn.Write(append(frame, body...)))(t)
 	for {
 		var header frameHeader
-		check(t, binary.Read(conn, binary.BigEndian, &header))
-		body := must(io.ReadAll(io.LimitReader(conn, int64(header.Length))))(t)
+		must.Do(t, binary.Read(conn, binary.BigEndian, &header))
+		body := must.Get(io.ReadAll(io.LimitReader(conn, int64(header.Length))))(t)
 		if header.Kind == control {
-			check(t, json.Unmarshal(body, &answer))
+			must.Do(t, json.Unmarshal(body, &answer))
 			return answer
 		}
 	}

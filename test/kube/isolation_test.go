@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // isolation checks that the NetworkPolicies keep a workspace from Warren's inner
@@ -40,5 +42,5 @@ func isolation(t *testing.T, s *site) {
 			return equal("what the workspace reaches", pair[0].shell(t, "for address in "+list+"; do nc -w 3 $address -e true && echo $address & done; wait"), "")
 		})
 	}
-	check(t, mentions(fmt.Sprint(closed), " 2379", " 2380", " 18000", " 15443", " 9901"))
+	must.Do(t, mentions(fmt.Sprint(closed), " 2379", " 2380", " 18000", " 15443", " 9901"))
 }

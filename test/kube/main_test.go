@@ -105,21 +105,6 @@ func hold(cmd *exec.Cmd) (release func() error, err error) {
 // image returns the full name of one of the images of images.sh.
 func image(name string) string { return cmp.Or(os.Getenv("E2E_REPOSITORY"), "localhost") + "/" + name }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
 // eventually asks less often than rig.Poll, because asking costs the cluster.
 func eventually(t *testing.T, what string, f func() error) {
 	t.Helper()

@@ -12,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -61,7 +62,7 @@ func problems(t *testing.T, s *site) {
 			eventually(t, "a warning", func() error { return w.warned(t, c.reason, c.words) })
 		})
 	}
-	check(t, equal("the number of pods of the newer twin", len(s.pods(t, namespace, "frp.byai.io/rdeagent=twin")), 0))
+	must.Do(t, equal("the number of pods of the newer twin", len(s.pods(t, namespace, "frp.byai.io/rdeagent=twin")), 0))
 
 	t.Log("supplying the missing Secret")
 	s.kubectl(t, "create", "secret", "generic", "absent-token", "-n", namespace, "--from-literal", "token=a-token-that-came-late")
@@ -82,14 +83,14 @@ func evicted(t *testing.T, s *site) {
 		s.kubectl(t, "wait", "--for", "delete", "replicasets", "-l", w.selector(), "-n", w.namespace, "--timeout", patience.String())
 		s.kubectl(t, "delete", "pods", "--all", "-n", w.namespace, "--now", "--wait=false")
 	})
-	check(t, s.core().Pods(w.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}))
+	must.Do(t, s.core().Pods(w.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}))
 	w.await(t, func(a rig.RDEAgent) error { return equal("the reason", a.Condition("PodReady").Reason, "Evicted") })
 	eventually(t, "a warning", func() error { return w.warned(t, "Evicted", []string{"evicted"}) })
 }
 
 // warned looks where `kubectl describe` does.
 func (w workspace) warned(t *testing.T, reason string, words []string) error {
-	events := must(w.core().Events(w.namespace).List(t.Context(), metav1.ListOptions{
+	events := must.Get(w.core().Events(w.namespace).List(t.Context(), metav1.ListOptions{
 		FieldSelector: "type=Warning,involvedObject.kind=RDEAgent,involvedObject.name=" + w.name + ",reason=" + reason,
 	}))(t).Items
 	if !slices.ContainsFunc(events, func(e corev1.Event) bool { return mentions(e.Message, words...) == nil }) {

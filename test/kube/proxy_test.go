@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -21,16 +22,16 @@ const proxiedClient = "192.0.2.7"
 // certificate of its own as an Ingress or a cloud's load balancer does.
 func behindProxy(t *testing.T, keeper workspace) {
 	s := keeper.site
-	port := must(s.rig.Ports(1))(t)
+	port := must.Get(s.rig.Ports(1))(t)
 	server := fmt.Sprint("https://localhost:", port)
 	public := net.JoinHostPort(s.balancer, fmt.Sprint(port)) // The Service takes the public URL's port.
-	probe := must(net.Dial("udp", public))(t)                // This sends nothing.
+	probe := must.Get(net.Dial("udp", public))(t)            // This sends nothing.
 	probe.Close()
 	s.upgrade(t, `domain="dev.localhost",publicService.endsTLS=true`, fmt.Sprintf(`publicURL=%q,trustedProxies=["%s/32"]`, server, probe.LocalAddr().(*net.UDPAddr).IP))
 
 	chain, key, err := cert.GenerateSelfSignedCertKey("localhost", nil, []string{"*.dev.localhost"})
-	check(t, err)
-	config := must(s.rig.WriteFile("haproxy.cfg", fmt.Appendf(nil, `
+	must.Do(t, err)
+	config := must.Get(s.rig.WriteFile("haproxy.cfg", fmt.Appendf(nil, `
 defaults
     mode http
     timeout connect 10s
@@ -41,16 +42,16 @@ listen warren
     http-request set-header X-Forwarded-Proto https
     http-request set-header X-Forwarded-For %s
     server gateways %s
-`, rig.Loopback(port), must(s.rig.WriteFile("proxy.pem", append(key, chain...)))(t), proxiedClient, public)))(t)
-	proxy := must(s.rig.Start(rig.Command{Program: "haproxy", Args: []string{"-db", "-f", config}}))(t)
+`, rig.Loopback(port), must.Get(s.rig.WriteFile("proxy.pem", append(key, chain...)))(t), proxiedClient, public)))(t)
+	proxy := must.Get(s.rig.Start(rig.Command{Program: "haproxy", Args: []string{"-db", "-f", config}}))(t)
 	t.Cleanup(proxy.Kill)
-	caFile := must(s.rig.WriteFile("ca.pem", chain))(t)
+	caFile := must.Get(s.rig.WriteFile("ca.pem", chain))(t)
 	web := httpsClient(rig.Loopback(port), chain)
 
 	// The administrator's configuration names the new URL, and the old token.
 	admin := s.kubectl(t, "get", "secret", release+"-admin", "-n", home, "-o", "go-template={{.data.config | base64decode}}")
-	check(t, mentions(admin, server))
-	cli := s.rig.CLI(rig.Host{}, must(s.rig.WriteFile("config", []byte(admin)))(t))
+	must.Do(t, mentions(admin, server))
+	cli := s.rig.CLI(rig.Host{}, must.Get(s.rig.WriteFile("config", []byte(admin)))(t))
 	cli.Env = append(cli.Env, "WARREN_CA_FILE="+caFile)
 	eventually(t, "warren logs through the proxy", func() error {
 		out, err := cli.Output("logs", keeper.name, "-n", keeper.namespace)
@@ -60,8 +61,8 @@ listen warren
 	laptop := s.declareLaptop(t, "proxied", "owner")
 	laptop.runAgent(t, rig.Agent{Server: server, CAFile: caFile, Token: laptop.agentToken(t, cli)})
 	files := laptop.ready(t).Service("files").URL
-	check(t, equal("the URL", files, fmt.Sprint("https://files--user-alice-proxied.dev.localhost:", port)))
-	alice := must(cli.Token("user", "alice"))(t)
+	must.Do(t, equal("the URL", files, fmt.Sprint("https://files--user-alice-proxied.dev.localhost:", port)))
+	alice := must.Get(cli.Token("user", "alice"))(t)
 	eventually(t, "the laptop's files", func() error {
 		origin, err := fetch(t.Context(), web, files+"/forwarded", alice, http.StatusOK)
 		return errors.Join(err, mentions(origin, "https "+proxiedClient))

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -87,16 +88,16 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 	stillAsleep := sleepThroughLoss(t, s)
 	laptop := s.declareLaptop(t, "private", "owner")
 	agentToken := laptop.agentToken(t, s.cli)
-	kept, revoked := must(s.cli.Token("user", "alice"))(t), must(s.cli.Token("user", "alice"))(t)
-	must(s.cli.Output("token", "revoke", revoked))(t)
+	kept, revoked := must.Get(s.cli.Token("user", "alice"))(t), must.Get(s.cli.Token("user", "alice"))(t)
+	must.Get(s.cli.Output("token", "revoke", revoked))(t)
 
 	const etcd, members = "statefulset/" + release + "-etcd", "app.kubernetes.io/component=etcd"
 	s.kubectl(t, "scale", etcd, "-n", home, "--replicas", "0")
 	s.parts(t, "etcd", 0)
 	s.kubectl(t, "delete", "persistentvolumeclaims", "-n", home, "-l", members)
-	check(t, equal("the number of claims", len(must(s.core().PersistentVolumeClaims(home).List(t.Context(), metav1.ListOptions{}))(t).Items), 0))
+	must.Do(t, equal("the number of claims", len(must.Get(s.core().PersistentVolumeClaims(home).List(t.Context(), metav1.ListOptions{}))(t).Items), 0))
 	sshAlive()
-	check(t, keeper.sshLeadsHere(keeperPort, s.keyFile))
+	must.Do(t, keeper.sshLeadsHere(keeperPort, s.keyFile))
 	s.kubectl(t, "scale", etcd, "-n", home, "--replicas", "3")
 	s.parts(t, "etcd", 3)
 
@@ -111,7 +112,7 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 		_, err := fetch(t.Context(), s.web, url, kept, http.StatusOK)
 		return err
 	})
-	must(fetch(t.Context(), s.web, url, revoked, http.StatusUnauthorized))(t)
+	must.Get(fetch(t.Context(), s.web, url, revoked, http.StatusUnauthorized))(t)
 	eventually(t, "the API", func() error {
 		_, err := s.cli.WaitPhase(keeper.namespace+"/keeper", "Ready")
 		return err
@@ -132,12 +133,12 @@ func upgrade(t *testing.T, keeper workspace, notes string) {
 	newcomer.serves(t)
 	keeper.serves(t)
 	keeper.undisturbed(t, pod)
-	check(t, errors.Join(
+	must.Do(t, errors.Join(
 		equal("a new workspace's agent", agentImage(newcomer.pod(t)), image("warren:2")),
 		equal("a running workspace's agent", agentImage(pod), image("warren:1"))))
 
 	s.signIn(t, notes)
-	must(s.cli.Output("restart", keeper.name, "-n", keeper.namespace))(t)
-	check(t, equal("the agent after a restart", agentImage(keeper.nextPod(t, pod)), image("warren:2")))
+	must.Get(s.cli.Output("restart", keeper.name, "-n", keeper.namespace))(t)
+	must.Do(t, equal("the agent after a restart", agentImage(keeper.nextPod(t, pod)), image("warren:2")))
 	intact(t, keeper)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -27,11 +28,11 @@ func minimalRDEAgent(t *testing.T, s *site) {
 	w.serves(t)
 
 	// With no load balancer, the chart's notes forward the port instead.
-	local := must(s.rig.Ports(1))(t)
+	local := must.Get(s.rig.Ports(1))(t)
 	s.portForward(t, "-n", home, "port-forward", "deployment/"+release+"-gateway", fmt.Sprint(local, ":", w.status(t).Service("ssh").Port))
 	ssh := w.openSSH("ssh", local, s.keyFile, "workspace", "hostname")
 	ssh.Args = append([]string{"-o", "HostName=127.0.0.1"}, ssh.Args...) // The first value counts.
-	check(t, equal("sshd's host", s.run(t, ssh), "minimal\n"))
+	must.Do(t, equal("sshd's host", s.run(t, ssh), "minimal\n"))
 }
 
 // studio is a day's work in one pod with sshd, a file server and code-server.
@@ -51,29 +52,29 @@ func studio(t *testing.T, s *site) {
     image: $IMAGE
     ports: [{containerPort: 2222, name: ssh}]`)
 	a, pod := w.ready(t), w.pod(t)
-	check(t, mentions(s.kubectl(t, "get", "rdeagents", "-n", namespace), "studio", "alice", "Ready", "localhost:2222", "files.user-alice-studio.localhost"))
+	must.Do(t, mentions(s.kubectl(t, "get", "rdeagents", "-n", namespace), "studio", "alice", "Ready", "localhost:2222", "files.user-alice-studio.localhost"))
 	keysFollowChanges(t, w)
 
 	files, coder := a.Service("files").HTTPSURL, a.Service("coder").HTTPSURL
 	upload := make([]byte, 4<<20)
 	rand.Read(upload)
 	upload = fmt.Appendf(nil, "%x", upload)
-	s.run(t, w.openSSH("scp", 2222, s.keyFile, must(s.rig.WriteFile("upload", upload))(t), "workspace:files/"))
-	if got := must(fetch(t.Context(), s.web, files+"/upload", "", http.StatusOK))(t); got != string(upload) {
+	s.run(t, w.openSSH("scp", 2222, s.keyFile, must.Get(s.rig.WriteFile("upload", upload))(t), "workspace:files/"))
+	if got := must.Get(fetch(t.Context(), s.web, files+"/upload", "", http.StatusOK))(t); got != string(upload) {
 		t.Errorf("scp sent %d bytes, and the file server returned %d others", len(upload), len(got))
 	}
 
-	alice := must(s.cli.Token("user", "alice"))(t)
-	must(fetch(t.Context(), s.web, coder, "", http.StatusUnauthorized))(t)
-	must(fetch(t.Context(), s.web, coder, must(s.cli.Token("user", "bob"))(t), http.StatusForbidden))(t)
+	alice := must.Get(s.cli.Token("user", "alice"))(t)
+	must.Get(fetch(t.Context(), s.web, coder, "", http.StatusUnauthorized))(t)
+	must.Get(fetch(t.Context(), s.web, coder, must.Get(s.cli.Token("user", "bob"))(t), http.StatusForbidden))(t)
 	editor := openEditor(t, s.web, coder, alice)
 	sshAlive := w.session(t)
 	othersCarryOn := func() {
 		t.Helper()
 		sshAlive()
-		check(t, editor.Ping(t.Context()))
-		check(t, w.sshLeadsHere(2222, s.keyFile))
-		must(fetch(t.Context(), s.web, coder+"/healthz", alice, http.StatusOK))(t)
+		must.Do(t, editor.Ping(t.Context()))
+		must.Do(t, w.sshLeadsHere(2222, s.keyFile))
+		must.Get(fetch(t.Context(), s.web, coder+"/healthz", alice, http.StatusOK))(t)
 		w.undisturbed(t, pod)
 	}
 
@@ -82,7 +83,7 @@ func studio(t *testing.T, s *site) {
 	w.await(t, func(a rig.RDEAgent) error {
 		return errors.Join(equal("the phase", a.Status.Phase, "Ready"), equal("the state of files", a.Service("files").State, "NotListening"))
 	})
-	must(fetch(t.Context(), s.web, files, "", http.StatusBadGateway))(t)
+	must.Get(fetch(t.Context(), s.web, files, "", http.StatusBadGateway))(t)
 	othersCarryOn()
 	w.shell(t, "service start files")
 	w.serves(t)
@@ -117,7 +118,7 @@ func keysFollowChanges(t *testing.T, w workspace) {
 	eventually(t, "the first key", func() error { return w.sshLeadsHere(2222, guestFile) })
 	w.patch(t, "replace", "/spec/sshPublicKeys", fmt.Sprintf("[%q]", w.publicKey))
 	eventually(t, "the second key", func() error { return w.sshLeadsHere(2222, w.keyFile) })
-	check(t, refused(guestFile))
+	must.Do(t, refused(guestFile))
 }
 
 // fiveWorkspaces have the same three services on the same ports of their pods.
@@ -133,7 +134,7 @@ func fiveWorkspaces(t *testing.T, s *site) {
 			addresses[fmt.Sprint(service.Port, service.URL)] = true
 		}
 	}
-	check(t, equal("the number of different addresses", len(addresses), 15))
+	must.Do(t, equal("the number of different addresses", len(addresses), 15))
 }
 
 // declareMany applies n RDEAgents at once.

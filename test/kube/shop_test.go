@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // scaleDownTime is that of every app.
@@ -33,7 +35,7 @@ const client1, client2, hostClient = "client-1", "client-2", "client-host"
 
 func (c *cluster) newShop(t *testing.T) *shop {
 	s := &shop{cluster: c, namespace: c.namespace(t, "shop", "privileged")}
-	s.nodes = must(c.core().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items
+	s.nodes = must.Get(c.core().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items
 	for name, node := range map[string]int{client1: 0, client2: 1, hostClient: 1} {
 		c.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {role: client}}, spec: {
   nodeName: %s, hostNetwork: %v, containers: [{name: peer, image: %q, args: [wait]}]}}`, name, s.nodes[node].Name, name == hostClient, image("peer:1")))
@@ -83,7 +85,7 @@ spec: {type: %[8]q, selector: {app: %[1]s}, ports: [{name: web, port: 80, target
 }
 
 func (a *app) readService(t *testing.T) *corev1.Service {
-	return must(a.core().Services(a.namespace).Get(t.Context(), a.name, metav1.GetOptions{}))(t)
+	return must.Get(a.core().Services(a.namespace).Get(t.Context(), a.name, metav1.GetOptions{}))(t)
 }
 
 func (a *app) annotate(t *testing.T, more ...string) {
@@ -101,9 +103,9 @@ func (a *app) address(port string) string { return net.JoinHostPort(a.service.Sp
 // scale returns the workload's count, and its generation, which counts changes to that.
 func (a *app) scale(t *testing.T) (replicas, generation int64) {
 	resource := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: strings.ToLower(a.kind) + "s"}
-	object := must(a.dynamic.Resource(resource).Namespace(a.namespace).Get(t.Context(), a.name, metav1.GetOptions{}))(t)
+	object := must.Get(a.dynamic.Resource(resource).Namespace(a.namespace).Get(t.Context(), a.name, metav1.GetOptions{}))(t)
 	replicas, _, err := unstructured.NestedInt64(object.Object, "spec", "replicas")
-	check(t, err)
+	must.Do(t, err)
 	return replicas, object.GetGeneration()
 }
 
@@ -159,7 +161,7 @@ func (a *app) wakes(t *testing.T, want int, calls func() []string) {
 		return nil
 	})
 	answers := calls()
-	check(t, equal("the number of answers", len(answers), want))
+	must.Do(t, equal("the number of answers", len(answers), want))
 	if a.kind == "Deployment" && slices.ContainsFunc(answers, func(pod string) bool { return slices.Contains(old, pod) }) {
 		t.Errorf("one of the pods %q answered as it was ending", old)
 	}
@@ -183,10 +185,10 @@ func (a *app) staysAwake(t *testing.T, client string, call []string, annotations
 	const gap = time.Second // A node sends about one refusal in that time.
 	_, before := a.scale(t)
 	args := []string{"exec", "-n", a.namespace, client, "--", "/peer", "call", "-n", fmt.Sprint(int(4 * scaleDownTime / gap)), "-gap", gap.String()}
-	calls := must(a.rig.Start(a.command("kubectl", append(args, call...)...)))(t)
+	calls := must.Get(a.rig.Start(a.command("kubectl", append(args, call...)...)))(t)
 	eventually(t, "a first answer", func() error { return errors.Join(calls.Alive(), mentions(calls.Log(), "\n")) })
 	a.annotate(t, annotations...)
-	check(t, equal("the client's exit code", must(calls.Wait())(t), 0))
+	must.Do(t, equal("the client's exit code", must.Get(calls.Wait())(t), 0))
 	_, after := a.scale(t)
-	check(t, equal("its generation", after, before))
+	must.Do(t, equal("its generation", after, before))
 }

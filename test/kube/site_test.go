@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -39,7 +40,9 @@ type site struct {
 	keyFile, publicKey string
 }
 
-func source(t *testing.T, path string) string { return filepath.Join(must(rigtest.Root())(t), path) }
+func source(t *testing.T, path string) string {
+	return filepath.Join(must.Get(rigtest.Root())(t), path)
+}
 
 func (s *site) helm(t *testing.T, args ...string) string {
 	t.Helper()
@@ -71,7 +74,7 @@ func (s *site) findEntrance(t *testing.T) {
 		s.balancer = public.Status.LoadBalancer.Ingress[0].IP
 		return nil
 	})
-	admin := must(s.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
+	admin := must.Get(s.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
 	s.web = httpsClient(net.JoinHostPort(s.balancer, "443"), admin.Data["ca.pem"])
 }
 
@@ -96,34 +99,34 @@ func (s *site) signIn(t *testing.T, notes string) {
 		t.Fatalf("the notes have no way to sign in:\n%s", notes)
 	}
 	config := s.run(t, s.command("bash", "-ec", "{\n"+block[1]+"\n} >&2; printf %s \"$WARREN_CONFIG\""))
-	check(t, equal("the mode of the administrator's configuration", must(os.Stat(config))(t).Mode().Perm(), 0o600))
+	must.Do(t, equal("the mode of the administrator's configuration", must.Get(os.Stat(config))(t).Mode().Perm(), 0o600))
 	s.cli = s.rig.CLI(rig.Host{}, config)
 	s.portForward(t, strings.Fields(block[2])...)
-	must(s.cli.Output(strings.Fields(block[3])...))(t)
+	must.Get(s.cli.Output(strings.Fields(block[3])...))(t)
 }
 
 // portForward runs kubectl until t ends, or the pod that it forwards to does.
 func (s *site) portForward(t *testing.T, args ...string) {
 	t.Helper()
-	p := must(s.rig.Start(s.command("kubectl", args...)))(t)
+	p := must.Get(s.rig.Start(s.command("kubectl", args...)))(t)
 	t.Cleanup(p.Kill)
-	check(t, p.WaitLog("Forwarding from 127.0.0.1:"))
+	must.Do(t, p.WaitLog("Forwarding from 127.0.0.1:"))
 }
 
 // tunnelURL returns a port-forward for one agent. kubectl exits when any connection
 // through it is reset, as a tunnel can be at its end, so none is shared.
 func (s *site) tunnelURL(t *testing.T) string {
 	t.Helper()
-	local := must(s.rig.Ports(1))(t)
+	local := must.Get(s.rig.Ports(1))(t)
 	s.portForward(t, "-n", home, "port-forward", "service/"+release, fmt.Sprint(local, ":80"))
 	return fmt.Sprintf("ws://localhost:%d/ws", local)
 }
 
 // newKey returns the file of a new SSH key, and its public half.
 func (s *site) newKey(t *testing.T) (file, public string) {
-	file = filepath.Join(must(os.MkdirTemp(s.rig.Dir, "key-"))(t), "id")
+	file = filepath.Join(must.Get(os.MkdirTemp(s.rig.Dir, "key-"))(t), "id")
 	s.run(t, rig.Command{Program: "ssh-keygen", Args: []string{"-q", "-t", "ed25519", "-N", "", "-C", "e2e", "-f", file}})
-	return file, strings.TrimSpace(string(must(os.ReadFile(file + ".pub"))(t)))
+	return file, strings.TrimSpace(string(must.Get(os.ReadFile(file + ".pub"))(t)))
 }
 
 // fetch returns a page's body, and an error unless it came with the status.

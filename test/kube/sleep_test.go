@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -46,20 +47,20 @@ func visitorsWake(t *testing.T, s *site) {
 	w.asleep(t, 1)
 
 	t.Log("ssh, which insists on the host key that it knows")
-	check(t, equal("the draft", w.run(t, w.plainSSH(t, "cat draft; cat overlaps 2>/dev/null; true")), "unsaved work\n"))
+	must.Do(t, equal("the draft", w.run(t, w.plainSSH(t, "cat draft; cat overlaps 2>/dev/null; true")), "unsaved work\n"))
 	w.asleep(t, 2)
 
 	t.Log("curl")
-	check(t, equal("the answer", w.curl(t, app), "alive 200"))
+	must.Do(t, equal("the answer", w.curl(t, app), "alive 200"))
 	w.asleep(t, 3)
 
 	t.Log("a page load, repeated as the progress page has a browser do")
-	page := must(http.NewRequestWithContext(t.Context(), http.MethodGet, app, nil))(t)
+	page := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, app, nil))(t)
 	page.Header = http.Header{"Accept": {"text/html"}, "Sec-Fetch-Mode": {"navigate"}, "Sec-Fetch-Site": {"none"}}
 	eventually(t, "the app's page", func() error {
-		answer := must(send(w.patient, page))(t)
+		answer := must.Get(send(w.patient, page))(t)
 		if answer != "200 alive" {
-			check(t, mentions(answer, "503 ", `http-equiv="refresh"`))
+			must.Do(t, mentions(answer, "503 ", `http-equiv="refresh"`))
 		}
 		return equal("the page", answer, "200 alive")
 	})
@@ -72,7 +73,7 @@ func visitorsWake(t *testing.T, s *site) {
 		posts.Go(func() { errs[i] = post(t.Context(), w.patient, app, fmt.Sprint(i)) })
 	}
 	posts.Wait()
-	check(t, errors.Join(append(errs, equal("the number of starts", w.starts(), 5))...))
+	must.Do(t, errors.Join(append(errs, equal("the number of starts", w.starts(), 5))...))
 	w.receivedOnce(t, len(errs))
 	w.awaitEvents(t, "Normal Sleeping", "Normal Waking", "Normal Serving")
 }
@@ -82,7 +83,7 @@ func visitorsWake(t *testing.T, s *site) {
 func noUse(t *testing.T, s *site) {
 	w := s.declareSleeper(t, "unused", appSpec)
 	a := w.ready(t)
-	app, bob := a.Service("app").HTTPSURL, must(s.cli.Token("user", "bob"))(t)
+	app, bob := a.Service("app").HTTPSURL, must.Get(s.cli.Token("user", "bob"))(t)
 	ctx, stopKnocking := context.WithCancel(t.Context())
 	var knocking sync.WaitGroup
 	defer knocking.Wait()
@@ -102,10 +103,10 @@ func noUse(t *testing.T, s *site) {
 
 	t.Log("applying the manifest again")
 	s.apply(t, w.namespace, manifest)
-	check(t, s.cli.Apply(manifest))
+	must.Do(t, s.cli.Apply(manifest))
 	for _, verb := range []string{"logs", "restart"} {
 		_, err := w.warren(verb)
-		check(t, mentions(fmt.Sprint(err), "asleep", "warren wake"))
+		must.Do(t, mentions(fmt.Sprint(err), "asleep", "warren wake"))
 	}
 	time.Sleep(shortTTL)
 	w.asleep(t, 1)
@@ -113,21 +114,21 @@ func noUse(t *testing.T, s *site) {
 
 	t.Log("stopping it, under an editor that reconnects")
 	w.setTTL(t, time.Hour)
-	must(w.warren("wake"))(t)
+	must.Get(w.warren("wake"))(t)
 	w.ready(t)
-	must(w.warren("stop"))(t)
+	must.Get(w.warren("stop"))(t)
 	w.stopped(t, "Suspended", 2)
 	for range 3 {
-		must(fetch(t.Context(), s.web, app, "", http.StatusServiceUnavailable))(t)
+		must.Get(fetch(t.Context(), s.web, app, "", http.StatusServiceUnavailable))(t)
 		if w.sshLeadsHere(a.Service("ssh").Port, s.keyFile) == nil {
 			t.Error("ssh has reached a stopped workspace")
 		}
 		time.Sleep(shortTTL / 3)
 	}
 	w.stopped(t, "Suspended", 2)
-	must(w.warren("start"))(t)
+	must.Get(w.warren("start"))(t)
 	w.ready(t)
-	check(t, errors.Join(post(t.Context(), w.patient, app, "back"), equal("the number of starts", w.starts(), 3)))
+	must.Do(t, errors.Join(post(t.Context(), w.patient, app, "back"), equal("the number of starts", w.starts(), 3)))
 }
 
 func otherOwner(t *testing.T, s *site) {
@@ -144,12 +145,12 @@ func otherOwner(t *testing.T, s *site) {
 		return equal("the reason of SleepBlocked", a.Condition("SleepBlocked").Reason, "ReplicasOverruled")
 	})
 	w.outlasts(t, w.pod(t))
-	check(t, post(t.Context(), w.patient, app, "raised"))
+	must.Do(t, post(t.Context(), w.patient, app, "raised"))
 	w.awaitEvents(t, "Warning ReplicasOverruled")
 
 	scale("0")
-	check(t, mentions(w.asleep(t, 2).Condition("Ready").Message, "found stopped"))
-	check(t, errors.Join(post(t.Context(), w.patient, app, "lowered"), equal("the number of starts", w.starts(), 3)))
+	must.Do(t, mentions(w.asleep(t, 2).Condition("Ready").Message, "found stopped"))
+	must.Do(t, errors.Join(post(t.Context(), w.patient, app, "lowered"), equal("the number of starts", w.starts(), 3)))
 }
 
 // aroundTransitions fires bursts of connections, over HTTPS and TCP. Every other
@@ -191,26 +192,26 @@ func aroundTransitions(t *testing.T, s *site) {
 			})
 		}
 		posts.Wait()
-		check(t, errors.Join(errs...))
+		must.Do(t, errors.Join(errs...))
 	}
 	t.Logf("%d connections around %d sleeps", rounds*burst, w.starts()-1)
 	if w.starts() <= rounds/2 {
 		t.Errorf("only %d pods have served, so one has outlived its scale-down", w.starts())
 	}
 	w.receivedOnce(t, rounds*burst)
-	check(t, equal("the list of pods that met another", w.run(t, w.plainSSH(t, "touch overlaps; cat overlaps")), ""))
+	must.Do(t, equal("the list of pods that met another", w.run(t, w.plainSSH(t, "touch overlaps; cat overlaps")), ""))
 }
 
 func failedWake(t *testing.T, s *site) {
 	w := s.declareSleeper(t, "broken", appSpec)
 	app := w.ready(t).Service("app").HTTPSURL
-	must(w.warren("sleep"))(t)
+	must.Get(w.warren("sleep"))(t)
 	w.patch(t, "replace", "/spec/workloadContainer/image", `"localhost/absent:1"`)
 	w.asleep(t, 1)
 
-	check(t, mentions(w.curl(t, app), "its image cannot be pulled", " 503"))
-	check(t, mentions(must(w.warren("describe"))(t), "ImagePullFailed", "localhost/absent:1"))
-	check(t, equal("the number of starts", w.starts(), 2))
+	must.Do(t, mentions(w.curl(t, app), "its image cannot be pulled", " 503"))
+	must.Do(t, mentions(must.Get(w.warren("describe"))(t), "ImagePullFailed", "localhost/absent:1"))
+	must.Do(t, equal("the number of starts", w.starts(), 2))
 	w.awaitEvents(t, "Warning ImagePullFailed")
 
 	w.patch(t, "replace", "/spec/workloadContainer/image", fmt.Sprintf("%q", image("workspace:1")))
@@ -248,15 +249,15 @@ func unattendedWork(t *testing.T, s *site) {
 		w.asleep(t, starts)
 	}
 	w.ready(t)
-	check(t, equal("what the workload can do in /opt/warren", w.exec(t, w.pod(t), "touch /opt/warren/a 2>/dev/null && echo write || echo read"), "read"))
+	must.Do(t, equal("what the workload can do in /opt/warren", w.exec(t, w.pod(t), "touch /opt/warren/a 2>/dev/null && echo write || echo read"), "read"))
 	work(`/opt/warren/warren-agent hold -- sh -c 'touch /tmp/begun; until [ -e /tmp/done ]; do sleep 0.2; done'`, "hold", 1)
 
 	w.setTTL(t, time.Hour)
 	w.patch(t, "add", "/spec/busyAbove", `"50m"`)
-	must(w.warren("wake"))(t)
+	must.Get(w.warren("wake"))(t)
 	w.ready(t)
 	// The agent is in sight now, and its token must not be.
-	check(t, mentions(w.exec(t, w.pod(t), `cat /proc/$(pidof warren-agent)/root/var/run/warren/token 2>&1 || true`), "Permission denied"))
+	must.Do(t, mentions(w.exec(t, w.pod(t), `cat /proc/$(pidof warren-agent)/root/var/run/warren/token 2>&1 || true`), "Permission denied"))
 	work(`sh -c 'touch /tmp/begun; until [ -e /tmp/done ]; do :; done'`, "processor", 2)
 }
 
@@ -292,15 +293,15 @@ func sleepThroughLoss(t *testing.T, s *site) (afterwards func()) {
 	}
 	for _, w := range all {
 		w.ready(t)
-		must(w.warren("sleep"))(t)
+		must.Get(w.warren("sleep"))(t)
 		w.asleep(t, 1)
 	}
 	return func() {
 		for _, w := range all {
 			w.await(t, func(a rig.RDEAgent) error { return mentions(a.Condition("Ready").Message, "found stopped") })
 			files := w.asleep(t, 1).Service("files").HTTPSURL
-			check(t, equal("the file server's host", must(fetch(t.Context(), w.patient, files+"/host", "", http.StatusOK))(t), w.name))
-			check(t, equal("the number of starts", w.starts(), 2))
+			must.Do(t, equal("the file server's host", must.Get(fetch(t.Context(), w.patient, files+"/host", "", http.StatusOK))(t), w.name))
+			must.Do(t, equal("the number of starts", w.starts(), 2))
 		}
 	}
 }

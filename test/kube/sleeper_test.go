@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -96,7 +97,7 @@ func (w *sleeper) setTTL(t *testing.T, ttl time.Duration) {
 
 func (w *sleeper) deployment(t *testing.T) *appsv1.Deployment {
 	t.Helper()
-	return must(w.client.AppsV1().Deployments(w.namespace).Get(t.Context(), "rdeagent-"+w.name, metav1.GetOptions{}))(t)
+	return must.Get(w.client.AppsV1().Deployments(w.namespace).Get(t.Context(), "rdeagent-"+w.name, metav1.GetOptions{}))(t)
 }
 
 // stopped waits for a phase without a pod, and checks how many there have been.
@@ -106,7 +107,7 @@ func (w *sleeper) stopped(t *testing.T, phase string, starts int) rig.RDEAgent {
 		return errors.Join(equal("the phase", a.Status.Phase, phase), equal("the reason of PodReady", a.Condition("PodReady").Reason, "Stopped"),
 			equal("the replicas", *w.deployment(t).Spec.Replicas, 0), equal("the number of pods", len(w.pods(t, w.namespace, "")), 0))
 	})
-	check(t, equal("the number of starts", w.starts(), starts))
+	must.Do(t, equal("the number of starts", w.starts(), starts))
 	return a
 }
 
@@ -119,7 +120,7 @@ func (w *sleeper) asleep(t *testing.T, starts int) rig.RDEAgent {
 func (w *sleeper) outlasts(t *testing.T, pod corev1.Pod) {
 	t.Helper()
 	time.Sleep(3 * shortTTL)
-	check(t, equal("the replicas after three idle periods", *w.deployment(t).Spec.Replicas, 1))
+	must.Do(t, equal("the replicas after three idle periods", *w.deployment(t).Spec.Replicas, 1))
 	w.undisturbed(t, pod)
 }
 
@@ -137,9 +138,9 @@ func (w *sleeper) plainSSH(t *testing.T, script string) rig.Command {
 // curl makes one attempt, and returns the body followed by the status.
 func (w *sleeper) curl(t *testing.T, address string) string {
 	t.Helper()
-	admin := must(w.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
-	ca := must(w.rig.WriteFile(w.namespace+".pem", admin.Data["ca.pem"]))(t)
-	entrance := must(url.Parse(address))(t).Hostname() + "::" + net.JoinHostPort(w.balancer, "443")
+	admin := must.Get(w.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
+	ca := must.Get(w.rig.WriteFile(w.namespace+".pem", admin.Data["ca.pem"]))(t)
+	entrance := must.Get(url.Parse(address))(t).Hostname() + "::" + net.JoinHostPort(w.balancer, "443")
 	return w.run(t, rig.Command{Program: "curl", Args: []string{
 		"-q", "-sS", "--noproxy", "*", "--cacert", ca, "--connect-to", entrance, "--write-out", " %{http_code}", address,
 	}})
@@ -176,14 +177,14 @@ func send(client *http.Client, req *http.Request) (string, error) {
 func (w *sleeper) receivedOnce(t *testing.T, n int) {
 	t.Helper()
 	counts := strings.Fields(w.run(t, w.plainSSH(t, "wc -l <posts; sort -u posts | wc -l")))
-	check(t, equal("the numbers of posts, and of different ones", fmt.Sprint(counts), fmt.Sprint([]int{n, n})))
+	must.Do(t, equal("the numbers of posts, and of different ones", fmt.Sprint(counts), fmt.Sprint([]int{n, n})))
 }
 
 func (w *sleeper) awaitEvents(t *testing.T, reasons ...string) {
 	t.Helper()
 	eventually(t, "the Events of "+w.name, func() error {
 		var all []string
-		for _, e := range must(w.core().Events(w.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.kind=RDEAgent"}))(t).Items {
+		for _, e := range must.Get(w.core().Events(w.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.kind=RDEAgent"}))(t).Items {
 			all = append(all, e.Type+" "+e.Reason)
 		}
 		return mentions(strings.Join(all, ", "), reasons...)

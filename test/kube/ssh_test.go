@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -55,15 +56,15 @@ func (w workspace) session(t *testing.T) (alive func()) {
 	t.Helper()
 	cmd := w.rig.Cmd(t.Context(), w.openSSH("ssh", w.status(t).Service("ssh").Port, w.keyFile, "workspace", "cat"))
 	cmd.Stderr = t.Output()
-	stdin, stdout := must(cmd.StdinPipe())(t), must(cmd.StdoutPipe())(t)
-	check(t, cmd.Start())
+	stdin, stdout := must.Get(cmd.StdinPipe())(t), must.Get(cmd.StdoutPipe())(t)
+	must.Do(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // The end of the test has killed it.
 	lines := bufio.NewReader(stdout)
 	alive = func() {
 		t.Helper()
-		check(t, stdout.(*os.File).SetReadDeadline(time.Now().Add(rig.Patience)))
+		must.Do(t, stdout.(*os.File).SetReadDeadline(time.Now().Add(rig.Patience)))
 		sent := rand.Text() + "\n"
-		must(fmt.Fprint(stdin, sent))(t)
+		must.Get(fmt.Fprint(stdin, sent))(t)
 		if got, err := lines.ReadString('\n'); got != sent {
 			t.Fatalf("the SSH session echoed %q for %q: %v", got, sent, err)
 		}

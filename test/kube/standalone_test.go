@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -31,8 +32,8 @@ func TestStandAlone(t *testing.T) {
 	if found := c.kubectl(t, "get", "--ignore-not-found", "-o", "name", "namespace/"+standalone); found != "" {
 		t.Fatalf("this test would delete what the cluster already has: %s", found)
 	}
-	text := must(os.ReadFile(source(t, "deploy/k8s/etcd-coordination.yaml")))(t)
-	manifest := must(c.rig.WriteFile("standalone.yaml", regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(text, []byte(image("warren:1")))))(t)
+	text := must.Get(os.ReadFile(source(t, "deploy/k8s/etcd-coordination.yaml")))(t)
+	manifest := must.Get(c.rig.WriteFile("standalone.yaml", regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(text, []byte(image("warren:1")))))(t)
 	c.kubectl(t, "apply", "-f", manifest)
 	t.Cleanup(func() {
 		c.explain(t, standalone)
@@ -73,7 +74,7 @@ func TestStandAlone(t *testing.T) {
 		}
 		proxy("iptables")
 		defer proxy("nftables")
-		check(t, mentions(string(must(os.ReadFile(os.Getenv("CLUSTER_DIR")+"/logs/node1-kube-proxy.log"))(t)), "Using iptables Proxier"))
+		must.Do(t, mentions(string(must.Get(os.ReadFile(os.Getenv("CLUSTER_DIR")+"/logs/node1-kube-proxy.log"))(t)), "Using iptables Proxier"))
 		crowd(t, web)
 		web.wakesFor(t, hostClient, web.address("80"))
 	})
@@ -123,10 +124,10 @@ func outsideClient(t *testing.T, s *shop) {
 		a.service.Status.LoadBalancer.Ingress[0].IP,
 	} {
 		a.wakes(t, 1, func() []string {
-			return []string{must(fetch(t.Context(), client, "http://"+address, "", http.StatusOK))(t)}
+			return []string{must.Get(fetch(t.Context(), client, "http://"+address, "", http.StatusOK))(t)}
 		})
 	}
-	check(t, mentions(s.daemonLogs(t), "interface=eth0 hook=xdp"))
+	must.Do(t, mentions(s.daemonLogs(t), "interface=eth0 hook=xdp"))
 }
 
 func queryAndHost(t *testing.T, s *shop) {
@@ -141,13 +142,13 @@ func queryAndHost(t *testing.T, s *shop) {
 func directTraffic(t *testing.T, s *shop) {
 	a := s.deploy(t, app{name: "direct", kind: "Deployment", replicas: 1})
 	pod := net.JoinHostPort(s.pods(t, s.namespace, "app=direct")[0].Status.PodIP, "8080")
-	ignored := must(s.core().Pods(s.namespace).Get(t.Context(), client1, metav1.GetOptions{}))(t).Status.PodIP
-	calls := must(s.rig.Start(s.command("kubectl", "exec", "-n", s.namespace, client1, "--", "/peer", "call", "-n", "200", "-gap", "1s", pod)))(t)
+	ignored := must.Get(s.core().Pods(s.namespace).Get(t.Context(), client1, metav1.GetOptions{}))(t).Status.PodIP
+	calls := must.Get(s.rig.Start(s.command("kubectl", "exec", "-n", s.namespace, client1, "--", "/peer", "call", "-n", "200", "-gap", "1s", pod)))(t)
 	defer calls.Kill()
-	check(t, calls.WaitLog("direct"))
+	must.Do(t, calls.WaitLog("direct"))
 	a.staysAwake(t, hostClient, []string{pod}, "scale-to-zero/ignore-sources="+ignored)
 	a.awaitAsleep(t)
-	check(t, calls.Alive())
+	must.Do(t, calls.Alive())
 }
 
 func besideAnAutoscaler(t *testing.T, s *shop) {
@@ -167,9 +168,9 @@ func unprivileged(t *testing.T, s *shop) {
 	s.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: unprivileged}, spec: {restartPolicy: Never, containers: [{name: node, image: %q,
   args: [node, --etcd-endpoints=localhost:1], securityContext: {runAsUser: 0, capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}}}]}}`, image("warren:1")))
 	eventually(t, "it to fail", func() error {
-		return equal("its phase", must(s.core().Pods(s.namespace).Get(t.Context(), "unprivileged", metav1.GetOptions{}))(t).Status.Phase, corev1.PodFailed)
+		return equal("its phase", must.Get(s.core().Pods(s.namespace).Get(t.Context(), "unprivileged", metav1.GetOptions{}))(t).Status.Phase, corev1.PodFailed)
 	})
-	check(t, mentions(s.kubectl(t, "logs", "-n", s.namespace, "unprivileged"), "lacks CAP_BPF (to load programs), CAP_PERFMON (for programs that parse packets); "))
+	must.Do(t, mentions(s.kubectl(t, "logs", "-n", s.namespace, "unprivileged"), "lacks CAP_BPF (to load programs), CAP_PERFMON (for programs that parse packets); "))
 }
 
 func (c *cluster) daemonLogs(t *testing.T) string {
@@ -178,19 +179,19 @@ func (c *cluster) daemonLogs(t *testing.T) string {
 
 // etcdKeys runs etcdctl as docs/services.md has it, and returns each key's value.
 func etcdKeys(t *testing.T, c *cluster) map[string]map[string]any {
-	secret := must(c.core().Secrets(standalone).Get(t.Context(), "scale-to-zero-etcd", metav1.GetOptions{}))(t)
+	secret := must.Get(c.core().Secrets(standalone).Get(t.Context(), "scale-to-zero-etcd", metav1.GetOptions{}))(t)
 	args := []string{"get", "/scale-to-zero", "--prefix", "--endpoints", "https://localhost:2379"}
 	for flag, name := range map[string]string{"--cacert": "ca.crt", "--cert": "tls.crt", "--key": "tls.key"} {
-		args = append(args, flag, must(c.rig.WriteFile("etcd-"+name, secret.Data[name]))(t))
+		args = append(args, flag, must.Get(c.rig.WriteFile("etcd-"+name, secret.Data[name]))(t))
 	}
-	forward := must(c.rig.Start(c.command("kubectl", "port-forward", "-n", standalone, "etcd-coordination-0", "2379")))(t)
+	forward := must.Get(c.rig.Start(c.command("kubectl", "port-forward", "-n", standalone, "etcd-coordination-0", "2379")))(t)
 	defer forward.Kill()
-	check(t, forward.WaitLog("Forwarding from 127.0.0.1:"))
+	must.Do(t, forward.WaitLog("Forwarding from 127.0.0.1:"))
 
 	keys := map[string]map[string]any{}
 	for pair := range slices.Chunk(strings.Split(strings.TrimSpace(c.run(t, rig.Command{Program: "etcdctl", Args: args})), "\n"), 2) {
 		var value map[string]any
-		check(t, json.Unmarshal([]byte(pair[1]), &value))
+		must.Do(t, json.Unmarshal([]byte(pair[1]), &value))
 		keys[strings.TrimPrefix(pair[0], "/scale-to-zero/")] = value
 	}
 	return keys
@@ -211,9 +212,9 @@ func keysAndLogs(t *testing.T, a *app) {
 			}
 		}
 	}
-	check(t, mentions(fmt.Sprint(keys["services/"+ip]), "last_packet_time"))
-	check(t, equal("the entry", fmt.Sprintln(keys[entry]["ip"], keys[entry]["replica_count"]), ip+" 0\n"))
-	check(t, mentions(a.daemonLogs(t), "Became leader", "Pushed to etcd", "Pulled from etcd"))
+	must.Do(t, mentions(fmt.Sprint(keys["services/"+ip]), "last_packet_time"))
+	must.Do(t, equal("the entry", fmt.Sprintln(keys[entry]["ip"], keys[entry]["replica_count"]), ip+" 0\n"))
+	must.Do(t, mentions(a.daemonLogs(t), "Became leader", "Pushed to etcd", "Pulled from etcd"))
 }
 
 // restarts replaces each daemon, the leader among them, and then etcd and its data.
@@ -222,7 +223,7 @@ func restarts(t *testing.T, a *app) {
 	a.kubectl(t, "delete", "pods", "-n", standalone, "-l", "app="+daemons)
 	a.readyPods(t, standalone, "app="+daemons, len(a.nodes))
 	eventually(t, "a new leader", func() error { return mentions(a.daemonLogs(t), "Became leader") })
-	check(t, equal("its generation", a.awaitAsleep(t), asleep))
+	must.Do(t, equal("its generation", a.awaitAsleep(t), asleep))
 	a.wakesFor(t, client2, a.address("80"))
 
 	a.awaitAsleep(t)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // volumeOutlivesPods replaces a pod in every way, in a restricted namespace. The
@@ -26,9 +28,9 @@ func volumeOutlivesPods(t *testing.T, s *site) {
 	w.shell(t, "echo "+draft+" >draft")
 
 	sidecar := pod.Spec.InitContainers[0]
-	check(t, mentions(strings.Join(sidecar.Args, " "), "wss://frp-server.kuberde.svc/ws"))
-	token := must(s.core().Secrets(w.namespace).Get(t.Context(), "rdeagent-volume", metav1.GetOptions{}))(t).Data["token"]
-	check(t, errors.Join(
+	must.Do(t, mentions(strings.Join(sidecar.Args, " "), "wss://frp-server.kuberde.svc/ws"))
+	token := must.Get(s.core().Secrets(w.namespace).Get(t.Context(), "rdeagent-volume", metav1.GetOptions{}))(t).Data["token"]
+	must.Do(t, errors.Join(
 		mentions(string(token), "wra_"),
 		equal("the workload's files with a token", w.shell(t, "grep -rls wra_ /etc /run /var /tmp /proc/1/environ; ls /var/run/secrets 2>/dev/null; true"), "")))
 
@@ -46,8 +48,8 @@ func volumeOutlivesPods(t *testing.T, s *site) {
 		t.Log("replacing the pod by", way.name)
 		way.replace()
 		pod = w.nextPod(t, pod)
-		check(t, equal("the draft", w.shell(t, "cat draft"), draft))
-		check(t, equal("the list of pods that met another", w.shell(t, "touch overlaps; cat overlaps"), ""))
+		must.Do(t, equal("the draft", w.shell(t, "cat draft"), draft))
+		must.Do(t, equal("the list of pods that met another", w.shell(t, "touch overlaps; cat overlaps"), ""))
 	}
 
 	// The mark is proof only if a second user of the volume does leave it.

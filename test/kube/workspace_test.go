@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
@@ -67,8 +68,8 @@ func (w workspace) await(t *testing.T, ok func(rig.RDEAgent) error) (a rig.RDEAg
 	t.Helper()
 	eventually(t, "the status of "+w.name, func() error {
 		a = rig.RDEAgent{}
-		object := must(w.dynamic.Resource(rdeAgents).Namespace(w.namespace).Get(t.Context(), w.name, metav1.GetOptions{}))(t)
-		check(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &a))
+		object := must.Get(w.dynamic.Resource(rdeAgents).Namespace(w.namespace).Get(t.Context(), w.name, metav1.GetOptions{}))(t)
+		must.Do(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &a))
 		if !a.Observed() {
 			return fmt.Errorf("it is of generation %d, not %d", a.Status.ObservedGeneration, a.Metadata.Generation)
 		}
@@ -116,9 +117,9 @@ func (w workspace) nextPod(t *testing.T, old corev1.Pod) corev1.Pod {
 func (w workspace) undisturbed(t *testing.T, pod corev1.Pod) {
 	t.Helper()
 	now := w.pod(t)
-	check(t, equal("the pod", now.Name, pod.Name))
+	must.Do(t, equal("the pod", now.Name, pod.Name))
 	for _, c := range slices.Concat(now.Status.InitContainerStatuses, now.Status.ContainerStatuses) {
-		check(t, equal("the restarts of "+c.Name, c.RestartCount, 0))
+		must.Do(t, equal("the restarts of "+c.Name, c.RestartCount, 0))
 	}
 }
 

@@ -19,7 +19,9 @@ import (
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 // repeat does something several times a second until the test ends. The panels
@@ -37,15 +39,15 @@ func (s *site) repeat(do func(round int)) {
 // serveStudio gives a workload steady traffic, through both gateways. Its agent is refused at first.
 func (s *site) serveStudio(p *prometheus, metricsPort int) {
 	app := startApp(s.T)
-	check(s.T, s.CLI.Apply(rig.Manifest("studio", "alice", web("web", app), rig.Service{Name: "raw", Port: app, Protocol: "TCP"})))
-	tokenFile := must(s.rig.WriteFile("token", []byte("wra_wrong")))(s.T)
+	must.Do(s.T, s.CLI.Apply(rig.Manifest("studio", "alice", web("web", app), rig.Service{Name: "raw", Port: app, Protocol: "TCP"})))
+	tokenFile := must.Get(s.rig.WriteFile("token", []byte("wra_wrong")))(s.T)
 	startAgent(s.T, s.rig, metricsPort, s.agent("--token-file", tokenFile))
 	p.await(`warren_agent_connects_total{outcome="failed"} > 0`)
-	check(s.T, os.WriteFile(tokenFile, []byte(must(s.CLI.Token("agent", "studio"))(s.T)), 0o600))
-	studio := must(s.CLI.WaitPhase("studio", "Ready"))(s.T)
+	must.Do(s.T, os.WriteFile(tokenFile, []byte(must.Get(s.CLI.Token("agent", "studio"))(s.T)), 0o600))
+	studio := must.Get(s.CLI.WaitPhase("studio", "Ready"))(s.T)
 
 	var open net.Conn
-	eventually(s.T, func() (err error) {
+	rigtest.Eventually(s.T, func() (err error) {
 		open, err = net.Dial("tcp", s.entry.Addr(studio.Service("raw").Port))
 		return err
 	})
@@ -56,24 +58,24 @@ func (s *site) serveStudio(p *prometheus, metricsPort int) {
 // napAndWake has a user wait for a command to wake, and leaves that asleep again.
 func (s *site) napAndWake(p *prometheus, metricsPort int) {
 	port := s.port()
-	check(s.T, s.CLI.Apply(rig.Manifest("nap", "alice", web("web", port))))
-	startAgent(s.T, s.rig, metricsPort, s.agent("--token", must(s.CLI.Token("agent", "nap"))(s.T), "--", "sleep", "600"))
-	nap := must(s.CLI.WaitPhase("nap", "Ready"))(s.T)
+	must.Do(s.T, s.CLI.Apply(rig.Manifest("nap", "alice", web("web", port))))
+	startAgent(s.T, s.rig, metricsPort, s.agent("--token", must.Get(s.CLI.Token("agent", "nap"))(s.T), "--", "sleep", "600"))
+	nap := must.Get(s.CLI.WaitPhase("nap", "Ready"))(s.T)
 	sleep := func() {
-		eventually(s.T, func() error {
+		rigtest.Eventually(s.T, func() error {
 			_, err := s.CLI.Output("sleep", "nap")
 			return err
 		})
-		must(s.CLI.WaitPhase("nap", "Sleeping"))(s.T)
+		must.Get(s.CLI.WaitPhase("nap", "Sleeping"))(s.T)
 	}
 	sleep()
 
 	served := make(chan error, 1)
 	go func() { served <- call(s.client, http.StatusNotFound, http.MethodGet, nap.Service("web").URL, "", "") }()
 	p.awaitShown(`sum(warren_gateway_waiting{JOB}) > 0`)
-	app := httptest.Server{Listener: must(net.Listen("tcp", rig.Loopback(port)))(s.T), Config: &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: rig.Patience}}
+	app := httptest.Server{Listener: must.Get(net.Listen("tcp", rig.Loopback(port)))(s.T), Config: &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: rig.Patience}}
 	app.Start()
-	check(s.T, <-served)
+	must.Do(s.T, <-served)
 	app.Close()
 	sleep()
 }
@@ -81,25 +83,25 @@ func (s *site) napAndWake(p *prometheus, metricsPort int) {
 // useProvider makes operations, notifications, and a job that nobody takes.
 func (s *site) useProvider(p *prometheus) {
 	p.await(`min(warren_core_providers{JOB, state="ready"}) == 1`)
-	token := must(s.CLI.Token("user", "alice"))(s.T)
+	token := must.Get(s.CLI.Token("user", "alice"))(s.T)
 	put := func(kind, properties string) error {
 		return call(s.client, 0, http.MethodPut, s.url(api.ResourcePath("default", "default", providerName+"/"+kind, "one")+"?api-version=2027-01-01"), token, `{"properties": `+properties+`}`)
 	}
-	check(s.T, put("things", `{"size": 1, "does": "stumble"}`))
+	must.Do(s.T, put("things", `{"size": 1, "does": "stumble"}`))
 	s.repeat(func(round int) { _ = put("notes", fmt.Sprintf(`{"size": %d}`, round)) })
 
-	conn := must(grpc.NewClient("unix://"+s.sockets+"/core.sock", grpc.WithTransportCredentials(insecure.NewCredentials())))(s.T)
+	conn := must.Get(grpc.NewClient("unix://"+s.sockets+"/core.sock", grpc.WithTransportCredentials(insecure.NewCredentials())))(s.T)
 	defer conn.Close()
-	must(corepb.NewQueueServiceClient(conn).Enqueue(s.Context(), &corepb.EnqueueRequest{Queue: "unheard-of"}))(s.T)
+	must.Get(corepb.NewQueueServiceClient(conn).Enqueue(s.Context(), &corepb.EnqueueRequest{Queue: "unheard-of"}))(s.T)
 }
 
 // signIn does so with the identity provider, after a failure with a token.
 func (s *site) signIn() {
 	browser := *s.client
-	browser.Jar = must(cookiejar.New(nil))(s.T)
+	browser.Jar = must.Get(cookiejar.New(nil))(s.T)
 	refused, err := browser.PostForm(s.url("/auth/login"), url.Values{"token": {"wrong"}})
-	check(s.T, err)
+	must.Do(s.T, err)
 	refused.Body.Close()
 	s.oidc.SignInAs(rig.Person{Name: "alice"})
-	check(s.T, call(&browser, http.StatusOK, http.MethodGet, s.url("/auth/login"), "", ""))
+	must.Do(s.T, call(&browser, http.StatusOK, http.MethodGet, s.url("/auth/login"), "", ""))
 }

@@ -15,6 +15,7 @@ import (
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
@@ -33,16 +34,16 @@ type prometheus struct {
 
 // startPrometheus runs the configuration for one machine, faster, and with a second job.
 func startPrometheus(t *testing.T, r *rig.Rig, machine string, targets map[string][]string) *prometheus {
-	config := strings.NewReplacer("15s", "1s", "127.0.0.1:9901", machine).Replace(string(must(os.ReadFile(deploy + "prometheus/prometheus.yaml"))(t)))
+	config := strings.NewReplacer("15s", "1s", "127.0.0.1:9901", machine).Replace(string(must.Get(os.ReadFile(deploy + "prometheus/prometheus.yaml"))(t)))
 	config += "  - job_name: " + job + "\n    static_configs:\n"
 	for component, addresses := range targets {
 		config += fmt.Sprintf("      - {targets: [%s], labels: {component: %s}}\n", strings.Join(addresses, ", "), component)
 	}
-	file := must(r.WriteFile("prometheus.yaml", []byte(config)))(t)
-	dir, address := filepath.Dir(file), rig.Loopback(must(r.Ports(1))(t))
-	check(t, os.Symlink(must(filepath.Abs(deploy+"prometheus/alerts.yaml"))(t), filepath.Join(dir, "alerts.yaml")))
-	must(r.Start(rig.Command{Program: rigtest.Need(t, "prometheus"), Args: []string{"--config.file", file, "--storage.tsdb.path", dir, "--web.listen-address", address}}))(t)
-	return &prometheus{t, v1.NewAPI(must(promapi.NewClient(promapi.Config{Address: "http://" + address}))(t)), time.Now()}
+	file := must.Get(r.WriteFile("prometheus.yaml", []byte(config)))(t)
+	dir, address := filepath.Dir(file), rig.Loopback(must.Get(r.Ports(1))(t))
+	must.Do(t, os.Symlink(must.Get(filepath.Abs(deploy+"prometheus/alerts.yaml"))(t), filepath.Join(dir, "alerts.yaml")))
+	must.Get(r.Start(rig.Command{Program: rigtest.Need(t, "prometheus"), Args: []string{"--config.file", file, "--storage.tsdb.path", dir, "--web.listen-address", address}}))(t)
+	return &prometheus{t, v1.NewAPI(must.Get(promapi.NewClient(promapi.Config{Address: "http://" + address}))(t)), time.Now()}
 }
 
 // now returns what a query finds at present.
@@ -67,7 +68,7 @@ func (p *prometheus) soFar(expr string) (model.Matrix, error) {
 func (p *prometheus) await(expr string) {
 	p.Helper()
 	expr = strings.ReplaceAll(expr, "JOB", fmt.Sprintf("job=%q", job))
-	eventually(p.T, func() error {
+	rigtest.Eventually(p.T, func() error {
 		lines, err := p.now(expr)
 		if err == nil && len(lines) == 0 {
 			return fmt.Errorf("%s finds nothing", expr)

@@ -19,12 +19,14 @@ import (
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
 func TestPrometheusAnswersDashboardsAndAlerts(t *testing.T) {
 	s := newSite(t)
-	machine := must(s.rig.Up(rig.Options{}))(t)
+	machine := must.Get(s.rig.Up(rig.Options{}))(t)
 	studioPort, napPort := s.port(), s.port()
 	targets, servers := map[string][]string{"agent": {rig.Loopback(studioPort), rig.Loopback(napPort)}}, 0
 	for component, all := range s.servers {
@@ -55,7 +57,7 @@ func TestPrometheusAnswersDashboardsAndAlerts(t *testing.T) {
 	p.checkAlerts()
 
 	leader := s.leader()
-	check(t, leader.Signal(syscall.SIGTERM))
+	must.Do(t, leader.Signal(syscall.SIGTERM))
 	p.await(fmt.Sprintf(`ALERTS{JOB, alertname="WarrenProcessDown", component="controlplane", instance=%q}`, leader.Admin))
 	p.checkDashboards()
 
@@ -71,7 +73,7 @@ var selector = regexp.MustCompile(`\b(?:warren_\w+|process_\w+|up\b)(?:\{[^}]*\}
 
 // checkAlerts wants each rule to find all of its metrics, and those that look only at the present to be quiet.
 func (p *prometheus) checkAlerts() {
-	eventually(p.T, func() error {
+	rigtest.Eventually(p.T, func() error {
 		result, err := p.Rules(p.Context(), nil)
 		if err != nil || len(result.Groups) == 0 {
 			return errors.Join(err, errors.New("there are no rules"))
@@ -124,14 +126,14 @@ type target struct {
 }
 
 func (p *prometheus) checkDashboards() {
-	files := must(filepath.Glob(deploy + "grafana/*.json"))(p.T)
+	files := must.Get(filepath.Glob(deploy + "grafana/*.json"))(p.T)
 	if len(files) != 6 {
 		p.Fatalf("the dashboards are %q", files)
 	}
 	queries := map[string]target{}
 	for _, file := range files {
 		var d dashboard
-		check(p.T, json.Unmarshal(must(os.ReadFile(file))(p.T), &d))
+		must.Do(p.T, json.Unmarshal(must.Get(os.ReadFile(file))(p.T), &d))
 		p.checkJobVariable(d)
 		for _, panel := range d.Panels {
 			if len(panel.Targets) == 0 && panel.Type != "row" {
@@ -147,7 +149,7 @@ func (p *prometheus) checkDashboards() {
 		}
 	}
 	p.Logf("%d queries", len(queries))
-	eventually(p.T, func() error {
+	rigtest.Eventually(p.T, func() error {
 		var errs []error
 		for name, t := range queries {
 			if err := p.checkQuery(t, slices.Contains(faults, name)); err != nil {

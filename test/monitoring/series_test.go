@@ -15,35 +15,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func eventually(t *testing.T, f func() error) {
-	t.Helper()
-	check(t, rig.Poll(rig.Patience, f))
-}
-
 // seriesOf returns Warren's own, once they have passed the linter and been found in the manual.
 func seriesOf(t *testing.T, s *rig.Server) (series []string) {
 	t.Helper()
-	page, manual := must(s.AdminGet("/metrics"))(t), string(must(os.ReadFile("../../docs/metrics.md"))(t))
-	for _, problem := range must(promlint.New(strings.NewReader(page)).Lint())(t) {
+	page, manual := must.Get(s.AdminGet("/metrics"))(t), string(must.Get(os.ReadFile("../../docs/metrics.md"))(t))
+	for _, problem := range must.Get(promlint.New(strings.NewReader(page)).Lint())(t) {
 		if strings.HasPrefix(problem.Metric, "warren_") {
 			t.Errorf("%s: %s", problem.Metric, problem.Text)
 		}
@@ -75,8 +56,8 @@ func noteSeries(t *testing.T, s *rig.Server) (unchanged func()) {
 // startAgent returns one whose metrics can be read as a server's are.
 func startAgent(t *testing.T, r *rig.Rig, port int, a rig.Agent) *rig.Server {
 	a.Flags = append([]string{"--metrics-listen", fmt.Sprint(port)}, a.Flags...)
-	s := &rig.Server{Process: must(r.Start(a.Command()))(t), Admin: rig.Loopback(port)}
-	eventually(t, func() error {
+	s := &rig.Server{Process: must.Get(r.Start(a.Command()))(t), Admin: rig.Loopback(port)}
+	rigtest.Eventually(t, func() error {
 		_, err := s.AdminGet("/metrics")
 		return err
 	})
@@ -115,29 +96,29 @@ func call(client *http.Client, want int, method, url, token, body string) error 
 func TestNothingAddsASeries(t *testing.T) {
 	const workloads = 300
 	r := rigtest.New(t)
-	up := must(r.Up(rig.Options{}))(t)
+	up := must.Get(r.Up(rig.Options{}))(t)
 	serverUnchanged := noteSeries(t, up.Server)
 
-	ports := must(r.Ports(2))(t)
-	check(t, up.CLI.Apply(rig.Manifest("studio", "alice", web("web", startApp(t)), web("closed", ports+1), rig.Service{Name: "ssh", Port: ports + 1, Protocol: "TCP"})))
-	agent := startAgent(t, r, ports, up.Agent(must(up.CLI.Token("agent", "studio"))(t)))
+	ports := must.Get(r.Ports(2))(t)
+	must.Do(t, up.CLI.Apply(rig.Manifest("studio", "alice", web("web", startApp(t)), web("closed", ports+1), rig.Service{Name: "ssh", Port: ports + 1, Protocol: "TCP"})))
+	agent := startAgent(t, r, ports, up.Agent(must.Get(up.CLI.Token("agent", "studio"))(t)))
 	agentUnchanged := noteSeries(t, agent)
-	studio := must(up.CLI.WaitPhase("studio", "Ready"))(t)
+	studio := must.Get(up.CLI.WaitPhase("studio", "Ready"))(t)
 
 	var manifests []string
 	for i := range workloads {
 		manifests = append(manifests, rig.Manifest(fmt.Sprintf("team-%d/idle-%[1]d", i), fmt.Sprint("user", i), rig.Service{Name: fmt.Sprint("web-", i), Port: 80, Protocol: "HTTP"}))
 	}
-	check(t, up.CLI.Apply(strings.Join(manifests, "\n---\n")))
-	client, token := &http.Client{Transport: must(up.Transport())(t), Timeout: rig.Patience}, must(up.CLI.Token("user", "alice"))(t)
+	must.Do(t, up.CLI.Apply(strings.Join(manifests, "\n---\n")))
+	client, token := &http.Client{Transport: must.Get(up.Transport())(t), Timeout: rig.Patience}, must.Get(up.CLI.Token("user", "alice"))(t)
 	for i := range workloads {
-		eventually(t, func() error {
+		rigtest.Eventually(t, func() error {
 			return call(client, http.StatusUnauthorized, http.MethodGet, fmt.Sprintf("http://web-%d.user-user%[1]d-idle-%[1]d.localhost:%d", i, up.HTTPPort), "", "")
 		})
-		check(t, call(client, http.StatusNotFound, http.MethodGet, fmt.Sprintf("http://web.made-up-%d.localhost:%d", i, up.HTTPPort), "", ""))
-		check(t, call(client, http.StatusNotFound, fmt.Sprint("MADEUP", i), fmt.Sprintf("http://localhost:%d/providers/Made.Up%d/things?api-version=%s", up.HTTPPort, i, api.Version), token, ""))
+		must.Do(t, call(client, http.StatusNotFound, http.MethodGet, fmt.Sprintf("http://web.made-up-%d.localhost:%d", i, up.HTTPPort), "", ""))
+		must.Do(t, call(client, http.StatusNotFound, fmt.Sprint("MADEUP", i), fmt.Sprintf("http://localhost:%d/providers/Made.Up%d/things?api-version=%s", up.HTTPPort, i, api.Version), token, ""))
 	}
-	check(t, call(client, http.StatusOK, http.MethodGet, studio.Service("web").URL, "", ""))
+	must.Do(t, call(client, http.StatusOK, http.MethodGet, studio.Service("web").URL, "", ""))
 
 	for _, m := range []struct {
 		of     *rig.Server
@@ -155,23 +136,23 @@ func TestNothingAddsASeries(t *testing.T) {
 		{agent, "warren_agent_streams_total", []string{"outcome=served"}, 1},
 		{agent, "warren_agent_services", []string{"state=down"}, 2},
 	} {
-		check(t, m.of.WaitMetric(m.want, m.name, m.labels...))
+		must.Do(t, m.of.WaitMetric(m.want, m.name, m.labels...))
 	}
 	serverUnchanged()
 	agentUnchanged()
 
 	up.Kill()
-	check(t, agent.WaitMetric(0, "warren_agent_sessions"))
+	must.Do(t, agent.WaitMetric(0, "warren_agent_sessions"))
 }
 
 func TestCertificateExpiryIsThatOfTheOneServed(t *testing.T) {
-	up := must(rigtest.New(t).Up(rig.Options{}))(t)
-	client := http.Client{Transport: must(up.Transport())(t), Timeout: rig.Patience}
+	up := must.Get(rigtest.New(t).Up(rig.Options{}))(t)
+	client := http.Client{Transport: must.Get(up.Transport())(t), Timeout: rig.Patience}
 	response, err := client.Get(fmt.Sprint("https://localhost:", up.HTTPSPort))
-	check(t, err)
+	must.Do(t, err)
 	defer response.Body.Close()
 	chain := response.TLS.VerifiedChains[0]
 	for certificate, want := range map[string]int64{"https": chain[0].NotAfter.Unix(), "ca": chain[1].NotAfter.Unix(), "internal": 0} {
-		check(t, up.WaitMetric(float64(want), "warren_controlplane_certificate_expiry_timestamp_seconds", "certificate="+certificate))
+		must.Do(t, up.WaitMetric(float64(want), "warren_controlplane_certificate_expiry_timestamp_seconds", "certificate="+certificate))
 	}
 }

@@ -13,13 +13,14 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
 )
 
 const nodeName, serviceName, servicePort = "node1", "shop", 8080
 
 func (s *site) addNode(name string) {
-	must(s.kube.CoreV1().Nodes().Create(s.Context(), &corev1.Node{
+	must.Get(s.kube.CoreV1().Nodes().Create(s.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}, metav1.CreateOptions{}))(s.T)
@@ -29,14 +30,14 @@ func (s *site) addNode(name string) {
 func (s *site) addService() (clusterIP string) {
 	ctx, create, labels := s.Context(), metav1.CreateOptions{}, map[string]string{"app": serviceName}
 	s.addNode(nodeName)
-	must(s.kube.AppsV1().Deployments("default").Create(ctx, &appsv1.Deployment{
+	must.Get(s.kube.AppsV1().Deployments("default").Create(ctx, &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: serviceName},
 		Spec: appsv1.DeploymentSpec{Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 		}},
 	}, create))(s.T)
-	return must(s.kube.CoreV1().Services("default").Create(ctx, &corev1.Service{
+	return must.Get(s.kube.CoreV1().Services("default").Create(ctx, &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: serviceName, Annotations: map[string]string{
 			"scale-to-zero/reference": "deployment/" + serviceName, "scale-to-zero/scale-down-time": "1h",
 		}},
@@ -47,15 +48,15 @@ func (s *site) addService() (clusterIP string) {
 // wakeService has the daemon hold one pod's connection until another pod serves it.
 // The test plays the kubelet and kube-proxy.
 func (s *site) wakeService(p *prometheus, clusterIP string) {
-	client, server := must(s.lab.AddHost())(s.T), must(s.lab.AddHost())(s.T)
+	client, server := must.Get(s.lab.AddHost())(s.T), must.Get(s.lab.AddHost())(s.T)
 	run := func(host rig.Host, input, line string) {
 		words := strings.Fields(line)
-		must(s.rig.Output(rig.Command{Host: host, Program: words[0], Args: words[1:], Stdin: input}))(s.T)
+		must.Get(s.rig.Output(rig.Command{Host: host, Program: words[0], Args: words[1:], Stdin: input}))(s.T)
 	}
-	check(s.T, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600))
+	must.Do(s.T, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600))
 	run(client.Host, "", "ip route add "+clusterIP+" via "+s.lab.IP())
 	run(rig.Host{}, "", "ip route add "+clusterIP+" via "+server.IP)
-	check(s.T, s.servers["node"][0].WaitLog("watching an interface", client.Port()))
+	must.Do(s.T, s.servers["node"][0].WaitLog("watching an interface", client.Port()))
 	p.await(`warren_node_services == 1 and on (job) rate(warren_service_scaler_asleep_seconds_total[1m]) > 0`)
 
 	connected := make(chan error, 1)
@@ -68,18 +69,18 @@ func (s *site) wakeService(p *prometheus, clusterIP string) {
 	}()
 	p.awaitShown(`warren_node_held_bytes > 0 and on (job) warren_service_scaler_workloads{phase="waking"} == 1`)
 
-	listener := must(server.Listen(fmt.Sprint(server.IP, ":", servicePort)))(s.T)
+	listener := must.Get(server.Listen(fmt.Sprint(server.IP, ":", servicePort)))(s.T)
 	defer listener.Close()
 	run(rig.Host{}, fmt.Sprintf(`table ip proxy {
 		chain arriving { type nat hook prerouting priority -100; ip daddr %s dnat to %s; }
 		chain own { type nat hook output priority -100; ip daddr %[1]s dnat to %[2]s; }
 		chain leaving { type nat hook postrouting priority 100; ct status dnat masquerade; }
 	}`+"\n", clusterIP, server.IP), "nft -f -")
-	must(s.kube.DiscoveryV1().EndpointSlices("default").Create(s.Context(), &discoveryv1.EndpointSlice{
+	must.Get(s.kube.DiscoveryV1().EndpointSlices("default").Create(s.Context(), &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Name: serviceName, Labels: map[string]string{discoveryv1.LabelServiceName: serviceName}},
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Ports:       []discoveryv1.EndpointPort{{Port: new(int32(servicePort))}},
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{server.IP}}},
 	}, metav1.CreateOptions{}))(s.T)
-	check(s.T, <-connected)
+	must.Do(s.T, <-connected)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/netlab"
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
@@ -44,24 +45,24 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	s := &site{T: t, lab: must(netlab.New())(t), oidc: must(rig.StartProvider())(t), servers: map[string][]*rig.Server{}}
-	t.Cleanup(func() { check(t, s.lab.Close()) })
+	s := &site{T: t, lab: must.Get(netlab.New())(t), oidc: must.Get(rig.StartProvider())(t), servers: map[string][]*rig.Server{}}
+	t.Cleanup(func() { must.Do(t, s.lab.Close()) })
 	t.Cleanup(s.oidc.Close)
 	config := kubetest.Start(t)
-	s.rig, s.kube = rigtest.New(t), must(kubernetes.NewForConfig(config))(t)
+	s.rig, s.kube = rigtest.New(t), must.Get(kubernetes.NewForConfig(config))(t)
 	// If this runs in a pod, that pod's cluster must stay out of it.
 	inCluster := rig.Host{Prefix: []string{"env", "-u", "KUBERNETES_SERVICE_HOST", "KUBECONFIG=" + s.writeKubeconfig(config)}}
 
 	etcd, etcdFlags := s.startEtcd()
-	s.Cluster = must(s.rig.NewCluster(etcd, rig.Options{Flags: slices.Concat(etcdFlags, s.oidc.Flags, []string{
+	s.Cluster = must.Get(s.rig.NewCluster(etcd, rig.Options{Flags: slices.Concat(etcdFlags, s.oidc.Flags, []string{
 		"--oidc-refresh=1s", "--kubernetes", "--namespace=default", "--agent-image=warren:test", "--scale-services",
 	})}))(t)
 	for range 2 {
-		s.servers["controlplane"] = append(s.servers["controlplane"], must(s.AddControlPlane(rig.Options{Host: inCluster}))(t).Server)
+		s.servers["controlplane"] = append(s.servers["controlplane"], must.Get(s.AddControlPlane(rig.Options{Host: inCluster}))(t).Server)
 	}
-	s.entry, s.holder = must(s.AddGateway(rig.Options{}))(t), must(s.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}}))(t)
+	s.entry, s.holder = must.Get(s.AddGateway(rig.Options{}))(t), must.Get(s.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}}))(t)
 	s.servers["gateway"] = []*rig.Server{s.entry.Server, s.holder.Server}
-	s.client = &http.Client{Transport: must(s.entry.Transport())(t), Timeout: rig.Patience}
+	s.client = &http.Client{Transport: must.Get(s.entry.Transport())(t), Timeout: rig.Patience}
 
 	s.start(rig.Host{}, append([]string{"node", "--name", nodeName, "--cgroup=none", "--etcd-coordination", "--etcd-endpoints", etcd}, etcdFlags...)...)
 	s.startProvider(inCluster)
@@ -70,7 +71,7 @@ func newSite(t *testing.T) *site {
 
 func (s *site) writeKubeconfig(config *rest.Config) string {
 	path := filepath.Join(s.rig.Dir, "kubeconfig")
-	check(s.T, clientcmd.WriteToFile(clientcmdapi.Config{
+	must.Do(s.T, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
@@ -79,14 +80,14 @@ func (s *site) writeKubeconfig(config *rest.Config) string {
 	return path
 }
 
-func (s *site) port() int { return must(s.rig.Ports(1))(s.T) }
+func (s *site) port() int { return must.Get(s.rig.Ports(1))(s.T) }
 
 // start runs a command of warrend, which names the component, until it is ready.
 func (s *site) start(host rig.Host, args ...string) {
 	port := s.port()
-	process := must(s.rig.Start(rig.Command{Host: host, Program: "warrend", Args: append(args, "--admin-port", fmt.Sprint(port))}))(s.T)
+	process := must.Get(s.rig.Start(rig.Command{Host: host, Program: "warrend", Args: append(args, "--admin-port", fmt.Sprint(port))}))(s.T)
 	server := &rig.Server{Process: process, Admin: rig.Loopback(port)}
-	eventually(s.T, func() error {
+	rigtest.Eventually(s.T, func() error {
 		if err := process.Alive(); err != nil {
 			return err
 		}
@@ -98,10 +99,10 @@ func (s *site) start(host rig.Host, args ...string) {
 
 func (s *site) startEtcd() (url string, clientFlags []string) {
 	ca, certificate, key, err := identity.NewEtcdCertificate([]string{"127.0.0.1"})
-	check(s.T, err)
-	dir, port := must(os.MkdirTemp(s.rig.Dir, "etcd-"))(s.T), s.port()
+	must.Do(s.T, err)
+	dir, port := must.Get(os.MkdirTemp(s.rig.Dir, "etcd-"))(s.T), s.port()
 	for name, data := range map[string][]byte{"ca.crt": ca, "tls.crt": certificate, "tls.key": key} {
-		check(s.T, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		must.Do(s.T, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 	}
 	s.start(rig.Host{}, "etcd", "--name=only", "--members=only=https://"+rig.Loopback(s.port()), "--client-port", fmt.Sprint(port), "--cert-dir", dir, "--data-dir", dir+"/data")
 	return "https://" + rig.Loopback(port), []string{"--etcd-ca-file", dir + "/ca.crt", "--etcd-cert-file", dir + "/tls.crt", "--etcd-key-file", dir + "/tls.key"}
@@ -110,17 +111,17 @@ func (s *site) startEtcd() (url string, clientFlags []string) {
 // startProvider runs a controller that subscribes to its own notes.
 func (s *site) startProvider(host rig.Host) {
 	port := s.port()
-	s.sockets = must(os.MkdirTemp(s.rig.Dir, ""))(s.T)
-	eventually(s.T, func() error { // The API server holds up the first writes to a new CRD.
+	s.sockets = must.Get(os.MkdirTemp(s.rig.Dir, ""))(s.T)
+	rigtest.Eventually(s.T, func() error { // The API server holds up the first writes to a new CRD.
 		return s.CLI.Apply(fmt.Sprintf("{apiVersion: frp.byai.io/v1beta1, kind: ResourceProvider, metadata: {name: %s}, spec: {address: %q}}", providerName, rig.Loopback(port)))
 	})
-	must(s.rig.Start(rig.Command{Program: filepath.Join(os.Getenv(netlab.ProgramsVariable), "controller"), Args: []string{s.sockets, s.sockets, providerName + "/notes"}}))(s.T)
-	s.start(host, "core", "--provider", providerName, "--provider-token", must(s.CLI.Token("provider", providerName))(s.T),
+	must.Get(s.rig.Start(rig.Command{Program: filepath.Join(os.Getenv(netlab.ProgramsVariable), "controller"), Args: []string{s.sockets, s.sockets, providerName + "/notes"}}))(s.T)
+	s.start(host, "core", "--provider", providerName, "--provider-token", must.Get(s.CLI.Token("provider", providerName))(s.T),
 		"--namespace=default", "--socket-dir", s.sockets, "--port", fmt.Sprint(port))
 }
 
 func (s *site) leader() (leader *rig.Server) {
-	eventually(s.T, func() error {
+	rigtest.Eventually(s.T, func() error {
 		for _, leader = range s.servers["controlplane"] {
 			if leads, err := leader.Metric("warren_controlplane_leader"); err != nil || leads == 1 {
 				return err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/agent/internal/cpu/proc"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestMain(m *testing.M) {
@@ -41,19 +42,10 @@ func start(t *testing.T, script string, env ...string) *Process {
 	return p
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-	}
-}
-
 // number waits for a script to write a line to file.
 func number(t *testing.T, file string) (n int) {
 	t.Helper()
-	eventually(t, file, func() bool {
+	must.Await(t, file, func() bool {
 		text, _ := os.ReadFile(file)
 		_, err := fmt.Sscanln(string(text), &n)
 		return err == nil
@@ -68,12 +60,12 @@ func alive(pid int) bool {
 
 func awaitReaped(t *testing.T, pid int) {
 	t.Helper()
-	eventually(t, "a zombie to be reaped", func() bool { return syscall.Kill(pid, 0) != nil })
+	must.Await(t, "a zombie to be reaped", func() bool { return syscall.Kill(pid, 0) != nil })
 }
 
 func wantOutcome(t *testing.T, p *Process, want string) {
 	t.Helper()
-	eventually(t, "the end", func() bool { return p.Outcome() != "running" })
+	must.Await(t, "the end", func() bool { return p.Outcome() != "running" })
 	if got := p.Outcome(); got != want {
 		t.Errorf("outcome %q, want %q", got, want)
 	}
@@ -107,7 +99,7 @@ func TestSurroundings(t *testing.T) {
 
 func TestStopLetsAStoppedProcessCleanUp(t *testing.T) {
 	p := start(t, `trap 'exit 3' TERM; kill -STOP $$; sleep 600`)
-	eventually(t, "it to stop", func() bool {
+	must.Await(t, "it to stop", func() bool {
 		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID()) + "/stat")
 		return strings.Contains(string(stat), ") T ")
 	})
@@ -177,5 +169,5 @@ func TestAgentKilled(t *testing.T) {
 	}
 	_ = agent.Wait()
 	number(t, "saved")
-	eventually(t, "the group to end", func() bool { return !alive(stubborn) })
+	must.Await(t, "the group to end", func() bool { return !alive(stubborn) })
 }

@@ -15,26 +15,20 @@ import (
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newIssued(t *testing.T) *Issued {
 	s, err := store.Open(t.Context(), etcdtest.New(t))
-	check(t, err)
+	must.Do(t, err)
 	authority, err := identity.Load(t.Context(), s)
-	check(t, err)
+	must.Do(t, err)
 	return NewIssued(authority, []string{"localhost", "::1"})
 }
 
 func issue(t *testing.T, issued *Issued, exact ...string) *Pair {
 	pair, err := issued.Pair(exact)
-	check(t, err)
+	must.Do(t, err)
 	return pair
 }
 
@@ -46,7 +40,7 @@ func TestIssued(t *testing.T) {
 	}
 	second := issue(t, issued, "a.localhost")
 	leaf, err := second.check()
-	check(t, err)
+	must.Do(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(issued.authority.CA())
 	for host, want := range map[string]bool{"localhost": true, "::1": true, "a.localhost": true, "b.localhost": false} {
@@ -68,7 +62,7 @@ func TestFiles(t *testing.T) {
 	old, next := issue(t, issued, "old.test"), issue(t, issued, "next.test")
 	certFile, keyFile := filepath.Join(dir, "cert"), filepath.Join(dir, "key")
 	write := func(p Pair) {
-		check(t, errors.Join(os.WriteFile(certFile, p.Certificate, 0o600), os.WriteFile(keyFile, p.Key, 0o600)))
+		must.Do(t, errors.Join(os.WriteFile(certFile, p.Certificate, 0o600), os.WriteFile(keyFile, p.Key, 0o600)))
 	}
 	var log bytes.Buffer
 	logger := slog.New(slog.NewTextHandler(&log, nil))
@@ -77,7 +71,7 @@ func TestFiles(t *testing.T) {
 	}
 	write(*old)
 	files, err := OpenFiles(certFile, keyFile, logger)
-	check(t, err)
+	must.Do(t, err)
 	serving := func(want *Pair) bool {
 		got, _ := files.Pair(nil)
 		return bytes.Equal(got.Certificate, want.Certificate) && bytes.Equal(got.Key, want.Key)

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // sampleEntries has more keys and more bytes than one transaction takes.
@@ -30,7 +31,7 @@ func sampleEntries() []Entry {
 func wantExport(t *testing.T, client *clientv3.Client, want []Entry) {
 	t.Helper()
 	got, err := Export(t.Context(), client)
-	check(t, err)
+	must.Do(t, err)
 	byKey := func(a, b Entry) int { return strings.Compare(a.Key, b.Key) }
 	if !reflect.DeepEqual(slices.SortedFunc(slices.Values(got), byKey), slices.SortedFunc(slices.Values(want), byKey)) {
 		t.Errorf("exported %d keys, which are not the %d that were imported", len(got), len(want))
@@ -39,16 +40,16 @@ func wantExport(t *testing.T, client *clientv3.Client, want []Entry) {
 
 func TestImportKeepsAges(t *testing.T) {
 	client, ctx := etcdtest.New(t), t.Context()
-	check(t, Import(ctx, client, sampleEntries()))
+	must.Do(t, Import(ctx, client, sampleEntries()))
 	lease, err := client.Grant(ctx, 3600)
-	check(t, err)
+	must.Do(t, err)
 	_, err = client.Txn(ctx).Then(clientv3.OpPut(gatewaysPrefix+"a", "{}", clientv3.WithLease(lease.ID)),
 		clientv3.OpPut(asksPrefix+"a", `"sleep"`), clientv3.OpPut("/other", "")).Commit()
-	check(t, err)
+	must.Do(t, err)
 	wantExport(t, client, sampleEntries())
 
 	agents, _, err := (&Store{client}).list(ctx, rdeAgentsPrefix)
-	check(t, err)
+	must.Do(t, err)
 	if newer, newest, older := agents[0].CreateRevision, agents[1].CreateRevision, agents[2].CreateRevision; older >= newer || newer >= newest {
 		t.Errorf("the RDEAgents were created at %d, %d and %d", older, newer, newest)
 	}
@@ -79,14 +80,14 @@ func TestInterruptedImport(t *testing.T) {
 	_, err = Export(ctx, client)
 	wantErr(t, "backing it up", err, ErrIncompatible)
 
-	check(t, Import(ctx, client, sampleEntries()))
+	must.Do(t, Import(ctx, client, sampleEntries()))
 	wantExport(t, client, sampleEntries())
 }
 
 func TestRefusedImportWritesNothing(t *testing.T) {
 	client, ctx := etcdtest.New(t), t.Context()
 	status, err := client.Put(ctx, CorePrefix+"a sidecar's", "")
-	check(t, err)
+	must.Do(t, err)
 	for want, entries := range map[string][]Entry{
 		"already":         sampleEntries(),
 		"newer":           {{formatKey, []byte("2")}},
@@ -99,7 +100,7 @@ func TestRefusedImportWritesNothing(t *testing.T) {
 		}
 	}
 	now, err := client.Get(ctx, formatKey)
-	check(t, err)
+	must.Do(t, err)
 	if now.Header.Revision != status.Header.Revision {
 		t.Error("etcd has been written to")
 	}

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 // A follower runs a Mirror in steps: it stands still between calls of next.
@@ -92,15 +93,15 @@ func TestMirrorSurvivesCompaction(t *testing.T) {
 
 	// The mirror has listed but does not watch yet, and its next revision goes.
 	_, err := s.DeleteRDEAgent(ctx, deleted.Agent)
-	check(t, err)
+	must.Do(t, err)
 	_, err = s.client.Compact(ctx, create(t, s, "n", "added").Created, clientv3.WithCompactPhysical())
-	check(t, err)
+	must.Do(t, err)
 	f.expect("n/added true", "n/deleted false")
 
 	_, err = s.RaiseGeneration(ctx, "a/b")
-	check(t, err)
+	must.Do(t, err)
 	generation, _, err := s.UserTokenState(ctx, "a/b", "")
-	check(t, err)
+	must.Do(t, err)
 	f.expect(fmt.Sprintf("{a/b %d}", generation))
 }
 
@@ -124,7 +125,7 @@ func TestMirrorSkipsWhatItCannotRead(t *testing.T) {
 	s := open(t, etcdtest.New(t))
 	for _, key := range []string{rdeAgentsPrefix + "n/damaged", prefix + "from-a-newer-version/x"} {
 		_, err := s.client.Put(t.Context(), key, "{")
-		check(t, err)
+		must.Do(t, err)
 	}
 	create(t, s, "n", "good")
 	follow(t, s).expect("n/good true")
@@ -138,12 +139,12 @@ func TestMirrorStopsOnForeignData(t *testing.T) {
 	} {
 		s := open(t, etcdtest.New(t))
 		_, err := s.EnsureKeys(t.Context(), Keys{})
-		check(t, err)
+		must.Do(t, err)
 		create(t, s, "n", "a")
 		f := follow(t, s)
 		f.expect("n/a true")
 		_, err = s.do(t.Context(), op)
-		check(t, err)
+		must.Do(t, err)
 		_, err = f.next()
 		wantErr(t, name, err, ErrIncompatible)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/scaler"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestWriteScale(t *testing.T) {
@@ -16,7 +17,7 @@ func TestWriteScale(t *testing.T) {
 	write := func(what string, want int, writes ...ScaleWrite) int64 {
 		t.Helper()
 		stored, revision, err := s.WriteScale(t.Context(), fence, writes)
-		check(t, err)
+		must.Do(t, err)
 		if len(stored) != want {
 			t.Fatalf("%s: %d were stored, want %d", what, len(stored), want)
 		}
@@ -30,7 +31,7 @@ func TestWriteScale(t *testing.T) {
 	}
 	ask := func(uid types.UID, ask Ask) int64 {
 		revision, err := s.Ask(t.Context(), uid, ask)
-		check(t, err)
+		must.Do(t, err)
 		return revision
 	}
 
@@ -46,7 +47,7 @@ func TestWriteScale(t *testing.T) {
 	write("a deletion", 1, ScaleWrite{UID: "1", Revision: revision})
 
 	_, err := client.Put(t.Context(), "/deposed", "")
-	check(t, err)
+	must.Do(t, err)
 	_, _, err = s.WriteScale(t.Context(), fence, []ScaleWrite{{UID: "2", Revision: revision}})
 	wantErr(t, "a deposed leader", err, ErrConflict)
 	wantKeys(ScaleBatch-2, 1)

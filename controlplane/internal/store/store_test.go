@@ -13,16 +13,10 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantErr(t *testing.T, what string, err, want error) {
 	t.Helper()
@@ -34,7 +28,7 @@ func wantErr(t *testing.T, what string, err, want error) {
 func open(t *testing.T, client *clientv3.Client) *Store {
 	t.Helper()
 	s, err := Open(t.Context(), client)
-	check(t, err)
+	must.Do(t, err)
 	return s
 }
 
@@ -49,28 +43,28 @@ func manifest(namespace, name string, port int32) *crds.RDEAgent {
 func create(t *testing.T, s *Store, namespace, name string) StatusWrite {
 	t.Helper()
 	agent, revision, err := s.PutRDEAgent(t.Context(), manifest(namespace, name, 22), nil)
-	check(t, err)
+	must.Do(t, err)
 	return StatusWrite{Agent: agent, Created: revision, Status: crds.RDEAgentStatus{Phase: crds.PhaseReady}}
 }
 
 func statusWriter(t *testing.T, s *Store) *StatusWriter {
 	t.Helper()
 	w, err := s.NewStatusWriter(t.Context(), modified("/deposed", 0))
-	check(t, err)
+	must.Do(t, err)
 	return w
 }
 
 func count(t *testing.T, s *Store, under string) int {
 	t.Helper()
 	kvs, _, err := s.list(t.Context(), under)
-	check(t, err)
+	must.Do(t, err)
 	return len(kvs)
 }
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	client := etcdtest.New(t)
 	put, err := client.Put(t.Context(), formatKey, "2")
-	check(t, err)
+	must.Do(t, err)
 	_, err = Open(t.Context(), client)
 	wantErr(t, "opening", err, ErrIncompatible)
 	if got, _ := client.Get(t.Context(), formatKey); got.Header.Revision != put.Header.Revision {
@@ -99,9 +93,9 @@ func TestRDEAgentLifecycle(t *testing.T) {
 	_, _, err := s.PutRDEAgent(ctx, manifest("default", "a", 22), nil)
 	wantErr(t, "creating it twice", err, ErrConflict)
 
-	check(t, statusWriter(t, s).Write(ctx, []StatusWrite{write}))
+	must.Do(t, statusWriter(t, s).Write(ctx, []StatusWrite{write}))
 	read, err := s.GetRDEAgent(ctx, "default", "a")
-	check(t, err)
+	must.Do(t, err)
 	if read.Status.Phase != crds.PhaseReady || read.ResourceVersion != first.ResourceVersion {
 		t.Errorf("after a status write: phase %s, version %s (was %s)", read.Status.Phase, read.ResourceVersion, first.ResourceVersion)
 	}
@@ -113,12 +107,12 @@ func TestRDEAgentLifecycle(t *testing.T) {
 	labelled := manifest("default", "a", 22)
 	labelled.Labels, labelled.UID = map[string]string{"a": "b"}, "chosen-by-the-client"
 	second, _, err := s.PutRDEAgent(ctx, labelled, read)
-	check(t, err)
+	must.Do(t, err)
 	if second.Generation != 1 || second.UID != first.UID || second.ResourceVersion == first.ResourceVersion {
 		t.Errorf("after labelling: %+v", second.ObjectMeta)
 	}
 	third, _, err := s.PutRDEAgent(ctx, manifest("default", "a", 23), second)
-	check(t, err)
+	must.Do(t, err)
 	if third.Generation != 2 || !third.CreationTimestamp.Equal(&first.CreationTimestamp) {
 		t.Errorf("after changing the spec: %+v", third.ObjectMeta)
 	}
@@ -132,9 +126,9 @@ func TestRDEAgentLifecycle(t *testing.T) {
 
 	addToken := func([]AgentToken) ([]AgentToken, error) { return []AgentToken{{SHA256: []byte("x")}}, nil }
 	_, err = s.UpdateAgentTokens(ctx, third, addToken)
-	check(t, err)
+	must.Do(t, err)
 	_, err = s.DeleteRDEAgent(ctx, third)
-	check(t, err)
+	must.Do(t, err)
 	if n := count(t, s, rdeAgentsPrefix) + count(t, s, statusPrefix) + count(t, s, agentTokensPrefix); n != 0 {
 		t.Errorf("%d keys outlived the RDEAgent", n)
 	}
@@ -161,7 +155,7 @@ func TestListPages(t *testing.T) {
 		got := ""
 		for after, more := tt.after, true; more; more = after != "" {
 			page, next, err := s.ListRDEAgents(t.Context(), tt.namespace, after, 2)
-			check(t, err)
+			must.Do(t, err)
 			var keys []string
 			for _, agent := range page {
 				keys = append(keys, agent.Namespace+"/"+agent.Name)
@@ -184,9 +178,9 @@ func TestStatusWritesFitEtcdsLimits(t *testing.T) {
 		}
 		writes = append(writes, write)
 	}
-	check(t, statusWriter(t, s).Write(t.Context(), writes))
+	must.Do(t, statusWriter(t, s).Write(t.Context(), writes))
 	agents, _, err := s.ListRDEAgents(t.Context(), "", "", 1000)
-	check(t, err)
+	must.Do(t, err)
 	if len(agents) != len(writes) || slices.ContainsFunc(agents, func(a *crds.RDEAgent) bool { return a.Status.Phase != crds.PhaseReady }) {
 		t.Errorf("not all of %d RDEAgents are listed as Ready", len(writes))
 	}
@@ -199,15 +193,15 @@ func TestStatusWritesAreFenced(t *testing.T) {
 	wantErr(t, "a write from before the last barrier", abandoned.Write(ctx, []StatusWrite{kept}), ErrConflict)
 
 	_, err := s.DeleteRDEAgent(ctx, recreated.Agent)
-	check(t, err)
+	must.Do(t, err)
 	successor := create(t, s, "default", "recreated")
-	check(t, writer.Write(ctx, []StatusWrite{recreated, kept}))
+	must.Do(t, writer.Write(ctx, []StatusWrite{recreated, kept}))
 	if count(t, s, statusPrefix) != 1 || count(t, s, statusPrefix+string(kept.Agent.UID)) != 1 {
 		t.Error("exactly the RDEAgent that still exists should have got its status")
 	}
 
 	_, err = s.client.Put(ctx, "/deposed", "")
-	check(t, err)
+	must.Do(t, err)
 	wantErr(t, "a deposed leader's write", writer.Write(ctx, []StatusWrite{successor}), ErrConflict)
 	_, err = s.NewStatusWriter(ctx, modified("/deposed", 0))
 	wantErr(t, "a deposed leader's barrier", err, ErrConflict)
@@ -223,26 +217,26 @@ func TestRegistrationIsAdoptedAndFenced(t *testing.T) {
 		sessions[fmt.Sprint(i)] = &Session{AgentID: "same"}
 	}
 	old, err := s.Register(ctx, "g")
-	check(t, err)
-	check(t, old.Replace(ctx, &Gateway{}, sessions))
+	must.Do(t, err)
+	must.Do(t, old.Replace(ctx, &Gateway{}, sessions))
 	neighbour, err := s.Register(ctx, "g2")
-	check(t, err)
-	check(t, neighbour.Replace(ctx, &Gateway{}, map[string]*Session{"0": {}}))
+	must.Do(t, err)
+	must.Do(t, neighbour.Replace(ctx, &Gateway{}, map[string]*Session{"0": {}}))
 	keys := []string{sessionsPrefix + "g/0", sessionsPrefix + "g/1", sessionsPrefix + "g/2", sessionsPrefix + "g/new"}
 	before, err := s.read(ctx, keys...)
-	check(t, err)
+	must.Do(t, err)
 
 	adopter, err := s.Register(ctx, "g")
-	check(t, err)
+	must.Do(t, err)
 	wantErr(t, "the old stream's Keep", old.Keep(ctx), ErrConflict)
 	sessions["1"], sessions["new"] = &Session{AgentID: "changed"}, &Session{}
 	delete(sessions, "2")
-	check(t, adopter.Replace(ctx, &Gateway{}, sessions))
+	must.Do(t, adopter.Replace(ctx, &Gateway{}, sessions))
 	wantErr(t, "the old stream's write", old.Update(ctx, nil, map[string]*Session{"0": nil}), ErrConflict)
 	wantErr(t, "the old stream's goodbye", old.Leave(ctx), ErrConflict)
 
 	after, err := s.read(ctx, keys...)
-	check(t, err)
+	must.Do(t, err)
 	if after[0].GetModRevision() != before[0].ModRevision {
 		t.Error("an unchanged session was rewritten")
 	}
@@ -253,7 +247,7 @@ func TestRegistrationIsAdoptedAndFenced(t *testing.T) {
 		t.Errorf("the ended session is %v and the new one %v", after[2], after[3])
 	}
 
-	check(t, adopter.Leave(ctx))
+	must.Do(t, adopter.Leave(ctx))
 	if count(t, s, sessionsPrefix) != 1 || count(t, s, gatewaysPrefix) != 1 || count(t, s, reportersPrefix) != 1 {
 		t.Error("exactly the other gateway's keys should be left")
 	}
@@ -261,13 +255,13 @@ func TestRegistrationIsAdoptedAndFenced(t *testing.T) {
 
 func TestEtcdServesOneInstallation(t *testing.T) {
 	cluster, plain := open(t, etcdtest.New(t)), open(t, etcdtest.New(t))
-	check(t, cluster.ServeKubernetes(t.Context(), "warren.a"))
-	check(t, cluster.ServeKubernetes(t.Context(), "warren.a"))
+	must.Do(t, cluster.ServeKubernetes(t.Context(), "warren.a"))
+	must.Do(t, cluster.ServeKubernetes(t.Context(), "warren.a"))
 	wantErr(t, "another installation", cluster.ServeKubernetes(t.Context(), "warren.b"), ErrIncompatible)
 	_, err := cluster.EnsureKeys(t.Context(), Keys{})
 	wantErr(t, "keys in the etcd of a Kubernetes installation", err, ErrIncompatible)
 
 	_, err = plain.EnsureKeys(t.Context(), Keys{})
-	check(t, err)
+	must.Do(t, err)
 	wantErr(t, "Kubernetes on an etcd that has keys", plain.ServeKubernetes(t.Context(), "warren.a"), ErrIncompatible)
 }
