@@ -76,6 +76,7 @@ func (s *site) wakeService(p *prometheus, clusterIP string) {
 		chain own { type nat hook output priority -100; ip daddr %[1]s dnat to %[2]s; }
 		chain leaving { type nat hook postrouting priority 100; ct status dnat masquerade; }
 	}`+"\n", clusterIP, server.IP), "nft -f -")
+	defer run(rig.Host{}, "", "nft delete table ip proxy") // With -count, the next run has this namespace.
 	must.Get(s.kube.DiscoveryV1().EndpointSlices("default").Create(s.Context(), &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Name: serviceName, Labels: map[string]string{discoveryv1.LabelServiceName: serviceName}},
 		AddressType: discoveryv1.AddressTypeIPv4,
@@ -83,4 +84,6 @@ func (s *site) wakeService(p *prometheus, clusterIP string) {
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{server.IP}}},
 	}, metav1.CreateOptions{}))(s.T)
 	must.Do(s.T, <-connected)
+	// Only the leader counts the wake, and is about to be stopped.
+	p.await(`warren_service_scaler_wake_seconds_count{JOB} > 0`)
 }
