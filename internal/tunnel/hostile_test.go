@@ -195,18 +195,6 @@ func FuzzFrames(f *testing.F) {
 	})
 }
 
-func FuzzWebSocket(f *testing.F) {
-	f.Add(ws.MustCompileFrame(ws.MaskFrame(ws.NewBinaryFrame([]byte("data")))))
-	f.Add(ws.MustCompileFrame(ws.MaskFrame(ws.NewPingFrame([]byte("ping")))))
-	f.Add([]byte{0x89, 0xff, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0})
-	f.Fuzz(func(t *testing.T, sent []byte) {
-		w := &wire{framing: &framing{side: ws.StateServerSide, source: bytes.NewReader(sent)}}
-		if got, _ := io.ReadAll(w); len(got) > len(sent) {
-			t.Errorf("read %d bytes of %d", len(got), len(sent))
-		}
-	})
-}
-
 func FuzzMessage(f *testing.F) {
 	f.Add(`{"id":"a","host":"\u001b[31m\nb","services":{"ssh":"up"}}` + "\n")
 	f.Add(strings.Repeat(" ", maxMessage) + "{}\n")

@@ -114,7 +114,7 @@ func (f *framing) nextFrame() (err error) {
 		for f.offset < f.frame.Length && err == nil {
 			_, err = f.readPayload(payload[f.offset:])
 		}
-		if f.frame.OpCode == ws.OpPing {
+		if f.frame.OpCode == ws.OpPing && err == nil {
 			f.pong.Store(&payload)
 		}
 		return err
