@@ -21,7 +21,7 @@ func TestAgent(t *testing.T) {
 	in.run("OneClearLine", oneClearLine)
 	in.run("ServerURLs", serverURLs)
 	in.run("AllowPorts", allowPorts)
-	in.run("Case27_PastedToken", pastedToken)
+	in.run("PastedToken", pastedToken)
 }
 
 func refusedTokens(t *testing.T, in *install) {

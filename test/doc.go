@@ -1,11 +1,11 @@
 // Package test drives Warren's real programs as their users do.
 //
-// Cases are faults that users of tunnels meet in the field. They are numbered,
-// and most run once on each path that traffic can take:
+// Most cases run once on each path that traffic can take, and either part of
+// their name selects them:
 //
-//	go test ./test -run Cases//Case03
-//	go test ./test -run Cases/quic/Case03
+//	go test ./test -run Traffic//HalfClose
+//	go test ./test -run Traffic/quic
 //
-// TestLoadCases moves gigabytes, which takes minutes under the race detector;
-// -short leaves it out. Set WARREN_BIN to test programs that are built already.
+// The tests that need Envoy or a browser, and those that move gigabytes, have the
+// build tag e2e. Set WARREN_BIN to test programs that are built already.
 package test

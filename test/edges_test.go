@@ -99,7 +99,7 @@ func (e bottomless) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Field case 5, where browsers share one connection between workloads.
+// Browsers share one connection between workloads.
 func TestStalledUploadsBlockNoOtherOnTheirHTTP2Connection(t *testing.T) {
 	t.Parallel()
 	in := up(t)

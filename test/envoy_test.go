@@ -52,45 +52,48 @@ func inBothProtocols(t *testing.T, test func(t *testing.T, flags ...string)) {
 	}
 }
 
-func TestEnvoyCases(t *testing.T) {
-	inBothProtocols(t, func(t *testing.T, flags ...string) {
-		start := func(t *testing.T) *install {
-			in := up(t)
-			in.behindEnvoy(flags...)
-			return in
-		}
-		shared := start(t)
-		for _, c := range cases {
-			switch {
-			case !regexp.MustCompile(`^Case(0[1-3]|1[1-5])_`).MatchString(c.name):
-			case c.need == ownWorkload:
-				shared.run(c.name, c.run)
-			default:
-				t.Run(c.name, func(t *testing.T) {
-					t.Parallel()
-					c.run(t, start(t))
-				})
-			}
-		}
-		for name, test := range map[string]func(*testing.T, *install){
-			"AccessLevels": accessLevels, "AllowFrom": allowFrom, "WakeByPosts": hundredPosts, "WakeByWebSocket": openWebSocket, "WakeBySSH": openSSHSession,
-			"MinuteOfSilence": minuteOfSilence, "AgentAndAPI": agentThroughEnvoy, "NoHeadersOfItsOwn": noEnvoyHeaders, "PrivatePort": privatePort,
-		} {
-			shared.run(name, test)
-		}
+// envoyPath puts Envoy in front of `warrend up`.
+func envoyPath(flags ...string) func(*testing.T) *install {
+	return func(t *testing.T) *install {
+		in := up(t)
+		in.behindEnvoy(flags...)
+		return in
+	}
+}
+
+func TestEnvoyTraffic(t *testing.T) {
+	t.Parallel()
+	runCases(t, envoyPath("--xds", "delta"), append([]trafficCase{
+		{name: "MinuteOfSilence", run: minuteOfSilence},
+		{name: "AccessLevels", run: accessLevels},
+		{name: "AllowFrom", run: allowFrom},
+		{name: "WakeByPosts", run: hundredPosts},
+		{name: "WakeByWebSocket", run: openWebSocket},
+		{name: "WakeBySSH", run: openSSHSession},
+		{name: "AgentAndAPI", run: agentThroughEnvoy},
+		{name: "NoHeadersOfItsOwn", run: noEnvoyHeaders},
+		{name: "PrivatePort", run: privatePort},
+	}, clientCases...))
+}
+
+// Both protocols of xDS carry the same resources. These cases use each kind of
+// listener and cluster, and the removal of a listener.
+func TestEnvoyWithStateOfTheWorld(t *testing.T) {
+	t.Parallel()
+	runCases(t, envoyPath("--xds", "sotw"), []trafficCase{
+		{name: "HalfClose", run: halfClose},
+		{name: "GRPCBothWays", run: grpcBothWays},
+		{name: "AccessLevels", run: accessLevels},
+		{name: "AgentAndAPI", run: agentThroughEnvoy},
+		{name: "PrivatePort", run: privatePort},
 	})
 }
 
-// TestEnvoyLoad is not parallel, so nothing else in the package runs beside it.
+// Like TestLoad, this is not parallel.
 func TestEnvoyLoad(t *testing.T) {
-	for _, protocol := range []string{"delta", "sotw"} {
-		t.Run(protocol, func(t *testing.T) {
-			in := up(t)
-			in.behindEnvoy("--xds", protocol)
-			t.Run("Case05_StalledReaders", func(t *testing.T) { stalledReaders(t, in.with(t)) })
-			t.Run("2000Connections", func(t *testing.T) { holdOpen(t, in.with(t).expose(echoService(t)), 2000) })
-		})
-	}
+	in := envoyPath()(t)
+	t.Run("StalledReadersBlockNoOthers", func(t *testing.T) { stalledReaders(t, in.with(t)) })
+	t.Run("2000Connections", func(t *testing.T) { holdOpen(t, in.with(t).expose(echoService(t)), 2000) })
 }
 
 func minuteOfSilence(t *testing.T, in *install) {

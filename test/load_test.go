@@ -1,3 +1,5 @@
+//go:build e2e
+
 package test
 
 import (
@@ -19,6 +21,19 @@ import (
 	"github.com/warren-rde/warren/internal/rig"
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
+
+// TestLoad is not parallel, because it would starve the package's other tests of
+// processor time, socket memory or descriptors.
+func TestLoad(t *testing.T) {
+	for _, p := range paths {
+		t.Run(p.name, func(t *testing.T) {
+			t.Run("ShellStaysResponsiveBesideAnUpload", func(t *testing.T) { throttledUpload(t, p.start(t)) })
+			t.Run("StalledReadersBlockNoOthers", func(t *testing.T) { stalledReaders(t, p.start(t)) })
+			t.Run("AbortedStreamsLeakNothing", func(t *testing.T) { abortedStreams(t, p.start(t)) })
+			t.Run("8000Connections", func(t *testing.T) { manyConnections(t, p.start(t)) })
+		})
+	}
+}
 
 func throttledUpload(t *testing.T, in *install) {
 	const size, slowPart = 1 << 30, 4 << 20
@@ -168,22 +183,4 @@ func holdOpen(t *testing.T, w *workload, n int) {
 		return echo(conns[i])
 	}))
 	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)
-}
-
-// inParallel does n things, 64 at a time, and stops at the first error.
-func inParallel(n int, do func(i int) error) error {
-	var group errgroup.Group
-	var next atomic.Int64
-	for range 64 {
-		group.Go(func() error {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				if err := do(i); err != nil {
-					next.Store(int64(n))
-					return fmt.Errorf("number %d of %d: %w", i+1, n, err)
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
 }

@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
@@ -50,4 +53,22 @@ func refused(t *testing.T, r *rig.Rig, c rig.Command, words ...string) {
 		t.Fatalf("%s %q succeeded: %s", c.Program, c.Args, result.Stdout)
 	}
 	mentions(t, result.Stderr, words...)
+}
+
+// inParallel does n things, 64 at a time, and stops at the first error.
+func inParallel(n int, do func(i int) error) error {
+	var group errgroup.Group
+	var next atomic.Int64
+	for range 64 {
+		group.Go(func() error {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				if err := do(i); err != nil {
+					next.Store(int64(n))
+					return fmt.Errorf("number %d of %d: %w", i+1, n, err)
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }

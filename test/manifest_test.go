@@ -30,7 +30,7 @@ func (in *install) names(namespace string) string {
 	return strings.Join(names, " ")
 }
 
-func TestCase26_ManifestsAsPeopleWriteThem(t *testing.T) {
+func TestManifestsAsPeopleWriteThem(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	a, b := document("a", oneService), document("b", oneService)
@@ -93,7 +93,7 @@ items:
 	})
 }
 
-func TestCase27_BadManifestIsRefusedWhole(t *testing.T) {
+func TestBadManifestIsRefusedWhole(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	must.Do(t, in.cli.Apply(document("existing", oneService)))

@@ -62,7 +62,7 @@ func (p *connectProxy) variable(password string) string {
 	return "HTTPS_PROXY=" + (&url.URL{Scheme: "http", User: url.UserPassword("alice", password), Host: rig.Loopback(p.port)}).String()
 }
 
-func TestCase08_HTTPSProxy(t *testing.T) {
+func TestAgentAndCommandUseHTTPSProxy(t *testing.T) {
 	t.Parallel()
 	r := rigtest.New(t)
 	site, err := r.NewSite(1)

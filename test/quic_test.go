@@ -10,7 +10,7 @@ import (
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
-func TestCase09_BlockedUDP(t *testing.T) {
+func TestAutoUsesWebSocketWhileUDPIsBlocked(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	w := in.declare(echoService(t))

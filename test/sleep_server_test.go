@@ -17,7 +17,7 @@ import (
 
 const transitions = "warren_controlplane_sleep_transitions_total"
 
-func TestCase21_NeverVisited(t *testing.T) {
+func TestWorkloadThatNobodyVisitedSleeps(t *testing.T) {
 	t.Parallel()
 	in := cluster(t)
 	patient := in.app(rig.Spec{TTL: "1h"}).launch()

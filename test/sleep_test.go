@@ -25,12 +25,12 @@ func TestSleep(t *testing.T) {
 		everyPath bool
 		run       func(*testing.T, *install)
 	}{
-		{"Case18_HundredPosts", true, hundredPosts},
-		{"Case19_WebSocket", true, openWebSocket},
-		{"Case19_SSH", true, openSSHSession},
-		{"Case20_ProbesAndRefusals", false, probesAndRefusals},
-		{"Case22_Stop", true, reconnectAfterStop},
-		{"Case23_SameManifest", false, sameManifest},
+		{"HundredPostsArriveOnce", true, hundredPosts},
+		{"OpenWebSocketKeepsAwake", true, openWebSocket},
+		{"OpenSSHSessionKeepsAwake", true, openSSHSession},
+		{"ProbesAndRefusalsAreNoUse", false, probesAndRefusals},
+		{"ReconnectDoesNotUndoAStop", true, reconnectAfterStop},
+		{"SameManifestLeavesAsleep", false, sameManifest},
 		{"RandomMoments", true, randomMoments},
 		{"LateService", true, lateService},
 		{"SlowerThanTTL", true, slowerThanTTL},
