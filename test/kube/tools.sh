@@ -14,15 +14,13 @@ have() { command -v "$1" >/dev/null; }
 # debian PACKAGE:FILE... installs each package whose program or file is missing.
 # Going by those leaves alone, say, the containerd that came with Docker.
 debian() {
-	local entry missing=() sudo=()
+	local entry missing=()
 	for entry in "$@"; do
 		have "${entry#*:}" || compgen -G "${entry#*:}" >/dev/null || missing+=("${entry%%:*}")
 	done
 	((${#missing[@]})) || return 0
 	have apt-get || die "install this system's equivalents of these Debian packages: ${missing[*]}"
-	((EUID == 0)) || sudo=(sudo)
-	"${sudo[@]}" apt-get update -qq
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+	"$ROOT/test/apt-install.sh" "${missing[@]}"
 }
 
 # conda_forge "PACKAGE=VERSION..." PROGRAM... makes an environment of the packages.
