@@ -4,6 +4,7 @@ package controlplane
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
@@ -15,13 +16,16 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -45,15 +49,41 @@ type site struct {
 	agents  dynamic.NamespaceableResourceInterface
 }
 
-func newSite(t *testing.T) *site {
+// TestKubernetes runs its subtests in turn, on one API server.
+func TestKubernetes(t *testing.T) {
 	config := kubetest.Start(t)
-	s := &site{t: t, rest: config, clients: kubernetes.NewForConfigOrDie(config)}
-	s.agents = dynamic.NewForConfigOrDie(config).Resource(kube.Kind.GroupVersion().WithResource("rdeagents"))
 	for _, name := range []string{"warren", "other"} {
-		_, err := s.clients.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-		must.Do(t, err)
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		must.Get(kubernetes.NewForConfigOrDie(config).CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{}))(t)
 	}
-	return s
+	run := func(name string, test func(*testing.T, *site)) {
+		t.Run(name, func(t *testing.T) { test(t, newSite(t, config)) })
+	}
+	run("outlasts etcd", testOutlastsEtcd)
+	run("problems stay with their RDEAgent", testProblemsStayWithTheirRDEAgent)
+	run("tokens follow the Secret", testTokensFollowTheSecret)
+	run("API", testAPIOnKubernetes)
+	run("leader copes with what it cannot see", testLeaderCopesWithWhatItCannotSee)
+	run("replica stops when its keys go", testReplicaStopsWhenItsKeysGo)
+	run("annotated Services are listed in pages", testAnnotatedServicesAreListedInPages)
+}
+
+// newSite removes what the test and its replicas have made, once those have stopped.
+func newSite(t *testing.T, config *rest.Config) *site {
+	objects := dynamic.NewForConfigOrDie(config)
+	warren := kube.Kind.GroupVersion()
+	t.Cleanup(func() {
+		for _, resource := range []schema.GroupVersionResource{
+			warren.WithResource("rdeagents"), warren.WithResource("corerecords"), appsv1.SchemeGroupVersion.WithResource("deployments"),
+			corev1.SchemeGroupVersion.WithResource("secrets"), corev1.SchemeGroupVersion.WithResource("configmaps"), corev1.SchemeGroupVersion.WithResource("events"),
+			networkingv1.SchemeGroupVersion.WithResource("networkpolicies"), rbacv1.SchemeGroupVersion.WithResource("rolebindings"),
+		} {
+			for _, namespace := range []string{"default", "warren", "other"} {
+				must.Do(t, objects.Resource(resource).Namespace(namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+			}
+		}
+	})
+	return &site{t: t, rest: config, clients: kubernetes.NewForConfigOrDie(config), agents: objects.Resource(warren.WithResource("rdeagents"))}
 }
 
 func (s *site) config(etcd *clientv3.Client, changes ...func(*Installation)) Config {
@@ -126,8 +156,7 @@ func (g *gateway) createToken(r *replica, name string) []byte {
 	return []byte(token.Token)
 }
 
-func TestKubernetesOutlastsEtcd(t *testing.T) {
-	s := newSite(t)
+func testOutlastsEtcd(t *testing.T, s *site) {
 	r := start(t, s.config(etcdtest.New(t)))
 	g := newGateway(r, "edge")
 	g.follow(r)
@@ -174,8 +203,8 @@ func TestKubernetesOutlastsEtcd(t *testing.T) {
 	must.Await(t, "the record of its tokens is gone", func() bool { return s.secret("warren", "edge-tokens-"+string(made.UID)) == nil })
 }
 
-func TestKubernetesProblemsStayWithTheirRDEAgent(t *testing.T) {
-	s, etcd := newSite(t), etcdtest.New(t)
+func testProblemsStayWithTheirRDEAgent(t *testing.T, s *site) {
+	etcd := etcdtest.New(t)
 	r, standby := start(t, s.config(etcd)), start(t, s.config(etcd))
 	g := newGateway(standby, "edge")
 	g.follow(standby)
@@ -215,8 +244,7 @@ func TestKubernetesProblemsStayWithTheirRDEAgent(t *testing.T) {
 	}
 }
 
-func TestKubernetesTokensFollowTheSecret(t *testing.T) {
-	s := newSite(t)
+func testTokensFollowTheSecret(t *testing.T, s *site) {
 	r := start(t, s.config(etcdtest.New(t)))
 	g := newGateway(r, "edge")
 	g.follow(r)
@@ -238,8 +266,7 @@ func TestKubernetesTokensFollowTheSecret(t *testing.T) {
 	g.await("only the new one fits", func(c proxyconfig.Change) bool { return admits(second)(c) && !admits(first)(c) })
 }
 
-func TestKubernetesAPI(t *testing.T) {
-	s := newSite(t)
+func testAPIOnKubernetes(t *testing.T, s *site) {
 	r := start(t, s.config(etcdtest.New(t)))
 	g := newGateway(r, "edge")
 	created := g.apply(r, "studio")
@@ -292,8 +319,8 @@ func (s *site) grant(namespace string) (revoke func()) {
 	return func() { must.Do(s.t, bindings.Delete(s.t.Context(), "replica", metav1.DeleteOptions{})) }
 }
 
-func TestKubernetesLeaderCopesWithWhatItCannotSee(t *testing.T) {
-	s, etcd := newSite(t), etcdtest.New(t)
+func testLeaderCopesWithWhatItCannotSee(t *testing.T, s *site) {
+	etcd := etcdtest.New(t)
 	s.grant("warren")
 	revoke := s.grant("default")
 	watch := func(in *Installation) { in.Watched = []string{"default", "deleted"} }
@@ -308,8 +335,7 @@ func TestKubernetesLeaderCopesWithWhatItCannotSee(t *testing.T) {
 	must.Await(t, "a blind leader makes way", func() bool { return other.leads() && !restricted.leads() })
 }
 
-func TestKubernetesReplicaStopsWhenItsKeysGo(t *testing.T) {
-	s := newSite(t)
+func testReplicaStopsWhenItsKeysGo(t *testing.T, s *site) {
 	r := start(t, s.config(etcdtest.New(t)))
 	must.Do(t, s.clients.CoreV1().Secrets("warren").Delete(t.Context(), "edge-keys", metav1.DeleteOptions{}))
 	must.Await(t, "the replica stops", func() bool { return !r.Ready() })

@@ -14,13 +14,11 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/kubetest"
 	"github.com/warren-rde/warren/internal/must"
 )
 
-func TestAnnotatedServicesAreListedInPages(t *testing.T) {
-	rest := kubetest.Start(t)
-	objects, err := client.New(rest, client.Options{})
+func testAnnotatedServicesAreListedInPages(t *testing.T, s *site) {
+	objects, err := client.New(s.rest, client.Options{})
 	must.Do(t, err)
 	must.Do(t, objects.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
 	for name, annotations := range map[string]map[string]string{
@@ -34,7 +32,7 @@ func TestAnnotatedServicesAreListedInPages(t *testing.T) {
 			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
 		}))
 	}
-	scaler, err := servicescaler.New(servicescaler.Config{REST: rest, Etcd: etcdtest.New(t), Logger: slog.Default(), Registerer: prometheus.NewRegistry()})
+	scaler, err := servicescaler.New(servicescaler.Config{REST: s.rest, Etcd: etcdtest.New(t), Logger: slog.Default(), Registerer: prometheus.NewRegistry()})
 	must.Do(t, err)
 
 	for _, c := range []struct{ scope, after, want string }{

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,19 +28,23 @@ func Start(t testing.TB) *rest.Config {
 		}
 		return path
 	}
+	find("kube-apiserver")
 	_, self, _, _ := runtime.Caller(0)
 	env := &envtest.Environment{
 		UseExistingCluster:    new(false),
 		CRDDirectoryPaths:     []string{filepath.Join(self, "../../../deploy/helm/warren/crds")},
 		ErrorIfCRDPathMissing: true,
-		// The default of 20 s is too short for a busy machine.
+		// The defaults of 10 and 20 s are too short for a busy machine.
+		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: 2 * time.Minute},
 		ControlPlaneStartTimeout: 2 * time.Minute,
+		ControlPlaneStopTimeout:  2 * time.Minute,
 		ControlPlane: envtest.ControlPlane{
 			Etcd:      &envtest.Etcd{Path: find("etcd")},
-			APIServer: &envtest.APIServer{Path: find("kube-apiserver")},
+			APIServer: &envtest.APIServer{Path: filepath.Join(self, "../kube-apiserver.sh")},
 		},
 	}
-	env.ControlPlane.APIServer.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	env.ControlPlane.APIServer.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
+		Set("enable-priority-and-fairness", "false")
 	t.Cleanup(func() {
 		if err := env.Stop(); err != nil {
 			t.Errorf("stopping the API server: %v", err)
@@ -50,4 +55,19 @@ func Start(t testing.TB) *rest.Config {
 		t.Fatalf("starting the API server: %v", err)
 	}
 	return config
+}
+
+// Overlap runs a subtest for each entry, eight at a time, and returns when all have
+// ended. They mostly wait for controllers, and t.Parallel would allow only one for each core.
+func Overlap[T any](t *testing.T, tests map[string]T, run func(t *testing.T, name string, test T)) {
+	var running sync.WaitGroup
+	slots := make(chan struct{}, 8)
+	for name, test := range tests {
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			t.Run(name, func(t *testing.T) { run(t, name, test) })
+		})
+	}
+	running.Wait()
 }
