@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -62,6 +63,7 @@ func certifies(roots *x509.CertPool, host string) func(proxyconfig.Change) bool 
 }
 
 func TestWorkloadFromApplyToDelete(t *testing.T) {
+	t.Parallel()
 	etcd := etcdtest.New(t)
 	config := testConfig(t, etcd)
 	config.ExtraHosts = []string{"192.0.2.7"}
@@ -113,6 +115,7 @@ func TestWorkloadFromApplyToDelete(t *testing.T) {
 }
 
 func TestRestartKeepsPortsKeysAndToken(t *testing.T) {
+	t.Parallel()
 	path := t.TempDir()
 	run := func(ports string, first bool) (summary string) {
 		dir, err := datadir.Open(t.Context(), path, slog.New(slog.NewTextHandler(t.Output(), nil)))
@@ -151,121 +154,133 @@ func TestRestartKeepsPortsKeysAndToken(t *testing.T) {
 }
 
 func TestSessionsMoveToAnotherReplica(t *testing.T) {
-	etcd := etcdtest.New(t)
-	a, b := start(t, testConfig(t, etcd)), start(t, testConfig(t, etcd))
-	mover, other := newGateway(a, "mover"), newGateway(a, "other")
-	other.follow(b)
-	agent := mover.apply(b, "studio")
-	old := mover.report(a, session("older", agent))
-	other.report(b, session("newer", agent))
-	other.awaitSessions(studio, "newer,older")
-	before, err := etcd.Get(t.Context(), "/warren/sessions/mover/older")
-	must.Do(t, err)
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		etcd := etcdtest.New(t)
+		a, b := start(t, memoryConfig(t, etcd)), start(t, memoryConfig(t, etcd))
+		mover, other := newGateway(a, "mover"), newGateway(a, "other")
+		other.follow(b)
+		agent := mover.apply(b, "studio")
+		old := mover.report(a, session("older", agent))
+		other.report(b, session("newer", agent))
+		other.awaitSessions(studio, "newer,older")
+		before, err := etcd.Get(t.Context(), "/warren/sessions/mover/older")
+		must.Do(t, err)
 
-	adopted := mover.report(b, session("older", agent))
-	wantCode(t, "a late write on the old stream", old.exchange(&gatewaypb.ReportRequest{EndedSessionIds: []string{"older"}}), codes.Aborted)
+		adopted := mover.report(b, session("older", agent))
+		wantCode(t, "a late write on the old stream", old.exchange(&gatewaypb.ReportRequest{EndedSessionIds: []string{"older"}}), codes.Aborted)
 
-	// A broken stream leaves its sessions, so the next one finds them too.
-	adopted.abort()
-	adopted = mover.report(a, session("older", agent))
-	after, err := etcd.Get(t.Context(), "/warren/sessions/mover/older")
-	must.Do(t, err)
-	if len(after.Kvs) != 1 || after.Kvs[0].ModRevision != before.Kvs[0].ModRevision {
-		t.Fatalf("the session went from %v to %v", before.Kvs, after.Kvs)
-	}
+		// A broken stream leaves its sessions, so the next one finds them too.
+		adopted.abort()
+		adopted = mover.report(a, session("older", agent))
+		after, err := etcd.Get(t.Context(), "/warren/sessions/mover/older")
+		must.Do(t, err)
+		if len(after.Kvs) != 1 || after.Kvs[0].ModRevision != before.Kvs[0].ModRevision {
+			t.Fatalf("the session went from %v to %v", before.Kvs, after.Kvs)
+		}
 
-	// The other gateway's lease is by now the one that would run out first.
-	adopted.abort()
-	other.awaitSessions(studio, "newer")
+		// The other gateway's lease is by now the one that would run out first.
+		adopted.abort()
+		other.awaitSessions(studio, "newer")
+	})
 }
 
 func TestLeadershipPassesOn(t *testing.T) {
-	etcd := etcdtest.New(t)
-	a, s := start(t, testConfig(t, etcd)), openStore(t, etcd)
-	must.Await(t, "a leads", a.leads)
-	b := start(t, testConfig(t, etcd))
-	g := newGateway(a, "edge")
-	xdsEnd, stream := g.follow(a), g.report(a)
-	g.apply(b, "first")
-	g.awaitSessions("user-alice-first", "")
-	if b.leads() {
-		t.Error("both lead")
-	}
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		etcd := etcdtest.New(t)
+		a, s := start(t, memoryConfig(t, etcd)), openStore(t, etcd)
+		must.Await(t, "a leads", a.leads)
+		b := start(t, memoryConfig(t, etcd))
+		g := newGateway(a, "edge")
+		xdsEnd, stream := g.follow(a), g.report(a)
+		g.apply(b, "first")
+		g.awaitSessions("user-alice-first", "")
+		if b.leads() {
+			t.Error("both lead")
+		}
 
-	must.Do(t, a.stop())
-	wantCode(t, "xDS at shutdown", xdsEnd(), codes.Unavailable)
-	_, err := stream.Recv()
-	wantCode(t, "Report at shutdown", err, codes.Unavailable)
-	if a.Ready() || a.leads() {
-		t.Error("the stopped replica is ready or leads")
-	}
-	g.apply(b, "second")
-	awaitPhase(t, s, "second", crds.PhasePending)
+		must.Do(t, a.stop())
+		wantCode(t, "xDS at shutdown", xdsEnd(), codes.Unavailable)
+		_, err := stream.Recv()
+		wantCode(t, "Report at shutdown", err, codes.Unavailable)
+		if a.Ready() || a.leads() {
+			t.Error("the stopped replica is ready or leads")
+		}
+		g.apply(b, "second")
+		awaitPhase(t, s, "second", crds.PhasePending)
 
-	_, err = etcd.Delete(t.Context(), election.Key)
-	must.Do(t, err)
-	g.apply(b, "third")
-	awaitPhase(t, s, "third", crds.PhasePending)
+		_, err = etcd.Delete(t.Context(), election.Key)
+		must.Do(t, err)
+		g.apply(b, "third")
+		awaitPhase(t, s, "third", crds.PhasePending)
+	})
 }
 
 func TestReplicaThatLosesEtcdTurnsGatewaysAway(t *testing.T) {
-	address := etcdtest.Listen(t)
-	remote, direct := etcdtest.Dial(t, address), etcdtest.Dial(t, address).Client
-	s := openStore(t, direct)
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		etcd := etcdtest.Serve(t)
+		remote, direct := etcd.Dial(t), etcd.Dial(t).Client
+		s := openStore(t, direct)
 
-	heal := remote.Cut()
-	a := launch(t, testConfig(t, remote.Client))
-	b := start(t, testConfig(t, direct))
-	if a.Ready() {
-		t.Fatal("it is ready without ever having reached etcd")
-	}
-	heal()
-	must.Await(t, "a is ready", a.Ready)
-	must.Do(t, b.stop())
-	must.Await(t, "a leads", a.leads)
-	b = start(t, testConfig(t, direct))
-	g := newGateway(a, "edge")
-	agent := g.apply(a, "studio")
-	xdsEnd, stream := g.follow(a), g.report(a, session("s1", agent))
-	g.awaitSessions(studio, "s1")
+		heal := remote.Cut()
+		a := launch(t, memoryConfig(t, remote.Client))
+		b := start(t, memoryConfig(t, direct))
+		if a.Ready() {
+			t.Fatal("it is ready without ever having reached etcd")
+		}
+		heal()
+		must.Await(t, "a is ready", a.Ready)
+		must.Do(t, b.stop())
+		must.Await(t, "a leads", a.leads)
+		b = start(t, memoryConfig(t, direct))
+		g := newGateway(a, "edge")
+		agent := g.apply(a, "studio")
+		xdsEnd, stream := g.follow(a), g.report(a, session("s1", agent))
+		g.awaitSessions(studio, "s1")
 
-	heal = remote.Cut()
-	wantCode(t, "the running xDS stream", xdsEnd(), codes.Unavailable)
-	_, err := stream.Recv()
-	wantCode(t, "the running Report stream", err, codes.Unavailable)
-	wantCode(t, "a new xDS stream", g.follow(a)(), codes.Unavailable)
-	wantCode(t, "a new Report stream", g.openReport(a).exchange(g.hello()), codes.Unavailable)
-	if a.Ready() {
-		t.Error("it is ready without etcd")
-	}
-	g.report(b, session("s1", agent))
-	if status, answer := g.call(a, http.MethodGet, "studio", nil); status != http.StatusServiceUnavailable {
-		t.Errorf("GET without etcd: %d %s", status, answer)
-	}
-	g.apply(b, "meanwhile")
-	port := awaitPhase(t, s, "meanwhile", crds.PhasePending).Status.Services[0].Port
+		heal = remote.Cut()
+		wantCode(t, "the running xDS stream", xdsEnd(), codes.Unavailable)
+		_, err := stream.Recv()
+		wantCode(t, "the running Report stream", err, codes.Unavailable)
+		wantCode(t, "a new xDS stream", g.follow(a)(), codes.Unavailable)
+		wantCode(t, "a new Report stream", g.openReport(a).exchange(g.hello()), codes.Unavailable)
+		if a.Ready() {
+			t.Error("it is ready without etcd")
+		}
+		g.report(b, session("s1", agent))
+		if status, answer := g.call(a, http.MethodGet, "studio", nil); status != http.StatusServiceUnavailable {
+			t.Errorf("GET without etcd: %d %s", status, answer)
+		}
+		g.apply(b, "meanwhile")
+		port := awaitPhase(t, s, "meanwhile", crds.PhasePending).Status.Services[0].Port
 
-	heal()
-	must.Await(t, "a is ready again", a.Ready)
-	g.follow(a)
-	g.await("a has caught up", routesPort(port))
-	g.awaitSessions(studio, "s1")
+		heal()
+		must.Await(t, "a is ready again", a.Ready)
+		g.follow(a)
+		g.await("a has caught up", routesPort(port))
+		g.awaitSessions(studio, "s1")
+	})
 }
 
 func TestNewerFormatStopsAReplica(t *testing.T) {
-	etcd := etcdtest.New(t)
-	r := start(t, testConfig(t, etcd))
-	_, err := etcd.Put(t.Context(), "/warren/format", "2")
-	must.Do(t, err)
-	must.Await(t, "it is unready", func() bool { return !r.Ready() })
-	if err := r.stop(); !errors.Is(err, store.ErrIncompatible) {
-		t.Errorf("the running replica: %v", err)
-	}
-	server, err := New(testConfig(t, etcd))
-	must.Do(t, err)
-	if err := server.Run(t.Context()); !errors.Is(err, store.ErrIncompatible) {
-		t.Errorf("a new replica: %v", err)
-	}
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		etcd := etcdtest.New(t)
+		r := start(t, memoryConfig(t, etcd))
+		_, err := etcd.Put(t.Context(), "/warren/format", "2")
+		must.Do(t, err)
+		must.Await(t, "it is unready", func() bool { return !r.Ready() })
+		if err := r.stop(); !errors.Is(err, store.ErrIncompatible) {
+			t.Errorf("the running replica: %v", err)
+		}
+		server, err := New(memoryConfig(t, etcd))
+		must.Do(t, err)
+		if err := server.Run(t.Context()); !errors.Is(err, store.ErrIncompatible) {
+			t.Errorf("a new replica: %v", err)
+		}
+	})
 }
 
 func loadAuthority(t *testing.T, etcd *clientv3.Client) *identity.Authority {
@@ -275,25 +290,29 @@ func loadAuthority(t *testing.T, etcd *clientv3.Client) *identity.Authority {
 }
 
 func TestCertificateFilesReachGateways(t *testing.T) {
-	config, dir := testConfig(t, etcdtest.New(t)), t.TempDir()
-	config.TLSCertFile, config.TLSKeyFile = filepath.Join(dir, "cert"), filepath.Join(dir, "key")
-	foreign, roots := loadAuthority(t, etcdtest.New(t)), x509.NewCertPool()
-	roots.AddCert(foreign.CA())
-	write := func(host string) {
-		pair, err := httpscert.NewIssued(foreign, []string{host}).Pair(nil)
-		must.Do(t, err)
-		must.Do(t, errors.Join(os.WriteFile(config.TLSCertFile, pair.Certificate, 0o600), os.WriteFile(config.TLSKeyFile, pair.Key, 0o600)))
-	}
-	write("old.test")
-	r := start(t, config)
-	g := newGateway(r, "edge")
-	g.follow(r)
-	g.await("the first certificate arrives", certifies(roots, "old.test"))
-	write("new.test")
-	g.await("the second certificate arrives", certifies(roots, "new.test"))
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		config, dir := memoryConfig(t, etcdtest.New(t)), t.TempDir()
+		config.TLSCertFile, config.TLSKeyFile = filepath.Join(dir, "cert"), filepath.Join(dir, "key")
+		foreign, roots := loadAuthority(t, etcdtest.New(t)), x509.NewCertPool()
+		roots.AddCert(foreign.CA())
+		write := func(host string) {
+			pair, err := httpscert.NewIssued(foreign, []string{host}).Pair(nil)
+			must.Do(t, err)
+			must.Do(t, errors.Join(os.WriteFile(config.TLSCertFile, pair.Certificate, 0o600), os.WriteFile(config.TLSKeyFile, pair.Key, 0o600)))
+		}
+		write("old.test")
+		r := start(t, config)
+		g := newGateway(r, "edge")
+		g.follow(r)
+		g.await("the first certificate arrives", certifies(roots, "old.test"))
+		write("new.test")
+		g.await("the second certificate arrives", certifies(roots, "new.test"))
+	})
 }
 
 func TestClientDirReplacesOnlyATokenThatWillNotDo(t *testing.T) {
+	t.Parallel()
 	authority, dir, ctx := loadAuthority(t, etcdtest.New(t)), t.TempDir(), t.Context()
 	const day = 24 * time.Hour
 	for name, tt := range map[string]struct {

@@ -25,6 +25,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
@@ -62,6 +63,23 @@ func testConfig(t testing.TB, etcd *clientv3.Client) Config {
 	}
 }
 
+// A memoryListener stands in for a port in a synctest bubble, whose clock stops
+// while a goroutine waits on a socket.
+type memoryListener struct {
+	*bufconn.Listener
+	// addr only tells replicas apart.
+	addr net.Addr
+}
+
+func (l memoryListener) Addr() net.Addr { return l.addr }
+
+// memoryConfig is testConfig for a replica in a synctest bubble.
+func memoryConfig(t testing.TB, etcd *clientv3.Client) Config {
+	config := testConfig(t, etcd)
+	config.Listener = memoryListener{bufconn.Listen(256 << 10), config.Listener.Addr()}
+	return config
+}
+
 // A replica is a running Server. Nothing listens on the ports that it hands out.
 type replica struct {
 	*Server
@@ -89,8 +107,15 @@ func start(t testing.TB, config Config) *replica {
 
 func (r *replica) leads() bool { return testutil.ToFloat64(r.metrics.leading) == 1 }
 
+func (r *replica) connect(ctx context.Context, address string) (net.Conn, error) {
+	if l, ok := r.config.Listener.(memoryListener); ok {
+		return l.DialContext(ctx)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
 func (r *replica) dial(config *tls.Config) *grpc.ClientConn {
-	conn, err := grpc.NewClient(r.config.Listener.Addr().String(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	conn, err := grpc.NewClient(r.config.Listener.Addr().String(), grpc.WithContextDialer(r.connect), grpc.WithTransportCredentials(credentials.NewTLS(config)))
 	must.Do(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
 	return conn
@@ -116,6 +141,16 @@ func (r *replica) join(token string) (*tls.Config, error) {
 	return pki.Config(ca, func() *tls.Certificate { return own }, pki.ControlPlane), nil
 }
 
+// replicaKey is the context key of the replica that an HTTP request is for.
+type replicaKey struct{}
+
+func dialReplica(ctx context.Context, _, address string) (net.Conn, error) {
+	if r, ok := ctx.Value(replicaKey{}).(*replica); ok {
+		return r.connect(ctx, address)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
 // A gateway speaks to replicas as a real one does, and keeps what xDS tells it.
 type gateway struct {
 	t    testing.TB
@@ -131,7 +166,7 @@ type gateway struct {
 func newGateway(r *replica, id string) *gateway {
 	config, err := r.join(joinToken)
 	must.Do(r.t, err)
-	g := &gateway{t: r.t, id: id, tls: config, http: &http.Client{Transport: &http.Transport{TLSClientConfig: config.Clone()}}}
+	g := &gateway{t: r.t, id: id, tls: config, http: &http.Client{Transport: &http.Transport{TLSClientConfig: config.Clone(), DialContext: dialReplica}}}
 	r.t.Cleanup(g.http.CloseIdleConnections)
 	g.xds = xds.NewClient(xds.ClientConfig{Logger: r.config.Logger, Node: id, Apply: func(change proxyconfig.Change) {
 		g.mu.Lock()
@@ -237,7 +272,7 @@ func (g *gateway) call(r *replica, method, name string, body any) (status int, a
 	must.Do(g.t, err)
 	url := "https://" + r.config.Listener.Addr().String() +
 		"/subscriptions/default/resourceGroups/default/providers/Warren.Core/rdeAgents/" + name + "?api-version=2026-12-01"
-	request, err := http.NewRequestWithContext(g.t.Context(), method, url, bytes.NewReader(encoded))
+	request, err := http.NewRequestWithContext(context.WithValue(g.t.Context(), replicaKey{}, r), method, url, bytes.NewReader(encoded))
 	must.Do(g.t, err)
 	config, err := clientconfig.Load(r.config.ClientDir)
 	must.Do(g.t, err)

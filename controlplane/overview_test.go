@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -26,6 +27,7 @@ func usesOf(history api.History) (uses []api.Use) {
 }
 
 func TestHistoryOutlastsReplicas(t *testing.T) {
+	t.Parallel()
 	ctx, etcd := t.Context(), etcdtest.New(t)
 	st := openStore(t, etcd)
 	fenceAt := func(version int) clientv3.Cmp { return clientv3.Compare(clientv3.Version("/term"), "=", version) }
@@ -73,20 +75,23 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 }
 
 func TestEveryReplicaServesHistory(t *testing.T) {
-	etcd := etcdtest.New(t)
-	first := start(t, testConfig(t, etcd))
-	must.Await(t, "it leads", first.leads)
-	second := start(t, testConfig(t, etcd))
-	g := newGateway(first, "edge")
-	agent := g.apply(first, "studio")
-	g.report(first, session("s", agent))
-	awaitPhase(t, openStore(t, etcd), "studio", crds.PhaseReady)
-	for _, r := range []*replica{first, second} {
-		must.Await(t, "its history ends awake", func() bool {
-			var history api.History
-			status, answer := g.call(r, http.MethodGet, "studio/history", nil)
-			must.Do(t, json.Unmarshal(answer, &history))
-			return status == http.StatusOK && slices.Contains(usesOf(history), api.Awake)
-		})
-	}
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		etcd := etcdtest.New(t)
+		first := start(t, memoryConfig(t, etcd))
+		must.Await(t, "it leads", first.leads)
+		second := start(t, memoryConfig(t, etcd))
+		g := newGateway(first, "edge")
+		agent := g.apply(first, "studio")
+		g.report(first, session("s", agent))
+		awaitPhase(t, openStore(t, etcd), "studio", crds.PhaseReady)
+		for _, r := range []*replica{first, second} {
+			must.Await(t, "its history ends awake", func() bool {
+				var history api.History
+				status, answer := g.call(r, http.MethodGet, "studio/history", nil)
+				must.Do(t, json.Unmarshal(answer, &history))
+				return status == http.StatusOK && slices.Contains(usesOf(history), api.Awake)
+			})
+		}
+	})
 }

@@ -22,6 +22,7 @@ import (
 )
 
 func TestWhoMayCallWhat(t *testing.T) {
+	t.Parallel()
 	etcd := etcdtest.New(t)
 	r, ctx := start(t, testConfig(t, etcd)), t.Context()
 	g := newGateway(r, "edge")
@@ -64,6 +65,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 }
 
 func TestBadReportsAreRefused(t *testing.T) {
+	t.Parallel()
 	r := start(t, testConfig(t, etcdtest.New(t)))
 	g := newGateway(r, "edge")
 	for name, spoil := range map[string]func(*gatewaypb.ReportRequest){
@@ -89,6 +91,7 @@ func TestBadReportsAreRefused(t *testing.T) {
 }
 
 func TestShutdownFinishesAPIRequestsFirst(t *testing.T) {
+	t.Parallel()
 	r := start(t, testConfig(t, etcdtest.New(t)))
 	g := newGateway(r, "edge")
 	stream := g.report(r)
@@ -126,6 +129,7 @@ func TestShutdownFinishesAPIRequestsFirst(t *testing.T) {
 }
 
 func TestOwnCertificateRenews(t *testing.T) {
+	t.Parallel()
 	own := &ownCertificate{authority: loadAuthority(t, etcdtest.New(t))}
 	first := own.get()
 	if first == nil || own.get() != first || time.Until(own.renewAt) > ownCertLifetime/2 {

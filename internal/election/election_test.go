@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -57,40 +58,42 @@ func holds(t *testing.T, client *clientv3.Client, term Term) bool {
 }
 
 func TestLeaderLastsUntilItResigns(t *testing.T) {
-	client, victories := etcdtest.New(t), make(chan victory, 16)
-	stopA := campaign(t, client, "a", victories)
-	first := receive(t, "a leader", victories)
-	stopB := campaign(t, client, "b", victories)
+	synctest.Test(t, func(t *testing.T) {
+		client, victories := etcdtest.New(t), make(chan victory, 16)
+		stopA := campaign(t, client, "a", victories)
+		first := receive(t, "a leader", victories)
+		stopB := campaign(t, client, "b", victories)
 
-	got, err := client.Get(t.Context(), Key)
-	if err != nil || len(got.Kvs) != 1 {
-		t.Fatal(got, err)
-	}
-	var record map[string]json.RawMessage
-	if err := json.Unmarshal(got.Kvs[0].Value, &record); err != nil {
-		t.Fatal(err)
-	}
-	lease, _ := json.Marshal(got.Kvs[0].Lease)
-	if string(record["node_id"]) != `"a"` || string(record["lease_id"]) != string(lease) || record["elected_at"] == nil {
-		t.Errorf("the key holds %s under lease %s", got.Kvs[0].Value, lease)
-	}
+		got, err := client.Get(t.Context(), Key)
+		if err != nil || len(got.Kvs) != 1 {
+			t.Fatal(got, err)
+		}
+		var record map[string]json.RawMessage
+		if err := json.Unmarshal(got.Kvs[0].Value, &record); err != nil {
+			t.Fatal(err)
+		}
+		lease, _ := json.Marshal(got.Kvs[0].Lease)
+		if string(record["node_id"]) != `"a"` || string(record["lease_id"]) != string(lease) || record["elected_at"] == nil {
+			t.Errorf("the key holds %s under lease %s", got.Kvs[0].Value, lease)
+		}
 
-	select {
-	case v := <-victories:
-		t.Fatalf("%s was elected while a was leading", v.node)
-	case <-time.After((leaseSeconds + 1) * time.Second):
-	}
-	stopA()
-	if holds(t, client, first.Term) {
-		t.Error("the term outlasted its leader's clean stop")
-	}
-	if next := receive(t, "a successor", victories); next.node != "b" || !holds(t, client, next.Term) {
-		t.Errorf("the successor is %+v", next)
-	}
-	stopB()
-	if leases, err := client.Leases(t.Context()); err != nil || len(leases.Leases) != 0 {
-		t.Errorf("leases left: %v, %v", leases, err)
-	}
+		select {
+		case v := <-victories:
+			t.Fatalf("%s was elected while a was leading", v.node)
+		case <-time.After((leaseSeconds + 1) * time.Second):
+		}
+		stopA()
+		if holds(t, client, first.Term) {
+			t.Error("the term outlasted its leader's clean stop")
+		}
+		if next := receive(t, "a successor", victories); next.node != "b" || !holds(t, client, next.Term) {
+			t.Errorf("the successor is %+v", next)
+		}
+		stopB()
+		if leases, err := client.Leases(t.Context()); err != nil || len(leases.Leases) != 0 {
+			t.Errorf("leases left: %v, %v", leases, err)
+		}
+	})
 }
 
 func TestDeletingTheKeyForcesAnElection(t *testing.T) {
@@ -108,46 +111,50 @@ func TestDeletingTheKeyForcesAnElection(t *testing.T) {
 }
 
 func TestPartitionedLeaderIsReplacedAndStandsAgain(t *testing.T) {
-	address, victories := etcdtest.Listen(t), make(chan victory, 16)
-	a, b := etcdtest.Dial(t, address), etcdtest.Dial(t, address)
-	campaign(t, a.Client, "a", victories)
-	first := receive(t, "a leader", victories)
-	stopB := campaign(t, b.Client, "b", victories)
+	synctest.Test(t, func(t *testing.T) {
+		etcd, victories := etcdtest.Serve(t), make(chan victory, 16)
+		a, b := etcd.Dial(t), etcd.Dial(t)
+		campaign(t, a.Client, "a", victories)
+		first := receive(t, "a leader", victories)
+		stopB := campaign(t, b.Client, "b", victories)
 
-	heal := a.Cut()
-	if next := receive(t, "a successor", victories); next.node != "b" {
-		t.Fatalf("%s was elected", next.node)
-	}
-	receive(t, "the cut-off leader to give up", first.ended)
-	heal()
-	if holds(t, a.Client, first.Term) {
-		t.Error("the deposed leader's fence holds")
-	}
-	stopB()
-	if next := receive(t, "a third term", victories); next.node != "a" {
-		t.Errorf("%s was elected", next.node)
-	}
+		heal := a.Cut()
+		if next := receive(t, "a successor", victories); next.node != "b" {
+			t.Fatalf("%s was elected", next.node)
+		}
+		receive(t, "the cut-off leader to give up", first.ended)
+		heal()
+		if holds(t, a.Client, first.Term) {
+			t.Error("the deposed leader's fence holds")
+		}
+		stopB()
+		if next := receive(t, "a third term", victories); next.node != "a" {
+			t.Errorf("%s was elected", next.node)
+		}
+	})
 }
 
 func TestCompactionIsNoVacancy(t *testing.T) {
-	client := etcdtest.New(t)
-	var revisions []int64
-	for _, key := range []string{Key, "other", "other"} {
-		put, err := client.Put(t.Context(), key, "")
-		if err != nil {
+	synctest.Test(t, func(t *testing.T) {
+		client := etcdtest.New(t)
+		var revisions []int64
+		for _, key := range []string{Key, "other", "other"} {
+			put, err := client.Put(t.Context(), key, "")
+			if err != nil {
+				t.Fatal(err)
+			}
+			revisions = append(revisions, put.Header.Revision)
+		}
+		if _, err := client.Compact(t.Context(), revisions[2]); err != nil {
 			t.Fatal(err)
 		}
-		revisions = append(revisions, put.Header.Revision)
-	}
-	if _, err := client.Compact(t.Context(), revisions[2]); err != nil {
-		t.Fatal(err)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-	defer cancel()
-	if err := (candidate{client: client}).awaitVacancy(ctx, revisions[0], revisions[0]); err == nil {
-		t.Error("the key was taken to be gone")
-	}
-	if err := (candidate{client: client}).awaitVacancy(t.Context(), revisions[0]-1, revisions[0]-1); err != nil {
-		t.Errorf("an earlier term's key was not found to be gone: %v", err)
-	}
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer cancel()
+		if err := (candidate{client: client}).awaitVacancy(ctx, revisions[0], revisions[0]); err == nil {
+			t.Error("the key was taken to be gone")
+		}
+		if err := (candidate{client: client}).awaitVacancy(t.Context(), revisions[0]-1, revisions[0]-1); err != nil {
+			t.Errorf("an earlier term's key was not found to be gone: %v", err)
+		}
+	})
 }

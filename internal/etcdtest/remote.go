@@ -8,29 +8,40 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/test/bufconn"
 )
 
 // Listen starts an empty etcd on a loopback port, which stops when the test
 // ends, and returns its address.
 func Listen(t testing.TB) string {
 	t.Helper()
-	config := embed.NewConfig()
-	config.Dir = t.TempDir()
-	config.ListenPeerUrls = nil
-	config.ListenClientUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
-	config.EnableGRPCGateway = false
-	config.TickMs, config.ElectionMs = 20, 100
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-	etcd, err := embed.StartEtcd(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(etcd.Close)
-	<-etcd.Server.ReadyNotify()
-	return etcd.Clients[0].Addr().String()
+	return start(t, url.URL{Scheme: "http", Host: "127.0.0.1:0"}).Clients[0].Addr().String()
+}
+
+// A Server is an etcd that serves gRPC on a network in memory.
+type Server struct{ listener *bufconn.Listener }
+
+// Serve starts an empty Server, which stops when the test ends.
+func Serve(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{listener: bufconn.Listen(64 << 10)}
+	server := v3rpc.Server(start(t).Server, nil, nil, grpc.WaitForHandlers(true))
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(s.listener) }) // Only Stop ends it.
+	t.Cleanup(func() {
+		server.Stop()
+		serving.Wait()
+	})
+	return s
+}
+
+// Dial returns a client of s, closed when the test ends.
+func (s *Server) Dial(t testing.TB) *Remote {
+	t.Helper()
+	return newRemote(t, "memory", s.listener.DialContext)
 }
 
 // A Remote is a client whose network can fail.
@@ -45,10 +56,17 @@ type Remote struct {
 // Dial returns a client of the etcd at address, closed when the test ends.
 func Dial(t testing.TB, address string) *Remote {
 	t.Helper()
+	return newRemote(t, address, func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+}
+
+func newRemote(t testing.TB, address string, connect func(context.Context) (net.Conn, error)) *Remote {
+	t.Helper()
 	r := &Remote{passable: make(chan struct{})}
 	close(r.passable)
 	dial := func(ctx context.Context, _ string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		conn, err := connect(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -12,14 +12,22 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/warren-rde/warren/internal/etcdtest"
 )
 
 func TestOnEtcd(t *testing.T) {
-	client := etcdtest.New(t)
-	conform(t, func(name string) Store { return OnEtcd(client, name) })
+	for name, test := range conformance() {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client := etcdtest.New(t)
+				open := func(name string) Store { return OnEtcd(client, name) }
+				test(trial{t, open(t.Name()), open})
+			})
+		})
+	}
 }
 
 // A trial has a store of its own.
@@ -30,12 +38,17 @@ type trial struct {
 	open func(name string) Store
 }
 
-// conform is what every kind of store must pass.
-func conform(t *testing.T, open func(name string) Store) {
-	for name, test := range map[string]func(trial){
+// conformance returns what every kind of store must pass.
+func conformance() map[string]func(trial) {
+	return map[string]func(trial){
 		"conditions": conditions, "limits": limits, "apart": storesAreApart, "paging": paging, "racing writers": racingWriters,
 		"leases": leases, "expiry": expiry, "dead letters": deadLetters, "racing receivers": racingReceivers, "consumer": consumer,
-	} {
+	}
+}
+
+// conform runs the conformance tests in real time, for stores in another process.
+func conform(t *testing.T, open func(name string) Store) {
+	for name, test := range conformance() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(trial{t, open(t.Name()), open})
@@ -207,6 +220,7 @@ func (t trial) receiveNothing(q *Queues, queue string) {
 func leases(t trial) {
 	ctx := t.Context()
 	t.save(Record{Key: "m/1", Value: []byte("first"), Work: NewWork("q")}, nil)
+	time.Sleep(time.Millisecond) // Work is in order of time, which stands still in a bubble.
 	t.save(Record{Key: "m/0", Value: []byte("second"), Work: NewWork("q")}, nil)
 	a, b := t.replica(), t.replica()
 	t.receiveNothing(a, "other")

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -106,19 +107,21 @@ func TestMirrorSurvivesCompaction(t *testing.T) {
 }
 
 func TestMirrorNoticesAPartitionAndCatchesUp(t *testing.T) {
-	address := etcdtest.Listen(t)
-	remote, other := etcdtest.Dial(t, address), open(t, etcdtest.Dial(t, address).Client)
-	create(t, other, "n", "before")
-	f := follow(t, open(t, remote.Client))
-	f.expect("n/before true")
+	synctest.Test(t, func(t *testing.T) {
+		etcd := etcdtest.Serve(t)
+		remote, other := etcd.Dial(t), open(t, etcd.Dial(t).Client)
+		create(t, other, "n", "before")
+		f := follow(t, open(t, remote.Client))
+		f.expect("n/before true")
 
-	heal := remote.Cut()
-	create(t, other, "n", "during")
-	_, err := f.next()
-	wantErr(t, "following", err, ErrUnavailable)
-	heal()
-	f.start()
-	f.expect("n/during true")
+		heal := remote.Cut()
+		create(t, other, "n", "during")
+		_, err := f.next()
+		wantErr(t, "following", err, ErrUnavailable)
+		heal()
+		f.start()
+		f.expect("n/during true")
+	})
 }
 
 func TestMirrorSkipsWhatItCannotRead(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/goleak"
@@ -73,14 +74,16 @@ func TestNewerFormatIsRefused(t *testing.T) {
 }
 
 func TestSilentEtcdIsUnavailable(t *testing.T) {
-	remote := etcdtest.Dial(t, etcdtest.Listen(t))
-	s := open(t, remote.Client)
-	heal := remote.Cut()
-	_, err := s.GetRDEAgent(t.Context(), "default", "a")
-	wantErr(t, "while cut off", err, ErrUnavailable)
-	heal()
-	_, err = s.GetRDEAgent(t.Context(), "default", "a")
-	wantErr(t, "afterwards", err, ErrNotFound)
+	synctest.Test(t, func(t *testing.T) {
+		remote := etcdtest.Serve(t).Dial(t)
+		s := open(t, remote.Client)
+		heal := remote.Cut()
+		_, err := s.GetRDEAgent(t.Context(), "default", "a")
+		wantErr(t, "while cut off", err, ErrUnavailable)
+		heal()
+		_, err = s.GetRDEAgent(t.Context(), "default", "a")
+		wantErr(t, "afterwards", err, ErrNotFound)
+	})
 }
 
 func TestRDEAgentLifecycle(t *testing.T) {
