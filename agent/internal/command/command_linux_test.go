@@ -158,16 +158,31 @@ func TestAgentKilled(t *testing.T) {
 	}
 	t.Chdir(t.TempDir())
 	agent := exec.Command(self, "agent", `trap 'echo 1 >saved; exit' TERM
-		sh -c 'trap "" TERM; echo $$ >stubborn; exec sleep 600' & wait`)
+		sh -c 'echo $$ >child; exec sleep 600' & wait`)
 	if err := agent.Start(); err != nil {
 		t.Fatal(err)
 	}
 	number(t, "started")
-	stubborn := number(t, "stubborn")
+	child := number(t, "child")
 	if err := agent.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
 	_ = agent.Wait()
 	number(t, "saved")
-	must.Await(t, "the group to end", func() bool { return !alive(stubborn) })
+	must.Await(t, "the group to end", func() bool { return !alive(child) })
+}
+
+func TestGuardKillsWhatIgnoresItAfterFiveSeconds(t *testing.T) {
+	p := start(t, `trap '' TERM; sleep 600 & echo $! >child; wait`)
+	child := number(t, "child")
+	// This sleep reports each wait and returns. The end of the input is the agent's death.
+	guard := exec.Command("/bin/sh", "-c", `sleep() { printf '%s ' "$1"; }; `+guardScript)
+	guard.Stdin = strings.NewReader(fmt.Sprintln(p.PID()))
+	if waits, err := guard.Output(); string(waits) != "1 1 1 1 1 " || err != nil {
+		t.Errorf("the guard waited for %q seconds, and ended with %v", waits, err)
+	}
+	wantOutcome(t, p, "signal: killed")
+	if alive(child) {
+		t.Error("the child outlived the guard")
+	}
 }
