@@ -1,0 +1,45 @@
+package etcdmember
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+)
+
+func TestNextStepOfAMemberWithoutData(t *testing.T) {
+	peers := []peer{{"a", "a", 2380}, {"b", "b", 2380}, {"c", "c", 2380}}
+	entry := func(id types.ID, host, name string, clientURLs ...string) *membership.Member {
+		m := &membership.Member{ID: id}
+		m.PeerURLs, m.Name, m.ClientURLs = []string{"https://" + host + ":2380"}, name, clientURLs
+		return m
+	}
+	ran := func(id types.ID, name string) *membership.Member {
+		return entry(id, name, name, "https://"+name+":2379")
+	}
+	a, b, c := ran(1, "a"), ran(2, "b"), ran(3, "c")
+	founder, added := entry(1, "a", "a"), entry(4, "a", "")
+	for name, tt := range map[string]struct {
+		rosters []roster
+		want    step
+		refusal string
+	}{
+		"nobody has data":              {want: found},
+		"the others founded first":     {rosters: []roster{{founder, b, c}, {founder, b, c}}, want: found},
+		"it has run before":            {rosters: []roster{{a, b, c}, {a, b, c}}, want: remove},
+		"it has removed itself":        {rosters: []roster{{b, c}, {b, c}}, want: add},
+		"a lone member is growing":     {rosters: []roster{{b}}, want: add},
+		"it has added itself":          {rosters: []roster{{added, b, c}, {added, b, c}}, want: join},
+		"one missed the removal":       {rosters: []roster{{b, c}, {a, b, c}}, refusal: "do not agree"},
+		"one missed its first run":     {rosters: []roster{{founder, b, c}, {a, b, c}}, refusal: "do not agree"},
+		"two have lost their data":     {rosters: []roster{{a, b, c}}, refusal: "most members have lost their data"},
+		"a member is not in --members": {rosters: []roster{{b, ran(5, "d")}}, refusal: "does not list"},
+	} {
+		got, err := nextStep(peers[0], peers, tt.rosters)
+		if got != tt.want || (err == nil) != (tt.refusal == "") || !strings.Contains(fmt.Sprint(err), tt.refusal) {
+			t.Errorf("%s: got step %d, %v; want step %d, %q", name, got, err, tt.want, tt.refusal)
+		}
+	}
+}
