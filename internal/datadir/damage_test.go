@@ -2,8 +2,9 @@ package datadir
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -50,15 +51,25 @@ func cutAt(size int64) func(string) error {
 }
 
 func fingerprint(t *testing.T, root string) (all string) {
-	must.Do(t, fs.WalkDir(os.DirFS(root), ".", func(path string, _ fs.DirEntry, err error) error {
-		content, _ := fs.ReadFile(os.DirFS(root), path) // A directory has none.
-		all += fmt.Sprintf("%s %x\n", path, sha256.Sum256(content))
-		return err
+	must.Do(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		// The log is allocated in advance, so there are 64 MB to stream through a quick sum.
+		sum, size := crc32.NewIEEE(), int64(0)
+		if !entry.IsDir() {
+			file := must.Get(os.DirFS(root).Open(path))(t)
+			defer file.Close()
+			size = must.Get(io.Copy(sum, file))(t)
+		}
+		all += fmt.Sprintf("%s %d %x\n", path, size, sum.Sum32())
+		return nil
 	}))
 	return all
 }
 
 func TestDamageIsNamedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	page := int64(os.Getpagesize())
 	for name, tt := range map[string]struct {
 		file   string
@@ -74,6 +85,7 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 		"bad log":        {logFile, overwrite(20_000, []byte("not what was written")), "write-ahead log"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			path := used(t)
 			must.Do(t, tt.damage(filepath.Join(path, tt.file)))
 			before := fingerprint(t, path)
@@ -90,6 +102,7 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 
 // A loss of power can leave the first sectors of an entry that nobody was told of.
 func TestTornEndIsNoDamage(t *testing.T) {
+	t.Parallel()
 	path := used(t)
 	log, err := os.ReadFile(filepath.Join(path, logFile))
 	must.Do(t, err)
@@ -109,6 +122,7 @@ func TestTornEndIsNoDamage(t *testing.T) {
 
 // etcd takes a snapshot every 1,000 entries, and its log then begins there.
 func TestSnapshotIsNoDamage(t *testing.T) {
+	t.Parallel()
 	path := used(t)
 	for range 3 {
 		dir, err := Open(t.Context(), path, slog.New(slog.DiscardHandler))

@@ -17,6 +17,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestReopenKeepsDataButNoLeases(t *testing.T) {
+	t.Parallel()
 	path, ctx := filepath.Join(t.TempDir(), "new", "data"), t.Context()
 	var log bytes.Buffer
 	logger := slog.New(slog.NewTextHandler(&log, nil))
@@ -47,6 +48,7 @@ func TestReopenKeepsDataButNoLeases(t *testing.T) {
 }
 
 func TestOpenMakesPrivateAndLocks(t *testing.T) {
+	t.Parallel()
 	path, logger := t.TempDir(), slog.New(slog.DiscardHandler)
 	must.Do(t, os.Chmod(path, 0o755)) //nolint:gosec // Open must undo this.
 	must.Do(t, os.Mkdir(filepath.Join(path, "lost+found"), 0o700))
@@ -68,6 +70,7 @@ func TestOpenMakesPrivateAndLocks(t *testing.T) {
 }
 
 func TestRefusedDirectoryIsUntouched(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct{ file, content, want string }{
 		{"format", "2\n", "format version 2, newer"},
 		{"format", "ext4", "no format version"},

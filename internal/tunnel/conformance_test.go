@@ -22,6 +22,7 @@ func randomBytes(n int) []byte {
 }
 
 func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		var streams sync.WaitGroup
 		for _, size := range []int{0, 1, floor - 1, floor, floor + 1, firstWindow + 1, 3 * maxLoan} {
@@ -51,6 +52,7 @@ func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 }
 
 func TestAbortArrivesAfterTheDataWithItsCode(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
 		must.Value(accepted.Write([]byte("partial")))
@@ -65,6 +67,7 @@ func TestAbortArrivesAfterTheDataWithItsCode(t *testing.T) {
 }
 
 func TestAbortUnblocksBothEnds(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
 		errs := make(chan error)
@@ -86,6 +89,7 @@ func TestAbortUnblocksBothEnds(t *testing.T) {
 }
 
 func TestLostTunnelIsNeverACleanEnd(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
 		client, service := p.spliced(t)
@@ -99,6 +103,7 @@ func TestLostTunnelIsNeverACleanEnd(t *testing.T) {
 }
 
 func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		const stalled = 300
 		var writers sync.WaitGroup
@@ -138,6 +143,7 @@ func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
 }
 
 func TestUnreadDataSurvivesTrimming(t *testing.T) {
+	t.Parallel()
 	p := webSocketPair(t, false)
 	defer p.gateway.Close()
 	defer p.agent.Close()
@@ -157,25 +163,33 @@ func TestUnreadDataSurvivesTrimming(t *testing.T) {
 	}
 }
 
+// Reaching the limit takes about a second, so the other transports have their turn under the e2e tag.
 func TestStreamLimitRefusesAtOnceAndRecovers(t *testing.T) {
-	onEveryTransport(t, func(t *testing.T, p pair) {
-		var ends []*Stream
-		for range MaxStreams {
-			opened, accepted := p.stream()
-			ends = append(ends, opened, accepted)
-		}
-		if _, err := p.gateway.Open(t.Context(), "service"); !errors.Is(err, ErrTooManyStreams) {
-			t.Fatalf("got %v", err)
-		}
-		for _, s := range ends {
-			s.Abort(Aborted)
-		}
-		p.drained(t)
-		p.stream()
-	})
+	t.Parallel()
+	p := webSocketPair(t, false)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	testStreamLimit(t, p)
+}
+
+func testStreamLimit(t *testing.T, p pair) {
+	var ends []*Stream
+	for range MaxStreams {
+		opened, accepted := p.stream()
+		ends = append(ends, opened, accepted)
+	}
+	if _, err := p.gateway.Open(t.Context(), "service"); !errors.Is(err, ErrTooManyStreams) {
+		t.Fatalf("got %v", err)
+	}
+	for _, s := range ends {
+		s.Abort(Aborted)
+	}
+	p.drained(t)
+	p.stream()
 }
 
 func TestCloseWhenIdleLetsStreamsFinish(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
 		p.gateway.CloseWhenIdle()
@@ -193,6 +207,7 @@ func TestCloseWhenIdleLetsStreamsFinish(t *testing.T) {
 }
 
 func TestDeadlines(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
 		_ = opened.SetDeadline(time.Now().Add(20 * time.Millisecond))
@@ -211,6 +226,7 @@ func TestDeadlines(t *testing.T) {
 }
 
 func TestSplicePassesHalfCloses(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		for _, clientFirst := range []bool{true, false} {
 			first, second := p.spliced(t)
@@ -235,6 +251,7 @@ func TestSplicePassesHalfCloses(t *testing.T) {
 // The kernel tells only one system call of a reset. With data going both ways
 // that is often a write, and the read after it must not look like an end.
 func TestSplicePassesResetsWhoeverSeesThem(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		for range 50 {
 			client, service := p.spliced(t)
@@ -251,6 +268,7 @@ func TestSplicePassesResetsWhoeverSeesThem(t *testing.T) {
 }
 
 func TestSpliceNoticesAClientThatDiesWhileStalled(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		client, _ := p.spliced(t)
 		for chunk, err := make([]byte, 1<<20), error(nil); err == nil; {
@@ -264,6 +282,7 @@ func TestSpliceNoticesAClientThatDiesWhileStalled(t *testing.T) {
 }
 
 func TestControlCarriesTheLatestState(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		greeted := make(chan *GatewayControl)
 		go func() {
@@ -296,6 +315,7 @@ func TestControlCarriesTheLatestState(t *testing.T) {
 }
 
 func TestQUICRefusalReachesTheAgent(t *testing.T) {
+	t.Parallel()
 	l, addr, client := listenQUIC(t)
 	go func() {
 		applicant := must.Value(l.Accept())
@@ -308,6 +328,7 @@ func TestQUICRefusalReachesTheAgent(t *testing.T) {
 }
 
 func TestSpliceEndsWhenAnEchoIsClosedInMidFlow(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		opened, accepted := p.stream()
 		back, service := tcpPair()
@@ -329,6 +350,7 @@ func TestSpliceEndsWhenAnEchoIsClosedInMidFlow(t *testing.T) {
 }
 
 func TestOneWorkloadsStalledStreamsSlowNoOtherOnTheMesh(t *testing.T) {
+	t.Parallel()
 	p := meshPair(t)
 	defer p.gateway.Close()
 	defer p.agent.Close()
@@ -350,6 +372,7 @@ func TestOneWorkloadsStalledStreamsSlowNoOtherOnTheMesh(t *testing.T) {
 }
 
 func TestControlEndsWithItsSession(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		stream := must.Value(p.agent.Open(t.Context(), controlName))
 		must.Value(stream.Write(bytes.Repeat([]byte("{}\n"), 1000)))

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,19 +26,24 @@ const patience = time.Minute
 // A pair is both ends of a tunnel.
 type pair struct{ gateway, agent *Session }
 
-// onEveryTransport runs a test of the behaviour that all transports share.
+// onEveryTransport runs a test of the behaviour that all transports share. The
+// transports run at once, as many tests mostly wait and t.Parallel admits only one a core.
 func onEveryTransport(t *testing.T, test func(*testing.T, pair)) {
+	var running sync.WaitGroup
+	defer running.Wait()
 	for name, connect := range map[string]func(*testing.T) pair{
 		"ws":   func(t *testing.T) pair { return webSocketPair(t, false) },
 		"wss":  func(t *testing.T) pair { return webSocketPair(t, true) },
 		"quic": quicPair,
 		"mesh": meshPair,
 	} {
-		t.Run(name, func(t *testing.T) {
-			p := connect(t)
-			defer p.gateway.Close()
-			defer p.agent.Close()
-			test(t, p)
+		running.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				p := connect(t)
+				defer p.gateway.Close()
+				defer p.agent.Close()
+				test(t, p)
+			})
 		})
 	}
 }

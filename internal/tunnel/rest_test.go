@@ -13,6 +13,7 @@ import (
 // Small frames go straight to the socket until it is full. The pump must then take
 // over in the middle of one.
 func TestSmallWritesKeepTheirOrderPastAFullSocket(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		client, service := p.spliced(t)
 		want := randomBytes(24 << 20)
@@ -51,6 +52,7 @@ func TestIdleConnectionHasOneGoroutineAtEachEnd(t *testing.T) {
 }
 
 func TestWatchSeesDataAndTheEnd(t *testing.T) {
+	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		for _, stir := range []func(*Stream){func(s *Stream) { must.Value(s.Write([]byte("x"))) }, func(s *Stream) { s.Close() }} {
 			opened, accepted := p.stream()
