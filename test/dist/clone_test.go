@@ -26,8 +26,12 @@ func TestClone(t *testing.T) {
 		m.publish("v4.5.6")
 		m.lendGo()
 	})
-	m.sh(m.home, `git clone -q "file://$HOME/warren.git"`)
-	clone := filepath.Join(m.home, "warren")
+	// The build cache holds only for sources at the same path, so the clone takes
+	// the place of the checkout, which the machine has emptied.
+	clone := must.Get(rigtest.Root())(t)
+	m.makeReachable(clone)
+	m.root("chown", nobody+":"+nobody, clone)
+	m.sh(clone, `git clone -q "file://$HOME/warren.git" .`)
 
 	// Compiling may outlast the patience that the demo is given.
 	m.sh(clone, "make")
@@ -115,13 +119,8 @@ func (m *machine) lendGo() {
 		mount -n -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay cache
 		chown "$5" cache cache/*`, "sh", dir, goRoot, modules, goEnv("GOCACHE"), nobody)
 
-	// The cache holds only for modules at the same path, which may be in a closed
-	// directory such as root's home. An empty one stands in for that.
-	for parent := filepath.Dir(modules); parent != "/"; parent = filepath.Dir(parent) {
-		if must.Get(os.Stat(parent))(m.t).Mode()&0o001 == 0 {
-			m.cover(parent)
-		}
-	}
-	m.root("sh", "-ec", `umask 022; mkdir -p "$2"; mount -n --bind "$1/modules" "$2"`, "sh", dir, modules)
+	// The cache holds only for modules at the same path.
+	m.makeReachable(modules)
+	m.root("mount", "-n", "--bind", filepath.Join(dir, "modules"), modules)
 	m.env = append(m.env, "PATH="+dir+"/root/bin:/usr/bin:/bin", "GOCACHE="+dir+"/cache", "GOMODCACHE="+modules, "GOFLAGS="+goEnv("GOFLAGS"), "GOPROXY=off")
 }

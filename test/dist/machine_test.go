@@ -65,8 +65,20 @@ func (m *machine) root(argv ...string) string {
 // cover puts an empty directory in the place of one.
 func (m *machine) cover(dir string) {
 	m.t.Helper()
-	m.root("mkdir", "-p", dir)
+	m.root("sh", "-ec", `umask 022; mkdir -p "$1"`, "sh", dir)
 	m.root("mount", "-n", "-t", "tmpfs", "-o", "mode=755", "tmpfs", dir)
+}
+
+// makeReachable lets the user get to a path that may be in a closed directory, such
+// as root's home. Empty directories then stand in for that one and those below it.
+func (m *machine) makeReachable(dir string) {
+	m.t.Helper()
+	for parent := filepath.Dir(dir); parent != "/"; parent = filepath.Dir(parent) {
+		if m.root("find", parent, "-maxdepth", "0", "!", "-perm", "-001") != "" {
+			m.cover(parent)
+		}
+	}
+	m.root("sh", "-ec", `umask 022; mkdir -p "$1"`, "sh", dir)
 }
 
 // user returns the place where the user runs commands: in a directory, with more
