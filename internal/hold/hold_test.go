@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -129,6 +130,12 @@ func TestStreamsAndStatus(t *testing.T) {
 }
 
 func TestSignals(t *testing.T) {
+	// A shell's background jobs ignore SIGINT, and a script that inherits that cannot
+	// trap it. A signal that this process handles is back to its default in a child.
+	if signal.Ignored(syscall.SIGINT) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+		defer signal.Ignore(syscall.SIGINT)
+	}
 	isolate(t)
 	a := startAgent(t, "")
 	cmd, _, out := begin(t, `trap 'echo caught' INT; echo ready; while :; do sleep 0.05; done`)
