@@ -21,6 +21,25 @@ func randomBytes(n int) []byte {
 	return b
 }
 
+// expectBytes reads r to its end. It compares as it goes, since collecting many
+// megabytes costs more than carrying them.
+func expectBytes(t *testing.T, r io.Reader, want []byte) {
+	t.Helper()
+	buffer, offset := make([]byte, 64<<10), 0
+	for err := error(nil); err == nil; {
+		var n int
+		n, err = r.Read(buffer)
+		if !bytes.HasPrefix(want[offset:], buffer[:n]) {
+			t.Errorf("of %d bytes, the %d after the first %d are wrong", len(want), n, offset)
+			_, _ = io.Copy(io.Discard, r) // The writer would wait for ever.
+			return
+		}
+		if offset += n; err != nil && (err != io.EOF || offset != len(want)) {
+			t.Errorf("got %d of %d bytes, and then %v", offset, len(want), err)
+		}
+	}
+}
+
 func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
@@ -39,10 +58,7 @@ func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 				}
 			})
 			streams.Go(func() {
-				got, err := io.ReadAll(opened)
-				if err != nil || !bytes.Equal(got, want) {
-					t.Errorf("sent %d bytes and got %d back, with error %v", size, len(got), err)
-				}
+				expectBytes(t, opened, want)
 				opened.Close()
 			})
 		}

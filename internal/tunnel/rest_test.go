@@ -1,8 +1,6 @@
 package tunnel
 
 import (
-	"bytes"
-	"io"
 	"runtime"
 	"slices"
 	"testing"
@@ -14,9 +12,9 @@ import (
 // over in the middle of one.
 func TestSmallWritesKeepTheirOrderPastAFullSocket(t *testing.T) {
 	t.Parallel()
+	want := randomBytes(24 << 20)
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		client, service := p.spliced(t)
-		want := randomBytes(24 << 20)
 		go func() {
 			for piece := range slices.Chunk(want, 1499) {
 				must.Value(client.Write(piece))
@@ -31,9 +29,7 @@ func TestSmallWritesKeepTheirOrderPastAFullSocket(t *testing.T) {
 			}
 			return false
 		})
-		if got, err := io.ReadAll(service); err != nil || !bytes.Equal(got, want) {
-			t.Errorf("got %d bytes, %v", len(got), err)
-		}
+		expectBytes(t, service, want)
 	})
 }
 
