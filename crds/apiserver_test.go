@@ -81,7 +81,8 @@ func TestAPIServer(t *testing.T) {
 	t.Run("owner", s.testOwnerIsImmutable)
 	t.Run("columns", s.testColumns)
 	t.Run("private key", s.testPrivateKeyIsNotQuoted)
-	t.Run("status", s.testStatusOfInvalidObject)
+	t.Run("parity", s.testParity)
+	t.Run("status", s.testStatusOfInvalidObject) // It changes the CRD, so it comes last.
 }
 
 func (s apiServer) testExamples(t *testing.T) {

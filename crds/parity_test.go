@@ -71,8 +71,7 @@ func list(n int, item string) string {
 
 func text(n int) string { return strings.Repeat("a", n) }
 
-func TestParity(t *testing.T) {
-	s := startAPIServer(t)
+func (s apiServer) testParity(t *testing.T) {
 	t.Run("accepted", s.testAccepted)
 	t.Run("refused", s.testRefused)
 	t.Run("differences", s.testDifferences)
