@@ -30,7 +30,7 @@ const child = "rdeagent-studio"
 func TestOperator(t *testing.T) {
 	ctrllog.SetLogger(logr.Discard())
 	admin := kubetest.Start(t)
-	for name, test := range map[string]func(*world){
+	kubetest.Overlap(t, map[string]func(*world){
 		"restricted":         restricted,
 		"live-changes":       liveChanges,
 		"upgrade":            upgrade,
@@ -65,9 +65,7 @@ func TestOperator(t *testing.T) {
 		"late-write":         lateWrite,
 		"no-deployment":      asleepWithoutDeployment,
 		"cleanup":            cleanup,
-	} {
-		t.Run(name, func(t *testing.T) { test(newWorld(t, admin, name)) })
-	}
+	}, func(t *testing.T, name string, test func(*world)) { test(newWorld(t, admin, name)) })
 }
 
 func restricted(w *world) {

@@ -84,11 +84,11 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: ports}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}]}
-  validations: [{expression: "object.spec.ports.all(p, p.port != 3002)", message: not that one}]`)
+  validations: [{expression: "request.namespace != '` + w.config.Installation.Namespace + `' || object.spec.ports.all(p, p.port != 3002)", message: not that one}]`)
 	binding := w.manifest(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: ports},
 		spec: {policyName: ports, validationActions: [Deny]}}`)
 	w.await("the policy", "not that one", func() any {
-		return w.api.Create(w.Context(), parse[corev1.Service](w.T, `{metadata: {name: probe, namespace: `+w.namespace+`}, spec: {ports: [{port: 3002}]}}`), client.DryRunAll)
+		return w.api.Create(w.Context(), parse[corev1.Service](w.T, `{metadata: {name: probe, namespace: `+w.config.Installation.Namespace+`}, spec: {ports: [{port: 3002}]}}`), client.DryRunAll)
 	})
 
 	w.config.PublicService = parse[corev1.Service](w.T, `spec: {ports: [{name: https, port: 443, targetPort: 8443}]}`)
