@@ -22,6 +22,7 @@ import (
 // TestChart follows one installation from its start to its end. Each step leaves
 // it fit for the next, so -run can select any of them.
 func TestChart(t *testing.T) {
+	t.Parallel()
 	s := &site{cluster: connect(t)}
 	s.claim(t)
 	s.keyFile, s.publicKey = s.newKey(t)
@@ -31,43 +32,43 @@ func TestChart(t *testing.T) {
 
 	keeper := s.declareKeeper(t)
 
-	step := func(name string, f func(*testing.T)) {
-		if !t.Run(name, f) {
-			t.FailNow()
-		}
-	}
-	step("use", func(t *testing.T) {
+	step(t, "use", func(t *testing.T) {
 		s.signIn(t, notes)
-		for name, f := range map[string]func(*testing.T, *site){
+		together(t, s, map[string]func(*testing.T, *site){
 			"minimal": minimalRDEAgent, "studio": studio, "five": fiveWorkspaces, "volume": volumeOutlivesPods,
 			"problems": problems, "evicted": evicted, "cli": commandLine, "outside": agentOutside, "isolation": isolation,
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				f(t, s)
-			})
-		}
+			"self-service": selfService,
+		})
 	})
-	step("self-service", func(t *testing.T) {
-		s.signIn(t, notes)
-		selfService(t, s)
-	})
-	step("sleep", func(t *testing.T) {
+	// These count on idle periods of seconds, so they do not start among the dozens of pods above.
+	step(t, "sleep", func(t *testing.T) {
 		s.signIn(t, notes)
 		sleepAndWake(t, s)
 	})
-	step("operator killed", func(t *testing.T) {
+	step(t, "operator killed", func(t *testing.T) {
 		sleepsAfterwards := neverVisited(t, s)
 		operatorKilled(t, keeper)
 		sleepsAfterwards()
 	})
-	step("etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
-	step("upgrade", func(t *testing.T) { upgrade(t, keeper, notes) })
+	step(t, "etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
+
+	lockNodeDaemons(t)
 	shop := s.newShop(t)
 	var sleeper *app
-	step("services", func(t *testing.T) { sleeper = chartScalesServices(t, s, shop, notes) })
-	step("proxy", func(t *testing.T) { behindProxy(t, keeper) }) // After this the notes' way to sign in is gone.
-	step("uninstall", func(t *testing.T) {
+	step(t, "upgrade", func(t *testing.T) {
+		pod := keeper.pod(t)
+		s.kubectl(t, "label", "--overwrite", "namespace", home, "pod-security.kubernetes.io/enforce=privileged")
+		s.upgrade(t, `image.tag="2"`, "node.enabled=true")
+		s.signIn(t, notes)
+		together(t, s, map[string]func(*testing.T, *site){
+			"agents":   func(t *testing.T, _ *site) { agentsAfterUpgrade(t, keeper, pod) },
+			"services": func(t *testing.T, s *site) { sleeper = chartScalesServices(t, s, shop) },
+		})
+		// This restarts kube-proxy, so nothing may run beside it.
+		t.Run("iptables", func(t *testing.T) { underIPTables(t, shop) })
+	})
+	step(t, "proxy", func(t *testing.T) { behindProxy(t, keeper) }) // After this the notes' way to sign in is gone.
+	step(t, "uninstall", func(t *testing.T) {
 		uninstall(t, keeper, before)
 		if sleeper != nil {
 			sleeper.awaitReplicas(t, 2)
@@ -82,7 +83,9 @@ func (s *site) install(t *testing.T) string {
 	s.kubectl(t, "label", "namespace", home, "pod-security.kubernetes.io/enforce=restricted")
 	notes := s.helm(t, "install", release, source(t, "deploy/helm/warren"),
 		"--set-string", "image.repository="+image("warren")+",image.tag=1",
-		"--set", "etcd.members=3,gateway.drainDelaySeconds=2,gateway.drainTimeoutSeconds=2")
+		"--set", "etcd.members=3,gateway.drainDelaySeconds=2,gateway.drainTimeoutSeconds=2",
+		// Requests divide a busy node's processors, and etcd loses its leader if it gets too little.
+		"--set", "etcd.resources.requests.cpu=200m,controlPlane.resources.requests.cpu=150m,gateway.resources.requests.cpu=150m")
 	s.parts(t, "etcd", 3)
 	for _, component := range []string{"controlplane", "gateway"} {
 		if pods := s.parts(t, component, 2); pods[0].Spec.NodeName == pods[1].Spec.NodeName {

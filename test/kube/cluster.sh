@@ -4,8 +4,11 @@
 #
 #   cluster.sh up [NODES]        start a cluster, by default of 2 nodes
 #   cluster.sh down              stop it and delete its state
-#   cluster.sh hold [NODES]      up, print "ready", and down once standard input
-#                                ends, as it does however the caller dies
+#   cluster.sh hold [NODES]      up, and down once standard input ends, as it does
+#                                however the caller dies. It prints "created" when
+#                                CLUSTER_DIR exists, and then "ready"
+#   cluster.sh join PID          let a process and its later children use the cluster's
+#                                share of the processors, until the cluster is down
 #   cluster.sh load ARCHIVE...   load images, such as those of images.sh
 #   cluster.sh proxy MODE        restart kube-proxy in the mode nftables, as it starts,
 #                                or iptables, which leaves NetworkPolicies unenforced
@@ -50,7 +53,7 @@ wait_for() {
 			tail -n 5 "$LOGS"/*.log >&2
 			die "timed out waiting for $what"
 		fi
-		sleep 0.2
+		sleep 0.3
 	done
 }
 
@@ -76,31 +79,41 @@ start_client() {
 	inside control tee /proc/sys/net/ipv4/conf/{all,br0}/send_redirects <<<0 >/dev/null
 }
 
-# start NODES leaves the EXIT trap set, so that half a cluster is never left.
-start() {
-	local nodes=$1 n
-	[[ $nodes =~ ^[1-9]$ ]] || die "the number of nodes must be 1 to 9"
+# create NODES leaves the EXIT trap set, so that half a cluster is never left.
+create() {
+	[[ $1 =~ ^[1-9]$ ]] || die "the number of nodes must be 1 to 9"
 	check_host
 	install -d -m 700 "$CLUSTER_DIR" "$PKI" "$LOGS"
 	touch "$MARKER" "$CLUSTER_DIR/cgroups"
 	trap cmd_down EXIT
 	trap 'exit 1' HUP INT PIPE TERM
+	start_machine control
+}
 
+start() {
+	local nodes=$1 n
 	start_control_plane
 	start_client
 	for ((n = 1; n <= nodes; n++)); do start_node "$n" "$nodes"; done
 	load_pause
+	for ((n = 1; n <= nodes; n++)); do
+		wait_for "node$n to register" inside control kubectl get node "node$n"
+	done
+	start_proxies nftables
 	for ((n = 1; n <= nodes; n++)); do wait_for "node$n" node_ready "$n"; done
 	wait_for "the default namespace" inside control kubectl get serviceaccount/default configmap/kube-root-ca.crt
 	log "$nodes node(s) ready after $SECONDS s; logs are in $LOGS"
 }
 
 cmd_up() {
+	create "${1:-2}"
 	start "${1:-2}"
 	trap - EXIT
 }
 
 cmd_hold() {
+	create "${1:-2}" </dev/null
+	echo created
 	start "${1:-2}" </dev/null
 	echo ready
 	while read -r _; do :; done
@@ -112,6 +125,18 @@ cmd_down() {
 	for dir in "$CLUSTER_DIR"/{node*,client,control}; do stop_machine "${dir##*/}"; done
 	remove_cgroups
 	rm -rf --one-file-system "$CLUSTER_DIR"
+}
+
+# With cgroup v1 the callers are often in the root group, where each session gets an equal
+# share. Beside tests that start dozens of sessions, that is too little to drive a cluster.
+cmd_join() {
+	local group
+	(($# == 1)) || usage
+	while read -r group; do
+		[[ -f $group/cpu.shares ]] || continue
+		mkdir -p "$group/callers"
+		echo "$1" >"$group/callers/cgroup.procs"
+	done <"$CLUSTER_DIR/cgroups"
 }
 
 cmd_load() {
@@ -136,8 +161,8 @@ cmd_proxy() {
 		stop_daemon "$node" kube-router
 		stop_daemon "$node" kube-proxy
 		inside "$node" kube-proxy --cleanup >"$LOGS/$node-kube-proxy-cleanup.log" 2>&1 || true # It fails for want of IPVS.
-		start_proxy "$node" "$1"
 	done
+	start_proxies "$1"
 }
 
 # Only the network is the client's. Files and processes remain the caller's.
@@ -149,7 +174,7 @@ cmd_exec() {
 }
 
 case ${1:-} in
-up | down | hold | load | proxy | exec)
+up | down | hold | join | load | proxy | exec)
 	((EUID == 0)) || die "namespaces need root"
 	"cmd_$1" "${@:2}"
 	;;

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/dynamic"
@@ -27,11 +28,16 @@ import (
 	"github.com/warren-rde/warren/internal/rig/rigtest"
 )
 
-// testLabel is on the namespaces that the tests make.
+// testLabel is on the namespaces that the tests make. Its value is the top-level test.
 const testLabel = "warren-e2e"
 
+func topLevel(t *testing.T) string {
+	name, _, _ := strings.Cut(t.Name(), "/")
+	return name
+}
+
 // A cluster is changed with kubectl and helm, as people change it. The clients
-// are for looking, which the tests do too often to start a program each time.
+// are for looking and patching, which the tests do too often to start a program each time.
 type cluster struct {
 	rig        *rig.Rig
 	kubeconfig string
@@ -57,12 +63,13 @@ func (c *cluster) claim(t *testing.T) {
 	t.Cleanup(func() {
 		c.kubectl(t, "delete", "--ignore-not-found", "--wait=false", "crd/"+rdeAgents.GroupResource().String(), "namespace/"+home)
 		c.kubectl(t, "delete", "clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/instance="+release)
-		c.kubectl(t, "delete", "namespaces", "--wait=false", "-l", testLabel)
+		c.kubectl(t, "delete", "namespaces", "--wait=false", "-l", testLabel+"="+topLevel(t))
 	})
 }
 
+// command spares the short-lived kubectl and helm most of their garbage collection.
 func (c *cluster) command(program string, args ...string) rig.Command {
-	return rig.Command{Program: program, Args: args, Env: []string{"KUBECONFIG=" + c.kubeconfig}}
+	return rig.Command{Program: program, Args: args, Env: []string{"KUBECONFIG=" + c.kubeconfig, "GOGC=400"}}
 }
 
 // run is rig.Output with the patience that a cluster needs.
@@ -98,7 +105,7 @@ func (c *cluster) namespace(t *testing.T, prefix, level string) string {
 	name := prefix + "-" + rand.String(5)
 	namespaces := c.client.CoreV1().Namespaces()
 	must.Get(namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: name, Labels: map[string]string{testLabel: "", "pod-security.kubernetes.io/enforce": level},
+		Name: name, Labels: map[string]string{testLabel: topLevel(t), "pod-security.kubernetes.io/enforce": level},
 	}}, metav1.CreateOptions{}))(t)
 	t.Cleanup(func() {
 		c.explain(t, name)
@@ -166,6 +173,7 @@ func (c *cluster) onNode(t *testing.T, namespace, node, script string) {
 			Containers: []corev1.Container{{
 				Name: "script", Image: image("workspace:1"), Command: []string{"sh", "-exc", script},
 				SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(0))},
+				Resources:       corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m")}},
 			}},
 		},
 	}, metav1.CreateOptions{}))(t)

@@ -14,7 +14,12 @@
 //
 // kube-proxy's other mode is tried only on a cluster of cluster.sh, in CLUSTER_DIR.
 //
-// That is also how to keep one cluster for several runs:
+// TestChart and TestStandAlone share the cluster and run side by side. To run one
+// subtest, after the installation that it needs:
+//
+//	go test -tags e2e ./test/kube -run 'TestChart/sleep/visitors'
+//
+// E2E_KUBECONFIG is also how to keep one cluster for several runs:
 //
 //	export PATH=$PWD/.tools/bin:$PATH CLUSTER_DIR=/tmp/cluster
 //	test/kube/cluster.sh up

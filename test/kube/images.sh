@@ -8,7 +8,8 @@
 #   databases:1          examples/controller
 #   peer:1               a small server and its client, from peer/
 #
-# Their names begin with $E2E_REPOSITORY, by default localhost.
+# Their names begin with $E2E_REPOSITORY, by default localhost. Warren's programs
+# come from $WARREN_BIN, if that is set.
 set -euo pipefail
 
 HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
@@ -23,10 +24,16 @@ need() {
 }
 
 build_warren() {
-	local bin=$OUT/warren tag
-	CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren ./deploy/dist
-	for tag in 1 2; do "$bin/dist" image "$bin" "$REPOSITORY/warren:$tag" "$OUT/warren-$tag.tar"; done
-	rm -r "$bin"
+	local work=$OUT/warren
+	local bin=${WARREN_BIN:-$work/bin}
+	mkdir -p "$work/parts"
+	[[ -n ${WARREN_BIN:-} ]] || CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren
+	CGO_ENABLED=0 go run -C "$HERE/../.." -buildvcs=false ./deploy/dist image "$(readlink -f "$bin")" "$REPOSITORY/warren:1" "$work/image.tar"
+	# Adding the second tag here spares compressing and unpacking the programs twice.
+	tar -C "$work/parts" -xf "$work/image.tar"
+	sed -i -E 's|"([^"]*/warren):1"|&,"\1:2"|' "$work/parts/manifest.json"
+	(cd "$work/parts" && tar -cf "$work.tar" -- *)
+	rm -r "$work"
 }
 
 # libraries PROGRAM... lists what they load.
@@ -62,7 +69,8 @@ build_workspace() {
 	for applet in $("$busybox" --list); do [[ -e $root/bin/$applet ]] || ln -s busybox "$root/bin/$applet"; done
 	cp -a "$code/bin/node" "$root/opt/code-server/bin/"
 	cp -a "$code"/lib/*.so* "$root/opt/code-server/lib/"
-	cp -a "$code/share/code-server" "$root/opt/code-server/share/"
+	# The tests open no extension, and run no compiler or assistant.
+	tar -C "$code" -c --exclude={'vscode/extensions/*',node_modules/typescript,node_modules/@github} share/code-server | tar -C "$root/opt/code-server" -x
 	cp -L --parents "${programs[@]}" "$root"
 	libraries "$busybox" "${programs[@]}" "$code/bin/node" | grep -v "^$code/" | xargs cp -L --parents -t "$root"
 

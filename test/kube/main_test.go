@@ -7,12 +7,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -50,22 +52,34 @@ func runOnNewCluster() (err error) {
 	}
 	runtime.LockOSThread() // The children die with this thread.
 
-	release, err := hold(command("./cluster.sh", "hold", "2"))
+	cluster, err := hold(command("./cluster.sh", "hold", "2"))
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, release()) }()
+	defer func() { err = errors.Join(err, cluster.release()) }()
 
-	if err := command("./images.sh", scratch).Run(); err != nil {
+	// The images are built while the cluster starts.
+	if err := cluster.await("created"); err != nil {
+		return err
+	}
+	if err := command("./cluster.sh", "join", fmt.Sprint(os.Getpid())).Run(); err != nil {
+		return fmt.Errorf("joining the cluster's cgroup: %w", err)
+	}
+	bin, err := rig.Build(filepath.Join(scratch, "bin")) // Out here it can still download modules.
+	if err != nil {
+		return err
+	}
+	images := command("./images.sh", scratch)
+	images.Env = append(images.Env, "WARREN_BIN="+bin)
+	if err := images.Run(); err != nil {
 		return fmt.Errorf("building the images: %w", err)
+	}
+	if err := cluster.await("ready"); err != nil {
+		return err
 	}
 	archives, _ := filepath.Glob(filepath.Join(scratch, "*.tar")) // The pattern is well formed.
 	if err := command("./cluster.sh", append([]string{"load"}, archives...)...).Run(); err != nil {
 		return fmt.Errorf("loading the images: %w", err)
-	}
-	bin, err := rig.Build(scratch) // Out here it can still download modules.
-	if err != nil {
-		return err
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -83,32 +97,71 @@ func runOnNewCluster() (err error) {
 	return tests.Wait()
 }
 
+// A clusterProcess is a running `cluster.sh hold`.
+type clusterProcess struct {
+	cmd    *exec.Cmd
+	stdin  io.Closer
+	stdout *bufio.Reader
+}
+
 // hold runs `cluster.sh hold` in a session of its own, so that it outlives
 // whatever kills this process and can take the cluster down.
-func hold(cmd *exec.Cmd) (release func() error, err error) {
+func hold(cmd *exec.Cmd) (*clusterProcess, error) {
 	cmd.Stdout, cmd.SysProcAttr = nil, &syscall.SysProcAttr{Setsid: true}
 	stdin, errIn := cmd.StdinPipe()
 	stdout, errOut := cmd.StdoutPipe()
 	if err := cmp.Or(errIn, errOut, cmd.Start()); err != nil {
 		return nil, err
 	}
-	release = func() error {
-		stdin.Close()
-		return cmd.Wait()
+	return &clusterProcess{cmd, stdin, bufio.NewReader(stdout)}, nil
+}
+
+func (p *clusterProcess) await(state string) error {
+	if line, _ := p.stdout.ReadString('\n'); line != state+"\n" {
+		return errors.New("the cluster did not start")
 	}
-	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
-		return nil, errors.Join(errors.New("the cluster did not start"), release())
+	return nil
+}
+
+func (p *clusterProcess) release() error {
+	p.stdin.Close()
+	return p.cmd.Wait()
+}
+
+// nodeDaemons is held by the test whose node daemons are installed. A cluster can
+// have only one set of them, and all else of the two installations can overlap.
+var nodeDaemons sync.Mutex
+
+func lockNodeDaemons(t *testing.T) {
+	nodeDaemons.Lock()
+	t.Cleanup(nodeDaemons.Unlock)
+}
+
+// step runs a subtest on which the rest of t depends.
+func step(t *testing.T, name string, f func(*testing.T)) {
+	if !t.Run(name, f) {
+		t.FailNow()
 	}
-	return release, nil
+}
+
+// together runs subtests at once, and returns when all have ended. With t.Parallel they
+// would count against -parallel, and could wait for a test that waits for nodeDaemons.
+func together[T any](t *testing.T, fixture T, tests map[string]func(*testing.T, T)) {
+	var running sync.WaitGroup
+	for name, f := range tests {
+		running.Go(func() { t.Run(name, func(t *testing.T) { f(t, fixture) }) })
+	}
+	running.Wait()
 }
 
 // image returns the full name of one of the images of images.sh.
 func image(name string) string { return cmp.Or(os.Getenv("E2E_REPOSITORY"), "localhost") + "/" + name }
 
-// eventually asks less often than rig.Poll, because asking costs the cluster.
+// eventually pauses for longer the longer f takes, because asking costs the cluster.
 func eventually(t *testing.T, what string, f func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; {
+		began := time.Now()
 		err := f()
 		if err == nil {
 			return
@@ -116,6 +169,7 @@ func eventually(t *testing.T, what string, f func() error) {
 		if time.Now().After(deadline) || errors.Is(err, rig.ErrExited) {
 			t.Fatalf("waiting for %s: %v", what, err)
 		}
+		time.Sleep(min(200*time.Millisecond+5*time.Since(began), time.Second))
 	}
 }
 

@@ -122,11 +122,10 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 	keeper.undisturbed(t, keeperPod)
 }
 
-// upgrade moves the installation to another image.
-func upgrade(t *testing.T, keeper workspace, notes string) {
-	s, pod := keeper.site, keeper.pod(t)
+// agentsAfterUpgrade follows a move to another image. pod was the keeper's before it.
+func agentsAfterUpgrade(t *testing.T, keeper workspace, pod corev1.Pod) {
+	s := keeper.site
 	agentImage := func(pod corev1.Pod) string { return pod.Spec.InitContainers[0].Image }
-	s.upgrade(t, `image.tag="2"`)
 
 	// Once it has made this one, the new operator has seen the keeper too.
 	newcomer := s.declare(t, s.namespace(t, "upgrade", "baseline"), "upgraded", sshAndFiles+smallContainer)
@@ -137,7 +136,6 @@ func upgrade(t *testing.T, keeper workspace, notes string) {
 		equal("a new workspace's agent", agentImage(newcomer.pod(t)), image("warren:2")),
 		equal("a running workspace's agent", agentImage(pod), image("warren:1"))))
 
-	s.signIn(t, notes)
 	must.Get(s.cli.Output("restart", keeper.name, "-n", keeper.namespace))(t)
 	must.Do(t, equal("the agent after a restart", agentImage(keeper.nextPod(t, pod)), image("warren:2")))
 	intact(t, keeper)

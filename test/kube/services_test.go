@@ -50,6 +50,7 @@ func studio(t *testing.T, s *site) {
     - {name: coder, port: 8080, protocol: HTTP}
   workloadContainer:
     image: $IMAGE
+    resources: {requests: {cpu: 100m}}
     ports: [{containerPort: 2222, name: ssh}]`)
 	a, pod := w.ready(t), w.pod(t)
 	must.Do(t, mentions(s.kubectl(t, "get", "rdeagents", "-n", namespace), "studio", "alice", "Ready", "localhost:2222", "files.user-alice-studio.localhost"))

@@ -21,7 +21,11 @@ import (
 )
 
 // scaleDownTime is that of every app.
-const scaleDownTime = 6 * time.Second
+const scaleDownTime = 4 * time.Second
+
+// cpuRequest keeps a pod from starving on a busy node, where one without a request
+// can take minutes to start.
+const cpuRequest = "resources: {requests: {cpu: 30m}}"
 
 // A shop is a namespace for ordinary Services, with clients on two nodes.
 type shop struct {
@@ -38,7 +42,7 @@ func (c *cluster) newShop(t *testing.T) *shop {
 	s.nodes = must.Get(c.core().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items
 	for name, node := range map[string]int{client1: 0, client2: 1, hostClient: 1} {
 		c.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {role: client}}, spec: {
-  nodeName: %s, hostNetwork: %v, containers: [{name: peer, image: %q, args: [wait]}]}}`, name, s.nodes[node].Name, name == hostClient, image("peer:1")))
+  nodeName: %s, hostNetwork: %v, containers: [{name: peer, image: %q, args: [wait], %s}]}}`, name, s.nodes[node].Name, name == hostClient, image("peer:1"), cpuRequest))
 	}
 	c.readyPods(t, s.namespace, "role=client", 3)
 	return s
@@ -71,14 +75,14 @@ apiVersion: apps/v1
 kind: %[2]s
 metadata: {name: %[1]s}
 spec: {%[3]s replicas: %[4]d, selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {
-  nodeName: %[5]s, terminationGracePeriodSeconds: 5, containers: [{name: peer, image: %[6]q, %[7]s}]}}}
+  nodeName: %[5]s, terminationGracePeriodSeconds: 5, containers: [{name: peer, image: %[6]q, %[7]s, %[9]s}]}}}
 ---
 apiVersion: v1
 kind: Service
 metadata: {name: %[1]s}
 spec: {type: %[8]q, selector: {app: %[1]s}, ports: [{name: web, port: 80, targetPort: 8080}, {name: query, port: 53, targetPort: 8080, protocol: UDP},
   {name: nowhere, port: 81, targetPort: absent}]}
-`, a.name, a.kind, extra, a.replicas, s.nodes[0].Name, image("peer:1"), container, a.serviceType))
+`, a.name, a.kind, extra, a.replicas, s.nodes[0].Name, image("peer:1"), container, a.serviceType, cpuRequest))
 	s.readyPods(t, s.namespace, "app="+a.name, a.replicas)
 	a.service = a.readService(t)
 	return &a

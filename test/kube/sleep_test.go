@@ -20,15 +20,12 @@ import (
 )
 
 func sleepAndWake(t *testing.T, s *site) {
-	for name, f := range map[string]func(*testing.T, *site){
-		"visitors": visitorsWake, "no use": noUse, "other owner": otherOwner, "transitions": aroundTransitions,
-		"failed wake": failedWake, "work": unattendedWork,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f(t, s)
-		})
-	}
+	together(t, s, map[string]func(*testing.T, *site){
+		"visitors": visitorsWake, "no use": noUse, "other owner": otherOwner, "failed wake": failedWake, "work": unattendedWork,
+		// A round mostly waits, so two workspaces get through twice as many.
+		"transitions 1": func(t *testing.T, s *site) { aroundTransitions(t, s, "restless1") },
+		"transitions 2": func(t *testing.T, s *site) { aroundTransitions(t, s, "restless2") },
+	})
 }
 
 // visitorsWake has each kind of visitor start one pod, at its first attempt.
@@ -156,9 +153,9 @@ func otherOwner(t *testing.T, s *site) {
 // aroundTransitions fires bursts of connections, over HTTPS and TCP. Every other
 // burst comes around the moment at which sleep is due, and the rest just after the
 // scale-down, while the old pod still answers.
-func aroundTransitions(t *testing.T, s *site) {
-	const ttl, rounds, burst = 2 * time.Second, 12, 42
-	w := s.declareSleeper(t, "restless", appSpec+homeVolume)
+func aroundTransitions(t *testing.T, s *site, name string) {
+	const ttl, rounds, burst = 2 * time.Second, 6, 42
+	w := s.declareSleeper(t, name, appSpec+homeVolume)
 	w.serves(t)
 	a := w.status(t)
 	direct := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}

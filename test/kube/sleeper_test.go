@@ -37,7 +37,7 @@ const appSpec = `
     - {name: raw, port: 3002, protocol: TCP}
   workloadContainer:
     image: $IMAGE
-    resources: {requests: {cpu: 100m}}
+    resources: {requests: {cpu: 50m}}
     readinessProbe: {httpGet: {port: 3002}, periodSeconds: 1, timeoutSeconds: 30}
     command: [sh, -c, 'workspace & exec /opt/code-server/bin/node -e "$APP"']
     env:

@@ -28,6 +28,8 @@ const standalone, daemons = "scale-to-zero", "scale-to-zero-controller"
 
 // TestStandAlone follows one installation of deploy/k8s/etcd-coordination.yaml.
 func TestStandAlone(t *testing.T) {
+	t.Parallel()
+	lockNodeDaemons(t)
 	c := connect(t)
 	if found := c.kubectl(t, "get", "--ignore-not-found", "-o", "name", "namespace/"+standalone); found != "" {
 		t.Fatalf("this test would delete what the cluster already has: %s", found)
@@ -44,52 +46,46 @@ func TestStandAlone(t *testing.T) {
 	c.readyPods(t, standalone, "app="+daemons, len(s.nodes))
 
 	web := s.deploy(t, app{name: "web", kind: "Deployment", replicas: 1, slow: true})
-	step := func(name string, f func(*testing.T)) {
-		if !t.Run(name, f) {
-			t.FailNow()
-		}
-	}
-	step("use", func(t *testing.T) {
-		for name, f := range map[string]func(*testing.T, *shop){
+	step(t, "use", func(t *testing.T) {
+		together(t, s, map[string]func(*testing.T, *shop){
 			"outside": outsideClient, "query": queryAndHost, "direct": directTraffic, "autoscaler": besideAnAutoscaler, "unprivileged": unprivileged,
 			"crowd": func(t *testing.T, _ *shop) {
 				web.staysAwake(t, client2, web.nowhere())
 				crowd(t, web)
 			},
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				f(t, s)
-			})
-		}
+		})
 	})
-	step("keys and logs", func(t *testing.T) { keysAndLogs(t, web) })
-	step("restarts", func(t *testing.T) { restarts(t, web) })
-	step("iptables", func(t *testing.T) {
-		if os.Getenv("CLUSTER_DIR") == "" {
-			t.Skip("this cluster's kube-proxy is not the tests' to restart")
-		}
-		proxy := func(mode string) {
-			c.run(t, rig.Command{Program: source(t, "test/kube/cluster.sh"), Args: []string{"proxy", mode}})
-		}
-		proxy("iptables")
-		defer proxy("nftables")
-		must.Do(t, mentions(string(must.Get(os.ReadFile(os.Getenv("CLUSTER_DIR")+"/logs/node1-kube-proxy.log"))(t)), "Using iptables Proxier"))
-		crowd(t, web)
-		web.wakesFor(t, hostClient, web.address("80"))
-	})
-	step("one node", func(t *testing.T) { oneNode(t, web) })
-	step("many again", func(t *testing.T) {
+	step(t, "keys and logs", func(t *testing.T) { keysAndLogs(t, web) })
+	step(t, "restarts", func(t *testing.T) { restarts(t, web) })
+	step(t, "one node", func(t *testing.T) { oneNode(t, web) })
+	step(t, "many again", func(t *testing.T) {
 		c.kubectl(t, "apply", "-f", manifest)
 		c.kubectl(t, "rollout", "status", "-n", standalone, "daemonset/"+daemons)
 		web.wakesFor(t, client2, web.address("80"))
 	})
-	step("uninstall", func(t *testing.T) {
+	step(t, "uninstall", func(t *testing.T) {
 		web.awaitAsleep(t)
 		c.kubectl(t, "delete", "--ignore-not-found", "-f", manifest)
 		c.run(t, c.command("warrend", "wake-services"))
 		web.awaitReplicas(t, 1)
 	})
+}
+
+// underIPTables wakes an app while kube-proxy is in its other mode.
+func underIPTables(t *testing.T, s *shop) {
+	if os.Getenv("CLUSTER_DIR") == "" {
+		t.Skip("this cluster's kube-proxy is not the tests' to restart")
+	}
+	proxy := func(mode string) {
+		s.run(t, rig.Command{Program: source(t, "test/kube/cluster.sh"), Args: []string{"proxy", mode}})
+	}
+	web := s.deploy(t, app{name: "web", kind: "Deployment", replicas: 1, slow: true})
+	web.annotate(t)
+	proxy("iptables")
+	defer proxy("nftables")
+	must.Do(t, mentions(string(must.Get(os.ReadFile(os.Getenv("CLUSTER_DIR")+"/logs/node1-kube-proxy.log"))(t)), "Using iptables Proxier"))
+	crowd(t, web)
+	web.wakesFor(t, hostClient, web.address("80"))
 }
 
 // crowd wakes an app with 200 connections at once, from both nodes.
@@ -165,8 +161,8 @@ func besideAnAutoscaler(t *testing.T, s *shop) {
 }
 
 func unprivileged(t *testing.T, s *shop) {
-	s.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: unprivileged}, spec: {restartPolicy: Never, containers: [{name: node, image: %q,
-  args: [node, --etcd-endpoints=localhost:1], securityContext: {runAsUser: 0, capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}}}]}}`, image("warren:1")))
+	s.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: unprivileged}, spec: {restartPolicy: Never, containers: [{name: node, image: %q, %s,
+  args: [node, --etcd-endpoints=localhost:1], securityContext: {runAsUser: 0, capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}}}]}}`, image("warren:1"), cpuRequest))
 	eventually(t, "it to fail", func() error {
 		return equal("its phase", must.Get(s.core().Pods(s.namespace).Get(t.Context(), "unprivileged", metav1.GetOptions{}))(t).Status.Phase, corev1.PodFailed)
 	})
@@ -251,11 +247,8 @@ func oneNode(t *testing.T, a *app) {
 	a.awaitAsleep(t)
 }
 
-// chartScalesServices switches the node daemons on, and returns an app that is asleep.
-func chartScalesServices(t *testing.T, s *site, shop *shop, notes string) *app {
-	s.kubectl(t, "label", "--overwrite", "namespace", home, "pod-security.kubernetes.io/enforce=privileged")
-	s.upgrade(t, "node.enabled=true")
-	s.signIn(t, notes)
+// chartScalesServices needs the chart's node daemons, and returns an app that is asleep.
+func chartScalesServices(t *testing.T, s *site, shop *shop) *app {
 	describe := func(want ...string) {
 		t.Helper()
 		eventually(t, "the description", func() error {

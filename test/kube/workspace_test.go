@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
@@ -31,6 +32,7 @@ const (
 	smallContainer = `
   workloadContainer:
     image: $IMAGE
+    resources: {requests: {cpu: 20m}}
     env: [{name: SERVICES, value: ssh files}]`
 	homeVolume = `
   storage: [{name: home, size: 1Gi, mountPath: /home/dev}]
@@ -60,7 +62,8 @@ func (s *site) declare(t *testing.T, namespace, name, spec string) workspace {
 // patch makes one change with a JSON patch.
 func (w workspace) patch(t *testing.T, op, path, value string) {
 	t.Helper()
-	w.kubectl(t, "patch", "rdeagent", w.name, "-n", w.namespace, "--type", "json", "-p", fmt.Sprintf(`[{"op": %q, "path": %q, "value": %s}]`, op, path, value))
+	patch := fmt.Appendf(nil, `[{"op": %q, "path": %q, "value": %s}]`, op, path, value)
+	must.Get(w.dynamic.Resource(rdeAgents).Namespace(w.namespace).Patch(t.Context(), w.name, types.JSONPatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict}))(t)
 }
 
 // await returns the RDEAgent once ok accepts the status of its present spec.

@@ -2,6 +2,13 @@
 # Kubernetes' control plane. Its parts share one administrator's identity, and
 # pods get ordinary RBAC.
 
+# The controllers that Warren and its tests rely on. Each of the others would keep caches and watches.
+readonly CONTROLLERS=(
+	clusterrole-aggregation daemonset deployment disruption endpoint endpointslice garbagecollector
+	horizontalpodautoscaling job namespace nodelifecycle persistentvolume-binder podgc pv-protection pvc-protection
+	replicaset resourcequota root-ca-cert-publisher serviceaccount serviceaccount-token statefulset ttl-after-finished
+)
+
 # certificate NAME SUBJECT [OPTION...]
 certificate() {
 	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 \
@@ -26,9 +33,7 @@ make_credentials() {
 }
 
 start_control_plane() {
-	CGO_ENABLED=0 go build -C "$HERE" -buildvcs=false -o "$CLUSTER_DIR/addons" ./addons
 	make_credentials 2>"$LOGS/openssl.log"
-	start_machine control
 	inside control ip -batch - <<-EOT
 		link add br0 address 02:00:00:00:00:01 type bridge
 		addr add $CONTROL_IP/24 dev br0
@@ -42,13 +47,15 @@ start_control_plane() {
 		--client-ca-file "$PKI/ca.crt" --authorization-mode RBAC --allow-privileged \
 		--enable-admission-plugins OwnerReferencesPermissionEnforcement \
 		--kubelet-client-certificate "$PKI/admin.crt" --kubelet-client-key "$PKI/admin.key" \
-		--kubelet-preferred-address-types InternalIP \
+		--kubelet-preferred-address-types InternalIP --enable-priority-and-fairness=false \
 		--service-account-issuer https://kubernetes.default.svc \
 		--service-account-key-file "$PKI/sa.key" --service-account-signing-key-file "$PKI/sa.key"
+	CGO_ENABLED=0 go build -C "$HERE" -buildvcs=false -o "$CLUSTER_DIR/addons" ./addons
 	wait_for "the API server" inside control kubectl get --raw /readyz
 	daemon control kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
 		--root-ca-file "$PKI/ca.crt" --service-account-private-key-file "$PKI/sa.key" \
-		--flex-volume-plugin-dir /var/lib/volume-plugins
+		--flex-volume-plugin-dir /var/lib/volume-plugins --controllers "$(IFS=, && echo "${CONTROLLERS[*]}")" \
+		--kube-api-qps 200 --kube-api-burst 400 --pvclaimbinder-sync-period 3s --horizontal-pod-autoscaler-sync-period 3s
 	daemon control kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
 	daemon control "$CLUSTER_DIR/addons" -kubeconfig "$KUBECONFIG" -dns "$CONTROL_IP:53" -balancers "$BALANCER_CIDR"
 	inside control kubectl create -f - >/dev/null <<-EOT

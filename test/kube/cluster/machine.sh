@@ -26,11 +26,12 @@ inside() {
 		"KUBECONFIG=$KUBECONFIG" "KUBECACHEDIR=$KUBECACHEDIR" "${@:2}"
 }
 
-# daemon MACHINE COMMAND... has the machine's init start a background process.
+# daemon MACHINE COMMAND... has the machine's init start a background process,
+# with the niceness in NICE.
 daemon() {
 	local machine=$1
 	shift
-	echo "${*@Q} >$(printf %q "$LOGS/$machine-${1##*/}.log") 2>&1 & echo \$! >/run/${1##*/}.pid" >"$CLUSTER_DIR/$machine/commands"
+	echo "nice -n ${NICE:-0} ${*@Q} >$(printf %q "$LOGS/$machine-${1##*/}.log") 2>&1 & echo \$! >/run/${1##*/}.pid" >"$CLUSTER_DIR/$machine/commands"
 }
 
 # stop_daemon MACHINE PROGRAM ends what daemon has started, if it runs.
@@ -45,8 +46,9 @@ start_machine() {
 	local dir=$CLUSTER_DIR/$1
 	mkdir -p "$dir"/var/{lib,log}
 	mkfifo "$dir/commands"
-	# The host's proxy settings and credentials stay outside.
-	setsid -f env -i "PATH=$PATH" "CLUSTER_DIR=$CLUSTER_DIR" "$BASH" "$SELF" _boot "$1" </dev/null >"$LOGS/$1-init.log" 2>&1
+	# The host's proxy settings and credentials stay outside. The daemons are written in Go,
+	# and processors are scarcer here than memory.
+	setsid -f env -i "PATH=$PATH" GOGC=300 "CLUSTER_DIR=$CLUSTER_DIR" "$BASH" "$SELF" _boot "$1" </dev/null >"$LOGS/$1-init.log" 2>&1
 	wait_for "$1 to start" test -e "$dir/ready"
 }
 
@@ -97,7 +99,15 @@ delegate() {
 		die "cannot enable the controllers of $1; in a container, move its processes to a child cgroup first"
 }
 
-remove_cgroup() { [[ ! -d $1 ]] || find "$1" -depth -type d -exec rmdir {} +; }
+# remove_cgroup DIRECTORY first hands the processes that have joined it to its parent.
+remove_cgroup() {
+	local pid
+	[[ -d $1 ]] || return 0
+	if [[ -d $1/callers ]]; then
+		while read -r pid; do echo "$pid" >"${1%/*}/cgroup.procs" || true; done <"$1/callers/cgroup.procs" # It may have ended.
+	fi
+	find "$1" -depth -type d -exec rmdir {} +
+}
 
 remove_cgroups() {
 	local group
@@ -120,6 +130,9 @@ boot() {
 				if [[ $type == cgroup && -f $group/$file ]]; then cat "$parent/$file" >"$group/$file"; fi
 			done
 		done
+		# By default all of the cluster's processes together would count as one against others.
+		if [[ -f $cluster/cpu.shares ]]; then echo 4096 >"$cluster/cpu.shares"; fi
+		if [[ -f $cluster/cpu.weight ]]; then echo 400 >"$cluster/cpu.weight"; fi
 		echo $$ >"$group/cgroup.procs"
 	done < <(cgroup_mounts)
 	exec unshare --net --mount --pid --ipc --uts --cgroup --fork --propagation private "$BASH" "$SELF" _init "$1"
@@ -168,7 +181,12 @@ init() {
 	mount -n -t proc proc /proc # -n, because /run is still the host's.
 	echo "$1" >/proc/sys/kernel/hostname
 	mount -n -t tmpfs -o mode=755 tmpfs /run
-	mount --bind "$dir/var/lib" /var/lib
+	# containerd and the pods' etcds sync to disk often. The tests' images and volumes take some 5 GiB.
+	if (($(awk '/^MemAvailable:/ {print $2}' /proc/meminfo) > 12 << 20)); then
+		mount -t tmpfs -o mode=755 tmpfs /var/lib
+	else
+		mount --bind "$dir/var/lib" /var/lib
+	fi
 	mount --bind "$dir/var/log" /var/log
 	if [[ -f /etc/resolv.conf ]]; then # If it was a link into /run, it is gone.
 		echo "nameserver $CONTROL_IP" >/run/resolv.conf

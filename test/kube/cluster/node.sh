@@ -51,6 +51,7 @@ write_node_config() {
 		volumePluginDir: /var/lib/volume-plugins # the default is under /usr
 		imageGCHighThresholdPercent: 100 # a collected image could not be pulled again
 		evictionHard: {memory.available: 100Mi} # however full the host's disk is
+		localStorageCapacityIsolation: false # spares it measuring every pod's files
 	EOT
 }
 
@@ -58,9 +59,8 @@ write_node_config() {
 # empty and root's. None is used twice.
 volumes() {
 	local i
-	mkdir -p "$CLUSTER_DIR/node$1/var/lib/volumes"
+	seq -f /var/lib/volumes/%g "$VOLUMES_PER_NODE" | inside "node$1" xargs install -d -m 755
 	for ((i = 1; i <= VOLUMES_PER_NODE; i++)); do
-		mkdir -m 755 "$CLUSTER_DIR/node$1/var/lib/volumes/$i"
 		cat <<-EOT
 			{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "node$1-$i"}, "spec": {
 			  "storageClassName": "local", "capacity": {"storage": "100Gi"},
@@ -88,11 +88,26 @@ start_node() {
 		die "the kernel does not filter bridged packets; run: modprobe br_netfilter"
 	volumes "$n" | inside control kubectl create -f - >/dev/null
 
-	daemon "$node" containerd --config "$dir/containerd.toml"
+	# Starting many pods at once must not starve those that run.
+	NICE=5 daemon "$node" containerd --config "$dir/containerd.toml"
 	wait_for "containerd on $node" inside "$node" test -S "$CRI_SOCKET"
-	daemon "$node" kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$(node_ip "$n")"
-	wait_for "$node to register" inside control kubectl get node "$node"
-	start_proxy "$node" nftables
+	NICE=5 daemon "$node" kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$(node_ip "$n")" \
+		--housekeeping-interval 1m
+}
+
+# start_proxies MODE starts kube-proxy on every node, and kube-router if the mode allows.
+start_proxies() {
+	local dir node
+	for dir in "$CLUSTER_DIR"/node*; do start_proxy "${dir##*/}" "$1"; done
+	for dir in "$CLUSTER_DIR"/node*; do
+		node=${dir##*/}
+		wait_for "Services on $node" inside "$node" kubectl --server https://10.96.0.1 --request-timeout 1s get --raw /readyz
+		# kube-router rewrites iptables' whole filter table, and would undo kube-proxy's changes there.
+		[[ $1 == nftables ]] || continue
+		NICE=5 daemon "$node" kube-router --kubeconfig "$KUBECONFIG" --hostname-override "$node" \
+			--run-firewall --run-router=false --run-service-proxy=false --enable-cni=false \
+			--service-cluster-ip-range "$SERVICE_CIDR"
+	done
 }
 
 # start_proxy NODE MODE
@@ -108,12 +123,6 @@ start_proxy() {
 		conntrack: {maxPerCore: 0} # the table's size is the host's to set
 	EOT
 	daemon "$node" kube-proxy --config "$dir/kube-proxy.yaml"
-	wait_for "Services on $node" inside "$node" kubectl --server https://10.96.0.1 --request-timeout 1s get --raw /readyz
-	# kube-router rewrites iptables' whole filter table, and would undo kube-proxy's changes there.
-	[[ $2 == nftables ]] || return 0
-	daemon "$node" kube-router --kubeconfig "$KUBECONFIG" --hostname-override "$node" \
-		--run-firewall --run-router=false --run-service-proxy=false --enable-cni=false \
-		--service-cluster-ip-range "$SERVICE_CIDR"
 }
 
 # node_ready N: it takes pods, and enforces NetworkPolicies.
