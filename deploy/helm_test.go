@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,6 +103,7 @@ func run(input, program string, args ...string) (string, error) {
 	var complaint bytes.Buffer
 	cmd := exec.Command(program, args...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaint
+	cmd.Env = append(os.Environ(), "GOGC=400") // These programs are short-lived, and many.
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w\n%s%s", program, err, out, &complaint)
@@ -108,7 +111,15 @@ func run(input, program string, args ...string) (string, error) {
 	return string(out), nil
 }
 
+// templates has a func() (string, error) for each install, since many tests render the same ones.
+var templates sync.Map
+
 func (in install) template() (string, error) {
+	once, _ := templates.LoadOrStore(in, sync.OnceValues(in.helmTemplate))
+	return once.(func() (string, error))()
+}
+
+func (in install) helmTemplate() (string, error) {
 	return run(in.values, "helm", "template", in.release, chart, "--namespace", in.namespace, "--values", "-")
 }
 

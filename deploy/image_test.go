@@ -30,6 +30,7 @@ func match(t *testing.T, file, pattern string) string {
 }
 
 func TestDockerfileFitsChart(t *testing.T) {
+	t.Parallel()
 	pod := with("").render(t).pods(t)["gateway"]
 	user := pod.Spec.SecurityContext
 	for _, test := range []struct{ file, pattern, want string }{
@@ -46,6 +47,7 @@ func TestDockerfileFitsChart(t *testing.T) {
 
 // The programs are built by the Dockerfile's own command.
 func TestPrograms(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	build := strings.Replace(match(t, "Dockerfile", `^RUN (.*go build.*)`), "/out/", `"$1/"`, 1)
 	if _, err := run("", "sh", "-c", "cd .. && export GOFLAGS=-buildvcs=false && "+build, "sh", root); err != nil {

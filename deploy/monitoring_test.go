@@ -30,6 +30,7 @@ func read(t *testing.T, path string) string {
 }
 
 func TestAlertRules(t *testing.T) {
+	t.Parallel()
 	for _, args := range [][]string{{"check", "config", "prometheus/prometheus.yaml"}, {"test", "rules", alertTests}} {
 		if _, err := run("", "promtool", args...); err != nil {
 			t.Error(err)
@@ -70,6 +71,7 @@ func chartRules(t *testing.T, in install) []byte {
 
 // The tests are given this release's job, and the fault in both that and another.
 func TestChartAlertsOnlyForItsRelease(t *testing.T) {
+	t.Parallel()
 	const job = `job="warren/rde/warren"`
 	faulty := regexp.MustCompile(`(?m)^      - \{series: .*job="warren".*\n`)
 	tests := faulty.ReplaceAllStringFunc(read(t, alertTests), func(series string) string {
@@ -90,6 +92,7 @@ func TestChartAlertsOnlyForItsRelease(t *testing.T) {
 }
 
 func TestAlertsCanBeLeftOut(t *testing.T) {
+	t.Parallel()
 	rules := string(chartRules(t, with(`monitoring: {alerts: true, withoutAlerts: [WarrenNodeBlind]}`)))
 	if strings.Contains(rules, "WarrenNodeBlind") || !strings.Contains(rules, "WarrenNodeWithoutEtcd") {
 		t.Errorf("the rules are:\n%s", rules)
@@ -135,6 +138,7 @@ func (all objects) scraped(t *testing.T, monitor serviceMonitor) (targets []stri
 }
 
 func TestServiceMonitorsLeadToAdminPorts(t *testing.T) {
+	t.Parallel()
 	for in, want := range map[install]string{
 		variants["defaults"]:  "",
 		variants["monitored"]: "controlplane:9901 etcd:9901 gateway:9901 node:9910",
@@ -159,6 +163,7 @@ func TestServiceMonitorsLeadToAdminPorts(t *testing.T) {
 }
 
 func TestChartHasTheDashboards(t *testing.T) {
+	t.Parallel()
 	configMap := find[corev1.ConfigMap](t, variants["monitored"].render(t), "ConfigMap", "warren-dashboards")
 	files, _ := filepath.Glob("grafana/*.json") // Only a bad pattern is an error.
 	if len(files) == 0 || len(configMap.Data) != len(files) || configMap.Labels["grafana_dashboard"] != "1" {

@@ -28,6 +28,7 @@ import (
 
 // The stand-alone file is not generated, so only this keeps it in step with the chart.
 func TestDaemonsAreAlike(t *testing.T) {
+	t.Parallel()
 	text, err := os.ReadFile(standalone)
 	if err != nil {
 		t.Fatal(err)
@@ -52,6 +53,7 @@ func TestDaemonsAreAlike(t *testing.T) {
 }
 
 func TestNodeValues(t *testing.T) {
+	t.Parallel()
 	for variant, want := range map[string]string{
 		"defaults":    "",
 		"nodes":       "--scale-services --keep-awake=false --wake-services 127.0.0.1:9902 everyone",

@@ -36,6 +36,7 @@ func selects(selector *metav1.LabelSelector, pod labels.Set) bool {
 }
 
 func TestWhoReachesWhat(t *testing.T) {
+	t.Parallel()
 	const everyone = "controlplane etcd gateway prometheus stack stranger workspace"
 	for variant, admin := range map[string]string{"defaults": "", "tuned": "prometheus", "monitored": "stack"} {
 		all := variants[variant].render(t)

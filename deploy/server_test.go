@@ -55,6 +55,7 @@ func startServer(t *testing.T, programs string) server {
 }
 
 func TestOnAPIServer(t *testing.T) {
+	t.Parallel()
 	s := startServer(t, "")
 	t.Run("variants", s.testVariants)
 	t.Run("plain manifests", s.testPlainManifests)

@@ -59,6 +59,7 @@ spec: {ports: [{port: 5432}]}
 `
 
 func TestStandalone(t *testing.T) {
+	t.Parallel()
 	s := startServer(t, "")
 	s.run(t, "", "kubectl", "apply", "--warnings-as-errors", "--filename", "deploy/"+standalone)
 	s.run(t, "", "kubectl", "diff", "--filename", "deploy/"+standalone)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestLintAndSameOutputTwice(t *testing.T) {
+	t.Parallel()
 	for name, in := range variants {
 		t.Run(name, func(t *testing.T) {
 			if _, err := run(in.values, "helm", "lint", "--strict", chart, "--values", "-"); err != nil {
@@ -24,7 +25,7 @@ func TestLintAndSameOutputTwice(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			second, _ := in.template()
+			second, _ := in.helmTemplate()
 			if diff := cmp.Diff(first, second); diff != "" {
 				t.Error(diff)
 			}
@@ -33,6 +34,7 @@ func TestLintAndSameOutputTwice(t *testing.T) {
 }
 
 func TestBadValuesAreRefused(t *testing.T) {
+	t.Parallel()
 	const ingress = "ingress: {enabled: true}, trustedProxies: [10.0.0.0/8]"
 	for _, test := range []struct {
 		install
@@ -103,6 +105,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 
 // The URLs in status are made from the public URL, so something must listen there.
 func TestPublicURLLeadsToGateways(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string]string{
 		"defaults":          "http://localhost:8080 TCP/443>8443 UDP/443>8443",
 		"load balancer":     "https://dev.example.com TCP/443>8443",
@@ -129,6 +132,7 @@ func TestPublicURLLeadsToGateways(t *testing.T) {
 }
 
 func TestSleepValues(t *testing.T) {
+	t.Parallel()
 	for values, want := range map[string]string{"": "300s false", `sleep: {wakeTimeoutSeconds: 900, dryRun: true}`: "900s true"} {
 		controlPlane := with(values).render(t).pods(t)["controlplane"]
 		if got := flagOf(controlPlane, "--wake-timeout") + " " + flagOf(controlPlane, "--sleep-dry-run"); got != want {
@@ -138,6 +142,7 @@ func TestSleepValues(t *testing.T) {
 }
 
 func TestSignInValues(t *testing.T) {
+	t.Parallel()
 	signIn := variants["sign-in"].values
 	for values, want := range map[string]string{"": "public", signIn: "owner", signIn + "\ndefaultTCPAccess: public": "public"} {
 		if got := flagOf(with(values).render(t).pods(t)["controlplane"], "--default-tcp-access"); got != want {
@@ -151,6 +156,7 @@ func TestSignInValues(t *testing.T) {
 }
 
 func TestIngressHosts(t *testing.T) {
+	t.Parallel()
 	for publicURL, want := range map[string][]string{
 		"":                           {"example.com", "*.example.com"},
 		"https://warren.example.com": {"example.com", "*.example.com"},
@@ -169,6 +175,7 @@ func TestIngressHosts(t *testing.T) {
 }
 
 func TestGatewaysGetTimeToDrain(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"defaults", "tuned"} {
 		pod := variants[name].render(t).pods(t)["gateway"]
 		drain, err := time.ParseDuration(flagOf(pod, "--drain-delay") + flagOf(pod, "--drain-timeout"))
@@ -179,6 +186,7 @@ func TestGatewaysGetTimeToDrain(t *testing.T) {
 }
 
 func TestNewConfigurationReplacesOnlyControlPlanes(t *testing.T) {
+	t.Parallel()
 	before := with("").render(t).pods(t)
 	after := with(`publicService: {quic: false}`).render(t).pods(t)
 	for _, component := range []string{"controlplane", "gateway", "etcd"} {
@@ -189,6 +197,7 @@ func TestNewConfigurationReplacesOnlyControlPlanes(t *testing.T) {
 }
 
 func TestExtraArgsStayText(t *testing.T) {
+	t.Parallel()
 	pod := with(`gateway: {extraArgs: ['--name=$(POD_IP): "a" #b']}`).render(t).pods(t)["gateway"]
 	// Kubernetes turns $$ into $, and would fill in $(POD_IP).
 	if got, want := flagOf(pod, "--name"), `$$(POD_IP): "a" #b`; got != want {

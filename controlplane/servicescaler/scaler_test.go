@@ -32,16 +32,11 @@ func TestScaler(t *testing.T) {
 	}
 	must.Do(t, must.Get(client.New(config, client.Options{}))(t).Create(t.Context(), node))
 
-	for name, test := range map[string]func(*world){
+	kubetest.Overlap(t, map[string]func(*world){
 		"cycle": cycle, "refusal": refusal, "silent node": silentNode, "several Services": severalServices, "bad annotations": badAnnotations,
 		"letting go": lettingGo, "another owner": anotherOwner, "lost state": lostState, "deposed leader": deposedLeader,
 		"waking everything": wakingEverything, "dry run": dryRun, "no pod": noPod,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(newWorld(t, config))
-		})
-	}
+	}, func(t *testing.T, _ string, test func(*world)) { test(newWorld(t, config)) })
 }
 
 func cycle(w *world) {

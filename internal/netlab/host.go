@@ -54,6 +54,9 @@ func (l *Lab) newHost() (*Host, error) {
 	}
 	h.path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd())
 	h.Host = rig.Host{IP: l.address(n), Prefix: []string{"nsenter", "--net=" + h.path}}
+	if l.OwnSessions {
+		h.Prefix = append([]string{"setsid"}, h.Prefix...)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hosts = append(l.hosts, h)

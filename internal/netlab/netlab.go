@@ -27,7 +27,7 @@ func Check() error {
 	if os.Geteuid() != 0 {
 		return errors.New("network namespaces need root")
 	}
-	for _, tool := range []string{"ip", "nft", "nsenter"} {
+	for _, tool := range []string{"ip", "nft", "nsenter", "setsid"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			return fmt.Errorf("%s is not on PATH; install iproute2, nftables and util-linux", tool)
 		}
@@ -60,6 +60,10 @@ var labs atomic.Int32
 // A Lab is one subnet. The calling process has an address in it, and no fault
 // comes between that and a host, so it can watch hosts that are cut off.
 type Lab struct {
+	// OwnSessions has each program on later hosts start a session. Linux shares a busy
+	// processor out by session, and a cluster that gets only one share loses its leases.
+	OwnSessions bool
+
 	number int
 	bridge string
 

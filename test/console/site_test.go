@@ -24,6 +24,7 @@ type site struct {
 }
 
 func up(t *testing.T, flags ...string) *site {
+	t.Parallel()
 	r := rigtest.New(t)
 	in := must.Get(r.Up(rig.Options{Flags: flags}))(t)
 	return &site{Installation: in, t: t, rig: r, url: fmt.Sprintf("http://localhost:%d/", in.HTTPPort)}

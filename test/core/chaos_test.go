@@ -30,9 +30,13 @@ const (
 	chaosTime   = 6 * time.Minute
 )
 
-func TestChaosOnEtcd(t *testing.T) { chaos(newSite(t), "") }
+func TestChaosOnEtcd(t *testing.T) {
+	t.Parallel()
+	chaos(newSite(t), "")
+}
 
 func TestChaosOnKubernetes(t *testing.T) {
+	t.Parallel()
 	config, file := kubetest.Start(t), filepath.Join(t.TempDir(), "kubeconfig")
 	s := newSite(t)
 	s.must(clientcmd.WriteToFile(clientcmdapi.Config{

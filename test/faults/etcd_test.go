@@ -35,6 +35,7 @@ func serveEtcd(name, members string) error {
 	config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: name + ":2380"}}
 	config.AdvertiseClientUrls, config.AdvertisePeerUrls = config.ListenClientUrls, config.ListenPeerUrls
 	config.EnableGRPCGateway = false
+	config.UnsafeNoFsync = true // The tests kill processes, and the kernel keeps what those wrote.
 	config.LogLevel = "error"
 	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(door(".").admit)}
 	server, err := embed.StartEtcd(config)
@@ -63,7 +64,8 @@ func (c *cluster) startEtcd(t *testing.T) (endpoints string) {
 	for _, m := range c.etcd {
 		m.command = rig.Command{
 			Host: m.host.Host, Program: must.Get(os.Executable())(t),
-			Env: []string{etcdNameVariable + "=" + m.host.IP, etcdMembersVariable + "=" + strings.Join(peers, ",")},
+			// With more threads, a member that is nearly idle spends its time waking them.
+			Env: []string{etcdNameVariable + "=" + m.host.IP, etcdMembersVariable + "=" + strings.Join(peers, ","), "GOMAXPROCS=1"},
 		}
 		c.startMember(t, m)
 	}

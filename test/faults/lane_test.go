@@ -41,10 +41,10 @@ var (
 	keptPost  = kind{name: "POST", service: "api", up: 20 << 10, down: 100, secure: true}
 	freshPost = kind{name: "POST on a new connection", service: "web", up: 1 << 10, down: 100, fresh: true}
 	http2Post = kind{name: "POST over HTTP/2", service: "web", up: 4 << 10, down: 4 << 10, secure: true, http2: true}
-	download  = kind{name: "slow GET", service: "web", down: 16 * exchange.ChunkSize, pause: 100 * time.Millisecond}
+	download  = kind{name: "slow GET", service: "web", down: 4 * exchange.ChunkSize, pause: 400 * time.Millisecond}
 	echo      = kind{name: "TCP echo", service: "echo", up: 64}
-	// It is half-closed for half of its three seconds.
-	longStream = kind{name: "TCP stream", service: "bulk", up: 16 * exchange.ChunkSize, down: 16 * exchange.ChunkSize, pause: 100 * time.Millisecond}
+	// It is half-closed for half of its time.
+	longStream = kind{name: "TCP stream", service: "bulk", up: 3 * exchange.ChunkSize, down: 3 * exchange.ChunkSize, pause: 400 * time.Millisecond}
 	// This one is larger than any window that a stream starts with.
 	burst = kind{name: "TCP burst", service: "bulk", up: 1 << 20, down: 1 << 20}
 )

@@ -20,7 +20,9 @@ import (
 const (
 	// pace is the mean pause between a lane's exchanges. It leaves two cores time
 	// for several clusters.
-	pace = 500 * time.Millisecond
+	pace = 1500 * time.Millisecond
+	// slowPace is for lanes with slow exchanges, so that a fault meets most of them open.
+	slowPace = 300 * time.Millisecond
 	// maxExchanges stops a lane that nothing else has.
 	maxExchanges = 1000
 )
@@ -57,7 +59,11 @@ func (s *site) startLoad(t *testing.T, entries []entry, workloads ...*workload) 
 				kinds = append(kinds, get, freshGet, freshPost, http2Post, download)
 			}
 			for _, k := range kinds {
-				runs = append(runs, &run{lane: s.lane(k, e, w), pace: pace})
+				r := &run{lane: s.lane(k, e, w), pace: pace}
+				if k.pause > 0 {
+					r.pace = slowPace
+				}
+				runs = append(runs, r)
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		err = runCommand()
 	} else if unfit = netlab.Check(); unfit == nil && !netlab.Isolated() {
 		err = netlab.RunWithPrograms()
-	} else if err = flag.Set("test.parallel", "3"); err == nil { // The command line still wins.
+	} else if err = flag.Set("test.parallel", "5"); err == nil { // The command line still wins.
 		m.Run()
 	}
 	if err != nil {
@@ -46,6 +46,7 @@ func newLab(t *testing.T) (*netlab.Lab, *rig.Rig) {
 	}
 	t.Parallel()
 	lab := must.Get(netlab.New())(t)
+	lab.OwnSessions = true
 	t.Cleanup(func() { must.Do(t, lab.Close()) })
 	return lab, rigtest.New(t)
 }

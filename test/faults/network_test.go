@@ -36,7 +36,8 @@ func TestLoss(t *testing.T) {
 }
 
 func TestClientAddress(t *testing.T) {
-	c := newCluster(t)
+	c := newEmptyCluster(t)
+	c.settle(t)
 	stranger := must.Get(c.lab.AddHost())(t)
 	// If a gateway took any of these for the client, it would let the stranger in.
 	c.allowFrom = []string{c.client.IP + "/32", c.balancer.IP + "/32"}
