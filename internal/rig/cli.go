@@ -2,7 +2,6 @@ package rig
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 )
 
@@ -59,14 +58,8 @@ func (c CLI) Get(name string) (RDEAgent, error) {
 }
 
 // Wait gets an RDEAgent until ok accepts it.
-func (c CLI) Wait(name string, ok func(RDEAgent) bool) (a RDEAgent, err error) {
-	err = Poll(Patience, func() error {
-		if a, err = c.Get(name); err == nil && !ok(a) {
-			return fmt.Errorf("the status of %s is still %+v", name, a.Status)
-		}
-		return err
-	})
-	return a, err
+func (c CLI) Wait(name string, ok func(RDEAgent) bool) (RDEAgent, error) {
+	return waitFor(name, ok, c.Get)
 }
 
 // WaitPhase waits until an RDEAgent's present spec is in the given phase.

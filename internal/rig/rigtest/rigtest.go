@@ -4,7 +4,6 @@ package rigtest
 import (
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -97,17 +96,21 @@ func Root() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(out))), err
 }
 
-// noteSources lists the module's directories. The go command records what a
+// noteSources looks at the programs' source files. The go command records what a
 // test reads, and would otherwise reuse a result after the programs changed.
 func noteSources() error {
-	root, err := Root()
+	const files = `{{if and .Module .Module.Main}}{{.Module.GoMod}}
+{{range .GoFiles}}{{$.Dir}}/{{.}}
+{{end}}{{range .EmbedFiles}}{{$.Dir}}/{{.}}
+{{end}}{{end}}`
+	out, err := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", files, rig.Module+"/cmd/...").Output()
 	if err != nil {
-		return err
+		return fmt.Errorf("listing the programs' sources: %w", err)
 	}
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
-			return filepath.SkipDir
+	for line := range strings.Lines(string(out)) {
+		if _, err := os.Stat(strings.TrimSuffix(line, "\n")); err != nil {
+			return err
 		}
-		return err
-	})
+	}
+	return nil
 }
