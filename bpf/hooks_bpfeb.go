@@ -24,6 +24,7 @@ const (
 	hooksMapProbers         = "probers"
 	hooksMapProbes          = "probes"
 	hooksMapProbing         = "probing"
+	hooksMapRequests        = "requests"
 	hooksMapState           = "state"
 	hooksProgWarrenConnect4 = "warren_connect4"
 	hooksProgWarrenConnect6 = "warren_connect6"
@@ -101,6 +102,7 @@ type hooksMapSpecs struct {
 	Probers  *ebpf.MapSpec `ebpf:"probers"`
 	Probes   *ebpf.MapSpec `ebpf:"probes"`
 	Probing  *ebpf.MapSpec `ebpf:"probing"`
+	Requests *ebpf.MapSpec `ebpf:"requests"`
 	State    *ebpf.MapSpec `ebpf:"state"`
 }
 
@@ -138,6 +140,7 @@ type hooksMaps struct {
 	Probers  *ebpf.Map `ebpf:"probers"`
 	Probes   *ebpf.Map `ebpf:"probes"`
 	Probing  *ebpf.Map `ebpf:"probing"`
+	Requests *ebpf.Map `ebpf:"requests"`
 	State    *ebpf.Map `ebpf:"state"`
 }
 
@@ -151,6 +154,7 @@ func (m *hooksMaps) Close() error {
 		m.Probers,
 		m.Probes,
 		m.Probing,
+		m.Requests,
 		m.State,
 	)
 }

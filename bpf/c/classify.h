@@ -10,8 +10,10 @@ enum hook { HOOK_XDP, HOOK_TC, HOOK_NETFILTER, HOOK_SOCKET };
 
 // What a packet means to a Service.
 enum kind {
-	// Acknowledgements, keep-alives, resets, and all that cannot be read.
+	// All that cannot be read.
 	KIND_NOTHING,
+	// Acknowledgements, keep-alives, ends and resets.
+	KIND_CONTROL,
 	// Data in an open connection, or the start of a fragmented datagram.
 	KIND_USE,
 	// A SYN or a whole datagram, which can be held and sent again.
@@ -20,6 +22,9 @@ enum kind {
 
 struct packet {
 	struct place from, to;
+	// These are TCP's. closes is set for a FIN or a reset.
+	__be32 acknowledged;
+	bool closes;
 };
 
 #define MAX_VLAN_TAGS 2
@@ -123,10 +128,14 @@ static __always_inline bool read_ipv6(enum hook hook, void *ctx, struct cursor *
 static __always_inline enum kind read_tcp(enum hook hook, void *ctx, struct cursor *c, struct packet *p)
 {
 	struct tcphdr tcp;
-	if (!load(hook, ctx, c->offset, &tcp, sizeof(tcp)) || tcp.doff < 5 || tcp.rst)
+	if (!load(hook, ctx, c->offset, &tcp, sizeof(tcp)) || tcp.doff < 5)
 		return KIND_NOTHING;
 	p->from.port = tcp.source;
 	p->to.port = tcp.dest;
+	p->acknowledged = tcp.ack_seq;
+	p->closes = tcp.fin || tcp.rst;
+	if (tcp.rst)
+		return KIND_CONTROL;
 
 	__s32 payload = c->left - tcp.doff * 4;
 	if (payload < 0)
@@ -134,7 +143,7 @@ static __always_inline enum kind read_tcp(enum hook hook, void *ctx, struct curs
 	if (tcp.syn)
 		return tcp.ack ? KIND_NOTHING : KIND_OPENING;
 	// Some systems' keep-alives carry one byte. Unlike a keystroke, it is not pushed.
-	return payload > 1 || (payload == 1 && tcp.psh) ? KIND_USE : KIND_NOTHING;
+	return payload > 1 || (payload == 1 && tcp.psh) ? KIND_USE : KIND_CONTROL;
 }
 
 static __always_inline enum kind read_udp(enum hook hook, void *ctx, struct cursor *c, struct packet *p)

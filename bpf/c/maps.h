@@ -17,6 +17,7 @@
 #include <bpf/bpf_helpers.h>
 
 #define MAX_PLACES 65536
+#define MAX_REQUESTS 16384
 #define MAX_PROBERS 8
 #define COMMAND_SIZE 16
 
@@ -104,6 +105,26 @@ struct {
 	__type(key, int);
 	__type(value, __u32);
 } probing SEC(".maps");
+
+struct connection {
+	struct place server, client;
+};
+
+struct request {
+	// When the client last sent data, and how much of the server's it had received by then.
+	__u64 sent;
+	__be32 acknowledged;
+	__u32 zero;
+};
+
+// The TCP connections whose last data went to a place. A reply is known by the client's
+// acknowledgement of it, because NAT gives the reply itself other addresses.
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_REQUESTS);
+	__type(key, struct connection);
+	__type(value, struct request);
+} requests SEC(".maps");
 
 // A knock tells the daemon of a client at a holding place. The packet follows, if
 // it was held: a frame from an interface, or with none an IP packet of this host.

@@ -33,12 +33,17 @@ static __always_inline bool is_probe(const struct place *server, const struct pl
 	return until && now < *until;
 }
 
+static __always_inline __u64 clock_now(enum hook hook)
+{
+	// Netfilter programs are not offered the cheaper clock.
+	return hook == HOOK_NETFILTER ? bpf_ktime_get_ns() : bpf_ktime_get_coarse_ns();
+}
+
 // note records the use of a place, and returns the state if the daemon is to hear of it.
 static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct place *server, const struct place *client, bool holdable)
 {
 	__u32 slot = watch->slot, first = 0;
-	// Netfilter programs are not offered the cheaper clock.
-	__u64 now = hook == HOOK_NETFILTER ? bpf_ktime_get_ns() : bpf_ktime_get_coarse_ns();
+	__u64 now = clock_now(hook);
 	__u64 *last = bpf_map_lookup_elem(&activity, &slot);
 	bool holding = watch->role == ROLE_HOLDING;
 	// Within a tick, a busy place costs no further lookups, no write that other
@@ -94,6 +99,24 @@ static __always_inline void knock_empty(struct state *s, const struct place *pla
 	send_knock(HOOK_SOCKET, NULL, s, (struct knock){.place = *place}, 0);
 }
 
+// follow_request keeps a connection in requests from its client's data until the reply or its end.
+static __always_inline void follow_request(enum hook hook, const struct watch *watch, enum kind kind, const struct packet *p)
+{
+	struct connection key = {.server = p->to, .client = p->from};
+	struct request *request = bpf_map_lookup_elem(&requests, &key);
+	if (kind != KIND_USE || p->closes) {
+		if (request && (kind == KIND_OPENING || p->closes || p->acknowledged != request->acknowledged))
+			bpf_map_delete_elem(&requests, &key);
+		return;
+	}
+	struct request next = {.sent = clock_now(hook), .acknowledged = p->acknowledged};
+	// A SYN that could not be held acknowledges nothing, and no pod is behind a holding place.
+	if (request)
+		*request = next;
+	else if (next.acknowledged && watch->role != ROLE_HOLDING && !is_ignored(watch->slot, &p->from) && !is_probe(&p->to, &p->from, next.sent))
+		bpf_map_update_elem(&requests, &key, &next, BPF_ANY);
+}
+
 // observe deals with one packet, and reports whether it was taken. If the ring is
 // full it is taken all the same: a client sends again, but not after a refusal.
 static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, __u32 length, enum kind kind, const struct packet *p)
@@ -102,12 +125,18 @@ static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, 
 		return false;
 	// A download is answered by bare acknowledgements, so only its source shows it.
 	struct watch *watch = find(&p->from);
-	if (watch && watch->role == ROLE_BACKEND)
+	if (watch && watch->role == ROLE_BACKEND && kind != KIND_CONTROL)
 		note(hook, watch, &p->from, &p->to, false);
+	if (watch && p->closes) // A client does not acknowledge a reset.
+		bpf_map_delete_elem(&requests, &(struct connection){.server = p->from, .client = p->to});
 
 	bool holdable = kind == KIND_OPENING && length <= LARGE_PACKET;
 	watch = find(&p->to);
-	struct state *s = watch ? note(hook, watch, &p->to, &p->from, holdable) : NULL;
+	if (!watch)
+		return false;
+	if (p->to.protocol == IPPROTO_TCP)
+		follow_request(hook, watch, kind, p);
+	struct state *s = kind != KIND_CONTROL ? note(hook, watch, &p->to, &p->from, holdable) : NULL;
 	if (!s)
 		return false;
 

@@ -6,6 +6,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Config struct {
 	Name string
 	// SyncInterval is how often activity is read from the kernel.
 	SyncInterval time.Duration
+	// MaxResponseWait is how long a connection whose last data went to a Service counts as use.
+	MaxResponseWait time.Duration
 	// NICs names the interfaces that lead off the node. By default they are found.
 	NICs []string
 	// NICHook and PodHook are empty for the best that each interface allows.
@@ -67,8 +70,8 @@ type Daemon struct {
 	services map[netip.Addr]*service
 	places   *places
 	// addresses are the node's, on which NodePorts are served.
-	addresses   []netip.Addr
-	hookProblem error
+	addresses                    []netip.Addr
+	hookProblem, requestsProblem error
 	// unlisted has the Services that a listing under way has not named yet.
 	unlisted map[netip.Addr]bool
 	// agreeSoon is the agreement that is settling, and agreeNext the one after it.
@@ -213,10 +216,8 @@ func (d *Daemon) upkeep() {
 // reportProblem keeps the leader from trusting a node that misses traffic.
 func (d *Daemon) reportProblem() {
 	problem := ""
-	if d.hookProblem != nil {
-		problem = d.hookProblem.Error()
-	} else if d.places.problem != nil {
-		problem = d.places.problem.Error()
+	if err := cmp.Or(d.hookProblem, d.places.problem, d.requestsProblem); err != nil {
+		problem = err.Error()
 	}
 	d.journal.problem(problem)
 	d.member.SetProblem(problem)

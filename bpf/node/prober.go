@@ -145,15 +145,20 @@ func (p *prober) tryUDP(door bpf.Place, entry *coordination.Service, elapsed tim
 
 // translation returns where NAT has sent one of this host's flows.
 func (p *prober) translation(from netip.AddrPort, door bpf.Place) (netip.AddrPort, bool) {
-	to := door.AddrPort()
+	flow, err := p.flow(from, door)
+	backend := netip.AddrPortFrom(flow.TupleReply.IP.SourceAddress, flow.TupleReply.Proto.SourcePort)
+	return backend, err == nil && backend != door.AddrPort()
+}
+
+// flow returns what conntrack knows of a client's connection to a place.
+func (p *prober) flow(from netip.AddrPort, place bpf.Place) (conntrack.Flow, error) {
+	to := place.AddrPort()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	flow, err := p.tracker.Get(conntrack.Flow{TupleOrig: conntrack.Tuple{
+	return p.tracker.Get(conntrack.Flow{TupleOrig: conntrack.Tuple{
 		IP:    conntrack.IPTuple{SourceAddress: from.Addr(), DestinationAddress: to.Addr()},
-		Proto: conntrack.ProtoTuple{Protocol: uint8(door.Protocol), SourcePort: from.Port(), DestinationPort: to.Port()},
+		Proto: conntrack.ProtoTuple{Protocol: uint8(place.Protocol), SourcePort: from.Port(), DestinationPort: to.Port()},
 	}})
-	backend := netip.AddrPortFrom(flow.TupleReply.IP.SourceAddress, flow.TupleReply.Proto.SourcePort)
-	return backend, err == nil && backend != to
 }
 
 func isBackend(entry *coordination.Service, at netip.AddrPort) bool {

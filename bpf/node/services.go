@@ -52,7 +52,12 @@ func (d *Daemon) receive(batch coordination.Batch, agree func()) {
 			d.unlisted[ip] = true
 		}
 	}
-	announced := false
+	announced := slices.ContainsFunc(batch.Changes, func(c coordination.Change) bool {
+		return c.Service != nil && c.Service.Phase == coordination.Announced
+	})
+	if announced {
+		d.countRequests()
+	}
 	for _, change := range batch.Changes {
 		delete(d.unlisted, change.IP)
 		if change.Service == nil {
@@ -60,7 +65,6 @@ func (d *Daemon) receive(batch coordination.Batch, agree func()) {
 			continue
 		}
 		d.update(change, batch.Listing)
-		announced = announced || change.Service.Phase == coordination.Announced
 	}
 	if batch.Ends {
 		for ip := range d.unlisted {
@@ -197,6 +201,7 @@ func (d *Daemon) refresh(s *service) {
 func timeOf(use time.Duration) time.Time { return time.Now().Add(use - bpf.Now()) }
 
 func (d *Daemon) readActivity() {
+	d.countRequests()
 	now, queued := bpf.Now(), false
 	for _, s := range d.services {
 		d.refresh(s)

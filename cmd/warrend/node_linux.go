@@ -68,6 +68,7 @@ USE_ETCD_COORDINATION for --etcd-coordination. Only a scaler reads KUBECONFIG.`,
 	n.etcd.register(flags)
 	flags.StringVar(&n.config.Name, "name", "", "this node's `name` in Kubernetes (default: the host name)")
 	flags.Var((*intervalFlag)(&n.config.SyncInterval), "sync-interval", "how often to read activity from the kernel; a bare number is seconds")
+	flags.DurationVar(&n.config.MaxResponseWait, "max-response-wait", node.DefaultMaxResponseWait, "how long a silent connection counts as use if its last data went to the Service")
 	flags.StringSliceVar(&n.config.NICs, "nics", nil, "the `interfaces` that lead off the node (default: the physical ones, and a veth with a default route)")
 	flags.Var(&hookFlag{&n.config.NICHook, []bpf.Hook{bpf.XDP, bpf.GenericXDP, bpf.TCX}}, "nic-hook", "the hook on those: auto, xdp, xdp-generic or tcx")
 	flags.Var(&hookFlag{&n.config.PodHook, []bpf.Hook{bpf.TCX, bpf.GenericXDP}}, "pod-hook", "the hook on pods' veths: auto, tcx or xdp-generic")

@@ -1,0 +1,50 @@
+//go:build e2e && linux
+
+package node
+
+import (
+	"net"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/internal/must"
+)
+
+func TestClientThatWaitsForAReplyCounts(t *testing.T) {
+	l := newLab(t, false)
+	l.route(l.server)
+	l.publish(coordination.Awake, l.server)
+	l.start(Config{MaxResponseWait: time.Hour})
+	listener := must.Get(l.server.Listen(l.at(l.server.IP, podPort)))(t)
+	defer listener.Close()
+	send := func(from, to net.Conn) {
+		must.Get(from.Write([]byte("data")))(t)
+		must.Get(to.Read(make([]byte, 4)))(t)
+	}
+	waiting := func() bool { return l.counts(func() { l.inLoop((*Daemon).countRequests) }) }
+
+	for _, address := range []string{l.at(clusterIP, servicePort), l.at(l.server.IP, podPort)} {
+		for name, end := range map[string]func(client, server net.Conn){
+			"the reply":          func(client, server net.Conn) { send(server, client) },
+			"the client's close": func(client, _ net.Conn) { client.Close() },
+			"the server's reset": func(_, server net.Conn) { must.Do(t, server.(*net.TCPConn).SetLinger(0)); server.Close() },
+			"the limit":          func(_, _ net.Conn) { l.inLoop(func(d *Daemon) { d.config.MaxResponseWait = 0 }) },
+		} {
+			l.inLoop(func(d *Daemon) { d.config.MaxResponseWait = time.Hour })
+			client := must.Get(l.client.DialContext(t.Context(), "tcp", address))(t)
+			server := must.Get(listener.Accept())(t)
+			l.await("a connection that has sent nothing to be idle", func() bool { return !waiting() })
+			send(client, server)
+			for range 3 {
+				if !waiting() {
+					t.Errorf("a query to %s does not count", address)
+				}
+			}
+			end(client, server)
+			l.await("a query to "+address+" to stop counting after "+name, func() bool { return !waiting() })
+			client.Close()
+			server.Close()
+		}
+	}
+}
