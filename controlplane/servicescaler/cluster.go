@@ -83,7 +83,10 @@ func trim(object any) (any, error) {
 	case *appsv1.Deployment:
 		return &appsv1.Deployment{ObjectMeta: keep(o.ObjectMeta), Spec: appsv1.DeploymentSpec{Replicas: o.Spec.Replicas}}, nil
 	case *appsv1.StatefulSet:
-		return &appsv1.StatefulSet{ObjectMeta: keep(o.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: o.Spec.Replicas}}, nil
+		return &appsv1.StatefulSet{ObjectMeta: keep(o.ObjectMeta), Spec: appsv1.StatefulSetSpec{
+			Replicas: o.Spec.Replicas, PersistentVolumeClaimRetentionPolicy: o.Spec.PersistentVolumeClaimRetentionPolicy,
+			VolumeClaimTemplates: make([]corev1.PersistentVolumeClaim, min(len(o.Spec.VolumeClaimTemplates), 1)),
+		}}, nil
 	case *corev1.Node:
 		ready := slices.DeleteFunc(slices.Clone(o.Status.Conditions), func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
 		return &corev1.Node{ObjectMeta: keep(o.ObjectMeta), Status: corev1.NodeStatus{Conditions: ready}}, nil

@@ -16,9 +16,10 @@ import (
 
 // The reasons that are dealt with apart. A dry run is the one that is no fault.
 const (
-	reasonDryRun       = "WouldSleep"
-	reasonOverruled    = "ReplicasOverruled"
-	reasonSeveralNodes = "SeveralNodes"
+	reasonDryRun        = "WouldSleep"
+	reasonDeletesClaims = "WouldDeleteVolumes"
+	reasonOverruled     = "ReplicasOverruled"
+	reasonSeveralNodes  = "SeveralNodes"
 )
 
 // tell records an Event on each of a workload's Services.

@@ -83,7 +83,7 @@ func (t *term) review(ctx context.Context, target ref) (after time.Duration, err
 
 	// A node's trouble is told only where it keeps a Service from sleeping. Daemons
 	// without coordination differ on that, and would undo each other's word.
-	if !due && blocked != nil && blocked.reason != reasonOverruled && blocked.reason != reasonSeveralNodes {
+	if !due && blocked != nil && !slices.Contains([]string{reasonDeletesClaims, reasonOverruled, reasonSeveralNodes}, blocked.reason) {
 		blocked = nil
 	} else if wait := r.retryAt.Sub(now); due && wait > 0 {
 		step.after = wait
@@ -193,6 +193,8 @@ func (r *review) situation(now time.Time) (situation, *problem) {
 
 func (r *review) obstacle(now time.Time) *problem {
 	switch {
+	case r.workload.deletesClaims:
+		return problemf(reasonDeletesClaims, "Kubernetes would delete the volumes of %s if it slept. Set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain.", r.ref)
 	case r.overruled >= maxOverruled:
 		return problemf(reasonOverruled, "Something else keeps scaling %s up, so it is left running until the Service's annotations change. Take replicas out of its manifest.", r.ref)
 	case r.view.verdict.blocked.reason != "":

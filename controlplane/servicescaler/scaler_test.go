@@ -3,6 +3,7 @@
 package servicescaler
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"sync/atomic"
@@ -35,7 +36,7 @@ func TestScaler(t *testing.T) {
 	kubetest.Overlap(t, map[string]func(*world){
 		"cycle": cycle, "refusal": refusal, "silent node": silentNode, "several Services": severalServices, "bad annotations": badAnnotations,
 		"letting go": lettingGo, "another owner": anotherOwner, "lost state": lostState, "deposed leader": deposedLeader,
-		"waking everything": wakingEverything, "dry run": dryRun, "no pod": noPod,
+		"waking everything": wakingEverything, "dry run": dryRun, "no pod": noPod, "claims": claimsWouldBeDeleted, "release": release,
 	}, func(t *testing.T, _ string, test func(*world)) { test(newWorld(t, config)) })
 }
 
@@ -250,4 +251,44 @@ func noPod(w *world) {
 	w.node.Wake(ip, time.Now())
 	w.awaitEvent("api Warning WakeTimedOut")
 	w.awaitState(ip, asleep, 0, 3)
+}
+
+func claimsWouldBeDeleted(w *world) {
+	database := func(whenScaled string) {
+		w.apply(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {selector: {matchLabels: {a: b}},
+  persistentVolumeClaimRetentionPolicy: {whenScaled: %s}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}},
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`, whenScaled)
+	}
+	target := ref{w.namespace, kindStatefulSet, "db"}
+	replicas := func() string {
+		object := target.object()
+		must.Do(w.t, w.api.Get(w.t.Context(), target.key(), object))
+		return fmt.Sprint(summarize(object).replicas)
+	}
+	database("Delete")
+	w.apply(`{apiVersion: v1, kind: Service, metadata: {name: db, annotations: {%s: statefulset/db, %s: "1"}}, spec: {ports: [{port: 80}]}}`, referenceAnnotation, idleAnnotation)
+	w.awaitBlocked("db", "WouldDeleteVolumes")
+	// Nor does a leader whose cache has yet to show the policy scale it down.
+	_, _, err := rescale(w.t.Context(), w.api, target, scaleDown, func(context.Context) error { return nil })
+	must.Do(w.t, err)
+	w.await("1", replicas)
+	database("Retain")
+	w.await("0", replicas)
+}
+
+func release(w *world) {
+	w.sleeper()
+	w.stopScaler()
+	background(w.t, func(ctx context.Context) {
+		election.Run(ctx, w.etcd, "successor", w.logger(), func(ctx context.Context, term election.Term) {
+			if err := Release(ctx, w.rest, w.etcd, term, w.logger()); err != nil {
+				w.t.Error(err)
+			}
+			<-ctx.Done()
+		})
+	})
+	w.await("3 replicas, 0 marked, 0 listed", func() string {
+		list := must.Get(w.etcd.Get(w.t.Context(), coordination.Prefix+string(coordination.List), clientv3.WithPrefix()))(w.t)
+		return fmt.Sprintf("%d replicas, %d marked, %d listed", w.workload().replicas, w.workload().previous, list.Count)
+	})
 }

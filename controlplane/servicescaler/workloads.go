@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -29,6 +28,8 @@ type workload struct {
 	previous int32
 	// rdeAgent means that it is an RDEAgent's, which sleeps in its own way.
 	rdeAgent bool
+	// deletesClaims means that Kubernetes deletes its volumes when it is scaled down.
+	deletesClaims bool
 }
 
 func (r ref) object() client.Object {
@@ -45,6 +46,8 @@ func summarize(object client.Object) workload {
 		w.replicas = ptr.Deref(o.Spec.Replicas, 1)
 	case *appsv1.StatefulSet:
 		w.replicas = ptr.Deref(o.Spec.Replicas, 1)
+		policy := o.Spec.PersistentVolumeClaimRetentionPolicy
+		w.deletesClaims = policy != nil && policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && len(o.Spec.VolumeClaimTemplates) > 0
 	}
 	if text, marked := object.GetAnnotations()[previousAnnotation]; marked {
 		count, err := strconv.ParseInt(text, 10, 32)
@@ -69,7 +72,7 @@ func rescale(ctx context.Context, api client.Client, r ref, do action, leads fun
 
 		replicas, mark := before.replicas, (*string)(nil)
 		switch running := before.replicas > 0; {
-		case do == scaleDown && running:
+		case do == scaleDown && running && !before.deletesClaims:
 			replicas, mark = 0, new(strconv.Itoa(int(before.replicas)))
 		case do == scaleUp && !running:
 			replicas = max(before.previous, 1)
@@ -119,13 +122,10 @@ func WakeAll(ctx context.Context, config *rest.Config, namespaces []string, logg
 				if _, marked := object.Annotations[previousAnnotation]; !marked {
 					continue
 				}
-				r := ref{object.Namespace, kind, object.Name}
-				_, after, err := rescale(ctx, api, r, scaleUp, func(context.Context) error { return nil })
-				if err == nil {
-					logger.Info("woke a workload", "namespace", r.namespace, "workload", r.String(), "replicas", after.replicas)
+				if err := wakeIfMarked(ctx, api, ref{object.Namespace, kind, object.Name}, logger); err != nil {
+					errs = append(errs, err)
+				} else {
 					woken++
-				} else if !apierrors.IsNotFound(err) {
-					errs = append(errs, fmt.Errorf("waking %s in %s: %w", r, r.namespace, err))
 				}
 			}
 		}
