@@ -37,6 +37,7 @@ if two of three have lost theirs, empty the third's directory too.`,
 	flags.StringSliceVar(&e.config.Members, "members", nil, "one or three members, each as `NAME=https://HOST:PORT`, where the others reach it")
 	flags.StringVar(&e.config.DataDir, "data-dir", "", "the `directory` for this member's data")
 	flags.StringVar(&e.config.CertDir, "cert-dir", "", "the `directory` with ca.crt, tls.crt and tls.key; the certificate serves as a client's too")
+	flags.StringVar(&e.config.ClientCAFile, "client-ca-file", "", "a PEM `file` with ca.crt and further CAs, whose clients may do only what a node daemon does")
 	flags.Var(&e.bind, "bind", "address on which clients and members are served; 0.0.0.0 for all")
 	flags.Uint16Var(&e.config.ClientPort, "client-port", 2379, "`port` for clients")
 	return cmd

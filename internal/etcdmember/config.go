@@ -14,6 +14,7 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
+	"google.golang.org/grpc"
 )
 
 // Config describes a member. Errors name its fields as the flags of warrend etcd.
@@ -25,10 +26,13 @@ type Config struct {
 	DataDir string
 	// CertDir holds ca.crt, tls.crt and tls.key. The last two are read again for
 	// each connection.
-	CertDir    string
-	Bind       netip.Addr
-	ClientPort uint16
-	Logger     *slog.Logger
+	CertDir string
+	// ClientCAFile, if set, has ca.crt and further CAs. Only the client port trusts those, and
+	// their clients are taken for node daemons.
+	ClientCAFile string
+	Bind         netip.Addr
+	ClientPort   uint16
+	Logger       *slog.Logger
 }
 
 // A peer is an entry of Config.Members.
@@ -107,6 +111,10 @@ func (m *Member) etcdConfig(s seat) *embed.Config {
 	c.AdvertiseClientUrls = []url.URL{httpsURL(m.self.host, m.config.ClientPort)}
 	c.PeerTLSInfo, c.ClientTLSInfo = m.config.tlsInfo(), m.config.tlsInfo()
 	c.EnableGRPCGateway = false
+	if m.guard != nil {
+		c.ClientTLSInfo.TrustedCAFile = m.config.ClientCAFile
+		c.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(m.guard.unary), grpc.ChainStreamInterceptor(m.guard.stream)}
+	}
 
 	var entries []string
 	for _, p := range s.among {

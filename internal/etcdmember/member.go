@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,8 @@ type Member struct {
 	self                 peer
 	peers                []peer // Including self.
 	serverTLS, clientTLS *tls.Config
+	// guard is nil if all clients have the members' CA.
+	guard *nodeGuard
 
 	serving atomic.Pointer[etcdserver.EtcdServer]
 }
@@ -49,6 +52,12 @@ func New(config Config) (*Member, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--cert-dir: %w", err)
+	}
+	if config.ClientCAFile != "" {
+		if _, err := os.Stat(config.ClientCAFile); err != nil {
+			return nil, fmt.Errorf("--client-ca-file: %w", err)
+		}
+		m.guard = &nodeGuard{members: m.clientTLS.RootCAs, server: m.serving.Load}
 	}
 	return m, nil
 }

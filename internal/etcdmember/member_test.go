@@ -40,16 +40,17 @@ func TestOnlyTheCAsCertificatesGetIn(t *testing.T) {
 	moved := &tls.Config{RootCAs: anonymous.RootCAs, Certificates: []tls.Certificate{issueForElsewhere(t, serving.config)}}
 	for _, url := range []string{serving.clientURL(), serving.self.url(), waiting.self.url()} {
 		for config, want := range map[*tls.Config]bool{serving.clientTLS: true, moved: true, anonymous: false, stranger: false} {
-			client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
-			resp, err := client.Get(url + "/version")
-			if err == nil {
-				resp.Body.Close()
-			}
-			if (err == nil) != want {
-				t.Errorf("%s: want access %t, got %v", url, want, err)
+			if reaches(config, url) != want {
+				t.Errorf("%s: want access %t", url, want)
 			}
 		}
 	}
+}
+
+func reaches(config *tls.Config, url string) bool {
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	resp, err := client.Get(url + "/version")
+	return err == nil && resp.Body.Close() == nil
 }
 
 // issueForElsewhere returns a certificate of the CA that does not name loopback,
