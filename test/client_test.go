@@ -255,12 +255,16 @@ func (r reply) seen(t *testing.T) (s seen) {
 // webSocket opens a WebSocket to mirror, as a page served from url would.
 func (in *install) webSocket(url string, headers ...string) net.Conn {
 	in.t.Helper()
+	return must.Get(in.tryWebSocket(url, headers...))(in.t)
+}
+
+func (in *install) tryWebSocket(url string, headers ...string) (net.Conn, error) {
 	options := &websocket.DialOptions{HTTPClient: in.client(), HTTPHeader: header(append(headers, "Origin", url)...)}
 	ws, _, err := websocket.Dial(in.t.Context(), url, options) //nolint:bodyclose // The library owns it.
-	must.Do(in.t, err)
+	if err != nil {
+		return nil, err
+	}
 	in.t.Cleanup(func() { _ = ws.CloseNow() })
 	conn := websocket.NetConn(in.t.Context(), ws, websocket.MessageBinary)
-	must.Do(in.t, conn.SetDeadline(time.Now().Add(rig.Patience)))
-	must.Do(in.t, echo(conn))
-	return conn
+	return conn, errors.Join(conn.SetDeadline(time.Now().Add(rig.Patience)), echo(conn))
 }

@@ -3,6 +3,7 @@ package test
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/rig"
@@ -334,4 +336,56 @@ func TestSignInWithoutProvider(t *testing.T) {
 	must.Do(t, owner.whoAmI(public).has(http.StatusUnauthorized))
 	refused(t, in.rig, cli.Command("get"), "revoked")
 	refused(t, in.rig, in.cli.Command("login"), "warrend's own")
+}
+
+func TestProviderNeedsARuleForWhoMaySignIn(t *testing.T) {
+	t.Parallel()
+	r := rigtest.New(t)
+	args := []string{"up", "--data-dir", r.Dir + "/data", "--oidc-issuer", "http://localhost:1", "--oidc-client-id", "warren", "--oidc-admin-users", "alice"}
+	refused(t, r, rig.Command{Program: "warrend", Args: args}, "--oidc-allowed-groups", "--oidc-allowed-domains", "--oidc-allow-everyone")
+}
+
+func TestAddressCountsOnlyIfVouchedFor(t *testing.T) {
+	t.Parallel()
+	for trusted, unverified := range map[bool]int{false: http.StatusForbidden, true: http.StatusOK} {
+		c := newCompany(t, false, "--oidc-owner-claim", "email", "--oidc-allowed-domains", "example.com",
+			"--oidc-admin-users", "root@example.com", fmt.Sprint("--oidc-trust-email=", trusted))
+		for _, p := range []struct {
+			rig.Person
+			status int
+		}{
+			{rig.Person{Name: "alice"}, http.StatusOK},
+			{rig.Person{Name: "eve", Domain: "example.org"}, http.StatusForbidden},
+			{rig.Person{Name: "root", Unverified: true}, unverified},
+		} {
+			c.provider.SignInAs(p.Person)
+			must.Do(t, c.surfer().open(c.public+"/auth/login").has(p.status))
+		}
+	}
+}
+
+func TestExpiredLoginIsStillWatched(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, false, "--oidc-refresh", "1s", "--login-lifetime", "5s")
+	w := c.expose(privateHTTP("web", serveHTTP(t, mirror)))
+	c.provider.SignInAs(alice)
+	var owner *surfer
+	var socket net.Conn
+	// On a slow machine a login can expire before it has been used.
+	rigtest.Eventually(t, func() error {
+		owner = c.surfer()
+		if err := owner.open(w.url("web")).has(http.StatusOK); err != nil {
+			return err
+		}
+		var err error
+		socket, err = c.tryWebSocket(w.url("web"), "Cookie", owner.cookies(w.url("web")))
+		return err
+	})
+	rigtest.Eventually(t, func() error { return owner.whoAmI(c.public).has(http.StatusUnauthorized) })
+	enough := c.provider.Refreshes() + 2
+	rigtest.Eventually(t, func() error { return equal("the number of refreshes", min(c.provider.Refreshes(), enough), enough) })
+	must.Do(t, socket.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, echo(socket))
+	c.provider.Fail("invalid_grant")
+	must.Do(t, broken("a WebSocket of an expired login that the provider has ended", socket))
 }

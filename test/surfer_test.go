@@ -42,6 +42,9 @@ func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) com
 	site, err := r.NewSite(10)
 	must.Do(t, err)
 	c := company{provider: provider, public: fmt.Sprintf("https://%s:%d", host, site.HTTPSPort)}
+	if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--oidc-allowed-") }) {
+		flags = append(flags, "--oidc-allow-everyone=false")
+	}
 	options := rig.Options{Site: site, Flags: slices.Concat(provider.Flags, []string{"--domain", "dev.test", "--public-url", c.public}, flags)}
 	if !replicas {
 		c.install = upWith(t, r, options)

@@ -16,6 +16,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -75,7 +76,7 @@ func newKeys() (keys store.Keys, err error) {
 	if err != nil {
 		return keys, err
 	}
-	ca := caTemplate("Warren CA")
+	ca := caTemplate(pki.CAName)
 	if keys.CACertificate, err = x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey); err != nil {
 		return keys, err
 	}

@@ -3,6 +3,7 @@ package identity
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -100,14 +101,20 @@ func TestTooManySignOutsRevokeAll(t *testing.T) {
 func TestOnlyLongExpiredRevocationsArePruned(t *testing.T) {
 	a, _ := replicas(t, etcdtest.New(t))
 	for lifetime, want := range map[time.Duration]bool{time.Hour: true, -time.Hour: true, -2 * pruneMargin: false} {
-		token, claims, err := a.IssueUserToken(t.Context(), "alice", false, lifetime)
-		wantErr(t, "issuing", err, nil)
-		_, err = a.RevokeToken(t.Context(), token)
+		id := fmt.Sprint("token", lifetime)
+		_, err := a.store.RevokeUserToken(t.Context(), id, time.Now().Add(lifetime))
 		wantErr(t, "revoking and pruning", errors.Join(err, a.PruneRevocations(t.Context())), nil)
-		if _, kept, err := a.store.UserTokenState(t.Context(), "alice", claims.ID); err != nil || kept != want {
+		if _, kept, err := a.store.UserTokenState(t.Context(), "alice", id); err != nil || kept != want {
 			t.Errorf("lifetime %v: kept is %v, %v", lifetime, kept, err)
 		}
 	}
+
+	// However long ago a token expired, a connection of its may still be open.
+	token, claims, err := a.IssueUserToken(t.Context(), "alice", false, -2*pruneMargin)
+	wantErr(t, "issuing", err, nil)
+	_, err = a.RevokeToken(t.Context(), token)
+	wantErr(t, "revoking and pruning", errors.Join(err, a.PruneRevocations(t.Context())), nil)
+	wantErr(t, "a token that was revoked just now", a.CheckRevoked(t.Context(), claims), usertoken.ErrRevoked)
 }
 
 func TestAgentTokens(t *testing.T) {

@@ -18,7 +18,7 @@ const maxSignOuts = 100
 // no room for that, it revokes all of the user's, which takes none.
 func (a *Authority) EndLogin(ctx context.Context, claims *usertoken.Claims) (revision int64, err error) {
 	if a.signOuts.add(claims.User) <= maxSignOuts {
-		revision, err = a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
+		revision, err = a.store.RevokeUserToken(ctx, claims.ID, revokedUntil(claims))
 		if !errors.As(err, new(*store.Refusal)) {
 			return revision, err
 		}

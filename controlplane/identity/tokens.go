@@ -85,7 +85,7 @@ func (a *Authority) Sign(claims usertoken.Claims) (string, error) {
 func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertoken.Claims, error) {
 	claims, err := a.signatures.Verify(token)
 	if err == nil {
-		err = a.checkRevoked(ctx, claims)
+		err = a.CheckRevoked(ctx, claims)
 	}
 	if err != nil && !errors.Is(err, usertoken.ErrExpired) && !errors.Is(err, usertoken.ErrRevoked) {
 		return nil, err
@@ -93,8 +93,8 @@ func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertok
 	return claims, err
 }
 
-// checkRevoked fails with usertoken.ErrRevoked, or the store's error.
-func (a *Authority) checkRevoked(ctx context.Context, claims *usertoken.Claims) error {
+// CheckRevoked fails with usertoken.ErrRevoked, or the store's error.
+func (a *Authority) CheckRevoked(ctx context.Context, claims *usertoken.Claims) error {
 	for _, id := range append([]string{claims.ID}, claims.Parents...) {
 		generation, revoked, err := a.store.UserTokenState(ctx, claims.User, id)
 		if err != nil {
@@ -117,7 +117,7 @@ func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int
 	token = strings.TrimSpace(token)
 	// An expired token is revoked too: it may have opened a connection that lasts.
 	if claims, _ := a.signatures.Verify(token); claims != nil {
-		return a.store.RevokeUserToken(ctx, claims.ID, claims.Expires)
+		return a.store.RevokeUserToken(ctx, claims.ID, revokedUntil(claims))
 	}
 	// An agent's token from an authSecret may have any form.
 	hash := sha256.Sum256([]byte(token))
@@ -125,6 +125,14 @@ func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int
 		err = ErrUnknownToken
 	}
 	return revision, err
+}
+
+// revokedUntil gives gateways the whole of pruneMargin to close an expired token's connections.
+func revokedUntil(claims *usertoken.Claims) time.Time {
+	if now := time.Now().Truncate(time.Second); claims.Expires.Before(now) {
+		return now
+	}
+	return claims.Expires
 }
 
 // PruneRevocations forgets the revoked user tokens that have expired anyway.

@@ -21,14 +21,14 @@ func (s *Server) newLogin(ctx context.Context, who person) (usertoken.Claims, er
 		return usertoken.Claims{}, err
 	}
 	// Asked first with the claimed name, so that an outsider cannot take one.
-	groups, outsider := p.groupsOf(who), refuseUser(name, "You are in no group that may use this server", "Ask an administrator to add you to one.")
-	if !p.allows(name, groups) {
-		return usertoken.Claims{}, outsider
+	member := p.membershipOf(who)
+	if err := p.admit(name, member); err != nil {
+		return usertoken.Claims{}, err
 	}
 	if name, err = accounts.Bind(ctx, s.Records, who.subject, name); err != nil {
 		return usertoken.Claims{User: name}, err
-	} else if !p.allows(name, groups) {
-		return usertoken.Claims{}, outsider
+	} else if err := p.admit(name, member); err != nil {
+		return usertoken.Claims{}, err
 	}
 
 	lifetime := s.Settings.Lifetime
@@ -43,8 +43,8 @@ func (s *Server) newLogin(ctx context.Context, who person) (usertoken.Claims, er
 		return claims, err
 	}
 	var dropped int
-	claims.Admin = p.isAdmin(name, groups)
-	if claims.Groups, dropped = p.carried(groups); dropped > 0 {
+	claims.Admin = p.isAdmin(name, member.Groups)
+	if claims.Groups, dropped = p.carried(member.Groups); dropped > 0 {
 		s.Log.Warn("a user has more groups than a login can carry; choose among them with --oidc-group-pattern", "user", name, "dropped", dropped)
 	}
 	return claims, nil

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -141,13 +142,23 @@ func (p *provider) describe(ctx context.Context, d *discovery, token *oauth2.Tok
 			return who, errors.Join(errors.New("its ID token is not valid"), err)
 		}
 	}
-	if who.claim(p.OwnerClaim) != nil && who.claim(p.GroupsClaim) != nil || d.UserInfoEndpoint() == "" {
+	usesEmail := p.OwnerClaim == "email" || len(p.AllowedDomains) > 0
+	complete := who.claim(p.OwnerClaim) != nil && who.claim(p.GroupsClaim) != nil && (!usesEmail || who.claims["email"] != nil && p.vouchesForEmail(who))
+	if complete || d.UserInfoEndpoint() == "" {
 		return who, nil
 	}
 	var more map[string]any
 	info, err := d.UserInfo(ctx, oauth2.StaticTokenSource(token))
 	if err != nil || info.Claims(&more) != nil || !who.partial && info.Subject != who.subject.ID {
 		return who, errors.New("its user info cannot be read, or is of someone else") // The error would quote the answer.
+	}
+	// Each source's word is for its own address.
+	for _, name := range verificationClaims {
+		if email := who.claims["email"]; email == nil {
+			delete(who.claims, name)
+		} else if !strings.EqualFold(fmt.Sprint(email), fmt.Sprint(more["email"])) {
+			delete(more, name)
+		}
 	}
 	for name, value := range more {
 		if who.claims[name] == nil {

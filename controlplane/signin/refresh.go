@@ -2,6 +2,7 @@ package signin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -13,7 +14,8 @@ import (
 )
 
 // Logins are refreshed here and not by their holders. A browser's WebSocket or an
-// SSH session could not do it, and yet has to end when the provider says so.
+// SSH session could not do it, and yet has to end when the provider says so. Such a
+// connection outlasts its token, so a login that has expired is still watched.
 
 const (
 	loginsQueue = "logins"
@@ -27,35 +29,33 @@ type watch struct {
 	Tokens       []string `json:"tokens"`
 	RefreshToken string   `json:"refreshToken"`
 	Issuer       string   `json:"issuer"`
-	// Groups are those that let the user in, for a provider that does not repeat them.
-	Groups []string `json:"groups"`
+	// The membership that let the user in is for a provider that does not repeat it.
+	membership
 	// Confirmed is when the provider last stood behind them.
 	Confirmed time.Time `json:"confirmed"`
 }
 
-// A login is a token that is still valid.
+// A login is a token that has not been revoked. It may have expired.
 type login struct {
 	*usertoken.Claims
 	token string
 }
 
-// watchLogin has a new login refreshed from now on, if the provider allows that.
+// watchLogin has a new login refreshed from now on. Some providers, such as Google, give a
+// refresh token only at a person's first sign-in.
 func (s *Server) watchLogin(ctx context.Context, who person, claims usertoken.Claims) error {
-	if who.refreshToken == "" {
-		return nil
-	}
 	token, err := s.Authority.Sign(claims)
 	if err != nil {
 		return err
 	}
 	key := "logins/" + hex.EncodeToString(s.Authority.Derive("logins v1 "+who.subject.Issuer+" "+who.subject.ID))
 	return storage.Update(ctx, s.Records, key, func(r *storage.Record) (storage.Edit, error) {
-		_, logins, err := s.openWatch(ctx, r.Value)
+		earlier, logins, err := s.openWatch(ctx, r.Value)
 		if err != nil {
 			return storage.Keep, err
 		}
 		logins = append(slices.DeleteFunc(logins, func(l login) bool { return l.ID == claims.ID }), login{&claims, token})
-		w := watch{RefreshToken: who.refreshToken, Issuer: who.subject.Issuer, Groups: s.provider.groupsOf(who), Confirmed: time.Now()}
+		w := watch{RefreshToken: cmp.Or(who.refreshToken, earlier.RefreshToken), Issuer: who.subject.Issuer, membership: s.provider.membershipOf(who), Confirmed: time.Now()}
 		if r.Work == nil {
 			r.Work = storage.NewWork(loginsQueue)
 			r.Work.Wait = s.Settings.Refresh
@@ -68,7 +68,11 @@ func (s *Server) watchLogin(ctx context.Context, who person, claims usertoken.Cl
 func (s *Server) openWatch(ctx context.Context, sealed []byte) (w watch, logins []login, _ error) {
 	s.Authority.Unseal("logins", string(sealed), &w)
 	for _, token := range w.Tokens {
-		if claims, err := s.Authority.VerifyUserToken(ctx, token); err == nil {
+		claims, err := s.Authority.VerifyUserToken(ctx, token)
+		if errors.Is(err, usertoken.ErrExpired) {
+			err = s.Authority.CheckRevoked(ctx, claims)
+		}
+		if err == nil {
 			logins = append(logins, login{claims, token})
 		} else if !isBadToken(err) {
 			return w, nil, err
@@ -84,7 +88,7 @@ func (s *Server) settleWatch(ctx context.Context, r *storage.Record, w watch, lo
 	for i, l := range logins {
 		reason := verdict
 		if reason == "" {
-			reason = s.provider.lapse(l.Claims, w.Groups)
+			reason = s.provider.lapse(l.Claims, w.membership)
 		}
 		if reason == "" && len(logins)-i > maxLogins {
 			reason = "it was the oldest of too many"
@@ -134,6 +138,11 @@ func (s *Server) review(ctx context.Context, w *watch, user string) string {
 	if p == nil || p.Issuer != w.Issuer {
 		return "its identity provider is no longer this server's"
 	}
+	if w.RefreshToken == "" && time.Since(w.Confirmed) > blindLifetime {
+		return "the identity provider gave no refresh token, and the user has not signed in again"
+	} else if w.RefreshToken == "" {
+		return ""
+	}
 	who, err := p.renew(ctx, w.RefreshToken)
 	s.metrics.countRefresh(err)
 	w.RefreshToken = who.refreshToken
@@ -145,8 +154,13 @@ func (s *Server) review(ctx context.Context, w *watch, user string) string {
 	case err != nil:
 		s.Log.Warn("cannot refresh a user's logins; they stand for now", "user", user, "error", err)
 		return ""
+	case p.OwnerClaim == "email" && who.claims["email"] != nil && !p.vouchesForEmail(who):
+		return "the identity provider does not vouch for the user's address"
 	case !who.partial || who.claim(p.GroupsClaim) != nil:
 		w.Groups = p.groupsOf(who)
+	}
+	if who.claims["email"] != nil || who.claims["hd"] != nil {
+		w.Domain = p.domainOf(who)
 	}
 	w.Confirmed = time.Now()
 	return ""

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/weblogin"
@@ -36,8 +39,13 @@ type Settings struct {
 	OwnerClaim, GroupsClaim string
 	// GroupPattern, if set, picks the groups that a login carries.
 	GroupPattern string
-	// Without AllowedGroups, everyone whom the provider vouches for may sign in.
-	AllowedGroups, AdminGroups, AdminUsers []string
+	// A user must be in one of AllowedGroups and one of AllowedDomains, where those are
+	// set. With neither, AllowEveryone must be. Administrators are always allowed.
+	AllowedGroups, AllowedDomains []string
+	AllowEveryone                 bool
+	AdminGroups, AdminUsers       []string
+	// TrustEmail counts an address that the provider does not vouch for.
+	TrustEmail bool
 	// Refresh is how often the provider is asked whether a login still stands.
 	Refresh time.Duration
 }
@@ -52,10 +60,11 @@ func (s Settings) withDefaults() Settings {
 func (s Settings) Check(public *url.URL) error {
 	s = s.withDefaults()
 	issuer, err := url.Parse(s.Issuer)
+	restricted := len(s.AllowedGroups)+len(s.AllowedDomains) > 0
 	switch {
 	case s.Lifetime < time.Second:
 		return fmt.Errorf("--login-lifetime %v must be at least 1s", s.Lifetime)
-	case s.Issuer == "" && (s.ClientID != "" || s.ClientSecret != "" || len(s.AllowedGroups)+len(s.AdminGroups)+len(s.AdminUsers) > 0):
+	case s.Issuer == "" && (s.ClientID != "" || s.ClientSecret != "" || restricted || s.AllowEveryone || s.TrustEmail || len(s.AdminGroups)+len(s.AdminUsers) > 0):
 		return errors.New("the other --oidc flags need --oidc-issuer")
 	case s.Issuer == "":
 		return nil
@@ -67,12 +76,26 @@ func (s Settings) Check(public *url.URL) error {
 		return fmt.Errorf("signing in needs HTTPS, except on localhost, but the public URL is %s; set --public-url", public)
 	case s.Refresh < time.Second:
 		return fmt.Errorf("--oidc-refresh %v must be at least 1s", s.Refresh)
+	case !restricted && !s.AllowEveryone:
+		return errors.New("--oidc-issuer needs a rule for who may sign in: --oidc-allowed-groups, --oidc-allowed-domains, " +
+			"or --oidc-allow-everyone if every account of the provider is to be a user")
+	case restricted && s.AllowEveryone:
+		return errors.New("give either --oidc-allow-everyone, or --oidc-allowed-groups and --oidc-allowed-domains")
+	}
+	for _, domain := range s.AllowedDomains {
+		if len(validation.IsDNS1123Subdomain(normalDomain(domain))) > 0 {
+			return fmt.Errorf("--oidc-allowed-domains: %q is not a domain such as example.com; name each subdomain by itself", domain)
+		}
 	}
 	if _, err := regexp.Compile(s.GroupPattern); err != nil {
 		return fmt.Errorf("--oidc-group-pattern: %w", err)
 	}
 	_, err = s.roots()
 	return err
+}
+
+func normalDomain(domain string) string {
+	return strings.ToLower(strings.TrimPrefix(strings.TrimSpace(domain), "@"))
 }
 
 func isWeb(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }

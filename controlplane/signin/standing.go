@@ -2,7 +2,9 @@ package signin
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/warren-rde/warren/crds"
@@ -28,12 +30,54 @@ func (who person) claim(name string) any {
 	return value
 }
 
+// verificationClaims say whether an address is its holder's. Entra sends only the second.
+var verificationClaims = []string{"email_verified", "xms_edov"}
+
+// vouchesForEmail needs one of those claims, and all that are there to be true.
+func (p *provider) vouchesForEmail(who person) bool {
+	var vouched bool
+	for _, name := range verificationClaims {
+		if value := who.claims[name]; value != nil {
+			if vouched, _ = strconv.ParseBool(fmt.Sprint(value)); !vouched {
+				break
+			}
+		}
+	}
+	return vouched || p.TrustEmail
+}
+
+// googleIssuer also signs in private accounts, which can have a verified address at any domain.
+const googleIssuer = "https://accounts.google.com"
+
+// domainOf returns the domain that the provider says a person belongs to, or "".
+func (p *provider) domainOf(who person) string {
+	if hosted, _ := who.claims["hd"].(string); hosted != "" || p.Issuer == googleIssuer {
+		return strings.ToLower(hosted)
+	}
+	email, _ := who.claims["email"].(string)
+	if at := strings.LastIndex(email, "@"); at > 0 && p.vouchesForEmail(who) {
+		return strings.ToLower(email[at+1:])
+	}
+	return ""
+}
+
+// A membership is what decides whether someone is let in.
+type membership struct {
+	Groups []string `json:"groups"`
+	Domain string   `json:"domain,omitempty"`
+}
+
+func (p *provider) membershipOf(who person) membership {
+	return membership{p.groupsOf(who), p.domainOf(who)}
+}
+
 // nameOf returns the user name that a person claims.
 func (p *provider) nameOf(who person) (string, error) {
 	name, _ := who.claim(p.OwnerClaim).(string)
 	if p.OwnerClaim == "email" {
-		if name = strings.ToLower(name); who.claims["email_verified"] == false || who.claims["email_verified"] == "false" {
-			return "", refuseUser(name, "Your e-mail address is not verified", "Verify it with the identity provider, and sign in again.")
+		if name = strings.ToLower(name); name != "" && !p.vouchesForEmail(who) {
+			return "", refuseUser(name, "Your e-mail address is not verified",
+				"Verify it with the identity provider, and sign in again. If that verifies none, an administrator should look at `--oidc-trust-email`.")
 		}
 	}
 	switch {
@@ -70,8 +114,27 @@ func (p *provider) isAdmin(user string, groups []string) bool {
 	})
 }
 
-func (p *provider) allows(user string, groups []string) bool {
-	return len(p.AllowedGroups) == 0 || overlap(groups, p.AllowedGroups) || p.isAdmin(user, groups)
+// lacks returns "group" or "domain" for someone who is in no allowed one, and "" for someone who may sign in.
+func (p *provider) lacks(user string, m membership) string {
+	switch {
+	case p.isAdmin(user, m.Groups):
+	case len(p.AllowedGroups) > 0 && !overlap(m.Groups, p.AllowedGroups):
+		return "group"
+	case len(p.AllowedDomains) > 0 && !slices.ContainsFunc(p.AllowedDomains, func(domain string) bool { return normalDomain(domain) == m.Domain }):
+		return "domain"
+	}
+	return ""
+}
+
+// admit returns the refusal for someone who may not sign in.
+func (p *provider) admit(user string, m membership) error {
+	switch p.lacks(user, m) {
+	case "group":
+		return refuseUser(user, "You are in no group that may use this server", "Ask an administrator to add you to one.")
+	case "domain":
+		return refuseUser(user, "Your account is in no domain that may use this server", "Sign in with your organisation's account, whose address must be verified.")
+	}
+	return nil
 }
 
 // carried returns the groups that go into a token, and how many more would if they fitted.
@@ -91,11 +154,11 @@ func (p *provider) carried(groups []string) (kept []string, dropped int) {
 	return kept, dropped
 }
 
-// lapse says why a login no longer stands for someone with these groups, or returns "".
-func (p *provider) lapse(claims *usertoken.Claims, groups []string) string {
-	switch {
-	case !p.allows(claims.User, groups):
-		return "the user is in none of the allowed groups"
+// lapse says why a login no longer stands for a member of these, or returns "".
+func (p *provider) lapse(claims *usertoken.Claims, m membership) string {
+	switch groups, lacking := m.Groups, p.lacks(claims.User, m); {
+	case lacking != "":
+		return "the user is in none of the allowed " + lacking + "s"
 	case claims.Admin && !p.isAdmin(claims.User, groups):
 		return "the user is no longer an administrator"
 	case slices.ContainsFunc(claims.Groups, func(group string) bool { return !slices.Contains(groups, group) }):

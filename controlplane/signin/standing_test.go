@@ -4,11 +4,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
+	"time"
 )
 
 func TestClaims(t *testing.T) {
 	for _, c := range []struct{ owner, groups, claims, want string }{
-		{"email", "groups", `{"email": "Ann@Example.com", "groups": ["a", 1, "b"]}`, "ann@example.com [a b]"},
+		{"email", "groups", `{"email": "Ann@Example.com", "email_verified": true, "groups": ["a", 1, "b"]}`, "ann@example.com [a b]"},
+		{"email", "groups", `{"email": "ann@example.com", "email_verified": "true"}`, "ann@example.com []"},
+		{"email", "groups", `{"email": "ann@example.com", "xms_edov": true}`, "ann@example.com []"},
+		{"email", "groups", `{"email": "ann@example.com", "xms_edov": "1"}`, "ann@example.com []"},
+		{"email", "groups", `{"email": "ann@example.com"}`, "refused"},
+		{"email", "groups", `{"email": "ann@example.com", "xms_edov": false}`, "refused"},
+		{"email", "groups", `{"email": "ann@example.com", "email_verified": true, "xms_edov": false}`, "refused"},
 		{"email", "groups", `{"email": "ann@example.com", "email_verified": false}`, "refused"},
 		{"email", "groups", `{"email": "ann@example.com", "email_verified": "false"}`, "refused"},
 		{"email", "groups", `{"name": "Ann"}`, "refused"},
@@ -25,6 +32,43 @@ func TestClaims(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%s gives %s, want %s", c.claims, got, c.want)
+		}
+	}
+}
+
+func TestAllowedDomains(t *testing.T) {
+	const verified = `"email": "ann@Example.com", "email_verified": true`
+	for _, c := range []struct {
+		settings      Settings
+		claims, lacks string
+	}{
+		{Settings{}, verified, ""},
+		{Settings{}, `"email": "ann@example.com"`, "domain"},
+		{Settings{TrustEmail: true}, `"email": "ann@example.com", "email_verified": false`, ""},
+		{Settings{}, `"email": "ann@notexample.com", "email_verified": true`, "domain"},
+		{Settings{}, `"email": "ann@example.com@other.org", "email_verified": true`, "domain"},
+		{Settings{Issuer: googleIssuer}, verified, "domain"},
+		{Settings{Issuer: googleIssuer}, verified + `, "hd": "example.com"`, ""},
+		{Settings{Issuer: googleIssuer}, verified + `, "hd": "other.org"`, "domain"},
+		{Settings{AllowedGroups: []string{"staff"}}, verified, "group"},
+		{Settings{AdminUsers: []string{"ann"}}, `"email": "ann@other.org"`, ""},
+	} {
+		p, who := &provider{Settings: c.settings}, person{}
+		p.AllowedDomains = []string{"@EXAMPLE.com"}
+		if err := json.Unmarshal([]byte("{"+c.claims+"}"), &who.claims); err != nil {
+			t.Fatal(err)
+		}
+		if got := p.lacks("ann", p.membershipOf(who)); got != c.lacks {
+			t.Errorf("with %+v, %s lacks %q, want %q", c.settings, c.claims, got, c.lacks)
+		}
+	}
+}
+
+func TestLoginWithoutRefreshTokenIsNotWatchedForEver(t *testing.T) {
+	s := &Server{provider: new(provider)}
+	for age, ends := range map[time.Duration]bool{blindLifetime - time.Minute: false, blindLifetime + time.Minute: true} {
+		if verdict := s.review(t.Context(), &watch{Confirmed: time.Now().Add(-age)}, "ann"); (verdict != "") != ends {
+			t.Errorf("%v after the last sign-in, the verdict is %q", age, verdict)
 		}
 	}
 }

@@ -12,6 +12,9 @@ import (
 	"slices"
 )
 
+// CAName, a space and some random letters are the common name of an installation's CA.
+const CAName = "Warren CA"
+
 // A Role is what a certificate's holder may do.
 type Role string
 

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net"
@@ -16,7 +17,7 @@ import (
 // A Provider is an OpenID Connect server on loopback. It asks for no password: whoever
 // comes is the person last given to SignInAs.
 type Provider struct {
-	// Flags make a control plane use it, with users named by preferred_username.
+	// Flags make a control plane use it, with users named by preferred_username. Everyone may sign in.
 	Flags        []string
 	ClientSecret string
 
@@ -37,6 +38,9 @@ type Person struct {
 	// Subject defaults to the name.
 	Name, Subject string
 	Groups        []string
+	// Domain is that of the address, by default example.com.
+	Domain     string
+	Unverified bool
 }
 
 // StartProvider starts one, which the caller closes.
@@ -57,7 +61,7 @@ func StartProvider() (*Provider, error) {
 	err = server.Start(listener, nil)
 	p.Flags = slices.Clip([]string{
 		"--oidc-issuer", server.Issuer(), "--oidc-client-id=" + server.ClientID, "--oidc-client-secret=" + server.ClientSecret,
-		"--oidc-owner-claim", "preferred_username",
+		"--oidc-owner-claim", "preferred_username", "--oidc-allow-everyone",
 	})
 	return p, err
 }
@@ -121,7 +125,8 @@ func (p *Provider) SignInAs(person Person) {
 		p.people[p.present] = new(mockoidc.MockUser)
 	}
 	*p.people[p.present] = mockoidc.MockUser{
-		Subject: p.present, PreferredUsername: person.Name, Email: person.Name + "@example.com", EmailVerified: true, Groups: person.Groups,
+		Subject: p.present, PreferredUsername: person.Name, Groups: person.Groups,
+		Email: person.Name + "@" + cmp.Or(person.Domain, "example.com"), EmailVerified: !person.Unverified,
 	}
 }
 
