@@ -81,6 +81,7 @@ func New(config Config) (*Agent, error) {
 	a.services = newServices(a.log, allowed, initial, activity)
 	a.services.onConnection, a.services.counters = config.OnConnection, &a.counters
 	a.services.startTogether = len(config.Command) > 0 || config.ShareDir != ""
+	a.services.sharedMachine = config.ShareDir == "" && !inOwnContainer()
 	a.sleeper = newSleeper(a.log, a.services, activity, config.Command)
 	return a, nil
 }
@@ -165,12 +166,20 @@ func (a *Agent) connect(ctx context.Context, retry *backoff.Backoff, old *link) 
 		}
 		a.counters.failures.Add(1)
 
-		refusal, _ := errors.AsType[*tunnel.Refusal](err)
+		var status int
+		if refusal, ok := errors.AsType[*tunnel.Refusal](err); ok {
+			status = refusal.Status
+		}
+		if status == http.StatusUnauthorized || status == http.StatusGone {
+			a.keys.withdraw(a.dialer.token)
+		}
 		switch {
-		case refusal == nil || refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden:
+		case status != http.StatusUnauthorized && status != http.StatusForbidden && status != http.StatusGone:
 			refusedSince = time.Time{}
 		case refusedSince.IsZero():
 			refusedSince = time.Now()
+		case status == http.StatusGone && time.Since(refusedSince) > refusalPatience:
+			a.sleeper.dismiss()
 		case old == nil && a.dialer.config.TokenFile == "" && time.Since(refusedSince) > refusalPatience:
 			return nil, fmt.Errorf("cannot connect to %s: %w", a.dialer.server, err)
 		}
@@ -229,8 +238,9 @@ func (a *Agent) open(ctx context.Context, dial func(context.Context) (*tunnel.Se
 		session.Close()
 		return nil, err
 	}
+	a.dialer.workloadUID = first.UID
 	return &link{
-		log: a.log, services: a.services, sleeper: a.sleeper, keys: a.keys, session: session, control: control,
+		token: a.dialer.token, log: a.log, services: a.services, sleeper: a.sleeper, keys: a.keys, session: session, control: control,
 		first: first, state: hello, unfit: make(chan struct{}),
 	}, nil
 }

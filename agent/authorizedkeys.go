@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,9 +28,11 @@ type keyFile struct {
 	changed chan struct{}
 }
 
-// A keyBlock is named for its workload, as several agents may share a file.
+// A keyBlock is named for its workload, as several agents may share a file. It also names the
+// token, by a digest, for an agent that is refused before it has learnt of its workload.
 type keyBlock struct {
-	workload string
+	workload string // empty for whichever block has the token
+	token    string
 	keys     tunnel.SSHKeys
 }
 
@@ -47,11 +51,26 @@ func newKeyFile(log *slog.Logger, path string) (*keyFile, error) {
 }
 
 // take does not block. A gateway that sends no keys, being older, changes nothing.
-func (f *keyFile) take(state tunnel.GatewayState) {
-	if f == nil || state.SSHKeys == nil {
-		return
+func (f *keyFile) take(state tunnel.GatewayState, token string) {
+	if f != nil && state.SSHKeys != nil {
+		f.set(&keyBlock{tunnel.Printable(state.Workload, 128), tokenLine(token), *state.SSHKeys})
 	}
-	f.latest.Store(&keyBlock{tunnel.Printable(state.Workload, 128), *state.SSHKeys})
+}
+
+// withdraw removes the keys, because a token has been refused. It does not block.
+func (f *keyFile) withdraw(token string) {
+	if f != nil {
+		f.set(&keyBlock{workload: cmp.Or(f.latest.Load(), new(keyBlock)).workload, token: tokenLine(token)})
+	}
+}
+
+func tokenLine(token string) string {
+	digest := sha256.Sum256([]byte("authorized_keys " + token))
+	return fmt.Sprintf("# For the agent token with the digest %x", digest[:6])
+}
+
+func (f *keyFile) set(block *keyBlock) {
+	f.latest.Store(block)
 	select {
 	case f.changed <- struct{}{}:
 	default:
@@ -85,9 +104,28 @@ func (f *keyFile) run(ctx context.Context) {
 	}
 }
 
+const beginMarker = "# BEGIN Warren "
+
+// workloadIn returns the name of the block that has b's token, or "".
+func (b *keyBlock) workloadIn(text string) string {
+	var previous string
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if workload, ok := strings.CutPrefix(previous, beginMarker); ok && line == b.token {
+			return workload
+		}
+		previous = line
+	}
+	return ""
+}
+
 // splice returns a file's text with the block in place of its earlier version, or at the end.
 func (b *keyBlock) splice(text string) (string, error) {
-	begin, end := "# BEGIN Warren "+b.workload, "# END Warren "+b.workload
+	workload := cmp.Or(b.workload, b.workloadIn(text))
+	if workload == "" {
+		return text, nil
+	}
+	begin, end := beginMarker+workload, "# END Warren "+workload
 	var block string
 	for _, line := range b.keys.Lines {
 		line = strings.TrimSpace(line)
@@ -96,7 +134,7 @@ func (b *keyBlock) splice(text string) (string, error) {
 		}
 	}
 	if block != "" {
-		block = begin + "\n" + block + end + "\n"
+		block = begin + "\n" + b.token + "\n" + block + end + "\n"
 	}
 
 	// Without both markers there is no telling which keys are the user's own.

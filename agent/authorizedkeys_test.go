@@ -10,10 +10,22 @@ import (
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
-func blockOf(lines ...string) *keyBlock { return &keyBlock{"ns/a", tunnel.SSHKeys{Lines: lines}} }
+func blockOf(lines ...string) *keyBlock {
+	return &keyBlock{"ns/a", "# token", tunnel.SSHKeys{Lines: lines}}
+}
+
+func TestRefusedTokenFindsItsBlock(t *testing.T) {
+	const own, other = "k own\n", "# BEGIN Warren ns/b\n# another token\nk 2\n# END Warren ns/b\n"
+	text := own + "# BEGIN Warren ns/a\n# token\nk 1\n# END Warren ns/a\n" + other
+	for token, want := range map[string]string{"# token": own + other, "# a third token": text} {
+		if got, err := (&keyBlock{token: token}).splice(text); got != want || err != nil {
+			t.Errorf("%s: got %q and %v, want %q", token, got, err, want)
+		}
+	}
+}
 
 func TestSpliceTouchesOnlyItsBlock(t *testing.T) {
-	const begin, end = "# BEGIN Warren ns/a\n", "# END Warren ns/a\n"
+	const begin, end = "# BEGIN Warren ns/a\n# token\n", "# END Warren ns/a\n"
 	const other = "# BEGIN Warren ns/ab\nk other\n# END Warren ns/ab\n"
 	for name, c := range map[string]struct {
 		text  string

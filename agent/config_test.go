@@ -81,7 +81,7 @@ func TestListeningPortsAreThoseThatLoopbackReaches(t *testing.T) {
 	}
 	got, err := readTables()
 	for port, reached := range want {
-		if err != nil || got[port] != reached {
+		if err != nil || (got[port] == ownListener) != reached {
 			t.Errorf("port %d: listed is %v, want %v (%v)", port, got[port], reached, err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
@@ -38,6 +39,14 @@ type dialer struct {
 	// handshake is how long the last WebSocket took to open. That is two round
 	// trips or more, and tells when asking QUIC for an exact figure is pointless.
 	handshake time.Duration
+	// token is the one that was last presented, and workloadUID the RDEAgent that was last served.
+	token, workloadUID string
+}
+
+func (d *dialer) credentials() (tunnel.Credentials, error) {
+	creds, err := d.config.credentials()
+	d.token, creds.LastUID = creds.Token, d.workloadUID
+	return creds, err
 }
 
 func newDialer(config Config) (*dialer, error) {
@@ -87,7 +96,7 @@ func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
 }
 
 func (d *dialer) dialWebSocket(ctx context.Context) (*tunnel.Session, error) {
-	creds, err := d.config.credentials()
+	creds, err := d.credentials()
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +123,7 @@ func (d *dialer) dialDistantQUIC(ctx context.Context) (*tunnel.Session, error) {
 
 // dialQUIC tries the server's addresses in turn.
 func (d *dialer) dialQUIC(ctx context.Context, suits func(roundTrip time.Duration) error) (*tunnel.Session, error) {
-	creds, err := d.config.credentials()
+	creds, err := d.credentials()
 	if err != nil {
 		return nil, err
 	}
@@ -153,6 +162,8 @@ func explain(err error) string {
 		op        *net.OpError
 	)
 	switch {
+	case descriptors.Exhausted(err):
+		return "the agent has run out of file descriptors; " + descriptors.Advice
 	case errors.As(err, &authority):
 		return "the server's certificate is not trusted; pass its CA with --ca-file (warrend up writes ca.pem to its data directory)"
 	case errors.As(err, &hostname):

@@ -20,6 +20,8 @@ type link struct {
 	session  *tunnel.Session
 	control  *tunnel.AgentControl
 	first    tunnel.GatewayState
+	// token is the one that was accepted.
+	token string
 
 	// unfit is closed, with whyUnfit set, when the link should be replaced.
 	unfit     chan struct{}
@@ -89,7 +91,7 @@ func (l *link) follow() {
 			continue // The newer link has the last word.
 		}
 		l.services.set(state.Services)
-		l.keys.take(state)
+		l.keys.take(state, l.token)
 		l.sleeper.take(*cmp.Or(state.Sleep, &neverSlept))
 		if state.Draining {
 			l.replace("the gateway is shutting down")

@@ -13,11 +13,34 @@ import (
 	"time"
 )
 
+// A listener says whose programs listen on a port.
+type listener int
+
+const (
+	noListener listener = iota
+	ownListener
+	// foreignListener means that at least one is another user's.
+	foreignListener
+)
+
+// listeners has the ports on which loopback can be reached.
+type listeners map[uint16]listener
+
+func (l listeners) add(ip netip.Addr, port uint16, uid int) {
+	switch {
+	case !takesLoopback(ip):
+	case uid == os.Geteuid():
+		l[port] = max(l[port], ownListener)
+	default:
+		l[port] = foreignListener
+	}
+}
+
 // census is the kernel's last answer. It describes the machine and can take
 // milliseconds to get, so all the agents in a process share it.
 var census struct {
 	sync.Mutex
-	ports map[uint16]bool
+	ports listeners
 	err   error
 	taken time.Time
 }
@@ -27,7 +50,7 @@ var census struct {
 //
 // Asking the kernel disturbs nobody. Connecting would fill services' logs, use
 // up a one-shot server, and earn loopback a penalty from sshd.
-func listeningPorts(maxAge time.Duration) (map[uint16]bool, error) {
+func listeningPorts(maxAge time.Duration) (listeners, error) {
 	census.Lock()
 	defer census.Unlock()
 	if time.Since(census.taken) >= maxAge {
@@ -40,8 +63,8 @@ func listeningPorts(maxAge time.Duration) (map[uint16]bool, error) {
 	return census.ports, census.err
 }
 
-func readTables() (map[uint16]bool, error) {
-	ports := map[uint16]bool{}
+func readTables() (listeners, error) {
+	ports := listeners{}
 	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, err := os.Open(name)
 		if err != nil && name == "/proc/net/tcp" {
@@ -55,13 +78,13 @@ func readTables() (map[uint16]bool, error) {
 }
 
 // readListeners adds the loopback ports in one of the kernel's tables.
-func readListeners(table io.Reader, ports map[uint16]bool) {
+func readListeners(table io.Reader, ports listeners) {
 	const stateListen = "0A"
 	lines := bufio.NewScanner(table)
 	lines.Scan() // The heading.
 	for lines.Scan() {
 		fields := strings.Fields(lines.Text())
-		if len(fields) < 4 || fields[3] != stateListen {
+		if len(fields) < 8 || fields[3] != stateListen {
 			return // Listeners come first, and the rest can be long.
 		}
 		ipHex, portHex, _ := strings.Cut(fields[1], ":")
@@ -70,8 +93,9 @@ func readListeners(table io.Reader, ports map[uint16]bool) {
 			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
 		}
 		ip, _ := netip.AddrFromSlice(raw)
-		if port, err := strconv.ParseUint(portHex, 16, 16); err == nil && takesLoopback(ip) {
-			ports[uint16(port)] = true
+		port, errPort := strconv.ParseUint(portHex, 16, 16)
+		if uid, errUID := strconv.Atoi(fields[7]); errPort == nil && errUID == nil {
+			ports.add(ip, uint16(port), uid)
 		}
 	}
 }

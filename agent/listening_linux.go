@@ -12,18 +12,17 @@ import (
 
 // askKernel uses sock_diag(7), which walks only the listeners. Reading /proc walks
 // every bucket of connections too, and would slow down the start that it watches.
-func askKernel() (map[uint16]bool, error) {
+func askKernel() (listeners, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	ports := map[uint16]bool{}
+	ports := listeners{}
 	for family, ipSize := range map[byte]int{unix.AF_INET: 4, unix.AF_INET6: 16} {
-		err := dumpListeners(fd, family, func(port uint16, ip []byte) {
-			if addr, _ := netip.AddrFromSlice(ip[:ipSize]); takesLoopback(addr) {
-				ports[port] = true
-			}
+		err := dumpListeners(fd, family, func(port uint16, ip []byte, uid uint32) {
+			addr, _ := netip.AddrFromSlice(ip[:ipSize])
+			ports.add(addr, port, int(uid))
 		})
 		if err != nil {
 			return nil, err
@@ -32,7 +31,7 @@ func askKernel() (map[uint16]bool, error) {
 	return ports, nil
 }
 
-func dumpListeners(fd int, family byte, found func(port uint16, ip []byte)) error {
+func dumpListeners(fd int, family byte, found func(port uint16, ip []byte, uid uint32)) error {
 	// A struct nlmsghdr, and a struct inet_diag_req_v2.
 	const size = unix.SizeofNlMsghdr + 56
 	request := make([]byte, size)
@@ -56,8 +55,8 @@ func dumpListeners(fd int, family byte, found func(port uint16, ip []byte)) erro
 		}
 		for _, m := range messages {
 			switch {
-			case m.Header.Type == unix.SOCK_DIAG_BY_FAMILY && len(m.Data) >= 24: // A struct inet_diag_msg.
-				found(binary.BigEndian.Uint16(m.Data[4:]), m.Data[8:24])
+			case m.Header.Type == unix.SOCK_DIAG_BY_FAMILY && len(m.Data) >= 68: // A struct inet_diag_msg.
+				found(binary.BigEndian.Uint16(m.Data[4:]), m.Data[8:24], binary.NativeEndian.Uint32(m.Data[64:]))
 			case m.Header.Type == unix.NLMSG_DONE && slices.Equal(m.Data, make([]byte, len(m.Data))): // With no errno.
 				return nil
 			default:

@@ -16,7 +16,7 @@ func TestListeners(t *testing.T) {
 			}
 		}
 	}
-	for name, list := range map[string]func() (map[uint16]bool, error){"netlink": askKernel, "proc": readTables} {
+	for name, list := range map[string]func() (listeners, error){"netlink": askKernel, "proc": readTables} {
 		t.Run(name, func(t *testing.T) {
 			// Others' sockets come and go: they make the kernel skip rows, and may have
 			// the same port on another address.

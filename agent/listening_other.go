@@ -4,4 +4,4 @@ package agent
 
 import "errors"
 
-func askKernel() (map[uint16]bool, error) { return nil, errors.ErrUnsupported }
+func askKernel() (listeners, error) { return nil, errors.ErrUnsupported }

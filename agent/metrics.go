@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/warren-rde/warren/internal/logging"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -49,6 +50,8 @@ func (a *Agent) Metrics() []byte {
 	streams(`{outcome="refused"}`, c.unmet.Load())
 	family("agent_tunnel_sent_bytes_total", "counter", "Bytes that the agent sent to gateways.")("", c.tunnels.Sent.Load())
 	family("agent_tunnel_received_bytes_total", "counter", "Bytes that the agent received from gateways.")("", c.tunnels.Received.Load())
+
+	family("log_dropped_lines_total", "counter", logging.DroppedHelp)("", logging.Stderr.Dropped())
 
 	states, _ := a.services.readiness()
 	counts := map[tunnel.Readiness]int64{}

@@ -10,7 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
@@ -20,6 +23,8 @@ const (
 	listPatience = 2 * time.Second
 	// Loopback answers at once, unless the service's backlog is full.
 	dialTimeout = 30 * time.Second
+	// ownDescriptors is the least that an agent keeps for its tunnels, files and command.
+	ownDescriptors = 32
 )
 
 // services joins streams to local ports, and knows which of those are up.
@@ -31,8 +36,14 @@ type services struct {
 	// startTogether says that the workload starts with the agent, as a command or
 	// in its pod.
 	startTogether bool
+	// sharedMachine says that other users' programs may listen on this loopback.
+	sharedMachine bool
 	onConnection  func() // or nil
 	counters      *counters
+	// maxSockets bounds sockets, the connections to services that are open or being made.
+	maxSockets int64
+	sockets    atomic.Int64
+	shortage   rate.Sometimes
 
 	mu      sync.Mutex
 	byName  map[string]*service
@@ -49,7 +60,9 @@ type services struct {
 
 type service struct {
 	port uint16
-	ipv6 atomic.Bool // the family that answered last, to be tried first
+	// ownerAdded says that no administrator has chosen the port.
+	ownerAdded bool
+	ipv6       atomic.Bool // the family that answered last, to be tried first
 	// answered is the outcome of the last attempt to connect.
 	answered atomic.Bool
 
@@ -61,6 +74,7 @@ type service struct {
 
 func newServices(log *slog.Logger, allowed portSet, initial []tunnel.Service, activity *activity) *services {
 	s := &services{log: log, allowed: allowed, activity: activity, began: time.Now(), recheck: make(chan struct{}, 1), changed: make(chan struct{})}
+	s.maxSockets, s.shortage.Interval = int64(descriptors.Spare(ownDescriptors)), time.Minute
 	s.set(initial)
 	return s
 }
@@ -71,10 +85,10 @@ func (s *services) set(list []tunnel.Service) {
 	defer s.mu.Unlock()
 	next := make(map[string]*service, len(list))
 	for _, item := range list {
-		if known := s.byName[item.Name]; known != nil && known.port == item.Port {
+		if known := s.byName[item.Name]; known != nil && known.port == item.Port && known.ownerAdded == item.OwnerAdded {
 			next[item.Name] = known
 		} else {
-			next[item.Name] = &service{port: item.Port}
+			next[item.Name] = &service{port: item.Port, ownerAdded: item.OwnerAdded}
 		}
 	}
 	if !maps.Equal(next, s.byName) {
@@ -132,6 +146,8 @@ func (s *services) serve(stream *tunnel.Stream) {
 	}
 	s.activity.open(stream)
 	defer s.activity.close(stream)
+	s.sockets.Add(1)
+	defer s.sockets.Add(-1)
 	conn, refusal := s.connect(stream)
 	if conn == nil {
 		s.counters.unmet.Add(1)
@@ -158,7 +174,28 @@ func (s *services) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
 	if !s.allowed.has(target.port) {
 		return nil, tunnel.PortNotAllowed
 	}
-	conn, err := target.dial()
+	if s.sockets.Load() > s.maxSockets {
+		return nil, s.outOfDescriptors()
+	}
+	if s.mustBeOwn(target) {
+		switch listening, err := listeningPorts(0); {
+		case descriptors.Exhausted(err):
+			return nil, s.outOfDescriptors()
+		case err != nil || listening[target.port] == foreignListener:
+			s.checkSoon()
+			return nil, tunnel.PortNotAllowed
+		case listening[target.port] == noListener:
+			return nil, tunnel.NotListening
+		}
+	}
+	// A service whose backlog is full makes the attempt last, and the client may go meanwhile.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream.OnAbort(cancel)
+	conn, err := target.dial(ctx)
+	if descriptors.Exhausted(err) {
+		return nil, s.outOfDescriptors()
+	}
 	if states, _ := s.readiness(); (err == nil) != (states[name] == tunnel.Up) {
 		s.checkSoon()
 	}
@@ -168,8 +205,21 @@ func (s *services) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
 	return conn, tunnel.NotListening
 }
 
+// mustBeOwn reports whether a service may be reached only if this user's program listens there.
+// Otherwise a workspace's owner could publish a neighbour's app.
+func (s *services) mustBeOwn(target *service) bool {
+	return target.ownerAdded && s.sharedMachine && len(s.allowed) == 0
+}
+
+func (s *services) outOfDescriptors() tunnel.Code {
+	s.shortage.Do(func() {
+		s.log.Warn("the agent has run out of file descriptors, and refuses new connections; "+descriptors.Advice, "descriptors", descriptors.Limit())
+	})
+	return tunnel.NoDescriptors
+}
+
 // dial connects to loopback and nowhere else, whatever a gateway asks for.
-func (s *service) dial() (conn net.Conn, err error) {
+func (s *service) dial(ctx context.Context) (conn net.Conn, err error) {
 	// A dead peer on loopback is noticed without keep-alives.
 	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
 	first := s.ipv6.Load()
@@ -180,7 +230,7 @@ func (s *service) dial() (conn net.Conn, err error) {
 		}
 		// Not DialTCP: it binds first, which takes the port from every other
 		// destination and cannot reuse one in TIME_WAIT, so ports run out.
-		tcp, dialErr := dialer.Dial("tcp", netip.AddrPortFrom(ip, s.port).String())
+		tcp, dialErr := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(ip, s.port).String())
 		if dialErr == nil {
 			s.ipv6.Store(ipv6)
 			s.answered.Store(true)
@@ -198,7 +248,7 @@ func (s *service) dial() (conn net.Conn, err error) {
 // to a service that did not answer last time.
 func (s *service) probe() bool {
 	if !s.answered.Load() {
-		if conn, err := s.dial(); err == nil {
+		if conn, err := s.dial(context.Background()); err == nil {
 			conn.Close()
 		}
 	}
@@ -236,12 +286,16 @@ func (s *services) check() {
 		maxAge = 0
 	}
 	listening, err := listeningPorts(maxAge)
+	if descriptors.Exhausted(err) {
+		s.outOfDescriptors()
+		return // That says nothing about the services.
+	}
 	states := make(map[string]tunnel.Readiness, len(byName))
 	for name, target := range byName {
 		switch {
-		case !s.allowed.has(target.port):
+		case !s.allowed.has(target.port), s.mustBeOwn(target) && (err != nil || listening[target.port] == foreignListener):
 			states[name] = tunnel.NotAllowed
-		case err == nil && listening[target.port], err != nil && target.probe():
+		case err == nil && listening[target.port] != noListener, err != nil && target.probe():
 			states[name] = tunnel.Up
 		default:
 			states[name] = tunnel.Down
@@ -277,6 +331,10 @@ func (s *services) logState(name string, port uint16, state tunnel.Readiness) {
 	case tunnel.Down:
 		s.log.Warn("nothing listens on the service's port on localhost", "service", name, "port", port)
 	case tunnel.NotAllowed:
-		s.log.Warn("the service's port is not in --allow-ports", "service", name, "port", port)
+		if len(s.allowed) > 0 {
+			s.log.Warn("the service's port is not in --allow-ports", "service", name, "port", port)
+		} else {
+			s.log.Warn("the program on the service's port is not known to be this user's; name the port in --allow-ports to serve it anyway", "service", name, "port", port)
+		}
 	}
 }

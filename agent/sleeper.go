@@ -21,6 +21,9 @@ const (
 // neverSlept is what a gateway means by sending no order.
 var neverSlept = tunnel.SleepOrder{Step: tunnel.StepWake}
 
+// dismissal is no gateway's order.
+var dismissal = tunnel.SleepOrder{Step: "dismiss"}
+
 // A sleeper takes the agent's part in sleep and wake. The agent sees every
 // connection, through whichever gateway and link, so it is the one that times
 // idleness and agrees to sleep. It also runs the command, if there is one.
@@ -69,6 +72,10 @@ func (s *sleeper) take(order tunnel.SleepOrder) {
 	}
 	s.orders <- order
 }
+
+// dismiss stops the command, because its RDEAgent has been deleted. The next order, which can
+// only be for another RDEAgent, starts it again. It does not block.
+func (s *sleeper) dismiss() { s.take(dismissal) }
 
 // report returns what to tell gateways, and a channel that is closed when that has
 // changed other than through the services.
@@ -120,7 +127,11 @@ func (s *sleeper) run(ctx context.Context) {
 			return
 		case <-tick:
 		case order := <-s.orders:
-			s.obey(order)
+			if order == dismissal {
+				s.retire()
+			} else {
+				s.obey(order)
+			}
 		case <-ended:
 			s.log.Warn("the command has ended; the next connection starts it again", "outcome", s.process.Outcome())
 			if s.status.state != tunnel.Dormant {
@@ -129,6 +140,15 @@ func (s *sleeper) run(ctx context.Context) {
 			s.process = nil
 			s.services.stop()
 		}
+	}
+}
+
+// retire forgets the epoch too, as another RDEAgent counts its own.
+func (s *sleeper) retire() {
+	if len(s.argv) > 0 {
+		s.activity.seal(true)
+		s.set(status{state: tunnel.Dormant})
+		s.stopCommand()
 	}
 }
 

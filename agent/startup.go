@@ -35,7 +35,7 @@ func (s *services) restart() {
 	// A check that is under way keeps the old ones to itself.
 	next := make(map[string]*service, len(s.byName))
 	for name, old := range s.byName {
-		next[name] = &service{port: old.port}
+		next[name] = &service{port: old.port, ownerAdded: old.ownerAdded}
 	}
 	s.byName, s.began, s.expired, s.stopped = next, time.Now(), false, false
 	s.checkSoon()

@@ -114,7 +114,7 @@ func (s *apiServer) startControlPlane(r *rig.Rig, tcpPorts int) (*rig.ControlPla
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := r.NewCluster(etcd.URL, rig.Options{Site: site})
+	cluster, err := r.NewCluster(etcd.URL, rig.Options{Site: site, Flags: []string{"--default-tcp-access", "public"}})
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func installInLab(lab *netlab.Lab, r *rig.Rig, public *netlab.Host, hosts ...*ne
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := r.NewCluster(etcd.URL, rig.Options{})
+	cluster, err := r.NewCluster(etcd.URL, rig.Options{Flags: []string{"--default-tcp-access", "public"}})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -64,16 +66,28 @@ func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err erro
 
 // JoinToken returns the token that gateways mount, making it at the first start.
 func (c *Cluster) JoinToken(ctx context.Context) (string, error) {
-	data, err := c.ensureSecret(ctx, "join", func() (kube.SecretData, error) {
+	data, err := c.ensureSecret(ctx, kube.JoinSecret, func() (kube.SecretData, error) {
 		return kube.SecretData{"token": []byte(rand.Text() + rand.Text())}, nil
 	})
 	return string(data["token"]), err
 }
 
 // EtcdTLS returns a client's configuration for the installation's own etcd, from
-// the Secret that its members mount, making that at the first start.
+// the Secret that its members mount, making that and the node daemons' at the first start.
 func (c *Cluster) EtcdTLS(ctx context.Context) (*tls.Config, error) {
-	return c.etcdTLS(ctx, c.operator.Installation.Name+"-etcd")
+	config, membersCA, err := c.etcdTLS(ctx, c.operator.Installation.Name+"-etcd")
+	if err != nil {
+		return nil, err
+	}
+	// A node can read the whole of any Secret that its pods mount, so theirs has a copy of the members' CA.
+	_, err = c.updateSecret(ctx, kube.EtcdNodeSecret, func(data kube.SecretData) (kube.SecretData, error) {
+		if len(data) > 0 && bytes.Equal(data["ca.crt"], membersCA) {
+			return data, nil
+		}
+		ca, certificate, key, err := identity.NewEtcdCertificate(nil)
+		return kube.SecretData{"ca.crt": membersCA, "client-cas.crt": slices.Concat(membersCA, ca), "tls.crt": certificate, "tls.key": key}, err
+	})
+	return config, err
 }
 
 // EtcdTLS is Cluster.EtcdTLS for an installation of node daemons alone, whose etcd
@@ -86,18 +100,19 @@ func (in Installation) EtcdTLS(ctx context.Context, service string, logger *slog
 	if c.store, err = kube.New(in.REST, c.operator.Installation, logger); err != nil {
 		return nil, err
 	}
-	return c.etcdTLS(ctx, service)
+	config, _, err := c.etcdTLS(ctx, service)
+	return config, err
 }
 
-func (c *Cluster) etcdTLS(ctx context.Context, service string) (*tls.Config, error) {
+func (c *Cluster) etcdTLS(ctx context.Context, service string) (_ *tls.Config, ca []byte, _ error) {
 	in := c.operator.Installation
 	service += "." + in.Namespace + ".svc"
-	data, err := c.ensureSecret(ctx, "etcd", func() (kube.SecretData, error) {
+	data, err := c.ensureSecret(ctx, kube.EtcdSecret, func() (kube.SecretData, error) {
 		ca, certificate, key, err := identity.NewEtcdCertificate([]string{service, "*." + service, "localhost", "127.0.0.1"})
 		return kube.SecretData{"ca.crt": ca, "tls.crt": certificate, "tls.key": key}, err
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	roots := x509.NewCertPool()
 	pair, err := tls.X509KeyPair(data["tls.crt"], data["tls.key"])
@@ -105,15 +120,25 @@ func (c *Cluster) etcdTLS(ctx context.Context, service string) (*tls.Config, err
 		err = errors.New("ca.crt holds no certificate")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the Secret %s-etcd is damaged; delete it, and restart etcd and its clients: %w", in.Name, err)
+		return nil, nil, fmt.Errorf("the Secret %s-etcd is damaged; delete it, and restart etcd and its clients: %w", in.Name, err)
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
+	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, Certificates: []tls.Certificate{pair}}, data["ca.crt"], nil
 }
 
-// ensureSecret waits for an API server that is away.
+// ensureSecret returns a Secret's content, which comes from create only if no replica has stored any before.
 func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func() (kube.SecretData, error)) (kube.SecretData, error) {
+	return c.updateSecret(ctx, suffix, func(data kube.SecretData) (kube.SecretData, error) {
+		if len(data) > 0 {
+			return data, nil
+		}
+		return create()
+	})
+}
+
+// updateSecret waits for an API server that is away.
+func (c *Cluster) updateSecret(ctx context.Context, suffix string, change func(kube.SecretData) (kube.SecretData, error)) (kube.SecretData, error) {
 	for {
-		data, err := c.store.EnsureSecret(ctx, suffix, create)
+		data, err := c.store.UpdateSecret(ctx, suffix, change)
 		if !errors.Is(err, store.ErrUnavailable) {
 			return data, err
 		}
@@ -126,7 +151,7 @@ func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func()
 
 // writeAdminSecret is writeClientDir for a Secret.
 func (c *Cluster) writeAdminSecret(ctx context.Context, authority *identity.Authority, server string) error {
-	_, err := c.store.UpdateSecret(ctx, "admin", func(data kube.SecretData) (kube.SecretData, error) {
+	_, err := c.store.UpdateSecret(ctx, kube.AdminSecret, func(data kube.SecretData) (kube.SecretData, error) {
 		old, _ := clientconfig.Parse(data[clientconfig.FileName]) // A damaged one has no token to keep.
 		config, err := adminConfig(ctx, authority, server, old)
 		return kube.SecretData{clientconfig.FileName: config.Marshal(), caFile: authority.CAPEM()}, err

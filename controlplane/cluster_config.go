@@ -6,16 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 
+	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/crds"
 )
 
 // An Installation is one Warren in a Kubernetes cluster.
@@ -36,19 +40,21 @@ type ClusterConfig struct {
 	AgentServer string
 	// PodDefaultsFile and PublicServiceFile are optional, and hold YAML.
 	PodDefaultsFile, PublicServiceFile string
-	IsolatePods                        bool
+	// The operator's Config describes these.
+	IsolatePods, CheckIsolation  bool
+	AllowEgress, ReservedSecrets []string
 	// ScaleServices has the leader put annotated Services to sleep, unless KeepServicesAwake.
 	ScaleServices, KeepServicesAwake bool
 }
 
 // Cleanup deletes all that the installation's control planes have made, except
-// volumes. They must have been stopped.
-func (in Installation) Cleanup(ctx context.Context, logger *slog.Logger) error {
+// volumes and, unless it is to purge, keys and tokens. They must have been stopped.
+func (in Installation) Cleanup(ctx context.Context, purge bool, logger *slog.Logger) error {
 	checked, err := in.check()
 	if err != nil {
 		return err
 	}
-	return operator.Cleanup(ctx, in.REST, checked, logger)
+	return operator.Cleanup(ctx, in.REST, checked, purge, logger)
 }
 
 func (in Installation) check() (kube.Installation, error) {
@@ -58,7 +64,7 @@ func (in Installation) check() (kube.Installation, error) {
 // check validates c, in terms of the flags that set it, and reads its files.
 func (c ClusterConfig) check() (config operator.Config, err error) {
 	config = operator.Config{
-		REST: c.REST, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods,
+		REST: c.REST, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods, CheckIsolation: c.CheckIsolation, ReservedSecrets: c.ReservedSecrets,
 		ServerURL: cmp.Or(c.AgentServer, fmt.Sprintf("wss://%s.%s.svc/ws", c.Name, c.Namespace)),
 	}
 	if config.Installation, err = c.Installation.check(); err != nil {
@@ -74,6 +80,10 @@ func (c ClusterConfig) check() (config operator.Config, err error) {
 	if err != nil || !slices.Contains([]string{"ws", "wss", "http", "https"}, server.Scheme) || !isHost(normalHost(server.Hostname())) {
 		return config, fmt.Errorf("--agent-server %q must be a URL such as wss://warren.example.com/ws", c.AgentServer)
 	}
+	if config.AllowEgress, err = (crds.Service{AllowFrom: c.AllowEgress}).AllowedPrefixes(); err != nil {
+		return config, fmt.Errorf("--allow-egress %q: each entry %w", strings.Join(c.AllowEgress, ","), err)
+	}
+	config.Resolvers = resolvers()
 	if config.PodDefaults, err = readPodDefaults(c.PodDefaultsFile); err != nil {
 		return config, fmt.Errorf("--pod-defaults: %w", err)
 	}
@@ -81,6 +91,20 @@ func (c ClusterConfig) check() (config operator.Config, err error) {
 		return config, fmt.Errorf("--public-service: %w", err)
 	}
 	return config, nil
+}
+
+// resolvers returns this pod's name servers, which are those that Kubernetes gives all pods.
+func resolvers() (servers []netip.Addr) {
+	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
+	if err != nil {
+		return nil // Workspaces still reach the cluster's DNS pods.
+	}
+	for _, text := range config.Servers {
+		if server, err := netip.ParseAddr(text); err == nil && !server.IsLoopback() {
+			servers = append(servers, server.WithZone(""))
+		}
+	}
+	return servers
 }
 
 func readPodDefaults(path string) ([]byte, error) {

@@ -4,6 +4,7 @@ package controlplane
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,6 +32,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/controlplane/internal/kube"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
@@ -39,6 +42,7 @@ import (
 	"github.com/warren-rde/warren/internal/kubetest"
 	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 // A site is a real API server, without nodes, on which replicas are started.
@@ -64,6 +68,7 @@ func TestKubernetes(t *testing.T) {
 	run("tokens follow the Secret", testTokensFollowTheSecret)
 	run("API", testAPIOnKubernetes)
 	run("leader copes with what it cannot see", testLeaderCopesWithWhatItCannotSee)
+	run("losing the revocations ends all user tokens", testLostRevocations)
 	run("replica stops when its keys go", testReplicaStopsWhenItsKeysGo)
 	run("annotated Services are listed in pages", testAnnotatedServicesAreListedInPages)
 }
@@ -342,4 +347,36 @@ func testReplicaStopsWhenItsKeysGo(t *testing.T, s *site) {
 	if err := r.stop(); !errors.Is(err, store.ErrIncompatible) || !strings.Contains(err.Error(), "edge-keys") {
 		t.Errorf("got %v, want an error that names the Secret", err)
 	}
+}
+
+func testLostRevocations(t *testing.T, s *site) {
+	r := start(t, s.config(etcdtest.New(t)))
+	g := newGateway(r, "g")
+	g.follow(r)
+	authority := must.Get(identity.Load(t.Context(), r.config.Cluster.store))(t)
+	issue := func() string {
+		token, _, err := authority.IssueUserToken(t.Context(), "alice", false, time.Hour)
+		must.Do(t, err)
+		return token
+	}
+	expect := func(token string, want error) {
+		t.Helper()
+		if _, err := authority.VerifyUserToken(t.Context(), token); !errors.Is(err, want) {
+			t.Fatalf("the control plane says %v, want %v", err, want)
+		}
+		g.await("the gateway to agree", func(c proxyconfig.Change) bool {
+			secret := c.Secrets[proxyconfig.UserTokensSecret]
+			_, err := usertoken.NewVerifier(cmp.Or(secret, new(proxyconfig.Secret)).UserTokens).Verify(token)
+			return errors.Is(err, want)
+		})
+	}
+	revoked, other := issue(), issue()
+	must.Get(authority.RevokeToken(t.Context(), revoked))(t)
+	expect(revoked, usertoken.ErrRevoked)
+	expect(other, nil)
+
+	must.Do(t, s.clients.CoreV1().Secrets("warren").Delete(t.Context(), "edge-revocations", metav1.DeleteOptions{}))
+	expect(other, usertoken.ErrRevoked)
+	expect(revoked, usertoken.ErrRevoked)
+	expect(issue(), nil)
 }

@@ -15,11 +15,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/warren-rde/warren/controlplane/internal/access"
 	"github.com/warren-rde/warren/controlplane/internal/acmecert"
 	"github.com/warren-rde/warren/controlplane/internal/fleet"
 	"github.com/warren-rde/warren/controlplane/signin"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/envoyconfig"
+	"github.com/warren-rde/warren/internal/weblogin"
 )
 
 const (
@@ -55,6 +57,10 @@ type Config struct {
 	Domain string
 	// HTTPPort and HTTPSPort are the gateways' ports. Zero switches one off.
 	HTTPPort, HTTPSPort uint16
+	// HTTPOnLoopback keeps HTTPPort on loopback, whatever a gateway or an Envoy binds.
+	HTTPOnLoopback bool
+	// Exposed says that gateways are known to listen beyond loopback. On Kubernetes they always do.
+	Exposed bool
 	// TCPPorts is the range from which ports are allocated, such as 2000-2999.
 	TCPPorts string
 	// ReservedPorts are optional further ports that no service can have.
@@ -63,14 +69,15 @@ type Config struct {
 	// Kubernetes, and elsewhere whichever host the client uses for the API.
 	TCPHost string
 	// PublicURL is where people reach the gateways. The default is Domain on
-	// HTTPPort, or on HTTPSPort if that is the only one.
+	// HTTPPort, or on HTTPSPort if only that can be reached there.
 	PublicURL string
 	// TLSCertFile and TLSKeyFile, if set, hold the HTTPS certificate.
 	TLSCertFile, TLSKeyFile string
 	// ExtraHosts are optional further names and IP addresses for the HTTPS
 	// certificate that is issued in the absence of those files.
 	ExtraHosts []string
-	// DefaultTCPAccess applies to TCP services that do not state their access.
+	// DefaultTCPAccess applies to TCP services that do not state their access. Without
+	// it, package access decides.
 	DefaultTCPAccess crds.Access
 	// WakeTimeout is how long a connection waits for a wake. Zero means DefaultWakeTimeout.
 	WakeTimeout time.Duration
@@ -108,13 +115,14 @@ func (c Config) Check() error {
 // check validates c, in terms of the flags that set it, and returns its
 // settings in their normal form.
 func (c Config) check() (fleet.Settings, error) {
-	s := fleet.Settings{Domain: normalHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, DefaultTCPAccess: c.DefaultTCPAccess}
+	s := fleet.Settings{Domain: normalHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, HTTPOnLoopback: c.HTTPOnLoopback}
+	s.Access = access.Defaults{TCP: c.DefaultTCPAccess, Exposed: c.Exposed || c.Cluster != nil, IdentityProvider: c.SignIn.Issuer != ""}
 	s.WakeTimeout, s.SleepDryRun = cmp.Or(c.WakeTimeout, DefaultWakeTimeout), c.SleepDryRun
 	if s.TCPHost, s.Kubernetes = normalHost(c.TCPHost), c.Cluster != nil; s.Kubernetes {
 		s.TCPHost = cmp.Or(s.TCPHost, s.Domain)
 	}
 	err := envoyconfig.CheckAddresses(c.XDSAddresses)
-	switch access := c.DefaultTCPAccess; {
+	switch tcp := c.DefaultTCPAccess; {
 	case err != nil:
 		err = fmt.Errorf("--xds-advertise: %w", err)
 	case c.Name == "":
@@ -133,8 +141,8 @@ func (c Config) check() (fleet.Settings, error) {
 		err = errors.New("--tls-cert and --tls-key must be given together")
 	case c.ACME != nil && c.TLSCertFile != "":
 		err = errors.New("give either --acme-email or --tls-cert, not both")
-	case access != crds.AccessOwner && access != crds.AccessAuthenticated && access != crds.AccessPublic:
-		err = fmt.Errorf("--default-tcp-access %q must be owner, authenticated or public", access)
+	case tcp != "" && tcp != crds.AccessOwner && tcp != crds.AccessAuthenticated && tcp != crds.AccessPublic:
+		err = fmt.Errorf("--default-tcp-access %q must be owner, authenticated or public", tcp)
 	case s.WakeTimeout < time.Second:
 		err = fmt.Errorf("--wake-timeout %v must be at least 1s", c.WakeTimeout)
 	case c.GatewayCertLifetime < minCertLifetime:
@@ -206,7 +214,7 @@ func parsePortRange(text string) (first, last uint16, err error) {
 }
 
 func defaultPublicURL(s fleet.Settings) string {
-	if s.HTTPPort != 0 {
+	if s.HTTPSPort == 0 || s.HTTPPort != 0 && (!s.HTTPOnLoopback || weblogin.Safe("http", s.Domain)) {
 		return fmt.Sprintf("http://%s:%d", s.Domain, s.HTTPPort)
 	}
 	return fmt.Sprintf("https://%s:%d", s.Domain, s.HTTPSPort)

@@ -40,6 +40,9 @@ const (
 	retryDelay = 250 * time.Millisecond
 	// upkeepInterval is how often things are looked at that take months to expire.
 	upkeepInterval = time.Hour
+	// adminSecretInterval is how soon the administrator's Secret gets a new token, and a
+	// Secret of revocations that was lost is replaced.
+	adminSecretInterval = 10 * time.Second
 )
 
 // A Server is one replica.
@@ -178,7 +181,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	view.acme = s.acme
 	s.metrics.view.Store(view)
 	leader := &leader{
-		store: st, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
+		store: st, etcd: s.config.Etcd, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
 		metrics: s.metrics, services: s.services, logger: logger,
 	}
 
@@ -265,8 +268,15 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 
 // upkeep renews the HTTPS certificate and the administrator's token.
 func (s *Server) upkeep(ctx context.Context, authority *identity.Authority, view *view) {
-	for backoff.Sleep(ctx, upkeepInterval) {
-		view.refresh()
+	interval := upkeepInterval
+	if s.config.Cluster != nil {
+		interval = adminSecretInterval
+	}
+	for refreshed := time.Now(); backoff.Sleep(ctx, interval); {
+		if time.Since(refreshed) >= upkeepInterval {
+			view.refresh()
+			refreshed = time.Now()
+		}
 		if err := s.writeAdminConfig(ctx, authority); err != nil && ctx.Err() == nil {
 			s.config.Logger.Warn("cannot renew the client configuration", "error", err)
 		}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -32,11 +34,14 @@ const (
 	// reachInterval is how often a leader makes sure that it can see Kubernetes,
 	// about which a watch says nothing.
 	reachInterval = 5 * time.Second
+	// releaseInterval is how soon a leader that scales no Services tries again to wake those that sleep.
+	releaseInterval = 30 * time.Second
 )
 
 // A leader does the work that needs a single writer.
 type leader struct {
 	store *store.Store
+	etcd  *clientv3.Client
 	// cluster is nil outside Kubernetes.
 	cluster   *Cluster
 	authority *identity.Authority
@@ -128,6 +133,11 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 		running.Go(func() {
 			l.repeat(ctx, kubernetesRetryDelay, "coordination error; starting the scaler of Services again", scale)
 		})
+	} else if l.cluster != nil {
+		release := func(ctx context.Context) error {
+			return servicescaler.Release(ctx, l.cluster.operator.REST, l.etcd, term, l.logger)
+		}
+		running.Go(func() { l.repeat(ctx, releaseInterval, "cannot wake the Services that were left asleep", release) })
 	}
 	for {
 		writes, err := l.plan(ctx, planner)
@@ -199,6 +209,11 @@ func (l *leader) operatorConfig(planner *fleet.Planner, reached kube.Installatio
 	config := l.cluster.operator
 	config.Installation, config.Metrics = reached, l.metrics.operator
 	config.CA, config.Leads, config.AdmitToken = l.authority.CAPEM(), leads, l.cluster.store.AdmitToken
+	config.MeshAddresses = func() (addresses []netip.AddrPort) {
+		l.view.mu.Lock()
+		defer l.view.mu.Unlock()
+		return l.view.fleet.MeshAddresses()
+	}
 	config.Report = func(uid types.UID, kind string, condition *metav1.Condition) {
 		l.view.change(func(*fleet.Fleet) { planner.Report(uid, kind, condition) })
 	}

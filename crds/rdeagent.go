@@ -73,6 +73,10 @@ type RDEAgentSpec struct {
 	// duration such as 30m, 1h30m or 1d. Absent or 0 means never.
 	TTL *intstr.IntOrString `json:"ttl,omitempty"`
 
+	// Ephemeral lets a pod that has no persistent volume sleep, which erases its
+	// files. Without it, ttl has no effect on such a pod.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+
 	// QuietBelow is a number of bytes a minute, such as 4Ki. A connection that
 	// carries less does not keep the workload awake.
 	QuietBelow *resource.Quantity `json:"quietBelow,omitempty"`
@@ -82,6 +86,7 @@ type RDEAgentSpec struct {
 	BusyAbove *resource.Quantity `json:"busyAbove,omitempty"`
 
 	// Suspended stops the workload. It gets no traffic, and keeps its addresses.
+	// "warren apply" leaves it as it is if a manifest does not have it.
 	Suspended bool `json:"suspended,omitempty"`
 
 	// WorkloadContainer is the Kubernetes container that runs the services. Its
@@ -131,7 +136,7 @@ type Service struct {
 
 	// Access is owner (with sharedWith and administrators), authenticated (any
 	// user) or public. The default is owner for HTTP and with sharedWith, and
-	// otherwise the server's choice. Only a public TCP service gets a port.
+	// otherwise the server's choice, which is mostly owner. Only a public TCP service gets a port.
 	Access Access `json:"access,omitempty"`
 
 	// SharedWith lists further users, or groups as group:NAME, who have the

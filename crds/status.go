@@ -84,7 +84,8 @@ type ServiceState string
 const (
 	ServiceListening    ServiceState = "Listening"
 	ServiceNotListening ServiceState = "NotListening"
-	// ServicePortNotAllowed means that the agent's --allow-ports excludes the port.
+	// ServicePortNotAllowed means that the agent's --allow-ports excludes the port, or that
+	// the owner added the port and another user's program listens there.
 	ServicePortNotAllowed ServiceState = "PortNotAllowed"
 )
 
@@ -107,6 +108,9 @@ const (
 	// ConditionPortsExposed appears, as false, while an assigned port cannot be
 	// reached from outside the cluster.
 	ConditionPortsExposed = "PortsExposed"
+	// ConditionIsolated appears, as false, while the workload's pod is not kept
+	// from the networks that it should be.
+	ConditionIsolated = "Isolated"
 	// ConditionConflict is true when an older RDEAgent has the same identity.
 	ConditionConflict = "Conflict"
 	// ConditionDuplicateAgent is true while several agents are connected.

@@ -27,6 +27,8 @@ func (g *Gateway) admit(creds tunnel.Credentials) (*workload, []byte, *problem) 
 	switch {
 	case g.draining.Load():
 		return nil, nil, errDraining
+	case !known && creds.LastUID != "" && !g.table.hasUID(creds.LastUID):
+		return nil, nil, errAgentDeleted
 	case !known && !strings.HasPrefix(creds.Token, tunnel.TokenPrefix):
 		return nil, nil, errNotAgentToken
 	case !known:

@@ -60,7 +60,7 @@ func (b workloads) apply(change proxyconfig.Change, first bool) error {
 func (b workloads) serveHTTP(x *exchange, routes string) *problem {
 	g, r := b.gateway, x.request
 	target := g.table.route(routes, r.Host, r.URL.Path)
-	x.cluster, x.service = target.Cluster, target.Service
+	x.cluster, x.service, x.hsts = target.Cluster, target.Service, g.wantsStrictTransport(x)
 	switch {
 	case target.Agents:
 		refused := g.acceptWebSocket(x.writer, r, x.client)

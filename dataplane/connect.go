@@ -41,7 +41,7 @@ func (g *Gateway) acceptCaller(x *exchange) *problem {
 	}
 	cluster, service, _ := strings.Cut(strings.TrimPrefix(x.request.URL.Path, tunnel.ConnectPath), "/")
 	ctx, cancel := context.WithCancel(g.ctx)
-	v := &visit{service: service, protocol: gatewaypb.Protocol_PROTOCOL_TCP, client: x.client, windowed: true, began: x.began, cancel: cancel}
+	v := &visit{service: service, protocol: gatewaypb.Protocol_PROTOCOL_TCP, client: x.client, onLoopback: x.onLoopback, windowed: true, began: x.began, cancel: cancel}
 	if creds.Token != "" {
 		v.identify(g.table.users.Load().Verify(creds.Token))
 	}

@@ -88,6 +88,6 @@ func (e *envoys) serveTCP(ctx context.Context, raw *socket.Conn) error {
 	}
 	raw.SetRemoteAddr(client)
 	// Only a public TCP service has a port.
-	g.serveTCP(conn, g.ports.target(asked.AddrPort().Port()))
+	g.serveTCP(conn, g.ports.target(asked.AddrPort().Port()), true)
 	return nil
 }

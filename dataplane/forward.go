@@ -64,6 +64,9 @@ func (x *exchange) inform(status int, from http.Header) {
 	maps.Copy(header, from)
 	dropHopByHop(header)
 	dropOurs(header)
+	if x.origin.scheme == "https" {
+		secureCookies(header)
+	}
 	x.writer.WriteHeader(status)
 	clear(header)
 }

@@ -53,7 +53,7 @@ func newStage(t *testing.T) *stage {
 	link := must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
 	g := &Gateway{
 		config: Config{MaxConnections: 10, MaxClientConnections: 10, Audit: slog.New(slog.DiscardHandler)}, ctx: t.Context(), log: slog.New(slog.DiscardHandler),
-		uplink: link, metrics: newMetrics(prometheus.NewRegistry(), link.Connected),
+		sockets: newSocketTable(100), uplink: link, metrics: newMetrics(prometheus.NewRegistry(), link.Connected),
 	}
 	g.table, g.mesh, g.backend = newTable(g), newMesh(g), workloads{gateway: g}
 	g.table.setWorkload("work", &gatewaypb.Workload{Services: []*gatewaypb.Service{

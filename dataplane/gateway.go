@@ -19,9 +19,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/internal/audit"
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 )
 
@@ -57,7 +59,7 @@ type Config struct {
 
 	// MaxConnections bounds a workload's TCP connections and running HTTP
 	// requests on this gateway, and MaxClientConnections one client's share of
-	// them. Zero means the default.
+	// them. Zero means the default. Both are lowered to fit the limit on descriptors.
 	MaxConnections, MaxClientConnections int
 
 	// When Run's context ends, the gateway turns unready but accepts users for
@@ -86,9 +88,12 @@ type Gateway struct {
 	uplink  *uplink.Uplink
 	table   *table
 	ports   *ports
-	mesh    *mesh
-	backend backend
-	envoys  *envoys // nil if the xDS server is foreign
+	sockets *socketTable
+	// shortage spaces out the warnings about descriptors.
+	shortage rate.Sometimes
+	mesh     *mesh
+	backend  backend
+	envoys   *envoys // nil if the xDS server is foreign
 
 	// ctx outlives Run's context by the time that draining takes.
 	ctx     context.Context
@@ -119,6 +124,7 @@ func New(config Config) (*Gateway, error) {
 
 	g := &Gateway{config: config, id: rand.Text(), log: cmp.Or(config.Logger, slog.Default())}
 	g.config.Audit = cmp.Or(config.Audit, g.log)
+	g.fitDescriptors()
 	if config.AccessLog != nil {
 		g.accessLog = slog.New(slog.NewJSONHandler(config.AccessLog, nil))
 	}
@@ -141,6 +147,27 @@ func New(config Config) (*Gateway, error) {
 		g.backend = workloads{g, newAPIProxy(g.uplink)}
 	}
 	return g, nil
+}
+
+// fitDescriptors lowers the limits so that no one workload or client can use them all up.
+func (g *Gateway) fitDescriptors() {
+	capacity, config := descriptors.Spare(ownDescriptors), &g.config
+	if config.XDSServer != nil {
+		capacity /= 2 // Each connection has another to its upstream.
+	}
+	g.sockets, g.shortage.Interval = newSocketTable(capacity), time.Minute
+	workload, client := max(g.sockets.forUsers()/10*9, 1), max(g.sockets.forUsers()/10*6, 1)
+	if workload < config.MaxConnections || client < config.MaxClientConnections {
+		config.MaxConnections, config.MaxClientConnections = min(config.MaxConnections, workload), min(config.MaxClientConnections, client)
+		g.log.Warn("the limit on file descriptors lowers the gateway's own; "+descriptors.Advice,
+			"descriptors", descriptors.Limit(), "max_connections", config.MaxConnections, "max_client_connections", config.MaxClientConnections)
+	}
+}
+
+func (g *Gateway) warnOfShortage() {
+	g.shortage.Do(func() {
+		g.log.Warn("the gateway is short of file descriptors, and closes idle connections or refuses new ones; "+descriptors.Advice, "descriptors", descriptors.Limit())
+	})
 }
 
 // Dump writes the gateway's xDS resources as JSON, without their secrets.

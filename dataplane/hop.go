@@ -55,6 +55,7 @@ func (g *Gateway) serveHop(stream *tunnel.Stream) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	stream.OnAbort(cancel)
 	v := &visit{
 		service: h.service, protocol: forwarded, client: h.client, began: time.Now(),
 		cancel: func() { cancel(); stream.Abort(tunnel.Aborted) },

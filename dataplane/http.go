@@ -31,7 +31,7 @@ type exchange struct {
 func (g *Gateway) serveHTTP(rw http.ResponseWriter, r *http.Request, routes string, fromEnvoy bool) {
 	conn := r.Context().Value(socketKey{}).(*socket.Conn)
 	x := &exchange{request: r, origin: g.originOf(r, addrOf(conn.RemoteAddr()), fromEnvoy)}
-	x.visit = visit{protocol: gatewaypb.Protocol_PROTOCOL_HTTP, client: x.origin.client, began: time.Now()}
+	x.visit = visit{protocol: gatewaypb.Protocol_PROTOCOL_HTTP, client: x.origin.client, onLoopback: g.onLoopback(x.origin.client, fromEnvoy), began: time.Now()}
 	x.response = response{writer: rw, gateway: g, conn: conn, http1: r.ProtoMajor == 1, started: x.began}
 	var refused *problem
 	defer func() { g.record(&x.visit, x.cluster, refused, x.details) }()
@@ -68,6 +68,9 @@ func (w *workload) serveHTTP(x *exchange) *problem {
 		return refused
 	}
 	defer w.leave(&x.visit)
+	if x.http1 { // net/http notices a client's reset only while it reads, and HTTP/2 always does.
+		defer x.conn.OnFailure(x.cancel).Stop()
+	}
 
 	_, err := w.awaitService(ctx, x.service, mannerOf(x.request))
 	if err == nil {

@@ -67,6 +67,8 @@ func (l *line) ReadFrom(body io.Reader) (int64, error) { return socket.Copy(l.st
 
 func (l *line) close() { l.stream.Close() }
 
+func (l *line) abort() { l.stream.Abort(tunnel.Aborted) }
+
 // A trip is one request's use of a line. It is also the body of the response.
 type trip struct {
 	pool     *pool
@@ -110,7 +112,11 @@ func idempotent(r *http.Request) bool {
 }
 
 func (t *trip) try(l *line, r *http.Request) (*http.Response, error) {
-	t.line, t.unwatch = l, context.AfterFunc(r.Context(), l.close)
+	end := l.close
+	if r.Body != nil {
+		end = l.abort // After a clean end, the agent would wait for an app that does not read to take the body.
+	}
+	t.line, t.unwatch = l, context.AfterFunc(r.Context(), end)
 	t.exchange.stream.Store(l.stream)
 	if r.Body == nil {
 		_ = l.send(r, nil) // Receiving fails too.

@@ -55,6 +55,7 @@ func (m *mesh) serveConn(raw *socket.Conn) error {
 	case (role == pki.Gateway) != (state.NegotiatedProtocol == meshALPN):
 		return errors.New("the peer's role does not go with its protocol")
 	case role == pki.Gateway:
+		g.sockets.setBusy(raw, true)
 		m.servePeer(conn)
 		raw.Close()
 		return nil

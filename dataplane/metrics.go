@@ -19,8 +19,8 @@ var protocolLabels = [...]string{
 
 // refusalReasons has every problem's reason, and those for which no answer can be given.
 var refusalReasons = []string{
-	"address", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "client_limit", "cross_site",
-	"draining", "handshake_limit", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
+	"address", "agent_descriptor_limit", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "client_limit", "cross_site",
+	"descriptor_limit", "draining", "handshake_limit", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
 	"no_route", "no_token", "no_upstream", "not_found", "not_listening", "not_shared", "not_websocket", "other_workload",
 	"port_not_allowed", "sign_in_failed", "suspended", "tunnel_lost", "unknown_host", "unknown_service", "upstream_failed",
 	"upstream_timeout", "wake_failed", "wake_limit", "wake_timeout", "waking", "workload_limit",
@@ -34,6 +34,7 @@ type metrics struct {
 	opened    [len(protocolLabels)]prometheus.Counter
 	refusals  *prometheus.CounterVec
 	held      prometheus.Counter
+	shed      prometheus.Counter
 	waiting   prometheus.Gauge
 	wakeWait  prometheus.Histogram
 	stale     prometheus.Counter
@@ -50,6 +51,7 @@ func newMetrics(registry prometheus.Registerer, connected func() bool) *metrics 
 		arrivals: in.Counters("agent_connects_total", "Sessions that agents have begun with this gateway.", transports),
 		refusals: in.Counters("refusals_total", "Connections, requests and agents that were turned away or could not be served.", metric.By("reason", refusalReasons...)),
 		held:     in.Counter("held_total", "Connections and requests that had to wait for an agent."),
+		shed:     in.Counter("shed_total", "Idle connections that were closed to free a file descriptor."),
 		stale:    in.Counter("mesh_misses_total", "Times that another gateway could not be reached or did not hold the agent."),
 		waiting:  in.Gauge("waiting", "Connections and requests that are waiting for a workload to wake."),
 		wakeWait: in.Histogram("wake_wait_seconds", "Time that a connection or request waited until its service was up.", prometheus.ExponentialBuckets(0.05, 2.5, 10)),

@@ -25,6 +25,12 @@ func addrOf(addr net.Addr) netip.Addr {
 
 func (g *Gateway) trusts(addr netip.Addr) bool { return contains(g.config.TrustedProxies, addr) }
 
+// onLoopback is for visit.onLoopback. What a proxy passes on to a gateway that listens only on
+// loopback is the administrator's choice, but an Envoy opens whichever ports it is told to.
+func (g *Gateway) onLoopback(client netip.Addr, fromEnvoy bool) bool {
+	return client.IsLoopback() || g.config.Bind.IsLoopback() && !fromEnvoy
+}
+
 // readProxyHeader takes a PROXY header, of version 1 or 2, off a connection and
 // gives it the address in there. It reports whether there was one.
 func (g *Gateway) readProxyHeader(conn *socket.Conn) bool {
@@ -56,6 +62,8 @@ func takeProxyHeader(ctx context.Context, conn *socket.Conn) (*proxyproto.Header
 type origin struct {
 	client netip.Addr
 	scheme string
+	// terminated says that a proxy which is not one of Warren's Envoys has ended TLS.
+	terminated bool
 }
 
 // originOf believes X-Forwarded headers as far as trusted proxies or an Envoy wrote them:
@@ -70,7 +78,7 @@ func (g *Gateway) originOf(r *http.Request, peer netip.Addr, fromEnvoy bool) ori
 	}
 	if schemes := listValues(r.Header["X-Forwarded-Proto"]); len(schemes) > 0 {
 		if scheme := strings.ToLower(schemes[len(schemes)-1]); scheme == "http" || scheme == "https" {
-			o.scheme = scheme
+			o.scheme, o.terminated = scheme, scheme == "https" && !fromEnvoy
 		}
 	}
 	for _, entry := range slices.Backward(listValues(r.Header["X-Forwarded-For"])) {

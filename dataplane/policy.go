@@ -59,7 +59,7 @@ func (p *policy) authorize(s *service, v *visit, users *usertoken.Verifier) *pro
 	switch {
 	case len(s.allowFrom) > 0 && !contains(s.allowFrom, v.client):
 		return errAddress
-	case s.GetAccess() == gatewaypb.Access_ACCESS_PUBLIC:
+	case s.GetAccess() == gatewaypb.Access_ACCESS_PUBLIC, s.GetPublicOnLoopback() && v.onLoopback:
 		return nil
 	case v.tokenErr != nil:
 		return badToken(v.tokenErr)
@@ -89,7 +89,7 @@ func (p *policy) forAgent() []tunnel.Service {
 		if s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_HTTP {
 			protocol = "HTTP"
 		}
-		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol})
+		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol, OwnerAdded: s.GetOwnerAdded()})
 	}
 	return list
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -29,20 +30,30 @@ func (g *Gateway) listen(spec *proxyconfig.Listener) (*port, error) {
 	p := &port{gateway: g}
 	p.spec.Store(spec)
 	address := netip.AddrPortFrom(cmp.Or(spec.Address, g.config.Bind), spec.Port)
+	if g.config.XDSServer == nil && spec.Address.IsLoopback() && g.config.Bind.IsLoopback() {
+		address = netip.AddrPortFrom(g.config.Bind, spec.Port) // Any address on loopback will do.
+	}
 	if spec.QUIC {
 		return p, p.listenQUIC(address)
 	}
 
+	if !g.sockets.addListener() {
+		return nil, errors.New("the gateway has no file descriptor to spare; " + descriptors.Advice)
+	}
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // It takes fewer socket options and more time.
 	var err error
 	if p.tcp, err = config.Listen(g.ctx, "tcp", address.String()); err != nil {
-		return nil, err
+		g.sockets.removeListener()
+		return nil, descriptors.Explain(err)
 	}
 	if spec.Routes != "" {
 		p.web = g.newWebServer(spec, p.tcp.Addr(), false)
 	}
-	g.workers.Go(func() { g.accept(p.tcp, p.serve) })
+	g.workers.Go(func() {
+		defer g.sockets.removeListener()
+		g.accept(p.tcp, p.serve)
+	})
 	return p, nil
 }
 
@@ -81,16 +92,38 @@ func (g *Gateway) accept(l net.Listener, serve func(*socket.Conn)) {
 		conn, err := l.Accept()
 		if err == nil {
 			pause.Reset()
-			g.workers.Go(func() { serve(socket.Wrap(conn)) })
+			if conn := socket.Wrap(conn); g.addSocket(conn) {
+				g.workers.Go(func() { serve(conn) })
+			}
 			continue
 		}
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		// Most likely there are no descriptors left, which passes.
-		g.log.Warn("cannot accept a connection", "reason", err)
+		if descriptors.Exhausted(err) && g.sockets.shed() { // Something else has used up the reserve.
+			g.metrics.shed.Inc()
+			g.warnOfShortage()
+			continue
+		}
+		g.log.Warn("cannot accept a connection", "reason", descriptors.Explain(err))
 		pause.Wait(g.ctx)
 	}
+}
+
+// addSocket resets a connection for which there is no descriptor to spare.
+func (g *Gateway) addSocket(conn *socket.Conn) bool {
+	added, shed := g.sockets.add(conn)
+	if shed {
+		g.metrics.shed.Inc()
+	}
+	if !added {
+		g.metrics.refusals.WithLabelValues(errDescriptors.reason).Inc()
+		conn.Abort()
+	}
+	if shed || !added {
+		g.warnOfShortage()
+	}
+	return added
 }
 
 func (p *port) serve(conn *socket.Conn) {
@@ -105,7 +138,7 @@ func (p *port) serve(conn *socket.Conn) {
 	case spec.Certificate != "":
 		g.serveTLS(conn, spec)
 	default:
-		g.serveTCP(conn, spec.Target)
+		g.serveTCP(conn, spec.Target, false)
 	}
 }
 
@@ -116,7 +149,7 @@ func (g *Gateway) serveTLS(raw *socket.Conn, spec *proxyconfig.Listener) {
 	ctx, cancel := context.WithTimeout(g.ctx, headerTimeout)
 	defer cancel()
 	if conn := socket.ServeTLS(raw, config, false); conn.Session.HandshakeContext(ctx) == nil {
-		g.serveTCP(conn, spec.Target)
+		g.serveTCP(conn, spec.Target, false)
 	} else {
 		raw.Close()
 	}

@@ -50,7 +50,9 @@ var (
 	errNotListening = &problem{http.StatusBadGateway, "not_listening", "The service is not running",
 		"The agent is connected, but nothing listens on the service's port on its localhost. Start the service and try again."}
 	errPortNotAllowed = &problem{http.StatusBadGateway, "port_not_allowed", "The agent may not reach this service",
-		"Add the service's port to the agent's `--allow-ports`."}
+		"Its `--allow-ports` leaves the port out, or another user's program listens there. Name the port in `--allow-ports` to permit it."}
+	errAgentDescriptors = &problem{http.StatusServiceUnavailable, "agent_descriptor_limit", "The workload's agent has run out of file descriptors",
+		"Try again when some connections have ended, or raise the agent's limit on open files."}
 	errBadResponse = &problem{http.StatusBadGateway, "bad_response", "The service gave no valid answer",
 		"It closed the connection, or does not speak plain HTTP on its port. A gRPC service needs `appProtocol: h2c`."}
 	errLoop = &problem{http.StatusLoopDetected, "loop", "The service's port is the gateway's own",
@@ -70,6 +72,8 @@ var (
 		"Agents connect at `/ws`."}
 	errAgentToken = &problem{http.StatusUnauthorized, "agent_token", "The agent token is wrong or revoked, or its RDEAgent is deleted or in conflict",
 		"Get a new one with `warren token agent NAME`."}
+	errAgentDeleted = &problem{http.StatusGone, "agent_token", "The agent's RDEAgent has been deleted",
+		"Create it again, and get a new token with `warren token agent NAME`."}
 	errNotAgentToken = &problem{http.StatusUnauthorized, "agent_token", "That is not an agent token, which starts with wra_",
 		"Get one with `warren token agent NAME`, and pass a file with `--token-file`."}
 	errOtherWorkload = &problem{http.StatusForbidden, "other_workload", "The token belongs to another workload",
@@ -121,6 +125,8 @@ func agentRefusal(err error) *problem {
 		return errPortNotAllowed
 	case tunnel.Overloaded:
 		return errWorkloadLimit
+	case tunnel.NoDescriptors:
+		return errAgentDescriptors
 	case tunnel.Loop:
 		return errLoop
 	}

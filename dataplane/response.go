@@ -16,6 +16,8 @@ type response struct {
 	gateway *Gateway
 	conn    *socket.Conn
 	http1   bool
+	// hsts says that the response is to have Strict-Transport-Security.
+	hsts    bool
 	started time.Time
 	body    *requestBody // of a request that has one
 	length  int64        // of the response's body, or -1
@@ -34,6 +36,9 @@ func (r *response) WriteHeader(status int) {
 	header := r.Header()
 	if _, ok := header["Content-Type"]; !ok {
 		header["Content-Type"] = nil // Or net/http would guess one.
+	}
+	if r.hsts && header["Strict-Transport-Security"] == nil {
+		header.Set("Strict-Transport-Security", strictTransport)
 	}
 	// In full duplex, net/http cannot safely find the next request behind a
 	// body that was left unread.

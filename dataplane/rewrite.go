@@ -143,6 +143,12 @@ func rewriteResponse(resp *http.Response, host string, from origin, service *ser
 		return
 	}
 	dropOurs(resp.Header)
+	if from.scheme == "https" {
+		secureCookies(resp.Header)
+	}
+	if !service.isPublic() && resp.StatusCode != http.StatusSwitchingProtocols {
+		makePrivate(resp.Header)
+	}
 	// An app that believes it is localhost redirects there.
 	if location := resp.Header.Get("Location"); location != "" && service.GetRewriteHost() {
 		for _, scheme := range []string{"http://", "https://"} {

@@ -148,6 +148,7 @@ func (s *session) publish() {
 		Version:  tunnel.Version,
 		Gateway:  w.gateway.config.Name,
 		Workload: policy.fullName(),
+		UID:      w.uid,
 		Services: policy.forAgent(),
 		Draining: w.gateway.draining.Load(),
 		Standby:  s.usable() && !s.serves(),

@@ -25,6 +25,7 @@ type table struct {
 	virtualHosts map[string]*proxyconfig.VirtualHost
 	domains      map[domain]*proxyconfig.VirtualHost
 	workloads    map[string]*workload   // by cluster
+	uids         map[string]int         // how many workloads have each
 	agentTokens  map[string][]*workload // by hash; RDEAgents may share an authSecret
 	secrets      map[string]*proxyconfig.Secret
 }
@@ -38,6 +39,7 @@ func newTable(g *Gateway) *table {
 		virtualHosts: map[string]*proxyconfig.VirtualHost{},
 		domains:      map[domain]*proxyconfig.VirtualHost{},
 		workloads:    map[string]*workload{},
+		uids:         map[string]int{},
 		agentTokens:  map[string][]*workload{},
 		secrets:      map[string]*proxyconfig.Secret{},
 	}
@@ -122,6 +124,11 @@ func (t *table) setWorkload(name string, policy *gatewaypb.Workload, first bool)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.workloads, name)
+	if old != nil {
+		if t.uids[old.uid]--; t.uids[old.uid] == 0 {
+			delete(t.uids, old.uid)
+		}
+	}
 	for _, hash := range oldHashes {
 		others := slices.DeleteFunc(t.agentTokens[string(hash)], func(holder *workload) bool { return holder == old })
 		if t.agentTokens[string(hash)] = others; len(others) == 0 {
@@ -130,6 +137,7 @@ func (t *table) setWorkload(name string, policy *gatewaypb.Workload, first bool)
 	}
 	if w != nil {
 		t.workloads[name] = w
+		t.uids[w.uid]++
 		for _, hash := range policy.GetTokenHashes() {
 			t.agentTokens[string(hash)] = append(t.agentTokens[string(hash)], w)
 		}
@@ -222,6 +230,12 @@ func (t *table) workload(cluster string) *workload {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.workloads[cluster]
+}
+
+func (t *table) hasUID(uid string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.uids[uid] > 0
 }
 
 func (t *table) all() []*workload {

@@ -15,8 +15,9 @@ type passage func(socket.Duplex) (in, out int64, _ *problem)
 
 // serveTCP joins a connection to a service, and returns once that is under way. TCP
 // has no way to explain a refusal, so that is a reset.
-func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target) {
+func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target, fromEnvoy bool) {
 	conn.ResetOnClose(true)
+	g.sockets.setBusy(conn.Socket(), true)
 	ctx, cancel := context.WithCancel(context.Background())
 	cluster := target.Cluster
 	v := &visit{
@@ -24,15 +25,23 @@ func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target) {
 		client: addrOf(conn.RemoteAddr()), began: time.Now(),
 		cancel: func() { cancel(); conn.Abort() },
 	}
+	v.onLoopback = g.onLoopback(v.client, fromEnvoy)
 	finish := func(in, out int64, refused *problem) {
 		if cancel(); refused != nil {
 			conn.Abort()
 		}
 		g.record(v, cluster, refused, func() []slog.Attr { return byteCounts(in, out) })
 	}
-	if carry, refused := g.backend.connect(ctx, v, cluster); refused != nil {
+	watch := conn.Socket().OnFailure(cancel)
+	carry, refused := g.backend.connect(ctx, v, cluster)
+	watch.Stop()
+	switch {
+	case refused != nil && ctx.Err() != nil: // The client has gone, or was evicted.
+		conn.Abort()
+		finish(0, 0, nil)
+	case refused != nil:
 		finish(0, 0, refused)
-	} else {
+	default:
 		// Connecting has grown this goroutine's stack to twice what carrying needs.
 		g.workers.Go(func() { finish(carry(conn)) })
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
@@ -130,23 +131,28 @@ func (u *upstreams) count(protocol gatewaypb.Protocol) (end func()) {
 	return m.open[protocol].Dec
 }
 
-func (u *upstreams) connect(_ context.Context, _ *visit, cluster string) (passage, *problem) {
+func (u *upstreams) connect(ctx context.Context, v *visit, cluster string) (passage, *problem) {
 	address, timeout, refused := u.pick(cluster)
 	if refused != nil {
 		return nil, refused
 	}
-	ctx := u.gateway.ctx
+	defer context.AfterFunc(u.gateway.ctx, v.cancel)()
 	u.joined.Add(1)
 	raw, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address.String())
 	if err != nil {
 		u.joined.Add(-1)
-		return nil, errUpstream
+		return nil, upstreamProblem(err)
 	}
 	return func(conn socket.Duplex) (in, out int64, _ *problem) {
 		defer u.joined.Add(-1)
 		defer u.count(gatewaypb.Protocol_PROTOCOL_TCP)()
 		server := socket.Wrap(raw)
-		defer context.AfterFunc(ctx, func() { conn.Abort(); server.Abort() })()
+		defer context.AfterFunc(u.gateway.ctx, func() { conn.Abort(); server.Abort() })()
+		defer conn.Socket().OnFailure(func() {
+			if _, complete := conn.Failed(); !complete {
+				server.Abort() // It may have stopped reading.
+			}
+		}).Stop()
 		in, out, _ = tunnel.Join(server, conn) // The two ends have learnt of any error.
 		return in, out, nil
 	}, nil
@@ -163,9 +169,12 @@ func (u *upstreams) serveHTTP(x *exchange, routes string) *problem {
 	if refused != nil {
 		return refused
 	}
-	ctx := context.WithValue(x.request.Context(), connectTimeoutKey{}, timeout)
+	ctx, cancel := context.WithCancel(context.WithValue(x.request.Context(), connectTimeoutKey{}, timeout))
+	defer cancel()
+	if x.http1 {
+		defer x.conn.OnFailure(cancel).Stop()
+	}
 	if target.Timeout > 0 {
-		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, target.Timeout)
 		defer cancel()
 	}
@@ -174,6 +183,14 @@ func (u *upstreams) serveHTTP(x *exchange, routes string) *problem {
 		return nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return errRouteExpiry
+	default:
+		return upstreamProblem(err)
+	}
+}
+
+func upstreamProblem(err error) *problem {
+	if descriptors.Exhausted(err) {
+		return errDescriptors
 	}
 	return errUpstream
 }

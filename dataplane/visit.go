@@ -25,6 +25,8 @@ type visit struct {
 	tokenErr error             // why a token that was sent is not valid
 	// named is whose token it is, also if that has expired or been revoked.
 	named string
+	// onLoopback says that no gateway or Envoy let it in from beyond loopback.
+	onLoopback bool
 	// windowed says that HTTP/2 may buffer for it, beyond the tunnel's budget.
 	windowed bool
 	began    time.Time
@@ -112,6 +114,10 @@ func (w *workload) register(v *visit) *problem {
 	}
 	if w.load.plus(v, 1).exceeds(g.config.MaxConnections, maxWindowed) {
 		return errWorkloadLimit
+	}
+	if v.protocol != forwarded && !g.sockets.hasRoomForVisit() {
+		g.warnOfShortage()
+		return errDescriptors
 	}
 	if w.visits == nil {
 		w.visits, w.clients = map[*visit]struct{}{}, map[client]load{}

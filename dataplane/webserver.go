@@ -82,6 +82,11 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr, fromEn
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, socketKey{}, socket.Beneath(conn))
 		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state != http.StateNew && state != http.StateClosed {
+				g.sockets.setBusy(socket.Beneath(conn), state != http.StateIdle)
+			}
+		},
 	}
 	g.workers.Go(func() { _ = s.server.Serve(s.handoff) }) // It ends when it is closed.
 	return s

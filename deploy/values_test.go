@@ -144,7 +144,7 @@ func TestSleepValues(t *testing.T) {
 func TestSignInValues(t *testing.T) {
 	t.Parallel()
 	signIn := variants["sign-in"].values
-	for values, want := range map[string]string{"": "public", signIn: "owner", signIn + "\ndefaultTCPAccess: public": "public"} {
+	for values, want := range map[string]string{"": "", signIn: "owner", signIn + "\ndefaultTCPAccess: public": "public"} {
 		if got := flagOf(with(values).render(t).pods(t)["controlplane"], "--default-tcp-access"); got != want {
 			t.Errorf("%q: TCP services are %s, want %s", values, got, want)
 		}

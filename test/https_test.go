@@ -83,3 +83,35 @@ func TestOwnCertificateIsReloaded(t *testing.T) {
 	_, err := r.Up(rig.Options{Flags: []string{"--tls-cert", first.certFile, "--tls-key", ca.keyFile}})
 	mentions(t, fmt.Sprint(err), "exit status 1", "does not match")
 }
+
+func TestResponsesAreKeptFromOthers(t *testing.T) {
+	t.Parallel()
+	r := rigtest.New(t)
+	ca := newCA(t, r)
+	own := newCert(t, r, ca, x509.Certificate{DNSNames: []string{"localhost", "*.localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
+	app := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Set-Cookie", "session=1")
+		w.Header().Set("Cache-Control", "public, max-age=3600")
+	})
+	for hsts, flags := range map[string][]string{"": nil, "max-age=31536000": {"--tls-cert", own.certFile, "--tls-key", own.keyFile}} {
+		in := upWith(t, r, rig.Options{Flags: flags})
+		if flags != nil {
+			in.entry.CAFile = ca.certFile
+		}
+		w, token := in.expose(publicHTTP("open", app), privateHTTP("closed", app)), in.token("user", "alice")
+		for url, want := range map[string]string{
+			"http://" + strings.TrimSuffix(strings.TrimPrefix(w.httpsURL("open"), "https://"), fmt.Sprint(in.entry.HTTPSPort)) + fmt.Sprint(in.entry.HTTPPort): "session=1|public, max-age=3600|",
+			w.httpsURL("open"):   "session=1; Secure|public, max-age=3600|" + hsts,
+			w.httpsURL("closed"): "session=1; Secure|private, max-age=3600|" + hsts,
+		} {
+			got := in.get(url, "Warren-Token", token)
+			must.Do(t, got.has(http.StatusOK))
+			h := got.Header.Get
+			rigtest.Expect(t, url, h("Set-Cookie")+"|"+h("Cache-Control")+"|"+h("Strict-Transport-Security"), want)
+		}
+		// That would bind every other program on localhost to HTTPS too.
+		console := in.get(fmt.Sprint("https://localhost:", in.entry.HTTPSPort))
+		must.Do(t, console.has(http.StatusOK))
+		rigtest.Expect(t, "HSTS on localhost", console.Header.Get("Strict-Transport-Security"), "")
+	}
+}

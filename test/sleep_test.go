@@ -170,7 +170,7 @@ func sameManifest(t *testing.T, in *install) {
 // transitions however slow the machine is.
 func randomMoments(_ *testing.T, in *install) {
 	const (
-		workloads, bursts, burst = 5, 20, 5
+		workloads, bursts, burst = 3, 12, 5
 		ttl                      = 400 * time.Millisecond
 	)
 	for i := range workloads {

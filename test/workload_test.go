@@ -87,7 +87,7 @@ func (w *workload) apply(services ...rig.Service) {
 func (w *workload) wait(ok func(rig.RDEAgent) bool) {
 	w.t.Helper()
 	var err error
-	w.status, err = w.entry.WaitStatus(w.name, ok)
+	w.status, err = w.holder.WaitStatus(w.name, ok)
 	must.Do(w.t, err)
 }
 

@@ -24,7 +24,7 @@ import (
 
 const (
 	routesName      = proxyconfig.WarrenRoutes
-	certificateName = "https"
+	certificateName = proxyconfig.HTTPSSecret
 	internalName    = "https-internal"
 	// hostsName stands for all the certificates of single hosts, so that one which
 	// comes or goes changes no listener.
@@ -32,6 +32,8 @@ const (
 	// metadataKey is where Warren's messages are in typed filter metadata.
 	metadataKey = "warren"
 )
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // A key identifies a resource.
 type key struct{ typeURL, name string }
@@ -42,7 +44,11 @@ type resources map[key]proto.Message
 func translateSite(site *routing.Site) resources {
 	r := resources{}
 	if site.HTTPPort != 0 {
-		r.addListener(httpListener("http", site.HTTPPort, nil))
+		plain := httpListener("http", site.HTTPPort, nil)
+		if site.HTTPOnLoopback {
+			plain.Address = address(core.SocketAddress_TCP, loopback.String(), site.HTTPPort)
+		}
+		r.addListener(plain)
 	}
 	if site.HTTPSPort != 0 {
 		certificates := []string{certificateName}

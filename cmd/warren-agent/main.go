@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/agent"
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/envflag"
 	"github.com/warren-rde/warren/internal/logging"
 	"github.com/warren-rde/warren/internal/version"
@@ -22,16 +23,16 @@ import (
 func main() {
 	err := command().Execute()
 	if err == nil {
-		return
+		logging.Exit(0)
 	}
 	status := 1
 	if e, ok := errors.AsType[exit](err); ok {
 		status, err = e.status, e.cause
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "warren-agent:", err)
+		fmt.Fprintln(logging.Stderr, "warren-agent:", descriptors.Explain(err))
 	}
-	os.Exit(status)
+	logging.Exit(status)
 }
 
 // checkCommand accepts no arguments, or a command after "--".

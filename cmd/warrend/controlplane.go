@@ -40,7 +40,10 @@ Only gateways and Envoys connect to a replica. Gateways pass it the users' API r
 With --kubernetes, RDEAgents are custom resources, keys are Secrets, and the join
 token is made and kept in the Secret INSTALLATION-join unless one is given.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c.config.Exposed, c.config.HTTPOnLoopback = !allLoopback([]string{c.listen}), !cmd.Flags().Changed("http-port")
+			return c.run(cmd.Context())
+		},
 	}
 	flags := cmd.Flags()
 	c.register(flags)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/metadata"
 )
 
 // etcdFlags say how to reach etcd.
@@ -68,6 +70,9 @@ func (e *etcdFlags) connect(ctx context.Context, patience bool, logger *slog.Log
 	for ctx.Err() == nil {
 		client, err := clientv3.New(e.Config)
 		if err == nil {
+			if e.Username != "" {
+				client.Watcher = separateWatcher{client.Watcher}
+			}
 			return client, nil
 		}
 		err = fmt.Errorf("connect to etcd at %s: %w", e.Endpoints[0], cmp.Or(diagnose(e.Config), err))
@@ -78,6 +83,16 @@ func (e *etcdFlags) connect(ctx context.Context, patience bool, logger *slog.Log
 		time.Sleep(time.Second)
 	}
 	return nil, ctx.Err()
+}
+
+// A separateWatcher gives each watch a gRPC stream of its own. etcd checks a new watch against
+// the token with which its stream was opened, and that expires while the stream stays open.
+// The client signs in again for each new stream, and for a request that was refused.
+type separateWatcher struct{ clientv3.Watcher }
+
+func (w separateWatcher) Watch(ctx context.Context, key string, options ...clientv3.OpOption) clientv3.WatchChan {
+	// Watches share a stream only if their metadata is the same.
+	return w.Watcher.Watch(metadata.AppendToOutgoingContext(ctx, "warren-watch", rand.Text()), key, options...)
 }
 
 // diagnose returns why etcd's first member cannot be reached, or nil. etcd's

@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/dataplane"
+	"github.com/warren-rde/warren/internal/logging"
 )
 
 // registerSite adds the flags that say where workloads are served.
 func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.StringVar(&config.Domain, "domain", "localhost", "the `domain` whose subdomains serve workloads")
-	flags.Uint16Var(&config.HTTPPort, "http-port", 8080, "`port` for HTTP; 0 for none")
+	flags.Uint16Var(&config.HTTPPort, "http-port", 8080, "`port` for plain HTTP, which stays on loopback unless this flag is given; 0 for none")
 	flags.Uint16Var(&config.HTTPSPort, "https-port", 8443, "`port` for HTTPS, and on UDP for QUIC; 0 for none")
 	flags.StringVar(&config.TCPPorts, "tcp-ports", "2000-2999", "`range` from which TCP services get their ports")
 	flags.StringSliceVar(&config.ReservedPorts, "reserved-ports", nil, "`ports` that no TCP service can have")
@@ -29,7 +29,8 @@ func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.DurationVar(&config.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "how long a connection waits for a workload to wake")
 	flags.StringSliceVar(&config.XDSAddresses, "xds-advertise", nil, "the `addresses` (HOST:PORT) of the control planes for \"warren envoy-bootstrap\" (default: that of the one asked)")
 	flags.BoolVar(&config.SleepDryRun, "sleep-dry-run", false, "only report the workloads that are idle enough to sleep")
-	flags.StringVar((*string)(&config.DefaultTCPAccess), "default-tcp-access", string(crds.AccessPublic), "`access` of TCP services that state none: public, authenticated or owner")
+	flags.StringVar((*string)(&config.DefaultTCPAccess), "default-tcp-access", "",
+		"`access` of TCP services that state none: public, authenticated or owner (default: owner beyond loopback, except with an externalPort, or for ssh without --oidc-issuer)")
 }
 
 // gatewayFlags are the flags of a gateway, alone or inside up.
@@ -74,15 +75,16 @@ func (g *gatewayFlags) build(p *process) (dataplane.Config, error) {
 
 	switch g.accessLog {
 	case "":
+		return config, nil
 	case "-":
-		config.AccessLog = os.Stdout
+		p.accessLog = logging.Stdout
 	default:
-		file, err := os.OpenFile(g.accessLog, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-		if err != nil {
+		var err error
+		if p.accessLog, err = logging.OpenFile(g.accessLog); err != nil {
 			return config, fmt.Errorf("--access-log: %w", err)
 		}
-		config.AccessLog = file
 	}
+	config.AccessLog = p.accessLog
 	return config, nil
 }
 

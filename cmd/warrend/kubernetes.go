@@ -61,11 +61,14 @@ func (c *clusterFlags) register(flags *pflag.FlagSet) {
 	d.StringVar(&c.config.AgentImage, "agent-image", "", "the `image` with /warren-agent, for pods' sidecars")
 	d.StringVar(&c.config.AgentServer, "agent-server", "", "the `URL` to which those connect (default: wss://INSTALLATION.NAMESPACE.svc/ws)")
 	d.StringVar(&c.config.PodDefaultsFile, "pod-defaults", "", "a YAML `file` with a partial pod template that goes under each RDEAgent's own")
-	d.BoolVar(&c.config.IsolatePods, "isolate-pods", true, "give each pod a NetworkPolicy that admits nothing")
+	d.BoolVar(&c.config.IsolatePods, "isolate-pods", true, "give each pod a NetworkPolicy that admits nothing, and keeps it from private networks")
+	d.StringSliceVar(&c.config.AllowEgress, "allow-egress", nil, "further `CIDRs` that those pods may reach")
+	d.BoolVar(&c.config.CheckIsolation, "check-isolation", false, "report that NetworkPolicies are not enforced if this reaches a gateway's mesh port, which one must close")
+	d.StringSliceVar(&c.config.ReservedSecrets, "reserved-secrets", nil, "further `Secrets` in the installation's namespace that no RDEAgent may use")
 	d.StringVar(&c.config.PublicServiceFile, "public-service", "", "a YAML `file` with a Service for the gateways, to keep with every assigned TCP port added")
 	d.BoolVar(&c.config.ScaleServices, "scale-services", false, "put annotated Services to sleep too; every node needs \"warrend node\"")
 	d.BoolVar(&c.config.KeepServicesAwake, "keep-awake", false, keepAwakeUsage)
-	d.BoolVar(&c.etcdCertificates, "etcd-certificates", false, "use the certificate in the Secret INSTALLATION-etcd for etcd, and make that if it is absent")
+	d.BoolVar(&c.etcdCertificates, "etcd-certificates", false, "use the certificate in the Secret INSTALLATION-etcd for etcd, and make that and INSTALLATION-etcd-node if they are absent")
 	flags.AddFlagSet(d)
 }
 
@@ -89,13 +92,15 @@ func (c *clusterFlags) cluster(logger *slog.Logger) (_ *controlplane.Cluster, er
 func cleanupCommand() *cobra.Command {
 	var in controlplane.Installation
 	var logs logging.Flags
-	var wake bool
+	var wake, purge bool
 	cmd := &cobra.Command{
 		Use:   "cleanup --namespace NAMESPACE --installation NAME",
-		Short: "Delete what an installation has made in Kubernetes, except volumes",
-		Long: `Delete what an installation has made in Kubernetes: its workloads' pods, its
-public Service, and its Secrets, with its CA and tokens. RDEAgents and volumes
-stay. Stop its control planes first. "helm uninstall" runs this.`,
+		Short: "Delete what an installation has made in Kubernetes, except volumes and keys",
+		Long: `Delete what an installation has made in Kubernetes: its workloads' pods and its
+public Service. RDEAgents, volumes, the CA and all tokens stay, so that installing
+again brings everything back. Stop its control planes first. "helm uninstall" runs this.
+
+With --purge it also deletes the CA and all tokens, for good.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			logger, err := logs.Logger()
@@ -108,7 +113,7 @@ stay. Stop its control planes first. "helm uninstall" runs this.`,
 			if err := findCluster(&in, logger); err != nil {
 				return err
 			}
-			err = in.Cleanup(cmd.Context(), logger) // After this, no scaler is left to undo the rest.
+			err = in.Cleanup(cmd.Context(), purge, logger) // After this, no scaler is left to undo the rest.
 			if wake {
 				err = errors.Join(err, servicescaler.WakeAll(cmd.Context(), in.REST, in.Watched, logger))
 			}
@@ -117,6 +122,7 @@ stay. Stop its control planes first. "helm uninstall" runs this.`,
 	}
 	logs.Register(cmd.Flags())
 	registerInstallation(cmd.Flags(), &in)
+	cmd.Flags().BoolVar(&purge, "purge", false, "also delete its Secrets, with the CA and all tokens")
 	cmd.Flags().BoolVar(&wake, "wake-services", false, "also wake every Service that was put to sleep")
 	return cmd
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/envflag"
+	"github.com/warren-rde/warren/internal/logging"
 	"github.com/warren-rde/warren/internal/version"
 )
 
@@ -32,7 +34,8 @@ Every flag also reads WARREN_<FLAG>: --data-dir reads WARREN_DATA_DIR.`,
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "warrend:", err)
-		os.Exit(1)
+		fmt.Fprintln(logging.Stderr, "warrend:", descriptors.Explain(err))
+		logging.Exit(1)
 	}
+	logging.Exit(0)
 }

@@ -23,7 +23,9 @@ type process struct {
 	profiles  bool
 
 	log, audit *slog.Logger
-	metrics    *prometheus.Registry
+	// accessLog is nil unless a gateway keeps one.
+	accessLog *logging.Writer
+	metrics   *prometheus.Registry
 	// dump is set by the commands that have xDS resources.
 	dump func(io.Writer) error
 }
@@ -41,12 +43,27 @@ func (p *process) start() (err error) {
 	if p.log, err = p.logs.Logger(); err != nil {
 		return err
 	}
-	p.audit, err = p.logs.Audit()
-	return err
+	audit, err := p.logs.Audit()
+	if err != nil {
+		return err
+	}
+	p.audit = audit.Logger
+	admin.CountLogs(p.metrics, admin.Logs{Dropped: p.droppedLines, Diverted: audit.Diverted, Lost: audit.Lost})
+	return nil
+}
+
+func (p *process) droppedLines() int64 {
+	if p.accessLog == nil {
+		return logging.Stderr.Dropped()
+	}
+	return logging.Stderr.Dropped() + p.accessLog.Dropped()
 }
 
 // withAdmin serves the admin port for as long as run takes.
 func (p *process) withAdmin(ready func() bool, run func() error) error {
+	if p.accessLog != nil {
+		defer p.accessLog.Flush(logging.ExitTimeout)
+	}
 	if p.adminPort == 0 {
 		return run()
 	}

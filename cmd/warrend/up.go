@@ -22,6 +22,7 @@ import (
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/datadir"
+	"github.com/warren-rde/warren/internal/logging"
 )
 
 type up struct {
@@ -53,6 +54,8 @@ from Let's Encrypt. The defaults are then --bind 0.0.0.0 --https-port 443 --http
 			if err := u.acme.apply(cmd.Flags(), &u.control); err != nil {
 				return err
 			}
+			u.control.Exposed = !u.gateway.bind.IsLoopback() || !u.envoyBind.IsLoopback()
+			u.control.HTTPOnLoopback = !cmd.Flags().Changed("http-port")
 			return u.run(cmd.Context())
 		},
 	}
@@ -201,12 +204,15 @@ func (u *up) announce(ctx context.Context, control *controlplane.Server, url str
 	if standard, _ := clientconfig.DefaultDir(); filepath.Clean(u.dataDir) != standard && os.Getenv("WARREN_CONFIG") == "" {
 		next = "WARREN_CONFIG=" + filepath.Join(u.dataDir, clientconfig.FileName) + " " + next
 	}
+	if c := u.control; c.HTTPPort != 0 && c.HTTPOnLoopback && !u.gateway.bind.IsLoopback() {
+		u.log.Info("plain HTTP is served only on loopback, because --http-port is not given", "port", c.HTTPPort)
+	}
 	u.log.Info("Warren is ready", "url", url, "next", next)
 	// The link is a secret, so it stays out of the log.
 	if link, err := control.SignInLink(ctx); err != nil && ctx.Err() == nil {
 		u.log.Warn("cannot make a sign-in link", "error", err)
 	} else if link != "" {
-		fmt.Printf("To sign in to the console, open this link within %.0f minutes. It works once.\n  %s\n", signin.LinkLifetime.Minutes(), link)
+		fmt.Fprintf(logging.Stdout, "To sign in to the console, open this link within %.0f minutes. It works once.\n  %s\n", signin.LinkLifetime.Minutes(), link)
 	}
 }
 
@@ -225,6 +231,9 @@ func (u *up) controlConfig() controlplane.Config {
 	if config.PublicURL == "" && config.HTTPSPort != 0 && (config.TLSCertFile != "" || config.ACME != nil || !bind.IsLoopback()) {
 		config.PublicURL = serverURL("https", config.Domain, config.HTTPSPort)
 	}
+	if config.PublicURL == "" && config.HTTPPort != 0 && !config.Exposed {
+		config.PublicURL = serverURL("http", config.Domain, config.HTTPPort)
+	}
 	config.ClientServerURL = cmp.Or(u.control.PublicURL, localURL(&config, bind), config.PublicURL)
 	if config.ACME != nil && !u.gateway.config.ProxyProtocol {
 		// The administrator must get in while the CA refuses, or is one that nobody trusts.
@@ -241,6 +250,8 @@ func localURL(config *controlplane.Config, bind netip.Addr) string {
 		host = "localhost"
 	}
 	switch {
+	case config.HTTPSPort == 0 && config.HTTPOnLoopback && !bind.IsLoopback():
+		return serverURL("http", "localhost", config.HTTPPort)
 	case config.HTTPPort != 0 && (bind.IsLoopback() || bind.IsUnspecified() || config.HTTPSPort == 0):
 		return serverURL("http", host, config.HTTPPort)
 	case config.TLSCertFile == "":

@@ -32,8 +32,8 @@ func clip(text string) string { return strings.Clone(text[:min(len(text), maxAud
 // accessOf lists each service's level of access, and those with whom it is shared.
 func (s *Server) accessOf(agent *crds.RDEAgent) map[string][]string {
 	access := map[string][]string{}
-	for _, service := range agent.Spec.Services {
-		access[service.Name] = append([]string{string(service.EffectiveAccess(s.Overview.Settings.DefaultTCPAccess))}, service.SharedWith...)
+	for _, service := range s.Overview.Settings.Access.Services(&agent.Spec) {
+		access[service.Name] = append([]string{string(service.Access)}, service.SharedWith...)
 	}
 	return access
 }

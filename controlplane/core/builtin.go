@@ -38,7 +38,7 @@ func (s *Server) newBuiltin() *builtin {
 	})
 	b.controller = workspaces.New(workspaces.Config{
 		Core: b.conn, Agents: s.Store, Pods: s.Pods != nil, Quota: s.quota, Settle: s.Settle, SSHKeys: s.authorizedKeys, Author: b.author,
-		DefaultTCPAccess: s.Overview.Settings.DefaultTCPAccess, Log: s.Log, Audit: s.Audit,
+		Access: s.Overview.Settings.Access, Log: s.Log, Audit: s.Audit,
 	})
 	return b
 }

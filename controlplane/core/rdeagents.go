@@ -59,7 +59,7 @@ func (s *Server) put(r *request) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
-	agent, err := r.decodeRDEAgent()
+	agent, saysSuspended, err := r.decodeRDEAgent()
 	if err != nil {
 		return arm.Response{}, err
 	}
@@ -70,6 +70,9 @@ func (s *Server) put(r *request) (arm.Response, error) {
 		}
 		if err := r.checkConditions(old); err != nil {
 			return arm.Response{}, err
+		}
+		if !saysSuspended {
+			agent.Spec.Suspended = old != nil && old.Spec.Suspended
 		}
 		change, err := compare(agent, old)
 		switch {
@@ -102,11 +105,13 @@ func (s *Server) put(r *request) (arm.Response, error) {
 	}
 }
 
-// decodeRDEAgent returns the valid RDEAgent, with defaults, that a PUT asks for.
-func (r *request) decodeRDEAgent() (*crds.RDEAgent, error) {
+// decodeRDEAgent returns the valid RDEAgent, with defaults, that a PUT asks for, and
+// whether that has spec.suspended.
+func (r *request) decodeRDEAgent() (_ *crds.RDEAgent, saysSuspended bool, _ error) {
 	var body api.RDEAgent
-	if err := r.decode(&body); err != nil {
-		return nil, err
+	data, err := r.read(&body)
+	if err != nil {
+		return nil, false, err
 	}
 	meta := body.Properties.Metadata
 	agent := &crds.RDEAgent{
@@ -121,7 +126,7 @@ func (r *request) decodeRDEAgent() (*crds.RDEAgent, error) {
 	if meta.Namespace != "" && meta.Namespace != r.namespace {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), meta.Namespace, "must be absent, or the resource group in the URL"))
 	}
-	return agent, arm.InvalidFields("properties.", errs)
+	return agent, api.SaysSuspended(data), arm.InvalidFields("properties.", errs)
 }
 
 // compare tells what storing agent in place of old, which may be nil, would do.

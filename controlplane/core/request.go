@@ -41,15 +41,21 @@ func checkPath(values map[string]string) error {
 // decode reads the body into the struct that into points to. No body counts as
 // an empty object, whose missing fields the caller then names.
 func (r *request) decode(into any) error {
+	_, err := r.read(into)
+	return err
+}
+
+// read is decode, and returns the body too.
+func (r *request) read(into any) ([]byte, error) {
 	body, err := arm.ReadBody(r.Request, maxBody)
 	if err != nil || len(body) == 0 {
-		return err
+		return nil, err
 	}
 	var details []api.Error
 	for _, problem := range manifest.DecodeJSON(body, into) {
 		details = append(details, arm.Detail(problem.Field, problem.Reason))
 	}
-	return arm.InvalidContent(details)
+	return body, arm.InvalidContent(details)
 }
 
 // checkConditions takes the stored RDEAgent, which is nil if there is none.

@@ -123,7 +123,7 @@ func (v viewer) invited(e fleet.Entry) bool {
 
 // admitted reports whether a service lets the viewer in as any other user.
 func (v viewer) admitted(s crds.Service) bool {
-	return s.EffectiveAccess(v.DefaultTCPAccess) != crds.AccessOwner || v.Among(s.SharedWith)
+	return s.Access != crds.AccessOwner || v.Among(s.SharedWith)
 }
 
 // position orders a list: the viewer's own first, and then by identity.
@@ -153,7 +153,7 @@ func (v viewer) describe(e fleet.Entry) api.Workload {
 		}
 	}
 	for _, s := range e.Services {
-		service := api.WorkloadService{Name: s.Name, Protocol: s.Protocol, Port: s.Port, Access: s.EffectiveAccess(v.DefaultTCPAccess)}
+		service := api.WorkloadService{Name: s.Name, Protocol: s.Protocol, Port: s.Port, Access: s.Access}
 		if v.manages(e) {
 			service.SharedWith = s.SharedWith
 		} else if !v.admitted(s) {

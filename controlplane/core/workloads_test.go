@@ -24,7 +24,7 @@ type directory struct {
 }
 
 func newDirectory() directory {
-	settings := fleet.Settings{DefaultTCPAccess: crds.AccessPublic}
+	settings := fleet.Settings{}
 	d := directory{fleet: fleet.New(settings)}
 	d.Server = &Server{Config: Config{Overview: Overview{Entries: d.fleet.Entries, Settings: settings}}}
 	d.routes = d.overviewRoutes()

@@ -30,16 +30,16 @@ const (
 	overdue = 15 * time.Second
 )
 
-// Cleanup deletes what an installation's control planes have made, except claims.
-// It first waits for them to stop, as they would make it again, and it leaves the
+// Cleanup deletes what an installation's control planes have made, except claims and,
+// unless it is to purge, the Secrets with keys and tokens. It first waits for them to stop, as they would make it again, and it leaves the
 // RDEAgents Offline.
-func Cleanup(ctx context.Context, config *rest.Config, in kube.Installation, logger *slog.Logger) error {
+func Cleanup(ctx context.Context, config *rest.Config, in kube.Installation, purge bool, logger *slog.Logger) error {
 	api, err := client.New(unthrottled(config), client.Options{})
 	if err != nil {
 		return fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 	c := cleaner{api, client.MatchingLabels{kube.InstallationLabel: in.ID()}, logger}
-	controlPlanes := client.MatchingLabels{"app.kubernetes.io/instance": in.Name, "app.kubernetes.io/component": "controlplane"}
+	controlPlanes := client.MatchingLabels{instanceLabel: in.Name, componentLabel: "controlplane"}
 	if err := c.awaitNoPods(ctx, []string{in.Namespace}, controlPlanes); err != nil {
 		return fmt.Errorf("nothing was deleted, as the control plane must be gone first: %w", err)
 	}
@@ -52,12 +52,13 @@ func Cleanup(ctx context.Context, config *rest.Config, in kube.Installation, log
 	if err := c.awaitNoPods(ctx, in.Scopes(), c.ours); err != nil {
 		logger.Warn("not waiting any longer for workspaces to stop", "error", err)
 	}
-	return errors.Join(
+	if purge {
+		err = c.deleteAll(ctx, append(in.Scopes(), in.Namespace), core.WithKind("Secret"))
+	}
+	return errors.Join(err,
 		c.deleteAll(ctx, in.Scopes(), core.WithKind("ConfigMap")),
-		c.deleteAll(ctx, in.Scopes(), core.WithKind("Secret")),
 		c.deleteAll(ctx, in.Scopes(), networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy")),
 		c.deleteAll(ctx, own, core.WithKind("Service")),
-		c.deleteAll(ctx, own, core.WithKind("Secret")),
 		c.markUninstalled(ctx, in.Scopes()))
 }
 

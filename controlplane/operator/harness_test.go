@@ -79,6 +79,9 @@ func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
 		w.create(&rbacv1.Role{ObjectMeta: meta, Rules: *parse[[]rbacv1.PolicyRule](t, rules)})
 		w.create(&rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: namespace}}})
 	}
+	endpoints := metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: namespace}
+	w.create(&rbacv1.Role{ObjectMeta: endpoints, Rules: *parse[[]rbacv1.PolicyRule](t, `[{apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}]`)})
+	w.create(&rbacv1.RoleBinding{ObjectMeta: endpoints, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: namespace}, Subjects: []rbacv1.Subject{{Kind: "User", Name: namespace}}})
 	c := w.config
 	c.Installation = kube.Installation{Namespace: own, Name: "warren", Watched: []string{namespace}}
 	c.REST = rest.CopyConfig(admin)

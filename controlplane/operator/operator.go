@@ -6,6 +6,7 @@ package operator
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,8 +33,17 @@ type Config struct {
 	// PodDefaults, if set, is a partial pod template in JSON that is laid over
 	// every pod before the RDEAgent's own podTemplate.
 	PodDefaults []byte
-	// IsolatePods gives each pod a NetworkPolicy that admits nothing.
+	// IsolatePods gives each pod a NetworkPolicy that admits nothing, and lets it reach only
+	// Resolvers, the gateways, its namespace's other programs, public addresses and AllowEgress.
 	IsolatePods bool
+	Resolvers   []netip.Addr
+	AllowEgress []netip.Prefix
+	// CheckIsolation says that a NetworkPolicy closes MeshAddresses to this process. If it
+	// reaches one nevertheless, the cluster enforces none.
+	CheckIsolation bool
+	MeshAddresses  func() []netip.AddrPort
+	// ReservedSecrets are those in the installation's namespace that Warren uses and has not made.
+	ReservedSecrets []string
 	// PublicService, if set, is the Service to keep in the installation's
 	// namespace, with every assigned TCP port added to its own. Its name is by
 	// default the installation's, with "-public".
@@ -62,4 +72,6 @@ type Config struct {
 
 	// secretGrace, if set, takes the place of defaultSecretGrace in tests.
 	secretGrace time.Duration
+	// surveyInterval, if set, takes the place of defaultSurveyInterval in tests.
+	surveyInterval time.Duration
 }

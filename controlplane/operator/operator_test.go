@@ -32,6 +32,8 @@ func TestOperator(t *testing.T) {
 	admin := kubetest.Start(t)
 	kubetest.Overlap(t, map[string]func(*world){
 		"restricted":         restricted,
+		"unenforced":         unenforced,
+		"own-namespace":      ownNamespace,
 		"live-changes":       liveChanges,
 		"upgrade":            upgrade,
 		"drift":              drift,
@@ -466,7 +468,7 @@ func cleanup(w *world) {
 
 	// The first thing that it logs is that it waits.
 	ctx, cancel := context.WithCancel(w.Context())
-	if err := Cleanup(ctx, w.admin, in, slog.New(slog.NewTextHandler(onWrite(cancel), nil))); err == nil || !strings.Contains(err.Error(), "is still there") {
+	if err := Cleanup(ctx, w.admin, in, true, slog.New(slog.NewTextHandler(onWrite(cancel), nil))); err == nil || !strings.Contains(err.Error(), "is still there") {
 		w.Errorf("with a control plane running: %v", err)
 	}
 	equal(w.T, "what exists while a control plane runs", left(), "true true true true true true")
@@ -474,8 +476,10 @@ func cleanup(w *world) {
 	w.delete(controlPlane)
 	w.patchStatus(w.object(agent), condition(crds.ConditionConflict))
 	w.patchStatus(w.object(agent), `{phase: Ready, agent: {host: a}, services: [{name: ssh, id: ssh, port: 2000, state: Listening}]}`)
-	must.Do(w.T, Cleanup(w.Context(), w.admin, in, w.config.Logger))
-	equal(w.T, "what exists afterwards", left(), "false false false false false false")
+	must.Do(w.T, Cleanup(w.Context(), w.admin, in, false, w.config.Logger))
+	equal(w.T, "what exists afterwards, which is the Secrets", left(), "false false true false false true")
+	must.Do(w.T, Cleanup(w.Context(), w.admin, in, true, w.config.Logger))
+	equal(w.T, "what exists after a purge", left(), "false false false false false false")
 	if claim := get[corev1.PersistentVolumeClaim](w, claimName(agent, "home")); !exists(claim) || claim.DeletionTimestamp != nil || !exists(get[corev1.Secret](w, "mine")) {
 		w.Error("the claim or the user's Secret was deleted")
 	}

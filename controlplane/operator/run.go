@@ -49,9 +49,15 @@ func Run(ctx context.Context, config Config) error {
 		return unlessDone(ctx, fmt.Errorf("connecting the operator to Kubernetes: %w", err))
 	}
 	w := &workspaces{cluster: c}
+	if config.IsolatePods {
+		w.network.Store(w.survey(running, nil))
+	}
 	pods, err := newController(workspacesController, config.Metrics, w, workers, logger,
 		source.Func(func(_ context.Context, q queue) error {
 			config.OnOrder(func(name client.ObjectKey) { q.Add(reconcile.Request{NamespacedName: name}) })
+			if config.IsolatePods {
+				group.Go(func() error { w.followNetwork(running, q); return nil })
+			}
 			return nil
 		}),
 		source.Kind[client.Object](informers, rdeAgent(), &handler.EnqueueRequestForObject{}),

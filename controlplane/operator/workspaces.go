@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -36,6 +37,7 @@ type workspaces struct {
 	secrets sync.Map
 	// missingSince has, by the same key, the time.Time at which authSecret was first missed.
 	missingSince sync.Map
+	network      atomic.Pointer[network]
 }
 
 func (w *workspaces) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -51,8 +53,11 @@ func (w *workspaces) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 
 	var mismatch *problem
-	if agent.Spec.WorkloadContainer == nil {
+	if reserved := w.reservedUse(agent); reserved != nil {
+		err = w.refuseReserved(ctx, agent, reserved)
+	} else if agent.Spec.WorkloadContainer == nil {
 		w.Report(agent.UID, crds.ConditionPodReady, nil)
+		w.Report(agent.UID, crds.ConditionIsolated, nil)
 		err = w.syncWithoutPod(ctx, agent)
 	} else {
 		mismatch, err = w.syncWithPod(ctx, agent)

@@ -50,6 +50,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create, patch]
+  # For waking the Services that sleep when node.enabled is turned off.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -88,6 +92,22 @@ rules:
     verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: warren:kuberde:frp-server-api-endpoints
+  namespace: default
+  labels:
+    app.kubernetes.io/name: warren
+    app.kubernetes.io/instance: "frp-server"
+    app.kubernetes.io/component: controlplane
+rules:
+  # The addresses of the Kubernetes API, which workspaces must not reach.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
@@ -100,6 +120,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: frp-server-controlplane
+subjects:
+  - kind: ServiceAccount
+    name: frp-server-controlplane
+    namespace: "kuberde"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: warren:kuberde:frp-server-api-endpoints
+  namespace: default
+  labels:
+    app.kubernetes.io/name: warren
+    app.kubernetes.io/instance: "frp-server"
+    app.kubernetes.io/component: controlplane
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: warren:kuberde:frp-server-api-endpoints
 subjects:
   - kind: ServiceAccount
     name: frp-server-controlplane

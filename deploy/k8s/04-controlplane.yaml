@@ -149,9 +149,9 @@ spec:
             - --https-port=8443
             - --tcp-ports=2000-2999
             - --reserved-ports=443,9901,15443
-            - --default-tcp-access=public
             - --agent-image=warren:0.1.0
             - --isolate-pods=true
+            - --check-isolation=true
             - --wake-timeout=300s
             - --sleep-dry-run=false
             - --public-service=/etc/warren/config/public-service.yaml

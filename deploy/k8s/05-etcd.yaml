@@ -112,6 +112,7 @@ spec:
             - --members=frp-server-etcd-0=https://frp-server-etcd-0.frp-server-etcd.kuberde.svc:2380
             - --data-dir=/var/lib/etcd
             - --cert-dir=/etc/warren/etcd
+            - --client-ca-file=/etc/warren/etcd-node/client-cas.crt
             - --bind=0.0.0.0
             - --admin-bind=0.0.0.0
             - --admin-port=9901
@@ -137,8 +138,13 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: certificate, mountPath: /etc/warren/etcd, readOnly: true}
+            - {name: client-cas, mountPath: /etc/warren/etcd-node, readOnly: true}
       volumes:
-        # The first control plane makes this Secret, and the pod waits for it.
+        # The first control plane makes these Secrets, and the pod waits for them.
+        - name: client-cas
+          secret:
+            secretName: frp-server-etcd-node
+            items: [{key: client-cas.crt, path: client-cas.crt}]
         - name: certificate
           secret:
             secretName: frp-server-etcd

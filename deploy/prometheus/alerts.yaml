@@ -23,6 +23,16 @@ groups:
             Its replicas, if it has any, are doing its work. Read its last log (kubectl logs --previous), and look for a
             kill for lack of memory.
 
+      - alert: WarrenAuditLogFailing
+        expr: increase(warren_log_audit_diverted_total[15m]) + increase(warren_log_audit_lost_total[15m]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The audit log of {{ $labels.instance }} is not being written.
+          description: >-
+            Its records go to the main log, with log=audit, which also names the cause; most often the disk is full.
+            warren_log_audit_lost_total counts those that the main log did not take either.
+
       - alert: WarrenFileDescriptorsRunningOut
         expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) warren_build_info
         for: 10m

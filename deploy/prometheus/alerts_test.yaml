@@ -18,6 +18,18 @@ tests:
       - {eval_time: 11m, expr: &firing 'count by (alertname, job) (ALERTS{alertstate="firing"})'}
       - {eval_time: 13m, expr: *firing, exp_samples: [{labels: '{alertname="WarrenDown", job="warren"}', value: 1}]}
 
+  - name: WarrenAuditLogFailing, where dropped lines of other logs are not enough
+    interval: 1m
+    input_series:
+      - {series: 'warren_log_audit_diverted_total{job="warren"}', values: 0x9 1x80}
+      - {series: 'warren_log_audit_lost_total{job="warren"}', values: 0x90}
+      - {series: 'warren_log_audit_diverted_total{job="warren/ok"}', values: 3x90}
+      - {series: 'warren_log_audit_lost_total{job="warren/ok"}', values: 0x90}
+      - {series: 'warren_log_dropped_lines_total{job="warren/ok"}', values: 0+5x90}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing}
+      - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="WarrenAuditLogFailing", job="warren"}', value: 1}]}
+
   - name: WarrenProcessDown, where a restart is not enough
     interval: 1m
     input_series:

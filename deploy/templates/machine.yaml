@@ -12,5 +12,5 @@ spec:
   workload:
     sshUser: ${{ sshUser }}
     services:
-      - {name: ssh, port: "${{ sshPort }}", protocol: TCP}
+      - {name: ssh, port: "${{ sshPort }}", protocol: TCP, access: owner}
       - {name: web, port: "${{ webPort }}", protocol: HTTP}

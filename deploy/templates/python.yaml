@@ -17,7 +17,7 @@ spec:
     quietBelow: 4Ki
     busyAbove: 200m
     services:
-      - {name: ssh, port: 2222, protocol: TCP}
+      - {name: ssh, port: 2222, protocol: TCP, access: owner}
       - {name: files, port: 3000, protocol: HTTP}
       - {name: coder, port: 8080, protocol: HTTP}
     sshUser: dev

@@ -31,7 +31,6 @@ import (
 	"github.com/warren-rde/warren/controlplane/operator"
 	"github.com/warren-rde/warren/controlplane/servicescaler"
 	"github.com/warren-rde/warren/controlplane/signin"
-	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/admin"
 )
@@ -45,6 +44,7 @@ and every series exists from the time that its process is ready.
 // subsystems are the page's sections, by what follows warren_ in a name.
 var subsystems = []struct{ name, title, source string }{
 	{"build", "Build", "Every process. `warrend` also has the usual `go_*` and `process_*`, and `warrend etcd` has etcd's own."},
+	{"log", "Logs", "`warrend`. The agent has only the dropped lines."},
 	{"gateway", "Gateway", "`warrend dataplane` and `up`."},
 	{"agent", "Agent", "`warren-agent` with `--metrics-listen`."},
 	{"controlplane", "Control plane", "`warrend controlplane` and `up`."},
@@ -128,7 +128,7 @@ func registerServers(registry prometheus.Registerer) error {
 	token, nowhere, log := strings.Repeat("x", 32), new(net.TCPListener), slog.Default()
 	_, controlErr := controlplane.New(controlplane.Config{
 		Etcd: new(clientv3.Client), Listener: nowhere, Name: "docs", JoinToken: token, Domain: "localhost", HTTPPort: 80,
-		TCPPorts: "2000", DefaultTCPAccess: crds.AccessPublic, GatewayCertLifetime: time.Hour, Logger: log, Registerer: registry,
+		TCPPorts: "2000", GatewayCertLifetime: time.Hour, Logger: log, Registerer: registry,
 	})
 	_, gatewayErr := dataplane.New(dataplane.Config{
 		ControlPlanes: []string{"localhost:1"}, JoinToken: token, Bind: netip.IPv6Loopback(),
@@ -139,6 +139,8 @@ func registerServers(registry prometheus.Registerer) error {
 	_, sidecarErr := sidecar.New(sidecar.Config{Config: provider.Config{Namespace: "Example.Data", Registerer: registry}, SocketDir: sockets})
 	core.New(core.Config{Log: log, Registerer: registry})
 	operator.NewMetrics(registry)
+	none := func() int64 { return 0 }
+	admin.CountLogs(registry, admin.Logs{Dropped: none, Diverted: none, Lost: none})
 	node.DescribeMetrics(registry)
 	return errors.Join(controlErr, gatewayErr, scalerErr, signInErr, sidecarErr, registry.Register(admin.BuildInfo()))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
 
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -43,6 +44,8 @@ type Config struct {
 	Profiles bool
 }
 
+const maxConnections = 32
+
 // Serve answers on l until stop is called.
 func Serve(l net.Listener, config Config) (stop func() error) {
 	mux := http.NewServeMux()
@@ -70,8 +73,10 @@ func Serve(l net.Listener, config Config) (stop func() error) {
 	}
 
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	// Its clients must not use up the process's descriptors, nor each other's places.
+	server.SetKeepAlivesEnabled(false)
 	done := make(chan error, 1)
-	go func() { done <- server.Serve(l) }()
+	go func() { done <- server.Serve(netutil.LimitListener(l, maxConnections)) }()
 	return func() error {
 		server.Close()
 		if err := <-done; !errors.Is(err, http.ErrServerClosed) {

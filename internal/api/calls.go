@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,7 +38,34 @@ func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, 
 
 // Put creates or replaces an RDEAgent, and returns it as the server has it.
 func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent, dryRun bool) (*crds.RDEAgent, Change, error) {
-	in := RDEAgent{Properties: Properties{Metadata: Metadata{Labels: agent.Labels, Annotations: agent.Annotations}, Spec: agent.Spec}}
+	return c.Apply(ctx, agent, &agent.Spec.Suspended, dryRun)
+}
+
+// A putBody is the part of an RDEAgent that a PUT sends.
+type putBody struct {
+	Properties struct {
+		Metadata Metadata `json:"metadata,omitzero"`
+		Spec     struct {
+			crds.RDEAgentSpec
+			// Suspended hides the spec's own, which cannot tell false from absent.
+			Suspended *bool `json:"suspended,omitempty"`
+		} `json:"spec"`
+	} `json:"properties"`
+}
+
+// SaysSuspended reports whether the body of a PUT has spec.suspended. Without it, a
+// workload stays stopped or running as it is.
+func SaysSuspended(data []byte) bool {
+	var body putBody
+	_ = json.Unmarshal(data, &body) // It reads what it can, and the rest is refused elsewhere.
+	return body.Properties.Spec.Suspended != nil
+}
+
+// Apply is Put with spec.suspended given apart, so that it can be left out.
+func (c *Client) Apply(ctx context.Context, agent *crds.RDEAgent, suspended *bool, dryRun bool) (*crds.RDEAgent, Change, error) {
+	var in putBody
+	in.Properties.Metadata = Metadata{Labels: agent.Labels, Annotations: agent.Annotations}
+	in.Properties.Spec.RDEAgentSpec, in.Properties.Spec.Suspended = agent.Spec, suspended
 	var out RDEAgent
 	answer, err := c.do(ctx, call{method: http.MethodPut, path: resourcePath(agent.Namespace, agent.Name), query: dryRunQuery(dryRun), in: in, out: &out})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/warren-rde/warren/crds"
@@ -201,6 +202,11 @@ type Origin struct {
 	TemplateServices []crds.Service              `json:"templateServices,omitempty"`
 	// SSHKeys has a digest of each of the spec's keys that is the owner's, and not the template's.
 	SSHKeys []string `json:"sshKeys,omitempty"`
+}
+
+// Added reports whether a service is one of the owner's extra ports, and not the template's.
+func (o Origin) Added(service string) bool {
+	return o.Services[service].Port != 0 && !slices.ContainsFunc(o.TemplateServices, func(s crds.Service) bool { return s.Name == service })
 }
 
 // OriginOf reports whether an RDEAgent is a workspace's.

@@ -124,7 +124,7 @@ func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bo
 		if isResource {
 			change, err = applyResource(cmd, client, t, object, false)
 		} else {
-			agent, change, err = client.Put(cmd.Context(), object.RDEAgent, false)
+			agent, change, err = client.Apply(cmd.Context(), object.RDEAgent, object.Suspended(), false)
 		}
 		if err != nil {
 			return fmt.Errorf("stopped at %s, after %d of %d; it is safe to apply again: %w", o.referenceTo(object), i, len(objects), err)
@@ -142,6 +142,9 @@ func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bo
 			return err
 		}
 		warn(cmd.ErrOrStderr(), agent)
+		if agent.Spec.Suspended && object.Suspended() == nil {
+			say(out, "  It stays stopped until: warren start %s", agent.Name+namespaceFlag(agent))
+		}
 		if needsAgent(agent) {
 			waiting = append(waiting, agent)
 		}
@@ -166,7 +169,7 @@ func (o *options) rehearse(cmd *cobra.Command, client *api.Client, objects []man
 				}
 				return err
 			}
-			_, changes[i], err = client.Put(ctx, object.RDEAgent, true)
+			_, changes[i], err = client.Apply(ctx, object.RDEAgent, object.Suspended(), true)
 			refusal, ok := errors.AsType[*api.Error](err)
 			if !ok || len(refusal.Details) == 0 {
 				return err
@@ -225,6 +228,7 @@ func closedPort(agent *crds.RDEAgent, status crds.ServiceStatus) string {
 	if status.Name == sshService {
 		reach = "warren ssh " + name
 	}
+	reach += namespaceFlag(agent)
 	for _, service := range agent.Spec.EffectiveServices() {
 		switch {
 		case service.Name != status.Name, status.Port != 0, service.Protocol != crds.ProtocolTCP, service.Access == crds.AccessPublic:
@@ -238,12 +242,21 @@ func closedPort(agent *crds.RDEAgent, status crds.ServiceStatus) string {
 	return ""
 }
 
+func namespaceFlag(agent *crds.RDEAgent) string {
+	if agent.Namespace == crds.DefaultNamespace {
+		return ""
+	}
+	return " -n " + agent.Namespace
+}
+
 // warn tells of what was accepted but will not work as its author expects.
 func warn(w io.Writer, agent *crds.RDEAgent) {
 	bad := map[string]metav1.ConditionStatus{
 		crds.ConditionConflict:      metav1.ConditionTrue,
 		crds.ConditionPortsAssigned: metav1.ConditionFalse,
 		crds.ConditionIdleSleep:     metav1.ConditionFalse,
+		crds.ConditionSleepBlocked:  metav1.ConditionTrue,
+		crds.ConditionIsolated:      metav1.ConditionFalse,
 	}
 	for _, condition := range agent.Status.Conditions {
 		if status, ok := bad[condition.Type]; ok && condition.Status == status {

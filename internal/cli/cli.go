@@ -17,6 +17,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/envflag"
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -97,6 +98,9 @@ func Report(w io.Writer, err error) {
 }
 
 func advise(err error) string {
+	if descriptors.Exhausted(err) {
+		return "This program has run out of file descriptors; " + descriptors.Advice + "."
+	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return "Check the server's URL, and pass --ca-file with the ca.pem from its data directory."
 	}

@@ -157,7 +157,7 @@ func (o *options) forward(ctx context.Context, listener net.Listener, id, servic
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
-			Report(stderr, err) // Most likely there are no descriptors left, which passes.
+			Report(stderr, err)
 			pause.Wait(ctx)
 			continue
 		}
@@ -181,8 +181,15 @@ func (o *options) forward(ctx context.Context, listener net.Listener, id, servic
 }
 
 func forwardOne(ctx context.Context, client *api.Client, id, service string, local *socket.Conn, stderr io.Writer) error {
+	// A client that goes during a wake must not keep its place at the gateway.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watch := local.OnFailure(cancel)
 	conn, err := reach(ctx, client, id, service, stderr)
-	if err != nil {
+	if watch.Stop(); err != nil && ctx.Err() != nil {
+		local.Abort()
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer conn.Close()

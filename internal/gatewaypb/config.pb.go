@@ -440,9 +440,13 @@ type Service struct {
 	Access     Access   `protobuf:"varint,4,opt,name=access,proto3,enum=warren.gateway.v1.Access" json:"access,omitempty"`
 	SharedWith []string `protobuf:"bytes,5,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
 	// CIDRs. Empty means any address.
-	AllowFrom     []string `protobuf:"bytes,6,rep,name=allow_from,json=allowFrom,proto3" json:"allow_from,omitempty"`
-	H2C           bool     `protobuf:"varint,7,opt,name=h2c,proto3" json:"h2c,omitempty"`
-	RewriteHost   bool     `protobuf:"varint,8,opt,name=rewrite_host,json=rewriteHost,proto3" json:"rewrite_host,omitempty"`
+	AllowFrom   []string `protobuf:"bytes,6,rep,name=allow_from,json=allowFrom,proto3" json:"allow_from,omitempty"`
+	H2C         bool     `protobuf:"varint,7,opt,name=h2c,proto3" json:"h2c,omitempty"`
+	RewriteHost bool     `protobuf:"varint,8,opt,name=rewrite_host,json=rewriteHost,proto3" json:"rewrite_host,omitempty"`
+	// A client needs no token if it comes by loopback, whatever access says.
+	PublicOnLoopback bool `protobuf:"varint,9,opt,name=public_on_loopback,json=publicOnLoopback,proto3" json:"public_on_loopback,omitempty"`
+	// The workspace's owner chose the port, and not an administrator.
+	OwnerAdded    bool `protobuf:"varint,10,opt,name=owner_added,json=ownerAdded,proto3" json:"owner_added,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -529,6 +533,20 @@ func (x *Service) GetH2C() bool {
 func (x *Service) GetRewriteHost() bool {
 	if x != nil {
 		return x.RewriteHost
+	}
+	return false
+}
+
+func (x *Service) GetPublicOnLoopback() bool {
+	if x != nil {
+		return x.PublicOnLoopback
+	}
+	return false
+}
+
+func (x *Service) GetOwnerAdded() bool {
+	if x != nil {
+		return x.OwnerAdded
 	}
 	return false
 }
@@ -691,7 +709,8 @@ type UserTokens struct {
 	Keys map[string][]byte `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// IDs of revoked tokens that have not expired yet.
 	RevokedIds []string `protobuf:"bytes,2,rep,name=revoked_ids,json=revokedIds,proto3" json:"revoked_ids,omitempty"`
-	// By user, the lowest token generation that is still valid.
+	// By user, the lowest token generation that is still valid. The entry for
+	// the empty name holds for all users.
 	Generations map[string]int64 `protobuf:"bytes,3,rep,name=generations,proto3" json:"generations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Where a browser is sent to sign in: the public URL.
 	SignInUrl     string `protobuf:"bytes,4,opt,name=sign_in_url,json=signInUrl,proto3" json:"sign_in_url,omitempty"`
@@ -786,7 +805,7 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	" \x01(\x03R\n" +
 	"quietBelow\x12\x1d\n" +
 	"\n" +
-	"busy_above\x18\v \x01(\x03R\tbusyAbove\"\x92\x02\n" +
+	"busy_above\x18\v \x01(\x03R\tbusyAbove\"\xe1\x02\n" +
 	"\aService\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x127\n" +
@@ -797,7 +816,11 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"allow_from\x18\x06 \x03(\tR\tallowFrom\x12\x10\n" +
 	"\x03h2c\x18\a \x01(\bR\x03h2c\x12!\n" +
-	"\frewrite_host\x18\b \x01(\bR\vrewriteHost\"F\n" +
+	"\frewrite_host\x18\b \x01(\bR\vrewriteHost\x12,\n" +
+	"\x12public_on_loopback\x18\t \x01(\bR\x10publicOnLoopback\x12\x1f\n" +
+	"\vowner_added\x18\n" +
+	" \x01(\bR\n" +
+	"ownerAdded\"F\n" +
 	"\x06Target\x12\x1a\n" +
 	"\aservice\x18\x01 \x01(\tH\x00R\aservice\x12\x18\n" +
 	"\x06agents\x18\x02 \x01(\bH\x00R\x06agentsB\x06\n" +

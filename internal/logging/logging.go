@@ -1,13 +1,34 @@
-// Package logging gives the long-running programs the same log flags.
+// Package logging gives the long-running programs their logs, and the same flags for
+// them. No log holds a program up, whatever its reader or its disk does.
 package logging
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 )
+
+// ExitTimeout is how long a program that is ending waits for one log's last lines.
+const ExitTimeout = time.Second
+
+// Stdout and Stderr are the process's own.
+var (
+	Stdout = NewWriter(os.Stdout)
+	Stderr = NewWriter(os.Stderr)
+)
+
+// Exit ends the process once Stdout and Stderr have been written, or have stalled.
+func Exit(status int) {
+	Stdout.Flush(ExitTimeout)
+	Stderr.Flush(ExitTimeout)
+	os.Exit(status)
+}
 
 // Flags are the values of the log flags.
 type Flags struct {
@@ -20,43 +41,36 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.format, "log-format", "text", "text or json")
 }
 
-// Logger returns a logger that writes to standard error.
-func (f *Flags) Logger() (*slog.Logger, error) {
-	var level slog.Level
-	if level.UnmarshalText([]byte(f.level)) != nil {
-		return nil, fmt.Errorf("--log-level %q: use debug, info, warn or error", f.level)
-	}
-	return f.at(level)
-}
-
 // RegisterAudit adds the flag of a program that has an audit log.
 func (f *Flags) RegisterAudit(flags *pflag.FlagSet) {
 	flags.StringVar(&f.auditFile, "audit-log", "", "append the audit log to this `file`, as lines of JSON (default: the program's log, whatever its level)")
 }
 
-// Audit returns the audit log. Its file stays open until the process ends.
-func (f *Flags) Audit() (*slog.Logger, error) {
-	if f.auditFile == "" {
-		logger, err := f.at(slog.LevelInfo)
-		if err != nil {
-			return nil, err
-		}
-		return logger.With("log", "audit"), nil
+// Logger returns a logger that writes to Stderr, and makes it the default one, which
+// libraries use too. The program must end with Exit.
+func (f *Flags) Logger() (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.level)) != nil {
+		return nil, fmt.Errorf("--log-level %q: use debug, info, warn or error", f.level)
 	}
-	file, err := os.OpenFile(f.auditFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	logger, err := f.logger(Stderr, level)
 	if err != nil {
-		return nil, fmt.Errorf("--audit-log: %w", err)
+		return nil, err
 	}
-	return slog.New(slog.NewJSONHandler(file, nil)), nil
+	// Otherwise Go ends a program whose log's reader has gone. Unlike ignoring the
+	// signal, this is not inherited by the commands that an agent runs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	slog.SetDefault(logger)
+	return logger, nil
 }
 
-func (f *Flags) at(level slog.Level) (*slog.Logger, error) {
+func (f *Flags) logger(out io.Writer, level slog.Level) (*slog.Logger, error) {
 	options := &slog.HandlerOptions{Level: level}
 	switch f.format {
 	case "text":
-		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+		return slog.New(slog.NewTextHandler(out, options)), nil
 	case "json":
-		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+		return slog.New(slog.NewJSONHandler(out, options)), nil
 	}
 	return nil, fmt.Errorf("--log-format %q: use text or json", f.format)
 }

@@ -126,3 +126,11 @@ func (d *decoder) isExcused(field string) bool {
 	}
 	return false
 }
+
+// Suspended returns an RDEAgent's spec.suspended, or nil if the manifest gives it no value.
+func (o Object) Suspended() *bool {
+	if o.lines["spec.suspended"] == 0 {
+		return nil
+	}
+	return &o.Spec.Suspended
+}

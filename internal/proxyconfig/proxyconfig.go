@@ -24,6 +24,8 @@ const (
 	UserTokensSecret = "user-tokens"
 	// QUICResetSecret holds QUIC's stateless reset key.
 	QUICResetSecret = "quic-reset-key" //nolint:gosec // A name, not a secret.
+	// HTTPSSecret holds the certificate for all hosts that have none of their own.
+	HTTPSSecret = "https"
 	// HostSecrets, followed by a host, holds that host's own certificate.
 	HostSecrets = "https-hosts/" //nolint:gosec // A name, not a secret.
 	// ChallengeSecrets, followed by a host, holds its answer to a TLS-ALPN-01 challenge.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"os"
@@ -25,6 +26,8 @@ type EtcdOptions struct {
 	CertFile, KeyFile string
 	// ClientCAFile makes etcd demand client certificates.
 	ClientCAFile string
+	// TokenSeconds, if set, is how long a password's token lasts.
+	TokenSeconds uint
 }
 
 // StartEtcd starts an empty etcd and waits until it serves.
@@ -47,6 +50,7 @@ func (r *Rig) StartEtcd(o EtcdOptions) (*Etcd, error) {
 	config.ListenPeerUrls = nil
 	config.EnableGRPCGateway = false
 	config.UnsafeNoFsync = true
+	config.AuthTokenTTL = cmp.Or(o.TokenSeconds, config.AuthTokenTTL)
 	config.BcryptCost = 4 // The default takes seconds under the race detector.
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 

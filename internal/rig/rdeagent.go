@@ -30,6 +30,7 @@ type Spec struct {
 	TTL        any       `json:"ttl,omitempty"`
 	QuietBelow string    `json:"quietBelow,omitempty"`
 	BusyAbove  string    `json:"busyAbove,omitempty"`
+	Suspended  *bool     `json:"suspended,omitempty"`
 	Services   []Service `json:"services"`
 }
 

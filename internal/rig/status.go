@@ -1,35 +1,34 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"path"
+	"path/filepath"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// WaitStatus is CLI.Wait for an RDEAgent in the default namespace of a site that this
-// process can reach. It asks the API, because starting `warren get` for each
+// WaitStatus is CLI.Wait for the gateway's site. It asks the API, because starting `warren get` for each
 // look would take more processor time than the programs under test.
-func (s Site) WaitStatus(name string, ok func(RDEAgent) bool) (RDEAgent, error) {
-	var config struct{ Server, Token string }
-	text, err := os.ReadFile(s.Config)
+func (g *Gateway) WaitStatus(name string, ok func(RDEAgent) bool) (RDEAgent, error) {
+	var config struct{ Token string }
+	text, err := os.ReadFile(filepath.Join(g.Dir, "config"))
 	if err != nil {
 		return RDEAgent{}, err
 	}
 	if err := yaml.Unmarshal(text, &config); err != nil {
 		return RDEAgent{}, err
 	}
-	trust, err := s.TLS()
-	if err != nil {
-		return RDEAgent{}, err
-	}
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: trust}, Timeout: Patience}
+	client := &http.Client{Transport: &http.Transport{}, Timeout: Patience}
 	defer client.CloseIdleConnections()
-	const collection = "/subscriptions/default/resourceGroups/default/providers/Warren.Core/rdeAgents/"
-	request, err := http.NewRequest(http.MethodGet, config.Server+collection+name+"?api-version=2026-12-01", nil)
+	namespace, short := path.Split(name)
+	resource := path.Join("/subscriptions/default/resourceGroups", cmp.Or(namespace, "default"), "providers/Warren.Core/rdeAgents", short)
+	request, err := http.NewRequest(http.MethodGet, "http://"+g.Addr(g.HTTPPort)+resource+"?api-version=2026-12-01", nil)
 	if err != nil {
 		return RDEAgent{}, err
 	}

@@ -20,6 +20,8 @@ type Site struct {
 
 	// HTTPPort and HTTPSPort are zero when switched off.
 	HTTPPort, HTTPSPort uint16
+	// HTTPOnLoopback keeps HTTPPort on loopback, wherever the other ports are served.
+	HTTPOnLoopback bool
 	// Certificate and Key are the HTTPS certificate chain and its key, in PEM.
 	Certificate, Key []byte
 	// InternalCertificate and InternalKey, if set, serve the names of the gateways

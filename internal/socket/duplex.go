@@ -18,6 +18,7 @@ type Duplex interface {
 	ResetOnClose(reset bool)
 	Abort()
 	RemoteAddr() net.Addr
+	Socket() *Conn
 }
 
 // MaxRecord is the most data in one record of TLS, and so in one of its reads or writes.

@@ -18,6 +18,7 @@ type Conn struct {
 
 	onRelease, onClose atomic.Pointer[func()]
 	resets             atomic.Bool
+	watch              Watch
 
 	// Owned by the reading goroutine.
 	readAhead bool
@@ -186,8 +187,14 @@ func (c *Conn) Release() {
 	}
 }
 
-// OnClose has f called once, by Close.
-func (c *Conn) OnClose(f func()) { c.onClose.Store(&f) }
+// OnClose has f called once by Close, after the functions of earlier calls.
+func (c *Conn) OnClose(f func()) {
+	all := f
+	if earlier := c.onClose.Swap(nil); earlier != nil {
+		all = func() { (*earlier)(); f() }
+	}
+	c.onClose.Store(&all)
+}
 
 // Close implements io.Closer.
 func (c *Conn) Close() error {
@@ -209,6 +216,9 @@ func (c *Conn) Abort() {
 func (c *Conn) Failed() (failed, afterEOF bool) {
 	return c.sys.failed()
 }
+
+// Socket returns c, and for a type that embeds a Conn, that one.
+func (c *Conn) Socket() *Conn { return c }
 
 // Beneath returns the Conn that conn is, or that carries conn's TLS records.
 // It returns nil if there is none.

@@ -52,7 +52,9 @@ type GatewayState struct {
 	// Gateway is the name of this gateway.
 	Gateway string `json:"gateway,omitempty"`
 	// Workload is the NAMESPACE/NAME that the agent's token belongs to.
-	Workload string    `json:"workload"`
+	Workload string `json:"workload"`
+	// UID tells that RDEAgent from an earlier or later one of its name.
+	UID      string    `json:"uid,omitempty"`
 	Services []Service `json:"services"`
 	// Draining asks the agent to connect elsewhere and then leave.
 	Draining bool `json:"draining,omitempty"`
@@ -91,6 +93,8 @@ type Service struct {
 	Name     string `json:"name"`
 	Port     uint16 `json:"port"`
 	Protocol string `json:"protocol"`
+	// OwnerAdded says that the workspace's owner chose the port, and not an administrator.
+	OwnerAdded bool `json:"ownerAdded,omitempty"`
 }
 
 // Control is the control stream. Each message is one line of JSON with the

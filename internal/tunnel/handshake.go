@@ -33,6 +33,9 @@ type Credentials struct {
 	Token string `json:"token"`
 	// Workload, if set, is the [NAMESPACE/]NAME that the token must belong to.
 	Workload string `json:"workload,omitempty"`
+	// LastUID is the UID of the RDEAgent that the agent has served before, if any. When
+	// that has been deleted, an unknown token is refused with 410 in place of 401.
+	LastUID string `json:"lastUID,omitempty"`
 }
 
 // A Refusal is a server's answer to an agent or a user that it does not admit.

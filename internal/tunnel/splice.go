@@ -78,7 +78,7 @@ func splice(a, b end) (toA, toB int64, err error) {
 		if stream, ok := e.(*Stream); ok {
 			// An abort arrives behind the stream's data, where a pump that is
 			// stuck writing would never come to it.
-			stream.afterAbort(func() {
+			stream.OnAbort(func() {
 				err := stream.lost
 				time.AfterFunc(pollInterval, func() { s.stop(err) })
 			})
@@ -242,9 +242,9 @@ func (s *Stream) finish(err error) {
 	s.Abort(code)
 }
 
-// afterAbort has f called, under session.mu, if the other end aborts the stream
-// or the tunnel is lost.
-func (s *Stream) afterAbort(f func()) {
+// OnAbort has f called if the other end aborts the stream or the tunnel is lost. It replaces
+// any earlier function, as a splice does. f runs under the session's lock, and must not use the stream.
+func (s *Stream) OnAbort(f func()) {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
 	if s.onAbort = f; s.lost != nil && !errors.Is(s.lost, finished) {

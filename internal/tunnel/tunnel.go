@@ -45,7 +45,7 @@ const (
 	NotListening Code = 2
 	// UnknownService: the agent has no service of that name.
 	UnknownService Code = 3
-	// PortNotAllowed: the agent's --allow-ports leaves the service out.
+	// PortNotAllowed: the agent's --allow-ports leaves the service out, or another user's program has its port.
 	PortNotAllowed Code = 4
 	// NoSession: this gateway does not hold the agent, and sent it nothing.
 	NoSession Code = 5
@@ -55,6 +55,8 @@ const (
 	Loop Code = 7
 	// LostBeyond: the tunnel that this stream was joined to has ended.
 	LostBeyond Code = 8
+	// NoDescriptors: the agent has no file descriptor to spare, and sent nothing to the service.
+	NoDescriptors Code = 9
 )
 
 // Is makes a tunnel that was lost further on count as ErrLost.
@@ -69,7 +71,9 @@ func (c Code) Error() string {
 	case UnknownService:
 		return "the agent does not know the service"
 	case PortNotAllowed:
-		return "the agent's --allow-ports does not include the service's port"
+		return "the agent may not reach the service's port"
+	case NoDescriptors:
+		return "the agent has run out of file descriptors"
 	case NoSession:
 		return "the agent is not connected"
 	case Overloaded:

@@ -22,6 +22,8 @@ const workloadHeader = "Warren-Workload"
 // ErrorHeader is on each refusal of a gateway's own, and has its reason for programs.
 const ErrorHeader = "Warren-Error"
 
+const lastUIDHeader = "Warren-Last-Uid"
+
 // ErrNotHTTP is also what a Go server's answer to plain text on a TLS port gives.
 var ErrNotHTTP = errors.New("the server did not answer in HTTP/1.1")
 
@@ -41,6 +43,9 @@ func dialWebSocket(ctx context.Context, name string, conn net.Conn, server *url.
 	header := http.Header{"Authorization": {"Bearer " + creds.Token}}
 	if creds.Workload != "" {
 		header.Set(workloadHeader, creds.Workload)
+	}
+	if creds.LastUID != "" {
+		header.Set(lastUIDHeader, creds.LastUID)
 	}
 	var refusal *Refusal
 	dialer := ws.Dialer{
@@ -94,7 +99,7 @@ func RequestCredentials(r *http.Request) (Credentials, bool) {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		return Credentials{}, false
 	}
-	creds := Credentials{Workload: r.Header.Get(workloadHeader)}
+	creds := Credentials{Workload: r.Header.Get(workloadHeader), LastUID: r.Header.Get(lastUIDHeader)}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		creds.Token = strings.TrimSpace(token)
 	}

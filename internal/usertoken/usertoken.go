@@ -55,6 +55,9 @@ type Claims struct {
 	Bindings []string
 }
 
+// Everyone is the name under which a lowest generation holds for all users.
+const Everyone = ""
+
 // GroupPrefix marks a group in a list of users.
 const GroupPrefix = "group:"
 
@@ -152,7 +155,7 @@ func (v *Verifier) VerifyFor(token, workload string) (*Claims, error) {
 
 // Revoked reports whether the token with these claims has been revoked.
 func (v *Verifier) Revoked(c *Claims) bool {
-	return v.revoked[c.ID] || c.Generation < v.generations[c.User] ||
+	return v.revoked[c.ID] || c.Generation < max(v.generations[c.User], v.generations[Everyone]) ||
 		slices.ContainsFunc(c.Parents, func(id string) bool { return v.revoked[id] })
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -37,7 +38,7 @@ func TestKeysReachSSHDThroughTheAgent(t *testing.T) {
 	fileIs := func(want string) {
 		t.Helper()
 		s.eventually(func() error {
-			if text, _ := os.ReadFile(file); string(text) != want {
+			if text, _ := os.ReadFile(file); regexp.MustCompile(`# For the agent token.*\n`).ReplaceAllString(string(text), "") != want {
 				return fmt.Errorf("the file has %q, want %q", text, want)
 			}
 			return nil
@@ -59,11 +60,13 @@ func TestKeysReachSSHDThroughTheAgent(t *testing.T) {
 	s.must(err)
 	fileIs(block(earlier))
 
-	var box api.RDEAgent
 	s.alice.await(`200 "phase":"Ready"`, rdeAgent("box"))
-	s.alice.want("200", get, rdeAgent("box"), "").into(&box)
+	s.alice.warren("describe box", "", "no public port")
+	port := s.ports()
+	_, err = s.rig.Start(s.CLI.Command("forward", "box/ssh", fmt.Sprint(port), "--token", s.alice.token))
+	s.must(err)
 	login := func() error {
-		_, err := s.rig.Output(sshd.Client("ssh", rig.Loopback(int(box.Properties.Status.Services[0].Port)), "workload", "true"))
+		_, err := s.rig.Output(sshd.Client("ssh", rig.Loopback(port), "workload", "true"))
 		return err
 	}
 	refused := func() error {

@@ -67,7 +67,7 @@ func newEmptyCluster(t *testing.T) *cluster {
 	c := &cluster{site: newSite(t, lab, r), balancer: must.Get(lab.AddHost())(t)}
 	c.server = fmt.Sprintf("https://%s:%d", c.balancer.IP, httpsPort)
 	c.entries = []entry{{ip: c.balancer.IP, haproxy: true}}
-	c.cluster = must.Get(r.NewCluster(c.startEtcd(t), rig.Options{Site: c.Site, Flags: []string{"--public-url", c.server}}))(t)
+	c.cluster = must.Get(r.NewCluster(c.startEtcd(t), rig.Options{Site: c.Site, Flags: []string{"--public-url", c.server, "--default-tcp-access", "public"}}))(t)
 
 	for range replicas {
 		host := must.Get(lab.AddHost())(t)
@@ -79,6 +79,7 @@ func newEmptyCluster(t *testing.T) *cluster {
 		host := must.Get(lab.AddHost())(t)
 		g := &gateway{must.Get(c.cluster.NewGateway(rig.Options{Host: host.Host, Flags: []string{
 			"--name", host.IP, "--admin-port", fmt.Sprint(adminPort), "--proxy-protocol", "--trusted-proxies", c.balancer.IP,
+			"--drain-timeout", rig.Patience.String(), // On a busy machine, finishing the held streams can take most of the default.
 		}}))(t), host}
 		g.Admin = g.Addr(adminPort)
 		must.Do(t, g.Start())

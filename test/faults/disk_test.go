@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -66,4 +67,36 @@ func writeOnFullDisk(t *testing.T, up *rig.Installation, filler, prefix string) 
 		t.Fatalf("it ended with %d after %d writes:\n%s", code, len(acknowledged), up.Log())
 	}
 	return acknowledged
+}
+
+func TestAuditLogOnAFullDisk(t *testing.T) {
+	_, r := newLab(t)
+	dir := filepath.Join(r.Dir, "logs")
+	must.Do(t, errors.Join(os.Mkdir(dir, 0o700), syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=64k")))
+	t.Cleanup(func() { must.Do(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	file, filler := filepath.Join(dir, "audit"), filepath.Join(dir, "filler")
+	up := must.Get(r.Up(rig.Options{Flags: []string{"--audit-log", file}}))(t)
+	must.Get(up.CLI.Token("user", "first"))(t)
+	if err := os.WriteFile(filler, make([]byte, 64<<10), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("filling the disk: %v", err)
+	}
+	const writes = 30 // Their records take more than the rest of the file's page.
+	for i := range writes {
+		must.Get(up.CLI.Token("user", fmt.Sprint("user", i)))(t)
+	}
+	must.Do(t, os.Remove(filler))
+	must.Get(up.CLI.Token("user", "last"))(t)
+
+	var kept int
+	for line := range strings.Lines(string(must.Get(os.ReadFile(file))(t))) {
+		if kept++; !json.Valid([]byte(line)) {
+			t.Errorf("a line is not JSON: %s", line)
+		}
+	}
+	must.Do(t, up.WaitLog("being written again"))
+	diverted := len(up.Lines("user token created", "log=audit"))
+	if diverted == 0 || kept+diverted != writes+2 || len(up.Lines("level=ERROR", "no space left")) != 1 {
+		t.Errorf("the file has %d records, and the main log:\n%s", kept, up.Log())
+	}
+	must.Do(t, up.WaitMetric(float64(diverted), "warren_log_audit_diverted_total"))
 }

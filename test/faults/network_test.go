@@ -77,7 +77,7 @@ func newFarSite(t *testing.T) (*site, []entry, *workload) {
 	lab, r := newLab(t)
 	s, host := newSite(t, lab, r), must.Get(lab.AddHost())(t)
 	s.server = fmt.Sprintf("https://%s:%d", host.IP, httpsPort)
-	must.Get(r.Up(rig.Options{Host: host.Host, Site: s.Site, Flags: []string{"--public-url", s.server}}))(t)
+	must.Get(r.Up(rig.Options{Host: host.Host, Site: s.Site, Flags: []string{"--public-url", s.server, "--default-tcp-access", "public"}}))(t)
 	s.open(t)
 	far := must.Get(lab.AddDistantHost(netlab.Link{Rate: 100e6, Delay: 10 * time.Millisecond, Queue: 50 * time.Millisecond}))(t)
 	return s, []entry{{ip: host.IP}}, s.addWorkload(t, "far", far, "auto")

@@ -67,6 +67,16 @@ func TestChart(t *testing.T) {
 		// This restarts kube-proxy, so nothing may run beside it.
 		t.Run("iptables", func(t *testing.T) { underIPTables(t, shop) })
 	})
+	step(t, "node daemons off", func(t *testing.T) {
+		if sleeper == nil {
+			t.Skip("it needs the step before it")
+		}
+		sleeper.awaitAsleep(t)
+		s.upgrade(t, "node.enabled=false")
+		sleeper.awaitReplicas(t, 2)
+		s.upgrade(t, "node.enabled=true")
+		sleeper.awaitAsleep(t)
+	})
 	step(t, "proxy", func(t *testing.T) { behindProxy(t, keeper) }) // After this the notes' way to sign in is gone.
 	step(t, "uninstall", func(t *testing.T) {
 		uninstall(t, keeper, before)
@@ -122,12 +132,17 @@ func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
 
 	// The cluster makes these by itself.
 	// CoreRecords, of which other steps may have left some, are users' data too.
-	routine := []string{"apiservices/", "corerecords/", "events/", "ipaddresses/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt"}
+	routine := []string{
+		"apiservices/", "corerecords/", "events/", "ipaddresses/", "namespaces/", "persistentvolumes/", "serviceaccounts/default", "configmaps/kube-root-ca.crt",
+		"secrets/" + release + "-tokens-",
+	}
 	want := []string{
 		"customresourcedefinitions/corerecords.", "customresourcedefinitions/rdeagents.", "customresourcedefinitions/workspacetemplates.",
 		"persistentvolumeclaims/keeper-home-", "rdeagents/keeper",
+		"secrets/" + release + "-admin", "secrets/" + release + "-etcd", "secrets/" + release + "-etcd-node", "secrets/" + release + "-join",
+		"secrets/" + release + "-keys", "secrets/" + release + "-revocations", "secrets/rdeagent-keeper",
 	}
-	eventually(t, "only the CRDs, the RDEAgent and its volume to be left", func() error {
+	eventually(t, "only the CRDs, the RDEAgent, its volume and the keys to be left", func() error {
 		var left []string
 		for uid, name := range keeper.inventory(t, home, keeper.namespace) {
 			if before[uid] == "" && !slices.ContainsFunc(routine, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
@@ -161,9 +176,12 @@ func (c *cluster) inventory(t *testing.T, namespaces ...string) map[types.UID]st
 }
 
 // plainManifests installs Warren afresh without Helm. The RDEAgent that the last
-// installation left comes back with its port and its files.
+// installation left comes back with its port and its files, under the same CA.
 func plainManifests(t *testing.T, keeper workspace) {
-	keeper.kubectl(t, "delete", "namespace", home)
+	admin := func() string {
+		return string(must.Get(keeper.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t).Data["ca.pem"])
+	}
+	before := admin()
 
 	// Only the image changes, as it does for anyone with a registry.
 	dir := t.TempDir()
@@ -176,4 +194,5 @@ func plainManifests(t *testing.T, keeper workspace) {
 	keeper.parts(t, "gateway", 2)
 	keeper.findEntrance(t)
 	intact(t, keeper)
+	must.Do(t, equal("the CA", admin(), before))
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/warren-rde/warren/internal/must"
 )
 
@@ -43,4 +45,33 @@ func isolation(t *testing.T, s *site) {
 		})
 	}
 	must.Do(t, mentions(fmt.Sprint(closed), " 2379", " 2380", " 18000", " 15443", " 9901"))
+	egress(t, pair[0])
+}
+
+// egress checks where a workspace can connect. Pods of the test's own stand in for a company's
+// servers. No other address is dialled but the cluster's API.
+func egress(t *testing.T, w workspace) {
+	server := func(namespace string) string {
+		w.apply(t, namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: server, labels: {role: server}}, spec: {containers: [{name: peer, image: %q, args: [serve], %s}]}}`,
+			image("peer:1"), cpuRequest))
+		return w.readyPods(t, namespace, "role=server", 1)[0].Status.PodIP
+	}
+	near, far := server(w.namespace), server(w.site.namespace(t, "company", "baseline"))
+	api := must.Get(w.core().Services("default").Get(t.Context(), "kubernetes", metav1.GetOptions{}))(t).Spec.ClusterIP
+	gateway := release + "." + home + ".svc"
+	reaches := func(want ...string) {
+		t.Helper()
+		eventually(t, "the policy", func() error {
+			script := fmt.Sprintf(`for address in '%s 8080' '%s 8080' '%s 443' '%s 443'; do nc -w 3 $address -e true && echo ${address%% *}; done; true`, near, far, api, gateway)
+			return equal("what the workspace reaches", w.shell(t, script), strings.Join(want, "\n"))
+		})
+	}
+	reaches(near, gateway)
+
+	pod := w.pod(t)
+	w.patch(t, "add", "/spec/podTemplate", `{"metadata": {"annotations": {"frp.byai.io/allow-egress": "10.0.0.0/8"}}}`)
+	w.nextPod(t, pod)
+	w.serves(t)
+	reaches(near, far, gateway)
+	must.Do(t, equal("the condition Isolated", w.status(t).Condition("Isolated").Reason, ""))
 }

@@ -227,6 +227,7 @@ func unattendedWork(t *testing.T, s *site) {
 	w := s.declareSleeper(t, "working", `
   owner: alice
   ttl: 1h
+  ephemeral: true
   services: [{name: files, port: 3000, protocol: HTTP}]
   workloadContainer:
     image: $IMAGE
@@ -260,7 +261,7 @@ func unattendedWork(t *testing.T, s *site) {
 
 // neverVisited returns what is to follow a restart of the control planes.
 func neverVisited(t *testing.T, s *site) (afterwards func()) {
-	w := s.declareSleeper(t, "unvisited", "\n  ttl: 1h"+sshAndFiles+smallContainer)
+	w := s.declareSleeper(t, "unvisited", "\n  ttl: 1h\n  ephemeral: true"+sshAndFiles+smallContainer)
 	sleepsAt := func() (at time.Time) {
 		w.await(t, func(a rig.RDEAgent) (err error) {
 			at, err = time.Parse(time.RFC3339, regexp.MustCompile(`\d{4}-\S+Z`).FindString(a.Condition("IdleSleep").Message))
@@ -285,7 +286,7 @@ func neverVisited(t *testing.T, s *site) (afterwards func()) {
 // what is to follow the loss of etcd's data.
 func sleepThroughLoss(t *testing.T, s *site) (afterwards func()) {
 	all := []*sleeper{
-		s.declareSleeper(t, "timed", "\n  ttl: 1h"+sshAndFiles+smallContainer),
+		s.declareSleeper(t, "timed", "\n  ttl: 1h\n  ephemeral: true"+sshAndFiles+smallContainer),
 		s.declareSleeper(t, "untimed", sshAndFiles+smallContainer),
 	}
 	for _, w := range all {

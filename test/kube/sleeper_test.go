@@ -31,10 +31,11 @@ const shortTTL = 3 * time.Second
 // appSpec adds a web app to sshd and the file server. The app notes each request's
 // body in the file "posts". It goes on answering for a second after SIGTERM, and says so.
 const appSpec = `
+  ephemeral: true
   ttl: 1h` + sshAndFiles + `
     - {name: app, port: 3002, protocol: HTTP, access: public}
     - {name: private, port: 3002, protocol: HTTP}
-    - {name: raw, port: 3002, protocol: TCP}
+    - {name: raw, port: 3002, protocol: TCP, access: public}
   workloadContainer:
     image: $IMAGE
     resources: {requests: {cpu: 50m}}

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/internal/access"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -22,14 +23,16 @@ type Settings struct {
 	Domain string
 	// HTTPPort and HTTPSPort are zero when switched off.
 	HTTPPort, HTTPSPort uint16
+	// HTTPOnLoopback keeps HTTPPort on loopback.
+	HTTPOnLoopback bool
 	// FirstPort and LastPort bound the TCP ports that are allocated.
 	FirstPort, LastPort uint16
 	// ReservedPorts are the gateways' other ports, which no service can have.
 	ReservedPorts []uint16
 	PublicURL     *url.URL
 	// TCPHost, if set, is the host in TCP services' addresses.
-	TCPHost          string
-	DefaultTCPAccess crds.Access
+	TCPHost string
+	Access  access.Defaults
 	// Kubernetes says that an operator makes pods, and that kubectl shows status.
 	Kubernetes bool
 	// ACME says that each host in an HTTPS URL gets a certificate from an ACME CA.
@@ -85,7 +88,7 @@ type workload struct {
 	agent             *crds.RDEAgent
 	created, modified int64
 	identity          string
-	services          []crds.Service
+	services          []crds.Service // with the server's default access
 	// invalid says what is wrong with the spec. There are no services then.
 	invalid error
 
@@ -211,7 +214,7 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 		f.edit(c.Agent.UID, func(w *workload) {
 			w.agent, w.created, w.modified = c.Agent, c.Created, c.Modified
 			if w.identity, w.invalid = c.Agent.WorkloadID(), c.Invalid; w.invalid == nil {
-				w.services = c.Agent.Spec.EffectiveServices()
+				w.services = f.settings.Access.Services(&c.Agent.Spec)
 			}
 			f.byKey[c.Key] = w
 			f.identities.add(w.identity, w)

@@ -23,7 +23,7 @@ var compareModel = []cmp.Option{protocmp.Transform(), cmpopts.EquateComparable(n
 
 func TestRoutingModel(t *testing.T) {
 	s := settings()
-	s.DefaultTCPAccess = crds.AccessAuthenticated
+	s.Access.TCP = crds.AccessAuthenticated
 	w := newWorld(t, s)
 	w.put("team/studio",
 		crds.Service{Name: "ssh", Port: 22, Protocol: "TCP", Access: "public", ExternalPort: 2222, AllowFrom: []string{"192.0.2.7"}},

@@ -22,7 +22,7 @@ func (f *Fleet) Serving(identity string, u *url.URL) string {
 	}
 	host := strings.TrimSuffix(u.Hostname(), ".")
 	if !slices.ContainsFunc(w.services, func(service crds.Service) bool {
-		return service.Protocol == crds.ProtocolHTTP && service.EffectiveAccess(s.DefaultTCPAccess) != crds.AccessPublic &&
+		return service.Protocol == crds.ProtocolHTTP && service.Access != crds.AccessPublic &&
 			(host == w.agent.Host(service.Name, s.Domain) || host == w.agent.FlatHost(service.Name, s.Domain))
 	}) {
 		return ""

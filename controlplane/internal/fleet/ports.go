@@ -38,8 +38,8 @@ func (a *assignment) user(port uint16) string {
 	return ""
 }
 
-func (f *Fleet) needsPort(service crds.Service) bool {
-	return service.Protocol == crds.ProtocolTCP && service.EffectiveAccess(f.settings.DefaultTCPAccess) == crds.AccessPublic
+func needsPort(service crds.Service) bool {
+	return service.Protocol == crds.ProtocolTCP && service.Access == crds.AccessPublic
 }
 
 func (f *Fleet) servesHTTP(port uint16) bool {
@@ -53,7 +53,7 @@ func (f *Fleet) reserved(port uint16) bool {
 
 func (f *Fleet) requestedPorts(w *workload) (ports []uint16) {
 	for _, service := range w.services {
-		if service.ExternalPort != 0 && f.needsPort(service) {
+		if service.ExternalPort != 0 && needsPort(service) {
 			ports = append(ports, uint16(service.ExternalPort))
 		}
 	}
@@ -83,7 +83,7 @@ func (p *Planner) assignPorts(w *workload) assignment {
 	held := f.heldPorts(w)
 	var portless []crds.Service
 	for _, service := range w.services {
-		if !f.needsPort(service) {
+		if !needsPort(service) {
 			continue
 		}
 		if port := held[service.Name]; port != 0 && (service.ExternalPort == 0 || service.ExternalPort == int32(port)) {

@@ -43,7 +43,7 @@ func (f *Fleet) hasPod(w *workload) bool {
 // reported returns the operator's conditions. A stored one stands until the
 // operator of this term has spoken, so a new leader changes no status.
 func (p *Planner) reported(w *workload) (conditions []metav1.Condition) {
-	for _, kind := range []string{crds.ConditionPodReady, crds.ConditionTokenAccepted, crds.ConditionPortsExposed} {
+	for _, kind := range []string{crds.ConditionPodReady, crds.ConditionTokenAccepted, crds.ConditionPortsExposed, crds.ConditionIsolated} {
 		c, said := p.reports[w.uid][kind]
 		if !said {
 			c = meta.FindStatusCondition(w.status.Conditions, kind)

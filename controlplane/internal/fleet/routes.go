@@ -2,9 +2,11 @@ package fleet
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/routing"
 )
@@ -36,6 +38,7 @@ func (f *Fleet) Site() *routing.Site {
 		PublicHost:       f.settings.PublicURL.Hostname(),
 		HTTPPort:         f.settings.HTTPPort,
 		HTTPSPort:        f.settings.HTTPSPort,
+		HTTPOnLoopback:   f.settings.HTTPOnLoopback,
 		HostCertificates: f.settings.ACME,
 		UserTokens: &gatewaypb.UserTokens{
 			RevokedIds:  slices.Sorted(maps.Keys(f.revoked)),
@@ -47,6 +50,16 @@ func (f *Fleet) Site() *routing.Site {
 		site.Gateways = append(site.Gateways, routing.Endpoint{Address: f.gateways[id].MeshAddress, GatewayID: id, Draining: f.gateways[id].Draining})
 	}
 	return site
+}
+
+// MeshAddresses returns those of the gateways that are not draining.
+func (f *Fleet) MeshAddresses() (addresses []netip.AddrPort) {
+	for _, gateway := range f.gateways {
+		if !gateway.Draining {
+			addresses = append(addresses, gateway.MeshAddress)
+		}
+	}
+	return addresses
 }
 
 func (f *Fleet) route(w *workload) *routing.Workload {
@@ -66,17 +79,22 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	}
 	routed := &routing.Workload{ID: w.identity, Policy: policy}
 
-	ports := f.heldPorts(w)
-	for _, service := range w.services {
-		rules, err := f.rules(service)
+	ports, stated := f.heldPorts(w), agent.Spec.EffectiveServices()
+	origin, _ := api.OriginOf(agent)
+	for i, service := range w.services {
+		rules, err := rulesOf(service)
 		if err != nil {
 			continue // Validation prevents this. Without its rules a service stays closed.
 		}
+		if f.settings.Access.OnLoopbackOnly(stated[i], agent.Spec.LocalTarget != "") {
+			rules.Access, rules.PublicOnLoopback = gatewaypb.Access_ACCESS_OWNER, true
+		}
+		rules.OwnerAdded = origin.Added(service.Name)
 		policy.Services = append(policy.Services, rules)
 		if service.Protocol == crds.ProtocolHTTP {
 			hosts := []string{agent.Host(service.Name, domain), agent.FlatHost(service.Name, domain)}
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Hosts: hosts, HTTPSHost: f.settings.httpsHost(agent, service.Name)})
-		} else if port := ports[service.Name]; port != 0 && f.needsPort(service) {
+		} else if port := ports[service.Name]; port != 0 && needsPort(service) {
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port})
 		}
 	}
@@ -88,7 +106,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	return routed
 }
 
-func (f *Fleet) rules(service crds.Service) (*gatewaypb.Service, error) {
+func rulesOf(service crds.Service) (*gatewaypb.Service, error) {
 	rules := &gatewaypb.Service{
 		Name:        service.Name,
 		Port:        uint32(service.Port),
@@ -101,7 +119,7 @@ func (f *Fleet) rules(service crds.Service) (*gatewaypb.Service, error) {
 	if service.Protocol == crds.ProtocolHTTP {
 		rules.Protocol = gatewaypb.Protocol_PROTOCOL_HTTP
 	}
-	switch service.EffectiveAccess(f.settings.DefaultTCPAccess) {
+	switch service.Access {
 	case crds.AccessAuthenticated:
 		rules.Access = gatewaypb.Access_ACCESS_AUTHENTICATED
 	case crds.AccessPublic:

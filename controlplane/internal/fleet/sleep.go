@@ -93,7 +93,7 @@ func (f *Fleet) stoppable(w *workload) bool {
 func (f *Fleet) target(w *workload) scaler.Target {
 	t := scaler.Target{
 		State: w.scale.State, Disposable: f.hasPod(w), Revision: w.agent.Generation,
-		Stoppable: f.stoppable(w), Timed: w.ttl() > 0, DryRun: f.settings.SleepDryRun, Suspended: w.agent.Spec.Suspended,
+		Stoppable: f.stoppable(w), Timed: w.ttl() > 0 && !f.sleepErases(w), DryRun: f.settings.SleepDryRun, Suspended: w.agent.Spec.Suspended,
 		Wanted: w.ask.Ask == store.AskWake, SleepNow: w.ask.Ask == store.AskSleep,
 	}
 	for _, gateway := range f.gateways {

@@ -108,6 +108,8 @@ func (f *Fleet) idleSleep(status *crds.RDEAgentStatus, w *workload, serving *ses
 	case !f.stoppable(w):
 		return condition(crds.ConditionIdleSleep, metav1.ConditionFalse, "NothingToStop",
 			"ttl does nothing, because this workload has neither a pod nor a supervised command to put to sleep.")
+	case f.sleepErases(w):
+		return say("Blocked", "The workload would sleep after %s without use, if it could.", ttl)
 	case status.Phase != crds.PhaseReady || serving.Activity == nil || serving.Activity.State == scaler.Dormant:
 		return say("Enabled", "The workload %s after %s without use.", sleeps, ttl)
 	case serving.Activity.IdleSince.IsZero():
@@ -122,6 +124,9 @@ func (f *Fleet) idleSleep(status *crds.RDEAgentStatus, w *workload, serving *ses
 // sleepBlocked says why a workload will not sleep, however idle it is.
 func (f *Fleet) sleepBlocked(status *crds.RDEAgentStatus, w *workload, serving *session) (reason, message string) {
 	switch {
+	case f.sleepErases(w):
+		return "NoPersistentVolume", "Sleep would erase the pod's files, because it has no persistent volume. " +
+			"Add spec.storage for the files that must last, or set spec.ephemeral: true if none must."
 	case w.scale.State.Overruled == w.agent.Generation:
 		return "ReplicasOverruled", "Something else, such as an autoscaler or kubectl, scaled the Deployment up while it slept, or Kubernetes refused to scale it down. " +
 			"It is left running until the RDEAgent's spec changes, or it is put to sleep by request."

@@ -159,12 +159,12 @@ func (f *Fleet) portsAssigned(w, rival *workload, ports assignment) metav1.Condi
 		sentences = append(sentences, problem.message)
 	}
 	for _, service := range w.services {
-		if f.needsPort(service) && rival != nil {
+		if needsPort(service) && rival != nil {
 			return condition(kind, metav1.ConditionFalse, "IdentityTaken", "No ports are assigned while the conflict lasts.")
 		}
-		if service.Protocol == crds.ProtocolTCP && !f.needsPort(service) {
+		if service.Protocol == crds.ProtocolTCP && !needsPort(service) {
 			sentences = append(sentences, fmt.Sprintf("Service %s gets no port, because its access is %s and not public.",
-				service.Name, service.EffectiveAccess(f.settings.DefaultTCPAccess)))
+				service.Name, service.Access))
 		}
 	}
 	c.Message = cmp.Or(strings.Join(sentences, " "), "Every public TCP service has its port.")
@@ -187,7 +187,7 @@ func servicesListening(w *workload, serving *session) metav1.Condition {
 		case crds.ServiceNotListening:
 			sentences = append(sentences, fmt.Sprintf("Nothing listens on localhost:%d for service %s.", service.Port, service.Name))
 		case crds.ServicePortNotAllowed:
-			sentences = append(sentences, fmt.Sprintf("The agent's --allow-ports leaves out port %d of service %s.", service.Port, service.Name))
+			sentences = append(sentences, fmt.Sprintf("The agent's --allow-ports leaves out port %d of service %s, or another user's program listens there.", service.Port, service.Name))
 		default:
 			c = condition(kind, metav1.ConditionUnknown, "NotChecked", "The agent has not checked every service yet.")
 		}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/internal/access"
 	"github.com/warren-rde/warren/controlplane/internal/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/routing"
@@ -19,7 +20,7 @@ import (
 func settings() Settings {
 	return Settings{
 		Domain: "localhost", HTTPPort: 8080, HTTPSPort: 8443, FirstPort: 2000, LastPort: 2002,
-		PublicURL: &url.URL{Scheme: "http", Host: "localhost:8080"}, DefaultTCPAccess: crds.AccessPublic,
+		PublicURL: &url.URL{Scheme: "http", Host: "localhost:8080"}, Access: access.Defaults{TCP: crds.AccessPublic},
 	}
 }
 

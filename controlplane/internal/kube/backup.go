@@ -159,7 +159,7 @@ func (s *Snapshot) recreateAll(ctx context.Context, client dynamic.Interface, ke
 func (s *Snapshot) checkCluster(ctx context.Context, client dynamic.Interface) error {
 	name := s.secretName(keysSecret)
 	if _, err := client.Resource(secrets).Namespace(s.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
-		return fmt.Errorf("there is an installation here already, with the Secret %s/%s; uninstall it, restore, and then install", s.Namespace, name)
+		return fmt.Errorf("there is an installation here already, with the Secret %s/%s; uninstall it, run \"warrend cleanup --purge\", restore, and then install", s.Namespace, name)
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,7 @@ type mirror struct {
 	installation Installation
 	logger       *slog.Logger
 	wake         chan struct{}
+	following    atomic.Bool
 
 	mu      sync.Mutex
 	agents  map[string]*unstructured.Unstructured // by namespace/name
@@ -61,6 +63,7 @@ func revisionOf(object metav1.Object) int64 {
 // store.ErrIncompatible. It may be called only once.
 func (s *Store) Follow(ctx context.Context, deliver func([]store.Change)) error {
 	m := s.mirror
+	m.following.Store(true)
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -126,6 +129,10 @@ func (m *mirror) setSecret(secret *corev1.Secret, gone bool) {
 		m.fatal = errors.Join(m.fatal, err)
 		m.queue(nil)
 		return
+	}
+	if name == m.installation.secretName(revocationsSecret) && (gone || secret.Data[revocationsKey] == nil) {
+		m.logger.Error("the Secret with the revocations is gone, so all user tokens and logins end", "secret", name)
+		return // Those that are known stand until it has been made again.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

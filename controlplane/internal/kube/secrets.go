@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,7 +21,19 @@ const (
 	keysSecret        = "keys"
 	revocationsSecret = "revocations"
 	tokensSecret      = "tokens-" // and an RDEAgent's UID
+
+	AdminSecret    = "admin"
+	JoinSecret     = "join"
+	EtcdSecret     = "etcd"
+	EtcdNodeSecret = "etcd-node"
 )
+
+// OwnsSecret reports whether a name in the installation's namespace is that of a Secret which it makes for itself.
+func (in Installation) OwnsSecret(name string) bool {
+	suffix, ok := strings.CutPrefix(name, in.secretName(""))
+	return ok && (strings.HasPrefix(suffix, tokensSecret) ||
+		slices.Contains([]string{keysSecret, revocationsSecret, AdminSecret, JoinSecret, EtcdSecret, EtcdNodeSecret}, suffix))
+}
 
 // SecretData is the content of a Secret.
 type SecretData = map[string][]byte
@@ -82,17 +96,6 @@ func (s *Store) UpdateSecret(ctx context.Context, suffix string, change func(Sec
 		return nil, fmt.Errorf("updating the Secret %s: %w", s.installation.secretName(suffix), err)
 	}
 	return secret.Data, nil
-}
-
-// EnsureSecret returns the content of the Secret NAME-suffix, which comes from
-// create only if no replica has stored any before.
-func (s *Store) EnsureSecret(ctx context.Context, suffix string, create func() (SecretData, error)) (SecretData, error) {
-	return s.UpdateSecret(ctx, suffix, func(data SecretData) (SecretData, error) {
-		if len(data) > 0 {
-			return data, nil
-		}
-		return create()
-	})
 }
 
 // decode reads the JSON under a key. It leaves the zero value if that is absent.

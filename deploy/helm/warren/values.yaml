@@ -17,7 +17,7 @@ publicURL: ""
 # The range from which TCP services get their ports.
 tcpPorts: 2000-2999
 # The access of TCP services that state none: public, authenticated or owner.
-# Default: owner with oidc.issuer, and otherwise public.
+# Default: owner. Without oidc.issuer, one that is named ssh or has an externalPort is public.
 defaultTCPAccess: ""
 
 # The identity provider with which people sign in; see docs/signin.md. Its redirect URI
@@ -31,8 +31,12 @@ oidc:
   caSecret: ""
   ownerClaim: email
   groupsClaim: groups
-  # Default: everyone whom the provider signs in.
+  # Who may sign in. One of these three is needed. With both lists, a user must be in both.
   allowedGroups: []
+  allowedDomains: []
+  allowEveryone: false
+  # Count an e-mail address that the provider does not call verified.
+  trustEmail: false
   adminGroups: []
   adminUsers: []
 
@@ -76,8 +80,10 @@ workspaces:
   namespaces: []
   # A partial pod template under every RDEAgent's own podTemplate.
   podDefaults: {}
-  # Give each pod a NetworkPolicy that admits no connection.
+  # Give each pod a NetworkPolicy that admits no connection, and keeps it from private networks.
   isolate: true
+  # Further CIDRs that those pods may reach, such as your company's.
+  allowEgress: []
 
 # For RDEAgents with a ttl (docs/sleep.md), and with node.enabled for annotated Services.
 sleep:
@@ -108,7 +114,7 @@ gateway:
 node:
   # The release's namespace must admit privileged pods.
   enabled: false
-  # Wake every Service, and let none sleep. Do this before turning enabled off.
+  # Wake every Service, and let none sleep.
   keepAwake: false
   # For /metrics and the probes. It is on the node's own network, and has no login.
   adminPort: 9902
@@ -139,6 +145,9 @@ etcd:
     certificateSecret: ""
     # A Secret with username and password.
     userSecret: ""
+    # The same two for the node daemons, whose user in etcd needs only the prefix /scale-to-zero/.
+    nodeCertificateSecret: ""
+    nodeUserSecret: ""
 
 networkPolicy:
   # Close etcd, xDS, the mesh port and the admin port to other pods.

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/warren-rde/warren/controlplane/internal/access"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
@@ -50,8 +51,8 @@ type Config struct {
 	SSHKeys func(ctx context.Context, user string) ([]string, error)
 	// Author returns who last changed the resource with an ID, or nothing if that is not known.
 	Author func(ctx context.Context, id string) string
-	// DefaultTCPAccess is that of TCP services that state none.
-	DefaultTCPAccess crds.Access
+	// Access is for the TCP services that state none.
+	Access access.Defaults
 	// Audit gets a line for each change of a share.
 	Log, Audit *slog.Logger
 }

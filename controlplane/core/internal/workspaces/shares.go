@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/warren-rde/warren/controlplane/internal/access"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -25,7 +26,7 @@ func sameWishes(a, b wishes) bool { return len(a)+len(b) == 0 || toJSON(a) == to
 type rules struct {
 	maxAccess  crds.Access
 	extraPorts int
-	defaultTCP crds.Access
+	defaults   access.Defaults
 }
 
 func (c *Controller) rulesOf(t *template) rules {
@@ -33,17 +34,17 @@ func (c *Controller) rulesOf(t *template) rules {
 	return rules{
 		maxAccess:  cmp.Or(sharing.MaxAccess, api.AccessShared),
 		extraPorts: *cmp.Or(sharing.ExtraPorts, new(api.DefaultExtraPorts)),
-		defaultTCP: cmp.Or(c.DefaultTCPAccess, crds.AccessPublic),
+		defaults:   c.Access,
 	}
 }
 
-func width(access crds.Access) int {
-	return slices.Index([]crds.Access{crds.AccessOwner, api.AccessShared, crds.AccessAuthenticated, crds.AccessPublic}, access)
+func width(level crds.Access) int {
+	return slices.Index([]crds.Access{crds.AccessOwner, api.AccessShared, crds.AccessAuthenticated, crds.AccessPublic}, level)
 }
 
 // widest is the most that an owner may ask for a service, and never less than it has anyway.
 func (r rules) widest(s crds.Service) crds.Access {
-	if own := s.EffectiveAccess(r.defaultTCP); width(own) > width(r.maxAccess) {
+	if own := r.defaults.Of(s, false); width(own) > width(r.maxAccess) {
 		return own
 	}
 	return r.maxAccess
@@ -58,7 +59,7 @@ func (r rules) grant(s crds.Service, wish api.WorkspaceService) crds.Service {
 		}
 	}
 	// A list adds nobody to a service that the server leaves open, and would close it.
-	if len(wish.SharedWith) == 0 || widest == crds.AccessOwner || s.Access == "" && r.defaultTCP != crds.AccessOwner {
+	if len(wish.SharedWith) == 0 || widest == crds.AccessOwner || s.Access == "" && r.defaults.Of(s, false) != crds.AccessOwner {
 		return s
 	}
 	s.Access, s.SharedWith = cmp.Or(s.Access, crds.AccessOwner), slices.Clone(s.SharedWith)
@@ -200,11 +201,11 @@ func (c *Controller) auditShares(agent, old *crds.RDEAgent, by func() string) {
 		if i < 0 {
 			return []any{"removed", true}
 		}
-		return []any{"port", services[i].Port, "access", services[i].EffectiveAccess(c.DefaultTCPAccess), "sharedWith", services[i].SharedWith}
+		return []any{"port", services[i].Port, "access", services[i].Access, "sharedWith", services[i].SharedWith}
 	}
 	for _, name := range slices.Compact(names) {
-		state := describe(agent.Spec.EffectiveServices(), name)
-		if toJSON(state) == toJSON(describe(old.Spec.EffectiveServices(), name)) {
+		state := describe(c.Access.Services(&agent.Spec), name)
+		if toJSON(state) == toJSON(describe(c.Access.Services(&old.Spec), name)) {
 			continue
 		}
 		attrs := append([]any{"workspace", agent.Namespace + "/" + agent.Spec.Alias, "owner", agent.Spec.Owner, "service", name}, state...)

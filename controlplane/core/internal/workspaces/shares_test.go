@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/warren-rde/warren/controlplane/internal/access"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 )
@@ -27,10 +28,10 @@ func wish(t *testing.T, text string) (w wishes) {
 }
 
 var (
-	usual   = rules{api.AccessShared, 2, crds.AccessPublic}
-	private = rules{api.AccessShared, 2, crds.AccessOwner}
-	open    = rules{crds.AccessPublic, 2, crds.AccessPublic}
-	closed  = rules{crds.AccessOwner, 0, crds.AccessPublic}
+	usual   = rules{api.AccessShared, 2, access.Defaults{TCP: crds.AccessPublic}}
+	private = rules{api.AccessShared, 2, access.Defaults{TCP: crds.AccessOwner}}
+	open    = rules{crds.AccessPublic, 2, access.Defaults{TCP: crds.AccessPublic}}
+	closed  = rules{crds.AccessOwner, 0, access.Defaults{TCP: crds.AccessPublic}}
 )
 
 func TestWishesChangeOnlyWhatTheySayAndRulesAllow(t *testing.T) {
@@ -49,7 +50,7 @@ func TestWishesChangeOnlyWhatTheySayAndRulesAllow(t *testing.T) {
 		// The rest were allowed once.
 		{usual, `web: {access: public, sharedWith: [bob]}, docs: {access: public}`, "web:80 owner [ops bob]"},
 		{private, `ssh: {access: public}`, "ssh:22 owner []"},
-		{rules{crds.AccessAuthenticated, 0, crds.AccessOwner}, `web: {access: public}`, "web:80 authenticated [ops]"},
+		{rules{crds.AccessAuthenticated, 0, access.Defaults{TCP: crds.AccessOwner}}, `web: {access: public}`, "web:80 authenticated [ops]"},
 		{closed, `web: {sharedWith: [bob]}, app: {port: 3000}`, ""},
 		{usual, `c: {port: 3, protocol: TCP}, b: {port: 2, protocol: TCP}, a: {port: 1, protocol: TCP}`, "a:1 owner [], b:2 owner []"},
 		{open, `web: {port: 3000, access: public}, app: {port: 80, access: public}, gone: {access: public}`, ""},

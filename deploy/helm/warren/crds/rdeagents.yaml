@@ -109,6 +109,11 @@ spec:
                   - false
                 pattern: ^\+?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d\d?)?$
                 x-kubernetes-preserve-unknown-fields: true
+              ephemeral:
+                description: |-
+                  Ephemeral lets a pod that has no persistent volume sleep, which erases its
+                  files. Without it, ttl has no effect on such a pod.
+                type: boolean
               localTarget:
                 description: |-
                   LocalTarget, such as localhost:2222, is the older way to declare one TCP
@@ -3725,7 +3730,7 @@ spec:
                       description: |-
                         Access is owner (with sharedWith and administrators), authenticated (any
                         user) or public. The default is owner for HTTP and with sharedWith, and
-                        otherwise the server's choice. Only a public TCP service gets a port.
+                        otherwise the server's choice, which is mostly owner. Only a public TCP service gets a port.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3949,8 +3954,9 @@ spec:
                   rule: self.all(a, self.exists_one(b, a.mountPath == b.mountPath
                     || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath))
               suspended:
-                description: Suspended stops the workload. It gets no traffic, and
-                  keeps its addresses.
+                description: |-
+                  Suspended stops the workload. It gets no traffic, and keeps its addresses.
+                  "warren apply" leaves it as it is if a manifest does not have it.
                 type: boolean
               ttl:
                 anyOf:

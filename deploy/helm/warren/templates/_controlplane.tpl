@@ -11,7 +11,9 @@
 - --https-port=8443
 - --tcp-ports={{ .Values.tcpPorts }}
 - --reserved-ports={{ list (include "warren.publicPort" .) "9901" "15443" | uniq | join "," }}
-- --default-tcp-access={{ .Values.defaultTCPAccess | default (empty .Values.oidc.issuer | ternary "public" "owner") }}
+{{- with .Values.defaultTCPAccess | default (empty .Values.oidc.issuer | ternary "" "owner") }}
+- --default-tcp-access={{ . }}
+{{- end }}
 {{- if .Values.oidc.issuer }}
 {{- include "warren.oidcArgs" .Values.oidc }}
 {{- end }}
@@ -24,6 +26,18 @@
 {{- end }}
 - --agent-image={{ include "warren.image" . }}
 - --isolate-pods={{ .Values.workspaces.isolate }}
+- --check-isolation={{ .Values.networkPolicy.enabled }}
+{{- with .Values.workspaces.allowEgress }}
+- {{ join "," . | print "--allow-egress=" | quote }}
+{{- end }}
+{{- $external := .Values.etcd.external }}
+{{- $reserved := concat (list $external.nodeCertificateSecret $external.nodeUserSecret) .Values.image.pullSecrets }}
+{{- range include "warren.controlPlaneSecrets" . | fromYaml }}
+{{- $reserved = append $reserved .name }}
+{{- end }}
+{{- with compact $reserved | uniq }}
+- --reserved-secrets={{ join "," . }}
+{{- end }}
 - --wake-timeout={{ .Values.sleep.wakeTimeoutSeconds | int }}s
 - --sleep-dry-run={{ .Values.sleep.dryRun }}
 {{- if .Values.workspaces.podDefaults }}
@@ -48,10 +62,16 @@
 {{- range $flag, $value := dict "issuer" .issuer "client-id" .clientID "owner-claim" .ownerClaim "groups-claim" .groupsClaim }}
 - {{ printf "--oidc-%s=%s" $flag $value | replace "$" "$$" | quote }}
 {{- end }}
-{{- range $flag, $list := dict "allowed-groups" .allowedGroups "admin-groups" .adminGroups "admin-users" .adminUsers }}
+{{- range $flag, $list := dict "allowed-groups" .allowedGroups "allowed-domains" .allowedDomains "admin-groups" .adminGroups "admin-users" .adminUsers }}
 {{- range $list }}
 - {{ replace `"` `""` . | printf `--oidc-%s="%s"` $flag | replace "$" "$$" | quote }}
 {{- end }}
+{{- end }}
+{{- if .allowEveryone }}
+- --oidc-allow-everyone
+{{- end }}
+{{- if .trustEmail }}
+- --oidc-trust-email
 {{- end }}
 {{- if .secretName }}
 - --oidc-client-secret-file=/etc/warren/oidc/clientSecret

@@ -35,7 +35,7 @@
 
 {{- $octet := "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])" }}
 {{- $cidr := printf `^%s(\.%[1]s){3}/(3[0-2]|[12]?[0-9])$|^[0-9a-fA-F]*:[0-9a-fA-F:]+/(12[0-8]|1[01][0-9]|[1-9]?[0-9])$` $octet }}
-{{- range $value, $list := dict "trustedProxies" $values.trustedProxies "publicService.sourceRanges" $service.sourceRanges "node.etcdFrom" $values.node.etcdFrom }}
+{{- range $value, $list := dict "trustedProxies" $values.trustedProxies "publicService.sourceRanges" $service.sourceRanges "node.etcdFrom" $values.node.etcdFrom "workspaces.allowEgress" $values.workspaces.allowEgress }}
 {{- range $list }}
 {{- if not (regexMatch $cidr .) }}
 {{- fail (printf "%s has %q, which is not a CIDR such as 10.0.0.0/24" $value .) }}
@@ -53,7 +53,7 @@
 {{- fail "with ingress.enabled or publicService.endsTLS, publicURL must start with https://" }}
 {{- end }}
 
-{{- range list "clientID" "secretName" "caSecret" "allowedGroups" "adminGroups" "adminUsers" }}
+{{- range list "clientID" "secretName" "caSecret" "allowedGroups" "allowedDomains" "allowEveryone" "trustEmail" "adminGroups" "adminUsers" }}
 {{- if and (get $values.oidc .) (not $values.oidc.issuer) }}
 {{- fail (printf "oidc.%s needs oidc.issuer" .) }}
 {{- end }}
@@ -63,6 +63,13 @@
 {{- end }}
 {{- if and $values.oidc.issuer (ne $url.scheme "https") (ne $url.hostname "localhost") }}
 {{- fail "with oidc.issuer, publicURL must start with https://" }}
+{{- end }}
+{{- $restricted := or $values.oidc.allowedGroups $values.oidc.allowedDomains }}
+{{- if and $values.oidc.issuer (not $restricted) (not $values.oidc.allowEveryone) }}
+{{- fail "oidc.issuer needs a rule for who may sign in: oidc.allowedGroups, oidc.allowedDomains, or oidc.allowEveryone if every account of the provider is to be a user" }}
+{{- end }}
+{{- if and $restricted $values.oidc.allowEveryone }}
+{{- fail "set oidc.allowEveryone, or oidc.allowedGroups and oidc.allowedDomains, not both" }}
 {{- end }}
 
 {{- if and $values.proxyProtocol (not $values.trustedProxies) }}
@@ -101,7 +108,15 @@
 {{- fail "node.etcdFrom is for the NetworkPolicy of the chart's own etcd; it needs networkPolicy.enabled and no etcd.external.endpoints" }}
 {{- end }}
 
-{{- range list "caSecret" "certificateSecret" "userSecret" }}
+{{- if and $values.workspaces.allowEgress (not $values.workspaces.isolate) }}
+{{- fail "workspaces.allowEgress needs workspaces.isolate; without it a pod reaches everything" }}
+{{- end }}
+
+{{- $nodeSecrets := list $external.nodeCertificateSecret $external.nodeUserSecret | compact }}
+{{- if and $values.node.enabled (or $external.certificateSecret $external.userSecret) (not $nodeSecrets) }}
+{{- fail "node daemons must not have the control plane's credentials for etcd: make a user that has only the prefix /scale-to-zero/, and set etcd.external.nodeUserSecret or nodeCertificateSecret" }}
+{{- end }}
+{{- range list "caSecret" "certificateSecret" "userSecret" "nodeCertificateSecret" "nodeUserSecret" }}
 {{- if and (get $external .) (not $external.endpoints) }}
 {{- fail (printf "etcd.external.%s needs etcd.external.endpoints" .) }}
 {{- end }}
@@ -113,7 +128,7 @@
 {{- if ne (hasPrefix "https:" .) (first $external.endpoints | hasPrefix "https:") }}
 {{- fail "etcd.external.endpoints must be all https:// or all http://" }}
 {{- end }}
-{{- if and (hasPrefix "http:" .) (or $external.caSecret $external.certificateSecret) }}
+{{- if and (hasPrefix "http:" .) (or $external.caSecret $external.certificateSecret $external.nodeCertificateSecret) }}
 {{- fail "etcd.external.caSecret and certificateSecret need https:// endpoints" }}
 {{- end }}
 {{- end }}

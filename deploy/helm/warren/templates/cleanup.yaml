@@ -1,8 +1,8 @@
-{{- /* Helm deletes what it rendered. This hook then deletes what the control plane made. */}}
+{{- /* Helm deletes what it rendered. This hook then deletes what the control plane made, except Secrets and claims. */}}
 
 {{- define "warren.cleanupOwnRules" -}}
 - apiGroups: [""]
-  resources: [secrets, services]
+  resources: [services]
   verbs: [list, delete]
 - apiGroups: [""]
   resources: [pods]
@@ -21,7 +21,7 @@
   resources: [deployments]
   verbs: [list, delete]
 - apiGroups: [""]
-  resources: [configmaps, secrets]
+  resources: [configmaps]
   verbs: [list, delete]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]

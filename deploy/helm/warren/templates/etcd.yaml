@@ -46,6 +46,7 @@ spec:
             - --members={{ join "," $members }}
             - --data-dir=/var/lib/etcd
             - --cert-dir=/etc/warren/etcd
+            - --client-ca-file=/etc/warren/etcd-node/client-cas.crt
             - --bind=0.0.0.0
             {{- include "warren.serverArgs" . | nindent 12 }}
           ports:
@@ -58,8 +59,13 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: certificate, mountPath: /etc/warren/etcd, readOnly: true}
+            - {name: client-cas, mountPath: /etc/warren/etcd-node, readOnly: true}
       volumes:
-        # The first control plane makes this Secret, and the pod waits for it.
+        # The first control plane makes these Secrets, and the pod waits for them.
+        - name: client-cas
+          secret:
+            secretName: {{ .Release.Name }}-etcd-node
+            items: [{key: client-cas.crt, path: client-cas.crt}]
         - name: certificate
           secret:
             secretName: {{ .Release.Name }}-etcd

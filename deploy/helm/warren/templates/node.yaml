@@ -13,10 +13,15 @@
 
 {{- if .Values.node.enabled }}
 {{- $part := list . "node" }}
-{{- $secrets := include "warren.etcdSecrets" . | fromYaml }}
+{{- /* The daemons see the values with their own credentials in place of the control plane's. */}}
+{{- $asNode := dict "Release" .Release "Values" (deepCopy .Values) }}
+{{- $external := $asNode.Values.etcd.external }}
+{{- $_ := set $external "certificateSecret" $external.nodeCertificateSecret }}
+{{- $_ := set $external "userSecret" $external.nodeUserSecret }}
+{{- $secrets := include "warren.etcdSecrets" $asNode | fromYaml }}
 {{- if not .Values.etcd.external.endpoints }}
 {{- /* The first control plane makes this Secret, and the pod waits for it. */}}
-{{- $secrets = dict "etcd" (dict "name" (print .Release.Name "-etcd") "keys" (list "ca.crt" "tls.crt" "tls.key")) }}
+{{- $secrets = dict "etcd" (dict "name" (print .Release.Name "-etcd-node") "keys" (list "ca.crt" "tls.crt" "tls.key")) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -66,12 +71,12 @@ spec:
         - {{ include "warren.container" $part | indent 10 | trim }}
           command: [/warrend, node]
           args:
-            {{- include "warren.args" (list (include "warren.nodeArgs" .) .Values.node.extraArgs "node.extraArgs") | nindent 12 }}
+            {{- include "warren.args" (list (include "warren.nodeArgs" $asNode) .Values.node.extraArgs "node.extraArgs") | nindent 12 }}
           env:
             - name: HOSTNAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            {{- with .Values.etcd.external.userSecret }}
+            {{- with $external.userSecret }}
             - name: WARREN_ETCD_USER
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: username}

@@ -41,6 +41,10 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, create, patch]
+# For waking the Services that sleep when node.enabled is turned off.
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, patch]
 {{- if .Values.node.enabled }}
 # Annotated Services, and their workloads.
 - apiGroups: [""]
@@ -54,7 +58,7 @@
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [statefulsets]
-  verbs: [get, list, watch, patch]
+  verbs: [list, watch]
 {{- end }}
 {{- end }}
 
@@ -68,3 +72,36 @@
 {{- end }}
 
 {{- include "warren.account" (dict "root" . "component" "controlplane" "own" (include "warren.ownRules" .) "served" (include "warren.servedRules" .) "cluster" (include "warren.clusterRules" .)) }}
+{{- if .Values.workspaces.isolate }}
+{{- $name := printf "warren:%s:%s-api-endpoints" .Release.Namespace .Release.Name }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: default
+  labels:
+    {{- include "warren.labels" (list . "controlplane") | nindent 4 }}
+rules:
+  # The addresses of the Kubernetes API, which workspaces must not reach.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: default
+  labels:
+    {{- include "warren.labels" (list . "controlplane") | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Release.Name }}-controlplane
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}

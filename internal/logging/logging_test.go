@@ -1,0 +1,117 @@
+package logging
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/warren-rde/warren/internal/must"
+)
+
+// A disk takes as many bytes as it has room for. While stalled is open, writes hang.
+type disk struct {
+	stalled chan struct{}
+
+	mu   sync.Mutex
+	room int
+	data bytes.Buffer
+}
+
+func (d *disk) Write(p []byte) (int, error) {
+	if d.stalled != nil {
+		<-d.stalled
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n, _ := d.data.Write(p[:min(len(p), d.room)])
+	if d.room -= n; n < len(p) {
+		return n, syscall.ENOSPC
+	}
+	return n, nil
+}
+
+func (d *disk) setRoom(n int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.room = n
+}
+
+func (d *disk) String() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.data.String()
+}
+
+func TestStalledReaderCostsLinesAndNoTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lines = 3 * maxQueued / 1024
+		out := &disk{room: 1 << 30, stalled: make(chan struct{})}
+		w, began := NewWriter(out), time.Now()
+		for range lines {
+			must.Get(io.WriteString(w, strings.Repeat("x", 1023)+"\n"))(t)
+		}
+		audit := must.Get((&Flags{format: "text"}).newAudit(nil, w))(t)
+		for range 10 {
+			audit.Info("kept")
+		}
+		w.Flush(ExitTimeout)
+		if took := time.Since(began); took != ExitTimeout {
+			t.Errorf("all of it took %v", took)
+		}
+		close(out.stalled)
+		synctest.Wait()
+		written := strings.Count(out.String(), "x\n")
+		if written != maxQueued/1024 || w.Dropped() != int64(lines-written) || strings.Count(out.String(), "msg=kept") != 10 || audit.Lost() != 0 {
+			t.Errorf("of %d lines, %d were written and %d dropped, and %d audit records were lost", lines, written, w.Dropped(), audit.Lost())
+		}
+	})
+}
+
+func TestAuditRecordsGoToTheMainLog(t *testing.T) {
+	for name, file := range map[string]*disk{"full": {room: 20}, "stalled": {room: 1 << 20}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				if name == "stalled" {
+					file.stalled = make(chan struct{})
+				}
+				main := &disk{room: 1 << 20}
+				audit := must.Get((&Flags{format: "text"}).newAudit(&lineWriter{out: file}, NewWriter(main)))(t)
+				audit.Info("first")
+				audit.With("by", "alice").Info("second")
+				if file.setRoom(1 << 20); file.stalled != nil {
+					close(file.stalled)
+				}
+				synctest.Wait()
+				audit.Info("third")
+
+				for _, want := range []string{"msg=first log=audit", "msg=second log=audit by=alice", "level=ERROR", "being written again"} {
+					if strings.Count(main.String(), want) != 1 {
+						t.Errorf("the main log should have %q once: %s", want, main)
+					}
+				}
+				if lines := strings.Split(file.String(), "\n"); len(lines) != 3 || !strings.HasPrefix(lines[1], `{"time"`) || !strings.Contains(lines[1], "third") {
+					t.Errorf("the file has %q", lines)
+				}
+				if audit.Diverted() != 2 || audit.Lost() != 0 {
+					t.Errorf("%d were diverted and %d lost", audit.Diverted(), audit.Lost())
+				}
+			})
+		})
+	}
+}
+
+func TestTornLineOfAnEarlierProcessIsEnded(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	must.Do(t, os.WriteFile(path, []byte("whole\ntor"), 0o600))
+	must.Get(must.Get(openLines(path))(t).Write([]byte("next\n")))(t)
+	if got := string(must.Get(os.ReadFile(path))(t)); got != "whole\ntor\nnext\n" {
+		t.Errorf("the file has %q", got)
+	}
+}
