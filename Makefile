@@ -16,11 +16,14 @@ TEST_BIN = $(CURDIR)/bin$(if $(RACE),/race)
 PKG = ./test/... ./...
 E2E = ./test/kube/ ./test/faults/ ./test/ $(sort $(dir $(E2E_FILES)))
 
+# Between them these use every part of each program: both transports, the mesh, sleep, failover, sign-in and Core.
+RACE_PASS = TestTraffic/(quic|mesh)|TestSleep/mesh|Drain|Failover|TestSignIn|GoneClients|OutOfDescriptors|KeysGo|Workspace
+
 # The tag adds tests to a package, and make test has run its others.
 E2E_FILES = $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build e2e' .)
 E2E_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).t .*/\1/p' $(E2E_FILES) | paste -sd '|' -)
 
-.PHONY: build install uninstall dist run test race-build fuzz tools e2e bench soak lint generate clean
+.PHONY: build install uninstall dist run test race race-build fuzz tools e2e bench soak lint generate clean
 
 build: ## the three programs, in bin/; VERSION=1.2.3 overrides what Git says
 	version=$$(internal/version/describe.sh) && CGO_ENABLED=0 go build -buildvcs=false -o bin/ \
@@ -50,6 +53,10 @@ run: build ## a server, an agent and a demo workload
 
 test: $(if $(RACE),race-build,build) ## PKG=./agent selects packages, ARGS go to go test. RACE=1 adds the race detector, which needs a C compiler
 	WARREN_BIN=$(TEST_BIN) $(GO_TEST) -p 4 $(if $(RACE),-race) $(PKG) $(ARGS)
+
+race: ## the unit tests, and one pass of the real programs, under the race detector
+	$(MAKE) test RACE=1 PKG="$$(go list ./... | grep -Ev '/test(/|$$)' | xargs)"
+	$(MAKE) test RACE=1 PKG='./test ./test/core' ARGS="-run '$(RACE_PASS)'"
 
 race-build:
 	go build -race -buildvcs=false -o $(TEST_BIN)/ $(PROGRAMS:%=./cmd/%)

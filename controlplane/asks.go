@@ -68,6 +68,8 @@ func (a asks) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
 	// A visitor can be served a moment before the leader has noted the wake.
 	before := a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Phase != scaler.Waking })
 	switch {
+	case before.Erases && before.Phase != scaler.Asleep:
+		return core.Conflict("that would erase its files, as its pod has no persistent volume; add spec.storage, or set spec.ephemeral: true")
 	case before.Phase == scaler.Asleep:
 		return nil
 	case !before.Connected:

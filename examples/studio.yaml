@@ -15,9 +15,10 @@ spec:
     - name: ssh
       # Where the service listens on the agent's machine, on loopback.
       port: 22
-      # TCP is routed by port. Anyone who reaches the gateway can connect, and
-      # sshd's own login decides who gets in. Add `externalPort: 2222` to choose
-      # the gateway's port; otherwise one is allocated, and then kept.
+      # TCP is routed by port. Without an identity provider, anyone who reaches the
+      # gateway can connect to "ssh", and sshd's own login decides who gets in.
+      # Add `externalPort: 2222` to choose the gateway's port; otherwise one is
+      # allocated, and then kept.
       protocol: TCP
 
     - name: web

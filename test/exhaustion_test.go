@@ -215,5 +215,5 @@ func TestEtcdTokenExpires(t *testing.T) {
 	in.entry = in.addGateway("127.0.0.3")
 	in.warren("sleep", s.name)
 	must.Do(t, echoes(s.addr("echo"))())
-	rigtest.Expect(t, "gateways that were thrown out", fmt.Sprint(in.cluster.ControlPlanes[0].Lines("gateway disconnected")), "[]")
+	rigtest.Expect(t, "gateways that were thrown out", fmt.Sprint(in.cluster.ControlPlanes[0].Lines("gateway disconnected", "auth token")), "[]")
 }

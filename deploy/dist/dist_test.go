@@ -25,7 +25,7 @@ import (
 func TestSources(t *testing.T) {
 	tree := fstest.MapFS{"deploy/start": {Mode: 0o700}, chartDir + "/linked": {Mode: fs.ModeSymlink, Data: []byte("../../k8s")}}
 	for name, text := range map[string]string{
-		"LICENSE": "", "README.md": "", "docs/a.md": "", "examples/studio.yaml": "", "examples/kubernetes/a.yaml": "",
+		"LICENSE": "", "README.md": "", "CHANGELOG.md": "", "CONTRIBUTING.md": "", "docs/a.md": "", "examples/studio.yaml": "", "examples/kubernetes/a.yaml": "",
 		"deploy/doc.go": "", "deploy/.a.swp": "", "deploy/testdata/a": "",
 		chartDir + "/Chart.yaml":  "apiVersion: v2\nversion: 0.1.0\nappVersion: 0.1.0\n",
 		chartDir + "/values.yaml": "image: {repository: warren}",

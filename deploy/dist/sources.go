@@ -45,7 +45,7 @@ func readSources(tree fs.FS, version string) (s sources, err error) {
 	s.image = values.Image.Repository + ":" + version
 	oldImage := regexp.MustCompile(`\b` + regexp.QuoteMeta(values.Image.Repository+":"+chart.AppVersion) + `\b`)
 
-	if s.manual, err = readFiles(tree, "LICENSE", "README.md", "docs", "examples/studio.yaml"); err != nil {
+	if s.manual, err = readFiles(tree, "LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs", "examples/studio.yaml"); err != nil {
 		return s, err
 	}
 	s.licence = s.manual[0]

@@ -7,7 +7,7 @@ spec:
   owner: alice
   services:
     # A port on the gateway belongs to a service's name, so "default" keeps it.
-    - {name: default, port: 2222, protocol: TCP}
+    - {name: default, port: 2222, protocol: TCP, access: public}
     - {name: files, port: 3000, protocol: HTTP}
   workloadContainer:
     image: example/studio:1

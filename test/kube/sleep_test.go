@@ -287,7 +287,7 @@ func neverVisited(t *testing.T, s *site) (afterwards func()) {
 func sleepThroughLoss(t *testing.T, s *site) (afterwards func()) {
 	all := []*sleeper{
 		s.declareSleeper(t, "timed", "\n  ttl: 1h\n  ephemeral: true"+sshAndFiles+smallContainer),
-		s.declareSleeper(t, "untimed", sshAndFiles+smallContainer),
+		s.declareSleeper(t, "untimed", "\n  ephemeral: true"+sshAndFiles+smallContainer),
 	}
 	for _, w := range all {
 		w.ready(t)

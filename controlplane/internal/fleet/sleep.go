@@ -23,6 +23,8 @@ type Rest struct {
 	Asked, Shown bool
 	// Stoppable says that it has a pod or a command, and Connected an agent.
 	Stoppable, Connected bool
+	// Erases says that sleep would lose its files.
+	Erases bool
 }
 
 // Rest returns the zero Rest for an RDEAgent that is unknown.
@@ -34,7 +36,7 @@ func (f *Fleet) Rest(uid types.UID) Rest {
 	reason := w.storedCondition(crds.ConditionReady).Reason
 	return Rest{
 		State: w.scale.State, Asked: w.ask.Revision != 0, Shown: reason == reasonSleeping || reason == reasonCommandEnded || reason == reasonSuspended,
-		Stoppable: f.stoppable(w), Connected: len(w.sessions) > 0,
+		Stoppable: f.stoppable(w), Connected: len(w.sessions) > 0, Erases: f.sleepErases(w),
 	}
 }
 
@@ -94,7 +96,7 @@ func (f *Fleet) target(w *workload) scaler.Target {
 	t := scaler.Target{
 		State: w.scale.State, Disposable: f.hasPod(w), Revision: w.agent.Generation,
 		Stoppable: f.stoppable(w), Timed: w.ttl() > 0 && !f.sleepErases(w), DryRun: f.settings.SleepDryRun, Suspended: w.agent.Spec.Suspended,
-		Wanted: w.ask.Ask == store.AskWake, SleepNow: w.ask.Ask == store.AskSleep,
+		Wanted: w.ask.Ask == store.AskWake, SleepNow: w.ask.Ask == store.AskSleep && !f.sleepErases(w),
 	}
 	for _, gateway := range f.gateways {
 		epoch, asked := gateway.Wakes[w.uid]

@@ -34,6 +34,9 @@ func TestPodSleepsOnlyIfItsFilesLast(t *testing.T) {
 			w.putSpec("a", spec)
 			w.uid, w.session, w.scaling = w.agents["a"].Agent.UID, w.connect("a", "1", "pod"), w.fleet.StartScaling()
 			w.report(store.Activity{State: scaler.Due, IdleSince: w.now})
+			if w.fleet.Rest(w.uid).Erases == sleeps {
+				t.Error("a request to sleep would get another answer")
+			}
 			if decisions, _ := w.scaling.Next(w.now); (len(decisions) > 0) != sleeps {
 				t.Errorf("the decisions are %+v", decisions)
 			}

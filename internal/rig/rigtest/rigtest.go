@@ -29,9 +29,9 @@ var (
 func Main(m *testing.M) {
 	// These tests mostly wait, so the default of one for each core is too few.
 	// The command line is parsed later, and still has the last word.
-	parallel := "40"
+	parallel := "24"
 	if rig.Race() {
-		parallel = "16" // Then they mostly compute, and would starve each other.
+		parallel = "12" // Then they mostly compute, and would starve each other.
 	}
 	err := flag.Set("test.parallel", parallel)
 	if err == nil {

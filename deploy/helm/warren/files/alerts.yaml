@@ -101,7 +101,7 @@ groups:
             mesh port, 15443, at the addresses in their --mesh-advertise.
 
       - alert: WarrenGatewayAtLimit
-        expr: sum by (job, reason) (rate(warren_gateway_refusals_total{reason=~"workload_limit|handshake_limit|wake_limit"}[5m])) > 0.1
+        expr: sum by (job, reason) (rate(warren_gateway_refusals_total{reason=~"workload_limit|handshake_limit|wake_limit|descriptor_limit"}[5m])) > 0.1
         for: 10m
         labels: {severity: warning}
         annotations:
