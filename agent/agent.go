@@ -178,10 +178,11 @@ func (a *Agent) connect(ctx context.Context, retry *backoff.Backoff, old *link) 
 			refusedSince = time.Time{}
 		case refusedSince.IsZero():
 			refusedSince = time.Now()
-		case status == http.StatusGone && time.Since(refusedSince) > refusalPatience:
-			a.sleeper.dismiss()
-		case old == nil && a.dialer.config.TokenFile == "" && time.Since(refusedSince) > refusalPatience:
+		case time.Since(refusedSince) <= refusalPatience:
+		case old == nil && a.dialer.config.TokenFile == "":
 			return nil, fmt.Errorf("cannot connect to %s: %w", a.dialer.server, err)
+		case old == nil, status == http.StatusGone:
+			a.sleeper.dismiss()
 		}
 		if reason := explain(err); reason != lastReason || time.Since(logged) > repeatAfter {
 			a.log.Warn("cannot connect; trying again", "server", a.dialer.server.String(), "reason", reason)

@@ -73,8 +73,8 @@ func (s *sleeper) take(order tunnel.SleepOrder) {
 	s.orders <- order
 }
 
-// dismiss stops the command, because its RDEAgent has been deleted. The next order, which can
-// only be for another RDEAgent, starts it again. It does not block.
+// dismiss stops the command, because the agent has no RDEAgent. The next order starts it again.
+// It does not block.
 func (s *sleeper) dismiss() { s.take(dismissal) }
 
 // report returns what to tell gateways, and a channel that is closed when that has

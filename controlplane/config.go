@@ -119,7 +119,7 @@ func (c Config) check() (fleet.Settings, error) {
 	s.Access = access.Defaults{TCP: c.DefaultTCPAccess, Exposed: c.Exposed || c.Cluster != nil, IdentityProvider: c.SignIn.Issuer != ""}
 	s.WakeTimeout, s.SleepDryRun = cmp.Or(c.WakeTimeout, DefaultWakeTimeout), c.SleepDryRun
 	if s.TCPHost, s.Kubernetes = normalHost(c.TCPHost), c.Cluster != nil; s.Kubernetes {
-		s.TCPHost = cmp.Or(s.TCPHost, s.Domain)
+		s.TCPHost, s.PodDefaults = cmp.Or(s.TCPHost, s.Domain), c.Cluster.operator.PodDefaults
 	}
 	err := envoyconfig.CheckAddresses(c.XDSAddresses)
 	switch tcp := c.DefaultTCPAccess; {

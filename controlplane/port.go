@@ -18,6 +18,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/identity"
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -71,7 +72,9 @@ func newPort(name string, authority *identity.Authority, joinTLS *tls.Config, ap
 		Handler:           p,
 		ReadHeaderTimeout: 10 * time.Second,
 		HTTP2:             &http.HTTP2Config{SendPingTimeout: pingTimeout, PingTimeout: pingTimeout},
-		ErrorLog:          log.New(serverLog{logger}, "", 0),
+		// Only a handshake makes a connection more than a stranger's.
+		ConnState: descriptors.ShedOldest(min(descriptors.Limit()/16, maxHandshakes), http.StateActive),
+		ErrorLog:  log.New(serverLog{logger}, "", 0),
 	}
 	return p, nil
 }
@@ -128,6 +131,9 @@ func (p *port) shutdown() {
 	p.grpc.Stop()
 }
 
+// maxHandshakes is above the number of gateways that come back at once.
+const maxHandshakes = 1024
+
 // serverLog passes on what net/http logs.
 type serverLog struct{ logger *slog.Logger }
 
@@ -136,6 +142,10 @@ func (l serverLog) Write(entry []byte) (int, error) {
 	// A load balancer's every health check is a failed handshake.
 	if strings.Contains(text, "TLS handshake error") {
 		level = slog.LevelDebug
+	}
+	if strings.Contains(text, "too many open files") {
+		l.logger.Warn("the control plane has run out of file descriptors; "+descriptors.Advice, "descriptors", descriptors.Limit())
+		return len(entry), nil
 	}
 	l.logger.Log(context.Background(), level, "a connection to the control plane failed", "error", text)
 	return len(entry), nil

@@ -34,7 +34,9 @@ func TestExamples(t *testing.T) {
 		agents[filepath.Base(file)] = objects[0].RDEAgent
 	}
 	before, after := agents["local-target.yaml"], agents["local-target-converted.yaml"]
-	if diff := cmp.Diff(before.Spec.EffectiveServices()[0], after.Spec.EffectiveServices()[0]); diff != "" || before.WorkloadID() != after.WorkloadID() {
+	want := before.Spec.EffectiveServices()[0]
+	want.Access = crds.AccessPublic
+	if diff := cmp.Diff(want, after.Spec.EffectiveServices()[0]); diff != "" || before.WorkloadID() != after.WorkloadID() {
 		t.Errorf("the conversion would not keep the port:\n%s", diff)
 	}
 }

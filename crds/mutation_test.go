@@ -19,7 +19,7 @@ import (
 
 // seeds are valid, and between them have every field of the spec.
 var seeds = []string{
-	`owner: alice@example.com, alias: a-b, suspended: true, ttl: 1d2h30.5m, quietBelow: 4Ki, busyAbove: "1.5e3",
+	`owner: alice@example.com, alias: a-b, suspended: true, ephemeral: true, ttl: 1d2h30.5m, quietBelow: 4Ki, busyAbove: "1.5e3",
 	 serverUrl: "wss://u@a.example:443/ws?b", authSecret: a.b-c, services: [
 	   {name: ssh, port: 22, protocol: TCP, externalPort: 1, access: public, sharedWith: [bob]},
 	   {name: a-b, port: 80, protocol: HTTP, appProtocol: h2c, rewriteHost: true}]`,

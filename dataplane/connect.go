@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/internal/weblogin"
 )
 
 const (
@@ -41,7 +42,9 @@ func (g *Gateway) acceptCaller(x *exchange) *problem {
 	}
 	cluster, service, _ := strings.Cut(strings.TrimPrefix(x.request.URL.Path, tunnel.ConnectPath), "/")
 	ctx, cancel := context.WithCancel(g.ctx)
-	v := &visit{service: service, protocol: gatewaypb.Protocol_PROTOCOL_TCP, client: x.client, onLoopback: x.onLoopback, windowed: true, began: x.began, cancel: cancel}
+	v := &visit{service: service, protocol: gatewaypb.Protocol_PROTOCOL_TCP, client: x.client, windowed: true, began: x.began, cancel: cancel}
+	// A reverse proxy on this machine passes on this path from anywhere, with the public host name.
+	v.onLoopback = x.client.IsLoopback() && weblogin.Safe("http", x.request.Host) && (x.request.Header["X-Forwarded-For"] == nil || x.origin.forwarded)
 	if creds.Token != "" {
 		v.identify(g.table.users.Load().Verify(creds.Token))
 	}

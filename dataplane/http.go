@@ -31,9 +31,10 @@ type exchange struct {
 func (g *Gateway) serveHTTP(rw http.ResponseWriter, r *http.Request, routes string, fromEnvoy bool) {
 	conn := r.Context().Value(socketKey{}).(*socket.Conn)
 	x := &exchange{request: r, origin: g.originOf(r, addrOf(conn.RemoteAddr()), fromEnvoy)}
-	x.visit = visit{protocol: gatewaypb.Protocol_PROTOCOL_HTTP, client: x.origin.client, onLoopback: g.onLoopback(x.origin.client, fromEnvoy), began: time.Now()}
+	x.visit = visit{protocol: gatewaypb.Protocol_PROTOCOL_HTTP, client: x.origin.client, began: time.Now()}
 	x.response = response{writer: rw, gateway: g, conn: conn, http1: r.ProtoMajor == 1, started: x.began}
 	var refused *problem
+	defer x.boundUnreadBody()
 	defer func() { g.record(&x.visit, x.cluster, refused, x.details) }()
 	// net/http checks the method only in HTTP/1, and it goes into a request line as it is.
 	if refused = errMethod; httpguts.ValidHeaderFieldName(r.Method) {
@@ -42,6 +43,13 @@ func (g *Gateway) serveHTTP(rw http.ResponseWriter, r *http.Request, routes stri
 	if refused != nil {
 		x.length = 0
 		refused.write(&x.response, r)
+	}
+}
+
+// boundUnreadBody limits how long net/http waits for the rest of a body once the exchange is over.
+func (x *exchange) boundUnreadBody() {
+	if x.http1 && x.request.ContentLength != 0 && (x.body == nil || !x.body.done.Load()) && x.status != http.StatusSwitchingProtocols {
+		_ = x.conn.SetReadDeadline(time.Now().Add(headerTimeout)) // It fails only on a closed connection.
 	}
 }
 
@@ -68,6 +76,7 @@ func (w *workload) serveHTTP(x *exchange) *problem {
 		return refused
 	}
 	defer w.leave(&x.visit)
+	w.gateway.sockets.setBusy(x.conn, true)
 	if x.http1 { // net/http notices a client's reset only while it reads, and HTTP/2 always does.
 		defer x.conn.OnFailure(x.cancel).Stop()
 	}

@@ -25,12 +25,6 @@ func addrOf(addr net.Addr) netip.Addr {
 
 func (g *Gateway) trusts(addr netip.Addr) bool { return contains(g.config.TrustedProxies, addr) }
 
-// onLoopback is for visit.onLoopback. What a proxy passes on to a gateway that listens only on
-// loopback is the administrator's choice, but an Envoy opens whichever ports it is told to.
-func (g *Gateway) onLoopback(client netip.Addr, fromEnvoy bool) bool {
-	return client.IsLoopback() || g.config.Bind.IsLoopback() && !fromEnvoy
-}
-
 // readProxyHeader takes a PROXY header, of version 1 or 2, off a connection and
 // gives it the address in there. It reports whether there was one.
 func (g *Gateway) readProxyHeader(conn *socket.Conn) bool {
@@ -64,6 +58,8 @@ type origin struct {
 	scheme string
 	// terminated says that a proxy which is not one of Warren's Envoys has ended TLS.
 	terminated bool
+	// forwarded says that the X-Forwarded headers were believed.
+	forwarded bool
 }
 
 // originOf believes X-Forwarded headers as far as trusted proxies or an Envoy wrote them:
@@ -76,6 +72,7 @@ func (g *Gateway) originOf(r *http.Request, peer netip.Addr, fromEnvoy bool) ori
 	if !fromEnvoy && !g.trusts(peer) {
 		return o
 	}
+	o.forwarded = true
 	if schemes := listValues(r.Header["X-Forwarded-Proto"]); len(schemes) > 0 {
 		if scheme := strings.ToLower(schemes[len(schemes)-1]); scheme == "http" || scheme == "https" {
 			o.scheme, o.terminated = scheme, scheme == "https" && !fromEnvoy

@@ -70,13 +70,20 @@ func (p *ports) apply(changes map[string]*proxyconfig.Listener) error {
 		}
 		if err := p.listen(name); err != nil {
 			p.gateway.log.Warn("cannot listen; trying again every second", "port", spec.Port, "reason", err)
-			if spec.Routes != "" {
+			if spec.Routes != "" && !p.sharesLoopback(spec) {
 				errs = append(errs, fmt.Errorf("cannot use port %d: %w", spec.Port, err))
 			}
 		}
 	}
 	p.report()
 	return errors.Join(errs...)
+}
+
+// sharesLoopback reports whether a gateway that has an address of its own, and HTTPS there, is
+// to serve a port on loopback. Another gateway on the machine may well have that.
+func (p *ports) sharesLoopback(spec *proxyconfig.Listener) bool {
+	g := p.gateway
+	return spec.Address.IsLoopback() && g.config.Bind.IsGlobalUnicast() && g.table.secret(proxyconfig.HTTPSSecret).Certificate != nil
 }
 
 func (p *ports) listen(name string) error {

@@ -17,7 +17,8 @@ var errDescriptors = &problem{http.StatusServiceUnavailable, "descriptor_limit",
 
 // A socketTable keeps a gateway's listeners and accepted connections within the
 // descriptors that it can spare. It makes room by closing the connection that has been
-// idle for longest: one between two HTTP requests, or one that has not said anything yet.
+// idle for longest. A connection is busy only while it carries something that was admitted,
+// so a stranger cannot hold one with a request that never ends.
 type socketTable struct {
 	capacity int
 
@@ -45,11 +46,10 @@ func newSocketTable(capacity int) *socketTable {
 // agents reconnect, and users reach the API, while workloads are refused.
 func (t *socketTable) forUsers() int { return t.capacity - min(t.capacity/8, 1024) }
 
-// hasRoomForVisit counts the visit's own connection, which is busy already.
 func (t *socketTable) hasRoomForVisit() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.listeners+t.busy <= t.forUsers()
+	return t.listeners+t.busy < t.forUsers()
 }
 
 // add takes in a connection as idle, until it is closed. It reports whether there was room,
@@ -116,6 +116,16 @@ func (t *socketTable) setBusy(conn *socket.Conn, busy bool) {
 	case !busy && entry.busy:
 		entry.busy = false
 		t.busy--
+		t.order.MoveToBack(element)
+	}
+}
+
+// touch makes an idle connection the last to be shed.
+func (t *socketTable) touch(conn *socket.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if element := t.elements[conn]; element != nil && !element.Value.(*socketEntry).busy {
+		element.Value.(*socketEntry).used = true
 		t.order.MoveToBack(element)
 	}
 }

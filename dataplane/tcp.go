@@ -25,7 +25,8 @@ func (g *Gateway) serveTCP(conn socket.Duplex, target proxyconfig.Target, fromEn
 		client: addrOf(conn.RemoteAddr()), began: time.Now(),
 		cancel: func() { cancel(); conn.Abort() },
 	}
-	v.onLoopback = g.onLoopback(v.client, fromEnvoy)
+	// Which ports a proxy passes on to loopback is the administrator's choice, but an Envoy opens all.
+	v.onLoopback = v.client.IsLoopback() || g.config.Bind.IsLoopback() && !fromEnvoy
 	finish := func(in, out int64, refused *problem) {
 		if cancel(); refused != nil {
 			conn.Abort()

@@ -165,6 +165,7 @@ func (u *upstreams) serveHTTP(x *exchange, routes string) *problem {
 		return errNoRoute
 	}
 	defer u.count(gatewaypb.Protocol_PROTOCOL_HTTP)()
+	u.gateway.sockets.setBusy(x.conn, true)
 	address, timeout, refused := u.pick(target.Cluster)
 	if refused != nil {
 		return refused

@@ -83,8 +83,14 @@ func (g *Gateway) newWebServer(spec *proxyconfig.Listener, addr net.Addr, fromEn
 			return context.WithValue(ctx, socketKey{}, socket.Beneath(conn))
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state != http.StateNew && state != http.StateClosed {
-				g.sockets.setBusy(socket.Beneath(conn), state != http.StateIdle)
+			switch state {
+			case http.StateActive:
+				g.sockets.touch(socket.Beneath(conn))
+			case http.StateHijacked:
+				g.sockets.setBusy(socket.Beneath(conn), true)
+			case http.StateIdle:
+				g.sockets.setBusy(socket.Beneath(conn), false)
+			default:
 			}
 		},
 	}

@@ -76,7 +76,9 @@ workspaces: {namespaces: [team-a]}
 pods: {nodeSelector: {system: "true"}, tolerations: [{key: system, operator: Exists}], priorityClassName: system-node-critical}`),
 	"nodes on own etcd": with(`
 node: {enabled: true}
-etcd: {external: {endpoints: ["https://a.example.com:2379"], caSecret: etcd-ca, certificateSecret: etcd-client, userSecret: etcd-user}}`),
+etcd: {external: {endpoints: ["https://a.example.com:2379"], caSecret: etcd-ca, certificateSecret: etcd-client, userSecret: etcd-user,
+  nodeCertificateSecret: node-client, nodeUserSecret: node-user}}
+workspaces: {allowEgress: [10.20.0.0/16]}`),
 	"monitored": with(`
 monitoring: {serviceMonitors: true, alerts: true, dashboards: true, labels: {release: stack}}
 node: {enabled: true, adminBind: 0.0.0.0, adminPort: 9910}`),

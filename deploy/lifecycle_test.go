@@ -91,6 +91,11 @@ func testLifecycle(t *testing.T, programs string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if s.ca(t) != ca {
+		t.Error("uninstalling has changed the CA")
+	}
+	purge := match(t, "../docs/kubernetes.md", "^warrend (cleanup .* --purge)$")
+	s.run(t, "", "warrend", strings.Fields(purge)...)
 	made := s.run(t, "", "kubectl", "get", "all,secrets,configmaps,networkpolicies", "--all-namespaces", "--selector", "frp.byai.io/installation", "--output", "name")
 	if left := made + s.owned(t, "frp-server"); left != "" {
 		t.Errorf("these are left:\n%s", left)

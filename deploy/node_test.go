@@ -151,3 +151,21 @@ func (s server) testScaler(t *testing.T, scalerAccount, wakerAccount string, nam
 	await(workloads, ".spec.replicas", "3 2")
 	await(workloads, mark, "")
 }
+
+func TestNodesGetNoneOfTheControlPlanesCredentials(t *testing.T) {
+	t.Parallel()
+	for variant, want := range map[string]string{"nodes": "warren-etcd-node", "nodes on own etcd": "etcd-ca node-client node-user"} {
+		pod := find[appsv1.DaemonSet](t, variants[variant].render(t), "DaemonSet", "warren-node").Spec.Template.Spec
+		var secrets []string
+		for _, volume := range pod.Volumes[1:] {
+			secrets = append(secrets, volume.Secret.SecretName)
+		}
+		if got := strings.Join(secrets, " "); got != want {
+			t.Errorf("%s: the daemon mounts %s, want %s", variant, got, want)
+		}
+	}
+	control := variants["nodes on own etcd"].render(t).pods(t)["controlplane"]
+	if got := flagOf(control, "--reserved-secrets") + " " + flagOf(control, "--allow-egress"); got != "etcd-client,etcd-user,node-client,node-user 10.20.0.0/16" {
+		t.Errorf("the control plane is given %s", got)
+	}
+}

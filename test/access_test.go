@@ -119,3 +119,16 @@ func (in *install) as(token string) rig.CLI {
 	_, after, _ := strings.Cut(rest, "\n")
 	return in.rig.CLI(rig.Host{}, writeFile(in.t, in.rig, "config", before+"token: "+token+"\n"+after))
 }
+
+func TestReverseProxyOpensNoServiceOfALoopbackServer(t *testing.T) {
+	t.Parallel()
+	in := up(t)
+	w := in.expose(echoService(t))
+	connect := func(headers string) reply {
+		return in.raw("GET /connect/user-alice-" + w.name + "/echo HTTP/1.1\r\n" + headers +
+			"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
+	}
+	must.Do(t, connect("Host: localhost").has(http.StatusSwitchingProtocols))
+	must.Do(t, connect("Host: dev.example.com").refusal(http.StatusUnauthorized, "no_token"))
+	must.Do(t, connect("Host: localhost\r\nX-Forwarded-For: 192.0.2.1").refusal(http.StatusUnauthorized, "no_token"))
+}

@@ -39,6 +39,13 @@ func TestServerOutOfDescriptors(t *testing.T) {
 		fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", crowded.host("web"))
 		must.Get(conn.Read(make([]byte, 1024)))(t)
 	}
+	// So do requests that never end, and were not let in.
+	for _, host := range []string{"nobody.localhost", "localhost"} {
+		for range limit / 2 {
+			fmt.Fprintf(dial(t, in.entry.Addr(in.entry.HTTPPort)), "POST / HTTP/1.1\r\nContent-Length: 9\r\nHost: %s\r\n\r\n", host)
+			fmt.Fprint(dial(t, in.entry.Admin), "GET")
+		}
+	}
 	must.Do(t, in.entry.WaitLog("short of file descriptors"))
 	rigtest.Expect(t, "having shed some", in.metric(in.entry, "warren_gateway_shed_total") >= limit, true)
 

@@ -21,10 +21,10 @@ func TestKeysGoWithTheAgentsAccess(t *testing.T) {
 		end   string
 		stops bool
 	}{
-		"offboarded":       {"offboard NAME", true},
-		"deleted":          {"delete NAME", true},
-		"revoked":          {"token revoke --agent NAME", false},
-		"revoked-and-away": {"token revoke --agent NAME", false},
+		"offboarded":         {"offboard NAME", true},
+		"deleted":            {"delete NAME", true},
+		"revoked":            {"token revoke --agent NAME", false},
+		"deleted-while-away": {"delete NAME", true},
 	} {
 		in.run(name, func(t *testing.T, in *install) {
 			must.Do(t, in.cli.Apply(`{apiVersion: frp.byai.io/v1beta1, kind: RDEAgent, metadata: {name: `+name+`}, spec: {owner: `+name+`,
@@ -36,7 +36,8 @@ func TestKeysGoWithTheAgentsAccess(t *testing.T) {
 			}
 			s := &sleeper{workload: &workload{install: in, name: name, agentToken: in.token("agent", name)}}
 			a := s.direct()
-			a.Flags, a.Env = []string{"--authorized-keys", file, "--", "sleep", "600"}, []string{"TMPDIR=" + in.rig.Dir}
+			a.Flags, a.Env = []string{"--token-file", writeFile(t, in.rig, "token", a.Token), "--authorized-keys", file, "--", "sleep", "600"}, []string{"TMPDIR=" + in.rig.Dir}
+			a.Token = ""
 			s.connect(a)
 			rigtest.Eventually(t, func() error { return has(true) })
 
@@ -51,7 +52,7 @@ func TestKeysGoWithTheAgentsAccess(t *testing.T) {
 			rigtest.Eventually(t, func() error { return has(false) })
 			if c.stops {
 				must.Do(t, s.agent.WaitLog("stopping the command"))
-			} else if !away {
+			} else {
 				// Replacing a token must not cost anyone their work.
 				must.Do(t, s.agent.WaitLog("401"))
 				rigtest.Expect(t, "the command's stops", s.stops(), 0)
@@ -75,6 +76,9 @@ func TestApplyLeavesAStoppedWorkloadStopped(t *testing.T) {
 	}
 	in.warren("stop", w.name)
 	mentions(t, apply(nil, "Suspended"), "configured", "warren start "+w.name)
+	must.Do(t, in.cli.Apply(strings.Replace(rig.Manifest(w.name, "alice", echoService(t)), `"owner"`, `"suspended": null, "owner"`, 1)))
+	w.wait(rig.RDEAgent.Observed)
+	rigtest.Expect(t, "the phase after a null", w.status.Status.Phase, "Suspended")
 	apply(new(false), "Ready")
 	apply(nil, "Ready")
 	apply(new(true), "Suspended")

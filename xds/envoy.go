@@ -45,11 +45,7 @@ const (
 
 func translateEnvoySite(site *routing.Site, bind netip.Addr) resources {
 	r := resources{}
-	if site.HTTPPort != 0 {
-		bind := bind
-		if site.HTTPOnLoopback && !bind.IsLoopback() {
-			bind = loopback
-		}
+	if site.HTTPPort != 0 && (!site.HTTPOnLoopback || bind.IsLoopback()) {
 		r.addListener(envoyListener("http", bind, site.HTTPPort, &listener.FilterChain{Filters: envoyHTTP("http")}))
 	}
 	if site.HTTPSPort != 0 {

@@ -33,8 +33,6 @@ const (
 	metadataKey = "warren"
 )
 
-var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-
 // A key identifies a resource.
 type key struct{ typeURL, name string }
 
@@ -46,7 +44,7 @@ func translateSite(site *routing.Site) resources {
 	if site.HTTPPort != 0 {
 		plain := httpListener("http", site.HTTPPort, nil)
 		if site.HTTPOnLoopback {
-			plain.Address = address(core.SocketAddress_TCP, loopback.String(), site.HTTPPort)
+			plain.Address = address(core.SocketAddress_TCP, "127.0.0.1", site.HTTPPort)
 		}
 		r.addListener(plain)
 	}

@@ -22,9 +22,9 @@ enum kind {
 
 struct packet {
 	struct place from, to;
-	// These are TCP's. closes is set for a FIN or a reset.
+	// These are TCP's.
 	__be32 acknowledged;
-	bool closes;
+	bool fin, rst;
 };
 
 #define MAX_VLAN_TAGS 2
@@ -133,7 +133,8 @@ static __always_inline enum kind read_tcp(enum hook hook, void *ctx, struct curs
 	p->from.port = tcp.source;
 	p->to.port = tcp.dest;
 	p->acknowledged = tcp.ack_seq;
-	p->closes = tcp.fin || tcp.rst;
+	p->fin = tcp.fin;
+	p->rst = tcp.rst;
 	if (tcp.rst)
 		return KIND_CONTROL;
 

@@ -100,12 +100,13 @@ static __always_inline void knock_empty(struct state *s, const struct place *pla
 }
 
 // follow_request keeps a connection in requests from its client's data until the reply or its end.
+// A client that has only ended its data may still be waiting.
 static __always_inline void follow_request(enum hook hook, const struct watch *watch, enum kind kind, const struct packet *p)
 {
 	struct connection key = {.server = p->to, .client = p->from};
 	struct request *request = bpf_map_lookup_elem(&requests, &key);
-	if (kind != KIND_USE || p->closes) {
-		if (request && (kind == KIND_OPENING || p->closes || p->acknowledged != request->acknowledged))
+	if (kind != KIND_USE) {
+		if (request && (kind == KIND_OPENING || p->rst || p->acknowledged != request->acknowledged))
 			bpf_map_delete_elem(&requests, &key);
 		return;
 	}
@@ -127,7 +128,7 @@ static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, 
 	struct watch *watch = find(&p->from);
 	if (watch && watch->role == ROLE_BACKEND && kind != KIND_CONTROL)
 		note(hook, watch, &p->from, &p->to, false);
-	if (watch && p->closes) // A client does not acknowledge a reset.
+	if (watch && (p->fin || p->rst)) // A client does not acknowledge a reset.
 		bpf_map_delete_elem(&requests, &(struct connection){.server = p->from, .client = p->to});
 
 	bool holdable = kind == KIND_OPENING && length <= LARGE_PACKET;

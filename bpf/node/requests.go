@@ -4,6 +4,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,8 +15,8 @@ import (
 // DefaultMaxResponseWait is that of Config.MaxResponseWait.
 const DefaultMaxResponseWait = time.Hour
 
-// tcpEstablished is TCP_CONNTRACK_ESTABLISHED.
-const tcpEstablished = 3
+// openStates are conntrack's ESTABLISHED, and FIN_WAIT and CLOSE_WAIT, which follow a half-close.
+var openStates = []uint8{3, 4, 5}
 
 // countRequests counts a client that waits for a reply as use of its Service.
 func (d *Daemon) countRequests() {
@@ -30,5 +31,5 @@ func (d *Daemon) isOpen(r bpf.Request) bool {
 	if errors.Is(err, unix.ENOENT) {
 		return r.Role == bpf.Backend // Only NAT is sure to be tracked.
 	}
-	return err != nil || flow.ProtoInfo.TCP == nil || flow.ProtoInfo.TCP.State == tcpEstablished
+	return err != nil || flow.ProtoInfo.TCP == nil || slices.Contains(openStates, flow.ProtoInfo.TCP.State)
 }

@@ -27,7 +27,8 @@ func TestClientThatWaitsForAReplyCounts(t *testing.T) {
 	for _, address := range []string{l.at(clusterIP, servicePort), l.at(l.server.IP, podPort)} {
 		for name, end := range map[string]func(client, server net.Conn){
 			"the reply":          func(client, server net.Conn) { send(server, client) },
-			"the client's close": func(client, _ net.Conn) { client.Close() },
+			"both have closed":   func(client, server net.Conn) { client.Close(); server.Close() },
+			"the client's reset": func(client, _ net.Conn) { must.Do(t, client.(*net.TCPConn).SetLinger(0)); client.Close() },
 			"the server's reset": func(_, server net.Conn) { must.Do(t, server.(*net.TCPConn).SetLinger(0)); server.Close() },
 			"the limit":          func(_, _ net.Conn) { l.inLoop(func(d *Daemon) { d.config.MaxResponseWait = 0 }) },
 		} {
@@ -46,5 +47,26 @@ func TestClientThatWaitsForAReplyCounts(t *testing.T) {
 			client.Close()
 			server.Close()
 		}
+	}
+}
+
+func TestLongQueryRefusesSleep(t *testing.T) {
+	l := newLab(t, false)
+	l.service.IdleMillis = 1000
+	l.route(l.server)
+	l.publish(coordination.Awake, l.server)
+	l.start(Config{MaxResponseWait: time.Hour})
+	listener := must.Get(l.server.Listen(l.at(l.server.IP, podPort)))(t)
+	defer listener.Close()
+	client := must.Get(l.client.DialContext(t.Context(), "tcp", l.at(clusterIP, servicePort)))(t).(*net.TCPConn)
+	defer client.Close()
+	must.Get(client.Write([]byte("query")))(t)
+	must.Do(t, client.CloseWrite())
+
+	time.Sleep(3 * l.service.Idle() / 2)
+	revision := l.publish(coordination.Announced, l.server)
+	l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision })
+	if !l.asked() {
+		t.Error("the node agreed to sleep")
 	}
 }

@@ -87,6 +87,7 @@ func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
 	c.REST = rest.CopyConfig(admin)
 	c.REST.Impersonate.UserName = namespace
 	c.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{w, next} })
+	c.surveyInterval = time.Hour // Tests count its requests.
 	c.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	c.Leads, c.AdmitToken, c.Report = w.leads, w.admit, w.report
 	c.Order = func(types.UID) (order scaler.Order) {

@@ -25,10 +25,10 @@ var (
 	// privateRanges are private, shared, reserved or for multicast.
 	privateRanges = prefixes("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.0.0.0/24",
 		"192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3")
-	// metadataRanges stay closed when a wider range is opened. Beside the link-local ranges, they have the
-	// metadata services of Alibaba, Oracle, Azure's host, and AWS and Google over IPv6.
-	metadataRanges = prefixes("169.254.0.0/16", "fe80::/10", "100.100.100.200/32", "192.0.0.192/32", "168.63.129.16/32",
-		"fd00:ec2::/32", "fd20:ce::254/128")
+	// metadataRanges stay closed when a wider range is opened. They are the link-local ranges, and the
+	// single addresses at which clouds hand out credentials.
+	metadataRanges = prefixes("169.254.0.0/16", "fe80::/10", "169.254.169.254/32", "169.254.170.2/32", "169.254.170.23/32",
+		"100.100.100.200/32", "192.0.0.192/32", "168.63.129.16/32", "fd00:ec2::254/128", "fd00:ec2::23/128", "fd20:ce::254/128")
 )
 
 func prefixes(texts ...string) (all []netip.Prefix) {
@@ -46,7 +46,10 @@ func (w *workspaces) syncIsolation(ctx context.Context, agent *crds.RDEAgent) er
 		return w.removeChild(ctx, agent, policy)
 	}
 	network := w.network.Load()
-	if network.settled {
+	if w.layers(agent).Spec.HostNetwork {
+		p := problemf("HostNetwork", "The pod is on the host's network, to which no NetworkPolicy applies")
+		w.Report(agent.UID, crds.ConditionIsolated, p.condition(crds.ConditionIsolated, agent))
+	} else if network.settled {
 		w.Report(agent.UID, crds.ConditionIsolated, network.problem.condition(crds.ConditionIsolated, agent))
 	}
 	rules, invalid := w.egress(agent, network.apiServers)
@@ -61,11 +64,7 @@ func (w *workspaces) syncIsolation(ctx context.Context, agent *crds.RDEAgent) er
 
 // egress returns where a pod may connect. With an error, the rules lack only what its annotation asks for.
 func (c *Config) egress(agent *crds.RDEAgent, apiServers []netip.Prefix) (_ []networkingv1.NetworkPolicyEgressRule, invalid error) {
-	var pod corev1.PodTemplateSpec
-	resolvers := slices.Clone(c.Resolvers)
-	for _, layer := range [][]byte{c.PodDefaults, rawTemplate(agent)} {
-		_ = json.Unmarshal(layer, &pod) // What is wrong with a layer is reported when the pod is made.
-	}
+	pod, resolvers := c.layers(agent), slices.Clone(c.Resolvers)
 	if pod.Spec.DNSConfig != nil {
 		for _, text := range pod.Spec.DNSConfig.Nameservers {
 			if server, err := netip.ParseAddr(text); err == nil {
@@ -93,16 +92,22 @@ func (c *Config) egress(agent *crds.RDEAgent, apiServers []netip.Prefix) (_ []ne
 	return []networkingv1.NetworkPolicyEgressRule{dnsRule(resolvers), {To: peers}}, invalid
 }
 
-func rawTemplate(agent *crds.RDEAgent) []byte {
-	if agent.Spec.PodTemplate == nil {
-		return nil
+// layers returns what the defaults and podTemplate say of a pod. What is wrong with them is reported when it is made.
+func (c *Config) layers(agent *crds.RDEAgent) (pod corev1.PodTemplateSpec) {
+	_ = json.Unmarshal(c.PodDefaults, &pod)
+	if template := agent.Spec.PodTemplate; template != nil {
+		_ = json.Unmarshal(template.Raw, &pod)
 	}
-	return agent.Spec.PodTemplate.Raw
+	return pod
 }
 
 // dnsRule also names the cluster's DNS pods, because policies see an address after a Service has translated it.
 func dnsRule(resolvers []netip.Addr) (rule networkingv1.NetworkPolicyEgressRule) {
-	rule.To = []networkingv1.NetworkPolicyPeer{{NamespaceSelector: named(metav1.NamespaceSystem)}, {NamespaceSelector: named("openshift-dns")}}
+	rule.To = []networkingv1.NetworkPolicyPeer{
+		{NamespaceSelector: named(metav1.NamespaceSystem)},
+		{NamespaceSelector: named("openshift-dns")},
+		{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"k8s-app": "kube-dns"}}},
+	}
 	for _, server := range resolvers {
 		rule.To = append(rule.To, ipBlock(netip.PrefixFrom(server, server.BitLen()), nil))
 	}

@@ -25,6 +25,7 @@ func TestEgress(t *testing.T) {
 		{"", "", "203.0.113.2 2001:db8::1 64:ff9b::cb00:7102", always + "10.1.0.1 172.31.0.1 192.168.0.1 100.64.0.1 fd00::1"},
 		{"10.0.0.0/8", "192.168.1.0/24, 172.16.0.9", "10.1.0.1 192.168.1.1 172.16.0.9", always + "10.0.0.1 192.168.2.1"},
 		{"0.0.0.0/0", "", "10.1.0.1", always + "10.0.0.1"},
+		{"169.254.169.0/24", "fd00:ec2::/64", "169.254.169.123 fd00:ec2::123", always + "169.254.169.254 fd00:ec2::254"},
 		{"", "10.0.0.1/32", "10.0.0.1", always},
 	} {
 		config := testConfig()
@@ -57,6 +58,9 @@ func TestReservedUse(t *testing.T) {
 		pod("serviceAccountName: builder, imagePullSecrets: [{name: site-tls}]"): false,
 		container("env: [{name: warren-keys, value: warren-keys}]"):              false,
 
+		pod("hostPID: true"): true,
+		pod("volumes: [{name: v, hostPath: {path: /var/lib/kubelet}}]"):                                       true,
+		container("securityContext: {privileged: true}"):                                                      true,
 		"authSecret: warren-join":                                                                             true,
 		pod("serviceAccountName: warren-controlplane"):                                                        true,
 		pod("serviceAccount: warren-cleanup"):                                                                 true,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,6 +50,7 @@ func TestOperator(t *testing.T) {
 		"without-pods":       withoutPods,
 		"public-service":     publicServiceFollows,
 		"refused-port":       refusedPort,
+		"lost-revocation":    lostRevocation,
 		"foreign-service":    foreignService,
 		"short-term":         shortTerm,
 		"node-ports":         nodePortService,
@@ -445,7 +447,7 @@ func withoutPods(w *world) {
 		}
 	}
 	w.stop()
-	equal(w.T, "requests", w.requests, nil)
+	equal(w.T, "requests", slices.Compact(w.requests), []string{"GET default/endpointslices/kubernetes"})
 }
 
 func cleanup(w *world) {
@@ -499,3 +501,14 @@ func cleanup(w *world) {
 type onWrite func()
 
 func (f onWrite) Write(p []byte) (int, error) { f(); return len(p), nil }
+
+func lostRevocation(w *world) {
+	const token = "sixteen-letters!"
+	w.manifest(`{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {token: "` + token + `"}}`)
+	agent := w.declare("studio", "authSecret: mine", fmt.Sprintf(`{conditions: [{type: TokenAccepted, status: "False", reason: TokenRevoked,
+  lastTransitionTime: "2026-01-01T00:00:00Z", message: "The token in the Secret mine, with the digest %.6s, has been revoked; put a new one there."}]}`, digest(token)))
+	w.start()
+	w.awaitCondition(agent, crds.ConditionTokenAccepted, "False TokenRevoked")
+	w.patch(get[corev1.Secret](w, "mine"), `{stringData: {token: another-sixteen-letters}}`)
+	w.awaitCondition(agent, crds.ConditionTokenAccepted, "none")
+}

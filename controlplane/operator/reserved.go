@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/warren-rde/warren/crds"
 )
@@ -62,7 +63,19 @@ func (c *Config) reservedUse(agent *crds.RDEAgent) *problem {
 	if pod.Labels[instanceLabel] == in.Name && slices.Contains([]string{"controlplane", "gateway", "etcd"}, pod.Labels[componentLabel]) {
 		return refuse("label", instanceLabel+"="+in.Name)
 	}
+	if reachesHost(&pod.Spec) {
+		return problemf(reasonRejected, "A pod in Warren's own namespace may have no hostPath, host namespace or privileged container, with which it could read Warren's Secrets")
+	}
 	return nil
+}
+
+// reachesHost matters because the node daemons need the namespace to admit such pods.
+func reachesHost(pod *corev1.PodSpec) bool {
+	privileged := func(c corev1.Container) bool {
+		return c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
+	}
+	return pod.HostPID || pod.HostIPC || pod.HostNetwork || slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), privileged) ||
+		slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
 }
 
 func (c *Config) isReservedSecret(name string) bool {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -79,8 +80,13 @@ func (w *workspaces) admitUsersToken(ctx context.Context, agent *crds.RDEAgent) 
 	} else if since, _ := w.missingSince.LoadOrStore(key, time.Now()); time.Since(since.(time.Time)) < cmp.Or(w.secretGrace, defaultSecretGrace) {
 		return "", unusable, nil
 	}
+	// The status names the token, so that it stays revoked if the record of revocations is lost.
+	revoked := problemf(reasonTokenRevoked, "The token in the Secret %s, with the digest %.6s, has been revoked; put a new one there", secret.Name, digest(token))
+	if stored := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionTokenAccepted); stored != nil && stored.Message == revoked.message {
+		token, unusable = "", revoked
+	}
 	if err = w.AdmitToken(ctx, agent, token); errors.Is(err, kube.ErrTokenRevoked) {
-		unusable, err = problemf(reasonTokenRevoked, "The token in the Secret %s has been revoked; put a new one there", secret.Name), nil
+		unusable, err = revoked, nil
 	}
 	return secret.ResourceVersion, unusable, err
 }

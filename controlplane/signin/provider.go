@@ -142,7 +142,7 @@ func (p *provider) describe(ctx context.Context, d *discovery, token *oauth2.Tok
 			return who, errors.Join(errors.New("its ID token is not valid"), err)
 		}
 	}
-	usesEmail := p.OwnerClaim == "email" || len(p.AllowedDomains) > 0
+	usesEmail := p.namedByUnverifiedEmail(who) || len(p.AllowedDomains) > 0
 	complete := who.claim(p.OwnerClaim) != nil && who.claim(p.GroupsClaim) != nil && (!usesEmail || who.claims["email"] != nil && p.vouchesForEmail(who))
 	if complete || d.UserInfoEndpoint() == "" {
 		return who, nil

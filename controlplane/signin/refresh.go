@@ -154,7 +154,7 @@ func (s *Server) review(ctx context.Context, w *watch, user string) string {
 	case err != nil:
 		s.Log.Warn("cannot refresh a user's logins; they stand for now", "user", user, "error", err)
 		return ""
-	case p.OwnerClaim == "email" && who.claims["email"] != nil && !p.vouchesForEmail(who):
+	case p.namedByUnverifiedEmail(who):
 		return "the identity provider does not vouch for the user's address"
 	case !who.partial || who.claim(p.GroupsClaim) != nil:
 		w.Groups = p.groupsOf(who)

@@ -46,6 +46,13 @@ func (p *provider) vouchesForEmail(who person) bool {
 	return vouched || p.TrustEmail
 }
 
+// namedByUnverifiedEmail holds for whichever claim repeats the address.
+func (p *provider) namedByUnverifiedEmail(who person) bool {
+	name, _ := who.claim(p.OwnerClaim).(string)
+	email, _ := who.claims["email"].(string)
+	return email != "" && strings.EqualFold(name, email) && !p.vouchesForEmail(who)
+}
+
 // googleIssuer also signs in private accounts, which can have a verified address at any domain.
 const googleIssuer = "https://accounts.google.com"
 
@@ -75,12 +82,12 @@ func (p *provider) membershipOf(who person) membership {
 func (p *provider) nameOf(who person) (string, error) {
 	name, _ := who.claim(p.OwnerClaim).(string)
 	if p.OwnerClaim == "email" {
-		if name = strings.ToLower(name); name != "" && !p.vouchesForEmail(who) {
-			return "", refuseUser(name, "Your e-mail address is not verified",
-				"Verify it with the identity provider, and sign in again. If that verifies none, an administrator should look at `--oidc-trust-email`.")
-		}
+		name = strings.ToLower(name)
 	}
 	switch {
+	case p.namedByUnverifiedEmail(who):
+		return "", refuseUser(name, "Your e-mail address is not verified",
+			"Verify it with the identity provider, and sign in again. If that verifies none, an administrator should look at `--oidc-trust-email`.")
 	case name == "":
 		return "", refuseUser("", "The identity provider did not give your name", "An administrator should check `--oidc-owner-claim` and `--oidc-scopes`.")
 	case crds.ValidateUser(nil, name) != nil, name == api.BuiltInAdministrator, name == "*",

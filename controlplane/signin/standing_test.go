@@ -18,6 +18,7 @@ func TestClaims(t *testing.T) {
 		{"email", "groups", `{"email": "ann@example.com", "email_verified": true, "xms_edov": false}`, "refused"},
 		{"email", "groups", `{"email": "ann@example.com", "email_verified": false}`, "refused"},
 		{"email", "groups", `{"email": "ann@example.com", "email_verified": "false"}`, "refused"},
+		{"upn", "groups", `{"upn": "Ann@example.com", "email": "ann@example.com", "xms_edov": false}`, "refused"},
 		{"email", "groups", `{"name": "Ann"}`, "refused"},
 		{"name", "realm.roles", `{"name": "Ann", "realm": {"roles": ["a"]}}`, "Ann [a]"},
 		{"name", "https://example.com/groups", `{"name": "Ann", "https://example.com/groups": "a"}`, "Ann [a]"},

@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
+	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/version"
 )
 
@@ -44,6 +44,7 @@ type Config struct {
 	Profiles bool
 }
 
+// maxConnections keeps the port's clients from using up the process's descriptors.
 const maxConnections = 32
 
 // Serve answers on l until stop is called.
@@ -72,11 +73,10 @@ func Serve(l net.Listener, config Config) (stop func() error) {
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
 
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	// Its clients must not use up the process's descriptors, nor each other's places.
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, ConnState: descriptors.ShedOldest(maxConnections)}
 	server.SetKeepAlivesEnabled(false)
 	done := make(chan error, 1)
-	go func() { done <- server.Serve(netutil.LimitListener(l, maxConnections)) }()
+	go func() { done <- server.Serve(l) }()
 	return func() error {
 		server.Close()
 		if err := <-done; !errors.Is(err, http.ErrServerClosed) {

@@ -200,13 +200,16 @@ type Origin struct {
 	// Services are the workspace's. If it has any, TemplateServices are the spec's without them.
 	Services         map[string]WorkspaceService `json:"services,omitempty"`
 	TemplateServices []crds.Service              `json:"templateServices,omitempty"`
+	// OwnerPorts are the template's services whose ports come from parameters.
+	OwnerPorts []string `json:"ownerPorts,omitempty"`
 	// SSHKeys has a digest of each of the spec's keys that is the owner's, and not the template's.
 	SSHKeys []string `json:"sshKeys,omitempty"`
 }
 
-// Added reports whether a service is one of the owner's extra ports, and not the template's.
-func (o Origin) Added(service string) bool {
-	return o.Services[service].Port != 0 && !slices.ContainsFunc(o.TemplateServices, func(s crds.Service) bool { return s.Name == service })
+// OwnerChose reports whether a service's port is the owner's choice, as an extra port or by a parameter.
+func (o Origin) OwnerChose(service string) bool {
+	return slices.Contains(o.OwnerPorts, service) ||
+		o.Services[service].Port != 0 && !slices.ContainsFunc(o.TemplateServices, func(s crds.Service) bool { return s.Name == service })
 }
 
 // OriginOf reports whether an RDEAgent is a workspace's.

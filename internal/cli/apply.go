@@ -124,7 +124,7 @@ func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bo
 		if isResource {
 			change, err = applyResource(cmd, client, t, object, false)
 		} else {
-			agent, change, err = client.Apply(cmd.Context(), object.RDEAgent, object.Suspended(), false)
+			agent, change, err = client.Apply(cmd.Context(), object.RDEAgent, object.Suspended, false)
 		}
 		if err != nil {
 			return fmt.Errorf("stopped at %s, after %d of %d; it is safe to apply again: %w", o.referenceTo(object), i, len(objects), err)
@@ -142,7 +142,7 @@ func (o *options) apply(cmd *cobra.Command, objects []manifest.Object, dryRun bo
 			return err
 		}
 		warn(cmd.ErrOrStderr(), agent)
-		if agent.Spec.Suspended && object.Suspended() == nil {
+		if agent.Spec.Suspended && object.Suspended == nil {
 			say(out, "  It stays stopped until: warren start %s", agent.Name+namespaceFlag(agent))
 		}
 		if needsAgent(agent) {
@@ -169,7 +169,7 @@ func (o *options) rehearse(cmd *cobra.Command, client *api.Client, objects []man
 				}
 				return err
 			}
-			_, changes[i], err = client.Apply(ctx, object.RDEAgent, object.Suspended(), true)
+			_, changes[i], err = client.Apply(ctx, object.RDEAgent, object.Suspended, true)
 			refusal, ok := errors.AsType[*api.Error](err)
 			if !ok || len(refusal.Details) == 0 {
 				return err

@@ -11,6 +11,8 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/warren-rde/warren/internal/logging"
 )
 
 func startEtcd(ctx context.Context, dir string, logger *slog.Logger) (*embed.Etcd, error) {
@@ -27,7 +29,7 @@ func startEtcd(ctx context.Context, dir string, logger *slog.Logger) (*embed.Etc
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 100
 
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"})
-	core := zapcore.NewCore(encoder, zapcore.AddSync(errorLog{logger}), zapcore.ErrorLevel)
+	core := zapcore.NewCore(encoder, errorLog{logger}, zapcore.ErrorLevel)
 	// After its own account of a failure, a trace of etcd's stack only hides that.
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(core, zap.WithPanicHook(zapcore.WriteThenFatal)))
 
@@ -61,6 +63,12 @@ func (l errorLog) Write(entry []byte) (int, error) {
 		l.logger.Error("embedded etcd failed", "error", text)
 	}
 	return len(entry), nil
+}
+
+// Sync is called just before etcd ends the process.
+func (errorLog) Sync() error {
+	logging.Stderr.Flush(logging.ExitTimeout)
+	return nil
 }
 
 // revokeLeases removes what the last process held. Only the process with the

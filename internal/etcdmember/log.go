@@ -11,6 +11,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/warren-rde/warren/internal/logging"
 )
 
 // newZapLogger passes etcd's log on. It repeats a message at most every ten
@@ -68,6 +70,9 @@ func (c slogCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		level = slog.LevelDebug
 	}
 	c.logger.Log(context.Background(), level, entry.Message, args...)
+	if entry.Level > zapcore.ErrorLevel { // etcd is about to end the process.
+		logging.Stderr.Flush(logging.ExitTimeout)
+	}
 	return nil
 }
 

@@ -1,9 +1,7 @@
 package logging
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,7 +12,7 @@ import (
 // auditTimeout is how long an action waits for its record to be written.
 const auditTimeout = 500 * time.Millisecond
 
-var errStalled = errors.New("an earlier write has not returned")
+var errStalled = fmt.Errorf("a record has waited for more than %v", auditTimeout)
 
 // An Audit is the audit log. A record that its file does not take goes to the main log.
 type Audit struct {
@@ -24,6 +22,8 @@ type Audit struct {
 	warnings *slog.Logger
 	diverted atomic.Int64
 	failing  atomic.Bool
+	// turn is held during a write to the file.
+	turn chan struct{}
 }
 
 // Diverted returns how many records have gone to the main log in place of the file.
@@ -49,73 +49,87 @@ func (f *Flags) newAudit(file io.Writer, main *Writer) (*Audit, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Audit{Logger: inMain.With("log", "audit"), main: main, warnings: inMain}
+	a := &Audit{main: main, warnings: inMain, turn: make(chan struct{}, 1)}
+	handler := auditHandler{audit: a, main: inMain.With("log", "audit").Handler()}
 	if file != nil {
-		a.Logger = slog.New(auditHandler{a, slog.NewJSONHandler(&timeoutWriter{out: file}, nil), a.Handler()})
+		handler.file = slog.NewJSONHandler(file, nil)
 	}
+	a.Logger = slog.New(handler)
 	return a, nil
 }
 
-// auditLines waits briefly for each record, so that it is out before the action is acknowledged.
+// auditLines gives records their own room in the main log's queue.
 type auditLines struct{ main *Writer }
 
 func (l auditLines) Write(line []byte) (int, error) {
 	l.main.enqueue(line, true)
-	l.main.Flush(auditTimeout)
 	return len(line), nil
 }
 
 type auditHandler struct {
-	audit      *Audit
+	audit *Audit
+	// file is nil if the audit log has none.
 	file, main slog.Handler
 }
 
 func (auditHandler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h auditHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return auditHandler{h.audit, h.file.WithAttrs(attrs), h.main.WithAttrs(attrs)}
+	return h.with(func(inner slog.Handler) slog.Handler { return inner.WithAttrs(attrs) })
 }
 
 func (h auditHandler) WithGroup(name string) slog.Handler {
-	return auditHandler{h.audit, h.file.WithGroup(name), h.main.WithGroup(name)}
+	return h.with(func(inner slog.Handler) slog.Handler { return inner.WithGroup(name) })
 }
 
-func (h auditHandler) Handle(ctx context.Context, record slog.Record) error {
-	a, err := h.audit, h.file.Handle(ctx, record)
-	if failed := a.failing.Swap(err != nil); err == nil {
-		if failed {
-			a.warnings.InfoContext(ctx, "the audit log is being written again")
-		}
-		return nil
-	} else if !failed {
-		a.warnings.ErrorContext(ctx, "cannot write the audit log; its records go to this log until that works again", "error", err)
+func (h auditHandler) with(change func(slog.Handler) slog.Handler) slog.Handler {
+	if h.main = change(h.main); h.file != nil {
+		h.file = change(h.file)
 	}
-	a.diverted.Add(1)
+	return h
+}
+
+// Handle waits briefly, so that a record is normally out before its action is acknowledged.
+func (h auditHandler) Handle(ctx context.Context, record slog.Record) error {
+	a := h.audit
+	if h.file != nil {
+		err := h.writeFile(ctx, record)
+		switch failed := a.failing.Swap(err != nil); {
+		case err == nil && failed:
+			a.warnings.InfoContext(ctx, "the audit log is being written again")
+		case err != nil && !failed:
+			a.warnings.ErrorContext(ctx, "cannot write the audit log; its records go to this log until that works again", "error", err)
+		}
+		if err == nil {
+			return nil
+		}
+		a.diverted.Add(1)
+	}
+	defer a.main.Flush(auditTimeout)
 	return h.main.Handle(ctx, record)
 }
 
-// A timeoutWriter gives up on a write that hangs, and fails until that has returned.
-// Its writes must not overlap.
-type timeoutWriter struct {
-	out     io.Writer
-	pending chan error
-}
-
-func (w *timeoutWriter) Write(line []byte) (int, error) {
-	if w.pending != nil && len(w.pending) == 0 {
-		return 0, errStalled
+// writeFile gives up after auditTimeout, however many records are ahead of this one.
+func (h auditHandler) writeFile(ctx context.Context, record slog.Record) error {
+	a, timeout := h.audit, time.After(auditTimeout)
+	if a.failing.Load() && len(a.turn) > 0 {
+		return errStalled
 	}
-	line, done := bytes.Clone(line), make(chan error, 1)
+	select {
+	case a.turn <- struct{}{}:
+	case <-timeout:
+		return errStalled
+	}
+	record, done := record.Clone(), make(chan error, 1)
 	go func() {
-		_, err := w.out.Write(line)
+		err := h.file.Handle(ctx, record)
+		<-a.turn
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		w.pending = nil
-		return len(line), err
-	case <-time.After(auditTimeout):
-		w.pending = done
-		return 0, fmt.Errorf("a write has taken more than %v", auditTimeout)
+		return err
+	case <-timeout:
+		return errStalled
 	}
 }

@@ -90,6 +90,7 @@ func TestAuditRecordsGoToTheMainLog(t *testing.T) {
 				}
 				synctest.Wait()
 				audit.Info("third")
+				synctest.Wait()
 
 				for _, want := range []string{"msg=first log=audit", "msg=second log=audit by=alice", "level=ERROR", "being written again"} {
 					if strings.Count(main.String(), want) != 1 {
@@ -113,5 +114,29 @@ func TestTornLineOfAnEarlierProcessIsEnded(t *testing.T) {
 	must.Get(must.Get(openLines(path))(t).Write([]byte("next\n")))(t)
 	if got := string(must.Get(os.ReadFile(path))(t)); got != "whole\ntor\nnext\n" {
 		t.Errorf("the file has %q", got)
+	}
+}
+
+type slowDisk struct{}
+
+func (slowDisk) Write(p []byte) (int, error) {
+	time.Sleep(auditTimeout * 3 / 5)
+	return len(p), nil
+}
+
+func TestSlowAuditLogMakesNobodyQueue(t *testing.T) {
+	for _, file := range []io.Writer{nil, slowDisk{}} {
+		synctest.Test(t, func(t *testing.T) {
+			main := NewWriter(slowDisk{})
+			audit, began := must.Get((&Flags{format: "text"}).newAudit(file, main))(t), time.Now()
+			var visitors sync.WaitGroup
+			for range 100 {
+				visitors.Go(func() { audit.Info("connected") })
+			}
+			if visitors.Wait(); time.Since(began) > 2*auditTimeout {
+				t.Errorf("the last visitor waited for %v", time.Since(began))
+			}
+			main.Flush(time.Hour)
+		})
 	}
 }

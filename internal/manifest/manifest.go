@@ -31,6 +31,8 @@ type Object struct {
 	Properties map[string]any
 	File       string
 
+	// Suspended is an RDEAgent's spec.suspended, or nil if the manifest gives that no value.
+	Suspended *bool
 	// lines has the line of each field that was written, and under "" the object's.
 	lines map[string]int
 }

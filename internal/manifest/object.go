@@ -97,6 +97,11 @@ func (d *decoder) object(node *yaml.Node, namespace string) (Object, bool) {
 	before := len(d.problems)
 	object := Object{RDEAgent: new(crds.RDEAgent), lines: d.lines}
 	d.decode(node, object.RDEAgent)
+	if spec := resolve(d.peek(node, "spec")); spec.Kind == yaml.MappingNode {
+		if value := resolve(d.peek(spec, "suspended")); value.Kind == yaml.ScalarNode && !isNull(value) {
+			object.Suspended = &object.Spec.Suspended
+		}
+	}
 	refuse := func(field, reason string) {
 		if !d.isExcused(field) {
 			d.report(object.Problem(field, reason))
@@ -125,12 +130,4 @@ func (d *decoder) isExcused(field string) bool {
 		}
 	}
 	return false
-}
-
-// Suspended returns an RDEAgent's spec.suspended, or nil if the manifest gives it no value.
-func (o Object) Suspended() *bool {
-	if o.lines["spec.suspended"] == 0 {
-		return nil
-	}
-	return &o.Spec.Suspended
 }

@@ -137,8 +137,8 @@ func TestOwnerCannotShareANeighboursPort(t *testing.T) {
 		agent.Flags = c.flags
 		process := must.Get(r.Connect(agent))(t)
 		box := must.Get(up.CLI.WaitPhase("ws-bob-box", "Ready"))(t)
-		// The template's own port is the administrator's choice.
-		for service, refusal := range map[string]string{"web": "", "mine": "", "theirs": c.theirs} {
+		// The template's web port is a parameter, and so Bob's choice too.
+		for service, refusal := range map[string]string{"web": c.theirs, "mine": "", "theirs": c.theirs} {
 			request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, box.Service(service).URL, nil))(t)
 			request.Header.Set("Warren-Token", token)
 			response := must.Get(client.Do(request))(t)

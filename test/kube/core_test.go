@@ -28,7 +28,8 @@ func selfService(t *testing.T, s *site) {
 		}
 		return result.Stdout + result.Stderr, err
 	}
-	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "  name: python", "  name: python\n  labels: {"+api.TeamLabel+": blue}").
+	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "access: owner", "access: public",
+		"  name: python", "  name: python\n  labels: {"+api.TeamLabel+": blue}").
 		Replace(string(must.Get(os.ReadFile(source(t, "deploy/templates/python.yaml")))(t)))
 	accepted := func(want string) {
 		eventually(t, "the template's status", func() error {

@@ -15,7 +15,7 @@ import (
 // isolation checks that the NetworkPolicies keep a workspace from Warren's inner
 // ports and from its neighbour.
 func isolation(t *testing.T, s *site) {
-	pair := s.declareMany(t, s.namespace(t, "isolation", "baseline"), "isolated", 2, sshAndFiles+smallContainer)
+	pair := s.declareMany(t, s.namespace(t, "isolation", "baseline"), "isolated", 2, sshAndFiles+smallContainer+homeVolume)
 	for _, w := range pair {
 		w.serves(t)
 	}
@@ -69,7 +69,7 @@ func egress(t *testing.T, w workspace) {
 	reaches(near, gateway)
 
 	pod := w.pod(t)
-	w.patch(t, "add", "/spec/podTemplate", `{"metadata": {"annotations": {"frp.byai.io/allow-egress": "10.0.0.0/8"}}}`)
+	w.patch(t, "add", "/spec/podTemplate/metadata", `{"annotations": {"frp.byai.io/allow-egress": "10.0.0.0/8"}}`)
 	w.nextPod(t, pod)
 	w.serves(t)
 	reaches(near, far, gateway)

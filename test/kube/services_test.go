@@ -125,7 +125,7 @@ func keysFollowChanges(t *testing.T, w workspace) {
 // fiveWorkspaces have the same three services on the same ports of their pods.
 func fiveWorkspaces(t *testing.T, s *site) {
 	all := s.declareMany(t, s.namespace(t, "five", "baseline"), "five", 5, sshAndFiles+`
-    - {name: admin, port: 2222, protocol: TCP}`+smallContainer)
+    - {name: admin, port: 2222, protocol: TCP, access: public}`+smallContainer)
 	addresses := map[string]bool{}
 	for _, w := range all {
 		w.serves(t)

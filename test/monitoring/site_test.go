@@ -56,6 +56,7 @@ func newSite(t *testing.T) *site {
 	etcd, etcdFlags := s.startEtcd()
 	s.Cluster = must.Get(s.rig.NewCluster(etcd, rig.Options{Flags: slices.Concat(etcdFlags, s.oidc.Flags, []string{
 		"--oidc-refresh=1s", "--kubernetes", "--namespace=default", "--agent-image=warren:test", "--scale-services",
+		"--default-tcp-access=public",
 	})}))(t)
 	for range 2 {
 		s.servers["controlplane"] = append(s.servers["controlplane"], must.Get(s.AddControlPlane(rig.Options{Host: inCluster}))(t).Server)

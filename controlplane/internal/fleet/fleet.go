@@ -35,6 +35,8 @@ type Settings struct {
 	Access  access.Defaults
 	// Kubernetes says that an operator makes pods, and that kubectl shows status.
 	Kubernetes bool
+	// PodDefaults is the operator's partial pod template, in JSON.
+	PodDefaults []byte
 	// ACME says that each host in an HTTPS URL gets a certificate from an ACME CA.
 	ACME bool
 	// WakeTimeout is how long a connection may wait for a wake.

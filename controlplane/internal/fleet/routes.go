@@ -89,7 +89,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 		if f.settings.Access.OnLoopbackOnly(stated[i], agent.Spec.LocalTarget != "") {
 			rules.Access, rules.PublicOnLoopback = gatewaypb.Access_ACCESS_OWNER, true
 		}
-		rules.OwnerAdded = origin.Added(service.Name)
+		rules.OwnerAdded = origin.OwnerChose(service.Name)
 		policy.Services = append(policy.Services, rules)
 		if service.Protocol == crds.ProtocolHTTP {
 			hosts := []string{agent.Host(service.Name, domain), agent.FlatHost(service.Name, domain)}

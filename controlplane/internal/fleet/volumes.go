@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -11,23 +12,31 @@ import (
 
 // sleepErases reports whether ending w's pod would lose files that nobody has said may go.
 func (f *Fleet) sleepErases(w *workload) bool {
-	return f.hasPod(w) && !w.agent.Spec.Ephemeral && !hasPersistentVolume(&w.agent.Spec)
+	return f.hasPod(w) && !w.agent.Spec.Ephemeral && !hasPersistentVolume(&w.agent.Spec, f.settings.PodDefaults)
 }
 
-// hasPersistentVolume reports whether a pod can write somewhere that outlasts it.
-func hasPersistentVolume(spec *crds.RDEAgentSpec) bool {
+// hasPersistentVolume reports whether the workload's own container can write somewhere that outlasts it.
+func hasPersistentVolume(spec *crds.RDEAgentSpec, podDefaults []byte) bool {
 	if len(spec.Storage) > 0 {
 		return true
 	}
-	var pod corev1.PodTemplateSpec
-	if spec.PodTemplate == nil || json.Unmarshal(spec.PodTemplate.Raw, &pod) != nil {
-		return false
-	}
+	const defaultName = "workload"
+	var volumes []corev1.Volume
 	mounts := slices.Clone(spec.WorkloadContainer.VolumeMounts)
-	for _, container := range pod.Spec.Containers {
-		mounts = append(mounts, container.VolumeMounts...)
+	addLayer := func(layer []byte, name string) {
+		var pod corev1.PodTemplateSpec
+		_ = json.Unmarshal(layer, &pod) // One that is absent or invalid has no volumes.
+		volumes = append(volumes, pod.Spec.Volumes...)
+		for _, container := range pod.Spec.Containers {
+			if container.Name == name {
+				mounts = append(mounts, container.VolumeMounts...)
+			}
+		}
 	}
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+	if addLayer(podDefaults, defaultName); spec.PodTemplate != nil {
+		addLayer(spec.PodTemplate.Raw, cmp.Or(spec.WorkloadContainer.Name, defaultName))
+	}
+	return slices.ContainsFunc(volumes, func(v corev1.Volume) bool {
 		writable := func(m corev1.VolumeMount) bool { return m.Name == v.Name && !m.ReadOnly }
 		return isPersistent(v.VolumeSource) && slices.ContainsFunc(mounts, writable)
 	})

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -19,15 +20,17 @@ func TestPodSleepsOnlyIfItsFilesLast(t *testing.T) {
 	for fields, sleeps := range map[string]bool{
 		"":                false,
 		"ephemeral: true": true,
-		"storage: [{name: home, size: 1Gi, mountPath: /home}]": true,
-		mounted(claim, "name: v"):                              true,
-		mounted(claim, "name: v, readOnly: true"):              false,
-		mounted(claim, "name: other"):                          false,
-		mounted("emptyDir: {}", "name: v"):                     false,
+		"storage: [{name: home, size: 1Gi, mountPath: /home}]":               true,
+		mounted(claim, "name: v"):                                            true,
+		mounted(claim, "name: v, readOnly: true"):                            false,
+		mounted(claim, "name: other"):                                        false,
+		strings.Replace(mounted(claim, "name: v"), "workload", "sidecar", 1): false,
+		"podTemplate: {spec: {containers: [{name: workload, volumeMounts: [{name: homes, mountPath: /home}]}]}}": true,
+		mounted("emptyDir: {}", "name: v"): false,
 	} {
 		t.Run(fields, func(t *testing.T) {
 			s := settings()
-			s.Kubernetes = true
+			s.Kubernetes, s.PodDefaults = true, []byte(`{"spec": {"volumes": [{"name": "homes", "nfs": {"server": "nfs", "path": "/"}}]}}`)
 			w := &sleepyWorld{world: newWorld(t, s)}
 			var spec crds.RDEAgentSpec
 			must.Do(t, yaml.UnmarshalStrict([]byte("{owner: alice, ttl: 30m, workloadContainer: {image: i}, "+fields+"}"), &spec))

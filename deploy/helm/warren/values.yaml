@@ -145,7 +145,7 @@ etcd:
     certificateSecret: ""
     # A Secret with username and password.
     userSecret: ""
-    # The same two for the node daemons, whose user in etcd needs only the prefix /scale-to-zero/.
+    # The same two for the node daemons, whose user in etcd needs far fewer rights.
     nodeCertificateSecret: ""
     nodeUserSecret: ""
 

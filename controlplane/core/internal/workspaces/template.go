@@ -105,14 +105,15 @@ func (r *rendering) fill(text, path string) any {
 
 // render fills in an RDEAgent's spec. It reports a fault at its place in the template,
 // or if that has a parameter in it, wherever blame says.
-func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame func(p parameter, place, reason string) refusals) error {
+// It returns the services whose ports come from parameters.
+func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame func(p parameter, place, reason string) refusals) (ownerPorts []string, _ error) {
 	r := &rendering{parameters: map[string]parameter{}, values: values, used: map[string]string{}}
 	for _, p := range t.Parameters {
 		r.parameters[p.Name] = parameter(p)
 	}
 	tree := r.walk(t.Workload, "")
 	if r.wrong != nil {
-		return r.wrong
+		return nil, r.wrong
 	}
 	fault := func(path, reason string) {
 		if name, ok := r.used[path]; ok {
@@ -130,7 +131,13 @@ func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame fun
 			fault(strings.TrimPrefix(err.Field, "spec"), err.ErrorBody())
 		}
 	}
-	return r.wrong.orNil()
+	for i, service := range agent.Spec.EffectiveServices() {
+		const sshd = 22 // It is root's, and has a login of its own.
+		if service.Port != sshd && (r.used[fmt.Sprintf(".services[%d].port", i)] != "" || r.used[".localTarget"] != "") {
+			ownerPorts = append(ownerPorts, service.Name)
+		}
+	}
+	return ownerPorts, r.wrong.orNil()
 }
 
 // check tries a template with sample values.
@@ -156,7 +163,7 @@ func (t *template) check() error {
 		return wrong
 	}
 	trial := newAgent(crds.DefaultNamespace, "sample", "sample")
-	err := t.render(trial, values, func(p parameter, place, reason string) refusals {
+	_, err := t.render(trial, values, func(p parameter, place, reason string) refusals {
 		if p.isFreeText() && p.Default == nil {
 			return nil // The sample was only a guess.
 		}

@@ -46,8 +46,8 @@ func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin api.Or
 		maps.Copy(agent.Annotations, old.Annotations)
 		agent.Labels, agent.Spec.Suspended = old.Labels, old.Spec.Suspended
 	}
+	origin.OwnerPorts, err = t.render(agent, values, func(p parameter, _, reason string) refusals { return invalid(parametersPath+p.Name, "%s", reason) })
 	agent.Annotations[api.OriginAnnotation] = toJSON(origin)
-	err = t.render(agent, values, func(p parameter, _, reason string) refusals { return invalid(parametersPath+p.Name, "%s", reason) })
 	if spec := &agent.Spec; !c.Pods {
 		if spec.WorkloadContainer != nil {
 			spec.SSHUser = "" // It is the image's.

@@ -31,10 +31,7 @@
 - {{ join "," . | print "--allow-egress=" | quote }}
 {{- end }}
 {{- $external := .Values.etcd.external }}
-{{- $reserved := concat (list $external.nodeCertificateSecret $external.nodeUserSecret) .Values.image.pullSecrets }}
-{{- range include "warren.controlPlaneSecrets" . | fromYaml }}
-{{- $reserved = append $reserved .name }}
-{{- end }}
+{{- $reserved := list (include "warren.tlsSecret" .) .Values.oidc.secretName $external.certificateSecret $external.userSecret $external.nodeCertificateSecret $external.nodeUserSecret }}
 {{- with compact $reserved | uniq }}
 - --reserved-secrets={{ join "," . }}
 {{- end }}

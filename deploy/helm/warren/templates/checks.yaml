@@ -112,9 +112,10 @@
 {{- fail "workspaces.allowEgress needs workspaces.isolate; without it a pod reaches everything" }}
 {{- end }}
 
-{{- $nodeSecrets := list $external.nodeCertificateSecret $external.nodeUserSecret | compact }}
-{{- if and $values.node.enabled (or $external.certificateSecret $external.userSecret) (not $nodeSecrets) }}
-{{- fail "node daemons must not have the control plane's credentials for etcd: make a user that has only the prefix /scale-to-zero/, and set etcd.external.nodeUserSecret or nodeCertificateSecret" }}
+{{- range $own, $node := dict "certificateSecret" "nodeCertificateSecret" "userSecret" "nodeUserSecret" }}
+{{- if and $values.node.enabled (get $external $own) (has (get $external $node) (list "" (get $external $own))) }}
+{{- fail (printf "node daemons must not have the control plane's credentials for etcd: set etcd.external.%s to those of a user that is limited as docs/kubernetes.md says" $node) }}
+{{- end }}
 {{- end }}
 {{- range list "caSecret" "certificateSecret" "userSecret" "nodeCertificateSecret" "nodeUserSecret" }}
 {{- if and (get $external .) (not $external.endpoints) }}
