@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warren-rde/warren/agent/hold"
 	"github.com/warren-rde/warren/agent/internal/command"
 	"github.com/warren-rde/warren/internal/backoff"
-	"github.com/warren-rde/warren/internal/hold"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/version"
 )

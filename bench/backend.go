@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // A client of the TCP service starts with one message, whose first byte says

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // The contenders that targets refer to.

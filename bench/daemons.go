@@ -11,9 +11,9 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/warren-rde/warren/bpf"
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/internal/netlab"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const nodeDaemon = "node-daemon"

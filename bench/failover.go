@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var failoverSuite = suite{

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warren-rde/warren/agent"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var fleetSuite = suite{name: "fleet", rows: []string{"fleet"}, contenders: []string{warrenWSS, warrenQUIC}, run: runFleet}

@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/warren-rde/warren/internal/netlab"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // isolate has a suite measured by this program run again, in an empty network namespace.

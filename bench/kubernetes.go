@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var kubernetesSuite = suite{name: "kubernetes", rows: []string{"status"}, contenders: []string{warrenWSS}, run: runKubernetes}

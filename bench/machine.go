@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // describeMachine includes the load, because figures from a busy machine mean little.

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // A suite is a group of measurements with one heading in the report.

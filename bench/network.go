@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/warren-rde/warren/internal/netlab"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const partitionRow = "gateway-partition"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/internal/netlab"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var longLink = netlab.Link{Rate: 100e6, Delay: 50 * time.Millisecond, Queue: 50 * time.Millisecond}

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/internal/netlab"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // knockEvery is how often a new user tries while the agent is away.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // A kubeCluster is an API server with Nodes and annotated Services. Nothing runs

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var (

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"text/template"
 
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 //go:embed peers

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // The scale suite shows that a gateway's costs do not grow with what it holds.

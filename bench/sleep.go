@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/warren-rde/warren/controlplane/scaler"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var sleepSuite = suite{
@@ -167,7 +167,7 @@ func measureWakes(r *rig.Rig, contender string, rounds, wakes int, record record
 // awaitSleep returns once the command is gone, so that a wake has to start it.
 func (s sleeper) awaitSleep(decisions *scaleWatch) error {
 	return watch(func() error {
-		if phase := decisions.of(s.uid).phase; phase != scaler.Asleep {
+		if phase := decisions.of(s.uid).phase; phase != sleep.Asleep {
 			return fmt.Errorf("an idle workload is in the phase %q", phase)
 		}
 		conn, err := dial(s.back, 0)

@@ -11,8 +11,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/warren-rde/warren/controlplane/scaler"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const scalePrefix = "/warren/scale/"
@@ -27,7 +27,7 @@ type scaleWatch struct {
 }
 
 type scaleRecord struct {
-	phase scaler.Phase
+	phase sleep.Phase
 	// revision is that of the last decision, and woken when the last to wake was seen.
 	revision int64
 	woken    time.Time
@@ -51,12 +51,12 @@ func watchScale(etcdURL string) (*scaleWatch, error) {
 }
 
 func (w *scaleWatch) note(uid string, revision int64, value []byte) {
-	var state scaler.State
+	var state sleep.State
 	_ = json.Unmarshal(value, &state) // Whoever waits for a phase notices one that is not read.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	record := w.byUID[uid]
-	if record.phase, record.revision = state.Phase, revision; state.Phase == scaler.Waking {
+	if record.phase, record.revision = state.Phase, revision; state.Phase == sleep.Waking {
 		record.woken = time.Now()
 	}
 	w.byUID[uid] = record

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const (

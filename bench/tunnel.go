@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 var tunnelSuite = suite{

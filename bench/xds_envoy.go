@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const envoyChanges = 50

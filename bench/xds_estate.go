@@ -9,7 +9,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const estateDomain = "bench.test"

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/warren-rde/warren/controlplane/core"
-	"github.com/warren-rde/warren/controlplane/internal/fleet"
-	"github.com/warren-rde/warren/controlplane/internal/store"
-	"github.com/warren-rde/warren/controlplane/scaler"
+	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -53,12 +53,12 @@ func (a asks) ask(ctx context.Context, agent *crds.RDEAgent, ask store.Ask, done
 // Wake implements core.Scaler.
 func (a asks) Wake(ctx context.Context, agent *crds.RDEAgent) error {
 	if rest := a.rest(agent); !rest.Stoppable && !rest.Connected {
-		return core.Conflict("its agent is not connected, and only that could start it")
+		return apiserver.Conflict("its agent is not connected, and only that could start it")
 	}
-	ended := func(rest fleet.Rest) bool { return rest.Phase == scaler.Asleep && rest.Cause == scaler.Ended }
+	ended := func(rest fleet.Rest) bool { return rest.Phase == sleep.Asleep && rest.Cause == sleep.Ended }
 	rest, err := a.ask(ctx, agent, store.AskWake, func(rest fleet.Rest) bool { return !rest.Shown || ended(rest) })
 	if err == nil && ended(rest) {
-		return core.Conflict(fmt.Sprintf("its command ended (%s)", rest.Note))
+		return apiserver.Conflict(fmt.Sprintf("its command ended (%s)", rest.Note))
 	}
 	return err
 }
@@ -66,30 +66,30 @@ func (a asks) Wake(ctx context.Context, agent *crds.RDEAgent) error {
 // Sleep implements core.Scaler.
 func (a asks) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
 	// A visitor can be served a moment before the leader has noted the wake.
-	before := a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Phase != scaler.Waking })
+	before := a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Phase != sleep.Waking })
 	switch {
-	case before.Erases && before.Phase != scaler.Asleep:
-		return core.Conflict("that would erase its files, as its pod has no persistent volume; add spec.storage, or set spec.ephemeral: true")
-	case before.Phase == scaler.Asleep:
+	case before.Erases && before.Phase != sleep.Asleep:
+		return apiserver.Conflict("that would erase its files, as its pod has no persistent volume; add spec.storage, or set spec.ephemeral: true")
+	case before.Phase == sleep.Asleep:
 		return nil
 	case !before.Connected:
-		return core.Conflict("its agent is not connected, so nobody can tell whether it is in use")
+		return apiserver.Conflict("its agent is not connected, so nobody can tell whether it is in use")
 	case !before.Stoppable:
-		return core.Conflict("it has neither a pod nor a supervised command; start its agent as: warren-agent ... -- COMMAND")
-	case before.Phase == scaler.Waking:
-		return core.Conflict("it is waking")
+		return apiserver.Conflict("it has neither a pod nor a supervised command; start its agent as: warren-agent ... -- COMMAND")
+	case before.Phase == sleep.Waking:
+		return apiserver.Conflict("it is waking")
 	}
-	rest, err := a.ask(ctx, agent, store.AskSleep, func(rest fleet.Rest) bool { return rest.Phase != scaler.Announced })
+	rest, err := a.ask(ctx, agent, store.AskSleep, func(rest fleet.Rest) bool { return rest.Phase != sleep.Announced })
 	switch {
 	case err != nil:
 		return err
 	case rest.Slept > before.Slept: // It may have been woken again since.
-	case rest.Note == scaler.NoAnswer, !rest.Connected:
-		return core.Conflict(scaler.NoAnswer + ", so nobody can tell whether it is in use")
+	case rest.Note == sleep.NoAnswer, !rest.Connected:
+		return apiserver.Conflict(sleep.NoAnswer + ", so nobody can tell whether it is in use")
 	default:
-		return core.Conflict(fmt.Sprintf(`it is in use (%s); "warren stop" stops it all the same`, cmp.Or(rest.Note, "connections")))
+		return apiserver.Conflict(fmt.Sprintf(`it is in use (%s); "warren stop" stops it all the same`, cmp.Or(rest.Note, "connections")))
 	}
 	// So that a look at the status does not contradict the answer.
-	a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Shown || rest.Phase != scaler.Asleep })
+	a.soon(ctx, agent, func(rest fleet.Rest) bool { return rest.Shown || rest.Phase != sleep.Asleep })
 	return nil
 }

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/gatewaypb"
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // startFleet returns a replica with n RDEAgents, and a gateway that follows it.

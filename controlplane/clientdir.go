@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )

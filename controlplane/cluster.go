@@ -15,11 +15,11 @@ import (
 
 	"k8s.io/client-go/dynamic"
 
+	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/core/storage"
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/controlplane/internal/kube"
-	"github.com/warren-rde/warren/controlplane/internal/store"
-	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/clientconfig"
@@ -33,9 +33,9 @@ const kubernetesRetryDelay = 2 * time.Second
 // the operator.
 type Cluster struct {
 	// operator lacks what depends on the CA or on a term of leadership.
-	operator operator.Config
-	store    *kube.Store
-	pods     *operator.Pods
+	operator kube.Config
+	store    *kubestore.Store
+	pods     *kube.Pods
 	records  storage.Store
 	objects  dynamic.Interface
 	logger   *slog.Logger
@@ -50,10 +50,10 @@ func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err erro
 		return nil, err
 	}
 	c.operator.Logger = logger
-	if c.store, err = kube.New(c.operator.REST, c.operator.Installation, logger); err != nil {
+	if c.store, err = kubestore.New(c.operator.REST, c.operator.Installation, logger); err != nil {
 		return nil, err
 	}
-	if c.pods, err = operator.NewPods(c.operator.REST, c.operator.Installation); err != nil {
+	if c.pods, err = kube.NewPods(c.operator.REST, c.operator.Installation); err != nil {
 		return nil, err
 	}
 	in := c.operator.Installation
@@ -66,8 +66,8 @@ func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err erro
 
 // JoinToken returns the token that gateways mount, making it at the first start.
 func (c *Cluster) JoinToken(ctx context.Context) (string, error) {
-	data, err := c.ensureSecret(ctx, kube.JoinSecret, func() (kube.SecretData, error) {
-		return kube.SecretData{"token": []byte(rand.Text() + rand.Text())}, nil
+	data, err := c.ensureSecret(ctx, kubestore.JoinSecret, func() (kubestore.SecretData, error) {
+		return kubestore.SecretData{"token": []byte(rand.Text() + rand.Text())}, nil
 	})
 	return string(data["token"]), err
 }
@@ -80,12 +80,12 @@ func (c *Cluster) EtcdTLS(ctx context.Context) (*tls.Config, error) {
 		return nil, err
 	}
 	// A node can read the whole of any Secret that its pods mount, so theirs has a copy of the members' CA.
-	_, err = c.updateSecret(ctx, kube.EtcdNodeSecret, func(data kube.SecretData) (kube.SecretData, error) {
+	_, err = c.updateSecret(ctx, kubestore.EtcdNodeSecret, func(data kubestore.SecretData) (kubestore.SecretData, error) {
 		if len(data) > 0 && bytes.Equal(data["ca.crt"], membersCA) {
 			return data, nil
 		}
 		ca, certificate, key, err := identity.NewEtcdCertificate(nil)
-		return kube.SecretData{"ca.crt": membersCA, "client-cas.crt": slices.Concat(membersCA, ca), "tls.crt": certificate, "tls.key": key}, err
+		return kubestore.SecretData{"ca.crt": membersCA, "client-cas.crt": slices.Concat(membersCA, ca), "tls.crt": certificate, "tls.key": key}, err
 	})
 	return config, err
 }
@@ -97,7 +97,7 @@ func (in Installation) EtcdTLS(ctx context.Context, service string, logger *slog
 	if c.operator.Installation, err = in.check(); err != nil {
 		return nil, err
 	}
-	if c.store, err = kube.New(in.REST, c.operator.Installation, logger); err != nil {
+	if c.store, err = kubestore.New(in.REST, c.operator.Installation, logger); err != nil {
 		return nil, err
 	}
 	config, _, err := c.etcdTLS(ctx, service)
@@ -107,9 +107,9 @@ func (in Installation) EtcdTLS(ctx context.Context, service string, logger *slog
 func (c *Cluster) etcdTLS(ctx context.Context, service string) (_ *tls.Config, ca []byte, _ error) {
 	in := c.operator.Installation
 	service += "." + in.Namespace + ".svc"
-	data, err := c.ensureSecret(ctx, kube.EtcdSecret, func() (kube.SecretData, error) {
+	data, err := c.ensureSecret(ctx, kubestore.EtcdSecret, func() (kubestore.SecretData, error) {
 		ca, certificate, key, err := identity.NewEtcdCertificate([]string{service, "*." + service, "localhost", "127.0.0.1"})
-		return kube.SecretData{"ca.crt": ca, "tls.crt": certificate, "tls.key": key}, err
+		return kubestore.SecretData{"ca.crt": ca, "tls.crt": certificate, "tls.key": key}, err
 	})
 	if err != nil {
 		return nil, nil, err
@@ -126,8 +126,8 @@ func (c *Cluster) etcdTLS(ctx context.Context, service string) (_ *tls.Config, c
 }
 
 // ensureSecret returns a Secret's content, which comes from create only if no replica has stored any before.
-func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func() (kube.SecretData, error)) (kube.SecretData, error) {
-	return c.updateSecret(ctx, suffix, func(data kube.SecretData) (kube.SecretData, error) {
+func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func() (kubestore.SecretData, error)) (kubestore.SecretData, error) {
+	return c.updateSecret(ctx, suffix, func(data kubestore.SecretData) (kubestore.SecretData, error) {
 		if len(data) > 0 {
 			return data, nil
 		}
@@ -136,7 +136,7 @@ func (c *Cluster) ensureSecret(ctx context.Context, suffix string, create func()
 }
 
 // updateSecret waits for an API server that is away.
-func (c *Cluster) updateSecret(ctx context.Context, suffix string, change func(kube.SecretData) (kube.SecretData, error)) (kube.SecretData, error) {
+func (c *Cluster) updateSecret(ctx context.Context, suffix string, change func(kubestore.SecretData) (kubestore.SecretData, error)) (kubestore.SecretData, error) {
 	for {
 		data, err := c.store.UpdateSecret(ctx, suffix, change)
 		if !errors.Is(err, store.ErrUnavailable) {
@@ -151,10 +151,10 @@ func (c *Cluster) updateSecret(ctx context.Context, suffix string, change func(k
 
 // writeAdminSecret is writeClientDir for a Secret.
 func (c *Cluster) writeAdminSecret(ctx context.Context, authority *identity.Authority, server string) error {
-	_, err := c.store.UpdateSecret(ctx, kube.AdminSecret, func(data kube.SecretData) (kube.SecretData, error) {
+	_, err := c.store.UpdateSecret(ctx, kubestore.AdminSecret, func(data kubestore.SecretData) (kubestore.SecretData, error) {
 		old, _ := clientconfig.Parse(data[clientconfig.FileName]) // A damaged one has no token to keep.
 		config, err := adminConfig(ctx, authority, server, old)
-		return kube.SecretData{clientconfig.FileName: config.Marshal(), caFile: authority.CAPEM()}, err
+		return kubestore.SecretData{clientconfig.FileName: config.Marshal(), caFile: authority.CAPEM()}, err
 	})
 	return err
 }

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"github.com/warren-rde/warren/controlplane/internal/kube"
-	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -54,16 +54,16 @@ func (in Installation) Cleanup(ctx context.Context, purge bool, logger *slog.Log
 	if err != nil {
 		return err
 	}
-	return operator.Cleanup(ctx, in.REST, checked, purge, logger)
+	return kube.Cleanup(ctx, in.REST, checked, purge, logger)
 }
 
-func (in Installation) check() (kube.Installation, error) {
-	return kube.NewInstallation(in.Namespace, in.Name, in.Watched)
+func (in Installation) check() (kubestore.Installation, error) {
+	return kubestore.NewInstallation(in.Namespace, in.Name, in.Watched)
 }
 
 // check validates c, in terms of the flags that set it, and reads its files.
-func (c ClusterConfig) check() (config operator.Config, err error) {
-	config = operator.Config{
+func (c ClusterConfig) check() (config kube.Config, err error) {
+	config = kube.Config{
 		REST: c.REST, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods, CheckIsolation: c.CheckIsolation, ReservedSecrets: c.ReservedSecrets,
 		ServerURL: cmp.Or(c.AgentServer, fmt.Sprintf("wss://%s.%s.svc/ws", c.Name, c.Namespace)),
 	}
@@ -118,7 +118,7 @@ func readPodDefaults(path string) ([]byte, error) {
 	if data, err = yaml.YAMLToJSONStrict(data); err != nil || string(data) == "null" {
 		return nil, err
 	}
-	return data, operator.CheckPodDefaults(data)
+	return data, kube.CheckPodDefaults(data)
 }
 
 func readService(path string) (*corev1.Service, error) {

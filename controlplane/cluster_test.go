@@ -32,17 +32,17 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/controlplane/internal/kube"
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
-	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/kubetest"
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/usertoken"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/kubetest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // A site is a real API server, without nodes, on which replicas are started.
@@ -76,7 +76,7 @@ func TestKubernetes(t *testing.T) {
 // newSite removes what the test and its replicas have made, once those have stopped.
 func newSite(t *testing.T, config *rest.Config) *site {
 	objects := dynamic.NewForConfigOrDie(config)
-	warren := kube.Kind.GroupVersion()
+	warren := kubestore.Kind.GroupVersion()
 	t.Cleanup(func() {
 		for _, resource := range []schema.GroupVersionResource{
 			warren.WithResource("rdeagents"), warren.WithResource("corerecords"), appsv1.SchemeGroupVersion.WithResource("deployments"),
@@ -117,7 +117,7 @@ func (s *site) await(namespace, name string, phase crds.Phase) (agent *crds.RDEA
 	must.Await(s.t, name+" is "+string(phase), func() bool {
 		object, err := s.agents.Namespace(namespace).Get(s.t.Context(), name, metav1.GetOptions{})
 		must.Do(s.t, err)
-		agent, _ = kube.Decode(object)
+		agent, _ = kubestore.Decode(object)
 		return agent.Status.Phase == phase && agent.Status.ObservedGeneration == agent.Generation
 	})
 	return agent

@@ -15,20 +15,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/auth/acmecert"
+	"github.com/warren-rde/warren/controlplane/auth/httpscert"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/auth/signin"
 	"github.com/warren-rde/warren/controlplane/console"
-	"github.com/warren-rde/warren/controlplane/core"
 	"github.com/warren-rde/warren/controlplane/core/storage"
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/controlplane/internal/acmecert"
-	"github.com/warren-rde/warren/controlplane/internal/fleet"
-	"github.com/warren-rde/warren/controlplane/internal/httpscert"
-	"github.com/warren-rde/warren/controlplane/internal/registry"
-	"github.com/warren-rde/warren/controlplane/internal/store"
-	"github.com/warren-rde/warren/controlplane/servicescaler"
-	"github.com/warren-rde/warren/controlplane/signin"
+	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/controlplane/registry"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
+	"github.com/warren-rde/warren/controlplane/store"
 	warrenapi "github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
-	"github.com/warren-rde/warren/internal/election"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxystatus"
@@ -57,7 +57,7 @@ type Server struct {
 	xds     *xds.Server
 	metrics *metrics
 	// services is nil unless annotated Services are to sleep.
-	services *servicescaler.Scaler
+	services *services.Scaler
 	gate     gate
 	// signIn is set before the gate first opens.
 	signIn *signin.Server
@@ -83,7 +83,7 @@ func New(config Config) (*Server, error) {
 	}
 	s.metrics = newMetrics(config.Registerer, config.Cluster != nil)
 	if c := config.Cluster; c != nil && c.scaleServices {
-		s.services, err = servicescaler.New(servicescaler.Config{
+		s.services, err = services.New(services.Config{
 			REST: c.operator.REST, Etcd: config.Etcd, Name: config.Name, DryRun: config.SleepDryRun, KeepAwake: c.keepServicesAwake,
 			WakeTimeout: s.settings.WakeTimeout, Logger: config.Logger, Registerer: config.Registerer,
 		})
@@ -191,7 +191,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	api := core.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
+	api := apiserver.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
 	api.Audit, api.Registerer = cmp.Or(s.config.Audit, logger), s.config.Registerer
 	board := st.NewProxyBoard(s.proxies)
 	api.Proxies, api.XDSAddresses = board.All, s.config.XDSAddresses
@@ -202,7 +202,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity
 		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())
 	}
 	api.Overview, api.PublicURL = s.newOverview(leader), s.settings.PublicURL.String()
-	leader.api = core.New(api)
+	leader.api = apiserver.New(api)
 	var err error
 	if s.signIn, err = s.newSignIn(api, view); err != nil {
 		return err

@@ -27,14 +27,14 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/gatewaypb"
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/xds"
 )
 

@@ -13,15 +13,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/core"
-	"github.com/warren-rde/warren/controlplane/identity"
-	"github.com/warren-rde/warren/controlplane/internal/fleet"
-	"github.com/warren-rde/warren/controlplane/internal/kube"
-	"github.com/warren-rde/warren/controlplane/internal/store"
-	"github.com/warren-rde/warren/controlplane/operator"
-	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
 	"github.com/warren-rde/warren/internal/backoff"
-	"github.com/warren-rde/warren/internal/election"
 )
 
 const (
@@ -46,11 +46,11 @@ type leader struct {
 	cluster   *Cluster
 	authority *identity.Authority
 	view      *view
-	api       *core.Server
+	api       *apiserver.Server
 	portFree  func(uint16) bool
 	metrics   *metrics
 	// services is nil unless annotated Services are to sleep.
-	services *servicescaler.Scaler
+	services *services.Scaler
 	logger   *slog.Logger
 }
 
@@ -88,7 +88,7 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 	defer running.Wait()
 	defer stop(nil)
 
-	var reached kube.Installation
+	var reached kubestore.Installation
 	if l.cluster != nil {
 		if reached, err = l.cluster.store.Reach(ctx); err != nil {
 			return err
@@ -118,7 +118,7 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 	if l.cluster != nil {
 		config := l.operatorConfig(planner, reached, leads)
 		scaling.connect(&config)
-		operate := func(ctx context.Context) error { return operator.Run(ctx, config) }
+		operate := func(ctx context.Context) error { return kube.Run(ctx, config) }
 		running.Go(func() { l.repeat(ctx, kubernetesRetryDelay, "the operator failed; starting it again", operate) })
 		running.Go(func() {
 			l.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", l.cluster.store.PruneTokens)
@@ -135,7 +135,7 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 		})
 	} else if l.cluster != nil {
 		release := func(ctx context.Context) error {
-			return servicescaler.Release(ctx, l.cluster.operator.REST, l.etcd, term, l.logger)
+			return services.Release(ctx, l.cluster.operator.REST, l.etcd, term, l.logger)
 		}
 		running.Go(func() { l.repeat(ctx, releaseInterval, "cannot wake the Services that were left asleep", release) })
 	}
@@ -153,7 +153,7 @@ func (l *leader) serve(ctx context.Context, term election.Term) (err error) {
 }
 
 // watchReach returns why a term that began with these namespaces must end.
-func (l *leader) watchReach(ctx context.Context, reached kube.Installation) error {
+func (l *leader) watchReach(ctx context.Context, reached kubestore.Installation) error {
 	for _, namespace := range l.cluster.operator.Installation.Watched {
 		if !slices.Contains(reached.Watched, namespace) {
 			l.logger.Warn("leaving out a namespace: it is gone, or Warren has no Role in it", "namespace", namespace)
@@ -170,7 +170,7 @@ func (l *leader) watchReach(ctx context.Context, reached kube.Installation) erro
 }
 
 // newStatusWriter returns once the view has all that was stored before the term.
-func (l *leader) newStatusWriter(ctx context.Context, term election.Term, reached kube.Installation, leads func(context.Context) error) (statusWriter, error) {
+func (l *leader) newStatusWriter(ctx context.Context, term election.Term, reached kubestore.Installation, leads func(context.Context) error) (statusWriter, error) {
 	writer, err := l.store.NewStatusWriter(ctx, term.Fence())
 	if err != nil {
 		return nil, err
@@ -205,7 +205,7 @@ func (l *leader) plan(ctx context.Context, planner *fleet.Planner) ([]store.Stat
 	return planner.Next(time.Now()), context.Cause(ctx)
 }
 
-func (l *leader) operatorConfig(planner *fleet.Planner, reached kube.Installation, leads func(context.Context) error) operator.Config {
+func (l *leader) operatorConfig(planner *fleet.Planner, reached kubestore.Installation, leads func(context.Context) error) kube.Config {
 	config := l.cluster.operator
 	config.Installation, config.Metrics = reached, l.metrics.operator
 	config.CA, config.Leads, config.AdmitToken = l.authority.CAPEM(), leads, l.cluster.store.AdmitToken

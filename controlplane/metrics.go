@@ -9,9 +9,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/warren-rde/warren/controlplane/internal/httpscert"
-	"github.com/warren-rde/warren/controlplane/internal/store"
-	"github.com/warren-rde/warren/controlplane/operator"
+	"github.com/warren-rde/warren/controlplane/auth/httpscert"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/metric"
@@ -31,7 +31,7 @@ type metrics struct {
 	transitions     *prometheus.CounterVec
 	wakeSeconds     prometheus.Histogram
 	asleepSeconds   prometheus.Counter
-	operator        *operator.Metrics // nil outside Kubernetes
+	operator        *kube.Metrics // nil outside Kubernetes
 }
 
 func newMetrics(registry prometheus.Registerer, kubernetes bool) *metrics {
@@ -51,7 +51,7 @@ func newMetrics(registry prometheus.Registerer, kubernetes bool) *metrics {
 		asleepSeconds: in.Counter("asleep_seconds_total", "Time that RDEAgents have spent asleep or suspended, summed."),
 	}
 	if kubernetes {
-		m.operator = operator.NewMetrics(registry)
+		m.operator = kube.NewMetrics(registry)
 	}
 
 	in.Flag("etcd_connected", "1 while this replica follows etcd, and so serves gateways.", fromView(m, func(v *view) bool { return v.revision != 0 }))

@@ -1,12 +1,12 @@
 package controlplane
 
 import (
-	"github.com/warren-rde/warren/controlplane/core"
-	"github.com/warren-rde/warren/controlplane/internal/fleet"
+	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/fleet"
 )
 
-func (s *Server) newOverview(l *leader) core.Overview {
-	overview := core.Overview{
+func (s *Server) newOverview(l *leader) apiserver.Overview {
+	overview := apiserver.Overview{
 		Entries: l.view.entries, History: l.newChronicle().history, Installation: l.store.Installation, Settings: s.settings,
 	}
 	if l.cluster != nil {

@@ -8,7 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 )

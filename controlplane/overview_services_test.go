@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/warren-rde/warren/controlplane/servicescaler"
-	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func testAnnotatedServicesAreListedInPages(t *testing.T, s *site) {
@@ -32,7 +32,7 @@ func testAnnotatedServicesAreListedInPages(t *testing.T, s *site) {
 			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
 		}))
 	}
-	scaler, err := servicescaler.New(servicescaler.Config{REST: s.rest, Etcd: etcdtest.New(t), Logger: slog.Default(), Registerer: prometheus.NewRegistry()})
+	scaler, err := services.New(services.Config{REST: s.rest, Etcd: etcdtest.New(t), Logger: slog.Default(), Registerer: prometheus.NewRegistry()})
 	must.Do(t, err)
 
 	for _, c := range []struct{ scope, after, want string }{

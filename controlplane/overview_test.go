@@ -11,12 +11,12 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/warren-rde/warren/controlplane/internal/fleet"
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func usesOf(history api.History) (uses []api.Use) {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/internal/pki"
 )
 

@@ -16,7 +16,7 @@ import (
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
 
-	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/gatewaypb"

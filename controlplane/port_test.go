@@ -15,10 +15,10 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/warren-rde/warren/internal/clientconfig"
-	"github.com/warren-rde/warren/internal/etcdtest"
 	"github.com/warren-rde/warren/internal/gatewaypb"
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestWhoMayCallWhat(t *testing.T) {

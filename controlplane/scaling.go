@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/internal/fleet"
-	"github.com/warren-rde/warren/controlplane/internal/store"
-	"github.com/warren-rde/warren/controlplane/operator"
-	"github.com/warren-rde/warren/controlplane/scaler"
-	"github.com/warren-rde/warren/internal/election"
+	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/store"
 )
 
 // scalingTick is how often announcements are checked for their age.
@@ -29,13 +29,13 @@ type scaling struct {
 }
 
 // connect lets the operator carry out the decisions.
-func (s *scaling) connect(config *operator.Config) {
-	config.Order = func(uid types.UID) scaler.Order {
+func (s *scaling) connect(config *kube.Config) {
+	config.Order = func(uid types.UID) sleep.Order {
 		s.view.mu.Lock()
 		defer s.view.mu.Unlock()
 		return s.view.fleet.Rest(uid).Order()
 	}
-	config.Observe = func(uid types.UID, observation scaler.Observation) {
+	config.Observe = func(uid types.UID, observation sleep.Observation) {
 		s.view.change(func(*fleet.Fleet) { s.plan.Observe(uid, observation) })
 	}
 	config.OnOrder = func(changed func(types.NamespacedName)) { s.rescaled.Store(&changed) }
@@ -103,16 +103,16 @@ func (s *scaling) record(ctx context.Context, d fleet.Decision) {
 	switch {
 	case to.Phase == d.From.Phase:
 		return
-	case to.Phase == scaler.Announced:
+	case to.Phase == sleep.Announced:
 		step, message, level = "announced", "asking the workload to sleep", slog.LevelDebug
-	case to.Phase == scaler.Asleep && to.Cause == scaler.Ended:
+	case to.Phase == sleep.Asleep && to.Cause == sleep.Ended:
 		step, message, level = "ended", "the workload's command has ended", slog.LevelWarn
-	case to.Phase == scaler.Asleep:
+	case to.Phase == sleep.Asleep:
 		step, message = "asleep", "the workload is asleep"
-	case to.Phase == scaler.Waking:
+	case to.Phase == sleep.Waking:
 		step, message = "waking", "waking the workload"
 		s.woken[d.UID] = time.Now()
-	case d.From.Phase == scaler.Announced:
+	case d.From.Phase == sleep.Announced:
 		step, message = "cancelled", "the workload stays awake"
 	default:
 		step, message = "awake", "the workload is awake"
@@ -120,11 +120,11 @@ func (s *scaling) record(ctx context.Context, d fleet.Decision) {
 			s.metrics.wakeSeconds.Observe(time.Since(began).Seconds())
 		}
 	}
-	if to.Phase != scaler.Waking {
+	if to.Phase != sleep.Waking {
 		delete(s.woken, d.UID)
 	}
 	attrs := []any{"rdeagent", d.Name.String(), "epoch", to.Epoch}
-	if to.Phase == scaler.Asleep {
+	if to.Phase == sleep.Asleep {
 		attrs = append(attrs, "cause", to.Cause)
 	}
 	if to.Note != "" {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/warren-rde/warren/controlplane/core"
-	"github.com/warren-rde/warren/controlplane/signin"
+	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/auth/signin"
 	warrenapi "github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
-func (s *Server) newSignIn(api core.Config, v *view) (*signin.Server, error) {
+func (s *Server) newSignIn(api apiserver.Config, v *view) (*signin.Server, error) {
 	return signin.New(signin.Config{
 		Settings: s.config.SignIn, PublicURL: s.settings.PublicURL,
 		Authority: api.Authority, Records: api.Records, Settle: api.Settle, Log: api.Log, Audit: api.Audit, Registerer: api.Registerer,

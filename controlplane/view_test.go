@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/internal/httpscert"
-	"github.com/warren-rde/warren/controlplane/internal/store"
+	"github.com/warren-rde/warren/controlplane/auth/httpscert"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {

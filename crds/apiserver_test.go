@@ -22,8 +22,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/kubetest"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/kubetest"
+	"github.com/warren-rde/warren/test/must"
 )
 
 const (

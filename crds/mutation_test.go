@@ -14,7 +14,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/manifest"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // seeds are valid, and between them have every field of the spec.

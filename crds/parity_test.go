@@ -10,7 +10,7 @@ import (
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/manifest"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // A verdict has what each of the two that read manifests says about one.

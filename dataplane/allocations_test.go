@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // Most of the count is net/http's, for reading and writing two messages each way.

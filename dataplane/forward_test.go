@@ -16,10 +16,10 @@ import (
 
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/internal/gatewaypb"
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // A stage is a gateway's HTTP path, on which a test plays both client and app byte for byte.

@@ -19,11 +19,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/internal/coordination"
-	"github.com/warren-rde/warren/internal/election"
-	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 // The stand-alone file is not generated, so only this keeps it in step with the chart.
@@ -116,7 +116,7 @@ func (s server) testScaler(t *testing.T, scalerAccount, wakerAccount string, nam
 	}
 
 	etcd, logger := etcdtest.New(t), slog.New(slog.NewTextHandler(t.Output(), nil))
-	scaler, err := servicescaler.New(servicescaler.Config{
+	scaler, err := services.New(services.Config{
 		REST: s.as(scalerAccount), Etcd: etcd, Name: "a", WakeTimeout: time.Minute, Logger: logger, Registerer: prometheus.NewRegistry(),
 	})
 	if err != nil {
@@ -145,7 +145,7 @@ func (s server) testScaler(t *testing.T, scalerAccount, wakerAccount string, nam
 	stop()
 	scaling.Wait()
 
-	if err := servicescaler.WakeAll(t.Context(), s.as(wakerAccount), namespaces, logger); err != nil {
+	if err := services.WakeAll(t.Context(), s.as(wakerAccount), namespaces, logger); err != nil {
 		t.Fatal(err)
 	}
 	await(workloads, ".spec.replicas", "3 2")

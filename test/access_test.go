@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 func TestAccessLevels(t *testing.T) { onPaths(t, accessLevels, websocketPath, meshPath) }

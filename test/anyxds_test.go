@@ -33,9 +33,9 @@ import (
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 // A snapshotServer is go-control-plane as its own example has it. It knows nothing of Warren.

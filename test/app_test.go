@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // appArgument makes the test binary the app, which agents run as their command.

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 func TestMain(m *testing.M) {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 // A crowd is one caller of each kind, in the order of the columns of testdata/routes.txt.

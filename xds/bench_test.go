@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // BenchmarkChange is why Server is not go-control-plane's. It measures one cluster's

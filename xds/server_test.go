@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/usertoken"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // A puppet is a stream whose requests the test makes, and whose responses it collects when it likes.

@@ -23,8 +23,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/test/must"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file")

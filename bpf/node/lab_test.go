@@ -23,10 +23,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/internal/coordination"
-	"github.com/warren-rde/warren/internal/etcdtest"
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/netlab"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/netlab"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const cgroupVariable = "LAB_CGROUP"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/coordination"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestClientThatWaitsForAReplyCounts(t *testing.T) {

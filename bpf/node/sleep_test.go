@@ -18,8 +18,8 @@ import (
 
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/internal/coordination"
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/netlab"
 )
 
 func awakeLab(t *testing.T, v6 bool) *lab {

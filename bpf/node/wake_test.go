@@ -11,8 +11,8 @@ import (
 
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/internal/coordination"
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/netlab"
 )
 
 // wake does the rest of the cluster's part, with the server as the new pod.

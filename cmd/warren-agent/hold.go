@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/internal/hold"
+	"github.com/warren-rde/warren/agent/hold"
 )
 
 // An exit is an error that sets the exit status. With no cause, it is silent.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/warren-rde/warren/internal/cli"
+	"github.com/warren-rde/warren/cmd/warren/cli"
 )
 
 func main() {

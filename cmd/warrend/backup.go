@@ -15,8 +15,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/backup"
-	"github.com/warren-rde/warren/internal/datadir"
+	"github.com/warren-rde/warren/controlplane/store/backup"
+	"github.com/warren-rde/warren/controlplane/store/datadir"
 )
 
 // stateFlags say in which of three places an installation keeps its state.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/core/provider"
+	"github.com/warren-rde/warren/controlplane/apiserver/provider"
 	"github.com/warren-rde/warren/controlplane/core/sidecar"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 )

@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/controlplane/store/etcdmember"
 	"github.com/warren-rde/warren/internal/admin"
-	"github.com/warren-rde/warren/internal/etcdmember"
 )
 
 type etcdMember struct {

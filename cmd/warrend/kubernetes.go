@@ -14,7 +14,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/servicescaler"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/internal/logging"
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -115,7 +115,7 @@ With --purge it also deletes the CA and all tokens, for good.`,
 			}
 			err = in.Cleanup(cmd.Context(), purge, logger) // After this, no scaler is left to undo the rest.
 			if wake {
-				err = errors.Join(err, servicescaler.WakeAll(cmd.Context(), in.REST, in.Watched, logger))
+				err = errors.Join(err, services.WakeAll(cmd.Context(), in.REST, in.Watched, logger))
 			}
 			return err
 		},
@@ -146,7 +146,7 @@ still runs, the Services sleep again once they are idle.`,
 			if err := findCluster(&in, logger); err != nil {
 				return err
 			}
-			return servicescaler.WakeAll(cmd.Context(), in.REST, in.Watched, logger)
+			return services.WakeAll(cmd.Context(), in.REST, in.Watched, logger)
 		},
 	}
 	logs.Register(cmd.Flags())

@@ -19,8 +19,8 @@ import (
 	"github.com/warren-rde/warren/bpf"
 	"github.com/warren-rde/warren/bpf/node"
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/servicescaler"
-	"github.com/warren-rde/warren/internal/datadir"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
+	"github.com/warren-rde/warren/controlplane/store/datadir"
 )
 
 // plainVariables are read for the flags that neither the command line nor WARREN_<FLAG> has set.
@@ -31,7 +31,7 @@ var plainVariables = map[string]string{
 type nodeDaemon struct {
 	process
 	config             node.Config
-	scaler             servicescaler.Config
+	scaler             services.Config
 	scale, coordinated bool
 	etcd               etcdFlags
 	etcdService        string
@@ -161,7 +161,7 @@ func (n *nodeDaemon) serve(ctx context.Context, daemon *node.Daemon, etcd *clien
 		config := n.scaler
 		config.REST, config.Etcd, config.Name, config.Alone = n.installation.REST, etcd, n.config.Name, !n.coordinated
 		config.Logger, config.Registerer = n.log, n.metrics
-		scaler, err := servicescaler.New(config)
+		scaler, err := services.New(config)
 		if err != nil {
 			return err
 		}

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/signin"
+	"github.com/warren-rde/warren/controlplane/auth/signin"
 )
 
 // signInFlags are a control plane's flags for who may sign in.

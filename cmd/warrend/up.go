@@ -18,10 +18,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/signin"
+	"github.com/warren-rde/warren/controlplane/auth/signin"
+	"github.com/warren-rde/warren/controlplane/store/datadir"
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/clientconfig"
-	"github.com/warren-rde/warren/internal/datadir"
 	"github.com/warren-rde/warren/internal/logging"
 )
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 // test/dist uses a whole release. These tests cover what that one cannot afford.

@@ -25,12 +25,12 @@ import (
 	"github.com/warren-rde/warren/agent"
 	"github.com/warren-rde/warren/bpf/node"
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/core"
-	"github.com/warren-rde/warren/controlplane/core/provider"
+	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/auth/signin"
 	"github.com/warren-rde/warren/controlplane/core/sidecar"
-	"github.com/warren-rde/warren/controlplane/operator"
-	"github.com/warren-rde/warren/controlplane/servicescaler"
-	"github.com/warren-rde/warren/controlplane/signin"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/admin"
 )
@@ -134,11 +134,11 @@ func registerServers(registry prometheus.Registerer) error {
 		ControlPlanes: []string{"localhost:1"}, JoinToken: token, Bind: netip.IPv6Loopback(),
 		Mesh: nowhere, MeshAddress: netip.MustParseAddrPort("[::1]:1"), Metrics: registry,
 	})
-	_, scalerErr := servicescaler.New(servicescaler.Config{REST: new(rest.Config), Registerer: registry})
+	_, scalerErr := services.New(services.Config{REST: new(rest.Config), Registerer: registry})
 	_, signInErr := signin.New(signin.Config{Registerer: registry})
 	_, sidecarErr := sidecar.New(sidecar.Config{Config: provider.Config{Namespace: "Example.Data", Registerer: registry}, SocketDir: sockets})
-	core.New(core.Config{Log: log, Registerer: registry})
-	operator.NewMetrics(registry)
+	apiserver.New(apiserver.Config{Log: log, Registerer: registry})
+	kube.NewMetrics(registry)
 	none := func() int64 { return 0 }
 	admin.CountLogs(registry, admin.Logs{Dropped: none, Diverted: none, Lost: none})
 	node.DescribeMetrics(registry)

@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/test/etcdtest"
 )
 
 func TestKeys(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // The counts are for both ends together. yamux makes two for each frame and twenty for

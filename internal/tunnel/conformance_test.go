@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func randomBytes(n int) []byte {

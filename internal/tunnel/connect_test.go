@@ -10,7 +10,7 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // called returns both ends of a user's connection, which is carried to service.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // exposed returns a gateway's end of a tunnel with one open stream, and the bare

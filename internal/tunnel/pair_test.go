@@ -14,8 +14,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/warren-rde/warren/internal/must"
 	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // Small frames go straight to the socket until it is full. The pump must then take

@@ -16,7 +16,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/gobwas/ws"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // decoded is what a reader made of a WebSocket before it ended or broke a rule.

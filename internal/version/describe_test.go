@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 func TestDescribe(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 // A pebble is a CA, with a DNS server in which every name is 127.0.0.1. Each start

@@ -19,8 +19,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/kubetest"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/kubetest"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const (

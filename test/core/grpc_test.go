@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/warren-rde/warren/internal/corepb"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 func (s *site) dial(sockets string) (corepb.StoreServiceClient, corepb.QueueServiceClient, context.Context) {

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 var (

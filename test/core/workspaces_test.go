@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 const manifestHead = "apiVersion: frp.byai.io/v1beta1\nkind: "

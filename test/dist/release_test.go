@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestKill(t *testing.T) {

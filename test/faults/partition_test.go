@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/netlab"
 )
 
 func TestPartitionData(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestRollingRestart(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/internal/api"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // selfService takes a user who has no kubectl from a shipped template to a workspace

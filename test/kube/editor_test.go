@@ -14,7 +14,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/google/uuid"
 
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // openEditor loads code-server's page, and then opens the WebSocket on which a

@@ -19,8 +19,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 const kubeconfigVariable = "E2E_KUBECONFIG"

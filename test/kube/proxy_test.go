@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // The proxy says that all its clients come from here, a documentation address.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // minimalRDEAgent has only the fields that the oldest manifests have.

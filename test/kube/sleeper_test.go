@@ -21,8 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // shortTTL is given to a workspace once it is set up. Until then it has an hour.

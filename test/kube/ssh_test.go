@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // dialTimeout ends an attempt that went to a port before the load balancer had it.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/must"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 func TestProgramsStaySmall(t *testing.T) {

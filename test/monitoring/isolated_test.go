@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/netlab"
+	"github.com/warren-rde/warren/test/netlab"
 )
 
 // TestMain runs this program again in an empty network namespace, which is all

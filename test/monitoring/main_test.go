@@ -5,7 +5,7 @@ package monitoring
 import (
 	"testing"
 
-	"github.com/warren-rde/warren/internal/rig/rigtest"
+	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
 func TestMain(m *testing.M) { rigtest.Main(m) }

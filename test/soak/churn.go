@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/exchange"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 // churnPace is the mean pause between one short-lived workload and the next.

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warren-rde/warren/internal/election"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/exchange"
+	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 const (

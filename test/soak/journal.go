@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig/exchange"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 // clock is the programs' logs' way to write a time of day.

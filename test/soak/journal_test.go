@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig/exchange"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 func TestOnlyAnOutageInTheWayExcuses(t *testing.T) {

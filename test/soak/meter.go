@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 // longEnough is the shortest run whose levels are judged. A quarter of it is the

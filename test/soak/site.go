@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/identity"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/exchange"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 // replicas is the number of control planes, and of gateways. Only one of each is

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/backoff"
-	"github.com/warren-rde/warren/internal/rig"
+	"github.com/warren-rde/warren/test/rig"
 )
 
 type options struct {

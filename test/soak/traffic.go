@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/exchange"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/rig"
-	"github.com/warren-rde/warren/internal/rig/exchange"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/test/rig"
+	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 // A kind is a sort of exchange.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/agent/internal/cpu/proc"
-	"github.com/warren-rde/warren/internal/must"
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestMain(m *testing.M) {

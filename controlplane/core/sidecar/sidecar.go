@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/warren-rde/warren/controlplane/core/internal/link"
-	"github.com/warren-rde/warren/controlplane/core/provider"
+	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/core/link"
 	"github.com/warren-rde/warren/controlplane/core/storage"
 )
 

@@ -15,7 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warren-rde/warren/internal/etcdtest"
+	"github.com/warren-rde/warren/test/etcdtest"
 )
 
 func TestOnEtcd(t *testing.T) {

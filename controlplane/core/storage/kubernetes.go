@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/warren-rde/warren/controlplane/internal/kube"
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
 )
 
 // A CoreRecord's name and labels are hashes, as a key fits in neither. It has a
@@ -51,7 +51,7 @@ func OnKubernetes(config *rest.Config, namespace, name string) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &kubernetesStore{client.Resource(kube.CoreRecords).Namespace(namespace), strings.ToLower(name)}, nil
+	return &kubernetesStore{client.Resource(kubestore.CoreRecords).Namespace(namespace), strings.ToLower(name)}, nil
 }
 
 func (s *kubernetesStore) hash(text string) string {
@@ -75,7 +75,7 @@ func (s *kubernetesStore) encode(r Record) (*unstructured.Unstructured, error) {
 		labels[workLabel] = s.hash("")
 	}
 	data, err := json.Marshal(coreRecord{
-		metav1.TypeMeta{APIVersion: kube.CoreRecords.GroupVersion().String(), Kind: "CoreRecord"},
+		metav1.TypeMeta{APIVersion: kubestore.CoreRecords.GroupVersion().String(), Kind: "CoreRecord"},
 		metav1.ObjectMeta{Name: s.hash(r.Key), Labels: labels, ResourceVersion: r.ETag},
 		coreRecordSpec{s.name, r.Key, r.Value, r.Work},
 	})
@@ -105,10 +105,10 @@ func ask[T any](ctx context.Context, request func(context.Context) (T, error)) (
 	case !apierrors.IsNotFound(err):
 		err = unavailable(ctx, fmt.Errorf("Kubernetes: %w", err)) //nolint:staticcheck // A name.
 	// An absent namespace or CRD is a 404 too, and must not pass for an absent record.
-	case status != nil && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == kube.CoreRecords.Resource:
+	case status != nil && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == kubestore.CoreRecords.Resource:
 		err = ErrNotFound
 	default:
-		err = unavailable(ctx, fmt.Errorf("the CRD %s or the namespace is missing: %w", kube.CoreRecords.GroupResource(), err))
+		err = unavailable(ctx, fmt.Errorf("the CRD %s or the namespace is missing: %w", kubestore.CoreRecords.GroupResource(), err))
 	}
 	return result, err
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/kubetest"
+	"github.com/warren-rde/warren/test/kubetest"
 )
 
 func TestOnKubernetes(t *testing.T) {

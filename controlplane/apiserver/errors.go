@@ -1,0 +1,51 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/warren-rde/warren/controlplane/apiserver/arm"
+	"github.com/warren-rde/warren/controlplane/auth/accounts"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/usertoken"
+)
+
+func notFound(r *request) error {
+	return arm.Refuse(http.StatusNotFound, api.CodeNotFound, "", "RDEAgent %q not found in namespace %q", r.name, r.namespace)
+}
+
+// failure turns any error into the contract's error response.
+func (s *Server) failure(r *http.Request, err error) arm.Response {
+	refusal, known := errors.AsType[*api.Error](err)
+	stated, isStated := errors.AsType[*store.Refusal](err)
+	switch {
+	case known:
+	case isStated:
+		refusal = arm.Refuse(http.StatusBadRequest, "RequestRefused", "", "%v", stated)
+	case errors.Is(err, usertoken.ErrInvalid), errors.Is(err, usertoken.ErrRevoked):
+		refusal = arm.Refuse(http.StatusUnauthorized, "InvalidAuthenticationToken", "", "%v", err)
+	case errors.Is(err, usertoken.ErrExpired):
+		refusal = arm.Refuse(http.StatusUnauthorized, "ExpiredAuthenticationToken", "", "%v", err)
+	case errors.Is(err, identity.ErrTooManyTokens):
+		refusal = arm.Refuse(http.StatusConflict, "TooManyTokens", "", "%v", err)
+	case errors.Is(err, accounts.ErrOffboarded):
+		refusal = arm.Refuse(http.StatusConflict, "UserOffboarded", "user", `%v; "warren reinstate NAME" undoes that`, err)
+	case errors.Is(err, identity.ErrUnknownToken):
+		refusal = arm.Refuse(http.StatusNotFound, "TokenNotFound", "token", "%v", err)
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, storage.ErrUnavailable), status.Code(err) == codes.Unavailable,
+		errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
+		refusal = arm.Unavailable("the control plane cannot reach its store; try again")
+	default:
+		s.Log.Error("an API request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+		refusal = arm.Refuse(http.StatusInternalServerError, "InternalServerError", "", "the control plane failed; its log says why")
+	}
+
+	return arm.Failure(refusal)
+}

@@ -1,0 +1,44 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/internal/usertoken"
+)
+
+// maxSignOuts, for one user on one replica in a day, bounds the revocations that a
+// user can make every gateway keep.
+const maxSignOuts = 100
+
+// EndLogin revokes the tokens that have these claims' ID. If the user or the store has
+// no room for that, it revokes all of the user's, which takes none.
+func (a *Authority) EndLogin(ctx context.Context, claims *usertoken.Claims) (revision int64, err error) {
+	if a.signOuts.add(claims.User) <= maxSignOuts {
+		revision, err = a.store.RevokeUserToken(ctx, claims.ID, revokedUntil(claims))
+		if !errors.As(err, new(*store.Refusal)) {
+			return revision, err
+		}
+	}
+	return a.RevokeUserTokens(ctx, claims.User)
+}
+
+// A dailyCount starts again from zero each day.
+type dailyCount struct {
+	mu     sync.Mutex
+	since  time.Time
+	counts map[string]int
+}
+
+func (d *dailyCount) add(user string) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Since(d.since) > 24*time.Hour {
+		d.since, d.counts = time.Now(), map[string]int{}
+	}
+	d.counts[user]++
+	return d.counts[user]
+}

@@ -1,0 +1,84 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/internal/api"
+)
+
+// recentMarks is how many changes of a workload's use a replica remembers.
+const recentMarks = 32
+
+// use says what w is doing, and if it is idle since when.
+func (f *Fleet) use(w *workload) (use api.Use, since time.Time) {
+	switch state := w.scale.State; {
+	case w.agent.Spec.Suspended:
+		return api.Stopped, since
+	case len(w.sessions) == 0 && !f.hasPod(w), state.Phase == sleep.Asleep && state.Cause == sleep.Ended:
+		return api.Offline, since
+	case state.Phase == sleep.Asleep:
+		return api.Asleep, since
+	case state.Phase == sleep.Waking:
+		return api.Awake, since
+	case len(w.sessions) == 0:
+		return api.Offline, since
+	}
+	switch activity := w.ranked()[0].Activity; {
+	case activity == nil || w.ttl() == 0 || activity.State == sleep.Dormant || activity.State == sleep.Exited:
+		return api.Awake, since
+	case activity.IdleSince.IsZero():
+		return api.InUse, since
+	default:
+		return api.Idle, activity.IdleSince
+	}
+}
+
+// NoteUses marks the changes of use since the last call as made now.
+func (f *Fleet) NoteUses(now time.Time) {
+	now = now.UTC().Truncate(time.Second)
+	for !f.staleUses.empty() {
+		w := f.staleUses.pop()
+		if w.agent == nil {
+			continue
+		}
+		use, since := f.use(w)
+		mark := api.Mark{From: now, Use: use}
+		if n := len(w.marks); n > 0 {
+			switch last := w.marks[n-1]; {
+			case last.Use == use:
+				continue
+			case !now.After(last.From):
+				mark.From, w.marks = last.From, w.marks[:n-1]
+			// An agent waits a while before it says that a use has ended.
+			case last.Use == api.InUse && since.After(last.From) && since.Before(now):
+				mark.From = since
+			}
+		}
+		f.marked++
+		w.marks, w.marked = append(w.marks[max(len(w.marks)-recentMarks+1, 0):], mark), f.marked
+	}
+}
+
+// Marks returns an RDEAgent's recent marks, and whether it exists.
+func (f *Fleet) Marks(uid types.UID) (marks []api.Mark, exists bool) {
+	if w := f.byUID[uid]; w != nil && w.agent != nil {
+		return slices.Clone(w.marks), true
+	}
+	return nil, false
+}
+
+// MarksAfter returns the recent marks of the RDEAgents that have got one since the
+// call that returned a position. The first position is zero.
+func (f *Fleet) MarksAfter(position uint64) (marks map[types.UID][]api.Mark, next uint64) {
+	marks = map[types.UID][]api.Mark{}
+	for _, w := range f.byKey {
+		if w.marked > position {
+			marks[w.uid] = slices.Clone(w.marks)
+		}
+	}
+	return marks, f.marked
+}

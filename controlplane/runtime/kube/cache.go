@@ -1,0 +1,118 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
+)
+
+const (
+	// agentIndex finds pods and claims by agentLabel, and secretIndex RDEAgents by authSecret.
+	agentIndex  = "rdeagent"
+	secretIndex = "authSecret"
+)
+
+// unthrottled leaves the pace to the API server's priority and fairness.
+func unthrottled(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.QPS, config.RateLimiter = -1, nil
+	return config
+}
+
+// warnings logs what the API server has to say about a request that it accepted.
+type warnings struct{ logger *slog.Logger }
+
+func (w warnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+	w.logger.Warn("Kubernetes sent a warning", "warning", text)
+}
+
+func connect(ctx context.Context, config *Config) (cache.Cache, *cluster, error) {
+	restConfig := unthrottled(config.REST)
+	restConfig.WarningHandlerWithContext = warnings{config.Logger}
+	api, err := client.New(restConfig, client.Options{FieldOwner: "warren"})
+	if err != nil {
+		return nil, nil, err
+	}
+	in := config.Installation
+	ours := labels.SelectorFromSet(labels.Set{kubestore.InstallationLabel: in.ID()})
+	secrets := cache.ByObject{Label: labels.Everything(), Transform: trimSecret}
+	if len(in.Watched) > 0 {
+		secrets.Namespaces = namespaces(append(in.Scopes(), in.Namespace))
+	}
+	informers, err := cache.New(restConfig, cache.Options{
+		Mapper:               api.RESTMapper(),
+		DefaultNamespaces:    namespaces(in.Watched),
+		DefaultLabelSelector: ours,
+		DefaultTransform:     cache.TransformStripManagedFields(),
+		// Informers would log to controller-runtime's global logger.
+		DefaultWatchErrorHandler: func(_ context.Context, r *toolscache.Reflector, err error) {
+			if ctx.Err() == nil {
+				toolscache.DefaultWatchErrorHandler(ctx, r, err)
+			}
+		},
+		ByObject: map[client.Object]cache.ByObject{
+			rdeAgent():        {Label: labels.Everything()},
+			secretMetadata():  secrets,
+			&corev1.Service{}: {Namespaces: namespaces([]string{in.Namespace})},
+		},
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	byAgent := func(object client.Object) []string { return []string{object.GetLabels()[agentLabel]} }
+	return informers, &cluster{Config: config, cached: informers, api: api}, errors.Join(
+		informers.IndexField(ctx, &corev1.Pod{}, agentIndex, byAgent),
+		informers.IndexField(ctx, &corev1.PersistentVolumeClaim{}, agentIndex, byAgent),
+		informers.IndexField(ctx, rdeAgent(), secretIndex, func(object client.Object) []string {
+			name, _, _ := unstructured.NestedString(object.(*unstructured.Unstructured).Object, "spec", "authSecret")
+			return []string{name}
+		}))
+}
+
+// namespaces returns nil, which means all, for none.
+func namespaces(names []string) map[string]cache.Config {
+	if len(names) == 0 {
+		return nil
+	}
+	set := map[string]cache.Config{}
+	for _, name := range names {
+		set[name] = cache.Config{}
+	}
+	return set
+}
+
+// trimSecret keeps the data of other people's Secrets out of memory: kubectl
+// copies it into an annotation.
+func trimSecret(object any) (any, error) {
+	if secret, ok := object.(*metav1.PartialObjectMetadata); ok {
+		tokensOf, isRecord := secret.Annotations[kubestore.TokensOfAnnotation]
+		secret.Annotations, secret.ManagedFields = nil, nil
+		if isRecord {
+			secret.Annotations = map[string]string{kubestore.TokensOfAnnotation: tokensOf}
+		}
+	}
+	return object, nil
+}
+
+func rdeAgent() *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	object.SetGroupVersionKind(kubestore.Kind)
+	return object
+}
+
+func rdeAgentList() *unstructured.UnstructuredList {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kubestore.Kind.GroupVersion().WithKind(kubestore.Kind.Kind + "List"))
+	return list
+}

@@ -1,0 +1,43 @@
+package kube
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+)
+
+// digest hashes a value's JSON. Digests are stored and a changed one restarts a
+// pod, so it skips the empty fields that API libraries write in one version and
+// omit in the next.
+func digest(value any) string {
+	var plain any
+	_ = json.Unmarshal(encode(value), &plain) // It has just been encoded.
+	sum := sha256.Sum256(encode(prune(plain, func(field any) bool {
+		object, isObject := field.(map[string]any)
+		return field == nil || isObject && len(object) == 0
+	})))
+	return hex.EncodeToString(sum[:12])
+}
+
+// prune removes the fields to drop from decoded JSON, innermost first.
+func prune(value any, drop func(any) bool) any {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return drop(prune(field, drop)) })
+	case []any:
+		for _, item := range value {
+			prune(item, drop)
+		}
+	}
+	return value
+}
+
+// encode is for API types and decoded JSON, which always have an encoding.
+func encode(value any) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-rde/warren/crds"
+)
+
+// The keys of an RDEAgent's ConfigMap.
+const (
+	servicesKey = "services.json"
+	keysKey     = "authorized_keys"
+	caKey       = "ca.pem"
+)
+
+// filesAnnotation is on a pod, and changes with the files that it mounts.
+const filesAnnotation = "frp.byai.io/files"
+
+// files returns the data of an RDEAgent's ConfigMap: all that changes without a
+// restart. Pods of earlier versions mount it too, so a key must never go.
+func (c *Config) files(agent *crds.RDEAgent) map[string]string {
+	var services []crds.Service
+	for _, service := range agent.Spec.EffectiveServices() {
+		services = append(services, crds.Service{Name: service.Name, Port: service.Port, Protocol: service.Protocol})
+	}
+	var keys strings.Builder
+	for _, key := range agent.Spec.SSHPublicKeys {
+		keys.WriteString(strings.TrimSpace(key) + "\n")
+	}
+	return map[string]string{
+		servicesKey: string(encode(map[string]any{"services": services})),
+		keysKey:     keys.String(),
+		caKey:       string(c.CA),
+	}
+}
+
+func (w *workspaces) syncFiles(ctx context.Context, agent *crds.RDEAgent) error {
+	config := &corev1.ConfigMap{ObjectMeta: childMeta(agent)}
+	return w.ensureChild(ctx, agent, config, func() { config.Data = with(config.Data, w.files(agent)) })
+}
+
+// refreshFiles has the kubelet bring a running pod's files up to date. It does so
+// at any change to the pod, and otherwise only every minute or two, which is long
+// to wait for a new key or to keep accepting an old one.
+func (w *workspaces) refreshFiles(ctx context.Context, agent *crds.RDEAgent, pod *corev1.Pod, tokenVersion string) error {
+	version := digest([]string{w.files(agent)[keysKey], tokenVersion})
+	if pod.Status.Phase != corev1.PodRunning || pod.Annotations[filesAnnotation] == version {
+		return nil
+	}
+	marked := pod.DeepCopy()
+	marked.Annotations = with(marked.Annotations, map[string]string{filesAnnotation: version})
+	return w.write(ctx, "annotate", marked, func() error {
+		return w.api.Patch(ctx, marked, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
+	})
+}

@@ -1,0 +1,84 @@
+package kube
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/warren-rde/warren/test/must"
+)
+
+// allows reads a rule as a network plugin would. Nothing is dialled.
+func allows(rule networkingv1.NetworkPolicyEgressRule, address string) bool {
+	has := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(address)) }
+	return slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool {
+		return peer.IPBlock != nil && has(peer.IPBlock.CIDR) && !slices.ContainsFunc(peer.IPBlock.Except, has)
+	})
+}
+
+func TestEgress(t *testing.T) {
+	const always = "169.254.1.1 fe80::1 64:ff9b::a00:1 203.0.113.1 "
+	for _, c := range []struct{ flag, annotation, open, closed string }{
+		{"", "", "203.0.113.2 2001:db8::1 64:ff9b::cb00:7102", always + "10.1.0.1 172.31.0.1 192.168.0.1 100.64.0.1 fd00::1"},
+		{"10.0.0.0/8", "192.168.1.0/24, 172.16.0.9", "10.1.0.1 192.168.1.1 172.16.0.9", always + "10.0.0.1 192.168.2.1"},
+		{"0.0.0.0/0", "", "10.1.0.1", always + "10.0.0.1"},
+		{"169.254.169.0/24", "fd00:ec2::/64", "169.254.169.123 fd00:ec2::123", always + "169.254.169.254 fd00:ec2::254"},
+		{"", "10.0.0.1/32", "10.0.0.1", always},
+	} {
+		config := testConfig()
+		config.Resolvers, config.AllowEgress = []netip.Addr{netip.MustParseAddr("10.96.0.10")}, prefixes(strings.Fields(c.flag)...)
+		agent := studio(t, `podTemplate: {metadata: {annotations: {`+egressAnnotation+`: "`+c.annotation+`"}}}`)
+		rules := must.Get(config.egress(agent, prefixes("10.0.0.1/32", "203.0.113.1/32")))(t)
+		if !allows(rules[0], "10.96.0.10") || allows(rules[0], "10.96.0.11") || len(rules[0].Ports) == 0 {
+			t.Errorf("the rule for DNS is %v", rules[0])
+		}
+		for _, address := range strings.Fields(c.open + " " + c.closed) {
+			if got := allows(rules[1], address); got != slices.Contains(strings.Fields(c.open), address) {
+				t.Errorf("with %q and %q, %s is open: %t", c.flag, c.annotation, address, got)
+			}
+		}
+	}
+	rules, err := testConfig().egress(studio(t, `podTemplate: {metadata: {annotations: {`+egressAnnotation+`: "10.0.0.0/33"}}}`), nil)
+	if err == nil || !strings.Contains(err.Error(), "10.0.0.0/33") || allows(rules[1], "10.0.0.1") {
+		t.Errorf("a bad annotation gives %v", err)
+	}
+}
+
+func TestReservedUse(t *testing.T) {
+	pod := func(spec string) string { return "podTemplate: {spec: {" + spec + "}}" }
+	container := func(fields string) string { return pod("initContainers: [{name: a, image: a, " + fields + "}]") }
+	config := testConfig()
+	config.ReservedSecrets = []string{"site-tls"}
+	for changes, refused := range map[string]bool{
+		"":                        false,
+		"authSecret: warren-mine": false,
+		pod("serviceAccountName: builder, imagePullSecrets: [{name: site-tls}]"): false,
+		container("env: [{name: warren-keys, value: warren-keys}]"):              false,
+
+		pod("hostPID: true"): true,
+		pod("volumes: [{name: v, hostPath: {path: /var/lib/kubelet}}]"):                                       true,
+		container("securityContext: {privileged: true}"):                                                      true,
+		"authSecret: warren-join":                                                                             true,
+		pod("serviceAccountName: warren-controlplane"):                                                        true,
+		pod("serviceAccount: warren-cleanup"):                                                                 true,
+		pod("volumes: [{name: v, secret: {secretName: warren-keys}}]"):                                        true,
+		pod("volumes: [{name: v, projected: {sources: [{secret: {name: site-tls}}]}}]"):                       true,
+		pod("volumes: [{name: v, csi: {driver: d, nodePublishSecretRef: {name: warren-etcd}}}]"):              true,
+		pod("volumes: [{name: v, persistentVolumeClaim: {claimName: data-warren-etcd-0}}]"):                   true,
+		container("envFrom: [{secretRef: {name: warren-admin}}]"):                                             true,
+		container("env: [{name: A, valueFrom: {secretKeyRef: {name: warren-tokens-1, key: tokens.json}}}]"):   true,
+		"podTemplate: {metadata: {labels: {" + instanceLabel + ": warren, " + componentLabel + ": gateway}}}": true,
+	} {
+		agent := studio(t, changes)
+		if p := config.reservedUse(agent); p != nil {
+			t.Errorf("%s in another namespace: %v", changes, p)
+		}
+		agent.Namespace = config.Installation.Namespace
+		if p := config.reservedUse(agent); (p != nil) != refused {
+			t.Errorf("%s: got %v", changes, p)
+		}
+	}
+}

@@ -1,0 +1,273 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/warren-rde/warren/controlplane/store/kubestore"
+	"github.com/warren-rde/warren/crds"
+)
+
+// configuredAnnotation is on the public Service, with the configuration last applied
+// to it. That tells a setting that was removed from one that someone else added.
+const configuredAnnotation = "frp.byai.io/configured"
+
+// publicService reconciles the Service through which TCP ports are reached.
+type publicService struct {
+	*cluster
+
+	// refusals has the ports that Kubernetes would not add. They are left out until
+	// retryAt, so that the search for them is not repeated for each new port.
+	refusals map[int32]*problem
+	retryAt  time.Time
+
+	nodePorts nodePorts
+}
+
+func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	agents := rdeAgentList()
+	if err := s.cached.List(ctx, agents, client.UnsafeDisableDeepCopy); err != nil {
+		return reconcile.Result{}, unlessDone(ctx, err)
+	}
+	var ports []int32
+	for _, agent := range agents.Items {
+		ports = append(ports, assignedPorts(&agent)...)
+	}
+	slices.Sort(ports)
+
+	service, err := s.sync(ctx, slices.Compact(ports))
+	failure := problemIn(err)
+	switch {
+	case stale(err):
+		return reconcile.Result{RequeueAfter: retryStale}, nil
+	case err != nil && failure == nil:
+		return reconcile.Result{}, unlessDone(ctx, err)
+	}
+	for _, agent := range agents.Items {
+		var condition *metav1.Condition
+		for _, port := range assignedPorts(&agent) {
+			if why := s.whyUnreachable(service, port, failure); why != nil && condition == nil {
+				condition = &metav1.Condition{
+					Type: crds.ConditionPortsExposed, Status: metav1.ConditionFalse, Reason: why.reason,
+					Message: fmt.Sprintf("Port %d cannot be reached from outside the cluster. %v", port, why),
+				}
+			}
+		}
+		s.Report(agent.GetUID(), crds.ConditionPortsExposed, condition)
+	}
+	if failure == nil && len(s.refusals) > 0 {
+		return reconcile.Result{RequeueAfter: max(time.Until(s.retryAt), retryStale)}, nil
+	}
+	return reconcile.Result{}, err
+}
+
+// whyUnreachable takes what sync returned.
+func (s *publicService) whyUnreachable(service *corev1.Service, port int32, failure *problem) *problem {
+	if service == nil {
+		return nil
+	}
+	if !exposes(service, port) {
+		return cmp.Or(failure, s.refusals[port], problemf(reasonRejected, "The Service %s has that port for another purpose, or drops it", service.Name))
+	}
+	if nodePort := findPort(service.Spec.Ports, corev1.ProtocolTCP, port).NodePort; service.Spec.Type == corev1.ServiceTypeNodePort && nodePort != port {
+		return problemf(reasonOtherNodePort, "It is not to be had as a node port; use port %d of a node instead", nodePort)
+	}
+	return nil
+}
+
+// assignedPorts reads the status alone, which also an invalid RDEAgent has.
+func assignedPorts(agent *unstructured.Unstructured) (ports []int32) {
+	field, _, _ := unstructured.NestedFieldNoCopy(agent.Object, "status", "services")
+	services, _ := field.([]any)
+	for _, service := range services {
+		fields, _ := service.(map[string]any)
+		if port, _ := fields["port"].(int64); port > 0 {
+			ports = append(ports, int32(port))
+		}
+	}
+	return ports
+}
+
+// sync returns the Service as it is stored, also with a problem, or nil if none is
+// configured.
+func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Service, error) {
+	var name string
+	if s.PublicService != nil && len(s.PublicService.Spec.Ports)+len(ports) > 0 { // A Service must have a port.
+		name = cmp.Or(s.PublicService.Name, s.Installation.Name+"-public")
+	}
+	if err := s.removeOthers(ctx, name); err != nil || name == "" {
+		s.refusals = nil
+		return nil, err
+	}
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Installation.Namespace, Name: name}}
+	if err := s.find(ctx, service); err != nil {
+		return nil, err
+	}
+	if exists(service) && service.Labels[kubestore.InstallationLabel] != s.Installation.ID() && service.Annotations[configuredAnnotation] == "" {
+		service.Spec.Ports = nil // Whatever they lead to, it is not known to be a gateway.
+		return service, problemf(reasonNotOwned, "The Service %s/%s is in the way and is not Warren's", service.Namespace, name)
+	}
+
+	if !time.Now().Before(s.retryAt) {
+		s.refusals = map[int32]*problem{}
+	}
+	ports = slices.DeleteFunc(ports, func(port int32) bool { return s.refusals[port] != nil })
+	err := s.apply(ctx, service, ports)
+	if problemIn(err) == nil {
+		return service, err
+	}
+	// Find out whether the configuration is at fault, or some of the new ports.
+	kept := slices.DeleteFunc(slices.Clone(ports), func(port int32) bool { return !exposes(service, port) })
+	added := slices.DeleteFunc(ports, func(port int32) bool { return exposes(service, port) })
+	if len(added) == 0 {
+		return service, err
+	}
+	if len(kept)+len(s.PublicService.Spec.Ports) > 0 {
+		if err := s.apply(ctx, service, kept); err != nil {
+			return service, err
+		}
+	}
+	if s.refusals == nil {
+		s.refusals = map[int32]*problem{}
+	}
+	_, err = s.add(ctx, service, kept, added)
+	// The search takes up to two requests a port.
+	s.retryAt = time.Now().Add(max(recheck, time.Duration(len(s.refusals))*time.Second))
+	return service, err
+}
+
+// add adds as many ports as Kubernetes takes, by halves, and returns all that the
+// Service has then.
+func (s *publicService) add(ctx context.Context, service *corev1.Service, have, ports []int32) ([]int32, error) {
+	all := slices.Concat(have, ports)
+	switch err := s.apply(ctx, service, all); {
+	case problemIn(err) == nil:
+		return all, err
+	case len(ports) == 1:
+		s.refusals[ports[0]] = problemIn(err)
+		return have, nil
+	}
+	have, err := s.add(ctx, service, have, ports[:len(ports)/2])
+	if err != nil {
+		return nil, err
+	}
+	return s.add(ctx, service, have, ports[len(ports)/2:])
+}
+
+// apply stores the Service with these ports, and only then changes service.
+func (s *publicService) apply(ctx context.Context, service *corev1.Service, ports []int32) error {
+	for {
+		next, err := s.renderService(service, ports)
+		if err != nil {
+			return err
+		}
+		asked := s.nodePorts.ask(next, len(s.PublicService.Spec.Ports))
+		if err = s.save(ctx, service, next); err == nil {
+			*service = *next
+		}
+		if err == nil || !s.nodePorts.learn(err, asked) {
+			return err
+		}
+	}
+}
+
+func (s *publicService) removeOthers(ctx context.Context, keep string) error {
+	var services corev1.ServiceList
+	if err := s.cached.List(ctx, &services, client.InNamespace(s.Installation.Namespace)); err != nil {
+		return err
+	}
+	for _, service := range services.Items {
+		if service.Name != keep && service.Annotations[configuredAnnotation] != "" {
+			if err := s.delete(ctx, &service); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// renderService lays the configuration over the live Service as kubectl apply
+// would, so that what Kubernetes and cloud controllers have added stays.
+func (c *Config) renderService(live *corev1.Service, assigned []int32) (*corev1.Service, error) {
+	configured := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Labels: with(c.PublicService.Labels, c.Installation.Labels()), Annotations: c.PublicService.Annotations},
+		Spec:       c.PublicService.Spec,
+	}
+	configured.Spec.Ports = nil
+	last := []byte(live.Annotations[configuredAnnotation])
+	if !json.Valid(last) {
+		last = nil
+	}
+	// With the annotation in both, dropping the last of the others drops only that one.
+	record := string(encode(configured))
+	configured.Annotations = with(configured.Annotations, map[string]string{configuredAnnotation: record})
+	schema, err := strategicpatch.NewPatchMetaFromStruct(live)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(last, encode(configured), encode(live), schema, true)
+	if err != nil {
+		return nil, fmt.Errorf("comparing the Service %s with its configuration: %w", live.Name, err)
+	}
+	service, err := mergePatch(live, patch)
+	if err != nil {
+		return nil, fmt.Errorf("configuring the Service %s: %w", live.Name, err)
+	}
+	service.Spec.Selector = maps.Clone(configured.Spec.Selector)
+	service.Spec.Ports = servicePorts(c.PublicService.Spec.Ports, assigned)
+	if service.Spec.Type == corev1.ServiceTypeNodePort || service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		for i := range service.Spec.Ports {
+			port := &service.Spec.Ports[i]
+			port.NodePort = cmp.Or(port.NodePort, findPort(live.Spec.Ports, port.Protocol, port.Port).NodePort)
+		}
+	}
+	return service, nil
+}
+
+// servicePorts returns the configured ports, with the API server's defaults, and
+// after them the assigned ones.
+func servicePorts(configured []corev1.ServicePort, assigned []int32) []corev1.ServicePort {
+	var ports []corev1.ServicePort
+	add := func(port corev1.ServicePort) {
+		port.Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
+		port.TargetPort = cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
+		port.Name = cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), port.Port))
+		ports = append(ports, port)
+	}
+	for _, port := range configured {
+		add(port)
+	}
+	for _, port := range slices.Sorted(slices.Values(assigned)) {
+		if findPort(ports[:len(configured)], corev1.ProtocolTCP, port).Port == 0 {
+			add(corev1.ServicePort{Port: port})
+		}
+	}
+	return ports
+}
+
+func findPort(ports []corev1.ServicePort, protocol corev1.Protocol, number int32) corev1.ServicePort {
+	for i := range ports {
+		if ports[i].Port == number && ports[i].Protocol == protocol {
+			return ports[i]
+		}
+	}
+	return corev1.ServicePort{}
+}
+
+func exposes(service *corev1.Service, port int32) bool {
+	return findPort(service.Spec.Ports, corev1.ProtocolTCP, port).TargetPort == intstr.FromInt32(port)
+}

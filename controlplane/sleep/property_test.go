@@ -1,0 +1,124 @@
+package sleep
+
+import (
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+var seeds = flag.Uint64("seeds", 1000, "how many worlds to simulate")
+
+var realRules = rules{Decide, tunnel.SleepOrder.StepFor}
+
+// simulate disturbs a world, checking safety at each step, and then leaves it in
+// peace, in which it must serve those who wait and come to rest.
+func simulate(seed uint64, r rules) *world {
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), rules: r, pod: seed%2 == 0} //nolint:gosec // Seeded on purpose.
+	w.launch()
+	steps := w.steps()
+
+	// In each stretch some parties stall, so that others get far ahead of them.
+	for range 1 + w.IntN(12) {
+		able := slices.DeleteFunc(slices.Clone(steps), func(func()) bool { return w.IntN(6) == 0 })
+		for quiet, n := 5+w.IntN(100), w.IntN(600); n > 0 && w.err == nil; n-- {
+			if len(able) == 0 || w.IntN(quiet) == 0 {
+				w.disturb()
+			} else {
+				able[w.IntN(len(able))]()
+			}
+		}
+	}
+
+	w.note("peace")
+	w.suspended = false
+	slow := w.IntN(len(steps))
+	run := func(rounds int, done func() bool) bool {
+		for ; rounds > 0 && w.err == nil && !done(); rounds-- {
+			for _, i := range w.Perm(len(steps)) {
+				if i != slow || w.IntN(4) == 0 {
+					steps[i]()
+				}
+			}
+		}
+		return done()
+	}
+	never := func() bool { return false }
+	run(150, never) // Until nobody takes it for suspended.
+	w.anyGateway().waiting++
+	starts := w.starts
+	if !run(2000, func() bool { return !w.waiting() }) {
+		w.fail("a visitor is never served")
+	}
+	// A sleep that was under way may end one run.
+	if w.starts > starts+2 {
+		w.fail("%d starts for one visitor", w.starts-starts)
+	}
+	for quiet, rounds := 0, 0; quiet < 50 && w.err == nil; rounds++ {
+		before := w.state
+		if run(1, never); w.atRest() && w.state == before {
+			quiet++
+		} else if quiet = 0; rounds > 4000 {
+			w.fail("an idle target does not come to rest")
+		}
+	}
+	return w
+}
+
+func TestSafeAndLive(t *testing.T) {
+	t.Parallel()
+	for seed := range *seeds {
+		if w := simulate(seed, realRules); w.err != nil {
+			for _, line := range w.log[max(len(w.log)-30, 0):] {
+				t.Log(line())
+			}
+			t.Fatalf("seed %d: %v", seed, w.err)
+		}
+	}
+}
+
+// TestEveryRuleIsNeeded checks the simulation, by hiding from a decision what one
+// of its rules depends on.
+func TestEveryRuleIsNeeded(t *testing.T) {
+	t.Parallel()
+	leader := func(distort func(*Target)) rules {
+		return rules{func(t Target) State { distort(&t); return Decide(t) }, realRules.stepFor}
+	}
+	eachReport := func(distort func(State, *Report)) rules {
+		return leader(func(t *Target) {
+			for i := range t.Reports {
+				distort(t.State, &t.Reports[i])
+			}
+		})
+	}
+	agent := func(distort func(*tunnel.SleepOrder, *tunnel.Standing)) rules {
+		return rules{Decide, func(o tunnel.SleepOrder, a tunnel.Standing) tunnel.SleepStep { distort(&o, &a); return o.StepFor(a) }}
+	}
+	for name, broken := range map[string]rules{
+		"sleep needs agreement": eachReport(func(s State, r *Report) {
+			if s.Phase == Announced {
+				*r = Report{Epoch: s.Epoch, Activity: Dormant}
+			}
+		}),
+		"a report holds for one epoch":   eachReport(func(s State, r *Report) { r.Epoch = s.Epoch }),
+		"a visitor wakes":                leader(func(t *Target) { t.Wanted = t.Wanted && t.State.Phase != Asleep }),
+		"a visitor keeps awake":          leader(func(t *Target) { t.Wanted = t.Wanted && t.State.Phase != Awake }),
+		"a pod must be seen to go":       leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Down} }),
+		"a stop holds":                   leader(func(t *Target) { t.Suspended = t.Suspended && !t.Wanted }),
+		"a dying pod stays dormant":      agent(func(o *tunnel.SleepOrder, _ *tunnel.Standing) { o.Slept = 0 }),
+		"a new pod ignores an old sleep": agent(func(_ *tunnel.SleepOrder, a *tunnel.Standing) { a.Served = true }),
+		"an old order is ignored":        agent(func(o *tunnel.SleepOrder, a *tunnel.Standing) { a.Epoch = min(a.Epoch, o.Epoch-1) }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range *seeds {
+				if err := simulate(seed, broken).err; err != nil {
+					t.Logf("seed %d: %.80v", seed, err)
+					return
+				}
+			}
+			t.Error("the simulation passes without this rule")
+		})
+	}
+}

@@ -1,0 +1,111 @@
+package services
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/coordination"
+)
+
+// Describe reads a Service's state. Any replica can; Kubernetes' errors are passed on.
+func (s *Scaler) Describe(ctx context.Context, namespace, name string) (api.ServiceState, error) {
+	var service corev1.Service
+	if err := s.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &service); err != nil {
+		return api.ServiceState{}, err
+	}
+	return s.describe(ctx, &service)
+}
+
+// List describes up to size annotated Services of some namespaces, where "" is all. They
+// follow after, as NAMESPACE/NAME. If there are more, last is where to go on.
+func (s *Scaler) List(ctx context.Context, namespaces []string, after string, size int) (page api.ServiceList, last string, _ error) {
+	key := func(service *corev1.Service) string { return service.Namespace + "/" + service.Name }
+	var rest []*corev1.Service
+	for _, namespace := range namespaces {
+		// Version 0 is answered from the API server's cache.
+		all, err := s.core.Services(namespace).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+		if namespace != "" && apierrors.IsForbidden(err) {
+			continue // The leader leaves it out too.
+		} else if err != nil {
+			return page, "", err
+		}
+		for i := range all.Items {
+			if service := &all.Items[i]; annotated(service) {
+				if page.Total++; key(service) > after {
+					rest = append(rest, service)
+				}
+			}
+		}
+	}
+	slices.SortFunc(rest, func(a, b *corev1.Service) int { return cmp.Compare(key(a), key(b)) })
+	if len(rest) > size {
+		rest, last = rest[:size], key(rest[size-1])
+	}
+	page.Value = make([]api.Service, len(rest))
+	for i, service := range rest {
+		state, err := s.describe(ctx, service)
+		if err != nil {
+			return page, "", err
+		}
+		page.Value[i] = api.NewService(service.Namespace, service.Name, state)
+	}
+	return page, last, nil
+}
+
+func (s *Scaler) describe(ctx context.Context, service *corev1.Service) (api.ServiceState, error) {
+	state := api.ServiceState{Phase: api.NotWatched, Workload: service.Annotations[referenceAnnotation], IdleTime: service.Annotations[idleAnnotation]}
+	if c := meta.FindStatusCondition(service.Status.Conditions, crds.ConditionSleepBlocked); c != nil {
+		state.BlockedReason, state.BlockedMessage = c.Reason, c.Message
+	}
+	ip, err := s.keyOf(ctx, service)
+	if err != nil || !ip.IsValid() {
+		return state, err
+	}
+	keys, err := s.config.Etcd.Txn(ctx).Then(clientv3.OpGet(coordination.List.Key(ip)), clientv3.OpGet(coordination.Activity.Key(ip))).Commit()
+	if err != nil {
+		return state, fmt.Errorf("reading etcd: %w", err)
+	}
+	for _, response := range keys.Responses {
+		for _, kv := range response.GetResponseRange().Kvs {
+			if change, _ := coordination.Decode(kv); change.Service != nil {
+				state.Phase = string(change.Service.Phase)
+			} else if change.Report != nil {
+				state.LastActivity, state.SeenBy = change.Report.Data.LastPacketTime, change.Report.NodeID
+			}
+		}
+	}
+	return state, nil
+}
+
+// keyOf returns the address under which a Service is listed: for a headless one,
+// that of the first other Service of its workload.
+func (s *Scaler) keyOf(ctx context.Context, service *corev1.Service) (netip.Addr, error) {
+	workload, bad := referenceOf(service)
+	if ip := frontends(service).IP; ip.IsValid() || bad != nil {
+		return ip, nil
+	}
+	var all corev1.ServiceList
+	if err := s.api.List(ctx, &all, client.InNamespace(service.Namespace)); err != nil {
+		return netip.Addr{}, err
+	}
+	i := slices.IndexFunc(all.Items, func(other corev1.Service) bool {
+		named, _ := referenceOf(&other)
+		return named == workload && frontends(&other).IP.IsValid()
+	})
+	if i < 0 {
+		return netip.Addr{}, nil
+	}
+	return frontends(&all.Items[i]).IP, nil
+}

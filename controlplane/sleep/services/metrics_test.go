@@ -1,0 +1,31 @@
+package services
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/warren-rde/warren/internal/coordination"
+)
+
+func TestTimeAsleepIsSummed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMetrics(nil)
+		for i, step := range []struct {
+			do   func()
+			want float64 // a minute later
+		}{
+			{func() { m.move("", coordination.Awake) }, 0},
+			{func() { m.move("", coordination.Asleep) }, 60},
+			{func() { m.move(coordination.Awake, coordination.Asleep) }, 180},
+			{func() { m.move(coordination.Asleep, "") }, 240},
+			{m.endTerm, 240},
+		} {
+			step.do()
+			time.Sleep(time.Minute)
+			if got := m.asleepSeconds(); got != step.want {
+				t.Errorf("after step %d: %v seconds, want %v", i, got, step.want)
+			}
+		}
+	})
+}

@@ -1,0 +1,165 @@
+// Package workspaces is the controller of the built-in types: templates, and the
+// workspaces that users make from them. It talks to Core as any controller does.
+package workspaces
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"google.golang.org/grpc"
+
+	"github.com/warren-rde/warren/controlplane/fleet/access"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/corepb"
+)
+
+var (
+	//go:embed templates.yaml
+	templatesOpenAPI string
+	//go:embed workspaces.yaml
+	workspacesOpenAPI string
+)
+
+// startTimeoutSeconds is enough for most images to be pulled.
+const startTimeoutSeconds = 300
+
+// Agents keeps RDEAgents. Package store describes the methods.
+type Agents interface {
+	GetRDEAgent(ctx context.Context, namespace, name string) (*crds.RDEAgent, error)
+	ListRDEAgents(ctx context.Context, namespace, after string, limit int) (agents []*crds.RDEAgent, next string, err error)
+	PutRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) (stored *crds.RDEAgent, revision int64, err error)
+	DeleteRDEAgent(ctx context.Context, old *crds.RDEAgent) (revision int64, err error)
+}
+
+// Config is what the controller works with.
+type Config struct {
+	Core   grpc.ClientConnInterface
+	Agents Agents
+	// Pods says that RDEAgents can have them.
+	Pods bool
+	// Quota returns how many workspaces each of a team's users may have.
+	Quota func(ctx context.Context, team string) (int, error)
+	// Settle waits briefly for a write of an RDEAgent to take effect.
+	Settle func(ctx context.Context, revision int64)
+	// SSHKeys returns a user's, as lines of authorized_keys.
+	SSHKeys func(ctx context.Context, user string) ([]string, error)
+	// Author returns who last changed the resource with an ID, or nothing if that is not known.
+	Author func(ctx context.Context, id string) string
+	// Access is for the TCP services that state none.
+	Access access.Defaults
+	// Audit gets a line for each change of a share.
+	Log, Audit *slog.Logger
+}
+
+// A Controller serves corepb.ControllerService.
+type Controller struct {
+	corepb.UnimplementedControllerServiceServer
+	Config
+	store     corepb.StoreServiceClient
+	queue     corepb.QueueServiceClient
+	resources corepb.ResourceServiceClient
+}
+
+// New returns a controller.
+func New(config Config) *Controller {
+	return &Controller{
+		Config: config, store: corepb.NewStoreServiceClient(config.Core),
+		queue: corepb.NewQueueServiceClient(config.Core), resources: corepb.NewResourceServiceClient(config.Core),
+	}
+}
+
+// Describe implements the contract.
+func (*Controller) Describe(context.Context, *corepb.DescribeRequest) (*corepb.DescribeResponse, error) {
+	return &corepb.DescribeResponse{
+		Types: []*corepb.ResourceType{
+			{Name: "templates", Shared: true, Versions: []*corepb.ApiVersion{{Name: api.Version, Openapi: templatesOpenAPI}}},
+			{
+				Name: "workspaces", Mode: corepb.Mode_MODE_LONG_RUNNING, TimeoutSeconds: startTimeoutSeconds,
+				Versions: []*corepb.ApiVersion{{Name: api.Version, Openapi: workspacesOpenAPI}},
+			},
+		},
+		Subscriptions: []string{api.TemplateType},
+		JobQueues:     []string{refreshQueue},
+	}, nil
+}
+
+// refusals is an error that is the user's to mend.
+type refusals []*corepb.Error
+
+func (r refusals) Error() string { return r[0].GetTarget() + ": " + r[0].GetMessage() }
+
+func refuse(code, target, format string, args ...any) refusals {
+	return refusals{{Code: code, Target: target, Message: fmt.Sprintf(format, args...)}}
+}
+
+func invalid(target, format string, args ...any) refusals { return refuse("", target, format, args...) }
+
+// orNil keeps an empty list from passing for an error.
+func (r refusals) orNil() error {
+	if len(r) == 0 {
+		return nil
+	}
+	return r
+}
+
+// Validate implements the contract.
+func (c *Controller) Validate(ctx context.Context, request *corepb.ValidateRequest) (*corepb.ValidateResponse, error) {
+	var err error
+	switch r, deleting := request.GetResource(), request.GetVerb() == corepb.Verb_VERB_DELETE; {
+	case r.GetType() == api.TemplateType && deleting:
+		err = c.checkUnused(ctx, r)
+	case r.GetType() == api.TemplateType:
+		var t *template
+		if t, err = parseTemplate(r); err == nil {
+			err = t.check()
+		}
+	case !deleting:
+		err = c.checkWorkspace(ctx, r, request.GetPrevious())
+	}
+	if refused, ok := errors.AsType[refusals](err); ok {
+		return &corepb.ValidateResponse{Errors: refused}, nil
+	}
+	return new(corepb.ValidateResponse), err
+}
+
+// Handle implements the contract. Only workspaces have operations.
+func (c *Controller) Handle(request *corepb.HandleRequest, stream corepb.ControllerService_HandleServer) error {
+	var err error
+	if ctx, r := stream.Context(), request.GetResource(); request.GetVerb() == corepb.Verb_VERB_DELETE {
+		err = c.remove(ctx, r)
+	} else {
+		err = c.provide(ctx, r, stream.Send)
+	}
+	if refused, ok := errors.AsType[refusals](err); ok {
+		return stream.Send(&corepb.HandleResponse{Error: refused[0]})
+	}
+	return err
+}
+
+// template returns a refusal if there is none of that name.
+func (c *Controller) template(ctx context.Context, team, namespace, name string) (*template, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	found, err := c.resources.ListResources(ctx, &corepb.ListResourcesRequest{Type: api.TemplateType, Team: team, Group: namespace, Name: name})
+	if err != nil {
+		return nil, err
+	}
+	first, err := found.Recv()
+	if errors.Is(err, io.EOF) {
+		return nil, refuse("TemplateNotFound", "properties.template", `there is no template %q in namespace %q; "warren get templates" lists them`, name, namespace)
+	} else if err != nil {
+		return nil, err
+	}
+	return parseTemplate(first.GetResource())
+}
+
+func toJSON(value any) string {
+	data, _ := json.Marshal(value) // It came from JSON.
+	return string(data)
+}
