@@ -23,7 +23,7 @@ import (
 
 // This file signs a browser in to a private service. The login is a token for the
 // workload together with a key for the host. The token travels in a URL, but the key never
-// does, so neither a leaked URL nor a planted one signs anyone in. See docs/security.md.
+// does, so neither a leaked URL nor a planted one signs anyone in. See docs/reference/security.md.
 
 const (
 	// The keys of one sign-in follow from a seed.

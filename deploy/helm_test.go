@@ -23,7 +23,7 @@ import (
 
 const (
 	chart  = "helm/warren"
-	manual = "../docs/kubernetes.md"
+	manual = "../docs/guides/kubernetes.md"
 )
 
 // An install is what a person gives helm.

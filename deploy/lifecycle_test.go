@@ -68,7 +68,7 @@ func testLifecycle(t *testing.T, programs string) {
 		t.Fatal(err)
 	}
 	follow := func(firstLine string) {
-		script := match(t, "../docs/backup.md", "^("+firstLine+"[^`]*)```")
+		script := match(t, "../docs/guides/backup.md", "^("+firstLine+"[^`]*)```")
 		s.run(t, "", "sh", "-ec", `cd "$1"; PATH=$2:$PATH; `+script, "sh", backups, programs)
 	}
 	rigtest.Eventually(t, func() error { return s.hasTokens(t, nil) })
@@ -94,7 +94,7 @@ func testLifecycle(t *testing.T, programs string) {
 	if s.ca(t) != ca {
 		t.Error("uninstalling has changed the CA")
 	}
-	purge := match(t, "../docs/kubernetes.md", "^warrend (cleanup .* --purge)$")
+	purge := match(t, "../docs/guides/kubernetes.md", "^warrend (cleanup .* --purge)$")
 	s.run(t, "", "warrend", strings.Fields(purge)...)
 	made := s.run(t, "", "kubectl", "get", "all,secrets,configmaps,networkpolicies", "--all-namespaces", "--selector", "frp.byai.io/installation", "--output", "name")
 	if left := made + s.owned(t, "frp-server"); left != "" {

@@ -47,7 +47,7 @@ func TestAlertRules(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(read(t, "prometheus/alerts.yaml")), &file); err != nil || len(file.Groups) == 0 {
 		t.Fatalf("no groups: %v", err)
 	}
-	tests, page := read(t, alertTests), read(t, "../docs/monitoring.md")
+	tests, page := read(t, alertTests), read(t, "../docs/guides/monitoring.md")
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
 			if rule.Labels["severity"] == "" || rule.Annotations["summary"] == "" || rule.Annotations["description"] == "" {

@@ -1,5 +1,5 @@
 // Package apiserver serves the resource API, the only way to manage an installation.
-// Its HTTP side follows the Azure Resource Manager contract; see docs/api.md.
+// Its HTTP side follows the Azure Resource Manager contract; see docs/reference/api.md.
 package apiserver
 
 import (

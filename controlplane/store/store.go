@@ -1,5 +1,5 @@
 // Package store keeps the control plane's state in etcd. It alone knows the
-// keys and their values, which docs/storage.md describes.
+// keys and their values, which docs/internals/storage.md describes.
 //
 // Every write returns a revision, for which a mirror can be awaited.
 package store

@@ -1,5 +1,5 @@
 # Scale annotated Services to zero, with no gateways and no control plane: a daemon on
-# every node, and an etcd in which those elect a leader. See docs/services.md.
+# every node, and an etcd in which those elect a leader. See docs/guides/scale-to-zero.md.
 # Use either this or the chart's node.enabled, not both.
 ---
 apiVersion: v1

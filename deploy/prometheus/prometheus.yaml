@@ -1,5 +1,5 @@
 # For Prometheus on the machine that runs warrend up. All processes of an installation
-# share one job, named warren or warren/SOMETHING; see docs/monitoring.md.
+# share one job, named warren or warren/SOMETHING; see docs/guides/monitoring.md.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

@@ -18,7 +18,7 @@ import (
 const notice = "<!-- Written by make generate. -->\n\n"
 
 func main() {
-	if err := errors.Join(write("docs/flags.md", flags), write("docs/fields.md", fields), write("docs/metrics.md", metrics)); err != nil {
+	if err := errors.Join(write("docs/reference/flags.md", flags), write("docs/reference/fields.md", fields), write("docs/reference/metrics.md", metrics)); err != nil {
 		log.Fatal(err)
 	}
 }

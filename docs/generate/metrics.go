@@ -37,7 +37,7 @@ import (
 
 const metricsIntroduction = `# Metrics
 
-[Monitoring](monitoring.md) says where each program serves these. No label names a workload, a user or a Service,
+[Monitoring](../guides/monitoring.md) says where each program serves these. No label names a workload, a user or a Service,
 and every series exists from the time that its process is ready.
 `
 

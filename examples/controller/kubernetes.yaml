@@ -1,4 +1,4 @@
-# The controller with its sidecar. docs/controllers.md has the steps.
+# The controller with its sidecar. docs/guides/controllers.md has the steps.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: databases}

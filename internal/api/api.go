@@ -1,5 +1,5 @@
 // Package api has the wire types of Warren's HTTP API, which follow the Azure
-// Resource Manager contract, and a client for it. See docs/api.md.
+// Resource Manager contract, and a client for it. See docs/reference/api.md.
 package api
 
 import (

@@ -5,7 +5,7 @@
 // what the transports offer, the protocol adds two signals. Credit says how
 // much of a stream has been consumed, which lets the sender keep the receiver's
 // memory bounded. Close says that an end is done with a stream and why, which
-// tells an abort from a clean end. docs/protocol.md has the wire format.
+// tells an abort from a clean end. docs/internals/protocol.md has the wire format.
 package tunnel
 
 import (

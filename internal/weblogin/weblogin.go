@@ -1,5 +1,5 @@
 // Package weblogin has what the control plane and the gateways agree on about a
-// browser's login. docs/security.md describes the exchange.
+// browser's login. docs/reference/security.md describes the exchange.
 package weblogin
 
 import (

@@ -22,7 +22,7 @@ func resolving(t *testing.T, r *rig.Rig, names ...string) rig.Host {
 	return rig.Host{Prefix: []string{rigtest.Need(t, "unshare"), "--mount", "sh", "-c", `mount --bind "$0" /etc/hosts && exec "$@"`, hosts}}
 }
 
-// These are the commands of docs/server.md, with no port or address in any.
+// These are the commands of docs/guides/server.md, with no port or address in any.
 func TestManual(t *testing.T) {
 	r := newRig(t)
 	ca := newPebble(t, r, 443)

@@ -51,7 +51,7 @@ func TestRelease(t *testing.T) {
 func testArchive(t *testing.T, r release) {
 	rigtest.Expect(t, "sha256sum", r.sh(r.home, "sha256sum --strict -c SHA256SUMS"), stem+".image.tar: OK\n"+stem+".tar.gz: OK\n"+chart+": OK")
 	r.expectVersion(filepath.Join(r.dir, "bin"), version)
-	for file, text := range map[string]string{"LICENSE": "Apache", "README.md": "# Warren", "docs/install.md": "systemd", "THIRD-PARTY-LICENSES": "go.etcd.io/bbolt"} {
+	for file, text := range map[string]string{"LICENSE": "Apache", "README.md": "# Warren", "docs/guides/install.md": "systemd", "THIRD-PARTY-LICENSES": "go.etcd.io/bbolt"} {
 		rigtest.Expect(t, file+" mentions "+text, strings.Contains(r.sh(r.dir, `cat "$1"`, file), text), true)
 	}
 

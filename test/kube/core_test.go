@@ -121,7 +121,7 @@ func selfService(t *testing.T, s *site) {
 	must.Get(s.cli.Output("delete", "provider", "Example.Data"))(t)
 }
 
-// startExampleController follows docs/controllers.md. It returns a function that lists the controller's files.
+// startExampleController follows docs/guides/controllers.md. It returns a function that lists the controller's files.
 func (s *site) startExampleController(t *testing.T) (files func() string) {
 	namespace := s.namespace(t, "databases", "restricted")
 	example := func(name string) string {

@@ -173,7 +173,7 @@ func (c *cluster) daemonLogs(t *testing.T) string {
 	return c.kubectl(t, "logs", "-n", standalone, "-l", "app="+daemons, "--tail", "-1")
 }
 
-// etcdKeys runs etcdctl as docs/services.md has it, and returns each key's value.
+// etcdKeys runs etcdctl as docs/guides/scale-to-zero.md has it, and returns each key's value.
 func etcdKeys(t *testing.T, c *cluster) map[string]map[string]any {
 	secret := must.Get(c.core().Secrets(standalone).Get(t.Context(), "scale-to-zero-etcd", metav1.GetOptions{}))(t)
 	args := []string{"get", "/scale-to-zero", "--prefix", "--endpoints", "https://localhost:2379"}
@@ -230,7 +230,7 @@ func restarts(t *testing.T, a *app) {
 	a.wakesFor(t, client2, a.address("80")) // It is held until etcd is back.
 }
 
-// oneNode goes back to a single daemon, as docs/services.md has it.
+// oneNode goes back to a single daemon, as docs/guides/scale-to-zero.md has it.
 func oneNode(t *testing.T, a *app) {
 	a.awaitAsleep(t)
 	a.kubectl(t, "set", "env", "-n", standalone, "daemonset/"+daemons, "USE_ETCD_COORDINATION=false")

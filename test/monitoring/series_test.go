@@ -23,7 +23,7 @@ import (
 // seriesOf returns Warren's own, once they have passed the linter and been found in the manual.
 func seriesOf(t *testing.T, s *rig.Server) (series []string) {
 	t.Helper()
-	page, manual := must.Get(s.AdminGet("/metrics"))(t), string(must.Get(os.ReadFile("../../docs/metrics.md"))(t))
+	page, manual := must.Get(s.AdminGet("/metrics"))(t), string(must.Get(os.ReadFile("../../docs/reference/metrics.md"))(t))
 	for _, problem := range must.Get(promlint.New(strings.NewReader(page)).Lint())(t) {
 		if strings.HasPrefix(problem.Metric, "warren_") {
 			t.Errorf("%s: %s", problem.Metric, problem.Text)

@@ -49,7 +49,7 @@ func (h Host) Options() ([]string, error) {
 	options := []string{
 		"HostName " + h.Names[len(h.Names)-1],
 		"ProxyCommand " + proxy,
-		// TLS and the agent's token have shown who answers: see docs/developer.md.
+		// TLS and the agent's token have shown who answers: see docs/reference/client.md.
 		"StrictHostKeyChecking no",
 		"UserKnownHostsFile /dev/null",
 		// Or each connection would say that the host has been added to that file.

@@ -1,6 +1,6 @@
 // Package signin signs people in, by an OpenID Connect provider or with a user token.
 // A login is a user token: in a cookie for a browser, and in its configuration for the
-// warren command. docs/security.md says what each step guards against.
+// warren command. docs/reference/security.md says what each step guards against.
 package signin
 
 import (

@@ -1,5 +1,5 @@
 // Package backup copies all of an installation's lasting state to a file and back.
-// docs/backup.md describes the file.
+// docs/guides/backup.md describes the file.
 package backup
 
 import (

@@ -1,7 +1,7 @@
 // Package kubestore keeps the control plane's lasting state in Kubernetes objects:
 // RDEAgents with their status, and Secrets in the installation's namespace. It
 // takes the place of those parts of package store, whose types and errors it
-// uses. docs/storage.md describes the objects.
+// uses. docs/internals/storage.md describes the objects.
 package kubestore
 
 import (

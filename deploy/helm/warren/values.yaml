@@ -1,4 +1,4 @@
-# docs/kubernetes.md shows how these go together.
+# docs/guides/kubernetes.md shows how these go together.
 
 # One image serves the control planes, the gateways, etcd, the node daemons and the agents.
 image:
@@ -20,7 +20,7 @@ tcpPorts: 2000-2999
 # Default: owner. Without oidc.issuer, one that is named ssh or has an externalPort is public.
 defaultTCPAccess: ""
 
-# The identity provider with which people sign in; see docs/signin.md. Its redirect URI
+# The identity provider with which people sign in; see docs/guides/signin.md. Its redirect URI
 # is the public URL and /auth/callback.
 oidc:
   issuer: ""
@@ -85,7 +85,7 @@ workspaces:
   # Further CIDRs that those pods may reach, such as your company's.
   allowEgress: []
 
-# For RDEAgents with a ttl (docs/sleep.md), and with node.enabled for annotated Services.
+# For RDEAgents with a ttl (docs/guides/sleep.md), and with node.enabled for annotated Services.
 sleep:
   # How long a connection waits for a workload to wake. Allow for pulling its image.
   wakeTimeoutSeconds: 300
@@ -110,7 +110,7 @@ gateway:
   # More flags for warrend dataplane, such as --access-log=-.
   extraArgs: []
 
-# A daemon on every node, with which annotated Services sleep; see docs/services.md.
+# A daemon on every node, with which annotated Services sleep; see docs/guides/scale-to-zero.md.
 node:
   # The release's namespace must admit privileged pods.
   enabled: false
@@ -129,7 +129,7 @@ node:
   extraArgs: []
 
 etcd:
-  # 1 or 3. To change members, size or storageClass later, see docs/kubernetes.md.
+  # 1 or 3. To change members, size or storageClass later, see docs/guides/kubernetes.md.
   members: 1
   size: 4Gi
   # Default: the cluster's default class.
@@ -155,10 +155,10 @@ networkPolicy:
   # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus. Default: none, or
   # with monitoring.serviceMonitors the Prometheus Operator's pods in the namespace monitoring.
   adminFrom: []
-  # Those that may reach xDS and the mesh port: a stock Envoy, as in docs/xds.md.
+  # Those that may reach xDS and the mesh port: a stock Envoy, as in docs/guides/envoy.md.
   envoyFrom: []
 
-# See docs/monitoring.md. The first two need the Prometheus Operator.
+# See docs/guides/monitoring.md. The first two need the Prometheus Operator.
 monitoring:
   # Node daemons get one only with node.adminBind 0.0.0.0.
   serviceMonitors: false

@@ -114,7 +114,7 @@
 
 {{- range $own, $node := dict "certificateSecret" "nodeCertificateSecret" "userSecret" "nodeUserSecret" }}
 {{- if and $values.node.enabled (get $external $own) (has (get $external $node) (list "" (get $external $own))) }}
-{{- fail (printf "node daemons must not have the control plane's credentials for etcd: set etcd.external.%s to those of a user that is limited as docs/kubernetes.md says" $node) }}
+{{- fail (printf "node daemons must not have the control plane's credentials for etcd: set etcd.external.%s to those of a user that is limited as docs/guides/kubernetes.md says" $node) }}
 {{- end }}
 {{- end }}
 {{- range list "caSecret" "certificateSecret" "userSecret" "nodeCertificateSecret" "nodeUserSecret" }}
