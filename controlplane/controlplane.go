@@ -32,7 +32,7 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxystatus"
-	"github.com/warren-rde/warren/xds"
+	xdsserver "github.com/warren-rde/warren/xds/server"
 )
 
 const (
@@ -54,7 +54,7 @@ type Server struct {
 	files *httpscert.Files
 	// acme is nil unless hosts get certificates from an ACME CA.
 	acme    *acmecert.Keeper
-	xds     *xds.Server
+	xds     *xdsserver.Server
 	metrics *metrics
 	// services is nil unless annotated Services are to sleep.
 	services *services.Scaler
@@ -91,7 +91,7 @@ func New(config Config) (*Server, error) {
 			return nil, err
 		}
 	}
-	s.xds = xds.NewServer(config.Logger, config.Registerer)
+	s.xds = xdsserver.New(config.Logger, config.Registerer)
 	if hosts := acmecert.NewMetrics(config.Registerer); config.ACME != nil {
 		s.acme, err = acmecert.New(acmecert.Config{
 			Settings: *config.ACME, Site: acmeSite(s.settings), XDS: s.xds, Logger: config.Logger, Metrics: hosts,

@@ -35,7 +35,7 @@ import (
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/test/must"
-	"github.com/warren-rde/warren/xds"
+	xdsclient "github.com/warren-rde/warren/xds/client"
 )
 
 func TestMain(m *testing.M) {
@@ -157,7 +157,7 @@ type gateway struct {
 	id   string
 	tls  *tls.Config
 	http *http.Client
-	xds  *xds.Client
+	xds  *xdsclient.Client
 
 	mu     sync.Mutex
 	config proxyconfig.Change
@@ -168,7 +168,7 @@ func newGateway(r *replica, id string) *gateway {
 	must.Do(r.t, err)
 	g := &gateway{t: r.t, id: id, tls: config, http: &http.Client{Transport: &http.Transport{TLSClientConfig: config.Clone(), DialContext: dialReplica}}}
 	r.t.Cleanup(g.http.CloseIdleConnections)
-	g.xds = xds.NewClient(xds.ClientConfig{Logger: r.config.Logger, Node: id, Apply: func(change proxyconfig.Change) {
+	g.xds = xdsclient.New(xdsclient.Config{Logger: r.config.Logger, Node: id, Apply: func(change proxyconfig.Change) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		merge(&g.config.Listeners, change.Listeners)

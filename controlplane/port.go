@@ -22,7 +22,7 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/usertoken"
-	"github.com/warren-rde/warren/xds"
+	xdsserver "github.com/warren-rde/warren/xds/server"
 )
 
 const (
@@ -95,7 +95,7 @@ func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if pki.PeerRole(*r.TLS) == pki.Envoy {
 		allowed = isGRPC && strings.HasPrefix(r.URL.Path, "/"+discovery.AggregatedDiscoveryService_ServiceDesc.ServiceName+"/")
-		r = r.WithContext(xds.AsEnvoy(r.Context(), usertoken.OfEnvoy(r.TLS.PeerCertificates[0])))
+		r = r.WithContext(xdsserver.AsEnvoy(r.Context(), usertoken.OfEnvoy(r.TLS.PeerCertificates[0])))
 	}
 	switch {
 	case !allowed:

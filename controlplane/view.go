@@ -14,7 +14,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/routing"
-	"github.com/warren-rde/warren/xds"
+	xdsserver "github.com/warren-rde/warren/xds/server"
 )
 
 // settleTimeout is the most that a write to the API waits for its effect.
@@ -29,7 +29,7 @@ type certificateSource interface {
 // step with.
 type view struct {
 	authority  *identity.Authority
-	xds        *xds.Server
+	xds        *xdsserver.Server
 	gate       *gate
 	logger     *slog.Logger
 	kubernetes bool
@@ -49,7 +49,7 @@ type view struct {
 	advanced chan struct{}
 }
 
-func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xds.Server, gate *gate, logger *slog.Logger) *view {
+func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xdsserver.Server, gate *gate, logger *slog.Logger) *view {
 	return &view{
 		authority: authority, xds: x, gate: gate, logger: logger, kubernetes: settings.Kubernetes,
 		fleet: fleet.New(settings), certificates: certificates, advanced: make(chan struct{}),
@@ -197,6 +197,6 @@ func (v *view) settle(ctx context.Context, revision int64) {
 	// Kubernetes has revisions of its own, and its store has waited for the write.
 	delivered := func() bool { return v.kubernetes || v.revision >= revision }
 	if v.await(ctx, func() bool { return delivered() && !v.fleet.StatusLags(revision) }) == nil {
-		v.xds.Settle(ctx)
+		v.xds.WaitForAcks(ctx)
 	}
 }

@@ -16,11 +16,12 @@ func TestImportRules(t *testing.T) {
 	t.Parallel()
 	state := []string{rig.Module + "/controlplane", "k8s.io/", "sigs.k8s.io/", "go.etcd.io/"}
 	envoy := []string{rig.Module + "/xds", "github.com/envoyproxy/", "github.com/cncf/xds"}
+	xdsServer := []string{rig.Module + "/xds/server", rig.Module + "/xds/translate"}
 	acme := []string{"github.com/caddyserver/", "github.com/mholt/acmez"}
 	for pattern, banned := range map[string][]string{
 		"agent/...":        slices.Concat(state, envoy, acme),
 		"cmd/warren-agent": slices.Concat(state, envoy, acme),
-		"dataplane/...":    slices.Concat(state, acme),
+		"dataplane/...":    slices.Concat(state, xdsServer, acme),
 		"cmd/warren":       slices.Concat(envoy, acme),
 	} {
 		out, err := exec.Command("go", "list", "-deps", rig.Module+"/"+pattern).Output()

@@ -16,17 +16,17 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 )
 
-// dump writes {"resources": [...]} with one resource on each line.
-func dump(to io.Writer, c catalog) error {
+// Dump writes {"resources": [...]} with one resource on each line, and no secrets.
+func (s Set) Dump(to io.Writer) error {
 	w, separator := bufio.NewWriter(to), ""
 	_, _ = w.WriteString(`{"resources": [`) // Flush returns any error.
-	for _, typeURL := range order {
-		for _, name := range slices.Sorted(maps.Keys(c[typeURL])) {
-			message, err := c[typeURL][name].GetResource().UnmarshalNew()
+	for _, typeURL := range Types {
+		for _, name := range slices.Sorted(maps.Keys(s[typeURL])) {
+			message, err := s[typeURL][name].GetResource().UnmarshalNew()
 			if err != nil {
 				return err
 			}
-			text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(pack(redact(message)))
+			text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(Pack(redact(message)))
 			if err != nil {
 				return err
 			}
@@ -44,17 +44,18 @@ func dump(to io.Writer, c catalog) error {
 	return w.Flush()
 }
 
-// redact leaves of a secret only its name, and of agents' tokens only their number.
+// redact keeps only the name of a secret, and only the number of an agent's tokens.
 func redact(message proto.Message) proto.Message {
 	switch m := message.(type) {
 	case *tlsv3.Secret:
 		return &tlsv3.Secret{Name: m.GetName()}
 	case *cluster.Cluster:
-		workload, _ := unpack[gatewaypb.Workload](m.GetMetadata()) // A cluster with a bad one is never held.
-		// Another server's metadata may be anything.
-		if m.Metadata = nil; workload != nil {
+		workload, _ := FromMetadata[gatewaypb.Workload](m.GetMetadata()) // A cluster with invalid metadata is never stored.
+		// A foreign server's metadata is dropped, as it could contain secrets.
+		m.Metadata = nil
+		if workload != nil {
 			clear(workload.TokenHashes)
-			m.Metadata = metadata(workload)
+			m.Metadata = Metadata(workload)
 		}
 	}
 	return message

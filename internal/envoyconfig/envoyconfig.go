@@ -22,7 +22,7 @@ const (
 	BindField = "warren.bind"
 	// CertificateSecret is the static secret with Envoy's own certificate.
 	CertificateSecret = "warren-certificate"
-	// GatewaysSecret is the one by which it knows a gateway's.
+	// GatewaysSecret is the static secret with which Envoy verifies a gateway's certificate.
 	GatewaysSecret = "warren-gateways"
 	// TCPProtocol is the ALPN protocol of a connection that carries one TCP client.
 	TCPProtocol = "warren-tcp/1"
@@ -36,7 +36,7 @@ const (
 	KeyFile         = "envoy.key"
 )
 
-// A Bootstrap is what differs between Envoys.
+// A Bootstrap holds the settings of one Envoy.
 type Bootstrap struct {
 	Name string
 	Bind netip.Addr
@@ -59,7 +59,8 @@ type address struct {
 
 func parseAddress(text string) (a address, err error) {
 	host, port, err := net.SplitHostPort(text)
-	if a.Host = host; err == nil {
+	a.Host = host
+	if err == nil {
 		a.Port, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil || a.Host == "" || a.Port == 0 {
@@ -68,7 +69,7 @@ func parseAddress(text string) (a address, err error) {
 	return a, nil
 }
 
-// CheckAddresses says whether each is a HOST:PORT.
+// CheckAddresses returns an error unless every address is HOST:PORT.
 func CheckAddresses(addresses []string) error {
 	for _, text := range addresses {
 		if _, err := parseAddress(text); err != nil {
@@ -80,7 +81,7 @@ func CheckAddresses(addresses []string) error {
 
 // Write writes envoy.yaml.
 func (b Bootstrap) Write(w io.Writer) error {
-	// JSON's strings are YAML's too.
+	// A JSON string is also a valid YAML string.
 	quote := func(text string) (string, error) {
 		quoted, err := json.Marshal(text)
 		return string(quoted), err

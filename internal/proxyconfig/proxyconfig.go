@@ -1,5 +1,5 @@
-// Package proxyconfig is what a gateway makes of Envoy resources: the same
-// graph of named things, reduced to the fields that it acts on.
+// Package proxyconfig is a gateway's decoded configuration: the Envoy
+// resources, reduced to the fields that it acts on.
 package proxyconfig
 
 import (
@@ -42,9 +42,9 @@ type Change struct {
 	Secrets      map[string]*Secret
 }
 
-// Listener is a port.
+// Listener is a port that a gateway serves.
 type Listener struct {
-	// Address is not valid for the gateway's own choice.
+	// Address is the zero value if the gateway's --bind applies.
 	Address netip.Addr
 	Port    uint16
 	// QUIC means a UDP port on which agents connect.
@@ -53,7 +53,7 @@ type Listener struct {
 	Certificate string
 	// ExtraCertificate may name another, for server names that only it covers.
 	ExtraCertificate string
-	// HostCertificates says that HostSecrets and ChallengeSecrets come before both.
+	// HostCertificates says that HostSecrets and ChallengeSecrets take precedence over both.
 	HostCertificates bool
 	// Routes names the route configuration of an HTTP port.
 	Routes string
@@ -61,7 +61,7 @@ type Listener struct {
 	Target Target
 }
 
-// Routes is a route configuration, but for the virtual hosts that come one by one.
+// Routes is a route configuration, without the virtual hosts that arrive by VHDS.
 type Routes struct {
 	Hosts []*VirtualHost
 }
@@ -105,7 +105,7 @@ type Cluster struct {
 	ConnectTimeout time.Duration
 }
 
-// Endpoints are a workload's gateways, the one to use first, or another cluster's servers.
+// Endpoints are a workload's gateways, in order of preference, or another cluster's servers.
 type Endpoints struct {
 	List []routing.Endpoint
 }

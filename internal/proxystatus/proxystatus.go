@@ -1,4 +1,4 @@
-// Package proxystatus says how a client of xDS is doing.
+// Package proxystatus describes the sync state of an xDS client.
 package proxystatus
 
 import (
@@ -18,9 +18,9 @@ type Proxy struct {
 	// ControlPlane is the replica that serves it.
 	ControlPlane string    `json:"controlPlane"`
 	Connected    time.Time `json:"connected"`
-	// InSync is false while it is over a second behind, or has rejected a resource as it is now.
+	// InSync is false while it is over a second behind, or has rejected the current version of a resource.
 	InSync bool `json:"inSync"`
-	// Rejection is its last, if there has been one since it connected.
+	// Rejection is the latest one since the proxy connected, if any.
 	Rejection Rejection `json:"lastRejection,omitzero"`
 }
 
@@ -31,7 +31,7 @@ type Rejection struct {
 	Reason string    `json:"reason"`
 }
 
-// Compare orders proxies for people.
+// Compare orders proxies by name and address.
 func (p Proxy) Compare(other Proxy) int {
 	return cmp.Or(cmp.Compare(p.Name, other.Name), cmp.Compare(p.Address, other.Address))
 }

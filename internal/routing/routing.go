@@ -1,5 +1,5 @@
 // Package routing is the plain model between the control plane, which decides
-// what is reachable where, and package xds, which says so in Envoy's terms.
+// what is reachable where, and xds/translate, which turns it into Envoy resources.
 package routing
 
 import (
@@ -28,7 +28,7 @@ type Site struct {
 	// inside a cluster, which a public certificate cannot cover.
 	InternalCertificate, InternalKey []byte
 	// HostCertificates says that a host may have a certificate of its own, which
-	// then takes the place of those.
+	// then takes the place of both certificates above.
 	HostCertificates bool
 	// QUICResetKey is 32 secret bytes with which any gateway can tell an agent
 	// that its QUIC connection is gone.
@@ -49,7 +49,7 @@ type Workload struct {
 	Endpoints []Endpoint
 }
 
-// Ports returns those of its TCP services.
+// Ports returns the public ports of the workload's TCP services.
 func (w *Workload) Ports() (ports []uint16) {
 	for _, route := range w.Routes {
 		if route.Port != 0 {
@@ -59,7 +59,7 @@ func (w *Workload) Ports() (ports []uint16) {
 	return ports
 }
 
-// HTTPSHosts returns the hosts in its HTTPS URLs. One that is nil has none.
+// HTTPSHosts returns the hosts in its HTTPS URLs. A nil Workload has none.
 func (w *Workload) HTTPSHosts() (hosts []string) {
 	if w == nil {
 		return nil
@@ -95,7 +95,7 @@ type Endpoint struct {
 	Draining bool
 }
 
-// Names is a list of services' names that can be compared.
+// Names is a list of service names, held in a string so that Endpoint is comparable.
 type Names string
 
 // NamesOf returns a list as Names.

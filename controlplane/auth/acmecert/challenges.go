@@ -16,7 +16,7 @@ import (
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/routing"
-	"github.com/warren-rde/warren/xds"
+	xdsserver "github.com/warren-rde/warren/xds/server"
 )
 
 // deliveryTimeout is how long a challenge waits for proxies that are behind.
@@ -26,7 +26,7 @@ const deliveryTimeout = 15 * time.Second
 // on. Storing them is how certmagic shares them with the servers that a CA may reach.
 type challenges struct {
 	certmagic.Storage
-	xds *xds.Server
+	xds *xdsserver.Server
 }
 
 // challengeHost returns the host of a key that is a challenge's.
@@ -50,7 +50,7 @@ func (c challenges) Store(ctx context.Context, key string, value []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
 	for {
-		c.xds.Settle(ctx)
+		c.xds.WaitForAcks(ctx)
 		if !slices.ContainsFunc(c.xds.Proxies(), func(p proxystatus.Proxy) bool { return !p.InSync }) || !backoff.Sleep(ctx, pollInterval) {
 			return nil
 		}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/routing"
-	"github.com/warren-rde/warren/xds"
+	xdsserver "github.com/warren-rde/warren/xds/server"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 type Config struct {
 	Settings
 	Site
-	XDS     *xds.Server
+	XDS     *xdsserver.Server
 	Logger  *slog.Logger
 	Metrics Metrics
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxyconfig"
-	"github.com/warren-rde/warren/xds"
+	xdsclient "github.com/warren-rde/warren/xds/client"
 )
 
 // attemptTimeout bounds reaching one replica, so that there is time to try the
@@ -52,7 +52,7 @@ type Uplink struct {
 	*reporter
 	config  Config
 	joinTLS *tls.Config
-	xds     *xds.Client
+	xds     *xdsclient.Client
 
 	identity  atomic.Pointer[identity]
 	replica   atomic.Int64 // index into ControlPlanes
@@ -65,7 +65,7 @@ func New(config Config) (_ *Uplink, err error) {
 		reporter: newReporter(&gatewaypb.Hello{GatewayId: config.ID, Name: config.Name, MeshAddress: config.MeshAddress.String()}),
 		config:   config,
 	}
-	client := xds.ClientConfig{Node: config.Name, Apply: config.Apply, Logger: config.Logger}
+	client := xdsclient.Config{Node: config.Name, Apply: config.Apply, Logger: config.Logger}
 	if f := config.Foreign; f != nil {
 		client.Foreign, client.StateOfTheWorld, u.config.ControlPlanes = true, !f.Delta, f.Addresses
 		err = checkAddresses("--xds-server", f.Addresses)
@@ -75,7 +75,7 @@ func New(config Config) (_ *Uplink, err error) {
 	if err != nil {
 		return nil, err
 	}
-	u.xds = xds.NewClient(client)
+	u.xds = xdsclient.New(client)
 	u.replica.Store(rand.Int64N(int64(len(u.config.ControlPlanes)))) //nolint:gosec // It only spreads load.
 	return u, nil
 }

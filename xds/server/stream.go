@@ -1,11 +1,11 @@
-package xds
+package server
 
 import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/netip"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,9 +19,10 @@ import (
 
 	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/usertoken"
+	"github.com/warren-rde/warren/xds"
 )
 
-// A request is one of either protocol.
+// A request is a discovery request in either protocol.
 type request struct {
 	node           *core.Node
 	typeURL, nonce string
@@ -31,21 +32,21 @@ type request struct {
 	versions           map[string]string
 }
 
-// A response is one of either protocol. In the state-of-the-world one, it has all resources.
+// A response is a discovery response. In the state-of-the-world protocol, it has all resources.
 type response struct {
 	typeURL, nonce string
 	resources      []*discovery.Resource
 	removed        []string
 }
 
-// A wire is a stream in one of the protocols.
-type wire interface {
+// A transport adapts a gRPC stream of either protocol.
+type transport interface {
 	receive() (request, error)
 	encode(response) proto.Message
 	SendMsg(any) error
 }
 
-// A stream is one client. Past identify, its fields are guarded by Server.mu.
+// A stream is one client. After identify, its fields are guarded by Server.mu.
 type stream struct {
 	delta bool
 	end   context.CancelCauseFunc
@@ -54,15 +55,15 @@ type stream struct {
 	envoy *usertoken.Claims
 	bind  netip.Addr
 
-	proxy   proxystatus.Proxy
-	catalog catalog
-	watches map[string]*watch
-	nonce   uint64
+	proxy     proxystatus.Proxy
+	resources xds.Set
+	watches   map[string]*watch
+	nonce     uint64
 }
 
 // serve runs a stream. Only this goroutine sends, and it holds no lock while it
 // does, so a client that does not read holds up nobody else.
-func (s *Server) serve(ctx context.Context, w wire, delta bool) error {
+func (s *Server) serve(ctx context.Context, w transport, delta bool) error {
 	first, err := w.receive()
 	if err != nil {
 		return err
@@ -70,16 +71,17 @@ func (s *Server) serve(ctx context.Context, w wire, delta bool) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	st := &stream{delta: delta, end: end, wake: make(chan struct{}, 1), watches: map[string]*watch{}}
-	if st.proxy.Protocol = "sotw"; delta {
+	st.proxy.Protocol = "sotw"
+	if delta {
 		st.proxy.Protocol = "delta"
 	}
 	if err := st.identify(ctx, first.node); err != nil {
 		return err
 	}
-	if err := s.join(st); err != nil {
+	if err := s.addStream(st); err != nil {
 		return err
 	}
-	defer s.leave(st)
+	defer s.removeStream(st)
 
 	// Only the handler's return unblocks receive, so this cannot be waited for.
 	go func() {
@@ -96,9 +98,9 @@ func (s *Server) serve(ctx context.Context, w wire, delta bool) error {
 		}
 		s.mu.Lock()
 		responses := st.collect()
-		s.advance() // What was marked may have come to nothing.
+		s.notifyProgress() // The marked names may have needed no response.
 		s.mu.Unlock()
-		// This comes second, so that nothing from after a revocation is sent.
+		// Checking after collect ensures that a revoked Envoy gets no later change.
 		if err := context.Cause(ctx); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -121,84 +123,88 @@ func (st *stream) signal() {
 	}
 }
 
-// mark notes changes to the stream's catalog.
-func (st *stream) mark(changed []key, why cause) {
+// mark notes changes to the stream's resources.
+func (st *stream) mark(changed []xds.Key, cause trigger) {
 	for _, k := range changed {
-		w := st.watches[k.typeURL]
+		w := st.watches[k.Type]
 		switch {
-		case w == nil || !w.wants(k.name):
-		case st.catalog[k.typeURL][k.name] == nil && w.sent[k.name] == "":
-			delete(w.marked, k.name) // It came and went while the client was not reading.
+		case w == nil || !w.wants(k.Name):
+		case st.resources[k.Type][k.Name] == nil && w.sent[k.Name] == "":
+			delete(w.marked, k.Name) // The resource was added and removed while the client was not reading.
 		default:
-			w.mark(k.name, why)
+			w.mark(k.Name, cause)
 			st.signal()
 		}
 	}
 }
 
-// oldest returns the earliest cause that the client has not answered for.
-func (st *stream) oldest() (oldest cause, owes bool) {
-	consider := func(c cause) {
-		if !owes || c.at.Before(oldest.at) {
-			oldest, owes = c, true
+// oldestUnacked returns the earliest trigger that the client has not acknowledged.
+func (st *stream) oldestUnacked() (oldest trigger, unacked bool) {
+	consider := func(c trigger) {
+		if !unacked || c.at.Before(oldest.at) {
+			oldest, unacked = c, true
 		}
 	}
 	for _, w := range st.watches {
 		if len(w.pushes) > 0 {
-			consider(w.pushes[0].cause)
+			consider(w.pushes[0].trigger)
 		} else if w.pending() {
 			consider(w.due)
 		}
 	}
-	return oldest, owes
+	return oldest, unacked
 }
 
 func (s *Server) handle(st *stream, req request) {
-	if !slices.Contains(order, req.typeURL) {
+	if !slices.Contains(xds.Types, req.typeURL) {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.advance()
+	defer s.notifyProgress()
 	defer st.signal()
-	// A subscription that comes before the answer to a response follows from that.
-	why := cause{s.updates, time.Now()}
-	if oldest, owes := st.oldest(); owes {
-		why.update = oldest.update
+	// A subscription that arrives before an ACK was caused by that response, so it
+	// belongs to the same update.
+	cause := trigger{s.updates, time.Now()}
+	if oldest, unacked := st.oldestUnacked(); unacked {
+		cause.update = oldest.update
 	}
 
-	w, existing := st.watches[req.typeURL], st.catalog[req.typeURL]
+	w, existing := st.watches[req.typeURL], st.resources[req.typeURL]
 	first := w == nil
 	if first {
 		w = newWatch()
 		st.watches[req.typeURL] = w
-		w.owe(why)
+		w.requireResponse(cause)
 	} else if nonce, err := strconv.ParseUint(req.nonce, 10, 64); err == nil {
-		s.answer(st, w, nonce, req)
+		s.handleAck(st, w, nonce, req)
 	}
-	// At first no names mean all, and in the older protocol they go on doing so.
-	if whole := req.typeURL == resource.ListenerType || req.typeURL == resource.ClusterType; whole && len(req.names) == 0 && (first || !st.delta && len(w.names) == 0) {
+	// An empty first request subscribes to all listeners or clusters. In the
+	// state-of-the-world protocol, later empty requests keep that wildcard.
+	hasWildcard := req.typeURL == resource.ListenerType || req.typeURL == resource.ClusterType
+	if hasWildcard && len(req.names) == 0 && (first || !st.delta && len(w.names) == 0) {
 		req.names = []string{"*"}
 	}
 	if !st.delta {
-		req.names, req.unsubscribe = difference(w, req.names)
+		req.names, req.unsubscribe = diffSubscription(w, req.names)
 	}
 	for _, name := range req.unsubscribe {
 		w.unsubscribe(name)
 	}
 	for _, name := range req.names {
-		w.subscribe(name, existing, why)
+		w.subscribe(name, existing, cause)
 	}
 	for name, version := range req.versions {
 		if first && version != "" && w.wants(name) {
 			w.sent[name] = version
-			w.mark(name, why)
+			w.mark(name, cause)
 		}
 	}
 }
 
-func (s *Server) answer(st *stream, w *watch, nonce uint64, req request) {
-	answered := w.answer(nonce)
+// handleAck records an ACK or a NACK.
+func (s *Server) handleAck(st *stream, w *watch, nonce uint64, req request) {
+	answered := w.ack(nonce)
 	for _, p := range answered {
 		s.metrics.pushSeconds.Observe(time.Since(p.at).Seconds())
 	}
@@ -208,7 +214,7 @@ func (s *Server) answer(st *stream, w *watch, nonce uint64, req request) {
 	if w.rejected == nil {
 		w.rejected = map[string]bool{}
 	}
-	kind, reason := path.Ext(req.typeURL)[1:], clip(req.rejection.GetMessage(), 1024)
+	kind, reason := xds.TypeName(req.typeURL), xds.Truncate(req.rejection.GetMessage(), 1024)
 	// Only the text says which resources were at fault. If it names none, all count.
 	names := answered[len(answered)-1].names
 	if named := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(reason, name) }); len(named) > 0 {
@@ -224,12 +230,9 @@ func (s *Server) answer(st *stream, w *watch, nonce uint64, req request) {
 	s.log.Error("a proxy rejected its configuration", "proxy", st.proxy.Name, "type", kind, "reason", reason)
 }
 
-// difference turns a whole list of names into a change to a subscription.
-func difference(w *watch, names []string) (added, removed []string) {
-	old := make(map[string]bool, len(w.names))
-	for name := range w.names {
-		old[name] = true
-	}
+// diffSubscription turns a whole list of names into a change to a subscription.
+func diffSubscription(w *watch, names []string) (added, removed []string) {
+	old := maps.Clone(w.names)
 	for _, prefix := range w.prefixes {
 		old[prefix+"*"] = true
 	}
@@ -248,62 +251,62 @@ func difference(w *watch, names []string) (added, removed []string) {
 // collect returns the responses that are due, in an order that makes before it
 // breaks: what is referred to is added first, and removed last.
 func (st *stream) collect() (responses []response) {
-	var later []func()
-	for _, typeURL := range order {
+	var removals []func()
+	for _, typeURL := range xds.Types {
 		w := st.watches[typeURL]
 		// Whole lists of listeners are long, so they wait until the last is answered.
 		if w == nil || !w.pending() || !st.delta && typeURL == resource.ListenerType && len(w.pushes) > 0 {
 			continue
 		}
-		owed, why := w.owed, w.due
+		mustRespond, cause := w.mustRespond, w.due
 		respond := func(changed []*discovery.Resource, removed []string) {
 			st.nonce++
-			p := push{cause: why, nonce: st.nonce}
+			p := push{trigger: cause, nonce: st.nonce}
 			for _, r := range changed {
 				p.names = append(p.names, r.GetName())
 			}
-			w.pushed(p)
+			w.recordPush(p)
 			responses = append(responses, response{typeURL, strconv.FormatUint(st.nonce, 10), changed, removed})
 		}
 
-		changed, removed := w.take(st.catalog[typeURL])
+		changed, removed := w.takeChanges(st.resources[typeURL])
 		if typeURL == resource.ClusterType && st.envoy != nil {
-			st.resendEndpoints(changed, why)
+			st.resendEndpoints(changed, cause)
 		}
 		leaf := typeURL == resource.ListenerType || typeURL == resource.VirtualHostType
 		switch {
-		case !owed && len(changed)+len(removed) == 0:
+		case !mustRespond && len(changed)+len(removed) == 0:
 		case !st.delta:
 			w.rejected = nil
-			respond(st.whole(typeURL), nil)
+			respond(st.fullState(typeURL), nil)
 		case leaf || len(removed) == 0:
 			respond(changed, removed)
 		default:
-			if owed || len(changed) > 0 {
+			if mustRespond || len(changed) > 0 {
 				respond(changed, nil)
 			}
-			later = append(later, func() { respond(nil, removed) })
+			removals = append(removals, func() { respond(nil, removed) })
 		}
 	}
-	for _, respond := range slices.Backward(later) {
+	for _, respond := range slices.Backward(removals) {
 		respond()
 	}
 	return responses
 }
 
-// resendEndpoints is for Envoy, which keeps a changed cluster out of use until it
-// has had that one's endpoints again.
-func (st *stream) resendEndpoints(clusters []*discovery.Resource, why cause) {
+// resendEndpoints marks all endpoints, because Envoy does not use a changed cluster
+// until it has received its endpoints again.
+func (st *stream) resendEndpoints(clusters []*discovery.Resource, cause trigger) {
 	if w := st.watches[resource.EndpointType]; w != nil && len(clusters) > 0 {
 		for name := range w.names {
-			w.subscribe(name, nil, why)
+			w.subscribe(name, nil, cause)
 		}
 	}
 }
 
-func (st *stream) whole(typeURL string) (all []*discovery.Resource) {
+func (st *stream) fullState(typeURL string) (all []*discovery.Resource) {
 	for name := range st.watches[typeURL].sent {
-		all = append(all, st.catalog[typeURL][name])
+		all = append(all, st.resources[typeURL][name])
 	}
 	return all
 }

@@ -1,4 +1,4 @@
-package xds
+package client
 
 import (
 	"cmp"
@@ -21,9 +21,10 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/xds"
 )
 
-// A decoder is the inverse of the translation.
+// A decoder turns Envoy resources into proxyconfig values.
 type decoder struct {
 	// foreign means that the server is not Warren's, so no name or metadata is special.
 	foreign bool
@@ -33,12 +34,12 @@ type decoder struct {
 // A decoded resource is ready to be used.
 type decoded struct {
 	name string
-	// needs are the resources that it names, and that must be asked for.
-	needs []key
-	put   func(*proxyconfig.Change)
+	// refs lists the resources that this one refers to, which the client must subscribe to.
+	refs []xds.Key
+	put  func(*proxyconfig.Change)
 }
 
-// decode returns the name even with an error, if there is one.
+// decode returns the resource's name even on failure, so that a rejection can include it.
 func (d decoder) decode(typeURL string, packed *anypb.Any) (out decoded, err error) {
 	if packed.GetTypeUrl() != typeURL {
 		return out, fmt.Errorf("it is of the type %s", packed.GetTypeUrl())
@@ -53,7 +54,7 @@ func (d decoder) decode(typeURL string, packed *anypb.Any) (out decoded, err err
 	case *route.RouteConfiguration:
 		out, err = d.routes(m)
 	case *route.VirtualHost:
-		out, err = d.separateHost(m)
+		out, err = d.vhdsHost(m)
 	case *cluster.Cluster:
 		out, err = d.cluster(m)
 	case *endpoint.ClusterLoadAssignment:
@@ -64,26 +65,26 @@ func (d decoder) decode(typeURL string, packed *anypb.Any) (out decoded, err err
 	if out.name == "" {
 		err = badField("name", "it is empty")
 	}
-	// An unsupported field is the likelier cause of both.
+	// An unsupported field is reported first, as it probably caused any other error.
 	return out, cmp.Or(checkSupported(message), err)
 }
 
 // remove adds the removal of a resource to a change.
-func remove(c *proxyconfig.Change, k key) {
-	switch k.typeURL {
+func remove(c *proxyconfig.Change, k xds.Key) {
+	switch k.Type {
 	case resource.ListenerType:
-		set(&c.Listeners, k.name, nil)
-		set(&c.Routes, inlineRoutes(k.name), nil)
+		set(&c.Listeners, k.Name, nil)
+		set(&c.Routes, inlineRoutes(k.Name), nil)
 	case resource.RouteType:
-		set(&c.Routes, k.name, nil)
+		set(&c.Routes, k.Name, nil)
 	case resource.VirtualHostType:
-		set(&c.VirtualHosts, k.name, nil)
+		set(&c.VirtualHosts, k.Name, nil)
 	case resource.ClusterType:
-		set(&c.Clusters, k.name, nil)
+		set(&c.Clusters, k.Name, nil)
 	case resource.EndpointType:
-		set(&c.Endpoints, k.name, nil)
+		set(&c.Endpoints, k.Name, nil)
 	case resource.SecretType:
-		set(&c.Secrets, k.name, nil)
+		set(&c.Secrets, k.Name, nil)
 	}
 }
 
@@ -100,18 +101,19 @@ func (d decoder) cluster(c *cluster.Cluster) (out decoded, err error) {
 	switch c.GetType() {
 	case cluster.Cluster_EDS:
 		config.Endpoints = cmp.Or(c.GetEdsClusterConfig().GetServiceName(), name)
-		out.needs = []key{{resource.EndpointType, config.Endpoints}}
+		out.refs = []xds.Key{{Type: resource.EndpointType, Name: config.Endpoints}}
 	case cluster.Cluster_STATIC:
-		if config.Static, err = d.endpointList(c.GetLoadAssignment()); err != nil {
+		config.Static, err = d.endpointList(c.GetLoadAssignment())
+		if err != nil {
 			return out, within(err, "load_assignment")
 		}
 	default:
 		return out, badField("type", "%s is not supported, only STATIC and EDS", c.GetType())
 	}
 	if !d.foreign {
-		config.Workload, err = unpack[gatewaypb.Workload](c.GetMetadata())
+		config.Workload, err = xds.FromMetadata[gatewaypb.Workload](c.GetMetadata())
 	}
-	return out, err
+	return out, within(err, "metadata")
 }
 
 func (d decoder) endpoints(a *endpoint.ClusterLoadAssignment) (decoded, error) {
@@ -120,7 +122,7 @@ func (d decoder) endpoints(a *endpoint.ClusterLoadAssignment) (decoded, error) {
 	return decoded{name: name, put: func(change *proxyconfig.Change) { set(&change.Endpoints, name, &proxyconfig.Endpoints{List: list}) }}, err
 }
 
-// endpointList has the healthy endpoints in order of priority, or from a foreign
+// endpointList returns the healthy endpoints in order of priority, or from a foreign
 // server only those of the first priority that has any.
 func (d decoder) endpointList(a *endpoint.ClusterLoadAssignment) (list []routing.Endpoint, err error) {
 	groups := slices.SortedStableFunc(slices.Values(a.GetEndpoints()), func(a, b *endpoint.LocalityLbEndpoints) int {
@@ -144,7 +146,8 @@ func (d decoder) endpointList(a *endpoint.ClusterLoadAssignment) (list []routing
 
 func (d decoder) endpoint(e *endpoint.LbEndpoint) (out routing.Endpoint, err error) {
 	address := e.GetEndpoint().GetAddress()
-	if out.Address, err = decodeAddress(address); err != nil {
+	out.Address, err = decodeAddress(address)
+	if err != nil {
 		return out, within(err, "endpoint")
 	} else if address.GetSocketAddress().GetProtocol() != core.SocketAddress_TCP {
 		return out, badField("endpoint.address.socket_address.protocol", "only TCP is supported")
@@ -152,9 +155,9 @@ func (d decoder) endpoint(e *endpoint.LbEndpoint) (out routing.Endpoint, err err
 	if d.foreign {
 		return out, nil
 	}
-	peer, err := unpack[gatewaypb.Peer](e.GetMetadata())
+	peer, err := xds.FromMetadata[gatewaypb.Peer](e.GetMetadata())
 	out.GatewayID, out.SessionID, out.Starting = peer.GetGatewayId(), peer.GetSessionId(), routing.NamesOf(peer.GetStarting())
-	return out, err
+	return out, within(err, "metadata")
 }
 
 func decodeAddress(address *core.Address) (netip.AddrPort, error) {
@@ -189,23 +192,4 @@ func (d decoder) secret(s *tlsv3.Secret) (out decoded, err error) {
 
 func content(source *core.DataSource) []byte {
 	return append([]byte(source.GetInlineString()), source.GetInlineBytes()...)
-}
-
-// message is a pointer to the protobuf message M.
-type message[M any] interface {
-	*M
-	proto.Message
-}
-
-// unpack returns Warren's message in meta, or nil if there is none.
-func unpack[M any, P message[M]](meta *core.Metadata) (P, error) {
-	packed := meta.GetTypedFilterMetadata()[metadataKey]
-	if packed == nil {
-		return nil, nil
-	}
-	m := P(new(M))
-	if err := packed.UnmarshalTo(m); err != nil {
-		return nil, within(err, "metadata")
-	}
-	return m, nil
 }

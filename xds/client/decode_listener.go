@@ -1,4 +1,4 @@
-package xds
+package client
 
 import (
 	"fmt"
@@ -15,24 +15,25 @@ import (
 	"github.com/envoyproxy/go-control-plane/pkg/wellknown"
 
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/xds"
 )
 
 // inlineRoutes names the route configuration that a listener has inside it.
 func inlineRoutes(listener string) string { return "\x00" + listener }
 
-// A listenerDecoder collects what one listener amounts to.
+// A listenerDecoder collects the configuration, routes and references of one listener.
 type listenerDecoder struct {
 	decoder
 	name   string
 	config proxyconfig.Listener
 	inline *proxyconfig.Routes
-	needs  []key
+	refs   []xds.Key
 }
 
 func (d decoder) listener(l *listener.Listener) (decoded, error) {
 	ld := &listenerDecoder{decoder: d, name: l.GetName()}
 	err := ld.read(l)
-	return decoded{name: ld.name, needs: ld.needs, put: func(change *proxyconfig.Change) {
+	return decoded{name: ld.name, refs: ld.refs, put: func(change *proxyconfig.Change) {
 		set(&change.Listeners, ld.name, &ld.config)
 		set(&change.Routes, inlineRoutes(ld.name), ld.inline)
 	}}, err
@@ -43,10 +44,12 @@ func (d *listenerDecoder) read(l *listener.Listener) error {
 	if err != nil {
 		return err
 	}
-	if d.config.Port = address.Port(); !address.Addr().IsUnspecified() {
+	d.config.Port = address.Port()
+	if !address.Addr().IsUnspecified() {
 		d.config.Address = address.Addr()
 	}
-	if d.config.QUIC = l.GetAddress().GetSocketAddress().GetProtocol() == core.SocketAddress_UDP; d.config.QUIC && d.foreign {
+	d.config.QUIC = l.GetAddress().GetSocketAddress().GetProtocol() == core.SocketAddress_UDP
+	if d.config.QUIC && d.foreign {
 		return badField("address.socket_address.protocol", "only TCP is supported")
 	}
 	if len(l.GetFilterChains()) != 1 {
@@ -56,14 +59,15 @@ func (d *listenerDecoder) read(l *listener.Listener) error {
 }
 
 func (d *listenerDecoder) chain(chain *listener.FilterChain) (err error) {
-	if d.config.Target, err = d.target("", chain.GetMetadata()); err != nil {
+	d.config.Target, err = d.target("", chain.GetMetadata())
+	if err != nil {
 		return err
 	}
 	switch filters := chain.GetFilters(); {
 	case d.config.QUIC && (!d.config.Target.Agents || chain.GetTransportSocket() == nil || len(filters) > 0):
 		return badField("filters", "UDP is supported only for agents' QUIC")
 	case d.config.QUIC:
-		d.needs = append(d.needs, key{resource.SecretType, proxyconfig.QUICResetSecret})
+		d.refs = append(d.refs, xds.Key{Type: resource.SecretType, Name: proxyconfig.QUICResetSecret})
 	case len(filters) != 1:
 		return badField("filters", "want exactly one")
 	default:
@@ -83,7 +87,8 @@ func (d *listenerDecoder) filter(f *listener.Filter) error {
 	case *hcm.HttpConnectionManager:
 		return d.http(config)
 	case *tcpproxy.TcpProxy:
-		if d.config.Target.Cluster = config.GetCluster(); config.GetCluster() == "" {
+		d.config.Target.Cluster = config.GetCluster()
+		if config.GetCluster() == "" {
 			return badField("cluster", "it is empty")
 		} else if config.GetIdleTimeout().AsDuration() != 0 {
 			return badField("idle_timeout", "only 0 is supported")
@@ -103,7 +108,7 @@ func (d *listenerDecoder) http(manager *hcm.HttpConnectionManager) (err error) {
 		return badField("stream_idle_timeout", "only 0 is supported")
 	}
 	if !d.foreign {
-		d.needs = append(d.needs, key{resource.SecretType, proxyconfig.UserTokensSecret})
+		d.refs = append(d.refs, xds.Key{Type: resource.SecretType, Name: proxyconfig.UserTokensSecret})
 	}
 	switch inline := manager.GetRouteConfig(); {
 	case inline.GetVhds() != nil:
@@ -116,7 +121,7 @@ func (d *listenerDecoder) http(manager *hcm.HttpConnectionManager) (err error) {
 		return badField("rds.route_config_name", "it is empty")
 	}
 	d.config.Routes = manager.GetRds().GetRouteConfigName()
-	d.needs = append(d.needs, key{resource.RouteType, d.config.Routes})
+	d.refs = append(d.refs, xds.Key{Type: resource.RouteType, Name: d.config.Routes})
 	return nil
 }
 
@@ -127,9 +132,9 @@ func (d *listenerDecoder) tls(socket *core.TransportSocket) error {
 	}
 	context, _ := config.(*tlsv3.DownstreamTlsContext)
 	secrets := context.GetCommonTlsContext().GetTlsCertificateSdsSecretConfigs()
-	if last := len(secrets) - 1; !d.foreign && last > 0 && secrets[last].GetName() == hostsName {
+	if last := len(secrets) - 1; !d.foreign && last > 0 && secrets[last].GetName() == xds.AllHostSecrets {
 		secrets, d.config.HostCertificates = secrets[:last], true
-		d.needs = append(d.needs, key{resource.SecretType, hostsName}, key{resource.SecretType, proxyconfig.ChallengeSecrets + "*"})
+		d.refs = append(d.refs, xds.Key{Type: resource.SecretType, Name: xds.AllHostSecrets}, xds.Key{Type: resource.SecretType, Name: proxyconfig.ChallengeSecrets + "*"})
 	}
 	if len(secrets) == 0 || len(secrets) > 2 || secrets[0].GetName() == "" {
 		return badField("common_tls_context.tls_certificate_sds_secret_configs", "want a DownstreamTlsContext with one or two")
@@ -139,11 +144,12 @@ func (d *listenerDecoder) tls(socket *core.TransportSocket) error {
 			return badField("common_tls_context.alpn_protocols", "only h2 and http/1.1 are supported, and only for HTTP")
 		}
 	}
-	if d.config.Certificate = secrets[0].GetName(); len(secrets) == 2 {
+	d.config.Certificate = secrets[0].GetName()
+	if len(secrets) == 2 {
 		d.config.ExtraCertificate = secrets[1].GetName()
 	}
 	for _, secret := range secrets {
-		d.needs = append(d.needs, key{resource.SecretType, secret.GetName()})
+		d.refs = append(d.refs, xds.Key{Type: resource.SecretType, Name: secret.GetName()})
 	}
 	return nil
 }

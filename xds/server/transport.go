@@ -1,4 +1,4 @@
-package xds
+package server
 
 import (
 	"crypto/sha256"
@@ -10,25 +10,25 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// service puts the two protocols of ADS in a Server's terms.
+// service implements both protocols of ADS for a Server.
 type service struct {
 	discovery.UnimplementedAggregatedDiscoveryServiceServer
 	server *Server
 }
 
 func (s service) DeltaAggregatedResources(stream discovery.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
-	return s.server.serve(stream.Context(), deltaWire{stream}, true)
+	return s.server.serve(stream.Context(), deltaTransport{stream}, true)
 }
 
 func (s service) StreamAggregatedResources(stream discovery.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
-	return s.server.serve(stream.Context(), worldWire{stream}, false)
+	return s.server.serve(stream.Context(), sotwTransport{stream}, false)
 }
 
-type deltaWire struct {
+type deltaTransport struct {
 	discovery.AggregatedDiscoveryService_DeltaAggregatedResourcesServer
 }
 
-func (w deltaWire) receive() (request, error) {
+func (w deltaTransport) receive() (request, error) {
 	r, err := w.Recv()
 	return request{
 		node: r.GetNode(), typeURL: r.GetTypeUrl(), nonce: r.GetResponseNonce(), rejection: r.GetErrorDetail(),
@@ -36,20 +36,20 @@ func (w deltaWire) receive() (request, error) {
 	}, err
 }
 
-func (deltaWire) encode(r response) proto.Message {
+func (deltaTransport) encode(r response) proto.Message {
 	return &discovery.DeltaDiscoveryResponse{TypeUrl: r.typeURL, Nonce: r.nonce, Resources: r.resources, RemovedResources: r.removed}
 }
 
-type worldWire struct {
+type sotwTransport struct {
 	discovery.AggregatedDiscoveryService_StreamAggregatedResourcesServer
 }
 
-func (w worldWire) receive() (request, error) {
+func (w sotwTransport) receive() (request, error) {
 	r, err := w.Recv()
 	return request{node: r.GetNode(), typeURL: r.GetTypeUrl(), nonce: r.GetResponseNonce(), rejection: r.GetErrorDetail(), names: r.GetResourceNames()}, err
 }
 
-func (worldWire) encode(r response) proto.Message {
+func (sotwTransport) encode(r response) proto.Message {
 	slices.SortFunc(r.resources, func(a, b *discovery.Resource) int { return strings.Compare(a.GetName(), b.GetName()) })
 	message, version := &discovery.DiscoveryResponse{TypeUrl: r.typeURL, Nonce: r.nonce}, sha256.New()
 	for _, resource := range r.resources {

@@ -1,4 +1,4 @@
-package xds
+package server
 
 import (
 	"context"
@@ -18,32 +18,34 @@ import (
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/usertoken"
 	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/xds"
+	"github.com/warren-rde/warren/xds/internal/xdstest"
 )
 
-// A puppet is a stream whose requests the test makes, and whose responses it collects when it likes.
-type puppet struct {
+// A fakeStream is a stream whose requests the test makes, and whose responses it collects when it likes.
+type fakeStream struct {
 	*stream
 	t      *testing.T
 	server *Server
 	nonces map[string]string
 }
 
-func newPuppet(t *testing.T, r replica, delta bool, envoy *usertoken.Claims) *puppet {
+func newFakeStream(t *testing.T, r replica, delta bool, envoy *usertoken.Claims) *fakeStream {
 	st := &stream{delta: delta, envoy: envoy, watches: map[string]*watch{}, end: func(error) {}}
 	if envoy != nil {
 		st.bind = netip.IPv6Loopback()
 	}
-	must.Value(0, r.join(st))
-	return &puppet{st, t, r.Server, map[string]string{}}
+	must.Value(0, r.addStream(st))
+	return &fakeStream{st, t, r.Server, map[string]string{}}
 }
 
-// ask also answers the last response of the type.
-func (p *puppet) ask(typeURL string, names ...string) {
+// request also answers the last response of the type.
+func (p *fakeStream) request(typeURL string, names ...string) {
 	p.server.handle(p.stream, request{typeURL: typeURL, names: names, nonce: p.nonces[typeURL]})
 }
 
 // expect takes lines such as "Cluster +a -b".
-func (p *puppet) expect(want ...string) {
+func (p *fakeStream) expect(want ...string) {
 	p.t.Helper()
 	var got []string
 	for _, r := range p.collect() {
@@ -63,46 +65,46 @@ func (p *puppet) expect(want ...string) {
 }
 
 func TestResponsesMakeBeforeTheyBreak(t *testing.T) {
-	r := newReplica(t, testSite(), testWorkload("old", 2001))
-	p := newPuppet(t, r, true, nil)
-	p.ask(resource.VirtualHostType, "hosts/*")
-	p.ask(resource.ListenerType)
-	p.ask(resource.EndpointType, "*")
-	p.ask(resource.ClusterType)
+	r := newReplica(t, xdstest.Site(), xdstest.Workload("old", 2001))
+	p := newFakeStream(t, r, true, nil)
+	p.request(resource.VirtualHostType, "hosts/*")
+	p.request(resource.ListenerType)
+	p.request(resource.EndpointType, "*")
+	p.request(resource.ClusterType)
 	p.collect()
 
-	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-old": nil, "user-alice-new": testWorkload("new", 2002)}})
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-old": nil, "user-alice-new": xdstest.Workload("new", 2002)}})
 	p.expect("Cluster +new", "ClusterLoadAssignment +new", "Listener +tcp-2002 -tcp-2001", "VirtualHost +hosts/web.new -hosts/web.old", "ClusterLoadAssignment -old", "Cluster -old")
 
-	p.ask(resource.SecretType, "https", "absent")
+	p.request(resource.SecretType, "https", "absent")
 	p.expect("Secret +https", "Secret -absent")
-	p.ask(resource.SecretType, "https")
+	p.request(resource.SecretType, "https")
 	p.expect("Secret +https")
 }
 
 func TestEnvoyGetsNothingAboutWorkloadsOrUsers(t *testing.T) {
-	site := testSite()
+	site := xdstest.Site()
 	site.InternalCertificate, site.InternalKey = site.Certificate, site.Key
-	r := newReplica(t, site, testWorkload("studio", 2222))
-	p := newPuppet(t, r, true, &usertoken.Claims{})
-	for _, typeURL := range order {
-		p.ask(typeURL, "*")
+	r := newReplica(t, site, xdstest.Workload("studio", 2222))
+	p := newFakeStream(t, r, true, &usertoken.Claims{})
+	for _, typeURL := range xds.Types {
+		p.request(typeURL, "*")
 	}
 	const clusters = " +gateways-http1 +gateways-http2 +gateways-tcp"
 	p.expect("Secret +https", "Cluster"+clusters, "ClusterLoadAssignment"+clusters, "Listener +http +https +tcp-2222", "RouteConfiguration +hosts", "VirtualHost")
-	p.ask(resource.SecretType, "user-tokens", "quic-reset-key", "https-internal")
+	p.request(resource.SecretType, "user-tokens", "quic-reset-key", "https-internal")
 	p.expect("Secret -https-internal -quic-reset-key -user-tokens")
 
 	// A port that changes hands stays as it is.
-	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-studio": nil, "user-alice-new": testWorkload("new", 2222)}})
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-studio": nil, "user-alice-new": xdstest.Workload("new", 2222)}})
 	p.expect()
 }
 
 func TestHostsCertificatesComeAndGoAlone(t *testing.T) {
-	site := testSite()
+	site := xdstest.Site()
 	site.HostCertificates = true
 	certificate := &routing.Certificate{Chain: site.Certificate, Key: site.Key}
-	r, f := newReplica(t, site), newFollower(t)
+	r, f := newReplica(t, site), newTestClient(t)
 	r.Apply(routing.Update{Certificates: map[string]*routing.Certificate{"a.test": certificate}})
 	f.follow(r)
 	first := <-f.changes
@@ -118,34 +120,34 @@ func TestHostsCertificatesComeAndGoAlone(t *testing.T) {
 	})
 	f.expect(r, "no secret acme-challenges/b.test", "no secret https-hosts/a.test", "secret https-hosts/b.test")
 
-	envoy := newPuppet(t, r, true, &usertoken.Claims{})
-	envoy.ask(resource.SecretType, "*")
+	envoy := newFakeStream(t, r, true, &usertoken.Claims{})
+	envoy.request(resource.SecretType, "*")
 	envoy.expect("Secret +https")
 }
 
 func TestStateOfTheWorld(t *testing.T) {
-	r := newReplica(t, testSite())
-	p := newPuppet(t, r, false, &usertoken.Claims{})
-	p.ask(resource.ListenerType)
-	p.ask(resource.EndpointType, tcpCluster, "absent")
+	r := newReplica(t, xdstest.Site())
+	p := newFakeStream(t, r, false, &usertoken.Claims{})
+	p.request(resource.ListenerType)
+	p.request(resource.EndpointType, "gateways-tcp", "absent")
 	p.expect("ClusterLoadAssignment +gateways-tcp", "Listener +http +https")
 
-	r.put(testWorkload("a", 2001))
-	r.put(testWorkload("b", 2002))
+	r.put(xdstest.Workload("a", 2001))
+	r.put(xdstest.Workload("b", 2002))
 	p.expect() // The last list has not been answered.
-	p.ask(resource.ListenerType)
-	p.ask(resource.EndpointType, tcpCluster, "absent")
+	p.request(resource.ListenerType)
+	p.request(resource.EndpointType, "gateways-tcp", "absent")
 	p.expect("Listener +http +https +tcp-2001 +tcp-2002")
 
-	p.ask(resource.ListenerType)
-	p.ask(resource.EndpointType, http1Cluster)
+	p.request(resource.ListenerType)
+	p.request(resource.EndpointType, "gateways-http1")
 	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-a": nil}})
 	p.expect("ClusterLoadAssignment +gateways-http1", "Listener +http +https +tcp-2002")
 }
 
 func fleet(n int) (workloads []*routing.Workload) {
 	for i := range n {
-		workloads = append(workloads, testWorkload(fmt.Sprintf("w%05d", i), uint16(10000+i)))
+		workloads = append(workloads, xdstest.Workload(fmt.Sprintf("w%05d", i), uint16(10000+i)))
 	}
 	return workloads
 }
@@ -153,12 +155,12 @@ func fleet(n int) (workloads []*routing.Workload) {
 func TestAChangeIsNoLargerInALargeFleet(t *testing.T) {
 	sizes := map[int]float64{}
 	for _, n := range []int{10, 2000} {
-		r, f := newReplica(t, testSite(), fleet(n)...), newFollower(t)
+		r, f := newReplica(t, xdstest.Site(), fleet(n)...), newTestClient(t)
 		stop := f.follow(r)
 		<-f.changes
 		sent := func() float64 { return testutil.ToFloat64(r.metrics.sentBytes) }
 		before := sent()
-		r.put(testWorkload("new", 2000))
+		r.put(xdstest.Workload("new", 2000))
 		f.expect(r, "cluster user-alice-new", "endpoints user-alice-new", "host hosts/web.user-alice-new", "listener tcp-2000")
 		sizes[n] = sent() - before
 		stop()
@@ -169,7 +171,7 @@ func TestAChangeIsNoLargerInALargeFleet(t *testing.T) {
 }
 
 func TestAStuckClientHoldsUpNoOther(t *testing.T) {
-	r, f := newReplica(t, testSite(), fleet(2000)...), newFollower(t)
+	r, f := newReplica(t, xdstest.Site(), fleet(2000)...), newTestClient(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	// It never reads, and has asked for far more than its stream's window.

@@ -1,4 +1,4 @@
-package xds
+package server
 
 import (
 	"context"
@@ -11,23 +11,28 @@ import (
 	"github.com/envoyproxy/go-control-plane/pkg/cache/types"
 	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
-	"github.com/envoyproxy/go-control-plane/pkg/server/v3"
+	serverv3 "github.com/envoyproxy/go-control-plane/pkg/server/v3"
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/xds"
+	"github.com/warren-rde/warren/xds/internal/xdstest"
+	"github.com/warren-rde/warren/xds/translate"
 )
 
 // BenchmarkChange is why Server is not go-control-plane's. It measures one cluster's
 // change until a delta client has it.
 func BenchmarkChange(b *testing.B) {
-	clusterOf := func(w *routing.Workload) types.Resource { return translateWorkload(w)[key{resource.ClusterType, w.ID}] }
+	clusterOf := func(w *routing.Workload) types.Resource {
+		return translate.Workload(w)[xds.Key{Type: resource.ClusterType, Name: w.ID}]
+	}
 	// Each registers itself with a fleet, and returns a function that changes a workload.
 	for name, start := range map[string]func(*grpc.Server, []*routing.Workload) func(*routing.Workload){
 		"Server": func(to *grpc.Server, fleet []*routing.Workload) func(*routing.Workload) {
-			r := replica{Server: NewServer(slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
+			r := replica{Server: New(slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
 			r.put(fleet...)
 			r.Register(to)
 			return func(w *routing.Workload) { r.put(w) }
@@ -38,7 +43,7 @@ func BenchmarkChange(b *testing.B) {
 			for _, w := range fleet {
 				change(w)
 			}
-			discovery.RegisterAggregatedDiscoveryServiceServer(to, server.NewServer(b.Context(), c, nil))
+			discovery.RegisterAggregatedDiscoveryServiceServer(to, serverv3.NewServer(b.Context(), c, nil))
 			return change
 		},
 		"SnapshotCache": func(to *grpc.Server, fleet []*routing.Workload) func(*routing.Workload) {
@@ -52,7 +57,7 @@ func BenchmarkChange(b *testing.B) {
 				must.Value(0, c.SetSnapshot(context.Background(), "", must.Value(cache.NewSnapshot(fmt.Sprint(version), map[resource.Type][]types.Resource{resource.ClusterType: all}))))
 			}
 			change(fleet[0])
-			discovery.RegisterAggregatedDiscoveryServiceServer(to, server.NewServer(b.Context(), c, nil))
+			discovery.RegisterAggregatedDiscoveryServiceServer(to, serverv3.NewServer(b.Context(), c, nil))
 			return change
 		},
 	} {
@@ -64,14 +69,14 @@ func BenchmarkChange(b *testing.B) {
 				defer grpcServer.Stop()
 				conn := must.Value(grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 				defer conn.Close()
-				stream := must.Value(discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(b.Context(), grpc.MaxCallRecvMsgSize(maxMessage)))
+				stream := must.Value(discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(b.Context(), grpc.MaxCallRecvMsgSize(256<<20)))
 				answer := func(nonce string) {
 					must.Value(0, stream.Send(&discovery.DeltaDiscoveryRequest{TypeUrl: resource.ClusterType, ResponseNonce: nonce}))
 				}
 				answer("")
 				answer(must.Value(stream.Recv()).GetNonce())
 				for i := 0; b.Loop(); i++ {
-					w := testWorkload("w00000", 10000)
+					w := xdstest.Workload("w00000", 10000)
 					w.Policy.Owner = fmt.Sprint(i)
 					change(w)
 					answer(must.Value(stream.Recv()).GetNonce())

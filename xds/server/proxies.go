@@ -1,4 +1,4 @@
-package xds
+package server
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -17,6 +16,7 @@ import (
 	"github.com/warren-rde/warren/internal/envoyconfig"
 	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/usertoken"
+	"github.com/warren-rde/warren/xds"
 )
 
 var errRevoked = status.Error(codes.PermissionDenied, `this Envoy's certificate is revoked; run "warren envoy-bootstrap" again`)
@@ -31,12 +31,13 @@ func AsEnvoy(ctx context.Context, certificate *usertoken.Claims) context.Context
 
 // identify fills in who is at the other end of a stream.
 func (st *stream) identify(ctx context.Context, node *core.Node) (err error) {
-	st.proxy.Name, st.proxy.Kind, st.proxy.Version = clip(node.GetId(), 128), "gateway", clip(node.GetUserAgentVersion(), 64)
+	st.proxy.Name, st.proxy.Kind, st.proxy.Version = xds.Truncate(node.GetId(), 128), "gateway", xds.Truncate(node.GetUserAgentVersion(), 64)
 	st.proxy.Connected = time.Now().UTC().Truncate(time.Second)
 	if remote, ok := peer.FromContext(ctx); ok {
 		st.proxy.Address = remote.Addr.String()
 	}
-	if st.envoy, _ = ctx.Value(envoyKey{}).(*usertoken.Claims); st.envoy == nil {
+	st.envoy, _ = ctx.Value(envoyKey{}).(*usertoken.Claims)
+	if st.envoy == nil {
 		return nil
 	}
 	st.proxy.Kind = "envoy"
@@ -44,14 +45,12 @@ func (st *stream) identify(ctx context.Context, node *core.Node) (err error) {
 		st.proxy.Version = fmt.Sprintf("%d.%d.%d", v.GetMajorNumber(), v.GetMinorNumber(), v.GetPatch())
 	}
 	bind := cmp.Or(node.GetMetadata().GetFields()[envoyconfig.BindField].GetStringValue(), "127.0.0.1")
-	if st.bind, err = netip.ParseAddr(bind); err != nil {
+	st.bind, err = netip.ParseAddr(bind)
+	if err != nil {
 		return status.Errorf(codes.InvalidArgument, "node.metadata.%s is %.64q, which is not an IP address", envoyconfig.BindField, bind)
 	}
 	return nil
 }
-
-// clip bounds what a proxy says, for etcd and the log.
-func clip(text string, size int) string { return strings.ToValidUTF8(text[:min(len(text), size)], "") }
 
 // Proxies lists the open streams.
 func (s *Server) Proxies() (all []proxystatus.Proxy) {
@@ -59,8 +58,8 @@ func (s *Server) Proxies() (all []proxystatus.Proxy) {
 	defer s.mu.Unlock()
 	for st := range s.streams {
 		p := st.proxy
-		oldest, owes := st.oldest()
-		p.InSync = !owes || time.Since(oldest.at) < lagLimit
+		oldest, unacked := st.oldestUnacked()
+		p.InSync = !unacked || time.Since(oldest.at) < syncTimeout
 		for _, w := range st.watches {
 			p.InSync = p.InSync && len(w.rejected) == 0
 		}

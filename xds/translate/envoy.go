@@ -1,4 +1,4 @@
-package xds
+package translate
 
 import (
 	"math"
@@ -24,10 +24,12 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/warren-rde/warren/internal/envoyconfig"
+	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/xds"
 )
 
-// This file has what stock Envoy is served. It passes everything to the gateways'
+// Stock Envoy passes everything to the gateways'
 // mesh ports, where hosts are routed and access is checked. So it needs no secret
 // about users, and nothing for a workload but a listener for each TCP port: Envoy
 // builds its whole route table again for each change to it.
@@ -37,40 +39,41 @@ const (
 	http2Cluster = "gateways-http2"
 	tcpCluster   = "gateways-tcp"
 
-	// attempts is how many gateways are tried, as one that has died stays listed for a while.
-	attempts = 4
+	// maxAttempts is how many gateways are tried, as one that has died stays listed for a while.
+	maxAttempts = 4
 	// bufferLimit is what Envoy keeps for a reader that has stalled.
 	bufferLimit = 64 << 10
 )
 
-func translateEnvoySite(site *routing.Site, bind netip.Addr) resources {
-	r := resources{}
+// EnvoySite returns the resources of an Envoy that listens on bind, except its TCP ports.
+func EnvoySite(site *routing.Site, bind netip.Addr) Resources {
+	r := Resources{}
 	if site.HTTPPort != 0 && (!site.HTTPOnLoopback || bind.IsLoopback()) {
 		r.addListener(envoyListener("http", bind, site.HTTPPort, &listener.FilterChain{Filters: envoyHTTP("http")}))
 	}
 	if site.HTTPSPort != 0 {
-		r.addSecret(certificateSecret(certificateName, site.Certificate, site.Key))
+		r.addSecret(certificateSecret(proxyconfig.HTTPSSecret, site.Certificate, site.Key))
 		r.addListener(envoyListener("https", bind, site.HTTPSPort, &listener.FilterChain{
-			Filters: envoyHTTP("https"), TransportSocket: tlsSocket([]string{certificateName}), TransportSocketConnectTimeout: durationpb.New(10 * time.Second),
+			Filters: envoyHTTP("https"), TransportSocket: tlsSocket([]string{proxyconfig.HTTPSSecret}), TransportSocketConnectTimeout: durationpb.New(10 * time.Second),
 		}))
 	}
 
 	grpc := anyPath()
 	grpc.Grpc = &route.RouteMatch_GrpcRouteMatchOptions{}
-	r[key{resource.RouteType, routesName}] = &route.RouteConfiguration{
-		Name:                   routesName,
+	r[xds.Key{Type: resource.RouteType, Name: proxyconfig.WarrenRoutes}] = &route.RouteConfiguration{
+		Name:                   proxyconfig.WarrenRoutes,
 		RequestHeadersToRemove: []string{"x-envoy-external-address", "x-envoy-internal"},
-		// Envoy's own way of adding this gives its own address for a client on loopback.
+		// Envoy's built-in X-Forwarded-For would report Envoy's own address for a client on loopback.
 		RequestHeadersToAdd: []*core.HeaderValueOption{{Header: &core.HeaderValue{Key: "x-forwarded-for", Value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"}}},
 		VirtualHosts: []*route.VirtualHost{{
 			Name: "warren", Domains: []string{"*"},
 			Routes: []*route.Route{forward(grpc, http2Cluster, nil), forward(anyPath(), http1Cluster, nil)},
 			// Neither condition repeats a request that a gateway may have seen.
 			RetryPolicy: &route.RetryPolicy{
-				RetryOn: "connect-failure,refused-stream", NumRetries: wrapperspb.UInt32(attempts - 1), HostSelectionRetryMaxAttempts: attempts,
+				RetryOn: "connect-failure,refused-stream", NumRetries: wrapperspb.UInt32(maxAttempts - 1), HostSelectionRetryMaxAttempts: maxAttempts,
 				RetryHostPredicate: []*route.RetryPolicy_RetryHostPredicate{{
 					Name:       "envoy.retry_host_predicates.previous_hosts",
-					ConfigType: &route.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&previoushosts.PreviousHostsPredicate{})},
+					ConfigType: &route.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: xds.Pack(&previoushosts.PreviousHostsPredicate{})},
 				}},
 			},
 		}},
@@ -90,13 +93,14 @@ func translateEnvoySite(site *routing.Site, bind netip.Addr) resources {
 	return r
 }
 
-// translateEnvoyPort names no service, so a port that changes hands is not drained.
-func translateEnvoyPort(port uint16, bind netip.Addr) resources {
-	r := resources{}
-	r.addListener(envoyListener(tcpListenerKey(port).name, bind, port, &listener.FilterChain{
+// EnvoyPort returns an Envoy's listener for a TCP port. It names no service, so
+// Envoy does not drain a port that moves to another service.
+func EnvoyPort(port uint16, bind netip.Addr) Resources {
+	r := Resources{}
+	r.addListener(envoyListener(TCPListenerKey(port).Name, bind, port, &listener.FilterChain{
 		Filters: filter(wellknown.TCPProxy, &tcpproxy.TcpProxy{
 			StatPrefix: "tcp", ClusterSpecifier: &tcpproxy.TcpProxy_Cluster{Cluster: tcpCluster},
-			IdleTimeout: durationpb.New(0), MaxConnectAttempts: wrapperspb.UInt32(attempts),
+			IdleTimeout: durationpb.New(0), MaxConnectAttempts: wrapperspb.UInt32(maxAttempts),
 		}),
 	}))
 	return r
@@ -120,12 +124,7 @@ func keepAlive() *core.TcpKeepalive {
 // envoyHTTP changes as little of a request as Envoy can, and has a gateway's limits.
 func envoyHTTP(name string) []*listener.Filter {
 	manager := &hcm.HttpConnectionManager{
-		StatPrefix:     name,
-		RouteSpecifier: &hcm.HttpConnectionManager_Rds{Rds: &hcm.Rds{ConfigSource: ads(), RouteConfigName: routesName}},
-		HttpFilters: []*hcm.HttpFilter{{
-			Name: wellknown.Router, ConfigType: &hcm.HttpFilter_TypedConfig{TypedConfig: pack(&router.Router{SuppressEnvoyHeaders: true})},
-		}},
-		// This makes X-Forwarded-Proto Envoy's own word, as the last address in X-Forwarded-For is.
+		// Envoy then sets X-Forwarded-Proto itself, and ignores the client's value.
 		UseRemoteAddress: wrapperspb.Bool(true),
 		SkipXffAppend:    true,
 
@@ -135,18 +134,17 @@ func envoyHTTP(name string) []*listener.Filter {
 		PathWithEscapedSlashesAction: hcm.HttpConnectionManager_KEEP_UNCHANGED,
 		Proxy_100Continue:            true,
 
-		StreamIdleTimeout:         durationpb.New(0),
 		RequestHeadersTimeout:     durationpb.New(10 * time.Second),
 		MaxRequestHeadersKb:       wrapperspb.UInt32(64),
 		CommonHttpProtocolOptions: &core.HttpProtocolOptions{IdleTimeout: durationpb.New(15 * time.Minute), MaxHeadersCount: wrapperspb.UInt32(1000)},
 		HttpProtocolOptions:       &core.Http1ProtocolOptions{AcceptHttp_10: true, EnableTrailers: true},
 		Http2ProtocolOptions:      http2Options(),
 	}
-	// The last two are kubectl's and Docker's.
+	// kubectl upgrades to spdy/3.1, and Docker to tcp.
 	for _, upgrade := range []string{"websocket", "spdy/3.1", "tcp"} {
 		manager.UpgradeConfigs = append(manager.UpgradeConfigs, &hcm.HttpConnectionManager_UpgradeConfig{UpgradeType: upgrade})
 	}
-	return filter(wellknown.HTTPConnectionManager, manager)
+	return httpFilters(name, manager, &router.Router{SuppressEnvoyHeaders: true})
 }
 
 // http2Options leaves room in a connection's window for all its streams', so that
@@ -167,13 +165,12 @@ func meshTLS(protocol string) *core.TransportSocket {
 	}})
 }
 
-func (r resources) addEnvoyCluster(name string, gateways []routing.Endpoint, socket *core.TransportSocket, protocol *upstreamhttp.HttpProtocolOptions_ExplicitHttpConfig) {
+func (r Resources) addEnvoyCluster(name string, gateways []routing.Endpoint, socket *core.TransportSocket, protocol *upstreamhttp.HttpProtocolOptions_ExplicitHttpConfig) {
 	unlimited, never := wrapperspb.UInt32(math.MaxInt32), wrapperspb.UInt32(0)
 	c := &cluster.Cluster{
-		Name: name, ClusterDiscoveryType: &cluster.Cluster_Type{Type: cluster.Cluster_EDS}, EdsClusterConfig: &cluster.Cluster_EdsClusterConfig{EdsConfig: ads()},
 		TransportSocket: socket, ConnectTimeout: durationpb.New(5 * time.Second), PerConnectionBufferLimitBytes: wrapperspb.UInt32(bufferLimit),
 		UpstreamConnectionOptions: &cluster.UpstreamConnectionOptions{TcpKeepalive: keepAlive()},
-		// The gateways have the limits, for each workload and client.
+		// Circuit breakers are off, because the gateways limit each workload and client.
 		CircuitBreakers: &cluster.CircuitBreakers{Thresholds: []*cluster.CircuitBreakers_Thresholds{{
 			MaxConnections: unlimited, MaxPendingRequests: unlimited, MaxRequests: unlimited, MaxRetries: unlimited,
 		}}},
@@ -185,7 +182,7 @@ func (r resources) addEnvoyCluster(name string, gateways []routing.Endpoint, soc
 		},
 	}
 	if protocol != nil {
-		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(&upstreamhttp.HttpProtocolOptions{
+		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": xds.Pack(&upstreamhttp.HttpProtocolOptions{
 			// Envoy closes an idle connection well before a gateway would.
 			CommonHttpProtocolOptions: &core.HttpProtocolOptions{
 				IdleTimeout: durationpb.New(5 * time.Minute), MaxHeadersCount: wrapperspb.UInt32(1000), MaxResponseHeadersKb: wrapperspb.UInt32(256),
@@ -193,7 +190,7 @@ func (r resources) addEnvoyCluster(name string, gateways []routing.Endpoint, soc
 			UpstreamProtocolOptions: &upstreamhttp.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: protocol},
 		})}
 	}
-	r[key{resource.ClusterType, name}] = c
+	r.addEDSCluster(name, c)
 
 	group := &endpoint.LocalityLbEndpoints{}
 	listed := map[netip.AddrPort]*endpoint.LbEndpoint{}
@@ -208,5 +205,5 @@ func (r resources) addEnvoyCluster(name string, gateways []routing.Endpoint, soc
 			listed[gateway.Address].HealthStatus = core.HealthStatus_HEALTHY
 		}
 	}
-	r[key{resource.EndpointType, name}] = &endpoint.ClusterLoadAssignment{ClusterName: name, Endpoints: []*endpoint.LocalityLbEndpoints{group}}
+	r[xds.Key{Type: resource.EndpointType, Name: name}] = &endpoint.ClusterLoadAssignment{ClusterName: name, Endpoints: []*endpoint.LocalityLbEndpoints{group}}
 }

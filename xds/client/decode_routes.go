@@ -1,4 +1,4 @@
-package xds
+package client
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/xds"
 )
 
 func (d decoder) routes(r *route.RouteConfiguration) (decoded, error) {
@@ -18,7 +19,8 @@ func (d decoder) routes(r *route.RouteConfiguration) (decoded, error) {
 	routes, err := d.hosts(name, r)
 	out := decoded{name: name, put: func(change *proxyconfig.Change) { set(&change.Routes, name, routes) }}
 	if r.GetVhds() != nil {
-		if out.needs = []key{{resource.VirtualHostType, name + "/*"}}; !d.delta {
+		out.refs = []xds.Key{{Type: resource.VirtualHostType, Name: name + "/*"}}
+		if !d.delta {
 			err = badField("vhds", "it takes the delta protocol")
 		}
 	}
@@ -44,8 +46,8 @@ func (d decoder) hosts(name string, r *route.RouteConfiguration) (*proxyconfig.R
 	return out, nil
 }
 
-// separateHost reads one that came by VHDS, whose name is "ROUTES/NAME".
-func (d decoder) separateHost(v *route.VirtualHost) (decoded, error) {
+// vhdsHost decodes a virtual host from VHDS, whose name is "ROUTES/NAME".
+func (d decoder) vhdsHost(v *route.VirtualHost) (decoded, error) {
 	name := v.GetName()
 	routes, _, _ := strings.Cut(name, "/")
 	host, err := d.host(routes, v)
@@ -97,6 +99,6 @@ func (d decoder) target(cluster string, meta *core.Metadata) (proxyconfig.Target
 	if d.foreign {
 		return proxyconfig.Target{Cluster: cluster}, nil
 	}
-	target, err := unpack[gatewaypb.Target](meta)
-	return proxyconfig.Target{Cluster: cluster, Service: target.GetService(), Agents: target.GetAgents()}, err
+	target, err := xds.FromMetadata[gatewaypb.Target](meta)
+	return proxyconfig.Target{Cluster: cluster, Service: target.GetService(), Agents: target.GetAgents()}, within(err, "metadata")
 }

@@ -1,4 +1,4 @@
-package xds
+package client
 
 import (
 	"errors"
@@ -23,8 +23,8 @@ import (
 
 // supportedFields lists, by message, all that a gateway acts on or can safely do
 // without. Any other field is refused: skipping it could skip someone's access
-// check. docs/xds.md says the same in words. The messages that are not listed,
-// such as metadata, are not looked into.
+// check. The manual has the same list. Messages that are not listed, such as
+// metadata, are not inspected.
 var supportedFields = byFullName(map[proto.Message]string{
 	&listener.Listener{}:                       "name address filter_chains stat_prefix metadata traffic_direction",
 	&core.Address{}:                            "socket_address",
@@ -85,7 +85,7 @@ func badField(path, format string, args ...any) error {
 	return &fieldError{path, fmt.Sprintf(format, args...)}
 }
 
-// within says that an error, if there is one, is inside a field.
+// within prefixes the field path of err, which may be nil.
 func within(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
@@ -97,13 +97,14 @@ func within(err error, format string, args ...any) error {
 	return &fieldError{path, err.Error()}
 }
 
-// checkSupported names a field in a message that is not.
+// checkSupported returns an error that names an unsupported field of message.
 func checkSupported(message proto.Message) (err error) {
 	if packed, ok := message.(*anypb.Any); ok {
 		if _, known := supportedFields[packed.MessageName()]; !known {
 			return fmt.Errorf("%s is not supported", packed.MessageName())
 		}
-		if message, err = packed.UnmarshalNew(); err != nil {
+		message, err = packed.UnmarshalNew()
+		if err != nil {
 			return err
 		}
 	}

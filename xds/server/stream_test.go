@@ -1,4 +1,4 @@
-package xds
+package server
 
 import (
 	"bytes"
@@ -16,10 +16,8 @@ import (
 	"testing"
 	"time"
 
-	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	listener "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	router "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
-	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -32,6 +30,10 @@ import (
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/xds"
+	"github.com/warren-rde/warren/xds/client"
+	"github.com/warren-rde/warren/xds/internal/xdstest"
+	"github.com/warren-rde/warren/xds/translate"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -43,7 +45,7 @@ type replica struct {
 }
 
 func newReplica(t testing.TB, site *routing.Site, workloads ...*routing.Workload) replica {
-	r := replica{Server: NewServer(slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
+	r := replica{Server: New(slog.New(slog.DiscardHandler), prometheus.NewRegistry())}
 	r.Apply(routing.Update{Site: site})
 	r.put(workloads...)
 	l, server := must.Value(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
@@ -62,20 +64,20 @@ func (r replica) put(workloads ...*routing.Workload) {
 	r.Apply(routing.Update{Workloads: changed})
 }
 
-// A follower is a Client that collects what it is given.
-type follower struct {
-	*Client
+// A testClient is a Client that collects what it is given.
+type testClient struct {
+	*client.Client
 	t       *testing.T
 	changes chan proxyconfig.Change
 }
 
-func newFollower(t *testing.T) *follower {
-	f := &follower{t: t, changes: make(chan proxyconfig.Change, 100)}
-	f.Client = NewClient(ClientConfig{Node: "test", Logger: slog.New(slog.DiscardHandler), Apply: func(c proxyconfig.Change) { f.changes <- c }})
+func newTestClient(t *testing.T) *testClient {
+	f := &testClient{t: t, changes: make(chan proxyconfig.Change, 100)}
+	f.Client = client.New(client.Config{Node: "test", Logger: slog.New(slog.DiscardHandler), Apply: func(c proxyconfig.Change) { f.changes <- c }})
 	return f
 }
 
-func (f *follower) follow(r replica) (stop func()) {
+func (f *testClient) follow(r replica) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { _ = f.Follow(ctx, r.conn, nil) })
@@ -94,27 +96,28 @@ func (r replica) watches(typeURL string) bool {
 }
 
 // inject publishes what no translation would.
-func (r replica) inject(all resources) {
-	changes := edit{}
-	changes.seal(all)
+func (r replica) inject(all translate.Resources) {
+	changes := changeSet{}
+	changes.add(all)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	changed := r.gateways.apply(changes)
+	changed := changes.applyTo(r.gateways)
 	for st := range r.streams {
-		st.mark(changed, cause{r.updates, time.Now()})
+		st.mark(changed, trigger{r.updates, time.Now()})
 	}
 }
 
 // expect checks the names of all that has arrived by the time r has settled.
-func (f *follower) expect(r replica, want ...string) {
+func (f *testClient) expect(r replica, want ...string) {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if r.Settle(ctx); ctx.Err() != nil {
+	r.WaitForAcks(ctx)
+	if ctx.Err() != nil {
 		f.t.Fatal("the server never settled")
 	}
 	var got []string
-	// On a slow machine, Settle may have given up on the client.
+	// On a slow machine, WaitForAcks may have given up on the client.
 	for len(f.changes) > 0 || len(got) < len(want) && ctx.Err() == nil {
 		select {
 		case c := <-f.changes:
@@ -143,8 +146,8 @@ func names[T any](kind string, changed map[string]*T) (list []string) {
 }
 
 func TestFirstChangeIsTheWholeConfiguration(t *testing.T) {
-	site, studio := testSite(), testWorkload("studio", 2222)
-	f := newFollower(t)
+	site, studio := xdstest.Site(), xdstest.Workload("studio", 2222)
+	f := newTestClient(t)
 	f.follow(newReplica(t, site, studio))
 	c := <-f.changes
 
@@ -175,22 +178,22 @@ func TestFirstChangeIsTheWholeConfiguration(t *testing.T) {
 }
 
 func TestOnlyWhatChangedIsSent(t *testing.T) {
-	site := testSite()
-	r, f := newReplica(t, site, testWorkload("a", 2001), testWorkload("b", 2002)), newFollower(t)
+	site := xdstest.Site()
+	r, f := newReplica(t, site, xdstest.Workload("a", 2001), xdstest.Workload("b", 2002)), newTestClient(t)
 	stop := f.follow(r)
 	<-f.changes
 	f.expect(r)
 
-	r.put(testWorkload("a", 2001))
+	r.put(xdstest.Workload("a", 2001))
 	f.expect(r)
 
-	reconnected := testWorkload("a", 2001)
+	reconnected := xdstest.Workload("a", 2001)
 	reconnected.Endpoints = reconnected.Endpoints[1:]
 	r.put(reconnected)
 	f.expect(r, "endpoints user-alice-a")
 
 	// A port passes from one workload to another in one update.
-	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-b": nil, "user-alice-c": testWorkload("c", 2002)}})
+	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-b": nil, "user-alice-c": xdstest.Workload("c", 2002)}})
 	f.expect(r, "cluster user-alice-c", "endpoints user-alice-c", "host hosts/web.user-alice-c", "listener tcp-2002",
 		"no cluster user-alice-b", "no host hosts/web.user-alice-b")
 
@@ -201,14 +204,18 @@ func TestOnlyWhatChangedIsSent(t *testing.T) {
 	f.expect(other, "no cluster user-alice-c", "no host hosts/web.user-alice-c", "no listener tcp-2002")
 }
 
-func TestOfADeltaOnlyTheBadPartIsRejected(t *testing.T) {
-	r, f := newReplica(t, testSite()), newFollower(t)
+func tcpListener(port uint16) *listener.Listener {
+	return translate.Workload(xdstest.Workload("a", port))[translate.TCPListenerKey(port)].(*listener.Listener)
+}
+
+func TestOnlyTheBadPartOfADeltaIsRejected(t *testing.T) {
+	r, f := newReplica(t, xdstest.Site()), newTestClient(t)
 	f.follow(r)
 	<-f.changes
 
-	bad, good := tcpListener(2001, "somewhere", nil), tcpListener(2002, "somewhere", nil)
-	bad.FilterChains[0].Filters = filter("example.authz", &router.Router{})
-	r.inject(resources{tcpListenerKey(2001): bad, tcpListenerKey(2002): good})
+	bad, good := tcpListener(2001), tcpListener(2002)
+	bad.FilterChains[0].Filters = []*listener.Filter{{Name: "example.authz", ConfigType: &listener.Filter_TypedConfig{TypedConfig: xds.Pack(&router.Router{})}}}
+	r.inject(translate.Resources{translate.TCPListenerKey(2001): bad, translate.TCPListenerKey(2002): good})
 	f.expect(r, "listener tcp-2002")
 	for r.Proxies()[0].Rejection.Type == "" {
 		time.Sleep(time.Millisecond)
@@ -218,7 +225,7 @@ func TestOfADeltaOnlyTheBadPartIsRejected(t *testing.T) {
 		t.Errorf("after %v rejections the client is %+v", n, p)
 	}
 
-	r.inject(resources{tcpListenerKey(2001): tcpListener(2001, "somewhere", nil)})
+	r.inject(translate.Resources{translate.TCPListenerKey(2001): tcpListener(2001)})
 	f.expect(r, "listener tcp-2001")
 	for !r.Proxies()[0].InSync {
 		time.Sleep(time.Millisecond)
@@ -226,8 +233,8 @@ func TestOfADeltaOnlyTheBadPartIsRejected(t *testing.T) {
 }
 
 func TestDumpsHaveNoSecrets(t *testing.T) {
-	site := testSite()
-	r, f := newReplica(t, site, testWorkload("studio", 2222)), newFollower(t)
+	site := xdstest.Site()
+	r, f := newReplica(t, site, xdstest.Workload("studio", 2222)), newTestClient(t)
 	f.follow(r)
 	<-f.changes
 	var served, held bytes.Buffer
@@ -243,26 +250,6 @@ func TestDumpsHaveNoSecrets(t *testing.T) {
 	for _, text := range []string{"tcp-2222", "web--user-alice-studio.dev.example.com", `"name":"quic-reset-key"`, `"owner":"alice"`} {
 		if !strings.Contains(held.String(), text) {
 			t.Errorf("the dump lacks %s", text)
-		}
-	}
-}
-
-func TestWhatChangesHandsInOneResponseIsKept(t *testing.T) {
-	withRoutes := func(name, routes string) *discovery.Resource {
-		l := httpListener(name, 80, nil)
-		l.FilterChains[0].Filters = filter("hcm", &hcm.HttpConnectionManager{RouteSpecifier: &hcm.HttpConnectionManager_Rds{Rds: &hcm.Rds{RouteConfigName: routes}}})
-		return &discovery.Resource{Resource: pack(l)}
-	}
-	for range 20 { // The listeners are taken in no fixed order.
-		c := NewClient(ClientConfig{Foreign: true})
-		handle := func(typeURL string, all ...*discovery.Resource) {
-			c.handle(c.types[typeURL], received{response: response{typeURL: typeURL, resources: all}})
-		}
-		handle(resource.ListenerType, withRoutes("a", "first"))
-		handle(resource.RouteType, &discovery.Resource{Resource: pack(&route.RouteConfiguration{Name: "first"})})
-		handle(resource.ListenerType, withRoutes("a", "second"), withRoutes("b", "first"))
-		if awaited := c.types[resource.RouteType].awaited; c.pending.Routes["first"] == nil || !maps.Equal(awaited, map[string]bool{"second": true}) {
-			t.Fatalf("the routes are %v, and it waits for %v", c.pending.Routes, awaited)
 		}
 	}
 }

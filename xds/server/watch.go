@@ -1,4 +1,4 @@
-package xds
+package server
 
 import (
 	"slices"
@@ -6,20 +6,22 @@ import (
 	"time"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+
+	"github.com/warren-rde/warren/xds"
 )
 
 // maxPushes bounds what is remembered for a client that does not answer.
 const maxPushes = 16
 
-// A cause is the earliest reason that a response is due: the number of an update, and its time.
-type cause struct {
+// A trigger is the number and time of the update that made a response necessary.
+type trigger struct {
 	update uint64
 	at     time.Time
 }
 
-// A push is a response that has not been answered.
+// A push is a response that has not been acknowledged.
 type push struct {
-	cause
+	trigger
 	nonce uint64
 	names []string
 }
@@ -32,18 +34,18 @@ type watch struct {
 	// sent has the version of each resource that the client has.
 	sent map[string]string
 
-	// marked has the names to look at in the next response, and owed says that
-	// there is to be one even if it is empty.
-	marked map[string]bool
-	owed   bool
-	due    cause
+	// marked has the names to look at in the next response, and mustRespond means that
+	// a response is due even if it is empty.
+	marked      map[string]bool
+	mustRespond bool
+	due         trigger
 
 	pushes []push
 	// rejected has the names in refused responses that have not been sent again.
 	rejected map[string]bool
 }
 
-// unknownVersion is in sent for a name that the client is to hear of, even if there is no such resource.
+// unknownVersion matches no real version, so the client is sent the resource or its removal.
 const unknownVersion = "?"
 
 func newWatch() *watch { return &watch{names: map[string]bool{}, sent: map[string]string{}} }
@@ -52,18 +54,18 @@ func (w *watch) wants(name string) bool {
 	return w.names[name] || slices.ContainsFunc(w.prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-func (w *watch) pending() bool { return w.owed || len(w.marked) > 0 }
+func (w *watch) pending() bool { return w.mustRespond || len(w.marked) > 0 }
 
-func (w *watch) owe(why cause) {
+func (w *watch) requireResponse(cause trigger) {
 	if !w.pending() {
-		w.due = why
+		w.due = cause
 	}
-	w.owed = true
+	w.mustRespond = true
 }
 
-func (w *watch) mark(name string, why cause) {
+func (w *watch) mark(name string, cause trigger) {
 	if !w.pending() {
-		w.due = why
+		w.due = cause
 	}
 	if w.marked == nil {
 		w.marked = map[string]bool{}
@@ -71,30 +73,27 @@ func (w *watch) mark(name string, why cause) {
 	w.marked[name] = true
 }
 
-func glob(name string) (prefix string, ok bool) {
-	return strings.TrimSuffix(name, "*"), name == "*" || strings.HasSuffix(name, "/*")
-}
-
-// subscribe has a name sent even if it was before, as the client may have dropped it.
-func (w *watch) subscribe(name string, existing map[string]*discovery.Resource, why cause) {
-	prefix, isGlob := glob(name)
+// subscribe sends a resource again even if it was sent before, as the client may have dropped it.
+func (w *watch) subscribe(name string, existing map[string]*discovery.Resource, cause trigger) {
+	prefix, isGlob := xds.Glob(name)
 	if !isGlob {
 		w.names[name], w.sent[name] = true, unknownVersion
-		w.mark(name, why)
+		w.mark(name, cause)
 		return
 	}
-	if w.owe(why); !slices.Contains(w.prefixes, prefix) {
+	w.requireResponse(cause)
+	if !slices.Contains(w.prefixes, prefix) {
 		w.prefixes = append(w.prefixes, prefix)
 	}
 	for name := range existing {
 		if strings.HasPrefix(name, prefix) {
-			w.mark(name, why)
+			w.mark(name, cause)
 		}
 	}
 }
 
 func (w *watch) unsubscribe(name string) {
-	prefix, isGlob := glob(name)
+	prefix, isGlob := xds.Glob(name)
 	if !isGlob {
 		delete(w.names, name)
 		w.forget(name)
@@ -114,8 +113,8 @@ func (w *watch) forget(name string) {
 	}
 }
 
-// take returns what the client lacks, and counts it as sent.
-func (w *watch) take(existing map[string]*discovery.Resource) (changed []*discovery.Resource, removed []string) {
+// takeChanges returns what the client lacks, and counts it as sent.
+func (w *watch) takeChanges(existing map[string]*discovery.Resource) (changed []*discovery.Resource, removed []string) {
 	for name := range w.marked {
 		switch r := existing[name]; {
 		case r.GetVersion() == w.sent[name] || !w.wants(name):
@@ -129,11 +128,11 @@ func (w *watch) take(existing map[string]*discovery.Resource) (changed []*discov
 		}
 		delete(w.rejected, name)
 	}
-	w.marked, w.owed = nil, false // A map that has been large is slow to go through.
+	w.marked, w.mustRespond = nil, false // A map that has been large is slow to go through.
 	return changed, removed
 }
 
-func (w *watch) pushed(p push) {
+func (w *watch) recordPush(p push) {
 	if n := len(w.pushes); n == maxPushes {
 		w.pushes[n-1].nonce = p.nonce
 		return
@@ -141,8 +140,8 @@ func (w *watch) pushed(p push) {
 	w.pushes = append(w.pushes, p)
 }
 
-// answer returns the pushes up to a nonce, which are then no longer waited for.
-func (w *watch) answer(nonce uint64) (answered []push) {
+// ack returns the pushes up to a nonce, which are then no longer waited for.
+func (w *watch) ack(nonce uint64) (answered []push) {
 	n := 0
 	for n < len(w.pushes) && w.pushes[n].nonce <= nonce {
 		n++
