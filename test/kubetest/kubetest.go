@@ -5,7 +5,6 @@ package kubetest
 import (
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -29,10 +28,14 @@ func Start(t testing.TB) *rest.Config {
 		return path
 	}
 	find("kube-apiserver")
-	_, self, _, _ := runtime.Caller(0)
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatalf("finding the checkout: %v", err)
+	}
+	root := filepath.Dir(string(goMod))
 	env := &envtest.Environment{
 		UseExistingCluster:    new(false),
-		CRDDirectoryPaths:     []string{filepath.Join(self, "../../../deploy/helm/warren/crds")},
+		CRDDirectoryPaths:     []string{filepath.Join(root, "deploy/helm/warren/crds")},
 		ErrorIfCRDPathMissing: true,
 		// The defaults of 10 and 20 s are too short for a busy machine.
 		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: 2 * time.Minute},
@@ -40,7 +43,7 @@ func Start(t testing.TB) *rest.Config {
 		ControlPlaneStopTimeout:  2 * time.Minute,
 		ControlPlane: envtest.ControlPlane{
 			Etcd:      &envtest.Etcd{Path: find("etcd")},
-			APIServer: &envtest.APIServer{Path: filepath.Join(self, "../kube-apiserver.sh")},
+			APIServer: &envtest.APIServer{Path: filepath.Join(root, "test/kubetest/kube-apiserver.sh")},
 		},
 	}
 	env.ControlPlane.APIServer.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
