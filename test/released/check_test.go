@@ -19,6 +19,8 @@ const (
 	liveFields = `\.status\.agent$|\.conditions\[\w+\]\.(message|lastTransitionTime)$`
 	// restoredFields follow from the store's revisions, which a restore does not keep.
 	restoredFields = `|\.etag$`
+	// sleeperStatus is for the cases in which a workload that was asleep cannot stay so.
+	sleeperStatus = `|/sleeper\]\.properties\.status\.(phase|conditions)$`
 )
 
 // check wants all that populate stored to be there, and to work.
@@ -109,9 +111,11 @@ func (s *site) checkTraffic() {
 	for url, port := range map[string]int{studio.Service("code").HTTPSURL: secondPort, workspace.Service("web").HTTPSURL: appPort} {
 		s.awaitApp(url, "alice", port)
 		s.awaitApp(url, "bob", port)
-		must.Do(s, s.visit(url, "frank").expect(http.StatusForbidden))
+		must.Do(s, s.getPage(url, "frank").expect(http.StatusForbidden))
 	}
 	if !s.kubernetes {
+		s.connectSleeper()
+		must.Do(s, s.gateway.WaitLog("waking the workload", "default/sleeper", "epoch=1")) // The stored sleep was found.
 		s.awaitApp(tcpURL(agents["sleeper"], "raw"), "", appPort)
 		s.await("root", rdeAgents+"sleeper", `"phase":"Ready"`)
 	}
@@ -122,8 +126,8 @@ func tcpURL(agent rig.RDEAgent, service string) string {
 	return "http://" + rig.Loopback(agent.Service(service).Port)
 }
 
-// visit requests a service's page as a user, or with "" as nobody.
-func (s *site) visit(url, user string) response {
+// getPage requests a service's page as a user, or with "" as nobody.
+func (s *site) getPage(url, user string) response {
 	if user == "" {
 		return send(s.client, http.MethodGet, url, "")
 	}
@@ -132,7 +136,7 @@ func (s *site) visit(url, user string) response {
 
 func (s *site) awaitApp(url, user string, port int) {
 	s.Helper()
-	s.eventually(func() error { return s.visit(url, user).expect(http.StatusOK, appText(port)) })
+	s.eventually(func() error { return s.getPage(url, user).expect(http.StatusOK, appText(port)) })
 }
 
 func (s *site) checkRevocations() {
@@ -143,7 +147,7 @@ func (s *site) checkRevocations() {
 		}
 		err := errors.Join(
 			s.call(name, http.MethodGet, core+"/me", "").expect(http.StatusUnauthorized, "revoked"),
-			s.visit(service, name).expect(http.StatusUnauthorized),
+			s.getPage(service, name).expect(http.StatusUnauthorized),
 		)
 		if err != nil {
 			s.Errorf("the user token %q: %v", name, err)
@@ -154,7 +158,7 @@ func (s *site) checkRevocations() {
 			continue
 		}
 		agent := must.Get(s.rig.Start(s.agent(token).Command()))(s)
-		if err := agent.WaitLog("token", "refused"); err != nil {
+		if err := agent.WaitLog("401", "revoked"); err != nil {
 			s.Errorf("the agent token %q: %v", name, err)
 		}
 		agent.Kill()

@@ -54,8 +54,7 @@ func TestKubernetes(t *testing.T) {
 		c.startWarren(c.startEtcd())
 		c.startProvider(c.host)
 		// The RDEAgents are new objects, and the sleeper's Deployment is new and so awake.
-		c.check(liveFields + restoredFields + `|\.metadata\.(uid|creationTimestamp|generation)$|\.observedGeneration$` +
-			`|/sleeper\]\.properties\.status\.(phase|conditions)$`)
+		c.check(liveFields + restoredFields + sleeperStatus + `|\.metadata\.(uid|creationTimestamp|generation)$|\.observedGeneration$`)
 	})
 }
 

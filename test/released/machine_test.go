@@ -23,13 +23,13 @@ func TestOneMachine(t *testing.T) {
 		s.unpack("data-dir.tar.gz", s.options().Site.Dir)
 		s.up()
 		s.startProvider(rig.Host{}, "--etcd-endpoints", s.loadEtcd("sidecar-etcd.json"))
-		s.check(liveFields)
+		s.check(liveFields + sleeperStatus)
 	})
 	forEachRelease(t, "machine", "backup", func(s *site) {
 		s.restore(rig.Host{}, "--data-dir", s.options().Site.Dir)
 		s.up()
 		s.startProvider(rig.Host{}, "--etcd-endpoints", s.loadEtcd("sidecar-etcd.json"))
-		s.check(liveFields + restoredFields)
+		s.check(liveFields + sleeperStatus + restoredFields)
 	})
 }
 
@@ -39,6 +39,7 @@ func writeMachine(s *site) {
 	etcd := s.startEtcd()
 	sidecar := s.startProvider(rig.Host{}, "--etcd-endpoints", etcd)
 	s.populateProvider()
+	s.connectSleeper()
 	s.eventually(func() error {
 		return s.call("root", http.MethodPost, rdeAgents+"sleeper/sleep", "").expect(http.StatusNoContent)
 	})

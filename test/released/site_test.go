@@ -230,10 +230,12 @@ func (s *site) connectAgents() {
 	for _, name := range []string{"studio", "workspace"} {
 		must.Get(s.rig.Connect(s.agent(s.Agents[name])))(s)
 	}
-	if !s.kubernetes {
-		// Without a pod, what sleeps is the agent's command.
-		must.Get(s.rig.Connect(s.agent(s.Agents["sleeper"], "--", "sleep", "600")))(s)
-	}
+}
+
+// connectSleeper starts an agent with a command, which is what sleeps where there is
+// no pod. A workload that was asleep wakes when its agent is started anew.
+func (s *site) connectSleeper() {
+	must.Get(s.rig.Connect(s.agent(s.Agents["sleeper"], "--", "sleep", "600")))(s)
 }
 
 type response struct {
