@@ -49,8 +49,8 @@ type Remote struct {
 	*clientv3.Client
 
 	mu sync.Mutex
-	// passable is closed unless the network is cut.
-	passable chan struct{}
+	// healed is open only while the network is cut.
+	healed chan struct{}
 }
 
 // Dial returns a client of the etcd at address, closed when the test ends.
@@ -63,8 +63,8 @@ func Dial(t testing.TB, address string) *Remote {
 
 func newRemote(t testing.TB, address string, connect func(context.Context) (net.Conn, error)) *Remote {
 	t.Helper()
-	r := &Remote{passable: make(chan struct{})}
-	close(r.passable)
+	r := &Remote{healed: make(chan struct{})}
+	close(r.healed)
 	dial := func(ctx context.Context, _ string) (net.Conn, error) {
 		conn, err := connect(ctx)
 		if err != nil {
@@ -88,9 +88,9 @@ func newRemote(t testing.TB, address string, connect func(context.Context) (net.
 func (r *Remote) Cut() (heal func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	passable := make(chan struct{})
-	r.passable = passable
-	return sync.OnceFunc(func() { close(passable) })
+	healed := make(chan struct{})
+	r.healed = healed
+	return sync.OnceFunc(func() { close(healed) })
 }
 
 type stallingConn struct {
@@ -102,10 +102,10 @@ type stallingConn struct {
 
 func (c *stallingConn) wait() error {
 	c.remote.mu.Lock()
-	passable := c.remote.passable
+	healed := c.remote.healed
 	c.remote.mu.Unlock()
 	select {
-	case <-passable:
+	case <-healed:
 		return nil
 	case <-c.closed:
 		return net.ErrClosed

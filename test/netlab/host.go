@@ -24,9 +24,9 @@ type Host struct {
 
 	lab       *Lab
 	namespace *os.File
-	path      string // of the namespace, for other programs
-	port      string // the bridge's end of its link
-	line      *line  // only for a distant host
+	path      string   // of the namespace, for other programs
+	port      string   // the bridge's end of its link
+	taps      *tapPair // only for a distant host
 }
 
 // AddHost adds a host on a link that is as fast as the machine.
@@ -39,13 +39,13 @@ func (l *Lab) AddHost() (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h, h.plugIn()
+	return h, h.attachToBridge()
 }
 
 func (l *Lab) newHost() (*Host, error) {
 	n := l.next()
 	h := &Host{lab: l, port: fmt.Sprintf("%s-%d", l.bridge, n)}
-	err := away(func() error { return unix.Unshare(unix.CLONE_NEWNET) }, func() (err error) {
+	err := inNamespace(func() error { return unix.Unshare(unix.CLONE_NEWNET) }, func() (err error) {
 		h.namespace, err = os.Open(threadNamespace)
 		return err
 	})
@@ -63,7 +63,7 @@ func (l *Lab) newHost() (*Host, error) {
 	return h, nil
 }
 
-func (h *Host) plugIn() error {
+func (h *Host) attachToBridge() error {
 	if err := ip(nil, "link set "+h.port+" master "+h.lab.bridge+" up"); err != nil {
 		return err
 	}
@@ -76,35 +76,35 @@ func (h *Host) plugIn() error {
 }
 
 func (h *Host) close() {
-	if h.line != nil {
-		h.line.close()
+	if h.taps != nil {
+		h.taps.close()
 	}
 	h.namespace.Close()
 }
 
-// Port returns the name of the bridge's end of its link.
+// Port rechoices the name of the bridge's end of its link.
 func (h *Host) Port() string { return h.port }
 
 // Do calls f on the host. Sockets that f itself opens belong to the host for
 // good; those of goroutines that it starts do not.
 func (h *Host) Do(f func() error) error {
-	return away(func() error { return enter(h.namespace) }, f)
+	return inNamespace(func() error { return enter(h.namespace) }, f)
 }
 
-// away calls f on a thread that move has taken to another namespace.
-func away(move, f func() error) error {
+// inNamespace calls f on a thread that move has taken to another namespace.
+func inNamespace(move, f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	home, err := os.Open(threadNamespace)
+	original, err := os.Open(threadNamespace)
 	if err != nil {
 		return err
 	}
-	defer home.Close()
+	defer original.Close()
 	if err := move(); err != nil {
 		return fmt.Errorf("changing the network namespace: %w", err)
 	}
 	defer func() {
-		if err := enter(home); err != nil {
+		if err := enter(original); err != nil {
 			panic(err) // Any goroutine might run on this thread next.
 		}
 	}()
@@ -162,9 +162,9 @@ func (h *Host) Balance(protocol string, port int, targets ...*Host) error {
 	if err != nil {
 		return err
 	}
-	var turns []string
+	var choices []string
 	for i, target := range targets {
-		turns = append(turns, fmt.Sprintf("%d: %s", i, target.IP))
+		choices = append(choices, fmt.Sprintf("%d: %s", i, target.IP))
 	}
 	_, err = nft(h.Prefix, fmt.Sprintf(`add table ip balance
 	flush table ip balance
@@ -177,6 +177,6 @@ func (h *Host) Balance(protocol string, port int, targets ...*Host) error {
 			type nat hook postrouting priority srcnat
 			ct status dnat masquerade
 		}
-	}`, protocol, port, len(turns), strings.Join(turns, ", ")))
+	}`, protocol, port, len(choices), strings.Join(choices, ", ")))
 	return err
 }

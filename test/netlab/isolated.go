@@ -24,7 +24,8 @@ func RunIsolated(cgroup *os.File, env ...string) error {
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if Isolate(cmd); cgroup != nil {
+	Isolate(cmd)
+	if cgroup != nil {
 		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(cgroup.Fd())
 	}
 	signals := make(chan os.Signal, 1)

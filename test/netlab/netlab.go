@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package netlab makes hosts in network namespaces, joined by a bridge, and does
-// harm to the network between them.
+// Package netlab makes hosts in network namespaces, joined by a bridge, and injects
+// faults into the network between them.
 //
 // A lab exists only in a process that Isolate has started in a namespace of its
 // own, so nothing in it has a route to anything else. The namespaces have no

@@ -3,8 +3,6 @@ package rig
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -30,7 +28,7 @@ func EnvoyCommand(config string) Command {
 	return Command{Program: EnvoyProgram(), Args: []string{"-c", config, "--disable-hot-restart", "--concurrency", "2"}}
 }
 
-// An Envoy is a stock one, on a bootstrap from `warren envoy-bootstrap`.
+// An Envoy is an unmodified Envoy that runs on a bootstrap from `warren envoy-bootstrap`.
 type Envoy struct {
 	*Process
 	// Dir has its files, and Admin is the address of its admin interface.
@@ -39,7 +37,7 @@ type Envoy struct {
 	rig *Rig
 }
 
-// NewEnvoy writes the bootstrap of one that is to serve on an address, which no
+// NewEnvoy writes the bootstrap of an Envoy that is to serve on an address, which no
 // gateway may have. The flags are for envoy-bootstrap.
 func (r *Rig) NewEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 	port, err := r.Ports(1)
@@ -51,7 +49,7 @@ func (r *Rig) NewEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 	return e, err
 }
 
-// Start does not wait for it to be ready.
+// Start runs Envoy, and does not wait for it to be ready.
 func (e *Envoy) Start() (err error) {
 	e.Process, err = e.rig.Start(EnvoyCommand(filepath.Join(e.Dir, "envoy.yaml")))
 	return err
@@ -66,26 +64,17 @@ func (r *Rig) StartEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e, Poll(Patience, func() error {
-		_, err := e.Get("/ready")
-		return cmp.Or(e.Alive(), err)
-	})
+	return e, Poll(Patience, e.Ready)
+}
+
+// Ready returns nil if Envoy runs and says that it is ready.
+func (e *Envoy) Ready() error {
+	_, err := e.Get("/ready")
+	return cmp.Or(e.Alive(), err)
 }
 
 // Get returns a page of the admin interface.
-func (e *Envoy) Get(path string) (string, error) {
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := client.Get("http://" + e.Admin + path)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if resp.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("%s: %s: %s", path, resp.Status, body)
-	}
-	return string(body), err
-}
+func (e *Envoy) Get(path string) (string, error) { return httpGet("http://"+e.Admin+path, nil) }
 
 // Sum adds up the counters and gauges whose names match a regular expression. It fails if there are none.
 func (e *Envoy) Sum(pattern string) (total int, err error) {

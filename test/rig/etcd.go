@@ -40,7 +40,7 @@ func (r *Rig) StartEtcd(o EtcdOptions) (*Etcd, error) {
 	if config.Dir, err = os.MkdirTemp(r.Dir, "etcd-"); err != nil {
 		return nil, err
 	}
-	client := url.URL{Scheme: "http", Host: join(Host{IP: o.IP}.ip(), port)}
+	client := url.URL{Scheme: "http", Host: hostPort(Host{IP: o.IP}.ip(), port)}
 	if o.CertFile != "" {
 		client.Scheme = "https"
 		config.ClientTLSInfo.CertFile, config.ClientTLSInfo.KeyFile = o.CertFile, o.KeyFile
@@ -55,7 +55,7 @@ func (r *Rig) StartEtcd(o EtcdOptions) (*Etcd, error) {
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 
 	e := &Etcd{URL: client.String(), config: config}
-	r.onClose(e.Stop)
+	r.Cleanup(e.Stop)
 	return e, e.Start()
 }
 

@@ -35,14 +35,14 @@ func (r *Rig) StartEtcdMember(o Options, issue func(hosts []string) (ca, certifi
 	if err != nil {
 		return nil, err
 	}
-	server, err := r.server(o.Host, []string{
-		"etcd", "--name", "only", "--members", "only=https://" + join(ip, port+1),
+	server, err := r.NewServer(o.Host, []string{
+		"etcd", "--name", "only", "--members", "only=https://" + hostPort(ip, port+1),
 		"--bind", ip, "--client-port", fmt.Sprint(port), "--cert-dir", dir, "--data-dir", filepath.Join(dir, "data"),
 	}, o.Flags)
 	if err != nil {
 		return nil, err
 	}
-	return &EtcdMember{Server: server, URL: "https://" + join(ip, port), Files: files}, server.Start()
+	return &EtcdMember{Server: server, URL: "https://" + hostPort(ip, port), Files: files}, server.Start()
 }
 
 // Client connects to the member. The caller closes it.

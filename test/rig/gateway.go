@@ -20,7 +20,7 @@ type Gateway struct {
 }
 
 // Addr returns the address of one of the gateway's ports.
-func (g *Gateway) Addr(port int) string { return join(g.IP, port) }
+func (g *Gateway) Addr(port int) string { return hostPort(g.IP, port) }
 
 // Agent returns the settings for an agent that connects straight to g, over TLS.
 // The certificate must name g.IP: the built-in one has 127.0.0.1, and the host
@@ -59,6 +59,6 @@ func (g *Gateway) Transport() (*http.Transport, error) {
 		return nil, err
 	}
 	transport := &http.Transport{DialContext: g.DialContext, TLSClientConfig: config, DisableCompression: true}
-	g.rig.onClose(transport.CloseIdleConnections)
+	g.rig.Cleanup(transport.CloseIdleConnections)
 	return transport, nil
 }

@@ -68,7 +68,7 @@ func (r *Rig) Up(o Options) (*Installation, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := r.server(o.Host, append([]string{"up", "--data-dir", site.Dir, "--bind", o.Host.ip()}, site.flags()...), o.Flags)
+	server, err := r.NewServer(o.Host, append([]string{"up", "--data-dir", site.Dir, "--bind", o.Host.ip()}, site.flags()...), o.Flags)
 	if err != nil {
 		return nil, err
 	}
@@ -117,12 +117,12 @@ func (c *Cluster) AddControlPlane(o Options) (*ControlPlane, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr := join(o.Host.ip(), port)
+	addr := hostPort(o.Host.ip(), port)
 	args := []string{"controlplane", "--name", fmt.Sprint("control-", port), "--listen", addr, "--join-token", c.JoinToken}
 	if len(c.ControlPlanes) == 0 {
 		args = append(args, "--client-dir", c.Dir)
 	}
-	server, err := c.rig.server(o.Host, append(args, c.flags...), o.Flags)
+	server, err := c.rig.NewServer(o.Host, append(args, c.flags...), o.Flags)
 	if err != nil {
 		return nil, err
 	}
@@ -152,14 +152,14 @@ func (c *Cluster) NewGateway(o Options) (*Gateway, error) {
 		addrs = append(addrs, cp.Addr)
 	}
 	ip := o.Host.ip()
-	server, err := c.rig.server(o.Host, []string{
+	server, err := c.rig.NewServer(o.Host, []string{
 		"dataplane", "--name", fmt.Sprint("gateway-", port), "--control-plane", strings.Join(addrs, ","),
 		"--join-token", c.JoinToken, "--bind", ip, "--mesh-port", fmt.Sprint(port),
 	}, o.Flags)
 	if err != nil {
 		return nil, err
 	}
-	return &Gateway{Server: server, Site: c.Site, IP: ip, Mesh: join(ip, port)}, nil
+	return &Gateway{Server: server, Site: c.Site, IP: ip, Mesh: hostPort(ip, port)}, nil
 }
 
 // Agent says how to run warren-agent.

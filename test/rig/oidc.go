@@ -25,7 +25,7 @@ type Provider struct {
 
 	mu      sync.Mutex
 	people  map[string]*mockoidc.MockUser // by subject
-	present string
+	current string                        // the subject who signs in
 	// failure, if set, is the token endpoint's error code.
 	failure   string
 	refreshes int
@@ -43,7 +43,7 @@ type Person struct {
 	Unverified bool
 }
 
-// StartProvider starts one, which the caller closes.
+// StartProvider starts a Provider, which the caller closes.
 func StartProvider() (*Provider, error) {
 	server, err := mockoidc.NewServer(nil)
 	if err != nil {
@@ -73,11 +73,11 @@ func (p *Provider) intercept(next http.Handler) http.Handler {
 		defer p.mu.Unlock()
 		switch r.URL.Path {
 		case mockoidc.AuthorizationEndpoint:
-			if r.FormValue("code_challenge") == "" || p.present == "" {
+			if r.FormValue("code_challenge") == "" || p.current == "" {
 				http.Error(w, "This provider needs PKCE, and a call of SignInAs.", http.StatusBadRequest)
 				return
 			}
-			p.server.QueueUser(p.people[p.present])
+			p.server.QueueUser(p.people[p.current])
 		case mockoidc.TokenEndpoint:
 			p.serveToken(w, r, next)
 			return
@@ -118,14 +118,12 @@ func (p *Provider) serveToken(w http.ResponseWriter, r *http.Request, next http.
 func (p *Provider) SignInAs(person Person) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.present = person.Subject; p.present == "" {
-		p.present = person.Name
+	p.current = cmp.Or(person.Subject, person.Name)
+	if p.people[p.current] == nil {
+		p.people[p.current] = new(mockoidc.MockUser)
 	}
-	if p.people[p.present] == nil {
-		p.people[p.present] = new(mockoidc.MockUser)
-	}
-	*p.people[p.present] = mockoidc.MockUser{
-		Subject: p.present, PreferredUsername: person.Name, Groups: person.Groups,
+	*p.people[p.current] = mockoidc.MockUser{
+		Subject: p.current, PreferredUsername: person.Name, Groups: person.Groups,
 		Email: person.Name + "@" + cmp.Or(person.Domain, "example.com"), EmailVerified: !person.Unverified,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -49,7 +50,7 @@ func (r *Rig) reserve(first, n int) bool {
 			return false
 		}
 	}
-	r.onClose(unlock)
+	r.Cleanup(unlock)
 	return true
 }
 
@@ -75,7 +76,24 @@ func Listen(addr string) (l net.Listener, err error) {
 	return l, err
 }
 
-// Loopback returns the address of a port on 127.0.0.1.
-func Loopback(port int) string { return join("127.0.0.1", port) }
+// Serve handles each connection in a goroutine, and then closes it. It returns
+// the listener's error once all connections have ended.
+func Serve(l net.Listener, handle func(net.Conn)) error {
+	var conns sync.WaitGroup
+	defer conns.Wait()
+	for {
+		conn, err := l.Accept()
+		if err != nil {
+			return err
+		}
+		conns.Go(func() {
+			defer conn.Close()
+			handle(conn)
+		})
+	}
+}
 
-func join(ip string, port int) string { return net.JoinHostPort(ip, strconv.Itoa(port)) }
+// Loopback returns the address of a port on 127.0.0.1.
+func Loopback(port int) string { return hostPort("127.0.0.1", port) }
+
+func hostPort(ip string, port int) string { return net.JoinHostPort(ip, strconv.Itoa(port)) }

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -52,7 +53,7 @@ func (r *Rig) Cmd(ctx context.Context, c Command) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = cmp.Or(c.Dir, r.Dir)
 	// By default a program with the race detector lingers a second at exit.
-	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), foreign), []string{"HOME=" + r.Dir, "GORACE=atexit_sleep_ms=0"}, c.Env)
+	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isOutsideSetting), []string{"HOME=" + r.Dir, "GORACE=atexit_sleep_ms=0"}, c.Env)
 	if c.Stdin != "" {
 		cmd.Stdin = strings.NewReader(c.Stdin)
 	}
@@ -61,9 +62,9 @@ func (r *Rig) Cmd(ctx context.Context, c Command) *exec.Cmd {
 	return cmd
 }
 
-// foreign reports whether a variable could point a program at something that
+// isOutsideSetting reports whether a variable could point a program at something that
 // the rig did not set up.
-func foreign(variable string) bool {
+func isOutsideSetting(variable string) bool {
 	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
 	return strings.HasPrefix(name, "WARREN_") || strings.HasPrefix(name, "XDG_") || strings.HasSuffix(name, "_PROXY") ||
 		name == "SERVICES_CONFIG" || name == "SSH_AUTH_SOCK"
@@ -76,7 +77,7 @@ type Result struct {
 }
 
 // Run runs c to its end. An exit code other than 0 is in the result and is not
-// an error; a crash, or running out of Patience, is.
+// an error; a crash, or running for longer than Timeout, is.
 func (r *Rig) Run(c Command) (Result, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
@@ -88,7 +89,7 @@ func (r *Rig) Run(c Command) (Result, error) {
 	if result.Code < 0 {
 		return result, fmt.Errorf("%s %q: %w\n%s", c.Program, c.Args, cmp.Or(ctx.Err(), err), result.Stderr)
 	}
-	return result, crash(c.Program, result.Stderr)
+	return result, findCrash(c.Program, result.Stderr)
 }
 
 // Output runs c, which must succeed, and returns its standard output.
@@ -137,7 +138,7 @@ func (r *Rig) Start(c Command) (*Process, error) {
 	if err := <-started; err != nil {
 		return nil, err
 	}
-	r.onClose(p.Kill)
+	r.Cleanup(p.Kill)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.processes = append(r.processes, p)
@@ -164,6 +165,19 @@ func (p *Process) Wait() (int, error) {
 	case <-time.After(Patience):
 		return 0, fmt.Errorf("%s is still running after %v", p.Name, Patience)
 	}
+}
+
+// Stop signals a process that must still be running, and waits for it to end.
+// After SIGTERM it must exit with 0.
+func (p *Process) Stop(signal syscall.Signal) error {
+	if err := errors.Join(p.Alive(), p.Signal(signal)); err != nil {
+		return err
+	}
+	code, err := p.Wait()
+	if err == nil && signal == syscall.SIGTERM && code != 0 {
+		return fmt.Errorf("%s ended with code %d", p.Name, code)
+	}
+	return err
 }
 
 // Alive returns an ErrExited, with the end of the log, if the process has ended.

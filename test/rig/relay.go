@@ -14,8 +14,6 @@ type Conditions struct {
 	Delay time.Duration
 	// Rate limits each direction of each flow, in bytes a second.
 	Rate int
-	// BlackHole holds back TCP's data and drops UDP's, for as long as it is set.
-	BlackHole bool
 	// BlockUDP drops all datagrams.
 	BlockUDP bool
 	// IdleCut cuts a flow that has been silent in both directions for so long.
@@ -42,14 +40,14 @@ type Relay struct {
 type flow struct {
 	// cut ends the flow abruptly.
 	cut func()
-	// rebind is nil for TCP, and strand for UDP.
-	rebind, strand func()
+	// rebind is nil for TCP, and resetClient for UDP.
+	rebind, resetClient func()
 
 	frozen atomic.Bool
 	active atomic.Int64 // when data last crossed, in Unix nanoseconds
 }
 
-// Relay starts a relay to target, which at first does no harm.
+// Relay starts a relay to target, which at first passes all traffic unchanged.
 func (r *Rig) Relay(target string) (*Relay, error) {
 	port, err := r.Ports(1)
 	if err != nil {
@@ -67,10 +65,10 @@ func (r *Rig) Relay(target string) (*Relay, error) {
 		return nil, errors.Join(err, tcp.Close())
 	}
 	done := make(chan struct{})
-	l.wg.Go(func() { l.serveTCP(tcp) })
+	l.wg.Go(func() { _ = Serve(tcp, l.relayTCP) }) // It ends when the listener is closed.
 	l.wg.Go(func() { l.serveUDP(udp.(*net.UDPConn)) })
 	l.wg.Go(func() { l.cutIdle(done) })
-	r.onClose(func() {
+	r.Cleanup(func() {
 		close(done)
 		tcp.Close()
 		udp.Close()
@@ -102,8 +100,8 @@ func (l *Relay) Freeze() { l.each(func(f *flow) { f.frozen.Store(true) }) }
 func (l *Relay) Strand() {
 	l.each(func(f *flow) {
 		f.frozen.Store(true)
-		if f.strand != nil {
-			f.strand()
+		if f.resetClient != nil {
+			f.resetClient()
 		}
 	})
 }

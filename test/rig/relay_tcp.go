@@ -9,31 +9,21 @@ import (
 	"time"
 )
 
-func (l *Relay) serveTCP(listener net.Listener) {
-	for {
-		client, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		l.wg.Go(func() { l.relayTCP(client.(*net.TCPConn)) })
-	}
-}
-
-func (l *Relay) relayTCP(client *net.TCPConn) {
+func (l *Relay) relayTCP(accepted net.Conn) {
+	client := accepted.(*net.TCPConn)
 	conn, err := net.DialTimeout("tcp", *l.target.Load(), Patience)
 	if err != nil {
 		Reset(client)
 		return
 	}
 	server := conn.(*net.TCPConn)
-	defer client.Close()
 	defer server.Close()
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	f := &flow{
-		cut:    func() { Reset(client); Reset(server); cancel() },
-		strand: func() { Reset(client) },
+		cut:         func() { Reset(client); Reset(server); cancel() },
+		resetClient: func() { Reset(client) },
 	}
 	defer l.track(f)()
 	var wg sync.WaitGroup
@@ -74,7 +64,7 @@ func (l *Relay) copyTCP(ctx context.Context, f *flow, dst, src *net.TCPConn) {
 func (l *Relay) await(ctx context.Context, f *flow, due time.Time) bool {
 	for ctx.Err() == nil {
 		wait := time.Until(due)
-		if f.frozen.Load() || l.conditions.Load().BlackHole {
+		if f.frozen.Load() {
 			wait = 20 * time.Millisecond
 		}
 		if wait <= 0 {

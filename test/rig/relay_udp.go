@@ -97,7 +97,7 @@ func (f *udpFlow) offer(w *udpWire, data []byte) {
 	c := f.relay.conditions.Load()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if c.BlackHole || c.BlockUDP || f.frozen.Load() || time.Until(w.free) > maxQueueing {
+	if c.BlockUDP || f.frozen.Load() || time.Until(w.free) > maxQueueing {
 		return
 	}
 	select {

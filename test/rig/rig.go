@@ -17,7 +17,7 @@ import (
 )
 
 // Patience bounds every wait for something that should happen. It is generous
-// because only a failing run ever spends it.
+// because only a failing run ever reaches it.
 const Patience = 90 * time.Second
 
 // A Rig is a scratch directory with the processes, relays and ports that
@@ -55,7 +55,7 @@ func (r *Rig) Close() error {
 	}
 	var errs []error
 	for _, p := range processes {
-		errs = append(errs, crash(p.Name, p.Log()))
+		errs = append(errs, findCrash(p.Name, p.Log()))
 	}
 	return errors.Join(append(errs, os.RemoveAll(r.Dir))...)
 }
@@ -81,7 +81,8 @@ func (r *Rig) WriteFile(name string, data []byte) (string, error) {
 	return path, os.WriteFile(path, data, 0o600)
 }
 
-func (r *Rig) onClose(cleanup func()) {
+// Cleanup registers a function for Close to call.
+func (r *Rig) Cleanup(cleanup func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.cleanups = append(r.cleanups, cleanup)
@@ -103,8 +104,8 @@ func Poll(timeout time.Duration, check func() error) error {
 	}
 }
 
-// crash returns the first race report or panic in a program's output.
-func crash(name, output string) error {
+// findCrash returns the first race report or panic in a program's output.
+func findCrash(name, output string) error {
 	for _, mark := range []string{"WARNING: DATA RACE", "\npanic: ", "\nfatal error: ", "http: panic serving", "http2: panic serving"} {
 		if i := strings.Index("\n"+output, mark); i >= 0 {
 			report := output[max(i-1, 0):]

@@ -1,8 +1,10 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -22,14 +24,14 @@ type Server struct {
 	rig *Rig
 }
 
-// server prepares a warrend command. The caller's flags come last, and so win.
-func (r *Rig) server(host Host, args, flags []string) (*Server, error) {
+// NewServer prepares a warrend command with an admin port. The flags come last, and so win.
+func (r *Rig) NewServer(host Host, args, flags []string) (*Server, error) {
 	port, err := r.Ports(1)
 	if err != nil {
 		return nil, err
 	}
 	args = slices.Concat(args, []string{"--admin-bind", host.ip(), "--admin-port", fmt.Sprint(port)}, flags)
-	return &Server{Command: Command{Host: host, Program: "warrend", Args: args}, Admin: join(host.ip(), port), rig: r}, nil
+	return &Server{Command: Command{Host: host, Program: "warrend", Args: args}, Admin: hostPort(host.ip(), port), rig: r}, nil
 }
 
 // Start runs the server, again if it has ended, and waits until it is ready.
@@ -39,26 +41,34 @@ func (s *Server) Start() error {
 		return err
 	}
 	s.Process = p
-	return Poll(Patience, func() error {
-		if err := s.Alive(); err != nil {
-			return err
-		}
-		_, err := s.AdminGet("/readyz")
-		return err
-	})
+	return Poll(Patience, s.Ready)
+}
+
+// Ready returns nil if the server runs and says that it is ready.
+func (s *Server) Ready() error {
+	_, err := s.AdminGet("/readyz")
+	return cmp.Or(s.Alive(), err)
 }
 
 // AdminGet returns a page of the admin port, or an error unless it is a 200.
-func (s *Server) AdminGet(path string) (string, error) {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience}
-	resp, err := client.Get("http://" + s.Admin + path)
+func (s *Server) AdminGet(path string) (string, error) { return httpGet("http://"+s.Admin+path, nil) }
+
+// httpGet returns the body of a 200, which it fetches on a new connection.
+func httpGet(url string, header http.Header) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if resp.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("%s of %s: %s: %s", path, s.Name, resp.Status, body)
+	maps.Copy(request.Header, header)
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s: %s", url, response.Status, body)
 	}
 	return string(body), err
 }

@@ -43,7 +43,7 @@ SetEnv HOME=%[2]s
 Subsystem sftp internal-sftp
 `
 
-// NewSSHD writes the keys and settings of one, and does not start it.
+// NewSSHD writes the keys and settings of an SSHD, and does not start it.
 func (r *Rig) NewSSHD() (*SSHD, error) {
 	program, err := exec.LookPath("sshd")
 	if err != nil {

@@ -10,13 +10,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
@@ -176,28 +174,6 @@ func (b *Browser) Press(keys string) {
 	b.do(fmt.Sprintf("pressing %q", keys), func(ctx context.Context) error { return chromedp.Do(ctx, chromedp.KeyEvent(keys)) })
 }
 
-// PreferScheme sets the system's colours to "light" or "dark".
-func (b *Browser) PreferScheme(scheme string) {
-	b.t.Helper()
-	b.do("choosing colours", func(ctx context.Context) error {
-		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
-		_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
-		return err
-	})
-}
-
-// Screenshot writes the whole page to a PNG file.
-func (b *Browser) Screenshot(path string) {
-	b.t.Helper()
-	b.do("taking a screenshot", func(ctx context.Context) error {
-		image, err := chromedp.Run(ctx, chromedp.FullScreenshot(100))
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(path, image, 0o600)
-	})
-}
-
 // find returns an expression for an element, which is undefined if there is none.
 func find(selector, text string) string {
 	return fmt.Sprintf(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && (e.innerText ?? "").includes(%s))`, quote(selector), quote(text))
@@ -219,9 +195,11 @@ func await[T any](b *Browser, what, expression string) T {
 	b.t.Helper()
 	var value *T
 	b.check(what, rig.Poll(rig.Patience, func() (err error) {
-		if value, err = eval[*T](b, expression); b.ctx.Err() != nil {
+		value, err = eval[*T](b, expression)
+		if b.ctx.Err() != nil {
 			return fmt.Errorf("the browser has %w", rig.ErrExited)
-		} else if err == nil && value == nil {
+		}
+		if err == nil && value == nil {
 			return errors.New("it has not happened")
 		}
 		return err
@@ -239,7 +217,7 @@ func (b *Browser) do(what string, step func(context.Context) error) {
 func (b *Browser) check(what string, err error) {
 	b.t.Helper()
 	if err != nil {
-		shown, _ := eval[string](b, `location.href + "\n" + document.body?.innerText`) // There may be no page to tell of.
+		shown, _ := eval[string](b, `location.href + "\n" + document.body?.innerText`) // There may be no page to describe.
 		b.t.Fatalf("%s: %v\nthe page is %.3000s\n%s", what, err, shown, strings.Join(b.Problems(), "\n"))
 	}
 }

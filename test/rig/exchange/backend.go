@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync"
 
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -18,20 +17,20 @@ type Backend struct {
 	Ledger *Ledger
 }
 
-func (b Backend) accept(line string) (o Order, err error) {
+func (b Backend) parseOrder(line string) (o Order, err error) {
 	if _, err := fmt.Sscan(line, &o.Service, &o.ID, &o.Up, &o.Down, &o.Pause, &o.Cut); err != nil {
 		return o, err
 	}
-	b.Ledger.arrived(o.ID)
+	b.Ledger.recordArrival(o.ID)
 	if o.Service != b.Name {
-		b.Ledger.note(o.ID, fmt.Errorf("%w: %s got what was meant for %s", errMisrouted, b.Name, o.Service))
+		b.Ledger.recordError(o.ID, fmt.Errorf("%w: %s got what was meant for %s", errMisrouted, b.Name, o.Service))
 	}
 	return o, nil
 }
 
 // ServeHTTP states no length, so only Warren can tell a client of a cut.
 func (b Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	o, err := b.accept(r.Header.Get("Order"))
+	o, err := b.parseOrder(r.Header.Get("Order"))
 	if err == nil && r.Header.Get("Upgrade") != "" {
 		b.serveWebSocket(w, r, o)
 		return
@@ -40,7 +39,7 @@ func (b Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = verify(r.Body, content(o.ID, "up", o.Up))
 	}
 	if err != nil {
-		b.Ledger.note(o.ID, err)
+		b.Ledger.recordError(o.ID, err)
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
@@ -48,37 +47,28 @@ func (b Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, signature(b.Name, o.ID))
 	w.(http.Flusher).Flush()
 	if err := send(w, o.download(), o.Pause); err != nil {
-		b.Ledger.note(o.ID, err)
+		b.Ledger.recordError(o.ID, err)
 		panic(http.ErrAbortHandler)
 	}
 }
 
 // ServeTCP returns once l is closed and its connections have ended.
 func (b Backend) ServeTCP(l net.Listener) {
-	var conns sync.WaitGroup
-	defer conns.Wait()
-	for {
-		conn, err := l.Accept()
-		if err != nil {
-			return
+	_ = rig.Serve(l, func(conn net.Conn) { // Its error only says that l is closed.
+		if b.serveStream(conn) != nil {
+			rig.Reset(conn.(*net.TCPConn))
 		}
-		conns.Go(func() {
-			if b.converse(conn) != nil {
-				rig.Reset(conn.(*net.TCPConn))
-			}
-			conn.Close()
-		})
-	}
+	})
 }
 
-// converse echoes until the client half-closes, and then sends content of its own.
-func (b Backend) converse(conn net.Conn) error {
+// serveStream echoes until the client half-closes, and then sends content of its own.
+func (b Backend) serveStream(conn net.Conn) error {
 	r := bufio.NewReader(conn)
 	line, err := r.ReadString('\n')
 	if err != nil {
 		return err
 	}
-	o, err := b.accept(line)
+	o, err := b.parseOrder(line)
 	if err != nil {
 		return err
 	}
@@ -94,6 +84,6 @@ func (b Backend) answer(w io.Writer, upload io.Reader, o Order) error {
 	if err == nil {
 		err = send(w, o.download(), o.Pause)
 	}
-	b.Ledger.note(o.ID, err)
+	b.Ledger.recordError(o.ID, err)
 	return err
 }

@@ -65,7 +65,7 @@ func (s *Stream) Finish() error {
 		}
 		sent <- err
 	}()
-	err := verify(s.heed(s.reader), io.MultiReader(content(s.ID, "up", s.Up), content(s.ID, "down", s.Down)))
+	err := verify(s.limitAnswer(s.reader), io.MultiReader(content(s.ID, "up", s.Up), content(s.ID, "down", s.Down)))
 	if err != nil {
 		s.Abort()
 	}
@@ -122,5 +122,5 @@ func verifyResponse(resp *http.Response, o Order) error {
 	if err := verifySignature(body, o.Service, o.ID); err != nil {
 		return err
 	}
-	return verify(o.heed(body), content(o.ID, "down", o.Down))
+	return verify(o.limitAnswer(body), content(o.ID, "down", o.Down))
 }

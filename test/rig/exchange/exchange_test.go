@@ -20,12 +20,12 @@ import (
 	"github.com/warren-rde/warren/test/rig"
 )
 
-// errLoud stands for any error that is not harmful.
-var errLoud = errors.New("a plain failure")
+// errOrdinary stands for any error that is not a violation.
+var errOrdinary = errors.New("a plain failure")
 
-func wantVerdict(t *testing.T, got, want error) {
+func wantError(t *testing.T, got, want error) {
 	t.Helper()
-	if errors.Is(want, errLoud) && got != nil && !Harmful(got) {
+	if errors.Is(want, errOrdinary) && got != nil && !Harmful(got) {
 		return
 	}
 	if !errors.Is(got, want) || want != nil && !Harmful(got) {
@@ -62,7 +62,7 @@ func listen(t *testing.T, handle func(net.Listener)) net.Conn {
 }
 
 // Each answer is spoilt in one way, and then given to each kind of client.
-func TestCheckerJudgesAnswers(t *testing.T) {
+func TestCheckerVerifiesAnswers(t *testing.T) {
 	o := testOrder()
 	o.Up = 0
 	signed := func(service, id string) []byte {
@@ -83,7 +83,7 @@ func TestCheckerJudgesAnswers(t *testing.T) {
 		"another's answer":    {answer: signed(o.Service, "other"), want: errMisrouted},
 		"one byte short":      {answer: good()[:len(good())-1], want: ErrTruncated},
 		"empty":               {want: ErrTruncated},
-		"short, with a reset": {answer: good()[:9000], abort: true, want: errLoud},
+		"short, with a reset": {answer: good()[:9000], abort: true, want: errOrdinary},
 	} {
 		t.Run(name+"/TCP", func(t *testing.T) {
 			conn := listen(t, func(l net.Listener) {
@@ -105,7 +105,7 @@ func TestCheckerJudgesAnswers(t *testing.T) {
 			if err == nil {
 				err = s.Finish()
 			}
-			wantVerdict(t, err, c.want)
+			wantError(t, err, c.want)
 		})
 		t.Run(name+"/HTTP", func(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -117,7 +117,7 @@ func TestCheckerJudgesAnswers(t *testing.T) {
 			}))
 			defer server.Close()
 			_, err := Request(t.Context(), &http.Transport{DisableKeepAlives: true}, server.URL, o)
-			wantVerdict(t, err, c.want)
+			wantError(t, err, c.want)
 		})
 		t.Run(name+"/WebSocket", func(t *testing.T) {
 			url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -132,12 +132,12 @@ func TestCheckerJudgesAnswers(t *testing.T) {
 					_ = ws.Close(websocket.StatusNormalClosure, "")
 				}
 			}))
-			wantVerdict(t, WebSocket(t.Context(), new(http.Transport), url, o), c.want)
+			wantError(t, WebSocket(t.Context(), new(http.Transport), url, o), c.want)
 		})
 	}
 }
 
-func TestCheckerJudgesUploads(t *testing.T) {
+func TestCheckerVerifiesUploads(t *testing.T) {
 	o := testOrder()
 	good := func() []byte { return bytesOf(content(o.ID, "up", o.Up)) }
 	for name, c := range map[string]struct {
@@ -155,13 +155,13 @@ func TestCheckerJudgesUploads(t *testing.T) {
 			conn := listen(t, b.ServeTCP)
 			fmt.Fprintf(conn, "%v\n%s", o, c.upload)
 			_ = conn.(*net.TCPConn).CloseWrite()
-			_, _ = io.Copy(io.Discard, conn) // However it ends, the backend has judged by then.
-			wantVerdict(t, b.Ledger.Judge(o, nil), c.want)
+			_, _ = io.Copy(io.Discard, conn) // However it ends, the backend has recorded it by then.
+			wantError(t, b.Ledger.Judge(o, nil), c.want)
 		})
 		t.Run(name+"/HTTP", func(t *testing.T) {
 			b := Backend{c.backend, new(Ledger)}
 			post(b, o, c.upload)
-			wantVerdict(t, b.Ledger.Judge(o, nil), c.want)
+			wantError(t, b.Ledger.Judge(o, nil), c.want)
 		})
 	}
 }
@@ -176,7 +176,7 @@ func TestCheckerCountsArrivals(t *testing.T) {
 	o := testOrder()
 	b := Backend{o.Service, new(Ledger)}
 	for _, want := range []error{errNotOnce, nil, errNotOnce} {
-		wantVerdict(t, b.Ledger.Judge(o, nil), want)
+		wantError(t, b.Ledger.Judge(o, nil), want)
 		post(b, o, bytesOf(content(o.ID, "up", o.Up)))
 	}
 }
@@ -194,16 +194,16 @@ func TestCheckerSeesRetries(t *testing.T) {
 	}))
 	defer server.Close()
 	transport := &http.Transport{MaxConnsPerHost: 1}
-	for _, want := range []error{nil, errLoud} {
+	for _, want := range []error{nil, errOrdinary} {
 		_, err := Request(t.Context(), transport, server.URL, o)
-		wantVerdict(t, err, want)
+		wantError(t, err, want)
 	}
 }
 
-func TestCheckerJudgesStatus(t *testing.T) {
-	for status, want := range map[int]error{http.StatusNotFound: ErrDisowned, http.StatusServiceUnavailable: errLoud} {
+func TestCheckerVerifiesStatus(t *testing.T) {
+	for status, want := range map[int]error{http.StatusNotFound: ErrDisowned, http.StatusServiceUnavailable: errOrdinary} {
 		resp := &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(""))}
-		wantVerdict(t, verifyResponse(resp, testOrder()), want)
+		wantError(t, verifyResponse(resp, testOrder()), want)
 	}
 }
 
@@ -226,7 +226,7 @@ func TestCuts(t *testing.T) {
 		},
 	}
 	for name, client := range clients {
-		for cut, want := range map[Cut]error{0: nil, ClientStopsSending: errLoud, ClientStopsReading: errLoud, BackendStopsSending: errLoud} {
+		for cut, want := range map[Cut]error{0: nil, ClientStopsSending: errOrdinary, ClientStopsReading: errOrdinary, BackendStopsSending: errOrdinary} {
 			t.Run(fmt.Sprint(name, "/", cut), func(t *testing.T) {
 				o := testOrder()
 				o.Cut = cut
@@ -238,7 +238,7 @@ func TestCuts(t *testing.T) {
 						t.Error(err)
 					}
 				}
-				wantVerdict(t, b.Ledger.Judge(o, err), want)
+				wantError(t, b.Ledger.Judge(o, err), want)
 				if cut == 0 && b.Ledger.Broken(o.ID) {
 					t.Error("the backend took a whole exchange for a broken one")
 				}

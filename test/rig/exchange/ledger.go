@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// A fault may make an exchange fail. It may never do one of these things.
+// These are the violations. A fault may make an exchange fail, but never in one of these ways.
 var (
 	ErrTruncated = errors.New("silently truncated")
 	ErrDisowned  = errors.New("refused as unknown or forbidden")
@@ -18,17 +18,17 @@ var (
 	errHung      = errors.New("neither finished nor failed")
 )
 
-// Harmful reports whether err is one that no fault excuses.
+// IsViolation reports whether err is one that no fault excuses.
 func Harmful(err error) bool {
-	for _, harm := range []error{errCorrupt, errMisrouted, ErrTruncated, errNotOnce, ErrDisowned, errHung} {
-		if errors.Is(err, harm) {
+	for _, violation := range []error{errCorrupt, errMisrouted, ErrTruncated, errNotOnce, ErrDisowned, errHung} {
+		if errors.Is(err, violation) {
 			return true
 		}
 	}
 	return false
 }
 
-// Hung makes a time-out harmful, for an exchange that had all the time that it could need.
+// MarkTimeout turns a time-out into a violation, for an exchange that had all the time that it could need.
 func Hung(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w: %w", errHung, err)
@@ -43,9 +43,9 @@ type Ledger struct {
 }
 
 type receipt struct {
-	arrivals int
-	broken   bool
-	harm     error
+	arrivals  int
+	broken    bool
+	violation error
 }
 
 // Arrivals returns how often an exchange has reached a backend.
@@ -54,26 +54,27 @@ func (l *Ledger) Arrivals(id string) int { return l.receipt(id).arrivals }
 // Broken reports whether a backend has seen an exchange end early.
 func (l *Ledger) Broken(id string) bool { return l.receipt(id).broken }
 
-// Judge adds the backend's side to what a client made of an exchange. A GET may
+// Verify adds the violations that the backend saw to a client's error. A GET may
 // arrive twice, since HTTP lets a proxy repeat it.
 func (l *Ledger) Judge(o Order, err error) error {
 	r := l.receipt(o.ID)
 	if r.arrivals > 1 && o.Up > 0 || r.arrivals == 0 && err == nil {
 		err = errors.Join(err, fmt.Errorf("%w: it arrived %d times", errNotOnce, r.arrivals))
 	}
-	return errors.Join(err, r.harm)
+	return errors.Join(err, r.violation)
 }
 
-func (l *Ledger) arrived(id string) { l.update(id, func(r *receipt) { r.arrivals++ }) }
+func (l *Ledger) recordArrival(id string) { l.update(id, func(r *receipt) { r.arrivals++ }) }
 
-// note records how a backend's part ended.
-func (l *Ledger) note(id string, err error) {
+// recordError records how a backend's part ended.
+func (l *Ledger) recordError(id string, err error) {
 	if err == nil {
 		return
 	}
 	l.update(id, func(r *receipt) {
-		if r.broken = true; Harmful(err) {
-			r.harm = fmt.Errorf("at the backend: %w", err)
+		r.broken = true
+		if Harmful(err) {
+			r.violation = fmt.Errorf("at the backend: %w", err)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-// Package exchange is traffic that proves itself: both ends work out every byte from
+// Package exchange is traffic that both ends verify: they work out every byte from
 // an order, so either can tell content that is wrong, misrouted or cut short.
 package exchange
 
@@ -47,8 +47,8 @@ func (o Order) download() io.Reader {
 	return o.cutAt(BackendStopsSending, content(o.ID, "down", o.Down), o.Down/2)
 }
 
-// heed returns as much of an answer as the client is to read.
-func (o Order) heed(answer io.Reader) io.Reader {
+// limitAnswer returns as much of an answer as the client is to read.
+func (o Order) limitAnswer(answer io.Reader) io.Reader {
 	return o.cutAt(ClientStopsReading, answer, o.Down/2)
 }
 

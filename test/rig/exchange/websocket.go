@@ -31,7 +31,7 @@ func WebSocket(ctx context.Context, via http.RoundTripper, url string, o Order) 
 	}()
 	answer := bufio.NewReader(messages{conn})
 	if err = verifySignature(answer, o.Service, o.ID); err == nil {
-		err = verify(o.heed(answer), io.MultiReader(content(o.ID, "up", o.Up), content(o.ID, "down", o.Down)))
+		err = verify(o.limitAnswer(answer), io.MultiReader(content(o.ID, "up", o.Up), content(o.ID, "down", o.Down)))
 	}
 	_ = ws.CloseNow()
 	<-sent

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
 
@@ -18,7 +19,7 @@ import (
 var (
 	buildDir string
 	build    = sync.OnceValues(func() (string, error) {
-		if err := noteSources(); err != nil {
+		if err := statSources(); err != nil {
 			return "", err
 		}
 		return rig.Build(buildDir)
@@ -49,14 +50,7 @@ func Main(m *testing.M) {
 // logs, and a race or a panic in any of them fails it.
 func New(t testing.TB) *rig.Rig {
 	t.Helper()
-	bin, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
-	r, err := rig.New(bin)
-	if err != nil {
-		t.Fatal(err)
-	}
+	r := must.Get(rig.New(must.Get(build())(t)))(t)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("logs:\n" + r.Logs(25))
@@ -96,9 +90,9 @@ func Root() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(out))), err
 }
 
-// noteSources looks at the programs' source files. The go command records what a
+// statSources looks at the programs' source files. The go command records what a
 // test reads, and would otherwise reuse a result after the programs changed.
-func noteSources() error {
+func statSources() error {
 	const files = `{{if and .Module .Module.Main}}{{.Module.GoMod}}
 {{range .GoFiles}}{{$.Dir}}/{{.}}
 {{end}}{{range .EmbedFiles}}{{$.Dir}}/{{.}}

@@ -12,11 +12,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxInFlight bounds the frames in one direction of a line. It is a second of
+// maxInFlight bounds the frames in one direction of a link. It is a second of
 // full frames at 400 Mbit/s.
 const maxInFlight = 1 << 15
 
-// A Link describes each direction of the way to a distant host.
+// A Link describes each direction of the link to a distant host.
 type Link struct {
 	// Rate is in bits a second, Ethernet headers included.
 	Rate int
@@ -34,28 +34,28 @@ func (l *Lab) AddDistantHost(link Link) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.line = new(line)
-	if h.line.near, err = openTAP(h.port); err != nil {
+	h.taps = new(tapPair)
+	if h.taps.near, err = openTAP(h.port); err != nil {
 		return nil, err
 	}
 	err = h.Do(func() error {
-		h.line.far, err = openTAP("eth0")
+		h.taps.far, err = openTAP("eth0")
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	// Only the link may drop frames, also while this process waits for a core.
-	const deep = " txqueuelen 20000"
-	if err := ip(nil, "link set "+h.port+deep); err != nil {
+	const longQueue = " txqueuelen 20000"
+	if err := ip(nil, "link set "+h.port+longQueue); err != nil {
 		return nil, err
 	}
-	if err := ip(h.Prefix, "link set eth0"+deep); err != nil {
+	if err := ip(h.Prefix, "link set eth0"+longQueue); err != nil {
 		return nil, err
 	}
-	h.line.carry(link, h.line.near, h.line.far)
-	h.line.carry(link, h.line.far, h.line.near)
-	return h, h.plugIn()
+	h.taps.carry(link, h.taps.near, h.taps.far)
+	h.taps.carry(link, h.taps.far, h.taps.near)
+	return h, h.attachToBridge()
 }
 
 func openTAP(name string) (*os.File, error) {
@@ -75,7 +75,8 @@ func openTAP(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-type line struct {
+// A tapPair carries frames between the bridge and a distant host.
+type tapPair struct {
 	near, far *os.File
 	workers   sync.WaitGroup
 }
@@ -85,7 +86,7 @@ type frame struct {
 	arrival time.Time
 }
 
-func (l *line) carry(link Link, from, to *os.File) {
+func (l *tapPair) carry(link Link, from, to *os.File) {
 	frames := make(chan frame, maxInFlight)
 	l.workers.Go(func() {
 		defer close(frames)
@@ -109,7 +110,7 @@ func (l *line) carry(link Link, from, to *os.File) {
 	})
 }
 
-func (l *line) close() {
+func (l *tapPair) close() {
 	l.near.Close()
 	l.far.Close()
 	l.workers.Wait()
