@@ -89,7 +89,7 @@ func (c contender) open(r *rig.Rig) (*tunnel, error) {
 }
 
 func (t *tunnel) await() error {
-	return rig.Poll(rig.Patience, func() error {
+	return rig.Poll(rig.Timeout, func() error {
 		for _, p := range t.processes() {
 			if err := p.Alive(); err != nil {
 				return err

@@ -55,7 +55,7 @@ var (
 )
 
 func openStore(url, namespace string) (storage.Store, *clientv3.Client, error) {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, DialTimeout: rig.Patience, Logger: zap.NewNop()})
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, DialTimeout: rig.Timeout, Logger: zap.NewNop()})
 	return storage.OnEtcd(client, namespace), client, err
 }
 
@@ -74,7 +74,7 @@ func (b *bench) measureSidecar(r *rig.Rig, record recorder) error {
 	}
 	defer conn.Close()
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience+time.Duration(b.rounds)*(stall+2*b.duration))
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Timeout+time.Duration(b.rounds)*(stall+2*b.duration))
 	defer cancel()
 
 	store := corepb.NewStoreServiceClient(conn)

@@ -124,7 +124,7 @@ func fill(c caller, store storage.Store, namespace string, count int) error {
 		return err
 	}
 	var first storage.Record
-	err := rig.Poll(rig.Patience, func() (err error) {
+	err := rig.Poll(rig.Timeout, func() (err error) {
 		if first, err = store.Get(ctx, prefix+"0"); first.Work != nil {
 			return errors.New("it is still being announced")
 		}

@@ -60,7 +60,7 @@ func startWarrend(r *rig.Rig, host rig.Host, args ...string) (*rig.Server, error
 	if err != nil {
 		return nil, err
 	}
-	return s, rig.Poll(rig.Patience, func() error {
+	return s, rig.Poll(rig.Timeout, func() error {
 		_, err := s.AdminGet("/readyz")
 		return errors.Join(s.Alive(), err)
 	})

@@ -94,7 +94,7 @@ func measureHeldRound(lab *netlab.Lab, r *rig.Rig, record recorder) error {
 		return err
 	}
 	defer n.etcd.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Timeout)
 	defer cancel()
 	for s := range service(heldWakes) {
 		if err := n.list(ctx, s, coordination.Asleep); err != nil {

@@ -93,7 +93,7 @@ func killGateways(r *rig.Rig, transport string, rounds int, record recorder) err
 	}
 
 	for range rounds {
-		if err := rig.Poll(rig.Patience, front.check); err != nil {
+		if err := rig.Poll(rig.Timeout, front.check); err != nil {
 			return err
 		}
 		awaitFault()
@@ -193,7 +193,7 @@ func awaitStatus(admin *api.Client, name string) error {
 
 // watch is rig.Poll without its growing pauses, which would be part of a figure.
 func watch(check func() error) error {
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(rig.Timeout); ; time.Sleep(10 * time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
 		}

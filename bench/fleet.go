@@ -159,7 +159,7 @@ func (f *fleet) connect(r *rig.Rig) error {
 		}
 		f.agents = append(f.agents, p)
 	}
-	return rig.Poll(rig.Patience, f.allConnected)
+	return rig.Poll(rig.Timeout, f.allConnected)
 }
 
 func (f *fleet) allConnected() error {
@@ -204,14 +204,14 @@ func (f *fleet) restart() error {
 		return err
 	}
 	f.record(restartReady, tally{}, time.Since(began).Seconds())
-	if err := rig.Poll(rig.Patience, f.allConnected); err != nil {
+	if err := rig.Poll(rig.Timeout, f.allConnected); err != nil {
 		f.record(restartServed, tally{1, err})
 		return err
 	}
 	f.record(restartAdmitted, tally{}, time.Since(began).Seconds())
 	get := func(c *client, n uint64) error { return c.get(f.hosts[n], n) }
 	errs := spread(fleetWorkers, len(f.hosts), func() worker {
-		return &regular{addr: f.gateway.Addr(f.HTTPPort), stay: rig.Patience, op: get}
+		return &regular{addr: f.gateway.Addr(f.HTTPPort), stay: rig.Timeout, op: get}
 	})
 	f.record(restartServed, errs, time.Since(began).Seconds())
 	// Agents take a connection that ends at once for a failed attempt, and back off.

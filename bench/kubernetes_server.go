@@ -48,12 +48,12 @@ func startAPIServer(ctx context.Context, r *rig.Rig) (*apiServer, error) {
 		return nil, err
 	}
 	definitions := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	if err := rig.Poll(rig.Patience, func() error { return create(ctx, definitions, string(crd)) }); err != nil {
+	if err := rig.Poll(rig.Timeout, func() error { return create(ctx, definitions, string(crd)) }); err != nil {
 		return nil, fmt.Errorf("creating the CRD: %w", err)
 	}
 	agents := client.Resource(schema.GroupVersionResource{Group: "frp.byai.io", Version: "v1beta1", Resource: "rdeagents"}).Namespace(metav1.NamespaceDefault)
 	// The API server holds up the first writes to a new CRD, which is no part of the measure.
-	return &apiServer{kubeconfig, agents}, rig.Poll(rig.Patience, func() error {
+	return &apiServer{kubeconfig, agents}, rig.Poll(rig.Timeout, func() error {
 		return create(ctx, agents, rig.Manifest("probe", "alice", rig.Service{Name: "web", Port: 80, Protocol: "HTTP"}), metav1.DryRunAll)
 	})
 }

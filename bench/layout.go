@@ -86,7 +86,7 @@ func newLayout(r *rig.Rig, name string, agents int) (*layout, error) {
 		l.agents = append(l.agents, agent)
 	}
 	for _, addr := range l.addrs {
-		if err := rig.Poll(rig.Patience, func() error { return visit(addr, 0) }); err != nil {
+		if err := rig.Poll(rig.Timeout, func() error { return visit(addr, 0) }); err != nil {
 			return nil, err
 		}
 	}

@@ -64,7 +64,7 @@ func (t *tunnel) hold(count int, record recorder) (*holding, error) {
 	var errCPU error
 	h.cost, errCPU = cpuDuring(t.processes(), func() {
 		errs = h.each(func(n uint64) (err error) {
-			if h.conns[n], err = dialFrom(fmt.Sprint("127.0.0.", 1+(first+n)/perAddress), t.tcp, rig.Patience); err != nil {
+			if h.conns[n], err = dialFrom(fmt.Sprint("127.0.0.", 1+(first+n)/perAddress), t.tcp, rig.Timeout); err != nil {
 				return err
 			}
 			return echo(h.conns[n], n)

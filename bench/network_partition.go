@@ -71,7 +71,7 @@ func partitionGateway(lab *netlab.Lab, r *rig.Rig, transport string, record reco
 	if _, err := r.Connect(rig.Agent{Host: work.Host, Server: server, Token: token, CAFile: in.CAFile, Transport: transport}); err != nil {
 		return err
 	}
-	if err := errors.Join(rig.Poll(rig.Patience, front.check), balancer.Balance(protocol, in.HTTPSPort, spare)); err != nil {
+	if err := errors.Join(rig.Poll(rig.Timeout, front.check), balancer.Balance(protocol, in.HTTPSPort, spare)); err != nil {
 		return err
 	}
 	awaitFault()
@@ -97,7 +97,7 @@ func knock(addr string) (time.Time, error) {
 	var users sync.WaitGroup
 	defer users.Wait()
 	first := make(chan time.Time, 1)
-	for range rig.Patience / knockEvery {
+	for range rig.Timeout / knockEvery {
 		users.Go(func() {
 			if visit(addr, 0) == nil {
 				select {
@@ -112,5 +112,5 @@ func knock(addr string) (time.Time, error) {
 		case <-time.After(knockEvery):
 		}
 	}
-	return time.Time{}, fmt.Errorf("nobody was served in %v", rig.Patience)
+	return time.Time{}, fmt.Errorf("nobody was served in %v", rig.Timeout)
 }

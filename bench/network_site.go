@@ -124,7 +124,7 @@ func (s *farSite) measure(row linkRow, w way, ramp, window time.Duration, record
 		}
 		defer agent.Kill()
 	}
-	if err := rig.Poll(rig.Patience, func() error { return visit(addr, 0) }); err != nil {
+	if err := rig.Poll(rig.Timeout, func() error { return visit(addr, 0) }); err != nil {
 		return err
 	}
 

@@ -41,7 +41,7 @@ func startKubeCluster(ctx context.Context, r *rig.Rig, services, asleep int) (c 
 		return nil, err
 	}
 	// This Service is there once the server can give out addresses.
-	if err := rig.Poll(rig.Patience, func() error {
+	if err := rig.Poll(rig.Timeout, func() error {
 		_, err := c.api.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
 		return err
 	}); err != nil {
@@ -105,7 +105,7 @@ func (c *kubeCluster) addPods(ctx context.Context, s service) error {
 
 // startPods gives a Service its pods once its Deployment has been scaled up.
 func (c *kubeCluster) startPods(ctx context.Context, s service) error {
-	if err := rig.Poll(rig.Patience, func() error {
+	if err := rig.Poll(rig.Timeout, func() error {
 		deployment, err := c.api.AppsV1().Deployments(metav1.NamespaceDefault).Get(ctx, s.name(), metav1.GetOptions{})
 		if err == nil && *deployment.Spec.Replicas == 0 {
 			err = fmt.Errorf("%s has not been scaled up", s.name())

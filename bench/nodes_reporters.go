@@ -81,7 +81,7 @@ func startReporters(etcd *coordinator) (*reporters, error) {
 		})
 		select {
 		case <-listed:
-		case <-time.After(rig.Patience):
+		case <-time.After(rig.Timeout):
 			return all, fmt.Errorf("%s has not got the service list", reporterName(i))
 		}
 	}

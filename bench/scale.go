@@ -142,5 +142,5 @@ func withRoutes(r *rig.Rig, count int) (*tunnel, error) {
 		entrance: entrance{http: g.Addr(e.HTTPPort), host: subject.Host(services[0].Name, estateDomain)},
 		gateways: []*rig.Process{g.Process}, agents: []*rig.Process{e.agent},
 	}
-	return t, rig.Poll(rig.Patience, t.checkHTTP)
+	return t, rig.Poll(rig.Timeout, t.checkHTTP)
 }

@@ -105,7 +105,7 @@ func (in *installation) addSleepers(r *rig.Rig, n int, transport string, ttl tim
 			return nil, err
 		}
 		s := sleeper{string(w.UID), in.gateways[len(in.gateways)-1].Addr(in.FirstTCPPort + i), rig.Loopback(port)}
-		if err := rig.Poll(rig.Patience, func() error { return visit(s.front, 0) }); err != nil {
+		if err := rig.Poll(rig.Timeout, func() error { return visit(s.front, 0) }); err != nil {
 			return nil, err
 		}
 		all = append(all, s)
@@ -194,7 +194,7 @@ func timeDirectStarts(r *rig.Rig) (float64, error) {
 			return 0, err
 		}
 		for err := visit(rig.Loopback(port), 0); err != nil; err = visit(rig.Loopback(port), 0) {
-			if time.Since(began) > rig.Patience {
+			if time.Since(began) > rig.Timeout {
 				return 0, errors.Join(err, p.Alive())
 			}
 			time.Sleep(200 * time.Microsecond)

@@ -81,7 +81,7 @@ func (w *scaleWatch) wokenAfter(uid string, since time.Time) (at time.Time, err 
 
 // revision counts the transactions that have ever changed anything in etcd.
 func (w *scaleWatch) revision() (int64, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Timeout)
 	defer cancel()
 	response, err := w.client.Get(ctx, scalePrefix)
 	if err != nil {

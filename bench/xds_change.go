@@ -92,7 +92,7 @@ func (e *estate) apply(w *crds.RDEAgent, probe func() error) (time.Duration, err
 func awaitReady(p *rig.Process, ask func() (string, error)) error {
 	for began := time.Now(); ; time.Sleep(readyPause) {
 		_, err := ask()
-		if exited := p.Alive(); exited != nil || err == nil || time.Since(began) > rig.Patience {
+		if exited := p.Alive(); exited != nil || err == nil || time.Since(began) > rig.Timeout {
 			return cmp.Or(exited, err)
 		}
 	}

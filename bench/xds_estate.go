@@ -97,7 +97,7 @@ func (e *estate) grow(size int, services func(i int) []crds.Service) error {
 		return fmt.Errorf("creating RDEAgents: %w", err)
 	}
 	created := time.Since(began)
-	err := rig.Poll(rig.Patience, e.atRest)
+	err := rig.Poll(rig.Timeout, e.atRest)
 	progress("%d more RDEAgents: created after %.1f s, at rest after %.1f s", size-e.size, created.Seconds(), time.Since(began).Seconds())
 	e.size = size
 	return err

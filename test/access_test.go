@@ -80,7 +80,7 @@ func allowFrom(t *testing.T, in *install) {
 	w := in.expose(tcp, web)
 
 	must.Do(t, fetch(t.Context(), in.clientFrom(inside), w.url("web")).says("web"))
-	must.Do(t, echoOnce(inside, w.addr("echo"), rig.Patience))
+	must.Do(t, echoOnce(inside, w.addr("echo"), rig.Timeout))
 
 	must.Do(t, turnedAway(outside, w.addr("echo")))
 	for _, headers := range [][]string{nil, {"X-Forwarded-For", inside}, {"Warren-Token", in.token("user", "alice")}} {

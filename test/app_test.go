@@ -82,7 +82,7 @@ func runApp(dir, web, late, echo string) {
 		check(err)
 		return l
 	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: rig.Patience}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: rig.Timeout}
 	go func() { check(server.Serve(open(web))) }()
 	go func() {
 		awaitRemoval(slowFile)

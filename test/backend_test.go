@@ -95,7 +95,7 @@ func serveHTTP(t *testing.T, handler http.HandlerFunc) int {
 }
 
 func serveHTTPOn(t *testing.T, l net.Listener, handler http.HandlerFunc) (stop func()) {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: rig.Patience}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: rig.Timeout}
 	go server.Serve(l) //nolint:errcheck // It ends when it is closed.
 	stop = func() { server.Close() }
 	t.Cleanup(stop)

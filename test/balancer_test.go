@@ -123,7 +123,7 @@ func TestConnectionLimits(t *testing.T) {
 			must.Do(t, got.has(http.StatusServiceUnavailable))
 		}
 		mentions(t, got.body, "connections")
-		must.Do(t, echoOnce(from, other.addr("echo"), rig.Patience))
+		must.Do(t, echoOnce(from, other.addr("echo"), rig.Timeout))
 	}
 
 	hold(greedy, 3)
@@ -135,5 +135,5 @@ func TestConnectionLimits(t *testing.T) {
 		must.Do(t, echo(conn))
 	}
 	held[0].Close()
-	rigtest.Eventually(t, func() error { return echoOnce(greedy, w.addr("echo"), rig.Patience) })
+	rigtest.Eventually(t, func() error { return echoOnce(greedy, w.addr("echo"), rig.Timeout) })
 }

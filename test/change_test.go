@@ -59,7 +59,7 @@ func (w *workload) serving() func() error {
 	client := w.client()
 	transportOf(client).DisableKeepAlives = true
 	return func() error {
-		return errors.Join(echoOnce("", addr, rig.Patience), fetch(w.t.Context(), client, url).has(http.StatusOK))
+		return errors.Join(echoOnce("", addr, rig.Timeout), fetch(w.t.Context(), client, url).has(http.StatusOK))
 	}
 }
 

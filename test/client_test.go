@@ -25,7 +25,7 @@ func nonce() string { return rand.Text() + "\n" }
 // dialFrom connects from a loopback address, or from any if that is empty.
 // Nothing on the connection can block for ever.
 func dialFrom(ip, addr string) (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: rig.Patience}
+	dialer := net.Dialer{Timeout: rig.Timeout}
 	if ip != "" {
 		dialer.LocalAddr = &net.TCPAddr{IP: net.ParseIP(ip)}
 	}
@@ -33,7 +33,7 @@ func dialFrom(ip, addr string) (*net.TCPConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn.(*net.TCPConn), conn.SetDeadline(time.Now().Add(rig.Patience))
+	return conn.(*net.TCPConn), conn.SetDeadline(time.Now().Add(rig.Timeout))
 }
 
 func dial(t *testing.T, addr string) *net.TCPConn {
@@ -54,10 +54,10 @@ func (p *pairer) pair(addr string) (client, server *net.TCPConn) {
 	must.Do(p.t, err)
 	select {
 	case server = <-found:
-	case <-time.After(rig.Patience):
+	case <-time.After(rig.Timeout):
 		p.t.Fatal("the connection never reached the service")
 	}
-	must.Do(p.t, server.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(p.t, server.SetDeadline(time.Now().Add(rig.Timeout)))
 	return client, server
 }
 
@@ -77,7 +77,7 @@ func pass(from io.Writer, to io.Reader) error {
 // echo starts a connection's patience again: a test may have held it for longer than that.
 func echo(conn io.ReadWriter) error {
 	if c, ok := conn.(net.Conn); ok {
-		if err := c.SetDeadline(time.Now().Add(rig.Patience)); err != nil {
+		if err := c.SetDeadline(time.Now().Add(rig.Timeout)); err != nil {
 			return err
 		}
 	}
@@ -136,7 +136,7 @@ func (in *install) client() *http.Client {
 	must.Do(in.t, err)
 	in.t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{
-		Transport: transport, Timeout: rig.Patience,
+		Transport: transport, Timeout: rig.Timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
@@ -266,5 +266,5 @@ func (in *install) tryWebSocket(url string, headers ...string) (net.Conn, error)
 	}
 	in.t.Cleanup(func() { _ = ws.CloseNow() })
 	conn := websocket.NetConn(in.t.Context(), ws, websocket.MessageBinary)
-	return conn, errors.Join(conn.SetDeadline(time.Now().Add(rig.Patience)), echo(conn))
+	return conn, errors.Join(conn.SetDeadline(time.Now().Add(rig.Timeout)), echo(conn))
 }

@@ -75,7 +75,7 @@ func TestDemo(t *testing.T) {
 				t.Errorf("the same process answered after its sleep: %s", after.body)
 			}
 			// The second run finds it asleep.
-			must.Do(t, rig.Poll(rig.Patience, func() error { _, err := cli.Output("sleep", "nap"); return err }))
+			must.Do(t, rig.Poll(rig.Timeout, func() error { _, err := cli.Output("sleep", "nap"); return err }))
 		}
 
 		must.Do(t, demo.Signal(os.Interrupt))

@@ -62,7 +62,7 @@ func upgrade(t *testing.T, in *install) (client, app *net.TCPConn) {
 	must.Do(t, read(http.ReadResponse(bufio.NewReader(client), nil)).has(http.StatusSwitchingProtocols))
 	app = <-hijacked
 	t.Cleanup(func() { app.Close() })
-	must.Do(t, app.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, app.SetDeadline(time.Now().Add(rig.Timeout)))
 	must.Do(t, pass(client, app))
 	return client, app
 }

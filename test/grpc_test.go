@@ -77,7 +77,7 @@ func grpcBothWays(t *testing.T, in *install) {
 }
 
 func callGRPC(t *testing.T, client testpb.TestServiceClient) {
-	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
 	defer cancel()
 
 	var trailer metadata.MD

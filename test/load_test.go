@@ -42,7 +42,7 @@ func throttledUpload(t *testing.T, in *install) {
 	shell := sshd.session(w.addr("ssh"))
 	client, server := p.pair(w.addr("pair"))
 	// Each end fails only when it has made no progress for a long time.
-	progress := func(conn net.Conn) error { return conn.SetDeadline(time.Now().Add(rig.Patience)) }
+	progress := func(conn net.Conn) error { return conn.SetDeadline(time.Now().Add(rig.Timeout)) }
 
 	// The link starts slow, so that queues fill, and speeds up to finish in time.
 	relay.Set(rig.Conditions{Rate: 2 << 20})
@@ -126,7 +126,7 @@ func stalledReaders(t *testing.T, in *install) {
 	must.Do(t, sendAll(client, server))
 
 	// A stalled stream goes on when its reader does.
-	must.Do(t, clients[0].SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, clients[0].SetDeadline(time.Now().Add(rig.Timeout)))
 	_, err := io.CopyN(io.Discard, clients[0], 16<<20)
 	must.Do(t, err)
 }

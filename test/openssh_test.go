@@ -53,7 +53,7 @@ func (s *sshd) session(addr string) session {
 		stdout.Close()
 	})
 	shell := session{stdin, stdout}
-	must.Do(t, shell.echo(rig.Patience))
+	must.Do(t, shell.echo(rig.Timeout))
 	return shell
 }
 

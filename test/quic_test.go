@@ -23,7 +23,7 @@ func TestAutoUsesWebSocketWhileUDPIsBlocked(t *testing.T) {
 	w.connect(a)
 	rigtest.Expect(t, "the transport", w.status.Status.Agent.Transport, "websocket")
 	conn := dialEcho(t, addr)
-	stop := steadily(t, func() error { return echoOnce("", addr, rig.Patience) })
+	stop := steadily(t, func() error { return echoOnce("", addr, rig.Timeout) })
 
 	// The order shows, without a clock, that nobody waited for QUIC to fail.
 	const failed = "QUIC is not available"

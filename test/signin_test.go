@@ -384,7 +384,7 @@ func TestExpiredLoginIsStillWatched(t *testing.T) {
 	rigtest.Eventually(t, func() error { return owner.whoAmI(c.public).has(http.StatusUnauthorized) })
 	enough := c.provider.Refreshes() + 2
 	rigtest.Eventually(t, func() error { return equal("the number of refreshes", min(c.provider.Refreshes(), enough), enough) })
-	must.Do(t, socket.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, socket.SetDeadline(time.Now().Add(rig.Timeout)))
 	must.Do(t, echo(socket))
 	c.provider.Fail("invalid_grant")
 	must.Do(t, broken("a WebSocket of an expired login that the provider has ended", socket))

@@ -89,7 +89,7 @@ func openSSHSession(t *testing.T, in *install) {
 	}
 	shell := server.session(s.launch().asleep().addr("ssh"))
 	s.unmoved()
-	must.Do(t, shell.echo(rig.Patience))
+	must.Do(t, shell.echo(rig.Timeout))
 	shell.stdin.Close()
 	s.asleep()
 }
@@ -118,7 +118,7 @@ func probesAndRefusals(t *testing.T, in *install) {
 	must.Do(t, fetch(t.Context(), in.client(), web).has(http.StatusOK))
 	keepDoing(t, func(context.Context) {
 		// As a kubelet does, which goes straight to the port and may find it closed.
-		_ = echoOnce("", rig.Loopback(s.spec.Services[2].Port), rig.Patience)
+		_ = echoOnce("", rig.Loopback(s.spec.Services[2].Port), rig.Timeout)
 		ctx := context.WithoutCancel(t.Context())
 		for _, err := range []error{
 			fetch(ctx, client, private, asPageLoad...).has(http.StatusSeeOther),
@@ -139,7 +139,7 @@ func reconnectAfterStop(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch()
 	addr := s.addr("echo")
 	conn := dialEcho(t, addr)
-	keepDoing(t, func(context.Context) { _ = echoOnce("", addr, rig.Patience) })
+	keepDoing(t, func(context.Context) { _ = echoOnce("", addr, rig.Timeout) })
 	in.warren("stop", s.name)
 	must.Do(t, broken("a connection to a stopped workload", conn))
 	rigtest.Eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
@@ -187,7 +187,7 @@ func randomMoments(_ *testing.T, in *install) {
 				for j := range burst {
 					visitors.Go(func() {
 						time.Sleep(rand.N(20 * time.Millisecond)) //nolint:gosec // No secret.
-						visit := func() error { return echoOnce("", s.addr("echo"), rig.Patience) }
+						visit := func() error { return echoOnce("", s.addr("echo"), rig.Timeout) }
 						if i%2 == 1 && j%2 == 0 {
 							visit = func() error { return s.note("web", nonce()) }
 						}
@@ -270,7 +270,7 @@ func quietBelow(t *testing.T, in *install) {
 	// Each round trip is above the share of half a ttl.
 	loud, payload := dial(t, s.addr("echo")), strings.Repeat("x", 30<<10)+"\n"
 	roundTrip := func() error {
-		if err := loud.SetDeadline(time.Now().Add(rig.Patience)); err != nil {
+		if err := loud.SetDeadline(time.Now().Add(rig.Timeout)); err != nil {
 			return err
 		}
 		if _, err := fmt.Fprint(loud, payload); err != nil {

@@ -100,7 +100,7 @@ func abortedDownload(t *testing.T, in *install) {
 			if timedOut(err) {
 				t.Fatal("the service's connection stayed open")
 			}
-		case <-time.After(rig.Patience):
+		case <-time.After(rig.Timeout):
 			t.Fatal("the service's connection stayed open")
 		}
 		return time.Since(start)

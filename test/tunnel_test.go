@@ -66,7 +66,7 @@ func halfOpenTunnel(t *testing.T, in *install) {
 	dialEcho(t, w.addr("echo"))
 
 	// The gateway hears nothing of the old tunnel's end.
-	relay.Strand()
+	relay.ResetClients()
 	if in.transport == "quic" {
 		// UDP has no reset with which to tell the agent alone.
 		w.agent.Kill()
@@ -95,7 +95,7 @@ func twoAgents(t *testing.T, in *install) {
 	// Long enough for an agent that was evicted to come back and evict the other.
 	for end := time.Now().Add(2 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		must.Do(t, echo(conn))
-		must.Do(t, echoOnce("", w.addr("echo"), rig.Patience))
+		must.Do(t, echoOnce("", w.addr("echo"), rig.Timeout))
 	}
 	rigtest.Expect(t, "the second agent's tunnels", w.connections(), 1)
 

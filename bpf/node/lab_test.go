@@ -169,7 +169,7 @@ func (l *lab) start(config Config) {
 
 func (l *lab) await(what string, done func() bool) {
 	l.t.Helper()
-	must.Do(l.t, rig.Poll(rig.Patience, func() error {
+	must.Do(l.t, rig.Poll(rig.Timeout, func() error {
 		if !done() {
 			return errors.New("still waiting for " + what)
 		}
@@ -287,7 +287,7 @@ func (l *lab) call(from *netlab.Host, network, address string) call {
 		dial = from.DialContext
 	}
 	go func() {
-		ctx, cancel := context.WithTimeout(l.t.Context(), rig.Patience)
+		ctx, cancel := context.WithTimeout(l.t.Context(), rig.Timeout)
 		defer cancel()
 		conn, err := dial(ctx, network, address)
 		if err != nil {

@@ -52,7 +52,7 @@ func hostOf(workload string) string { return "web--user-alice-" + workload + "."
 
 func (s *site) handshake(host string, config *tls.Config) (*x509.Certificate, error) {
 	config.ServerName = host
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: rig.Patience}, "tcp", s.Addr(s.HTTPSPort), config)
+	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: rig.Timeout}, "tcp", s.Addr(s.HTTPSPort), config)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", host, err)
 	}

@@ -20,7 +20,7 @@ func (s *site) dial(sockets string) (corepb.StoreServiceClient, corepb.QueueServ
 	conn, err := grpc.NewClient("unix:"+filepath.Join(sockets, "core.sock"), grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))
 	s.must(err)
-	ctx, cancel := context.WithTimeout(s.Context(), rig.Patience)
+	ctx, cancel := context.WithTimeout(s.Context(), rig.Timeout)
 	s.Cleanup(func() { cancel(); conn.Close() })
 	return corepb.NewStoreServiceClient(conn), corepb.NewQueueServiceClient(conn), ctx
 }

@@ -26,7 +26,7 @@ func (c credential) GetToken(context.Context, policy.TokenRequestOptions) (azcor
 
 // azureSDK uses Microsoft's client as it is, with Warren as its cloud.
 func azureSDK(s *site) {
-	ctx, cancel := context.WithTimeout(s.Context(), 2*rig.Patience)
+	ctx, cancel := context.WithTimeout(s.Context(), 2*rig.Timeout)
 	defer cancel()
 	token, options := credential(s.user("sdk").token), &arm.ClientOptions{DisableRPRegistration: true, ClientOptions: policy.ClientOptions{
 		Transport: s.client,

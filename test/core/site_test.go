@@ -51,7 +51,7 @@ func (s *site) must(err error) {
 
 func (s *site) eventually(check func() error) {
 	s.Helper()
-	s.must(rig.Poll(rig.Patience, check))
+	s.must(rig.Poll(rig.Timeout, check))
 }
 
 func newSite(t *testing.T) *site {
@@ -62,7 +62,7 @@ func newSite(t *testing.T) *site {
 	transport, err := s.Transport()
 	s.must(err)
 	transport.MaxIdleConnsPerHost = 100
-	s.client, s.url = &http.Client{Transport: transport, Timeout: rig.Patience}, fmt.Sprint("https://localhost:", s.HTTPSPort)
+	s.client, s.url = &http.Client{Transport: transport, Timeout: rig.Timeout}, fmt.Sprint("https://localhost:", s.HTTPSPort)
 	s.admin, s.alice, s.bob = s.user("root", "--admin"), s.user("alice"), s.user("bob@example.com")
 	return s
 }

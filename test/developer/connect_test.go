@@ -36,7 +36,7 @@ func (p *person) call(args ...string) *call {
 	out, errOut := c.cmd.StdoutPipe()
 	c.in, c.out, c.cmd.Stderr = in, bufio.NewReader(out), &c.stderr
 	must.Do(t, errors.Join(errIn, errOut, c.cmd.Start()))
-	limit := time.AfterFunc(rig.Patience, func() { _ = c.cmd.Process.Kill() })
+	limit := time.AfterFunc(rig.Timeout, func() { _ = c.cmd.Process.Kill() })
 	t.Cleanup(func() {
 		limit.Stop()
 		_ = c.cmd.Wait() // The test's context has ended it, if the test has not.
@@ -69,7 +69,7 @@ func counts(addr string) error {
 	}
 	defer conn.Close()
 	_, err = io.WriteString(conn, "12345")
-	err = errors.Join(err, conn.(*net.TCPConn).CloseWrite(), conn.SetDeadline(time.Now().Add(rig.Patience)))
+	err = errors.Join(err, conn.(*net.TCPConn).CloseWrite(), conn.SetDeadline(time.Now().Add(rig.Timeout)))
 	if answer, readErr := io.ReadAll(conn); string(answer) != "5" {
 		return fmt.Errorf("the count is %q: %w", answer, errors.Join(err, readErr))
 	}
@@ -110,7 +110,7 @@ func transparency(s *site) {
 		select {
 		case text := <-heard:
 			mentions(t, text, want)
-		case <-time.After(rig.Patience):
+		case <-time.After(rig.Timeout):
 			t.Fatalf("the service heard no end after a %s", last)
 		}
 	}
@@ -248,7 +248,7 @@ func TestLimitOfOneUser(t *testing.T) {
 		must.Do(t, err)
 		defer conn.Close()
 		last = conn
-		must.Do(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+		must.Do(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
 		fmt.Fprint(conn, "x")
 		_, err = conn.Read(make([]byte, 1))
 		must.Do(t, err)

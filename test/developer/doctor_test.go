@@ -93,7 +93,7 @@ func TestOpen(t *testing.T) {
 	open := alice.Command("open", "studio")
 	open.Env = append(open.Env, "BROWSER=sh "+browser)
 	s.output(open)
-	must.Do(t, rig.Poll(rig.Patience, func() error {
+	must.Do(t, rig.Poll(rig.Timeout, func() error {
 		_, err := filepath.EvalSymlinks(browser + ".opened")
 		return err
 	}))

@@ -234,7 +234,7 @@ func (p *person) workspace(name string, deaf bool) workspace {
 // putStudioToSleep asks again while the last connection still counts as use.
 func (p *person) putStudioToSleep() {
 	p.t.Helper()
-	must.Do(p.t, rig.Poll(rig.Patience, func() error {
+	must.Do(p.t, rig.Poll(rig.Timeout, func() error {
 		_, err := p.Output("sleep", "studio")
 		return err
 	}))
@@ -245,7 +245,7 @@ func (p *person) putStudioToSleep() {
 // awaitKey returns when the person's key has reached a workspace.
 func (p *person) awaitKey(w workspace) {
 	p.t.Helper()
-	must.Do(p.t, rig.Poll(rig.Patience, func() error {
+	must.Do(p.t, rig.Poll(rig.Timeout, func() error {
 		keys, err := os.ReadFile(w.AuthorizedKeys)
 		if err == nil && !strings.Contains(string(keys), "ssh-ed25519") {
 			err = fmt.Errorf("the keys are still %q", keys)

@@ -107,7 +107,7 @@ func TestWarrenSSH(t *testing.T) {
 	// A port that is no service.
 	local := s.port()
 	s.start(alice.Command("forward", fmt.Sprint("studio/", s.serve(count)), fmt.Sprint(local)))
-	must.Do(t, rig.Poll(rig.Patience, func() error { return counts(rig.Loopback(local)) }))
+	must.Do(t, rig.Poll(rig.Timeout, func() error { return counts(rig.Loopback(local)) }))
 
 	// Her own key is all that this sshd takes now, and her token is in no file.
 	write(t, w.AuthorizedKeys, "")

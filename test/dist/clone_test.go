@@ -56,7 +56,7 @@ func testRun(t *testing.T, m *machine, clone string) {
 	rigtest.Expect(t, "the files include hello.txt", strings.Contains(files, "hello.txt"), true)
 	conn := must.Get(net.Dial("tcp", "127.0.0.1:"+found(`nc 127.0.0.1 (\d+)`, demo.Log())))(t)
 	defer conn.Close()
-	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
 	replies := bufio.NewReader(conn)
 	must.Get(replies.ReadString('\n'))(t) // the greeting
 	must.Get(io.WriteString(conn, "from a clone\n"))(t)

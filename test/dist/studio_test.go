@@ -25,7 +25,7 @@ func serveStudio(t *testing.T) {
 	var group sync.WaitGroup
 	ssh := must.Get(net.Listen("tcp", "127.0.0.1:22"))(t)
 	web := must.Get(net.Listen("tcp", "127.0.0.1:3000"))(t)
-	server := &http.Server{ReadHeaderTimeout: rig.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := &http.Server{ReadHeaderTimeout: rig.Timeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // The client compares.
 		_, _ = w.Write(body)
 	})}
@@ -38,7 +38,7 @@ func serveStudio(t *testing.T) {
 			}
 			group.Go(func() {
 				defer conn.Close()
-				_ = conn.SetDeadline(time.Now().Add(rig.Patience))
+				_ = conn.SetDeadline(time.Now().Add(rig.Timeout))
 				_, _ = io.Copy(conn, conn)
 			})
 		}
@@ -55,7 +55,7 @@ func serveStudio(t *testing.T) {
 func useStudio(t *testing.T, get func() string) (port int, url string) {
 	t.Helper()
 	var studio rig.RDEAgent
-	must.Do(t, rig.Poll(rig.Patience, func() error {
+	must.Do(t, rig.Poll(rig.Timeout, func() error {
 		text := get()
 		must.Do(t, json.Unmarshal([]byte(text), &studio))
 		if studio.Status.Phase != "Ready" {
@@ -69,7 +69,7 @@ func useStudio(t *testing.T, get func() string) (port int, url string) {
 
 	conn := must.Get(net.Dial("tcp", rig.Loopback(port)))(t)
 	defer conn.Close()
-	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
 	written := make(chan error, 1)
 	go func() {
 		_, err := conn.Write(sent)
@@ -86,7 +86,7 @@ func useStudio(t *testing.T, get func() string) (port int, url string) {
 func fetch(t *testing.T, method, url string, body []byte) string {
 	t.Helper()
 	gateway := &rig.Gateway{IP: "127.0.0.1"}
-	client := &http.Client{Timeout: rig.Patience, Transport: &http.Transport{DialContext: gateway.DialContext, DisableKeepAlives: true}}
+	client := &http.Client{Timeout: rig.Timeout, Transport: &http.Transport{DialContext: gateway.DialContext, DisableKeepAlives: true}}
 	response, err := client.Do(must.Get(http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body)))(t))
 	must.Do(t, err)
 	defer response.Body.Close()

@@ -79,7 +79,7 @@ func newEmptyCluster(t *testing.T) *cluster {
 		host := must.Get(lab.AddHost())(t)
 		g := &gateway{must.Get(c.cluster.NewGateway(rig.Options{Host: host.Host, Flags: []string{
 			"--name", host.IP, "--admin-port", fmt.Sprint(adminPort), "--proxy-protocol", "--trusted-proxies", c.balancer.IP,
-			"--drain-timeout", rig.Patience.String(), // On a busy machine, finishing the held streams can take most of the default.
+			"--drain-timeout", rig.Timeout.String(), // On a busy machine, finishing the held streams can take most of the default.
 		}}))(t), host}
 		g.Admin = g.Addr(adminPort)
 		must.Do(t, g.Start())

@@ -75,7 +75,7 @@ func (w witness) holder(t *testing.T, kv *mvccpb.KeyValue) *control {
 func (w witness) history(t *testing.T) (history []event) {
 	t.Helper()
 	end := w.do(t, clientv3.OpPut("/witness", "")).Put().Header.Revision
-	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
 	defer cancel()
 	for changes := range w.Watch(ctx, "/", clientv3.WithPrefix(), clientv3.WithRev(1)) {
 		must.Do(t, changes.Err())

@@ -127,7 +127,7 @@ func (l *lane) once(ctx context.Context, timeout time.Duration) error {
 	defer cancel()
 	defer l.transport.CloseIdleConnections()
 	o := l.order()
-	if err := l.site.ledger.Judge(o, l.exchange(ctx, o)); err != nil {
+	if err := l.site.ledger.Verify(o, l.exchange(ctx, o)); err != nil {
 		return fmt.Errorf("%v: %w", l, err)
 	}
 	return nil
@@ -153,11 +153,11 @@ func (s *site) awaitService(t *testing.T, entries []entry, workloads ...*workloa
 // leaves later ones time for a slow machine.
 func (l *lane) await(t *testing.T) error {
 	timeout := time.Second
-	return rig.Poll(rig.Patience, func() error {
+	return rig.Poll(rig.Timeout, func() error {
 		timeout = min(timeout+time.Second, 15*time.Second)
 		err := l.once(t.Context(), timeout)
 		// A new workload may be unknown for a moment.
-		if exchange.Harmful(err) && !errors.Is(err, exchange.ErrDisowned) {
+		if exchange.IsViolation(err) && !errors.Is(err, exchange.ErrRejected) {
 			t.Error(err)
 		}
 		return err
@@ -185,8 +185,8 @@ func (s *site) hold(t *testing.T, entries []entry, workloads ...*workload) (stre
 }
 
 func (h held) finish() error {
-	_ = h.stream.Conn.SetDeadline(time.Now().Add(rig.Patience))
-	return h.lane.site.ledger.Judge(h.stream.Order, exchange.Hung(h.lane.unmask(h.stream.Finish())))
+	_ = h.stream.Conn.SetDeadline(time.Now().Add(rig.Timeout))
+	return h.lane.site.ledger.Verify(h.stream.Order, exchange.MarkTimeout(h.lane.unmask(h.stream.Finish())))
 }
 
 func wantWhole(t *testing.T, streams []held) {
@@ -201,7 +201,7 @@ func wantWhole(t *testing.T, streams []held) {
 func wantCut(t *testing.T, streams []held) {
 	t.Helper()
 	for _, h := range streams {
-		if err := h.finish(); err == nil || exchange.Harmful(err) {
+		if err := h.finish(); err == nil || exchange.IsViolation(err) {
 			t.Errorf("open %v: got %v, want a plain failure", h.lane, err)
 		}
 	}

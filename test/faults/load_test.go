@@ -90,9 +90,9 @@ func (r *run) repeat(ctx context.Context, stop <-chan struct{}) {
 			return
 		case <-time.After(rand.N(2 * r.pace)): //nolint:gosec // It only keeps lanes out of step.
 		}
-		ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+		ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 		o := outcome{order: r.order(), began: time.Now()}
-		if o.err = exchange.Hung(r.exchange(ctx, o.order)); o.err == nil {
+		if o.err = exchange.MarkTimeout(r.exchange(ctx, o.order)); o.err == nil {
 			r.whole.Add(1)
 		}
 		cancel()
@@ -106,7 +106,7 @@ func (l *load) awaitProgress(t *testing.T) {
 	t.Helper()
 	before := each(l.runs, func(r *run) int32 { return r.whole.Load() })
 	// An exchange that hangs should get to say so first.
-	err := rig.Poll(rig.Patience+10*time.Second, func() error {
+	err := rig.Poll(rig.Timeout+10*time.Second, func() error {
 		for i, r := range l.runs {
 			if r.whole.Load() == before[i] {
 				return fmt.Errorf("%v does not work", r.lane)
@@ -136,13 +136,13 @@ func (l *load) finish(t *testing.T, excused func(*lane) bool) {
 	for _, r := range l.runs {
 		for _, o := range r.outcomes {
 			total++
-			err, took := r.site.ledger.Judge(o.order, o.err), o.ended.Sub(o.began)
+			err, took := r.site.ledger.Verify(o.order, o.err), o.ended.Sub(o.began)
 			if err != nil {
 				failed++
 			} else if r.pause == 0 {
 				slowest = max(slowest, took)
 			}
-			if exchange.Harmful(err) || err != nil && !excused(r.lane) {
+			if exchange.IsViolation(err) || err != nil && !excused(r.lane) {
 				wrong = append(wrong, fmt.Sprintf("%s +%v: %v: %v", o.began.Format("15:04:05.000"), took.Round(time.Millisecond), r.lane, err))
 			}
 		}

@@ -53,7 +53,7 @@ func newLab(t *testing.T) (*netlab.Lab, *rig.Rig) {
 
 func eventually(t *testing.T, what string, f func() error) {
 	t.Helper()
-	if err := rig.Poll(rig.Patience, f); err != nil {
+	if err := rig.Poll(rig.Timeout, f); err != nil {
 		t.Fatalf("waiting for %s: %v", what, err)
 	}
 }

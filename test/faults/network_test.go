@@ -60,7 +60,7 @@ func TestClientAddress(t *testing.T) {
 		for k, refusal := range map[kind]string{freshGet: http.StatusText(http.StatusForbidden), echo: ""} {
 			for range replicas {
 				l := c.lane(k, e, w)
-				must.Do(t, l.once(t.Context(), rig.Patience))
+				must.Do(t, l.once(t.Context(), rig.Timeout))
 				l.from = stranger
 				o := l.order()
 				if err := l.exchange(t.Context(), o); err == nil || !strings.Contains(err.Error(), refusal) || c.ledger.Arrivals(o.ID) > 0 {

@@ -87,7 +87,7 @@ func (s *site) declare(t *testing.T, w *workload) *workload {
 
 		b, l := exchange.Backend{Name: w.name + "/" + service.Name, Ledger: &s.ledger}, must.Get(w.host.Listen(rig.Loopback(service.Port)))(t)
 		var running sync.WaitGroup
-		server := &http.Server{Handler: b, ReadHeaderTimeout: rig.Patience}
+		server := &http.Server{Handler: b, ReadHeaderTimeout: rig.Timeout}
 		if service.Protocol == "TCP" {
 			running.Go(func() { b.ServeTCP(l) })
 		} else {

@@ -170,8 +170,8 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	var waiting errgroup.Group
 	for _, e := range c.entries {
 		for _, k := range []kind{echo, freshPost} {
-			waiting.Go(func() error { return c.lane(k, e, asleep).once(t.Context(), rig.Patience) })
-			must.Do(t, c.lane(k, e, visited).once(t.Context(), rig.Patience))
+			waiting.Go(func() error { return c.lane(k, e, asleep).once(t.Context(), rig.Timeout) })
+			must.Do(t, c.lane(k, e, visited).once(t.Context(), rig.Timeout))
 		}
 	}
 	time.Sleep(time.Until(end))
@@ -194,7 +194,7 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	}
 	awaitStopped(t, visited, asleep)
 	for i, w := range []*workload{asleep, visited, forgotten} {
-		must.Do(t, c.lane(echo, c.entries[i], w).once(t.Context(), rig.Patience))
+		must.Do(t, c.lane(echo, c.entries[i], w).once(t.Context(), rig.Timeout))
 	}
 	finishBusy()
 	etcd.audit(t)

@@ -82,7 +82,7 @@ func (s *site) findEntrance(t *testing.T) {
 func httpsClient(addr string, ca []byte) *http.Client {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	return &http.Client{Timeout: rig.Patience, Transport: &http.Transport{
+	return &http.Client{Timeout: rig.Timeout, Transport: &http.Transport{
 		TLSClientConfig:   &tls.Config{RootCAs: roots},
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {

@@ -62,7 +62,7 @@ func (w workspace) session(t *testing.T) (alive func()) {
 	lines := bufio.NewReader(stdout)
 	alive = func() {
 		t.Helper()
-		must.Do(t, stdout.(*os.File).SetReadDeadline(time.Now().Add(rig.Patience)))
+		must.Do(t, stdout.(*os.File).SetReadDeadline(time.Now().Add(rig.Timeout)))
 		sent := rand.Text() + "\n"
 		must.Get(fmt.Fprint(stdin, sent))(t)
 		if got, err := lines.ReadString('\n'); got != sent {

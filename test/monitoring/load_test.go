@@ -73,7 +73,7 @@ func (s *site) napAndWake(p *prometheus, metricsPort int) {
 	served := make(chan error, 1)
 	go func() { served <- call(s.client, http.StatusNotFound, http.MethodGet, nap.Service("web").URL, "", "") }()
 	p.awaitShown(`sum(warren_gateway_waiting{JOB}) > 0`)
-	app := httptest.Server{Listener: must.Get(net.Listen("tcp", rig.Loopback(port)))(s.T), Config: &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: rig.Patience}}
+	app := httptest.Server{Listener: must.Get(net.Listen("tcp", rig.Loopback(port)))(s.T), Config: &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: rig.Timeout}}
 	app.Start()
 	must.Do(s.T, <-served)
 	app.Close()

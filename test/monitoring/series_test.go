@@ -110,7 +110,7 @@ func TestNothingAddsASeries(t *testing.T) {
 		manifests = append(manifests, rig.Manifest(fmt.Sprintf("team-%d/idle-%[1]d", i), fmt.Sprint("user", i), rig.Service{Name: fmt.Sprint("web-", i), Port: 80, Protocol: "HTTP"}))
 	}
 	must.Do(t, up.CLI.Apply(strings.Join(manifests, "\n---\n")))
-	client, token := &http.Client{Transport: must.Get(up.Transport())(t), Timeout: rig.Patience}, must.Get(up.CLI.Token("user", "alice"))(t)
+	client, token := &http.Client{Transport: must.Get(up.Transport())(t), Timeout: rig.Timeout}, must.Get(up.CLI.Token("user", "alice"))(t)
 	for i := range workloads {
 		rigtest.Eventually(t, func() error {
 			return call(client, http.StatusUnauthorized, http.MethodGet, fmt.Sprintf("http://web-%d.user-user%[1]d-idle-%[1]d.localhost:%d", i, up.HTTPPort), "", "")
@@ -147,7 +147,7 @@ func TestNothingAddsASeries(t *testing.T) {
 
 func TestCertificateExpiryIsThatOfTheOneServed(t *testing.T) {
 	up := must.Get(rigtest.New(t).Up(rig.Options{}))(t)
-	client := http.Client{Transport: must.Get(up.Transport())(t), Timeout: rig.Patience}
+	client := http.Client{Transport: must.Get(up.Transport())(t), Timeout: rig.Timeout}
 	response, err := client.Get(fmt.Sprint("https://localhost:", up.HTTPSPort))
 	must.Do(t, err)
 	defer response.Body.Close()

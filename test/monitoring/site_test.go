@@ -63,7 +63,7 @@ func newSite(t *testing.T) *site {
 	}
 	s.entry, s.holder = must.Get(s.AddGateway(rig.Options{}))(t), must.Get(s.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}}))(t)
 	s.servers["gateway"] = []*rig.Server{s.entry.Server, s.holder.Server}
-	s.client = &http.Client{Transport: must.Get(s.entry.Transport())(t), Timeout: rig.Patience}
+	s.client = &http.Client{Transport: must.Get(s.entry.Transport())(t), Timeout: rig.Timeout}
 
 	s.start(rig.Host{}, append([]string{"node", "--name", nodeName, "--cgroup=none", "--etcd-coordination", "--etcd-endpoints", etcd}, etcdFlags...)...)
 	s.startProvider(inCluster)

@@ -64,7 +64,7 @@ func (r *Rig) StartEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e, Poll(Patience, e.Ready)
+	return e, Poll(Timeout, e.Ready)
 }
 
 // Ready returns nil if Envoy runs and says that it is ready.

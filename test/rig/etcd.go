@@ -67,7 +67,7 @@ func (e *Etcd) Start() (err error) {
 	select {
 	case <-e.server.Server.ReadyNotify():
 		return nil
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		return errors.New("etcd did not become ready")
 	}
 }

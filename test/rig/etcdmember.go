@@ -51,7 +51,7 @@ func (m *EtcdMember) Client() (*clientv3.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clientv3.New(clientv3.Config{Endpoints: []string{m.URL}, TLS: config, DialTimeout: Patience, Logger: zap.NewNop()})
+	return clientv3.New(clientv3.Config{Endpoints: []string{m.URL}, TLS: config, DialTimeout: Timeout, Logger: zap.NewNop()})
 }
 
 // ClientFlags give another warrend the member's certificate.

@@ -79,7 +79,7 @@ type Result struct {
 // Run runs c to its end. An exit code other than 0 is in the result and is not
 // an error; a crash, or running for longer than Timeout, is.
 func (r *Rig) Run(c Command) (Result, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	cmd := r.Cmd(ctx, c)
 	var stdout, stderr strings.Builder
@@ -162,8 +162,8 @@ func (p *Process) Wait() (int, error) {
 	select {
 	case <-p.done:
 		return p.cmd.ProcessState.ExitCode(), nil
-	case <-time.After(Patience):
-		return 0, fmt.Errorf("%s is still running after %v", p.Name, Patience)
+	case <-time.After(Timeout):
+		return 0, fmt.Errorf("%s is still running after %v", p.Name, Timeout)
 	}
 }
 
@@ -212,7 +212,7 @@ func (p *Process) Lines(texts ...string) []string {
 
 // WaitLog waits for a line that contains all of the given texts.
 func (p *Process) WaitLog(texts ...string) error {
-	return Poll(Patience, func() error {
+	return Poll(Timeout, func() error {
 		exited := p.Alive()
 		if len(p.Lines(texts...)) > 0 {
 			return nil

@@ -95,9 +95,9 @@ func (l *Relay) Cut() { l.each(func(f *flow) { f.cut() }) }
 // anything, not even of the other's death. New flows pass.
 func (l *Relay) Freeze() { l.each(func(f *flow) { f.frozen.Store(true) }) }
 
-// Strand is Freeze, except that TCP clients get a reset. It leaves the server
+// ResetClients is Freeze, except that TCP clients get a reset. It leaves the server
 // with half-open connections.
-func (l *Relay) Strand() {
+func (l *Relay) ResetClients() {
 	l.each(func(f *flow) {
 		f.frozen.Store(true)
 		if f.resetClient != nil {

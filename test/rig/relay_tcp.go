@@ -11,7 +11,7 @@ import (
 
 func (l *Relay) relayTCP(accepted net.Conn) {
 	client := accepted.(*net.TCPConn)
-	conn, err := net.DialTimeout("tcp", *l.target.Load(), Patience)
+	conn, err := net.DialTimeout("tcp", *l.target.Load(), Timeout)
 	if err != nil {
 		Reset(client)
 		return

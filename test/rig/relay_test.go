@@ -43,10 +43,10 @@ func relayed(t *testing.T) (l *rig.Relay, client, server, udpClient net.Conn, ud
 		io.Closer
 		SetDeadline(time.Time) error
 	}{client, server, udpClient, udpServer} {
-		check(c.SetDeadline(time.Now().Add(rig.Patience)))
+		check(c.SetDeadline(time.Now().Add(rig.Timeout)))
 		t.Cleanup(func() { c.Close() })
 	}
-	check(rig.Poll(rig.Patience, func() error {
+	check(rig.Poll(rig.Timeout, func() error {
 		if l.Flows() == 0 {
 			return errors.New("the relay has no flow")
 		}
@@ -79,9 +79,9 @@ func TestRelayCutsIdleFlows(t *testing.T) {
 	}
 }
 
-func TestRelayStrandsTheServer(t *testing.T) {
+func TestRelayResetsOnlyTheClient(t *testing.T) {
 	l, client, server, _, _ := relayed(t)
-	l.Strand()
+	l.ResetClients()
 	if _, err := io.ReadAll(client); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("the client got %v, want a reset", err)
 	}

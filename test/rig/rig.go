@@ -16,9 +16,9 @@ import (
 	"time"
 )
 
-// Patience bounds every wait for something that should happen. It is generous
+// Timeout bounds every wait for something that should happen. It is generous
 // because only a failing run ever reaches it.
-const Patience = 90 * time.Second
+const Timeout = 90 * time.Second
 
 // A Rig is a scratch directory with the processes, relays and ports that
 // belong to it. It is safe for concurrent use.

@@ -41,7 +41,7 @@ func (s *Server) Start() error {
 		return err
 	}
 	s.Process = p
-	return Poll(Patience, s.Ready)
+	return Poll(Timeout, s.Ready)
 }
 
 // Ready returns nil if the server runs and says that it is ready.
@@ -60,7 +60,7 @@ func httpGet(url string, header http.Header) (string, error) {
 		return "", err
 	}
 	maps.Copy(request.Header, header)
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Timeout}
 	response, err := client.Do(request)
 	if err != nil {
 		return "", err
@@ -102,7 +102,7 @@ func (s *Server) Metric(name string, labels ...string) (float64, error) {
 
 // WaitMetric waits until Metric returns want.
 func (s *Server) WaitMetric(want float64, name string, labels ...string) error {
-	return Poll(Patience, func() error {
+	return Poll(Timeout, func() error {
 		got, err := s.Metric(name, labels...)
 		if err == nil && got != want {
 			err = fmt.Errorf("%s%v of %s is %v, want %v", name, labels, s.Name, got, want)

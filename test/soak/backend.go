@@ -29,7 +29,7 @@ func serveBackends(workload string, port int, ledger *exchange.Ledger) (stop fun
 	}
 	server := &http.Server{
 		Handler:   exchange.Backend{Name: backendName(workload, crds.ProtocolHTTP), Ledger: ledger},
-		Protocols: new(http.Protocols), ReadHeaderTimeout: rig.Patience,
+		Protocols: new(http.Protocols), ReadHeaderTimeout: rig.Timeout,
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)

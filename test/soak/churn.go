@@ -67,7 +67,7 @@ func (l *life) step(what string, call, effect func() error) {
 
 // comeAndGo takes a workload through its whole life.
 func (s *soak) comeAndGo(ctx context.Context, dice *rand.Rand, w *workload, revoke bool) {
-	ctx, cancel := context.WithTimeout(ctx, 5*rig.Patience)
+	ctx, cancel := context.WithTimeout(ctx, 5*rig.Timeout)
 	defer cancel()
 	stop, err := serveBackends(w.Name, w.backendPort, &s.ledger)
 	if err != nil {
@@ -113,7 +113,7 @@ func (s *soak) comeAndGo(ctx context.Context, dice *rand.Rand, w *workload, revo
 		return err
 	}, func() error { return errors.Join(s.awaitAnswer(ctx, gateways, private, nil), kept.Finish()) })
 	l.step(userRevoked, func() error { return s.admin.RevokeUserTokens(ctx, visitor) },
-		func() error { return s.awaitAnswer(ctx, gateways, private, exchange.ErrDisowned) })
+		func() error { return s.awaitAnswer(ctx, gateways, private, exchange.ErrRejected) })
 
 	ended := func() error { return awaitReset(doomed) }
 	if revoke {
@@ -143,7 +143,7 @@ func (s *site) remove(ctx context.Context, w *workload) error {
 }
 
 func (s *soak) awaitUnknown(ctx context.Context, w *workload) error {
-	return s.awaitAnswer(ctx, s.steadyGateways(), func(g *gateway) visit { return s.newVisit(httpProbe, w, g) }, exchange.ErrDisowned)
+	return s.awaitAnswer(ctx, s.steadyGateways(), func(g *gateway) visit { return s.newVisit(httpProbe, w, g) }, exchange.ErrRejected)
 }
 
 // awaitReset is for a stream on which nothing is under way.

@@ -104,7 +104,7 @@ func (i *injector) deposeLeader(ctx context.Context) error {
 		return err
 	}
 	defer etcd.Close()
-	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 	defer cancel()
 	awaitLeader := func() error {
 		return poll(ctx, func() error {
@@ -195,7 +195,7 @@ func (w *workload) steer(to *gateway) { w.relay.Retarget(to.Addr(to.HTTPSPort)) 
 // expose puts a transfer in the way of the coming fault, which meets it either
 // before its half-close or after.
 func (i *injector) expose(ctx context.Context, w *workload, entry *gateway) error {
-	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 	v := i.newVisit(kind{name: cutByFault, service: tcp, client: plainTCP, up: i.dice.IntN(2) * 100 * chunk, down: 100 * chunk, pause: slow}, w, entry)
 	a := v.attempt()
 	stream, err := v.begin(ctx)
@@ -206,7 +206,7 @@ func (i *injector) expose(ctx context.Context, w *workload, entry *gateway) erro
 	i.workers.Go(func() {
 		defer cancel()
 		// On a slow machine it may be over before the fault, and then shows nothing.
-		if err := exchange.Hung(stream.Finish()); exchange.Harmful(err) {
+		if err := exchange.MarkTimeout(stream.Finish()); exchange.IsViolation(err) {
 			i.journal.end(a, err)
 		} else if err != nil {
 			i.journal.end(a, nil)

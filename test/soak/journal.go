@@ -37,7 +37,7 @@ type outage struct {
 }
 
 func (o outage) excuses(a attempt) bool {
-	return !exchange.Harmful(a.err) && !a.ended.Before(o.began) && (o.ended.IsZero() || a.began.Before(o.ended)) &&
+	return !exchange.IsViolation(a.err) && !a.ended.Before(o.began) && (o.ended.IsZero() || a.began.Before(o.ended)) &&
 		slices.ContainsFunc(a.needs, func(part string) bool { return slices.Contains(o.parts, part) })
 }
 
@@ -108,7 +108,7 @@ func (j *journal) judge(ledger *exchange.Ledger) verdict {
 	v := verdict{counts: map[string]count{}}
 	for _, a := range j.attempts {
 		if a.order.ID != "" && (a.order.Cut == 0 || ledger.Arrivals(a.order.ID) > 0) {
-			a.err = ledger.Judge(a.order, a.err)
+			a.err = ledger.Verify(a.order, a.err)
 		}
 		c := v.counts[a.what]
 		switch {

@@ -27,7 +27,7 @@ func (s *soak) wakeRepeatedly(ctx context.Context, w *workload) {
 			k := pick(dice, []kind{{service: tcp, client: plainTCP}, {service: web, client: keptHTTP}, {service: web, client: webSocket}})
 			k.name, k.up, k.down = name, chunk, chunk
 			v := s.newVisit(k, w, pick(dice, s.gateways))
-			visitors.Go(func() { s.pay(ctx, v, rig.Patience) })
+			visitors.Go(func() { s.pay(ctx, v, rig.Timeout) })
 		}
 	}
 	for s.pause(ttl) {

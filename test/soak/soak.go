@@ -88,7 +88,7 @@ func (s *soak) await(ctx context.Context, out io.Writer) {
 		fmt.Fprintf(out, "%v: %d done, %d failed at a fault, %d wrong\n", time.Since(began).Round(time.Minute), sum.done, sum.excused, sum.wrong)
 	}
 	backoff.Sleep(ctx, s.duration-time.Since(began))
-	for end := time.Now().Add(rig.Patience); len(s.journal.judge(&s.ledger).missing(expected())) > 0; {
+	for end := time.Now().Add(rig.Timeout); len(s.journal.judge(&s.ledger).missing(expected())) > 0; {
 		if time.Now().After(end) || !backoff.Sleep(ctx, time.Second) {
 			return
 		}

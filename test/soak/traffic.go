@@ -73,7 +73,7 @@ func (s *soak) sendTraffic(ctx context.Context) {
 		open <- struct{}{}
 		s.workers.Go(func() {
 			defer func() { <-open }()
-			s.pay(ctx, v, rig.Patience)
+			s.pay(ctx, v, rig.Timeout)
 		})
 	}
 }
@@ -81,8 +81,8 @@ func (s *soak) sendTraffic(ctx context.Context) {
 // pay makes a visit, and enters it in the journal.
 func (s *soak) pay(ctx context.Context, v visit, timeout time.Duration) {
 	a := v.attempt()
-	err := exchange.Hung(v.make(ctx, timeout))
-	if v.cut != 0 && !exchange.Harmful(err) {
+	err := exchange.MarkTimeout(v.make(ctx, timeout))
+	if v.cut != 0 && !exchange.IsViolation(err) {
 		err = s.checkAborted(ctx, v.order, err)
 	}
 	s.journal.end(a, err)
@@ -121,7 +121,7 @@ func (s *soak) holdThroughout(ctx context.Context, w *workload) {
 	for _, g := range s.steadyGateways() {
 		for _, k := range []kind{{name: lifelongStream, service: tcp, client: plainTCP}, {name: lifelongWebSocket, service: web, client: webSocket}} {
 			k.up, k.down, k.pause = size, size, time.Second
-			s.workers.Go(func() { s.pay(ctx, s.newVisit(k, w, g), 2*s.duration+rig.Patience) })
+			s.workers.Go(func() { s.pay(ctx, s.newVisit(k, w, g), 2*s.duration+rig.Timeout) })
 		}
 	}
 }

@@ -172,11 +172,11 @@ func (s *soak) awaitAnswer(ctx context.Context, gateways []*gateway, next func(*
 		var timeout time.Duration
 		var harm error
 		err := poll(ctx, func() error {
-			timeout = min(timeout+time.Second, rig.Patience/6)
+			timeout = min(timeout+time.Second, rig.Timeout/6)
 			v := next(g)
 			err := v.make(ctx, timeout)
 			// A change takes a moment to reach a gateway.
-			if exchange.Harmful(err) && !errors.Is(err, exchange.ErrDisowned) {
+			if exchange.IsViolation(err) && !errors.Is(err, exchange.ErrRejected) {
 				harm = err
 			}
 			if errors.Is(err, want) {

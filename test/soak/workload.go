@@ -145,7 +145,7 @@ func (s *site) startAgent(w *workload) (err error) {
 
 // poll is rig.Poll, but gives up when ctx ends.
 func poll(ctx context.Context, check func() error) error {
-	err := rig.Poll(rig.Patience, func() error {
+	err := rig.Poll(rig.Timeout, func() error {
 		if ctx.Err() != nil {
 			return nil
 		}

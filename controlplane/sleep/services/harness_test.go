@@ -159,7 +159,7 @@ func (w *world) entry(ip netip.Addr) coordination.Service {
 
 func (w *world) await(want string, got func() string) {
 	w.t.Helper()
-	must.Do(w.t, rig.Poll(rig.Patience, func() error {
+	must.Do(w.t, rig.Poll(rig.Timeout, func() error {
 		if text := got(); !strings.Contains(text, want) {
 			return errors.New("waiting for " + want + ", and have " + text)
 		}

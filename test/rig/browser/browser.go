@@ -1,7 +1,7 @@
 // Package browser drives a real Chromium for tests. It reaches only this machine:
 // localhost, *.localhost and *.test are 127.0.0.1, and no other name exists.
 //
-// Every method waits for up to rig.Patience, and fails the test if it cannot do
+// Every method waits for up to rig.Timeout, and fails the test if it cannot do
 // its job. Waits outlast redirects and reloads.
 package browser
 
@@ -55,7 +55,7 @@ func Start(t testing.TB, o Options) *Browser {
 	t.Helper()
 	allocator, awaitExit := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(rigtest.Need(t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.StartTimeout(rig.Patience), chromedp.WindowSize(1280, 900),
+		chromedp.StartTimeout(rig.Timeout), chromedp.WindowSize(1280, 900),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", resolverRules),
 		chromedp.Flag("ignore-certificate-errors", o.IgnoreCertificateErrors))...)
 	ctx, cancel := chromedp.NewContext(allocator)
@@ -185,7 +185,7 @@ func quote(text string) string {
 }
 
 func eval[T any](b *Browser, expression string) (T, error) {
-	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Timeout)
 	defer cancel()
 	return chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
 }
@@ -194,7 +194,7 @@ func eval[T any](b *Browser, expression string) (T, error) {
 func await[T any](b *Browser, what, expression string) T {
 	b.t.Helper()
 	var value *T
-	b.check(what, rig.Poll(rig.Patience, func() (err error) {
+	b.check(what, rig.Poll(rig.Timeout, func() (err error) {
 		value, err = eval[*T](b, expression)
 		if b.ctx.Err() != nil {
 			return fmt.Errorf("the browser has %w", rig.ErrExited)
@@ -209,7 +209,7 @@ func await[T any](b *Browser, what, expression string) T {
 
 func (b *Browser) do(what string, step func(context.Context) error) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Timeout)
 	defer cancel()
 	b.check(what, step(ctx))
 }

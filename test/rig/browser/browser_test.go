@@ -39,7 +39,7 @@ func TestDriver(t *testing.T) {
 	if status := browser.Eval[int](b, `fetch("/refused").then(r => r.status)`); status != http.StatusForbidden {
 		t.Errorf("fetch got %d", status)
 	}
-	if err := rig.Poll(rig.Patience, func() error {
+	if err := rig.Poll(rig.Timeout, func() error {
 		if len(b.Problems()) == 0 {
 			return io.EOF
 		}

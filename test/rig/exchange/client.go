@@ -115,7 +115,7 @@ func verifyResponse(resp *http.Response, o Order) error {
 		err := fmt.Errorf("%s: %s", resp.Status, strings.TrimSpace(text))
 		switch resp.StatusCode {
 		case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
-			return fmt.Errorf("%w: %w", ErrDisowned, err)
+			return fmt.Errorf("%w: %w", ErrRejected, err)
 		}
 		return err
 	}

@@ -25,10 +25,10 @@ var errOrdinary = errors.New("a plain failure")
 
 func wantError(t *testing.T, got, want error) {
 	t.Helper()
-	if errors.Is(want, errOrdinary) && got != nil && !Harmful(got) {
+	if errors.Is(want, errOrdinary) && got != nil && !IsViolation(got) {
 		return
 	}
-	if !errors.Is(got, want) || want != nil && !Harmful(got) {
+	if !errors.Is(got, want) || want != nil && !IsViolation(got) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -156,12 +156,12 @@ func TestCheckerVerifiesUploads(t *testing.T) {
 			fmt.Fprintf(conn, "%v\n%s", o, c.upload)
 			_ = conn.(*net.TCPConn).CloseWrite()
 			_, _ = io.Copy(io.Discard, conn) // However it ends, the backend has recorded it by then.
-			wantError(t, b.Ledger.Judge(o, nil), c.want)
+			wantError(t, b.Ledger.Verify(o, nil), c.want)
 		})
 		t.Run(name+"/HTTP", func(t *testing.T) {
 			b := Backend{c.backend, new(Ledger)}
 			post(b, o, c.upload)
-			wantError(t, b.Ledger.Judge(o, nil), c.want)
+			wantError(t, b.Ledger.Verify(o, nil), c.want)
 		})
 	}
 }
@@ -176,7 +176,7 @@ func TestCheckerCountsArrivals(t *testing.T) {
 	o := testOrder()
 	b := Backend{o.Service, new(Ledger)}
 	for _, want := range []error{errNotOnce, nil, errNotOnce} {
-		wantError(t, b.Ledger.Judge(o, nil), want)
+		wantError(t, b.Ledger.Verify(o, nil), want)
 		post(b, o, bytesOf(content(o.ID, "up", o.Up)))
 	}
 }
@@ -201,7 +201,7 @@ func TestCheckerSeesRetries(t *testing.T) {
 }
 
 func TestCheckerVerifiesStatus(t *testing.T) {
-	for status, want := range map[int]error{http.StatusNotFound: ErrDisowned, http.StatusServiceUnavailable: errOrdinary} {
+	for status, want := range map[int]error{http.StatusNotFound: ErrRejected, http.StatusServiceUnavailable: errOrdinary} {
 		resp := &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(""))}
 		wantError(t, verifyResponse(resp, testOrder()), want)
 	}
@@ -234,11 +234,11 @@ func TestCuts(t *testing.T) {
 				err := client(t, b, o)
 				// A backend may have sent all before the client stops reading.
 				if cut == ClientStopsSending || cut == BackendStopsSending {
-					if err := rig.Poll(rig.Patience, func() error { return awaitBroken(b.Ledger, o) }); err != nil {
+					if err := rig.Poll(rig.Timeout, func() error { return awaitBroken(b.Ledger, o) }); err != nil {
 						t.Error(err)
 					}
 				}
-				wantError(t, b.Ledger.Judge(o, err), want)
+				wantError(t, b.Ledger.Verify(o, err), want)
 				if cut == 0 && b.Ledger.Broken(o.ID) {
 					t.Error("the backend took a whole exchange for a broken one")
 				}

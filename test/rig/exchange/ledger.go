@@ -11,7 +11,7 @@ import (
 // These are the violations. A fault may make an exchange fail, but never in one of these ways.
 var (
 	ErrTruncated = errors.New("silently truncated")
-	ErrDisowned  = errors.New("refused as unknown or forbidden")
+	ErrRejected  = errors.New("refused as unknown or forbidden")
 	errCorrupt   = errors.New("corrupt")
 	errMisrouted = errors.New("misrouted")
 	errNotOnce   = errors.New("not delivered exactly once")
@@ -19,8 +19,8 @@ var (
 )
 
 // IsViolation reports whether err is one that no fault excuses.
-func Harmful(err error) bool {
-	for _, violation := range []error{errCorrupt, errMisrouted, ErrTruncated, errNotOnce, ErrDisowned, errHung} {
+func IsViolation(err error) bool {
+	for _, violation := range []error{errCorrupt, errMisrouted, ErrTruncated, errNotOnce, ErrRejected, errHung} {
 		if errors.Is(err, violation) {
 			return true
 		}
@@ -29,7 +29,7 @@ func Harmful(err error) bool {
 }
 
 // MarkTimeout turns a time-out into a violation, for an exchange that had all the time that it could need.
-func Hung(err error) error {
+func MarkTimeout(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w: %w", errHung, err)
 	}
@@ -56,7 +56,7 @@ func (l *Ledger) Broken(id string) bool { return l.receipt(id).broken }
 
 // Verify adds the violations that the backend saw to a client's error. A GET may
 // arrive twice, since HTTP lets a proxy repeat it.
-func (l *Ledger) Judge(o Order, err error) error {
+func (l *Ledger) Verify(o Order, err error) error {
 	r := l.receipt(o.ID)
 	if r.arrivals > 1 && o.Up > 0 || r.arrivals == 0 && err == nil {
 		err = errors.Join(err, fmt.Errorf("%w: it arrived %d times", errNotOnce, r.arrivals))
@@ -73,7 +73,7 @@ func (l *Ledger) recordError(id string, err error) {
 	}
 	l.update(id, func(r *receipt) {
 		r.broken = true
-		if Harmful(err) {
+		if IsViolation(err) {
 			r.violation = fmt.Errorf("at the backend: %w", err)
 		}
 	})

@@ -19,5 +19,5 @@ func Expect[T comparable](t testing.TB, what string, got, want T) {
 // Eventually ends the test unless check comes to return nil.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	must.Do(t, rig.Poll(rig.Patience, check))
+	must.Do(t, rig.Poll(rig.Timeout, check))
 }
