@@ -16,6 +16,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/test/netlab"
 	"github.com/warren-rde/warren/test/rig"
@@ -97,7 +98,7 @@ func measureHeldRound(lab *netlab.Lab, r *rig.Rig, record recorder) error {
 	ctx, cancel := context.WithTimeout(context.Background(), rig.Timeout)
 	defer cancel()
 	for s := range service(heldWakes) {
-		if err := n.list(ctx, s, coordination.Asleep); err != nil {
+		if err := n.list(ctx, s, sleep.Asleep); err != nil {
 			return err
 		}
 	}
@@ -120,12 +121,12 @@ func measureHeldRound(lab *netlab.Lab, r *rig.Rig, record recorder) error {
 }
 
 // list writes a Service's entry as the leader does.
-func (n *heldNode) list(ctx context.Context, s service, phase coordination.Phase) error {
+func (n *heldNode) list(ctx context.Context, s service, phase sleep.Phase) error {
 	entry := &coordination.Service{
 		IP: s.frontend().Addr(), LastUpdated: time.Now().UTC(), NodeID: "bench", Namespace: "default", Name: s.name(), Workload: "deployment/" + s.name(),
 		Phase: phase, IdleMillis: time.Hour.Milliseconds(), Ports: []coordination.Port{{Port: servicePort}},
 	}
-	if phase == coordination.Awake {
+	if phase == sleep.Awake {
 		entry.ReplicaCount, entry.Backends = 1, []coordination.Backends{{Port: podPort, IPs: []netip.Addr{n.backend.Addr()}}}
 	}
 	_, err := n.etcd.Txn(ctx).Then(
@@ -166,7 +167,7 @@ func (n *heldNode) answer(ctx context.Context, s service) error {
 	if request := <-n.etcd.Watch(ctx, coordination.Wakes.Key(s.frontend().Addr()), clientv3.WithRev(1)); len(request.Events) == 0 {
 		return errors.Join(errors.New("the daemon asked for no wake"), request.Err(), ctx.Err())
 	}
-	return errors.Join(n.list(ctx, s, coordination.Waking), n.list(ctx, s, coordination.Awake))
+	return errors.Join(n.list(ctx, s, sleep.Waking), n.list(ctx, s, sleep.Awake))
 }
 
 // route leads a Service to the backend, and returns a time just before it did. nft

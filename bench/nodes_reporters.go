@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -98,7 +99,7 @@ func (all *reporters) receive(reporter int, batch coordination.Batch) {
 	defer all.mu.Unlock()
 	for _, change := range batch.Changes {
 		trace := all.wakes[change.IP]
-		if trace == nil || change.Service == nil || change.Service.Phase != coordination.Waking {
+		if trace == nil || change.Service == nil || change.Service.Phase != sleep.Waking {
 			continue
 		}
 		if len(trace.reached) == 0 {

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,8 @@ import (
 	"github.com/warren-rde/warren/internal/backoff"
 )
 
-// resyncInterval is how soon a hook that failed is tried again, or a lost notice is made up for.
+// resyncInterval is how often the interfaces are read without a notification. That retries a hook that
+// failed, and makes up for a lost notification.
 const resyncInterval = 10 * time.Second
 
 // hooks keeps the programs attached to the interfaces as those come and go.
@@ -30,8 +32,8 @@ type hooks struct {
 	datapath *bpf.Datapath
 	// holdsHost is whether the host's own SYNs are seen and held.
 	holdsHost bool
-	fixed     []io.Closer
-	// attached is by the interfaces' indexes, which the kernel does not use again soon.
+	hostHooks []io.Closer
+	// attached is keyed by interface index, which the kernel does not reuse soon.
 	attached map[int]io.Closer
 }
 
@@ -48,17 +50,18 @@ func newHooks(config Config, datapath *bpf.Datapath) (*hooks, error) {
 		if err != nil {
 			return nil, err
 		}
-		h.fixed = append(h.fixed, sockets)
+		h.hostHooks = append(h.hostHooks, sockets)
 	}
 	if output, err := datapath.AttachOutput(); err != nil {
 		config.Logger.Warn("clients on the host's network will wake a Service, but be refused until it is up", "reason", err)
 	} else {
-		h.fixed, h.holdsHost = append(h.fixed, output), true
+		h.hostHooks = append(h.hostHooks, output)
+		h.holdsHost = true
 	}
 	return h, nil
 }
 
-// findCgroup2 allows for the hybrid layout, which has version 2 in a folder.
+// findCgroup2 returns where cgroup version 2 is mounted. The hybrid layout has it in a subdirectory.
 func findCgroup2(mount string) (string, error) {
 	for _, path := range []string{mount, filepath.Join(mount, "unified")} {
 		var fs unix.Statfs_t
@@ -69,8 +72,9 @@ func findCgroup2(mount string) (string, error) {
 	return "", fmt.Errorf(`no cgroup of version 2 is mounted at %s or in its folder "unified"; mount the node's /sys/fs/cgroup there, or do without socket hooks with --cgroup=none`, mount)
 }
 
-// seenAsPackets lists the socket hooks' clients that other hooks see too, and with their addresses.
-func (h *hooks) seenAsPackets() []netip.Prefix {
+// socketsSeenAsPackets lists those clients of the socket hooks that the packet hooks also see, with
+// their real addresses.
+func (h *hooks) socketsSeenAsPackets() []netip.Prefix {
 	switch {
 	case h.config.TranslatesAtConnect:
 		return nil
@@ -84,35 +88,37 @@ func (h *hooks) close() {
 	for _, l := range h.attached {
 		l.Close()
 	}
-	for _, l := range h.fixed {
+	for _, l := range h.hostHooks {
 		l.Close()
 	}
 }
 
 // follow calls sync after each change to the node's network, until ctx ends.
 func (h *hooks) follow(ctx context.Context, changed func([]netip.Addr, error)) {
-	notices, err := subscribe()
-	for retry := (backoff.Backoff{Min: time.Second, Max: resyncInterval}); err != nil; notices, err = subscribe() {
-		if changed(nil, fmt.Errorf("cannot follow the node's interfaces: %w", err)); !retry.Wait(ctx) {
+	notifications, err := subscribe()
+	for retry := (backoff.Backoff{Min: time.Second, Max: resyncInterval}); err != nil; notifications, err = subscribe() {
+		changed(nil, fmt.Errorf("cannot follow the node's interfaces: %w", err))
+		if !retry.Wait(ctx) {
 			return
 		}
 	}
-	defer notices.Close()
-	defer context.AfterFunc(ctx, func() { notices.Close() })()
+	defer notifications.Close()
+	defer context.AfterFunc(ctx, func() { notifications.Close() })()
 	for ctx.Err() == nil {
 		changed(h.sync())
-		// A notice's content does not matter, nor that some were lost.
-		_ = notices.SetReadDeadline(time.Now().Add(resyncInterval))
-		_, _ = notices.Receive()
+		// Each sync reads everything, so neither a notification's content nor its loss matters.
+		_ = notifications.SetReadDeadline(time.Now().Add(resyncInterval))
+		_, _ = notifications.Receive()
 		const burst = 10 * time.Millisecond
-		_ = notices.SetReadDeadline(time.Now().Add(burst))
+		_ = notifications.SetReadDeadline(time.Now().Add(burst))
 		for err = nil; err == nil; {
-			_, err = notices.Receive()
+			_, err = notifications.Receive()
 		}
 	}
 }
 
-// sync returns the node's addresses, and why an interface is not watched.
+// sync attaches the programs to new interfaces and forgets those that are gone. It returns the node's
+// addresses, and why an interface is not watched.
 func (h *hooks) sync() (addresses []netip.Addr, problem error) {
 	network, err := readNetwork()
 	if err != nil {
@@ -120,15 +126,10 @@ func (h *hooks) sync() (addresses []netip.Addr, problem error) {
 	}
 	present := map[int]bool{}
 	for _, link := range network.links {
-		attrs := link.Attrs()
-		choices := h.choices(link, network)
-		if len(choices) == 0 {
-			continue
-		}
-		if present[attrs.Index] = true; h.attached[attrs.Index] == nil {
-			if err := h.attach(attrs, choices); err != nil && problem == nil {
-				problem = err
-			}
+		attrs, candidates := link.Attrs(), h.candidateHooks(link, network)
+		present[attrs.Index] = len(candidates) > 0
+		if present[attrs.Index] && h.attached[attrs.Index] == nil {
+			problem = cmp.Or(problem, h.attach(attrs, candidates))
 		}
 	}
 	for index, l := range h.attached {
@@ -147,8 +148,9 @@ func (h *hooks) sync() (addresses []netip.Addr, problem error) {
 
 func isEthernet(link netlink.Link) bool { return link.Attrs().EncapType == "ether" }
 
-// choices lists the hooks to try on an interface, if it needs one.
-func (h *hooks) choices(link netlink.Link, network network) []bpf.Hook {
+// candidateHooks lists the hooks to try on an interface, best first. It returns none if the interface
+// needs no watching.
+func (h *hooks) candidateHooks(link netlink.Link, network network) []bpf.Hook {
 	attrs, veth := link.Attrs(), link.Type() == "veth"
 	// A node that is itself a container has a veth for its NIC.
 	nic := link.Type() == "device" && attrs.Flags&net.FlagUp != 0 || veth && network.uplinks[attrs.Index]
@@ -161,8 +163,8 @@ func (h *hooks) choices(link netlink.Link, network network) []bpf.Hook {
 	case nic && h.config.NICHook != "":
 		return []bpf.Hook{h.config.NICHook}
 	case link.Type() == "vlan", nic && network.vlans:
-		// XDP cannot tell that a card has taken a frame's tag off, and would hold it
-		// without. TCX passes it on, to be held at the VLAN's own interface.
+		// XDP cannot tell that the NIC has stripped a frame's VLAN tag, and would hold the frame
+		// without it. TCX passes the frame on, to be held at the VLAN's own interface.
 		return []bpf.Hook{bpf.TCX, bpf.GenericXDP}
 	case nic && veth:
 		return []bpf.Hook{bpf.GenericXDP, bpf.TCX}
@@ -176,9 +178,9 @@ func (h *hooks) choices(link netlink.Link, network network) []bpf.Hook {
 	return nil
 }
 
-func (h *hooks) attach(attrs *netlink.LinkAttrs, choices []bpf.Hook) error {
+func (h *hooks) attach(attrs *netlink.LinkAttrs, candidates []bpf.Hook) error {
 	var reasons []string
-	for _, hook := range choices {
+	for _, hook := range candidates {
 		l, err := h.datapath.Attach(hook, attrs.Index)
 		if errors.Is(err, unix.ENODEV) {
 			return nil // Its pod has just gone.

@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/must"
@@ -185,7 +186,7 @@ func (l *lab) inLoop(f func(*Daemon)) {
 }
 
 // publish writes the Service's entry, and returns its revision once a running daemon has it.
-func (l *lab) publish(phase coordination.Phase, pods ...*netlab.Host) int64 {
+func (l *lab) publish(phase sleep.Phase, pods ...*netlab.Host) int64 {
 	l.t.Helper()
 	entry := &l.service
 	entry.Phase, entry.Backends, entry.LastUpdated = phase, nil, time.Now()
@@ -231,8 +232,8 @@ func (l *lab) packets(outcome string) int {
 func (l *lab) held() (n int) {
 	l.inLoop(func(d *Daemon) {
 		for _, s := range d.services {
-			if s.rest != nil {
-				for _, g := range s.rest.gates {
+			if s.hold != nil {
+				for _, g := range s.hold.queues {
 					n += len(g.held)
 				}
 			}
@@ -245,7 +246,7 @@ func (l *lab) held() (n int) {
 func (l *lab) lastUse() (last time.Duration) {
 	l.inLoop(func(d *Daemon) {
 		s := d.services[l.service.IP]
-		d.refresh(s)
+		d.readLastUse(s)
 		last = s.lastUse
 	})
 	return last

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// network is what the kernel says of the node's.
+// network is a snapshot of the node's interfaces, routes and addresses.
 type network struct {
 	links []netlink.Link
 	// uplinks has the indexes of the interfaces with a default route.
@@ -53,7 +53,8 @@ func readNetworkOnce() (network, error) {
 	ipvs := slices.IndexFunc(links, func(link netlink.Link) bool { return link.Attrs().Name == "kube-ipvs0" })
 	for _, address := range addresses {
 		ip, _ := netip.AddrFromSlice(address.IP)
-		if ip = ip.Unmap(); ip.IsGlobalUnicast() && (ipvs < 0 || address.LinkIndex != links[ipvs].Attrs().Index) {
+		ip = ip.Unmap()
+		if ip.IsGlobalUnicast() && (ipvs < 0 || address.LinkIndex != links[ipvs].Attrs().Index) {
 			n.addresses = append(n.addresses, ip)
 		}
 	}

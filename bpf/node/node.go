@@ -24,16 +24,16 @@ import (
 
 const (
 	upkeepInterval = time.Second
-	// holdLease is how long a daemon that hangs goes on stopping packets.
+	// holdLease is how long the kernel goes on holding packets after the daemon has hung.
 	holdLease = 5 * time.Second
-	// settleTime lets the packets that were being classified when a place began to
-	// hold leave their mark, before the node says that there were none.
+	// settleTime is how long the node waits before it agrees to an announcement. Packets that the
+	// kernel was classifying when holding began are recorded within that time.
 	settleTime = 50 * time.Millisecond
 )
 
-// Config is what a Daemon works with.
+// Config configures a Daemon.
 type Config struct {
-	// Name is the node's in Kubernetes.
+	// Name is the node's name in Kubernetes.
 	Name string
 	// SyncInterval is how often activity is read from the kernel.
 	SyncInterval time.Duration
@@ -55,33 +55,34 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
-// A Daemon is one node's.
+// A Daemon watches the traffic of one node.
 type Daemon struct {
 	config   Config
 	datapath *bpf.Datapath
 	hooks    *hooks
 	metrics  *metrics
-	journal  *journal
-	// work is run by the loop, which owns all that follows.
+	health   *health
+	// work has tasks for the loop, which owns all the fields below.
 	work chan func()
 
 	member   *coordination.Member
 	prober   *prober
 	services map[netip.Addr]*service
 	places   *places
-	// addresses are the node's, on which NodePorts are served.
+	// addresses are the node's own, on which it serves NodePorts.
 	addresses                    []netip.Addr
 	hookProblem, requestsProblem error
 	// unlisted has the Services that a listing under way has not named yet.
 	unlisted map[netip.Addr]bool
-	// agreeSoon is the agreement that is settling, and agreeNext the one after it.
+	// agreeSoon is the agreement to send when settled fires, and agreeNext is the one after it.
 	agreeSoon, agreeNext func()
 	settled              <-chan time.Time
 	heldBytes            int
+	probeRequests        []probeRequest
 }
 
-// New loads and attaches the programs, or says what is missing. They watch nothing
-// until Run has the service list. Call Close when done.
+// New loads and attaches the eBPF programs, or says what the node lacks. The programs watch nothing
+// until Run has received the service list. Call Close when done.
 func New(config Config) (*Daemon, error) {
 	if config.SyncInterval <= 0 {
 		return nil, errors.New("the sync interval must be above zero")
@@ -91,13 +92,14 @@ func New(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{config: config, datapath: datapath, work: make(chan func(), 64), services: map[netip.Addr]*service{}}
-	d.metrics = newMetrics(config.Registerer, datapath.Lost)
-	d.journal = &journal{logger: config.Logger, metrics: d.metrics}
+	d.health = &health{logger: config.Logger}
+	d.metrics = newMetrics(config.Registerer, d.health, datapath.Lost)
+	d.health.pushedTotal = d.metrics.pushed
 	if d.hooks, err = newHooks(config, datapath); err != nil {
 		datapath.Close()
 		return nil, err
 	}
-	d.places = newPlaces(datapath, d.hooks.seenAsPackets())
+	d.places = newPlaces(datapath, d.hooks.socketsSeenAsPackets())
 	d.addresses, d.hookProblem = d.hooks.sync()
 	if d.prober, err = newProber(datapath); err != nil {
 		d.Close()
@@ -109,27 +111,27 @@ func New(config Config) (*Daemon, error) {
 // Close detaches the programs.
 func (d *Daemon) Close() {
 	if d.prober != nil {
-		d.prober.close()
+		d.prober.conntrackConn.Close()
 	}
 	d.hooks.close()
 	d.datapath.Close()
 }
 
-// Ready reports whether the daemon has had the service list, and is in touch with etcd.
-func (d *Daemon) Ready() bool { return d.journal.connected.Load() }
+// Ready reports whether the daemon has received the service list and is connected to etcd.
+func (d *Daemon) Ready() bool { return d.health.connected.Load() }
 
 // Run serves until ctx ends, and waits for an etcd that is away. It may be called only once.
 func (d *Daemon) Run(ctx context.Context, etcd *clientv3.Client) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer d.prober.wait()
+	defer d.prober.running.Wait()
 	defer stop(nil)
 
 	d.member = coordination.NewMember(coordination.MemberConfig{
-		Client: etcd, Node: d.config.Name, Pushed: d.journal.pushed, Connected: d.journal.connection, Logger: d.config.Logger,
+		Client: etcd, Node: d.config.Name, Pushed: d.health.pushed, Connected: d.health.setConnected, Logger: d.config.Logger,
 		Deliver: func(ctx context.Context, batch coordination.Batch, agree func()) {
-			// Waiting for each keeps a listing from piling up in memory.
+			// Waiting for each batch keeps a listing from piling up in memory.
 			done := make(chan struct{})
 			if d.post(ctx, func() { d.receive(batch, agree); close(done) }) {
 				select {
@@ -151,7 +153,7 @@ func (d *Daemon) Run(ctx context.Context, etcd *clientv3.Client) error {
 	return d.loop(ctx, failed)
 }
 
-// post hands the loop something to do, unless ctx ends first.
+// post queues a task for the loop. It returns false if ctx ends first.
 func (d *Daemon) post(ctx context.Context, f func()) bool {
 	select {
 	case d.work <- f:
@@ -170,7 +172,7 @@ func (d *Daemon) readKnocks(ctx context.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("reading held packets: %w", err)
 		}
-		d.post(ctx, func() { d.knocked(knock) })
+		d.post(ctx, func() { d.handleKnock(knock) })
 	}
 }
 
@@ -202,7 +204,8 @@ func (d *Daemon) loop(ctx context.Context, failed <-chan error) error {
 func (d *Daemon) upkeep() {
 	now := bpf.Now()
 	for ip, s := range d.services {
-		if d.tendGates(s, now); s.forgetAt != 0 && now > s.forgetAt {
+		d.checkDeadlines(s, now)
+		if s.forgetAt != 0 && now > s.forgetAt {
 			d.remove(ip)
 		}
 	}
@@ -210,7 +213,7 @@ func (d *Daemon) upkeep() {
 	d.reportProblem()
 	d.metrics.services.Set(float64(len(d.services)))
 	d.metrics.heldBytes.Set(float64(d.heldBytes))
-	d.journal.summarize()
+	d.health.summarize()
 }
 
 // reportProblem keeps the leader from trusting a node that misses traffic.
@@ -219,6 +222,6 @@ func (d *Daemon) reportProblem() {
 	if err := cmp.Or(d.hookProblem, d.places.problem, d.requestsProblem); err != nil {
 		problem = err.Error()
 	}
-	d.journal.problem(problem)
+	d.health.setProblem(problem)
 	d.member.SetProblem(problem)
 }

@@ -3,13 +3,14 @@
 package node
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
 	"github.com/warren-rde/warren/bpf"
 )
 
-// A claim is a Service's wish to have a place watched.
+// A claim is a Service's request that the kernel watch an address and port in some role.
 type claim struct {
 	place bpf.Place
 	role  bpf.Role
@@ -20,11 +21,12 @@ type claimant struct {
 	role    bpf.Role
 }
 
-// places settles the claims on each place, as Services can share their pods.
+// places merges the claims on each address and port, because Services can share their pods.
 type places struct {
 	datapath  *bpf.Datapath
 	claimants map[bpf.Place][]claimant
-	// sockets are ignored wherever any clients are, as the socket hooks cannot tell which.
+	// sockets stands for the clients that the socket hooks see. Those hooks do not know a client's
+	// address, so they are ignored wherever any client is.
 	sockets []netip.Prefix
 
 	// failed has the places that the kernel did not take, and problem the last reason.
@@ -57,7 +59,8 @@ func (p *places) claim(s *service, claims []claim) {
 	}
 }
 
-// write gives a place the role that asks most, and ignores only the clients that all claimants do.
+// write tells the kernel a place's strongest role. It ignores only the clients that all claimants
+// ignore.
 func (p *places) write(place bpf.Place) {
 	var err error
 	if claimants := p.claimants[place]; len(claimants) == 0 {
@@ -79,10 +82,11 @@ func (p *places) write(place bpf.Place) {
 
 	if err != nil {
 		p.failed[place] = true
-		if p.problem == nil {
-			p.problem = err
-		}
-	} else if delete(p.failed, place); len(p.failed) == 0 {
+		p.problem = cmp.Or(p.problem, err)
+		return
+	}
+	delete(p.failed, place)
+	if len(p.failed) == 0 {
 		p.problem = nil
 	}
 }

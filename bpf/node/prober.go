@@ -17,62 +17,47 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
 const (
 	probeInterval = 20 * time.Millisecond
-	// A port that has not answered within eagerFor is tried at slowProbeInterval.
-	eagerFor          = 10 * time.Second
+	// A port that has not answered within fastProbePeriod is tried at slowProbeInterval.
+	fastProbePeriod   = 10 * time.Second
 	slowProbeInterval = 80 * time.Millisecond
-	// probeTimeout is how long silence takes to mean that a policy drops the node's packets.
+	// probeTimeout is how long a probe waits before it concludes that a policy drops the node's
+	// packets.
 	probeTimeout = time.Second
 	// untrackedDelay is how long UDP waits where connection tracking shows no translation.
-	untrackedDelay = 3 * time.Second
-	maxAttempts    = 512
+	untrackedDelay      = 3 * time.Second
+	maxConcurrentProbes = 512
 )
 
-// A prober finds out when this node can reach a Service's new pods. That they are
-// ready is not enough: kube-proxy may still refuse, or lead to a pod that is
-// ending, and a pod without a readiness probe may not listen yet.
+// A prober finds out when this node can reach a Service's new pods. It is not enough that they are
+// ready: kube-proxy may still refuse connections or send them to a terminating pod, and a pod
+// without a readiness probe may not listen yet.
 type prober struct {
 	datapath *bpf.Datapath
-	// wanted belongs to the daemon's loop.
-	wanted   []wanted
-	attempts chan struct{}
+	slots    chan struct{}
 	running  sync.WaitGroup
 
-	mu      sync.Mutex
-	tracker *conntrack.Conn
-}
-
-type wanted struct {
-	service *service
-	door    bpf.Place
+	mu            sync.Mutex
+	conntrackConn *conntrack.Conn
 }
 
 func newProber(datapath *bpf.Datapath) (*prober, error) {
-	tracker, err := conntrack.Dial(nil)
+	conntrackConn, err := conntrack.Dial(nil)
 	if err != nil {
 		return nil, fmt.Errorf("the kernel lacks netlink for netfilter (CONFIG_NF_CT_NETLINK): %w", err)
 	}
-	return &prober{datapath: datapath, tracker: tracker, attempts: make(chan struct{}, maxAttempts)}, nil
+	return &prober{datapath: datapath, conntrackConn: conntrackConn, slots: make(chan struct{}, maxConcurrentProbes)}, nil
 }
 
-func (p *prober) wait()  { p.running.Wait() }
-func (p *prober) close() { p.tracker.Close() }
-
-func (p *prober) want(s *service, door bpf.Place) { p.wanted = append(p.wanted, wanted{s, door}) }
-
-func (p *prober) takeWanted() (taken []wanted) {
-	taken, p.wanted = p.wanted, nil
-	return taken
-}
-
-// start tries a ClusterIP's port until ctx ends or it calls reached. Attempts
-// overlap, because one that is made too early may never be answered.
-func (p *prober) start(ctx context.Context, door bpf.Place, entry *coordination.Service, reached func()) {
+// start probes a ClusterIP's port until ctx ends or a probe succeeds, and then calls reached. Probes
+// overlap, because one that is sent too early may never be answered.
+func (p *prober) start(ctx context.Context, clusterPort bpf.Place, entry *coordination.Service, reached func()) {
 	p.running.Go(func() {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
@@ -81,16 +66,16 @@ func (p *prober) start(ctx context.Context, door bpf.Place, entry *coordination.
 			select {
 			case <-ctx.Done():
 				return
-			case p.attempts <- struct{}{}:
+			case p.slots <- struct{}{}:
 			}
 			p.running.Go(func() {
-				defer func() { <-p.attempts }()
-				if door.IsTCP() && p.tryTCP(ctx, door, entry) || !door.IsTCP() && p.tryUDP(door, entry, time.Since(began)) {
+				defer func() { <-p.slots }()
+				if clusterPort.IsTCP() && p.tryTCP(ctx, clusterPort, entry) || !clusterPort.IsTCP() && p.tryUDP(clusterPort, entry, time.Since(began)) {
 					succeed()
 				}
 			})
 			pause := probeInterval
-			if time.Since(began) > eagerFor {
+			if time.Since(began) > fastProbePeriod {
 				pause = slowProbeInterval
 			}
 			backoff.Sleep(ctx, pause)
@@ -98,8 +83,8 @@ func (p *prober) start(ctx context.Context, door bpf.Place, entry *coordination.
 	})
 }
 
-func (p *prober) tryTCP(ctx context.Context, door bpf.Place, entry *coordination.Service) bool {
-	from, err := sourceFor(door)
+func (p *prober) tryTCP(ctx context.Context, clusterPort bpf.Place, entry *coordination.Service) bool {
+	from, err := sourceFor(clusterPort)
 	if err != nil {
 		return false
 	}
@@ -110,44 +95,45 @@ func (p *prober) tryTCP(ctx context.Context, door bpf.Place, entry *coordination
 		if from, err = bind(raw, from.Addr()); err != nil {
 			return err
 		}
-		end, err := p.datapath.Exempt(from.Port(), door)
+		end, err := p.datapath.Exempt(from.Port(), clusterPort)
 		if err == nil {
 			endExemption = end
 		}
 		return err
 	}}
-	conn, err := dialer.DialContext(ctx, "tcp", door.AddrPort().String())
-	backend, translated := p.translation(from, door)
+	conn, err := dialer.DialContext(ctx, "tcp", clusterPort.AddrPort().String())
+	backend, translated := p.translation(from, clusterPort)
 	if err == nil {
 		conn.Close()
 		// Some network plugins translate without connection tracking.
-		return !translated || entry.Phase != coordination.Awake || isBackend(entry, backend)
+		return !translated || entry.Phase != sleep.Awake || isBackend(entry, backend)
 	}
-	// A pod's own refusal removes the tracked connection. One that stays was sent to
-	// the pod and stopped by a policy, which may well admit the clients.
+	// If the pod itself refuses, conntrack forgets the connection. A connection that is still tracked
+	// was sent to the pod and stopped by a policy, which may well admit the real clients.
 	return ctx.Err() == nil && translated && isBackend(entry, backend)
 }
 
-// tryUDP cannot tell whether the pod listens, short of sending it something.
-func (p *prober) tryUDP(door bpf.Place, entry *coordination.Service, elapsed time.Duration) bool {
-	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(door.AddrPort()))
+// tryUDP checks only that NAT leads to a new pod. It could not tell whether the pod listens without
+// sending it a datagram.
+func (p *prober) tryUDP(clusterPort bpf.Place, entry *coordination.Service, elapsed time.Duration) bool {
+	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(clusterPort.AddrPort()))
 	if err == nil {
 		defer socket.Close()
 		from := socket.LocalAddr().(*net.UDPAddr).AddrPort()
-		err = p.datapath.SendDud(from, door.AddrPort())
-		if backend, translated := p.translation(from, door); translated {
-			return entry.Phase != coordination.Awake || isBackend(entry, backend)
+		err = p.datapath.SendDud(from, clusterPort.AddrPort())
+		if backend, translated := p.translation(from, clusterPort); translated {
+			return entry.Phase != sleep.Awake || isBackend(entry, backend)
 		}
 	}
 	refusedHere := errors.Is(err, unix.EPERM)
-	return entry.Phase == coordination.Awake && !refusedHere && elapsed > untrackedDelay
+	return entry.Phase == sleep.Awake && !refusedHere && elapsed > untrackedDelay
 }
 
 // translation returns where NAT has sent one of this host's flows.
-func (p *prober) translation(from netip.AddrPort, door bpf.Place) (netip.AddrPort, bool) {
-	flow, err := p.flow(from, door)
+func (p *prober) translation(from netip.AddrPort, clusterPort bpf.Place) (netip.AddrPort, bool) {
+	flow, err := p.flow(from, clusterPort)
 	backend := netip.AddrPortFrom(flow.TupleReply.IP.SourceAddress, flow.TupleReply.Proto.SourcePort)
-	return backend, err == nil && backend != door.AddrPort()
+	return backend, err == nil && backend != clusterPort.AddrPort()
 }
 
 // flow returns what conntrack knows of a client's connection to a place.
@@ -155,7 +141,7 @@ func (p *prober) flow(from netip.AddrPort, place bpf.Place) (conntrack.Flow, err
 	to := place.AddrPort()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.tracker.Get(conntrack.Flow{TupleOrig: conntrack.Tuple{
+	return p.conntrackConn.Get(conntrack.Flow{TupleOrig: conntrack.Tuple{
 		IP:    conntrack.IPTuple{SourceAddress: from.Addr(), DestinationAddress: to.Addr()},
 		Proto: conntrack.ProtoTuple{Protocol: uint8(place.Protocol), SourcePort: from.Port(), DestinationPort: to.Port()},
 	}})
@@ -168,8 +154,8 @@ func isBackend(entry *coordination.Service, at netip.AddrPort) bool {
 }
 
 // sourceFor returns the address from which this host reaches a place.
-func sourceFor(door bpf.Place) (netip.AddrPort, error) {
-	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(door.AddrPort()))
+func sourceFor(clusterPort bpf.Place) (netip.AddrPort, error) {
+	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(clusterPort.AddrPort()))
 	if err != nil {
 		return netip.AddrPort{}, err
 	}

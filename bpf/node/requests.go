@@ -12,7 +12,7 @@ import (
 	"github.com/warren-rde/warren/bpf"
 )
 
-// DefaultMaxResponseWait is that of Config.MaxResponseWait.
+// DefaultMaxResponseWait is the default for Config.MaxResponseWait.
 const DefaultMaxResponseWait = time.Hour
 
 // openStates are conntrack's ESTABLISHED, and FIN_WAIT and CLOSE_WAIT, which follow a half-close.

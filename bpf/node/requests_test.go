@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/test/must"
 )
 
 func TestClientThatWaitsForAReplyCounts(t *testing.T) {
 	l := newLab(t, false)
 	l.route(l.server)
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.start(Config{MaxResponseWait: time.Hour})
 	listener := must.Get(l.server.Listen(l.at(l.server.IP, podPort)))(t)
 	defer listener.Close()
@@ -54,7 +54,7 @@ func TestLongQueryRefusesSleep(t *testing.T) {
 	l := newLab(t, false)
 	l.service.IdleMillis = 1000
 	l.route(l.server)
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.start(Config{MaxResponseWait: time.Hour})
 	listener := must.Get(l.server.Listen(l.at(l.server.IP, podPort)))(t)
 	defer listener.Close()
@@ -64,7 +64,7 @@ func TestLongQueryRefusesSleep(t *testing.T) {
 	must.Do(t, client.CloseWrite())
 
 	time.Sleep(3 * l.service.Idle() / 2)
-	revision := l.publish(coordination.Announced, l.server)
+	revision := l.publish(sleep.Announced, l.server)
 	l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision })
 	if !l.asked() {
 		t.Error("the node agreed to sleep")

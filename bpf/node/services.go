@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
@@ -16,32 +17,33 @@ const (
 	// reportsPerIdleTime is how often steady traffic is reported. The leader needs
 	// only to hear of it before the idle time is over.
 	reportsPerIdleTime = 3
-	// maxReportPeriod keeps "warren describe" of use where that time is long.
+	// maxReportPeriod keeps the last activity that "warren describe" shows fresh when the idle time is
+	// long.
 	maxReportPeriod = time.Minute
 	// unlistedGrace is how long a leader has to list a sleeping Service again, after
 	// etcd has lost its data. Its clients are held meanwhile.
 	unlistedGrace = time.Minute
 )
 
-// A service is an entry of the list, and this node's part in it. Times are by bpf.Now.
+// A service is an entry of the service list with this node's state for it. Its times come from
+// bpf.Now.
 type service struct {
 	*coordination.Service
-	// places are those that it has a claim on.
+	// places are those on which the Service has a claim.
 	places []bpf.Place
 
 	// lastUse is the latest traffic that has been read from the kernel, and reported
 	// the latest that has been passed on.
 	lastUse, reported, nextReport time.Duration
 
-	// rest is nil unless new connections are being held.
-	rest *rest
-	// forgetAt is set if the last listing did not have it.
+	// hold is nil unless new connections are being held.
+	hold *holdState
+	// forgetAt is set if the last listing lacked the Service.
 	forgetAt time.Duration
 }
 
-// dormant reports whether traffic calls for a wake.
-func (s *service) dormant() bool {
-	return s.Phase == coordination.Announced || s.Phase == coordination.Asleep
+func (s *service) wakesOnTraffic() bool {
+	return s.Phase == sleep.Announced || s.Phase == sleep.Asleep
 }
 
 // receive applies changes to the list.
@@ -53,7 +55,7 @@ func (d *Daemon) receive(batch coordination.Batch, agree func()) {
 		}
 	}
 	announced := slices.ContainsFunc(batch.Changes, func(c coordination.Change) bool {
-		return c.Service != nil && c.Service.Phase == coordination.Announced
+		return c.Service != nil && c.Service.Phase == sleep.Announced
 	})
 	if announced {
 		d.countRequests()
@@ -68,7 +70,7 @@ func (d *Daemon) receive(batch coordination.Batch, agree func()) {
 	}
 	if batch.Ends {
 		for ip := range d.unlisted {
-			if s := d.services[ip]; s.rest == nil {
+			if s := d.services[ip]; s.hold == nil {
 				d.remove(ip)
 			} else if s.forgetAt == 0 {
 				s.forgetAt = bpf.Now() + unlistedGrace
@@ -76,7 +78,7 @@ func (d *Daemon) receive(batch coordination.Batch, agree func()) {
 		}
 		d.unlisted = nil
 	}
-	d.journal.pulled(batch, len(d.services))
+	d.health.pulled(batch, len(d.services))
 	d.reportProblem()
 
 	if batch.Ends || announced && !batch.Listing {
@@ -94,19 +96,19 @@ func (d *Daemon) update(change coordination.Change, listed bool) {
 		s = &service{Service: change.Service}
 		d.services[change.IP] = s
 	}
-	d.refresh(s)
-	wasDormant := s.dormant()
+	d.readLastUse(s)
+	wokeOnTraffic := s.wakesOnTraffic()
 	s.Service, s.forgetAt = change.Service, 0
 
 	now := bpf.Now()
 	switch {
-	case s.Phase == coordination.Announced && (s.rest == nil || !wasDormant) && s.lastUse != 0 && now-s.lastUse < s.Idle():
+	case s.Phase == sleep.Announced && (s.hold == nil || !wokeOnTraffic) && s.lastUse != 0 && now-s.lastUse < s.Idle():
 		d.member.Wake(s.IP, timeOf(s.lastUse)) // The announcement is refused, and nobody need wait.
-	case s.dormant() || s.Phase == coordination.Waking:
-		d.beginRest(s, wasDormant)
-	case s.rest != nil:
+	case s.wakesOnTraffic() || s.Phase == sleep.Waking:
+		d.startHolding(s, wokeOnTraffic)
+	case s.hold != nil:
 		// A listing may have skipped a whole sleep.
-		d.endRest(s, listed)
+		d.finishHolding(s, listed)
 	}
 	d.claimPlaces(s)
 }
@@ -117,31 +119,31 @@ func (d *Daemon) remove(ip netip.Addr) {
 		return
 	}
 	// Its pods may be on their way. If so, the clients' next attempts will find them.
-	d.dropRest(s)
+	d.dropHeld(s)
 	d.places.claim(s, nil)
 	delete(d.services, ip)
 }
 
-// setAddresses keeps the old ones if the new could not be read.
+// setAddresses records the node's addresses. It keeps the old ones if the new ones could not be read.
 func (d *Daemon) setAddresses(addresses []netip.Addr, problem error) {
 	d.hookProblem = problem
 	d.reportProblem()
 	if (addresses != nil || problem == nil) && !slices.Equal(addresses, d.addresses) {
 		d.addresses = addresses
 		for _, s := range d.services {
-			d.refresh(s)
+			d.readLastUse(s)
 			d.claimPlaces(s)
 		}
 	}
 }
 
-// claimPlaces makes the kernel's maps say what s does.
+// claimPlaces writes a Service's addresses and their roles to the kernel's maps.
 func (d *Daemon) claimPlaces(s *service) {
 	var claims []claim
 	for _, port := range s.Ports {
 		for _, place := range d.frontends(s, port) {
 			role := bpf.Frontend
-			if s.holds(s.door(port, place)) {
+			if s.holds(s.clusterPort(port, place)) {
 				role = bpf.Holding
 			}
 			claims = append(claims, claim{place, role})
@@ -170,7 +172,7 @@ func (d *Daemon) frontends(s *service, port coordination.Port) (places []bpf.Pla
 	return places
 }
 
-// clusterIP returns the Service's address in another's family, if it has one.
+// clusterIP returns the Service's ClusterIP in the family of another address, if it has one.
 func (s *service) clusterIP(like netip.Addr) netip.Addr {
 	if s.IP.Is4() == like.Is4() {
 		return s.IP
@@ -178,8 +180,8 @@ func (s *service) clusterIP(like netip.Addr) netip.Addr {
 	return s.SecondIP
 }
 
-// door returns the ClusterIP and port for which a frontend stands.
-func (s *service) door(port coordination.Port, frontend bpf.Place) bpf.Place {
+// clusterPort returns the ClusterIP and port that a NodePort or an external address stands for.
+func (s *service) clusterPort(port coordination.Port, frontend bpf.Place) bpf.Place {
 	return placeOf(s.clusterIP(frontend.AddrPort().Addr()), port.Port, port.UDP)
 }
 
@@ -190,8 +192,8 @@ func placeOf(ip netip.Addr, port uint16, udp bool) bpf.Place {
 	return bpf.TCP(netip.AddrPortFrom(ip, port))
 }
 
-// refresh reads a Service's activity from the kernel.
-func (d *Daemon) refresh(s *service) {
+// readLastUse reads a Service's activity from the kernel.
+func (d *Daemon) readLastUse(s *service) {
 	for _, place := range s.places {
 		s.lastUse = max(s.lastUse, d.datapath.LastUse(place))
 	}
@@ -204,7 +206,7 @@ func (d *Daemon) readActivity() {
 	d.countRequests()
 	now, queued := bpf.Now(), false
 	for _, s := range d.services {
-		d.refresh(s)
+		d.readLastUse(s)
 		d.wakeIfUsed(s)
 		if s.lastUse == s.reported || now < s.nextReport {
 			continue
@@ -213,18 +215,20 @@ func (d *Daemon) readActivity() {
 		steady := s.reported != 0 && now-s.nextReport < period+d.config.SyncInterval
 		d.member.Report(s.IP, timeOf(s.lastUse), steady)
 		// Jitter spreads out the Services that one client began to use together.
-		s.reported, s.nextReport, queued = s.lastUse, now+period-rand.N(period/4+1), true //nolint:gosec // Jitter is no secret.
+		s.nextReport = now + period - rand.N(period/4+1) //nolint:gosec // Jitter is no secret.
+		s.reported, queued = s.lastUse, true
 	}
 	if queued {
 		d.member.Flush()
 	}
 }
 
-// agree ends the settling of a batch with announcements.
+// agree tells the leader that the node has acted on a batch of announcements. It first requests a wake
+// for each Service that was used meanwhile.
 func (d *Daemon) agree() {
 	for _, s := range d.services {
-		if s.Phase == coordination.Announced {
-			d.refresh(s)
+		if s.Phase == sleep.Announced {
+			d.readLastUse(s)
 			d.wakeIfUsed(s)
 		}
 	}

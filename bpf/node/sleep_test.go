@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/netlab"
@@ -26,7 +27,7 @@ func awakeLab(t *testing.T, v6 bool) *lab {
 	l := newLab(t, v6)
 	l.serve(l.server)
 	l.route(l.server)
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.start(Config{})
 	return l
 }
@@ -64,7 +65,7 @@ func TestTrafficIsReported(t *testing.T) {
 
 func TestOnlyDataCountsInAnOpenConnection(t *testing.T) {
 	l := newLab(t, false)
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.start(Config{})
 	listener := must.Get(l.server.Listen(l.at(l.server.IP, podPort)))(t)
 	defer listener.Close()
@@ -132,14 +133,14 @@ func TestProbesDoNotCount(t *testing.T) {
 func TestIgnoredSourcesNeitherCountNorWake(t *testing.T) {
 	l := awakeLab(t, false)
 	l.service.Ignore = []netip.Prefix{netip.PrefixFrom(l.ip(l.spare.IP), 32)}
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	for _, to := range []string{l.at(clusterIP, servicePort), l.at(l.server.IP, podPort)} {
 		if l.counts(func() { l.expect(l.call(l.spare, "tcp", to), l.server.IP) }) {
 			t.Errorf("an ignored pod's connection to %s counted", to)
 		}
 	}
 	l.route(nil)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	if l.counts(func() { l.expect(l.call(l.spare, "tcp", l.at(clusterIP, servicePort)), "refused") }) {
 		t.Error("an ignored pod's connection to a sleeper counted")
 	}
@@ -151,7 +152,7 @@ func TestAnnouncements(t *testing.T) {
 	l := awakeLab(t, false)
 	l.forbidRetransmission(l.client)
 	announce := func() {
-		revision := l.publish(coordination.Announced, l.server)
+		revision := l.publish(sleep.Announced, l.server)
 		l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision })
 	}
 
@@ -161,7 +162,7 @@ func TestAnnouncements(t *testing.T) {
 	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
 	l.await("a request for a wake", l.asked)
 	l.expectWaiting(c) // The pod may be told to end at any moment.
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.expect(c, l.server.IP)
 
 	if announce(); !l.asked() {
@@ -172,12 +173,12 @@ func TestAnnouncements(t *testing.T) {
 
 func TestTrafficJustAfterAWakeRefusesSleep(t *testing.T) {
 	l := newLab(t, false)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
 	l.wake()
 	l.expect(c, l.server.IP)
-	revision := l.publish(coordination.Announced, l.server)
+	revision := l.publish(sleep.Announced, l.server)
 	if l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision }); !l.asked() {
 		t.Error("the node agreed")
 	}
@@ -190,7 +191,7 @@ func TestAnotherXDPProgramIsNeverReplaced(t *testing.T) {
 	defer program.Close()
 	other := must.Get(link.AttachXDP(link.XDPOptions{Program: program, Interface: must.Get(net.InterfaceByName(l.outsider.Port()))(t).Index, Flags: link.XDPGenericMode}))(t)
 	defer other.Close()
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 
 	l.start(Config{NICHook: bpf.GenericXDP})
 	l.await("the node to own up", func() bool {

@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/bpf"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/netlab"
@@ -19,9 +20,9 @@ import (
 func (l *lab) wake() {
 	l.t.Helper()
 	l.await("a request for a wake", l.asked)
-	l.publish(coordination.Waking)
+	l.publish(sleep.Waking)
 	l.serve(l.server)
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.route(l.server)
 }
 
@@ -34,7 +35,7 @@ func TestEveryClientIsHeldAndServed(t *testing.T) {
 				l.forbidRetransmission(l.client)
 				l.forbidRetransmission(l.outsider)
 				l.forbidRetransmission(nil)
-				l.publish(coordination.Asleep)
+				l.publish(sleep.Asleep)
 				l.start(config)
 
 				calls := []call{l.call(nil, "tcp", l.at(clusterIP, servicePort))}
@@ -59,7 +60,7 @@ func TestEveryClientIsHeldAndServed(t *testing.T) {
 
 func TestAHostsDatagramWakes(t *testing.T) {
 	l := newLab(t, false)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	l.call(nil, "udp", l.at(clusterIP, servicePort))
 	l.await("a request for a wake", l.asked)
@@ -83,8 +84,8 @@ func TestConnectAloneWakes(t *testing.T) {
 					}))
 				},
 			} {
-				l.publish(coordination.Awake)
-				l.publish(coordination.Asleep)
+				l.publish(sleep.Awake)
+				l.publish(sleep.Asleep)
 				send()
 				l.await("a request for a wake", l.asked)
 			}
@@ -95,11 +96,11 @@ func TestConnectAloneWakes(t *testing.T) {
 func TestClientsWaitForANewPodThatListens(t *testing.T) {
 	l := newLab(t, false)
 	l.forbidRetransmission(l.client)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	tcp, udp := l.call(l.client, "tcp", l.at(clusterIP, servicePort)), l.call(l.client, "udp", l.at(clusterIP, servicePort))
 	l.await("both to be held", func() bool { return l.held() == 2 })
-	l.publish(coordination.Awake, l.server)
+	l.publish(sleep.Awake, l.server)
 	l.expectWaiting(tcp) // kube-proxy still refuses.
 
 	l.serve(l.spare)
@@ -119,7 +120,7 @@ func TestAPolicyAgainstTheNodeStopsNoClient(t *testing.T) {
 			l := newLab(t, false)
 			l.forbidRetransmission(l.client)
 			l.run(l.server.Prefix, fmt.Sprintf("table ip firewall { chain input { type filter hook input priority 0; ip saddr != %s %s; }; }", l.client.IP, verdict), "nft", "-f", "-")
-			l.publish(coordination.Asleep)
+			l.publish(sleep.Asleep)
 			l.start(Config{})
 			c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
 			l.wake()
@@ -132,7 +133,7 @@ func TestAHeldPacketPassesNoFirewall(t *testing.T) {
 	l := newLab(t, false)
 	l.run(nil, fmt.Sprintf("table ip firewall { chain forward { type filter hook forward priority 0; ip saddr %s reject with icmp host-unreachable; }; }", l.outsider.IP), "nft", "-f", "-")
 	l.forbidRetransmission(l.outsider)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	c := l.call(l.outsider, "tcp", l.at(balancerIP, servicePort))
 	l.wake()
@@ -141,7 +142,7 @@ func TestAHeldPacketPassesNoFirewall(t *testing.T) {
 
 func TestWhatIsHeldIsBounded(t *testing.T) {
 	l := newLab(t, false)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	conn := must.Get(l.client.DialContext(t.Context(), "udp", l.at(clusterIP, servicePort)))(t)
 	defer conn.Close()
@@ -169,7 +170,7 @@ func TestPacketsPassOnceTheServiceOrTheDaemonIsGone(t *testing.T) {
 			l.expect(l.call(from, "tcp", l.at(clusterIP, servicePort)), "refused")
 		}
 	}
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
 	l.await("it to be held", func() bool { return l.held() == 1 })
@@ -177,7 +178,7 @@ func TestPacketsPassOnceTheServiceOrTheDaemonIsGone(t *testing.T) {
 	l.expect(c, "refused")
 	refused()
 
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.stop()
 	refused()
 	if l.heartbeat().NodeID != "" {
@@ -188,7 +189,7 @@ func TestPacketsPassOnceTheServiceOrTheDaemonIsGone(t *testing.T) {
 func TestClientsAreHeldWhileAnEmptyEtcdIsFilledAgain(t *testing.T) {
 	l := newLab(t, false)
 	l.forbidRetransmission(l.client)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	heal := l.remote.Cut()
 	defer heal()
@@ -199,14 +200,14 @@ func TestClientsAreHeldWhileAnEmptyEtcdIsFilledAgain(t *testing.T) {
 
 	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
 	l.await("the client to be held", func() bool { return l.held() == 1 })
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.wake()
 	l.expect(c, l.server.IP)
 }
 
 func TestANodeWithoutEtcdFindsAServiceThatOthersWoke(t *testing.T) {
 	l := newLab(t, false)
-	l.publish(coordination.Asleep)
+	l.publish(sleep.Asleep)
 	l.start(Config{})
 	heal := l.remote.Cut()
 	defer heal()

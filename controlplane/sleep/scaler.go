@@ -1,24 +1,6 @@
-// Package sleep decides when a target sleeps and wakes. The decision is a pure
-// function: it knows neither where reports come from nor how a target is stopped,
-// and it reads no clock. Each reporter times idleness by its own.
-//
-// Sleep takes two steps. The leader announces it, under a new epoch. Each reporter
-// that is still idle stops admitting traffic and turns Dormant, which it cannot
-// take back. Only when all have done so is the target Asleep, and stopped.
 package sleep
 
 import "slices"
-
-// A Phase is where a target is in its cycle. Only Awake admits traffic.
-type Phase string
-
-// The phases. Their values are stored.
-const (
-	Awake     Phase = ""
-	Announced Phase = "announced"
-	Asleep    Phase = "asleep"
-	Waking    Phase = "waking"
-)
 
 // A Cause is why a target left Awake.
 type Cause string

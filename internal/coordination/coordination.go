@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/warren-rde/warren/controlplane/sleep"
 )
 
-// Prefix is that of all keys.
+// Prefix starts every key.
 const Prefix = "/scale-to-zero/"
 
 // A Kind is a folder of keys.
@@ -31,7 +33,7 @@ const (
 	Nodes    Kind = "nodes/"        // Heartbeat
 )
 
-// Key returns that of a Service, which goes by its first ClusterIP.
+// Key returns a Service's key of this kind. A Service is identified by its first ClusterIP.
 func (k Kind) Key(ip netip.Addr) string {
 	if k == List && ip.Is4() {
 		return Prefix + string(k) + strconv.FormatUint(uint64(binary.BigEndian.Uint32(ip.AsSlice())), 10)
@@ -39,18 +41,7 @@ func (k Kind) Key(ip netip.Addr) string {
 	return Prefix + string(k) + ip.String()
 }
 
-// A Phase is where a Service's workload is in its cycle.
-type Phase string
-
-// The phases. Nodes hold new connections in all but Awake.
-const (
-	Awake     Phase = "awake"
-	Announced Phase = "announced"
-	Asleep    Phase = "asleep"
-	Waking    Phase = "waking"
-)
-
-// A Service is all that a node needs to know of one.
+// A Service is one entry of the service list. It has all that a node needs to watch the Service.
 type Service struct {
 	IP netip.Addr `json:"ip"`
 	// ReplicaCount is 0 while it is asleep or waking, and otherwise 1.
@@ -61,9 +52,9 @@ type Service struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	// Workload is "deployment/NAME" or "statefulset/NAME".
-	Workload   string `json:"workload"`
-	Phase      Phase  `json:"phase"`
-	IdleMillis int64  `json:"idle_ms"`
+	Workload   string      `json:"workload"`
+	Phase      sleep.Phase `json:"phase"`
+	IdleMillis int64       `json:"idle_ms"`
 
 	// SecondIP is the other ClusterIP of a dual-stack Service.
 	SecondIP    netip.Addr     `json:"second_ip,omitzero"`
@@ -73,17 +64,17 @@ type Service struct {
 	Ignore      []netip.Prefix `json:"ignore,omitempty"`
 }
 
-// Idle is how long the Service must go without traffic.
+// Idle returns how long the Service must go without traffic before it sleeps.
 func (s *Service) Idle() time.Duration { return time.Duration(s.IdleMillis) * time.Millisecond }
 
-// A Port is one of a Service's.
+// A Port is a port of a Service.
 type Port struct {
 	Port     uint16 `json:"port"`
 	NodePort uint16 `json:"node_port,omitempty"`
 	UDP      bool   `json:"udp,omitempty"`
 }
 
-// Backends are the pods that serve on one port, but for those that are terminating.
+// Backends are the pods that serve one port, without those that are terminating.
 type Backends struct {
 	Port uint16       `json:"port"`
 	UDP  bool         `json:"udp,omitempty"`
@@ -97,31 +88,32 @@ type Report struct {
 	NodeID      string     `json:"node_id"`
 }
 
-// ReportData is the same moment twice: by the node's clock, and as its age when it was sent.
+// ReportData gives the time of the last packet twice: by the node's clock for people, and as an age
+// for decisions.
 type ReportData struct {
 	LastPacketTime time.Time `json:"last_packet_time"`
 	AgeMillis      int64     `json:"age_ms"`
 }
 
-// Age is how long before the report the packet came.
+// Age returns the time between the last packet and the report.
 func (r *Report) Age() time.Duration {
 	return time.Duration(max(r.Data.AgeMillis, 0)) * time.Millisecond
 }
 
-// A Heartbeat is a node's leased key.
+// A Heartbeat is the value of a node's key, which disappears with the node's lease.
 type Heartbeat struct {
 	NodeID string `json:"node_id"`
 	// WatchingSince changes whenever the node may have missed traffic.
 	WatchingSince time.Time `json:"watching_since"`
-	// Problem is why it is missing traffic now.
+	// Problem says why the node is missing traffic now, if it is.
 	Problem string `json:"problem,omitempty"`
-	// Agreed is a revision of the list. The node holds new connections to each
-	// Service that was announced by then, unless it has asked for its wake.
+	// Agreed is a revision of the list. For each Service that was announced by then, the node either
+	// holds new connections or has requested a wake.
 	Agreed int64 `json:"agreed,omitempty"`
 }
 
-// A Change is the new value of a key. The field that its Kind calls for is nil if
-// the key is gone or cannot be read.
+// A Change is the new value of a key. Of Service, Report and Heartbeat, only the one for its Kind is
+// set, and none if the key is gone or cannot be read.
 type Change struct {
 	Kind     Kind
 	Revision int64

@@ -25,8 +25,8 @@ type Batch struct {
 	Revision int64
 }
 
-// Follow delivers all keys with a prefix and then their changes, until it fails.
-// It notices no etcd that is silent or has been emptied: its callers hold a lease, which does.
+// Follow delivers all keys with a prefix and then their changes, until it fails. It does not notice an
+// etcd that is silent or has been emptied. Its callers find that out from their leases.
 func Follow(ctx context.Context, client *clientv3.Client, prefix string, deliver func(Batch)) error {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
@@ -41,7 +41,8 @@ func Follow(ctx context.Context, client *clientv3.Client, prefix string, deliver
 		var batch Batch
 		for _, event := range response.Events {
 			if change, ok := Decode(event.Kv); ok {
-				batch.Changes, batch.Revision = append(batch.Changes, change), change.Revision
+				batch.Changes = append(batch.Changes, change)
+				batch.Revision = change.Revision
 			}
 		}
 		if len(batch.Changes) > 0 {

@@ -23,18 +23,18 @@ const (
 	renewInterval    = 2 * time.Second
 	// batchSize leaves room for nested operations under etcd's limit of 128.
 	batchSize = 100
-	// maxRemembered is more Services than a node can watch.
-	maxRemembered = 1 << 16
-	// complaintInterval spaces out the errors of an etcd that stays away.
-	complaintInterval = 30 * time.Second
+	// maxKnownRevisions is more Services than a node can watch.
+	maxKnownRevisions = 1 << 16
+	// errorLogInterval spaces out the errors of an etcd that stays away.
+	errorLogInterval = 30 * time.Second
 )
 
-// MemberConfig is what a Member works with. All fields are required.
+// MemberConfig configures a Member. All fields are required.
 type MemberConfig struct {
 	Client *clientv3.Client
 	Node   string
-	// Deliver gets the service list. Calling agree, then or later, tells the leader
-	// that the node has done its part for each announcement up to that batch.
+	// Deliver receives the service list. Calling agree, at once or later, tells the leader that the
+	// node has acted on each announcement up to that batch.
 	Deliver func(ctx context.Context, batch Batch, agree func())
 	// Pushed is told how many reports or wake requests etcd has taken.
 	Pushed func(kind Kind, count int)
@@ -43,8 +43,8 @@ type MemberConfig struct {
 	Logger    *slog.Logger
 }
 
-// A Member is one node's dealings with etcd. What it is given is queued, one item
-// for each Service, so that none of its methods waits.
+// A Member is one node's connection to etcd. It queues what it is given, one item for each Service, so
+// none of its methods blocks.
 type Member struct {
 	config MemberConfig
 	// urgent and routine each wake a sender, so that no wake waits behind reports.
@@ -52,7 +52,7 @@ type Member struct {
 
 	mu        sync.Mutex
 	heartbeat Heartbeat
-	// session counts the leases. An agreement holds only under the one that it was made in.
+	// session counts the leases. An agreement is valid only under the lease in which it was made.
 	session int
 	wakes   map[netip.Addr]time.Time
 	reports map[netip.Addr]report
@@ -63,7 +63,7 @@ type report struct {
 	steady     bool
 }
 
-// NewMember returns one that has seen all traffic from now on.
+// NewMember returns a Member whose heartbeat says that the node watches traffic from now on.
 func NewMember(config MemberConfig) *Member {
 	return &Member{
 		config: config, urgent: make(chan struct{}, 1), routine: make(chan struct{}, 1),
@@ -96,7 +96,7 @@ func (m *Member) Report(ip netip.Addr, lastPacket time.Time, steady bool) {
 	m.reports[ip] = report{lastPacket, steady}
 }
 
-// Flush has the queued reports sent.
+// Flush starts sending the queued reports.
 func (m *Member) Flush() { m.queue(m.routine, func() {}) }
 
 // SetProblem says why the node is missing traffic, or with "" that it no longer is.
@@ -108,10 +108,10 @@ func (m *Member) SetProblem(problem string) {
 	})
 }
 
-// Run takes part until ctx ends, and then removes the heartbeat.
+// Run keeps the node connected to etcd until ctx ends, and then removes the heartbeat.
 func (m *Member) Run(ctx context.Context) {
 	retry := backoff.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Second}
-	var complained time.Time
+	var lastLogged time.Time
 	for live := true; live; live = retry.Wait(ctx) {
 		began := time.Now()
 		err := m.serve(ctx)
@@ -122,15 +122,15 @@ func (m *Member) Run(ctx context.Context) {
 		if time.Since(began) > heartbeatSeconds*time.Second {
 			retry.Reset()
 		}
-		if time.Since(complained) > complaintInterval {
+		if time.Since(lastLogged) > errorLogInterval {
 			m.config.Logger.Error("coordination error; nothing sleeps or wakes until etcd is back", "error", err)
-			complained = time.Now()
+			lastLogged = time.Now()
 		}
 	}
 }
 
-// serve lasts for one lease. The next starts from a new listing, because etcd may
-// have been emptied or restored in between.
+// serve runs for as long as one lease lasts. Each call lists the Services again, because etcd may have
+// been emptied or restored since the last.
 func (m *Member) serve(ctx context.Context) error {
 	client := m.config.Client
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -148,7 +148,10 @@ func (m *Member) serve(ctx context.Context) error {
 	}()
 
 	var session int
-	m.queue(m.urgent, func() { m.session++; session, m.heartbeat.Agreed = m.session, 0 })
+	m.queue(m.urgent, func() {
+		m.session++
+		session, m.heartbeat.Agreed = m.session, 0
+	})
 	m.Flush()
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return m.renew(running, lease.ID) })
@@ -173,8 +176,8 @@ func (m *Member) agree(session int, revision int64) {
 	})
 }
 
-// renew bears one failure, as of a member of etcd that is being replaced. It also
-// fails if the heartbeat has been deleted, so that it is written again.
+// renew keeps the lease alive. It tolerates one failure, which happens when a member of etcd is
+// replaced. It also fails if the heartbeat has been deleted, so that the next lease writes it again.
 func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID) error {
 	for failed := false; ; {
 		if !backoff.Sleep(ctx, renewInterval) {
@@ -235,11 +238,11 @@ func (m *Member) sendUrgent(ctx context.Context, lease clientv3.LeaseID) error {
 	}
 }
 
-// sendReports may lose some to an error. They only spare announcements, which
-// every node checks against what it has seen itself.
+// sendReports may lose reports to an error. That is safe: a report only prevents a needless
+// announcement, and every node checks an announcement against the traffic that it has seen itself.
 func (m *Member) sendReports(ctx context.Context) error {
-	// seen has the revision of each key when this node last wrote or read it.
-	seen := map[netip.Addr]int64{}
+	// revisions has the revision of each key when this node last wrote or read it.
+	revisions := map[netip.Addr]int64{}
 	for {
 		select {
 		case <-ctx.Done():
@@ -250,25 +253,25 @@ func (m *Member) sendReports(ctx context.Context) error {
 		reports := m.reports
 		m.reports = map[netip.Addr]report{}
 		m.mu.Unlock()
-		if len(seen) > maxRemembered {
-			clear(seen) // Most of them are gone.
+		if len(revisions) > maxKnownRevisions {
+			clear(revisions) // Most of them are gone.
 		}
 
 		for ips := range slices.Chunk(slices.Collect(maps.Keys(reports)), batchSize) {
-			if err := m.sendBatch(ctx, ips, reports, seen); err != nil {
+			if err := m.sendBatch(ctx, ips, reports, revisions); err != nil {
 				return fmt.Errorf("reporting activity: %w", err)
 			}
 		}
 	}
 }
 
-func (m *Member) sendBatch(ctx context.Context, ips []netip.Addr, reports map[netip.Addr]report, seen map[netip.Addr]int64) error {
+func (m *Member) sendBatch(ctx context.Context, ips []netip.Addr, reports map[netip.Addr]report, revisions map[netip.Addr]int64) error {
 	ops := make([]clientv3.Op, len(ips))
 	for i, ip := range ips {
 		key := Activity.Key(ip)
 		ops[i] = clientv3.OpPut(key, m.encodeReport(reports[ip].lastPacket))
-		if reports[ip].steady && seen[ip] != 0 {
-			unchanged := clientv3.Compare(clientv3.ModRevision(key), "<", seen[ip]+1)
+		if reports[ip].steady && revisions[ip] != 0 {
+			unchanged := clientv3.Compare(clientv3.ModRevision(key), "<", revisions[ip]+1)
 			ops[i] = clientv3.OpTxn([]clientv3.Cmp{unchanged}, []clientv3.Op{ops[i]}, nil)
 		}
 	}
@@ -278,7 +281,7 @@ func (m *Member) sendBatch(ctx context.Context, ips []netip.Addr, reports map[ne
 	}
 	written := 0
 	for i, ip := range ips {
-		seen[ip] = result.Header.Revision
+		revisions[ip] = result.Header.Revision
 		if nested := result.Responses[i].GetResponseTxn(); nested == nil || nested.Succeeded {
 			written++
 		}

@@ -23,7 +23,8 @@ const (
 	referenceAnnotation = annotationPrefix + "reference"
 	idleAnnotation      = annotationPrefix + "scale-down-time"
 	ignoreAnnotation    = annotationPrefix + "ignore-sources"
-	// previousAnnotation is on a workload for as long as Warren has it at zero.
+	// previousAnnotation is on a workload while Warren keeps it at zero. It holds the count to
+	// restore.
 	previousAnnotation = annotationPrefix + "previous-replicas"
 	// exemptLabel is on the nodes that run no daemon.
 	exemptLabel = annotationPrefix + "exempt"
@@ -41,7 +42,7 @@ const (
 // A ref names a workload, or a Service that has none.
 type ref struct{ namespace, kind, name string }
 
-// String is the form that annotations and etcd have.
+// String returns the form that annotations and etcd use.
 func (r ref) String() string { return r.kind + "/" + r.name }
 
 func (r ref) key() types.NamespacedName {
@@ -59,7 +60,7 @@ func invalid(annotation, value, want string) *problem {
 	return problemf("InvalidAnnotation", "The annotation %s is %.100q; %s.", annotation, value, want)
 }
 
-// annotated reports whether a Service has anything to do with the scaler.
+// annotated reports whether a Service has any of the scaler's annotations.
 func annotated(service *corev1.Service) bool {
 	for name := range service.Annotations {
 		if strings.HasPrefix(name, annotationPrefix) {
@@ -82,7 +83,7 @@ func referenceOf(service *corev1.Service) (ref, *problem) {
 	return r, nil
 }
 
-// parseReference takes kubectl's names for the kinds.
+// parseReference accepts the names that kubectl has for the kinds.
 func parseReference(namespace, text string) (ref, bool) {
 	kind, name, _ := strings.Cut(strings.TrimSpace(text), "/")
 	r := ref{namespace: namespace, name: name}
@@ -97,7 +98,7 @@ func parseReference(namespace, text string) (ref, bool) {
 
 // A spec is what a Service's other annotations ask for.
 type spec struct {
-	// idle is zero for never.
+	// idle is zero if the Service must never sleep.
 	idle time.Duration
 	// The pods of ignoredServices are ignored like the ranges.
 	ignoredRanges   []netip.Prefix
@@ -117,7 +118,8 @@ func specOf(service *corev1.Service) (s spec, _ *problem) {
 	var err error
 	if s.idle, err = crds.ParseDuration(strings.TrimSpace(text)); err != nil {
 		return s, invalid(idleAnnotation, text, "it "+err.Error())
-	} else if s.idle != 0 && s.idle < time.Second {
+	}
+	if s.idle != 0 && s.idle < time.Second {
 		return s, invalid(idleAnnotation, text, "it must be at least a second, or 0 for never")
 	}
 
@@ -135,7 +137,7 @@ func specOf(service *corev1.Service) (s spec, _ *problem) {
 
 func (s *spec) ignore(namespace, source string) bool {
 	if ip, err := netip.ParseAddr(source); err == nil {
-		s.ignoredRanges = append(s.ignoredRanges, only(ip))
+		s.ignoredRanges = append(s.ignoredRanges, singleAddress(ip))
 		return true
 	}
 	if prefix, err := netip.ParsePrefix(source); err == nil {
@@ -151,4 +153,4 @@ func (s *spec) ignore(namespace, source string) bool {
 		len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) == 0
 }
 
-func only(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
+func singleAddress(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }

@@ -19,7 +19,7 @@ import (
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
-// Describe reads a Service's state. Any replica can; Kubernetes' errors are passed on.
+// Describe reads a Service's state, on any replica. It returns Kubernetes' errors unchanged.
 func (s *Scaler) Describe(ctx context.Context, namespace, name string) (api.ServiceState, error) {
 	var service corev1.Service
 	if err := s.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &service); err != nil {
@@ -28,11 +28,11 @@ func (s *Scaler) Describe(ctx context.Context, namespace, name string) (api.Serv
 	return s.describe(ctx, &service)
 }
 
-// List describes up to size annotated Services of some namespaces, where "" is all. They
-// follow after, as NAMESPACE/NAME. If there are more, last is where to go on.
+// List describes up to size annotated Services of some namespaces, where "" means all. It starts after
+// the Service named NAMESPACE/NAME. If there are more, last is the value of after for the next page.
 func (s *Scaler) List(ctx context.Context, namespaces []string, after string, size int) (page api.ServiceList, last string, _ error) {
 	key := func(service *corev1.Service) string { return service.Namespace + "/" + service.Name }
-	var rest []*corev1.Service
+	var remaining []*corev1.Service
 	for _, namespace := range namespaces {
 		// Version 0 is answered from the API server's cache.
 		all, err := s.core.Services(namespace).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
@@ -42,19 +42,22 @@ func (s *Scaler) List(ctx context.Context, namespaces []string, after string, si
 			return page, "", err
 		}
 		for i := range all.Items {
-			if service := &all.Items[i]; annotated(service) {
-				if page.Total++; key(service) > after {
-					rest = append(rest, service)
-				}
+			service := &all.Items[i]
+			if !annotated(service) {
+				continue
+			}
+			page.Total++
+			if key(service) > after {
+				remaining = append(remaining, service)
 			}
 		}
 	}
-	slices.SortFunc(rest, func(a, b *corev1.Service) int { return cmp.Compare(key(a), key(b)) })
-	if len(rest) > size {
-		rest, last = rest[:size], key(rest[size-1])
+	slices.SortFunc(remaining, func(a, b *corev1.Service) int { return cmp.Compare(key(a), key(b)) })
+	if len(remaining) > size {
+		remaining, last = remaining[:size], key(remaining[size-1])
 	}
-	page.Value = make([]api.Service, len(rest))
-	for i, service := range rest {
+	page.Value = make([]api.Service, len(remaining))
+	for i, service := range remaining {
 		state, err := s.describe(ctx, service)
 		if err != nil {
 			return page, "", err
@@ -69,7 +72,7 @@ func (s *Scaler) describe(ctx context.Context, service *corev1.Service) (api.Ser
 	if c := meta.FindStatusCondition(service.Status.Conditions, crds.ConditionSleepBlocked); c != nil {
 		state.BlockedReason, state.BlockedMessage = c.Reason, c.Message
 	}
-	ip, err := s.keyOf(ctx, service)
+	ip, err := s.listedAddress(ctx, service)
 	if err != nil || !ip.IsValid() {
 		return state, err
 	}
@@ -80,7 +83,7 @@ func (s *Scaler) describe(ctx context.Context, service *corev1.Service) (api.Ser
 	for _, response := range keys.Responses {
 		for _, kv := range response.GetResponseRange().Kvs {
 			if change, _ := coordination.Decode(kv); change.Service != nil {
-				state.Phase = string(change.Service.Phase)
+				state.Phase = change.Service.Phase.String()
 			} else if change.Report != nil {
 				state.LastActivity, state.SeenBy = change.Report.Data.LastPacketTime, change.Report.NodeID
 			}
@@ -89,9 +92,9 @@ func (s *Scaler) describe(ctx context.Context, service *corev1.Service) (api.Ser
 	return state, nil
 }
 
-// keyOf returns the address under which a Service is listed: for a headless one,
-// that of the first other Service of its workload.
-func (s *Scaler) keyOf(ctx context.Context, service *corev1.Service) (netip.Addr, error) {
+// listedAddress returns the address under which a Service is listed. A headless Service has none, and
+// is listed under the first other Service of its workload.
+func (s *Scaler) listedAddress(ctx context.Context, service *corev1.Service) (netip.Addr, error) {
 	workload, bad := referenceOf(service)
 	if ip := frontends(service).IP; ip.IsValid() || bad != nil {
 		return ip, nil

@@ -15,21 +15,21 @@ import (
 )
 
 const (
-	// maxServices is what fits in one transaction when they are all replaced.
+	// maxServices is how many of a workload's entries one etcd transaction can replace.
 	maxServices = 16
-	// maxPlaces keeps one Service from filling the nodes' maps.
-	maxPlaces = 4096
+	// maxEndpoints keeps one Service from filling the nodes' maps.
+	maxEndpoints = 4096
 )
 
-// A listing is what the nodes are to be told of one workload's Services.
+// A listing has the entries of one workload's Services, as the service list should have them.
 type listing struct {
-	// entries lack their phase and their author. There are none if it is never to sleep.
+	// entries have no phase or author yet. There are none if the workload must never sleep.
 	entries []*coordination.Service
 	serving bool
 }
 
 // list describes the Services of a workload, or says what is wrong with one.
-func (c *cluster) list(ctx context.Context, workload ref, services []corev1.Service) (l listing, _ *problem, _ error) {
+func (c *kubeCache) list(ctx context.Context, workload ref, services []corev1.Service) (l listing, _ *problem, _ error) {
 	if len(services) > maxServices {
 		return l, problemf("TooLarge", "%d Services name %s; the most is %d.", len(services), workload, maxServices), nil
 	}
@@ -45,7 +45,8 @@ func (c *cluster) list(ctx context.Context, workload ref, services []corev1.Serv
 		case bad != nil:
 			return listing{}, bad, nil
 		case entry.IP.IsValid():
-			l.entries, l.serving = append(l.entries, entry), l.serving || serving
+			l.entries = append(l.entries, entry)
+			l.serving = l.serving || serving
 		default:
 			headless = append(headless, entry)
 		}
@@ -67,7 +68,7 @@ func (c *cluster) list(ctx context.Context, workload ref, services []corev1.Serv
 	return l, nil, nil
 }
 
-func (c *cluster) entry(ctx context.Context, workload ref, service *corev1.Service) (_ *coordination.Service, serving bool, _ *problem, _ error) {
+func (c *kubeCache) entry(ctx context.Context, workload ref, service *corev1.Service) (_ *coordination.Service, serving bool, _ *problem, _ error) {
 	spec, bad := specOf(service)
 	if bad != nil {
 		return nil, false, bad, nil
@@ -79,28 +80,28 @@ func (c *cluster) entry(ctx context.Context, workload ref, service *corev1.Servi
 	}
 
 	for _, name := range spec.ignoredServices {
-		endpoints, err := c.slices(ctx, name)
+		endpoints, err := c.endpointSlices(ctx, name)
 		if err != nil {
 			return nil, false, nil, err
 		}
 		for _, slice := range endpoints {
 			for _, ip := range addresses(slice, func(discoveryv1.EndpointConditions) bool { return true }) {
-				entry.Ignore = append(entry.Ignore, only(ip))
+				entry.Ignore = append(entry.Ignore, singleAddress(ip))
 			}
 		}
 	}
 	slices.SortFunc(entry.Ignore, netip.Prefix.Compare)
 	entry.Ignore = slices.Compact(entry.Ignore)
 
-	endpoints, err := c.slices(ctx, types.NamespacedName{Namespace: service.Namespace, Name: service.Name})
+	endpoints, err := c.endpointSlices(ctx, types.NamespacedName{Namespace: service.Namespace, Name: service.Name})
 	entry.Backends, serving = backends(endpoints)
-	places := len(entry.Ports) * (3 + len(entry.ExternalIPs))
+	pairs := len(entry.Ports) * (3 + len(entry.ExternalIPs))
 	for _, b := range entry.Backends {
-		places += len(b.IPs)
+		pairs += len(b.IPs)
 	}
-	if places > maxPlaces || len(entry.Ignore) > maxIgnored || places*len(entry.Ignore) > 4*maxPlaces {
+	if pairs > maxEndpoints || len(entry.Ignore) > maxIgnored || pairs*len(entry.Ignore) > 4*maxEndpoints {
 		bad = problemf("TooLarge", "The Service has %d pairs of an address and a port, and ignores %d sources; the most are %d and %d, and %d for their product.",
-			places, len(entry.Ignore), maxPlaces, maxIgnored, 4*maxPlaces)
+			pairs, len(entry.Ignore), maxEndpoints, maxIgnored, 4*maxEndpoints)
 	}
 	return entry, serving, bad, err
 }
@@ -132,7 +133,7 @@ func frontends(service *corev1.Service) *coordination.Service {
 	return entry
 }
 
-// backends returns the pods that are not ending, and whether one of them is ready.
+// backends returns the pods that are not terminating, and whether one of them is ready.
 func backends(endpoints []discoveryv1.EndpointSlice) (all []coordination.Backends, serving bool) {
 	staying := func(c discoveryv1.EndpointConditions) bool { return !ptr.Deref(c.Terminating, false) }
 	// Ready is always true with publishNotReadyAddresses, and then so is the Service's routing.
@@ -159,13 +160,14 @@ func addresses(slice discoveryv1.EndpointSlice, match func(discoveryv1.EndpointC
 	return ips
 }
 
-// mergeBackends leaves one item for each port, all in order, so that an entry is
-// written again only when it has changed.
+// mergeBackends returns one item for each port, sorted, so that an entry is rewritten only when it has
+// really changed.
 func mergeBackends(all []coordination.Backends) (merged []coordination.Backends) {
 	for _, b := range all {
 		i := slices.IndexFunc(merged, func(other coordination.Backends) bool { return other.Port == b.Port && other.UDP == b.UDP })
 		if i < 0 {
-			i, merged = len(merged), append(merged, coordination.Backends{Port: b.Port, UDP: b.UDP})
+			i = len(merged)
+			merged = append(merged, coordination.Backends{Port: b.Port, UDP: b.UDP})
 		}
 		merged[i].IPs = slices.Compact(slices.SortedFunc(slices.Values(append(merged[i].IPs, b.IPs...)), netip.Addr.Compare))
 	}

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/must"
@@ -148,13 +149,16 @@ func (w *world) workload() workload {
 	return summarize(object)
 }
 
-// entry returns an empty one for a Service that is not listed.
+// unlisted is the phase that entry gives a Service that is not in the list.
+const unlisted sleep.Phase = "unlisted"
+
+// entry returns a Service's entry in the list.
 func (w *world) entry(ip netip.Addr) coordination.Service {
 	for _, kv := range must.Get(w.etcd.Get(w.t.Context(), coordination.List.Key(ip)))(w.t).Kvs {
 		change, _ := coordination.Decode(kv)
 		return *change.Service
 	}
-	return coordination.Service{}
+	return coordination.Service{Phase: unlisted}
 }
 
 func (w *world) await(want string, got func() string) {
@@ -168,7 +172,7 @@ func (w *world) await(want string, got func() string) {
 }
 
 // awaitState waits for a phase, the workload's count, and the count in its mark.
-func (w *world) awaitState(ip netip.Addr, phase coordination.Phase, replicas, previous int) {
+func (w *world) awaitState(ip netip.Addr, phase sleep.Phase, replicas, previous int) {
 	w.t.Helper()
 	w.await(fmt.Sprintf("%q %d %d.", phase, replicas, previous), func() string {
 		workload := w.workload()

@@ -1,26 +1,27 @@
 package services
 
 import (
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/metric"
 )
 
-// metrics move only on the leader.
+// metrics change only on the leader.
 type metrics struct {
 	transitions            *prometheus.CounterVec
 	wakeSeconds            prometheus.Histogram
 	wakeTimeouts, failures prometheus.Counter
-	// board is nil between terms.
-	board atomic.Pointer[board]
+	// cache is nil between terms.
+	cache atomic.Pointer[serviceCache]
 
 	mu        sync.Mutex
-	workloads map[coordination.Phase]int
+	workloads map[string]float64 // by phase
 	// slept is the time that workloads had spent asleep when it was last counted.
 	slept   float64
 	counted time.Time
@@ -28,33 +29,32 @@ type metrics struct {
 
 func newMetrics(registry prometheus.Registerer) *metrics {
 	in := metric.In(registry, "service_scaler")
-	phases := []coordination.Phase{coordination.Awake, coordination.Announced, coordination.Asleep, coordination.Waking}
 	m := &metrics{
 		transitions: in.Counters("transitions_total", "Steps of sleep and wake that annotated Services' workloads have taken.",
-			metric.By("step", append(phases, "cancelled")...)),
+			metric.By("step", sleep.Transitions()...)),
 		wakeSeconds:  in.Histogram("wake_seconds", "Time from the decision to wake a Service until a pod was ready.", prometheus.ExponentialBuckets(0.01, 3, 11)),
 		wakeTimeouts: in.Counter("wake_timeouts_total", "Wakes of Services in which no pod became ready in time."),
 		failures:     in.Counter("failures_total", "Attempts to scale a Service that failed, and will be repeated."),
-		workloads:    map[coordination.Phase]int{},
+		workloads:    map[string]float64{},
 	}
-	in.GaugesFunc("workloads", "Workloads of annotated Services, as the leader counts them.", metric.By("phase", phases...), m.byPhase)
+	phases := metric.By("phase", sleep.Awake.String(), sleep.Announced.String(), sleep.Asleep.String(), sleep.Waking.String())
+	in.GaugesFunc("workloads", "Workloads of annotated Services, as the leader counts them.", phases, m.byPhase)
 	in.CounterFunc("asleep_seconds_total", "Time that annotated Services' workloads have spent asleep, summed.", m.asleepSeconds)
-	in.Flag("leader", "1 in the process that scales Services.", func() bool { return m.board.Load() != nil })
+	in.Flag("leader", "1 in the process that scales Services.", func() bool { return m.cache.Load() != nil })
 	in.Flag("sleep_blocked", "1 while no Service may sleep, because a node's daemon is silent or misses traffic.", m.blocked)
 	return m
 }
 
-// move takes "" for the phase of a workload that is new, or gone.
-func (m *metrics) move(from, to coordination.Phase) {
+// add changes the number of workloads in a phase.
+func (m *metrics) add(phase sleep.Phase, delta float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.countSleep()
-	m.workloads[from]--
-	m.workloads[to]++
+	m.workloads[phase.String()] += delta
 }
 
 func (m *metrics) endTerm() {
-	m.board.Store(nil)
+	m.cache.Store(nil)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.countSleep()
@@ -64,7 +64,7 @@ func (m *metrics) endTerm() {
 // countSleep brings slept up to date. The caller holds mu.
 func (m *metrics) countSleep() {
 	now := time.Now()
-	m.slept += float64(m.workloads[coordination.Asleep]) * now.Sub(m.counted).Seconds()
+	m.slept += m.workloads[sleep.Asleep.String()] * now.Sub(m.counted).Seconds()
 	m.counted = now
 }
 
@@ -78,19 +78,15 @@ func (m *metrics) asleepSeconds() float64 {
 func (m *metrics) byPhase() map[string]float64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	counts := map[string]float64{}
-	for phase, n := range m.workloads {
-		counts[string(phase)] = float64(n)
-	}
-	return counts
+	return maps.Clone(m.workloads)
 }
 
 func (m *metrics) blocked() bool {
-	b := m.board.Load()
-	if b == nil {
+	cache := m.cache.Load()
+	if cache == nil {
 		return false
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.verdict.blocked.reason != ""
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	return cache.verdict.blocked.reason != ""
 }

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/controlplane/sleep"
 )
 
 func TestTimeAsleepIsSummed(t *testing.T) {
@@ -15,10 +15,10 @@ func TestTimeAsleepIsSummed(t *testing.T) {
 			do   func()
 			want float64 // a minute later
 		}{
-			{func() { m.move("", coordination.Awake) }, 0},
-			{func() { m.move("", coordination.Asleep) }, 60},
-			{func() { m.move(coordination.Awake, coordination.Asleep) }, 180},
-			{func() { m.move(coordination.Asleep, "") }, 240},
+			{func() { m.add(sleep.Awake, 1) }, 0},
+			{func() { m.add(sleep.Asleep, 1) }, 60},
+			{func() { m.add(sleep.Awake, -1); m.add(sleep.Asleep, 1) }, 180},
+			{func() { m.add(sleep.Asleep, -1) }, 240},
 			{m.endTerm, 240},
 		} {
 			step.do()

@@ -9,25 +9,26 @@ import (
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
-// notReadyPatience is how long a node that is not Ready may still have clients on it.
-const notReadyPatience = time.Minute
+// notReadyGracePeriod is how long a node that is not Ready may still have clients on it.
+const notReadyGracePeriod = time.Minute
 
-// A quorum is the nodes whose word is needed before anything sleeps.
+// A quorum tracks the nodes that must agree before anything sleeps.
 type quorum struct {
-	// alone means that only this node's daemon can be heard.
+	// alone means that the other nodes' daemons do not share this etcd.
 	alone bool
-	// nodes has the time since which each has been seen not Ready, or zero.
+	// nodes has, for each node, when the leader first saw it not Ready, or zero.
 	nodes      map[string]time.Time
 	heartbeats map[string]coordination.Heartbeat
 	// watching is each node's last WatchingSince, and outlasts its heartbeat.
 	watching map[string]time.Time
-	// blindAt is when some node last owned up to a gap. No idle time starts before it.
-	blindAt time.Time
+	// lastGap is when the leader last learnt that a node had missed traffic. No idle time starts
+	// before it.
+	lastGap time.Time
 }
 
 func newQuorum(alone bool, now time.Time) *quorum {
 	return &quorum{
-		alone: alone, blindAt: now,
+		alone: alone, lastGap: now,
 		nodes: map[string]time.Time{}, heartbeats: map[string]coordination.Heartbeat{}, watching: map[string]time.Time{},
 	}
 }
@@ -53,16 +54,17 @@ func (q *quorum) setHeartbeat(name string, heartbeat *coordination.Heartbeat, no
 	q.heartbeats[name] = *heartbeat
 	// A node that has just joined has missed nothing.
 	if since, known := q.watching[name]; known && !since.Equal(heartbeat.WatchingSince) {
-		q.blindAt = now
+		q.lastGap = now
 	}
 	q.watching[name] = heartbeat.WatchingSince
 }
 
-// A verdict is the nodes' joint word.
+// A verdict sums up the nodes' heartbeats.
 type verdict struct {
-	// blocked has no reason unless nothing may sleep.
+	// blocked says why nothing may sleep. It is the zero problem otherwise.
 	blocked problem
-	// agreed is the revision that all have agreed to, and slowest a node that has got no further.
+	// agreed is the revision that all nodes have agreed to. slowest is a node that has agreed to no
+	// later one.
 	agreed  int64
 	slowest string
 }
@@ -73,7 +75,7 @@ func (q *quorum) verdict(now time.Time) verdict {
 	}
 	for _, name := range slices.Sorted(maps.Keys(q.nodes)) {
 		notReady := q.nodes[name]
-		if _, heard := q.heartbeats[name]; !heard && (notReady.IsZero() || now.Sub(notReady) < notReadyPatience) {
+		if _, heard := q.heartbeats[name]; !heard && (notReady.IsZero() || now.Sub(notReady) < notReadyGracePeriod) {
 			return verdict{blocked: *problemf("NodeSilent", "The daemon of the node %s is silent. If that node is to have none, label it %s=true.", name, exemptLabel)}
 		}
 	}
@@ -82,9 +84,11 @@ func (q *quorum) verdict(now time.Time) verdict {
 	}
 	v := verdict{agreed: math.MaxInt64}
 	for _, name := range slices.Sorted(maps.Keys(q.heartbeats)) {
-		if heartbeat := q.heartbeats[name]; heartbeat.Problem != "" {
+		heartbeat := q.heartbeats[name]
+		if heartbeat.Problem != "" {
 			return verdict{blocked: *problemf("NodeBlind", "The daemon of the node %s misses traffic: %.500s.", name, heartbeat.Problem)}
-		} else if heartbeat.Agreed < v.agreed {
+		}
+		if heartbeat.Agreed < v.agreed {
 			v.agreed, v.slowest = heartbeat.Agreed, name
 		}
 	}

@@ -35,7 +35,7 @@ func TestScaler(t *testing.T) {
 
 	kubetest.Overlap(t, map[string]func(*world){
 		"cycle": cycle, "refusal": refusal, "silent node": silentNode, "several Services": severalServices, "bad annotations": badAnnotations,
-		"letting go": lettingGo, "another owner": anotherOwner, "lost state": lostState, "deposed leader": deposedLeader,
+		"letting go": unwatched, "another owner": anotherOwner, "lost state": lostState, "deposed leader": deposedLeader,
 		"waking everything": wakingEverything, "dry run": dryRun, "no pod": noPod, "claims": claimsWouldBeDeleted, "release": release,
 	}, func(t *testing.T, _ string, test func(*world)) { test(newWorld(t, config)) })
 }
@@ -127,7 +127,7 @@ func badAnnotations(w *world) {
 
 	annotate(idleAnnotation, `"soon"`)
 	w.awaitEvent(`api Warning InvalidAnnotation: The annotation scale-to-zero/scale-down-time is "soon"`)
-	w.awaitState(ip, "", 3, 0)
+	w.awaitState(ip, unlisted, 3, 0)
 	annotate(referenceAnnotation, `"cronjob/api"`)
 	w.awaitEvent(`api Warning InvalidAnnotation: The annotation scale-to-zero/reference is "cronjob/api"`)
 	annotate(referenceAnnotation, "null")
@@ -142,16 +142,16 @@ func badAnnotations(w *world) {
 	w.await("[192.0.2.8/32]", func() string { return fmt.Sprint(w.entry(ip).Ignore) })
 }
 
-func lettingGo(w *world) {
+func unwatched(w *world) {
 	ip := w.sleeper()
 	w.patch(&corev1.Service{}, "api", `{"metadata": {"annotations": null}}`)
-	w.awaitState(ip, "", 3, 0)
+	w.awaitState(ip, unlisted, 3, 0)
 
 	w.sleeper()
 	w.stopScaler()
 	must.Do(w.t, w.api.Delete(w.t.Context(), w.service("api")))
 	w.startScaler(Config{})
-	w.awaitState(ip, "", 3, 0)
+	w.awaitState(ip, unlisted, 3, 0)
 }
 
 func anotherOwner(w *world) {
@@ -160,7 +160,8 @@ func anotherOwner(w *world) {
 	w.awaitState(ip, asleep, 0, 1)
 	before := w.workload()
 	w.deploy("")
-	if w.expose("api", "1", ""); w.workload() != before {
+	w.expose("api", "1", "")
+	if w.workload() != before {
 		w.t.Error("applying the same manifests changed the workload")
 	}
 
@@ -269,7 +270,7 @@ func claimsWouldBeDeleted(w *world) {
 	w.apply(`{apiVersion: v1, kind: Service, metadata: {name: db, annotations: {%s: statefulset/db, %s: "1"}}, spec: {ports: [{port: 80}]}}`, referenceAnnotation, idleAnnotation)
 	w.awaitBlocked("db", "WouldDeleteVolumes")
 	// Nor does a leader whose cache has yet to show the policy scale it down.
-	_, _, err := rescale(w.t.Context(), w.api, target, scaleDown, func(context.Context) error { return nil })
+	_, _, err := rescale(w.t.Context(), newWriter(w.api, func(context.Context) error { return nil }), target, scaleDown)
 	must.Do(w.t, err)
 	w.await("1", replicas)
 	database("Retain")

@@ -1,9 +1,7 @@
-// Package services is the leader's part in scaling annotated Kubernetes
-// Services to zero. It keeps the service list in etcd for the node daemons, hears
-// from them, and scales Deployments and StatefulSets.
-//
-// What must last is in Kubernetes: a workload that was put to sleep carries its
-// previous count. The service list can be made again from that.
+// Package services is the leader's part in scaling annotated Kubernetes Services to zero. It keeps the
+// service list in etcd for the node daemons, reads their reports, and scales Deployments and
+// StatefulSets. What must last is in Kubernetes: a sleeping workload carries its previous replica
+// count, and the service list can be rebuilt from that.
 package services
 
 import (
@@ -30,26 +28,27 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
 	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/controlplane/sleep/replicas"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
 const (
-	// workers is how many workloads are reviewed at once. Most of a review is waiting.
-	workers       = 16
-	reviewTimeout = 10 * time.Second
-	syncTimeout   = 2 * time.Minute
-	// reachInterval is how often a leader makes sure that it can see Kubernetes,
-	// about which a watch says nothing.
-	reachInterval = 5 * time.Second
-	sweepInterval = time.Minute
+	// workers is how many workloads are reconciled at once. A reconciliation mostly waits for answers.
+	workers          = 16
+	reconcileTimeout = 10 * time.Second
+	syncTimeout      = 2 * time.Minute
+	// pingInterval is how often a leader checks that it can reach Kubernetes, which a watch does not
+	// show.
+	pingInterval   = 5 * time.Second
+	orphanInterval = time.Minute
 )
 
-// Config is what a Scaler works with.
+// Config configures a Scaler.
 type Config struct {
 	REST *rest.Config
 	Etcd *clientv3.Client
-	// Name is this process's, for the entries that it writes.
+	// Name identifies this process in the election and in the entries that it writes.
 	Name string
 	// Alone says that no daemon but this node's shares Etcd.
 	Alone bool
@@ -62,7 +61,7 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
-// A Scaler does nothing until it leads.
+// A Scaler puts annotated Services to sleep and wakes them, while its process is the leader.
 type Scaler struct {
 	config  Config
 	api     client.Client
@@ -71,7 +70,7 @@ type Scaler struct {
 	logger  *slog.Logger
 }
 
-// New does not contact Kubernetes or etcd.
+// New returns a Scaler without contacting Kubernetes or etcd.
 func New(config Config) (_ *Scaler, err error) {
 	s := &Scaler{config: config, logger: config.Logger}
 	if s.api, err = client.New(config.REST, client.Options{}); err != nil {
@@ -87,28 +86,29 @@ func New(config Config) (_ *Scaler, err error) {
 // A term is a Scaler's state while it leads.
 type term struct {
 	*Scaler
-	cluster *cluster
-	board   *board
-	queue   priorityqueue.PriorityQueue[ref]
-	events  record.EventRecorder
+	kube   *kubeCache
+	etcd   *serviceCache
+	writer replicas.Writer
+	queue  priorityqueue.PriorityQueue[ref]
+	events record.EventRecorder
 
-	mu       sync.Mutex
-	memories map[ref]*memory
+	mu     sync.Mutex
+	states map[ref]*workloadState
 }
 
-// Lead serves the Services of some namespaces, or with none of all. It returns only
-// with an error, after which it can be called again.
+// Lead scales the Services of some namespaces, or of all if none is given. It returns only with an
+// error, and may then be called again.
 func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []string) (err error) {
 	defer s.metrics.endTerm()
 	group, ctx := errgroup.WithContext(ctx)
-	t := &term{Scaler: s, memories: map[ref]*memory{}}
+	t := &term{Scaler: s, writer: newWriter(s.api, leads(s.config.Etcd, elected)), states: map[ref]*workloadState{}}
 	t.queue = priorityqueue.New("", func(o *priorityqueue.Opts[ref]) {
 		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ref](10*time.Millisecond, 10*time.Second)
 	})
 	context.AfterFunc(ctx, t.queue.ShutDown)
-	t.board = &board{
-		etcd: s.config.Etcd, fence: elected.Fence(), review: t.enqueue, quorum: newQuorum(s.config.Alone, time.Now()),
-		cards: map[netip.Addr]*card{}, byWorkload: map[ref][]netip.Addr{}, announced: map[ref]bool{}, blocked: map[ref]bool{},
+	t.etcd = &serviceCache{
+		etcd: s.config.Etcd, fence: elected.Fence(), enqueue: t.enqueue, quorum: newQuorum(s.config.Alone, time.Now()),
+		records: map[netip.Addr]*serviceRecord{}, byWorkload: map[ref][]netip.Addr{}, announced: map[ref]bool{}, blocked: map[ref]bool{},
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: s.core.Events("")})
@@ -118,7 +118,7 @@ func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []s
 		if err := t.start(ctx, group, namespaces); err != nil {
 			return err
 		}
-		s.metrics.board.Store(t.board)
+		s.metrics.cache.Store(t.etcd)
 		for range workers {
 			group.Go(func() error { return t.work(ctx) })
 		}
@@ -127,39 +127,40 @@ func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []s
 	return group.Wait()
 }
 
-// start returns once the board and the cache have everything.
+// start returns once both caches are full.
 func (t *term) start(ctx context.Context, group *errgroup.Group, namespaces []string) (err error) {
-	if err := t.reach(ctx); err != nil {
+	if err := t.ping(ctx); err != nil {
 		return err
 	}
-	if t.cluster, err = newCluster(ctx, t.config.REST, namespaces); err != nil {
+	if t.kube, err = newKubeCache(ctx, t.config.REST, namespaces); err != nil {
 		return fmt.Errorf("watching Kubernetes: %w", err)
 	}
-	synced, err := t.cluster.watch(ctx, t.board)
+	synced, err := t.kube.watch(ctx, t.etcd)
 	if err != nil {
 		return err
 	}
 	listed, markListed := context.WithCancel(context.WithoutCancel(ctx))
 	defer markListed()
-	group.Go(func() error { return t.cluster.cache.Start(ctx) })
+	group.Go(func() error { return t.kube.cache.Start(ctx) })
 	group.Go(func() error {
 		return coordination.Follow(ctx, t.config.Etcd, coordination.Prefix, func(batch coordination.Batch) {
-			if t.board.apply(batch); batch.Ends {
+			t.etcd.apply(batch)
+			if batch.Ends {
 				markListed()
 			}
 		})
 	})
 
-	patience, cancel := context.WithTimeout(ctx, syncTimeout)
+	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	if !toolscache.WaitForCacheSync(patience.Done(), append(synced, func() bool { return listed.Err() != nil })...) {
+	if !toolscache.WaitForCacheSync(syncing.Done(), append(synced, func() bool { return listed.Err() != nil })...) {
 		return errors.New("cannot list Services, EndpointSlices, Deployments, StatefulSets and Nodes; check the scaler's RBAC")
 	}
 	return nil
 }
 
-func (t *term) reach(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+func (t *term) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
 	if err := t.api.List(ctx, &corev1.NodeList{}, client.Limit(1)); err != nil {
 		return fmt.Errorf("listing Nodes: %w", err)
@@ -168,19 +169,19 @@ func (t *term) reach(ctx context.Context) error {
 }
 
 func (t *term) upkeep(ctx context.Context) error {
-	reach, sweep := time.NewTicker(reachInterval), time.NewTicker(sweepInterval)
-	defer reach.Stop()
-	defer sweep.Stop()
+	ping, orphans := time.NewTicker(pingInterval), time.NewTicker(orphanInterval)
+	defer ping.Stop()
+	defer orphans.Stop()
 	for {
-		t.board.changeQuorum(func(*quorum) {}) // A node may now have been NotReady for long enough.
+		t.etcd.updateQuorum(func(*quorum) {}) // A node may now have been NotReady for long enough.
 		var err error
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-reach.C:
-			err = t.reach(ctx)
-		case <-sweep.C:
-			err = t.board.sweep(ctx)
+		case <-ping.C:
+			err = t.ping(ctx)
+		case <-orphans.C:
+			err = t.etcd.deleteOrphans(ctx)
 		}
 		if err != nil {
 			return err
@@ -202,8 +203,8 @@ func (t *term) work(ctx context.Context) error {
 		if shutDown || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		attempt, cancel := context.WithTimeout(ctx, reviewTimeout)
-		after, err := t.review(attempt, r)
+		attempt, cancel := context.WithTimeout(ctx, reconcileTimeout)
+		after, err := t.reconcile(attempt, r)
 		cancel()
 		if err != nil {
 			if ctx.Err() == nil && !errors.Is(err, errStale) && !apierrors.IsConflict(err) {
@@ -211,35 +212,40 @@ func (t *term) work(ctx context.Context) error {
 				t.logger.Warn("cannot scale a Service; trying again", "namespace", r.namespace, "workload", r.String(), "error", err)
 			}
 			t.queue.AddWithOpts(priorityqueue.AddOpts{RateLimited: true, Priority: &priority}, r)
-		} else if t.queue.Forget(r); after > 0 {
-			t.queue.AddAfter(r, after)
+		} else {
+			t.queue.Forget(r)
+			if after > 0 {
+				t.queue.AddAfter(r, after)
+			}
 		}
 		t.queue.Done(r)
 	}
 }
 
-// leads fails unless the term still lasts.
-func (t *term) leads(ctx context.Context) error {
-	result, err := t.config.Etcd.Txn(ctx).If(t.board.fence).Then(clientv3.OpGet(election.Key, clientv3.WithCountOnly())).Commit()
-	if err == nil && !result.Succeeded {
-		return errors.New("this is no longer the leader")
+// leads returns a function that fails unless the term still lasts.
+func leads(etcd *clientv3.Client, elected election.Term) func(context.Context) error {
+	return func(ctx context.Context) error {
+		result, err := etcd.Txn(ctx).If(elected.Fence()).Then(clientv3.OpGet(election.Key, clientv3.WithCountOnly())).Commit()
+		if err == nil && !result.Succeeded {
+			return errors.New("this is no longer the leader")
+		}
+		return err
 	}
-	return err
 }
 
-func (t *term) recall(r ref) *memory {
+func (t *term) stateOf(r ref) *workloadState {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.memories[r] == nil {
-		t.memories[r] = new(memory)
+	if t.states[r] == nil {
+		t.states[r] = new(workloadState)
 	}
-	return t.memories[r]
+	return t.states[r]
 }
 
 func (t *term) forget(r ref) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.memories, r)
+	delete(t.states, r)
 }
 
 // Run campaigns among the node daemons and scales while it leads, until ctx ends.

@@ -30,13 +30,13 @@ const (
 	byService  = "service"
 )
 
-// A cluster is the leader's copy of the Kubernetes objects that matter to it.
-type cluster struct {
+// A kubeCache is the leader's copy of the Services, EndpointSlices, workloads and Nodes.
+type kubeCache struct {
 	cache      cache.Cache
 	namespaces []string
 }
 
-func newCluster(ctx context.Context, config *rest.Config, namespaces []string) (*cluster, error) {
+func newKubeCache(ctx context.Context, config *rest.Config, namespaces []string) (*kubeCache, error) {
 	options := cache.Options{DefaultTransform: trim, DefaultUnsafeDisableDeepCopy: new(true), ReaderFailOnMissingInformer: true}
 	if len(namespaces) > 0 {
 		options.DefaultNamespaces = map[string]cache.Config{}
@@ -48,7 +48,7 @@ func newCluster(ctx context.Context, config *rest.Config, namespaces []string) (
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{objects, namespaces}, errors.Join(
+	return &kubeCache{objects, namespaces}, errors.Join(
 		objects.IndexField(ctx, &corev1.Service{}, byWorkload, func(o client.Object) []string {
 			if workload, bad := referenceOf(o.(*corev1.Service)); bad == nil {
 				return []string{workload.String()}
@@ -56,7 +56,7 @@ func newCluster(ctx context.Context, config *rest.Config, namespaces []string) (
 			return nil
 		}),
 		objects.IndexField(ctx, &corev1.Service{}, byIgnored, func(o client.Object) (names []string) {
-			spec, _ := specOf(o.(*corev1.Service)) // One that is invalid is not watched.
+			spec, _ := specOf(o.(*corev1.Service)) // A Service with invalid annotations is not watched.
 			for _, name := range spec.ignoredServices {
 				names = append(names, name.String())
 			}
@@ -67,7 +67,8 @@ func newCluster(ctx context.Context, config *rest.Config, namespaces []string) (
 		}))
 }
 
-// trim keeps only what is used, as the cache has every object of these kinds.
+// trim drops the fields that the scaler does not use, because the cache has every object of these
+// kinds.
 func trim(object any) (any, error) {
 	keep := func(meta metav1.ObjectMeta) metav1.ObjectMeta {
 		maps.DeleteFunc(meta.Annotations, func(name, _ string) bool { return !strings.HasPrefix(name, annotationPrefix) })
@@ -108,30 +109,30 @@ func compact(m map[string]string) map[string]string {
 	return m
 }
 
-// watch tells the board of every change, from when the cache starts. It returns
-// functions that say whether the board has been told of all that was there before.
-func (c *cluster) watch(ctx context.Context, b *board) (synced []toolscache.InformerSynced, _ error) {
+// watch passes every change on to the serviceCache, once the informers start. The functions that it
+// returns report whether the initial listing has been passed on.
+func (c *kubeCache) watch(ctx context.Context, etcd *serviceCache) (synced []toolscache.InformerSynced, _ error) {
 	for _, kind := range []client.Object{&corev1.Service{}, &discoveryv1.EndpointSlice{}, &appsv1.Deployment{}, &appsv1.StatefulSet{}, &corev1.Node{}} {
 		informer, err := c.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 		if err != nil {
 			return nil, fmt.Errorf("watching %T: %w", kind, err)
 		}
 		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
-			AddFunc: func(object any, initial bool) { c.changed(ctx, b, object, !initial) },
+			AddFunc: func(object any, initial bool) { c.changed(ctx, etcd, object, !initial) },
 			UpdateFunc: func(old, object any) {
 				if service, ok := old.(*corev1.Service); ok {
-					c.changed(ctx, b, service, false) // It may have named another workload.
+					c.changed(ctx, etcd, service, false) // It may have named another workload.
 				}
-				c.changed(ctx, b, object, true)
+				c.changed(ctx, etcd, object, true)
 			},
 			DeleteFunc: func(object any) {
 				if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
 					object = last.Obj
 				}
 				if node, ok := object.(*corev1.Node); ok {
-					b.changeQuorum(func(q *quorum) { q.removeNode(node.Name) })
+					etcd.updateQuorum(func(q *quorum) { q.removeNode(node.Name) })
 				} else {
-					c.changed(ctx, b, object, false)
+					c.changed(ctx, etcd, object, false)
 				}
 			},
 		})
@@ -143,11 +144,11 @@ func (c *cluster) watch(ctx context.Context, b *board) (synced []toolscache.Info
 	return synced, nil
 }
 
-func (c *cluster) changed(ctx context.Context, b *board, object any, fresh bool) {
+func (c *kubeCache) changed(ctx context.Context, etcd *serviceCache, object any, urgent bool) {
 	switch o := object.(type) {
 	case *corev1.Node:
 		ready := len(o.Status.Conditions) > 0 && o.Status.Conditions[0].Status == corev1.ConditionTrue
-		b.changeQuorum(func(q *quorum) {
+		etcd.updateQuorum(func(q *quorum) {
 			if o.Labels[exemptLabel] == "true" {
 				q.removeNode(o.Name)
 			} else {
@@ -155,14 +156,14 @@ func (c *cluster) changed(ctx context.Context, b *board, object any, fresh bool)
 			}
 		})
 	case *appsv1.Deployment:
-		b.review(ref{o.Namespace, kindDeployment, o.Name}, false)
+		etcd.enqueue(ref{o.Namespace, kindDeployment, o.Name}, false)
 	case *appsv1.StatefulSet:
-		b.review(ref{o.Namespace, kindStatefulSet, o.Name}, false)
+		etcd.enqueue(ref{o.Namespace, kindStatefulSet, o.Name}, false)
 	case *corev1.Service:
 		if workload, bad := referenceOf(o); bad == nil {
-			b.review(workload, false)
+			etcd.enqueue(workload, false)
 		} else {
-			b.review(ref{o.Namespace, kindService, o.Name}, false)
+			etcd.enqueue(ref{o.Namespace, kindService, o.Name}, false)
 		}
 	case *discoveryv1.EndpointSlice:
 		name := types.NamespacedName{Namespace: o.Namespace, Name: o.Labels[discoveryv1.LabelServiceName]}
@@ -173,23 +174,23 @@ func (c *cluster) changed(ctx context.Context, b *board, object any, fresh bool)
 		}
 		for i := range affected.Items {
 			if workload, bad := referenceOf(&affected.Items[i]); bad == nil {
-				b.review(workload, fresh)
+				etcd.enqueue(workload, urgent)
 			}
 		}
 	}
 }
 
-func (c *cluster) service(ctx context.Context, name types.NamespacedName) (*corev1.Service, error) {
+func (c *kubeCache) service(ctx context.Context, name types.NamespacedName) (*corev1.Service, error) {
 	service := new(corev1.Service)
 	return service, c.cache.Get(ctx, name, service)
 }
 
-func (c *cluster) serves(namespace string) bool {
+func (c *kubeCache) serves(namespace string) bool {
 	return len(c.namespaces) == 0 || slices.Contains(c.namespaces, namespace)
 }
 
-// services returns those that name a workload, by their names.
-func (c *cluster) services(ctx context.Context, workload ref) ([]corev1.Service, error) {
+// services returns the Services that reference a workload, sorted by name.
+func (c *kubeCache) services(ctx context.Context, workload ref) ([]corev1.Service, error) {
 	var list corev1.ServiceList
 	if !c.serves(workload.namespace) {
 		return nil, nil
@@ -199,7 +200,7 @@ func (c *cluster) services(ctx context.Context, workload ref) ([]corev1.Service,
 	return list.Items, err
 }
 
-func (c *cluster) slices(ctx context.Context, service types.NamespacedName) ([]discoveryv1.EndpointSlice, error) {
+func (c *kubeCache) endpointSlices(ctx context.Context, service types.NamespacedName) ([]discoveryv1.EndpointSlice, error) {
 	var list discoveryv1.EndpointSliceList
 	if !c.serves(service.Namespace) {
 		return nil, nil

@@ -14,7 +14,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// The reasons that are dealt with apart. A dry run is the one that is no fault.
+// The reasons that the code treats specially. Only a dry run is not a fault.
 const (
 	reasonDryRun        = "WouldSleep"
 	reasonDeletesClaims = "WouldDeleteVolumes"
@@ -22,16 +22,16 @@ const (
 	reasonSeveralNodes  = "SeveralNodes"
 )
 
-// tell records an Event on each of a workload's Services.
-func (t *term) tell(services []corev1.Service, kind, reason, format string, args ...any) {
+// emitEvent records an Event on each of a workload's Services.
+func (t *term) emitEvent(services []corev1.Service, kind, reason, format string, args ...any) {
 	for i := range services {
 		t.events.Eventf(&services[i], kind, reason, format, args...)
 	}
 }
 
-// explain sets or, with nil, removes the Services' SleepBlocked condition. A
-// change is told in an Event, so no new leader tells of an old problem.
-func (t *term) explain(ctx context.Context, services []corev1.Service, p *problem) error {
+// setBlocked sets the Services' SleepBlocked condition, or removes it if p is nil. Only a change
+// causes an Event, so a new leader does not repeat old problems.
+func (t *term) setBlocked(ctx context.Context, services []corev1.Service, p *problem) error {
 	for i := range services {
 		service := &services[i]
 		old := meta.FindStatusCondition(service.Status.Conditions, crds.ConditionSleepBlocked)
@@ -42,7 +42,8 @@ func (t *term) explain(ctx context.Context, services []corev1.Service, p *proble
 		case p != nil:
 			condition = metav1.Condition{Type: crds.ConditionSleepBlocked, Status: metav1.ConditionTrue, Reason: p.reason, Message: p.message, LastTransitionTime: metav1.Now()}
 		}
-		// The version makes a change that the cache has yet to show fail, and not be told twice.
+		// If the cache is behind, the version makes the patch fail, so that no Event is recorded
+		// twice.
 		patch, err := json.Marshal(map[string]any{
 			"metadata": map[string]string{"resourceVersion": service.ResourceVersion}, "status": map[string]any{"conditions": []any{condition}},
 		})
@@ -66,17 +67,18 @@ func (t *term) explain(ctx context.Context, services []corev1.Service, p *proble
 	return nil
 }
 
-// reviewStray deals with a Service that names no workload.
-func (t *term) reviewStray(ctx context.Context, r ref) error {
-	service, err := t.cluster.service(ctx, r.key())
+// reconcileUnreferenced handles a Service that references no valid workload.
+func (t *term) reconcileUnreferenced(ctx context.Context, r ref) error {
+	service, err := t.kube.service(ctx, r.key())
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	_, bad := referenceOf(service)
 	if bad == nil {
 		return nil
-	} else if !annotated(service) {
+	}
+	if !annotated(service) {
 		bad = nil
 	}
-	return t.explain(ctx, []corev1.Service{*service}, bad)
+	return t.setBlocked(ctx, []corev1.Service{*service}, bad)
 }
