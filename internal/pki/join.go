@@ -15,11 +15,11 @@ import (
 // plane for the handshake of JoinConfig.
 const JoinServerName = "join.warren.invalid"
 
-// minJoinToken is high because anyone who reaches the control plane's port
-// learns the derived public key, and can test guesses against it offline.
-const minJoinToken = 32
+// minTokenLength is high because anyone who reaches the control plane's port learns the derived
+// public key, and can test guesses against it offline.
+const minTokenLength = 32
 
-var sources = map[string]string{
+var tokenHints = map[string]string{
 	"join":     "make one with: openssl rand -hex 32",
 	"provider": "get it with: warren token provider NAMESPACE",
 }
@@ -29,11 +29,12 @@ var sources = map[string]string{
 // key pair from it and accepts no other. The token itself is never sent.
 func JoinConfig(token string) (*tls.Config, error) { return TokenConfig(token, "join") }
 
-// TokenConfig is JoinConfig for any kind of token. Those of different kinds give different keys.
+// TokenConfig is like JoinConfig, for any kind of token. The same token gives a different key for
+// each kind.
 func TokenConfig(token, kind string) (*tls.Config, error) {
 	token = strings.TrimSpace(token)
-	if len(token) < minJoinToken {
-		return nil, fmt.Errorf("the %s token has %d characters and needs at least %d random ones; %s", kind, len(token), minJoinToken, sources[kind])
+	if len(token) < minTokenLength {
+		return nil, fmt.Errorf("the %s token has %d characters and needs at least %d random ones; %s", kind, len(token), minTokenLength, tokenHints[kind])
 	}
 	seed, err := hkdf.Key(sha256.New, []byte(token), nil, "warren "+kind+" v1", ed25519.SeedSize)
 	if err != nil {

@@ -4,6 +4,9 @@
 package pki
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -12,26 +15,29 @@ import (
 	"slices"
 )
 
-// CAName, a space and some random letters are the common name of an installation's CA.
+// CAName starts the common name of an installation's CA. A space and random letters follow it.
 const CAName = "Warren CA"
 
 // A Role is what a certificate's holder may do.
 type Role string
 
-// The roles. An HTTPS certificate has none, so its key, which every proxy
-// holds, opens nothing internal.
+// These are the roles. An HTTPS certificate has no role, so its key, which every proxy holds, gives
+// no access to internal ports.
 const (
 	ControlPlane Role = "control-plane"
 	Gateway      Role = "gateway"
 	Envoy        Role = "envoy"
 )
 
-// APIServerName is the TLS server name of the connections on which a gateway
-// passes on anyone's API requests. They carry the gateway's certificate, so the
-// control plane must serve nothing else on them: xDS has private keys.
+// APIServerName is the TLS server name of the connections on which a gateway forwards API requests
+// from any client. These connections carry the gateway's certificate, so the control plane must
+// serve nothing else on them: xDS would give away private keys.
 const APIServerName = "api.warren.invalid"
 
-// URI is the subject alternative name that carries the role.
+// NewKey generates a private key for a certificate.
+func NewKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
+
+// URI returns the subject alternative name that carries the role.
 func (r Role) URI() *url.URL {
 	return &url.URL{Scheme: "spiffe", Host: "warren", Path: "/" + string(r)}
 }

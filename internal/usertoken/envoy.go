@@ -5,14 +5,14 @@ import (
 	"strconv"
 )
 
-// An Envoy's certificates are revoked as a user's tokens are: each has the
-// generation in which it was issued, as the serial number in its subject.
+// An Envoy's certificates are revoked by generation, like a user's tokens. Each certificate records
+// its generation as the serial number in its subject.
 
-// EnvoyUser is the name under which an Envoy's generation is kept.
+// EnvoyUser returns the user name under which an Envoy's generation is stored.
 func EnvoyUser(name string) string { return "envoy:" + name }
 
-// OfEnvoy returns what Revoked needs to know of a certificate that has been verified.
+// OfEnvoy returns the claims of a verified Envoy certificate, for Verifier.Revoked.
 func OfEnvoy(certificate *x509.Certificate) *Claims {
-	generation, _ := strconv.ParseInt(certificate.Subject.SerialNumber, 10, 64) // Zero is the first to be revoked.
+	generation, _ := strconv.ParseInt(certificate.Subject.SerialNumber, 10, 64) // A bad number gives zero, the oldest generation.
 	return &Claims{User: EnvoyUser(certificate.Subject.CommonName), Generation: generation}
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	audience = "warren"
-	// A token for one workload has an audience of its own, so that it passes for no other.
+	// A workload token has its own audience, so that it is never accepted as a general token.
 	workloadAudience = "warren-workload"
 	// maxLength is the most that a browser keeps in a cookie.
 	maxLength = 4096
@@ -28,34 +28,36 @@ const (
 	maxCached = 16384
 )
 
-// The reasons for which Verify refuses a token.
+// Verify refuses a token with one of these errors.
 var (
 	ErrInvalid = errors.New("the token is not a user token of this installation")
 	ErrExpired = errors.New("the token has expired")
 	ErrRevoked = errors.New("the token has been revoked")
 )
 
-// Claims is what a token says.
+// Claims is the content of a token. The fields without a JSON name are carried in the registered
+// claims jti, sub and exp.
 type Claims struct {
-	ID    string
-	User  string
-	Admin bool
-	// Groups are those that the identity provider gave.
-	Groups []string
-	// Generation lets one write revoke all of a user's tokens without
-	// comparing clocks: raising the user's generation outdates them.
-	Generation int64
-	Expires    time.Time
-	// Parents are the IDs of the tokens that this one was had for. It is revoked with any of them.
-	Parents []string
+	ID      string    `json:"-"`
+	User    string    `json:"-"`
+	Expires time.Time `json:"-"`
+	Admin   bool      `json:"admin,omitempty"`
+	// Generation lets one write revoke all of a user's tokens without comparing clocks: a token is
+	// revoked once the user's generation is higher.
+	Generation int64 `json:"gen,omitempty"`
+	// Groups come from the identity provider.
+	Groups []string `json:"groups,omitempty"`
+	// Parents are the IDs of the tokens that were exchanged for this token. Revoking any of them
+	// revokes this token too.
+	Parents []string `json:"parents,omitempty"`
 
-	// Workload, a UID, is set in a token that opens only that, and only together with a
-	// secret whose hash is among Bindings.
-	Workload string
-	Bindings []string
+	// Workload is the UID of the only workload that this token opens, or empty in a general token.
+	// A workload token is valid only together with a secret whose hash is in Bindings.
+	Workload string   `json:"workload,omitempty"`
+	Bindings []string `json:"bindings,omitempty"`
 }
 
-// Everyone is the name under which a lowest generation holds for all users.
+// Everyone is the user name whose generation applies to all users.
 const Everyone = ""
 
 // GroupPrefix marks a group in a list of users.
@@ -71,14 +73,10 @@ func (c *Claims) Among(list []string) bool {
 	})
 }
 
+// A payload is the JSON form of Claims.
 type payload struct {
 	jwt.RegisteredClaims
-	Admin      bool     `json:"admin,omitempty"`
-	Generation int64    `json:"gen,omitempty"`
-	Groups     []string `json:"groups,omitempty"`
-	Parents    []string `json:"parents,omitempty"`
-	Workload   string   `json:"workload,omitempty"`
-	Bindings   []string `json:"bindings,omitempty"`
+	Claims
 }
 
 func audienceOf(workload string) string {
@@ -103,7 +101,7 @@ func Sign(key ed25519.PrivateKey, c Claims) (string, error) {
 			Audience:  jwt.ClaimStrings{audienceOf(c.Workload)},
 			ExpiresAt: jwt.NewNumericDate(c.Expires),
 		},
-		Admin: c.Admin, Groups: c.Groups, Generation: c.Generation, Parents: c.Parents, Workload: c.Workload, Bindings: c.Bindings,
+		Claims: c,
 	})
 	token.Header["kid"] = KeyID(key.Public().(ed25519.PublicKey))
 	return token.SignedString(key)
@@ -117,8 +115,8 @@ type Verifier struct {
 
 	// Checking a signature costs about as much as proxying a request, so it is
 	// done once for each token.
-	mu     sync.RWMutex
-	signed map[string]*Claims
+	mu       sync.RWMutex
+	verified map[string]*Claims
 }
 
 // NewVerifier returns a Verifier. With a nil state it refuses every token.
@@ -127,7 +125,7 @@ func NewVerifier(state *gatewaypb.UserTokens) *Verifier {
 		keys:        state.GetKeys(),
 		revoked:     map[string]bool{},
 		generations: state.GetGenerations(),
-		signed:      map[string]*Claims{},
+		verified:    map[string]*Claims{},
 	}
 	for _, id := range state.GetRevokedIds() {
 		v.revoked[id] = true
@@ -139,7 +137,7 @@ func NewVerifier(state *gatewaypb.UserTokens) *Verifier {
 // With ErrExpired and ErrRevoked the claims are returned too.
 func (v *Verifier) Verify(token string) (*Claims, error) { return v.VerifyFor(token, "") }
 
-// VerifyFor is Verify for a token that opens only one workload. The caller checks its Bindings.
+// VerifyFor is like Verify, for a workload token. The caller must check its Bindings.
 func (v *Verifier) VerifyFor(token, workload string) (*Claims, error) {
 	claims := v.parse(token)
 	switch {
@@ -165,7 +163,7 @@ func (v *Verifier) parse(token string) *Claims {
 		return nil
 	}
 	v.mu.RLock()
-	claims := v.signed[token]
+	claims := v.verified[token]
 	v.mu.RUnlock()
 	if claims != nil {
 		return claims
@@ -177,17 +175,15 @@ func (v *Verifier) parse(token string) *Claims {
 	if err != nil || p.ExpiresAt == nil || p.Subject == "" || len(p.Audience) != 1 || p.Audience[0] != audienceOf(p.Workload) {
 		return nil
 	}
-	claims = &Claims{
-		ID: p.ID, User: p.Subject, Admin: p.Admin, Groups: p.Groups, Generation: p.Generation, Expires: p.ExpiresAt.Time,
-		Parents: p.Parents, Workload: p.Workload, Bindings: p.Bindings,
-	}
+	claims = new(p.Claims)
+	claims.ID, claims.User, claims.Expires = p.RegisteredClaims.ID, p.Subject, p.ExpiresAt.Time
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if len(v.signed) >= maxCached {
-		clear(v.signed)
+	if len(v.verified) >= maxCached {
+		clear(v.verified)
 	}
-	v.signed[strings.Clone(token)] = claims // It may be part of a long header.
+	v.verified[strings.Clone(token)] = claims // The clone does not keep a long header in memory.
 	return claims
 }
 

@@ -1,5 +1,5 @@
-// Package accounts records which of an identity provider's subjects has which
-// user name, and who has been offboarded. A user of tokens alone has no record.
+// Package accounts binds an identity provider's subjects to user names, and records who has been
+// offboarded. A user who only ever uses tokens has no record until they are offboarded.
 package accounts
 
 import (
@@ -13,13 +13,13 @@ import (
 	"github.com/warren-rde/warren/controlplane/core/storage"
 )
 
-// The reasons for which someone may not have a name.
+// These errors say why a person may not use a user name.
 var (
 	ErrOffboarded = errors.New("the user has been offboarded")
 	ErrTaken      = errors.New("the user name belongs to another account of the identity provider")
 )
 
-// A Subject is one person to one identity provider, for good.
+// A Subject is an identity provider's permanent ID for one person.
 type Subject struct {
 	Issuer string `json:"issuer"`
 	ID     string `json:"id"`
@@ -29,17 +29,18 @@ type account struct {
 	User       string  `json:"user"`
 	Subject    Subject `json:"subject,omitzero"`
 	Offboarded bool    `json:"offboarded,omitempty"`
-	// Barred was offboarded when the name was taken from it, and cannot claim it back.
+	// Barred is a subject that lost the name while it was offboarded. It cannot claim the name
+	// again.
 	Barred Subject `json:"barred,omitzero"`
 }
 
-// Names may have slashes, and subjects anything.
-func key(prefix, text string) string {
+// hashedKey hashes text, because user names may contain slashes and subjects any character.
+func hashedKey(prefix, text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return prefix + hex.EncodeToString(sum[:])
 }
 
-func (s Subject) key() string { return key("subjects/", s.Issuer+" "+s.ID) }
+func (s Subject) key() string { return hashedKey("subjects/", s.Issuer+" "+s.ID) }
 
 func get(ctx context.Context, records storage.Store, user string) (a account, err error) {
 	err = update(ctx, records, user, func(stored *account) error {
@@ -50,7 +51,7 @@ func get(ctx context.Context, records storage.Store, user string) (a account, er
 }
 
 func update(ctx context.Context, records storage.Store, user string, change func(*account) error) error {
-	return storage.Update(ctx, records, key("accounts/", user), func(r *storage.Record) (_ storage.Edit, err error) {
+	return storage.Update(ctx, records, hashedKey("accounts/", user), func(r *storage.Record) (_ storage.Edit, err error) {
 		a := account{User: user}
 		if r.ETag != "" {
 			if err := json.Unmarshal(r.Value, &a); err != nil {
@@ -66,8 +67,8 @@ func update(ctx context.Context, records storage.Store, user string, change func
 	})
 }
 
-// Bind returns a subject's user name: the one that it has had, or at its first sign-in
-// the one that it claims. So a new e-mail address neither loses workspaces nor gains any.
+// Bind returns a subject's user name. A subject gets the claimed name at its first sign-in and
+// keeps it, so a person whose e-mail address changes neither loses workspaces nor gains any.
 func Bind(ctx context.Context, records storage.Store, subject Subject, claimed string) (user string, err error) {
 	err = storage.Update(ctx, records, subject.key(), func(r *storage.Record) (storage.Edit, error) {
 		if r.ETag != "" {
@@ -88,8 +89,8 @@ func Bind(ctx context.Context, records storage.Store, subject Subject, claimed s
 	return user, err
 }
 
-// Check fails with ErrOffboarded. Call it after reading the generation for a new
-// token: an offboarding that it misses then revokes that token.
+// Check returns ErrOffboarded for an offboarded user. Call it after reading the generation for a
+// new token, so that an offboarding which Check misses still revokes that token.
 func Check(ctx context.Context, records storage.Store, user string) error {
 	a, err := get(ctx, records, user)
 	if err == nil && a.Offboarded {
@@ -98,7 +99,7 @@ func Check(ctx context.Context, records storage.Store, user string) error {
 	return err
 }
 
-// Offboard makes Check fail. It reports whether a subject has the name.
+// Offboard marks a user as offboarded, and reports whether the name is bound to a subject.
 func Offboard(ctx context.Context, records storage.Store, user string) (bound bool, err error) {
 	err = update(ctx, records, user, func(a *account) error {
 		a.Offboarded, bound = true, a.Subject != Subject{}

@@ -22,25 +22,26 @@ import (
 // deliveryTimeout is how long a challenge waits for proxies that are behind.
 const deliveryTimeout = 15 * time.Second
 
-// challenges is a storage that sends challenges to the gateways, and passes all else
-// on. Storing them is how certmagic shares them with the servers that a CA may reach.
-type challenges struct {
+// challengeStorage is a certmagic.Storage that sends challenges to the gateways and stores
+// everything else. certmagic shares a challenge with other servers by storing it.
+type challengeStorage struct {
 	certmagic.Storage
 	xds *xdsserver.Server
 }
 
-// challengeHost returns the host of a key that is a challenge's.
+// challengeHost reports whether a storage key belongs to a challenge, and returns its host.
 func challengeHost(key string) (host string, ok bool) {
 	return strings.TrimSuffix(path.Base(key), ".json"), path.Base(path.Dir(key)) == "challenge_tokens"
 }
 
-// Store returns when the gateways can answer a challenge, as the CA is told next.
-func (c challenges) Store(ctx context.Context, key string, value []byte) error {
+// Store waits until the gateways can answer a challenge, because certmagic next asks the CA to
+// validate it.
+func (c challengeStorage) Store(ctx context.Context, key string, value []byte) error {
 	host, ok := challengeHost(key)
 	if !ok {
 		return c.Storage.Store(ctx, key, value)
 	}
-	answer, err := answerTo(value)
+	answer, err := challengeCertificate(value)
 	if err != nil {
 		return fmt.Errorf("answering the challenge: %w", err)
 	}
@@ -57,7 +58,7 @@ func (c challenges) Store(ctx context.Context, key string, value []byte) error {
 	}
 }
 
-func (c challenges) Delete(ctx context.Context, key string) error {
+func (c challengeStorage) Delete(ctx context.Context, key string) error {
 	host, ok := challengeHost(key)
 	if !ok {
 		return c.Storage.Delete(ctx, key)
@@ -66,7 +67,7 @@ func (c challenges) Delete(ctx context.Context, key string) error {
 	return nil
 }
 
-func answerTo(stored []byte) (*routing.Certificate, error) {
+func challengeCertificate(stored []byte) (*routing.Certificate, error) {
 	var challenge acme.Challenge
 	if err := json.Unmarshal(stored, &challenge); err != nil {
 		return nil, err

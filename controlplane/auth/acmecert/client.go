@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,15 +13,16 @@ import (
 	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
 
+	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/routing"
 )
 
 // orderTimeout ends an order that a CA leaves hanging.
 const orderTimeout = 5 * time.Minute
 
-// A client has certmagic keep the account, place orders, decide when to renew and
-// store the results. It uses only calls that return when they are done: certmagic's
-// background jobs can be neither waited for nor, once they renew, called off.
+// A client uses certmagic to keep the account, place orders, decide when to renew and store the
+// results. It makes only synchronous calls, because certmagic's background jobs cannot be waited
+// for, and cannot be cancelled once they start a renewal.
 type client struct {
 	magic  *certmagic.Config
 	cache  *certmagic.Cache
@@ -30,7 +30,7 @@ type client struct {
 	logger *slog.Logger
 }
 
-// A certificate is one that the CA has issued.
+// A certificate is an issued certificate, in PEM for xDS and parsed for its dates.
 type certificate struct {
 	pem  *routing.Certificate
 	leaf *x509.Certificate
@@ -44,32 +44,34 @@ func newClient(config Config) (*client, error) {
 	c, quiet := &client{logger: config.Logger}, zap.NewNop() // The errors that matter are returned.
 	c.cache = certmagic.NewCache(certmagic.CacheOptions{
 		GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return c.magic, nil },
-		// Whatever expires within five of these is due, however short its lifetime is.
+		// certmagic renews any certificate that expires within five intervals, however short its
+		// lifetime is.
 		RenewCheckInterval: minCheckInterval,
 		Logger:             quiet,
 	})
 	c.cache.Stop()
 	c.magic = certmagic.New(c.cache, certmagic.Config{
-		Storage: challenges{Storage: &certmagic.FileStorage{Path: config.Dir}, xds: config.XDS},
+		Storage: challengeStorage{Storage: &certmagic.FileStorage{Path: config.Dir}, xds: config.XDS},
 		Issuers: []certmagic.Issuer{}, // Nil would mean Let's Encrypt.
 		OCSP:    certmagic.OCSPConfig{DisableStapling: true},
 		Logger:  quiet,
-		// With ARI, a renewal names the certificate that it replaces. A CA refuses that from
-		// another account, as after a change of --acme-email, and ManageSync would never drop it.
+		// With ARI, a renewal names the certificate that it replaces. A CA refuses such an order
+		// from another account, as after a change of --acme-email, and ManageSync would never retry
+		// without it.
 		DisableARI: true,
 	})
 	c.issuer = certmagic.NewACMEIssuer(c.magic, certmagic.ACMEIssuer{
 		CA: config.Directory, TrustedRoots: roots, Email: config.Email, Agreed: true, Logger: quiet,
 		DisableHTTPChallenge: true,
-		// certmagic leaves a challenge to whoever it finds listening here.
+		// certmagic does not answer a challenge itself if it finds the gateway listening here.
 		ListenHost: config.Bind.String(), AltTLSALPNPort: int(config.HTTPSPort),
 	})
 	c.magic.Issuers = append(c.magic.Issuers, c.issuer)
 	return c, nil
 }
 
-// ensure returns a host's certificate, for which it asks the CA if none is stored or
-// that one is due for renewal.
+// ensure returns a host's certificate. It places an order if no certificate is stored, or if the
+// stored certificate is due for renewal.
 func (c *client) ensure(ctx context.Context, host string) (*certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
@@ -92,7 +94,7 @@ var errDamaged = errors.New("the stored files are damaged")
 func (c *client) load(ctx context.Context, host string) (*certificate, error) {
 	defer c.uncache(host)
 	stored, err := c.magic.CacheManagedCertificate(ctx, host)
-	if _, unread := errors.AsType[*fs.PathError](err); unread {
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
@@ -104,7 +106,7 @@ func (c *client) load(ctx context.Context, host string) (*certificate, error) {
 	return &certificate{encoded, stored.Leaf}, nil
 }
 
-// uncache matters because ManageSync does nothing for a host that is cached.
+// uncache removes a host from certmagic's cache, because ManageSync skips a host that is cached.
 func (c *client) uncache(host string) {
 	c.cache.RemoveManaged([]certmagic.SubjectIssuer{{Subject: host}})
 }
@@ -116,11 +118,7 @@ func (c *client) clean(ctx context.Context) error {
 	})
 }
 
-func encode(c *tls.Certificate) (encoded *routing.Certificate, err error) {
-	encoded = new(routing.Certificate)
-	for _, der := range c.Certificate {
-		encoded.Chain = append(encoded.Chain, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-	}
-	encoded.Key, err = certmagic.PEMEncodePrivateKey(c.PrivateKey)
-	return encoded, err
+func encode(c *tls.Certificate) (*routing.Certificate, error) {
+	key, err := pki.EncodeKey(c.PrivateKey)
+	return &routing.Certificate{Chain: pki.EncodeChain(c.Certificate...), Key: key}, err
 }

@@ -1,7 +1,7 @@
-// Package acmecert gets a certificate from an ACME CA for the public host and for
-// each HTTP service, and keeps them renewed. Only the configuration says which hosts
-// those are, so nothing that a client sends can cause an order. The certificates, and
-// the answers to the CA's TLS-ALPN-01 challenges, reach the gateway by xDS.
+// Package acmecert gets a certificate from an ACME CA for the public host and for each HTTP
+// service, and keeps them renewed. The hosts come only from the configuration, so nothing that a
+// client sends can cause an order. The certificates, and the answers to the CA's TLS-ALPN-01
+// challenges, reach the gateway by xDS.
 package acmecert
 
 import (
@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxOrders is how many run at a time.
+	// maxOrders limits the orders that run at the same time.
 	maxOrders     = 4
 	pollInterval  = 50 * time.Millisecond
 	cleanInterval = 24 * time.Hour
@@ -35,29 +35,31 @@ type Config struct {
 	Metrics Metrics
 }
 
-// A Keeper has a goroutine for each host, which keeps that one's certificate in xDS.
+// A Keeper runs a goroutine for each host, which orders and renews the host's certificate and
+// publishes it by xDS.
 type Keeper struct {
 	config Config
 	client *client
-	turns  chan struct{}
-	// added wakes Run.
-	added chan struct{}
+	// orderSlots is a semaphore with maxOrders slots.
+	orderSlots chan struct{}
+	running    sync.WaitGroup
 
-	// mu is held while a certificate is published, so that none outlasts its host.
-	mu         sync.Mutex
+	// mu is held while a certificate is published, so a removed host's certificate never reappears.
+	mu sync.Mutex
+	// runCtx is the context of Run, or nil while Run is not running.
+	runCtx     context.Context
 	byWorkload map[string][]string
 	hosts      map[string]*host
-	unstarted  []*host
 }
 
-// A host is one that should have a certificate. Keeper.mu guards all but its name.
+// A host is a name that needs a certificate. Keeper.mu guards every field but name.
 type host struct {
 	name string
-	// users counts the workloads that have it, and the public URL.
-	users int
-	// stop is nil until its goroutine runs.
+	// refs counts the workloads that use the host, plus one for the public URL.
+	refs int
+	// stop ends the host's goroutine. It is nil until the goroutine starts.
 	stop context.CancelFunc
-	// leaf is nil until it has a certificate.
+	// leaf is nil until the host has a certificate.
 	leaf    *x509.Certificate
 	failing bool
 }
@@ -69,16 +71,15 @@ func New(config Config) (*Keeper, error) {
 		return nil, err
 	}
 	k := &Keeper{
-		config: config, client: client,
-		turns: make(chan struct{}, maxOrders), added: make(chan struct{}, 1),
+		config: config, client: client, orderSlots: make(chan struct{}, maxOrders),
 		byWorkload: map[string][]string{}, hosts: map[string]*host{},
 	}
 	k.add(config.PublicURL.Hostname())
 	return k, nil
 }
 
-// Follow takes workloads as in a routing.Update. It does not wait for the CA, but
-// publishes what is stored before it returns: after a restart, no host is ever served
+// Follow adds and removes hosts for the workloads of a routing.Update. It does not wait for the CA,
+// but it publishes stored certificates before it returns, so after a restart no host is served
 // without the certificate that it had.
 func (k *Keeper) Follow(workloads map[string]*routing.Workload) {
 	k.mu.Lock()
@@ -86,7 +87,8 @@ func (k *Keeper) Follow(workloads map[string]*routing.Workload) {
 	var released []string
 	for id, workload := range workloads {
 		released = append(released, k.byWorkload[id]...)
-		if k.byWorkload[id] = workload.HTTPSHosts(); workload == nil {
+		k.byWorkload[id] = workload.HTTPSHosts()
+		if workload == nil {
 			delete(k.byWorkload, id)
 		}
 		for _, name := range k.byWorkload[id] {
@@ -100,39 +102,48 @@ func (k *Keeper) Follow(workloads map[string]*routing.Workload) {
 
 func (k *Keeper) add(name string) {
 	if h := k.hosts[name]; h != nil {
-		h.users++
+		h.refs++
 		return
 	}
-	h := &host{name: name, users: 1}
-	k.hosts[name], k.unstarted = h, append(k.unstarted, h)
+	h := &host{name: name, refs: 1}
+	k.hosts[name] = h
 	k.config.Metrics.count(h, 1)
-	// If this fails, the host's goroutine orders one or says why it cannot.
+	// If loading fails, the host's goroutine orders a certificate or logs why it cannot.
 	if stored, err := k.client.load(context.Background(), name); err == nil {
 		k.update(h, stored, false)
 	}
-	select {
-	case k.added <- struct{}{}:
-	default:
+	if k.runCtx != nil {
+		k.start(h)
 	}
 }
 
-// release leaves the stored certificate, for a host that comes back.
+func (k *Keeper) start(h *host) {
+	ctx, stop := context.WithCancel(k.runCtx)
+	h.stop = stop
+	k.running.Go(func() { k.renewLoop(ctx, h) })
+}
+
+// release drops a reference to a host. The stored certificate stays, in case the host comes back.
 func (k *Keeper) release(h *host) {
-	if h.users--; h.users > 0 {
+	h.refs--
+	if h.refs > 0 {
 		return
 	}
-	if delete(k.hosts, h.name); h.stop != nil {
+	delete(k.hosts, h.name)
+	if h.stop != nil {
 		h.stop()
 	}
 	k.config.Metrics.count(h, -1)
 	k.config.XDS.Apply(routing.Update{Certificates: map[string]*routing.Certificate{h.name: nil}})
 }
 
-// update publishes a host's certificate if that is a new one, and reports whether it is.
+// update records a host's state, publishes its certificate if it is new, and reports whether it
+// was.
 func (k *Keeper) update(h *host, c *certificate, failing bool) (isNew bool) {
 	k.config.Metrics.count(h, -1)
 	defer k.config.Metrics.count(h, 1)
-	if h.failing = failing; c == nil || c.leaf.Equal(h.leaf) {
+	h.failing = failing
+	if c == nil || c.leaf.Equal(h.leaf) {
 		return false
 	}
 	h.leaf = c.leaf
@@ -140,63 +151,64 @@ func (k *Keeper) update(h *host, c *certificate, failing bool) (isNew bool) {
 	return true
 }
 
-// Run orders and renews certificates until ctx ends.
+// Run orders and renews certificates, and deletes expired ones, until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
 	log := k.config.Logger
 	log.Info("getting certificates from an ACME CA, under its terms of service", "directory", k.config.Directory, "email", k.config.Email)
 	if !k.config.onChallengePort() || k.config.Bind.IsLoopback() {
 		log.Warn("a CA checks each host on port 443 of its public address, so that must be forwarded to here", "bind", k.config.Bind, "port", k.config.HTTPSPort)
 	}
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { k.clean(ctx) })
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-k.added:
-		}
-		k.mu.Lock()
-		for _, h := range k.unstarted {
-			if h.users > 0 {
-				ctx, stop := context.WithCancel(ctx)
-				h.stop = stop
-				running.Go(func() { k.keep(ctx, h) })
-			}
-		}
-		k.unstarted = nil
-		k.mu.Unlock()
+	k.mu.Lock()
+	k.runCtx = ctx
+	for _, h := range k.hosts {
+		k.start(h)
 	}
+	k.mu.Unlock()
+
+	for ctx.Err() == nil {
+		if err := k.client.clean(ctx); err != nil && ctx.Err() == nil {
+			log.Warn("cannot delete expired certificates", "error", err)
+		}
+		backoff.Sleep(ctx, cleanInterval)
+	}
+
+	k.mu.Lock()
+	k.runCtx = nil
+	k.mu.Unlock()
+	k.running.Wait()
 }
 
-func (k *Keeper) keep(ctx context.Context, h *host) {
-	for schedule := newSchedule(); ; {
+func (k *Keeper) renewLoop(ctx context.Context, h *host) {
+	schedule := newSchedule()
+	for ctx.Err() == nil {
 		c, err := k.ensure(ctx, h.name)
 		k.mu.Lock()
-		wanted := ctx.Err() == nil
-		isNew := wanted && k.update(h, c, err != nil)
-		k.mu.Unlock()
-		if !wanted {
+		if ctx.Err() != nil {
+			k.mu.Unlock()
 			return
 		}
-		var wait time.Duration
+		isNew := k.update(h, c, err != nil)
+		k.mu.Unlock()
+
 		if err != nil {
-			wait = schedule.afterFailure(err)
-			k.complain(h.name, err, wait)
-		} else if wait = schedule.afterSuccess(c.leaf); isNew {
+			wait := schedule.afterFailure(err)
+			k.logFailure(h.name, err, wait)
+			backoff.Sleep(ctx, wait)
+			continue
+		}
+		if isNew {
 			k.config.Logger.Info("got a certificate", "host", h.name, "expires", c.leaf.NotAfter)
 		}
-		if !backoff.Sleep(ctx, wait) {
-			return
-		}
+		backoff.Sleep(ctx, schedule.afterSuccess(c.leaf))
 	}
 }
 
-// ensure waits for its turn, and for a gateway that can answer a challenge.
+// ensure returns a host's certificate. It first waits for an order slot, and for a gateway that can
+// answer a challenge.
 func (k *Keeper) ensure(ctx context.Context, name string) (*certificate, error) {
 	select {
-	case k.turns <- struct{}{}:
-		defer func() { <-k.turns }()
+	case k.orderSlots <- struct{}{}:
+		defer func() { <-k.orderSlots }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -208,7 +220,7 @@ func (k *Keeper) ensure(ctx context.Context, name string) (*certificate, error) 
 	return k.client.ensure(ctx, name)
 }
 
-func (k *Keeper) complain(name string, err error, wait time.Duration) {
+func (k *Keeper) logFailure(name string, err error, wait time.Duration) {
 	log := k.config.Logger.With("host", name, "retry_in", wait.Round(100*time.Millisecond))
 	problem, refused := refusal(err)
 	if !refused {
@@ -223,15 +235,4 @@ func (k *Keeper) complain(name string, err error, wait time.Duration) {
 		log = log.With("next", "see that all of the host's A and AAAA records lead here, on port 443, with no proxy that ends TLS")
 	}
 	log.Warn("the CA refused a certificate", "reason", problem.Detail, "type", problem.Type)
-}
-
-func (k *Keeper) clean(ctx context.Context) {
-	for {
-		if err := k.client.clean(ctx); err != nil && ctx.Err() == nil {
-			k.config.Logger.Warn("cannot delete expired certificates", "error", err)
-		}
-		if !backoff.Sleep(ctx, cleanInterval) {
-			return
-		}
-	}
 }

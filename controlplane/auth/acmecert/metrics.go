@@ -6,13 +6,14 @@ import (
 	"github.com/warren-rde/warren/internal/metric"
 )
 
-// Metrics count hosts. They are apart from a Keeper so that every replica has them.
+// Metrics count hosts by state. They are separate from Keeper so that a replica without ACME has
+// the same series.
 type Metrics struct{ waiting, certified, failing prometheus.Gauge }
 
-// NewMetrics registers them.
+// NewMetrics registers the metrics.
 func NewMetrics(registerer prometheus.Registerer) Metrics {
 	hosts := metric.In(registerer, "controlplane").Gauges("acme_hosts",
-		"With automatic certificates, the hosts that are waiting for their first, are certified, or are failing to get or renew one.",
+		"Hosts that use automatic certificates. A host is waiting for its first certificate, is certified, or is failing to get or renew its certificate.",
 		metric.By("state", "waiting", "certified", "failing"))
 	return Metrics{hosts.WithLabelValues("waiting"), hosts.WithLabelValues("certified"), hosts.WithLabelValues("failing")}
 }

@@ -13,7 +13,7 @@ import (
 
 const minCheckInterval, maxCheckInterval = time.Second, time.Hour
 
-// A schedule says when to look at a host again.
+// A schedule decides how long to wait before a host's certificate is checked again.
 type schedule struct{ outages, refusals backoff.Backoff }
 
 func newSchedule() *schedule {
@@ -24,8 +24,8 @@ func newSchedule() *schedule {
 	}
 }
 
-// afterSuccess leaves several looks within the last third of a certificate's
-// lifetime, which is when it is renewed.
+// afterSuccess returns an interval that gives several checks within the last third of a
+// certificate's lifetime, when certmagic renews it.
 func (s *schedule) afterSuccess(leaf *x509.Certificate) time.Duration {
 	s.outages.Reset()
 	s.refusals.Reset()
@@ -39,7 +39,8 @@ func (s *schedule) afterFailure(err error) time.Duration {
 	return s.outages.Next()
 }
 
-// refusal returns the CA's reason if it has said no, and would soon say so again.
+// refusal reports whether err is a refusal by the CA that a quick retry would only repeat, and
+// returns the CA's reason.
 func refusal(err error) (acme.Problem, bool) {
 	problem, ok := errors.AsType[acme.Problem](err)
 	return problem, ok && problem.Status < http.StatusInternalServerError && problem.Type != acme.ProblemTypeBadNonce

@@ -43,7 +43,7 @@ func TestOutagesBackOffUntilASuccess(t *testing.T) {
 	}
 }
 
-func TestShortCertificatesAreLookedAtMoreOften(t *testing.T) {
+func TestShortCertificatesAreCheckedMoreOften(t *testing.T) {
 	for lifetime, want := range map[time.Duration]time.Duration{90 * 24 * time.Hour: time.Hour, time.Hour: 3 * time.Minute, time.Second: time.Second} {
 		if got := newSchedule().afterSuccess(&x509.Certificate{NotAfter: time.Time{}.Add(lifetime)}); got != want {
 			t.Errorf("with a lifetime of %v: got %v, want %v", lifetime, got, want)

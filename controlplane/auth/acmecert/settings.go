@@ -14,20 +14,21 @@ import (
 	"github.com/warren-rde/warren/internal/pki"
 )
 
-// DefaultDirectory is Let's Encrypt's.
+// DefaultDirectory is the production directory of Let's Encrypt.
 const DefaultDirectory = certmagic.LetsEncryptProductionCA
 
 // Settings say which CA to ask, and where its challenges are answered.
 type Settings struct {
 	// Email is the account's contact.
 	Email string
-	// Directory is the URL of the CA's directory, and CAFile has optional roots for it.
+	// Directory is the URL of the CA's directory. CAFile optionally holds the roots to trust for
+	// that URL.
 	Directory, CAFile string
 
 	// Dir keeps the account and the certificates. No other process may use it.
 	Dir string
-	// Bind is the address of the gateway on this machine, and Listening reports
-	// whether that has its HTTPS port open.
+	// Bind is the address of the gateway on this machine. Listening reports whether the gateway's
+	// HTTPS port is open.
 	Bind      netip.Addr
 	Listening func() bool
 }
@@ -39,8 +40,8 @@ type Site struct {
 	HTTPSPort uint16
 }
 
-// Check refuses what can never get a certificate, in terms of the flags that set
-// it. It uses only the first three settings.
+// Check refuses settings that can never get a certificate, with errors that name the flags. It
+// reads only Email, Directory and CAFile.
 func (s Settings) Check(site Site) error {
 	if address, err := mail.ParseAddress(s.Email); err != nil || address.Address != s.Email {
 		return fmt.Errorf("--acme-email %q is not an address such as ops@example.com", s.Email)

@@ -14,6 +14,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
 const pollInterval = time.Second
@@ -22,13 +24,13 @@ const pollInterval = time.Second
 // new pointer means a new certificate.
 type Pair struct{ Certificate, Key []byte }
 
-// Files follows a pair of files.
+// Files reloads a certificate and its key when their files change.
 type Files struct {
 	certFile, keyFile string
 	logger            *slog.Logger
 	current           atomic.Pointer[Pair]
-	// complaint is what poll last logged.
-	complaint string
+	// lastError keeps poll from logging the same error every second.
+	lastError string
 }
 
 // OpenFiles reads the files, and fails if they hold no usable pair.
@@ -40,22 +42,16 @@ func OpenFiles(certFile, keyFile string, logger *slog.Logger) (*Files, error) {
 	return f, nil
 }
 
-// Pair returns the last usable pair. Which hosts it covers is up to the user.
+// Pair returns the last usable pair. It ignores the hosts, because the user chooses what the
+// certificate covers.
 func (f *Files) Pair([]string) (*Pair, error) { return f.current.Load(), nil }
 
 // Run polls the files until ctx ends, and calls changed for each new pair.
 // Unlike notifications, polling sees through swapped symbolic links.
 func (f *Files) Run(ctx context.Context, changed func()) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if f.poll() {
-				changed()
-			}
+	for backoff.Sleep(ctx, pollInterval) {
+		if f.poll() {
+			changed()
 		}
 	}
 }
@@ -63,13 +59,13 @@ func (f *Files) Run(ctx context.Context, changed func()) {
 func (f *Files) poll() bool {
 	changed, err := f.load()
 	if err != nil {
-		if err.Error() != f.complaint {
+		if err.Error() != f.lastError {
 			f.logger.Warn("keeping the old HTTPS certificate", "error", err)
 		}
-		f.complaint = err.Error()
+		f.lastError = err.Error()
 		return false
 	}
-	f.complaint = ""
+	f.lastError = ""
 	if changed {
 		f.logger.Info("loaded a new HTTPS certificate", "file", f.certFile)
 	}
@@ -87,7 +83,7 @@ func (f *Files) load() (changed bool, err error) {
 	if old := f.current.Load(); old != nil && bytes.Equal(old.Certificate, pair.Certificate) && bytes.Equal(old.Key, pair.Key) {
 		return false, nil
 	}
-	leaf, err := pair.check()
+	leaf, err := pair.parseLeaf()
 	if err != nil {
 		return false, fmt.Errorf("--tls-cert %s and --tls-key %s are not a certificate and its key: %w", f.certFile, f.keyFile, err)
 	}
@@ -98,7 +94,7 @@ func (f *Files) load() (changed bool, err error) {
 	return true, nil
 }
 
-func (p *Pair) check() (*x509.Certificate, error) {
+func (p *Pair) parseLeaf() (*x509.Certificate, error) {
 	parsed, err := tls.X509KeyPair(p.Certificate, p.Key)
 	if err != nil {
 		return nil, err

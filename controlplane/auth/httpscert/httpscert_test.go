@@ -39,7 +39,7 @@ func TestIssued(t *testing.T) {
 		t.Error("it was reissued for no reason")
 	}
 	second := issue(t, issued, "a.localhost")
-	leaf, err := second.check()
+	leaf, err := second.parseLeaf()
 	must.Do(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(issued.authority.CA())

@@ -1,20 +1,17 @@
 package httpscert
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"slices"
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/internal/pki"
 )
 
 const (
 	lifetime = 90 * 24 * time.Hour
-	// renewAfter leaves gateways two months in which the control plane may be away.
+	// renewAfter leaves two months of validity, so gateways keep serving through a long outage of
+	// the control plane.
 	renewAfter = lifetime / 3
 )
 
@@ -34,19 +31,19 @@ func NewIssued(authority *identity.Authority, fixed []string) *Issued {
 	return &Issued{authority: authority, fixed: fixed}
 }
 
-// Pair returns a certificate that also covers the exact hosts. It is the same
-// one until those change or it is due for renewal.
+// Pair returns a certificate that covers the fixed hosts and the exact hosts. It returns the same
+// pointer until the exact hosts change or the certificate is due for renewal.
 func (i *Issued) Pair(exact []string) (*Pair, error) {
-	// Without its monotonic reading, the time also counts a laptop's sleep.
+	// Round drops the monotonic clock reading, which does not advance while a laptop sleeps.
 	now := time.Now().Round(0)
 	if slices.Equal(exact, i.exact) && now.Before(i.renewAt) {
 		return i.current, nil
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := pki.NewKey()
 	if err != nil {
 		return nil, err
 	}
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	keyPEM, err := pki.EncodeKey(key)
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +54,6 @@ func (i *Issued) Pair(exact []string) (*Pair, error) {
 		return nil, err
 	}
 	i.exact, i.renewAt = exact, now.Add(renewAfter)
-	i.current = &Pair{
-		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
-		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
-	}
+	i.current = &Pair{Certificate: pki.EncodeChain(der), Key: keyPEM}
 	return i.current, nil
 }

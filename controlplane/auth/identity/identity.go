@@ -1,15 +1,14 @@
-// Package identity holds an installation's keys, and issues, checks and revokes
-// what they vouch for: certificates, agent tokens and user tokens.
+// Package identity holds an installation's keys, and uses them to issue, verify and revoke
+// certificates, agent tokens and user tokens.
 package identity
 
 import (
 	"context"
 	"crypto/ecdsa"
 	"crypto/ed25519"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
-	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"time"
 
@@ -20,9 +19,7 @@ import (
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-const caYears = 20
-
-// A Store keeps keys and what is known of tokens. Package store describes the methods.
+// A Store keeps the keys, agent tokens and revocations. Package store describes the methods.
 type Store interface {
 	EnsureKeys(ctx context.Context, candidate store.Keys) (store.Keys, error)
 	UpdateAgentTokens(ctx context.Context, agent *crds.RDEAgent, change func([]store.AgentToken) ([]store.AgentToken, error)) (revision int64, err error)
@@ -33,17 +30,15 @@ type Store interface {
 	PruneRevocations(ctx context.Context, before time.Time) error
 }
 
-// An Authority acts with the installation's keys. Those of all replicas are
-// interchangeable.
+// An Authority signs and verifies with the installation's keys, which all replicas share.
 type Authority struct {
 	store        Store
-	ca           *x509.Certificate
-	caKey        *ecdsa.PrivateKey
+	ca           issuer
 	signingKey   ed25519.PrivateKey
 	quicResetKey []byte
-	// signatures knows no revocations: those are looked up for each token.
+	// signatures checks only signatures and expiry. Revocations are read from the store each time.
 	signatures *usertoken.Verifier
-	signOuts   dailyCount
+	signOuts   dailyCounter
 }
 
 // Load returns the installation's Authority, and creates its keys if this is
@@ -58,10 +53,10 @@ func Load(ctx context.Context, s Store) (*Authority, error) {
 	}
 
 	a := &Authority{store: s, quicResetKey: keys.QUICResetKey}
-	if a.ca, err = x509.ParseCertificate(keys.CACertificate); err != nil {
+	if a.ca.certificate, err = x509.ParseCertificate(keys.CACertificate); err != nil {
 		return nil, fmt.Errorf("the stored CA certificate is damaged: %w", err)
 	}
-	if a.caKey, err = parseKey[*ecdsa.PrivateKey](keys.CAKey); err != nil {
+	if a.ca.key, err = parseKey[*ecdsa.PrivateKey](keys.CAKey); err != nil {
 		return nil, fmt.Errorf("the stored CA key is damaged: %w", err)
 	}
 	if a.signingKey, err = parseKey[ed25519.PrivateKey](keys.SigningKey); err != nil {
@@ -71,38 +66,18 @@ func Load(ctx context.Context, s Store) (*Authority, error) {
 	return a, nil
 }
 
-func newKeys() (keys store.Keys, err error) {
-	caKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+func newKeys() (store.Keys, error) {
+	ca, err := newIssuer(pki.CAName)
 	if err != nil {
-		return keys, err
+		return store.Keys{}, err
 	}
-	ca := caTemplate(pki.CAName)
-	if keys.CACertificate, err = x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey); err != nil {
-		return keys, err
-	}
-	if keys.CAKey, err = x509.MarshalPKCS8PrivateKey(caKey); err != nil {
-		return keys, err
-	}
-	keys.QUICResetKey = random(32)
-	keys.SigningKey, err = x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(random(ed25519.SeedSize)))
-	return keys, err
+	caKey, errCA := x509.MarshalPKCS8PrivateKey(ca.key)
+	signingKey, errSigning := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(randomBytes(ed25519.SeedSize)))
+	keys := store.Keys{CACertificate: ca.certificate.Raw, CAKey: caKey, SigningKey: signingKey, QUICResetKey: randomBytes(32)}
+	return keys, errors.Join(errCA, errSigning)
 }
 
-func caTemplate(name string) *x509.Certificate {
-	now := time.Now()
-	return &x509.Certificate{
-		// The suffix keeps two installations apart in one trust store.
-		Subject:               pkix.Name{CommonName: name + " " + rand.Text()[:8]},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.AddDate(caYears, 0, 0),
-		KeyUsage:              x509.KeyUsageCertSign,
-		BasicConstraintsValid: true,
-		IsCA:                  true,
-		MaxPathLenZero:        true,
-	}
-}
-
-func random(n int) []byte {
+func randomBytes(n int) []byte {
 	b := make([]byte, n)
 	rand.Read(b)
 	return b

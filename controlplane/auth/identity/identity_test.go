@@ -2,6 +2,8 @@ package identity
 
 import (
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -29,7 +31,7 @@ func wantErr(t *testing.T, what string, err, want error) {
 	}
 }
 
-// replicas starts two at once on an empty etcd.
+// replicas loads two authorities concurrently from an empty etcd.
 func replicas(t *testing.T, client *clientv3.Client) (a, b *Authority) {
 	t.Helper()
 	s, err := store.Open(t.Context(), client)
@@ -109,7 +111,7 @@ func TestOnlyLongExpiredRevocationsArePruned(t *testing.T) {
 		}
 	}
 
-	// However long ago a token expired, a connection of its may still be open.
+	// A token may still have an open connection, however long ago it expired.
 	token, claims, err := a.IssueUserToken(t.Context(), "alice", false, -2*pruneMargin)
 	wantErr(t, "issuing", err, nil)
 	_, err = a.RevokeToken(t.Context(), token)
@@ -165,5 +167,20 @@ func TestAgentTokens(t *testing.T) {
 	}
 	if _, err = b.RevokeAgentTokens(ctx, agent); err != nil || len(stored()) != 0 {
 		t.Errorf("revoking all left %d, %v", len(stored()), err)
+	}
+}
+
+func TestEtcdCertificateLastsAsLongAsItsOwnCA(t *testing.T) {
+	ca, certificate, key, err := NewEtcdCertificate([]string{"etcd", "127.0.0.1"})
+	wantErr(t, "issuing", err, nil)
+	pair, err := tls.X509KeyPair(certificate, key)
+	wantErr(t, "parsing", err, nil)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	for host, usage := range map[string]x509.ExtKeyUsage{"etcd": x509.ExtKeyUsageClientAuth, "127.0.0.1": x509.ExtKeyUsageServerAuth} {
+		_, err := pair.Leaf.Verify(x509.VerifyOptions{
+			Roots: roots, DNSName: host, KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: time.Now().AddDate(caYears, 0, -1),
+		})
+		wantErr(t, "verifying for "+host, err, nil)
 	}
 }

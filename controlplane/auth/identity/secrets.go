@@ -10,22 +10,24 @@ import (
 	"encoding/json"
 )
 
-// These secrets follow from the installation's key, so no replica need store or share them.
+// The secrets in this file are derived from the signing key, so replicas need not store or share
+// them.
 
-// Derive returns 32 secret bytes that differ for each text.
+// Derive returns a 32-byte secret that is different for each text.
 func (a *Authority) Derive(text string) []byte {
 	mac := hmac.New(sha256.New, a.signingKey.Seed())
 	mac.Write([]byte("warren " + text))
 	return mac.Sum(nil)
 }
 
-// ProviderToken returns the secret of a provider's link, whose registration keeps only the salt.
+// ProviderToken returns the token that authenticates a resource provider. The provider's
+// registration stores only the salt.
 func (a *Authority) ProviderToken(salt string) string {
 	return "wrp_" + hex.EncodeToString(a.Derive("provider v1 "+salt))
 }
 
 func (a *Authority) cipher(purpose string) cipher.AEAD {
-	block, _ := aes.NewCipher(a.Derive("seal v1 " + purpose)) // Only another size of key would fail.
+	block, _ := aes.NewCipher(a.Derive("seal v1 " + purpose)) // NewCipher fails only for a key of the wrong size.
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }
@@ -36,7 +38,7 @@ func (a *Authority) Seal(purpose string, value any) string {
 	return base64.RawURLEncoding.EncodeToString(a.cipher(purpose).Seal(nil, nil, plain, nil))
 }
 
-// Unseal reports whether Seal made the text, for the same purpose.
+// Unseal decrypts text into a value, and reports whether Seal made the text for the same purpose.
 func (a *Authority) Unseal(purpose, text string, into any) bool {
 	sealed, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil {

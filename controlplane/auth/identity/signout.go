@@ -10,12 +10,12 @@ import (
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// maxSignOuts, for one user on one replica in a day, bounds the revocations that a
+// maxSignOuts is the limit for one user on one replica in a day. It bounds the revocations that a
 // user can make every gateway keep.
 const maxSignOuts = 100
 
-// EndLogin revokes the tokens that have these claims' ID. If the user or the store has
-// no room for that, it revokes all of the user's, which takes none.
+// EndLogin revokes the tokens that have the ID in claims. If the user is over maxSignOuts or the
+// store is full, it revokes all of the user's tokens instead, which needs no new entry.
 func (a *Authority) EndLogin(ctx context.Context, claims *usertoken.Claims) (revision int64, err error) {
 	if a.signOuts.add(claims.User) <= maxSignOuts {
 		revision, err = a.store.RevokeUserToken(ctx, claims.ID, revokedUntil(claims))
@@ -26,14 +26,14 @@ func (a *Authority) EndLogin(ctx context.Context, claims *usertoken.Claims) (rev
 	return a.RevokeUserTokens(ctx, claims.User)
 }
 
-// A dailyCount starts again from zero each day.
-type dailyCount struct {
+// A dailyCounter counts events by user, and starts again from zero each day.
+type dailyCounter struct {
 	mu     sync.Mutex
 	since  time.Time
 	counts map[string]int
 }
 
-func (d *dailyCount) add(user string) int {
+func (d *dailyCounter) add(user string) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if time.Since(d.since) > 24*time.Hour {

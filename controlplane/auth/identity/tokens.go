@@ -18,19 +18,19 @@ import (
 
 const (
 	maxAgentTokens = 100
-	// pruneMargin keeps a revocation for gateways whose clocks are behind, to
-	// which the token has not expired yet.
+	// pruneMargin is how long a revocation is kept after its token expires. A gateway whose clock
+	// is behind would still accept the token.
 	pruneMargin = 24 * time.Hour
 )
 
-// Errors that a user's request causes.
+// These errors are caused by a user's request.
 var (
 	ErrTooManyTokens = fmt.Errorf("an RDEAgent can have at most %d agent tokens; revoke some first", maxAgentTokens)
 	ErrUnknownToken  = errors.New("this is not a token of this installation, or it has been revoked already")
 )
 
-// NewAgentToken returns a token that no RDEAgent has yet.
-func NewAgentToken() string { return tunnel.TokenPrefix + hex.EncodeToString(random(32)) }
+// NewAgentToken returns a random agent token, and stores nothing.
+func NewAgentToken() string { return tunnel.TokenPrefix + hex.EncodeToString(randomBytes(32)) }
 
 // IssueAgentToken adds a token to an RDEAgent. Only its hash is kept. It fails
 // with ErrTooManyTokens, or store.ErrNotFound if the RDEAgent is gone.
@@ -66,7 +66,7 @@ func (a *Authority) IssueUserToken(ctx context.Context, user string, admin bool,
 	return token, &claims, err
 }
 
-// NewClaims returns those of a new token, in the user's present generation.
+// NewClaims returns the claims for a new token, with the user's current generation.
 func (a *Authority) NewClaims(ctx context.Context, user string, lifetime time.Duration) (claims usertoken.Claims, err error) {
 	claims = usertoken.Claims{ID: rand.Text(), User: user, Expires: time.Now().Add(lifetime).Truncate(time.Second)}
 	claims.Generation, _, err = a.store.UserTokenState(ctx, user, claims.ID)
@@ -78,10 +78,10 @@ func (a *Authority) Sign(claims usertoken.Claims) (string, error) {
 	return usertoken.Sign(a.signingKey, claims)
 }
 
-// VerifyUserToken returns a valid token's claims, which the caller must not
-// change. It sees a revocation made through any replica. It fails with one of
-// usertoken's errors if the token is bad, or the store's if that is unknown.
-// With ErrExpired and ErrRevoked the claims are returned too.
+// VerifyUserToken returns a valid token's claims, which the caller must not change. It sees a
+// revocation made through any replica. It returns one of usertoken's errors for a bad token, and
+// the store's error if revocations cannot be read. With ErrExpired and ErrRevoked it returns the
+// claims too.
 func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertoken.Claims, error) {
 	claims, err := a.signatures.Verify(token)
 	if err == nil {
@@ -93,7 +93,7 @@ func (a *Authority) VerifyUserToken(ctx context.Context, token string) (*usertok
 	return claims, err
 }
 
-// CheckRevoked fails with usertoken.ErrRevoked, or the store's error.
+// CheckRevoked returns usertoken.ErrRevoked if the token or one of its parents has been revoked.
 func (a *Authority) CheckRevoked(ctx context.Context, claims *usertoken.Claims) error {
 	for _, id := range append([]string{claims.ID}, claims.Parents...) {
 		generation, revoked, err := a.store.UserTokenState(ctx, claims.User, id)
@@ -112,7 +112,7 @@ func (a *Authority) RevokeUserTokens(ctx context.Context, user string) (revision
 	return a.store.RaiseGeneration(ctx, user)
 }
 
-// RevokeToken revokes one token of either kind, or fails with ErrUnknownToken.
+// RevokeToken revokes one user token or agent token, or fails with ErrUnknownToken.
 func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int64, err error) {
 	token = strings.TrimSpace(token)
 	// An expired token is revoked too: it may have opened a connection that lasts.
@@ -127,7 +127,8 @@ func (a *Authority) RevokeToken(ctx context.Context, token string) (revision int
 	return revision, err
 }
 
-// revokedUntil gives gateways the whole of pruneMargin to close an expired token's connections.
+// revokedUntil returns the expiry time to store with a revocation. It is never in the past, so
+// gateways have the whole of pruneMargin to close an expired token's connections.
 func revokedUntil(claims *usertoken.Claims) time.Time {
 	if now := time.Now().Truncate(time.Second); claims.Expires.Before(now) {
 		return now

@@ -16,12 +16,12 @@ import (
 const (
 	// LinkLifetime is how long a one-time link works.
 	LinkLifetime = 15 * time.Minute
-	// maxParents bounds how often a login can be traded for another.
+	// maxParents bounds the length of a chain of token exchanges.
 	maxParents = 4
 )
 
-// nextOf returns where to go after signing in, which is always a path on this host.
-func nextOf(r *http.Request) string {
+// nextPath returns where to go after signing in, which is always a path on this host.
+func nextPath(r *http.Request) string {
 	next := r.FormValue("next")
 	// Browsers read a backslash as a slash, and skip tabs and line breaks.
 	if !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.ContainsFunc(next, func(c rune) bool { return c == '\\' || c < ' ' }) {
@@ -32,27 +32,27 @@ func nextOf(r *http.Request) string {
 
 func signInURL(next string) string { return loginPath + "?next=" + url.QueryEscape(next) }
 
-func (s *Server) offerSignIn(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) showSignIn(w http.ResponseWriter, r *http.Request) error {
 	if s.provider != nil && r.FormValue("with") != "token" {
 		// The provider returns to the public host, so the flow's cookie must be there.
-		if !s.isPublic(r) {
-			weblogin.Redirect(w, s.PublicURL.String()+signInURL(nextOf(r)))
+		if !s.onPublicHost(r) {
+			weblogin.Redirect(w, s.PublicURL.String()+signInURL(nextPath(r)))
 			return nil
 		}
-		return s.startFlow(w, r, flow{Next: nextOf(r)})
+		return s.startFlow(w, r, flow{Next: nextPath(r)})
 	}
 	tokenPage(r, "").write(w)
 	return nil
 }
 
-func (s *Server) isPublic(r *http.Request) bool {
+func (s *Server) onPublicHost(r *http.Request) bool {
 	return strings.EqualFold((&url.URL{Host: r.Host}).Hostname(), s.PublicURL.Hostname())
 }
 
 func tokenPage(r *http.Request, problem string) page {
 	return page{
 		Title: "Sign in", Text: "Paste a user token. An administrator makes one with `warren token user NAME`.",
-		Problem: problem, AskToken: true, Next: nextOf(r),
+		Problem: problem, AskToken: true, Next: nextPath(r),
 	}
 }
 
@@ -62,38 +62,40 @@ func (s *Server) signInWithToken(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.auditRefusal(r, "", err.Error())
-	again := tokenPage(r, "That did not work: "+err.Error()+".")
-	again.status = http.StatusUnauthorized
-	s.metrics.countFailure(again.status)
-	again.write(w)
+	retry := tokenPage(r, "That did not work: "+err.Error()+".")
+	retry.status = http.StatusUnauthorized
+	s.metrics.countFailure(retry.status)
+	retry.write(w)
 	return nil
 }
 
-// exchangeToken starts a login of its own, so that signing out leaves the token valid.
-func (s *Server) exchangeToken(w http.ResponseWriter, r *http.Request, token, how string) error {
+// exchangeToken starts a browser session from a token. The session has its own ID, so signing out
+// leaves the token valid.
+func (s *Server) exchangeToken(w http.ResponseWriter, r *http.Request, token, method string) error {
 	parent, err := s.Authority.VerifyUserToken(r.Context(), token)
 	if err != nil {
 		return err
 	}
 	claims := *parent
-	if claims.ID, claims.Parents = rand.Text(), append(slices.Clone(parent.Parents), parent.ID); len(claims.Parents) > maxParents {
-		return refuse(http.StatusBadRequest, "This token has been traded for another too often", "Sign in with the one that an administrator made.")
+	claims.ID, claims.Parents = rand.Text(), append(slices.Clone(parent.Parents), parent.ID)
+	if len(claims.Parents) > maxParents {
+		return errorPage(http.StatusBadRequest, "This token has been traded for another too often", "Sign in with the one that an administrator made.")
 	}
 	if latest := time.Now().Add(s.Settings.Lifetime).Truncate(time.Second); latest.Before(claims.Expires) {
 		claims.Expires = latest
 	}
-	if err := s.succeedSession(r, &claims); err != nil {
+	if err := s.replaceSession(r, &claims); err != nil {
 		return err
 	}
-	return s.startSession(w, r, claims, how, nextOf(r))
+	return s.startSession(w, r, claims, method, nextPath(r))
 }
 
-func (s *Server) startSession(w http.ResponseWriter, r *http.Request, claims usertoken.Claims, how, next string) error {
+func (s *Server) startSession(w http.ResponseWriter, r *http.Request, claims usertoken.Claims, method, next string) error {
 	token, err := s.Authority.Sign(claims)
 	if err != nil {
 		return err
 	}
-	s.signedIn(r, claims, how)
+	s.recordSignIn(r, claims, method)
 	sessionCookie.Set(w, token, claims.Expires)
 	weblogin.Redirect(w, next)
 	return nil
@@ -106,24 +108,23 @@ func (s *Server) Link(ctx context.Context, user string) (string, error) {
 		return "", err
 	}
 	code := rand.Text()
-	return s.PublicURL.String() + linkPath + "?code=" + code, s.grant(ctx, "link "+code, token, LinkLifetime)
+	return s.PublicURL.String() + linkPath + "?code=" + code, s.saveGrant(ctx, "link "+code, token, LinkLifetime)
 }
 
 func (s *Server) signInWithLink(w http.ResponseWriter, r *http.Request) error {
-	if r.Method == http.MethodHead { // A look at the link must not use it up.
+	if r.Method == http.MethodHead { // A link preview must not use up the link.
 		return nil
 	}
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" {
-		return refuse(http.StatusForbidden, "Another page cannot sign you in", "Paste the link into the address bar.")
+		return errorPage(http.StatusForbidden, "Another page cannot sign you in", "Paste the link into the address bar.")
 	}
 	token, err := s.redeem(r.Context(), "link "+r.FormValue("code"))
 	if err != nil {
 		return err
 	}
-	if err = s.exchangeToken(w, r, token, "link"); isBadToken(err) {
-		refused := refuse(http.StatusUnauthorized, "This link has been used, or has expired", "Sign in with a token from `warren token user admin --admin`.")
-		refused.SignIn = true
-		return refused
+	err = s.exchangeToken(w, r, token, "link")
+	if isBadToken(err) {
+		return signInAgainPage(http.StatusUnauthorized, "This link has been used, or has expired", "Sign in with a token from `warren token user admin --admin`.")
 	}
 	return err
 }
@@ -138,7 +139,7 @@ func (s *Server) signOut(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		s.Audit.Info("signed out", "id", claims.ID, "by", claims.User, "client", clientOf(r))
+		s.Audit.Info("signed out", "id", claims.ID, "by", claims.User, "client", clientAddress(r))
 		s.Settle(r.Context(), revision)
 	}
 	sessionCookie.Set(w, "", time.Time{})

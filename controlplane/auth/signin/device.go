@@ -13,20 +13,20 @@ import (
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
-// This file is the device flow, RFC 8628. Warren is its authorization server, so it
-// works with a provider that has none. Nothing is stored until someone has signed
-// in: the user's code follows from the device's.
+// This file implements the device flow of RFC 8628. Warren is the authorization server, so the flow
+// works even if the identity provider lacks it. The user code is derived from the device code, so
+// nothing is stored until someone has signed in.
 
 const (
 	deviceLifetime = 10 * time.Minute
 	pollSeconds    = 1
-	// A code's letters spell no word, and are not mistaken for digits. Its last ones
-	// catch a typing error.
+	// The letters of a user code spell no word and cannot be mistaken for digits. The last
+	// checkLength letters are a checksum that catches typing errors.
 	codeLetters             = "BCDFGHJKLMNPQRSTVWXZ"
 	codeLength, checkLength = 10, 2
 )
 
-func (s *Server) letters(text string, n int) string {
+func (s *Server) deriveLetters(text string, n int) string {
 	code := s.Authority.Derive("device v1 " + text)[:n]
 	for i, b := range code {
 		code[i] = codeLetters[int(b)%len(codeLetters)]
@@ -34,22 +34,24 @@ func (s *Server) letters(text string, n int) string {
 	return string(code)
 }
 
-func (s *Server) spell(code string) string {
-	code += s.letters(code, checkLength)
+func (s *Server) formatCode(code string) string {
+	code += s.deriveLetters(code, checkLength)
 	return code[:4] + "-" + code[4:8] + "-" + code[8:]
 }
 
 func (s *Server) userCode(deviceCode string) string {
-	return s.spell(s.letters(deviceCode, codeLength))
+	return s.formatCode(s.deriveLetters(deviceCode, codeLength))
 }
 
-// typedCode returns the request's code as it was handed out, or "" if it cannot have been.
-func (s *Server) typedCode(r *http.Request) string {
-	plain := strings.NewReplacer("-", "", " ", "").Replace
-	typed := plain(strings.ToUpper(r.FormValue("code")))
+// enteredCode returns the request's user code in its canonical form, or "" if the checksum is
+// wrong.
+func (s *Server) enteredCode(r *http.Request) string {
+	strip := strings.NewReplacer("-", "", " ", "").Replace
+	typed := strip(strings.ToUpper(r.FormValue("code")))
 	if len(typed) != codeLength+checkLength {
 		return ""
-	} else if code := s.spell(typed[:codeLength]); plain(code) == typed {
+	}
+	if code := s.formatCode(typed[:codeLength]); strip(code) == typed {
 		return code
 	}
 	return ""
@@ -73,13 +75,19 @@ func (s *Server) pollDevice(w http.ResponseWriter, r *http.Request) {
 	device := r.PostFormValue("device_code")
 	if !s.Authority.Unseal("device", device, &expires) {
 		oauthError(w, "invalid_grant", "this server did not hand out that device code")
-	} else if time.Now().After(expires) {
-		oauthError(w, "expired_token", "nobody confirmed the code in time; try again")
-	} else if token, _ := s.redeem(r.Context(), "device "+s.userCode(device)); token == "" { // The store may be back for the next poll.
-		oauthError(w, "authorization_pending", "the code has not been confirmed yet")
-	} else {
-		writeJSON(w, http.StatusOK, map[string]any{"access_token": token, "token_type": "Bearer"})
+		return
 	}
+	if time.Now().After(expires) {
+		oauthError(w, "expired_token", "nobody confirmed the code in time; try again")
+		return
+	}
+	// An error counts as pending, because the store may be back by the next poll.
+	token, _ := s.redeem(r.Context(), "device "+s.userCode(device))
+	if token == "" {
+		oauthError(w, "authorization_pending", "the code has not been confirmed yet")
+		return
+	}
+	writeJSON(w, http.StatusOK, map[string]any{"access_token": token, "token_type": "Bearer"})
 }
 
 func oauthError(w http.ResponseWriter, code, description string) {
@@ -100,57 +108,51 @@ func devicePage(code string) page {
 	}
 }
 
-func (s *Server) offerDevice(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) showDevice(w http.ResponseWriter, r *http.Request) error {
 	if s.provider == nil {
-		if session, err := s.session(r); err != nil {
+		if session, err := s.sessionOrRedirect(w, r, r.URL.RequestURI()); session == nil {
 			return err
-		} else if session == nil {
-			weblogin.Redirect(w, signInURL(r.URL.RequestURI()))
-			return nil
 		}
 	}
-	devicePage(s.typedCode(r)).write(w)
+	devicePage(s.enteredCode(r)).write(w)
 	return nil
 }
 
-// confirmDevice gives the device a login of its own, which outlasts the browser's.
+// confirmDevice gives the device its own login, which stays valid when the browser signs out.
 func (s *Server) confirmDevice(w http.ResponseWriter, r *http.Request) error {
-	code := s.typedCode(r)
+	code := s.enteredCode(r)
 	if code == "" {
-		again := devicePage("")
-		again.status, again.Problem = http.StatusBadRequest, "That is not a code from this server. Check it for a typing error."
-		again.write(w)
+		retry := devicePage("")
+		retry.status, retry.Problem = http.StatusBadRequest, "That is not a code from this server. Check it for a typing error."
+		retry.write(w)
 		return nil
 	}
 	if s.provider != nil {
 		return s.startFlow(w, r, flow{Device: code})
 	}
-	session, err := s.session(r)
-	if err != nil {
+	session, err := s.sessionOrRedirect(w, r, devicePath+"?code="+code)
+	if session == nil {
 		return err
-	} else if session == nil {
-		weblogin.Redirect(w, signInURL(devicePath+"?code="+code))
-		return nil
 	}
 	claims := *session
-	if len(claims.Parents) == 0 { // It is left from a provider that has since been removed.
+	if len(claims.Parents) == 0 { // The session came from an identity provider that has since been removed.
 		claims.Parents = []string{claims.ID}
 	}
 	claims.ID = rand.Text()
-	return s.admitDevice(w, r, code, claims)
+	return s.approveDevice(w, r, code, claims)
 }
 
-func (s *Server) admitDevice(w http.ResponseWriter, r *http.Request, code string, claims usertoken.Claims) error {
+func (s *Server) approveDevice(w http.ResponseWriter, r *http.Request, code string, claims usertoken.Claims) error {
 	token, err := s.Authority.Sign(claims)
 	if err == nil {
-		err = s.grant(r.Context(), "device "+code, token, deviceLifetime)
+		err = s.saveGrant(r.Context(), "device "+code, token, deviceLifetime)
 	}
 	if errors.Is(err, storage.ErrConflict) {
-		return refuse(http.StatusConflict, "This code has been confirmed already", "Run `warren login` again for a new one.")
+		return errorPage(http.StatusConflict, "This code has been confirmed already", "Run `warren login` again for a new one.")
 	} else if err != nil {
 		return err
 	}
-	s.signedIn(r, claims, "device code")
+	s.recordSignIn(r, claims, "device code")
 	page{Title: "The warren command is signed in", Text: "You can close this page, and go back to the terminal.", User: claims.User}.write(w)
 	return nil
 }

@@ -15,19 +15,20 @@ import (
 
 const (
 	flowLifetime = 30 * time.Minute
-	// maxFlow keeps a flow within a cookie.
-	maxFlow = 3900
+	// maxFlowBytes keeps a sealed flow small enough for a cookie.
+	maxFlowBytes = 3900
 )
 
-// A flow is one visit to the provider. It is kept in the browser, so any replica can finish it.
+// A flow is the state of one authorization code flow. It is kept in a cookie, so any replica can
+// finish it.
 type flow struct {
 	Nonce, Verifier string
 	Expires         time.Time
-	// It ends either at the path Next, or by signing in the Device with this code.
+	// A flow ends by redirecting to the path Next, or by approving the user code Device.
 	Next, Device string
 }
 
-// flowCookie differs for each flow, as several tabs may sign in at once.
+// flowCookie returns a different cookie for each flow, because several tabs may sign in at once.
 func flowCookie(state string) weblogin.Cookie { return weblogin.Cookie("flow_" + state) }
 
 func (s *Server) startFlow(w http.ResponseWriter, r *http.Request, f flow) error {
@@ -38,7 +39,7 @@ func (s *Server) startFlow(w http.ResponseWriter, r *http.Request, f flow) error
 		return s.providerFailed(err)
 	}
 	sealed := s.Authority.Seal("flow "+state, f)
-	if len(sealed) > maxFlow {
+	if len(sealed) > maxFlowBytes {
 		f.Next = "/"
 		sealed = s.Authority.Seal("flow "+state, f)
 	}
@@ -51,43 +52,39 @@ func (s *Server) finishFlow(w http.ResponseWriter, r *http.Request) error {
 	var f flow
 	ctx, state := r.Context(), r.FormValue("state")
 	if !s.Authority.Unseal("flow "+state, flowCookie(state).Get(r), &f) || time.Now().After(f.Expires) {
-		refused := refuse(http.StatusBadRequest, "This sign-in has expired, or began in another browser", "Start again, with cookies allowed.")
-		refused.SignIn = true
-		return refused
+		return signInAgainPage(http.StatusBadRequest, "This sign-in has expired, or began in another browser", "Start again, with cookies allowed.")
 	}
 	flowCookie(state).Set(w, "", time.Time{})
 	if code := r.FormValue("error"); code != "" {
-		refused := refuse(http.StatusForbidden, "The identity provider did not sign you in", "Its administrator can say why.")
+		refused := errorPage(http.StatusForbidden, "The identity provider did not sign you in", "Its administrator can say why.")
 		refused.Problem = cmp.Or(r.FormValue("error_description"), code)
 		return refused
 	}
-	who, err := s.provider.exchange(ctx, r.FormValue("code"), f)
+	person, err := s.provider.exchange(ctx, r.FormValue("code"), f)
 	if err != nil {
 		return s.providerFailed(err)
 	}
-	claims, err := s.newLogin(ctx, who)
+	claims, err := s.newLogin(ctx, person)
 	if err == nil && f.Device == "" {
-		err = s.succeedSession(r, &claims)
+		err = s.replaceSession(r, &claims)
 	}
 	if err == nil {
-		err = s.watchLogin(ctx, who, claims)
+		err = s.trackLogin(ctx, person, claims)
 	}
 	switch {
 	case errors.Is(err, accounts.ErrOffboarded):
-		return refuseUser(claims.User, "Your account has been closed", "An administrator can open it again with `warren reinstate NAME`.")
+		return forbiddenPage(claims.User, "Your account has been closed", "An administrator can open it again with `warren reinstate NAME`.")
 	case errors.Is(err, accounts.ErrTaken):
-		return refuseUser(claims.User, "Your user name belongs to another account", "If that was yours too, an administrator can hand it over with `warren reinstate NAME --rebind`.")
+		return forbiddenPage(claims.User, "Your user name belongs to another account", "If that was yours too, an administrator can hand it over with `warren reinstate NAME --rebind`.")
 	case err != nil:
 		return err
 	case f.Device != "":
-		return s.admitDevice(w, r, f.Device, claims)
+		return s.approveDevice(w, r, f.Device, claims)
 	}
 	return s.startSession(w, r, claims, "provider", f.Next)
 }
 
 func (s *Server) providerFailed(err error) error {
 	s.Log.Warn("the identity provider failed", "error", err)
-	refused := refuse(http.StatusBadGateway, "The identity provider gave no valid answer", "Try again. The control plane's log has the cause.")
-	refused.SignIn = true
-	return refused
+	return signInAgainPage(http.StatusBadGateway, "The identity provider gave no valid answer", "Try again. The control plane's log has the cause.")
 }

@@ -11,7 +11,7 @@ import (
 
 const grantsQueue = "grants"
 
-// A grant is a token that waits for the one who knows a code.
+// A grant is a stored token that a one-time code redeems.
 type grant struct {
 	Token   string
 	Expires time.Time
@@ -21,8 +21,9 @@ func (s *Server) grantKey(code string) string {
 	return "grants/" + hex.EncodeToString(s.Authority.Derive("grant v1 "+code))
 }
 
-// grant fails with storage.ErrConflict if the code has one.
-func (s *Server) grant(ctx context.Context, code, token string, lifetime time.Duration) error {
+// saveGrant stores a token under a code. It fails with storage.ErrConflict if the code already has
+// a grant.
+func (s *Server) saveGrant(ctx context.Context, code, token string, lifetime time.Duration) error {
 	record := storage.Record{
 		Key: s.grantKey(code), Work: storage.NewWork(grantsQueue),
 		Value: []byte(s.Authority.Seal("grant", grant{token, time.Now().Add(lifetime)})),
@@ -32,7 +33,8 @@ func (s *Server) grant(ctx context.Context, code, token string, lifetime time.Du
 	return err
 }
 
-// redeem returns a code's token once, and after that "".
+// redeem deletes a code's grant and returns its token. It returns "" if the code has no valid
+// grant.
 func (s *Server) redeem(ctx context.Context, code string) (string, error) {
 	record, err := s.Records.Get(ctx, s.grantKey(code))
 	if err == nil {

@@ -3,37 +3,39 @@ package signin
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// blindLifetime bounds a login that the provider cannot be asked about.
-const blindLifetime = 12 * time.Hour
+// unconfirmedLifetime bounds a login that cannot be confirmed with the identity provider.
+const unconfirmedLifetime = 12 * time.Hour
 
-// newLogin returns the claims of a new login. With an error they have the user.
-func (s *Server) newLogin(ctx context.Context, who person) (usertoken.Claims, error) {
+// newLogin returns the claims of a new login. If the account is refused, the claims still name the
+// user.
+func (s *Server) newLogin(ctx context.Context, person profile) (usertoken.Claims, error) {
 	p := s.provider
-	name, err := p.nameOf(who)
+	name, err := p.userName(person)
 	if err != nil {
 		return usertoken.Claims{}, err
 	}
-	// Asked first with the claimed name, so that an outsider cannot take one.
-	member := p.membershipOf(who)
-	if err := p.admit(name, member); err != nil {
+	// The claimed name is checked before it is bound, so that an outsider cannot take a name.
+	member := p.membershipOf(person)
+	if err := p.checkAllowed(name, member); err != nil {
 		return usertoken.Claims{}, err
 	}
-	if name, err = accounts.Bind(ctx, s.Records, who.subject, name); err != nil {
+	name, err = accounts.Bind(ctx, s.Records, person.subject, name)
+	if err != nil {
 		return usertoken.Claims{User: name}, err
-	} else if err := p.admit(name, member); err != nil {
+	}
+	if err := p.checkAllowed(name, member); err != nil {
 		return usertoken.Claims{}, err
 	}
 
 	lifetime := s.Settings.Lifetime
-	if who.refreshToken == "" {
-		lifetime = min(lifetime, blindLifetime)
+	if person.refreshToken == "" {
+		lifetime = min(lifetime, unconfirmedLifetime)
 	}
 	claims, err := s.Authority.NewClaims(ctx, name, lifetime)
 	if err == nil {
@@ -42,24 +44,24 @@ func (s *Server) newLogin(ctx context.Context, who person) (usertoken.Claims, er
 	if err != nil {
 		return claims, err
 	}
-	var dropped int
-	claims.Admin = p.isAdmin(name, member.Groups)
-	if claims.Groups, dropped = p.carried(member.Groups); dropped > 0 {
+	groups, dropped := p.tokenGroups(member.Groups)
+	claims.Groups, claims.Admin = groups, p.isAdmin(name, member.Groups)
+	if dropped > 0 {
 		s.Log.Warn("a user has more groups than a login can carry; choose among them with --oidc-group-pattern", "user", name, "dropped", dropped)
 	}
 	return claims, nil
 }
 
-// succeedSession deals with the login that a browser has when it signs in again, as when
-// two tabs do at once. Its services' cookies have that one's ID, and must not outlast
-// signing out. So the new login takes the ID over, or else ends the old.
-func (s *Server) succeedSession(r *http.Request, claims *usertoken.Claims) error {
+// replaceSession handles a browser that signs in while it has a session, as when two tabs sign in
+// at once. The browser's cookies for services carry the old session's ID, and signing out must
+// revoke them too. So the new login takes over the old ID if it grants at least as much, and
+// otherwise the old login is ended.
+func (s *Server) replaceSession(r *http.Request, claims *usertoken.Claims) error {
 	old, err := s.session(r)
 	if old == nil {
 		return err
 	}
-	lost := func(group string) bool { return !slices.Contains(claims.Groups, group) }
-	if old.User != claims.User || old.Admin && !claims.Admin || old.Expires.After(claims.Expires) || slices.ContainsFunc(old.Groups, lost) {
+	if old.User != claims.User || old.Admin && !claims.Admin || old.Expires.After(claims.Expires) || leftGroup(old.Groups, claims.Groups) {
 		return s.endLogin(r.Context(), old, "its browser has signed in again")
 	}
 	claims.ID = old.ID

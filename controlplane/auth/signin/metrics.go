@@ -10,23 +10,23 @@ import (
 )
 
 type metrics struct {
-	logins, refreshes *prometheus.CounterVec
-	refusals, faults  prometheus.Counter
+	logins, refreshes  *prometheus.CounterVec
+	refusals, failures prometheus.Counter
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
 	in := metric.In(registry, "signin")
 	return metrics{
-		logins:    in.Counters("logins_total", "Logins that were granted.", metric.By("with", "provider", "device code", "token", "link")),
-		refreshes: in.Counters("refreshes_total", "Times that the identity provider was asked whether a person's logins still stand.", metric.By("outcome", "confirmed", "withdrawn", "failed")),
+		logins:    in.Counters("logins_total", "Successful sign-ins, by method.", metric.By("with", "provider", "device code", "token", "link")),
+		refreshes: in.Counters("refreshes_total", "Requests to the identity provider to confirm that a user's logins are still valid.", metric.By("outcome", "confirmed", "withdrawn", "failed")),
 		refusals:  in.Counter("refusals_total", "Attempts to sign in that were refused."),
-		faults:    in.Counter("errors_total", "Attempts to sign in that failed for a fault of the store or the identity provider."),
+		failures:  in.Counter("errors_total", "Attempts to sign in that failed because of an error in the store or the identity provider."),
 	}
 }
 
 func (m metrics) countFailure(status int) {
 	if status >= http.StatusInternalServerError {
-		m.faults.Inc()
+		m.failures.Inc()
 	} else {
 		m.refusals.Inc()
 	}

@@ -18,26 +18,28 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"odd":   func(i int) bool { return i%2 == 1 },
 }).Parse(pageSource))
 
-// A page is all that a person sees of signing in. As an error it is a refusal.
+// A page is the data for page.html. A handler refuses a request by returning a page as its error.
 type page struct {
 	status int
 	// In Text, backquotes mark a command.
 	Title, Text string
-	// These may be anyone's words.
+	// Problem and User may hold untrusted text.
 	Problem, User string
 
-	// SignIn offers a link, and the two others a form.
+	// SignIn shows a link to sign in. AskToken and AskCode each show a form.
 	SignIn, AskToken, AskCode bool
 	Next, Code                string
 }
 
-var errCrossSite = refuse(http.StatusForbidden, "Another site sent this request", "Nothing was done. Start again from the console.")
-
-func refuse(status int, title, text string) page {
+func errorPage(status int, title, text string) page {
 	return page{status: status, Title: title, Text: text}
 }
 
-func refuseUser(user, title, text string) page {
+func signInAgainPage(status int, title, text string) page {
+	return page{status: status, Title: title, Text: text, SignIn: true}
+}
+
+func forbiddenPage(user, title, text string) page {
 	return page{status: http.StatusForbidden, Title: title, Text: text, User: user}
 }
 
@@ -60,14 +62,14 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		s.auditRefusal(r, refused.User, refused.Title)
 	} else {
 		s.Log.Warn("a sign-in failed", "path", r.URL.Path, "error", err)
-		refused = refuse(http.StatusServiceUnavailable, "Warren cannot do this right now", "Try again in a moment. The control plane's log has the cause.")
+		refused = errorPage(http.StatusServiceUnavailable, "Warren cannot do this right now", "Try again in a moment. The control plane's log has the cause.")
 	}
 	s.metrics.countFailure(refused.status)
 	refused.write(w)
 }
 
 func (s *Server) auditRefusal(r *http.Request, user, reason string) {
-	if s.refusals.First([3]string{user, clientOf(r), reason}, time.Now()) {
-		s.Audit.Info("sign-in refused", "user", user, "reason", reason, "client", clientOf(r))
+	if s.refusals.First([3]string{user, clientAddress(r), reason}, time.Now()) {
+		s.Audit.Info("sign-in refused", "user", user, "reason", reason, "client", clientAddress(r))
 	}
 }

@@ -13,25 +13,25 @@ import (
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// Logins are refreshed here and not by their holders. A browser's WebSocket or an
-// SSH session could not do it, and yet has to end when the provider says so. Such a
-// connection outlasts its token, so a login that has expired is still watched.
+// The control plane refreshes logins, because a WebSocket or an SSH session cannot refresh itself
+// and yet must end when the identity provider withdraws the login. Such a connection outlasts its
+// token, so expired logins are tracked too.
 
 const (
 	loginsQueue = "logins"
-	// maxLogins is for one person. A further one ends their oldest.
+	// maxLogins is the limit for one person. A further login ends their oldest.
 	maxLogins = 32
 )
 
-// A watch is the sealed record of one person's logins. They share the newest refresh
-// token, because some providers, such as Dex, honour no other.
-type watch struct {
+// A loginRecord holds one person's logins, and is stored encrypted. The logins share the newest
+// refresh token, because some providers, such as Dex, accept no older token.
+type loginRecord struct {
 	Tokens       []string `json:"tokens"`
 	RefreshToken string   `json:"refreshToken"`
 	Issuer       string   `json:"issuer"`
-	// The membership that let the user in is for a provider that does not repeat it.
+	// The membership is kept because some providers do not repeat it on a refresh.
 	membership
-	// Confirmed is when the provider last stood behind them.
+	// Confirmed is when the provider last confirmed the logins.
 	Confirmed time.Time `json:"confirmed"`
 }
 
@@ -41,33 +41,35 @@ type login struct {
 	token string
 }
 
-// watchLogin has a new login refreshed from now on. Some providers, such as Google, give a
-// refresh token only at a person's first sign-in.
-func (s *Server) watchLogin(ctx context.Context, who person, claims usertoken.Claims) error {
+// trackLogin adds a new login to its person's record, so that it is refreshed from now on. The old
+// refresh token is kept if there is no new one: some providers, such as Google, give a refresh
+// token only at the first sign-in.
+func (s *Server) trackLogin(ctx context.Context, person profile, claims usertoken.Claims) error {
 	token, err := s.Authority.Sign(claims)
 	if err != nil {
 		return err
 	}
-	key := "logins/" + hex.EncodeToString(s.Authority.Derive("logins v1 "+who.subject.Issuer+" "+who.subject.ID))
+	key := "logins/" + hex.EncodeToString(s.Authority.Derive("logins v1 "+person.subject.Issuer+" "+person.subject.ID))
 	return storage.Update(ctx, s.Records, key, func(r *storage.Record) (storage.Edit, error) {
-		earlier, logins, err := s.openWatch(ctx, r.Value)
+		earlier, logins, err := s.loadLogins(ctx, r.Value)
 		if err != nil {
 			return storage.Keep, err
 		}
 		logins = append(slices.DeleteFunc(logins, func(l login) bool { return l.ID == claims.ID }), login{&claims, token})
-		w := watch{RefreshToken: cmp.Or(who.refreshToken, earlier.RefreshToken), Issuer: who.subject.Issuer, membership: s.provider.membershipOf(who), Confirmed: time.Now()}
+		record := loginRecord{RefreshToken: cmp.Or(person.refreshToken, earlier.RefreshToken), Issuer: person.subject.Issuer, membership: s.provider.membershipOf(person), Confirmed: time.Now()}
 		if r.Work == nil {
 			r.Work = storage.NewWork(loginsQueue)
 			r.Work.Wait = s.Settings.Refresh
 		}
-		return s.settleWatch(ctx, r, w, logins, "")
+		return s.saveLogins(ctx, r, record, logins, "")
 	})
 }
 
-// openWatch finds no logins in a record from earlier keys, whose tokens have gone with those.
-func (s *Server) openWatch(ctx context.Context, sealed []byte) (w watch, logins []login, _ error) {
-	s.Authority.Unseal("logins", string(sealed), &w)
-	for _, token := range w.Tokens {
+// loadLogins decrypts a record and returns its logins that are not revoked. A record that was
+// sealed with earlier keys yields no logins, because its tokens became invalid with those keys.
+func (s *Server) loadLogins(ctx context.Context, sealed []byte) (record loginRecord, logins []login, _ error) {
+	s.Authority.Unseal("logins", string(sealed), &record)
+	for _, token := range record.Tokens {
 		claims, err := s.Authority.VerifyUserToken(ctx, token)
 		if errors.Is(err, usertoken.ErrExpired) {
 			err = s.Authority.CheckRevoked(ctx, claims)
@@ -75,54 +77,55 @@ func (s *Server) openWatch(ctx context.Context, sealed []byte) (w watch, logins 
 		if err == nil {
 			logins = append(logins, login{claims, token})
 		} else if !isBadToken(err) {
-			return w, nil, err
+			return record, nil, err
 		}
 	}
-	return w, logins, nil
+	return record, logins, nil
 }
 
-// settleWatch ends the logins that no longer stand, which with a verdict is all of them,
-// and puts the rest into the record.
-func (s *Server) settleWatch(ctx context.Context, r *storage.Record, w watch, logins []login, verdict string) (storage.Edit, error) {
-	w.Tokens = nil
+// saveLogins ends the logins that are no longer allowed, and puts the others into r. If endReason
+// is set, it ends all of them.
+func (s *Server) saveLogins(ctx context.Context, r *storage.Record, record loginRecord, logins []login, endReason string) (storage.Edit, error) {
+	record.Tokens = nil
 	for i, l := range logins {
-		reason := verdict
+		reason := endReason
 		if reason == "" {
-			reason = s.provider.lapse(l.Claims, w.membership)
+			reason = s.provider.reasonToEnd(l.Claims, record.membership)
 		}
 		if reason == "" && len(logins)-i > maxLogins {
 			reason = "it was the oldest of too many"
 		}
 		if reason == "" {
-			w.Tokens = append(w.Tokens, l.token)
+			record.Tokens = append(record.Tokens, l.token)
 		} else if err := s.endLogin(ctx, l.Claims, reason); err != nil {
 			return storage.Keep, err
 		}
 	}
-	if len(w.Tokens) == 0 {
+	if len(record.Tokens) == 0 {
 		return storage.Remove, nil
 	}
-	r.Value = []byte(s.Authority.Seal("logins", w))
+	r.Value = []byte(s.Authority.Seal("logins", record))
 	return storage.Write, nil
 }
 
-// refresh asks the provider about a person.
+// refresh confirms one person's logins with the provider, and schedules the next refresh.
 func (s *Server) refresh(ctx context.Context, lease *storage.Lease) error {
-	w, logins, err := s.openWatch(ctx, lease.Value)
+	record, logins, err := s.loadLogins(ctx, lease.Value)
 	if err != nil {
 		return err
 	}
-	var verdict string
+	var endReason string
 	if len(logins) > 0 {
-		verdict = s.review(ctx, &w, logins[0].User)
+		endReason = s.confirmWithProvider(ctx, &record, logins[0].User)
 	}
 	// The old refresh token may be spent, so the new one is saved even while stopping.
 	ctx = context.WithoutCancel(ctx)
 	var edit storage.Edit
 	err = lease.Change(ctx, func(r *storage.Record) (_ storage.Edit, err error) {
-		// If the person has signed in meanwhile, that was the later answer.
-		if edit = storage.Keep; bytes.Equal(r.Value, lease.Value) {
-			edit, err = s.settleWatch(ctx, r, w, logins, verdict)
+		// If the person has signed in meanwhile, the stored record is newer and is kept.
+		edit = storage.Keep
+		if bytes.Equal(r.Value, lease.Value) {
+			edit, err = s.saveLogins(ctx, r, record, logins, endReason)
 		}
 		return edit, err
 	})
@@ -132,36 +135,37 @@ func (s *Server) refresh(ctx context.Context, lease *storage.Lease) error {
 	return lease.Postpone(ctx, s.Settings.Refresh)
 }
 
-// review updates a watch from the provider, and says why all its logins have to end, if they do.
-func (s *Server) review(ctx context.Context, w *watch, user string) string {
+// confirmWithProvider updates a record from the provider. It returns the reason to end all of the
+// record's logins, or "" if they may continue.
+func (s *Server) confirmWithProvider(ctx context.Context, record *loginRecord, user string) string {
 	p := s.provider
-	if p == nil || p.Issuer != w.Issuer {
+	if p == nil || p.Issuer != record.Issuer {
 		return "its identity provider is no longer this server's"
 	}
-	if w.RefreshToken == "" && time.Since(w.Confirmed) > blindLifetime {
+	if record.RefreshToken == "" && time.Since(record.Confirmed) > unconfirmedLifetime {
 		return "the identity provider gave no refresh token, and the user has not signed in again"
-	} else if w.RefreshToken == "" {
+	} else if record.RefreshToken == "" {
 		return ""
 	}
-	who, err := p.renew(ctx, w.RefreshToken)
+	person, err := p.renew(ctx, record.RefreshToken)
 	s.metrics.countRefresh(err)
-	w.RefreshToken = who.refreshToken
+	record.RefreshToken = person.refreshToken
 	switch {
 	case errors.Is(err, errWithdrawn):
 		return err.Error()
-	case err != nil && ctx.Err() == nil && time.Since(w.Confirmed) > max(blindLifetime, 2*p.Refresh):
+	case err != nil && ctx.Err() == nil && time.Since(record.Confirmed) > max(unconfirmedLifetime, 2*p.Refresh):
 		return "the identity provider has not answered for too long"
 	case err != nil:
-		s.Log.Warn("cannot refresh a user's logins; they stand for now", "user", user, "error", err)
+		s.Log.Warn("cannot refresh a user's logins; they stay valid for now", "user", user, "error", err)
 		return ""
-	case p.namedByUnverifiedEmail(who):
+	case p.namedByUnverifiedEmail(person):
 		return "the identity provider does not vouch for the user's address"
-	case !who.partial || who.claim(p.GroupsClaim) != nil:
-		w.Groups = p.groupsOf(who)
+	case !person.partial || person.claim(p.GroupsClaim) != nil:
+		record.Groups = p.groupsOf(person)
 	}
-	if who.claims["email"] != nil || who.claims["hd"] != nil {
-		w.Domain = p.domainOf(who)
+	if person.claims["email"] != nil || person.claims["hd"] != nil {
+		record.Domain = p.domainOf(person)
 	}
-	w.Confirmed = time.Now()
+	record.Confirmed = time.Now()
 	return ""
 }

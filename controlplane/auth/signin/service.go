@@ -9,30 +9,27 @@ import (
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
-// maxBinding is above the length of a gateway's.
-const maxBinding = 24
+// maxBindingLength is longer than any binding that a gateway makes.
+const maxBindingLength = 24
 
-// admitToService sends the browser back to a private service with a token for its
-// workload. That says only who the user is: the gateway decides what they may reach.
-func (s *Server) admitToService(w http.ResponseWriter, r *http.Request) error {
+// signInToService redirects the browser back to a private service, with a token for the service's
+// workload. The token says only who the user is. The gateway decides what they may reach.
+func (s *Server) signInToService(w http.ResponseWriter, r *http.Request) error {
 	bindings, uid := strings.Split(r.FormValue("bindings"), "."), ""
 	back, err := url.Parse(r.FormValue("return"))
-	if err == nil && back.User == nil && isWeb(back) && weblogin.Safe(back.Scheme, back.Host) {
+	if err == nil && back.User == nil && isHTTP(back) && weblogin.Safe(back.Scheme, back.Host) {
 		uid = s.Serving(r.FormValue("workload"), back)
 	}
-	if uid == "" || len(bindings) > weblogin.MaxBindings || slices.ContainsFunc(bindings, func(b string) bool { return b == "" || len(b) > maxBinding }) {
-		return refuse(http.StatusBadRequest, "This link does not lead back to a service here",
+	if uid == "" || len(bindings) > weblogin.MaxBindings || slices.ContainsFunc(bindings, func(b string) bool { return b == "" || len(b) > maxBindingLength }) {
+		return errorPage(http.StatusBadRequest, "This link does not lead back to a service here",
 			"Open the service at the address that the console or `warren get` shows.")
 	}
 
-	session, err := s.session(r)
-	if err != nil {
+	session, err := s.sessionOrRedirect(w, r, r.URL.RequestURI())
+	if session == nil {
 		return err
-	} else if session == nil {
-		weblogin.Redirect(w, signInURL(r.URL.RequestURI()))
-		return nil
 	}
-	// It keeps the session's ID, so that signing out ends it.
+	// The token keeps the session's ID, so that signing out revokes it.
 	claims := *session
 	claims.Workload, claims.Bindings = uid, bindings
 	token, err := s.Authority.Sign(claims)

@@ -16,7 +16,7 @@ import (
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
-// The defaults of Settings.
+// These are the defaults of Settings.
 const (
 	DefaultLifetime    = 7 * 24 * time.Hour
 	DefaultRefresh     = 15 * time.Minute
@@ -24,29 +24,30 @@ const (
 	DefaultGroupsClaim = "groups"
 )
 
-// Settings say who may sign in. With the zero value, a user token does.
+// Settings say who may sign in. With the zero value, people sign in only with user tokens.
 type Settings struct {
 	// Lifetime is the longest that a login lasts.
 	Lifetime time.Duration
 
-	// Issuer is the OpenID Connect provider's URL. All the rest needs it.
+	// Issuer is the OpenID Connect provider's URL. The fields below apply only if it is set.
 	Issuer                 string
 	ClientID, ClientSecret string
 	// CAFile has certificates to trust beside the system's.
 	CAFile string
-	// Scopes are by default those of the usual ones that the provider offers.
+	// Scopes defaults to profile and email, plus groups and offline_access if the provider offers
+	// them.
 	Scopes                  []string
 	OwnerClaim, GroupsClaim string
 	// GroupPattern, if set, picks the groups that a login carries.
 	GroupPattern string
-	// A user must be in one of AllowedGroups and one of AllowedDomains, where those are
-	// set. With neither, AllowEveryone must be. Administrators are always allowed.
+	// A user must be in one of AllowedGroups and in one of AllowedDomains, unless that list is
+	// empty. If both are empty, AllowEveryone must be set. Administrators are always allowed.
 	AllowedGroups, AllowedDomains []string
 	AllowEveryone                 bool
 	AdminGroups, AdminUsers       []string
-	// TrustEmail counts an address that the provider does not vouch for.
+	// TrustEmail accepts an e-mail address that the provider has not verified.
 	TrustEmail bool
-	// Refresh is how often the provider is asked whether a login still stands.
+	// Refresh is how often logins are confirmed with the provider.
 	Refresh time.Duration
 }
 
@@ -56,7 +57,7 @@ func (s Settings) withDefaults() Settings {
 	return s
 }
 
-// Check validates the settings, in terms of the flags that set them.
+// Check validates the settings, with errors that name the flags.
 func (s Settings) Check(public *url.URL) error {
 	s = s.withDefaults()
 	issuer, err := url.Parse(s.Issuer)
@@ -68,7 +69,7 @@ func (s Settings) Check(public *url.URL) error {
 		return errors.New("the other --oidc flags need --oidc-issuer")
 	case s.Issuer == "":
 		return nil
-	case err != nil || issuer.Host == "" || !isWeb(issuer) || !weblogin.Safe(issuer.Scheme, issuer.Host):
+	case err != nil || issuer.Host == "" || !isHTTP(issuer) || !weblogin.Safe(issuer.Scheme, issuer.Host):
 		return fmt.Errorf("--oidc-issuer %q must be an https URL such as https://login.example.com", s.Issuer)
 	case s.ClientID == "":
 		return errors.New("--oidc-issuer needs --oidc-client-id")
@@ -83,7 +84,7 @@ func (s Settings) Check(public *url.URL) error {
 		return errors.New("give either --oidc-allow-everyone, or --oidc-allowed-groups and --oidc-allowed-domains")
 	}
 	for _, domain := range s.AllowedDomains {
-		if len(validation.IsDNS1123Subdomain(normalDomain(domain))) > 0 {
+		if len(validation.IsDNS1123Subdomain(normalizeDomain(domain))) > 0 {
 			return fmt.Errorf("--oidc-allowed-domains: %q is not a domain such as example.com; name each subdomain by itself", domain)
 		}
 	}
@@ -94,10 +95,10 @@ func (s Settings) Check(public *url.URL) error {
 	return err
 }
 
-func normalDomain(domain string) string {
+func normalizeDomain(domain string) string {
 	return strings.ToLower(strings.TrimPrefix(strings.TrimSpace(domain), "@"))
 }
 
-func isWeb(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
 
 func (s Settings) roots() (*x509.CertPool, error) { return pki.Roots("--oidc-ca-file", s.CAFile) }

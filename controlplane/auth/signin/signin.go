@@ -1,6 +1,6 @@
-// Package signin signs people in, by an OpenID Connect provider or with a user token.
-// A login is a user token: in a cookie for a browser, and in its configuration for the
-// warren command. docs/reference/security.md says what each step guards against.
+// Package signin signs people in, through an OpenID Connect provider or with a user token. A login
+// is a user token, which a browser keeps in a cookie and the warren command keeps in its
+// configuration. docs/reference/security.md says what each step guards against.
 package signin
 
 import (
@@ -31,24 +31,24 @@ const (
 	devicePath   = prefix + "device"
 
 	sessionCookie = weblogin.Cookie("session")
-	// consoleHeader is on the console's calls of the API. No page of another origin can
-	// send it, as no preflight is ever granted.
+	// consoleHeader marks the console's API requests. A page of another origin cannot send it,
+	// because no CORS preflight is ever granted.
 	consoleHeader = "X-Warren-Console"
 
 	requestTimeout = 30 * time.Second
-	maxForm        = 16 << 10
+	maxFormBytes   = 16 << 10
 	workLease      = time.Minute
 )
 
 // Config is what a Server needs. All fields are required.
 type Config struct {
-	// Settings have passed their Check.
+	// Settings must have passed Check.
 	Settings  Settings
 	PublicURL *url.URL
 	Authority *identity.Authority
 	Records   storage.Store
-	// Serving returns the UID of the workload with an identity if the origin is one of its
-	// private HTTP services', and otherwise "".
+	// Serving returns the UID of the workload with the given ID if origin is one of that workload's
+	// private HTTP services. Otherwise it returns "".
 	Serving func(workload string, origin *url.URL) string
 	// Settle waits briefly until the gateways know of a write.
 	Settle     func(ctx context.Context, revision int64)
@@ -56,10 +56,10 @@ type Config struct {
 	Registerer prometheus.Registerer
 }
 
-// A Server serves the paths under /auth/. Those of all replicas are interchangeable.
+// A Server serves the paths under /auth/. Any replica can serve any step of a sign-in.
 type Server struct {
 	Config
-	provider *provider // nil if there is none
+	provider *provider // nil without an identity provider
 	routes   *http.ServeMux
 	origins  http.CrossOriginProtection
 	refusals audit.Repeats[[3]string]
@@ -74,21 +74,21 @@ func New(config Config) (_ *Server, err error) {
 		if s.provider, err = newProvider(config.Settings, config.PublicURL.String()+callbackPath); err != nil {
 			return nil, err
 		}
-		s.page("GET "+callbackPath, s.finishFlow)
+		s.handlePage("GET "+callbackPath, s.finishFlow)
 	}
-	s.page("GET "+loginPath, s.offerSignIn)
-	s.page("POST "+loginPath, s.signInWithToken)
-	s.page("GET "+linkPath, s.signInWithLink)
-	s.page("POST "+prefix+"logout", s.signOut)
-	s.page("GET "+weblogin.ServicePath, s.admitToService)
-	s.page("GET "+devicePath, s.offerDevice)
-	s.page("POST "+devicePath, s.confirmDevice)
+	s.handlePage("GET "+loginPath, s.showSignIn)
+	s.handlePage("POST "+loginPath, s.signInWithToken)
+	s.handlePage("GET "+linkPath, s.signInWithLink)
+	s.handlePage("POST "+prefix+"logout", s.signOut)
+	s.handlePage("GET "+weblogin.ServicePath, s.signInToService)
+	s.handlePage("GET "+devicePath, s.showDevice)
+	s.handlePage("POST "+devicePath, s.confirmDevice)
 	s.routes.HandleFunc("POST "+api.DeviceCodePath, s.startDevice)
 	s.routes.HandleFunc("POST "+api.DeviceTokenPath, s.pollDevice)
 	return s, nil
 }
 
-// Run keeps logins in step with the provider, and clears up, until ctx ends.
+// Run refreshes logins and deletes expired grants until ctx ends.
 func (s *Server) Run(ctx context.Context) {
 	queues := storage.NewQueues(s.Records, s.Log)
 	var running sync.WaitGroup
@@ -103,14 +103,15 @@ func (s *Server) Run(ctx context.Context) {
 	}
 }
 
-// Before serves its own paths and passes on all others, with the console's login as their token.
+// Before returns a handler that serves the paths under /auth/ and passes other requests to next.
+// For the console's requests, it turns the session cookie into a bearer token.
 func (s *Server) Before(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, prefix) {
 			ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 			defer cancel()
 			w.Header().Set("Cache-Control", "no-store")
-			r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+			r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 			s.routes.ServeHTTP(w, r.WithContext(ctx))
 			return
 		}
@@ -124,15 +125,15 @@ func (s *Server) Before(next http.Handler) http.Handler {
 	})
 }
 
-// page adds a route for browsers.
-func (s *Server) page(pattern string, handle func(http.ResponseWriter, *http.Request) error) {
+// handlePage adds a route for browsers, which requires HTTPS and refuses cross-site writes.
+func (s *Server) handlePage(pattern string, handle func(http.ResponseWriter, *http.Request) error) {
 	s.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		switch {
 		case !weblogin.Safe(r.Header.Get("X-Forwarded-Proto"), r.Host):
-			err = refuse(http.StatusForbidden, "Signing in needs HTTPS", "Open this server's https address. Only localhost can do without.")
+			err = errorPage(http.StatusForbidden, "Signing in needs HTTPS", "Open this server's https address. Only localhost can do without.")
 		case s.origins.Check(r) != nil:
-			err = errCrossSite
+			err = errorPage(http.StatusForbidden, "Another site sent this request", "Nothing was done. Start again from the console.")
 		default:
 			err = handle(w, r)
 		}
@@ -142,7 +143,7 @@ func (s *Server) page(pattern string, handle func(http.ResponseWriter, *http.Req
 	})
 }
 
-// session returns nil if the browser is not signed in.
+// session returns the browser's login, or nil if it is not signed in.
 func (s *Server) session(r *http.Request) (*usertoken.Claims, error) {
 	claims, err := s.Authority.VerifyUserToken(r.Context(), sessionCookie.Get(r))
 	if isBadToken(err) {
@@ -151,14 +152,24 @@ func (s *Server) session(r *http.Request) (*usertoken.Claims, error) {
 	return claims, err
 }
 
+// sessionOrRedirect is like session, but sends a browser that is not signed in to the sign-in
+// page, from where it returns to next.
+func (s *Server) sessionOrRedirect(w http.ResponseWriter, r *http.Request, next string) (*usertoken.Claims, error) {
+	claims, err := s.session(r)
+	if claims == nil && err == nil {
+		weblogin.Redirect(w, signInURL(next))
+	}
+	return claims, err
+}
+
 func isBadToken(err error) bool {
 	return errors.Is(err, usertoken.ErrInvalid) || errors.Is(err, usertoken.ErrExpired) || errors.Is(err, usertoken.ErrRevoked)
 }
 
-// clientOf returns the address that the gateway saw.
-func clientOf(r *http.Request) string { return r.Header.Get("X-Forwarded-For") }
+// clientAddress returns the client's address as the gateway saw it.
+func clientAddress(r *http.Request) string { return r.Header.Get("X-Forwarded-For") }
 
-func (s *Server) signedIn(r *http.Request, claims usertoken.Claims, how string) {
-	s.metrics.logins.WithLabelValues(how).Inc()
-	s.Audit.Info("signed in", "user", claims.User, "admin", claims.Admin, "with", how, "id", claims.ID, "expires", claims.Expires, "client", clientOf(r))
+func (s *Server) recordSignIn(r *http.Request, claims usertoken.Claims, method string) {
+	s.metrics.logins.WithLabelValues(method).Inc()
+	s.Audit.Info("signed in", "user", claims.User, "admin", claims.Admin, "with", method, "id", claims.ID, "expires", claims.Expires, "client", clientAddress(r))
 }

@@ -23,13 +23,13 @@ func TestClaims(t *testing.T) {
 		{"name", "realm.roles", `{"name": "Ann", "realm": {"roles": ["a"]}}`, "Ann [a]"},
 		{"name", "https://example.com/groups", `{"name": "Ann", "https://example.com/groups": "a"}`, "Ann [a]"},
 	} {
-		p, who := &provider{Settings: Settings{OwnerClaim: c.owner, GroupsClaim: c.groups}}, person{}
-		if err := json.Unmarshal([]byte(c.claims), &who.claims); err != nil {
+		p, person := &provider{Settings: Settings{OwnerClaim: c.owner, GroupsClaim: c.groups}}, profile{}
+		if err := json.Unmarshal([]byte(c.claims), &person.claims); err != nil {
 			t.Fatal(err)
 		}
 		got := "refused"
-		if name, err := p.nameOf(who); err == nil {
-			got = fmt.Sprint(name, " ", p.groupsOf(who))
+		if name, err := p.userName(person); err == nil {
+			got = fmt.Sprint(name, " ", p.groupsOf(person))
 		}
 		if got != c.want {
 			t.Errorf("%s gives %s, want %s", c.claims, got, c.want)
@@ -40,8 +40,8 @@ func TestClaims(t *testing.T) {
 func TestAllowedDomains(t *testing.T) {
 	const verified = `"email": "ann@Example.com", "email_verified": true`
 	for _, c := range []struct {
-		settings      Settings
-		claims, lacks string
+		settings          Settings
+		claims, unmetRule string
 	}{
 		{Settings{}, verified, ""},
 		{Settings{}, `"email": "ann@example.com"`, "domain"},
@@ -54,22 +54,22 @@ func TestAllowedDomains(t *testing.T) {
 		{Settings{AllowedGroups: []string{"staff"}}, verified, "group"},
 		{Settings{AdminUsers: []string{"ann"}}, `"email": "ann@other.org"`, ""},
 	} {
-		p, who := &provider{Settings: c.settings}, person{}
+		p, person := &provider{Settings: c.settings}, profile{}
 		p.AllowedDomains = []string{"@EXAMPLE.com"}
-		if err := json.Unmarshal([]byte("{"+c.claims+"}"), &who.claims); err != nil {
+		if err := json.Unmarshal([]byte("{"+c.claims+"}"), &person.claims); err != nil {
 			t.Fatal(err)
 		}
-		if got := p.lacks("ann", p.membershipOf(who)); got != c.lacks {
-			t.Errorf("with %+v, %s lacks %q, want %q", c.settings, c.claims, got, c.lacks)
+		if got := p.unmetRule("ann", p.membershipOf(person)); got != c.unmetRule {
+			t.Errorf("with %+v, %s lacks %q, want %q", c.settings, c.claims, got, c.unmetRule)
 		}
 	}
 }
 
-func TestLoginWithoutRefreshTokenIsNotWatchedForEver(t *testing.T) {
+func TestLoginWithoutRefreshTokenEndsInTime(t *testing.T) {
 	s := &Server{provider: new(provider)}
-	for age, ends := range map[time.Duration]bool{blindLifetime - time.Minute: false, blindLifetime + time.Minute: true} {
-		if verdict := s.review(t.Context(), &watch{Confirmed: time.Now().Add(-age)}, "ann"); (verdict != "") != ends {
-			t.Errorf("%v after the last sign-in, the verdict is %q", age, verdict)
+	for age, ends := range map[time.Duration]bool{unconfirmedLifetime - time.Minute: false, unconfirmedLifetime + time.Minute: true} {
+		if endReason := s.confirmWithProvider(t.Context(), &loginRecord{Confirmed: time.Now().Add(-age)}, "ann"); (endReason != "") != ends {
+			t.Errorf("%v after the last sign-in, the reason to end it is %q", age, endReason)
 		}
 	}
 }
