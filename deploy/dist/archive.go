@@ -3,7 +3,6 @@ package main
 import (
 	"archive/tar"
 	"archive/zip"
-	"cmp"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -11,23 +10,23 @@ import (
 	"os"
 	"path"
 	"slices"
+	"testing/fstest"
 	"time"
 )
 
-// epoch is the time of every file and image. A real one would make each build
-// differ, and zip cannot go back to 1970.
+// epoch is the timestamp of every file and image. The real time would make each build different,
+// and zip cannot represent 1970.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// A file is a member of an archive. It has no owner and no time, so an archive
-// depends on nothing else.
+// A file is a member of an archive. It has no owner and no timestamp, so archives are reproducible.
 type file struct {
 	name string
 	mode fs.FileMode
 	data []byte
 }
 
-// under returns the files as they are named in a directory.
-func under(dir string, files []file) []file {
+// inDir returns the files with dir prefixed to their names.
+func inDir(dir string, files []file) []file {
 	files = slices.Clone(files)
 	for i := range files {
 		files[i].name = path.Join(dir, files[i].name)
@@ -35,53 +34,30 @@ func under(dir string, files []file) []file {
 	return files
 }
 
-// members adds the files' directories, and puts all in order.
-func members(files []file) []file {
-	all := slices.Clone(files)
+// asFS returns the files and their directories as a file system, which is read in sorted order.
+func asFS(files []file) fs.FS {
+	tree := fstest.MapFS{}
 	for _, f := range files {
+		tree[f.name] = &fstest.MapFile{Data: f.data, Mode: f.mode, ModTime: epoch}
 		for dir := path.Dir(f.name); dir != "."; dir = path.Dir(dir) {
-			all = append(all, file{name: dir + "/", mode: fs.ModeDir | 0o755})
+			tree[dir] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: epoch}
 		}
 	}
-	slices.SortFunc(all, func(a, b file) int { return cmp.Compare(a.name, b.name) })
-	return slices.CompactFunc(all, func(a, b file) bool { return a.name == b.name })
+	return tree
 }
 
 func writeTarGz(w io.Writer, files []file) error {
 	compressed := gzip.NewWriter(w)
 	archive := tar.NewWriter(compressed)
-	for _, f := range members(files) {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: f.name, Mode: int64(f.mode.Perm()), Size: int64(len(f.data)), ModTime: epoch}
-		if f.mode.IsDir() {
-			header.Typeflag = tar.TypeDir
-		}
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-		if _, err := archive.Write(f.data); err != nil {
-			return err
-		}
-	}
-	return errors.Join(archive.Close(), compressed.Close())
+	return errors.Join(archive.AddFS(asFS(files)), archive.Close(), compressed.Close())
 }
 
 func writeZip(w io.Writer, files []file) error {
 	archive := zip.NewWriter(w)
-	for _, f := range members(files) {
-		header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: epoch}
-		header.SetMode(f.mode)
-		member, err := archive.CreateHeader(header)
-		if err != nil {
-			return err
-		}
-		if _, err := member.Write(f.data); err != nil {
-			return err
-		}
-	}
-	return archive.Close()
+	return errors.Join(archive.AddFS(asFS(files)), archive.Close())
 }
 
-// writeArchive makes a zip or a compressed tar, as the name says.
+// writeArchive writes a zip file if name ends in .zip, and otherwise a gzipped tar file.
 func writeArchive(name string, files []file) error {
 	write := writeTarGz
 	if path.Ext(name) == ".zip" {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -20,13 +23,14 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// test/dist uses a whole release. These tests cover what that one cannot afford.
+// test/dist builds and uses a whole release. These tests cover the cases that would be too slow
+// there.
 
 func TestSources(t *testing.T) {
 	tree := fstest.MapFS{"deploy/start": {Mode: 0o700}, chartDir + "/linked": {Mode: fs.ModeSymlink, Data: []byte("../../k8s")}}
 	for name, text := range map[string]string{
 		"LICENSE": "", "README.md": "", "CHANGELOG.md": "", "CONTRIBUTING.md": "", "docs/a.md": "", "examples/studio.yaml": "", "examples/kubernetes/a.yaml": "",
-		"deploy/doc.go": "", "deploy/.a.swp": "", "deploy/testdata/a": "",
+		"deploy/doc.go": "", "deploy/.a.swp": "", "deploy/testdata/a": "", "deploy/generate/a.yaml": "",
 		chartDir + "/Chart.yaml":  "apiVersion: v2\nversion: 0.1.0\nappVersion: 0.1.0\n",
 		chartDir + "/values.yaml": "image: {repository: warren}",
 		"deploy/k8s/a.yaml":       "[warren:0.1.0, warren:0.1.01, other:0.1.0]",
@@ -36,7 +40,7 @@ func TestSources(t *testing.T) {
 	src, err := readSources(tree, "1.2.3")
 	must.Do(t, err)
 	got := map[string]string{}
-	for _, f := range slices.Concat(src.deployment, under("chart", src.chart)) {
+	for _, f := range slices.Concat(src.deployment, inDir("chart", src.chart)) {
 		got[f.name] = f.mode.String() + " " + string(f.data)
 	}
 	want := map[string]string{
@@ -57,7 +61,7 @@ func TestSources(t *testing.T) {
 func TestUntrackedFilesAreRefused(t *testing.T) {
 	git, dir := rigtest.Need(t, "git"), t.TempDir()
 	must.Do(t, os.CopyFS(dir, fstest.MapFS{".gitignore": {Data: []byte("*.key")}, "deploy/a": {}, "deploy/a.key": {}, "deploy/mine/values.yaml": {}}))
-	must.Do(t, checkTracked(dir, []file{{name: "deploy/a.key"}})) // It is no clone yet.
+	must.Do(t, checkTracked(dir, []file{{name: "deploy/a.key"}})) // The directory is not a Git repository yet.
 	must.Do(t, exec.Command(git, "-C", dir, "init").Run())
 	must.Do(t, exec.Command(git, "-C", dir, "add", "deploy/a").Run())
 	must.Do(t, checkTracked(dir, []file{{name: "deploy/a"}}))
@@ -93,6 +97,20 @@ func TestSameBytesAtAnotherTimeAndInAnotherOrder(t *testing.T) {
 	}
 }
 
+func TestTarHasWritableDirectoriesAndNoOwner(t *testing.T) {
+	var data bytes.Buffer
+	must.Do(t, writeTarGz(&data, []file{{"a/d", 0o644, nil}, {"a/b/c", 0o755, nil}}))
+	archive := tar.NewReader(must.Get(gzip.NewReader(&data))(t))
+	var got []string
+	for h, err := archive.Next(); err == nil; h, err = archive.Next() {
+		got = append(got, fmt.Sprint(h.FileInfo().Mode(), " ", h.Name, " ", h.Uid, " ", h.ModTime.Equal(epoch)))
+	}
+	want := []string{"drwxr-xr-x a/ 0 true", "drwxr-xr-x a/b/ 0 true", "-rwxr-xr-x a/b/c 0 true", "-rw-r--r-- a/d 0 true"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestZip(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.zip")
 	must.Do(t, writeArchive(path, []file{{"a/bin/warren.exe", 0o755, []byte("MZ")}}))
@@ -111,7 +129,7 @@ func TestClearRelease(t *testing.T) {
 	}
 	err := clearRelease(dir)
 	if left, _ := os.ReadDir(dir); len(left) != 4 || err == nil || !strings.Contains(err.Error(), "warren-backup.tar.gz") {
-		t.Fatalf("with a stranger's file: left %v, and got %v", left, err)
+		t.Fatalf("with an unrelated file: left %v, and got %v", left, err)
 	}
 	must.Do(t, os.Remove(filepath.Join(dir, "warren-backup.tar.gz")))
 	must.Do(t, clearRelease(dir))

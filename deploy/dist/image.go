@@ -53,10 +53,10 @@ func writeImage(path, reference, arch string, files []file) error {
 	return tarball.WriteToFile(path, tag, image)
 }
 
-// readRoots returns an image's CA bundle, with which it reaches an identity
-// provider. Without a path it is this machine's.
+// readRoots returns the CA bundle for an image, which needs it to reach an identity provider. If
+// path is empty, it uses this machine's bundle.
 func readRoots(path string) (file, error) {
-	// These are Debian's, Fedora's, openSUSE's and macOS's.
+	// These are the bundle's paths on Debian, Fedora, openSUSE and macOS.
 	paths := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 	if path != "" {
 		paths = []string{path}

@@ -1,5 +1,5 @@
-// Command dist makes what Warren is shipped as: archives, images and the packaged
-// chart. It runs in the repository's root, and needs nothing but Go.
+// Command dist builds Warren's release files: archives, images and the packaged chart. It runs in
+// the repository's root, and needs nothing but Go.
 package main
 
 import (
@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	root := &cobra.Command{Use: "dist", Short: "Make what Warren is shipped as", SilenceUsage: true, SilenceErrors: true}
+	root := &cobra.Command{Use: "dist", Short: "Build Warren's release files", SilenceUsage: true, SilenceErrors: true}
 	caBundle := root.PersistentFlags().String("ca-bundle", "", "the PEM `file` with the CAs that images trust (default: this machine's)")
 	root.AddCommand(releaseCommand(caBundle), imageCommand(caBundle))
 	if err := root.Execute(); err != nil {

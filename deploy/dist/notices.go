@@ -12,8 +12,8 @@ import (
 
 var noticeName = regexp.MustCompile(`^(?i:LICEN[CS]E|COPYING|NOTICE)([.-].*)?$`)
 
-// notices collects the licences of the modules in a platform's programs, most of
-// which ask to be passed on with them.
+// notices collects the licences of the modules in a platform's programs. Most licences require a
+// copy to be distributed with the program.
 func notices(p platform) (file, error) {
 	// The standard library is under the same licence as golang.org/x, which is listed.
 	out, err := p.goCommand("list", "-deps", "-buildvcs=false", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}")

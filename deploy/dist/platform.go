@@ -14,7 +14,7 @@ const versionVariable = "github.com/warren-rde/warren/internal/version.stamp"
 
 var supported = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}
 
-// A platform is something that the programs are compiled for.
+// A platform is an operating system and an architecture that the programs are compiled for.
 type platform struct{ os, arch string }
 
 func parsePlatforms(names []string) ([]platform, error) {
@@ -32,7 +32,7 @@ func parsePlatforms(names []string) ([]platform, error) {
 	return platforms, nil
 }
 
-// String is the platform's part of a file's name.
+// String returns the platform as it appears in file names.
 func (p platform) String() string { return p.os + "-" + p.arch }
 
 func (p platform) hasServer() bool { return p.os == "linux" }
@@ -59,7 +59,7 @@ func (p platform) goCommand(args ...string) (string, error) {
 	return string(out), nil
 }
 
-// compile returns the programs. They say nothing of Git, so that a clone and an
+// compile builds the programs and returns them. They contain no Git metadata, so a clone and an
 // exported tree give the same bytes.
 func (p platform) compile(version string, trimPath bool) ([]file, error) {
 	dir, err := os.MkdirTemp("", "warren-dist-")

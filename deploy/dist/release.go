@@ -31,7 +31,7 @@ func (r release) write() error {
 	if err != nil {
 		return err
 	}
-	if err := checkTracked(".", slices.Concat(src.manual, src.deployment)); err != nil {
+	if err := checkTracked(".", slices.Concat(src.docs, src.deployment)); err != nil {
 		return err
 	}
 	var roots file
@@ -43,7 +43,7 @@ func (r release) write() error {
 	if err := clearRelease(r.dir); err != nil {
 		return err
 	}
-	if err := writeArchive(r.announce(".tgz"), under("warren", append(src.chart, src.licence))); err != nil {
+	if err := writeArchive(r.nextFile(".tgz"), inDir("warren", append(src.chart, src.licence))); err != nil {
 		return err
 	}
 	for _, p := range r.platforms {
@@ -54,8 +54,8 @@ func (r release) write() error {
 	return writeSums(r.dir)
 }
 
-// announce prints and returns the path of the file that is made next.
-func (r release) announce(suffix string) string {
+// nextFile returns the path of the release file with a suffix, and prints it to show progress.
+func (r release) nextFile(suffix string) string {
 	path := filepath.Join(r.dir, "warren-"+r.version+suffix)
 	fmt.Println(path)
 	return path
@@ -66,7 +66,7 @@ func (r release) writePlatform(p platform, src sources, roots file) error {
 	if p.os == "windows" {
 		extension = ".zip"
 	}
-	archive := r.announce("-" + p.String() + extension)
+	archive := r.nextFile("-" + p.String() + extension)
 	programs, err := p.compile(r.version, r.trimPath)
 	if err != nil {
 		return err
@@ -76,17 +76,17 @@ func (r release) writePlatform(p platform, src sources, roots file) error {
 		return err
 	}
 	// The layout is that of a clone after make, so the manual's commands work in both.
-	files := slices.Concat(under("bin", programs), src.manual, []file{thirdParty})
+	files := slices.Concat(inDir("bin", programs), src.docs, []file{thirdParty})
 	if p.hasServer() {
 		files = append(files, src.deployment...)
-		if err := writeImage(r.announce("-"+p.String()+".image.tar"), src.image, p.arch, append(programs, roots, src.licence, thirdParty)); err != nil {
+		if err := writeImage(r.nextFile("-"+p.String()+".image.tar"), src.image, p.arch, append(programs, roots, src.licence, thirdParty)); err != nil {
 			return err
 		}
 	}
-	return writeArchive(archive, under(strings.TrimSuffix(filepath.Base(archive), extension), files))
+	return writeArchive(archive, inDir(strings.TrimSuffix(filepath.Base(archive), extension), files))
 }
 
-// clearRelease leaves an empty directory. It removes nothing but a release.
+// clearRelease creates or empties dir. It fails if dir holds anything but release files.
 func clearRelease(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -21,16 +21,16 @@ type sources struct {
 	// image is the name under which the chart and the manifests expect the image.
 	image   string
 	licence file
-	// manual goes in every archive, and deployment in those with the server.
-	manual, deployment []file
-	// chart is named from the chart's own directory.
+	// docs goes in every archive. deployment goes only in archives that contain the server.
+	docs, deployment []file
+	// chart has names that are relative to the chart's directory.
 	chart []file
 }
 
 var chartVersions = regexp.MustCompile(`(?m)^(version|appVersion):.*$`)
 
-// readSources puts the version in the chart, and in every mention of the image
-// that the chart has in the tree.
+// readSources reads the files to ship, and writes the version into the chart and into every
+// reference to Warren's image.
 func readSources(tree fs.FS, version string) (s sources, err error) {
 	var chart struct {
 		AppVersion string `yaml:"appVersion"`
@@ -45,10 +45,10 @@ func readSources(tree fs.FS, version string) (s sources, err error) {
 	s.image = values.Image.Repository + ":" + version
 	oldImage := regexp.MustCompile(`\b` + regexp.QuoteMeta(values.Image.Repository+":"+chart.AppVersion) + `\b`)
 
-	if s.manual, err = readFiles(tree, "LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs", "examples/studio.yaml"); err != nil {
+	if s.docs, err = readFiles(tree, "LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs", "examples/studio.yaml"); err != nil {
 		return s, err
 	}
-	s.licence = s.manual[0]
+	s.licence = s.docs[0]
 	if s.deployment, err = readFiles(tree, "deploy", "examples/kubernetes"); err != nil {
 		return s, err
 	}
@@ -65,7 +65,8 @@ func readSources(tree fs.FS, version string) (s sources, err error) {
 	return s, nil
 }
 
-// checkTracked keeps a key or a file of values that lies about in a clone out of a release.
+// checkTracked refuses files that Git does not track, so that a stray key or values file is never
+// released.
 func checkTracked(dir string, files []file) error {
 	if _, err := os.Stat(filepath.Join(dir, ".git")); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -95,12 +96,12 @@ func readYAML(tree fs.FS, name string, into any) error {
 	return nil
 }
 
-// readFiles reads files and whole directories, through links. It leaves out Go
-// code, its test data and hidden files, and keeps of a mode only whether it runs.
+// readFiles reads files and whole directories, and follows symbolic links. It skips Go code, test
+// data, generators and hidden files. Of a file's mode it keeps only whether the file is executable.
 func readFiles(tree fs.FS, names ...string) ([]file, error) {
 	var files []file
 	for _, name := range names {
-		if base := path.Base(name); base[0] == '.' || base == "testdata" || path.Ext(base) == ".go" {
+		if base := path.Base(name); base[0] == '.' || base == "testdata" || base == "generate" || path.Ext(base) == ".go" {
 			continue
 		}
 		info, err := fs.Stat(tree, name)

@@ -1,5 +1,6 @@
-// Command generate renders the plain manifests in k8s/ from the chart, with its
-// default values, and the example of Envoy's bootstrap. It runs in deploy/, and needs helm.
+// Command generate writes the generated files of deploy/: the Grafana dashboards, the chart's copy
+// of the alert rules, the plain manifests and an example of Envoy's bootstrap. It runs in deploy/,
+// and needs helm.
 package main
 
 import (
@@ -9,7 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/warren-rde/warren/internal/envoyconfig"
@@ -19,12 +19,15 @@ import (
 // in their serverUrl.
 const release, namespace = "frp-server", "kuberde"
 
+// chartFiles holds copies of the dashboards and alerts, since Helm reads nothing outside a chart.
+const chartFiles = "helm/warren/files/"
+
 const header = "# Generated from deploy/helm/warren by \"go generate ./deploy\". DO NOT EDIT.\n"
 
-// files says where each template goes. kubectl applies them in the order of
-// their names, so rights and policies are in place before any pod. 01 has the
-// CRDs, of which crds/ generates the RDEAgent's.
-var files = map[string]string{
+// manifestFiles maps each template to its file in k8s/. kubectl applies files in the order of their
+// names, so roles and policies exist before any pod. The 01 files hold the CRDs, and crds/
+// generates the RDEAgent's.
+var manifestFiles = map[string]string{
 	"rbac.yaml":            "02-rbac.yaml",
 	"networkpolicies.yaml": "03-networkpolicies.yaml",
 	"controlplane.yaml":    "04-controlplane.yaml",
@@ -42,10 +45,23 @@ metadata:
 `
 
 func main() {
-	if err := errors.Join(run(), writeEnvoyExample()); err != nil {
+	if err := errors.Join(writeDashboards(), copyAlerts(), writeManifests(), writeEnvoyExample()); err != nil {
 		fmt.Fprintln(os.Stderr, "generate:", err)
 		os.Exit(1)
 	}
+}
+
+func writeFile(name string, data []byte) error {
+	return os.WriteFile(name, data, 0o644) //nolint:gosec // These are source files.
+}
+
+func copyAlerts() error {
+	rules, err := os.ReadFile("prometheus/alerts.yaml")
+	if err != nil {
+		return err
+	}
+	const header = "# Copied from deploy/prometheus by \"go generate ./deploy\". DO NOT EDIT.\n"
+	return writeFile(chartFiles+"alerts.yaml", append([]byte(header), rules...))
 }
 
 func writeEnvoyExample() error {
@@ -54,10 +70,10 @@ func writeEnvoyExample() error {
 	if err := example.Write(&text); err != nil {
 		return err
 	}
-	return os.WriteFile("envoy/envoy.yaml", text.Bytes(), 0o644) //nolint:gosec // It is a source file.
+	return writeFile("envoy/envoy.yaml", text.Bytes())
 }
 
-func run() error {
+func writeManifests() error {
 	helm := exec.Command("helm", "template", release, "helm/warren", "--namespace", namespace, "--no-hooks", "--kube-version", "1.30.0")
 	helm.Stderr = os.Stderr
 	out, err := helm.Output()
@@ -72,19 +88,19 @@ func run() error {
 	manifests := map[string]string{"00-namespace.yaml": namespaceManifest, "01-crd-core.yaml": string(coreCRDs)}
 	for _, document := range strings.Split(string(out), "---\n# Source: warren/templates/")[1:] {
 		template, object, _ := strings.Cut(document, "\n")
-		file, ok := files[template]
+		file, ok := manifestFiles[template]
 		if !ok {
 			return fmt.Errorf("the template %s has no place in the list of files", template)
 		}
 		manifests[file] += "---\n" + strings.TrimSpace(object) + "\n"
 	}
-	for template, file := range files {
+	for template, file := range manifestFiles {
 		if manifests[file] == "" {
 			return fmt.Errorf("helm rendered nothing from %s", template)
 		}
 	}
 	for file, manifest := range manifests {
-		if err := os.WriteFile(filepath.Join("k8s", file), []byte(header+manifest), 0o644); err != nil { //nolint:gosec // They are source files.
+		if err := writeFile("k8s/"+file, []byte(header+manifest)); err != nil {
 			return err
 		}
 	}
