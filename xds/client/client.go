@@ -24,7 +24,7 @@ const (
 	fetchTimeout = 5 * time.Second
 	// rejectionPause is the time between two rejections of one version.
 	rejectionPause = time.Second
-	// maxReasons bounds the length of a rejection.
+	// maxReasons bounds the number of errors in a rejection.
 	maxReasons = 5
 )
 
@@ -50,8 +50,8 @@ type Client struct {
 	types map[string]*subscription
 	// refs has the keys that each resource refers to.
 	refs map[xds.Key][]xds.Key
-	// routed has the clusters that each of a foreign server's resources leads to, and
-	// dangling those that did not exist when a change was last applied.
+	// routed has the clusters that each of a foreign server's resources routes to. dangling has
+	// those of them that did not exist when a change was last applied.
 	routed   map[xds.Key][]string
 	dangling map[string]bool
 	pending  proxyconfig.Change
@@ -73,7 +73,8 @@ type subscription struct {
 	// rejection is why the last response was not accepted, and rejectedVersion is its version.
 	rejection       error
 	rejectedVersion string
-	// version is that of the last accepted response, and nonce that of the last one.
+	// version is the version of the last accepted response. nonce is the nonce of the last
+	// response.
 	version, nonce string
 }
 
@@ -134,13 +135,13 @@ func (c *Client) Follow(ctx context.Context, conn grpc.ClientConnInterface, onRe
 			if onResponse != nil {
 				onResponse()
 			}
-			sub := c.types[resp.typeURL]
+			sub := c.types[resp.TypeUrl]
 			if sub == nil {
 				continue
 			}
-			sub.nonce = resp.nonce
+			sub.nonce = resp.Nonce
 			// Some servers answer each rejection with the same version again, at once.
-			if sub.rejection != nil && resp.version != "" && resp.version == sub.rejectedVersion {
+			if sub.rejection != nil && resp.SystemVersionInfo != "" && resp.SystemVersionInfo == sub.rejectedVersion {
 				if repeatNack == nil {
 					repeatNack = time.After(rejectionPause)
 				}
@@ -149,7 +150,7 @@ func (c *Client) Follow(ctx context.Context, conn grpc.ClientConnInterface, onRe
 			c.handle(sub, resp)
 			// Subscriptions precede the ACK, so that the server knows the change is incomplete.
 			for _, typeURL := range xds.Types {
-				if typeURL != resp.typeURL && len(c.types[typeURL].changes) > 0 {
+				if typeURL != resp.TypeUrl && len(c.types[typeURL].changes) > 0 {
 					stream.send(ctx, c.request(typeURL, false, nil))
 				}
 			}
@@ -158,7 +159,7 @@ func (c *Client) Follow(ctx context.Context, conn grpc.ClientConnInterface, onRe
 			} else if fetchDeadline == nil && (c.applied || c.config.Foreign) {
 				fetchDeadline = time.After(fetchTimeout)
 			}
-			stream.send(ctx, c.request(resp.typeURL, true, sub.rejection))
+			stream.send(ctx, c.request(resp.TypeUrl, true, sub.rejection))
 		}
 	}
 }

@@ -26,7 +26,7 @@ func TestRoutesThatMoveToAnotherListenerAreKept(t *testing.T) {
 	for range 20 { // The listeners are taken in no fixed order.
 		c := New(Config{Foreign: true})
 		handle := func(typeURL string, all ...*discovery.Resource) {
-			c.handle(c.types[typeURL], response{typeURL: typeURL, resources: all})
+			c.handle(c.types[typeURL], &discovery.DeltaDiscoveryResponse{TypeUrl: typeURL, Resources: all})
 		}
 		handle(resource.ListenerType, withRoutes("a", "first"))
 		handle(resource.RouteType, &discovery.Resource{Resource: xds.Pack(&route.RouteConfiguration{Name: "first"})})

@@ -18,35 +18,35 @@ import (
 // handle stores a response. An invalid resource keeps its last good version. A
 // state-of-the-world response is accepted or rejected whole. The valid part of a
 // delta response is kept, because the server will not send it again.
-func (c *Client) handle(sub *subscription, resp response) {
-	good, problems := c.decodeAll(resp)
+func (c *Client) handle(sub *subscription, resp *discovery.DeltaDiscoveryResponse) {
+	valid, problems := c.decodeAll(resp)
 	sub.rejection = errors.Join(problems[:min(len(problems), maxReasons)]...)
 	if sub.rejection != nil {
-		c.config.Logger.Error("rejected a configuration and kept the last good one", "type", xds.TypeName(resp.typeURL), "reason", sub.rejection)
-		sub.rejectedVersion = resp.version
+		c.config.Logger.Error("rejected a configuration and kept the last good one", "type", xds.TypeName(resp.TypeUrl), "reason", sub.rejection)
+		sub.rejectedVersion = resp.SystemVersionInfo
 		if c.config.StateOfTheWorld {
 			return
 		}
 	}
-	sub.version = resp.version
+	sub.version = resp.SystemVersionInfo
 	if sub.rejection == nil || c.applied {
 		sub.markReceived(resp)
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	held, removed := c.resources[resp.typeURL], resp.removed
+	stored, removed := c.resources[resp.TypeUrl], resp.RemovedResources
 	if c.config.StateOfTheWorld && sub.names["*"] > 0 {
-		removed = slices.DeleteFunc(slices.Collect(maps.Keys(held)), func(name string) bool { return good[name].Resource != nil })
+		removed = slices.DeleteFunc(slices.Collect(maps.Keys(stored)), func(name string) bool { return valid[name].Resource != nil })
 	}
 	// Old references are released last, because another resource may take them over.
 	var released []xds.Key
-	for name, r := range good {
-		k, old := xds.Key{Type: resp.typeURL, Name: name}, held[name]
+	for name, r := range valid {
+		k, old := xds.Key{Type: resp.TypeUrl, Name: name}, stored[name]
 		if !c.wants(k) {
 			continue
 		}
-		held[name] = r.Resource
+		stored[name] = r.Resource
 		if old != nil && bytes.Equal(old.GetResource().GetValue(), r.GetResource().GetValue()) {
 			continue
 		}
@@ -59,7 +59,7 @@ func (c *Client) handle(sub *subscription, resp response) {
 		}
 	}
 	for _, name := range removed {
-		c.drop(xds.Key{Type: resp.typeURL, Name: name})
+		c.drop(xds.Key{Type: resp.TypeUrl, Name: name})
 	}
 	c.addRefs(released, -1)
 }
@@ -72,11 +72,11 @@ func setOrDelete[T any](m map[xds.Key][]T, k xds.Key, list []T) {
 }
 
 // markReceived stops waiting for the names in a response, and for all wildcards.
-func (sub *subscription) markReceived(resp response) {
-	for _, r := range resp.resources {
+func (sub *subscription) markReceived(resp *discovery.DeltaDiscoveryResponse) {
+	for _, r := range resp.Resources {
 		delete(sub.awaited, r.GetName())
 	}
-	for _, name := range resp.removed {
+	for _, name := range resp.RemovedResources {
 		delete(sub.awaited, name)
 	}
 	maps.DeleteFunc(sub.awaited, func(name string, _ bool) bool {
@@ -84,7 +84,7 @@ func (sub *subscription) markReceived(resp response) {
 		return isGlob
 	})
 	if len(sub.awaited) == 0 {
-		sub.awaited = map[string]bool{} // A map that has been large is slow to go through.
+		sub.awaited = map[string]bool{} // A cleared map that was once large is slow to iterate.
 	}
 }
 
@@ -114,24 +114,24 @@ func (d decoded) clusters() (names []string) {
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
-func (c *Client) decodeAll(resp response) (good map[string]validResource, problems []error) {
-	good = make(map[string]validResource, len(resp.resources))
-	for _, r := range resp.resources {
+func (c *Client) decodeAll(resp *discovery.DeltaDiscoveryResponse) (valid map[string]validResource, problems []error) {
+	valid = make(map[string]validResource, len(resp.Resources))
+	for _, r := range resp.Resources {
 		if r.GetResource() == nil {
 			continue // This is a heartbeat, or says that the resource does not exist.
 		}
-		out, err := c.decoder.decode(resp.typeURL, r.GetResource())
-		if _, twice := good[out.name]; twice {
+		out, err := c.decoder.decode(resp.TypeUrl, r.GetResource())
+		if _, duplicate := valid[out.name]; duplicate {
 			err = errors.New("it is there twice")
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", out.name, err))
 			continue
 		}
-		r.Name, r.Resource.TypeUrl = out.name, resp.typeURL // One copy of each string is enough.
-		good[out.name] = validResource{r, out}
+		r.Name, r.Resource.TypeUrl = out.name, resp.TypeUrl // One copy of each string is enough.
+		valid[out.name] = validResource{r, out}
 	}
-	return good, problems
+	return valid, problems
 }
 
 func (c *Client) wants(k xds.Key) bool {
@@ -140,7 +140,7 @@ func (c *Client) wants(k xds.Key) bool {
 	return names[k.Name] > 0 || names["*"] > 0 || names[prefix+"*"] > 0
 }
 
-// drop removes a resource, and with it those that only it needed. The caller holds mu.
+// drop removes a resource, and any resources that nothing else refers to. The caller holds mu.
 func (c *Client) drop(k xds.Key) {
 	if c.resources[k.Type][k.Name] == nil {
 		return
@@ -176,8 +176,8 @@ func (c *Client) addRefs(keys []xds.Key, change int) {
 		c.drop(k)
 		if _, isGlob := xds.Glob(k.Name); isGlob {
 			for name := range c.resources[k.Type] {
-				if held := (xds.Key{Type: k.Type, Name: name}); !c.wants(held) {
-					c.drop(held)
+				if match := (xds.Key{Type: k.Type, Name: name}); !c.wants(match) {
+					c.drop(match)
 				}
 			}
 		}

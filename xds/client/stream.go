@@ -18,28 +18,21 @@ import (
 // workloads exceeds in its first response.
 const maxMessageSize = 256 << 20
 
-// A response is a discovery response in either protocol.
-type response struct {
-	typeURL, nonce string
-	resources      []*discovery.Resource
-	// removed is set only in the delta protocol, and version only in state-of-the-world.
-	removed []string
-	version string
-}
-
-// An adsStream is one ADS stream in either protocol.
-// It sends from a goroutine of its own: a server may
-// read nothing while it sends, and two large messages would then deadlock.
+// An adsStream is one ADS stream in either protocol. It sends from its own goroutine, because a
+// server may read nothing while it sends, and two large messages would then deadlock.
 type adsStream struct {
 	stream    grpc.ClientStream
 	delta     bool
 	requests  chan proto.Message
-	responses chan response
+	responses chan *discovery.DeltaDiscoveryResponse
 	failed    chan error
 }
 
 func (c *Client) dial(ctx context.Context, conn grpc.ClientConnInterface) (_ *adsStream, err error) {
-	s := &adsStream{delta: !c.config.StateOfTheWorld, requests: make(chan proto.Message, 8*len(xds.Types)), responses: make(chan response), failed: make(chan error, 1)}
+	s := &adsStream{
+		delta: !c.config.StateOfTheWorld, requests: make(chan proto.Message, 8*len(xds.Types)),
+		responses: make(chan *discovery.DeltaDiscoveryResponse), failed: make(chan error, 1),
+	}
 	ads := discovery.NewAggregatedDiscoveryServiceClient(conn)
 	if s.delta {
 		s.stream, err = ads.DeltaAggregatedResources(ctx, grpc.MaxCallRecvMsgSize(maxMessageSize))
@@ -81,17 +74,20 @@ func (s *adsStream) receiveAll(ctx context.Context) {
 	}
 }
 
-func (s *adsStream) receive() (response, error) {
+// receive returns a response of either protocol as a delta response. Only a state-of-the-world
+// response has a SystemVersionInfo: a delta server's value is meant only for debugging.
+func (s *adsStream) receive() (*discovery.DeltaDiscoveryResponse, error) {
 	if s.delta {
-		m := new(discovery.DeltaDiscoveryResponse)
-		err := s.stream.RecvMsg(m)
-		return response{typeURL: m.GetTypeUrl(), nonce: m.GetNonce(), resources: m.GetResources(), removed: m.GetRemovedResources()}, err
+		r := new(discovery.DeltaDiscoveryResponse)
+		err := s.stream.RecvMsg(r)
+		r.SystemVersionInfo = ""
+		return r, err
 	}
 	m := new(discovery.DiscoveryResponse)
 	err := s.stream.RecvMsg(m)
-	r := response{typeURL: m.GetTypeUrl(), nonce: m.GetNonce(), version: m.GetVersionInfo()}
+	r := &discovery.DeltaDiscoveryResponse{TypeUrl: m.GetTypeUrl(), Nonce: m.GetNonce(), SystemVersionInfo: m.GetVersionInfo()}
 	for _, packed := range m.GetResources() {
-		r.resources = append(r.resources, &discovery.Resource{Resource: packed})
+		r.Resources = append(r.Resources, &discovery.Resource{Resource: packed})
 	}
 	return r, err
 }
@@ -112,7 +108,8 @@ func (c *Client) initialRequest(typeURL string) proto.Message {
 	}
 }
 
-// request tells the server of a subscription's changes, and may answer its last response.
+// request returns a request with a subscription's changes. With ack, it also acknowledges or
+// rejects the last response.
 func (c *Client) request(typeURL string, ack bool, rejection error) proto.Message {
 	sub, detail := c.types[typeURL], (*status.Status)(nil)
 	if rejection != nil {

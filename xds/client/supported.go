@@ -21,10 +21,9 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
-// supportedFields lists, by message, all that a gateway acts on or can safely do
-// without. Any other field is refused: skipping it could skip someone's access
-// check. The manual has the same list. Messages that are not listed, such as
-// metadata, are not inspected.
+// supportedFields lists, by message, the fields that a gateway implements or can safely ignore. Any
+// other field is refused, because ignoring it could skip an access check. The manual has the same
+// list. Messages that are not listed, such as metadata, are not inspected.
 var supportedFields = byFullName(map[proto.Message]string{
 	&listener.Listener{}:                       "name address filter_chains stat_prefix metadata traffic_direction",
 	&core.Address{}:                            "socket_address",

@@ -24,8 +24,8 @@ func newServerMetrics(registry prometheus.Registerer, proxies func() []proxystat
 		})
 	return serverMetrics{
 		rejections: in.Counter("rejections_total", "xDS responses that a gateway or an Envoy refused to apply."),
-		sentBytes:  in.Counter("sent_bytes_total", "Bytes of xDS responses."),
-		pushSeconds: in.Histogram("push_seconds", "Time from a change, or a request, until a proxy had answered the xDS response with it.",
+		sentBytes:  in.Counter("sent_bytes_total", "Bytes of xDS responses that this replica has sent."),
+		pushSeconds: in.Histogram("push_seconds", "Time from a change or a subscription until the proxy acknowledged or rejected the resulting xDS response.",
 			prometheus.ExponentialBuckets(0.0005, 3, 10)),
 	}
 }

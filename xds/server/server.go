@@ -118,8 +118,8 @@ func (s *Server) Apply(update routing.Update) {
 	defer s.mu.Unlock()
 	s.updates++
 	changed := map[netip.Addr][]xds.Key{{}: changes.applyTo(s.gateways)}
-	for bind, c := range s.envoys {
-		changed[bind] = c.update(bind, update.Site, ports)
+	for bind, envoy := range s.envoys {
+		changed[bind] = envoy.update(bind, update.Site, ports)
 	}
 	if update.Site != nil {
 		s.revocations = usertoken.NewVerifier(update.Site.UserTokens)
@@ -134,10 +134,10 @@ func (s *Server) Apply(update routing.Update) {
 }
 
 // update applies a site, if it is not nil, and opens or closes ports. It returns the changed keys.
-func (c *envoyResources) update(bind netip.Addr, site *routing.Site, ports map[uint16]bool) []xds.Key {
+func (envoy *envoyResources) update(bind netip.Addr, site *routing.Site, ports map[uint16]bool) []xds.Key {
 	changes := changeSet{}
 	if site != nil {
-		c.siteKeys = changes.replace(c.siteKeys, translate.EnvoySite(site, bind))
+		envoy.siteKeys = changes.replace(envoy.siteKeys, translate.EnvoySite(site, bind))
 	}
 	for port, open := range ports {
 		if open {
@@ -146,7 +146,7 @@ func (c *envoyResources) update(bind netip.Addr, site *routing.Site, ports map[u
 			changes.remove([]xds.Key{translate.TCPListenerKey(port)})
 		}
 	}
-	return changes.applyTo(c.set)
+	return changes.applyTo(envoy.set)
 }
 
 // addStream registers a stream that has been identified.
@@ -160,20 +160,20 @@ func (s *Server) addStream(st *stream) error {
 		if s.revocations.Revoked(st.envoy) {
 			return errRevoked
 		}
-		c := s.envoys[st.bind]
-		if c == nil {
-			c = &envoyResources{set: xds.NewSet()}
+		envoy := s.envoys[st.bind]
+		if envoy == nil {
+			envoy = &envoyResources{set: xds.NewSet()}
 			ports := map[uint16]bool{}
 			for _, w := range s.workloads {
 				for _, port := range w.ports {
 					ports[port] = true
 				}
 			}
-			c.update(st.bind, s.site, ports)
-			s.envoys[st.bind] = c
+			envoy.update(st.bind, s.site, ports)
+			s.envoys[st.bind] = envoy
 		}
-		c.streams++
-		st.resources = c.set
+		envoy.streams++
+		st.resources = envoy.set
 	}
 	s.streams[st] = true
 	return nil
@@ -183,9 +183,9 @@ func (s *Server) removeStream(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.streams, st)
-	if c := s.envoys[st.bind]; c != nil {
-		c.streams--
-		if c.streams == 0 {
+	if envoy := s.envoys[st.bind]; envoy != nil {
+		envoy.streams--
+		if envoy.streams == 0 {
 			delete(s.envoys, st.bind)
 		}
 	}

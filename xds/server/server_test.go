@@ -22,7 +22,7 @@ import (
 	"github.com/warren-rde/warren/xds/internal/xdstest"
 )
 
-// A fakeStream is a stream whose requests the test makes, and whose responses it collects when it likes.
+// A fakeStream is a stream without gRPC. The test makes its requests and collects its responses.
 type fakeStream struct {
 	*stream
 	t      *testing.T
@@ -39,9 +39,9 @@ func newFakeStream(t *testing.T, r replica, delta bool, envoy *usertoken.Claims)
 	return &fakeStream{st, t, r.Server, map[string]string{}}
 }
 
-// request also answers the last response of the type.
+// request subscribes to names, and acknowledges the last response of the type.
 func (p *fakeStream) request(typeURL string, names ...string) {
-	p.server.handle(p.stream, request{typeURL: typeURL, names: names, nonce: p.nonces[typeURL]})
+	p.server.handle(p.stream, &discovery.DeltaDiscoveryRequest{TypeUrl: typeURL, ResourceNamesSubscribe: names, ResponseNonce: p.nonces[typeURL]})
 }
 
 // expect takes lines such as "Cluster +a -b".
@@ -50,14 +50,14 @@ func (p *fakeStream) expect(want ...string) {
 	var got []string
 	for _, r := range p.collect() {
 		var names []string
-		for _, resource := range r.resources {
+		for _, resource := range r.GetResources() {
 			names = append(names, " +"+resource.GetName())
 		}
-		for _, name := range r.removed {
+		for _, name := range r.GetRemovedResources() {
 			names = append(names, " -"+name)
 		}
 		slices.Sort(names)
-		got, p.nonces[r.typeURL] = append(got, path.Ext(r.typeURL)[1:]+strings.ReplaceAll(strings.Join(names, ""), "user-alice-", "")), r.nonce
+		got, p.nonces[r.GetTypeUrl()] = append(got, path.Ext(r.GetTypeUrl())[1:]+strings.ReplaceAll(strings.Join(names, ""), "user-alice-", "")), r.GetNonce()
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		p.t.Errorf("responses (-want +got):\n%s", diff)
@@ -95,12 +95,12 @@ func TestEnvoyGetsNothingAboutWorkloadsOrUsers(t *testing.T) {
 	p.request(resource.SecretType, "user-tokens", "quic-reset-key", "https-internal")
 	p.expect("Secret -https-internal -quic-reset-key -user-tokens")
 
-	// A port that changes hands stays as it is.
+	// Envoy's listener does not change when its port moves to another workload.
 	r.Apply(routing.Update{Workloads: map[string]*routing.Workload{"user-alice-studio": nil, "user-alice-new": xdstest.Workload("new", 2222)}})
 	p.expect()
 }
 
-func TestHostsCertificatesComeAndGoAlone(t *testing.T) {
+func TestHostCertificatesChangeNothingElse(t *testing.T) {
 	site := xdstest.Site()
 	site.HostCertificates = true
 	certificate := &routing.Certificate{Chain: site.Certificate, Key: site.Key}
@@ -170,7 +170,7 @@ func TestAChangeIsNoLargerInALargeFleet(t *testing.T) {
 	}
 }
 
-func TestAStuckClientHoldsUpNoOther(t *testing.T) {
+func TestAStuckClientDoesNotBlockOthers(t *testing.T) {
 	r, f := newReplica(t, xdstest.Site(), fleet(2000)...), newTestClient(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -11,40 +11,15 @@ import (
 	"strings"
 	"time"
 
-	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
-	"google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/warren-rde/warren/internal/proxystatus"
 	"github.com/warren-rde/warren/internal/usertoken"
 	"github.com/warren-rde/warren/xds"
 )
-
-// A request is a discovery request in either protocol.
-type request struct {
-	node           *core.Node
-	typeURL, nonce string
-	rejection      *status.Status
-	// In the delta protocol, names are added to the subscription. Otherwise they replace it.
-	names, unsubscribe []string
-	versions           map[string]string
-}
-
-// A response is a discovery response. In the state-of-the-world protocol, it has all resources.
-type response struct {
-	typeURL, nonce string
-	resources      []*discovery.Resource
-	removed        []string
-}
-
-// A transport adapts a gRPC stream of either protocol.
-type transport interface {
-	receive() (request, error)
-	encode(response) proto.Message
-	SendMsg(any) error
-}
 
 // A stream is one client. After identify, its fields are guarded by Server.mu.
 type stream struct {
@@ -61,21 +36,21 @@ type stream struct {
 	nonce     uint64
 }
 
-// serve runs a stream. Only this goroutine sends, and it holds no lock while it
-// does, so a client that does not read holds up nobody else.
-func (s *Server) serve(ctx context.Context, w transport, delta bool) error {
-	first, err := w.receive()
+// serve runs a stream. Only this goroutine sends, and it holds no lock while it does, so a client
+// that does not read cannot block other clients.
+func (s *Server) serve(rpc grpc.ServerStream, delta bool) error {
+	first, err := receive(rpc, delta)
 	if err != nil {
 		return err
 	}
-	ctx, end := context.WithCancelCause(ctx)
+	ctx, end := context.WithCancelCause(rpc.Context())
 	defer end(nil)
 	st := &stream{delta: delta, end: end, wake: make(chan struct{}, 1), watches: map[string]*watch{}}
 	st.proxy.Protocol = "sotw"
 	if delta {
 		st.proxy.Protocol = "delta"
 	}
-	if err := st.identify(ctx, first.node); err != nil {
+	if err := st.identify(ctx, first.GetNode()); err != nil {
 		return err
 	}
 	if err := s.addStream(st); err != nil {
@@ -83,10 +58,10 @@ func (s *Server) serve(ctx context.Context, w transport, delta bool) error {
 	}
 	defer s.removeStream(st)
 
-	// Only the handler's return unblocks receive, so this cannot be waited for.
+	// serve cannot wait for this goroutine, because only serve's return unblocks receive.
 	go func() {
 		req, err := first, error(nil)
-		for ; err == nil; req, err = w.receive() {
+		for ; err == nil; req, err = receive(rpc, delta) {
 			s.handle(st, req)
 		}
 		end(err)
@@ -107,9 +82,12 @@ func (s *Server) serve(ctx context.Context, w transport, delta bool) error {
 			return err
 		}
 		for _, r := range responses {
-			message := w.encode(r)
+			var message proto.Message = r
+			if !delta {
+				message = toStateOfTheWorld(r)
+			}
 			s.metrics.sentBytes.Add(float64(proto.Size(message)))
-			if err := w.SendMsg(message); err != nil {
+			if err := rpc.SendMsg(message); err != nil {
 				return err
 			}
 		}
@@ -155,8 +133,8 @@ func (st *stream) oldestUnacked() (oldest trigger, unacked bool) {
 	return oldest, unacked
 }
 
-func (s *Server) handle(st *stream, req request) {
-	if !slices.Contains(xds.Types, req.typeURL) {
+func (s *Server) handle(st *stream, req *discovery.DeltaDiscoveryRequest) {
+	if !slices.Contains(xds.Types, req.TypeUrl) {
 		return
 	}
 	s.mu.Lock()
@@ -170,31 +148,32 @@ func (s *Server) handle(st *stream, req request) {
 		cause.update = oldest.update
 	}
 
-	w, existing := st.watches[req.typeURL], st.resources[req.typeURL]
+	w, existing := st.watches[req.TypeUrl], st.resources[req.TypeUrl]
 	first := w == nil
 	if first {
 		w = newWatch()
-		st.watches[req.typeURL] = w
+		st.watches[req.TypeUrl] = w
 		w.requireResponse(cause)
-	} else if nonce, err := strconv.ParseUint(req.nonce, 10, 64); err == nil {
+	} else if nonce, err := strconv.ParseUint(req.ResponseNonce, 10, 64); err == nil {
 		s.handleAck(st, w, nonce, req)
 	}
 	// An empty first request subscribes to all listeners or clusters. In the
 	// state-of-the-world protocol, later empty requests keep that wildcard.
-	hasWildcard := req.typeURL == resource.ListenerType || req.typeURL == resource.ClusterType
-	if hasWildcard && len(req.names) == 0 && (first || !st.delta && len(w.names) == 0) {
-		req.names = []string{"*"}
+	hasWildcard := req.TypeUrl == resource.ListenerType || req.TypeUrl == resource.ClusterType
+	subscribe, unsubscribe := req.ResourceNamesSubscribe, req.ResourceNamesUnsubscribe
+	if hasWildcard && len(subscribe) == 0 && (first || !st.delta && len(w.names) == 0) {
+		subscribe = []string{"*"}
 	}
 	if !st.delta {
-		req.names, req.unsubscribe = diffSubscription(w, req.names)
+		subscribe, unsubscribe = diffSubscription(w, subscribe)
 	}
-	for _, name := range req.unsubscribe {
+	for _, name := range unsubscribe {
 		w.unsubscribe(name)
 	}
-	for _, name := range req.names {
+	for _, name := range subscribe {
 		w.subscribe(name, existing, cause)
 	}
-	for name, version := range req.versions {
+	for name, version := range req.InitialResourceVersions {
 		if first && version != "" && w.wants(name) {
 			w.sent[name] = version
 			w.mark(name, cause)
@@ -203,19 +182,20 @@ func (s *Server) handle(st *stream, req request) {
 }
 
 // handleAck records an ACK or a NACK.
-func (s *Server) handleAck(st *stream, w *watch, nonce uint64, req request) {
+func (s *Server) handleAck(st *stream, w *watch, nonce uint64, req *discovery.DeltaDiscoveryRequest) {
 	answered := w.ack(nonce)
 	for _, p := range answered {
 		s.metrics.pushSeconds.Observe(time.Since(p.at).Seconds())
 	}
-	if req.rejection == nil || len(answered) == 0 {
+	if req.ErrorDetail == nil || len(answered) == 0 {
 		return
 	}
 	if w.rejected == nil {
 		w.rejected = map[string]bool{}
 	}
-	kind, reason := xds.TypeName(req.typeURL), xds.Truncate(req.rejection.GetMessage(), 1024)
-	// Only the text says which resources were at fault. If it names none, all count.
+	kind, reason := xds.TypeName(req.TypeUrl), xds.Truncate(req.ErrorDetail.GetMessage(), 1024)
+	// Only the error text says which resources were at fault. If it names none, all count as
+	// rejected.
 	names := answered[len(answered)-1].names
 	if named := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(reason, name) }); len(named) > 0 {
 		names = named
@@ -242,19 +222,17 @@ func diffSubscription(w *watch, names []string) (added, removed []string) {
 		}
 		delete(old, name)
 	}
-	for name := range old {
-		removed = append(removed, name)
-	}
-	return added, removed
+	return added, slices.Collect(maps.Keys(old))
 }
 
-// collect returns the responses that are due, in an order that makes before it
-// breaks: what is referred to is added first, and removed last.
-func (st *stream) collect() (responses []response) {
+// collect returns the responses that are due, in make-before-break order: a resource is added
+// before the resources that refer to it, and removed after them.
+func (st *stream) collect() (responses []*discovery.DeltaDiscoveryResponse) {
 	var removals []func()
 	for _, typeURL := range xds.Types {
 		w := st.watches[typeURL]
-		// Whole lists of listeners are long, so they wait until the last is answered.
+		// A full list of listeners is large, so the next list waits until the previous one is
+		// acknowledged.
 		if w == nil || !w.pending() || !st.delta && typeURL == resource.ListenerType && len(w.pushes) > 0 {
 			continue
 		}
@@ -266,7 +244,9 @@ func (st *stream) collect() (responses []response) {
 				p.names = append(p.names, r.GetName())
 			}
 			w.recordPush(p)
-			responses = append(responses, response{typeURL, strconv.FormatUint(st.nonce, 10), changed, removed})
+			responses = append(responses, &discovery.DeltaDiscoveryResponse{
+				TypeUrl: typeURL, Nonce: strconv.FormatUint(st.nonce, 10), Resources: changed, RemovedResources: removed,
+			})
 		}
 
 		changed, removed := w.takeChanges(st.resources[typeURL])

@@ -41,7 +41,7 @@ type watch struct {
 	due         trigger
 
 	pushes []push
-	// rejected has the names in refused responses that have not been sent again.
+	// rejected has the names that the client rejected and that have not been sent again since.
 	rejected map[string]bool
 }
 
@@ -128,7 +128,7 @@ func (w *watch) takeChanges(existing map[string]*discovery.Resource) (changed []
 		}
 		delete(w.rejected, name)
 	}
-	w.marked, w.mustRespond = nil, false // A map that has been large is slow to go through.
+	w.marked, w.mustRespond = nil, false // A cleared map that was once large is slow to iterate.
 	return changed, removed
 }
 

@@ -29,17 +29,17 @@ import (
 	"github.com/warren-rde/warren/xds"
 )
 
-// Stock Envoy passes everything to the gateways'
-// mesh ports, where hosts are routed and access is checked. So it needs no secret
-// about users, and nothing for a workload but a listener for each TCP port: Envoy
-// builds its whole route table again for each change to it.
+// Stock Envoy passes everything to the gateways' mesh ports, where hosts are routed and access is
+// checked. So Envoy needs no secret about users, and for a workload it needs only a listener for
+// each TCP port. That also spares it from rebuilding its whole route table whenever a host changes.
 
 const (
 	http1Cluster = "gateways-http1"
 	http2Cluster = "gateways-http2"
 	tcpCluster   = "gateways-tcp"
 
-	// maxAttempts is how many gateways are tried, as one that has died stays listed for a while.
+	// maxAttempts is how many gateways Envoy tries, because a dead gateway stays listed for a
+	// while.
 	maxAttempts = 4
 	// bufferLimit is what Envoy keeps for a reader that has stalled.
 	bufferLimit = 64 << 10
@@ -147,8 +147,8 @@ func envoyHTTP(name string) []*listener.Filter {
 	return httpFilters(name, manager, &router.Router{SuppressEnvoyHeaders: true})
 }
 
-// http2Options leaves room in a connection's window for all its streams', so that
-// stalled readers block no other.
+// http2Options makes a connection's window larger than the sum of its streams' windows, so that
+// stalled readers do not block other streams.
 func http2Options() *core.Http2ProtocolOptions {
 	return &core.Http2ProtocolOptions{
 		MaxConcurrentStreams: wrapperspb.UInt32(100), InitialStreamWindowSize: wrapperspb.UInt32(1 << 20), InitialConnectionWindowSize: wrapperspb.UInt32(128 << 20),
