@@ -17,19 +17,20 @@ const prefix = "/console/"
 //go:embed assets
 var assets embed.FS
 
-// policy lets a page run only its own files, and turn no text into markup.
+// policy is the Content-Security-Policy. A page may load only the console's files, and may not
+// parse a string as HTML.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Before serves the console, and passes every other request to next.
 func Before(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+		isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
 		switch name, isAsset := strings.CutPrefix(r.URL.Path, prefix); {
-		case reads && r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		case isRead && r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html"):
 			w.Header().Set("Vary", "Accept")
 			serve(w, r, "index.html")
-		case reads && isAsset:
+		case isRead && isAsset:
 			serve(w, r, name)
 		default:
 			next.ServeHTTP(w, r)
@@ -49,7 +50,7 @@ func serve(w http.ResponseWriter, r *http.Request, name string) {
 		http.Error(w, "The console has no such file. It is at /.", http.StatusNotFound)
 		return
 	}
-	// The system's table of types may be wrong, and browsers refuse a module for that.
+	// The system's MIME table may be wrong, and browsers refuse a module that has the wrong type.
 	if path.Ext(name) == ".js" {
 		header.Set("Content-Type", "text/javascript; charset=utf-8")
 	}

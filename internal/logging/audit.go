@@ -14,7 +14,7 @@ const auditTimeout = 500 * time.Millisecond
 
 var errStalled = fmt.Errorf("a record has waited for more than %v", auditTimeout)
 
-// An Audit is the audit log. A record that its file does not take goes to the main log.
+// An Audit is the audit log. A record that cannot be written to its file goes to the main log.
 type Audit struct {
 	*slog.Logger
 	main *Writer
@@ -22,14 +22,14 @@ type Audit struct {
 	warnings *slog.Logger
 	diverted atomic.Int64
 	failing  atomic.Bool
-	// turn is held during a write to the file.
-	turn chan struct{}
+	// fileLock is held during a write to the file. It is a channel so that waiting can time out.
+	fileLock chan struct{}
 }
 
 // Diverted returns how many records have gone to the main log in place of the file.
 func (a *Audit) Diverted() int64 { return a.diverted.Load() }
 
-// Lost returns how many records the main log has not taken either.
+// Lost returns how many records could not be written to the main log either.
 func (a *Audit) Lost() int64 { return a.main.lostAudit.Load() }
 
 // Audit returns the audit log. Its file stays open until the process ends.
@@ -37,7 +37,7 @@ func (f *Flags) Audit() (*Audit, error) {
 	if f.auditFile == "" {
 		return f.newAudit(nil, Stderr)
 	}
-	file, err := openLines(f.auditFile)
+	file, err := openForAppend(f.auditFile)
 	if err != nil {
 		return nil, fmt.Errorf("--audit-log: %w", err)
 	}
@@ -45,12 +45,12 @@ func (f *Flags) Audit() (*Audit, error) {
 }
 
 func (f *Flags) newAudit(file io.Writer, main *Writer) (*Audit, error) {
-	inMain, err := f.logger(auditLines{main}, slog.LevelInfo)
+	inMain, err := f.logger(auditWriter{main}, slog.LevelInfo)
 	if err != nil {
 		return nil, err
 	}
-	a := &Audit{main: main, warnings: inMain, turn: make(chan struct{}, 1)}
-	handler := auditHandler{audit: a, main: inMain.With("log", "audit").Handler()}
+	a := &Audit{main: main, warnings: inMain, fileLock: make(chan struct{}, 1)}
+	handler := auditHandler{audit: a, file: slog.DiscardHandler, main: inMain.With("log", "audit").Handler()}
 	if file != nil {
 		handler.file = slog.NewJSONHandler(file, nil)
 	}
@@ -58,50 +58,45 @@ func (f *Flags) newAudit(file io.Writer, main *Writer) (*Audit, error) {
 	return a, nil
 }
 
-// auditLines gives records their own room in the main log's queue.
-type auditLines struct{ main *Writer }
+// An auditWriter writes to the main log under the larger queue limit of audit records.
+type auditWriter struct{ main *Writer }
 
-func (l auditLines) Write(line []byte) (int, error) {
+func (l auditWriter) Write(line []byte) (int, error) {
 	l.main.enqueue(line, true)
 	return len(line), nil
 }
 
 type auditHandler struct {
 	audit *Audit
-	// file is nil if the audit log has none.
+	// file is slog.DiscardHandler if the audit log has no file.
 	file, main slog.Handler
 }
 
 func (auditHandler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h auditHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return h.with(func(inner slog.Handler) slog.Handler { return inner.WithAttrs(attrs) })
+	return auditHandler{h.audit, h.file.WithAttrs(attrs), h.main.WithAttrs(attrs)}
 }
 
 func (h auditHandler) WithGroup(name string) slog.Handler {
-	return h.with(func(inner slog.Handler) slog.Handler { return inner.WithGroup(name) })
+	return auditHandler{h.audit, h.file.WithGroup(name), h.main.WithGroup(name)}
 }
 
-func (h auditHandler) with(change func(slog.Handler) slog.Handler) slog.Handler {
-	if h.main = change(h.main); h.file != nil {
-		h.file = change(h.file)
-	}
-	return h
-}
-
-// Handle waits briefly, so that a record is normally out before its action is acknowledged.
+// Handle waits briefly for the write, so that a record is normally written before its action is
+// acknowledged.
 func (h auditHandler) Handle(ctx context.Context, record slog.Record) error {
 	a := h.audit
-	if h.file != nil {
+	if h.file != slog.DiscardHandler {
 		err := h.writeFile(ctx, record)
-		switch failed := a.failing.Swap(err != nil); {
-		case err == nil && failed:
-			a.warnings.InfoContext(ctx, "the audit log is being written again")
-		case err != nil && !failed:
-			a.warnings.ErrorContext(ctx, "cannot write the audit log; its records go to this log until that works again", "error", err)
-		}
+		wasFailing := a.failing.Swap(err != nil)
 		if err == nil {
+			if wasFailing {
+				a.warnings.InfoContext(ctx, "the audit log is being written again")
+			}
 			return nil
+		}
+		if !wasFailing {
+			a.warnings.ErrorContext(ctx, "cannot write the audit log; its records go to this log until that works again", "error", err)
 		}
 		a.diverted.Add(1)
 	}
@@ -112,18 +107,18 @@ func (h auditHandler) Handle(ctx context.Context, record slog.Record) error {
 // writeFile gives up after auditTimeout, however many records are ahead of this one.
 func (h auditHandler) writeFile(ctx context.Context, record slog.Record) error {
 	a, timeout := h.audit, time.After(auditTimeout)
-	if a.failing.Load() && len(a.turn) > 0 {
+	if a.failing.Load() && len(a.fileLock) > 0 {
 		return errStalled
 	}
 	select {
-	case a.turn <- struct{}{}:
+	case a.fileLock <- struct{}{}:
 	case <-timeout:
 		return errStalled
 	}
 	record, done := record.Clone(), make(chan error, 1)
 	go func() {
 		err := h.file.Handle(ctx, record)
-		<-a.turn
+		<-a.fileLock
 		done <- err
 	}()
 	select {

@@ -7,19 +7,19 @@ import (
 
 // OpenFile returns a Writer that appends to a file, which stays open until the process ends.
 func OpenFile(path string) (*Writer, error) {
-	out, err := openLines(path)
+	out, err := openForAppend(path)
 	if err != nil {
 		return nil, err
 	}
 	return &Writer{out: out}, nil
 }
 
-func openLines(path string) (*lineWriter, error) {
+func openForAppend(path string) (*lineWriter, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	return &lineWriter{out: appendFile{file}, torn: endsMidLine(file)}, nil
+	return &lineWriter{out: appendFile{file}, midLine: endsMidLine(file)}, nil
 }
 
 // endsMidLine reports whether an earlier process left half a line at a file's end.
@@ -38,7 +38,7 @@ func endsMidLine(file *os.File) bool {
 	return err == nil && last[0] != '\n'
 }
 
-// An appendFile takes back a write that was cut short, unless another process has appended since.
+// An appendFile truncates a partial write away, unless another process has appended since.
 type appendFile struct{ file *os.File }
 
 func (f appendFile) Write(p []byte) (int, error) {

@@ -1,5 +1,5 @@
-// Package logging gives the long-running programs their logs, and the same flags for
-// them. No log holds a program up, whatever its reader or its disk does.
+// Package logging provides the logs of the long-running programs, and their flags. Writing a log
+// never blocks a program, even if the reader or the disk stalls.
 package logging
 
 import (
@@ -17,7 +17,7 @@ import (
 // ExitTimeout is how long a program that is ending waits for one log's last lines.
 const ExitTimeout = time.Second
 
-// Stdout and Stderr are the process's own.
+// Stdout and Stderr write to the process's standard streams without blocking.
 var (
 	Stdout = NewWriter(os.Stdout)
 	Stderr = NewWriter(os.Stderr)
@@ -57,8 +57,8 @@ func (f *Flags) Logger() (*slog.Logger, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Otherwise Go ends a program whose log's reader has gone. Unlike ignoring the
-	// signal, this is not inherited by the commands that an agent runs.
+	// Without this, Go ends the program when the log's reader closes its pipe. Unlike
+	// signal.Ignore, it is not inherited by the commands that an agent runs.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	slog.SetDefault(logger)
 	return logger, nil

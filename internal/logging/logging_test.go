@@ -31,7 +31,8 @@ func (d *disk) Write(p []byte) (int, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n, _ := d.data.Write(p[:min(len(p), d.room)])
-	if d.room -= n; n < len(p) {
+	d.room -= n
+	if n < len(p) {
 		return n, syscall.ENOSPC
 	}
 	return n, nil
@@ -49,7 +50,7 @@ func (d *disk) String() string {
 	return d.data.String()
 }
 
-func TestStalledReaderCostsLinesAndNoTime(t *testing.T) {
+func TestStalledReaderDropsLinesWithoutBlocking(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lines = 3 * maxQueued / 1024
 		out := &disk{room: 1 << 30, stalled: make(chan struct{})}
@@ -85,7 +86,8 @@ func TestAuditRecordsGoToTheMainLog(t *testing.T) {
 				audit := must.Get((&Flags{format: "text"}).newAudit(&lineWriter{out: file}, NewWriter(main)))(t)
 				audit.Info("first")
 				audit.With("by", "alice").Info("second")
-				if file.setRoom(1 << 20); file.stalled != nil {
+				file.setRoom(1 << 20)
+				if file.stalled != nil {
 					close(file.stalled)
 				}
 				synctest.Wait()
@@ -108,10 +110,10 @@ func TestAuditRecordsGoToTheMainLog(t *testing.T) {
 	}
 }
 
-func TestTornLineOfAnEarlierProcessIsEnded(t *testing.T) {
+func TestPartialLineOfAnEarlierProcessIsEnded(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
 	must.Do(t, os.WriteFile(path, []byte("whole\ntor"), 0o600))
-	must.Get(must.Get(openLines(path))(t).Write([]byte("next\n")))(t)
+	must.Get(must.Get(openForAppend(path))(t).Write([]byte("next\n")))(t)
 	if got := string(must.Get(os.ReadFile(path))(t)); got != "whole\ntor\nnext\n" {
 		t.Errorf("the file has %q", got)
 	}
@@ -124,17 +126,18 @@ func (slowDisk) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestSlowAuditLogMakesNobodyQueue(t *testing.T) {
+func TestSlowAuditLogDelaysCallersOnlyBriefly(t *testing.T) {
 	for _, file := range []io.Writer{nil, slowDisk{}} {
 		synctest.Test(t, func(t *testing.T) {
 			main := NewWriter(slowDisk{})
 			audit, began := must.Get((&Flags{format: "text"}).newAudit(file, main))(t), time.Now()
-			var visitors sync.WaitGroup
+			var callers sync.WaitGroup
 			for range 100 {
-				visitors.Go(func() { audit.Info("connected") })
+				callers.Go(func() { audit.Info("connected") })
 			}
-			if visitors.Wait(); time.Since(began) > 2*auditTimeout {
-				t.Errorf("the last visitor waited for %v", time.Since(began))
+			callers.Wait()
+			if time.Since(began) > 2*auditTimeout {
+				t.Errorf("the last caller waited for %v", time.Since(began))
 			}
 			main.Flush(time.Hour)
 		})

@@ -20,13 +20,13 @@ const (
 type Writer struct {
 	out     *lineWriter
 	dropped atomic.Int64
-	// lostAudit counts the audit records among those that were dropped.
+	// lostAudit counts the dropped lines that were audit records.
 	lostAudit atomic.Int64
 
 	mu     sync.Mutex
 	queue  []queuedLine // the first is being written
 	queued int
-	// empty is closed when the queue is. It is nil while no goroutine writes.
+	// empty is closed when the queue becomes empty. It is nil while drain is not running.
 	empty chan struct{}
 }
 
@@ -45,8 +45,8 @@ func (w *Writer) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// DroppedHelp describes the metric that has the sum of a program's Dropped.
-const DroppedHelp = "Lines of the main log and the access log that were dropped, because their reader or disk did not take them."
+// DroppedHelp is the help text of the metric that sums Dropped over a program's Writers.
+const DroppedHelp = "Lines of the main log and the access log that were dropped, because the reader or the disk was too slow or failed."
 
 // Dropped returns how many lines have been lost.
 func (w *Writer) Dropped() int64 { return w.dropped.Load() }
@@ -65,37 +65,35 @@ func (w *Writer) enqueue(text []byte, audit bool) {
 	w.queue, w.queued = append(w.queue, queuedLine{bytes.Clone(text), audit, time.Now()}), w.queued+len(text)
 	if w.empty == nil {
 		w.empty = make(chan struct{})
-		go w.drain(w.queue[0])
+		go w.drain()
 	}
 }
 
 func (w *Writer) drop(audit bool) {
-	if w.dropped.Add(1); audit {
+	w.dropped.Add(1)
+	if audit {
 		w.lostAudit.Add(1)
 	}
 }
 
-// drain writes each line by itself, so that a pipe does not mix it with another writer's.
-func (w *Writer) drain(line queuedLine) {
-	for more := true; more; line, more = w.next() {
+// drain empties the queue. It writes one line at a time, so that a pipe never mixes a line with
+// another process's output.
+func (w *Writer) drain() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.queue) > 0 {
+		line := w.queue[0]
+		w.mu.Unlock()
 		if _, err := w.out.Write(line.text); err != nil {
 			w.drop(line.audit)
 		}
-	}
-}
-
-// next takes the line that was written off the queue, and returns the one after it.
-func (w *Writer) next() (_ queuedLine, more bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.queued -= len(w.queue[0].text)
-	w.queue[0] = queuedLine{}
-	if w.queue = w.queue[1:]; len(w.queue) > 0 {
-		return w.queue[0], true
+		w.mu.Lock()
+		w.queued -= len(line.text)
+		w.queue[0] = queuedLine{}
+		w.queue = w.queue[1:]
 	}
 	close(w.empty)
 	w.queue, w.empty = nil, nil
-	return queuedLine{}, false
 }
 
 // Flush waits until the queue is empty, or its oldest line has waited for timeout. So
@@ -115,20 +113,20 @@ func (w *Writer) Flush(timeout time.Duration) {
 	}
 }
 
-// A lineWriter keeps the rest of a line that was cut short, as by a full disk, from
-// spoiling the next one.
+// A lineWriter ends a partly written line, as a full disk leaves it, before it writes the next
+// line.
 type lineWriter struct {
-	out  io.Writer
-	torn bool
+	out     io.Writer
+	midLine bool
 }
 
 func (l *lineWriter) Write(line []byte) (int, error) {
-	if l.torn {
+	if l.midLine {
 		if _, err := io.WriteString(l.out, "\n"); err != nil {
 			return 0, err
 		}
 	}
 	n, err := l.out.Write(line)
-	l.torn = err != nil && n > 0
+	l.midLine = err != nil && n > 0
 	return n, err
 }

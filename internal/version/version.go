@@ -9,9 +9,8 @@ import (
 // stamp is set through the linker, to what describe.sh prints.
 var stamp string
 
-// String returns a semantic version without a leading "v": the one that make
-// stamped on the program, or else the one that the go command did, which is a
-// tag or a pseudo-version that names the commit.
+// String returns a semantic version without a leading "v". It prefers the version that make stamped
+// on the program. Otherwise it uses the go command's, which is a tag or a pseudo-version.
 func String() string {
 	if stamp != "" {
 		return stamp
