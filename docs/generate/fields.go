@@ -28,7 +28,7 @@ func fields(out *bytes.Buffer) error {
 		return err
 	}
 	version := crd.Spec.Versions[0]
-	fmt.Fprintf(out, "# Fields of an RDEAgent\n\nThese are of `%s/%s`, as `kubectl explain rdeagents` has them. [RDEAgent](rdeagent.md) has examples and limits.\n\n", crd.Spec.Group, version.Name)
+	fmt.Fprintf(out, "# Fields of an RDEAgent\n\nThese are the fields of `%s/%s`, as `kubectl explain rdeagents` shows them. [RDEAgent](rdeagent.md) has examples and limits.\n\n", crd.Spec.Group, version.Name)
 	out.WriteString("| Field | Type | Meaning |\n|---|---|---|\n")
 	for _, name := range []string{"spec", "status"} {
 		fieldRows(out, name, version.Schema.OpenAPIV3Schema.Properties[name])

@@ -43,17 +43,17 @@ and every series exists from the time that its process is ready.
 
 // subsystems are the page's sections, by what follows warren_ in a name.
 var subsystems = []struct{ name, title, source string }{
-	{"build", "Build", "Every process. `warrend` also has the usual `go_*` and `process_*`, and `warrend etcd` has etcd's own."},
-	{"log", "Logs", "`warrend`. The agent has only the dropped lines."},
-	{"gateway", "Gateway", "`warrend dataplane` and `up`."},
-	{"agent", "Agent", "`warren-agent` with `--metrics-listen`."},
-	{"controlplane", "Control plane", "`warrend controlplane` and `up`."},
-	{"xds", "xDS", "The control plane."},
-	{"signin", "Signing in", "The control plane."},
-	{"operator", "Operator", "The control plane, with `--kubernetes`."},
-	{"core", "Core", "The control plane. `warrend core` has those with a `provider`, and the sidecar's calls."},
-	{"service_scaler", "Scaler of Services", "The control plane with `--scale-services`, or `warrend node --scaler`."},
-	{"node", "Node daemon", "`warrend node`."},
+	{"build", "Build", "Every program serves this. `warrend` also has the usual `go_*` and `process_*` metrics, and `warrend etcd` has etcd's own."},
+	{"log", "Logs", "`warrend` serves all of these. The agent only counts dropped lines."},
+	{"gateway", "Gateway", "`warrend dataplane` and `warrend up` serve these."},
+	{"agent", "Agent", "`warren-agent` serves these with `--metrics-listen`."},
+	{"controlplane", "Control plane", "`warrend controlplane` and `warrend up` serve these."},
+	{"xds", "xDS", "The control plane serves these."},
+	{"signin", "Signing in", "The control plane serves these."},
+	{"operator", "Operator", "The control plane serves these with `--kubernetes`."},
+	{"core", "Core", "The control plane serves these. `warrend core` serves those with a `provider` label, and those of the sidecar's calls."},
+	{"service_scaler", "Scaler of Services", "The control plane serves these with `--scale-services`, and `warrend node` with `--scaler`."},
+	{"node", "Node daemon", "`warrend node` serves these."},
 }
 
 // openLabels have values that depend on the installation.
