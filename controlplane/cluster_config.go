@@ -2,10 +2,8 @@ package controlplane
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"net/url"
 	"os"
@@ -14,26 +12,16 @@ import (
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/controlplane/runtime/kube"
-	"github.com/warren-rde/warren/controlplane/store/kubestore"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 )
 
-// An Installation is one Warren in a Kubernetes cluster.
-type Installation struct {
-	REST *rest.Config
-	// Namespace holds its own objects, whose names start with Name.
-	Namespace, Name string
-	// Watched lists the namespaces whose RDEAgents it serves. Empty means all.
-	Watched []string
-}
-
 // ClusterConfig is what a replica needs on Kubernetes. It must be the same on all.
 type ClusterConfig struct {
-	Installation
+	kubestore.Installation
 	AgentImage string
 	// AgentServer is where pods' agents connect. The default is the Service that
 	// has the installation's name.
@@ -47,28 +35,11 @@ type ClusterConfig struct {
 	ScaleServices, KeepServicesAwake bool
 }
 
-// Cleanup deletes all that the installation's control planes have made, except
-// volumes and, unless it is to purge, keys and tokens. They must have been stopped.
-func (in Installation) Cleanup(ctx context.Context, purge bool, logger *slog.Logger) error {
-	checked, err := in.check()
-	if err != nil {
-		return err
-	}
-	return kube.Cleanup(ctx, in.REST, checked, purge, logger)
-}
-
-func (in Installation) check() (kubestore.Installation, error) {
-	return kubestore.NewInstallation(in.Namespace, in.Name, in.Watched)
-}
-
 // check validates c, in terms of the flags that set it, and reads its files.
 func (c ClusterConfig) check() (config kube.Config, err error) {
 	config = kube.Config{
-		REST: c.REST, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods, CheckIsolation: c.CheckIsolation, ReservedSecrets: c.ReservedSecrets,
+		REST: c.REST, Installation: c.Installation, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods, CheckIsolation: c.CheckIsolation, ReservedSecrets: c.ReservedSecrets,
 		ServerURL: cmp.Or(c.AgentServer, fmt.Sprintf("wss://%s.%s.svc/ws", c.Name, c.Namespace)),
-	}
-	if config.Installation, err = c.Installation.check(); err != nil {
-		return config, err
 	}
 	if c.KeepServicesAwake && !c.ScaleServices {
 		return config, errors.New("--keep-awake needs --scale-services")
@@ -77,7 +48,7 @@ func (c ClusterConfig) check() (config kube.Config, err error) {
 		return config, errors.New("--agent-image is missing: pods need an image with /warren-agent")
 	}
 	server, err := url.Parse(config.ServerURL)
-	if err != nil || !slices.Contains([]string{"ws", "wss", "http", "https"}, server.Scheme) || !isHost(normalHost(server.Hostname())) {
+	if err != nil || !slices.Contains([]string{"ws", "wss", "http", "https"}, server.Scheme) || !isHost(normalizeHost(server.Hostname())) {
 		return config, fmt.Errorf("--agent-server %q must be a URL such as wss://warren.example.com/ws", c.AgentServer)
 	}
 	if config.AllowEgress, err = (crds.Service{AllowFrom: c.AllowEgress}).AllowedPrefixes(); err != nil {

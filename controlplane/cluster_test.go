@@ -34,7 +34,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/controlplane/store/kubestore"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
@@ -91,9 +91,9 @@ func newSite(t *testing.T, config *rest.Config) *site {
 	return &site{t: t, rest: config, clients: kubernetes.NewForConfigOrDie(config), agents: objects.Resource(warren.WithResource("rdeagents"))}
 }
 
-func (s *site) config(etcd *clientv3.Client, changes ...func(*Installation)) Config {
+func (s *site) config(etcd *clientv3.Client, changes ...func(*kubestore.Installation)) Config {
 	config := testConfig(s.t, etcd)
-	in := Installation{REST: rest.CopyConfig(s.rest), Namespace: "warren", Name: "edge"}
+	in := kubestore.Installation{REST: rest.CopyConfig(s.rest), Namespace: "warren", Name: "edge"}
 	for _, change := range changes {
 		change(&in)
 	}
@@ -328,8 +328,8 @@ func testLeaderCopesWithWhatItCannotSee(t *testing.T, s *site) {
 	etcd := etcdtest.New(t)
 	s.grant("warren")
 	revoke := s.grant("default")
-	watch := func(in *Installation) { in.Watched = []string{"default", "deleted"} }
-	restricted := start(t, s.config(etcd, watch, func(in *Installation) { in.REST.Impersonate.UserName = "replica" }))
+	watch := func(in *kubestore.Installation) { in.Watched = []string{"default", "deleted"} }
+	restricted := start(t, s.config(etcd, watch, func(in *kubestore.Installation) { in.REST.Impersonate.UserName = "replica" }))
 	agent := manifest("studio")
 	agent.Spec.WorkloadContainer = &corev1.Container{Image: "studio:1"}
 	s.create(agent)

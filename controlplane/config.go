@@ -34,12 +34,6 @@ const (
 // DefaultWakeTimeout is long enough for most images to be pulled.
 const DefaultWakeTimeout = 5 * time.Minute
 
-// ACME says how hosts get certificates from an ACME CA.
-type ACME = acmecert.Settings
-
-// DefaultACMEDirectory is Let's Encrypt's.
-const DefaultACMEDirectory = acmecert.DefaultDirectory
-
 // Config is what a replica needs. Fields are required unless they say otherwise.
 // Those from JoinToken to SignIn must be the same on all replicas.
 type Config struct {
@@ -87,7 +81,7 @@ type Config struct {
 	SignIn signin.Settings
 
 	// ACME is optional, and only for a replica that has no others beside it.
-	ACME *ACME
+	ACME *acmecert.Settings
 	// XDSAddresses are where Envoys are told to find the replicas. The default is
 	// the address at which this one is reached.
 	XDSAddresses        []string
@@ -115,10 +109,12 @@ func (c Config) Check() error {
 // check validates c, in terms of the flags that set it, and returns its
 // settings in their normal form.
 func (c Config) check() (fleet.Settings, error) {
-	s := fleet.Settings{Domain: normalHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, HTTPOnLoopback: c.HTTPOnLoopback}
-	s.Access = access.Defaults{TCP: c.DefaultTCPAccess, Exposed: c.Exposed || c.Cluster != nil, IdentityProvider: c.SignIn.Issuer != ""}
+	s := fleet.Settings{Domain: normalizeHost(c.Domain), HTTPPort: c.HTTPPort, HTTPSPort: c.HTTPSPort, HTTPOnLoopback: c.HTTPOnLoopback}
+	s.Access = access.Defaults{TCP: c.DefaultTCPAccess, Exposed: c.Exposed, IdentityProvider: c.SignIn.Issuer != ""}
 	s.WakeTimeout, s.SleepDryRun = cmp.Or(c.WakeTimeout, DefaultWakeTimeout), c.SleepDryRun
-	if s.TCPHost, s.Kubernetes = normalHost(c.TCPHost), c.Cluster != nil; s.Kubernetes {
+	s.TCPHost = normalizeHost(c.TCPHost)
+	if c.Cluster != nil {
+		s.Kubernetes, s.Access.Exposed = true, true
 		s.TCPHost, s.PodDefaults = cmp.Or(s.TCPHost, s.Domain), c.Cluster.operator.PodDefaults
 	}
 	err := envoyconfig.CheckAddresses(c.XDSAddresses)
@@ -152,7 +148,7 @@ func (c Config) check() (fleet.Settings, error) {
 		return s, err
 	}
 	for _, host := range c.ExtraHosts {
-		if !isHost(normalHost(host)) {
+		if !isHost(normalizeHost(host)) {
 			return s, fmt.Errorf("%q cannot go into the HTTPS certificate: it is neither a DNS name nor an IP address", host)
 		}
 	}
@@ -169,7 +165,8 @@ func (c Config) check() (fleet.Settings, error) {
 	if s.PublicURL, err = parsePublicURL(cmp.Or(c.PublicURL, defaultPublicURL(s))); err != nil {
 		return s, err
 	}
-	if s.ACME = c.ACME != nil; s.ACME {
+	if c.ACME != nil {
+		s.ACME = true
 		if err := c.ACME.Check(acmeSite(s)); err != nil {
 			return s, err
 		}
@@ -182,7 +179,7 @@ func acmeSite(s fleet.Settings) acmecert.Site {
 	return acmecert.Site{Domain: s.Domain, PublicURL: s.PublicURL, HTTPSPort: s.HTTPSPort}
 }
 
-func normalHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
+func normalizeHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
 
 func isHost(host string) bool { return net.ParseIP(host) != nil || isHostName(host) }
 
@@ -226,7 +223,7 @@ func parsePublicURL(text string) (*url.URL, error) {
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || (u.Path != "" && u.Path != "/") || u.RawQuery != "" || u.Fragment != "" {
 		return nil, invalid
 	}
-	host := normalHost(u.Hostname())
+	host := normalizeHost(u.Hostname())
 	if _, ok := parsePort(u.Port()); !isHost(host) || (u.Port() != "" && !ok) {
 		return nil, invalid
 	}
@@ -237,7 +234,7 @@ func parsePublicURL(text string) (*url.URL, error) {
 func certificateHosts(s fleet.Settings, extra []string) []string {
 	hosts := []string{s.Domain, "*." + s.Domain, s.PublicURL.Hostname(), "localhost", "127.0.0.1", "::1"}
 	for _, host := range extra {
-		hosts = append(hosts, normalHost(host))
+		hosts = append(hosts, normalizeHost(host))
 	}
 	return hosts
 }

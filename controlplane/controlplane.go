@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -21,13 +22,11 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/auth/signin"
 	"github.com/warren-rde/warren/controlplane/console"
-	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/election"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/registry"
-	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/controlplane/store"
-	warrenapi "github.com/warren-rde/warren/internal/api"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
@@ -40,15 +39,14 @@ const (
 	retryDelay = 250 * time.Millisecond
 	// upkeepInterval is how often things are looked at that take months to expire.
 	upkeepInterval = time.Hour
-	// adminSecretInterval is how soon the administrator's Secret gets a new token, and a
-	// Secret of revocations that was lost is replaced.
-	adminSecretInterval = 10 * time.Second
 )
 
 // A Server is one replica.
 type Server struct {
 	config   Config
 	settings fleet.Settings
+	backend  backend
+	logger   *slog.Logger
 	joinTLS  *tls.Config
 	// files is nil unless the user provides the HTTPS certificate.
 	files *httpscert.Files
@@ -56,11 +54,15 @@ type Server struct {
 	acme    *acmecert.Keeper
 	xds     *xdsserver.Server
 	metrics *metrics
-	// services is nil unless annotated Services are to sleep.
-	services *services.Scaler
-	gate     gate
-	// signIn is set before the gate first opens.
-	signIn *signin.Server
+	gate    gate
+
+	// Run sets these before the gate first opens.
+	store     store.Store
+	live      *etcdstore.Live
+	authority *identity.Authority
+	view      *view
+	api       *apiserver.Server
+	signIn    *signin.Server
 }
 
 // New checks the configuration and returns a replica. It does not use etcd yet.
@@ -68,7 +70,8 @@ func New(config Config) (*Server, error) {
 	if config.Etcd == nil || config.Listener == nil || config.Logger == nil || config.Registerer == nil {
 		return nil, errors.New("the control plane needs Etcd, Listener, Logger and Registerer")
 	}
-	s := &Server{config: config}
+	config.Audit = cmp.Or(config.Audit, config.Logger)
+	s := &Server{config: config, backend: etcdBackend(), logger: config.Logger}
 	var err error
 	if s.settings, err = config.check(); err != nil {
 		return nil, err
@@ -81,20 +84,17 @@ func New(config Config) (*Server, error) {
 			return nil, err
 		}
 	}
-	s.metrics = newMetrics(config.Registerer, config.Cluster != nil)
-	if c := config.Cluster; c != nil && c.scaleServices {
-		s.services, err = services.New(services.Config{
-			REST: c.operator.REST, Etcd: config.Etcd, Name: config.Name, DryRun: config.SleepDryRun, KeepAwake: c.keepServicesAwake,
-			WakeTimeout: s.settings.WakeTimeout, Logger: config.Logger, Registerer: config.Registerer,
-		})
-		if err != nil {
+	if config.Cluster != nil {
+		if s.backend, err = config.Cluster.backend(config, s.settings); err != nil {
 			return nil, err
 		}
 	}
+	s.metrics = newMetrics(config.Registerer)
 	s.xds = xdsserver.New(config.Logger, config.Registerer)
-	if hosts := acmecert.NewMetrics(config.Registerer); config.ACME != nil {
+	acmeMetrics := acmecert.NewMetrics(config.Registerer) // They exist even without ACME.
+	if config.ACME != nil {
 		s.acme, err = acmecert.New(acmecert.Config{
-			Settings: *config.ACME, Site: acmeSite(s.settings), XDS: s.xds, Logger: config.Logger, Metrics: hosts,
+			Settings: *config.ACME, Site: acmeSite(s.settings), XDS: s.xds, Logger: config.Logger, Metrics: acmeMetrics,
 		})
 		if err != nil {
 			return nil, err
@@ -122,163 +122,142 @@ func (s *Server) proxies() []proxystatus.Proxy {
 // away, and fails if it cannot use the data there. It may be called only once.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.config.Listener.Close()
-	for complained := false; ctx.Err() == nil; backoff.Sleep(ctx, retryDelay) {
-		st, authority, err := s.load(ctx)
-		switch {
+	for warned := false; ctx.Err() == nil; backoff.Sleep(ctx, retryDelay) {
+		switch err := s.open(ctx); {
 		case err == nil:
-			return s.serve(ctx, st, authority)
+			return s.serve(ctx)
 		case ctx.Err() != nil:
 		case !errors.Is(err, store.ErrUnavailable):
 			return err
-		case !complained:
-			s.config.Logger.Warn("waiting for the store", "error", err)
-			complained = true
+		case !warned:
+			s.logger.Warn("waiting for the store", "error", err)
+			warned = true
 		}
 	}
 	return nil
 }
 
-func (s *Server) load(ctx context.Context) (*store.Store, *identity.Authority, error) {
-	st, err := store.Open(ctx, s.config.Etcd)
+// open opens the store and loads the installation's keys, which it makes at the first start.
+func (s *Server) open(ctx context.Context) error {
+	etcd, err := etcdstore.Open(ctx, s.config.Etcd)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	var credentials identity.Store = st
-	if cluster := s.config.Cluster; cluster != nil {
-		if err := st.ServeKubernetes(ctx, cluster.operator.Installation.ID()); err != nil {
-			return nil, nil, err
-		}
-		credentials = cluster.store
+	s.live = etcd.Live
+	if s.store, err = s.backend.openStore(ctx, etcd); err != nil {
+		return err
 	}
-	authority, err := identity.Load(ctx, credentials)
-	if err != nil {
-		return nil, nil, err
+	if s.authority, err = identity.Load(ctx, s.store); err != nil {
+		return err
 	}
-	return st, authority, s.writeAdminConfig(ctx, authority)
+	return s.writeAdminConfig(ctx)
 }
 
-// writeAdminConfig leaves an administrator's client configuration wherever one is wanted.
-func (s *Server) writeAdminConfig(ctx context.Context, authority *identity.Authority) error {
-	server := cmp.Or(s.config.ClientServerURL, s.settings.PublicURL.String())
-	if cluster := s.config.Cluster; cluster != nil {
-		if err := cluster.writeAdminSecret(ctx, authority, server); err != nil {
-			return err
-		}
-	}
-	if s.config.ClientDir == "" {
-		return nil
-	}
-	return writeClientDir(ctx, authority, s.config.ClientDir, server)
-}
-
-func (s *Server) serve(ctx context.Context, st *store.Store, authority *identity.Authority) error {
-	logger, cluster := s.config.Logger, s.config.Cluster
-	var certificates certificateSource = httpscert.NewIssued(authority, certificateHosts(s.settings, s.config.ExtraHosts))
-	if s.files != nil {
-		certificates = s.files
-	}
-	view := newView(s.settings, authority, certificates, s.xds, &s.gate, logger)
-	view.acme = s.acme
-	s.metrics.view.Store(view)
-	leader := &leader{
-		store: st, etcd: s.config.Etcd, cluster: cluster, authority: authority, view: view, portFree: s.config.PortFree,
-		metrics: s.metrics, services: s.services, logger: logger,
-	}
-
-	// The mirrors outlast ctx, because the last API requests wait for them.
-	mirroring, stopMirroring := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopMirroring()
+func (s *Server) serve(ctx context.Context) error {
+	// The view follows the store for longer than ctx lasts, because the last API requests wait for it.
+	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopFollowing()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	api := apiserver.Config{Store: st, Authority: authority, Scaler: asks{st, view}, Services: s.services, Settle: view.settle, Stopping: ctx.Done(), Log: logger}
-	api.Audit, api.Registerer = cmp.Or(s.config.Audit, logger), s.config.Registerer
-	board := st.NewProxyBoard(s.proxies)
-	api.Proxies, api.XDSAddresses = board.All, s.config.XDSAddresses
-	api.Records = storage.OnEtcd(s.config.Etcd, warrenapi.Provider)
-	if cluster != nil {
-		api.Records = cluster.records
-		api.Store, api.DryRun, api.Pods = cluster.store, cluster.store.CheckRDEAgent, cluster.pods
-		view.internals = httpscert.NewIssued(authority, cluster.internalHosts())
-	}
-	api.Overview, api.PublicURL = s.newOverview(leader), s.settings.PublicURL.String()
-	leader.api = apiserver.New(api)
+	proxies := s.live.NewProxyList(s.proxies)
+	s.view = s.newView()
+	s.metrics.view.Store(s.view)
+	s.api = s.newAPI(proxies, ctx.Done())
 	var err error
-	if s.signIn, err = s.newSignIn(api, view); err != nil {
+	if s.signIn, err = s.newSignIn(); err != nil {
 		return err
 	}
-	port, err := newPort(s.config.Name, authority, s.joinTLS, s.signIn.Before(console.Before(leader.api)), &s.gate, logger)
+	port, err := newPort(s.config.Name, s.authority, s.joinTLS, s.signIn.Before(console.Before(s.api)), &s.gate, s.logger)
 	if err != nil {
 		return err
 	}
 	s.xds.Register(port.grpc)
 	gatewaypb.RegisterGatewayServiceServer(port.grpc,
-		&registry.Service{Store: st, Authority: authority, CertificateLifetime: s.config.GatewayCertLifetime, Logger: logger})
+		&registry.Service{Store: s.live, Authority: s.authority, CertificateLifetime: s.config.GatewayCertLifetime, Logger: s.logger})
 
 	var campaigning, running sync.WaitGroup
-	var clusterErr, mirrorErr, portErr error
-	if cluster != nil {
-		// Until every RDEAgent is here, nothing may be served.
-		loading, loaded := context.WithCancel(ctx)
-		running.Go(func() {
-			defer stop()
-			clusterErr = cluster.store.Follow(mirroring, func(changes []store.Change) {
-				view.deliverFromCluster(changes)
-				loaded()
-			})
-		})
-		if <-loading.Done(); ctx.Err() != nil {
-			stopMirroring()
-			running.Wait()
-			return clusterErr
-		}
-	}
+	var storeErr, portErr error
 	running.Go(func() {
 		defer stop()
-		mirrorErr = view.follow(mirroring, st)
+		storeErr = s.store.Follow(following, s.view, s.logger)
 	})
+	// Until every RDEAgent is here, nothing may be served.
+	select {
+	case <-s.view.loaded:
+	case <-ctx.Done():
+		stopFollowing()
+		running.Wait()
+		return storeErr
+	}
 	running.Go(func() {
 		defer stop()
 		portErr = port.serve(s.config.Listener)
 	})
-	running.Go(func() { leader.api.Run(ctx, mirroring.Done()) })
+	running.Go(func() { s.api.Run(ctx, following.Done()) })
 	running.Go(func() { s.signIn.Run(ctx) })
-	running.Go(func() { board.Run(ctx) })
-	running.Go(func() { s.metrics.watchEtcd(ctx, st) })
-	running.Go(func() { s.upkeep(ctx, authority, view) })
+	running.Go(func() { proxies.Run(ctx) })
+	running.Go(func() { s.metrics.watchEtcd(ctx, s.live) })
+	running.Go(func() { s.renewCredentials(ctx) })
 	if s.files != nil {
-		running.Go(func() { s.files.Run(ctx, view.refresh) })
+		running.Go(func() { s.files.Run(ctx, s.view.refresh) })
 	}
 	if s.acme != nil {
 		running.Go(func() { s.acme.Run(ctx) })
 	}
-	campaigning.Go(func() { election.Run(ctx, s.config.Etcd, s.config.Name, logger, leader.lead) })
+	campaigning.Go(func() { election.Run(ctx, s.config.Etcd, s.config.Name, s.logger, s.lead) })
 
 	<-ctx.Done()
 	s.gate.retire()
 	campaigning.Wait()
 	port.shutdown()
-	stopMirroring()
+	stopFollowing()
 	running.Wait()
 	if portErr != nil {
 		return fmt.Errorf("serving on %s: %w", s.config.Listener.Addr(), portErr)
 	}
-	return errors.Join(clusterErr, mirrorErr)
+	return storeErr
 }
 
-// upkeep renews the HTTPS certificate and the administrator's token.
-func (s *Server) upkeep(ctx context.Context, authority *identity.Authority, view *view) {
-	interval := upkeepInterval
-	if s.config.Cluster != nil {
-		interval = adminSecretInterval
+func (s *Server) newView() *view {
+	var certificates certificateSource = httpscert.NewIssued(s.authority, certificateHosts(s.settings, s.config.ExtraHosts))
+	if s.files != nil {
+		certificates = s.files
 	}
-	for refreshed := time.Now(); backoff.Sleep(ctx, interval); {
+	v := newView(s.settings, s.authority, certificates, s.xds, &s.gate, s.logger)
+	v.acme = s.acme
+	if hosts := s.backend.internalHosts; len(hosts) > 0 {
+		v.internals = httpscert.NewIssued(s.authority, hosts)
+	}
+	return v
+}
+
+func (s *Server) newAPI(proxies *etcdstore.ProxyList, stopping <-chan struct{}) *apiserver.Server {
+	return apiserver.New(apiserver.Config{
+		Store: s.store, Records: s.store.Records(), Authority: s.authority, Settle: s.settle, Stopping: stopping,
+		Scaler: powerRequests{s.live, s.view}, Pods: s.backend.pods, Services: s.backend.services,
+		Proxies: proxies.All, XDSAddresses: s.config.XDSAddresses, PublicURL: s.settings.PublicURL.String(),
+		Overview: apiserver.Overview{
+			Entries: func(keep func(fleet.Entry) bool) []fleet.Entry {
+				return read(s.view, func(f *fleet.Fleet) []fleet.Entry { return f.Entries(keep) })
+			},
+			History: s.newHistories().get, Installation: s.live.Installation, Settings: s.settings, Scopes: s.backend.serviceScopes,
+		},
+		Log: s.logger, Audit: s.config.Audit, Registerer: s.config.Registerer,
+	})
+}
+
+func (s *Server) settle(ctx context.Context, revision int64) { s.view.settle(ctx, s.store, revision) }
+
+// renewCredentials keeps the HTTPS certificate and the administrator's token from expiring.
+func (s *Server) renewCredentials(ctx context.Context) {
+	for refreshed := time.Now(); backoff.Sleep(ctx, s.backend.adminConfigInterval); {
 		if time.Since(refreshed) >= upkeepInterval {
-			view.refresh()
+			s.view.refresh()
 			refreshed = time.Now()
 		}
-		if err := s.writeAdminConfig(ctx, authority); err != nil && ctx.Err() == nil {
-			s.config.Logger.Warn("cannot renew the client configuration", "error", err)
+		if err := s.writeAdminConfig(ctx); err != nil && ctx.Err() == nil {
+			s.logger.Warn("cannot renew the client configuration", "error", err)
 		}
 	}
 }

@@ -27,7 +27,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
@@ -295,14 +295,14 @@ func (g *gateway) apply(r *replica, name string) *crds.RDEAgent {
 	return stored.Object()
 }
 
-func openStore(t testing.TB, etcd *clientv3.Client) *store.Store {
-	s, err := store.Open(t.Context(), etcd)
+func openStore(t testing.TB, etcd *clientv3.Client) *etcdstore.Store {
+	s, err := etcdstore.Open(t.Context(), etcd)
 	must.Do(t, err)
 	return s
 }
 
 // awaitPhase waits for a status that the leader has written.
-func awaitPhase(t testing.TB, s *store.Store, name string, phase crds.Phase) (agent *crds.RDEAgent) {
+func awaitPhase(t testing.TB, s *etcdstore.Store, name string, phase crds.Phase) (agent *crds.RDEAgent) {
 	t.Helper()
 	must.Await(t, name+" is "+string(phase), func() bool {
 		var err error

@@ -10,8 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warren-rde/warren/controlplane/auth/httpscert"
-	"github.com/warren-rde/warren/controlplane/runtime/kube"
-	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/metric"
@@ -31,10 +30,9 @@ type metrics struct {
 	transitions     *prometheus.CounterVec
 	wakeSeconds     prometheus.Histogram
 	asleepSeconds   prometheus.Counter
-	operator        *kube.Metrics // nil outside Kubernetes
 }
 
-func newMetrics(registry prometheus.Registerer, kubernetes bool) *metrics {
+func newMetrics(registry prometheus.Registerer) *metrics {
 	in := metric.In(registry, "controlplane")
 	m := &metrics{
 		etcdSize:  in.Gauge("etcd_size_bytes", "Size of etcd's database, on the member that last answered."),
@@ -50,11 +48,8 @@ func newMetrics(registry prometheus.Registerer, kubernetes bool) *metrics {
 		asleep:        in.Gauge("workloads_asleep", "RDEAgents that are asleep or suspended, as the leader counts them."),
 		asleepSeconds: in.Counter("asleep_seconds_total", "Time that RDEAgents have spent asleep or suspended, summed."),
 	}
-	if kubernetes {
-		m.operator = kube.NewMetrics(registry)
-	}
 
-	in.Flag("etcd_connected", "1 while this replica follows etcd, and so serves gateways.", fromView(m, func(v *view) bool { return v.revision != 0 }))
+	in.Flag("etcd_connected", "1 while this replica follows etcd, and so serves gateways.", fromView(m, func(v *view) bool { return v.connected }))
 	in.GaugeFunc("gateways", "Gateways that are registered with any replica.", fromView(m, func(v *view) float64 { return float64(v.fleet.Gateways()) }))
 	in.GaugeFunc("stale_statuses", "RDEAgents whose status does not describe their latest spec yet.", fromView(m, func(v *view) float64 { return float64(v.fleet.Lagging()) }))
 	in.GaugesFunc("workloads", "RDEAgents. All replicas count the same ones.",
@@ -109,9 +104,9 @@ func expiry(pair *httpscert.Pair) float64 {
 }
 
 // watchEtcd keeps the last size that it was told while etcd is away.
-func (m *metrics) watchEtcd(ctx context.Context, st *store.Store) {
+func (m *metrics) watchEtcd(ctx context.Context, etcd *etcdstore.Live) {
 	for live := true; live; live = backoff.Sleep(ctx, sizeInterval) {
-		if size, quota, err := st.Size(ctx); err == nil {
+		if size, quota, err := etcd.Size(ctx); err == nil {
 			m.etcdSize.Set(float64(size))
 			m.etcdQuota.Set(float64(quota))
 		}

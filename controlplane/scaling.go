@@ -21,7 +21,7 @@ const scalingTick = time.Second
 // A scaling is the leader's work on sleep and wake during one term. It has a loop
 // of its own, so that no wake waits for statuses to be written.
 type scaling struct {
-	*leader
+	*Server
 	plan *fleet.Scaling
 	// rescaled tells the running operator that an RDEAgent's order has changed.
 	rescaled atomic.Pointer[func(types.NamespacedName)]
@@ -75,11 +75,11 @@ func (s *scaling) carryOut(ctx context.Context, term election.Term, decisions []
 	for i, d := range decisions {
 		writes[i], byUID[d.UID] = d.ScaleWrite, d
 	}
-	stored, revision, err := s.store.WriteScale(ctx, term.Fence(), writes)
+	stored, revision, err := s.live.WriteScale(ctx, term.Fence(), writes)
 	if err != nil || len(stored) == 0 {
 		return err
 	}
-	if err := s.view.catchUp(ctx, revision); err != nil {
+	if err := s.live.AwaitLeaderWrite(ctx, revision); err != nil {
 		return err
 	}
 	for _, write := range stored {

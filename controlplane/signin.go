@@ -4,20 +4,18 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/warren-rde/warren/controlplane/apiserver"
 	"github.com/warren-rde/warren/controlplane/auth/signin"
-	warrenapi "github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
-func (s *Server) newSignIn(api apiserver.Config, v *view) (*signin.Server, error) {
+func (s *Server) newSignIn() (*signin.Server, error) {
 	return signin.New(signin.Config{
 		Settings: s.config.SignIn, PublicURL: s.settings.PublicURL,
-		Authority: api.Authority, Records: api.Records, Settle: api.Settle, Log: api.Log, Audit: api.Audit, Registerer: api.Registerer,
+		Authority: s.authority, Records: s.store.Records(), Settle: s.settle, Log: s.logger, Audit: s.config.Audit, Registerer: s.config.Registerer,
 		Serving: func(workload string, origin *url.URL) string {
-			v.mu.Lock()
-			defer v.mu.Unlock()
-			return v.fleet.Serving(workload, origin)
+			return read(s.view, func(f *fleet.Fleet) string { return f.Serving(workload, origin) })
 		},
 	})
 }
@@ -28,5 +26,5 @@ func (s *Server) SignInLink(ctx context.Context) (string, error) {
 	if public := s.settings.PublicURL; s.config.SignIn.Issuer != "" || !weblogin.Safe(public.Scheme, public.Host) {
 		return "", nil
 	}
-	return s.signIn.Link(ctx, warrenapi.BuiltInAdministrator)
+	return s.signIn.Link(ctx, api.BuiltInAdministrator)
 }

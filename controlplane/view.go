@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/routing"
 	xdsserver "github.com/warren-rde/warren/xds/server"
 )
@@ -28,102 +26,83 @@ type certificateSource interface {
 // A view is this replica's copy of the stored state, which it keeps xDS in
 // step with.
 type view struct {
-	authority  *identity.Authority
-	xds        *xdsserver.Server
-	gate       *gate
-	logger     *slog.Logger
-	kubernetes bool
+	authority *identity.Authority
+	xds       *xdsserver.Server
+	gate      *gate
+	logger    *slog.Logger
+	// These are set before the first changes come, and the last two are optional.
+	certificates, internals certificateSource
+	acme                    *acmecert.Keeper
+	// loaded is closed, by markLoaded, once the view has every RDEAgent.
+	loaded     chan struct{}
+	markLoaded func()
 
-	mu           sync.Mutex
-	fleet        *fleet.Fleet
-	certificates certificateSource
-	certificate  *httpscert.Pair
-	// internals is set on Kubernetes, before the first delivery.
-	internals *httpscert.Issued
-	internal  *httpscert.Pair
-	// acme, if there is one, is also set before that.
-	acme *acmecert.Keeper
-	// revision is what fleet and xDS have reached. It is zero while etcd is away.
-	revision int64
-	// advanced is closed, and replaced, after each change.
-	advanced chan struct{}
+	mu                    sync.Mutex
+	fleet                 *fleet.Fleet
+	certificate, internal *httpscert.Pair
+	// connected is false while etcd is away.
+	connected bool
+	// changed is closed, and replaced, after each change.
+	changed chan struct{}
 }
 
 func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xdsserver.Server, gate *gate, logger *slog.Logger) *view {
+	loaded := make(chan struct{})
 	return &view{
-		authority: authority, xds: x, gate: gate, logger: logger, kubernetes: settings.Kubernetes,
-		fleet: fleet.New(settings), certificates: certificates, advanced: make(chan struct{}),
+		authority: authority, xds: x, gate: gate, logger: logger, certificates: certificates,
+		loaded: loaded, markLoaded: sync.OnceFunc(func() { close(loaded) }), fleet: fleet.New(settings), changed: make(chan struct{}),
 	}
 }
 
-// follow mirrors etcd until ctx ends or the data there cannot be used. While
-// etcd is away the gate is shut, so that gateways move to another replica.
-func (v *view) follow(ctx context.Context, st *store.Store) error {
-	mirror := st.NewMirror(v.logger, v.deliver)
-	for {
-		err := mirror.Follow(ctx)
-		v.mu.Lock()
-		wasInTouch := v.revision != 0
-		v.revision = 0
-		v.mu.Unlock()
-		if errors.Is(err, store.ErrIncompatible) {
-			return err
-		}
-		v.gate.shut("this control plane has lost etcd")
-		if wasInTouch && ctx.Err() == nil {
-			v.logger.Warn("lost etcd; turning gateways away until it is back", "error", err)
-		}
-		if !backoff.Sleep(ctx, retryDelay) {
-			return nil
-		}
-	}
-}
-
-func (v *view) deliver(changes []store.Change, revision int64) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.fleet.Apply(changes...)
-	v.fleet.NoteUses(time.Now())
-	v.publish()
-	if v.revision == 0 {
-		v.gate.open()
-		v.logger.Info("loaded the configuration from etcd", "revision", revision)
-	}
-	v.revision = revision
-	v.advance()
-}
-
-// deliverFromCluster takes what is stored in Kubernetes. Its first call must come
-// before etcd's, which opens the gate.
-func (v *view) deliverFromCluster(changes []store.Change) {
+// Apply implements store.Subscriber.
+func (v *view) Apply(changes []store.Change) {
 	v.change(func(f *fleet.Fleet) {
 		f.Apply(changes...)
 		// Without the sessions in etcd, every workload would seem offline.
-		if v.revision != 0 {
+		if v.connected {
 			f.NoteUses(time.Now())
 		}
 		v.publish()
 	})
+	v.markLoaded()
 }
 
-// change calls edit with mu held, and has all who await look again.
+// Connected implements store.Subscriber.
+func (v *view) Connected() {
+	v.change(func(f *fleet.Fleet) {
+		v.connected = true
+		f.NoteUses(time.Now())
+		v.gate.open()
+	})
+}
+
+// Disconnected implements store.Subscriber. It shuts the gate, so that gateways move to another replica.
+func (v *view) Disconnected() {
+	v.change(func(*fleet.Fleet) { v.connected = false })
+	v.gate.shut("this control plane has lost etcd")
+}
+
+// read returns what get finds in a view's fleet.
+func read[T any](v *view, get func(*fleet.Fleet) T) T {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return get(v.fleet)
+}
+
+// change calls edit with mu held, and wakes the callers of await.
 func (v *view) change(edit func(*fleet.Fleet)) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	edit(v.fleet)
-	v.advance()
-}
-
-func (v *view) advance() {
-	close(v.advanced)
-	v.advanced = make(chan struct{})
+	close(v.changed)
+	v.changed = make(chan struct{})
 }
 
 // refresh publishes the HTTPS certificate if there is a new one.
 func (v *view) refresh() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.revision != 0 {
+	if v.connected {
 		v.publish()
 	}
 }
@@ -142,10 +121,11 @@ func (v *view) publish() {
 		update.Site = v.fleet.Site()
 		update.Site.QUICResetKey = v.authority.QUICResetKey()
 		update.Site.UserTokens.Keys = v.authority.UserTokenKeys()
-		if v.certificate = certificate; certificate != nil {
+		v.certificate, v.internal = certificate, internal
+		if certificate != nil {
 			update.Site.Certificate, update.Site.Key = certificate.Certificate, certificate.Key
 		}
-		if v.internal = internal; internal != nil {
+		if internal != nil {
 			update.Site.InternalCertificate, update.Site.InternalKey = internal.Certificate, internal.Key
 		}
 	}
@@ -169,34 +149,25 @@ func (v *view) renew(source certificateSource, exactHosts []string, old *httpsce
 func (v *view) await(ctx context.Context, done func() bool) error {
 	for {
 		v.mu.Lock()
-		ok, advanced := done(), v.advanced
+		ok, changed := done(), v.changed
 		v.mu.Unlock()
 		if ok {
 			return nil
 		}
 		select {
-		case <-advanced:
+		case <-changed:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-// catchUp waits for a leader's own write, and fails if it is blind for too long.
-func (v *view) catchUp(ctx context.Context, revision int64) error {
-	ctx, cancel := context.WithTimeout(ctx, maxMirrorLag)
-	defer cancel()
-	return v.await(ctx, func() bool { return v.revision >= revision })
-}
-
 // settle waits briefly until the write at a revision shows in status and in the
 // gateways that this replica serves.
-func (v *view) settle(ctx context.Context, revision int64) {
+func (v *view) settle(ctx context.Context, s store.Store, revision int64) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	// Kubernetes has revisions of its own, and its store has waited for the write.
-	delivered := func() bool { return v.kubernetes || v.revision >= revision }
-	if v.await(ctx, func() bool { return delivered() && !v.fleet.StatusLags(revision) }) == nil {
+	if s.AwaitDelivery(ctx, revision) == nil && v.await(ctx, func() bool { return !v.fleet.StatusLags(revision) }) == nil {
 		v.xds.WaitForAcks(ctx)
 	}
 }

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,14 +12,28 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/httpscert"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/must"
 )
 
+// A deliveredStore only knows which revision its subscriber has.
+type deliveredStore struct {
+	store.Store
+	revision atomic.Int64
+}
+
+func (s *deliveredStore) AwaitDelivery(ctx context.Context, revision int64) error {
+	for s.revision.Load() < revision && backoff.Sleep(ctx, time.Millisecond) {
+		continue
+	}
+	return ctx.Err()
+}
+
 func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {
 	etcd := etcdtest.New(t)
 	authority := loadAuthority(t, etcd)
-	s, err := New(testConfig(t, etcd))
+	server, err := New(testConfig(t, etcd))
 	must.Do(t, err)
 	written := func(name string, revision int64) store.Change {
 		agent := manifest(name)
@@ -27,7 +42,8 @@ func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {
 	}
 
 	synctest.Test(t, func(t *testing.T) {
-		v := newView(s.settings, authority, httpscert.NewIssued(authority, nil), s.xds, new(gate), s.config.Logger)
+		v := newView(server.settings, authority, httpscert.NewIssued(authority, nil), server.xds, new(gate), server.logger)
+		s := new(deliveredStore)
 		go func() {
 			for i, change := range []store.Change{
 				written("other", 1),
@@ -35,7 +51,8 @@ func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {
 				store.StatusChange{UID: "studio", Status: crds.RDEAgentStatus{Phase: crds.PhasePending, ObservedGeneration: 1}},
 			} {
 				time.Sleep(100 * time.Millisecond)
-				v.deliver([]store.Change{change}, int64(i+1))
+				v.Apply([]store.Change{change})
+				s.revision.Store(int64(i + 1))
 			}
 		}()
 		for _, tt := range []struct {
@@ -49,7 +66,7 @@ func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {
 			{"a write that never arrives", 4, settleTimeout},
 		} {
 			began := time.Now()
-			v.settle(context.Background(), tt.revision)
+			v.settle(context.Background(), s, tt.revision)
 			if took := time.Since(began); took != tt.want {
 				t.Errorf("%s: waited %v, want %v", tt.what, took, tt.want)
 			}

@@ -6,14 +6,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/auth/acmecert"
 )
 
 // acmeFlags are those for automatic certificates.
-type acmeFlags struct{ settings controlplane.ACME }
+type acmeFlags struct{ settings acmecert.Settings }
 
 func (a *acmeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&a.settings.Email, "acme-email", "", "get certificates from an ACME CA, with an account for this `address`; giving it agrees to the CA's terms")
-	flags.StringVar(&a.settings.Directory, "acme-directory", controlplane.DefaultACMEDirectory, "the `URL` of that CA's directory")
+	flags.StringVar(&a.settings.Directory, "acme-directory", acmecert.DefaultDirectory, "the `URL` of that CA's directory")
 	flags.StringVar(&a.settings.CAFile, "acme-ca-file", "", "a PEM `file` with roots to trust for that URL, beside the system's")
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/controlplane"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 )
 
 const defaultCertLifetime = 30 * 24 * time.Hour
@@ -116,7 +117,11 @@ func (c *controlPlane) run(ctx context.Context) (err error) {
 // and etcd need in order to start, and then waits for etcd however long it takes.
 func (c *controlPlane) connect(ctx context.Context, config *controlplane.Config) (err error) {
 	cluster := config.Cluster
-	if cluster != nil && config.JoinToken == "" {
+	if cluster == nil {
+		config.Etcd, err = etcdstore.Connect(c.etcd.Config)
+		return err
+	}
+	if config.JoinToken == "" {
 		if config.JoinToken, err = cluster.JoinToken(ctx); err != nil {
 			return err
 		}
@@ -126,6 +131,6 @@ func (c *controlPlane) connect(ctx context.Context, config *controlplane.Config)
 			return err
 		}
 	}
-	config.Etcd, err = c.etcd.connect(ctx, cluster != nil, c.log)
+	config.Etcd, err = etcdstore.AwaitConnect(ctx, c.etcd.Config, c.log)
 	return err
 }

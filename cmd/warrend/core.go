@@ -9,10 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/controlplane"
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
 	"github.com/warren-rde/warren/controlplane/core/sidecar"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
+	"github.com/warren-rde/warren/internal/admin"
 )
 
 // coreSidecar is `warrend core`.
@@ -20,7 +21,7 @@ type coreSidecar struct {
 	process
 	config sidecar.Config
 	etcd   etcdFlags
-	in     controlplane.Installation
+	in     kubestore.Installation
 	token  secretFlag
 	bind   ipFlag
 	port   uint16
@@ -75,22 +76,22 @@ func (c *coreSidecar) run(ctx context.Context) (err error) {
 		if err := c.etcd.check(false); err != nil {
 			return err
 		}
-		client, err := c.etcd.connect(ctx, false, c.log)
+		client, err := etcdstore.Connect(c.etcd.Config)
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		config.Store = storage.OnEtcd(client, config.Namespace)
+		config.Store = etcdstore.NewRecords(client, config.Namespace)
 	} else {
-		if err := findCluster(&c.in, c.log); err != nil {
+		if err := c.in.FindCluster(c.log); err != nil {
 			return fmt.Errorf("%w; or give --etcd-endpoints", err)
 		}
-		if config.Store, err = storage.OnKubernetes(c.in.REST, c.in.Namespace, config.Namespace); err != nil {
+		if config.Store, err = kubestore.NewRecords(c.in.REST, c.in.Namespace, config.Namespace); err != nil {
 			return err
 		}
 	}
 	if config.Token != "" {
-		if config.Listener, err = listen(c.bind.Addr, c.port, "--port"); err != nil {
+		if config.Listener, err = admin.Listen(c.bind.Addr, c.port, "--port"); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/dataplane"
+	"github.com/warren-rde/warren/internal/admin"
 )
 
 // defaultDrainDelay lets a load balancer that checks every second or two notice.
@@ -83,7 +84,7 @@ func (d *dataPlane) run(ctx context.Context) error {
 
 func (d *dataPlane) listenMesh(config *dataplane.Config) (err error) {
 	bind := cmp.Or(d.meshBind.Addr, config.Bind)
-	if config.Mesh, err = listen(bind, d.meshPort, "--mesh-port"); err != nil {
+	if config.Mesh, err = admin.Listen(bind, d.meshPort, "--mesh-port"); err != nil {
 		return err
 	}
 	advertise := cmp.Or(d.meshAdvertise.Addr, bind)

@@ -6,44 +6,22 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-rde/warren/controlplane"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
 	"github.com/warren-rde/warren/controlplane/sleep/services"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/internal/logging"
-	"github.com/warren-rde/warren/internal/version"
 )
 
 const keepAwakeUsage = "wake every Service that was put to sleep, and let none sleep"
 
-func registerInstallation(flags *pflag.FlagSet, in *controlplane.Installation) {
+func registerInstallation(flags *pflag.FlagSet, in *kubestore.Installation) {
 	flags.StringVar(&in.Namespace, "namespace", "", "the `namespace` of the installation's own objects (default: the pod's, or the kubeconfig's)")
 	flags.StringVar(&in.Name, "installation", "warren", "the installation's `name`, with which those objects' names start")
 	flags.StringSliceVar(&in.Watched, "watch-namespaces", nil, "the `namespaces` whose RDEAgents it serves (default: all)")
-}
-
-// findCluster completes an installation from the kubeconfig, or in a pod from its
-// service account. It also points the Kubernetes libraries' logs at ours.
-func findCluster(in *controlplane.Installation, logger *slog.Logger) (err error) {
-	klog.SetSlogLogger(logger)
-	ctrllog.SetLogger(logr.FromSlogHandler(logger.Handler()))
-
-	source := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
-	if in.REST, err = source.ClientConfig(); clientcmd.IsEmptyConfig(err) {
-		return errors.New("found no Kubernetes cluster: run in a pod with a service account's token, or set KUBECONFIG")
-	} else if err != nil {
-		return fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	// The API server's own priority and fairness is the better limit.
-	in.REST.QPS, in.REST.UserAgent = -1, "warrend/"+version.String()
-	namespace, _, err := source.Namespace()
-	in.Namespace = cmp.Or(in.Namespace, namespace)
-	return err
 }
 
 // clusterFlags are the control plane's flags for Kubernetes.
@@ -83,14 +61,14 @@ func (c *clusterFlags) cluster(logger *slog.Logger) (_ *controlplane.Cluster, er
 		})
 		return nil, err
 	}
-	if err := findCluster(&c.config.Installation, logger); err != nil {
+	if err := c.config.Installation.FindCluster(logger); err != nil {
 		return nil, err
 	}
 	return controlplane.NewCluster(c.config, logger)
 }
 
 func cleanupCommand() *cobra.Command {
-	var in controlplane.Installation
+	var in kubestore.Installation
 	var logs logging.Flags
 	var wake, purge bool
 	cmd := &cobra.Command{
@@ -110,10 +88,10 @@ With --purge it also deletes the CA and all tokens, for good.`,
 			if in.Namespace == "" || !cmd.Flags().Changed("installation") {
 				return errors.New("name the installation to delete, with both --namespace and --installation")
 			}
-			if err := findCluster(&in, logger); err != nil {
+			if err := cmp.Or(in.FindCluster(logger), in.Check()); err != nil {
 				return err
 			}
-			err = in.Cleanup(cmd.Context(), purge, logger) // After this, no scaler is left to undo the rest.
+			err = kube.Cleanup(cmd.Context(), in.REST, in, purge, logger) // After this, no scaler is left to undo the rest.
 			if wake {
 				err = errors.Join(err, services.WakeAll(cmd.Context(), in.REST, in.Watched, logger))
 			}
@@ -128,7 +106,7 @@ With --purge it also deletes the CA and all tokens, for good.`,
 }
 
 func wakeServicesCommand() *cobra.Command {
-	var in controlplane.Installation
+	var in kubestore.Installation
 	var logs logging.Flags
 	cmd := &cobra.Command{
 		Use:   "wake-services",
@@ -143,7 +121,7 @@ still runs, the Services sleep again once they are idle.`,
 			if err != nil {
 				return err
 			}
-			if err := findCluster(&in, logger); err != nil {
+			if err := in.FindCluster(logger); err != nil {
 				return err
 			}
 			return services.WakeAll(cmd.Context(), in.REST, in.Watched, logger)

@@ -21,6 +21,8 @@ import (
 	"github.com/warren-rde/warren/controlplane"
 	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/controlplane/store/datadir"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 )
 
 // plainVariables are read for the flags that neither the command line nor WARREN_<FLAG> has set.
@@ -35,7 +37,7 @@ type nodeDaemon struct {
 	scale, coordinated bool
 	etcd               etcdFlags
 	etcdService        string
-	installation       controlplane.Installation
+	installation       kubestore.Installation
 }
 
 func nodeCommand() *cobra.Command {
@@ -126,7 +128,7 @@ func (n *nodeDaemon) check(flags *pflag.FlagSet) error {
 func (n *nodeDaemon) run(ctx context.Context) error {
 	if n.scale || n.etcdService != "" {
 		n.installation.Name = "scale-to-zero"
-		if err := findCluster(&n.installation, n.log); err != nil {
+		if err := n.installation.FindCluster(n.log); err != nil {
 			return err
 		}
 	}
@@ -138,18 +140,13 @@ func (n *nodeDaemon) run(ctx context.Context) error {
 
 	return n.withAdmin(daemon.Ready, func() error {
 		etcd, closeEtcd, err := n.connect(ctx)
-		if err != nil {
-			return errors.Join(ignoreEnd(ctx, err), closeEtcd())
+		if err != nil && ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
 		}
 		return errors.Join(n.serve(ctx, daemon, etcd), closeEtcd())
 	})
-}
-
-func ignoreEnd(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
 }
 
 func (n *nodeDaemon) serve(ctx context.Context, daemon *node.Daemon, etcd *clientv3.Client) error {
@@ -170,31 +167,25 @@ func (n *nodeDaemon) serve(ctx context.Context, daemon *node.Daemon, etcd *clien
 	return daemon.Run(ctx, etcd)
 }
 
-// connect returns a function to call at the end, even with an error.
-func (n *nodeDaemon) connect(ctx context.Context) (_ *clientv3.Client, end func() error, err error) {
-	end = func() error { return nil }
+func (n *nodeDaemon) connect(ctx context.Context) (_ *clientv3.Client, closeEtcd func() error, err error) {
 	if !n.coordinated {
-		// Nothing in it need outlast the process.
-		path, err := os.MkdirTemp("", "warren-node-")
+		dir, err := datadir.OpenTemporary(ctx, "warren-node-", n.log)
 		if err != nil {
-			return nil, end, fmt.Errorf("making a directory for the embedded etcd; set TMPDIR to a writable one: %w", err)
+			return nil, nil, err
 		}
-		dir, err := datadir.Open(ctx, path, n.log)
-		if err != nil {
-			return nil, func() error { return os.RemoveAll(path) }, err
-		}
-		return dir.Client, func() error { return errors.Join(dir.Close(), os.RemoveAll(path)) }, nil
+		return dir.Client, dir.Close, nil
 	}
 	if n.etcdService != "" {
-		if n.etcd.TLS, err = n.installation.EtcdTLS(ctx, n.etcdService, n.log); err != nil {
-			return nil, end, err
+		secrets, err := controlplane.NewSecrets(n.installation, n.log)
+		if err != nil {
+			return nil, nil, err
+		}
+		if n.etcd.TLS, err = secrets.StandaloneEtcdTLS(ctx, n.etcdService); err != nil {
+			return nil, nil, err
 		}
 	}
-	client, err := n.etcd.connect(ctx, true, n.log)
-	if err != nil {
-		return nil, end, err
-	}
-	return client, client.Close, nil
+	client, err := etcdstore.AwaitConnect(ctx, n.etcd.Config, n.log)
+	return client, client.Close, err
 }
 
 // An intervalFlag is a duration, or a number of seconds.

@@ -2,11 +2,8 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"net"
-	"net/netip"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
@@ -67,18 +64,10 @@ func (p *process) withAdmin(ready func() bool, run func() error) error {
 	if p.adminPort == 0 {
 		return run()
 	}
-	l, err := listen(p.adminBind.Addr, p.adminPort, "--admin-port")
+	l, err := admin.Listen(p.adminBind.Addr, p.adminPort, "--admin-port")
 	if err != nil {
 		return err
 	}
 	stop := admin.Serve(l, admin.Config{Metrics: p.metrics, Ready: ready, Dump: p.dump, Profiles: p.profiles})
 	return errors.Join(run(), stop())
-}
-
-func listen(ip netip.Addr, port uint16, flag string) (net.Listener, error) {
-	l, err := net.Listen("tcp", netip.AddrPortFrom(ip, port).String())
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another with %s", err, flag)
-	}
-	return l, nil
 }

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/controlplane/workspaces"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
@@ -33,7 +33,7 @@ func (s *Server) newBuiltin() *builtin {
 	b.conn, _ = grpc.NewClient("passthrough:builtin", grpc.WithTransportCredentials(insecure.NewCredentials()), // Only a bad option is an error.
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return b.pipe.DialContext(ctx) }))
 	b.Provider = provider.New(provider.Config{
-		Namespace: api.Provider, Store: s.Records, Queues: storage.NewQueues(s.Records, s.Log), Controller: b.conn,
+		Namespace: api.Provider, Store: s.Records, Queues: queue.New(s.Records, s.Log), Controller: b.conn,
 		Log: s.Log, Registerer: s.Registerer,
 	})
 	b.controller = workspaces.New(workspaces.Config{
@@ -69,7 +69,7 @@ func (b *builtin) run(ctx context.Context, done <-chan struct{}) {
 	running.Go(func() { _ = server.Serve(b.pipe) }) // It ends when it is stopped.
 	running.Go(func() { b.Queues.Run(ctx) })
 	running.Go(func() {
-		b.Queues.Consume(ctx, storage.Consumer{Queue: sshKeysQueue, Workers: 2, Lease: provider.DefaultLease, Handle: b.finishSSHKeys})
+		b.Queues.Consume(ctx, queue.Consumer{Queue: sshKeysQueue, Workers: 2, Lease: provider.DefaultLease, Handle: b.finishSSHKeys})
 	})
 	b.Run(ctx)
 	<-done

@@ -17,11 +17,9 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/runtime/kube"
 	"github.com/warren-rde/warren/controlplane/sleep/services"
-	"github.com/warren-rde/warren/controlplane/workspaces"
-	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/audit"
 	"github.com/warren-rde/warren/internal/proxystatus"
@@ -34,16 +32,14 @@ const requestTimeout = 30 * time.Second
 
 // Config is what the API works with. Fields are required unless they say otherwise.
 type Config struct {
-	Store workspaces.Agents
+	Store store.RDEAgents
 	// Records has teams, providers and the built-in types' resources.
-	Records   storage.Store
+	Records   store.Records
 	Authority *identity.Authority
 	Scaler    Scaler
 	Overview  Overview
 	// PublicURL is where people reach the console.
 	PublicURL string
-	// DryRun is set if Store may refuse a valid RDEAgent, and says whether it would.
-	DryRun func(ctx context.Context, agent, old *crds.RDEAgent) error
 	// Pods is set on Kubernetes, and with it Stopping, which is closed to end the
 	// logs that are being followed.
 	Pods     *kube.Pods

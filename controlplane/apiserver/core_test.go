@@ -18,8 +18,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/core/storage"
-	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/test/etcdtest"
 )
@@ -45,12 +44,12 @@ type fixture struct {
 
 func start(t *testing.T) *fixture {
 	f := &fixture{T: t, etcd: etcdtest.New(t)}
-	s, err := store.Open(t.Context(), f.etcd)
+	s, err := etcdstore.Open(t.Context(), f.etcd)
 	f.must(err)
 	f.authority, err = identity.Load(t.Context(), s)
 	f.must(err)
 	handler := apiserver.New(apiserver.Config{
-		Store: s, Records: storage.OnEtcd(f.etcd, api.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
+		Store: s, Records: etcdstore.NewRecords(f.etcd, api.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
 		Settle: func(_ context.Context, revision int64) { f.settled.Store(revision) },
 	})
 	var running sync.WaitGroup

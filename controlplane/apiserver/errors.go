@@ -11,7 +11,6 @@ import (
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
 	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/core/storage"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -39,7 +38,7 @@ func (s *Server) failure(r *http.Request, err error) arm.Response {
 		refusal = arm.Refuse(http.StatusConflict, "UserOffboarded", "user", `%v; "warren reinstate NAME" undoes that`, err)
 	case errors.Is(err, identity.ErrUnknownToken):
 		refusal = arm.Refuse(http.StatusNotFound, "TokenNotFound", "token", "%v", err)
-	case errors.Is(err, store.ErrUnavailable), errors.Is(err, storage.ErrUnavailable), status.Code(err) == codes.Unavailable,
+	case errors.Is(err, store.ErrUnavailable), status.Code(err) == codes.Unavailable,
 		errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
 		refusal = arm.Unavailable("the control plane cannot reach its store; try again")
 	default:

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/core/link"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/backoff"
 )
 
@@ -134,10 +134,10 @@ func (s *Server) learn(ctx context.Context, r *registration, client *link.Client
 	if err != nil || slices.Equal(now.Subscriptions, d.Subscriptions) {
 		return d.Types, err
 	}
-	return d.Types, s.changeRegistration(ctx, r.Namespace, func(stored *registration) storage.Edit {
+	return d.Types, s.changeRegistration(ctx, r.Namespace, func(stored *registration) store.Edit {
 		if stored.Subscriptions = d.Subscriptions; stored.Salt != r.Salt {
-			return storage.Keep
+			return store.Keep
 		}
-		return storage.Write
+		return store.Write
 	})
 }

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
@@ -71,9 +72,9 @@ func (s *Server) exchangeEvents(ctx context.Context, namespace string, p backend
 			}
 		})
 	}
-	s.builtin.Queues.Consume(ctx, storage.Consumer{
+	s.builtin.Queues.Consume(ctx, queue.Consumer{
 		Queue: inboxPrefix(namespace), Workers: deliverers, Lease: provider.DefaultLease, Ready: ready,
-		Handle: func(ctx context.Context, lease *storage.Lease) error { return s.deliver(ctx, lease, p) },
+		Handle: func(ctx context.Context, lease *queue.Lease) error { return s.deliver(ctx, lease, p) },
 	})
 }
 
@@ -105,15 +106,15 @@ func (s *Server) publish(ctx context.Context, events []provider.Event) error {
 	resource := events[0].GetResource()
 	for _, subscriber := range byType[strings.ToLower(resource.GetType())] {
 		key := fmt.Sprintf("%s%x", inboxPrefix(subscriber), sha256.Sum256([]byte(strings.ToLower(resource.GetType()+resource.GetId()))))
-		err = errors.Join(err, storage.Update(ctx, s.Records, key, func(stored *storage.Record) (storage.Edit, error) {
+		err = errors.Join(err, store.Update(ctx, s.Records, key, func(stored *store.Record) (store.Edit, error) {
 			var inbox []provider.Event
 			if stored.ETag == "" {
-				stored.Work = storage.NewWork(inboxPrefix(subscriber))
+				stored.Work = store.NewWork(inboxPrefix(subscriber))
 			} else if err := json.Unmarshal(stored.Value, &inbox); err != nil {
-				return storage.Keep, err
+				return store.Keep, err
 			}
 			stored.Value = s.fit(extend(inbox, events), subscriber)
-			return storage.Write, nil
+			return store.Write, nil
 		}))
 	}
 	return err
@@ -140,7 +141,7 @@ func (s *Server) fit(inbox []provider.Event, subscriber string) []byte {
 	}
 }
 
-func (s *Server) deliver(ctx context.Context, lease *storage.Lease, to backend) error {
+func (s *Server) deliver(ctx context.Context, lease *queue.Lease, to backend) error {
 	var inbox []provider.Event
 	if err := json.Unmarshal(lease.Value, &inbox); err != nil {
 		return err
@@ -152,16 +153,16 @@ func (s *Server) deliver(ctx context.Context, lease *storage.Lease, to backend) 
 			return err
 		}
 		s.metrics.notifications.WithLabelValues("delivered").Inc()
-		err := lease.Change(ctx, func(stored *storage.Record) (storage.Edit, error) {
+		err := lease.Change(ctx, func(stored *store.Record) (store.Edit, error) {
 			var now []provider.Event
 			if err := json.Unmarshal(stored.Value, &now); err != nil {
-				return storage.Keep, err
+				return store.Keep, err
 			}
 			if inbox = provider.After(now, first.GetId()); len(inbox) == 0 {
-				return storage.Remove, nil
+				return store.Remove, nil
 			}
 			stored.Value = provider.EncodeEvents(inbox)
-			return storage.Write, nil
+			return store.Write, nil
 		})
 		if err != nil {
 			return err

@@ -13,7 +13,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
 	"github.com/warren-rde/warren/controlplane/runtime/kube"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/controlplane/store/kubestore"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/usertoken"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -40,7 +40,7 @@ func providerKey(namespace string) string { return providersPrefix + strings.ToL
 func (s *Server) registrations(ctx context.Context) (map[string]*registration, error) {
 	return s.providers.get("", func() (map[string]*registration, error) {
 		all := map[string]*registration{}
-		return all, storage.Each(ctx, s.Records, providersPrefix, func(stored storage.Record) error {
+		return all, store.Each(ctx, s.Records, providersPrefix, func(stored store.Record) error {
 			r := new(registration)
 			all[strings.TrimPrefix(stored.Key, providersPrefix)] = r
 			return json.Unmarshal(stored.Value, r)
@@ -58,9 +58,9 @@ func (s *Server) registration(ctx context.Context, namespace string) (*registrat
 }
 
 // changeRegistration shows change an empty one if there is none.
-func (s *Server) changeRegistration(ctx context.Context, namespace string, change func(*registration) storage.Edit) error {
+func (s *Server) changeRegistration(ctx context.Context, namespace string, change func(*registration) store.Edit) error {
 	defer s.providers.clear()
-	return storage.Update(ctx, s.Records, providerKey(namespace), func(stored *storage.Record) (_ storage.Edit, err error) {
+	return store.Update(ctx, s.Records, providerKey(namespace), func(stored *store.Record) (_ store.Edit, err error) {
 		var r registration
 		if stored.ETag != "" {
 			err = json.Unmarshal(stored.Value, &r)
@@ -128,7 +128,7 @@ func (s *Server) putProvider(r *request) (arm.Response, error) {
 	}
 	var result registration
 	var change api.Change
-	err = s.changeRegistration(r.Context(), r.provider, func(stored *registration) storage.Edit {
+	err = s.changeRegistration(r.Context(), r.provider, func(stored *registration) store.Edit {
 		switch change = api.Configured; {
 		case stored.Salt == "":
 			change, stored.Salt = api.Created, rand.Text()
@@ -137,9 +137,9 @@ func (s *Server) putProvider(r *request) (arm.Response, error) {
 		}
 		stored.Namespace, stored.Address = r.provider, body.Properties.Address
 		if result = *stored; dryRun || change == api.Unchanged {
-			return storage.Keep
+			return store.Keep
 		}
-		return storage.Write
+		return store.Write
 	})
 	if err == nil && change != api.Unchanged && !dryRun {
 		s.audit(r, "provider "+string(change), "provider", result.Namespace, "address", result.Address)
@@ -154,21 +154,21 @@ func (s *Server) deleteProvider(r *request) (arm.Response, error) {
 		return arm.Response{Status: http.StatusNoContent}, err
 	}
 	status := http.StatusNoContent
-	err = s.changeRegistration(r.Context(), r.provider, func(stored *registration) storage.Edit {
+	err = s.changeRegistration(r.Context(), r.provider, func(stored *registration) store.Edit {
 		if stored.Salt != "" {
 			status = http.StatusOK
 		}
 		if dryRun {
-			return storage.Keep
+			return store.Keep
 		}
-		return storage.Remove
+		return store.Remove
 	})
 	if err == nil && !dryRun {
 		if status == http.StatusOK {
 			s.audit(r, "provider deleted", "provider", r.provider)
 		}
-		err = storage.Each(r.Context(), s.Records, inboxPrefix(r.provider), func(stored storage.Record) error {
-			return s.Records.Delete(r.Context(), stored.Key, storage.Whatever)
+		err = store.Each(r.Context(), s.Records, inboxPrefix(r.provider), func(stored store.Record) error {
+			return s.Records.Delete(r.Context(), stored.Key, store.AnyVersion)
 		})
 	}
 	return arm.Response{Status: status}, err

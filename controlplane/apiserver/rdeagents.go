@@ -81,9 +81,7 @@ func (s *Server) put(r *request) (arm.Response, error) {
 		case change == api.Unchanged:
 			return resourceResponse(old, change), nil
 		case dryRun:
-			if s.DryRun != nil {
-				err = s.DryRun(r.Context(), agent, old)
-			}
+			err = s.Store.CheckRDEAgent(r.Context(), agent, old)
 			if errors.Is(err, store.ErrConflict) {
 				continue
 			}

@@ -17,7 +17,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/controlplane/workspaces"
 	"github.com/warren-rde/warren/internal/api"
 )
@@ -62,7 +63,7 @@ func (s *Server) sshKeyRoutes() map[string]methods {
 
 func (s *Server) sshKeys(ctx context.Context, user string) ([]api.SSHKey, error) {
 	stored, err := s.Records.Get(ctx, keyringKey(user))
-	if err != nil && !errors.Is(err, storage.ErrNotFound) {
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
 	ring, err := decodeKeyring(stored.Value)
@@ -81,20 +82,20 @@ func (s *Server) authorizedKeys(ctx context.Context, user string) (lines []strin
 // It calls wrote after a write, and then gives the keys to the user's workspaces.
 func (s *Server) changeSSHKeys(ctx context.Context, user string, change func([]api.SSHKey) ([]api.SSHKey, error), wrote func()) error {
 	var changed, pending bool
-	err := storage.Update(ctx, s.Records, keyringKey(user), func(stored *storage.Record) (storage.Edit, error) {
+	err := store.Update(ctx, s.Records, keyringKey(user), func(stored *store.Record) (store.Edit, error) {
 		ring, err := decodeKeyring(stored.Value)
 		if err != nil {
-			return storage.Keep, err
+			return store.Keep, err
 		}
 		had := len(ring.Keys)
 		keys, err := change(ring.Keys)
 		if changed, pending = len(keys) != had, stored.Work != nil; err != nil || !changed {
-			return storage.Keep, err
+			return store.Keep, err
 		}
-		stored.Work = storage.NewWork(sshKeysQueue)
+		stored.Work = store.NewWork(sshKeysQueue)
 		stored.Work.Wait = sshKeysRecheck
 		stored.Value, err = json.Marshal(keyring{User: user, Keys: keys})
-		return storage.Write, err
+		return store.Write, err
 	})
 	if err != nil || !changed && !pending {
 		return err
@@ -105,7 +106,7 @@ func (s *Server) changeSSHKeys(ctx context.Context, user string, change func([]a
 }
 
 // finishSSHKeys loses its lease to a further change.
-func (b *builtin) finishSSHKeys(ctx context.Context, lease *storage.Lease) error {
+func (b *builtin) finishSSHKeys(ctx context.Context, lease *queue.Lease) error {
 	ring, err := decodeKeyring(lease.Value)
 	if err == nil {
 		err = b.controller.SpreadKeys(ctx, ring.User)
@@ -113,11 +114,11 @@ func (b *builtin) finishSSHKeys(ctx context.Context, lease *storage.Lease) error
 	if err != nil {
 		return err
 	}
-	return lease.Change(ctx, func(stored *storage.Record) (storage.Edit, error) {
+	return lease.Change(ctx, func(stored *store.Record) (store.Edit, error) {
 		if stored.Work = nil; len(ring.Keys) == 0 {
-			return storage.Remove, nil
+			return store.Remove, nil
 		}
-		return storage.Write, nil
+		return store.Write, nil
 	})
 }
 

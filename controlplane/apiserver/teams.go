@@ -15,7 +15,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
@@ -47,7 +47,7 @@ type team struct {
 var teamStates = []string{api.Registered, "Warned", "Suspended", "Unregistered", api.Deleted}
 
 // decodeTeam returns nil for a team that does not exist. The default one always does.
-func decodeTeam(stored storage.Record) (*team, error) {
+func decodeTeam(stored store.Record) (*team, error) {
 	if len(stored.Value) > 0 {
 		t := new(team)
 		return t, json.Unmarshal(stored.Value, t)
@@ -62,10 +62,10 @@ func decodeTeam(stored storage.Record) (*team, error) {
 func (s *Server) team(ctx context.Context, name string) (*team, error) {
 	return s.teams.get(name, func() (*team, error) {
 		stored, err := s.Records.Get(ctx, teamsPrefix+name)
-		if err != nil && !errors.Is(err, storage.ErrNotFound) {
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return nil, err
 		}
-		return decodeTeam(storage.Record{Key: teamsPrefix + name, Value: stored.Value})
+		return decodeTeam(store.Record{Key: teamsPrefix + name, Value: stored.Value})
 	})
 }
 
@@ -136,7 +136,7 @@ func (s *Server) listTeams(r *request) (arm.Response, error) {
 	} else if standard.admits(r.caller) {
 		teams = append(teams, standard.present())
 	}
-	err = storage.Each(r.Context(), s.Records, teamsPrefix, func(stored storage.Record) error {
+	err = store.Each(r.Context(), s.Records, teamsPrefix, func(stored store.Record) error {
 		t, err := decodeTeam(stored)
 		if err == nil && t.admits(r.caller) && t.Name != api.DefaultTeam {
 			teams = append(teams, t.present())
@@ -160,20 +160,20 @@ func (s *Server) putTeam(r *request) (arm.Response, error) {
 	}
 	var t team
 	var change api.Change
-	err = storage.Update(r.Context(), s.Records, teamsPrefix+r.name, func(stored *storage.Record) (storage.Edit, error) {
+	err = store.Update(r.Context(), s.Records, teamsPrefix+r.name, func(stored *store.Record) (store.Edit, error) {
 		old, err := decodeTeam(*stored)
 		if err != nil {
-			return storage.Keep, err
+			return store.Keep, err
 		}
 		if t, change = old.replacedBy(r.name, body); change == api.Unchanged || dryRun {
-			return storage.Keep, nil
+			return store.Keep, nil
 		}
 		if len(t.Events) > maxTeamEvents {
-			return storage.Keep, arm.Refuse(http.StatusTooManyRequests, "TooManyRequests", "", "team %s is changing faster than its changes can be announced; try again", t.Name)
+			return store.Keep, arm.Refuse(http.StatusTooManyRequests, "TooManyRequests", "", "team %s is changing faster than its changes can be announced; try again", t.Name)
 		}
-		stored.Work = storage.NewWork(teamsQueue)
+		stored.Work = store.NewWork(teamsQueue)
 		stored.Value, err = json.Marshal(t)
-		return storage.Write, err
+		return store.Write, err
 	})
 	if s.teams.clear(); err == nil && change != api.Unchanged && !dryRun {
 		s.audit(r, "team "+string(change), "team", t.Name, "state", t.State, "members", t.Members)

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -15,18 +16,18 @@ const purgePause = 2 * cacheTime
 
 // followTeam announces a team's changes, and empties one that has been deleted.
 // Another change of the team takes the lease away.
-func (s *Server) followTeam(ctx context.Context, lease *storage.Lease) error {
-	t, err := decodeTeam(storage.Record{Key: lease.Key, Value: lease.Value})
+func (s *Server) followTeam(ctx context.Context, lease *queue.Lease) error {
+	t, err := decodeTeam(store.Record{Key: lease.Key, Value: lease.Value})
 	if err != nil {
 		return err
 	}
 	save := func(done bool) error {
-		return lease.Change(ctx, func(stored *storage.Record) (_ storage.Edit, err error) {
+		return lease.Change(ctx, func(stored *store.Record) (_ store.Edit, err error) {
 			if done {
 				stored.Work = nil
 			}
 			stored.Value, err = json.Marshal(t)
-			return storage.Write, err
+			return store.Write, err
 		})
 	}
 	if len(t.Events) > 0 {
@@ -72,5 +73,5 @@ func (s *Server) purge(ctx context.Context, r *registration, team string) (int, 
 }
 
 func (s *Server) consumeTeams(ctx context.Context) {
-	s.builtin.Queues.Consume(ctx, storage.Consumer{Queue: teamsQueue, Workers: 4, Lease: provider.DefaultLease, Handle: s.followTeam})
+	s.builtin.Queues.Consume(ctx, queue.Consumer{Queue: teamsQueue, Workers: 4, Lease: provider.DefaultLease, Handle: s.followTeam})
 }

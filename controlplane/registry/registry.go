@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 )
@@ -24,7 +25,7 @@ import (
 type Service struct {
 	gatewaypb.UnimplementedGatewayServiceServer
 
-	Store               *store.Store
+	Store               *etcdstore.Live
 	Authority           *identity.Authority
 	CertificateLifetime time.Duration
 	Logger              *slog.Logger
@@ -67,12 +68,12 @@ func (s *Service) Report(stream gatewaypb.GatewayService_ReportServer) error {
 
 var errGoodbye = errors.New("it is exiting")
 
-func report(stream gatewaypb.GatewayService_ReportServer, registration *store.Registration, hello hello, request *gatewaypb.ReportRequest) error {
+func report(stream gatewaypb.GatewayService_ReportServer, registration *etcdstore.Registration, hello hello, request *gatewaypb.ReportRequest) error {
 	ctx, end := context.WithCancelCause(stream.Context())
-	var keeping sync.WaitGroup
-	defer keeping.Wait()
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
 	defer end(nil)
-	keeping.Go(func() { end(registration.Keep(ctx)) })
+	renewing.Go(func() { end(registration.KeepAlive(ctx)) })
 
 	// Only the handler's return unblocks Recv, so this cannot be waited for.
 	requests := make(chan *gatewaypb.ReportRequest)

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/warren-rde/warren/controlplane/fleet/access"
-	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 )
@@ -29,18 +29,10 @@ var (
 // startTimeoutSeconds is enough for most images to be pulled.
 const startTimeoutSeconds = 300
 
-// Agents keeps RDEAgents. Package store describes the methods.
-type Agents interface {
-	GetRDEAgent(ctx context.Context, namespace, name string) (*crds.RDEAgent, error)
-	ListRDEAgents(ctx context.Context, namespace, after string, limit int) (agents []*crds.RDEAgent, next string, err error)
-	PutRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) (stored *crds.RDEAgent, revision int64, err error)
-	DeleteRDEAgent(ctx context.Context, old *crds.RDEAgent) (revision int64, err error)
-}
-
 // Config is what the controller works with.
 type Config struct {
 	Core   grpc.ClientConnInterface
-	Agents Agents
+	Agents store.RDEAgents
 	// Pods says that RDEAgents can have them.
 	Pods bool
 	// Quota returns how many workspaces each of a team's users may have.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"net/netip"
 	"runtime"
 	"time"
 
@@ -84,4 +85,13 @@ func Serve(l net.Listener, config Config) (stop func() error) {
 		}
 		return nil
 	}
+}
+
+// Listen opens a TCP port, and on failure names the flag that chooses another.
+func Listen(ip netip.Addr, port uint16, flag string) (net.Listener, error) {
+	l, err := net.Listen("tcp", netip.AddrPortFrom(ip, port).String())
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another with %s", err, flag)
+	}
+	return l, nil
 }

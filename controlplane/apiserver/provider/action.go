@@ -8,7 +8,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -39,7 +39,7 @@ func (p *Provider) act(r *request) (arm.Response, error) {
 
 	var target *record
 	op := &operation{Verb: corepb.Verb_VERB_ACTION, By: r.User, Action: action.GetName(), Input: encode(input), InputVersion: r.query.Version()}
-	err = storage.Update(r.Context(), p.Store, r.address.key(), rewrite(func(stored *record) (bool, error) {
+	err = store.Update(r.Context(), p.Store, r.address.key(), rewrite(func(stored *record) (bool, error) {
 		if target = stored; !stored.exists() {
 			return false, r.notFound()
 		}

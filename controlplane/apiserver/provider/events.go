@@ -12,7 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -64,7 +65,7 @@ func (p *Provider) TakeEvents(ctx context.Context) (Batch, error) {
 	if err != nil {
 		return Batch{}, nil //nolint:nilerr // It fails only when ctx ends.
 	}
-	r, err := decodeRecord(storage.Record{Key: lease.Key, Value: lease.Value})
+	r, err := decodeRecord(store.Record{Key: lease.Key, Value: lease.Value})
 	if err != nil {
 		return Batch{}, err
 	}
@@ -79,14 +80,14 @@ func (p *Provider) AckEvents(ctx context.Context, ack Acknowledgement) error {
 		return nil
 	}
 	var left bool
-	err := storage.Update(ctx, p.Store, lease.Key, rewrite(func(r *record) (bool, error) {
+	err := store.Update(ctx, p.Store, lease.Key, rewrite(func(r *record) (bool, error) {
 		rest := After(r.Events, ack.LastID)
 		changed := len(rest) < len(r.Events)
 		r.Events, r.Overtaken, left = rest, 0, len(rest) > 0
 		return changed, nil
 	}).edit)
 	if err == nil && left {
-		if err = lease.Postpone(ctx, 0); errors.Is(err, storage.ErrLeaseLost) {
+		if err = lease.Postpone(ctx, 0); errors.Is(err, queue.ErrLeaseLost) {
 			return nil
 		}
 	}

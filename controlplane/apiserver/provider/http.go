@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -96,7 +96,7 @@ func (p *Provider) Explain(err error) *api.Error {
 	if refused, ok := errors.AsType[*api.Error](err); ok {
 		return refused
 	}
-	if errors.Is(err, storage.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+	if errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return arm.Unavailable("%s cannot reach its store; try again (%v)", p.Namespace, err)
 	}
 	p.Log.Error("a request failed", "provider", p.Namespace, "error", err)

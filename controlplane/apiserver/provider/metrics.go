@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/metric"
 )
@@ -34,7 +34,7 @@ func newMetrics(p *Provider) metrics {
 	})
 
 	kinds := metric.By("queue", operationsQueue, eventsQueue, "inboxes", "jobs", "dead", "other")
-	byKind := func(add func(sum float64, backlog storage.Backlog) float64) func() map[string]float64 {
+	byKind := func(add func(sum float64, backlog queue.Backlog) float64) func() map[string]float64 {
 		return func() map[string]float64 {
 			sums := map[string]float64{}
 			for queue, backlog := range p.Queues.Backlogs() {
@@ -45,9 +45,9 @@ func newMetrics(p *Provider) metrics {
 		}
 	}
 	in.GaugesFunc("queue_items", "Records in a provider's queues, whether waiting or being worked on. All replicas count the same ones.", kinds,
-		byKind(func(sum float64, b storage.Backlog) float64 { return sum + float64(b.Items) }))
+		byKind(func(sum float64, b queue.Backlog) float64 { return sum + float64(b.Items) }))
 	in.GaugesFunc("queue_overdue_seconds", "Time for which the first record in a provider's queue has been due without a worker taking it.", kinds,
-		byKind(func(longest float64, b storage.Backlog) float64 { return max(longest, b.Overdue.Seconds()) }))
+		byKind(func(longest float64, b queue.Backlog) float64 { return max(longest, b.Overdue.Seconds()) }))
 
 	return metrics{
 		operations: in.Counters("operations_total", "Operations that a controller has brought to an end.",
@@ -58,15 +58,15 @@ func newMetrics(p *Provider) metrics {
 }
 
 // kindOf bounds the label, as a controller can name any number of queues.
-func kindOf(queue string) string {
+func kindOf(name string) string {
 	switch {
-	case queue == operationsQueue, queue == eventsQueue:
-		return queue
-	case strings.HasSuffix(queue, storage.DeadSuffix) && strings.HasPrefix(queue, ownQueue):
+	case name == operationsQueue, name == eventsQueue:
+		return name
+	case strings.HasSuffix(name, queue.DeadSuffix) && strings.HasPrefix(name, ownQueue):
 		return "dead"
-	case strings.HasPrefix(queue, ownQueue):
+	case strings.HasPrefix(name, ownQueue):
 		return "jobs"
-	case strings.HasPrefix(queue, InboxQueues):
+	case strings.HasPrefix(name, InboxQueues):
 		return "inboxes"
 	}
 	return "other"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 )
@@ -119,8 +119,8 @@ func (p *Provider) archive(ctx context.Context, op *operation) error {
 	if op == nil || p.expired(op) {
 		return nil
 	}
-	_, err := p.Store.Save(ctx, storage.Record{Key: archiveKey(op.ID), Value: encode(op)})
-	if errors.Is(err, storage.ErrConflict) {
+	_, err := p.Store.Save(ctx, store.Record{Key: archiveKey(op.ID), Value: encode(op)})
+	if errors.Is(err, store.ErrConflict) {
 		return nil
 	}
 	return err
@@ -139,7 +139,7 @@ func (p *Provider) findOperation(ctx context.Context, id string) (*operation, *r
 	op := r.Operation
 	if op == nil || op.ID != id {
 		stored, err := p.Store.Get(ctx, archiveKey(id))
-		if errors.Is(err, storage.ErrNotFound) {
+		if errors.Is(err, store.ErrNotFound) {
 			return nil, nil, nil
 		} else if err != nil {
 			return nil, nil, err
@@ -154,7 +154,7 @@ func (p *Provider) findOperation(ctx context.Context, id string) (*operation, *r
 	return op, r, nil
 }
 
-func decodeOperation(stored storage.Record) (*operation, error) {
+func decodeOperation(stored store.Record) (*operation, error) {
 	op := new(operation)
 	if err := json.Unmarshal(stored.Value, op); err != nil {
 		return nil, fmt.Errorf("the record %s is damaged: %w", stored.Key, err)
@@ -177,10 +177,10 @@ func (p *Provider) expireOperations(ctx context.Context) {
 }
 
 func (p *Provider) deleteExpired(ctx context.Context) error {
-	return storage.Each(ctx, p.Store, archivePrefix, func(stored storage.Record) error {
+	return store.Each(ctx, p.Store, archivePrefix, func(stored store.Record) error {
 		if op, err := decodeOperation(stored); err == nil && !p.expired(op) {
 			return nil
 		}
-		return p.Store.Delete(ctx, stored.Key, storage.Whatever)
+		return p.Store.Delete(ctx, stored.Key, store.AnyVersion)
 	})
 }

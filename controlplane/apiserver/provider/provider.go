@@ -25,7 +25,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
@@ -50,9 +51,9 @@ const (
 type Config struct {
 	// Namespace is such as Example.Data.
 	Namespace string
-	Store     storage.Store
+	Store     store.Records
 	// Queues are those of Store. Their caller runs them.
-	Queues     *storage.Queues
+	Queues     *queue.Queues
 	Controller grpc.ClientConnInterface
 	Log        *slog.Logger
 	// Registerer is optional.
@@ -116,7 +117,7 @@ func (p *Provider) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		p.Queues.Consume(ctx, storage.Consumer{Queue: operationsQueue, Workers: workers, Lease: p.Lease, Ready: p.awaitController, Handle: p.operate})
+		p.Queues.Consume(ctx, queue.Consumer{Queue: operationsQueue, Workers: workers, Lease: p.Lease, Ready: p.awaitController, Handle: p.operate})
 	})
 	running.Go(func() { p.expireOperations(ctx) })
 

@@ -6,7 +6,7 @@ import (
 	"regexp"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -57,7 +57,7 @@ func (p *Provider) list(r *request) (arm.Response, error) {
 		scope.slug = ""
 	}
 	records, next, err := p.Store.Query(r.Context(), scope.key(), r.query["$skipToken"], size)
-	if errors.Is(err, storage.ErrInvalid) {
+	if errors.Is(err, store.ErrInvalid) {
 		return arm.Response{}, arm.ErrSkipToken
 	} else if err != nil {
 		return arm.Response{}, err

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
@@ -82,7 +82,7 @@ type record struct {
 }
 
 // decodeRecord returns an empty record for one that is not stored.
-func decodeRecord(stored storage.Record) (*record, error) {
+func decodeRecord(stored store.Record) (*record, error) {
 	r := new(record)
 	if len(stored.Value) == 0 {
 		return r, nil
@@ -95,7 +95,7 @@ func decodeRecord(stored storage.Record) (*record, error) {
 
 func (p *Provider) load(ctx context.Context, key string) (*record, error) {
 	stored, err := p.Store.Get(ctx, key)
-	if err != nil && !errors.Is(err, storage.ErrNotFound) {
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
 	return decodeRecord(stored)
@@ -127,14 +127,14 @@ type rewrite func(*record) (bool, error)
 
 // edit puts a changed record in the queue that its contents call for. A lease
 // lasts for as long as that is the same queue, for the same operation.
-func (change rewrite) edit(stored *storage.Record) (storage.Edit, error) {
+func (change rewrite) edit(stored *store.Record) (store.Edit, error) {
 	r, err := decodeRecord(*stored)
 	if err != nil {
-		return storage.Keep, err
+		return store.Keep, err
 	}
 	before := r.Operation
 	if changed, err := change(r); err != nil || !changed {
-		return storage.Keep, err
+		return store.Keep, err
 	}
 	var queue string
 	switch {
@@ -143,21 +143,21 @@ func (change rewrite) edit(stored *storage.Record) (storage.Edit, error) {
 	case len(r.Events) > 0:
 		queue = eventsQueue
 	case r.Deleted:
-		return storage.Remove, nil
+		return store.Remove, nil
 	}
-	switch old := cmp.Or(stored.Work, new(storage.Work)); {
+	switch old := cmp.Or(stored.Work, new(store.Work)); {
 	case queue == "":
 		stored.Work = nil
 	case queue == eventsQueue && (old.Queue != queue || old.Holder == "" && old.Wait != r.Overtaken):
-		stored.Work = storage.NewWork(queue)
+		stored.Work = store.NewWork(queue)
 		stored.Work.Wait = r.Overtaken
 	case queue == operationsQueue && (old.Queue != queue || r.busy() && r.Operation != before):
-		if stored.Work = storage.NewWork(queue); old.Queue == eventsQueue && old.Holder != "" {
+		if stored.Work = store.NewWork(queue); old.Queue == eventsQueue && old.Holder != "" {
 			r.Overtaken = old.Wait
 		}
 	}
 	stored.Value = encode(r)
-	return storage.Write, nil
+	return store.Write, nil
 }
 
 // path is the resource's ID as one user sees it. Another's resource has its owner's

@@ -6,14 +6,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/test/etcdtest"
 )
 
 func TestEventsWaitForTheCollectorThatAnOperationOvertook(t *testing.T) {
 	event := NewEvent(corepb.Change_CHANGE_CREATED, new(corepb.Resource))
-	stored := storage.Record{Value: encode(record{UID: "u", Events: []Event{event}}), Work: storage.NewWork(eventsQueue)}
+	stored := store.Record{Value: encode(record{UID: "u", Events: []Event{event}}), Work: store.NewWork(eventsQueue)}
 	stored.Work.Holder, stored.Work.Wait = "slow", time.Minute
 	for _, step := range []struct {
 		change func(*record)
@@ -43,9 +44,9 @@ func TestWorkerAnnouncesWhatNobodyWatchedAtItsStart(t *testing.T) {
 }
 
 func TestOldOperationsAreDeleted(t *testing.T) {
-	p := New(Config{Store: storage.OnEtcd(etcdtest.New(t), "Test.Old"), Log: slog.New(slog.DiscardHandler)})
+	p := New(Config{Store: etcdstore.NewRecords(etcdtest.New(t), "Test.Old"), Log: slog.New(slog.DiscardHandler)})
 	for id, age := range map[string]time.Duration{"OLD.x": DefaultOperationTTL + time.Hour, "NEW.x": time.Hour} {
-		if _, err := p.Store.Save(t.Context(), storage.Record{Key: archiveKey(id), Value: encode(operation{ID: id, Ended: time.Now().Add(-age)})}); err != nil {
+		if _, err := p.Store.Save(t.Context(), store.Record{Key: archiveKey(id), Value: encode(operation{ID: id, Ended: time.Now().Add(-age)})}); err != nil {
 			t.Fatal(err)
 		}
 	}

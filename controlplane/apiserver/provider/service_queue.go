@@ -11,7 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -27,8 +28,8 @@ const (
 
 type queueService struct {
 	corepb.UnimplementedQueueServiceServer
-	store  storage.Store
-	queues *storage.Queues
+	store  store.Records
+	queues *queue.Queues
 }
 
 func seconds(n uint32) time.Duration { return time.Duration(n) * time.Second }
@@ -37,9 +38,9 @@ func (s queueService) Enqueue(ctx context.Context, request *corepb.EnqueueReques
 	if err := checkQueue(request.GetQueue()); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	id, work := rand.Text(), storage.NewWork(ownQueue+request.GetQueue())
+	id, work := rand.Text(), store.NewWork(ownQueue+request.GetQueue())
 	work.Wait, work.Limit = seconds(request.GetDelaySeconds()), cmp.Or(int(request.GetMaxDeliveries()), defaultDeliveries)
-	_, err := s.store.Save(ctx, storage.Record{Key: messagePrefix + id, Value: request.GetBody(), Work: work})
+	_, err := s.store.Save(ctx, store.Record{Key: messagePrefix + id, Value: request.GetBody(), Work: work})
 	return &corepb.EnqueueResponse{MessageId: id}, toStatus(err)
 }
 
@@ -57,7 +58,7 @@ func (s queueService) Receive(ctx context.Context, request *corepb.ReceiveReques
 }
 
 // withLease keeps a controller from Core's own leases.
-func (s queueService) withLease(receipt string, do func(*storage.Lease) error) error {
+func (s queueService) withLease(receipt string, do func(*queue.Lease) error) error {
 	lease := s.queues.Resume(receipt)
 	if !strings.HasPrefix(lease.Key, messagePrefix) {
 		return status.Error(codes.InvalidArgument, "the receipt must come from Receive")
@@ -66,15 +67,15 @@ func (s queueService) withLease(receipt string, do func(*storage.Lease) error) e
 }
 
 func (s queueService) Extend(ctx context.Context, request *corepb.ExtendRequest) (*corepb.ExtendResponse, error) {
-	return new(corepb.ExtendResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error { return l.Extend(ctx) })
+	return new(corepb.ExtendResponse), s.withLease(request.GetReceipt(), func(l *queue.Lease) error { return l.Extend(ctx) })
 }
 
 func (s queueService) Finish(ctx context.Context, request *corepb.FinishRequest) (*corepb.FinishResponse, error) {
-	return new(corepb.FinishResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error { return l.Finish(ctx) })
+	return new(corepb.FinishResponse), s.withLease(request.GetReceipt(), func(l *queue.Lease) error { return l.Finish(ctx) })
 }
 
 func (s queueService) Release(ctx context.Context, request *corepb.ReleaseRequest) (*corepb.ReleaseResponse, error) {
-	return new(corepb.ReleaseResponse), s.withLease(request.GetReceipt(), func(l *storage.Lease) error {
+	return new(corepb.ReleaseResponse), s.withLease(request.GetReceipt(), func(l *queue.Lease) error {
 		return l.Release(ctx, seconds(request.GetDelaySeconds()))
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -27,7 +27,7 @@ func (p *Provider) each(ctx context.Context, a address, visit func(*record) erro
 	if key := a.key(); !strings.HasSuffix(key, "/") {
 		return existing(p.load(ctx, key))
 	}
-	return storage.Each(ctx, p.Store, a.key(), func(stored storage.Record) error { return existing(decodeRecord(stored)) })
+	return store.Each(ctx, p.Store, a.key(), func(stored store.Record) error { return existing(decodeRecord(stored)) })
 }
 
 // Each visits all resources of a type, as they are stored.

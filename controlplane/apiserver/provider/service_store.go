@@ -10,7 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -34,11 +35,11 @@ func toStatus(err error) error {
 	}
 	code := codes.Unavailable
 	switch {
-	case errors.Is(err, storage.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound):
 		code = codes.NotFound
-	case errors.Is(err, storage.ErrConflict), errors.Is(err, storage.ErrLeaseLost):
+	case errors.Is(err, store.ErrConflict), errors.Is(err, queue.ErrLeaseLost):
 		code = codes.Aborted
-	case errors.Is(err, storage.ErrInvalid):
+	case errors.Is(err, store.ErrInvalid):
 		code = codes.InvalidArgument
 	}
 	return status.Error(code, err.Error())
@@ -46,14 +47,14 @@ func toStatus(err error) error {
 
 type storeService struct {
 	corepb.UnimplementedStoreServiceServer
-	store storage.Store
+	store store.Records
 }
 
 func dataKey(key string) (string, error) {
-	return dataPrefix + key, toStatus(storage.CheckKey(key, maxDataKey, maxDataParts))
+	return dataPrefix + key, toStatus(store.CheckKey(key, maxDataKey, maxDataParts))
 }
 
-func entryOf(r storage.Record) *corepb.Entry {
+func entryOf(r store.Record) *corepb.Entry {
 	return &corepb.Entry{Key: strings.TrimPrefix(r.Key, dataPrefix), Value: r.Value, Etag: r.ETag}
 }
 
@@ -71,9 +72,9 @@ func (s storeService) Save(ctx context.Context, request *corepb.SaveRequest) (*c
 	if err != nil {
 		return nil, err
 	}
-	r := storage.Record{Key: key, Value: request.GetValue(), ETag: request.GetEtag()}
+	r := store.Record{Key: key, Value: request.GetValue(), ETag: request.GetEtag()}
 	if !request.GetCreateOnly() {
-		r.ETag = cmp.Or(r.ETag, storage.Whatever)
+		r.ETag = cmp.Or(r.ETag, store.AnyVersion)
 	} else if r.ETag != "" {
 		return nil, status.Error(codes.InvalidArgument, "give either etag or create_only")
 	}
@@ -86,11 +87,11 @@ func (s storeService) Delete(ctx context.Context, request *corepb.DeleteRequest)
 	if err != nil {
 		return nil, err
 	}
-	return new(corepb.DeleteResponse), toStatus(s.store.Delete(ctx, key, cmp.Or(request.GetEtag(), storage.Whatever)))
+	return new(corepb.DeleteResponse), toStatus(s.store.Delete(ctx, key, cmp.Or(request.GetEtag(), store.AnyVersion)))
 }
 
 func (s storeService) Query(ctx context.Context, request *corepb.QueryRequest) (*corepb.QueryResponse, error) {
-	size := cmp.Or(int(request.GetPageSize()), storage.MaxPage)
+	size := cmp.Or(int(request.GetPageSize()), store.MaxPage)
 	page, next, err := s.store.Query(ctx, dataPrefix+request.GetPrefix(), request.GetPageToken(), size)
 	// gRPC's clients take 4 MiB by default, so large values get a shorter page.
 	for err == nil && len(page) > 1 && bytesOf(page) > maxPageBytes {
@@ -105,7 +106,7 @@ func (s storeService) Query(ctx context.Context, request *corepb.QueryRequest) (
 
 const maxPageBytes = 3 << 20
 
-func bytesOf(page []storage.Record) (n int) {
+func bytesOf(page []store.Record) (n int) {
 	for _, r := range page {
 		n += len(r.Value)
 	}

@@ -13,7 +13,8 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
@@ -24,8 +25,8 @@ const progressInterval = 250 * time.Millisecond
 
 // operate takes a record through its operation. Each write is under the lease, so
 // a worker that has lost it changes nothing.
-func (p *Provider) operate(ctx context.Context, lease *storage.Lease) error {
-	r, err := decodeRecord(storage.Record{Key: lease.Key, Value: lease.Value})
+func (p *Provider) operate(ctx context.Context, lease *queue.Lease) error {
+	r, err := decodeRecord(store.Record{Key: lease.Key, Value: lease.Value})
 	if err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (p *Provider) operate(ctx context.Context, lease *storage.Lease) error {
 
 // attempt returns the record as the controller saw it, and how that ended, or an
 // error if it is to be tried again.
-func (p *Provider) attempt(ctx context.Context, lease *storage.Lease, r *record) (*record, outcome, error) {
+func (p *Provider) attempt(ctx context.Context, lease *queue.Lease, r *record) (*record, outcome, error) {
 	op, kind := r.Operation, p.catalog.Load().types[strings.ToLower(r.Type)]
 	if kind == nil {
 		// In a rolling update, another replica may have it.
@@ -106,7 +107,7 @@ func (p *Provider) attempt(ctx context.Context, lease *storage.Lease, r *record)
 
 // reportProgress stores the latest progress now and then, until ctx ends. Then last
 // waits for that to stop, and returns the last message.
-func (p *Provider) reportProgress(ctx context.Context, lease *storage.Lease) (report func(*corepb.HandleResponse), last func() string) {
+func (p *Provider) reportProgress(ctx context.Context, lease *queue.Lease) (report func(*corepb.HandleResponse), last func() string) {
 	type progress struct {
 		message string
 		percent uint32

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 )
@@ -56,7 +56,7 @@ func (p *Provider) put(r *request) (arm.Response, error) {
 	var result *record
 	var change api.Change
 	var wrote bool
-	err = storage.Update(r.Context(), p.Store, r.address.key(), rewrite(func(stored *record) (_ bool, err error) {
+	err = store.Update(r.Context(), p.Store, r.address.key(), rewrite(func(stored *record) (_ bool, err error) {
 		if result, change, err = p.propose(r, stored, body); err != nil || result == stored || dryRun {
 			wrote = false
 			return false, err
@@ -243,7 +243,7 @@ func (p *Provider) delete(r *request) (arm.Response, error) {
 
 // startDeletion returns the record if there is a resource and allow agrees.
 func (p *Provider) startDeletion(ctx context.Context, kind *resourceType, a address, user string, allow rewrite) (result *record, _ error) {
-	err := storage.Update(ctx, p.Store, a.key(), rewrite(func(stored *record) (bool, error) {
+	err := store.Update(ctx, p.Store, a.key(), rewrite(func(stored *record) (bool, error) {
 		if result = nil; !stored.exists() {
 			return false, nil
 		}

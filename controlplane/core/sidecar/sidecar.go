@@ -19,7 +19,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
 	"github.com/warren-rde/warren/controlplane/core/link"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 )
 
 const (
@@ -66,7 +66,7 @@ func New(config Config) (_ *Sidecar, err error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Controller, config.Queues = s.controller, storage.NewQueues(config.Store, config.Log)
+	config.Controller, config.Queues = s.controller, queue.New(config.Store, config.Log)
 	if s.provider = provider.New(config.Config); config.Token != "" {
 		if s.link, err = link.NewServer(s.provider, config.Token); err != nil {
 			return nil, err

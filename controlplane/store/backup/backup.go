@@ -4,20 +4,14 @@ package backup
 
 import (
 	"compress/gzip"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
-
-	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/controlplane/store/kubestore"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/internal/version"
 )
 
@@ -34,71 +28,15 @@ type header struct {
 type Backup struct {
 	file struct {
 		header
-		Etcd       []store.Entry       `json:"etcd,omitempty"`
+		Etcd       []etcdstore.Entry   `json:"etcd,omitempty"`
 		Kubernetes *kubestore.Snapshot `json:"kubernetes,omitempty"`
 	}
 }
 
-func begin() *Backup {
+func newBackup() *Backup {
 	b := new(Backup)
 	b.file.header = header{format, time.Now().UTC().Truncate(time.Second), version.String()}
 	return b
-}
-
-// OfEtcd reads an installation that runs without Kubernetes.
-func OfEtcd(ctx context.Context, client *clientv3.Client) (_ *Backup, err error) {
-	b := begin()
-	b.file.Etcd, err = store.Export(ctx, client)
-	return b, err
-}
-
-// OfKubernetes reads an installation in a cluster.
-func OfKubernetes(ctx context.Context, in controlplane.Installation) (*Backup, error) {
-	checked, err := kubestore.NewInstallation(in.Namespace, in.Name, in.Watched)
-	if err != nil {
-		return nil, err
-	}
-	client, err := dynamicClient(in.REST)
-	if err != nil {
-		return nil, err
-	}
-	b := begin()
-	b.file.Kubernetes, err = kubestore.Export(ctx, client, checked)
-	return b, err
-}
-
-// Fits fails unless this program can restore the backup to an installation of that kind.
-// It lets a caller refuse a file before it makes a data directory or connects.
-func (b *Backup) Fits(kubernetes bool) error {
-	switch ofKubernetes := b.file.Kubernetes != nil; {
-	case ofKubernetes && !kubernetes:
-		return errors.New("this is a backup of an installation in Kubernetes; restore it with --kubernetes")
-	case !ofKubernetes && kubernetes:
-		return errors.New("this is a backup of an installation outside Kubernetes; restore it with --data-dir or --etcd-endpoints")
-	case !kubernetes:
-		return store.CheckEntries("the backup", b.file.Etcd)
-	}
-	return nil
-}
-
-// IntoEtcd restores into an etcd that holds no installation.
-func (b *Backup) IntoEtcd(ctx context.Context, client *clientv3.Client) error {
-	return store.Import(ctx, client, b.file.Etcd)
-}
-
-// IntoKubernetes restores under the installation's own namespace and name.
-func (b *Backup) IntoKubernetes(ctx context.Context, config *rest.Config) error {
-	client, err := dynamicClient(config)
-	if err := errors.Join(err, b.Fits(true)); err != nil {
-		return err
-	}
-	return b.file.Kubernetes.Import(ctx, client)
-}
-
-func dynamicClient(config *rest.Config) (dynamic.Interface, error) {
-	bounded := rest.CopyConfig(config)
-	bounded.Timeout = time.Minute
-	return dynamic.NewForConfig(bounded)
 }
 
 // String says what the backup has, and from when.

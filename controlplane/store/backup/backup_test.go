@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/warren-rde/warren/controlplane"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 )
 
 func TestBadInstallationIsRefused(t *testing.T) {
@@ -18,13 +18,13 @@ func TestBadInstallationIsRefused(t *testing.T) {
 		http.NotFound(w, r)
 	}))
 	defer server.Close()
-	for flag, in := range map[string]controlplane.Installation{
+	for flag, in := range map[string]kubestore.Installation{
 		"--namespace":        {Namespace: "Home", Name: "warren"},
 		"--installation":     {Namespace: "home", Name: "warren,other"},
 		"--watch-namespaces": {Namespace: "home", Name: "warren", Watched: []string{"dev", ""}},
 	} {
 		in.REST = &rest.Config{Host: server.URL}
-		if _, err := OfKubernetes(t.Context(), in); !strings.Contains(fmt.Sprint(err), flag) {
+		if _, err := (Kubernetes{in}).Backup(t.Context()); !strings.Contains(fmt.Sprint(err), flag) {
 			t.Errorf("got %v, want an error about %s", err, flag)
 		}
 	}

@@ -41,6 +41,8 @@ type Dir struct {
 	etcd    *embed.Etcd
 	lock    *flock.Flock
 	readers *grpc.Server
+	// temporary has Close delete the directory.
+	temporary bool
 }
 
 // Open creates dir if need be, locks it and starts its etcd. The context
@@ -53,6 +55,21 @@ func Open(ctx context.Context, dir string, logger *slog.Logger) (*Dir, error) {
 		}
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", dir, err), d.Close())
 	}
+	return d, nil
+}
+
+// OpenTemporary is Open for state that need not outlast the process. The new
+// directory's name starts with prefix.
+func OpenTemporary(ctx context.Context, prefix string, logger *slog.Logger) (*Dir, error) {
+	path, err := os.MkdirTemp("", prefix)
+	if err != nil {
+		return nil, fmt.Errorf("making a directory for the embedded etcd; set TMPDIR to a writable one: %w", err)
+	}
+	d, err := Open(ctx, path, logger)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(path))
+	}
+	d.temporary = true
 	return d, nil
 }
 
@@ -146,5 +163,9 @@ func (d *Dir) Close() error {
 	if d.etcd != nil {
 		d.etcd.Close()
 	}
-	return d.lock.Close()
+	err := d.lock.Close()
+	if d.temporary {
+		err = errors.Join(err, os.RemoveAll(d.path))
+	}
+	return err
 }

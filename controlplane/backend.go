@@ -1,0 +1,51 @@
+package controlplane
+
+import (
+	"context"
+	"time"
+
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/sleep/services"
+	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
+)
+
+// A backend is all that differs between a replica on Kubernetes and any other.
+// New chooses one, and no other code asks where it runs.
+type backend struct {
+	// openStore returns the store, given the etcd that every installation has.
+	openStore func(context.Context, *etcdstore.Store) (store.Store, error)
+	// lead does the backend's own work during a term. It returns when ctx ends, or with
+	// the reason why the term must.
+	lead func(context.Context, *term) error
+	// resignPause is how long a leader that has failed stays out of the election.
+	resignPause time.Duration
+
+	// saveAdminConfig stores an administrator's client configuration, beside that in
+	// Config.ClientDir. Both are renewed after each adminConfigInterval.
+	saveAdminConfig     func(ctx context.Context, authority *identity.Authority, server string) error
+	adminConfigInterval time.Duration
+
+	// internalHosts, if there are any, get an HTTPS certificate of their own.
+	internalHosts []string
+	// pods is nil unless workloads can have pods.
+	pods *kube.Pods
+	// services is nil unless annotated Services are to sleep, in the namespaces of serviceScopes.
+	services      *services.Scaler
+	serviceScopes []string
+}
+
+// etcdBackend keeps everything in etcd, and runs no workloads.
+func etcdBackend() backend {
+	return backend{
+		openStore: func(_ context.Context, etcd *etcdstore.Store) (store.Store, error) { return etcd, nil },
+		lead: func(ctx context.Context, _ *term) error {
+			<-ctx.Done()
+			return nil
+		},
+		resignPause:         retryDelay,
+		saveAdminConfig:     func(context.Context, *identity.Authority, string) error { return nil },
+		adminConfigInterval: upkeepInterval,
+	}
+}

@@ -1,0 +1,120 @@
+package etcd
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/internal/etcdwatch"
+)
+
+// records keeps a record as its Work in JSON, a newline and its value. The Work is
+// also kept by itself, so that queues need not read every record.
+type records struct {
+	conn
+	recordPrefix, workPrefix string
+	firstPages               firstPages
+}
+
+// NewRecords returns those of a provider's namespace.
+func NewRecords(client *clientv3.Client, namespace string) store.Records {
+	root := corePrefix + "v1/" + strings.ToLower(namespace)
+	return &records{conn: conn{client, store.RecordTimeout}, recordPrefix: root + "/records/", workPrefix: root + "/marks/"}
+}
+
+// do reports every failure as store.ErrUnavailable, a full etcd too, so that work is tried again.
+func (s *records) do(ctx context.Context, op clientv3.Op) (clientv3.OpResponse, error) {
+	result, err := s.conn.do(ctx, op)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
+		err = fmt.Errorf("etcd is %w: %w", store.ErrUnavailable, err)
+	}
+	return result, err
+}
+
+func (s *records) decode(kv *mvccpb.KeyValue) (store.Record, error) {
+	work, value, _ := bytes.Cut(kv.Value, []byte("\n"))
+	r := store.Record{Key: string(kv.Key[len(s.recordPrefix):]), Value: value, ETag: strconv.FormatInt(kv.ModRevision, 10)}
+	if len(work) > 0 {
+		if err := json.Unmarshal(work, &r.Work); err != nil {
+			return r, fmt.Errorf("%s is damaged: %w", kv.Key, err)
+		}
+	}
+	return r, nil
+}
+
+func (s *records) Get(ctx context.Context, key string) (store.Record, error) {
+	result, err := s.do(ctx, clientv3.OpGet(s.recordPrefix+key))
+	if err != nil {
+		return store.Record{}, err
+	}
+	if kvs := result.Get().Kvs; len(kvs) > 0 {
+		return s.decode(kvs[0])
+	}
+	return store.Record{}, store.ErrNotFound
+}
+
+func (s *records) Save(ctx context.Context, r store.Record) (string, error) {
+	if err := store.CheckRecord(r); err != nil {
+		return "", err
+	}
+	var work []byte
+	updateWork := clientv3.OpDelete(s.workPrefix + r.Key)
+	if r.Work != nil {
+		work, _ = json.Marshal(r.Work) // It has only plain fields.
+		updateWork = clientv3.OpPut(s.workPrefix+r.Key, string(work))
+	}
+	return s.writeIf(ctx, r.Key, r.ETag, clientv3.OpPut(s.recordPrefix+r.Key, string(work)+"\n"+string(r.Value)), updateWork)
+}
+
+func (s *records) Delete(ctx context.Context, key, etag string) error {
+	if etag == "" {
+		return store.ErrConflict
+	}
+	_, err := s.writeIf(ctx, key, etag, clientv3.OpDelete(s.recordPrefix+key), clientv3.OpDelete(s.workPrefix+key))
+	return err
+}
+
+func (s *records) writeIf(ctx context.Context, key, etag string, ops ...clientv3.Op) (string, error) {
+	var conditions []clientv3.Cmp
+	if etag != store.AnyVersion {
+		revision, err := strconv.ParseInt(etag, 10, 64)
+		if etag != "" && (err != nil || revision < 1) {
+			return "", store.ErrConflict
+		}
+		conditions = append(conditions, modified(s.recordPrefix+key, revision))
+	}
+	result, err := s.do(ctx, clientv3.OpTxn(conditions, ops, nil))
+	if err != nil {
+		return "", err
+	}
+	if !result.Txn().Succeeded {
+		return "", store.ErrConflict
+	}
+	return strconv.FormatInt(result.Txn().Header.Revision, 10), nil
+}
+
+func (s *records) FollowWork(ctx context.Context, all func(map[string]*store.Work), changed func(string, *store.Work)) error {
+	listed := map[string]*store.Work{}
+	return s.keysUnder(s.workPrefix).Follow(ctx, func(batch etcdwatch.Batch) error {
+		for _, kv := range batch.KVs {
+			work, _ := decode[*store.Work](kv) // A deleted key is empty, and reading the record reports damage.
+			if key := string(kv.Key[len(s.workPrefix):]); batch.Listing {
+				listed[key] = work
+			} else {
+				changed(key, work)
+			}
+		}
+		if batch.Ends {
+			all(listed)
+		}
+		return nil
+	})
+}

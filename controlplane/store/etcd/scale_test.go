@@ -1,0 +1,55 @@
+package etcd
+
+import (
+	"fmt"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/test/etcdtest"
+	"github.com/warren-rde/warren/test/must"
+)
+
+func TestWriteScale(t *testing.T) {
+	client := etcdtest.New(t)
+	s, fence, asleep := open(t, client), modified("/deposed", 0), &sleep.State{Phase: sleep.Asleep, Epoch: 1}
+	write := func(what string, want int, writes ...store.ScaleWrite) int64 {
+		t.Helper()
+		stored, revision, err := s.WriteScale(t.Context(), fence, writes)
+		must.Do(t, err)
+		if len(stored) != want {
+			t.Fatalf("%s: %d were stored, want %d", what, len(stored), want)
+		}
+		return revision
+	}
+	wantKeys := func(scales, requests int) {
+		t.Helper()
+		if gotScales, gotRequests := count(t, s, scalePrefix), count(t, s, requestsPrefix); gotScales != scales || gotRequests != requests {
+			t.Fatalf("%d states and %d requests, want %d and %d", gotScales, gotRequests, scales, requests)
+		}
+	}
+	submit := func(uid types.UID, request store.PowerRequest) int64 {
+		revision, err := s.RequestPower(t.Context(), uid, request)
+		must.Do(t, err)
+		return revision
+	}
+
+	var batch []store.ScaleWrite
+	for i := range store.ScaleBatch {
+		uid := types.UID(fmt.Sprint(i))
+		batch = append(batch, store.ScaleWrite{UID: uid, State: asleep, Answered: submit(uid, store.SleepRequest)})
+	}
+	submit("0", store.WakeRequest)
+	revision := write("a whole batch, with one request replaced", store.ScaleBatch-1, batch...)
+	wantKeys(store.ScaleBatch-1, 1)
+	write("from an old state", 0, store.ScaleWrite{UID: "1"})
+	write("a deletion", 1, store.ScaleWrite{UID: "1", Revision: revision})
+
+	_, err := client.Put(t.Context(), "/deposed", "")
+	must.Do(t, err)
+	_, _, err = s.WriteScale(t.Context(), fence, []store.ScaleWrite{{UID: "2", Revision: revision}})
+	wantErr(t, "a deposed leader", err, store.ErrConflict)
+	wantKeys(store.ScaleBatch-2, 1)
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"net/netip"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/crds"
+)
+
+// A Gateway is one running gateway process.
+type Gateway struct {
+	Name        string         `json:"name"`
+	MeshAddress netip.AddrPort `json:"meshAddress"`
+	Draining    bool           `json:"draining,omitempty"`
+	// ListenErrors says, by port, why the gateway cannot listen on it.
+	ListenErrors map[uint16]string `json:"listenErrors,omitempty"`
+	// Wakes has the epoch of sleep in which someone has asked for a workload.
+	Wakes map[types.UID]uint64 `json:"wakes,omitempty"`
+}
+
+// A Session is one agent connection.
+type Session struct {
+	WorkloadUID types.UID `json:"workloadUid"`
+	// MeshAddress repeats the gateway's, so that a session is complete in itself.
+	MeshAddress netip.AddrPort               `json:"meshAddress"`
+	AgentID     string                       `json:"agentId"`
+	Agent       crds.AgentStatus             `json:"agent"`
+	Services    map[string]crds.ServiceState `json:"services,omitempty"`
+	Activity    *Activity                    `json:"activity,omitempty"`
+}
+
+// Activity is what an agent says of its workload's use.
+type Activity struct {
+	Epoch uint64         `json:"epoch,omitempty"`
+	State sleep.Activity `json:"state,omitempty"`
+	Note  string         `json:"note,omitempty"`
+	// Doubt says why the agent cannot tell whether the workload is idle.
+	Doubt string `json:"doubt,omitempty"`
+	// IdleSince is by the clock of the replica that stored it, and only for people.
+	// It is zero while the workload is in use.
+	IdleSince time.Time `json:"idleSince,omitzero"`
+	Command   bool      `json:"command,omitempty"`
+	// Starting lists the services that are expected to accept connections soon.
+	Starting []string `json:"starting,omitempty"`
+}
+
+// Starting returns nil for a session without Activity.
+func (s *Session) Starting() []string {
+	if s.Activity == nil {
+		return nil
+	}
+	return s.Activity.Starting
+}
+
+// A PowerRequest is a user's request to wake or sleep. It is stored until the leader has dealt with it.
+type PowerRequest string
+
+// The requests.
+const (
+	WakeRequest  PowerRequest = "wake"
+	SleepRequest PowerRequest = "sleep"
+)
+
+// ScaleBatch is how many ScaleWrites fit into one transaction of etcd, beside the
+// allowance that etcd wants for their nested operations.
+const ScaleBatch = 126
+
+// A ScaleWrite is one decision about an RDEAgent.
+type ScaleWrite struct {
+	UID types.UID
+	// State replaces the one that was written at Revision. Nil deletes it.
+	State    *sleep.State
+	Revision int64
+	// Answered, unless zero, is the revision of the PowerRequest that this deals with.
+	Answered int64
+}
