@@ -12,7 +12,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -54,9 +55,9 @@ var (
 	jobStart    = metric{label: "from Enqueue until a receiver has the job, 99th percentile", unit: "ms", lowerIsBetter: true}
 )
 
-func openStore(url, namespace string) (storage.Store, *clientv3.Client, error) {
+func openStore(url, namespace string) (store.Records, *clientv3.Client, error) {
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, DialTimeout: rig.Timeout, Logger: zap.NewNop()})
-	return storage.OnEtcd(client, namespace), client, err
+	return etcdstore.NewRecords(client, namespace), client, err
 }
 
 func (b *bench) measureSidecar(r *rig.Rig, record recorder) error {

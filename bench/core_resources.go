@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/test/rig"
@@ -118,14 +118,14 @@ func (b *bench) measureResources(r *rig.Rig, record recorder) error {
 }
 
 // fill makes one template through the API, and copies its record, which is much faster.
-func fill(c caller, store storage.Store, namespace string, count int) error {
+func fill(c caller, records store.Records, namespace string, count int) error {
 	ctx, prefix := context.Background(), "resources/templates/default/-/"+namespace+"/t"
 	if err := c.put(namespace, "t0", 0); err != nil {
 		return err
 	}
-	var first storage.Record
+	var first store.Record
 	err := rig.Poll(rig.Timeout, func() (err error) {
-		if first, err = store.Get(ctx, prefix+"0"); first.Work != nil {
+		if first, err = records.Get(ctx, prefix+"0"); first.Work != nil {
 			return errors.New("it is still being announced")
 		}
 		return err
@@ -135,7 +135,7 @@ func fill(c caller, store storage.Store, namespace string, count int) error {
 	}
 	return spread(crowd, count-1, func() worker {
 		return task(func(n uint64) error {
-			_, err := store.Save(ctx, storage.Record{Key: fmt.Sprint(prefix, n+1), Value: first.Value})
+			_, err := records.Save(ctx, store.Record{Key: fmt.Sprint(prefix, n+1), Value: first.Value})
 			return err
 		})
 	}).first

@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane"
+	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
@@ -69,9 +71,10 @@ func TestStandalone(t *testing.T) {
 	// This comes first, so that the policies are known to be in force for the rest.
 	t.Run("limits", s.testDaemonLimits)
 	t.Run("certificate", func(t *testing.T) {
-		in := controlplane.Installation{REST: s.as(daemonAccount), Namespace: "scale-to-zero", Name: "scale-to-zero"}
+		in := kubestore.Installation{REST: s.as(daemonAccount), Namespace: "scale-to-zero", Name: "scale-to-zero"}
+		secrets := must.Get(controlplane.NewSecrets(in, slog.New(slog.DiscardHandler)))(t)
 		for range 2 { // The first daemon makes it, and the second reads it.
-			config, err := in.EtcdTLS(t.Context(), "etcd-coordination", slog.New(slog.DiscardHandler))
+			config, err := secrets.StandaloneEtcdTLS(t.Context(), "etcd-coordination")
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -85,7 +85,7 @@ type workload struct {
 	tokens   []store.AgentToken
 	sessions []*session // Newest first.
 	scale    store.ScaleChange
-	ask      store.AskChange
+	ask      store.PowerRequestChange
 
 	agent             *crds.RDEAgent
 	created, modified int64
@@ -145,7 +145,7 @@ func (f *Fleet) Apply(changes ...store.Change) {
 			})
 		case store.ScaleChange:
 			f.edit(c.UID, func(w *workload) { f.setScale(w, c) })
-		case store.AskChange:
+		case store.PowerRequestChange:
 			f.edit(c.UID, func(w *workload) { w.ask = c })
 		case store.SessionChange:
 			f.setSession(c)

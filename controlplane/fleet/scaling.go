@@ -102,7 +102,7 @@ func (s *Scaling) Next(now time.Time) (decisions []Decision, spared []types.Name
 		target.Observation, target.Overdue = s.observations[w.uid], s.overdue(w, now)
 		next := sleep.Decide(target)
 		// A wish to wake stands until it can be granted.
-		if w.ask.Ask != store.AskWake || next.Phase != sleep.Asleep || target.Suspended {
+		if w.ask.Request != store.WakeRequest || next.Phase != sleep.Asleep || target.Suspended {
 			d.Answered = w.ask.Revision
 		}
 		if d.State = &next; next != d.From || d.Answered != 0 {

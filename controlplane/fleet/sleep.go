@@ -96,7 +96,7 @@ func (f *Fleet) target(w *workload) sleep.Target {
 	t := sleep.Target{
 		State: w.scale.State, Disposable: f.hasPod(w), Revision: w.agent.Generation,
 		Stoppable: f.stoppable(w), Timed: w.ttl() > 0 && !f.sleepErases(w), DryRun: f.settings.SleepDryRun, Suspended: w.agent.Spec.Suspended,
-		Wanted: w.ask.Ask == store.AskWake, SleepNow: w.ask.Ask == store.AskSleep && !f.sleepErases(w),
+		Wanted: w.ask.Request == store.WakeRequest, SleepNow: w.ask.Request == store.SleepRequest && !f.sleepErases(w),
 	}
 	for _, gateway := range f.gateways {
 		epoch, asked := gateway.Wakes[w.uid]

@@ -2,11 +2,11 @@ package coordination
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/warren-rde/warren/internal/etcdwatch"
 )
 
 const (
@@ -28,52 +28,20 @@ type Batch struct {
 // Follow delivers all keys with a prefix and then their changes, until it fails. It does not notice an
 // etcd that is silent or has been emptied. Its callers find that out from their leases.
 func Follow(ctx context.Context, client *clientv3.Client, prefix string, deliver func(Batch)) error {
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	revision, err := list(ctx, client, prefix, deliver)
-	if err != nil {
-		return fmt.Errorf("listing %s: %w", prefix, err)
-	}
-	for response := range client.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(revision+1)) {
-		if err := response.Err(); err != nil {
-			return fmt.Errorf("watching %s: %w", prefix, err)
-		}
-		var batch Batch
-		for _, event := range response.Events {
-			if change, ok := Decode(event.Kv); ok {
-				batch.Changes = append(batch.Changes, change)
-				batch.Revision = change.Revision
+	keys := etcdwatch.Range{Client: client, Prefix: prefix, PageSize: pageSize, Timeout: requestTimeout}
+	return keys.Follow(ctx, func(raw etcdwatch.Batch) error {
+		batch := Batch{Listing: raw.Listing, Begins: raw.Begins, Ends: raw.Ends}
+		for _, kv := range raw.KVs {
+			if change, ok := Decode(kv); ok {
+				batch.Changes, batch.Revision = append(batch.Changes, change), change.Revision
 			}
 		}
-		if len(batch.Changes) > 0 {
+		if batch.Listing {
+			batch.Revision = raw.Revision
+		}
+		if batch.Listing || len(batch.Changes) > 0 {
 			deliver(batch)
 		}
-	}
-	return errors.Join(fmt.Errorf("the watch of %s ended", prefix), ctx.Err())
-}
-
-func list(ctx context.Context, client *clientv3.Client, prefix string, deliver func(Batch)) (revision int64, err error) {
-	for from := prefix; ; {
-		request, cancel := context.WithTimeout(ctx, requestTimeout)
-		page, err := client.Get(request, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithRev(revision), clientv3.WithLimit(pageSize))
-		cancel()
-		if err != nil {
-			return 0, err
-		}
-		batch := Batch{Listing: true, Begins: revision == 0, Ends: !page.More}
-		if batch.Begins {
-			revision = page.Header.Revision
-		}
-		for _, kv := range page.Kvs {
-			if change, ok := Decode(kv); ok {
-				batch.Changes = append(batch.Changes, change)
-			}
-			from = string(kv.Key) + "\x00"
-		}
-		batch.Revision = revision
-		deliver(batch)
-		if batch.Ends {
-			return revision, nil
-		}
-	}
+		return nil
+	})
 }

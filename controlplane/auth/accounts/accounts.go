@@ -10,7 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 )
 
 // These errors say why a person may not use a user name.
@@ -42,7 +42,7 @@ func hashedKey(prefix, text string) string {
 
 func (s Subject) key() string { return hashedKey("subjects/", s.Issuer+" "+s.ID) }
 
-func get(ctx context.Context, records storage.Store, user string) (a account, err error) {
+func get(ctx context.Context, records store.Records, user string) (a account, err error) {
 	err = update(ctx, records, user, func(stored *account) error {
 		a = *stored
 		return nil
@@ -50,35 +50,35 @@ func get(ctx context.Context, records storage.Store, user string) (a account, er
 	return a, err
 }
 
-func update(ctx context.Context, records storage.Store, user string, change func(*account) error) error {
-	return storage.Update(ctx, records, hashedKey("accounts/", user), func(r *storage.Record) (_ storage.Edit, err error) {
+func update(ctx context.Context, records store.Records, user string, change func(*account) error) error {
+	return store.Update(ctx, records, hashedKey("accounts/", user), func(r *store.Record) (_ store.Edit, err error) {
 		a := account{User: user}
 		if r.ETag != "" {
 			if err := json.Unmarshal(r.Value, &a); err != nil {
-				return storage.Keep, err
+				return store.Keep, err
 			}
 		}
 		before := a
 		if err := change(&a); err != nil || a == before {
-			return storage.Keep, err
+			return store.Keep, err
 		}
 		r.Value, err = json.Marshal(a)
-		return storage.Write, err
+		return store.Write, err
 	})
 }
 
 // Bind returns a subject's user name. A subject gets the claimed name at its first sign-in and
 // keeps it, so a person whose e-mail address changes neither loses workspaces nor gains any.
-func Bind(ctx context.Context, records storage.Store, subject Subject, claimed string) (user string, err error) {
-	err = storage.Update(ctx, records, subject.key(), func(r *storage.Record) (storage.Edit, error) {
+func Bind(ctx context.Context, records store.Records, subject Subject, claimed string) (user string, err error) {
+	err = store.Update(ctx, records, subject.key(), func(r *store.Record) (store.Edit, error) {
 		if r.ETag != "" {
 			user = string(r.Value)
 			if a, err := get(ctx, records, user); err != nil || a.Subject == subject {
-				return storage.Keep, err
+				return store.Keep, err
 			}
 		}
 		user, r.Value = claimed, []byte(claimed)
-		return storage.Write, update(ctx, records, user, func(a *account) error {
+		return store.Write, update(ctx, records, user, func(a *account) error {
 			if a.Subject != (Subject{}) && a.Subject != subject || a.Barred == subject {
 				return ErrTaken
 			}
@@ -91,7 +91,7 @@ func Bind(ctx context.Context, records storage.Store, subject Subject, claimed s
 
 // Check returns ErrOffboarded for an offboarded user. Call it after reading the generation for a
 // new token, so that an offboarding which Check misses still revokes that token.
-func Check(ctx context.Context, records storage.Store, user string) error {
+func Check(ctx context.Context, records store.Records, user string) error {
 	a, err := get(ctx, records, user)
 	if err == nil && a.Offboarded {
 		return ErrOffboarded
@@ -100,7 +100,7 @@ func Check(ctx context.Context, records storage.Store, user string) error {
 }
 
 // Offboard marks a user as offboarded, and reports whether the name is bound to a subject.
-func Offboard(ctx context.Context, records storage.Store, user string) (bound bool, err error) {
+func Offboard(ctx context.Context, records store.Records, user string) (bound bool, err error) {
 	err = update(ctx, records, user, func(a *account) error {
 		a.Offboarded, bound = true, a.Subject != Subject{}
 		return nil
@@ -109,7 +109,7 @@ func Offboard(ctx context.Context, records storage.Store, user string) (bound bo
 }
 
 // Reinstate undoes Offboard. With rebind, the name goes to the next subject that claims it.
-func Reinstate(ctx context.Context, records storage.Store, user string, rebind bool) error {
+func Reinstate(ctx context.Context, records store.Records, user string, rebind bool) error {
 	return update(ctx, records, user, func(a *account) error {
 		switch {
 		case !rebind:

@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/must"
 )
 
 func newIssued(t *testing.T) *Issued {
-	s, err := store.Open(t.Context(), etcdtest.New(t))
+	s, err := etcdstore.Open(t.Context(), etcdtest.New(t))
 	must.Do(t, err)
 	authority, err := identity.Load(t.Context(), s)
 	must.Do(t, err)

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-rde/warren/controlplane/store"
+	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/usertoken"
 	"github.com/warren-rde/warren/test/etcdtest"
@@ -34,7 +35,7 @@ func wantErr(t *testing.T, what string, err, want error) {
 // replicas loads two authorities concurrently from an empty etcd.
 func replicas(t *testing.T, client *clientv3.Client) (a, b *Authority) {
 	t.Helper()
-	s, err := store.Open(t.Context(), client)
+	s, err := etcdstore.Open(t.Context(), client)
 	wantErr(t, "opening the store", err, nil)
 	var loading sync.WaitGroup
 	var errA, errB error
@@ -122,7 +123,7 @@ func TestOnlyLongExpiredRevocationsArePruned(t *testing.T) {
 func TestAgentTokens(t *testing.T) {
 	client, ctx := etcdtest.New(t), t.Context()
 	a, b := replicas(t, client)
-	agent, _, err := a.store.(*store.Store).PutRDEAgent(ctx, &crds.RDEAgent{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "a"}}, nil)
+	agent, _, err := a.store.(*etcdstore.Store).PutRDEAgent(ctx, &crds.RDEAgent{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "a"}}, nil)
 	wantErr(t, "creating", err, nil)
 	stored := func() (kept []store.AgentToken) {
 		_, err := a.store.UpdateAgentTokens(ctx, agent, func(tokens []store.AgentToken) ([]store.AgentToken, error) {

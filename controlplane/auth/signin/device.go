@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/usertoken"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
@@ -147,7 +147,7 @@ func (s *Server) approveDevice(w http.ResponseWriter, r *http.Request, code stri
 	if err == nil {
 		err = s.saveGrant(r.Context(), "device "+code, token, deviceLifetime)
 	}
-	if errors.Is(err, storage.ErrConflict) {
+	if errors.Is(err, store.ErrConflict) {
 		return errorPage(http.StatusConflict, "This code has been confirmed already", "Run `warren login` again for a new one.")
 	} else if err != nil {
 		return err

@@ -6,7 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 )
 
 const grantsQueue = "grants"
@@ -21,11 +22,11 @@ func (s *Server) grantKey(code string) string {
 	return "grants/" + hex.EncodeToString(s.Authority.Derive("grant v1 "+code))
 }
 
-// saveGrant stores a token under a code. It fails with storage.ErrConflict if the code already has
+// saveGrant stores a token under a code. It fails with store.ErrConflict if the code already has
 // a grant.
 func (s *Server) saveGrant(ctx context.Context, code, token string, lifetime time.Duration) error {
-	record := storage.Record{
-		Key: s.grantKey(code), Work: storage.NewWork(grantsQueue),
+	record := store.Record{
+		Key: s.grantKey(code), Work: store.NewWork(grantsQueue),
 		Value: []byte(s.Authority.Seal("grant", grant{token, time.Now().Add(lifetime)})),
 	}
 	record.Work.Wait = lifetime
@@ -40,7 +41,7 @@ func (s *Server) redeem(ctx context.Context, code string) (string, error) {
 	if err == nil {
 		err = s.Records.Delete(ctx, record.Key, record.ETag)
 	}
-	if errors.Is(err, storage.ErrNotFound) || errors.Is(err, storage.ErrConflict) {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict) {
 		return "", nil
 	}
 	var g grant
@@ -50,4 +51,4 @@ func (s *Server) redeem(ctx context.Context, code string) (string, error) {
 	return g.Token, nil
 }
 
-func discardGrant(ctx context.Context, lease *storage.Lease) error { return lease.Finish(ctx) }
+func discardGrant(ctx context.Context, lease *queue.Lease) error { return lease.Finish(ctx) }

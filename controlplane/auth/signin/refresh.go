@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -50,15 +51,15 @@ func (s *Server) trackLogin(ctx context.Context, person profile, claims usertoke
 		return err
 	}
 	key := "logins/" + hex.EncodeToString(s.Authority.Derive("logins v1 "+person.subject.Issuer+" "+person.subject.ID))
-	return storage.Update(ctx, s.Records, key, func(r *storage.Record) (storage.Edit, error) {
+	return store.Update(ctx, s.Records, key, func(r *store.Record) (store.Edit, error) {
 		earlier, logins, err := s.loadLogins(ctx, r.Value)
 		if err != nil {
-			return storage.Keep, err
+			return store.Keep, err
 		}
 		logins = append(slices.DeleteFunc(logins, func(l login) bool { return l.ID == claims.ID }), login{&claims, token})
 		record := loginRecord{RefreshToken: cmp.Or(person.refreshToken, earlier.RefreshToken), Issuer: person.subject.Issuer, membership: s.provider.membershipOf(person), Confirmed: time.Now()}
 		if r.Work == nil {
-			r.Work = storage.NewWork(loginsQueue)
+			r.Work = store.NewWork(loginsQueue)
 			r.Work.Wait = s.Settings.Refresh
 		}
 		return s.saveLogins(ctx, r, record, logins, "")
@@ -85,7 +86,7 @@ func (s *Server) loadLogins(ctx context.Context, sealed []byte) (record loginRec
 
 // saveLogins ends the logins that are no longer allowed, and puts the others into r. If endReason
 // is set, it ends all of them.
-func (s *Server) saveLogins(ctx context.Context, r *storage.Record, record loginRecord, logins []login, endReason string) (storage.Edit, error) {
+func (s *Server) saveLogins(ctx context.Context, r *store.Record, record loginRecord, logins []login, endReason string) (store.Edit, error) {
 	record.Tokens = nil
 	for i, l := range logins {
 		reason := endReason
@@ -98,18 +99,18 @@ func (s *Server) saveLogins(ctx context.Context, r *storage.Record, record login
 		if reason == "" {
 			record.Tokens = append(record.Tokens, l.token)
 		} else if err := s.endLogin(ctx, l.Claims, reason); err != nil {
-			return storage.Keep, err
+			return store.Keep, err
 		}
 	}
 	if len(record.Tokens) == 0 {
-		return storage.Remove, nil
+		return store.Remove, nil
 	}
 	r.Value = []byte(s.Authority.Seal("logins", record))
-	return storage.Write, nil
+	return store.Write, nil
 }
 
 // refresh confirms one person's logins with the provider, and schedules the next refresh.
-func (s *Server) refresh(ctx context.Context, lease *storage.Lease) error {
+func (s *Server) refresh(ctx context.Context, lease *queue.Lease) error {
 	record, logins, err := s.loadLogins(ctx, lease.Value)
 	if err != nil {
 		return err
@@ -120,16 +121,16 @@ func (s *Server) refresh(ctx context.Context, lease *storage.Lease) error {
 	}
 	// The old refresh token may be spent, so the new one is saved even while stopping.
 	ctx = context.WithoutCancel(ctx)
-	var edit storage.Edit
-	err = lease.Change(ctx, func(r *storage.Record) (_ storage.Edit, err error) {
+	var edit store.Edit
+	err = lease.Change(ctx, func(r *store.Record) (_ store.Edit, err error) {
 		// If the person has signed in meanwhile, the stored record is newer and is kept.
-		edit = storage.Keep
+		edit = store.Keep
 		if bytes.Equal(r.Value, lease.Value) {
 			edit, err = s.saveLogins(ctx, r, record, logins, endReason)
 		}
 		return edit, err
 	})
-	if err != nil || edit == storage.Remove {
+	if err != nil || edit == store.Remove {
 		return err
 	}
 	return lease.Postpone(ctx, s.Settings.Refresh)

@@ -16,7 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/core/storage"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/audit"
 	"github.com/warren-rde/warren/internal/usertoken"
@@ -46,7 +47,7 @@ type Config struct {
 	Settings  Settings
 	PublicURL *url.URL
 	Authority *identity.Authority
-	Records   storage.Store
+	Records   store.Records
 	// Serving returns the UID of the workload with the given ID if origin is one of that workload's
 	// private HTTP services. Otherwise it returns "".
 	Serving func(workload string, origin *url.URL) string
@@ -90,13 +91,13 @@ func New(config Config) (_ *Server, err error) {
 
 // Run refreshes logins and deletes expired grants until ctx ends.
 func (s *Server) Run(ctx context.Context) {
-	queues := storage.NewQueues(s.Records, s.Log)
+	queues := queue.New(s.Records, s.Log)
 	var running sync.WaitGroup
 	running.Go(func() { queues.Run(ctx) })
 	running.Go(func() {
-		queues.Consume(ctx, storage.Consumer{Queue: loginsQueue, Workers: 4, Lease: workLease, Handle: s.refresh})
+		queues.Consume(ctx, queue.Consumer{Queue: loginsQueue, Workers: 4, Lease: workLease, Handle: s.refresh})
 	})
-	queues.Consume(ctx, storage.Consumer{Queue: grantsQueue, Workers: 1, Lease: workLease, Handle: discardGrant})
+	queues.Consume(ctx, queue.Consumer{Queue: grantsQueue, Workers: 1, Lease: workLease, Handle: discardGrant})
 	running.Wait()
 	if s.provider != nil {
 		s.provider.client.CloseIdleConnections()
