@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,30 +22,33 @@ const (
 	// in bytes of text plus nodeCost for each node.
 	maxExpansion = 8 * maxFileSize
 	nodeCost     = 16
+	// maxDepth bounds the nesting of JSON and of merge keys.
+	maxDepth = 64
 )
 
-// A decoder reads nodes as the Go type of each field asks. Going by the type,
-// not by YAML's guess, is what makes 0022 a port and 1234 an owner.
+// A decoder converts nodes according to the Go type of each field. Following the
+// field's type, and not YAML's guess, makes 0022 a port and 1234 an owner.
 type decoder struct {
-	// exact refuses a value whose JSON type is not the field's.
-	exact bool
+	// strict refuses a value whose JSON type is not the field's.
+	strict bool
 
-	// For the whole file.
+	// These cover the whole file.
 	problems Problems
 	budget   int
 	stopped  bool
 
-	// For the object in hand, by field path.
-	lines   map[string]int
-	excused map[string]bool
+	// These cover the current object, and are keyed by field path.
+	lines  map[string]int
+	failed map[string]bool
 }
 
-func newDecoder(exact bool) *decoder {
-	return &decoder{exact: exact, budget: maxExpansion, lines: map[string]int{}, excused: map[string]bool{}}
+func newDecoder(strict bool) *decoder {
+	return &decoder{strict: strict, budget: maxExpansion, lines: map[string]int{}, failed: map[string]bool{}}
 }
 
+// report records a problem once, although aliases and kindOf may visit a node again.
 func (d *decoder) report(p Problem) {
-	if d.stopped {
+	if d.stopped || slices.Contains(d.problems, p) {
 		return
 	}
 	if len(d.problems) == maxProblems {
@@ -55,28 +58,31 @@ func (d *decoder) report(p Problem) {
 }
 
 func (d *decoder) fail(at *yaml.Node, path, reason string) {
-	d.excused[path] = true
+	d.failed[path] = true
 	d.report(Problem{Line: at.Line, Field: path, Reason: reason})
 }
 
 // spend charges the file's budget, and reports whether decoding may go on.
 func (d *decoder) spend(at *yaml.Node, cost int) bool {
-	if d.budget -= cost; d.budget < 0 {
+	d.budget -= cost
+	if d.budget < 0 {
 		d.report(Problem{Line: at.Line, Reason: fmt.Sprintf("with its aliases the file expands past the limit of %d MiB", maxExpansion>>20)})
 		d.stopped = true
 	}
 	return !d.stopped
 }
 
-// decode fills in every field of into that is free of problems.
-func (d *decoder) decode(node *yaml.Node, into any) {
-	data, err := json.Marshal(d.value(node, reflect.TypeOf(into), ""))
+// decode fills in every field of into that is free of problems, and returns the fields as they were written.
+func (d *decoder) decode(node *yaml.Node, into any) map[string]any {
+	written, _ := d.value(node, reflect.TypeOf(into), "").(map[string]any)
+	data, err := json.Marshal(written)
 	if err == nil {
 		err = json.Unmarshal(data, into)
 	}
 	if err != nil {
 		d.fail(node, "", err.Error())
 	}
+	return written
 }
 
 // value returns what to encode as JSON for a field of type t: nil if the node
@@ -91,7 +97,7 @@ func (d *decoder) value(node *yaml.Node, t reflect.Type, path string) any {
 	}
 	switch t {
 	case reflect.TypeFor[crds.RDEAgentStatus](), reflect.TypeFor[[]metav1.ManagedFieldsEntry]():
-		// A server wrote these, perhaps a newer one, and none reads them back.
+		// These are skipped, because a newer server may have written them and no server reads them back.
 		return nil
 	case reflect.TypeFor[runtime.RawExtension]():
 		t = reflect.TypeFor[corev1.PodTemplateSpec]() // spec.podTemplate is the only one.
@@ -99,9 +105,9 @@ func (d *decoder) value(node *yaml.Node, t reflect.Type, path string) any {
 
 	switch {
 	case t.Kind() == reflect.Interface:
-		return d.anything(node, path)
+		return d.untyped(node, path)
 	case isScalar(t):
-		value, err := scalar(node, t, path, d.exact)
+		value, err := parseScalar(node, t, path, d.strict)
 		if err != nil {
 			d.fail(node, path, err.Error())
 			return nil
@@ -111,6 +117,21 @@ func (d *decoder) value(node *yaml.Node, t reflect.Type, path string) any {
 		return d.list(node, t.Elem(), path)
 	}
 	return d.mapping(node, t, path)
+}
+
+// untyped converts a value whose Go type is not known.
+func (d *decoder) untyped(node *yaml.Node, path string) any {
+	switch {
+	case strings.Count(path, ".")+strings.Count(path, "[") > 2*maxDepth:
+		d.fail(node, "", fmt.Sprintf("holds itself, or is nested more than %d deep", 2*maxDepth))
+		d.stopped = true
+		return nil
+	case node.Kind == yaml.MappingNode:
+		return d.mapping(node, reflect.TypeFor[map[string]any](), path)
+	case node.Kind == yaml.SequenceNode:
+		return d.list(node, reflect.TypeFor[any](), path)
+	}
+	return parseUntypedScalar(node)
 }
 
 func (d *decoder) list(node *yaml.Node, element reflect.Type, path string) any {
@@ -142,12 +163,15 @@ func (d *decoder) mapping(node *yaml.Node, t reflect.Type, path string) any {
 		var fieldType reflect.Type
 		if t.Kind() == reflect.Map {
 			fieldType = t.Elem()
-		} else if fieldType = fieldsOf(t)[name]; fieldType == nil {
-			d.unknown(entry.key, path, slices.Sorted(maps.Keys(fieldsOf(t))))
+		} else {
+			fieldType = fieldsOf(t)[name]
+		}
+		if fieldType == nil {
+			d.unknownField(entry.key, path, slices.Sorted(maps.Keys(fieldsOf(t))))
 			continue
 		}
 		d.lines[join(path, name)] = entry.key.Line
-		// A key with nothing after it is absent. Where there is a Go type, decoding sees to that.
+		// A key without a value counts as absent. For a typed field, json.Unmarshal takes care of that.
 		if value := d.value(entry.value, fieldType, join(path, name)); value != nil || fieldType.Kind() != reflect.Interface {
 			object[name] = value
 		}
@@ -155,14 +179,14 @@ func (d *decoder) mapping(node *yaml.Node, t reflect.Type, path string) any {
 	return object
 }
 
-func (d *decoder) unknown(key *yaml.Node, path string, known []string) {
+func (d *decoder) unknownField(key *yaml.Node, path string, known []string) {
 	if d.stopped {
 		return
 	}
 	reason := "unknown field"
 	if meant := closest(key.Value, known); meant != "" {
 		reason += fmt.Sprintf("; did you mean %q?", meant)
-		d.excused[join(path, meant)] = true
+		d.failed[join(path, meant)] = true
 	}
 	d.fail(key, join(path, key.Value), reason)
 }
@@ -170,7 +194,7 @@ func (d *decoder) unknown(key *yaml.Node, path string, known []string) {
 type entry struct{ key, value *yaml.Node }
 
 // entries returns a mapping's own entries, and then those that its merge keys
-// add, of which the earlier win.
+// add. The first entry with a given key wins.
 func (d *decoder) entries(node *yaml.Node, path string, depth int) []entry {
 	var entries []entry
 	var merged []*yaml.Node
@@ -183,7 +207,11 @@ func (d *decoder) entries(node *yaml.Node, path string, depth int) []entry {
 		case key.Kind != yaml.ScalarNode:
 			d.fail(key, path, "has a key that is not text; is this a template that was not rendered?")
 		case first != nil:
-			d.report(Problem{Line: key.Line, Field: join(path, key.Value), Reason: fmt.Sprintf("duplicate field; the first is on line %d", first.Line)})
+			reason := "duplicate field"
+			if first.Line > 0 {
+				reason += fmt.Sprintf("; the first is on line %d", first.Line)
+			}
+			d.report(Problem{Line: key.Line, Field: join(path, key.Value), Reason: reason})
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 		case key.Tag == "!!merge":
@@ -194,7 +222,8 @@ func (d *decoder) entries(node *yaml.Node, path string, depth int) []entry {
 		}
 	}
 	for _, source := range merged {
-		switch source = resolve(source); {
+		source = resolve(source)
+		switch {
 		case !d.spend(source, nodeCost):
 			return nil
 		case source.Kind != yaml.MappingNode:
@@ -213,7 +242,8 @@ func (d *decoder) entries(node *yaml.Node, path string, depth int) []entry {
 	return entries
 }
 
-var fieldCache sync.Map // Of fieldsOf.
+// fieldCache holds the results of fieldsOf.
+var fieldCache sync.Map
 
 // fieldsOf returns the types of a struct's fields by their JSON names.
 func fieldsOf(t reflect.Type) map[string]reflect.Type {
@@ -249,4 +279,8 @@ func join(path, name string) string {
 		return clip(name)
 	}
 	return path + "." + clip(name)
+}
+
+func parent(path string) string {
+	return path[:max(0, strings.LastIndexAny(path, ".["))]
 }

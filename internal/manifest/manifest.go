@@ -1,5 +1,5 @@
-// Package manifest reads RDEAgents and the other resources from YAML and JSON as
-// people write them, and says of every mistake in which file, line and field it is.
+// Package manifest reads RDEAgents and other resources from YAML and JSON files,
+// and reports the file, line and field of every mistake.
 package manifest
 
 import (
@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -24,34 +23,7 @@ const (
 	maxProblems = 100
 )
 
-// Object is a valid RDEAgent with its defaults, or one of the ResourceKinds, and where it was written.
-type Object struct {
-	*crds.RDEAgent
-	// Properties is the spec of one of the ResourceKinds. Its RDEAgent then has only its kind and metadata.
-	Properties map[string]any
-	File       string
-
-	// Suspended is an RDEAgent's spec.suspended, or nil if the manifest gives that no value.
-	Suspended *bool
-	// lines has the line of each field that was written, and under "" the object's.
-	lines map[string]int
-}
-
-// Problem places a fault of the object at the line of the field, or of the
-// nearest enclosing one that was written.
-func (o Object) Problem(field, reason string) Problem {
-	at := field
-	for at != "" && o.lines[at] == 0 {
-		at = parent(at)
-	}
-	return Problem{File: o.File, Line: o.lines[at], Field: field, Reason: reason}
-}
-
-func parent(field string) string {
-	return field[:max(0, strings.LastIndexAny(field, ".["))]
-}
-
-// Problem is one mistake. Line and Field are zero if it has none.
+// A Problem is one mistake. Line and Field are zero if they do not apply.
 type Problem struct {
 	File   string
 	Line   int
@@ -81,25 +53,25 @@ func (ps Problems) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Read returns the objects in the given files and directories, where "-" is
-// stdin. Those that name no namespace are put in namespace. If anything is
-// wrong it returns no objects, and Problems for all the files.
+// Read returns the objects in the given files and directories, where "-" is stdin.
+// Objects that name no namespace are put in namespace. If anything is wrong, Read
+// returns no objects, and the Problems of all the files.
 func Read(paths []string, stdin io.Reader, namespace string) ([]Object, error) {
 	var objects []Object
 	var problems Problems
 	for _, path := range paths {
-		files, err := expand(path)
+		files, err := listFiles(path)
 		if err != nil {
 			problems = append(problems, unreadable(path, err))
 		}
 		for _, file := range files {
-			name, data, err := readFile(file, stdin)
+			data, err := readFile(file, stdin)
 			if err != nil {
-				problems = append(problems, unreadable(name, err))
+				problems = append(problems, unreadable(file, err))
 				continue
 			}
-			found, wrong := parse(name, data, namespace)
-			objects, problems = append(objects, found...), append(problems, wrong...)
+			fileObjects, fileProblems := decodeFile(displayName(file), data, namespace)
+			objects, problems = append(objects, fileObjects...), append(problems, fileProblems...)
 		}
 	}
 	problems = append(problems, duplicates(objects)...)
@@ -114,8 +86,8 @@ func Read(paths []string, stdin io.Reader, namespace string) ([]Object, error) {
 	return objects, nil
 }
 
-// expand returns the manifests directly in a directory, or else the path itself.
-func expand(path string) ([]string, error) {
+// listFiles returns the manifests directly in a directory, or else the path itself.
+func listFiles(path string) ([]string, error) {
 	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
 		return []string{path}, nil
 	}
@@ -139,21 +111,21 @@ func expand(path string) ([]string, error) {
 	return files, nil
 }
 
-func readFile(path string, stdin io.Reader) (name string, data []byte, err error) {
-	name, source := displayName(path), stdin
+func readFile(path string, stdin io.Reader) ([]byte, error) {
+	source := stdin
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return name, nil, err
+			return nil, err
 		}
 		defer file.Close()
 		source = file
 	}
-	data, err = io.ReadAll(io.LimitReader(source, maxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(source, maxFileSize+1))
 	if len(data) > maxFileSize {
 		err = fmt.Errorf("is larger than the limit of %d MiB; split it into several files", maxFileSize>>20)
 	}
-	return name, data, err
+	return data, err
 }
 
 func displayName(path string) string {
@@ -163,15 +135,14 @@ func displayName(path string) string {
 	return path
 }
 
-func unreadable(name string, err error) Problem {
+func unreadable(path string, err error) Problem {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return Problem{File: name, Reason: err.Error()}
+	return Problem{File: displayName(path), Reason: err.Error()}
 }
 
-// duplicates refuses an object that is given twice: one of the two would be
-// lost without a word.
+// duplicates reports objects that are given twice, because one of the two would be silently lost.
 func duplicates(objects []Object) (problems Problems) {
 	first := map[string]Object{}
 	for _, object := range objects {
@@ -181,21 +152,21 @@ func duplicates(objects []Object) (problems Problems) {
 			first[identity] = object
 		} else if len(problems) < maxProblems {
 			problems = append(problems, object.Problem("metadata.name",
-				fmt.Sprintf("duplicate %s %s; the first is at %s:%d", object.Kind, key, other.File, other.lines[""])))
+				fmt.Sprintf("duplicate %s %s; the first is at %s:%d", object.Kind, key, other.file, other.lines[""])))
 		}
 	}
 	return problems
 }
 
-// parse returns the valid objects in one file and the problems of the others.
-func parse(file string, data []byte, namespace string) ([]Object, Problems) {
-	documents, syntax := documents(data)
+// decodeFile returns the valid objects in one file and the problems of the others.
+func decodeFile(file string, data []byte, namespace string) ([]Object, Problems) {
+	documents, syntax := parseDocuments(data)
 	d := newDecoder(false)
 	var objects []Object
 	for _, document := range documents {
 		for _, item := range d.items(document) {
 			if object, ok := d.object(item, namespace); ok {
-				object.File = file
+				object.file = file
 				objects = append(objects, object)
 			}
 		}

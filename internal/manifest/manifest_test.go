@@ -20,7 +20,7 @@ const (
 	sshTCP = "{name: ssh, port: 22, protocol: TCP}"
 )
 
-// doc has its spec's fields from line 6 on.
+// doc returns a manifest in which spec starts on line 6.
 func doc(name, spec string) string {
 	return head + "metadata: {name: " + name + "}\nspec:\n  owner: alice\n" + spec
 }
@@ -30,7 +30,7 @@ func plain(name string) string { return doc(name, "  services: ["+sshTCP+"]\n") 
 func asJSON(name string) string {
 	return `{
 	"apiVersion": "frp.byai.io\/v1beta1", "kind": "RDEAgent",
-	"metadata": {"name": "` + name + `", "annotations": {"a": "\ud83d\udc07"}},
+	"metadata": {"name": "` + name + `", "annotations": {"a": "\u00e9🐇"}},
 	"spec": {"owner": "alice", "services": [{"name": "ssh", "port": 22, "protocol": "TCP"}]}
 }`
 }
@@ -49,13 +49,14 @@ func specJSON(object Object) string {
 	return string(data)
 }
 
-// forms all declare the RDEAgents a and b, each with the service sshTCP.
+// Each of the forms declares the RDEAgents a and b, each with the service sshTCP.
 var forms = map[string]string{
 	"documents":         "# Two.\n---\n---\n" + plain("a") + "---\n# Nothing.\n---\n" + plain("b") + "...\n---\n",
 	"CRLF and BOMs":     strings.ReplaceAll("\ufeff"+plain("a")+"---\n\ufeff"+plain("b"), "\n", "\r\n"),
 	"UTF-16LE":          utf16(unicode.LittleEndian, plain("a")+"---\n"+plain("b")),
-	"UTF-16BE JSON":     utf16(unicode.BigEndian, asJSON("a")+asJSON("b")),
+	"UTF-16BE JSON":     utf16(unicode.BigEndian, asJSON("a")+"\r\n"+asJSON("b")),
 	"concatenated JSON": asJSON("a") + "\n" + asJSON("b") + "\n",
+	"indented JSON":     "\t[" + asJSON("a") + ",\n\t" + asJSON("b") + "\n\t]\n\t\n",
 	"JSON array":        "[" + asJSON("a") + "," + asJSON("b") + "]",
 	"JSON List":         `{"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": [` + asJSON("a") + "," + asJSON("b") + "]}",
 	"JSON then YAML":    `{"apiVersion": "frp.byai.io/v1beta1", kind: RDEAgent, metadata: {name: a}, spec: {owner: alice, services: [` + sshTCP + "]}}\n---\n" + plain("b"),
@@ -169,10 +170,13 @@ func TestProblems(t *testing.T) {
 		{"kind: List\nitem: []", `:2: item: unknown field; did you mean "items"?`},
 		{"hello", `:1: expected an RDEAgent, with apiVersion, kind, metadata and spec`},
 		{"# Nothing.\n", `: holds no manifests`},
-		{"\x7fELF\x00", `: is not text in UTF-8, or in UTF-16 with a byte-order mark`},
-		{"spec:\n\towner: a", `:2: invalid YAML: found character that cannot start any token; line 2 is indented with a tab, where YAML needs spaces`},
+		{"\x7fELF\x00", `: is not text in UTF-8, or in UTF-16 with a byte-order mark: control characters are not allowed (value: 0)`},
+		{"spec:\n\towner: a", ":2: invalid YAML or JSON: found character that cannot start any token; indent with spaces, not tabs, and put text that starts with @ or ` in quotes"},
+		{asJSON("a") + asJSON("b"), `:5: invalid YAML or JSON: did not find expected <document start>; put a line "---" between two documents`},
+		{`{"a": "\ud83d\udc07"}`, `:1: invalid YAML or JSON: found invalid Unicode character escape code; write the character itself, or as one escape such as \U0001F407`},
+		{plain("a") + "kind: RDEAgent", `:7: kind: duplicate field; the first is on line 2`},
 		{strings.Replace(asJSON("a"), `"port"`, `"Port"`, 1), `:4: spec.services[0].Port: unknown field; did you mean "port"?`},
-		{strings.TrimSuffix(asJSON("a"), "\n}"), `:4: invalid JSON: it ends too early`},
+		{strings.TrimSuffix(asJSON("a"), "\n}"), `:5: invalid YAML or JSON: did not find expected ',' or '}' while parsing a flow mapping that starts on line 1`},
 		{strings.Repeat("#", maxFileSize+1), `: is larger than the limit of 4 MiB; split it into several files`},
 		{plain("a, labels: &self {<<: *self}"), `:3: metadata.labels.<<: merges itself, or is nested more than 64 deep`},
 		{mergeBomb(), `:3: with its aliases the file expands past the limit of 32 MiB`},
@@ -219,7 +223,34 @@ bad/2.yaml:3: metadata.name: duplicate RDEAgent default/b; the first is at good/
 	}
 }
 
-// Whatever is accepted must come through the API's stricter decoding unchanged.
+func TestDecodeJSON(t *testing.T) {
+	for body, want := range map[string]string{
+		`{"owner": "\ud83d\udc07\/"}`:  "",
+		`{"owner": 1}`:                 "must be text, not 1",
+		`{"owner": "a", "owner": "b"}`: "duplicate field",
+		`{"owner": "a"`:                "invalid JSON: it ends too early",
+		`{} {}`:                        "must be one JSON object, in UTF-8",
+		`[]`:                           "must be one JSON object, in UTF-8",
+		`{owner: a}`:                   "invalid JSON: invalid character 'o'",
+		strings.Repeat("[", 100):       "invalid JSON: it is nested more than 64 deep",
+	} {
+		var spec crds.RDEAgentSpec
+		problems := DecodeJSON([]byte(body), &spec)
+		if want == "" && (problems != nil || spec.Owner != "🐇/") || want != "" && (len(problems) != 1 || problems[0].Reason != want) {
+			t.Errorf("%s: got the owner %q and %v, want %q", body, spec.Owner, problems, want)
+		}
+	}
+}
+
+func TestSuspendedIsSetOnlyIfWritten(t *testing.T) {
+	for field, want := range map[string]*bool{"": nil, "  suspended:": nil, "  suspended: no": new(false), "  <<: {suspended: true}": new(true)} {
+		if objects, err := read(plain("a") + field); err != nil || !cmp.Equal(objects[0].Suspended, want) {
+			t.Errorf("%q: got %+v, %v", field, objects, err)
+		}
+	}
+}
+
+// Everything that Read accepts must come through the API's stricter decoding unchanged.
 func FuzzRead(f *testing.F) {
 	for _, text := range forms {
 		f.Add(text)

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // maxQuoted bounds how much of the input a message repeats.
@@ -19,7 +19,7 @@ func clip(text string) string {
 
 func quote(text string) string { return strconv.Quote(clip(text)) }
 
-// describe says what was found where something else belongs.
+// describe names a node's value for an error message.
 func describe(node *yaml.Node) string {
 	switch {
 	case node.Kind == yaml.SequenceNode:
@@ -32,21 +32,21 @@ func describe(node *yaml.Node) string {
 	return quote(node.Value)
 }
 
-// closest returns the known name that word is most likely a slip for, or "".
+// closest returns the known name that word is most likely a misspelling of, or "".
 func closest(word string, known []string) string {
 	word = strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(clip(word)))
 	best, limit := "", 1+min(2, len(word)/3)
 	for _, name := range known {
-		if d := distance(word, strings.ToLower(name)); d < limit {
+		if d := editDistance(word, strings.ToLower(name)); d < limit {
 			best, limit = name, d
 		}
 	}
 	return best
 }
 
-// distance counts the insertions, deletions, replacements and swaps of
+// editDistance counts the insertions, deletions, replacements and swaps of
 // neighbours that turn a into b.
-func distance(a, b string) int {
+func editDistance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

@@ -1,0 +1,57 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// documentBoundaries turns what jq and cat leave between two documents into what
+// YAML expects there. It keeps the line numbers.
+var documentBoundaries = strings.NewReplacer("}\n{", "}\n--- {", "}\r\n{", "}\r\n--- {", "\n\ufeff", "\n")
+
+// syntaxHints say how to mend the syntax errors that the parser words most obscurely.
+var syntaxHints = map[string]string{
+	"found character that cannot start any token": "indent with spaces, not tabs, and put text that starts with @ or ` in quotes",
+	"did not find expected <document start>":      `put a line "---" between two documents`,
+	"found invalid Unicode character escape code": `write the character itself, or as one escape such as \U0001F407`,
+}
+
+// parseDocuments returns a file's documents, up to the first syntax error. It reads JSON as YAML.
+func parseDocuments(data []byte) ([]*yaml.Node, Problems) {
+	// Windows PowerShell writes UTF-16.
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	parser := yaml.NewDecoder(strings.NewReader(documentBoundaries.Replace(text)))
+	var documents []*yaml.Node
+	for err == nil {
+		var document yaml.Node
+		err = parser.Decode(&document)
+		documents = append(documents, document.Content...)
+	}
+	if errors.Is(err, io.EOF) {
+		return documents, nil
+	}
+	return documents, Problems{syntaxProblem(err)}
+}
+
+func syntaxProblem(err error) Problem {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	switch {
+	case !ok:
+		return Problem{Reason: err.Error()}
+	case syntax.Stage == yaml.ReaderStage:
+		return Problem{Reason: "is not text in UTF-8, or in UTF-16 with a byte-order mark: " + syntax.Message}
+	}
+	reason := "invalid YAML or JSON: " + syntax.Message
+	if hint, ok := syntaxHints[syntax.Message]; ok {
+		reason += "; " + hint
+	} else if start := syntax.ContextMark.Line; start > 0 && start != syntax.Mark.Line {
+		reason += fmt.Sprintf(" %s that starts on line %d", syntax.ContextMsg, start)
+	}
+	return Problem{Line: syntax.Mark.Line, Reason: reason}
+}
