@@ -1,10 +1,9 @@
 // Package clientconfig reads and writes the file that tells the warren command
-// where its server is and who it is there.
+// which server to use, and with which token.
 package clientconfig
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/warren-rde/warren/internal/atomicfile"
 )
 
 // FileName is the name of the file in a data directory.
@@ -29,21 +30,21 @@ type Config struct {
 	CA string `yaml:"ca,omitempty"`
 }
 
-// IsFor reports whether server has the origin of c.Server, and so may be shown
+// IsFor reports whether server has the origin of c.Server, and so may be sent
 // c.Token.
 func (c Config) IsFor(server string) bool {
 	own := origin(c.Server)
 	return own != "" && own == origin(server)
 }
 
-// origin returns a URL's scheme, host and port in one spelling, or "".
+// origin returns a URL's scheme, host and port in a canonical form, or "".
 func origin(server string) string {
 	u, err := url.Parse(strings.TrimSpace(server))
 	if err != nil {
 		return ""
 	}
-	// Names under .localhost stay apart: they are workloads, which would read
-	// the token.
+	// Names under .localhost are not the same as localhost: they are workloads,
+	// which could read the token.
 	host := strings.ToLower(u.Hostname())
 	if host == "127.0.0.1" || host == "::1" {
 		host = "localhost"
@@ -67,12 +68,18 @@ func DefaultDir() (string, error) {
 	return filepath.Join(home, ".warren"), nil
 }
 
+// Resolve returns path, or the configuration in it if path is a directory.
+func Resolve(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, FileName)
+	}
+	return path
+}
+
 // Load reads the file at path, or the one in the directory at path. It ignores
 // fields that it does not know, which a newer server may have written.
 func Load(path string) (Config, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, FileName)
-	}
+	path = Resolve(path)
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("reading the client configuration: %w", err)
@@ -99,22 +106,8 @@ func (c Config) Marshal() []byte {
 // Write replaces the file at path in one step, with one that only its owner
 // can read, whatever the mode of the old one was.
 func Write(path string, config Config) error {
-	if err := replace(path, config.Marshal()); err != nil {
+	if err := atomicfile.Replace(path, config.Marshal(), 0o600); err != nil {
 		return fmt.Errorf("writing the client configuration: %w", err)
 	}
 	return nil
-}
-
-// replace does without renameio, which does not build for Windows.
-func replace(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -1,6 +1,6 @@
-// Package envoyconfig writes the bootstrap of a stock Envoy, and has the names on
-// which that, the control plane and the gateways must agree. It imports nothing of
-// Envoy's, so that the CLI can use it.
+// Package envoyconfig writes the bootstrap file of a stock Envoy. It also has the names on
+// which that file, the control plane and the gateways must agree. It imports nothing of
+// Envoy's, so that the warren command can use it.
 package envoyconfig
 
 import (
@@ -40,10 +40,10 @@ const (
 type Bootstrap struct {
 	Name string
 	Bind netip.Addr
-	// ControlPlanes are HOST:PORT.
+	// ControlPlanes are addresses of the form HOST:PORT.
 	ControlPlanes   []string
 	StateOfTheWorld bool
-	// AdminPort is on loopback, or zero for none.
+	// AdminPort is the loopback port of Envoy's admin interface, or zero for none.
 	AdminPort uint16
 	// Dir is where Envoy finds the other files.
 	Dir string

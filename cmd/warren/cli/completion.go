@@ -8,91 +8,91 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/cmd/warren/output"
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 )
 
-// completionTimeout keeps the tab key from hanging on a server that is away.
+// completionTimeout keeps the tab key from hanging on a server that does not answer.
 const completionTimeout = 2 * time.Second
 
-func (o *options) completeNames(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	var prefix string
-	if kind, _, ok := strings.Cut(typed, "/"); ok && isType(kind) {
-		prefix = kind + "/"
-	}
-	var names []string
-	for _, agent := range o.listQuietly(cmd, false) {
-		if name := prefix + printable(agent.Name); strings.HasPrefix(name, typed) && !slices.Contains(args, name) {
-			names = append(names, name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func (o *options) completeOneName(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return o.completeNames(cmd, args, typed)
-}
-
-func (o *options) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	var namespaces []string
-	for _, agent := range o.listQuietly(cmd, true) {
-		if strings.HasPrefix(agent.Namespace, typed) {
-			namespaces = append(namespaces, printable(agent.Namespace))
-		}
-	}
-	return slices.Compact(namespaces), cobra.ShellCompDirectiveNoFileComp
-}
-
-// completeDestinations offers workloads, or with a protocol their services of that kind.
-func (o *options) completeDestinations(protocol crds.Protocol) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		list := func(ctx context.Context, client *api.Client) ([]api.Workload, error) { return client.Workloads(ctx) }
-		for _, w := range askQuietly(o, cmd, list) {
-			if protocol == "" {
-				names = append(names, printable(typedName(w)))
-			}
-			for _, s := range w.Services {
-				if s.Protocol == protocol {
-					names = append(names, printable(typedName(w)+"/"+s.Name))
-				}
+// complete offers those of the candidates that start with prefix. It offers nothing
+// on a failure, because a shell has nowhere to show an error.
+func (a *app) complete(cmd *cobra.Command, prefix string, candidates func(context.Context) []string) ([]string, cobra.ShellCompDirective) {
+	var offers []string
+	// Cobra runs no hooks for the command that is being completed.
+	if a.setUp(cmd) == nil && a.connect() == nil {
+		defer a.disconnect()
+		ctx, cancel := context.WithTimeout(a.ctx, completionTimeout)
+		defer cancel()
+		for _, candidate := range candidates(ctx) {
+			if strings.HasPrefix(candidate, prefix) {
+				offers = append(offers, output.Escape(candidate))
 			}
 		}
-		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
 	}
+	return slices.Compact(offers), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (o *options) listQuietly(cmd *cobra.Command, allNamespaces bool) []*crds.RDEAgent {
-	return askQuietly(o, cmd, func(ctx context.Context, client *api.Client) ([]*crds.RDEAgent, error) {
-		return client.List(ctx, o.scope(allNamespaces))
+func (a *app) completeNames(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	var kind string
+	if word, _, ok := strings.Cut(prefix, "/"); ok && resource.KindNamed(word) == resource.RDEAgent {
+		kind = word + "/"
+	}
+	return a.complete(cmd, prefix, func(ctx context.Context) (names []string) {
+		agents, _ := a.client.List(ctx, a.namespace)
+		for _, agent := range agents {
+			if !slices.Contains(args, kind+agent.Name) {
+				names = append(names, kind+agent.Name)
+			}
+		}
+		return names
 	})
 }
 
-// askQuietly returns nothing on any failure: a shell has nowhere to show it.
-func askQuietly[T any](o *options, cmd *cobra.Command, list func(context.Context, *api.Client) ([]T, error)) []T {
-	// Cobra runs no hooks for the command that is being completed.
-	if o.complete(cmd) != nil {
-		return nil
+func (a *app) completeOneName(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	client, err := o.connect()
-	if err != nil {
-		return nil
+	return a.completeNames(cmd, args, prefix)
+}
+
+func (a *app) completeNamespaces(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	return a.complete(cmd, prefix, func(ctx context.Context) (namespaces []string) {
+		agents, _ := a.client.List(ctx, "")
+		for _, agent := range agents {
+			namespaces = append(namespaces, agent.Namespace)
+		}
+		return namespaces
+	})
+}
+
+// completeDestinations offers the services that have a protocol, or with "" the workloads.
+func (a *app) completeDestinations(protocol crds.Protocol) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return a.complete(cmd, prefix, func(ctx context.Context) (names []string) {
+			workloads, _ := a.client.Workloads(ctx)
+			for _, w := range workloads {
+				if protocol == "" {
+					names = append(names, shortName(w))
+				}
+				for _, s := range w.Services {
+					if s.Protocol == protocol {
+						names = append(names, shortName(w)+"/"+s.Name)
+					}
+				}
+			}
+			return names
+		})
 	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	found, _ := list(ctx, client)
-	return found
 }
 
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
 	if err := cmd.RegisterFlagCompletionFunc(name, complete); err != nil {
-		panic(err) // Only a misspelt name in this package causes it.
+		panic(err) // Only a misspelt name in this package can cause this.
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -18,40 +19,36 @@ import (
 // progressPrefix sets a wake's progress apart from what ssh and the workload print.
 const progressPrefix = "warren: "
 
-func (o *options) connectCommand() *cobra.Command {
+func (a *app) connectCommand() *cobra.Command {
 	var byID bool
 	cmd := &cobra.Command{
 		Use:   "connect NAME/SERVICE",
 		Short: "Join standard input and output to a TCP service",
-		Long: `Join standard input and output to a TCP service, over HTTPS, waking its workload if need be.
-This is what ssh runs as its ProxyCommand. Someone else's workload is OWNER.NAME.`,
+		Long: `Join standard input and output to a TCP service over HTTPS, and wake its workload if it is asleep.
+ssh runs this as its ProxyCommand. Name someone else's workload as OWNER.NAME.`,
 		Example:           "  echo PING | warren connect studio/redis",
 		Args:              oneArgument("NAME/SERVICE"),
-		ValidArgsFunction: o.completeDestinations(crds.ProtocolTCP),
+		ValidArgsFunction: a.completeDestinations(crds.ProtocolTCP),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			to, err := parseDestination(args[0])
 			if err == nil && to.service == "" {
-				err = usageError(cmd, fmt.Errorf("name a service too, as in %s/ssh", to.name))
+				err = a.usagef("name a service too, as in %s/ssh", to.name)
 			}
-			if err != nil {
+			if err := cmp.Or(err, a.connect()); err != nil {
 				return err
 			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
 			id := to.name
 			if !byID {
-				w, err := o.findWorkload(cmd.Context(), client, to.name)
+				w, err := a.findWorkload(a.ctx, to.name)
 				if err == nil {
 					_, err = findService(w, to.service, crds.ProtocolTCP)
 				}
-				if id = w.ID; err != nil {
+				if err != nil {
 					return err
 				}
+				id = w.ID
 			}
-			conn, err := reach(cmd.Context(), client, id, to.service, cmd.ErrOrStderr())
+			conn, err := a.dialService(a.ctx, a.client, id, to.service)
 			if err != nil {
 				return err
 			}
@@ -59,32 +56,32 @@ This is what ssh runs as its ProxyCommand. Someone else's workload is OWNER.NAME
 			return relay(conn, cmd.InOrStdin(), cmd.OutOrStdout())
 		},
 	}
-	cmd.Flags().BoolVar(&byID, "by-id", false, "NAME is the workload's identity, user-OWNER-NAME, which works while the control plane is away")
+	cmd.Flags().BoolVar(&byID, "by-id", false, "read NAME as the workload's identity, user-OWNER-NAME; this works while the control plane is down")
 	return cmd
 }
 
-// reach connects to a service, and shows the progress of a wake.
-func reach(ctx context.Context, client *api.Client, id, service string, stderr io.Writer) (*tunnel.Connection, error) {
-	began, waited := time.Now(), false
+// dialService connects to a service, and shows the progress of a wake.
+func (a *app) dialService(ctx context.Context, client *api.Client, id, service string) (*tunnel.Connection, error) {
+	start, waited := time.Now(), false
 	conn, err := client.Connect(ctx, id, service, func(step string) {
 		waited = true
-		say(stderr, "%s%s (%.1fs)", progressPrefix, step, time.Since(began).Seconds())
+		a.stderr.Linef("%s%s (%.1fs)", progressPrefix, step, time.Since(start).Seconds())
 	})
 	if waited && err == nil {
-		say(stderr, "%sConnected (%.1fs)", progressPrefix, time.Since(began).Seconds())
+		a.stderr.Linef("%sConnected (%.1fs)", progressPrefix, time.Since(start).Seconds())
 	}
 	return conn, err
 }
 
-// relay copies both ways until the service has taken all of in, or takes no more. It
-// may leave a read of in behind.
+// relay copies both ways until the service has read all the input, or stops reading.
+// A read of the input may still be blocked when it returns.
 func relay(conn *tunnel.Connection, in io.Reader, out io.Writer) error {
-	unreadable := make(chan error, 1)
+	inputErr := make(chan error, 1)
 	go func() {
 		if _, err := io.Copy(conn.Data, in); err == nil {
-			_ = conn.Data.CloseWrite() // Wait tells what became of the connection.
+			_ = conn.Data.CloseWrite() // conn.Wait reports how the connection ended.
 		} else if conn.Data.Lost() == nil {
-			unreadable <- err
+			inputErr <- err
 			conn.Data.Abort(tunnel.Aborted)
 		}
 	}()
@@ -94,17 +91,18 @@ func relay(conn *tunnel.Connection, in io.Reader, out io.Writer) error {
 	case err != nil && conn.Data.Lost() == nil:
 		// The fault is on this side.
 		select {
-		case err = <-unreadable:
+		case err = <-inputErr:
 		default:
 		}
 		return err
-	case err == nil && isTerminal(in):
-		return nil // Nobody would guess that it waits for Ctrl-D.
+	case err == nil && output.IsTerminal(in):
+		return nil // A user at a terminal would not expect to have to press Ctrl-D.
 	}
 	if closer, ok := out.(io.Closer); ok && err == nil {
-		closer.Close() // The half-close.
+		closer.Close() // This passes the half-close on.
 	}
-	if err = cmp.Or(conn.Wait(), err); errors.Is(err, tunnel.ErrLost) {
+	err = cmp.Or(conn.Wait(), err)
+	if errors.Is(err, tunnel.ErrLost) {
 		return fmt.Errorf("the connection to the gateway broke: %w", err)
 	}
 	return err

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/internal/api"
 )
 
-func (o *options) createCommand() *cobra.Command {
+func (a *app) createCommand() *cobra.Command {
 	var template string
 	var settings, unset []string
 	cmd := &cobra.Command{
@@ -24,89 +24,79 @@ func (o *options) createCommand() *cobra.Command {
 		Short: "Make a workspace from a template, or change its parameters",
 		Long: `Make a workspace from a template, and wait until it runs.
 
-If you have a workspace of that name, this changes the parameters that are given
-and keeps the others. A change can restart it. "warren get templates" lists the
-templates and their parameters.`,
+If you already have a workspace of that name, this changes the parameters that you
+give and keeps the others. A change can restart the workspace. "warren get templates"
+lists the templates and their parameters.`,
 		Example: `  warren create studio --template python --set cpu=2
   warren create studio --set memory=8`,
-		Args:              oneArgument("the workspace's name"),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name := strings.TrimPrefix(args[0], workspaceKind.word+"/")
-			if err := checkName("name", name); err != nil {
+		Args: oneArgument("the workspace's name"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			name := strings.TrimPrefix(args[0], resource.Workspace.Word+"/")
+			if err := cmp.Or(resource.CheckName("name", name), a.connect()); err != nil {
 				return err
 			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			return o.create(cmd, client, target{workspaceKind, o.team, o.namespace, name}, template, settings, unset)
+			return a.create(a.target(resource.Workspace, name), template, settings, unset)
 		},
 	}
-	cmd.Flags().StringVarP(&template, "template", "t", "", "the template's `name`; needed only for a new workspace")
-	cmd.Flags().StringArrayVar(&settings, "set", nil, "a `PARAMETER=VALUE`; may be repeated")
-	cmd.Flags().StringArrayVar(&unset, "unset", nil, "a `parameter` that is to have its default again; may be repeated")
+	cmd.Flags().StringVarP(&template, "template", "t", "", "use the template with this `name`; only a new workspace needs one")
+	cmd.Flags().StringArrayVar(&settings, "set", nil, "set a parameter, as `PARAMETER=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVar(&unset, "unset", nil, "give this `parameter` its default again; may be repeated")
 	return cmd
 }
 
-func isNotFound(err error) bool {
-	refusal, ok := errors.AsType[*api.Error](err)
-	return ok && refusal.Code == api.CodeNotFound
-}
-
-func (o *options) create(cmd *cobra.Command, client *api.Client, t target, template string, settings, unset []string) error {
-	ctx := cmd.Context()
-	old, err := client.GetResource(ctx, t.path())
-	if err != nil && !isNotFound(err) {
-		return err
-	}
-	w, method := propertiesOf[api.Workspace](old), http.MethodPatch
-	switch {
-	case err != nil && template == "":
-		return usageError(cmd, errors.New(`a new workspace needs --template; "warren get templates" lists them`))
-	case err != nil:
+func (a *app) create(t resource.Target, template string, settings, unset []string) error {
+	old, err := a.client.GetResource(a.ctx, t.Path())
+	w, method := resource.Properties[api.Workspace](old), http.MethodPatch
+	switch isNew := resource.IsNotFound(err); {
+	case isNew && template == "":
+		return a.usagef(`a new workspace needs --template; "warren get templates" lists them`)
+	case isNew:
 		w.Template, method = template, http.MethodPut
+	case err != nil:
+		return err
 	case template != "" && template != w.Template:
 		return fmt.Errorf("%s exists, and is of the template %s; choose another name, or delete it first", t, w.Template)
 	}
 
-	if err := checkName("template", w.Template); err != nil {
+	if err := resource.CheckName("template", w.Template); err != nil {
 		return err
 	}
-	// Without the template, the server says so.
-	found, err := client.GetResource(ctx, target{templateKind, t.team, t.namespace, w.Template}.path())
-	if err != nil && !isNotFound(err) {
+	// If the template is missing, the server reports that in its answer to the write.
+	found, err := a.client.GetResource(a.ctx, a.target(resource.Template, w.Template).Path())
+	if err != nil && !resource.IsNotFound(err) {
 		return err
 	}
-	parameters, err := parseSettings(settings, propertiesOf[api.Template](found).Parameters)
+	parameters, err := parseSettings(settings, resource.Properties[api.Template](found).Parameters)
 	if err != nil {
-		return usageError(cmd, err)
+		return usageError(a.cmd, err)
 	}
-	for _, name := range unset {
-		if method == http.MethodPatch {
+	if method == http.MethodPatch {
+		for _, name := range unset {
 			parameters[name] = nil
 		}
 	}
-	properties, _ := json.Marshal(api.Workspace{Template: w.Template, Parameters: parameters}) // It has only plain values.
-	change, err := write(cmd, client, method, t, api.Resource{Properties: properties}, false)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && len(refusal.Details) > 0 {
-		var lines []string
-		for _, detail := range refusal.Details {
-			if name, ok := strings.CutPrefix(detail.Target, "properties.parameters."); ok {
-				detail.Message = "--set " + name + ": " + detail.Message
-			}
-			lines = append(lines, detail.Message)
-		}
-		return errors.New(strings.Join(lines, "\n"))
-	} else if err != nil {
-		return err
+	body := map[string]any{"properties": api.Workspace{Template: w.Template, Parameters: parameters}}
+	change, err := a.resources.Write(a.ctx, method, t, body, false)
+	if err != nil {
+		return cmp.Or(parameterErrors(err), err)
 	}
-	say(cmd.OutOrStdout(), "%s %s", t, change)
-	return o.showWorkspace(cmd, client, t)
+	a.stdout.Linef("%s %s", t, change)
+	return a.printWorkspace(t)
 }
 
-// parseSettings gives each value its parameter's type. What does not fit stays text, for the server to refuse.
+// parameterErrors words the details of the server's refusal in terms of --set. It returns nil if there are none.
+func parameterErrors(err error) error {
+	var errs []error
+	for _, detail := range resource.APIError(err).Details {
+		if name, ok := strings.CutPrefix(detail.Target, "properties.parameters."); ok {
+			detail.Message = "--set " + name + ": " + detail.Message
+		}
+		errs = append(errs, errors.New(detail.Message))
+	}
+	return errors.Join(errs...)
+}
+
+// parseSettings converts each value to its parameter's type. A value that does not fit stays text, for the server to refuse.
 func parseSettings(settings []string, known []api.Parameter) (map[string]any, error) {
 	values := map[string]any{}
 	for _, setting := range settings {
@@ -128,23 +118,21 @@ func parseSettings(settings []string, known []api.Parameter) (map[string]any, er
 	return values, nil
 }
 
-// showWorkspace prints its addresses, and where there is no pod how to start its agent.
-func (o *options) showWorkspace(cmd *cobra.Command, client *api.Client, t target) error {
-	made, err := client.GetResource(cmd.Context(), t.path())
+// printWorkspace prints a workspace's addresses and, if it has no pod, how to start its agent.
+func (a *app) printWorkspace(t resource.Target) error {
+	workspace, err := a.client.GetResource(a.ctx, t.Path())
 	if err != nil {
 		return err
 	}
-	agent, err := client.Get(cmd.Context(), t.namespace, propertiesOf[api.Workspace](made).RDEAgent)
+	agent, err := a.client.Get(a.ctx, t.Namespace, resource.Properties[api.Workspace](workspace).RDEAgent)
 	if err != nil {
 		return err
 	}
-	if err := printAddresses(cmd.OutOrStdout(), agent, client.Server().Hostname()); err != nil {
-		return err
-	}
+	err = a.stdout.Services(agent, a.tcpHost())
 	if needsAgent(agent) {
-		o.suggestAgents(cmd.OutOrStdout(), client, []*crds.RDEAgent{agent})
+		a.suggestAgents(agent)
 	} else {
-		warn(cmd.ErrOrStderr(), agent)
+		a.stderr.Warnings(agent)
 	}
-	return nil
+	return err
 }

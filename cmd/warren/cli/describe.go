@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -12,98 +11,95 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/warren-rde/warren/cmd/warren/output"
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 )
 
-func (o *options) describeCommand() *cobra.Command {
+func (a *app) describeCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use:               "describe [NAME... | service/NAME | gateways]",
 		Short:             "Show an RDEAgent's services, agent and conditions, a Kubernetes Service's sleep, or the proxies",
 		Example:           "  warren describe studio\n  warren describe service/api -n shop\n  warren describe gateways",
-		ValidArgsFunction: o.completeNames,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if wantsGateways(args) {
-				return o.describeGateways(cmd)
-			}
-			if name, ok := serviceName(args); ok {
-				return o.describeKubernetesService(cmd, name)
-			}
-			names, err := parseNames(args)
-			if err != nil {
-				return err
-			}
-			all = o.wantsAll(all, names)
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			agents, err := o.fetch(cmd, client, names, all)
-			if err != nil {
-				return err
-			}
-			if len(agents) == 0 {
-				o.sayNone(cmd, all)
-			}
-
-			out := cmd.OutOrStdout()
-			for i, agent := range agents {
-				if i > 0 {
-					fmt.Fprintln(out)
-				}
-				err := errors.Join(describeSummary(out, agent), describeServices(out, agent, client.Server().Hostname()), describeConditions(out, agent))
-				if err != nil {
-					return err
+		ValidArgsFunction: a.completeNames,
+		RunE: func(_ *cobra.Command, args []string) error {
+			// "rdeagent/gateways" and the two words "service NAME" name RDEAgents.
+			if len(args) == 1 {
+				switch kind, name, ok := strings.Cut(args[0], "/"); {
+				case args[0] == "gateways":
+					return a.describeGateways()
+				case ok && slices.Contains([]string{"service", "services", "svc"}, strings.ToLower(kind)):
+					return a.describeKubernetesService(name)
 				}
 			}
-			o.suggestAgents(out, client, slices.DeleteFunc(agents, func(agent *crds.RDEAgent) bool { return !needsAgent(agent) }))
-			return nil
+			return a.describeAgents(args, all)
 		},
 	}
-	addAllFlag(cmd, &all)
+	addAllNamespacesFlag(cmd, &all)
 	return cmd
 }
 
-// fields prints a "Label: value" row for each value that is not empty.
-func (t table) fields(label string, values ...string) {
-	for _, value := range values {
-		if value != "" {
-			t.row(label+":", value)
-		}
+func (a *app) describeAgents(args []string, allNamespaces bool) error {
+	names, err := resource.ParseAgentNames(args)
+	if err != nil {
+		return err
 	}
+	l, err := a.list(resource.RDEAgent, names, allNamespaces)
+	if err != nil {
+		return err
+	}
+	if len(l.items) == 0 {
+		a.stderr.Linef("%s", l.emptyMessage)
+	}
+	var agents []*crds.RDEAgent
+	for i, r := range l.items {
+		if i > 0 {
+			fmt.Fprintln(a.stdout)
+		}
+		agent := resource.AsRDEAgent(r)
+		if err := errors.Join(a.describeSummary(agent), a.describeServices(agent), a.describeConditions(agent)); err != nil {
+			return err
+		}
+		agents = append(agents, agent)
+	}
+	a.suggestAgents(agents...)
+	return nil
 }
 
-func describeSummary(w io.Writer, agent *crds.RDEAgent) error {
-	t := newTable(w, "")
-	t.fields("Name", agent.Name)
-	t.fields("Namespace", agent.Namespace)
-	t.fields("Owner", agent.Spec.Owner)
-	t.fields("Identity", agent.WorkloadID())
-	t.fields("Label", pairs(agent.Labels)...)
-	t.fields("Annotation", pairs(agent.Annotations)...)
-	t.fields("Created", agent.CreationTimestamp.Format(time.RFC3339))
+func (a *app) describeSummary(agent *crds.RDEAgent) error {
+	t := a.stdout.Table("")
+	t.Field("Name", agent.Name)
+	t.Field("Namespace", agent.Namespace)
+	t.Field("Owner", agent.Spec.Owner)
+	t.Field("Identity", agent.WorkloadID())
+	t.Field("Label", keyValuePairs(agent.Labels)...)
+	t.Field("Annotation", keyValuePairs(agent.Annotations)...)
+	t.Field("Created", agent.CreationTimestamp.Format(time.RFC3339))
 	if container := agent.Spec.WorkloadContainer; container != nil {
-		t.fields("Image", container.Image)
+		t.Field("Image", container.Image)
 	}
 	if agent.Spec.TTL != nil {
-		t.fields("TTL", agent.Spec.TTL.String())
+		t.Field("TTL", agent.Spec.TTL.String())
 	}
-	t.fields("Phase", string(agent.Status.Phase))
-	t.fields("Sleep", sleepOutlook(agent))
+	t.Field("Phase", string(agent.Status.Phase))
+	t.Field("Sleep", sleepSummary(agent))
 	if peer := agent.Status.Agent; peer == nil {
-		t.fields("Agent", "not connected")
+		t.Field("Agent", "not connected")
 	} else {
-		t.fields("Agent", fmt.Sprintf("%s at %s, version %s", peer.Host, peer.Address, peer.Version))
-		t.fields("Tunnel", peer.Transport+" to gateway "+peer.Gateway)
+		t.Field("Agent", fmt.Sprintf("%s at %s, version %s", peer.Host, peer.Address, peer.Version))
+		t.Field("Tunnel", peer.Transport+" to gateway "+peer.Gateway)
 	}
 	return t.Flush()
 }
 
-// sleepOutlook says why a workload is awake and when it will sleep, or "".
-func sleepOutlook(agent *crds.RDEAgent) string {
+// sleepSummary says why a workload is awake and when it will sleep. It may be empty.
+func sleepSummary(agent *crds.RDEAgent) string {
 	idle, at := conditionOf(agent, crds.ConditionIdleSleep), agent.Status.SleepsAt
 	switch blocked := conditionOf(agent, crds.ConditionSleepBlocked); {
 	case blocked.Type != "":
@@ -114,37 +110,41 @@ func sleepOutlook(agent *crds.RDEAgent) string {
 	return idle.Message
 }
 
-func pairs(m map[string]string) []string {
-	var all []string
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		all = append(all, key+"="+m[key])
-	}
-	return all
+// conditionOf returns an empty condition if the RDEAgent has none of that type.
+func conditionOf(agent *crds.RDEAgent, conditionType string) *metav1.Condition {
+	return cmp.Or(meta.FindStatusCondition(agent.Status.Conditions, conditionType), new(metav1.Condition))
 }
 
-func describeServices(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {
-	statuses := map[string]crds.ServiceStatus{}
-	for _, status := range agent.Status.Services {
-		statuses[status.Name] = status
+func keyValuePairs(m map[string]string) (pairs []string) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		pairs = append(pairs, key+"="+m[key])
 	}
-	fmt.Fprintln(w, "Services:")
+	return pairs
+}
+
+func serviceStatus(agent *crds.RDEAgent, name string) crds.ServiceStatus {
+	return find(agent.Status.Services, func(s crds.ServiceStatus) bool { return s.Name == name })
+}
+
+func (a *app) describeServices(agent *crds.RDEAgent) error {
+	a.stdout.Linef("Services:")
 	for _, service := range agent.Spec.EffectiveServices() {
-		status := statuses[service.Name]
-		say(w, "  %s:", service.Name)
-		t := newTable(w, "    ")
-		t.fields("Address", addresses(status, tcpHost)...)
-		t.fields("Note", closedPort(agent, status))
-		t.fields("Protocol", strings.TrimSpace(string(service.Protocol)+" "+service.AppProtocol))
-		t.fields("Local port", strconv.Itoa(int(service.Port)))
-		t.fields("State", string(status.State))
+		status := serviceStatus(agent, service.Name)
+		a.stdout.Linef("  %s:", service.Name)
+		t := a.stdout.Table("    ")
+		t.Field("Address", output.Addresses(status, a.tcpHost())...)
+		t.Field("Note", output.PrivatePortNote(agent, status))
+		t.Field("Protocol", strings.TrimSpace(string(service.Protocol)+" "+service.AppProtocol))
+		t.Field("Local port", strconv.Itoa(int(service.Port)))
+		t.Field("State", string(status.State))
 		if service.Access == "" && status.Port != 0 {
-			service.Access = crds.AccessPublic // No other TCP service gets a port.
+			service.Access = crds.AccessPublic // Only a public TCP service gets a port.
 		}
-		t.fields("Access", cmp.Or(string(service.Access), "the server's default for TCP"))
-		t.fields("Shared with", strings.Join(service.SharedWith, ", "))
-		t.fields("Allowed from", strings.Join(service.AllowFrom, ", "))
+		t.Field("Access", cmp.Or(string(service.Access), "the server's default for TCP"))
+		t.Field("Shared with", strings.Join(service.SharedWith, ", "))
+		t.Field("Allowed from", strings.Join(service.AllowFrom, ", "))
 		if service.RewriteHost {
-			t.fields("Host header", "rewritten to localhost")
+			t.Field("Host header", "rewritten to localhost")
 		}
 		if err := t.Flush(); err != nil {
 			return err
@@ -153,15 +153,74 @@ func describeServices(w io.Writer, agent *crds.RDEAgent, tcpHost string) error {
 	return nil
 }
 
-func describeConditions(w io.Writer, agent *crds.RDEAgent) error {
+func (a *app) describeConditions(agent *crds.RDEAgent) error {
 	if len(agent.Status.Conditions) == 0 {
 		return nil
 	}
-	fmt.Fprintln(w, "Conditions:")
-	t := newTable(w, "  ")
-	t.row("TYPE", "STATUS", "REASON", "AGE", "MESSAGE")
+	a.stdout.Linef("Conditions:")
+	t := a.stdout.Table("  ")
+	t.Row("TYPE", "STATUS", "REASON", "AGE", "MESSAGE")
 	for _, c := range agent.Status.Conditions {
-		t.row(c.Type, string(c.Status), c.Reason, age(c.LastTransitionTime), c.Message)
+		t.Row(c.Type, string(c.Status), c.Reason, output.Age(c.LastTransitionTime.Time), c.Message)
+	}
+	return t.Flush()
+}
+
+func (a *app) describeGateways() error {
+	if err := a.connect(); err != nil {
+		return err
+	}
+	proxies, err := a.client.Proxies(a.ctx)
+	if err != nil {
+		return err
+	}
+	t := a.stdout.Table("")
+	t.Row("NAME", "KIND", "VERSION", "XDS", "ADDRESS", "CONTROL PLANE", "AGE", "IN SYNC", "LAST NACK")
+	for _, p := range proxies {
+		inSync, rejected := "no", "none"
+		if p.InSync {
+			inSync = "yes"
+		}
+		if !p.Rejection.Time.IsZero() {
+			rejected = output.Age(p.Rejection.Time) + " ago"
+		}
+		t.Row(p.Name, p.Kind, p.Version, p.Protocol, p.Address, p.ControlPlane, output.Age(p.Connected), inSync, rejected)
+	}
+	err = t.Flush()
+	for _, p := range proxies {
+		if r := p.Rejection; !r.Time.IsZero() {
+			fmt.Fprintln(a.stdout)
+			a.stdout.Linef("%s at %s rejected a %s: %s", p.Name, p.Address, r.Type, strings.Join(strings.Fields(r.Reason), " "))
+		}
+	}
+	return err
+}
+
+func (a *app) describeKubernetesService(name string) error {
+	if err := cmp.Or(resource.CheckName("name", name), a.connect()); err != nil {
+		return err
+	}
+	state, err := a.client.GetService(a.ctx, a.namespace, name)
+	if err != nil {
+		return err
+	}
+	t := a.stdout.Table("")
+	t.Field("Name", name)
+	t.Field("Namespace", a.namespace)
+	t.Field("Workload", state.Workload)
+	t.Field("Scale-down time", state.IdleTime)
+	t.Field("State", state.Phase)
+	switch {
+	case !state.LastActivity.IsZero():
+		t.Field("Last activity", fmt.Sprintf("%s (%s ago)", state.LastActivity.Format(time.RFC3339), output.Age(state.LastActivity)))
+		t.Field("Seen by", state.SeenBy)
+	case state.Phase != api.NotWatched:
+		t.Field("Last activity", "none reported")
+	case state.Workload == "" && state.BlockedReason == "":
+		t.Field("Note", "Annotate it with scale-to-zero/reference and scale-to-zero/scale-down-time to have it sleep.")
+	}
+	if state.BlockedReason != "" {
+		t.Field("Sleep blocked", state.BlockedReason+": "+state.BlockedMessage)
 	}
 	return t.Flush()
 }

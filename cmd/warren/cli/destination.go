@@ -3,79 +3,78 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 )
 
-// A destination is [OWNER.]NAME[/SERVICE].
+// A destination is an argument of the form [OWNER.]NAME[/SERVICE].
 type destination struct{ name, service string }
+
+const optionalDestination = "at most one argument, NAME or NAME/SERVICE"
 
 func parseDestination(arg string) (destination, error) {
 	name, service, hasService := strings.Cut(arg, "/")
-	err := checkName("name", name)
+	err := resource.CheckName("name", name)
 	if owner, short, ok := strings.Cut(name, "."); ok {
-		err = cmp.Or(checkName("owner", owner), checkName("name", short))
+		err = cmp.Or(resource.CheckName("owner", owner), resource.CheckName("name", short))
 	}
 	if hasService && err == nil {
-		err = checkName("service", service)
+		err = resource.CheckName("service", service)
 	}
 	return destination{name, service}, err
 }
 
-// optionalDestination is the Args of a command that takes one or none.
-func optionalDestination(cmd *cobra.Command, args []string) error {
-	if len(args) > 1 {
-		return usageError(cmd, errors.New("give at most one argument, NAME or NAME/SERVICE"))
+// lookUpDestination connects, and returns the workload and the service, if any, that an argument names.
+func (a *app) lookUpDestination(arg string) (w api.Workload, service string, err error) {
+	to, err := parseDestination(arg)
+	if err := cmp.Or(err, a.connect()); err != nil {
+		return w, "", err
 	}
-	return nil
+	w, err = a.findWorkload(a.ctx, to.name)
+	return w, to.service, err
 }
 
-// fullName is how anyone names a workload.
+// fullName returns the name by which anyone can refer to a workload.
 func fullName(w api.Workload) string { return w.OwnerSlug + "." + w.Name }
 
-// typedName is how the caller does.
-func typedName(w api.Workload) string {
+// shortName leaves out the owner if the workload is the caller's.
+func shortName(w api.Workload) string {
 	if w.Mine {
 		return w.Name
 	}
 	return fullName(w)
 }
 
-var errNoWorkload = errors.New("you have no workload")
-
-// findWorkload never takes a bare name for one that another user chose, or anyone
-// could share a "studio" and be sent what was meant for another.
-func (o *options) findWorkload(ctx context.Context, client *api.Client, name string) (api.Workload, error) {
-	found, err := client.WorkloadsNamed(ctx, name)
+// findWorkload never matches a bare name with one that another user chose. Otherwise
+// anyone could share a "studio", and receive what was meant for someone else's.
+func (a *app) findWorkload(ctx context.Context, name string) (api.Workload, error) {
+	found, err := a.client.WorkloadsNamed(ctx, name)
 	if err != nil {
 		return api.Workload{}, err
 	}
-	for _, fits := range []func(api.Workload) bool{
-		// Of two that conflict over an identity, the one that has lost it has Failed.
-		func(w api.Workload) bool {
-			return w.Phase != crds.PhaseFailed && (typedName(w) == name || fullName(w) == name)
-		},
-		func(w api.Workload) bool { return typedName(w) == name || fullName(w) == name },
-		func(w api.Workload) bool { return w.RDEAgent == name && w.Namespace == o.namespace },
+	hasName := func(w api.Workload) bool { return shortName(w) == name || fullName(w) == name }
+	for _, matches := range []func(api.Workload) bool{
+		// If two workloads conflict over an identity, the one that lost it is Failed.
+		func(w api.Workload) bool { return hasName(w) && w.Phase != crds.PhaseFailed },
+		hasName,
+		func(w api.Workload) bool { return w.RDEAgent == name && w.Namespace == a.namespace },
 	} {
-		if i := slices.IndexFunc(found, fits); i >= 0 {
+		if i := slices.IndexFunc(found, matches); i >= 0 {
 			return found[i], nil
 		}
 	}
 	if len(found) > 0 {
-		return api.Workload{}, fmt.Errorf("%w named %s; someone else's is OWNER.NAME, such as %s", errNoWorkload, name, fullName(found[0]))
+		return api.Workload{}, fmt.Errorf("you have no workload named %s; someone else's is OWNER.NAME, such as %s", name, fullName(found[0]))
 	}
-	return api.Workload{}, fmt.Errorf("%w named %s, and none of that name is shared with you\n\"warren doctor\" lists those that you can reach", errNoWorkload, name)
+	return api.Workload{}, fmt.Errorf("you have no workload named %s, and none of that name is shared with you\n\"warren doctor\" lists those that you can reach", name)
 }
 
-// findService returns a service of w, which must have the protocol.
+// findService returns the service of w that has the name and the protocol.
 func findService(w api.Workload, name string, protocol crds.Protocol) (api.WorkloadService, error) {
 	var others []string
 	for _, s := range w.Services {
@@ -84,5 +83,13 @@ func findService(w api.Workload, name string, protocol crds.Protocol) (api.Workl
 		}
 		others = append(others, fmt.Sprintf("%s (%s)", s.Name, s.Protocol))
 	}
-	return api.WorkloadService{}, fmt.Errorf("%s has no %s service named %s that you may reach; it has %s", typedName(w), protocol, name, cmp.Or(strings.Join(others, ", "), "none"))
+	return api.WorkloadService{}, fmt.Errorf("%s has no %s service named %s that you may reach; it has %s", shortName(w), protocol, name, cmp.Or(strings.Join(others, ", "), "none"))
+}
+
+// find returns the first item that matches, or the zero value.
+func find[T any](items []T, matches func(T) bool) (item T) {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		return items[i]
+	}
+	return item
 }

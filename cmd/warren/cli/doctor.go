@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -17,25 +16,26 @@ import (
 // checkTimeout bounds each check.
 const checkTimeout = 15 * time.Second
 
-func (o *options) doctorCommand() *cobra.Command {
+func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor [NAME[/SERVICE]]",
-		Short: "Check the way to your workloads, and say what to fix",
-		Long: `Check DNS, TLS, WebSockets, your login, and the agent and services of one workload or of all yours.
-It wakes nothing, and fails if any check does.`,
+		Short: "Check the connection to your workloads, and say what to fix",
+		Long: `Check DNS, TLS, WebSockets, your login, and the agent and services of one workload or of all your workloads.
+The command wakes nothing, and fails if any check fails.`,
 		Example:           "  warren doctor studio",
-		Args:              optionalDestination,
-		ValidArgsFunction: o.completeDestinations(""),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		Args:              argumentCount(0, 1, optionalDestination),
+		ValidArgsFunction: a.completeDestinations(""),
+		RunE: func(_ *cobra.Command, args []string) (err error) {
 			var to destination
 			if len(args) > 0 {
 				if to, err = parseDestination(args[0]); err != nil {
 					return err
 				}
 			}
-			d := &doctor{options: o, ctx: cmd.Context(), out: cmd.OutOrStdout()}
-			if d.examine(to); d.failed > 0 {
-				return fmt.Errorf("%d of %d checks failed", d.failed, d.made)
+			d := &doctor{app: a}
+			d.runChecks(to)
+			if d.failed > 0 {
+				return fmt.Errorf("%d of %d checks failed", d.failed, d.total)
 			}
 			return nil
 		},
@@ -44,19 +44,15 @@ It wakes nothing, and fails if any check does.`,
 
 // A doctor is one run of the checks.
 type doctor struct {
-	*options
-	ctx    context.Context
-	out    io.Writer
-	client *api.Client
-
-	made, failed int
+	*app
+	total, failed int
 }
 
-// check prints what f found, or its error, whose further lines say what to do.
+// check prints the result of f, or its error. An error's further lines say what to do.
 func (d *doctor) check(subject string, f func(context.Context) (string, error)) (ok bool) {
 	ctx, cancel := context.WithTimeout(d.ctx, checkTimeout)
 	defer cancel()
-	d.made++
+	d.total++
 	found, err := f(ctx)
 	mark := "ok"
 	if err != nil {
@@ -64,33 +60,30 @@ func (d *doctor) check(subject string, f func(context.Context) (string, error)) 
 		mark, found = "FAIL", err.Error()
 	}
 	for line := range strings.SplitSeq(found, "\n") {
-		say(d.out, "%-4s  %-9s  %s", mark, subject, line)
+		d.stdout.Linef("%-4s  %-9s  %s", mark, subject, line)
 		mark, subject = "", ""
 	}
 	return err == nil
 }
 
-// examine stops at a failure that the later checks would only repeat.
-func (d *doctor) examine(to destination) {
-	if !d.check("config", d.checkConfig) {
-		return
-	}
-	defer d.client.Close()
-	if !d.check("DNS", d.checkDNS) || !d.check("TLS", d.checkTLS) {
+// runChecks stops at a failure that the later checks would only repeat.
+func (d *doctor) runChecks(to destination) {
+	if !d.check("config", d.checkConfig) || !d.check("DNS", d.checkDNS) || !d.check("TLS", d.checkTLS) {
 		return
 	}
 	d.check("WebSocket", d.checkWebSocket)
 	var workloads []api.Workload
-	if !d.check("login", d.checkLogin) || !d.check("workloads", func(ctx context.Context) (found string, err error) {
+	checkWorkloads := func(ctx context.Context) (found string, err error) {
 		workloads, found, err = d.listWorkloads(ctx, to)
 		return found, err
-	}) {
+	}
+	if !d.check("login", d.checkLogin) || !d.check("workloads", checkWorkloads) {
 		return
 	}
 	d.check("wildcard", func(ctx context.Context) (string, error) { return d.checkWildcard(ctx, workloads) })
 	for _, w := range workloads {
 		if !w.Mine && to.name == "" {
-			continue // Its state is not the user's to fix.
+			continue // The user cannot fix someone else's workload.
 		}
 		d.check("agent", func(context.Context) (string, error) { return checkAgent(w) })
 		for _, s := range w.Services {
@@ -101,24 +94,24 @@ func (d *doctor) examine(to destination) {
 	}
 }
 
-func (d *doctor) checkConfig(context.Context) (_ string, err error) {
-	if d.client, err = d.connect(); err != nil {
+func (d *doctor) checkConfig(context.Context) (string, error) {
+	if err := d.connect(); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s, with the token from %s", d.client.Server(), d.tokenSource), nil
+	return fmt.Sprintf("%s, with the token from %s", d.client.Server(), d.TokenSource), nil
 }
 
 func (d *doctor) checkLogin(ctx context.Context) (string, error) {
 	caller, err := d.client.Caller(ctx)
 	if err != nil {
-		return "", d.explainRefusal(err)
+		return "", d.ExplainAuthError(err)
 	}
 	return fmt.Sprintf("%s, for another %s", caller.User, duration.HumanDuration(time.Until(caller.Expires))), nil
 }
 
 func (d *doctor) listWorkloads(ctx context.Context, to destination) ([]api.Workload, string, error) {
 	if to.name != "" {
-		w, err := d.findWorkload(ctx, d.client, to.name)
+		w, err := d.findWorkload(ctx, to.name)
 		if err == nil && to.service != "" {
 			_, err = findPort(w, to.service)
 		}
@@ -130,13 +123,13 @@ func (d *doctor) listWorkloads(ctx context.Context, to destination) ([]api.Workl
 	}
 	var names []string
 	for _, w := range workloads {
-		names = append(names, typedName(w))
+		names = append(names, shortName(w))
 	}
 	return workloads, strings.Join(names, ", "), err
 }
 
 func checkAgent(w api.Workload) (string, error) {
-	name, remedy := typedName(w), ""
+	name, remedy := shortName(w), ""
 	switch {
 	case w.Phase == crds.PhaseReady:
 		return name + " is connected", nil
@@ -157,7 +150,7 @@ func checkAgent(w api.Workload) (string, error) {
 }
 
 func checkService(w api.Workload, s api.WorkloadService) (string, error) {
-	name := typedName(w) + "/" + s.Name
+	name := shortName(w) + "/" + s.Name
 	switch {
 	case s.State == crds.ServiceListening:
 		return fmt.Sprintf("%s listens on port %d", name, s.Port), nil

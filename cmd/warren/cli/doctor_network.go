@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -19,8 +18,8 @@ import (
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
-// lookUp says where a URL's host is.
-func lookUp(ctx context.Context, u *url.URL) (string, error) {
+// resolveHost describes the addresses of a URL's host, or names the proxy that resolves it.
+func resolveHost(ctx context.Context, u *url.URL) (string, error) {
 	via, err := dial.Proxy(dial.Address(u), u.Scheme == "https")
 	if err != nil {
 		return "", err
@@ -34,7 +33,7 @@ func lookUp(ctx context.Context, u *url.URL) (string, error) {
 
 func (d *doctor) checkDNS(ctx context.Context) (string, error) {
 	server := d.client.Server()
-	found, err := lookUp(ctx, server)
+	found, err := resolveHost(ctx, server)
 	if err != nil {
 		return "", fmt.Errorf("%w\nCheck the server's URL, and whether you need a VPN or HTTPS_PROXY", err)
 	}
@@ -44,12 +43,11 @@ func (d *doctor) checkDNS(ctx context.Context) (string, error) {
 func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 	server := d.client.Server()
 	state, _, err := d.client.Knock(ctx, server.JoinPath(tunnel.ConnectPath))
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case untrusted || errors.Is(err, http.ErrSchemeMismatch):
-		return "", fmt.Errorf("%w\n%s", err, advise(err))
+	case isUntrustedCertificate(err) || errors.Is(err, http.ErrSchemeMismatch):
+		return "", fmt.Errorf("%w\n%s", err, adviceFor(err))
 	case err != nil:
-		return "", fmt.Errorf("%w\n%s", err, advise(api.ErrUnreachable))
+		return "", fmt.Errorf("%w\n%s", err, adviceFor(api.ErrUnreachable))
 	case state != nil:
 		leaf := state.PeerCertificates[0]
 		return fmt.Sprintf("the certificate from %q is good for another %s", leaf.Issuer.CommonName, duration.HumanDuration(time.Until(leaf.NotAfter))), nil
@@ -60,8 +58,8 @@ func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 	return "not needed on this machine", nil
 }
 
-// checkWebSocket asks for what does not exist. Only a gateway that has been passed the
-// request for a WebSocket gets as far as saying so.
+// checkWebSocket connects to a service that does not exist. A gateway reports that only
+// if the WebSocket upgrade has reached it.
 func (d *doctor) checkWebSocket(ctx context.Context) (string, error) {
 	conn, err := d.client.Connect(ctx, "doctor", "none", func(string) {})
 	if failure, ok := errors.AsType[*tunnel.Failure](err); ok && failure.Reason == tunnel.NoSuchService {
@@ -73,19 +71,19 @@ func (d *doctor) checkWebSocket(ctx context.Context) (string, error) {
 	return "", err
 }
 
-// checkWildcard asks for a name beside a service's, which only a wildcard covers and
-// which wakes nothing.
+// checkWildcard requests a random host in the services' domain. Only a wildcard covers
+// such a host, and the request wakes nothing.
 func (d *doctor) checkWildcard(ctx context.Context, workloads []api.Workload) (string, error) {
-	probe, domain := besideService(workloads)
+	probe, domain := wildcardProbeURL(workloads)
 	if probe == nil {
 		return "not checked, as there is no HTTP service", nil
 	}
-	found, err := lookUp(ctx, probe)
+	found, err := resolveHost(ctx, probe)
 	if err != nil {
 		return "", fmt.Errorf("%w\nAsk the administrator for a DNS record *.%s that leads to the gateways", err, domain)
 	}
 	_, reason, err := d.client.Knock(ctx, probe)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	if isUntrustedCertificate(err) {
 		return "", fmt.Errorf("%w\nAsk the administrator for a certificate that covers *.%s", err, domain)
 	} else if err == nil && reason == "" {
 		err = fmt.Errorf("%s is not answered by a gateway", probe)
@@ -96,8 +94,8 @@ func (d *doctor) checkWildcard(ctx context.Context, workloads []api.Workload) (s
 	return fmt.Sprintf("*.%s is %s, and a gateway answers", domain, found), nil
 }
 
-// besideService returns a URL of the same shape as an HTTP service's, or nil.
-func besideService(workloads []api.Workload) (_ *url.URL, domain string) {
+// wildcardProbeURL returns a random URL of the same shape as an HTTP service's, or nil.
+func wildcardProbeURL(workloads []api.Workload) (_ *url.URL, domain string) {
 	for _, w := range workloads {
 		for _, s := range w.Services {
 			u, err := url.Parse(s.URL)
@@ -105,11 +103,11 @@ func besideService(workloads []api.Workload) (_ *url.URL, domain string) {
 				continue
 			}
 			labels := "doctor-" + strings.ToLower(rand.Text()[:8])
-			_, rest, _ := strings.Cut(u.Host, ".")
-			if below, ok := strings.CutPrefix(rest, w.ID+"."); ok {
-				labels, rest = "doctor."+labels, below
+			_, parent, _ := strings.Cut(u.Host, ".")
+			if below, ok := strings.CutPrefix(parent, w.ID+"."); ok {
+				labels, parent = "doctor."+labels, below
 			}
-			return &url.URL{Scheme: u.Scheme, Host: labels + "." + rest}, (&url.URL{Host: rest}).Hostname()
+			return &url.URL{Scheme: u.Scheme, Host: labels + "." + parent}, (&url.URL{Host: parent}).Hostname()
 		}
 	}
 	return nil, ""

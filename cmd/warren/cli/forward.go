@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -21,92 +19,76 @@ import (
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
-// maxForwarded is a gateway's limit for one user and workload. More wait to be accepted.
+// maxForwarded is a gateway's limit on connections for one user and workload. Further connections wait to be accepted.
 const maxForwarded = 256
 
-func (o *options) forwardCommand() *cobra.Command {
+func (a *app) forwardCommand() *cobra.Command {
 	var address, config string
 	cmd := &cobra.Command{
 		Use:   "forward NAME/SERVICE|NAME/PORT [LOCAL_PORT]",
 		Short: "Make a workload's port a port of this machine",
 		Long: `Listen on this machine, and pass each connection to a port of a workload, until interrupted.
-The local port is the same as the workload's if that is free, and 0 asks for any.
-A port that is no TCP service is reached through ssh, which keeps the workload awake.`,
-		Example: "  warren forward studio/postgres\n  warren forward studio/5173 8000",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 || len(args) > 2 {
-				return usageError(cmd, errors.New("give NAME/SERVICE or NAME/PORT, and at most a local port"))
-			}
-			return nil
-		},
-		ValidArgsFunction: o.completeDestinations(crds.ProtocolTCP),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			to, err := parseDestination(args[0])
-			if err != nil {
-				return err
-			}
+By default the local port is the same as the workload's, if that is free. The local port 0 means any free port.
+A port that is not a TCP service is reached through ssh, which keeps the workload awake.`,
+		Example:           "  warren forward studio/postgres\n  warren forward studio/5173 8000",
+		Args:              argumentCount(1, 2, "NAME/SERVICE or NAME/PORT, and at most a local port"),
+		ValidArgsFunction: a.completeDestinations(crds.ProtocolTCP),
+		RunE: func(_ *cobra.Command, args []string) error {
 			ip, err := netip.ParseAddr(address)
 			if err != nil {
 				return fmt.Errorf("--address %q is not an IP address", address)
 			}
-			client, err := o.connect()
+			w, nameOrPort, err := a.lookUpDestination(args[0])
 			if err != nil {
 				return err
 			}
-			defer client.Close()
-			w, err := o.findWorkload(cmd.Context(), client, to.name)
+			service, err := findPort(w, nameOrPort)
 			if err != nil {
 				return err
 			}
-			service, err := findPort(w, to.service)
-			if err != nil {
-				return err
-			}
-			listener, err := listenFor(ip, service.Port, args[1:])
+			listener, err := listenLocally(ip, service.Port, args[1:])
 			if err != nil {
 				return err
 			}
 			defer listener.Close()
 			if !ip.IsLoopback() {
-				say(cmd.ErrOrStderr(), "warning: whoever can reach %s gets in as you", listener.Addr())
+				a.stderr.Linef("warning: whoever can reach %s gets in as you", listener.Addr())
 			}
 			if service.Protocol == crds.ProtocolTCP {
-				say(cmd.OutOrStdout(), "Forwarding %s to %s/%s", listener.Addr(), typedName(w), service.Name)
-				return o.forward(cmd.Context(), listener, w.ID, service.Name, cmd.ErrOrStderr())
+				a.stdout.Linef("Forwarding %s to %s/%s", listener.Addr(), shortName(w), service.Name)
+				a.forward(listener, w.ID, service.Name)
+				return nil
 			}
-			ssh, err := o.prepareSSH(cmd, client, w, sshService, config, nil)
+			ssh, err := a.prepareSSH(w, sshService, config, nil)
 			if err != nil {
 				return fmt.Errorf("port %d is no TCP service, so it takes ssh: %w", service.Port, err)
 			}
-			say(cmd.OutOrStdout(), "Forwarding %s to port %d of %s, through ssh", listener.Addr(), service.Port, typedName(w))
+			a.stdout.Linef("Forwarding %s to port %d of %s, through ssh", listener.Addr(), service.Port, shortName(w))
 			listener.Close()
 			// At the level INFO, ssh says why a connection failed.
-			return become(ssh.command(cmd.Context(), []string{
+			return replaceProcess(ssh.command(a.ctx, []string{
 				"-N", "-oExitOnForwardFailure=yes", "-oControlPath=none", "-oLogLevel=INFO", "-L", fmt.Sprintf("%s:localhost:%d", listener.Addr(), service.Port),
 			}))
 		},
 	}
-	sshConfigFlag(cmd, &config)
-	cmd.Flags().StringVar(&address, "address", "127.0.0.1", "the IP `address` to listen on")
+	addSSHConfigFlag(cmd, &config)
+	cmd.Flags().StringVar(&address, "address", "127.0.0.1", "listen on this IP `address`")
 	return cmd
 }
 
-// findPort returns the service with a name or port. For another port it has only that.
+// findPort returns the service with a name, or the TCP service with a port.
+// For any other port it returns a service that has only the port.
 func findPort(w api.Workload, what string) (api.WorkloadService, error) {
-	for _, fits := range []func(api.WorkloadService) bool{
-		func(s api.WorkloadService) bool { return s.Name == what },
-		func(s api.WorkloadService) bool {
-			return s.Protocol == crds.ProtocolTCP && strconv.Itoa(int(s.Port)) == what
-		},
-	} {
-		if i := slices.IndexFunc(w.Services, fits); i >= 0 {
-			return w.Services[i], nil
-		}
-	}
+	named := find(w.Services, func(s api.WorkloadService) bool { return s.Name == what })
+	numbered := find(w.Services, func(s api.WorkloadService) bool { return s.Protocol == crds.ProtocolTCP && fmt.Sprint(s.Port) == what })
 	port, err := strconv.ParseUint(what, 10, 16)
 	switch {
+	case named.Name != "":
+		return named, nil
+	case numbered.Name != "":
+		return numbered, nil
 	case what == "":
-		return api.WorkloadService{}, fmt.Errorf("name a service or a port too, as in %s/5432", typedName(w))
+		return api.WorkloadService{}, fmt.Errorf("name a service or a port too, as in %s/5432", shortName(w))
 	case errors.Is(err, strconv.ErrSyntax):
 		return findService(w, what, crds.ProtocolTCP)
 	case err != nil || port == 0:
@@ -115,24 +97,24 @@ func findPort(w api.Workload, what string) (api.WorkloadService, error) {
 	return api.WorkloadService{Port: int32(port)}, nil
 }
 
-// listenFor takes the port that was asked for, or else the workload's, or else any.
-func listenFor(ip netip.Addr, remote int32, asked []string) (net.Listener, error) {
+// listenLocally listens on the port in args, or else on the workload's, or else on any.
+func listenLocally(ip netip.Addr, remote int32, args []string) (net.Listener, error) {
 	network := "tcp"
 	if ip.Is4() {
-		network = "tcp4" // Or 0.0.0.0 would become [::].
+		network = "tcp4" // Otherwise 0.0.0.0 would become [::].
 	}
 	listen := func(port uint16) (net.Listener, error) {
 		return net.ListenTCP(network, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, port)))
 	}
-	if len(asked) == 0 {
+	if len(args) == 0 {
 		if listener, err := listen(uint16(remote)); err == nil {
 			return listener, nil
 		}
 		return listen(0)
 	}
-	port, err := strconv.ParseUint(asked[0], 10, 16)
+	port, err := strconv.ParseUint(args[0], 10, 16)
 	if err != nil {
-		return nil, fmt.Errorf("the local port %q is not a number from 0 to 65535", asked[0])
+		return nil, fmt.Errorf("the local port %q is not a number from 0 to 65535", args[0])
 	}
 	listener, err := listen(uint16(port))
 	if err != nil {
@@ -141,60 +123,56 @@ func listenFor(ip netip.Addr, remote int32, asked []string) (net.Listener, error
 	return listener, nil
 }
 
-// forward holds nothing open between connections, so the workload can sleep.
-func (o *options) forward(ctx context.Context, listener net.Listener, id, service string, stderr io.Writer) error {
+// forward serves the listener until the context ends. It holds nothing open between connections, so the workload can sleep.
+func (a *app) forward(listener net.Listener, id, service string) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer context.AfterFunc(ctx, func() { listener.Close() })()
-	// The configuration is read each time, as this may outlast a login.
-	var mu sync.Mutex
-	newClient := func() (*api.Client, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		return o.connect()
-	}
-	slots, pause := make(chan struct{}, maxForwarded), backoff.Backoff{Min: 100 * time.Millisecond, Max: 5 * time.Second}
-	for ctx.Err() == nil {
+	defer context.AfterFunc(a.ctx, func() { listener.Close() })()
+	slots, retry := make(chan struct{}, maxForwarded), backoff.Backoff{Min: 100 * time.Millisecond, Max: 5 * time.Second}
+	for a.ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
-			Report(stderr, err)
-			pause.Wait(ctx)
+			Report(a.stderr, err)
+			retry.Wait(a.ctx)
 			continue
 		}
-		pause.Reset()
+		retry.Reset()
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
 			local := socket.Wrap(conn)
-			client, err := newClient()
-			if err == nil {
-				defer client.Close()
-				err = forwardOne(ctx, client, id, service, local, stderr)
-			}
-			if err != nil {
-				Report(stderr, err)
+			if err := a.forwardOne(local, id, service); err != nil {
+				Report(a.stderr, err)
 				local.Abort()
 			}
 		})
 	}
-	return nil
 }
 
-func forwardOne(ctx context.Context, client *api.Client, id, service string, local *socket.Conn, stderr io.Writer) error {
-	// A client that goes during a wake must not keep its place at the gateway.
-	ctx, cancel := context.WithCancel(ctx)
+func (a *app) forwardOne(local *socket.Conn, id, service string) error {
+	// Each connection reads the configuration again, because the command may outlast
+	// a login. It uses a copy of the options, because NewClient writes to them.
+	options := a.Options
+	client, err := options.NewClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// A client that disconnects during a wake must not keep its place at the gateway.
+	ctx, cancel := context.WithCancel(a.ctx)
 	defer cancel()
 	watch := local.OnFailure(cancel)
-	conn, err := reach(ctx, client, id, service, stderr)
-	if watch.Stop(); err != nil && ctx.Err() != nil {
+	conn, err := a.dialService(ctx, client, id, service)
+	watch.Stop()
+	if err != nil && ctx.Err() != nil {
 		local.Abort()
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer conn.Close()
-	_, _, _ = conn.Data.Splice(local) // Wait knows more.
-	// A reset has been passed on, and is the two programs' own business.
+	_, _, _ = conn.Data.Splice(local) // conn.Wait gives a more exact error.
+	// A reset is not reported, because it has been passed on and concerns only the two programs.
 	if failure, ok := errors.AsType[*tunnel.Failure](conn.Wait()); ok && failure.Reason == tunnel.CutOff {
 		return nil
 	}

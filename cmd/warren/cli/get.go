@@ -1,177 +1,131 @@
 package cli
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
-	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/internal/api"
 )
 
-func (o *options) getCommand() *cobra.Command {
+func (a *app) getCommand() *cobra.Command {
 	formats := []string{"json", "yaml", "wide", "name"}
-	var output string
+	var format string
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "get [KIND] [NAME...]",
 		Short: "List RDEAgents and their addresses",
-		Long:  "List RDEAgents and their addresses, or those of a KIND: workspaces, templates, teams or providers.",
+		Long:  "List RDEAgents and their addresses. With a KIND, list workspaces, templates, teams or providers.",
 		Example: `  warren get
   warren get templates
   warren get -A -o wide
   warren get studio -o yaml`,
-		ValidArgsFunction: o.completeNames,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if output != "" && !slices.Contains(formats, output) {
-				return usageError(cmd, fmt.Errorf("-o must be one of %s, not %q", strings.Join(formats, ", "), output))
+		ValidArgsFunction: a.completeNames,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if format != "" && !slices.Contains(formats, format) {
+				return a.usagef("-o must be one of %s, not %q", strings.Join(formats, ", "), format)
 			}
-			if targets, err := o.parseTargets(args); err != nil {
-				return err
-			} else if targets != nil {
-				return o.getResources(cmd, targets, output, all)
-			}
-			names, err := parseNames(args)
+			kind, names, err := resource.ParseArgs(args)
 			if err != nil {
 				return err
 			}
-			all = o.wantsAll(all, names)
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			agents, err := o.fetch(cmd, client, names, all)
-			if err != nil {
-				return err
-			}
-
-			out := cmd.OutOrStdout()
+			l, err := a.list(kind, names, all)
 			switch {
-			case output == "json" || output == "yaml":
-				return printManifest(out, agents, len(names) == 1, output)
-			case output == "name":
-				for _, agent := range agents {
-					say(out, "%s", reference(agent.Name))
+			case err != nil:
+				return err
+			case format == "json" || format == "yaml":
+				return a.printManifests(l, len(names) == 1, format)
+			case format == "name":
+				for _, r := range l.items {
+					a.stdout.Linef("%s", a.target(kind, r.Name))
 				}
 				return nil
-			case len(agents) == 0:
-				o.sayNone(cmd, all)
+			case len(l.items) == 0:
+				a.stderr.Linef("%s", l.emptyMessage)
 				return nil
 			}
-			return printTable(out, agents, client.Server().Hostname(), all, output == "wide")
+			return a.printTable(l, format == "wide")
 		},
 	}
-	cmd.Flags().StringVarP(&output, "output", "o", "", "output `format`: "+strings.Join(formats, ", "))
+	cmd.Flags().StringVarP(&format, "output", "o", "", "print in this `format`: "+strings.Join(formats, ", "))
 	completeFlag(cmd, "output", choices(formats...))
-	addAllFlag(cmd, &all)
+	addAllNamespacesFlag(cmd, &all)
 	return cmd
 }
 
-func addAllFlag(cmd *cobra.Command, all *bool) {
+func addAllNamespacesFlag(cmd *cobra.Command, all *bool) {
 	cmd.Flags().BoolVarP(all, "all-namespaces", "A", false, "look in every namespace")
 }
 
-// wantsAll lets a name or a typed -n beat WARREN_ALL_NAMESPACES.
-func (o *options) wantsAll(all bool, names []string) bool {
-	return all && (o.typed["all-namespaces"] || (len(names) == 0 && !o.typed["namespace"]))
+// A listing is what get or describe found.
+type listing struct {
+	kind          *resource.Kind
+	items         []api.Resource
+	allNamespaces bool
+	emptyMessage  string
 }
 
-// fetch returns the named RDEAgents, or without names all of them.
-func (o *options) fetch(cmd *cobra.Command, client *api.Client, names []string, allNamespaces bool) ([]*crds.RDEAgent, error) {
-	if len(names) == 0 {
-		return client.List(cmd.Context(), o.scope(allNamespaces))
+// list connects, and fetches the named resources of a kind, or with no names all of them.
+func (a *app) list(kind *resource.Kind, names []string, allNamespaces bool) (l listing, err error) {
+	if err := a.connect(); err != nil {
+		return l, err
 	}
-	if allNamespaces {
-		return nil, usageError(cmd, errors.New("a name is looked up in one namespace: use -n in place of -A"))
-	}
-	var agents []*crds.RDEAgent
-	for _, name := range names {
-		agent, err := client.Get(cmd.Context(), o.namespace, name)
-		if err != nil {
-			return nil, err
+	l = listing{kind: kind, allNamespaces: allNamespaces, emptyMessage: fmt.Sprintf("No %ss found.", kind.Word)}
+	if kind == resource.RDEAgent {
+		// A name or an explicit -n overrides WARREN_ALL_NAMESPACES.
+		l.allNamespaces = allNamespaces && (a.Explicit["all-namespaces"] || len(names) == 0 && !a.Explicit["namespace"])
+		switch {
+		case l.allNamespaces && len(names) > 0:
+			return l, a.usagef("a name is looked up in one namespace: use -n in place of -A")
+		case l.allNamespaces:
+			l.emptyMessage = `No RDEAgents found. Add one with "warren apply -f FILE".`
+		default:
+			l.emptyMessage = fmt.Sprintf(`No RDEAgents found in namespace %s. Look in all with -A, or add one with "warren apply -f FILE".`, a.namespace)
 		}
-		agents = append(agents, agent)
 	}
-	return agents, nil
+	scope := a.target(kind, "")
+	if l.allNamespaces && len(names) == 0 {
+		scope.Namespace = ""
+	}
+	l.items, err = a.resources.Get(a.ctx, scope, names)
+	// RDEAgents are printed in the order of their arguments, or in the server's.
+	if kind != resource.RDEAgent {
+		slices.SortStableFunc(l.items, func(x, y api.Resource) int { return strings.Compare(x.ID, y.ID) })
+	}
+	return l, err
 }
 
-func (o *options) sayNone(cmd *cobra.Command, allNamespaces bool) {
-	if allNamespaces {
-		say(cmd.ErrOrStderr(), `No RDEAgents found. Add one with "warren apply -f FILE".`)
-	} else {
-		say(cmd.ErrOrStderr(), `No RDEAgents found in namespace %s. Look in all with -A, or add one with "warren apply -f FILE".`, o.namespace)
+func (a *app) printTable(l listing, wide bool) error {
+	header := append([]string{"NAMESPACE", "NAME"}, l.kind.Columns...)
+	t := a.stdout.Table("")
+	addRow := func(cells []string) {
+		var shown []string
+		for i, column := range header {
+			hidden := column == "NAMESPACE" && (!l.allNamespaces || !l.kind.Namespaced()) || !wide && slices.Contains(l.kind.WideColumns, column)
+			if !hidden {
+				shown = append(shown, cells[i])
+			}
+		}
+		t.Row(shown...)
 	}
-}
-
-func printTable(w io.Writer, agents []*crds.RDEAgent, tcpHost string, withNamespace, wide bool) error {
-	t := newTable(w, "")
-	row := func(namespace string, basics, details []string, addresses string) {
-		if withNamespace {
-			basics = append([]string{namespace}, basics...)
-		}
-		if wide {
-			basics = append(basics, details...)
-		}
-		t.row(append(basics, addresses)...)
-	}
-
-	row("NAMESPACE", []string{"NAME", "OWNER", "PHASE", "AGE"}, []string{"HOST", "VERSION", "TRANSPORT", "GATEWAY"}, "ADDRESSES")
-	for _, agent := range agents {
-		var services []string
-		for _, service := range agent.Status.Services {
-			services = append(services, service.Name+"="+cmp.Or(append(addresses(service, tcpHost), "-")...))
-		}
-		peer := cmp.Or(agent.Status.Agent, new(crds.AgentStatus))
-		row(agent.Namespace,
-			[]string{agent.Name, agent.Spec.Owner, string(agent.Status.Phase), age(agent.CreationTimestamp)},
-			[]string{peer.Host, peer.Version, peer.Transport, peer.Gateway},
-			strings.Join(services, " "))
+	addRow(header)
+	for _, r := range l.items {
+		addRow(append([]string{resource.Namespace(r), r.Name}, l.kind.Cells(r, a.tcpHost())...))
 	}
 	return t.Flush()
 }
 
-// printManifest prints one object, or a List, in a form that apply takes back.
-func printManifest[T any](w io.Writer, objects []T, single bool, format string) error {
-	var value any = map[string]any{"apiVersion": "v1", "kind": "List", "items": append([]T{}, objects...)}
+// printManifests prints one object, or a List, in a form that apply accepts.
+func (a *app) printManifests(l listing, single bool, format string) error {
+	items := []any{}
+	for _, r := range l.items {
+		items = append(items, l.kind.Manifest(r, a.team))
+	}
 	if single {
-		value = objects[0]
+		return a.stdout.Encode(items[0], format)
 	}
-	data, err := encode(value, format)
-	if err == nil {
-		_, err = w.Write(data)
-	}
-	return err
-}
-
-// encode returns JSON or YAML that is safe for a terminal.
-func encode(value any, format string) ([]byte, error) {
-	var plain strings.Builder
-	encoder := json.NewEncoder(&plain)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return nil, err
-	}
-	// The encoder escapes the ASCII controls, but terminals also act on DEL and C1.
-	var data []byte
-	for _, r := range plain.String() {
-		if r > '~' && r <= 0xffff && !unicode.IsPrint(r) {
-			data = fmt.Appendf(data, `\u%04x`, r)
-		} else {
-			data = append(data, string(r)...)
-		}
-	}
-	if format == "yaml" {
-		return yaml.JSONToYAML(data)
-	}
-	return data, nil
+	return a.stdout.Encode(map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, format)
 }

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,44 +15,7 @@ import (
 // accessDefault gives a service the access that its template has for it.
 const accessDefault = "default"
 
-func (o *options) sharingCommands() []*cobra.Command {
-	return []*cobra.Command{o.shareCommand(), o.unshareCommand(), o.sshKeyCommand()}
-}
-
-// A shareRequest is the command line of share or unshare.
-type shareRequest struct {
-	workspace, service    string
-	port                  int32
-	with                  []string
-	access                string
-	tcp, keepHost, remove bool
-}
-
-// parse reads "NAME", "NAME/SERVICE" or "NAME PORT". --name has set the service already.
-func (r *shareRequest) parse(args []string) error {
-	if len(args) == 0 || len(args) > 2 {
-		return errors.New("give NAME, NAME/SERVICE or NAME PORT")
-	}
-	workspace, service, slashed := strings.Cut(args[0], "/")
-	switch r.workspace = workspace; {
-	case len(args) == 2:
-		port, err := strconv.ParseUint(args[1], 10, 16)
-		if err != nil || port == 0 {
-			return fmt.Errorf("%q is not a port from 1 to 65535; a service is %s/SERVICE, and a user goes in --with", args[1], workspace)
-		}
-		r.port = int32(port)
-	case r.service != "" || r.tcp || r.keepHost:
-		return errors.New("--name, --tcp and --keep-host need a PORT")
-	}
-	if r.service = cmp.Or(r.service, service); slashed || r.service != "" {
-		return checkName("service", r.service)
-	}
-	return nil
-}
-
-func (r *shareRequest) namesService() bool { return r.service != "" || r.port != 0 }
-
-func (o *options) shareCommand() *cobra.Command {
+func (a *app) shareCommand() *cobra.Command {
 	var r shareRequest
 	accesses := []string{string(crds.AccessOwner), string(crds.AccessAuthenticated), string(crds.AccessPublic), accessDefault}
 	cmd := &cobra.Command{
@@ -68,114 +29,63 @@ workspace's template limits how many ports you can add, and how widely you can s
   warren share studio 5173 --name app
   warren share studio/app --with bob --with group:devs
   warren share studio/app --access authenticated`,
-		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := r.parse(args); err != nil {
 				return usageError(cmd, err)
 			}
-			switch shares := len(r.with) > 0 || r.access != ""; {
+			switch changesAccess := len(r.with) > 0 || r.access != ""; {
 			case r.access != "" && !slices.Contains(accesses, r.access):
-				return usageError(cmd, fmt.Errorf("--access must be one of %s", strings.Join(accesses, ", ")))
-			case shares && !r.namesService():
-				return usageError(cmd, fmt.Errorf(`say what to share, as in %[1]s/SERVICE or "%[1]s PORT"`, r.workspace))
-			case !shares && r.port == 0:
-				return o.editShares(cmd, r, nil)
+				return a.usagef("--access must be one of %s", strings.Join(accesses, ", "))
+			case changesAccess && !r.namesService():
+				return a.usagef(`say what to share, as in %[1]s/SERVICE or "%[1]s PORT"`, r.workspace)
+			case !changesAccess && r.port == 0:
+				return a.editSharing(r, nil)
 			}
-			return o.editShares(cmd, r, r.share)
+			return a.editSharing(r, r.share)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&r.with, "with", nil, "a `user`, or group:NAME, who is to reach it too; may be repeated")
-	flags.StringVar(&r.access, "access", "", "`who` may reach it: owner (and those of --with), authenticated (every user), public, or default (as in the template)")
-	flags.StringVar(&r.service, "name", "", "the new port's `name` in its address (default port-PORT)")
-	flags.BoolVar(&r.tcp, "tcp", false, "the new port is not HTTP")
-	flags.BoolVar(&r.keepHost, "keep-host", false, "pass the real Host header to the new port, in place of localhost")
+	flags.StringArrayVar(&r.with, "with", nil, "let this `user`, or group:NAME, reach the service too; may be repeated")
+	flags.StringVar(&r.access, "access", "", "set `who` may reach the service: owner (you and the users of --with), authenticated (every user), public, or default (as in the template)")
+	flags.StringVar(&r.service, "name", "", "give the new port this `name`, which is part of its address (default port-PORT)")
+	flags.BoolVar(&r.tcp, "tcp", false, "treat the new port as plain TCP instead of HTTP")
+	flags.BoolVar(&r.keepHost, "keep-host", false, "pass the real Host header to the new port instead of localhost")
 	cmd.MarkFlagsMutuallyExclusive("tcp", "keep-host")
 	completeFlag(cmd, "access", choices(accesses...))
 	return cmd
 }
 
-func (o *options) unshareCommand() *cobra.Command {
-	var r shareRequest
-	cmd := &cobra.Command{
-		Use:   "unshare (NAME/SERVICE | NAME PORT) [--with USER]... [--remove]",
-		Short: "Make a workspace's service private, take it from some users, or remove a port",
-		Example: `  warren unshare studio/app --with bob
-  warren unshare studio/app
-  warren unshare studio 5173 --remove`,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := r.parse(args); err != nil {
-				return usageError(cmd, err)
-			} else if !r.namesService() {
-				return usageError(cmd, fmt.Errorf(`say what to unshare, as in %[1]s/SERVICE; "warren share %[1]s" lists them`, r.workspace))
-			}
-			return o.editShares(cmd, r, r.unshare)
-		},
-	}
-	cmd.Flags().StringArrayVar(&r.with, "with", nil, "take it from only this `user` or group:NAME; may be repeated")
-	cmd.Flags().BoolVar(&r.remove, "remove", false, "remove a port that you added")
-	cmd.MarkFlagsMutuallyExclusive("with", "remove")
-	return cmd
-}
-
-// share is a shareEdit.
-func (r *shareRequest) share(s *shares, name string) (*api.WorkspaceService, error) {
-	wish, wished := s.wishes[name]
-	own, inTemplate := s.own(name)
-	switch has := cmp.Or(own.Port, wish.Port); {
-	case r.port == 0 && !inTemplate && !wished:
-		return nil, s.noService(name)
-	case r.port != 0 && has != 0 && has != r.port:
-		// Those with whom it is shared would get a port that was not meant for them.
-		return nil, fmt.Errorf("%s/%s is port %d already; choose another --name", r.workspace, name, has)
-	case inTemplate && (r.keepHost || r.tcp && own.Protocol != crds.ProtocolTCP):
-		return nil, fmt.Errorf("port %d is the template's service %s, of which only --with and --access can be changed", own.Port, name)
+// share is the shareEdit of "warren share".
+func (r *shareRequest) share(s *sharing, name string) (*api.WorkspaceService, error) {
+	setting, hasSetting := s.settings[name]
+	base, inTemplate := s.templateService(name)
+	switch port := cmp.Or(base.Port, setting.Port); {
+	case r.port == 0 && !inTemplate && !hasSetting:
+		return nil, s.noSuchService(name)
+	case r.port != 0 && port != 0 && port != r.port:
+		// The service's users would get a port that was not meant for them.
+		return nil, fmt.Errorf("%s/%s is port %d already; choose another --name", r.workspace, name, port)
+	case inTemplate && (r.keepHost || r.tcp && base.Protocol != crds.ProtocolTCP):
+		return nil, fmt.Errorf("port %d is the template's service %s, of which only --with and --access can be changed", base.Port, name)
 	case r.port != 0 && !inTemplate:
-		if wish.Port == 0 {
-			wish = api.WorkspaceService{Port: r.port} // Not what was shared under this name before.
+		if setting.Port == 0 {
+			setting = api.WorkspaceService{Port: r.port} // A new port must not inherit the sharing of an earlier service of this name.
 		}
 		if r.tcp {
-			wish.Protocol, wish.RewriteHost = crds.ProtocolTCP, nil
+			setting.Protocol, setting.RewriteHost = crds.ProtocolTCP, nil
 		} else if r.keepHost {
-			wish.RewriteHost = new(false)
+			setting.RewriteHost = new(false)
 		}
 	}
-	if wish.Access = cmp.Or(crds.Access(r.access), wish.Access); r.access == accessDefault {
-		wish.Access = ""
+	setting.Access = cmp.Or(crds.Access(r.access), setting.Access)
+	if r.access == accessDefault {
+		setting.Access = ""
 	}
-	wish.SharedWith = slices.Clone(wish.SharedWith)
+	setting.SharedWith = slices.Clone(setting.SharedWith)
 	for _, user := range r.with {
-		if !slices.Contains(wish.SharedWith, user) {
-			wish.SharedWith = append(wish.SharedWith, user)
+		if !slices.Contains(setting.SharedWith, user) {
+			setting.SharedWith = append(setting.SharedWith, user)
 		}
 	}
-	return &wish, nil
-}
-
-// unshare is a shareEdit. It never lets anyone in, as going back to the template's access might.
-func (r *shareRequest) unshare(s *shares, name string) (*api.WorkspaceService, error) {
-	wish, wished := s.wishes[name]
-	own, inTemplate := s.own(name)
-	switch {
-	case !inTemplate && !wished:
-		return nil, s.noService(name)
-	case r.remove && inTemplate && wish.Port == 0:
-		return nil, fmt.Errorf("%s is the template's service, and cannot be removed; without --remove this makes it private", name)
-	case r.remove:
-		return nil, nil
-	case len(r.with) == 0:
-		if wish.Access, wish.SharedWith = "", nil; inTemplate && own.Access != crds.AccessOwner {
-			wish = api.WorkspaceService{Access: crds.AccessOwner}
-		}
-	}
-	for _, user := range r.with {
-		if slices.Contains(own.SharedWith, user) && !slices.Contains(wish.SharedWith, user) {
-			return nil, fmt.Errorf("the template shares %s with %s; only an administrator can change that", name, user)
-		} else if !slices.Contains(wish.SharedWith, user) {
-			return nil, fmt.Errorf(`%s is not shared with %q; "warren share %s" shows with whom it is`, name, user, r.workspace)
-		}
-	}
-	wish.SharedWith = slices.DeleteFunc(slices.Clone(wish.SharedWith), func(user string) bool { return slices.Contains(r.with, user) })
-	return &wish, nil
+	return &setting, nil
 }

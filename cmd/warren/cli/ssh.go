@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -19,34 +18,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/cmd/warren/sshconfig"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
-const (
-	sshService = "ssh"
-	// keyPatience is how long a new key gets to reach a running workload.
-	keyPatience = 30 * time.Second
-	// keyPause is the longest between two tries of it. sshd shuts out an address that
-	// keeps failing more often.
-	keyPause = 5 * time.Second
-)
-
-func (o *options) reachCommands() []*cobra.Command {
-	return []*cobra.Command{o.sshCommand(), o.configSSHCommand(), o.connectCommand(), o.forwardCommand(), o.openCommand(), o.doctorCommand()}
-}
-
-func (o *options) sshCommand() *cobra.Command {
+func (a *app) sshCommand() *cobra.Command {
 	var config string
 	var tty bool
-	var extra []string
+	var options []string
 	cmd := &cobra.Command{
 		Use:   "ssh NAME[/SERVICE] [-- COMMAND...]",
 		Short: "Open a shell in a workload, or run a command there",
-		Long: `Run OpenSSH's ssh on a workload's service, by default the one named ssh, waking the workload if need be.
-The first use makes a key and gives it to your workloads. Someone else's workload is OWNER.NAME.`,
+		Long: `Run OpenSSH's ssh on a workload's service, and wake the workload if it is asleep. The default service is ssh.
+The first use makes a key and gives it to your workloads. Name someone else's workload as OWNER.NAME.`,
 		Example: "  warren ssh studio\n  warren ssh studio -- make test",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || cmd.ArgsLenAtDash() != 1 && len(args) > 1 {
@@ -54,22 +41,13 @@ The first use makes a key and gives it to your workloads. Someone else's workloa
 			}
 			return nil
 		},
-		ValidArgsFunction: o.completeDestinations(""),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			to, err := parseDestination(args[0])
+		ValidArgsFunction: a.completeDestinations(""),
+		RunE: func(_ *cobra.Command, args []string) error {
+			w, service, err := a.lookUpDestination(args[0])
 			if err != nil {
 				return err
 			}
-			client, err := o.connect()
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			w, err := o.findWorkload(cmd.Context(), client, to.name)
-			if err != nil {
-				return err
-			}
-			ssh, err := o.prepareSSH(cmd, client, w, cmp.Or(to.service, sshService), config, extra)
+			ssh, err := a.prepareSSH(w, cmp.Or(service, sshService), config, options)
 			if err != nil {
 				return err
 			}
@@ -77,117 +55,110 @@ The first use makes a key and gives it to your workloads. Someone else's workloa
 			if tty {
 				flags = []string{"-t"}
 			}
-			return become(ssh.command(cmd.Context(), flags, args[1:]...))
+			return replaceProcess(ssh.command(a.ctx, flags, args[1:]...))
 		},
 	}
-	sshConfigFlag(cmd, &config)
+	addSSHConfigFlag(cmd, &config)
 	cmd.Flags().BoolVarP(&tty, "tty", "t", false, "give the command a terminal")
-	cmd.Flags().StringArrayVarP(&extra, "option", "o", nil, "an `option` for ssh, such as ForwardAgent=yes; may be repeated")
+	cmd.Flags().StringArrayVarP(&options, "option", "o", nil, "pass this `option` to ssh, such as ForwardAgent=yes; may be repeated")
 	return cmd
 }
 
-func sshConfigFlag(cmd *cobra.Command, config *string) {
-	cmd.Flags().StringVar(config, "ssh-config", "", "ssh's configuration `file` (default ~/.ssh/config)")
+const (
+	sshService = "ssh"
+	// keyDeliveryTimeout is how long a new key may take to reach a running workload.
+	keyDeliveryTimeout = 30 * time.Second
+	// maxKeyRetryDelay is this long because sshd blocks an address that fails more often.
+	maxKeyRetryDelay = 5 * time.Second
+)
+
+func addSSHConfigFlag(cmd *cobra.Command, config *string) {
+	cmd.Flags().StringVar(config, "ssh-config", "", "use this `file` as ssh's configuration (default ~/.ssh/config)")
 }
 
-// sshFiles keeps Warren's files beside the client configuration.
-func (o *options) sshFiles(sshConfig string) (files sshconfig.Files, err error) {
-	if files.Home, err = os.UserHomeDir(); err != nil {
-		return files, fmt.Errorf("finding ssh's files: %w", err)
+// sshFiles locates ssh's configuration, and Warren's own files beside the client configuration.
+func (a *app) sshFiles(sshConfig string) (sshconfig.Files, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return sshconfig.Files{}, fmt.Errorf("finding ssh's files: %w", err)
 	}
-	dir := o.configPath()
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		dir = filepath.Dir(dir)
-	}
-	if files.Dir, err = filepath.Abs(filepath.Join(dir, "ssh")); err == nil {
-		files.Config, err = filepath.Abs(cmp.Or(sshConfig, filepath.Join(files.Home, ".ssh", "config")))
-	}
-	return files, err
+	dir, dirErr := filepath.Abs(filepath.Join(filepath.Dir(clientconfig.Resolve(a.ConfigPath())), "ssh"))
+	config, configErr := filepath.Abs(cmp.Or(sshConfig, filepath.Join(home, ".ssh", "config")))
+	return sshconfig.Files{Config: config, Home: home, Dir: dir}, cmp.Or(dirErr, configErr)
 }
 
-// sshHost describes a workload to ssh. warren is the start of a command line.
+// sshHost describes a workload to ssh. warren is the start of the command line of its proxy.
 func sshHost(w api.Workload, service string, files sshconfig.Files, warren []string) (sshconfig.Host, error) {
 	host := sshconfig.Host{
-		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(), Foreign: !w.Mine,
+		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(), Untrusted: !w.Mine,
 		Proxy: slices.Concat(warren, []string{"connect", "--by-id", w.ID + "/" + service}),
 	}
 	_, err := host.Options()
-	if err = cmp.Or(checkName("identity", w.ID), err); err != nil {
+	if err := cmp.Or(resource.CheckName("identity", w.ID), err); err != nil {
 		return host, fmt.Errorf("%s: %w", fullName(w), err)
 	}
 	return host, nil
 }
 
-// ownPath prefers the link on PATH, which outlasts an upgrade.
-func ownPath() (string, error) {
+// executablePath returns this program's path. It prefers the link on PATH, which survives an upgrade.
+func executablePath() (string, error) {
 	self, err := os.Executable()
 	if link, lookErr := exec.LookPath("warren"); err == nil && lookErr == nil && filepath.IsAbs(link) {
-		a, _ := os.Stat(self)
-		if b, _ := os.Stat(link); os.SameFile(a, b) {
+		selfInfo, _ := os.Stat(self)
+		linkInfo, _ := os.Stat(link)
+		if os.SameFile(selfInfo, linkInfo) {
 			return link, nil
 		}
 	}
 	return self, err
 }
 
-// An sshCall is how to run ssh on one workload.
-type sshCall struct {
+// An sshClient runs ssh on one workload.
+type sshClient struct {
 	host      string
 	args, env []string
 }
 
-// newSSHCall passes this command's choices to the one that ssh runs, in the environment:
-// other users could read a token on a command line.
-func (o *options) newSSHCall(client *api.Client, w api.Workload, service, config string, extra []string) (sshCall, error) {
+func (a *app) newSSHClient(w api.Workload, service, config string, extraOptions []string) (sshClient, error) {
 	if _, err := findService(w, service, crds.ProtocolTCP); err != nil {
-		return sshCall{}, err
+		return sshClient{}, err
 	}
 	if _, err := exec.LookPath("ssh"); err != nil {
-		return sshCall{}, fmt.Errorf("%w; install OpenSSH's client", err)
+		return sshClient{}, fmt.Errorf("%w; install OpenSSH's client", err)
 	}
-	files, err := o.sshFiles(config)
-	self, selfErr := ownPath()
+	files, filesErr := a.sshFiles(config)
+	self, selfErr := executablePath()
 	host, hostErr := sshHost(w, service, files, []string{self})
-	if err = cmp.Or(err, selfErr, hostErr); err != nil {
-		return sshCall{}, err
+	if err := cmp.Or(filesErr, selfErr, hostErr); err != nil {
+		return sshClient{}, err
 	}
-	call := sshCall{host: host.Names[0]}
+	ssh := sshClient{host: host.Names[0], env: a.Environ(a.client)}
 	if config != "" {
-		call.args = []string{"-F", config}
+		ssh.args = []string{"-F", config}
 	}
-	options, _ := host.Options() // sshHost has tried it.
-	for _, option := range slices.Concat(extra, options) {
-		call.args = append(call.args, "-o", option)
+	options, _ := host.Options() // sshHost has reported any error.
+	for _, option := range slices.Concat(extraOptions, options) {
+		ssh.args = append(ssh.args, "-o", option)
 	}
-
-	var token, caFile string
-	stored, _ := clientconfig.Load(o.configPath()) // connect has tried it.
-	if o.tokenSource != o.configName() {
-		token = o.token
-	}
-	if o.replaces("ca-file", o.caFile, stored.CA) {
-		caFile = o.caFile
-	}
-	call.env = []string{"WARREN_CONFIG=" + o.config, "WARREN_SERVER=" + client.Server().String(), "WARREN_TOKEN=" + token, "WARREN_CA_FILE=" + caFile}
-	return call, nil
+	return ssh, nil
 }
 
-// prepareSSH is newSSHCall, and sees to it that the user's key is there.
-func (o *options) prepareSSH(cmd *cobra.Command, client *api.Client, w api.Workload, service, config string, extra []string) (sshCall, error) {
-	call, err := o.newSSHCall(client, w, service, config, extra)
+// prepareSSH returns an sshClient, and makes sure that the workload has the user's key.
+func (a *app) prepareSSH(w api.Workload, service, config string, extraOptions []string) (sshClient, error) {
+	ssh, err := a.newSSHClient(w, service, config, extraOptions)
 	if err != nil {
-		return call, err
+		return ssh, err
 	}
-	added, err := o.registerKey(cmd, client)
+	added, err := a.registerKey()
 	if added && w.Mine {
-		call.awaitKey(cmd.Context(), time.Now().Add(keyPatience), cmd.ErrOrStderr())
+		a.waitForKey(ssh, time.Now().Add(keyDeliveryTimeout))
 	}
-	return call, err
+	return ssh, err
 }
 
-// registerKey only warns if the server refuses, as the user's own keys may do.
-func (o *options) registerKey(cmd *cobra.Command, client *api.Client) (added bool, _ error) {
-	files, err := o.sshFiles("")
+// registerKey only warns if the server refuses the key, because the user's own keys may work.
+func (a *app) registerKey() (added bool, _ error) {
+	files, err := a.sshFiles("")
 	if err != nil {
 		return false, err
 	}
@@ -195,51 +166,53 @@ func (o *options) registerKey(cmd *cobra.Command, client *api.Client) (added boo
 	if err != nil {
 		return false, err
 	}
-	machine, _ := os.Hostname() // It is only a comment.
-	if _, added, err = client.AddSSHKey(cmd.Context(), key+" warren@"+machine); err != nil {
-		say(cmd.ErrOrStderr(), "warning: the key in %s may not reach your workloads: %v", files.Dir, err)
+	machine, _ := os.Hostname() // The name is only the key's comment.
+	_, added, err = a.client.AddSSHKey(a.ctx, key+" warren@"+machine)
+	if err != nil {
+		a.stderr.Linef("warning: the key in %s may not reach your workloads: %v", files.Dir, err)
 	}
 	return added, nil
 }
 
-func (c sshCall) command(ctx context.Context, flags []string, remote ...string) *exec.Cmd {
+func (c sshClient) command(ctx context.Context, flags []string, remote ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "ssh", slices.Concat(flags, c.args, []string{"--", c.host}, remote)...)
 	cmd.Env = append(os.Environ(), c.env...)
 	return cmd
 }
 
-// awaitKey returns when the workload no longer refuses the login, or at the deadline.
-func (c sshCall) awaitKey(ctx context.Context, deadline time.Time, stderr io.Writer) {
-	for pause := time.Second; c.isRefused(ctx, stderr); pause = min(pause*5/2, keyPause) {
+// waitForKey returns when the workload no longer denies the login, or at the deadline.
+func (a *app) waitForKey(ssh sshClient, deadline time.Time) {
+	for delay := time.Second; a.loginIsDenied(ssh); delay = min(delay*5/2, maxKeyRetryDelay) {
 		if time.Now().After(deadline) {
-			say(stderr, "warning: %s does not take your new key; outside a pod, its agent needs --authorized-keys", c.host)
+			a.stderr.Linef("warning: %s does not take your new key; outside a pod, its agent needs --authorized-keys", ssh.host)
 			return
 		}
-		if pause == time.Second {
-			say(stderr, "%sWaiting for your new key to reach %s", progressPrefix, c.host)
+		if delay == time.Second {
+			a.stderr.Linef("%sWaiting for your new key to reach %s", progressPrefix, ssh.host)
 		}
-		time.Sleep(pause)
+		time.Sleep(delay)
 	}
 }
 
-func (c sshCall) isRefused(ctx context.Context, stderr io.Writer) (refused bool) {
-	cmd := c.command(ctx, []string{"-T", "-oBatchMode=yes", "-oControlPath=none", "-oClearAllForwardings=yes", "-oRemoteCommand=none"}, "exit")
-	output, err := cmd.StderrPipe()
+// loginIsDenied tries a login. It ignores other failures, because the next run of ssh shows them to the user.
+func (a *app) loginIsDenied(ssh sshClient) (denied bool) {
+	cmd := ssh.command(a.ctx, []string{"-T", "-oBatchMode=yes", "-oControlPath=none", "-oClearAllForwardings=yes", "-oRemoteCommand=none"}, "exit")
+	messages, err := cmd.StderrPipe()
 	if err != nil || cmd.Start() != nil {
-		return false // The next ssh shows what is wrong, here and below.
+		return false
 	}
-	for lines := bufio.NewScanner(output); lines.Scan(); {
+	for lines := bufio.NewScanner(messages); lines.Scan(); {
 		if strings.HasPrefix(lines.Text(), progressPrefix) {
-			say(stderr, "%s", lines.Text())
+			a.stderr.Linef("%s", lines.Text())
 		}
-		refused = refused || strings.Contains(lines.Text(), "Permission denied (")
+		denied = denied || strings.Contains(lines.Text(), "Permission denied (")
 	}
-	return cmd.Wait() != nil && refused
+	return cmd.Wait() != nil && denied
 }
 
-// become runs cmd in place of this program, so that the terminal, signals and the exit
-// status are its own. It returns only if that cannot be started.
-func become(cmd *exec.Cmd) error {
+// replaceProcess runs cmd in place of this program, so that cmd gets the terminal and the
+// signals, and sets the exit status. It returns only if cmd cannot be started.
+func replaceProcess(cmd *exec.Cmd) error {
 	if runtime.GOOS != "windows" {
 		return syscall.Exec(cmd.Path, cmd.Args, cmd.Environ())
 	}

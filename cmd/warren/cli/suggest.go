@@ -2,72 +2,82 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 )
 
-// suggestAgents prints the commands that start the RDEAgents' agents.
-func (o *options) suggestAgents(w io.Writer, client *api.Client, agents []*crds.RDEAgent) {
+// maxSuggestions keeps the advice short when a whole fleet is applied.
+const maxSuggestions = 5
+
+// suggestAgents prints the command that starts the agent, for each RDEAgent that needs one.
+func (a *app) suggestAgents(agents ...*crds.RDEAgent) {
+	agents = slices.DeleteFunc(agents, func(agent *crds.RDEAgent) bool { return !needsAgent(agent) })
 	if len(agents) == 0 {
 		return
 	}
-	fmt.Fprintln(w, "\nNext, start the agent on the machine where the services run:")
+	fmt.Fprintln(a.stdout, "\nNext, start the agent on the machine where the services run:")
 	for _, agent := range agents[:min(len(agents), maxSuggestions)] {
-		// In the environment the token stays out of other users' ps.
-		say(w, "  WARREN_TOKEN=$(%s) %s%s", o.tokenCommandLine(agent), program("warren-agent"), o.agentFlags(client))
+		// The token goes in the environment, where other users' ps does not show it.
+		a.stdout.Linef("  WARREN_TOKEN=$(%s) %s%s", a.tokenCommandLine(agent), programPath("warren-agent"), a.agentFlags())
 	}
 	if more := len(agents) - maxSuggestions; more > 0 {
-		say(w, "  and likewise for %d more", more)
+		a.stdout.Linef("  and likewise for %d more", more)
 	}
-	if slices.ContainsFunc(agents, wantsKeys) {
-		say(w, `For "warren ssh" to log in there with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".`)
+	if slices.ContainsFunc(agents, hasSSHKeys) {
+		a.stdout.Linef(`For "warren ssh" to log in there with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".`)
 	}
 }
 
-// wantsKeys reports whether an RDEAgent has keys to deliver, or as a workspace gets its owner's.
-func wantsKeys(agent *crds.RDEAgent) bool {
+func needsAgent(agent *crds.RDEAgent) bool {
+	return agent.Status.Agent == nil && !hasPod(agent) && !agent.Spec.Suspended && !meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)
+}
+
+func hasPod(agent *crds.RDEAgent) bool {
+	return meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionPodReady) != nil
+}
+
+// hasSSHKeys reports whether an RDEAgent has keys to deliver. A workspace always gets its owner's.
+func hasSSHKeys(agent *crds.RDEAgent) bool {
 	_, isWorkspace := api.OriginOf(agent)
-	return (isWorkspace || len(agent.Spec.SSHPublicKeys) > 0) &&
-		slices.ContainsFunc(agent.Spec.Services, func(s crds.Service) bool { return s.Name == sshService })
+	return (isWorkspace || len(agent.Spec.SSHPublicKeys) > 0) && serviceNamed(agent.Spec.Services, sshService).Name != ""
 }
 
-// program spells a program the way this one was run, so that a suggestion from
-// bin/warren works without bin being in PATH.
-func program(name string) string {
+// programPath names a program the way this one was run, so that a suggestion from
+// bin/warren works when bin is not in PATH.
+func programPath(name string) string {
 	dir, _ := filepath.Split(os.Args[0])
 	if _, err := exec.LookPath(dir + name); err == nil {
-		return shellQuote(dir + name)
+		return output.ShellQuote(dir + name)
 	}
 	return name
 }
 
-func (o *options) tokenCommandLine(agent *crds.RDEAgent) string {
-	line := program("warren") + " token agent " + shellQuote(agent.Name)
-	if agent.Namespace != crds.DefaultNamespace || o.namespace != crds.DefaultNamespace {
-		line += " -n " + shellQuote(agent.Namespace)
+func (a *app) tokenCommandLine(agent *crds.RDEAgent) string {
+	line := programPath("warren") + " token agent " + output.ShellQuote(agent.Name)
+	if agent.Namespace != crds.DefaultNamespace || a.namespace != crds.DefaultNamespace {
+		line += " -n " + output.ShellQuote(agent.Namespace)
 	}
-	if o.typed["config"] {
-		line += " --config " + shellQuote(o.config)
+	if a.Explicit["config"] {
+		line += " --config " + output.ShellQuote(a.Config)
 	}
 	return line
 }
 
-func (o *options) agentFlags(client *api.Client) string {
-	flags := " --server " + shellQuote(client.Server().String())
-	if client.Server().Scheme != "https" {
-		return flags
-	}
+func (a *app) agentFlags() string {
+	flags := " --server " + output.ShellQuote(a.client.Server().String())
 	// The server writes its CA beside the configuration.
-	config := o.configPath()
-	for _, ca := range []string{o.caFile, filepath.Join(config, "ca.pem"), filepath.Join(filepath.Dir(config), "ca.pem")} {
-		if _, err := os.Stat(ca); err == nil {
-			return flags + " --ca-file " + shellQuote(ca)
+	config := a.ConfigPath()
+	for _, ca := range []string{a.CAFile, filepath.Join(config, "ca.pem"), filepath.Join(filepath.Dir(config), "ca.pem")} {
+		if _, err := os.Stat(ca); err == nil && a.client.Server().Scheme == "https" {
+			return flags + " --ca-file " + output.ShellQuote(ca)
 		}
 	}
 	return flags

@@ -11,11 +11,11 @@ import (
 const (
 	beginMark = "# BEGIN warren config-ssh"
 	endMark   = "# END warren config-ssh"
-	// byteOrderMark has to stay first.
+	// byteOrderMark must stay at the start of a file that has one.
 	byteOrderMark = "\ufeff"
 )
 
-// cutBlock returns what precedes and follows the block. Without one, all follows.
+// cutBlock returns what precedes and follows the block. If there is no block, all the text follows.
 func cutBlock(text []byte) (before, after []byte, _ error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, nil, errors.New("it is not UTF-8 text")
@@ -38,7 +38,7 @@ func cutBlock(text []byte) (before, after []byte, _ error) {
 		return nil, nil, fmt.Errorf("it needs one line %q and after it one %q, or neither; delete what is left of that block", beginMark, endMark)
 	}
 	for line := range bytes.Lines(text[begins[0]:ends[0]]) {
-		if keyword, _ := directive(string(line)); keyword != "" && keyword != "include" {
+		if keyword, _ := parseDirective(string(line)); keyword != "" && keyword != "include" {
 			return nil, nil, fmt.Errorf("the line %q would be lost; move it below %q", bytes.TrimSpace(line), endMark)
 		}
 	}
@@ -46,16 +46,16 @@ func cutBlock(text []byte) (before, after []byte, _ error) {
 }
 
 // setBlock returns text with a block of these lines, or with none if there are none.
-// A new one comes first, as ssh takes an option's first value.
+// A new block goes at the top, because ssh uses an option's first value.
 func setBlock(text []byte, lines []string) ([]byte, error) {
 	body := bytes.TrimPrefix(text, []byte(byteOrderMark))
 	before, after, err := cutBlock(body)
 	if err != nil {
 		return nil, err
 	}
-	// Below a Host, which some editors add at the top, it would count for that host alone.
+	// Some editors add a Host at the top. Below it, the block would apply to that host alone.
 	for line := range bytes.Lines(before) {
-		if keyword, _ := directive(string(line)); keyword == "host" || keyword == "match" {
+		if keyword, _ := parseDirective(string(line)); keyword == "host" || keyword == "match" {
 			before, after = nil, slices.Concat(before, after)
 			break
 		}
@@ -71,9 +71,9 @@ func setBlock(text []byte, lines []string) ([]byte, error) {
 	return slices.Concat(text[:len(text)-len(body)], before, block, after), nil
 }
 
-// includeLine names a file by a pattern. Only some versions expand % and $ there, and
-// the wildcard ? stands for those in all.
+// includeLine returns an Include for a path. Only some versions of ssh expand % and $
+// there, so the wildcard ? takes their place.
 func includeLine(system, path string) (string, error) {
-	path, err := portable(system, path)
+	path, err := portableWord(system, path)
 	return `Include "` + strings.NewReplacer("%", "?", "$", "?", "[", "?", "*", "?").Replace(path) + `"`, err
 }

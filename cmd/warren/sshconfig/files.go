@@ -8,26 +8,28 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/warren-rde/warren/internal/atomicfile"
 )
 
-// Files are where things are, by absolute paths.
+// Files holds the absolute paths that this package works with.
 type Files struct {
 	// Config is the user's own configuration, and Home their home directory.
 	Config, Home string
-	// Dir is for the key and the generated files.
+	// Dir holds the key and the generated files.
 	Dir string
 }
 
 func (f Files) hosts() string   { return filepath.Join(f.Dir, "hosts") }
 func (f Files) refresh() string { return filepath.Join(f.Dir, "refresh") }
 
-// SetHosts replaces the hosts that the block brings in.
+// SetHosts replaces the hosts that the block includes.
 func (f Files) SetHosts(hosts []Host) error {
-	text, err := render(hosts)
+	text, err := renderHosts(hosts)
 	if err != nil {
 		return err
 	}
-	return write(f.hosts(), text)
+	return replaceFile(f.hosts(), text)
 }
 
 // Install adds the block, or brings it up to date. It reports whether ssh will run
@@ -35,10 +37,11 @@ func (f Files) SetHosts(hosts []Host) error {
 // ends in Suffix.
 func (f Files) Install(refresh []string) (refreshes bool, _ error) {
 	text, err := renderRefresh(runtime.GOOS, refresh)
-	if refreshes = err == nil; err != nil && !errors.Is(err, errNoRefresh) {
+	refreshes = err == nil
+	if err != nil && !errors.Is(err, errNoRefresh) {
 		return false, err
 	}
-	if err := write(f.refresh(), text); err != nil {
+	if err := replaceFile(f.refresh(), text); err != nil {
 		return false, err
 	}
 	// ssh opens the second file when it is done with the first.
@@ -50,14 +53,14 @@ func (f Files) Install(refresh []string) (refreshes bool, _ error) {
 		}
 		lines = append(lines, line)
 	}
-	_, err = f.edit(lines)
+	_, err = f.editBlock(lines)
 	return refreshes, err
 }
 
 // Remove deletes the block and the generated files, and reports whether there was a
 // block. The key stays.
 func (f Files) Remove() (bool, error) {
-	changed, err := f.edit(nil)
+	changed, err := f.editBlock(nil)
 	for _, path := range []string{f.refresh(), f.hosts()} {
 		if err == nil {
 			err = os.RemoveAll(path)
@@ -66,7 +69,7 @@ func (f Files) Remove() (bool, error) {
 	return changed, err
 }
 
-func (f Files) edit(lines []string) (changed bool, _ error) {
+func (f Files) editBlock(lines []string) (changed bool, _ error) {
 	old, err := os.ReadFile(f.Config)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
@@ -78,11 +81,11 @@ func (f Files) edit(lines []string) (changed bool, _ error) {
 	if bytes.Equal(text, old) {
 		return false, nil
 	}
-	return true, write(f.Config, text)
+	return true, replaceFile(f.Config, text)
 }
 
-// write replaces a file in one step. It keeps the mode, and links that lead to it.
-func write(path string, text []byte) error {
+// replaceFile replaces a file in one step. It keeps the file's mode, and symbolic links to it.
+func replaceFile(path string, text []byte) error {
 	target, err := filepath.EvalSymlinks(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if link, err := os.Readlink(path); err == nil {
@@ -94,26 +97,10 @@ func write(path string, text []byte) error {
 	}
 	mode := fs.FileMode(0o600)
 	if info, err := os.Stat(target); err == nil {
-		if mode = info.Mode().Perm(); !info.Mode().IsRegular() || mode&0o200 == 0 {
+		mode = info.Mode().Perm()
+		if !info.Mode().IsRegular() || mode&0o200 == 0 {
 			return fmt.Errorf("%s is read-only, or no regular file; make it writable, or name another with --ssh-config", target)
 		}
 	}
-	return place(target, text, mode, os.Rename)
-}
-
-// place writes a temporary file beside path, and has put make it that.
-func place(path string, text []byte, mode fs.FileMode, put func(from, to string) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return put(file.Name(), path)
+	return atomicfile.Replace(target, text, mode)
 }

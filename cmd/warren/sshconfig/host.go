@@ -1,6 +1,6 @@
 // Package sshconfig tells OpenSSH how to reach workloads: the options for each, the
-// key that it logs in with, and the block in the user's own configuration that brings
-// them in.
+// key that it logs in with, and the block in the user's own configuration that
+// includes them.
 package sshconfig
 
 import (
@@ -23,7 +23,7 @@ var (
 
 // A Host is one workload. Names and User may be any text from a server.
 type Host struct {
-	// Names are what the user may call it. The last is its full name.
+	// Names are the host's aliases. The last is its full name.
 	Names []string
 	// User is the login name, or "" for ssh's own choice.
 	User string
@@ -31,8 +31,8 @@ type Host struct {
 	Proxy []string
 	// Identities are the paths of private keys.
 	Identities []string
-	// Foreign says that it is someone else's, who may have shared it unasked.
-	Foreign bool
+	// Untrusted is set for someone else's workload, which its owner may have shared unasked.
+	Untrusted bool
 }
 
 // Options returns lines for a configuration file, which also suit ssh's -o.
@@ -49,15 +49,15 @@ func (h Host) Options() ([]string, error) {
 	options := []string{
 		"HostName " + h.Names[len(h.Names)-1],
 		"ProxyCommand " + proxy,
-		// TLS and the agent's token have shown who answers: see docs/reference/client.md.
+		// TLS and the agent's token already authenticate the host: see docs/reference/client.md.
 		"StrictHostKeyChecking no",
 		"UserKnownHostsFile /dev/null",
-		// Or each connection would say that the host has been added to that file.
+		// Otherwise each connection would say that the host has been added to that file.
 		"LogLevel ERROR",
-		// The name is no DNS name, and must not be completed to one.
+		// The name is not a DNS name, and ssh must not turn it into one.
 		"CanonicalizeHostname no",
 	}
-	if h.Foreign {
+	if h.Untrusted {
 		options = append(options, "ForwardAgent no", "ForwardX11 no")
 	}
 	if h.User != "" {
@@ -67,7 +67,7 @@ func (h Host) Options() ([]string, error) {
 		options = append(options, "User "+h.User)
 	}
 	for _, path := range h.Identities {
-		if path, err = portable(runtime.GOOS, path); err != nil {
+		if path, err = portableWord(runtime.GOOS, path); err != nil {
 			return nil, err
 		}
 		options = append(options, `IdentityFile "`+strings.ReplaceAll(path, "%", "%%")+`"`)
@@ -75,10 +75,10 @@ func (h Host) Options() ([]string, error) {
 	return options, nil
 }
 
-const generated = "# \"warren config-ssh\" writes this file, and overwrites any change.\n"
+const generatedHeader = "# \"warren config-ssh\" writes this file, and overwrites any change.\n"
 
-func render(hosts []Host) ([]byte, error) {
-	text := []byte(generated)
+func renderHosts(hosts []Host) ([]byte, error) {
+	text := []byte(generatedHeader)
 	for _, h := range hosts {
 		options, err := h.Options()
 		if err != nil {
@@ -89,8 +89,8 @@ func render(hosts []Host) ([]byte, error) {
 	return text, nil
 }
 
-// portable refuses what the versions of OpenSSH read differently, or not at all.
-func portable(system, word string) (string, error) {
+// portableWord refuses a word that versions of OpenSSH read differently, or cannot read.
+func portableWord(system, word string) (string, error) {
 	if system == "windows" {
 		word = strings.ReplaceAll(word, `\`, "/")
 	}
@@ -104,7 +104,7 @@ func portable(system, word string) (string, error) {
 func commandLine(system string, words []string) (string, error) {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		word, err := portable(system, word)
+		word, err := portableWord(system, word)
 		switch {
 		case err != nil:
 			return "", err
@@ -122,14 +122,14 @@ func commandLine(system string, words []string) (string, error) {
 var errNoRefresh = errors.New("ssh cannot run a command with such a path while it reads its configuration")
 
 // renderRefresh has ssh run a command before it looks up a name that ends in Suffix.
-// The name stays out of the command, as a Git submodule's URL can choose it.
+// The name stays out of the command, because a Git submodule's URL can choose it.
 func renderRefresh(system string, command []string) ([]byte, error) {
 	line, err := commandLine(system, command)
 	if err != nil {
 		return nil, err
 	}
 	if strings.ContainsAny(line, `"\`) {
-		return []byte(generated), errNoRefresh
+		return []byte(generatedHeader), errNoRefresh
 	}
-	return fmt.Appendf(nil, "%sMatch originalhost *%s exec \"%s\"\n", generated, Suffix, line), nil
+	return fmt.Appendf(nil, "%sMatch originalhost *%s exec \"%s\"\n", generatedHeader, Suffix, line), nil
 }

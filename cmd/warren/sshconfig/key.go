@@ -11,16 +11,19 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/warren-rde/warren/internal/atomicfile"
 )
 
 func (f Files) key() string { return filepath.Join(f.Dir, "id_ed25519") }
 
-// PublicKey returns that of the key for workloads, which it makes if there is none.
+// PublicKey returns the public half of the key for workloads. It makes the key if there is none.
 func (f Files) PublicKey() (string, error) {
 	text, err := os.ReadFile(f.key())
 	if errors.Is(err, fs.ErrNotExist) {
-		// Of two commands that get here at once, both end up with the first one's.
-		if err = f.makeKey(); err == nil || errors.Is(err, fs.ErrExist) {
+		// If two commands get here at once, both use the key that the first one made.
+		err = f.makeKey()
+		if err == nil || errors.Is(err, fs.ErrExist) {
 			text, err = os.ReadFile(f.key())
 		}
 	}
@@ -45,11 +48,11 @@ func (f Files) makeKey() error {
 	if err != nil {
 		return err
 	}
-	return place(f.key(), pem.EncodeToMemory(block), 0o600, os.Link)
+	return atomicfile.Create(f.key(), pem.EncodeToMemory(block), 0o600)
 }
 
-// Identities returns the key for workloads, and those of the user's that ssh tries only
-// as long as no other is named.
+// Identities returns the key for workloads, and the user's default keys, which ssh no
+// longer tries by itself once any key is named.
 func (f Files) Identities() []string {
 	paths := []string{f.key()}
 	for _, kind := range []string{"rsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk"} {

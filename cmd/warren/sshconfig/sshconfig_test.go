@@ -9,13 +9,14 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/atomicfile"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-func put(t *testing.T, path, text string) {
+func writeFile(t *testing.T, path, text string) {
 	t.Helper()
-	if err := place(path, []byte(text), 0o600, os.Rename); err != nil {
+	if err := atomicfile.Replace(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -56,7 +57,7 @@ func TestADamagedFileIsLeftAlone(t *testing.T) {
 		"\xff\xfeH\x00o\x00":                "UTF-8",
 	} {
 		f := newFiles(t, "")
-		put(t, f.Config, text)
+		writeFile(t, f.Config, text)
 		_, errInstall := f.Install([]string{"true"})
 		_, errRemove := f.Remove()
 		for _, err := range []error{errInstall, errRemove} {
@@ -70,12 +71,12 @@ func TestADamagedFileIsLeftAlone(t *testing.T) {
 func TestLinksAndModesStay(t *testing.T) {
 	f := newFiles(t, "")
 	linked := filepath.Join(f.Home, "dotfiles")
-	put(t, f.Config+".other", "")
+	writeFile(t, f.Config+".other", "")
 	must.Value(0, os.Symlink(linked, f.Config))
 	if _, err := f.Install([]string{"true"}); err == nil || !strings.Contains(err.Error(), "does not exist") {
 		t.Errorf("for a link to nothing the error is %v", err)
 	}
-	put(t, linked, "Host a\n")
+	writeFile(t, linked, "Host a\n")
 	must.Value(0, os.Chmod(linked, 0o400))
 	if _, err := f.Install([]string{"true"}); err == nil || !strings.Contains(err.Error(), "read-only") {
 		t.Errorf("for a read-only file the error is %v", err)
@@ -88,7 +89,7 @@ func TestLinksAndModesStay(t *testing.T) {
 	}
 }
 
-// ssh itself says what it makes of the files, by running their commands.
+// The real ssh reads the files, and shows how it understood them by running their commands.
 func TestAwkwardPaths(t *testing.T) {
 	rigtest.Need(t, "ssh")
 	for home, wantRefresh := range map[string]bool{"plain": true, "a b": true, "100%h %": true, "$HOME [x]*;#`id`": true, "O'Brien": false} {
@@ -130,21 +131,21 @@ func TestWindowsCommandLine(t *testing.T) {
 	}
 }
 
-func TestTaken(t *testing.T) {
+func TestHostsInUse(t *testing.T) {
 	rigtest.Need(t, "ssh-keygen")
 	f := newFiles(t, "")
-	put(t, f.Config, "Host *\nHOST=one \"Two\" dev-* !negated # comment\nMatch user me host x,matched\nInclude conf.d/* ~/extra config\n")
-	put(t, filepath.Join(f.Home, ".ssh", "conf.d", "work"), "Host included\r\n")
-	put(t, filepath.Join(f.Home, "extra"), "Host home\n  HostName target\n")
-	put(t, filepath.Join(f.Home, ".ssh", "known_hosts"), "known "+must.Value(f.PublicKey())+"\n")
+	writeFile(t, f.Config, "Host *\nHOST=one \"Two\" dev-* !negated # comment\nMatch user me host x,matched\nInclude conf.d/* ~/extra config\n")
+	writeFile(t, filepath.Join(f.Home, ".ssh", "conf.d", "work"), "Host included\r\n")
+	writeFile(t, filepath.Join(f.Home, "extra"), "Host home\n  HostName target\n")
+	writeFile(t, filepath.Join(f.Home, ".ssh", "known_hosts"), "known "+must.Value(f.PublicKey())+"\n")
 	must.Value(0, f.SetHosts([]Host{{Names: []string{"ours"}}}))
 	must.Value(f.Install([]string{"true"}))
 
-	taken := f.Taken()
+	inUse := f.HostsInUse()
 	theirs := []string{"one", "two", "dev-box", "matched", "included", "home", "known"}
 	for _, name := range append(theirs, "ours", "negated", "comment", "me", "target", "studio") {
-		if got := taken(name); got != slices.Contains(theirs, name) {
-			t.Errorf("taken(%q) is %v", name, got)
+		if got := inUse(name); got != slices.Contains(theirs, name) {
+			t.Errorf("inUse(%q) is %v", name, got)
 		}
 	}
 }
@@ -160,7 +161,7 @@ func TestOneKey(t *testing.T) {
 	if mode := must.Value(os.Stat(f.key())).Mode(); len(slices.Compact(keys)) != 1 || mode != 0o600 {
 		t.Errorf("the keys are %q, with mode %v", keys, mode)
 	}
-	put(t, f.key(), "damaged")
+	writeFile(t, f.key(), "damaged")
 	if _, err := f.PublicKey(); err == nil || string(must.Value(os.ReadFile(f.key()))) != "damaged" {
 		t.Errorf("a damaged key was replaced: %v", err)
 	}

@@ -11,16 +11,16 @@ import (
 	"strings"
 )
 
-// maxDepth is OpenSSH's limit on files that include files.
-const maxDepth = 16
+// maxIncludeDepth is OpenSSH's limit on files that include files.
+const maxIncludeDepth = 16
 
 var (
 	directiveLine = regexp.MustCompile(`^\s*(\w+)[\s=]*(.*)`)
 	argument      = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
 )
 
-// directive returns a line's keyword in lower case, and its arguments.
-func directive(line string) (keyword string, args []string) {
+// parseDirective returns a line's keyword in lower case, and its arguments.
+func parseDirective(line string) (keyword string, args []string) {
 	parts := directiveLine.FindStringSubmatch(line)
 	if parts == nil {
 		return "", nil
@@ -34,21 +34,21 @@ func directive(line string) (keyword string, args []string) {
 	return strings.ToLower(parts[1]), args
 }
 
-// Taken returns a function that reports whether a name already means something to the
-// user's ssh: it fits a pattern of theirs other than "*", or is a known host.
-func (f Files) Taken() func(name string) bool {
-	patterns := f.patterns(f.Config, 0, map[string]bool{f.hosts(): true})
+// HostsInUse returns a function that reports whether a name already means something to the
+// user's ssh: it matches a pattern of theirs other than "*", or is a known host.
+func (f Files) HostsInUse() func(name string) bool {
+	patterns := f.hostPatterns(f.Config, 0, map[string]bool{f.hosts(): true})
 	return func(name string) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool {
-			matched, _ := path.Match(strings.ToLower(pattern), name) // A bad pattern fits nothing.
+			matched, _ := path.Match(strings.ToLower(pattern), name) // A bad pattern matches nothing.
 			return matched && pattern != "*"
 		}) || f.isKnownHost(name)
 	}
 }
 
-// patterns passes over files that cannot be read, as ssh does.
-func (f Files) patterns(file string, depth int, seen map[string]bool) (patterns []string) {
-	if seen[file] || depth > maxDepth {
+// hostPatterns returns the patterns in a file and in those that it includes. Like ssh, it skips files that it cannot read.
+func (f Files) hostPatterns(file string, depth int, seen map[string]bool) (patterns []string) {
+	if seen[file] || depth > maxIncludeDepth {
 		return nil
 	}
 	seen[file] = true
@@ -58,7 +58,7 @@ func (f Files) patterns(file string, depth int, seen map[string]bool) (patterns 
 		text = slices.Concat(before, after)
 	}
 	for line := range strings.Lines(string(text)) {
-		switch keyword, args := directive(line); keyword {
+		switch keyword, args := parseDirective(line); keyword {
 		case "host":
 			patterns = append(patterns, args...)
 		case "match":
@@ -69,9 +69,9 @@ func (f Files) patterns(file string, depth int, seen map[string]bool) (patterns 
 			}
 		case "include":
 			for _, arg := range args {
-				included, _ := filepath.Glob(f.resolve(arg))
+				included, _ := filepath.Glob(f.includePath(arg))
 				for _, file := range included {
-					patterns = append(patterns, f.patterns(file, depth+1, seen)...)
+					patterns = append(patterns, f.hostPatterns(file, depth+1, seen)...)
 				}
 			}
 		}
@@ -79,9 +79,9 @@ func (f Files) patterns(file string, depth int, seen map[string]bool) (patterns 
 	return patterns
 }
 
-func (f Files) resolve(include string) string {
-	if rest, ok := strings.CutPrefix(include, "~/"); ok {
-		return filepath.Join(f.Home, rest)
+func (f Files) includePath(include string) string {
+	if relative, ok := strings.CutPrefix(include, "~/"); ok {
+		return filepath.Join(f.Home, relative)
 	} else if !filepath.IsAbs(include) {
 		return filepath.Join(f.Home, ".ssh", include)
 	}

@@ -1,4 +1,4 @@
-package cli
+package browser
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestBrowsers(t *testing.T) {
+func TestCommandLines(t *testing.T) {
 	for _, c := range []struct{ system, variable, value, want string }{
 		{"linux", "", "", "[]"},
 		{"linux", "DISPLAY", ":0", "[[xdg-open URL]]"},
@@ -15,7 +15,7 @@ func TestBrowsers(t *testing.T) {
 		{"darwin", "BROWSER", "one --url=%s --new:two", "[[one --url=URL --new] [two URL]]"},
 	} {
 		getenv := func(name string) string { return map[string]string{c.variable: c.value}[name] }
-		if got := fmt.Sprint(browsers(c.system, getenv, "URL")); got != c.want {
+		if got := fmt.Sprint(commandLines(c.system, getenv, "URL")); got != c.want {
 			t.Errorf("%v: got %s", c, got)
 		}
 	}
@@ -24,7 +24,7 @@ func TestBrowsers(t *testing.T) {
 func TestOnlyWebAddressesAreOpened(t *testing.T) {
 	t.Setenv("BROWSER", "true")
 	for _, address := range []string{"", "file:///etc/passwd", "--flag", "app://x", "https:x"} {
-		if err := openBrowser(address); err == nil || !strings.Contains(err.Error(), "not a web address") {
+		if err := Open(address); err == nil || !strings.Contains(err.Error(), "not a web address") {
 			t.Errorf("%q: %v", address, err)
 		}
 	}

@@ -1,4 +1,5 @@
-package cli
+// Package browser opens web addresses in the user's browser.
+package browser
 
 import (
 	"errors"
@@ -13,21 +14,21 @@ import (
 	"time"
 )
 
-// browserPatience is how long a browser gets to fail. One that was not running yet
-// does not return until it is closed.
-const browserPatience = time.Second
+// launchTimeout is how long to wait for a browser to fail. A browser that was not
+// running yet does not exit until the user closes it.
+const launchTimeout = time.Second
 
 var errNoBrowser = errors.New("this machine has no browser")
 
-// openBrowser shows an http or https URL. If it fails, the caller prints the URL.
-func openBrowser(address string) error {
-	// The server chose it, and these programs also open files and start applications.
+// Open shows an http or https URL.
+func Open(address string) error {
+	// The server chose the address, and these programs also open files and start applications.
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return fmt.Errorf("%q is not a web address", address)
 	}
 	err = errNoBrowser
-	for _, words := range browsers(runtime.GOOS, os.Getenv, u.String()) {
+	for _, words := range commandLines(runtime.GOOS, os.Getenv, u.String()) {
 		if err = launch(words); err == nil {
 			break
 		}
@@ -35,13 +36,13 @@ func openBrowser(address string) error {
 	return err
 }
 
-// browsers returns the command lines to try. BROWSER is a list of commands, like
+// commandLines returns the commands to try. BROWSER is a list of commands, like
 // PATH, in which %s may stand for the address.
-func browsers(system string, getenv func(string) string, address string) (commands [][]string) {
+func commandLines(system string, getenv func(string) string, address string) (commands [][]string) {
 	for _, entry := range filepath.SplitList(getenv("BROWSER")) {
 		words := strings.Fields(entry)
 		if _, err := exec.LookPath(entry); err == nil {
-			words = []string{entry} // A path with spaces.
+			words = []string{entry} // The entry is a path that may contain spaces.
 		}
 		if i := slices.IndexFunc(words, func(word string) bool { return strings.Contains(word, "%s") }); i > 0 {
 			words[i] = strings.ReplaceAll(words[i], "%s", address)
@@ -77,7 +78,7 @@ func launch(words []string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", words[0], err)
 		}
-	case <-time.After(browserPatience):
+	case <-time.After(launchTimeout):
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/cmd/warren/output"
+	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/envoyconfig"
@@ -29,7 +31,7 @@ type envoyFlags struct {
 	lifetime                     time.Duration
 }
 
-func (o *options) envoyBootstrapCommand() *cobra.Command {
+func (a *app) envoyBootstrapCommand() *cobra.Command {
 	var f envoyFlags
 	cmd := &cobra.Command{
 		Use:   "envoy-bootstrap --out DIR",
@@ -37,26 +39,26 @@ func (o *options) envoyBootstrapCommand() *cobra.Command {
 		Long: `Write the files with which a stock Envoy serves Warren's hosts and ports:
 envoy.yaml, a client certificate with its key, and the CA's certificate.
 
-Whoever has the key can get the HTTPS certificate's key too, and claim any client's
-address. "warren token revoke --envoy NAME" takes that back.`,
+Anyone who has the key can also get the HTTPS certificate's key, and claim any client's
+address. "warren token revoke --envoy NAME" revokes the certificate.`,
 		Example: "  warren envoy-bootstrap --out envoy --bind 0.0.0.0\n  envoy -c envoy/envoy.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.check(); err != nil {
 				return usageError(cmd, err)
 			}
-			return o.bootstrapEnvoy(cmd, f)
+			return a.bootstrapEnvoy(f)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.out, "out", "", "the `directory` to write to")
-	flags.StringVar(&f.bind, "bind", "127.0.0.1", "the `address` on which Envoy serves users; 0.0.0.0 or :: for all")
-	flags.StringVar(&f.Name, "name", "envoy", "the `name` in the certificate, and the node's ID")
-	flags.StringSliceVar(&f.ControlPlanes, "control-plane", nil, "the `addresses` (HOST:PORT) at which Envoy reaches the control planes (default: the server's word)")
-	flags.StringVar(&f.protocol, "xds", "delta", "the `protocol`: delta, or sotw for state-of-the-world")
-	flags.Uint16Var(&f.AdminPort, "envoy-admin-port", 0, "a `port` on loopback for Envoy's admin interface (default: none)")
-	flags.StringVar(&f.Dir, "mounted-at", "", "the `directory` in which Envoy will find the files (default: --out)")
-	flags.StringVar(&f.expires, "expires", "365d", "`lifetime` of the certificate")
+	flags.StringVar(&f.out, "out", "", "write the files to this `directory`")
+	flags.StringVar(&f.bind, "bind", "127.0.0.1", "have Envoy serve users on this `address`; 0.0.0.0 or :: means all addresses")
+	flags.StringVar(&f.Name, "name", "envoy", "use this `name` in the certificate and as Envoy's node ID")
+	flags.StringSliceVar(&f.ControlPlanes, "control-plane", nil, "have Envoy reach the control planes at these `addresses`, as HOST:PORT (default: those that the server reports)")
+	flags.StringVar(&f.protocol, "xds", "delta", "use this xDS `protocol`: delta, or sotw for state-of-the-world")
+	flags.Uint16Var(&f.AdminPort, "envoy-admin-port", 0, "serve Envoy's admin interface on this loopback `port` (default: none)")
+	flags.StringVar(&f.Dir, "mounted-at", "", "have Envoy look for the files in this `directory` (default: --out)")
+	flags.StringVar(&f.expires, "expires", "365d", "give the certificate this `lifetime`")
 	completeFlag(cmd, "xds", choices("delta", "sotw"))
 	return cmd
 }
@@ -75,21 +77,20 @@ func (f *envoyFlags) check() (err error) {
 	if f.Bind, err = netip.ParseAddr(strings.Trim(f.bind, "[]")); err != nil {
 		return fmt.Errorf("--bind %q is not an IP address without a port, such as 0.0.0.0", f.bind)
 	}
-	if f.StateOfTheWorld = f.protocol == "sotw"; !f.StateOfTheWorld && f.protocol != "delta" {
+	f.StateOfTheWorld = f.protocol == "sotw"
+	if !f.StateOfTheWorld && f.protocol != "delta" {
 		return fmt.Errorf("--xds %q: use delta or sotw", f.protocol)
 	}
 	if f.lifetime, err = crds.ParseDuration(f.expires); err != nil {
 		return fmt.Errorf("--expires %q: %w", f.expires, err)
 	}
-	return errors.Join(checkName("--name", f.Name), envoyconfig.CheckAddresses(f.ControlPlanes))
+	return errors.Join(resource.CheckName("--name", f.Name), envoyconfig.CheckAddresses(f.ControlPlanes))
 }
 
-func (o *options) bootstrapEnvoy(cmd *cobra.Command, f envoyFlags) error {
-	client, err := o.connect()
-	if err != nil {
+func (a *app) bootstrapEnvoy(f envoyFlags) error {
+	if err := a.connect(); err != nil {
 		return err
 	}
-	defer client.Close()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func (o *options) bootstrapEnvoy(cmd *cobra.Command, f envoyFlags) error {
 	if err := errors.Join(errPublic, errPrivate); err != nil {
 		return err
 	}
-	issued, err := client.CreateEnvoyCertificate(cmd.Context(), api.EnvoyCertificateRequest{
+	issued, err := a.client.CreateEnvoyCertificate(a.ctx, api.EnvoyCertificateRequest{
 		Name: f.Name, PublicKey: string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})), LifetimeSeconds: new(int64(f.lifetime / time.Second)),
 	})
 	if err != nil {
@@ -113,23 +114,22 @@ func (o *options) bootstrapEnvoy(cmd *cobra.Command, f envoyFlags) error {
 		return err
 	}
 
-	err = writePrivately(f.out, map[string][]byte{
+	err = writeEnvoyFiles(f.out, map[string][]byte{
 		envoyconfig.BootstrapFile: bootstrap.Bytes(), envoyconfig.CAFile: []byte(issued.CA), envoyconfig.CertificateFile: []byte(issued.Certificate),
 		envoyconfig.KeyFile: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
 	})
 	if err != nil {
 		return err
 	}
-	out := cmd.OutOrStdout()
-	say(out, "Envoy will listen on %s, and follow the control plane at %s.", f.Bind, strings.Join(f.ControlPlanes, ", "))
-	say(out, "Its certificate lasts until %s. Start it with:", issued.Expires.Format(time.DateOnly))
-	say(out, "  envoy -c %s", shellQuote(filepath.Join(f.Dir, envoyconfig.BootstrapFile)))
+	a.stdout.Linef("Envoy will listen on %s, and follow the control plane at %s.", f.Bind, strings.Join(f.ControlPlanes, ", "))
+	a.stdout.Linef("Its certificate lasts until %s. Start it with:", issued.Expires.Format(time.DateOnly))
+	a.stdout.Linef("  envoy -c %s", output.ShellQuote(filepath.Join(f.Dir, envoyconfig.BootstrapFile)))
 	return nil
 }
 
-// writePrivately replaces no file until all are written, so that a full disk leaves
-// a working Envoy's as they were. It replaces only what it wrote before.
-func writePrivately(dir string, files map[string][]byte) error {
+// writeEnvoyFiles replaces no file until all are written, so that a full disk does not
+// break a working Envoy. It replaces only files that this command wrote before.
+func writeEnvoyFiles(dir string, files map[string][]byte) error {
 	heading, _, _ := bytes.Cut(files[envoyconfig.BootstrapFile], []byte("\n"))
 	if old, _ := os.ReadFile(filepath.Join(dir, envoyconfig.BootstrapFile)); !bytes.HasPrefix(old, heading) {
 		for name, content := range files {

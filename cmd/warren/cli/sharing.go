@@ -1,0 +1,243 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/warren-rde/warren/cmd/warren/output"
+	"github.com/warren-rde/warren/cmd/warren/resource"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/manifest"
+)
+
+const (
+	// shareTimeout is longer than any other operation on a workspace can take.
+	shareTimeout = 6 * time.Minute
+	// shareNoticeDelay is how long the command waits before it says that it is waiting.
+	shareNoticeDelay = 3 * time.Second
+)
+
+// A shareRequest is the command line of share or unshare.
+type shareRequest struct {
+	workspace, service    string
+	port                  int32
+	with                  []string
+	access                string
+	tcp, keepHost, remove bool
+}
+
+// parse reads "NAME", "NAME/SERVICE" or "NAME PORT". The flag --name may have set the service already.
+func (r *shareRequest) parse(args []string) error {
+	if len(args) == 0 || len(args) > 2 {
+		return errors.New("give NAME, NAME/SERVICE or NAME PORT")
+	}
+	workspace, service, hasSlash := strings.Cut(args[0], "/")
+	if len(args) == 2 {
+		port, err := strconv.ParseUint(args[1], 10, 16)
+		if err != nil || port == 0 {
+			return fmt.Errorf("%q is not a port from 1 to 65535; a service is %s/SERVICE, and a user goes in --with", args[1], workspace)
+		}
+		r.port = int32(port)
+	} else if r.service != "" || r.tcp || r.keepHost {
+		return errors.New("--name, --tcp and --keep-host need a PORT")
+	}
+	r.workspace, r.service = workspace, cmp.Or(r.service, service)
+	if hasSlash || r.service != "" {
+		return resource.CheckName("service", r.service)
+	}
+	return nil
+}
+
+func (r *shareRequest) namesService() bool { return r.service != "" || r.port != 0 }
+
+// sharing holds the settings that a workspace's owner has made for its services, and the resulting RDEAgent.
+type sharing struct {
+	name, etag string
+	settings   map[string]api.WorkspaceService
+	agent      *crds.RDEAgent
+	origin     api.Origin
+}
+
+// A shareEdit returns the new setting for a service. A nil or empty result removes the setting.
+type shareEdit func(s *sharing, service string) (*api.WorkspaceService, error)
+
+func (s *sharing) templateService(name string) (service crds.Service, ok bool) {
+	services := s.origin.TemplateServices
+	if services == nil {
+		services = s.agent.Spec.EffectiveServices()
+	}
+	service = serviceNamed(services, name)
+	return service, service.Name != ""
+}
+
+// serviceNamed returns the zero Service if none has the name.
+func serviceNamed(services []crds.Service, name string) crds.Service {
+	return find(services, func(s crds.Service) bool { return s.Name == name })
+}
+
+// serviceFor returns the name of the service that a request means, or "" for all services.
+func (s *sharing) serviceFor(r shareRequest) string {
+	if r.service != "" || r.port == 0 {
+		return r.service
+	}
+	return cmp.Or(
+		find(s.agent.Spec.EffectiveServices(), func(service crds.Service) bool { return service.Port == r.port }).Name,
+		find(slices.Sorted(maps.Keys(s.settings)), func(name string) bool { return s.settings[name].Port == r.port }),
+		fmt.Sprint("port-", r.port),
+	)
+}
+
+func (s *sharing) noSuchService(name string) error {
+	var names []string
+	for _, service := range s.agent.Spec.EffectiveServices() {
+		names = append(names, service.Name)
+	}
+	return fmt.Errorf(`%s has no service %q, only %s; "warren share %[1]s PORT" adds one`, s.name, name, strings.Join(names, ", "))
+}
+
+// findWorkspace accepts a workspace's name, its RDEAgent's name, or from an administrator OWNER.NAME.
+func (a *app) findWorkspace(name string) (t resource.Target, err error) {
+	if strings.Contains(name, ".") && manifest.ResourceName.MatchString(name) {
+		return a.target(resource.Workspace, name), nil
+	} else if err := resource.CheckName("name", name); err != nil {
+		return t, err
+	}
+	t, err = a.workspaceOrAgent(name)
+	if err != nil || t.Kind == resource.Workspace {
+		return t, err
+	}
+	if _, err := a.client.Get(a.ctx, t.Namespace, name); err != nil {
+		return t, err
+	}
+	return t, fmt.Errorf("%s is a plain RDEAgent, not a workspace; an administrator shares it by setting access or sharedWith in its spec.services", name)
+}
+
+func (a *app) readSharing(t resource.Target, name string) (*sharing, error) {
+	workspace, err := a.client.GetResource(a.ctx, t.Path())
+	if err != nil {
+		return nil, err
+	}
+	agent, err := a.client.Get(a.ctx, t.Namespace, api.WorkspaceAgentName(workspace.SystemData.CreatedBy, t.Name[strings.LastIndex(t.Name, ".")+1:]))
+	if resource.IsNotFound(err) {
+		return nil, fmt.Errorf(`%s has no RDEAgent, so nobody can reach it; "warren create %s" makes one`, t, name)
+	} else if err != nil {
+		return nil, err
+	}
+	origin, _ := api.OriginOf(agent)
+	return &sharing{name: name, etag: workspace.ETag, settings: resource.Properties[api.Workspace](workspace).Services, agent: agent, origin: origin}, nil
+}
+
+// editSharing connects, makes the edit unless it is nil, and prints the result.
+func (a *app) editSharing(r shareRequest, edit shareEdit) error {
+	if err := a.connect(); err != nil {
+		return err
+	}
+	t, err := a.findWorkspace(r.workspace)
+	service := r.service
+	if err == nil && edit != nil {
+		service, err = a.writeSharing(t, r, edit)
+	}
+	if err != nil {
+		return err
+	}
+	if r.remove {
+		a.stdout.Linef("%s/%s removed", r.workspace, service)
+		return nil
+	}
+	s, err := a.readSharing(t, r.workspace)
+	if err != nil {
+		return err
+	}
+	return a.printSharing(s, service)
+}
+
+// writeSharing reads, edits and writes, and starts again if another change of the workspace comes between.
+func (a *app) writeSharing(t resource.Target, r shareRequest, edit shareEdit) (service string, _ error) {
+	retry := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+	for start, notified := time.Now(), false; ; {
+		s, err := a.readSharing(t, r.workspace)
+		if err != nil {
+			return "", err
+		}
+		service = s.serviceFor(r)
+		setting, err := edit(s, service)
+		if err != nil {
+			return "", err
+		}
+		// A write that changes nothing would count as a request to start the workspace afresh.
+		want := output.Value(cmp.Or(setting, new(api.WorkspaceService)))
+		if want == output.Value(s.settings[service]) && want == output.Value(s.origin.Services[service]) {
+			return service, nil
+		}
+		w, err := a.client.SetService(a.ctx, t.Path(), s.etag, service, setting)
+		apiErr := resource.APIError(err)
+		conflict := apiErr.Status == http.StatusPreconditionFailed || apiErr.Code == "AnotherOperationInProgress"
+		switch {
+		case err == nil:
+			return service, a.client.Await(a.ctx, w, func(step string) { a.stderr.Linef("%s", step) })
+		case len(apiErr.Details) > 0:
+			return "", errors.New(strings.ReplaceAll(apiErr.Message, "properties.services.", r.workspace+"/"))
+		case !conflict || time.Since(start) > shareTimeout:
+			return "", err
+		case !notified && time.Since(start) > shareNoticeDelay:
+			notified = true
+			a.stderr.Linef(`Waiting for another change of %s to end; "warren stop" ends it, and all access, at once.`, t)
+		}
+		if !retry.Wait(a.ctx) {
+			return "", a.ctx.Err()
+		}
+	}
+}
+
+// printSharing prints who can reach one service, or with "" each service.
+func (a *app) printSharing(s *sharing, only string) error {
+	services := s.agent.Spec.EffectiveServices()
+	if only != "" && serviceNamed(services, only).Name == "" && s.settings[only].Port == 0 {
+		return s.noSuchService(only)
+	}
+	var openTo string
+	t := a.stdout.Table("")
+	t.Row("SERVICE", "PORT", "ACCESS", "SHARED WITH", "ADDRESS")
+	for _, service := range services {
+		if only != "" && service.Name != only {
+			continue
+		}
+		address := fmt.Sprintf("warren connect %s/%s", s.name, service.Name)
+		if all := output.Addresses(serviceStatus(s.agent, service.Name), a.tcpHost()); len(all) > 0 {
+			// Browsers sign in only over HTTPS, except on localhost, whose certificate they do not trust.
+			address = all[len(all)-1]
+			if strings.Contains(all[0], ".localhost") {
+				address = all[0]
+			}
+			service.Access = cmp.Or(service.Access, crds.AccessPublic) // Only a public TCP service gets a port.
+		}
+		t.Row(service.Name, fmt.Sprintf("%d/%s", service.Port, service.Protocol), cmp.Or(string(service.Access), accessDefault), strings.Join(service.SharedWith, ","), address)
+		openTo = map[crds.Access]string{crds.AccessPublic: "anyone", crds.AccessAuthenticated: "every user"}[service.Access]
+	}
+	err := t.Flush()
+	if only != "" && openTo != "" {
+		a.stderr.Linef(`%s is open to %s; "--access owner" limits it to you and those it is shared with.`, only, openTo)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
+		if (only == "" || name == only) && !isInEffect(s.settings[name], serviceNamed(services, name)) {
+			a.stderr.Linef("%s: the template no longer allows all that you asked for, which is %s.", name, output.Value(s.settings[name]))
+		}
+	}
+	return err
+}
+
+// isInEffect reports whether a service has all that its owner's setting asks for.
+func isInEffect(setting api.WorkspaceService, service crds.Service) bool {
+	userMissing := slices.ContainsFunc(setting.SharedWith, func(user string) bool { return !slices.Contains(service.SharedWith, user) })
+	return service.Name != "" && (setting.Port == 0 || setting.Port == service.Port) && (setting.Access == "" || setting.Access == service.Access) &&
+		(!userMissing || service.Access != crds.AccessOwner)
+}
