@@ -35,7 +35,7 @@ func (l *Lab) BlockUDP(hosts ...*Host) (*Fault, error) {
 // drop lets ARP pass. Without it a sender would be told "no route to host".
 func (l *Lab) drop(some, others, which string) (*Fault, error) {
 	f := &Fault{table: fmt.Sprintf("bridge %s_fault%d", l.bridge, l.next())}
-	_, err := nft(nil, fmt.Sprintf(`table %s {
+	_, err := RunNFT(nil, fmt.Sprintf(`table %s {
 		counter dropped {}
 		chain forward {
 			type filter hook forward priority 0
@@ -56,7 +56,7 @@ func ports(hosts []*Host) string {
 
 // Dropped returns how many packets the fault has dropped so far.
 func (f *Fault) Dropped() (packets int, err error) {
-	out, err := nft(nil, "list counter "+f.table+" dropped")
+	out, err := RunNFT(nil, "list counter "+f.table+" dropped")
 	if err != nil {
 		return 0, err
 	}
@@ -69,6 +69,6 @@ func (f *Fault) Dropped() (packets int, err error) {
 
 // Heal ends the fault.
 func (f *Fault) Heal() error {
-	_, err := nft(nil, "delete table "+f.table)
+	_, err := RunNFT(nil, "delete table "+f.table)
 	return err
 }

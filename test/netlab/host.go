@@ -35,7 +35,7 @@ func (l *Lab) AddHost() (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = ip(nil, fmt.Sprintf("link add %s type veth peer name eth0 netns %s", h.port, h.path))
+	err = RunIP(nil, fmt.Sprintf("link add %s type veth peer name eth0 netns %s", h.port, h.path))
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +64,10 @@ func (l *Lab) newHost() (*Host, error) {
 }
 
 func (h *Host) attachToBridge() error {
-	if err := ip(nil, "link set "+h.port+" master "+h.lab.bridge+" up"); err != nil {
+	if err := RunIP(nil, "link set "+h.port+" master "+h.lab.bridge+" up"); err != nil {
 		return err
 	}
-	return ip(h.Prefix,
+	return RunIP(h.Prefix,
 		"link set lo up",
 		// Otherwise the bridge sees, and loses, up to 64 KiB as one packet.
 		"link set eth0 gso_max_segs 1 addrgenmode none",
@@ -139,19 +139,19 @@ func (h *Host) Listen(addr string) (l net.Listener, err error) {
 // Renumber takes the host's address away, and gives it another after a time
 // without any, as when a laptop changes networks.
 func (h *Host) Renumber(offline time.Duration) error {
-	if err := ip(h.Prefix, "address delete "+h.IP+"/24 dev eth0"); err != nil {
+	if err := RunIP(h.Prefix, "address delete "+h.IP+"/24 dev eth0"); err != nil {
 		return err
 	}
 	time.Sleep(offline)
 	h.IP = h.lab.address(h.lab.next())
-	return ip(h.Prefix, "address add "+h.IP+"/24 dev eth0")
+	return RunIP(h.Prefix, "address add "+h.IP+"/24 dev eth0")
 }
 
 // SetCongestionControl chooses the algorithm of the host's future TCP connections
 // to other hosts. It goes by route, because the sysctl takes only a few of the
 // kernel's algorithms outside the machine's own namespace.
 func (h *Host) SetCongestionControl(name string) error {
-	return ip(h.Prefix, "route replace "+h.lab.address(0)+"/24 dev eth0 congctl "+name)
+	return RunIP(h.Prefix, "route replace "+h.lab.address(0)+"/24 dev eth0 congctl "+name)
 }
 
 // Balance has the host pass each new flow to one of its ports on to the next of the
@@ -166,7 +166,7 @@ func (h *Host) Balance(protocol string, port int, targets ...*Host) error {
 	for i, target := range targets {
 		choices = append(choices, fmt.Sprintf("%d: %s", i, target.IP))
 	}
-	_, err = nft(h.Prefix, fmt.Sprintf(`add table ip balance
+	_, err = RunNFT(h.Prefix, fmt.Sprintf(`add table ip balance
 	flush table ip balance
 	table ip balance {
 		chain arriving {

@@ -47,10 +47,10 @@ func (l *Lab) AddDistantHost(link Link) (*Host, error) {
 	}
 	// Only the link may drop frames, also while this process waits for a core.
 	const longQueue = " txqueuelen 20000"
-	if err := ip(nil, "link set "+h.port+longQueue); err != nil {
+	if err := RunIP(nil, "link set "+h.port+longQueue); err != nil {
 		return nil, err
 	}
-	if err := ip(h.Prefix, "link set eth0"+longQueue); err != nil {
+	if err := RunIP(h.Prefix, "link set eth0"+longQueue); err != nil {
 		return nil, err
 	}
 	h.taps.carry(link, h.taps.near, h.taps.far)

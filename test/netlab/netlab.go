@@ -79,7 +79,7 @@ func New() (*Lab, error) {
 	}
 	l := &Lab{number: int(labs.Add(1)), serial: 1}
 	l.bridge = fmt.Sprint("lab", l.number)
-	return l, ip(nil,
+	return l, RunIP(nil,
 		"link set lo up",
 		// A bridge without an address of its own changes it as ports come and go.
 		fmt.Sprintf("link add %s address 02:00:00:00:00:%02x type bridge", l.bridge, l.number),
@@ -95,7 +95,7 @@ func (l *Lab) Close() error {
 		h.close()
 	}
 	l.hosts = nil
-	return ip(nil, "link delete "+l.bridge)
+	return RunIP(nil, "link delete "+l.bridge)
 }
 
 // IP returns the calling process's address.
@@ -114,13 +114,14 @@ func (l *Lab) next() int {
 	return l.serial
 }
 
-// ip runs commands of ip(8) after a host's prefix, or else beside the bridge.
-func ip(prefix []string, commands ...string) error {
+// RunIP runs commands of ip(8) after a host's prefix, or else beside the bridge.
+func RunIP(prefix []string, commands ...string) error {
 	_, err := run(prefix, strings.Join(commands, "\n"), "ip", "-batch", "-")
 	return err
 }
 
-func nft(prefix []string, script string) (string, error) {
+// RunNFT runs a script of nft(8) as RunIP does, and returns its output.
+func RunNFT(prefix []string, script string) (string, error) {
 	return run(prefix, script, "nft", "-f", "-")
 }
 

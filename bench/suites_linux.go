@@ -1,0 +1,10 @@
+package main
+
+import (
+	"github.com/warren-rde/warren/bench/ebpf"
+	"github.com/warren-rde/warren/bench/harness"
+	"github.com/warren-rde/warren/bench/network"
+	"github.com/warren-rde/warren/bench/nodes"
+)
+
+var linuxSuites = []harness.Suite{ebpf.Suite, network.Suite, nodes.Suite}
