@@ -3,13 +3,11 @@ package agent
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -22,7 +20,7 @@ type Config struct {
 	// Exactly one of Token and TokenFile is needed. The file is read at each
 	// attempt to connect, so it may change.
 	Token, TokenFile string
-	// CAFile has certificates to trust beside the system's, in PEM.
+	// CAFile has PEM certificates to trust in addition to the system's.
 	CAFile string
 	// Transport is "auto" (or empty), "websocket" or "quic".
 	Transport string
@@ -38,7 +36,8 @@ type Config struct {
 	// ShareDir, if set, is a directory that the workload's container sees too. It
 	// gets a copy of this program, and the socket for "warren-agent hold".
 	ShareDir string
-	// AuthorizedKeys, if set, is a file of sshd's in which to keep the workload's SSH keys.
+	// AuthorizedKeys, if set, is the authorized_keys file in which to keep the workload's SSH
+	// keys.
 	AuthorizedKeys string
 	// OnConnection, if set, is called for each connection that a gateway sends.
 	OnConnection func()
@@ -46,7 +45,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-const auto = "auto"
+// managesWorkload reports whether the workload runs as the agent's command or in its pod.
+func (c *Config) managesWorkload() bool { return len(c.Command) > 0 || c.ShareDir != "" }
 
 // parseServer returns a ws or wss URL with a path.
 func parseServer(raw string) (*url.URL, error) {
@@ -79,7 +79,7 @@ func parseServer(raw string) (*url.URL, error) {
 func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {
 	config := &tls.Config{ServerName: server.Hostname(), MinVersion: tls.VersionTLS12}
 	if server.Scheme == "wss" || c.CAFile != "" {
-		config.RootCAs, _ = x509.SystemCertPool() // Without them, a handshake reports why.
+		config.RootCAs, _ = x509.SystemCertPool() // If they are missing, the handshake reports it.
 	}
 	if c.CAFile == "" {
 		return config, nil
@@ -117,54 +117,4 @@ func (c *Config) credentials() (tunnel.Credentials, error) {
 		return tunnel.Credentials{}, errors.New("the token has spaces or unusual characters: it should be the one line that `warren token agent NAME` prints")
 	}
 	return tunnel.Credentials{Token: token, Workload: strings.TrimSpace(c.Workload)}, nil
-}
-
-// portSet is a list of inclusive ranges. An empty one holds every port.
-type portSet [][2]uint16
-
-func parsePorts(list string) (portSet, error) {
-	if list == "" {
-		return nil, nil
-	}
-	var set portSet
-	for item := range strings.SplitSeq(list, ",") {
-		from, to, isRange := strings.Cut(item, "-")
-		if !isRange {
-			to = from
-		}
-		low, errLow := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
-		high, errHigh := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
-		if errLow != nil || errHigh != nil || low == 0 || low > high {
-			return nil, fmt.Errorf("--allow-ports: %q is not a port from 1 to 65535 or a range such as 3000-3999", item)
-		}
-		set = append(set, [2]uint16{uint16(low), uint16(high)})
-	}
-	return set, nil
-}
-
-func (s portSet) has(port uint16) bool {
-	for _, r := range s {
-		if r[0] <= port && port <= r[1] {
-			return true
-		}
-	}
-	return len(s) == 0
-}
-
-func parseServices(text string) ([]tunnel.Service, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, nil
-	}
-	var config struct {
-		Services []tunnel.Service `json:"services"`
-	}
-	if err := json.Unmarshal([]byte(text), &config); err != nil {
-		return nil, fmt.Errorf(`SERVICES_CONFIG is not of the form {"services":[{"name":"ssh","port":22,"protocol":"TCP"}]}: %w`, err)
-	}
-	for i, service := range config.Services {
-		if service.Name == "" || service.Port == 0 {
-			return nil, fmt.Errorf("SERVICES_CONFIG: services[%d] needs a name and a port", i)
-		}
-	}
-	return config.Services, nil
 }

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"net"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -48,41 +46,6 @@ func TestBadConfigurationNamesItsFlag(t *testing.T) {
 		spoil(&config)
 		if _, err := New(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-func FuzzAllowPorts(f *testing.F) {
-	f.Add("22, 3000-3999")
-	f.Add("1-65535")
-	f.Fuzz(func(t *testing.T, list string) {
-		set, err := parsePorts(list)
-		if err == nil && list != "" && (set.has(0) || !set.has(set[0][0]) || !set.has(set[0][1])) {
-			t.Errorf("%q gave %v", list, set)
-		}
-	})
-}
-
-func TestListeningPortsAreThoseThatLoopbackReaches(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("only Linux lists its listening ports")
-	}
-	want := map[uint16]bool{}
-	for address, reached := range map[string]bool{"127.0.0.1:0": true, "[::1]:0": true, "127.0.0.2:0": false} {
-		l, err := net.Listen("tcp", address)
-		if err != nil {
-			t.Log(err) // A machine may lack IPv6.
-			continue
-		}
-		defer l.Close()
-		if port := l.Addr().(*net.TCPAddr).AddrPort().Port(); reached || !(&service{port: port}).probe() {
-			want[port] = reached
-		}
-	}
-	got, err := readTables()
-	for port, reached := range want {
-		if err != nil || (got[port] == ownListener) != reached {
-			t.Errorf("port %d: listed is %v, want %v (%v)", port, got[port], reached, err)
 		}
 	}
 }

@@ -20,15 +20,15 @@ import (
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
-// distant is the round trip from which auto prefers QUIC. Nearer than that the
-// processor sets the pace, and TCP costs much less of it. Farther away what
-// counts is that one lost packet does not hold up every stream, and that a
-// connection survives a change of address.
-const distant = 5 * time.Millisecond
+// autoTransport is the value of --transport that lets the agent choose.
+const autoTransport = "auto"
 
-var errNear = errors.New("the gateway is near")
+// quicMinRTT is the round-trip time from which autoTransport prefers QUIC. Below it the processor
+// is the limit, and TCP uses much less of that. Above it, what matters is that one lost packet
+// does not hold up every stream, and that a connection survives a change of address.
+const quicMinRTT = 5 * time.Millisecond
 
-// A dialer opens sessions. One goroutine uses it.
+// A dialer opens tunnels. One goroutine uses it.
 type dialer struct {
 	config    Config
 	server    *url.URL
@@ -36,10 +36,10 @@ type dialer struct {
 	transport string
 	// canQUIC is false without TLS, and behind a proxy, which carries no UDP.
 	canQUIC bool
-	// handshake is how long the last WebSocket took to open. That is two round
-	// trips or more, and tells when asking QUIC for an exact figure is pointless.
-	handshake time.Duration
-	// token is the one that was last presented, and workloadUID the RDEAgent that was last served.
+	// handshakeTime is how long the last WebSocket took to open. That is at least two round
+	// trips, so a short time shows that there is no need to measure with QUIC.
+	handshakeTime time.Duration
+	// token was presented last, and workloadUID is that of the RDEAgent that was served last.
 	token, workloadUID string
 }
 
@@ -57,7 +57,7 @@ func newDialer(config Config) (*dialer, error) {
 	if _, err := config.credentials(); err != nil {
 		return nil, err
 	}
-	d := &dialer{config: config, server: server, transport: cmp.Or(config.Transport, auto)}
+	d := &dialer{config: config, server: server, transport: cmp.Or(config.Transport, autoTransport)}
 	if d.tls, err = config.tlsConfig(server); err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func newDialer(config Config) (*dialer, error) {
 	d.canQUIC = secure && proxy == nil
 
 	switch {
-	case !slices.Contains([]string{auto, tunnel.WebSocket, tunnel.QUIC}, d.transport):
+	case !slices.Contains([]string{autoTransport, tunnel.WebSocket, tunnel.QUIC}, d.transport):
 		return nil, fmt.Errorf("--transport %q: use auto, websocket or quic", d.transport)
 	case d.transport == tunnel.QUIC && !secure:
 		return nil, errors.New("--transport quic needs a wss:// or https:// server URL: QUIC runs on the HTTPS port")
@@ -77,25 +77,21 @@ func newDialer(config Config) (*dialer, error) {
 	return d, nil
 }
 
-// inClear reports whether the tunnel crosses a network without TLS.
-func (d *dialer) inClear() bool {
+// unencrypted reports whether the tunnel crosses a network without TLS.
+func (d *dialer) unencrypted() bool {
 	return d.server.Scheme == "ws" && !dial.IsLoopback(d.server)
 }
 
 func (d *dialer) prefersQUIC() bool {
-	return d.transport == auto && d.canQUIC && d.handshake >= 2*distant
+	return d.transport == autoTransport && d.canQUIC && d.handshakeTime >= 2*quicMinRTT
 }
 
-// dial opens a session as soon as it can. In auto that is on WebSocket, which
-// works nearly everywhere, so that blocked UDP never causes a wait.
+// dial opens the first tunnel. With autoTransport that is a WebSocket, which works
+// nearly everywhere, so that blocked UDP never causes a wait.
 func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
 	if d.transport == tunnel.QUIC {
-		return d.dialQUIC(ctx, nil)
+		return d.dialQUIC(ctx)
 	}
-	return d.dialWebSocket(ctx)
-}
-
-func (d *dialer) dialWebSocket(ctx context.Context) (*tunnel.Session, error) {
 	creds, err := d.credentials()
 	if err != nil {
 		return nil, err
@@ -107,22 +103,17 @@ func (d *dialer) dialWebSocket(ctx context.Context) (*tunnel.Session, error) {
 		return nil, err
 	}
 	began := time.Now()
-	defer func() { d.handshake = time.Since(began) }()
+	defer func() { d.handshakeTime = time.Since(began) }()
 	return tunnel.DialWebSocket(ctx, conn, d.server, d.tls, creds)
 }
 
-// dialDistantQUIC is dialQUIC, but fails with errNear if the gateway is near.
-func (d *dialer) dialDistantQUIC(ctx context.Context) (*tunnel.Session, error) {
-	return d.dialQUIC(ctx, func(roundTrip time.Duration) error {
-		if roundTrip < distant {
-			return errNear
-		}
-		return nil
-	})
-}
-
-// dialQUIC tries the server's addresses in turn.
-func (d *dialer) dialQUIC(ctx context.Context, suits func(roundTrip time.Duration) error) (*tunnel.Session, error) {
+// dialQUIC tries the server's addresses in turn. With autoTransport, it fails with
+// tunnel.ErrLowRTT if the gateway is too near for QUIC to help.
+func (d *dialer) dialQUIC(ctx context.Context) (*tunnel.Session, error) {
+	var minRTT time.Duration
+	if d.transport == autoTransport {
+		minRTT = quicMinRTT
+	}
 	creds, err := d.credentials()
 	if err != nil {
 		return nil, err
@@ -132,28 +123,24 @@ func (d *dialer) dialQUIC(ctx context.Context, suits func(roundTrip time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	// An address that does not answer costs a time-out here, and IPv4 answers
-	// more often.
+	// IPv4 goes first, because it answers more often and an address that does not answer costs a
+	// time-out.
 	for i := range ips {
 		ips[i] = ips[i].Unmap()
 	}
 	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	for _, ip := range ips {
-		var addr *net.UDPAddr
-		if addr, err = net.ResolveUDPAddr("udp", net.JoinHostPort(ip.String(), port)); err != nil {
-			break
-		}
 		var session *tunnel.Session
-		session, err = tunnel.DialQUIC(ctx, addr, d.tls, creds, suits)
-		if _, refused := errors.AsType[*tunnel.Refusal](err); err == nil || refused || errors.Is(err, errNear) {
+		session, err = tunnel.DialQUIC(ctx, net.JoinHostPort(ip.String(), port), d.tls, creds, minRTT)
+		if _, refused := errors.AsType[*tunnel.Refusal](err); err == nil || refused || errors.Is(err, tunnel.ErrLowRTT) {
 			return session, err
 		}
 	}
 	return nil, fmt.Errorf("QUIC (UDP port %s): %w", port, err)
 }
 
-// explain says in one line what went wrong and, where it can, what to do.
-func explain(err error) string {
+// describeError says in one line what went wrong and, where it can, what to do.
+func describeError(err error) string {
 	var (
 		authority x509.UnknownAuthorityError
 		hostname  x509.HostnameError

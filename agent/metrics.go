@@ -10,23 +10,23 @@ import (
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
-// counters are what Metrics cannot read from the agent's state.
+// counters holds the metrics of the agent's tunnels.
 type counters struct {
-	webSockets, quics   atomic.Int64
-	connects, failures  atomic.Int64
-	open, served, unmet atomic.Int64
-	tunnels             tunnel.Meter
+	webSocketSessions, quicSessions atomic.Int64
+	connects, failures              atomic.Int64
+	tunnels                         tunnel.Meter
 }
 
 func (c *counters) sessions(transport string) *atomic.Int64 {
 	if transport == tunnel.QUIC {
-		return &c.quics
+		return &c.quicSessions
 	}
-	return &c.webSockets
+	return &c.webSocketSessions
 }
 
-// Metrics returns the agent's, in Prometheus's text format. Its client library
-// would make the program a quarter larger, on disk and in memory, and every workload has one.
+// Metrics returns the agent's metrics in Prometheus's text format. The page is written by hand
+// because the client library would make the program a quarter larger, on disk and in memory, and
+// every workload has an agent.
 func (a *Agent) Metrics() []byte {
 	var page bytes.Buffer
 	family := func(name, kind, help string) (sample func(labels string, value int64)) {
@@ -44,16 +44,16 @@ func (a *Agent) Metrics() []byte {
 	connects(`{outcome="connected"}`, c.connects.Load())
 	connects(`{outcome="failed"}`, c.failures.Load())
 
-	family("agent_connections", "gauge", "Connections that the agent has open to its services.")("", c.open.Load())
+	family("agent_connections", "gauge", "Connections that the agent has open to its services.")("", a.ports.Open.Load())
 	streams := family("agent_streams_total", "counter", "Streams from gateways, by whether the agent could join each to its service.")
-	streams(`{outcome="served"}`, c.served.Load())
-	streams(`{outcome="refused"}`, c.unmet.Load())
+	streams(`{outcome="served"}`, a.ports.Served.Load())
+	streams(`{outcome="refused"}`, a.ports.Refused.Load())
 	family("agent_tunnel_sent_bytes_total", "counter", "Bytes that the agent sent to gateways.")("", c.tunnels.Sent.Load())
 	family("agent_tunnel_received_bytes_total", "counter", "Bytes that the agent received from gateways.")("", c.tunnels.Received.Load())
 
 	family("log_dropped_lines_total", "counter", logging.DroppedHelp)("", logging.Stderr.Dropped())
 
-	states, _ := a.services.readiness()
+	states, _ := a.ports.Readiness()
 	counts := map[tunnel.Readiness]int64{}
 	for _, state := range states {
 		counts[state]++
@@ -64,7 +64,7 @@ func (a *Agent) Metrics() []byte {
 	}
 
 	var asleep int64
-	if report, _ := a.sleeper.report(); report.State == tunnel.Dormant || report.State == tunnel.Exited {
+	if report, _ := a.sleep.Report(); report.State == tunnel.Dormant || report.State == tunnel.Exited {
 		asleep = 1
 	}
 	family("agent_asleep", "gauge", "1 while the workload is asleep, or its command has exited.")("", asleep)

@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Hook is a way to see the packets that arrive on an interface. Each is attached
-// by a link, which the kernel never lets take another program's place.
+// A Hook is a way to see the packets that arrive on an interface. Each is attached with a BPF
+// link, so it never replaces another program.
 type Hook string
 
 // The hooks.
 const (
-	// TCX runs before any other TCX and tc programs. It takes Linux 6.6.
+	// TCX runs before any other TCX and tc programs. It needs Linux 6.6.
 	TCX Hook = "tcx"
 	// XDP runs in the driver. On a veth it costs most of the throughput.
 	XDP Hook = "xdp"
@@ -58,7 +58,8 @@ func (d *Datapath) Attach(hook Hook, index int) (l io.Closer, err error) {
 	return nil, fmt.Errorf("%s: %w", hook, err)
 }
 
-// AttachCgroup sees the sockets of all processes in and under a cgroup of version 2.
+// AttachCgroup attaches the socket hooks to a cgroup of version 2, and so to all processes in and
+// under it.
 func (d *Datapath) AttachCgroup(path string) (io.Closer, error) {
 	var all links
 	for name, attach := range map[string]ebpf.AttachType{
@@ -96,12 +97,14 @@ func (d *Datapath) AttachOutput() (io.Closer, error) {
 	}
 	var all links
 	for _, family := range []link.NetfilterProtocolFamily{link.NetfilterProtoIPv4, link.NetfilterProtoIPv6} {
-		// That is ahead of connection tracking, at -200. A priority takes one program.
+		// These priorities run before connection tracking, which has -200. Each takes only one
+		// program.
 		const firstPriority, lastPriority = -290, -280
 		options := link.NetfilterOptions{Program: d.programs.Programs["warren_output"], ProtocolFamily: family, Hook: link.NetfilterInetLocalOut, Priority: firstPriority}
 		l, err := link.AttachNetfilter(options)
-		for ; errors.Is(err, unix.EBUSY) && options.Priority < lastPriority; l, err = link.AttachNetfilter(options) {
+		for errors.Is(err, unix.EBUSY) && options.Priority < lastPriority {
 			options.Priority++
+			l, err = link.AttachNetfilter(options)
 		}
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("attaching to netfilter: %w", err), all.Close())

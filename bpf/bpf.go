@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -30,8 +31,8 @@ const (
 	commandSize = 16
 )
 
-// A Datapath is the programs and their maps. Places are for one goroutine at a
-// time; the other methods are for any.
+// A Datapath is the programs and their maps. Watch, Unwatch, LastUse and CountRequests are for one
+// goroutine at a time. Any goroutine may call the other methods.
 type Datapath struct {
 	// outputErr is why the host's own connections cannot be held, or nil if they can.
 	outputErr error
@@ -42,16 +43,21 @@ type Datapath struct {
 	state    *ebpf.Memory
 	knocks   *ringbuf.Reader
 	raw      rawSockets
-	table
+
+	// These record what has been put in the maps.
+	watches   map[Place]watch
+	ignored   map[uint32][]netip.Prefix // by slot, for the slots that ignore any clients
+	portUsers map[uint16]int            // how many places have each port
+	freeSlots []uint32
 }
 
-// Load puts the programs in the kernel, attached to nothing. Connections that are
-// made by a process with one of the probers' names do not count as use.
+// Load puts the programs in the kernel, attached to nothing. Connections that are made by a
+// process whose name is in probers do not count as use.
 func Load(probers []string) (_ *Datapath, err error) {
 	if err := checkSupport(); err != nil {
 		return nil, err
 	}
-	d := &Datapath{table: newTable()}
+	d := &Datapath{watches: map[Place]watch{}, ignored: map[uint32][]netip.Prefix{}, portUsers: map[uint16]int{}}
 	defer func() {
 		if err != nil {
 			d.Close()
@@ -72,14 +78,14 @@ func Load(probers []string) (_ *Datapath, err error) {
 	if d.knocks, err = ringbuf.NewReader(d.maps.Knocks); err != nil {
 		return nil, fmt.Errorf("opening the ring of held packets: %w", err)
 	}
-	if err := d.raw.open(); err != nil {
+	if d.raw, err = openRawSockets(); err != nil {
 		return nil, err
 	}
-	_, _ = d.state.WriteAt(binary.NativeEndian.AppendUint64(nil, d.raw.namespace()), hostOffset) // The offset is in range.
+	writeWord(d.state, hostOffset, d.raw.namespaceCookie())
 	return d, nil
 }
 
-// loadPrograms does without the netfilter program if the kernel refuses it.
+// loadPrograms leaves out the netfilter program if the kernel refuses it.
 func (d *Datapath) loadPrograms() error {
 	spec, err := loadHooks()
 	if err != nil {
@@ -109,7 +115,8 @@ func (d *Datapath) setProbers(names []string) error {
 	return nil
 }
 
-// Close detaches nothing: close what the Attach methods returned.
+// Close frees the programs and maps. To detach the programs, close what the Attach methods
+// returned.
 func (d *Datapath) Close() {
 	if d.knocks != nil {
 		d.knocks.Close()
@@ -135,10 +142,10 @@ const (
 	hostOffset  = 16
 )
 
-// HoldFor lets packets be held for so long from now. Call it again and again: a
-// process that hangs then stops nobody for long.
+// HoldFor lets the programs hold packets until lease has passed. The caller renews the lease
+// regularly, so that a process which hangs blocks no client for long.
 func (d *Datapath) HoldFor(lease time.Duration) {
-	_, _ = d.state.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(Now()+lease)), leaseOffset) // The offset is in range.
+	writeWord(d.state, leaseOffset, uint64(Now()+lease))
 }
 
 // Lost counts the knocks that came faster than NextKnock took them.
@@ -150,4 +157,8 @@ func readWord(memory *ebpf.Memory, offset int64) uint64 {
 		panic(err) // Only an offset outside the map causes it.
 	}
 	return binary.NativeEndian.Uint64(word[:])
+}
+
+func writeWord(memory *ebpf.Memory, offset int64, word uint64) {
+	_, _ = memory.WriteAt(binary.NativeEndian.AppendUint64(nil, word), offset) // Only an offset outside the map fails.
 }

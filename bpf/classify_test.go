@@ -25,11 +25,11 @@ const (
 	unseen  outcome = "passed unseen"
 	counted outcome = "passed and counted"
 	knocked outcome = "passed, counted and knocked"
-	taken   outcome = "held"
+	held    outcome = "held"
 )
 
-// A bench runs one program on crafted frames. It attaches nothing.
-type bench struct {
+// A harness runs one program on crafted frames. It attaches nothing.
+type harness struct {
 	*Datapath
 	hook Hook
 	// These are in one family.
@@ -47,13 +47,13 @@ func load(t *testing.T) *Datapath {
 	return d
 }
 
-func forEachHookAndFamily(t *testing.T, f func(*testing.T, bench)) {
+func forEachHookAndFamily(t *testing.T, f func(*testing.T, harness)) {
 	d := load(t)
 	for _, hook := range []Hook{XDP, TCX} {
 		for family, format := range map[string]string{"IPv4": "192.0.2.%d:%d", "IPv6": "[2001:db8::%d]:%d"} {
 			t.Run(string(hook)+"/"+family, func(t *testing.T) {
 				at := func(host, port int) netip.AddrPort { return netip.MustParseAddrPort(fmt.Sprintf(format, host, port)) }
-				b := bench{d, hook, at(1, 40000), at(2, 80), at(3, 80), at(4, 8080), at(5, 80)}
+				b := harness{d, hook, at(1, 40000), at(2, 80), at(3, 80), at(4, 8080), at(5, 80)}
 				for place, role := range map[netip.AddrPort]Role{b.awake: Frontend, b.asleep: Holding, b.pod: Backend} {
 					must.Do(t, errors.Join(d.Watch(TCP(place), role, nil), d.Watch(UDP(place), role, nil)))
 				}
@@ -65,7 +65,7 @@ func forEachHookAndFamily(t *testing.T, f func(*testing.T, bench)) {
 
 // run fails if the frame was changed, or held other than whole. It returns false
 // for a frame that the kernel will not run a program on.
-func (b bench) run(t *testing.T, frame []byte) (outcome, bool) {
+func (b harness) run(t *testing.T, frame []byte) (outcome, bool) {
 	t.Helper()
 	_, err := b.activity.WriteAt(make([]byte, 8*64), 0)
 	must.Do(t, err)
@@ -106,10 +106,10 @@ func (b bench) run(t *testing.T, frame []byte) (outcome, bool) {
 		t.Fatalf("the client of %x is said to be %s", frame, client)
 	}
 	knock.parse().finishChecksum(knock.Place) // It must bear whatever is held.
-	return taken, true
+	return held, true
 }
 
-func (b bench) expect(t *testing.T, what string, c craft, want outcome) {
+func (b harness) expect(t *testing.T, what string, c frameSpec, want outcome) {
 	t.Helper()
 	if got, _ := b.run(t, c.frame()); got != want {
 		t.Errorf("%s was %s, want %s", what, got, want)
@@ -117,44 +117,44 @@ func (b bench) expect(t *testing.T, what string, c craft, want outcome) {
 }
 
 func TestWhatCounts(t *testing.T) {
-	forEachHookAndFamily(t, func(t *testing.T, b bench) {
+	forEachHookAndFamily(t, func(t *testing.T, b harness) {
 		otherPort := netip.AddrPortFrom(b.awake.Addr(), 81)
 		for _, c := range []struct {
 			what string
-			craft
+			frameSpec
 			want outcome
 		}{
-			{"a SYN", craft{from: b.client, to: b.awake, flags: syn}, counted},
-			{"data", craft{from: b.client, to: b.awake, flags: ack, payload: 100}, counted},
-			{"a keystroke", craft{from: b.client, to: b.awake, flags: ack | psh, payload: 1}, counted},
-			{"a datagram", craft{from: b.client, to: b.awake, udp: true}, counted},
-			{"a SYN straight to a pod", craft{from: b.client, to: b.pod, flags: syn}, counted},
-			{"a download from a pod", craft{from: b.pod, to: b.client, flags: ack, payload: 1000}, counted},
-			{"a pod's datagram", craft{from: b.pod, to: b.client, udp: true, payload: 10}, counted},
+			{"a SYN", frameSpec{from: b.client, to: b.awake, flags: syn}, counted},
+			{"data", frameSpec{from: b.client, to: b.awake, flags: ack, payload: 100}, counted},
+			{"a keystroke", frameSpec{from: b.client, to: b.awake, flags: ack | psh, payload: 1}, counted},
+			{"a datagram", frameSpec{from: b.client, to: b.awake, udp: true}, counted},
+			{"a SYN straight to a pod", frameSpec{from: b.client, to: b.pod, flags: syn}, counted},
+			{"a download from a pod", frameSpec{from: b.pod, to: b.client, flags: ack, payload: 1000}, counted},
+			{"a pod's datagram", frameSpec{from: b.pod, to: b.client, udp: true, payload: 10}, counted},
 
-			{"a keep-alive", craft{from: b.client, to: b.awake, flags: ack, tcpOptions: 3}, unseen},
-			{"a keep-alive of one byte", craft{from: b.client, to: b.awake, flags: ack, payload: 1}, unseen},
-			{"a padded keep-alive", craft{from: b.client, to: b.awake, flags: ack, padding: 6}, unseen},
-			{"a pod's keep-alive", craft{from: b.pod, to: b.client, flags: ack}, unseen},
-			{"a pod's SYN-ACK", craft{from: b.pod, to: b.client, flags: syn | ack}, unseen},
-			{"a FIN", craft{from: b.client, to: b.asleep, flags: ack | fin}, unseen},
-			{"a reset with a reason", craft{from: b.client, to: b.asleep, flags: rst, payload: 20}, unseen},
-			{"a SYN to another address", craft{from: b.client, to: b.other, flags: syn}, unseen},
-			{"a SYN to another port", craft{from: b.client, to: otherPort, flags: syn}, unseen},
+			{"a keep-alive", frameSpec{from: b.client, to: b.awake, flags: ack, tcpOptions: 3}, unseen},
+			{"a keep-alive of one byte", frameSpec{from: b.client, to: b.awake, flags: ack, payload: 1}, unseen},
+			{"a padded keep-alive", frameSpec{from: b.client, to: b.awake, flags: ack, padding: 6}, unseen},
+			{"a pod's keep-alive", frameSpec{from: b.pod, to: b.client, flags: ack}, unseen},
+			{"a pod's SYN-ACK", frameSpec{from: b.pod, to: b.client, flags: syn | ack}, unseen},
+			{"a FIN", frameSpec{from: b.client, to: b.asleep, flags: ack | fin}, unseen},
+			{"a reset with a reason", frameSpec{from: b.client, to: b.asleep, flags: rst, payload: 20}, unseen},
+			{"a SYN to another address", frameSpec{from: b.client, to: b.other, flags: syn}, unseen},
+			{"a SYN to another port", frameSpec{from: b.client, to: otherPort, flags: syn}, unseen},
 
-			{"a SYN to a sleeper", craft{from: b.client, to: b.asleep, flags: syn}, taken},
-			{"a datagram to a sleeper", craft{from: b.client, to: b.asleep, udp: true, payload: 1400}, taken},
-			{"a huge datagram to a sleeper", craft{from: b.client, to: b.asleep, udp: true, payload: 2100}, knocked},
-			{"an old connection's data to a sleeper", craft{from: b.client, to: b.asleep, flags: ack, payload: 100}, knocked},
+			{"a SYN to a sleeping Service", frameSpec{from: b.client, to: b.asleep, flags: syn}, held},
+			{"a datagram to a sleeping Service", frameSpec{from: b.client, to: b.asleep, udp: true, payload: 1400}, held},
+			{"a huge datagram to a sleeping Service", frameSpec{from: b.client, to: b.asleep, udp: true, payload: 2100}, knocked},
+			{"an old connection's data to a sleeping Service", frameSpec{from: b.client, to: b.asleep, flags: ack, payload: 100}, knocked},
 		} {
-			b.expect(t, c.what, c.craft, c.want)
+			b.expect(t, c.what, c.frameSpec, c.want)
 		}
 	})
 }
 
 func TestOptionsTagsAndFragments(t *testing.T) {
-	forEachHookAndFamily(t, func(t *testing.T, b bench) {
-		for what, c := range map[string]craft{
+	forEachHookAndFamily(t, func(t *testing.T, b harness) {
+		for what, c := range map[string]frameSpec{
 			"a VLAN tag":  {vlans: []uint16{unix.ETH_P_8021Q}},
 			"two tags":    {vlans: []uint16{unix.ETH_P_8021AD, unix.ETH_P_8021Q}},
 			"IP options":  {ipOptions: 6},
@@ -164,24 +164,24 @@ func TestOptionsTagsAndFragments(t *testing.T) {
 			c.from, c.to, c.flags = b.client, b.awake, syn
 			b.expect(t, "a SYN with "+what, c, counted)
 			c.to = b.asleep
-			b.expect(t, "a SYN to a sleeper with "+what, c, taken)
+			b.expect(t, "a SYN to a sleeping Service with "+what, c, held)
 			c.flags = ack
 			b.expect(t, "a keep-alive with "+what, c, unseen)
 		}
-		c := craft{from: b.client, to: b.asleep, udp: true, payload: 64, moreFragments: true}
+		c := frameSpec{from: b.client, to: b.asleep, udp: true, payload: 64, moreFragments: true}
 		b.expect(t, "a first fragment", c, knocked)
 		c.fragmentAt = 9 // Its data looks like a header.
 		b.expect(t, "a middle fragment", c, unseen)
 		c.moreFragments = false
 		b.expect(t, "a last fragment", c, unseen)
-		b.expect(t, "a SYN with three tags", craft{from: b.client, to: b.asleep, flags: syn, vlans: []uint16{0x88a8, 0x8100, 0x8100}}, unseen)
+		b.expect(t, "a SYN with three tags", frameSpec{from: b.client, to: b.asleep, flags: syn, vlans: []uint16{0x88a8, 0x8100, 0x8100}}, unseen)
 	})
 }
 
 func TestTruncatedPacketsPass(t *testing.T) {
-	forEachHookAndFamily(t, func(t *testing.T, b bench) {
+	forEachHookAndFamily(t, func(t *testing.T, b harness) {
 		for _, udp := range []bool{false, true} {
-			frame := craft{from: b.client, to: b.asleep, udp: udp, flags: syn, ipOptions: 2, tcpOptions: 4, payload: 8, vlans: []uint16{unix.ETH_P_8021Q}}.frame()
+			frame := frameSpec{from: b.client, to: b.asleep, udp: udp, flags: syn, ipOptions: 2, tcpOptions: 4, payload: 8, vlans: []uint16{unix.ETH_P_8021Q}}.frame()
 			ran := 0
 			for length := 14; length < len(frame); length++ {
 				got, ok := b.run(t, frame[:length])
@@ -201,48 +201,48 @@ func TestTruncatedPacketsPass(t *testing.T) {
 
 // Whatever is made of a damaged packet, run checks that it passes or is held unchanged.
 func TestDamagedPackets(t *testing.T) {
-	forEachHookAndFamily(t, func(t *testing.T, b bench) {
+	forEachHookAndFamily(t, func(t *testing.T, b harness) {
 		random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The same damage each time.
 		seen := map[outcome]int{}
 		for range 5000 {
-			frame := craft{from: b.client, to: b.asleep, udp: random.IntN(2) == 0, flags: syn, ipOptions: random.IntN(3), payload: random.IntN(200)}.frame()
+			frame := frameSpec{from: b.client, to: b.asleep, udp: random.IntN(2) == 0, flags: syn, ipOptions: random.IntN(3), payload: random.IntN(200)}.frame()
 			for range 1 + random.IntN(4) {
 				frame[12+random.IntN(min(len(frame)-12, 90))] = byte(random.IntN(256))
 			}
 			got, _ := b.run(t, frame)
 			seen[got]++
 		}
-		if seen[taken] == 0 || seen[unseen] == 0 {
+		if seen[held] == 0 || seen[unseen] == 0 {
 			t.Errorf("the damage was too much or too little: %v", seen)
 		}
 	})
 }
 
 func TestIgnoredClients(t *testing.T) {
-	forEachHookAndFamily(t, func(t *testing.T, b bench) {
+	forEachHookAndFamily(t, func(t *testing.T, b harness) {
 		ignored := []netip.Prefix{netip.PrefixFrom(b.client.Addr(), b.client.Addr().BitLen()-1)}
 		must.Do(t, errors.Join(b.Watch(TCP(b.asleep), Holding, ignored), b.Watch(TCP(b.pod), Backend, ignored)))
-		b.expect(t, "an ignored SYN", craft{from: b.client, to: b.asleep, flags: syn}, unseen)
-		b.expect(t, "the answer to an ignored client", craft{from: b.pod, to: b.client, flags: ack, payload: 10}, unseen)
-		b.expect(t, "its SYN to another Service", craft{from: b.client, to: b.awake, flags: syn}, counted)
-		b.expect(t, "another client's SYN", craft{from: b.other, to: b.asleep, flags: syn}, taken)
+		b.expect(t, "an ignored SYN", frameSpec{from: b.client, to: b.asleep, flags: syn}, unseen)
+		b.expect(t, "the answer to an ignored client", frameSpec{from: b.pod, to: b.client, flags: ack, payload: 10}, unseen)
+		b.expect(t, "its SYN to another Service", frameSpec{from: b.client, to: b.awake, flags: syn}, counted)
+		b.expect(t, "another client's SYN", frameSpec{from: b.other, to: b.asleep, flags: syn}, held)
 
 		must.Do(t, b.Watch(TCP(b.asleep), Holding, nil))
-		b.expect(t, "its SYN once it is no longer ignored", craft{from: b.client, to: b.asleep, flags: syn}, taken)
+		b.expect(t, "its SYN once it is no longer ignored", frameSpec{from: b.client, to: b.asleep, flags: syn}, held)
 
 		// The slot is used again, and has to start afresh.
 		must.Do(t, errors.Join(b.Unwatch(TCP(b.pod)), b.Watch(TCP(b.other), Frontend, nil)))
-		b.expect(t, "a SYN to a forgotten place", craft{from: b.other, to: b.pod, flags: syn}, unseen)
-		b.expect(t, "a SYN to its slot's next place", craft{from: b.client, to: b.other, flags: syn}, counted)
+		b.expect(t, "a SYN to a forgotten place", frameSpec{from: b.other, to: b.pod, flags: syn}, unseen)
+		b.expect(t, "a SYN to its slot's next place", frameSpec{from: b.client, to: b.other, flags: syn}, counted)
 	})
 }
 
 func TestNothingIsHeldForAHungDaemon(t *testing.T) {
-	forEachHookAndFamily(t, func(t *testing.T, b bench) {
+	forEachHookAndFamily(t, func(t *testing.T, b harness) {
 		b.HoldFor(0)
-		b.expect(t, "a SYN after the lease", craft{from: b.client, to: b.asleep, flags: syn}, counted)
+		b.expect(t, "a SYN after the lease", frameSpec{from: b.client, to: b.asleep, flags: syn}, counted)
 		b.HoldFor(time.Hour)
-		b.expect(t, "a SYN under a new one", craft{from: b.client, to: b.asleep, flags: syn}, taken)
+		b.expect(t, "a SYN under a new one", frameSpec{from: b.client, to: b.asleep, flags: syn}, held)
 	})
 }
 
@@ -250,7 +250,7 @@ func TestAFullRingIsCounted(t *testing.T) {
 	d, to := load(t), netip.MustParseAddrPort("192.0.2.3:80")
 	must.Do(t, d.Watch(TCP(to), Holding, nil))
 	const sent = 10000
-	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: craft{from: to, to: to, flags: syn}.frame(), Repeat: sent})
+	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: frameSpec{from: to, to: to, flags: syn}.frame(), Repeat: sent})
 	must.Do(t, err)
 	kept := uint64(0)
 	for d.knocks.SetDeadline(time.Now()); err == nil; kept++ {
@@ -265,7 +265,7 @@ func TestWhatCannotBeHeldKnocksSeldom(t *testing.T) {
 	d, to := load(t), netip.MustParseAddrPort("192.0.2.3:80")
 	must.Do(t, d.Watch(TCP(to), Holding, nil))
 	began := Now()
-	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: craft{from: to, to: to, flags: ack, payload: 10}.frame(), Repeat: 10000})
+	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: frameSpec{from: to, to: to, flags: ack, payload: 10}.frame(), Repeat: 10000})
 	must.Do(t, err)
 	most, knocks := 1+int((Now()-began)/time.Millisecond), -1
 	for d.knocks.SetDeadline(time.Now()); err == nil; knocks++ {

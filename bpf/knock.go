@@ -11,20 +11,20 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-// A Knock is a client at a holding place.
+// A Knock reports a client's packet to a place whose role is Holding.
 type Knock struct {
 	Place Place
 	// Packet is empty if it could not be held, and has gone on its way.
 	Packet []byte
-	// index is that of the interface on which Packet arrived as a frame, or zero
+	// ifindex is the interface on which Packet arrived as a frame, or zero
 	// for an IP packet of this host's own.
-	index uint32
+	ifindex uint32
 }
 
-// StopKnocks makes NextKnock fail, now and from now on.
+// StopKnocks makes current and future calls of NextKnock fail.
 func (d *Datapath) StopKnocks() { d.knocks.Close() }
 
-// NextKnock waits for one.
+// NextKnock waits for the next Knock.
 func (d *Datapath) NextKnock() (Knock, error) {
 	record, err := d.knocks.Read()
 	if err != nil {
@@ -50,18 +50,18 @@ func (k Knock) Client() netip.AddrPort {
 // longer be holding.
 func (d *Datapath) Release(k Knock) error {
 	k.parse().finishChecksum(k.Place)
-	if k.index == 0 {
+	if k.ifindex == 0 {
 		return d.raw.send(k.Place.AddrPort().Addr(), k.Packet)
 	}
 	// This is the start of struct __sk_buff, up to its first word of scratch space.
 	var context [13]uint32
-	context[12] = k.index
+	context[12] = k.ifindex
 	status, err := d.programs.Programs["warren_release"].Run(&ebpf.RunOptions{Data: k.Packet, Context: context})
 	if err == nil && status != 0 {
 		err = errors.New("the interface is gone or down")
 	}
 	if err != nil {
-		return fmt.Errorf("sending a held packet to interface %d: %w", k.index, err)
+		return fmt.Errorf("sending a held packet to interface %d: %w", k.ifindex, err)
 	}
 	return nil
 }

@@ -54,57 +54,46 @@ type Role uint32
 const (
 	// Frontend notes packets to the place.
 	Frontend Role = iota
-	// Holding is Frontend, and also holds SYNs and datagrams.
+	// Holding is like Frontend, and also holds SYNs and datagrams.
 	Holding
 	// Backend notes packets to the place and from it.
 	Backend
 )
 
-// PodSockets is the client that the socket hooks give for another network namespace's
-// sockets, whose address is not chosen yet. Before Linux 5.14 they give HostSockets for all.
+// PodSockets is the client address that the socket hooks report for the sockets of another network
+// namespace, whose real address is not chosen yet. Before Linux 5.14 they report HostSockets for
+// all sockets.
 func PodSockets() netip.Prefix { return netip.PrefixFrom(netip.IPv6Unspecified(), 128) }
 
-// HostSockets is that for the sockets of the namespace in which Load was called.
+// HostSockets is the client address reported for the sockets of the namespace in which Load was
+// called.
 func HostSockets() netip.Prefix { return netip.PrefixFrom(netip.IPv6Loopback(), 128) }
 
-// A table is what has been put in the maps.
-type table struct {
-	watches map[Place]watch
-	// ignored has the clients of only those slots that ignore some.
-	ignored map[uint32][]netip.Prefix
-	// portUsers counts the places that have each port.
-	portUsers map[uint16]int
-	freeSlots []uint32
-}
-
+// A watch is a value of the map of places.
 type watch struct {
 	Slot uint32
 	Role Role
 }
 
-func newTable() table {
-	return table{watches: map[Place]watch{}, ignored: map[uint32][]netip.Prefix{}, portUsers: map[uint16]int{}}
-}
-
-// Watch starts watching a place, or changes how. Ignored clients neither count nor
-// are held. After an error, it can be called again.
+// Watch starts watching a place, or changes its role. Packets of ignored clients neither count as
+// use nor are held. After an error, Watch can be called again.
 func (d *Datapath) Watch(place Place, role Role, ignored []netip.Prefix) error {
 	old, known := d.watches[place]
 	w := watch{old.Slot, role}
 	if !known {
-		// Pods leave room for frontends, without which a Service could not be woken.
-		room := maxPlaces
+		// Backends leave room for frontends, without which a Service could not be woken.
+		limit := maxPlaces
 		if role == Backend {
-			room = maxPlaces * 3 / 4
+			limit = maxPlaces * 3 / 4
 		}
-		if len(d.watches) >= room {
-			return fmt.Errorf("more than %d pairs of an address and a port are to be watched", room)
+		if len(d.watches) >= limit {
+			return fmt.Errorf("more than %d pairs of an address and a port are to be watched", limit)
 		}
 		w.Slot = uint32(len(d.watches))
 		if n := len(d.freeSlots); n > 0 {
 			w.Slot = d.freeSlots[n-1]
 		}
-		_, _ = d.activity.WriteAt(make([]byte, 8), 8*int64(w.Slot)) // The offset is in range.
+		writeWord(d.activity, 8*int64(w.Slot), 0)
 	}
 	if err := d.setIgnored(w.Slot, ignored); err != nil {
 		return fmt.Errorf("listing the clients that %s ignores: %w", place, err)
@@ -137,7 +126,7 @@ func (d *Datapath) Unwatch(place Place) error {
 	return errors.Join(d.setIgnored(w.Slot, nil), d.countPort(place, -1))
 }
 
-// LastUse returns the time by Now at which a place was last used, or zero.
+// LastUse returns when a place was last used, on the clock of Now, or zero.
 func (d *Datapath) LastUse(place Place) time.Duration {
 	w, known := d.watches[place]
 	if !known {
@@ -150,7 +139,8 @@ func (d *Datapath) LastUse(place Place) time.Duration {
 func (d *Datapath) countPort(place Place, change int) error {
 	port := place.AddrPort().Port()
 	before := d.portUsers[port]
-	if d.portUsers[port] = before + change; before+change == 0 {
+	d.portUsers[port] = before + change
+	if before+change == 0 {
 		delete(d.portUsers, port)
 	} else if before > 0 {
 		return nil
@@ -164,27 +154,28 @@ func (d *Datapath) countPort(place Place, change int) error {
 	return d.maps.Ports.Put(uint32(port/64), bits)
 }
 
-// A source is a key of the trie of ignored clients.
-type source struct {
+// An ignoredKey is a key of the trie of ignored clients.
+type ignoredKey struct {
 	Bits, Slot uint32
 	Address    [16]byte
 }
 
-func newSource(slot uint32, clients netip.Prefix) source {
+func newIgnoredKey(slot uint32, clients netip.Prefix) ignoredKey {
 	const slotBits = 32
-	return source{uint32(slotBits + 128 - clients.Addr().BitLen() + clients.Bits()), slot, clients.Masked().Addr().As16()}
+	return ignoredKey{uint32(slotBits + 128 - clients.Addr().BitLen() + clients.Bits()), slot, clients.Masked().Addr().As16()}
 }
 
 func (d *Datapath) setIgnored(slot uint32, want []netip.Prefix) error {
 	have := d.ignored[slot]
 	defer func() {
-		if d.ignored[slot] = have; len(have) == 0 {
+		d.ignored[slot] = have
+		if len(have) == 0 {
 			delete(d.ignored, slot)
 		}
 	}()
 	for i, clients := range slices.Backward(have) {
 		if !slices.Contains(want, clients) {
-			if err := d.maps.Ignored.Delete(newSource(slot, clients)); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+			if err := d.maps.Ignored.Delete(newIgnoredKey(slot, clients)); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 				return err
 			}
 			have = slices.Delete(have, i, i+1)
@@ -192,7 +183,7 @@ func (d *Datapath) setIgnored(slot uint32, want []netip.Prefix) error {
 	}
 	for _, clients := range want {
 		if !slices.Contains(have, clients) {
-			if err := d.maps.Ignored.Put(newSource(slot, clients), uint8(1)); err != nil {
+			if err := d.maps.Ignored.Put(newIgnoredKey(slot, clients), uint8(1)); err != nil {
 				return err
 			}
 			have = append(have, clients)
@@ -201,17 +192,17 @@ func (d *Datapath) setIgnored(slot uint32, want []netip.Prefix) error {
 	return nil
 }
 
-// A flow is a key of the map of probes.
-type flow struct {
+// A probeKey is a key of the map of probes.
+type probeKey struct {
 	Server     Place
 	ClientPort [2]byte
 	_          uint16
 }
 
-// Exempt lets this host's packets from a port to a place through, and uncounted,
-// for a minute or until end is called. Any goroutine may call it.
+// Exempt lets this host's packets from a port to a place pass without being held or counted, for a
+// minute or until end is called. Any goroutine may call it.
 func (d *Datapath) Exempt(port uint16, to Place) (end func(), err error) {
-	key := flow{Server: to}
+	key := probeKey{Server: to}
 	binary.BigEndian.PutUint16(key.ClientPort[:], port)
 	if err := d.maps.Probes.Put(key, uint64(Now()+time.Minute)); err != nil {
 		return nil, fmt.Errorf("exempting a probe of %s: %w", to, err)

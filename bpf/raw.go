@@ -3,7 +3,6 @@
 package bpf
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,49 +26,48 @@ func (d *Datapath) SendDud(from, to netip.AddrPort) error {
 		packet = binary.BigEndian.AppendUint16(packet, word)
 	}
 	// A checksum of zero would mean that there is none.
-	right := ^sum(unix.IPPROTO_UDP+udpSize, packet[start:])
-	return d.raw.send(to.Addr(), binary.BigEndian.AppendUint16(packet, right%0x7fff+1))
+	correct := ^onesComplementSum(unix.IPPROTO_UDP+udpSize, packet[start:])
+	return d.raw.send(to.Addr(), binary.BigEndian.AppendUint16(packet, correct%0x7fff+1))
 }
 
-// rawSockets send whole IP packets. They receive nothing.
-type rawSockets struct{ v4, v6 *int }
+// rawSockets holds a descriptor for each address family that the kernel has. The sockets
+// send whole IP packets and receive nothing.
+type rawSockets map[int]int
 
-func (r *rawSockets) open() (err error) {
-	open := func(family int) (*int, error) {
+// openRawSockets returns the sockets that it has opened, also with an error.
+func openRawSockets() (rawSockets, error) {
+	r := rawSockets{}
+	for _, family := range []int{unix.AF_INET, unix.AF_INET6} {
 		fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.IPPROTO_RAW)
-		if errors.Is(err, unix.EAFNOSUPPORT) {
-			return nil, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("opening a raw socket: %w", err)
+		if err == nil {
+			r[family] = fd
+		} else if !errors.Is(err, unix.EAFNOSUPPORT) {
+			return r, fmt.Errorf("opening a raw socket: %w", err)
 		}
-		return &fd, nil
 	}
-	if r.v4, err = open(unix.AF_INET); err == nil {
-		r.v6, err = open(unix.AF_INET6)
-	}
-	return err
+	return r, nil
 }
 
-func (r *rawSockets) send(to netip.Addr, packet []byte) error {
-	switch {
-	case to.Is4() && r.v4 != nil:
-		return unix.Sendto(*r.v4, packet, 0, &unix.SockaddrInet4{Addr: to.As4()})
-	case to.Is6() && r.v6 != nil:
-		return unix.Sendto(*r.v6, packet, 0, &unix.SockaddrInet6{Addr: to.As16()})
+func (r rawSockets) send(to netip.Addr, packet []byte) error {
+	if fd, ok := r[unix.AF_INET]; ok && to.Is4() {
+		return unix.Sendto(fd, packet, 0, &unix.SockaddrInet4{Addr: to.As4()})
+	}
+	if fd, ok := r[unix.AF_INET6]; ok && to.Is6() {
+		return unix.Sendto(fd, packet, 0, &unix.SockaddrInet6{Addr: to.As16()})
 	}
 	return unix.EAFNOSUPPORT
 }
 
-// namespace returns the cookie of the sockets' network namespace, or zero if the kernel will not say.
-func (r *rawSockets) namespace() uint64 {
-	cookie, _ := unix.GetsockoptUint64(*cmp.Or(r.v4, r.v6, new(-1)), unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+// namespaceCookie identifies the sockets' network namespace. It is zero if the kernel does not say.
+func (r rawSockets) namespaceCookie() (cookie uint64) {
+	for _, fd := range r {
+		cookie, _ = unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	}
 	return cookie
 }
 
-func (r *rawSockets) close() {
-	for _, fd := range []*int{r.v4, r.v6} {
-		if fd != nil {
-			unix.Close(*fd)
-		}
+func (r rawSockets) close() {
+	for _, fd := range r {
+		unix.Close(fd)
 	}
 }

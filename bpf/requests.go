@@ -3,7 +3,6 @@
 package bpf
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -17,9 +16,9 @@ type Connection struct{ Server, Client Place }
 // A Request is a connection whose last data went to a place, so that its client may be waiting.
 type Request struct {
 	Connection
-	// Role is the place's.
+	// Role is the role of the server's place.
 	Role Role
-	// Sent is the time of that data, by Now.
+	// Sent is when that data was sent, on the clock of Now.
 	Sent time.Duration
 }
 
@@ -28,8 +27,8 @@ type requestValue struct {
 	_    [8]byte
 }
 
-// CountRequests records a use, now, of each place that has a Request which waiting accepts. It
-// forgets the others that it asks about, and asks no more about a place once one is accepted.
+// CountRequests asks waiting whether each Request's client still waits. If so, it records a use of
+// the place now, and skips that place's other requests. If not, it forgets the request.
 func (d *Datapath) CountRequests(waiting func(Request) bool) error {
 	const batch = 256
 	keys, values, used := make([]Connection, batch), make([]requestValue, batch), map[Place]bool{}
@@ -40,7 +39,7 @@ func (d *Datapath) CountRequests(waiting func(Request) bool) error {
 			case used[key.Server]:
 			case known && w.Role != Holding && waiting(Request{key, w.Role, time.Duration(values[i].Sent)}):
 				used[key.Server] = true
-				_, _ = d.activity.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(Now())), 8*int64(w.Slot)) // The offset is in range.
+				writeWord(d.activity, 8*int64(w.Slot), uint64(Now()))
 			default:
 				_ = d.maps.Requests.Delete(key) // The reply may have come meanwhile.
 			}

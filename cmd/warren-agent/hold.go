@@ -5,16 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/agent/hold"
+	"github.com/warren-rde/warren/agent/idle/hold"
 )
 
-// An exit is an error that sets the exit status. With no cause, it is silent.
-type exit struct {
+// An exitError sets the exit status. If it has no cause, nothing is printed.
+type exitError struct {
 	status int
 	cause  error
 }
 
-func (e exit) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }
 
 func holdCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -34,13 +34,13 @@ if it is not found.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkCommand(cmd, args); err != nil {
-				return exit{hold.StatusFailed, err}
+				return exitError{hold.StatusFailed, err}
 			}
 			status, err := hold.Run(args)
-			return exit{status, err}
+			return exitError{status, err}
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit{hold.StatusFailed, err} })
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{hold.StatusFailed, err} })
 	return cmd
 }

@@ -26,7 +26,7 @@ func main() {
 		logging.Exit(0)
 	}
 	status := 1
-	if e, ok := errors.AsType[exit](err); ok {
+	if e, ok := errors.AsType[exitError](err); ok {
 		status, err = e.status, e.cause
 	}
 	if err != nil {

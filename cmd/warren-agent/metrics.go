@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// parseMetricsAddress takes [IP:]PORT. Only an address that is spelled out leaves loopback.
+// parseMetricsAddress parses [IP:]PORT. The address is loopback unless the user spells out
+// another.
 func parseMetricsAddress(text string) (netip.AddrPort, error) {
 	host, port := "", text
 	if i := strings.LastIndex(text, ":"); i >= 0 {

@@ -9,53 +9,55 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// threads runs the process on one thread, which carries gigabits. With more, each
-// message that passes between goroutines wakes another, and that adds a fifth to a
-// keystroke's time. Only a rush of new connections, each of which keeps a thread in
-// the kernel for long, gains from a second.
-type threads struct {
-	calm *rate.Limiter
+// A threadScaler runs the process on one thread, which is enough for gigabits. With more threads,
+// each message that passes between goroutines wakes another thread, and that adds a fifth to a
+// keystroke's latency. Only a burst of new connections gains from a second thread, because each
+// connection keeps a thread in the kernel for long.
+type threadScaler struct {
+	limiter *rate.Limiter
 
 	mu      sync.Mutex
-	rushing bool
+	inBurst bool
 	until   time.Time
 }
 
 const (
-	// More than rushRate connections a second are a rush, until rushTail after the last.
-	rushRate = 200
-	rushTail = time.Second
+	// More than burstRate connections a second are a burst, which ends burstCooldown after the
+	// last of them.
+	burstRate     = 200
+	burstCooldown = time.Second
 )
 
-// manageThreads returns what to call for each connection, or nil if the user has
-// chosen a number or there is only one to have.
+// manageThreads returns the function to call for each connection. It returns nil if the user has
+// set GOMAXPROCS, or if the machine has only one processor.
 func manageThreads() func() {
 	if os.Getenv("GOMAXPROCS") != "" || runtime.GOMAXPROCS(1) == 1 {
 		return nil
 	}
-	return (&threads{calm: rate.NewLimiter(rushRate, rushRate)}).noteConnection
+	return (&threadScaler{limiter: rate.NewLimiter(burstRate, burstRate)}).noteConnection
 }
 
-func (t *threads) noteConnection() {
-	if t.calm.Allow() {
+func (t *threadScaler) noteConnection() {
+	if t.limiter.Allow() {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.until = time.Now().Add(rushTail); !t.rushing {
-		t.rushing = true
+	t.until = time.Now().Add(burstCooldown)
+	if !t.inBurst {
+		t.inBurst = true
 		runtime.GOMAXPROCS(2)
-		time.AfterFunc(rushTail, t.calmDown)
+		time.AfterFunc(burstCooldown, t.endBurst)
 	}
 }
 
-func (t *threads) calmDown() {
+func (t *threadScaler) endBurst() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if left := time.Until(t.until); left > 0 {
-		time.AfterFunc(left, t.calmDown)
+		time.AfterFunc(left, t.endBurst)
 		return
 	}
-	t.rushing = false
+	t.inBurst = false
 	runtime.GOMAXPROCS(1)
 }

@@ -18,7 +18,7 @@ type Backoff struct {
 // Next returns the next delay.
 func (b *Backoff) Next() time.Duration {
 	b.current = min(max(2*b.current, b.Min), b.Max)
-	return b.current/2 + rand.N(b.current/2+1) //nolint:gosec // Jitter is no secret.
+	return b.current/2 + rand.N(b.current/2+1) //nolint:gosec // Jitter need not be unpredictable.
 }
 
 // Reset starts again from Min.

@@ -1,4 +1,5 @@
-// Package descriptors knows the process's limit on open files, and what it looks like to reach it.
+// Package descriptors knows the process's limit on file descriptors, and the errors that reaching
+// it causes.
 package descriptors
 
 import (
@@ -7,15 +8,16 @@ import (
 	"syscall"
 )
 
-// Advice is for whoever runs a program that has too few.
+// Advice tells an operator what to do about a program that has too few descriptors.
 const Advice = "raise its limit with ulimit -n, or with LimitNOFILE under systemd"
 
-// Exhausted reports whether err comes from the process or the system having none left.
+// Exhausted reports whether err means that the process or the system has no descriptor left.
 func Exhausted(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
-// Explain adds the cause and the remedy to such an error, and returns any other as it is.
+// Explain adds the cause and the remedy to an error for which Exhausted is true. It returns any
+// other error unchanged.
 func Explain(err error) error {
 	if !Exhausted(err) {
 		return err
@@ -23,10 +25,10 @@ func Explain(err error) error {
 	return fmt.Errorf("this program has run out of file descriptors, of which it may have %d; %s: %w", Limit(), Advice, err)
 }
 
-// Spare returns how many the process can give to connections, if it keeps a reserve for its own
-// files and links. That is an eighth of the limit, and at least least unless that is over half.
-func Spare(least int) int {
-	const most = 1024
+// Spare returns how many descriptors the process can give to connections. It reserves an eighth of
+// the limit for the process's own use, or minReserve if that is more, but never over half.
+func Spare(minReserve int) int {
+	const maxReserve = 1024
 	limit := Limit()
-	return limit - min(max(limit/8, least), most, limit/2)
+	return limit - min(max(limit/8, minReserve), maxReserve, limit/2)
 }

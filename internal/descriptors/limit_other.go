@@ -4,5 +4,5 @@ package descriptors
 
 import "math"
 
-// Limit returns how many the process may have. This system has no such limit.
+// Limit returns how many descriptors the process may have. This system has no such limit.
 func Limit() int { return math.MaxInt32 }

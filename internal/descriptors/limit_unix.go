@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Limit returns how many the process may have. Go has raised that as far as it can.
+// Limit returns how many descriptors the process may have. Go has raised the limit as far as it can.
 func Limit() int {
 	limit := syscall.Rlimit{Cur: math.MaxInt32}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // Only an unknown resource fails.

@@ -17,8 +17,9 @@ func ShedOldest(limit int, exempt ...http.ConnState) func(net.Conn, http.ConnSta
 		defer mu.Unlock()
 		switch {
 		case state == http.StateNew:
-			if counted = append(counted, conn); len(counted) > limit {
-				go counted[0].Close() // With TLS that can wait for the peer.
+			counted = append(counted, conn)
+			if len(counted) > limit {
+				go counted[0].Close() // With TLS, closing can wait for the peer.
 				counted = slices.Delete(counted, 0, 1)
 			}
 		case state == http.StateClosed || slices.Contains(exempt, state):

@@ -51,9 +51,9 @@ func TCP(ctx context.Context, addr string, secure bool) (net.Conn, error) {
 		return nil, err
 	}
 	if via == nil {
-		return direct(ctx, addr)
+		return dialDirect(ctx, addr)
 	}
-	conn, err := through(ctx, via, addr)
+	conn, err := dialProxy(ctx, via, addr)
 	if err != nil {
 		return nil, fmt.Errorf("proxy %s: %w", via.Host, err)
 	}
@@ -70,18 +70,12 @@ func Resolvable(addr string) string {
 	return addr
 }
 
-func direct(ctx context.Context, addr string) (net.Conn, error) {
+func dialDirect(ctx context.Context, addr string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", Resolvable(addr))
 }
 
-func through(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {
-	port := via.Port()
-	switch via.Scheme {
-	case "http", "https":
-		if port == "" {
-			port = via.Scheme
-		}
-	default:
+func dialProxy(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {
+	if via.Scheme != "http" && via.Scheme != "https" {
 		socks, err := proxy.FromURL(via, proxy.Direct)
 		if err != nil {
 			return nil, err
@@ -89,7 +83,7 @@ func through(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {
 		return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", addr)
 	}
 
-	conn, err := direct(ctx, net.JoinHostPort(via.Hostname(), port))
+	conn, err := dialDirect(ctx, Address(via))
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +91,7 @@ func through(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {
 		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname()})
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	err = connect(conn, via.User, addr)
+	err = sendConnect(conn, via.User, addr)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -108,7 +102,7 @@ func through(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {
 	return conn, nil
 }
 
-func connect(conn net.Conn, user *url.Userinfo, addr string) error {
+func sendConnect(conn net.Conn, user *url.Userinfo, addr string) error {
 	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: addr}, Host: addr, Header: http.Header{}}
 	if user != nil {
 		password, _ := user.Password()

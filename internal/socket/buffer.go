@@ -19,14 +19,14 @@ type Buffer struct {
 	B []byte
 }
 
-// class returns the index of the smallest pool whose buffers hold n bytes.
-func class(n int) int {
+// sizeClass returns the index of the smallest pool whose buffers hold n bytes.
+func sizeClass(n int) int {
 	return max(bits.Len(uint(max(n, 1)-1)), minShift) - minShift
 }
 
 // NewBuffer returns an empty Buffer with room for at least n bytes.
 func NewBuffer(n int) *Buffer {
-	c := class(n)
+	c := sizeClass(n)
 	if c < len(pools) {
 		if b, ok := pools[c].Get().(*Buffer); ok {
 			return b
@@ -47,7 +47,7 @@ func (b *Buffer) Append(p []byte) {
 
 // Release returns b to its pool. The caller must not use it afterwards.
 func (b *Buffer) Release() {
-	if c := class(cap(b.B)); c < len(pools) {
+	if c := sizeClass(cap(b.B)); c < len(pools) {
 		b.B = b.B[:0]
 		pools[c].Put(b)
 	}

@@ -42,14 +42,15 @@ func Copy(dst io.Writer, src io.Reader) (written int64, err error) {
 	for size := minRead; err == nil; {
 		b := NewBuffer(size)
 		var n int
-		if n, err = src.Read(b.B[:size]); n > 0 {
+		n, err = src.Read(b.B[:size])
+		if n > 0 {
 			sent, writeErr := dst.Write(b.B[:n])
 			written, err = written+int64(sent), cmp.Or(writeErr, err)
 		}
 		b.Release()
 		size = min(nextSize(size, n), maxCopy)
 	}
-	if err == io.EOF { //nolint:errorlint // A wrapped one is no clean end.
+	if err == io.EOF { //nolint:errorlint // A wrapped io.EOF is not a clean end.
 		return written, nil
 	}
 	return written, err

@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// A Duplex is a TCP connection, with or without TLS, whose directions end apart.
-// The methods are those of Conn.
+// A Duplex is a TCP connection, with or without TLS, whose two directions end separately.
+// Conn documents the methods.
 type Duplex interface {
 	io.WriteCloser
-	Take(limit int) (*Buffer, error)
+	ReadBuffer(limit int) (*Buffer, error)
 	CloseWrite() error
 	Failed() (failed, afterEOF bool)
 	ResetOnClose(reset bool)
@@ -21,7 +21,7 @@ type Duplex interface {
 	Socket() *Conn
 }
 
-// MaxRecord is the most data in one record of TLS, and so in one of its reads or writes.
+// MaxRecord is the most data in one TLS record, and so in one read or write of TLS.
 const MaxRecord = 16 << 10
 
 // TLS is the server's end of TLS on a Conn.
@@ -32,37 +32,37 @@ type TLS struct {
 	readSize int
 }
 
-// ServeTLS starts no handshake yet. If strict, the peer must end its data in TLS:
-// a bare end of TCP, as when its process dies, is an error.
+// ServeTLS wraps raw, and does not start the handshake. If strict is set, the peer must end its
+// data with TLS's close_notify, and a bare end of TCP, as when its process dies, is an error.
 func ServeTLS(raw *Conn, config *tls.Config, strict bool) *TLS {
-	return &TLS{Conn: raw, Session: tls.Server(carrier{raw, strict}, config), readSize: minRead}
+	return &TLS{Conn: raw, Session: tls.Server(tlsTransport{raw, strict}, config), readSize: minRead}
 }
 
-// A carrier is what TLS sees of a Conn.
-type carrier struct {
+// A tlsTransport is what TLS sees of a Conn.
+type tlsTransport struct {
 	*Conn
 	strict bool
 }
 
-var errCutShort = errors.New("the peer went away without ending its TLS")
+var errTruncated = errors.New("the peer went away without ending its TLS")
 
-func (c carrier) Read(p []byte) (int, error) {
+func (c tlsTransport) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if c.strict && errors.Is(err, io.EOF) {
-		err = errCutShort
+		err = errTruncated
 	}
 	return n, err
 }
 
-// SetWriteDeadline is refused, because TLS would give a slow reader only five
+// SetWriteDeadline does nothing, because TLS would give a slow reader only five
 // seconds to make room for the end of the data.
-func (carrier) SetWriteDeadline(time.Time) error { return nil }
+func (tlsTransport) SetWriteDeadline(time.Time) error { return nil }
 
 // Read implements io.Reader.
 func (t *TLS) Read(p []byte) (int, error) { return t.Session.Read(p) }
 
-// Take holds a small buffer while it waits.
-func (t *TLS) Take(limit int) (*Buffer, error) {
+// ReadBuffer holds a small buffer while it waits.
+func (t *TLS) ReadBuffer(limit int) (*Buffer, error) {
 	b, err := plainRead(t.Session, min(limit, t.readSize, MaxRecord))
 	if err == nil {
 		t.readSize = min(nextSize(t.readSize, len(b.B)), MaxRecord)
@@ -72,7 +72,7 @@ func (t *TLS) Take(limit int) (*Buffer, error) {
 
 // Write implements io.Writer.
 func (t *TLS) Write(p []byte) (int, error) {
-	if err := t.Gather(t.Session, p); err != nil {
+	if err := t.WriteCoalesced(t.Session, p); err != nil {
 		return 0, err
 	}
 	return len(p), nil

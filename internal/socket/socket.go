@@ -13,7 +13,7 @@ import (
 // Conn is a TCP connection. One goroutine may read from it at a time.
 type Conn struct {
 	net.Conn
-	sys    system
+	sys    rawIO
 	remote net.Addr
 
 	onRelease, onClose atomic.Pointer[func()]
@@ -24,11 +24,11 @@ type Conn struct {
 	readAhead bool
 	readSize  int
 	ahead     *Buffer // read from the kernel, but not yet by the caller
-	consumed  int     // of ahead
+	consumed  int     // bytes of ahead that the caller has read
 
-	writeMu  sync.Mutex
-	gathered *Buffer // not nil during Gather
-	onWrite  func()
+	writeMu   sync.Mutex
+	coalesced *Buffer // not nil during WriteCoalesced
+	onWrite   func()
 }
 
 // Wrap takes over conn.
@@ -44,7 +44,7 @@ func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 // SetRemoteAddr records the address of a client behind a load balancer.
 func (c *Conn) SetRemoteAddr(addr net.Addr) { c.remote = addr }
 
-// Unread puts back bytes that were read too early, ahead of all others.
+// Unread puts back bytes that were read too early. The next read returns them first.
 func (c *Conn) Unread(p []byte) {
 	if len(p) == 0 {
 		return
@@ -58,16 +58,16 @@ func (c *Conn) Unread(p []byte) {
 	c.ahead, c.consumed = b, 0
 }
 
-// Take waits for data and returns up to limit bytes, in a Buffer that the
+// ReadBuffer waits for data and returns up to limit bytes, in a Buffer that the
 // caller releases.
-func (c *Conn) Take(limit int) (*Buffer, error) {
+func (c *Conn) ReadBuffer(limit int) (*Buffer, error) {
 	if c.ahead != nil {
 		n := min(limit, len(c.ahead.B)-c.consumed)
 		b := NewBuffer(n)
-		b.B = b.B[:c.readBuffered(b.B[:n])]
+		b.B = b.B[:c.copyReadAhead(b.B[:n])]
 		return b, nil
 	}
-	b, err := c.sys.take(c.Conn, min(limit, c.readSize))
+	b, err := c.sys.readBuffer(c.Conn, min(limit, c.readSize))
 	if err != nil {
 		return nil, err
 	}
@@ -81,28 +81,29 @@ func (c *Conn) Read(p []byte) (int, error) {
 		if !c.readAhead {
 			return c.sys.read(c.Conn, p)
 		}
-		b, err := c.Take(MaxRead)
+		b, err := c.ReadBuffer(MaxRead)
 		if err != nil {
 			return 0, err
 		}
 		c.ahead, c.consumed = b, 0
 	}
-	return c.readBuffered(p), nil
+	return c.copyReadAhead(p), nil
 }
 
-func (c *Conn) readBuffered(p []byte) int {
+func (c *Conn) copyReadAhead(p []byte) int {
 	n := copy(p, c.ahead.B[c.consumed:])
-	if c.consumed += n; c.consumed == len(c.ahead.B) {
+	c.consumed += n
+	if c.consumed == len(c.ahead.B) {
 		c.ahead.Release()
 		c.ahead = nil
 	}
 	return n
 }
 
-// Multiplex tunes c for carrying many streams. Read then fetches all that has
+// TuneForMultiplexing tunes c for carrying many streams. Read then fetches all that has
 // arrived at once, and the kernel queues little unsent data, so that a
 // keystroke does not wait there behind megabytes of another stream.
-func (c *Conn) Multiplex() {
+func (c *Conn) TuneForMultiplexing() {
 	c.readAhead = true
 	c.sys.limitUnsent()
 }
@@ -115,19 +116,19 @@ func (c *Conn) Write(p []byte) (int, error) {
 		c.onWrite = nil
 		f()
 	}
-	if c.gathered != nil {
-		c.gathered.Append(p)
+	if c.coalesced != nil {
+		c.coalesced.Append(p)
 		return len(p), nil
 	}
 	return c.sys.write(c.Conn, p)
 }
 
-// Offer writes as much of p as the kernel takes at once, and returns how much.
+// TryWrite writes as much of p as the kernel takes at once, and returns how much.
 // It must not overlap a Write.
-func (c *Conn) Offer(p []byte) int {
+func (c *Conn) TryWrite(p []byte) int {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
-	return c.sys.offer(c.Conn, p)
+	return c.sys.tryWrite(c.Conn, p)
 }
 
 // BeforeNextWrite has f called once, when the next Write begins.
@@ -137,20 +138,20 @@ func (c *Conn) BeforeNextWrite(f func()) {
 	c.onWrite = f
 }
 
-// Gather writes p to w, a layer above c such as TLS, and sends all the records
+// WriteCoalesced writes p to w, a layer above c such as TLS, and sends all the records
 // that this makes in one system call.
-func (c *Conn) Gather(w io.Writer, p []byte) error {
+func (c *Conn) WriteCoalesced(w io.Writer, p []byte) error {
 	b := NewBuffer(len(p) + len(p)/128 + 128)
 	defer b.Release()
 	c.writeMu.Lock()
-	c.gathered = b
+	c.coalesced = b
 	c.writeMu.Unlock()
 
 	_, err := w.Write(p)
 
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
-	c.gathered = nil
+	c.coalesced = nil
 	if err == nil {
 		_, err = c.sys.write(c.Conn, b.B)
 	}
@@ -173,14 +174,15 @@ func (c *Conn) ResetOnClose(reset bool) {
 		linger = 0
 	}
 	if tcp, ok := c.Conn.(*net.TCPConn); ok && c.resets.Swap(reset) != reset {
-		_ = tcp.SetLinger(linger) // Fails only on a closed connection.
+		_ = tcp.SetLinger(linger) // This fails only on a closed connection.
 	}
 }
 
 // OnRelease has f called once, by Release or Close.
 func (c *Conn) OnRelease(f func()) { c.onRelease.Store(&f) }
 
-// Release gives back whatever c was counted against.
+// Release frees the slot that c takes up in a limit on connections, by calling the function of
+// OnRelease.
 func (c *Conn) Release() {
 	if f := c.onRelease.Swap(nil); f != nil {
 		(*f)()
@@ -217,7 +219,7 @@ func (c *Conn) Failed() (failed, afterEOF bool) {
 	return c.sys.failed()
 }
 
-// Socket returns c, and for a type that embeds a Conn, that one.
+// Socket returns c. For a type that embeds a Conn, it returns the embedded one.
 func (c *Conn) Socket() *Conn { return c }
 
 // Beneath returns the Conn that conn is, or that carries conn's TLS records.

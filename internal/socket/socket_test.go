@@ -31,12 +31,12 @@ func pair(t *testing.T) (*Conn, *net.TCPConn) {
 
 func TestReadsKeepTheirOrder(t *testing.T) {
 	c, far := pair(t)
-	c.Multiplex()
+	c.TuneForMultiplexing()
 	want := make([]byte, 3<<20)
 	_, _ = rand.Read(want)
 	go func() {
 		w := Wrap(far)
-		_ = w.Gather(w, want)
+		_ = w.WriteCoalesced(w, want)
 		far.Close()
 	}()
 
@@ -45,7 +45,7 @@ func TestReadsKeepTheirOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Unread(first)
-	b, err := c.Take(4)
+	b, err := c.ReadBuffer(4)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,7 +68,7 @@ func TestResetSeenByAWriteIsNoEndToTheReader(t *testing.T) {
 		for err := error(nil); err == nil; time.Sleep(time.Millisecond) {
 			_, err = c.Write([]byte("x"))
 		}
-		_, err := c.Take(1)
+		_, err := c.ReadBuffer(1)
 		if failed, afterEOF := c.Failed(); !failed || afterEOF != endsFirst || errors.Is(err, io.EOF) != endsFirst {
 			t.Errorf("ended first: %v; read %v, failed %v, after EOF %v", endsFirst, err, failed, afterEOF)
 		}

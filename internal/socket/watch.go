@@ -11,19 +11,20 @@ const watchInterval = time.Second
 type Watch struct {
 	conn *Conn
 
-	mu     sync.Mutex
-	timer  *time.Timer
-	failed func() // nil while stopped
+	mu        sync.Mutex
+	timer     *time.Timer
+	onFailure func() // nil while stopped
 }
 
-// OnFailure has f called once, within a second of the connection's breaking, as by the
-// peer's reset. A peer that has only ended its data may still be waiting for an answer.
-// A Conn has one Watch, which must be stopped before it is used again.
+// OnFailure has f called once, within a second after the connection breaks, as by the peer's
+// reset. A peer that has only ended its data has not failed, because it may still be waiting for
+// an answer. A Conn has one Watch, which must be stopped before it is used again.
 func (c *Conn) OnFailure(f func()) *Watch {
 	w := &c.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.failed = f; w.timer == nil {
+	w.onFailure = f
+	if w.timer == nil {
 		w.conn, w.timer = c, time.AfterFunc(watchInterval, w.check)
 	} else {
 		w.timer.Reset(watchInterval)
@@ -34,11 +35,11 @@ func (c *Conn) OnFailure(f func()) *Watch {
 func (w *Watch) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.failed == nil {
+	if w.onFailure == nil {
 		return
 	}
 	if failed, _ := w.conn.Failed(); failed {
-		w.failed()
+		w.onFailure()
 	} else {
 		w.timer.Reset(watchInterval)
 	}
@@ -49,5 +50,5 @@ func (w *Watch) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer.Stop()
-	w.failed = nil
+	w.onFailure = nil
 }

@@ -5,18 +5,18 @@ import (
 	"strings"
 )
 
-// The rule that bounds a receiver's memory. A stream may always have floor
-// bytes sent and not yet credited, so that no stream can block another. What it
-// has beyond that is borrowed from one pool for the session and direction.
+// These limits bound a receiver's memory. A stream may always have minWindow bytes sent and not
+// yet credited, so that no stream can block another. It borrows anything beyond that from one pool
+// for the session and direction.
 const (
-	floor    = 16 << 10
-	poolSize = 64 << 20
-	// connectPool takes its place on a user's connection, of which there are many.
+	minWindow = 16 << 10
+	poolSize  = 64 << 20
+	// connectPool replaces poolSize on users' connections, because there are many of those.
 	connectPool = 1 << 20
-	// maxLoan fills a 300 Mbit/s link with a 100 ms round trip.
-	maxLoan = 4 << 20
-	// firstWindow is yamux's window until the other end has accepted a stream.
-	firstWindow = 256 << 10
+	// maxBorrowed fills a 300 Mbit/s link with a 100 ms round trip.
+	maxBorrowed = 4 << 20
+	// initialWindow is yamux's window until the other end has accepted a stream.
+	initialWindow = 256 << 10
 )
 
 // A budget is the pool of one direction. The sender consults its own before it
@@ -25,39 +25,39 @@ const (
 type budget struct {
 	borrowed  int
 	borrowers int
-	members   int // streams, if it is a group's
-	pool      int // if it is not poolSize
+	members   int // the number of streams, in a group's budget
+	pool      int // zero means poolSize
 }
 
 func (b *budget) size() int { return cmp.Or(b.pool, poolSize) }
 
 // add changes by n the bytes that one stream holds.
 func (b *budget) add(held *int, n int) {
-	before, after := max(*held-floor, 0), max(*held+n-floor, 0)
+	before, after := max(*held-minWindow, 0), max(*held+n-minWindow, 0)
 	*held += n
 	b.borrowed += after - before
 	b.borrowers += min(after, 1) - min(before, 1)
 }
 
-// room returns how much more may be sent on a stream that holds held bytes.
+// available returns how much more may be sent on a stream that holds held bytes.
 //
-// The k-th borrower may take a sixth of the pool divided by k. A stalled stream
-// never repays, but these loans add up so slowly that a hundred stalled ones
-// still leave the next a useful window.
-func (b *budget) room(held int) int {
-	borrowers, loan := b.borrowers, max(held-floor, 0)
-	if loan == 0 {
+// The k-th borrower may take a sixth of the pool divided by k. A stalled stream never gives its
+// share back, but these shares add up so slowly that a hundred stalled streams still leave the
+// next one a useful window.
+func (b *budget) available(held int) int {
+	borrowers, extra := b.borrowers, max(held-minWindow, 0)
+	if extra == 0 {
 		borrowers++
 	}
-	limit := min(maxLoan, poolSize/6/borrowers, loan+b.size()-b.borrowed)
-	return max(floor+limit-held, 0)
+	limit := min(maxBorrowed, poolSize/6/borrowers, extra+b.size()-b.borrowed)
+	return max(minWindow+limit-held, 0)
 }
 
-// join moves a stream between gateways, which has sent nothing yet, to the budget
-// of the group that its name starts with.
-func (s *Stream) join(name string) {
+// joinGroup moves a new stream between gateways to the budget of its group, which is the first
+// word of its name. The stream must not have sent anything yet.
+func (s *Stream) joinGroup(name string) {
 	session := s.session
-	if session.name != mesh {
+	if session.kind != kindMesh {
 		return
 	}
 	session.mu.Lock()
@@ -66,9 +66,9 @@ func (s *Stream) join(name string) {
 		session.groups = map[string]*budget{}
 	}
 	s.group, _, _ = strings.Cut(name, " ")
-	if s.out = session.groups[s.group]; s.out == nil {
-		s.out = new(budget)
-		session.groups[s.group] = s.out
+	if session.groups[s.group] == nil {
+		session.groups[s.group] = new(budget)
 	}
+	s.out = session.groups[s.group]
 	s.out.members++
 }

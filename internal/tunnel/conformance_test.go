@@ -44,7 +44,7 @@ func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		var streams sync.WaitGroup
-		for _, size := range []int{0, 1, floor - 1, floor, floor + 1, firstWindow + 1, 3 * maxLoan} {
+		for _, size := range []int{0, 1, minWindow - 1, minWindow, minWindow + 1, initialWindow + 1, 3 * maxBorrowed} {
 			opened, accepted := p.stream()
 			want := randomBytes(size)
 			streams.Go(func() {
@@ -63,7 +63,7 @@ func TestStreamsCarryBytesBothWaysAtOnce(t *testing.T) {
 			})
 		}
 		streams.Wait()
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -78,7 +78,7 @@ func TestAbortArrivesAfterTheDataWithItsCode(t *testing.T) {
 		}
 		must.Await(t, "writes fail", func() bool { _, err := opened.Write([]byte("x")); return errors.Is(err, NotListening) })
 		opened.Close()
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -88,8 +88,8 @@ func TestAbortUnblocksBothEnds(t *testing.T) {
 		opened, accepted := p.stream()
 		errs := make(chan error)
 		go func() { _, err := opened.Read(make([]byte, 1)); errs <- err }()
-		go func() { _, err := opened.Write(make([]byte, 2*maxLoan)); errs <- err }()
-		must.Await(t, "the writer runs out of credit", func() bool { return p.gateway.meter.Sent.Load() > firstWindow/2 })
+		go func() { _, err := opened.Write(make([]byte, 2*maxBorrowed)); errs <- err }()
+		must.Await(t, "the writer runs out of credit", func() bool { return p.gateway.meter.Sent.Load() > initialWindow/2 })
 		opened.Abort(Aborted)
 		for range 2 {
 			if err := <-errs; !errors.Is(err, net.ErrClosed) {
@@ -100,7 +100,7 @@ func TestAbortUnblocksBothEnds(t *testing.T) {
 			t.Errorf("the other end got %v", err)
 		}
 		accepted.Close()
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -124,7 +124,7 @@ func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
 		const stalled = 300
 		var writers sync.WaitGroup
 		var ends []*Stream
-		payload := make([]byte, 2*maxLoan)
+		payload := make([]byte, 2*maxBorrowed)
 		for range stalled {
 			opened, accepted := p.stream()
 			ends = append(ends, opened, accepted)
@@ -134,13 +134,13 @@ func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
 			p.agent.mu.Lock()
 			defer p.agent.mu.Unlock()
 			for _, s := range p.agent.streams {
-				if s.wake == nil {
+				if s.writable == nil {
 					return false
 				}
 			}
 			return true
 		})
-		if sent := p.agent.meter.Sent.Load(); sent > stalled*floor+poolSize {
+		if sent := p.agent.meter.Sent.Load(); sent > stalled*minWindow+poolSize {
 			t.Errorf("%d bytes are unread", sent)
 		}
 
@@ -154,7 +154,7 @@ func TestStalledStreamsStayInBudgetAndBlockNoOther(t *testing.T) {
 			s.Abort(Aborted)
 		}
 		writers.Wait()
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -166,7 +166,7 @@ func TestUnreadDataSurvivesTrimming(t *testing.T) {
 	opened, accepted := p.stream()
 	want := randomBytes(200 << 10)
 	must.Value(accepted.Write(want[:100<<10]))
-	pipe := opened.pipe.(*yamuxPipe)
+	pipe := opened.inner.(*yamuxStream)
 	must.Await(t, "yamux's buffer is emptied", func() bool {
 		pipe.readMu.Lock()
 		defer pipe.readMu.Unlock()
@@ -200,7 +200,7 @@ func testStreamLimit(t *testing.T, p pair) {
 	for _, s := range ends {
 		s.Abort(Aborted)
 	}
-	p.drained(t)
+	p.awaitDrained(t)
 	p.stream()
 }
 
@@ -260,7 +260,7 @@ func TestSplicePassesHalfCloses(t *testing.T) {
 				}
 			}
 		}
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -279,7 +279,7 @@ func TestSplicePassesResetsWhoeverSeesThem(t *testing.T) {
 				t.Fatal("a reset arrived as a clean end")
 			}
 		}
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -293,7 +293,7 @@ func TestSpliceNoticesAClientThatDiesWhileStalled(t *testing.T) {
 		}
 		_ = client.SetLinger(0)
 		client.Close()
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -309,7 +309,7 @@ func TestControlCarriesTheLatestState(t *testing.T) {
 			control.Send(GatewayState{Workload: "default/studio"})
 			greeted <- control
 		}()
-		control, state, err := Greet(t.Context(), p.agent, AgentState{ID: "agent-1"})
+		control, state, err := OpenControl(t.Context(), p.agent, AgentState{ID: "agent-1"})
 		if err != nil || state.Workload != "default/studio" {
 			t.Fatalf("answer: %+v, %v", state, err)
 		}
@@ -334,12 +334,20 @@ func TestQUICRefusalReachesTheAgent(t *testing.T) {
 	t.Parallel()
 	l, addr, client := listenQUIC(t)
 	go func() {
-		applicant := must.Value(l.Accept())
-		applicant.Refuse(&Refusal{Status: 401, Message: "not " + must.Value(applicant.Credentials()).Token + "\x1b[2J"})
+		pending := must.Value(l.Accept())
+		pending.Refuse(&Refusal{Status: 401, Message: "not " + must.Value(pending.Credentials()).Token + "\x1b[2J"})
 	}()
-	_, err := DialQUIC(t.Context(), addr, client, Credentials{Token: "this"}, nil)
+	_, err := DialQUIC(t.Context(), addr, client, Credentials{Token: "this"}, 0)
 	if want := "the server answered 401 Unauthorized: not this[2J"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestQUICToANearGatewayIsCalledOff(t *testing.T) {
+	t.Parallel()
+	_, addr, client := listenQUIC(t)
+	if _, err := DialQUIC(t.Context(), addr, client, Credentials{Token: "t"}, time.Hour); !errors.Is(err, ErrLowRTT) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -361,7 +369,7 @@ func TestSpliceEndsWhenAnEchoIsClosedInMidFlow(t *testing.T) {
 			_, err = opened.Write(chunk)
 		}
 		opened.Close()
-		p.drained(t)
+		p.awaitDrained(t)
 	})
 }
 
@@ -377,12 +385,12 @@ func TestOneWorkloadsStalledStreamsSlowNoOtherOnTheMesh(t *testing.T) {
 		return accepted
 	}
 	for range 1000 {
-		must.Value(open("stalled uid service -").room(2*maxLoan, true, nil))
+		must.Value(open("stalled uid service -").awaitWindow(2*maxBorrowed, true, nil))
 	}
-	if room := must.Value(open("stalled uid service -").room(2*maxLoan, false, nil)); room != floor {
+	if room := must.Value(open("stalled uid service -").awaitWindow(2*maxBorrowed, false, nil)); room != minWindow {
 		t.Errorf("the same workload has %d bytes", room)
 	}
-	if room := must.Value(open("other uid service -").room(2*maxLoan, false, nil)); room != floor+maxLoan {
+	if room := must.Value(open("other uid service -").awaitWindow(2*maxBorrowed, false, nil)); room != minWindow+maxBorrowed {
 		t.Errorf("another workload has %d bytes", room)
 	}
 }

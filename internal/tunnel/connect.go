@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -15,9 +13,9 @@ import (
 	"time"
 )
 
-// This file is one TCP connection from a user to a service, on a WebSocket of its
-// own. The gateway opens a stream of notices, and one for the data when it has
-// reached the service.
+// This file has the protocol of "warren connect": one TCP connection from a user to a service, on
+// a WebSocket of its own. The gateway opens a stream of notices at once, and a stream for the data
+// when it has reached the service.
 
 // ConnectPath is followed by a workload's ID, a slash and a service's name.
 const ConnectPath = "/connect/"
@@ -25,9 +23,9 @@ const ConnectPath = "/connect/"
 const (
 	noticesName = ".notices"
 	dataName    = ".data"
-	// linger is how long a user gets to take the last data and notice, and hang up.
-	linger = 10 * time.Second
-	// maxNotice bounds what is shown of one.
+	// lingerTimeout is how long a user gets to take the last data and notice, and hang up.
+	lingerTimeout = 10 * time.Second
+	// maxNotice bounds the text that is shown of a notice.
 	maxNotice = 1000
 )
 
@@ -38,7 +36,7 @@ type notice struct {
 	Message  string `json:"message,omitempty"`
 }
 
-// A Failure is a gateway's word on why a connection was not made, or did not end well.
+// A Failure is a gateway's explanation of why a connection was not made, or did not end cleanly.
 type Failure struct {
 	// Reason is for programs, and Message for people.
 	Reason, Message string
@@ -48,13 +46,14 @@ func (f *Failure) Error() string { return Printable(cmp.Or(f.Message, f.Reason),
 
 // The Reasons that "warren" acts on.
 const (
-	// CutOff is that of a connection that the user or the service aborted.
+	// CutOff means that the user or the service aborted the connection.
 	CutOff = "cut_off"
-	// NoSuchService is that of a workload or a TCP service that does not exist.
+	// NoSuchService means that the workload or the TCP service does not exist.
 	NoSuchService = "unknown_service"
 )
 
-// A Caller is the gateway's end. One goroutine uses it, but any may call Close.
+// A Caller is the gateway's end of a user's connection. One goroutine uses it, but any may call
+// Close.
 type Caller struct {
 	session *Session
 	notices *Stream
@@ -63,7 +62,7 @@ type Caller struct {
 // AcceptCaller takes over an admitted user's connection. If it fails, the request
 // has been answered.
 func AcceptCaller(w http.ResponseWriter, r *http.Request) (*Caller, error) {
-	session, err := acceptWebSocket(connect, w, r)
+	session, err := acceptWebSocket(kindConnect, w, r)
 	if err != nil {
 		return nil, err
 	}
@@ -82,18 +81,18 @@ func (c *Caller) Gone() <-chan struct{} { return c.session.Done() }
 func (c *Caller) Close() { c.session.Close() }
 
 // Progress tells the user what the wait is for.
-func (c *Caller) Progress(text string) { c.tell(notice{Progress: text}) }
+func (c *Caller) Progress(text string) { c.notify(notice{Progress: text}) }
 
-func (c *Caller) tell(n notice) {
-	// Someone who takes no notices must not be able to keep the connection.
-	defer time.AfterFunc(deadAfter, c.Close).Stop()
-	if err := json.NewEncoder(c.notices).Encode(n); err != nil {
+func (c *Caller) notify(n notice) {
+	// A user who reads no notices must not be able to keep the connection.
+	defer time.AfterFunc(deadTimeout, c.Close).Stop()
+	if err := writeMessage(c.notices, n); err != nil {
 		c.session.fail(err)
 	}
 }
 
-// Carry joins the user to a service until both are done or ctx ends, and closes
-// service. It returns the bytes to and from that.
+// Carry joins the user to a service until both are done or ctx ends, and closes service. It
+// returns the bytes sent to the service and received from it.
 func (c *Caller) Carry(ctx context.Context, service *Stream) (in, out int64, err error) {
 	data, err := c.session.Open(ctx, dataName)
 	if err != nil {
@@ -103,9 +102,9 @@ func (c *Caller) Carry(ctx context.Context, service *Stream) (in, out int64, err
 	defer context.AfterFunc(ctx, func() {
 		service.Abort(Aborted)
 		data.Abort(Aborted)
-		time.AfterFunc(linger, c.Close) // A write to a stalled link ends only so.
+		time.AfterFunc(lingerTimeout, c.Close) // Nothing else ends a write to a stalled link.
 	})()
-	c.tell(notice{Ready: true})
+	c.notify(notice{Ready: true})
 	return service.SpliceStream(data)
 }
 
@@ -113,23 +112,23 @@ func (c *Caller) Carry(ctx context.Context, service *Stream) (in, out int64, err
 // hung up.
 func (c *Caller) End(failure *Failure) {
 	defer c.Close()
-	defer time.AfterFunc(linger, c.Close).Stop()
+	defer time.AfterFunc(lingerTimeout, c.Close).Stop()
 	if failure != nil {
-		c.tell(notice{Error: failure.Reason, Message: failure.Message})
+		c.notify(notice{Error: failure.Reason, Message: failure.Message})
 	}
 	if c.notices.CloseWrite() == nil {
 		<-c.Gone()
 	}
 }
 
-// A Connection is the user's end.
+// A Connection is the user's end of a connection to a service.
 type Connection struct {
 	// Data leads to the service.
 	Data *Stream
 
 	session *Session
-	ended   chan struct{} // closed once verdict is set
-	verdict error
+	ended   chan struct{} // closed once err is set
+	err     error
 }
 
 // Connect asks for a service on conn, which leads to target, a ws or wss URL, and
@@ -138,7 +137,7 @@ type Connection struct {
 func Connect(ctx context.Context, conn net.Conn, target *url.URL, config *tls.Config, token string, progress func(string)) (*Connection, error) {
 	handshake, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
-	session, err := dialWebSocket(handshake, connect, conn, target, config, Credentials{Token: token})
+	session, err := dialWebSocket(handshake, kindConnect, conn, target, config, Credentials{Token: token})
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason != "" {
 		return nil, &Failure{refusal.Reason, refusal.Message}
 	} else if err != nil {
@@ -154,7 +153,7 @@ func Connect(ctx context.Context, conn net.Conn, target *url.URL, config *tls.Co
 }
 
 func (c *Connection) start(progress func(string)) error {
-	stream, err := c.accept(noticesName)
+	stream, err := c.session.acceptNamed(noticesName)
 	if err != nil {
 		return err
 	}
@@ -162,31 +161,20 @@ func (c *Connection) start(progress func(string)) error {
 	if err := awaitReady(notices, progress); err != nil {
 		return err
 	}
-	if c.Data, err = c.accept(dataName); err != nil {
+	if c.Data, err = c.session.acceptNamed(dataName); err != nil {
 		return err
 	}
 	go func() {
 		defer close(c.ended)
-		for c.verdict == nil {
-			c.verdict = awaitReady(notices, func(string) {})
+		for c.err == nil {
+			c.err = awaitReady(notices, func(string) {})
 		}
 	}()
 	return nil
 }
 
-func (c *Connection) accept(want string) (*Stream, error) {
-	stream, err := c.session.Accept()
-	if err != nil {
-		return nil, lost(err)
-	}
-	name, err := stream.ReadName()
-	if err == nil && name != want {
-		err = fmt.Errorf("%w: stream %q in place of %q", errProtocol, name, want)
-	}
-	return stream, err
-}
-
-// awaitReady returns io.EOF if the notices end with no failure.
+// awaitReady reads notices up to the one that says ready. It returns io.EOF if they end with no
+// failure.
 func awaitReady(notices *bufio.Reader, progress func(string)) error {
 	for {
 		var n notice
@@ -206,10 +194,11 @@ func awaitReady(notices *bufio.Reader, progress func(string)) error {
 // Wait returns when the gateway is done with Data: nil if it passed everything on,
 // and otherwise why not. Data may still hold something to read.
 func (c *Connection) Wait() error {
-	if <-c.ended; errors.Is(c.verdict, io.EOF) {
+	<-c.ended
+	if errors.Is(c.err, io.EOF) {
 		return nil
 	}
-	return c.verdict
+	return c.err
 }
 
 // Close hangs up. Before Wait has returned, that is an abort.

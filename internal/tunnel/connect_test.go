@@ -13,8 +13,8 @@ import (
 	"github.com/warren-rde/warren/test/must"
 )
 
-// called returns both ends of a user's connection, which is carried to service.
-func called(t *testing.T, service *Stream) (*Connection, *Caller) {
+// connectUser returns both ends of a user's connection to service.
+func connectUser(t *testing.T, service *Stream) (*Connection, *Caller) {
 	callers, done := make(chan *Caller, 1), make(chan struct{})
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(done)
@@ -24,7 +24,7 @@ func called(t *testing.T, service *Stream) (*Connection, *Caller) {
 		_, _, _ = caller.Carry(t.Context(), service)
 		caller.End(nil)
 	}))
-	server.Listener = wrapping{server.Listener}
+	server.Listener = wrappingListener{server.Listener}
 	server.Start()
 	defer server.Close()
 	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String()}
@@ -45,8 +45,8 @@ func TestASlowUserGetsTheEndAfterTheGatewayHasHungUp(t *testing.T) {
 	defer p.gateway.Close()
 	defer p.agent.Close()
 	opened, service := p.stream()
-	conn, caller := called(t, opened)
-	want := bytes.Repeat([]byte("x"), firstWindow/2)
+	conn, caller := connectUser(t, opened)
+	want := bytes.Repeat([]byte("x"), initialWindow/2)
 	must.Value(service.Write(want))
 	must.Value(0, errors.Join(service.Close(), conn.Data.CloseWrite(), conn.Wait()))
 	caller.Close()
@@ -61,10 +61,10 @@ func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
 	defer p.gateway.Close()
 	defer p.agent.Close()
 	opened, _ := p.stream()
-	conn, caller := called(t, opened)
+	conn, caller := connectUser(t, opened)
 	// Nobody accepts this stream, so nothing is credited.
 	stream := must.Value(conn.session.Open(t.Context(), "extra"))
-	frame := newHeader(typeData, 0, stream.id, connectPool+floor+1)
+	frame := newHeader(typeData, 0, stream.id, connectPool+minWindow+1)
 	conn.session.transport.(*yamuxTransport).out.signal(frame)
 	if <-caller.Gone(); !errors.Is(caller.session.Err(), errProtocol) {
 		t.Errorf("the session ended with %v", caller.session.Err())

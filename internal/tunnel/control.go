@@ -4,20 +4,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"sync"
 	"time"
 )
 
 // Version is the protocol version that this build speaks.
 const Version = 1
 
-// controlName cannot be a service's, which is a DNS label.
+// controlName cannot be the name of a service, because those are DNS labels.
 const controlName = ".control"
-
-// maxMessage bounds a line of JSON.
-const maxMessage = 64 << 10
 
 // AgentState is what an agent says on the control stream.
 type AgentState struct {
@@ -53,26 +47,26 @@ type GatewayState struct {
 	Gateway string `json:"gateway,omitempty"`
 	// Workload is the NAMESPACE/NAME that the agent's token belongs to.
 	Workload string `json:"workload"`
-	// UID tells that RDEAgent from an earlier or later one of its name.
+	// UID distinguishes that RDEAgent from an earlier or later one of the same name.
 	UID      string    `json:"uid,omitempty"`
 	Services []Service `json:"services"`
 	// Draining asks the agent to connect elsewhere and then leave.
 	Draining bool `json:"draining,omitempty"`
 	// Standby tells that another agent serves the workload at present.
 	Standby bool `json:"standby,omitempty"`
-	// Sleep is absent for a workload that is not expected to.
+	// Sleep is absent for a workload that is not expected to sleep.
 	Sleep *SleepOrder `json:"sleep,omitempty"`
 	// SSHKeys is only for an agent with FeatureSSHKeys.
 	SSHKeys *SSHKeys `json:"sshKeys,omitempty"`
 }
 
-// FeatureSSHKeys is that of an agent that keeps an authorized_keys file.
+// FeatureSSHKeys is announced by an agent that keeps an authorized_keys file.
 const FeatureSSHKeys = "ssh-keys"
 
-// SSHKeys are a workload's, as lines of that file.
+// SSHKeys are a workload's keys, as lines of an authorized_keys file.
 type SSHKeys struct {
 	Lines []string `json:"lines,omitempty"`
-	// Omitted counts those that did not fit in a message.
+	// Omitted counts the keys that did not fit in a message.
 	Omitted int `json:"omitted,omitempty"`
 }
 
@@ -80,8 +74,9 @@ type SSHKeys struct {
 func FitSSHKeys(lines []string) *SSHKeys {
 	room := maxMessage * 3 / 4
 	for i, line := range lines {
-		encoded, _ := json.Marshal(line) // Any string can be.
-		if room -= len(encoded) + 1; room < 0 {
+		encoded, _ := json.Marshal(line) // Encoding a string cannot fail.
+		room -= len(encoded) + 1
+		if room < 0 {
 			return &SSHKeys{Lines: lines[:i], Omitted: len(lines) - i}
 		}
 	}
@@ -98,15 +93,22 @@ type Service struct {
 }
 
 // Control is the control stream. Each message is one line of JSON with the
-// sender's whole state, so a newer message replaces one that is still waiting,
+// sender's whole state. A newer message therefore replaces one that is still waiting,
 // and an end that does not read costs the other nothing.
 type Control[In, Out any] struct {
 	stream *Stream
 	reader *bufio.Reader
+	sender backgroundSender[Out]
+}
 
-	mu      sync.Mutex
-	pending *Out
-	sending bool
+func newControl[In, Out any](stream *Stream) *Control[In, Out] {
+	c := &Control[In, Out]{stream: stream, reader: bufio.NewReaderSize(stream, 256)}
+	c.sender.send = func(state Out) {
+		if err := writeMessage(stream, state); err != nil {
+			stream.session.fail(err)
+		}
+	}
+	return c
 }
 
 // AgentControl is the agent's end of the control stream.
@@ -115,14 +117,14 @@ type AgentControl = Control[GatewayState, AgentState]
 // GatewayControl is the gateway's end of the control stream.
 type GatewayControl = Control[AgentState, GatewayState]
 
-// Greet opens the control stream and exchanges the first messages.
-func Greet(ctx context.Context, s *Session, hello AgentState) (*AgentControl, GatewayState, error) {
+// OpenControl opens the control stream and exchanges the first messages.
+func OpenControl(ctx context.Context, s *Session, hello AgentState) (*AgentControl, GatewayState, error) {
 	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
 	stream, err := s.Open(ctx, controlName)
 	if err != nil {
 		return nil, GatewayState{}, err
 	}
-	c := &AgentControl{stream: stream, reader: bufio.NewReaderSize(stream, 256)}
+	c := newControl[GatewayState, AgentState](stream)
 	c.Send(hello)
 	state, err := c.Receive()
 	return c, state, err
@@ -131,42 +133,18 @@ func Greet(ctx context.Context, s *Session, hello AgentState) (*AgentControl, Ga
 // AwaitGreeting accepts the control stream and reads the agent's first message.
 func AwaitGreeting(s *Session) (*GatewayControl, AgentState, error) {
 	defer time.AfterFunc(HandshakeTimeout, func() { s.fail(errSilent) }).Stop()
-	stream, err := s.Accept()
+	stream, err := s.acceptNamed(controlName)
 	if err != nil {
 		return nil, AgentState{}, err
 	}
-	if name, err := stream.ReadName(); err != nil || name != controlName {
-		return nil, AgentState{}, errors.Join(errProtocol, err)
-	}
-	c := &GatewayControl{stream: stream, reader: bufio.NewReaderSize(stream, 256)}
+	c := newControl[AgentState, GatewayState](stream)
 	state, err := c.Receive()
 	return c, state, err
 }
 
 // Send tells the other end a new state. It does not block.
 func (c *Control[In, Out]) Send(state Out) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pending = &state
-	if !c.sending {
-		c.sending = true
-		go c.flush()
-	}
-}
-
-func (c *Control[In, Out]) flush() {
-	for {
-		c.mu.Lock()
-		state := c.pending
-		c.pending, c.sending = nil, state != nil
-		c.mu.Unlock()
-		if state == nil {
-			return
-		}
-		if err := json.NewEncoder(c.stream).Encode(state); err != nil {
-			c.stream.session.fail(err)
-		}
-	}
+	c.sender.update(func(Out) Out { return state })
 }
 
 // Receive waits for the other end's next state. An error ends the session.
@@ -176,23 +154,4 @@ func (c *Control[In, Out]) Receive() (state In, err error) {
 	}
 	// Messages that are still buffered when the session ends no longer count.
 	return state, c.stream.session.Err()
-}
-
-func readMessage(r *bufio.Reader, v any) error {
-	var line []byte
-	for {
-		part, err := r.ReadSlice('\n')
-		if line = append(line, part...); len(line) > maxMessage {
-			return fmt.Errorf("%w: a message is over %d bytes", errProtocol, maxMessage)
-		}
-		if err == nil {
-			break
-		} else if !errors.Is(err, bufio.ErrBufferFull) {
-			return err
-		}
-	}
-	if err := json.Unmarshal(line, v); err != nil {
-		return fmt.Errorf("%w: %w", errProtocol, err)
-	}
-	return nil
 }

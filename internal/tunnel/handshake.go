@@ -14,18 +14,17 @@ const (
 	QUIC      = "quic"
 )
 
+// The kinds of session that are not an agent's.
 const (
-	// mesh is the transport between gateways.
-	mesh = "tls"
-	// connect is the WebSocket from a user to a gateway.
-	connect = "connect"
+	kindMesh    = "tls"     // between gateways
+	kindConnect = "connect" // the WebSocket from a user to a gateway
 )
 
 // HandshakeTimeout bounds each step from dialling to the first control message.
 const HandshakeTimeout = 10 * time.Second
 
-// TokenPrefix begins an agent's token. It tells that from a user's, for people
-// and for scanners of leaked secrets too.
+// TokenPrefix begins an agent's token. It lets programs, people and scanners of leaked secrets
+// distinguish that from a user's token.
 const TokenPrefix = "wra_"
 
 // Credentials are what an agent presents to be admitted.
@@ -42,7 +41,7 @@ type Credentials struct {
 type Refusal struct {
 	// Status is an HTTP status code, on QUIC too.
 	Status int
-	// Reason is a gateway's word for programs, on a WebSocket.
+	// Reason is the value of ErrorHeader. Only a WebSocket has one.
 	Reason  string
 	Message string
 }

@@ -20,8 +20,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patience bounds waits for what should happen at once.
-const patience = time.Minute
+// testTimeout bounds waits for what should happen at once.
+const testTimeout = time.Minute
 
 // A pair is both ends of a tunnel.
 type pair struct{ gateway, agent *Session }
@@ -58,10 +58,10 @@ func certificates() (server, client *tls.Config) {
 		&tls.Config{RootCAs: roots, ServerName: "127.0.0.1", MinVersion: tls.VersionTLS13}
 }
 
-// wrapping does what a gateway's ports do.
-type wrapping struct{ net.Listener }
+// wrappingListener does what a gateway's ports do.
+type wrappingListener struct{ net.Listener }
 
-func (l wrapping) Accept() (net.Conn, error) {
+func (l wrappingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func webSocketPair(t *testing.T, secure bool) pair {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		accepted <- must.Value(AcceptWebSocket(w, r))
 	}))
-	server.Listener = wrapping{server.Listener}
+	server.Listener = wrappingListener{server.Listener}
 	defer server.Close()
 	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String(), Path: "/ws"}
 	if secure {
@@ -88,23 +88,23 @@ func webSocketPair(t *testing.T, secure bool) pair {
 	return pair{<-accepted, agent}
 }
 
-func listenQUIC(t *testing.T) (*QUICListener, *net.UDPAddr, *tls.Config) {
+func listenQUIC(t *testing.T) (*QUICListener, string, *tls.Config) {
 	server, client := certificates()
 	udp := must.Value(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	l := must.Value(ListenQUIC(udp, server, [32]byte{1}))
 	t.Cleanup(l.Close)
-	return l, udp.LocalAddr().(*net.UDPAddr), client
+	return l, udp.LocalAddr().String(), client
 }
 
 func quicPair(t *testing.T) pair {
 	l, addr, client := listenQUIC(t)
 	accepted := make(chan *Session, 1)
 	go func() {
-		applicant := must.Value(l.Accept())
-		must.Value(applicant.Credentials())
-		accepted <- applicant.Admit()
+		pending := must.Value(l.Accept())
+		must.Value(pending.Credentials())
+		accepted <- pending.Admit()
 	}()
-	agent := must.Value(DialQUIC(t.Context(), addr, client, Credentials{Token: "t"}, nil))
+	agent := must.Value(DialQUIC(t.Context(), addr, client, Credentials{Token: "t"}, 0))
 	return pair{<-accepted, agent}
 }
 
@@ -126,7 +126,7 @@ func (p pair) stream() (opened, accepted *Stream) {
 	opened = must.Value(p.gateway.Open(context.Background(), "service"))
 	accepted = must.Value(p.agent.Accept())
 	if name := must.Value(accepted.ReadName()); name != "service" {
-		panic("the stream is called " + name)
+		panic("the stream is connectUser " + name)
 	}
 	return opened, accepted
 }
@@ -149,13 +149,13 @@ func (p pair) spliced(t *testing.T) (client, service *net.TCPConn) {
 		<-done
 		<-done
 	})
-	_ = client.SetDeadline(time.Now().Add(patience))
-	_ = service.SetDeadline(time.Now().Add(patience))
+	_ = client.SetDeadline(time.Now().Add(testTimeout))
+	_ = service.SetDeadline(time.Now().Add(testTimeout))
 	return client, service
 }
 
-// drained waits until neither end remembers any stream or counts any byte.
-func (p pair) drained(t *testing.T) {
+// awaitDrained waits until neither end remembers any stream or counts any byte.
+func (p pair) awaitDrained(t *testing.T) {
 	t.Helper()
 	for _, s := range []*Session{p.gateway, p.agent} {
 		must.Await(t, "all streams forgotten", func() bool {

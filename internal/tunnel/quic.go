@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	// No kernel resets a UDP flow when a gateway dies, so an agent has to ask
-	// often, and to lose patience early, to move on as fast as it would on TCP.
-	// The gateway's acknowledgements are its answer.
-	quicTick      = 200 * time.Millisecond
-	quicHeartbeat = 5 // ticks
-	quicPatience  = (quicHeartbeat + 2) * quicTick
+	// No kernel resets a UDP flow when a gateway dies. To move on as fast as it would on TCP, an
+	// agent therefore sends heartbeats often and gives up early. The gateway's acknowledgements
+	// serve as the answer.
+	quicTick         = 200 * time.Millisecond
+	quicHeartbeat    = 5 // ticks
+	quicSilenceLimit = (quicHeartbeat + 2) * quicTick
 
 	quicChunk = 64 << 10
 )
@@ -38,29 +38,30 @@ const (
 // has flow control too, but stalled streams can use up its connection window
 // and so block all others; credit keeps them from getting that far.
 type quicTransport struct {
-	session *Session
-	conn    *quic.Conn
-	signals *quic.Stream
-	release func() // frees what the connection ran on
-	workers sync.WaitGroup
+	session     *Session
+	conn        *quic.Conn
+	signals     backgroundSender[[]byte]
+	smallWrites writeBatcher
+	release     func() // closes the connection's UDP socket, if it has its own
+	workers     sync.WaitGroup
 
 	nextIncoming uint64 // guarded by session.mu
 
-	// Owned by pulse.
+	// Owned by tick.
 	ticks    int
 	received uint64
-
-	mu      sync.Mutex
-	pending []byte
-	sending bool
-	volley  *volley // that is being gathered
 }
 
-// newQUIC starts a session once the agent has been admitted on signals, of
-// which reader may hold more.
+// newQUIC starts a session once the agent has been admitted on the stream signals. That stream is
+// read through reader, which may have buffered some of it.
 func newQUIC(conn *quic.Conn, role Role, signals *quic.Stream, reader *bufio.Reader, release func()) *Session {
 	s := newSession(QUIC, role, conn.LocalAddr(), conn.RemoteAddr())
-	t := &quicTransport{session: s, conn: conn, signals: signals, release: release}
+	t := &quicTransport{session: s, conn: conn, release: release}
+	t.signals.send = func(batch []byte) {
+		if _, err := signals.Write(batch); err != nil {
+			s.fail(err)
+		}
+	}
 	s.transport = t
 	signals.SetPriority(0, false)
 
@@ -71,7 +72,7 @@ func newQUIC(conn *quic.Conn, role Role, signals *quic.Stream, reader *bufio.Rea
 		tick, t.nextIncoming = yamuxTick, uint64(signals.StreamID())+4
 	}
 	t.workers.Go(func() { s.fail(t.receiveSignals(reader)) })
-	s.watch(tick)
+	s.startLivenessCheck(tick)
 	return s
 }
 
@@ -82,11 +83,11 @@ func (t *quicTransport) open(ctx context.Context) (*Stream, error) {
 	}
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
-	stream, err := t.session.add(uint64(raw.StreamID()), false)
+	stream, err := t.session.addLocked(uint64(raw.StreamID()), false)
 	if err != nil {
 		return nil, err
 	}
-	stream.pipe, stream.acknowledged = quicPipe{raw, t}, true
+	stream.inner, stream.acknowledged = quicStream{raw, t}, true
 	return stream, nil
 }
 
@@ -98,23 +99,22 @@ func (t *quicTransport) accept() (*Stream, error) {
 	id := uint64(raw.StreamID())
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
-	stream, err := t.lookup(id)
+	stream, err := t.lookupLocked(id)
 	if err != nil {
 		return nil, err
 	}
 	t.nextIncoming = id + 4
-	stream.pipe = quicPipe{raw, t}
+	stream.inner = quicStream{raw, t}
 	return stream, nil
 }
 
-// lookup returns a stream, or nil if it has ended. A signal can overtake the
-// start of its stream, which is then registered early. The caller holds
-// session.mu.
-func (t *quicTransport) lookup(id uint64) (*Stream, error) {
+// lookupLocked returns a stream, or nil if it has ended. A signal can overtake the start of its
+// stream, which is then registered early.
+func (t *quicTransport) lookupLocked(id uint64) (*Stream, error) {
 	if stream := t.session.streams[id]; stream != nil || id < t.nextIncoming || id%4 != t.nextIncoming%4 {
 		return stream, nil
 	}
-	return t.session.add(id, true)
+	return t.session.addLocked(id, true)
 }
 
 func (t *quicTransport) receiveSignals(r *bufio.Reader) error {
@@ -135,64 +135,45 @@ func (t *quicTransport) handle(kind byte, id uint64, value uint32) error {
 	}
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
-	stream, err := t.lookup(id)
+	stream, err := t.lookupLocked(id)
 	switch {
 	case stream == nil:
 	case kind == signalCredit:
-		stream.credited(int(min(value, poolSize)))
+		stream.handleCreditLocked(int(min(value, poolSize)))
 	default:
-		stream.closedByPeer(Code(value))
+		stream.handleCloseLocked(Code(value))
 	}
 	return err
 }
 
-func (t *quicTransport) credit(id uint64, n int) { t.signal(signalCredit, id, uint32(n)) }
+func (t *quicTransport) sendCredit(id uint64, n int) { t.signal(signalCredit, id, uint32(n)) }
 
 func (t *quicTransport) signal(kind byte, id uint64, value uint32) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.pending) > maxBatch {
-		go t.session.fail(fmt.Errorf("%w: it does not read", errProtocol))
-		return
-	}
-	t.pending = append(t.pending, kind)
-	t.pending = binary.BigEndian.AppendUint64(t.pending, id)
-	t.pending = binary.BigEndian.AppendUint32(t.pending, value)
-	if !t.sending {
-		t.sending = true
-		go t.flush()
-	}
+	t.signals.update(func(pending []byte) []byte {
+		if len(pending) > maxBatch {
+			go t.session.fail(fmt.Errorf("%w: it does not read", errProtocol))
+			return pending
+		}
+		pending = binary.BigEndian.AppendUint64(append(pending, kind), id)
+		return binary.BigEndian.AppendUint32(pending, value)
+	})
 }
 
-func (t *quicTransport) flush() {
-	for {
-		t.mu.Lock()
-		batch := t.pending
-		t.pending, t.sending = nil, batch != nil
-		t.mu.Unlock()
-		if batch == nil {
-			return
-		}
-		if _, err := t.signals.Write(batch); err != nil {
-			t.session.fail(err)
-		}
-	}
-}
-
-func (t *quicTransport) pulse() (heard bool, patience time.Duration) {
+func (t *quicTransport) tick() (heard bool, silenceLimit time.Duration) {
 	stats := t.conn.ConnectionStats()
 	heard, t.received = stats.PacketsReceived != t.received, stats.PacketsReceived
 	if t.session.role == Opener {
-		return heard, yamuxPatience
+		return heard, yamuxSilenceLimit
 	}
-	if t.ticks++; t.ticks%quicHeartbeat == 0 {
+	t.ticks++
+	if t.ticks%quicHeartbeat == 0 {
 		// A restarted gateway answers with a stateless reset, but only to a packet
 		// that is larger than that answer.
 		for range 3 {
 			t.signal(signalPadding, 0, 0)
 		}
 	}
-	return heard, quicPatience + 4*stats.SmoothedRTT
+	return heard, quicSilenceLimit + 4*stats.SmoothedRTT
 }
 
 func (t *quicTransport) close() {
@@ -201,17 +182,17 @@ func (t *quicTransport) close() {
 	t.release()
 }
 
-type quicPipe struct {
+type quicStream struct {
 	*quic.Stream
 	transport *quicTransport
 }
 
-func (p quicPipe) Read(b []byte) (int, error) {
+func (p quicStream) Read(b []byte) (int, error) {
 	n, err := p.Stream.Read(b)
 	return n, fromQUIC(err)
 }
 
-func (p quicPipe) wait() (int, error) {
+func (p quicStream) awaitData() (int, error) {
 	_, err := p.Peek(make([]byte, 1))
 	if err != nil {
 		// quic-go frees a stream only once Read has seen its end.
@@ -220,29 +201,29 @@ func (p quicPipe) wait() (int, error) {
 	return quicChunk / 2, err
 }
 
-// watch takes a goroutine, as quic-go cannot be asked for data without waiting.
-func (p quicPipe) watch() func() bool {
-	var stirred atomic.Bool
+// watchReadable needs a goroutine, because quic-go cannot be asked for data without waiting.
+func (p quicStream) watchReadable() func() bool {
+	var readable atomic.Bool
 	go func() {
 		_, _ = p.Peek(make([]byte, 1)) // Read gets the same error.
-		stirred.Store(true)
+		readable.Store(true)
 	}()
-	return stirred.Load
+	return readable.Load
 }
 
-func (p quicPipe) Write(b []byte) (int, error) {
-	if len(b) <= maxVolleyWrite && p.transport.joinVolley(p.Stream, b) {
+func (p quicStream) Write(b []byte) (int, error) {
+	if len(b) <= maxBatchedWrite && p.transport.smallWrites.tryWrite(p.Stream, b) {
 		return len(b), nil
 	}
 	n, err := p.Stream.Write(b)
 	return n, fromQUIC(err)
 }
 
-func (quicPipe) chunk() int { return quicChunk }
+func (quicStream) maxWrite() int { return quicChunk }
 
-func (p quicPipe) closeWrite() error { return p.Close() }
+func (p quicStream) closeWrite() error { return p.Close() }
 
-func (p quicPipe) close(code Code) {
+func (p quicStream) close(code Code) {
 	p.CancelRead(quic.StreamErrorCode(code))
 	if code != finished {
 		p.SetReliableBoundary()

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"net"
 	"net/http"
@@ -17,14 +16,14 @@ import (
 const alpn = "warren/1"
 
 func quicConfig(role Role) *quic.Config {
-	// QUIC's windows stay out of the way. The connection's holds all that credit
-	// allows, and the quarter more that quic-go lets pass before it renews one.
-	const connectionWindow = (MaxStreams*floor + poolSize) * 4 / 3
+	// QUIC's own windows must never be the limit. The connection's window holds all that credit
+	// allows, plus the quarter that quic-go lets pass before it renews a window.
+	const connectionWindow = (MaxStreams*minWindow + poolSize) * 4 / 3
 	return &quic.Config{
 		HandshakeIdleTimeout:             HandshakeTimeout / 2,
-		MaxIdleTimeout:                   deadAfter,
-		InitialStreamReceiveWindow:       2 * maxLoan,
-		MaxStreamReceiveWindow:           2 * maxLoan,
+		MaxIdleTimeout:                   deadTimeout,
+		InitialStreamReceiveWindow:       2 * maxBorrowed,
+		MaxStreamReceiveWindow:           2 * maxBorrowed,
 		InitialConnectionReceiveWindow:   connectionWindow,
 		MaxConnectionReceiveWindow:       connectionWindow,
 		MaxIncomingStreams:               int64(role.maxIncoming()) + 1,
@@ -33,13 +32,20 @@ func quicConfig(role Role) *quic.Config {
 	}
 }
 
-// DialQUIC opens an agent's tunnel to addr. If suits is not nil, it is given
-// the measured round trip before the agent applies, and may call that off.
-func DialQUIC(ctx context.Context, addr *net.UDPAddr, config *tls.Config, creds Credentials, suits func(time.Duration) error) (_ *Session, err error) {
+// ErrLowRTT is the error of DialQUIC for a gateway that is nearer than was asked for.
+var ErrLowRTT = errors.New("the gateway is near")
+
+// DialQUIC opens an agent's tunnel to address, an IP address and a port. If the handshake
+// measures a round trip below minRTT, DialQUIC presents no credentials and fails with ErrLowRTT.
+func DialQUIC(ctx context.Context, address string, config *tls.Config, creds Credentials, minRTT time.Duration) (_ *Session, err error) {
+	addr, err := net.ResolveUDPAddr("udp", address)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
-	// A socket that is bound to no one address outlives a change of network. For
-	// a local server there is no need to be reachable from any.
+	// A socket that is bound to no particular address survives a change of network. With a local
+	// server, the socket need not be reachable from any network.
 	local := &net.UDPAddr{}
 	if addr.IP.IsLoopback() {
 		local.IP = addr.IP
@@ -67,13 +73,11 @@ func DialQUIC(ctx context.Context, addr *net.UDPAddr, config *tls.Config, creds 
 	}
 	hangUp := func() { _ = conn.CloseWithError(0, "") }
 	defer context.AfterFunc(ctx, hangUp)()
-	if suits != nil {
-		if err := suits(conn.ConnectionStats().MinRTT); err != nil {
-			hangUp()
-			return nil, err
-		}
+	if conn.ConnectionStats().MinRTT < minRTT {
+		hangUp()
+		return nil, ErrLowRTT
 	}
-	signals, reader, err := present(ctx, conn, creds)
+	signals, reader, err := sendCredentials(ctx, conn, creds)
 	if err != nil {
 		hangUp()
 		if refused, ok := errors.AsType[*quic.ApplicationError](err); ok && refused.Remote && refused.ErrorCode != 0 {
@@ -84,18 +88,18 @@ func DialQUIC(ctx context.Context, addr *net.UDPAddr, config *tls.Config, creds 
 	return newQUIC(conn, Acceptor, signals, reader, release), nil
 }
 
-// admission is a gateway's answer to credentials that it accepts. It refuses by
-// closing the connection, with a Refusal's status and message.
+// admission is a gateway's answer to credentials that it accepts. To refuse them, the gateway
+// closes the connection with a Refusal's status and message.
 type admission struct {
 	Status int `json:"status"`
 }
 
-func present(ctx context.Context, conn *quic.Conn, creds Credentials) (*quic.Stream, *bufio.Reader, error) {
+func sendCredentials(ctx context.Context, conn *quic.Conn, creds Credentials) (*quic.Stream, *bufio.Reader, error) {
 	signals, err := conn.OpenStreamSync(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := json.NewEncoder(signals).Encode(creds); err != nil {
+	if err := writeMessage(signals, creds); err != nil {
 		return nil, nil, err
 	}
 	reader := bufio.NewReaderSize(signals, 512)
@@ -124,12 +128,12 @@ func ListenQUIC(udp *net.UDPConn, config *tls.Config, resetKey [32]byte) (*QUICL
 }
 
 // Accept waits for an agent. It fails once the listener is closed.
-func (l *QUICListener) Accept() (*Applicant, error) {
+func (l *QUICListener) Accept() (*PendingConn, error) {
 	conn, err := l.listener.Accept(context.Background())
 	if err != nil {
 		return nil, err
 	}
-	return &Applicant{conn: conn}, nil
+	return &PendingConn{conn: conn}, nil
 }
 
 // StopAccepting refuses new connections and leaves the others running.
@@ -141,52 +145,52 @@ func (l *QUICListener) Close() {
 	l.udp.Close()
 }
 
-// An Applicant is a QUIC connection that is yet to be admitted or refused.
-type Applicant struct {
+// A PendingConn is a QUIC connection that has yet to be admitted or refused.
+type PendingConn struct {
 	conn    *quic.Conn
 	signals *quic.Stream
 	reader  *bufio.Reader
 }
 
 // Credentials waits for what the agent presents.
-func (a *Applicant) Credentials() (creds Credentials, err error) {
-	ctx, cancel := context.WithTimeout(a.conn.Context(), HandshakeTimeout)
+func (c *PendingConn) Credentials() (creds Credentials, err error) {
+	ctx, cancel := context.WithTimeout(c.conn.Context(), HandshakeTimeout)
 	defer cancel()
-	go a.guard(ctx)
-	if a.signals, err = a.conn.AcceptStream(context.Background()); err != nil {
+	go c.enforceLimits(ctx)
+	if c.signals, err = c.conn.AcceptStream(context.Background()); err != nil {
 		return creds, err
 	}
-	a.reader = bufio.NewReaderSize(a.signals, 512)
-	err = readMessage(a.reader, &creds)
+	c.reader = bufio.NewReaderSize(c.signals, 512)
+	err = readMessage(c.reader, &creds)
 	return creds, err
 }
 
-// guard refuses an applicant that takes too long, or that uses the windows meant
-// for admitted agents to have data buffered.
-func (a *Applicant) guard(ctx context.Context) {
-	for tick := time.Tick(50 * time.Millisecond); a.conn.ConnectionStats().BytesReceived < 2*maxMessage; {
+// enforceLimits refuses a peer that takes too long, or that uses the windows meant for admitted
+// agents to have data buffered.
+func (c *PendingConn) enforceLimits(ctx context.Context) {
+	for tick := time.Tick(50 * time.Millisecond); c.conn.ConnectionStats().BytesReceived < 2*maxMessage; {
 		select {
 		case <-tick:
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				a.Refuse(&Refusal{Status: http.StatusRequestTimeout})
+				c.Refuse(&Refusal{Status: http.StatusRequestTimeout})
 			}
 			return
 		}
 	}
 	if ctx.Err() == nil {
-		a.Refuse(&Refusal{Status: http.StatusRequestEntityTooLarge})
+		c.Refuse(&Refusal{Status: http.StatusRequestEntityTooLarge})
 	}
 }
 
 // Refuse tells the agent why it is not admitted, and closes the connection.
-func (a *Applicant) Refuse(r *Refusal) {
-	_ = a.conn.CloseWithError(quic.ApplicationErrorCode(r.Status), r.Message)
+func (c *PendingConn) Refuse(r *Refusal) {
+	_ = c.conn.CloseWithError(quic.ApplicationErrorCode(r.Status), r.Message)
 }
 
 // Admit starts the session.
-func (a *Applicant) Admit() *Session {
+func (c *PendingConn) Admit() *Session {
 	// If this fails, so does the session.
-	_ = json.NewEncoder(a.signals).Encode(admission{Status: http.StatusOK})
-	return newQUIC(a.conn, Opener, a.signals, a.reader, func() {})
+	_ = writeMessage(c.signals, admission{Status: http.StatusOK})
+	return newQUIC(c.conn, Opener, c.signals, c.reader, func() {})
 }

@@ -9,30 +9,31 @@ import (
 	"time"
 )
 
-// deadAfter is how long a session may stay silent. It is far longer than it
-// takes to notice: a replacement is dialled at once, but the streams on this
-// one survive if the network comes back.
-const deadAfter = 30 * time.Second
+// deadTimeout is how long a session may stay silent. Silence is noticed far sooner, and a
+// replacement is dialled at once, but the streams on this session survive if the network comes
+// back in time.
+const deadTimeout = 30 * time.Second
 
 // A transport carries a Session's streams and signals. It tells the Session
 // about the other end's signals, and fails it when the connection ends.
 type transport interface {
 	open(ctx context.Context) (*Stream, error)
 	accept() (*Stream, error)
-	// credit sends that signal. It does not block.
-	credit(id uint64, n int)
-	// pulse is called once a tick. It sends a heartbeat if one is due, and
-	// returns whether anything has arrived since the last call and how long
-	// silence may last on a healthy connection.
-	pulse() (heard bool, patience time.Duration)
+	// sendCredit sends a Credit signal. It does not block.
+	sendCredit(id uint64, n int)
+	// tick is called at each interval of the liveness check, and sends a heartbeat if one is due.
+	// It returns whether anything has arrived since the last call, and how long silence may last
+	// on a healthy connection.
+	tick() (heard bool, silenceLimit time.Duration)
 	// close ends the connection and returns when its goroutines have.
 	close()
 }
 
-// A Session is one end of a tunnel.
+// A Session is one end of a tunnel. Its lock also guards its streams: throughout this
+// package, a function whose name ends in Locked is called with Session.mu held.
 type Session struct {
 	transport     transport
-	name          string
+	kind          string // WebSocket, QUIC, kindMesh or kindConnect
 	local, remote net.Addr
 	role          Role
 	meter         *Meter
@@ -44,7 +45,7 @@ type Session struct {
 	streams          map[uint64]*Stream // until both ends have closed them
 	opened, accepted int
 	out, in          budget
-	groups           map[string]*budget // in place of out, between gateways
+	groups           map[string]*budget // used between gateways in place of out
 	closing          bool               // close when opened reaches zero
 	onSilence        func(silent bool)
 	timer            *time.Timer
@@ -52,23 +53,23 @@ type Session struct {
 	silent           bool
 }
 
-func newSession(name string, role Role, local, remote net.Addr) *Session {
+func newSession(kind string, role Role, local, remote net.Addr) *Session {
 	return &Session{
-		name: name, role: role, local: local, remote: remote,
+		kind: kind, role: role, local: local, remote: remote,
 		done: make(chan struct{}), closed: make(chan struct{}),
 		streams: map[uint64]*Stream{}, meter: new(Meter),
 	}
 }
 
 // Transport returns WebSocket or QUIC for an agent's session.
-func (s *Session) Transport() string { return s.name }
+func (s *Session) Transport() string { return s.kind }
 
 // A Meter counts the bytes on the streams of one or more sessions.
 type Meter struct {
 	Sent, Received atomic.Int64
 }
 
-// CountOn has the session count on m. It must come before Open and Accept.
+// CountOn makes the session count its bytes on m. It must be called before Open and Accept.
 func (s *Session) CountOn(m *Meter) { s.meter = m }
 
 // RemoteAddr returns the address of the other end.
@@ -78,7 +79,7 @@ func (s *Session) RemoteAddr() net.Addr { return s.remote }
 // answer: a refusal arrives as a Code from Read or Write.
 func (s *Session) Open(ctx context.Context, name string) (*Stream, error) {
 	s.mu.Lock()
-	err := s.ending()
+	err := s.openErrLocked()
 	if err == nil && s.opened >= MaxStreams {
 		err = ErrTooManyStreams
 	}
@@ -94,10 +95,10 @@ func (s *Session) Open(ctx context.Context, name string) (*Stream, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.opened--
-		s.checkIdle()
+		s.closeIfIdleLocked()
 		return nil, err
 	}
-	stream.join(name)
+	stream.joinGroup(name)
 	if _, err := stream.Write([]byte(name + "\n")); err != nil {
 		stream.Abort(Aborted)
 		return nil, err
@@ -105,25 +106,25 @@ func (s *Session) Open(ctx context.Context, name string) (*Stream, error) {
 	return stream, nil
 }
 
-// ending returns why no stream may be opened any more, or nil. The caller holds mu.
-func (s *Session) ending() error {
+// openErrLocked returns why no stream may be opened any more, or nil.
+func (s *Session) openErrLocked() error {
 	if s.err == nil && s.closing {
 		return ErrClosed
 	}
 	return s.err
 }
 
-// unfit returns why there is no point in waiting to open a stream, or nil.
-func (s *Session) unfit() error {
+// waitErr returns why there is no point in waiting to open a stream, or nil.
+func (s *Session) waitErr() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.silent {
 		return errSilent
 	}
-	return s.ending()
+	return s.openErrLocked()
 }
 
-// Accept waits for the other end to open a stream, whose ReadName comes next.
+// Accept waits for the other end to open a stream. The caller then calls ReadName on it.
 func (s *Session) Accept() (*Stream, error) {
 	stream, err := s.transport.accept()
 	if err != nil {
@@ -131,6 +132,19 @@ func (s *Session) Accept() (*Stream, error) {
 		return nil, s.Err()
 	}
 	return stream, nil
+}
+
+// acceptNamed accepts a stream that the protocol requires to come next.
+func (s *Session) acceptNamed(want string) (*Stream, error) {
+	stream, err := s.Accept()
+	if err != nil {
+		return nil, lostError(err)
+	}
+	name, err := stream.ReadName()
+	if err == nil && name != want {
+		err = fmt.Errorf("%w: stream %q in place of %q", errProtocol, name, want)
+	}
+	return stream, err
 }
 
 // Done is closed when the session has ended.
@@ -155,7 +169,7 @@ func (s *Session) CloseWhenIdle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closing = true
-	s.checkIdle()
+	s.closeIfIdleLocked()
 }
 
 // Opened returns how many of the streams that this end opened have not ended.
@@ -173,43 +187,44 @@ func (s *Session) OnSilence(f func(silent bool)) {
 	s.onSilence = f
 }
 
-func (s *Session) checkIdle() {
+func (s *Session) closeIfIdleLocked() {
 	if s.closing && s.opened == 0 {
 		s.failLocked(ErrClosed)
 	}
 }
 
-// watch starts the liveness check. Silence is counted in ticks and not read off
-// a clock, so that a pause of this process is not blamed on the other end.
-func (s *Session) watch(tick time.Duration) {
+// startLivenessCheck watches for silence. It counts intervals and reads no clock, so that a pause
+// of this process is not blamed on the other end.
+func (s *Session) startLivenessCheck(interval time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timer = time.AfterFunc(tick, func() {
-		heard, patience := s.transport.pulse()
+	s.timer = time.AfterFunc(interval, func() {
+		heard, silenceLimit := s.transport.tick()
 
 		s.mu.Lock()
-		if s.silence += tick; heard {
+		s.silence += interval
+		if heard {
 			s.silence = 0
 		}
-		silence, was, notify := s.silence, s.silent, s.onSilence
-		s.silent = silence >= patience
+		dead, silent, wasSilent, notify := s.silence >= deadTimeout, s.silence >= silenceLimit, s.silent, s.onSilence
+		s.silent = silent
 		s.mu.Unlock()
 
-		if silence >= deadAfter {
+		if dead {
 			s.fail(errSilent)
-		} else if silent := silence >= patience; silent != was && notify != nil {
+		} else if silent != wasSilent && notify != nil {
 			notify(silent)
 		}
 
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.err == nil {
-			s.timer.Reset(tick)
+			s.timer.Reset(interval)
 		}
 	})
 }
 
-// fail ends the session, unless it has ended. It does not block.
+// fail ends the session, unless it has ended already. It does not block.
 func (s *Session) fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -225,9 +240,9 @@ func (s *Session) failLocked(err error) {
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	cause := lost(err)
+	cause := lostError(err)
 	for _, stream := range s.streams {
-		stream.lose(cause)
+		stream.setPeerErrLocked(cause)
 	}
 	go func() {
 		defer close(s.closed)
@@ -235,11 +250,12 @@ func (s *Session) failLocked(err error) {
 	}()
 }
 
-// lost does not wrap err: a connection's io.EOF must not pass for a stream's.
-func lost(err error) error { return fmt.Errorf("%w: %s", ErrLost, err.Error()) }
+// lostError is the error of a stream whose session ended with err. It does not wrap err, because a
+// connection's io.EOF must not look like a stream's clean end.
+func lostError(err error) error { return fmt.Errorf("%w: %s", ErrLost, err.Error()) }
 
-// add registers a stream. The caller holds mu.
-func (s *Session) add(id uint64, incoming bool) (*Stream, error) {
+// addLocked registers a stream.
+func (s *Session) addLocked(id uint64, incoming bool) (*Stream, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -254,14 +270,15 @@ func (s *Session) add(id uint64, incoming bool) (*Stream, error) {
 	return stream, nil
 }
 
-// forget drops a stream once both ends have closed it. The caller holds mu.
-func (s *Session) forget(stream *Stream) {
+// removeIfClosedLocked drops a stream once both ends have closed it.
+func (s *Session) removeIfClosedLocked(stream *Stream) {
 	if !stream.closed || !stream.peerClosed {
 		return
 	}
 	delete(s.streams, stream.id)
 	if stream.out != &s.out {
-		if stream.out.members--; stream.out.members == 0 {
+		stream.out.members--
+		if stream.out.members == 0 {
 			delete(s.groups, stream.group)
 		}
 	}
@@ -270,5 +287,5 @@ func (s *Session) forget(stream *Stream) {
 	} else {
 		s.opened--
 	}
-	s.checkIdle()
+	s.closeIfIdleLocked()
 }

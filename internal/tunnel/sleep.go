@@ -2,8 +2,8 @@ package tunnel
 
 import "time"
 
-// A SleepOrder tells an agent when its workload counts as idle, and where that is
-// in the cycle of sleep.
+// A SleepOrder tells an agent when its workload counts as idle, and which step of sleep or wake to
+// take.
 type SleepOrder struct {
 	// Step is empty while the gateway has nothing new to say.
 	Step SleepStep `json:"step,omitempty"`
@@ -11,7 +11,7 @@ type SleepOrder struct {
 	// one in which it did.
 	Epoch uint64 `json:"epoch,omitempty"`
 	Slept uint64 `json:"slept,omitempty"`
-	// Now waives the idle time for StepAsk, and the agent's agreement for StepSleep.
+	// With StepAsk, Now skips the idle time. With StepSleep, it skips the agent's agreement.
 	Now bool `json:"now,omitempty"`
 	// InUse, with StepAsk, says that the gateway knows of a connection that counts.
 	InUse bool `json:"inUse,omitempty"`
@@ -36,11 +36,12 @@ type SleepStep string
 
 // The steps.
 const (
-	// StepAsk: the gateway opens no more streams. Turn dormant if still idle.
+	// StepAsk says that the gateway opens no more streams. The agent turns dormant if it is still
+	// idle.
 	StepAsk SleepStep = "ask"
-	// StepSleep: stop the command.
+	// StepSleep stops the command.
 	StepSleep SleepStep = "sleep"
-	// StepWake: start the command if it is stopped, and take streams.
+	// StepWake starts the command if it is stopped, and has the agent take streams.
 	StepWake SleepStep = "wake"
 )
 
@@ -53,20 +54,21 @@ type Standing struct {
 	Served bool
 }
 
-// StepFor returns the step that an agent is to take, or "". An order may be a
-// repetition, or come from a gateway that is behind the last one. Epochs also begin
-// again if etcd loses its data, so an agent that is awake follows StepWake back.
+// StepFor returns the step that an agent is to take, or "". An order may be a repetition, or come
+// from a gateway that is behind the one before. Epochs also start again if etcd loses its data, so
+// an agent that is awake follows a StepWake of an earlier epoch.
 func (o SleepOrder) StepFor(agent Standing) SleepStep {
-	news := o.Epoch != agent.Epoch
+	newEpoch := o.Epoch != agent.Epoch
 	switch {
 	case o.Epoch < agent.Epoch && (agent.Dormant || o.Step != StepWake):
+		// The order is out of date.
 	case agent.Dormant && o.Pod && agent.Epoch <= o.Slept:
 		// This pod is being ended, whatever becomes of the workload.
 	case o.Pod && !agent.Served && o.Step != StepWake:
-		// This pod may be the successor of the one that is meant.
-	case o.Step == StepAsk && news,
-		o.Step == StepSleep && (agent.Dormant || news && (o.Now || o.Pod)),
-		o.Step == StepWake && (agent.Dormant || news):
+		// This pod may be the successor of the one that the order is for.
+	case o.Step == StepAsk && newEpoch,
+		o.Step == StepSleep && (agent.Dormant || newEpoch && (o.Now || o.Pod)),
+		o.Step == StepWake && (agent.Dormant || newEpoch):
 		return o.Step
 	}
 	return ""

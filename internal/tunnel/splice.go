@@ -14,16 +14,17 @@ import (
 // reads from it or writes to it.
 const pollInterval = 500 * time.Millisecond
 
-// An end is one side of a splice.
-type end interface {
+// A spliceEnd is one side of a splice.
+type spliceEnd interface {
 	io.Writer
 	CloseWrite() error
-	// limit waits until the end takes data and returns how much.
-	limit(from end) (int, error)
-	// Take waits for data, holding no buffer until it comes.
-	Take(limit int) (*socket.Buffer, error)
-	// failed reports whether the end takes no more, and if so whether all that
-	// it sent is nevertheless complete.
+	// awaitWritable waits until the end accepts data, and returns how much. It fails if from
+	// breaks meanwhile.
+	awaitWritable(from spliceEnd) (int, error)
+	// ReadBuffer waits for data, holding no buffer until it comes.
+	ReadBuffer(limit int) (*socket.Buffer, error)
+	// failed reports whether the end accepts no more data, and if so whether all that it sent is
+	// nevertheless complete.
 	failed() (failed, complete bool)
 	// finish closes the end: cleanly if err is nil, and otherwise with it.
 	finish(err error)
@@ -50,15 +51,16 @@ func Join(a, b socket.Duplex) (toA, toB int64, err error) {
 	return splice(socketEnd{a}, socketEnd{b})
 }
 
-// A splicer joins two ends. Index i stands for ends[i] and the data toward it.
+// A splicer joins two ends with a pump for each direction. Index i stands for ends[i] and for the
+// data that flows toward it.
 type splicer struct {
-	ends     [2]end
+	ends     [2]spliceEnd
 	written  [2]int64
 	complete [2]atomic.Bool
 
-	// For the outward pump when it rests: the socket that can be written to without
-	// waiting, if there is one, and what that did not take.
-	express  *socket.Conn
+	// While the outward pump is parked, data is written straight to direct, if the end is a plain
+	// socket. What that did not accept is left for the pump in leftover.
+	direct   *socket.Conn
 	leftover *socket.Buffer
 
 	running atomic.Int32
@@ -68,27 +70,27 @@ type splicer struct {
 	err     error
 }
 
-// The pumps, named for a splice whose first end is a stream.
+// The directions are named for a splice whose first end is a stream.
 const inward, outward = 0, 1
 
-func splice(a, b end) (toA, toB int64, err error) {
-	s := &splicer{ends: [2]end{a, b}, stopped: make(chan struct{})}
+func splice(a, b spliceEnd) (toA, toB int64, err error) {
+	s := &splicer{ends: [2]spliceEnd{a, b}, stopped: make(chan struct{})}
 	s.running.Store(2)
 	for _, e := range s.ends {
 		if stream, ok := e.(*Stream); ok {
 			// An abort arrives behind the stream's data, where a pump that is
 			// stuck writing would never come to it.
 			stream.OnAbort(func() {
-				err := stream.lost
+				err := stream.peerErr
 				time.AfterFunc(pollInterval, func() { s.stop(err) })
 			})
 		}
 	}
 	if plain, ok := b.(socketEnd); ok {
-		s.express, _ = plain.Duplex.(*socket.Conn)
+		s.direct, _ = plain.Duplex.(*socket.Conn)
 	}
 	s.done.Add(2)
-	if !s.rest() {
+	if !s.park() {
 		go s.run(outward)
 	}
 	s.run(inward)
@@ -99,8 +101,8 @@ func splice(a, b end) (toA, toB int64, err error) {
 // run copies toward ends[to].
 func (s *splicer) run(to int) {
 	dst, src := s.ends[to], s.ends[1-to]
-	resting, readErr, writeErr := s.pump(to, dst, src)
-	if resting {
+	parked, readErr, writeErr := s.pump(to, dst, src)
+	if parked {
 		return
 	}
 	defer s.done.Done()
@@ -109,10 +111,10 @@ func (s *splicer) run(to int) {
 		return
 	}
 	if writeErr != nil {
-		// dst is gone. What it sent before is still worth delivering, and the other
-		// pump comes to the end of that only if src is not stuck answering it.
+		// dst is gone, but what it sent before is still worth delivering. The other pump
+		// can finish that only if src is not blocked in writing, so src's data is discarded.
 		for {
-			b, err := src.Take(socket.MaxRead)
+			b, err := src.ReadBuffer(socket.MaxRead)
 			if err != nil {
 				return
 			}
@@ -124,7 +126,7 @@ func (s *splicer) run(to int) {
 			}
 		}
 	}
-	// Half-closed. Nothing reads from src now, so look now and then whether it
+	// The connection is half-closed. Nothing reads from src now, so only polling shows whether it
 	// is still there to be answered.
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
@@ -140,7 +142,7 @@ func (s *splicer) run(to int) {
 	}
 }
 
-func (s *splicer) pump(to int, dst, src end) (resting bool, readErr, writeErr error) {
+func (s *splicer) pump(to int, dst, src spliceEnd) (parked bool, readErr, writeErr error) {
 	var b *socket.Buffer
 	if to == outward {
 		b, s.leftover = s.leftover, nil
@@ -149,20 +151,22 @@ func (s *splicer) pump(to int, dst, src end) (resting bool, readErr, writeErr er
 		if b != nil {
 			n, err := dst.Write(b.B)
 			b.Release()
-			if s.written[to] += int64(n); err != nil {
+			s.written[to] += int64(n)
+			if err != nil {
 				return false, nil, err
 			}
 		}
-		if to == outward && s.rest() {
+		if to == outward && s.park() {
 			return true, nil, nil
 		}
-		limit, err := dst.limit(src)
+		limit, err := dst.awaitWritable(src)
 		if errors.Is(err, errSourceFailed) {
 			return false, err, nil
 		} else if err != nil {
 			return false, nil, err
 		}
-		if b, err = src.Take(limit); errors.Is(err, io.EOF) {
+		b, err = src.ReadBuffer(limit)
+		if errors.Is(err, io.EOF) {
 			err = dst.CloseWrite()
 			s.complete[to].Store(err == nil)
 			return false, nil, err
@@ -172,9 +176,9 @@ func (s *splicer) pump(to int, dst, src end) (resting bool, readErr, writeErr er
 	}
 }
 
-func (s *splicer) rest() bool {
+func (s *splicer) park() bool {
 	stream, ok := s.ends[inward].(*Stream)
-	return ok && stream.rest(s)
+	return ok && stream.park(s)
 }
 
 // stop closes both ends. Only one that got all its data is closed cleanly.
@@ -197,8 +201,8 @@ func (s *splicer) stop(err error) {
 
 var errSourceFailed = errors.New("the connection broke while its data was held up")
 
-func (s *Stream) limit(from end) (int, error) {
-	return s.room(s.pipe.chunk(), false, func() error {
+func (s *Stream) awaitWritable(from spliceEnd) (int, error) {
+	return s.awaitWindow(s.inner.maxWrite(), false, func() error {
 		if failed, complete := from.failed(); failed && !complete {
 			return errSourceFailed
 		}
@@ -206,13 +210,13 @@ func (s *Stream) limit(from end) (int, error) {
 	})
 }
 
-// Take waits for data and returns up to limit bytes of it, in a buffer that the
+// ReadBuffer waits for data and returns up to limit bytes of it, in a buffer that the
 // caller releases.
-func (s *Stream) Take(limit int) (*socket.Buffer, error) {
-	s.repay()
-	size, err := s.pipe.wait()
+func (s *Stream) ReadBuffer(limit int) (*socket.Buffer, error) {
+	s.returnCredit()
+	size, err := s.inner.awaitData()
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, s.translateError(err)
 	}
 	size = min(size, limit)
 	b := socket.NewBuffer(size)
@@ -228,14 +232,14 @@ func (s *Stream) Take(limit int) (*socket.Buffer, error) {
 func (s *Stream) failed() (failed, complete bool) {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	err := s.unwritable()
+	err := s.writeErrLocked()
 	return err != nil, errors.Is(err, finished)
 }
 
 func (s *Stream) finish(err error) {
 	code, ok := errors.AsType[Code](err)
 	if errors.Is(err, ErrLost) {
-		code = LostBeyond
+		code = UpstreamLost
 	} else if err != nil && (!ok || code == finished) {
 		code = Aborted
 	}
@@ -247,14 +251,15 @@ func (s *Stream) finish(err error) {
 func (s *Stream) OnAbort(f func()) {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	if s.onAbort = f; s.lost != nil && !errors.Is(s.lost, finished) {
+	s.onAbort = f
+	if s.peerErr != nil && !errors.Is(s.peerErr, finished) {
 		f()
 	}
 }
 
 type socketEnd struct{ socket.Duplex }
 
-func (socketEnd) limit(end) (int, error) { return socket.MaxRead, nil }
+func (socketEnd) awaitWritable(spliceEnd) (int, error) { return socket.MaxRead, nil }
 
 func (e socketEnd) failed() (failed, complete bool) { return e.Failed() }
 

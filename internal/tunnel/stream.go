@@ -10,25 +10,25 @@ import (
 	"time"
 )
 
-// Credit is returned in lumps. The smallest is half the floor, so that a sender
-// held to the floor always gets some back before the receiver runs dry.
+// Credit is returned in batches. The smallest is half of minWindow, so that a sender which
+// is limited to that window always gets some back before the receiver runs out of data.
 const (
-	minCredit = floor / 2
+	minCredit = minWindow / 2
 	maxCredit = 256 << 10
 )
 
-// A pipe is a transport's part of a Stream.
-type pipe interface {
+// A transportStream is a transport's part of a Stream.
+type transportStream interface {
 	// Read returns io.EOF only if the other end finished cleanly.
 	Read(p []byte) (int, error)
-	// wait returns when Read would not block, with a fitting size to read.
-	wait() (int, error)
-	watch() (stirred func() bool)
+	// awaitData returns when Read would not block, with a suitable size to read.
+	awaitData() (int, error)
+	watchReadable() (readable func() bool)
 	Write(p []byte) (int, error)
-	// chunk is the most to Write at once without delaying other streams.
-	chunk() int
+	// maxWrite is the most to Write at once without delaying other streams.
+	maxWrite() int
 	closeWrite() error
-	// close sends that signal and unblocks Read and Write. It does not block.
+	// close sends a Close signal and unblocks Read and Write. It does not block.
 	close(code Code)
 	SetReadDeadline(t time.Time) error
 }
@@ -39,12 +39,12 @@ type Stream struct {
 	session  *Session
 	id       uint64
 	incoming bool
-	pipe     pipe
+	inner    transportStream
 
-	consumed int // read and not yet credited; owned by the reader
-	carried  atomic.Int64
-	writing  atomic.Bool
-	readEOF  atomic.Bool
+	consumed    int // read and not yet credited; owned by the reader
+	transferred atomic.Int64
+	writing     atomic.Bool
+	readEOF     atomic.Bool
 
 	// Guarded by session.mu.
 	out            *budget
@@ -54,11 +54,11 @@ type Stream struct {
 	wroteEOF       bool
 	closed         bool
 	peerClosed     bool
-	lost           error // why the other end takes no more, once it does not
+	peerErr        error // why the other end accepts no more data, or nil
 	onAbort        func()
-	resting        *splicer // whose outward pump is to be started when there is work
+	parked         *splicer // the splice whose outward pump is parked on this stream
 	writeDeadline  time.Time
-	wake           chan struct{} // made for a writer that has to wait
+	writable       chan struct{} // made for a writer that has to wait
 }
 
 var _ net.Conn = (*Stream)(nil)
@@ -74,7 +74,7 @@ func (s *Stream) ReadName() (string, error) {
 		}
 		if last[0] == '\n' {
 			line := string(name[:len(name)-1])
-			s.join(line)
+			s.joinGroup(line)
 			return line, nil
 		}
 	}
@@ -84,39 +84,39 @@ func (s *Stream) ReadName() (string, error) {
 // Read implements io.Reader. It returns io.EOF only after a clean end. Data
 // that was sent before an abort is still delivered.
 func (s *Stream) Read(p []byte) (int, error) {
-	s.repay()
-	n, err := s.pipe.Read(p)
+	s.returnCredit()
+	n, err := s.inner.Read(p)
 	s.consumed += n
 	s.session.meter.Received.Add(int64(n))
-	s.carried.Add(int64(n))
+	s.transferred.Add(int64(n))
 	if errors.Is(err, io.EOF) {
 		s.readEOF.Store(true)
 	}
-	return n, s.explain(err)
+	return n, s.translateError(err)
 }
 
-// Carried returns the bytes that have been read and written.
-func (s *Stream) Carried() int64 { return s.carried.Load() }
+// BytesTransferred returns the bytes that have been read and written.
+func (s *Stream) BytesTransferred() int64 { return s.transferred.Load() }
 
 // EndedCleanly reports whether the other end is known to have finished its data.
 func (s *Stream) EndedCleanly() bool {
 	return s.readEOF.Load() || errors.Is(s.Lost(), finished)
 }
 
-// Watch is for a stream that is put aside. Until the next Read, stirred reports
-// whether data or its end has come.
-func (s *Stream) Watch() (stirred func() bool) { return s.pipe.watch() }
+// Watch is for a stream that is kept idle. Until the next Read, readable reports whether data or
+// the stream's end has arrived.
+func (s *Stream) Watch() (readable func() bool) { return s.inner.watchReadable() }
 
-// Lost returns why the other end takes no more, or nil.
+// Lost returns why the other end accepts no more data, or nil.
 func (s *Stream) Lost() error {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	return s.lost
+	return s.peerErr
 }
 
-// repay credits what earlier reads took. The caller is back for more, so those
-// bytes have left its buffer too.
-func (s *Stream) repay() {
+// returnCredit credits what earlier reads consumed. The caller is back for more, so those bytes
+// have left its buffer too.
+func (s *Stream) returnCredit() {
 	if s.consumed < minCredit {
 		return
 	}
@@ -126,12 +126,12 @@ func (s *Stream) repay() {
 		return
 	}
 	s.session.in.add(&s.received, -min(s.consumed, s.received))
-	s.session.transport.credit(s.id, s.consumed)
+	s.session.transport.sendCredit(s.id, s.consumed)
 	s.consumed = 0
 }
 
-// explain replaces a transport's error with its cause.
-func (s *Stream) explain(err error) error {
+// translateError replaces a transport's error with its cause.
+func (s *Stream) translateError(err error) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
@@ -140,20 +140,20 @@ func (s *Stream) explain(err error) error {
 	}
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	if cause := s.unwritable(); cause != nil {
+	if cause := s.writeErrLocked(); cause != nil {
 		return cause
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
-	return lost(err)
+	return lostError(err)
 }
 
-func (s *Stream) unwritable() error {
+func (s *Stream) writeErrLocked() error {
 	if s.closed {
 		return net.ErrClosed
 	}
-	return s.lost
+	return s.peerErr
 }
 
 // Write implements io.Writer. It blocks while the other end is not reading.
@@ -161,33 +161,35 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 	s.writing.Store(true)
 	defer s.writing.Store(false)
 	for written < len(p) {
-		n, err := s.room(min(len(p)-written, s.pipe.chunk()), true, nil)
+		n, err := s.awaitWindow(min(len(p)-written, s.inner.maxWrite()), true, nil)
 		if err != nil {
 			return written, err
 		}
-		n, err = s.pipe.Write(p[written : written+n])
+		n, err = s.inner.Write(p[written : written+n])
 		s.session.meter.Sent.Add(int64(n))
-		s.carried.Add(int64(n))
-		if written += n; err != nil {
-			return written, s.explain(err)
+		s.transferred.Add(int64(n))
+		written += n
+		if err != nil {
+			return written, s.translateError(err)
 		}
 	}
 	return written, nil
 }
 
-// room waits until some of want bytes may be sent, returns how many, and if
-// reserve is set counts them as sent. While it waits it calls check, if there
-// is one, every pollInterval, and gives up on an error.
-func (s *Stream) room(want int, reserve bool, check func() error) (int, error) {
+// awaitWindow waits until some of want bytes may be sent, and returns how many. If reserve is set,
+// it counts them as sent. While it waits it calls check, if there is one, every pollInterval, and
+// gives up if that fails.
+func (s *Stream) awaitWindow(want int, reserve bool, check func() error) (int, error) {
 	for {
 		s.session.mu.Lock()
-		n := min(want, s.out.room(s.sent))
+		n := min(want, s.out.available(s.sent))
 		if !s.acknowledged {
-			n = min(n, firstWindow-s.sent)
+			n = min(n, initialWindow-s.sent)
 		}
-		pause, err := pollInterval, s.unwritable()
+		pause, err := pollInterval, s.writeErrLocked()
 		if !s.writeDeadline.IsZero() {
-			if pause = min(pause, time.Until(s.writeDeadline)); pause <= 0 && err == nil {
+			pause = min(pause, time.Until(s.writeDeadline))
+			if pause <= 0 && err == nil {
 				err = os.ErrDeadlineExceeded
 			}
 		}
@@ -198,14 +200,14 @@ func (s *Stream) room(want int, reserve bool, check func() error) (int, error) {
 			s.session.mu.Unlock()
 			return n, err
 		}
-		if s.wake == nil {
-			s.wake = make(chan struct{}, 1)
+		if s.writable == nil {
+			s.writable = make(chan struct{}, 1)
 		}
-		wake := s.wake
+		writable := s.writable
 		s.session.mu.Unlock()
 
 		select {
-		case <-wake:
+		case <-writable:
 		case <-time.After(pause):
 			if check != nil {
 				if err := check(); err != nil {
@@ -219,13 +221,13 @@ func (s *Stream) room(want int, reserve bool, check func() error) (int, error) {
 // CloseWrite tells the other end that all data has been sent.
 func (s *Stream) CloseWrite() error {
 	s.session.mu.Lock()
-	err, again := s.unwritable(), s.wroteEOF
+	err, again := s.writeErrLocked(), s.wroteEOF
 	s.session.mu.Unlock()
 	if err != nil || again {
 		return err
 	}
-	if err := s.pipe.closeWrite(); err != nil {
-		return s.explain(err)
+	if err := s.inner.closeWrite(); err != nil {
+		return s.translateError(err)
 	}
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
@@ -256,48 +258,49 @@ func (s *Stream) Abort(code Code) {
 	s.closed = true
 	s.onAbort = nil
 	s.session.in.add(&s.received, -s.received)
-	s.signal()
-	s.rouse()
+	wake(s.writable)
+	s.unparkLocked()
 	// The signal leaves under the lock, so the other end learns that this stream
 	// has ended before it sees the one that takes its place.
-	s.pipe.close(code)
-	s.session.forget(s)
+	s.inner.close(code)
+	s.session.removeIfClosedLocked(s)
 }
 
-// credited handles that signal. The caller holds session.mu.
-func (s *Stream) credited(n int) {
+// handleCreditLocked acts on a Credit signal.
+func (s *Stream) handleCreditLocked(n int) {
 	s.acknowledged = true
 	s.out.add(&s.sent, -min(n, s.sent))
-	s.signal()
+	wake(s.writable)
 }
 
-// closedByPeer handles that signal. The caller holds session.mu.
-func (s *Stream) closedByPeer(code Code) {
+// handleCloseLocked acts on a Close signal.
+func (s *Stream) handleCloseLocked(code Code) {
 	if s.peerClosed {
 		return
 	}
 	s.peerClosed = true
 	s.out.add(&s.sent, -s.sent)
-	s.lose(code)
-	s.session.forget(s)
+	s.setPeerErrLocked(code)
+	s.session.removeIfClosedLocked(s)
 }
 
-// lose records that the other end takes no more. The caller holds session.mu.
-func (s *Stream) lose(err error) {
-	if s.lost != nil {
+// setPeerErrLocked records that the other end accepts no more data.
+func (s *Stream) setPeerErrLocked(err error) {
+	if s.peerErr != nil {
 		return
 	}
-	s.lost = err
-	s.signal()
-	s.rouse()
+	s.peerErr = err
+	wake(s.writable)
+	s.unparkLocked()
 	if s.onAbort != nil && !errors.Is(err, finished) {
 		s.onAbort()
 	}
 }
 
-func (s *Stream) signal() {
+// wake signals on ch without blocking. The channel has room for one signal, or is nil.
+func wake(ch chan<- struct{}) {
 	select {
-	case s.wake <- struct{}{}:
+	case ch <- struct{}{}:
 	default:
 	}
 }
@@ -320,7 +323,7 @@ func (s *Stream) SetReadDeadline(t time.Time) error {
 	if s.closed {
 		return net.ErrClosed
 	}
-	return s.pipe.SetReadDeadline(t)
+	return s.inner.SetReadDeadline(t)
 }
 
 // SetWriteDeadline bounds the wait for credit.
@@ -328,6 +331,6 @@ func (s *Stream) SetWriteDeadline(t time.Time) error {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
 	s.writeDeadline = t
-	s.signal()
+	wake(s.writable)
 	return nil
 }

@@ -6,9 +6,14 @@
 // much of a stream has been consumed, which lets the sender keep the receiver's
 // memory bounded. Close says that an end is done with a stream and why, which
 // tells an abort from a clean end. docs/internals/protocol.md has the wire format.
+//
+// Session and Stream (with budget and splice) are the same on every transport. The
+// files yamux*, wire and websocket are one transport, and quic* and udp* the other.
+// The files control, sleep and connect define the messages that travel on streams.
 package tunnel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -37,55 +42,44 @@ type Code uint32
 
 // The codes. Their values are part of the wire format.
 const (
-	// finished: all that this end sent is complete, and it reads no more.
+	// finished means that all that this end sent is complete, and it reads no more.
 	finished Code = 0
-	// Aborted: the connection behind the stream broke or was cut.
+	// Aborted means that the connection behind the stream broke or was cut.
 	Aborted Code = 1
-	// NotListening: the agent could not connect to the service.
+	// NotListening means that the agent could not connect to the service.
 	NotListening Code = 2
-	// UnknownService: the agent has no service of that name.
+	// UnknownService means that the agent has no service of that name.
 	UnknownService Code = 3
-	// PortNotAllowed: the agent's --allow-ports leaves the service out, or another user's program has its port.
+	// PortNotAllowed means that the agent's --allow-ports leaves the service out, or another user's program has its port.
 	PortNotAllowed Code = 4
-	// NoSession: this gateway does not hold the agent, and sent it nothing.
+	// NoSession means that this gateway does not hold the agent, and sent it nothing.
 	NoSession Code = 5
-	// Overloaded: a limit was reached, and nothing was sent to the service.
+	// Overloaded means that a limit was reached, and nothing was sent to the service.
 	Overloaded Code = 6
-	// Loop: the service's port is one of the gateway's own.
+	// Loop means that the service's port is one of the gateway's own.
 	Loop Code = 7
-	// LostBeyond: the tunnel that this stream was joined to has ended.
-	LostBeyond Code = 8
-	// NoDescriptors: the agent has no file descriptor to spare, and sent nothing to the service.
+	// UpstreamLost means that the tunnel that this stream was joined to has ended.
+	UpstreamLost Code = 8
+	// NoDescriptors means that the agent has no file descriptor to spare, and sent nothing to the service.
 	NoDescriptors Code = 9
 )
 
 // Is makes a tunnel that was lost further on count as ErrLost.
-func (c Code) Is(target error) bool { return c == LostBeyond && target == ErrLost }
+func (c Code) Is(target error) bool { return c == UpstreamLost && target == ErrLost }
 
-func (c Code) Error() string {
-	switch c {
-	case finished:
-		return "the other end closed the connection"
-	case NotListening:
-		return "nothing is listening on the service's port"
-	case UnknownService:
-		return "the agent does not know the service"
-	case PortNotAllowed:
-		return "the agent may not reach the service's port"
-	case NoDescriptors:
-		return "the agent has run out of file descriptors"
-	case NoSession:
-		return "the agent is not connected"
-	case Overloaded:
-		return "the workload has too many connections"
-	case Loop:
-		return "the service's port is the gateway's own"
-	case LostBeyond:
-		return "the tunnel beyond the gateway was lost"
-	default:
-		return "the connection was aborted"
-	}
+var codeTexts = map[Code]string{
+	finished:       "the other end closed the connection",
+	NotListening:   "nothing is listening on the service's port",
+	UnknownService: "the agent does not know the service",
+	PortNotAllowed: "the agent may not reach the service's port",
+	NoSession:      "the agent is not connected",
+	Overloaded:     "the workload has too many connections",
+	Loop:           "the service's port is the gateway's own",
+	UpstreamLost:   "the tunnel beyond the gateway was lost",
+	NoDescriptors:  "the agent has run out of file descriptors",
 }
+
+func (c Code) Error() string { return cmp.Or(codeTexts[c], "the connection was aborted") }
 
 // A Role says which streams an end of a tunnel accepts.
 type Role int

@@ -16,7 +16,7 @@ import (
 func TestCoalescedPacketsComeApartAsTheyWereSent(t *testing.T) {
 	udp := must.Value(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer udp.Close()
-	_ = udp.SetDeadline(time.Now().Add(patience))
+	_ = udp.SetDeadline(time.Now().Add(testTimeout))
 	receiver, ok := newPacketConn(udp).(*coalescedUDP)
 	if !ok {
 		t.Skip("this kernel has no UDP_GRO")

@@ -4,4 +4,4 @@ package tunnel
 
 import "net"
 
-func newPacketConn(udp *net.UDPConn) net.PacketConn { return forgivingUDP{udp} }
+func newPacketConn(udp *net.UDPConn) net.PacketConn { return lossyUDP{udp} }

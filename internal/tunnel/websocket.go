@@ -17,14 +17,14 @@ import (
 	"github.com/warren-rde/warren/internal/socket"
 )
 
-const workloadHeader = "Warren-Workload"
+const (
+	// ErrorHeader is set on each refusal that a gateway makes itself, and gives the reason for programs.
+	ErrorHeader    = "Warren-Error"
+	workloadHeader = "Warren-Workload"
+	lastUIDHeader  = "Warren-Last-Uid"
+)
 
-// ErrorHeader is on each refusal of a gateway's own, and has its reason for programs.
-const ErrorHeader = "Warren-Error"
-
-const lastUIDHeader = "Warren-Last-Uid"
-
-// ErrNotHTTP is also what a Go server's answer to plain text on a TLS port gives.
+// ErrNotHTTP means that the server answered in another protocol, as it does to plain text on a TLS port.
 var ErrNotHTTP = errors.New("the server did not answer in HTTP/1.1")
 
 // DialWebSocket opens an agent's tunnel on conn, which leads to server, a ws or
@@ -33,11 +33,11 @@ func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *
 	return dialWebSocket(ctx, WebSocket, conn, server, config, creds)
 }
 
-func dialWebSocket(ctx context.Context, name string, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
+func dialWebSocket(ctx context.Context, kind string, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	var upper net.Conn = socket.Wrap(conn)
+	var top net.Conn = socket.Wrap(conn)
 	if server.Scheme == "wss" {
-		upper = tls.Client(upper, config)
+		top = tls.Client(top, config)
 	}
 
 	header := http.Header{"Authorization": {"Bearer " + creds.Token}}
@@ -54,7 +54,7 @@ func dialWebSocket(ctx context.Context, name string, conn net.Conn, server *url.
 			refusal = readRefusal(status, response)
 		},
 	}
-	reader, _, err := dialer.Upgrade(upper, server)
+	reader, _, err := dialer.Upgrade(top, server)
 	switch {
 	case !stop():
 		err = ctx.Err()
@@ -67,7 +67,7 @@ func dialWebSocket(ctx context.Context, name string, conn net.Conn, server *url.
 		conn.Close()
 		return nil, err
 	}
-	return overWebSocket(name, upper, buffered(reader), ws.StateClientSide), nil
+	return overWebSocket(kind, top, buffered(reader), ws.StateClientSide), nil
 }
 
 func readRefusal(status int, response io.Reader) *Refusal {
@@ -112,7 +112,7 @@ func AcceptWebSocket(w http.ResponseWriter, r *http.Request) (*Session, error) {
 	return acceptWebSocket(WebSocket, w, r)
 }
 
-func acceptWebSocket(name string, w http.ResponseWriter, r *http.Request) (*Session, error) {
+func acceptWebSocket(kind string, w http.ResponseWriter, r *http.Request) (*Session, error) {
 	conn, rw, _, err := ws.HTTPUpgrader{Timeout: HandshakeTimeout}.Upgrade(r, w)
 	if err == nil {
 		err = conn.SetDeadline(time.Time{})
@@ -123,5 +123,5 @@ func acceptWebSocket(name string, w http.ResponseWriter, r *http.Request) (*Sess
 		}
 		return nil, err
 	}
-	return overWebSocket(name, conn, buffered(rw.Reader), ws.StateServerSide), nil
+	return overWebSocket(kind, conn, buffered(rw.Reader), ws.StateServerSide), nil
 }

@@ -24,8 +24,8 @@ type wire struct {
 	framing *framing // nil without WebSocket
 }
 
-// framing is the state of a WebSocket. Where messages and frames begin and end
-// means nothing to the tunnel.
+// framing is the state of a WebSocket. The boundaries of its messages and frames mean nothing to
+// the tunnel.
 type framing struct {
 	side ws.State
 	// pong is the answer to a ping, which some load balancers send. It goes out
@@ -49,22 +49,22 @@ func newWire(conn net.Conn, f *framing) *wire {
 		w.socket = socket.Wrap(conn)
 		w.conn = w.socket
 	}
-	w.socket.Multiplex()
+	w.socket.TuneForMultiplexing()
 	return w
 }
 
-// overWebSocket starts a session on an upgraded connection, of which early has
-// been read already. Agents and users dial, so the client is the Acceptor.
-func overWebSocket(name string, conn net.Conn, early []byte, side ws.State) *Session {
+// overWebSocket starts a session on an upgraded connection. early holds the bytes that have been
+// read from it already. Agents and users dial, so the client is the Acceptor.
+func overWebSocket(kind string, conn net.Conn, early []byte, side ws.State) *Session {
 	w := newWire(conn, &framing{side: side})
 	w.framing.source = w.conn
 	if len(early) > 0 {
 		w.framing.source = io.MultiReader(bytes.NewReader(bytes.Clone(early)), w.conn)
 	}
 	if side.ClientSide() {
-		return newYamux(name, w, Acceptor, true)
+		return newYamux(kind, w, Acceptor, true)
 	}
-	return newYamux(name, w, Opener, false)
+	return newYamux(kind, w, Opener, false)
 }
 
 func (w *wire) Read(p []byte) (int, error) {
@@ -130,15 +130,15 @@ func (w *wire) send(batch []byte) error {
 		return w.write(batch[headroom:])
 	}
 	if pong := f.pong.Swap(nil); pong != nil {
-		if err := w.write(f.seal(ws.OpPong, append(make([]byte, headroom), *pong...))); err != nil {
+		if err := w.write(f.encodeFrame(ws.OpPong, append(make([]byte, headroom), *pong...))); err != nil {
 			return err
 		}
 	}
-	return w.write(f.seal(ws.OpBinary, batch))
+	return w.write(f.encodeFrame(ws.OpBinary, batch))
 }
 
-// seal turns a payload with headroom into a frame.
-func (f *framing) seal(op ws.OpCode, p []byte) []byte {
+// encodeFrame turns a payload with headroom into a frame.
+func (f *framing) encodeFrame(op ws.OpCode, p []byte) []byte {
 	h := ws.Header{Fin: true, OpCode: op, Length: int64(len(p) - headroom)}
 	if f.side.ClientSide() {
 		h.Masked, h.Mask = true, ws.NewMask()
@@ -154,7 +154,7 @@ func (f *framing) seal(op ws.OpCode, p []byte) []byte {
 
 func (w *wire) write(p []byte) error {
 	if len(p) > socket.MaxRecord && w.conn != net.Conn(w.socket) {
-		return w.socket.Gather(w.conn, p)
+		return w.socket.WriteCoalesced(w.conn, p)
 	}
 	_, err := w.conn.Write(p)
 	return err

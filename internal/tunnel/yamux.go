@@ -18,8 +18,8 @@ import (
 const (
 	// A heartbeat follows a tick in which nothing was sent, so a healthy
 	// connection is never quiet for more than two.
-	yamuxTick     = 2 * time.Second
-	yamuxPatience = 4 * yamuxTick
+	yamuxTick         = 2 * time.Second
+	yamuxSilenceLimit = 4 * yamuxTick
 
 	backlog = 1024
 
@@ -29,17 +29,17 @@ const (
 	trimDelay = time.Second
 )
 
-// yamuxTransport runs yamux between an inbox and an outbox, which add the
+// yamuxTransport runs yamux between a frameReader and a frameWriter, which add the
 // signals to its frames and take them out again.
 type yamuxTransport struct {
 	session *Session
 	mux     *yamux.Session
-	in      inbox
-	out     *outbox
+	in      frameReader
+	out     *frameWriter
 	// opening has an entry for each stream that the other end has yet to accept.
 	// yamux has the same limit, but waits at it with no way out.
 	opening chan struct{}
-	started sync.WaitGroup // until mux is set
+	started sync.WaitGroup // done once mux is set
 	flusher sync.WaitGroup
 }
 
@@ -50,25 +50,25 @@ type yamuxTransport struct {
 // workload's stalled readers slow no other. The two ends trust each other to
 // keep to that.
 func OverTLS(conn net.Conn, role Role) *Session {
-	return newYamux(mesh, newWire(conn, nil), role, role == Opener)
+	return newYamux(kindMesh, newWire(conn, nil), role, role == Opener)
 }
 
-func newYamux(name string, w *wire, role Role, client bool) *Session {
-	s := newSession(name, role, w.conn.LocalAddr(), w.conn.RemoteAddr())
-	if name == connect {
+func newYamux(kind string, w *wire, role Role, client bool) *Session {
+	s := newSession(kind, role, w.conn.LocalAddr(), w.conn.RemoteAddr())
+	if kind == kindConnect {
 		s.in.pool, s.out.pool = connectPool, connectPool
 	}
-	t := &yamuxTransport{session: s, out: newOutbox(w, s.done), opening: make(chan struct{}, backlog)}
-	t.in = inbox{session: s, wire: w, client: client, opening: t.opening}
+	t := &yamuxTransport{session: s, out: newFrameWriter(w, s.done), opening: make(chan struct{}, backlog)}
+	t.in = frameReader{session: s, wire: w, client: client, opening: t.opening}
 	s.transport = t
 
 	config := &yamux.Config{
 		AcceptBacklog: backlog,
-		// Credit is what limits a stream. yamux's own window, renewed when half
-		// of it is used, only has to stay out of the way.
-		MaxStreamWindowSize: 4 * maxLoan,
-		// Its time-outs mistake a slow link for a dead one. The outbox never
-		// blocks it, and Session.watch checks for life.
+		// Credit is what limits a stream. yamux's own window, which it renews when half is used,
+		// only has to be large enough never to matter.
+		MaxStreamWindowSize: 4 * maxBorrowed,
+		// yamux's time-outs mistake a slow link for a dead one. They are not needed: the
+		// frameWriter never blocks yamux, and the session has its own liveness check.
 		KeepAliveInterval:      time.Hour,
 		ConnectionWriteTimeout: time.Hour,
 		LogOutput:              io.Discard,
@@ -81,11 +81,11 @@ func newYamux(name string, w *wire, role Role, client bool) *Session {
 	defer t.started.Done()
 	t.mux, _ = start(muxConn{t}, config) // Only a bad config is an error.
 	t.flusher.Go(func() { s.fail(t.out.run()) })
-	s.watch(yamuxTick)
+	s.startLivenessCheck(yamuxTick)
 	return s
 }
 
-// muxConn is what yamux takes for its connection.
+// A muxConn is the connection that yamux reads and writes.
 type muxConn struct{ *yamuxTransport }
 
 func (c muxConn) Read(p []byte) (int, error) {
@@ -100,7 +100,7 @@ func (c muxConn) Write(p []byte) (int, error) {
 	// A stream must be known before the other end can answer its first frame.
 	if h, ok := c.out.headerOf(p); ok && h.flags()&flagSYN != 0 {
 		c.session.mu.Lock()
-		_, err := c.session.add(h.stream(), false)
+		_, err := c.session.addLocked(h.stream(), false)
 		c.session.mu.Unlock()
 		if err != nil {
 			return 0, err
@@ -134,7 +134,7 @@ func (t *yamuxTransport) awaitOpening(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pollInterval):
-			if err := t.session.unfit(); err != nil {
+			if err := t.session.waitErr(); err != nil {
 				return err
 			}
 		}
@@ -153,18 +153,18 @@ func (t *yamuxTransport) attach(raw *yamux.Stream, err error) (*Stream, error) {
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
 	stream := t.session.streams[uint64(raw.StreamID())]
-	p := pipeOf(stream)
+	p := yamuxStreamLocked(stream)
 	p.raw = raw
 	return stream, nil
 }
 
-func (t *yamuxTransport) credit(id uint64, n int) {
+func (t *yamuxTransport) sendCredit(id uint64, n int) {
 	t.out.signal(newHeader(typeWindowUpdate, flagCredit, id, uint32(n)))
 }
 
-func (t *yamuxTransport) pulse() (heard bool, patience time.Duration) {
+func (t *yamuxTransport) tick() (heard bool, silenceLimit time.Duration) {
 	t.out.heartbeat()
-	return t.in.heard.Swap(false), yamuxPatience
+	return t.in.heard.Swap(false), yamuxSilenceLimit
 }
 
 func (t *yamuxTransport) close() {
@@ -173,24 +173,24 @@ func (t *yamuxTransport) close() {
 	t.flusher.Wait()
 }
 
-// pipeOf returns a stream's pipe, which frames can need before yamux has handed
-// over its stream. The caller holds session.mu.
-func pipeOf(s *Stream) *yamuxPipe {
-	if s.pipe == nil {
-		s.pipe = &yamuxPipe{stream: s, out: s.session.transport.(*yamuxTransport).out}
+// yamuxStreamLocked returns the transport's part of s. It creates that if needed, because frames
+// can arrive before yamux has handed over its stream.
+func yamuxStreamLocked(s *Stream) *yamuxStream {
+	if s.inner == nil {
+		s.inner = &yamuxStream{stream: s, out: s.session.transport.(*yamuxTransport).out}
 	}
-	return s.pipe.(*yamuxPipe)
+	return s.inner.(*yamuxStream)
 }
 
-type yamuxPipe struct {
+type yamuxStream struct {
 	stream *Stream
-	out    *outbox
+	out    *frameWriter
 	raw    *yamux.Stream
 
-	unread  atomic.Int64 // in spilled or raw, or on its way there
-	gotEOF  atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
-	sentEOF atomic.Bool
-	named   bool // owned by the writer
+	unread   atomic.Int64 // bytes in spilled or raw, or on their way there
+	gotEOF   atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
+	sentEOF  atomic.Bool
+	sentName bool // owned by the writer
 
 	// Guarded by session.mu.
 	gotACK   bool
@@ -200,9 +200,9 @@ type yamuxPipe struct {
 	spilled net.Buffers // moved out of raw by trim
 }
 
-var errCut = errors.New("the stream was cut")
+var errStreamCut = errors.New("the stream was cut")
 
-func (p *yamuxPipe) Read(b []byte) (int, error) {
+func (p *yamuxStream) Read(b []byte) (int, error) {
 	p.readMu.Lock()
 	defer p.readMu.Unlock()
 	if len(p.spilled) > 0 {
@@ -214,14 +214,14 @@ func (p *yamuxPipe) Read(b []byte) (int, error) {
 	p.unread.Add(int64(-n))
 	switch {
 	case errors.Is(err, io.EOF) && !p.gotEOF.Load():
-		err = errCut
+		err = errStreamCut
 	case errors.Is(err, yamux.ErrTimeout):
 		err = os.ErrDeadlineExceeded
 	}
 	return n, err
 }
 
-func (p *yamuxPipe) wait() (int, error) {
+func (p *yamuxStream) awaitData() (int, error) {
 	if p.unread.Load() == 0 {
 		// yamux blocks even an empty read until there is data.
 		if _, err := p.Read(nil); err != nil {
@@ -231,12 +231,12 @@ func (p *yamuxPipe) wait() (int, error) {
 	return max(int(p.unread.Load()), trimAbove), nil
 }
 
-func (p *yamuxPipe) watch() func() bool {
+func (p *yamuxStream) watchReadable() func() bool {
 	return func() bool { return p.unread.Load() > 0 || p.gotEOF.Load() }
 }
 
-// arriving notes a data frame. The caller holds session.mu.
-func (p *yamuxPipe) arriving(n int) {
+// expectDataLocked notes a data frame of n bytes.
+func (p *yamuxStream) expectDataLocked(n int) {
 	if p.unread.Add(int64(n)) > trimAbove && !p.trimming {
 		p.trimming = true
 		time.AfterFunc(trimDelay, p.trim)
@@ -245,7 +245,7 @@ func (p *yamuxPipe) arriving(n int) {
 
 // trim frees yamux's buffer. What is unread moves into small pieces, or else a
 // stalled stream would keep an array as large as its largest backlog ever.
-func (p *yamuxPipe) trim() {
+func (p *yamuxStream) trim() {
 	p.stream.session.mu.Lock()
 	raw, closed := p.raw, p.stream.closed
 	p.trimming = false
@@ -261,7 +261,7 @@ func (p *yamuxPipe) trim() {
 			left -= int64(len(piece))
 		}
 		for left > 0 {
-			piece := make([]byte, min(left, floor))
+			piece := make([]byte, min(left, minWindow))
 			n, err := raw.Read(piece)
 			if err != nil {
 				break
@@ -273,28 +273,28 @@ func (p *yamuxPipe) trim() {
 	raw.Shrink()
 }
 
-func (p *yamuxPipe) Write(b []byte) (int, error) {
-	if !p.stream.incoming && !p.named {
+func (p *yamuxStream) Write(b []byte) (int, error) {
+	if !p.stream.incoming && !p.sentName {
 		// Open must not wait for a link that may be dead.
-		p.named = true
+		p.sentName = true
 		return p.raw.Write(b)
 	}
-	if !p.out.admit(len(b)) {
-		return 0, errCut
+	if !p.out.reserve(len(b)) {
+		return 0, errStreamCut
 	}
-	defer p.out.written(len(b))
+	defer p.out.release(len(b))
 	return p.raw.Write(b)
 }
 
-func (p *yamuxPipe) chunk() int { return min(int(p.out.quantum.Load()), socket.MaxRead) }
+func (p *yamuxStream) maxWrite() int { return min(int(p.out.quantum.Load()), socket.MaxRead) }
 
-func (p *yamuxPipe) closeWrite() error {
+func (p *yamuxStream) closeWrite() error {
 	err := p.raw.Close()
 	p.sentEOF.Store(true)
 	return err
 }
 
-func (p *yamuxPipe) close(code Code) {
+func (p *yamuxStream) close(code Code) {
 	p.out.signal(newHeader(typeWindowUpdate, flagRST, p.stream.id, uint32(code)))
 	_ = p.raw.SetDeadline(time.Unix(1, 0))
 	if !p.sentEOF.Load() {
@@ -304,4 +304,4 @@ func (p *yamuxPipe) close(code Code) {
 	}
 }
 
-func (p *yamuxPipe) SetReadDeadline(t time.Time) error { return p.raw.SetReadDeadline(t) }
+func (p *yamuxStream) SetReadDeadline(t time.Time) error { return p.raw.SetReadDeadline(t) }

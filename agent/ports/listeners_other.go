@@ -1,0 +1,7 @@
+//go:build !linux
+
+package ports
+
+import "errors"
+
+func listenersFromNetlink() (listeners, error) { return nil, errors.ErrUnsupported }

@@ -1,0 +1,226 @@
+// Package ports joins streams to the workload's services on loopback, and keeps
+// track of which services are listening.
+package ports
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/warren-rde/warren/internal/descriptors"
+	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+const (
+	// A stream for a new service can overtake the list that announces it, so it waits for listTimeout.
+	listTimeout = 2 * time.Second
+	// Loopback answers at once, unless the service's backlog is full.
+	dialTimeout = 30 * time.Second
+	// reservedDescriptors is the least that an agent keeps for its tunnels, files and command.
+	reservedDescriptors = 32
+)
+
+// A Table holds the workload's services by name.
+type Table struct {
+	// Open counts the connections that are open to services. Served and Refused count streams by their outcome.
+	Open, Served, Refused atomic.Int64
+
+	config  Config
+	allowed allowList
+	recheck chan struct{}
+	// sockets counts the connections to services that are open or being made.
+	sockets     atomic.Int64
+	maxSockets  int64
+	shortageLog rate.Sometimes
+
+	mu       sync.Mutex
+	services map[string]*service         // replaced, never modified
+	states   map[string]tunnel.Readiness // replaced, never modified
+	changed  chan struct{}               // closed when the services or their states change
+	startup  startup
+}
+
+type service struct {
+	port       uint16
+	ownerAdded bool        // as in tunnel.Service
+	ipv6       atomic.Bool // whether IPv6 answered last, and so is tried first
+	answered   atomic.Bool // whether the last attempt to connect succeeded
+
+	// These are guarded by Table.mu.
+	started bool // whether it has been up since the workload started, or never will be
+	logged  tunnel.Readiness
+}
+
+// New checks config and returns a table of its services.
+func New(config Config) (*Table, error) {
+	allowed, err := parseAllowList(config.AllowPorts)
+	if err != nil {
+		return nil, err
+	}
+	initial, err := parseServices(config.Services)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{
+		config:      config,
+		allowed:     allowed,
+		recheck:     make(chan struct{}, 1),
+		maxSockets:  int64(descriptors.Spare(reservedDescriptors)),
+		shortageLog: rate.Sometimes{Interval: time.Minute},
+		changed:     make(chan struct{}),
+		startup:     startup{began: time.Now()},
+	}
+	t.Set(initial)
+	return t, nil
+}
+
+// Set replaces the list of services. Open connections are left for the gateway to close.
+func (t *Table) Set(list []tunnel.Service) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	next := make(map[string]*service, len(list))
+	for _, item := range list {
+		s := t.services[item.Name]
+		if s == nil || s.port != item.Port || s.ownerAdded != item.OwnerAdded {
+			s = &service{port: item.Port, ownerAdded: item.OwnerAdded}
+		}
+		next[item.Name] = s
+	}
+	if !maps.Equal(next, t.services) {
+		t.services = next
+		t.notifyLocked()
+		t.Recheck()
+	}
+}
+
+func (t *Table) notifyLocked() {
+	close(t.changed)
+	t.changed = make(chan struct{})
+}
+
+// Serve joins a stream to the service that it names, and returns when both have ended.
+func (t *Table) Serve(stream *tunnel.Stream) {
+	t.sockets.Add(1)
+	defer t.sockets.Add(-1)
+	conn, refusal := t.connect(stream)
+	if conn == nil {
+		t.Refused.Add(1)
+		stream.Abort(refusal)
+		return
+	}
+	t.Served.Add(1)
+	t.Open.Add(1)
+	defer t.Open.Add(-1)
+	if _, _, err := stream.Splice(socket.Wrap(conn)); err != nil {
+		t.config.Logger.Debug("a connection ended abruptly", "to", conn.RemoteAddr(), "reason", err)
+	}
+}
+
+// connect returns a connection to the stream's service, or else nil and the code to refuse the stream with.
+func (t *Table) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
+	name, err := stream.ReadName()
+	if err != nil {
+		return nil, tunnel.Aborted
+	}
+	s := t.awaitService(name)
+	switch {
+	case s == nil:
+		return nil, tunnel.UnknownService
+	case !t.allowed.allows(s.port):
+		return nil, tunnel.PortNotAllowed
+	case t.sockets.Load() > t.maxSockets:
+		return nil, t.outOfDescriptors()
+	case t.requiresOwnListener(s):
+		switch listening, err := listeningPorts(0); {
+		case descriptors.Exhausted(err):
+			return nil, t.outOfDescriptors()
+		case err != nil || listening[s.port] == foreignListener:
+			t.Recheck()
+			return nil, tunnel.PortNotAllowed
+		case listening[s.port] == noListener:
+			return nil, tunnel.NotListening
+		}
+	}
+	// The dial takes long if the service's backlog is full, and the client may leave meanwhile.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream.OnAbort(cancel)
+	conn, err := s.dial(ctx)
+	if descriptors.Exhausted(err) {
+		return nil, t.outOfDescriptors()
+	}
+	if states, _ := t.Readiness(); (err == nil) != (states[name] == tunnel.Up) {
+		t.Recheck()
+	}
+	if err != nil {
+		t.config.Logger.Debug("cannot reach a service", "service", name, "reason", err)
+	}
+	return conn, tunnel.NotListening
+}
+
+// awaitService returns a service, or nil if no gateway announces it in time.
+func (t *Table) awaitService(name string) *service {
+	var deadline <-chan time.Time
+	for {
+		t.mu.Lock()
+		found, changed := t.services[name], t.changed
+		t.mu.Unlock()
+		if found != nil {
+			return found
+		}
+		if deadline == nil {
+			deadline = time.After(listTimeout)
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			return nil
+		}
+	}
+}
+
+// requiresOwnListener reports whether a service may be reached only if this user's program
+// listens on its port. Without that rule, a workspace's owner could publish a neighbour's app.
+func (t *Table) requiresOwnListener(s *service) bool {
+	return s.ownerAdded && t.config.SharedMachine && len(t.allowed) == 0
+}
+
+// outOfDescriptors logs the shortage now and then, and returns its code.
+func (t *Table) outOfDescriptors() tunnel.Code {
+	t.shortageLog.Do(func() {
+		t.config.Logger.Warn("the agent has run out of file descriptors, and refuses new connections; "+descriptors.Advice, "descriptors", descriptors.Limit())
+	})
+	return tunnel.NoDescriptors
+}
+
+// dial connects to loopback and nowhere else, whatever a gateway asks for.
+func (s *service) dial(ctx context.Context) (net.Conn, error) {
+	// A dead peer on loopback is noticed without keep-alives.
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
+	order := [2]netip.Addr{loopback4, loopback6}
+	if s.ipv6.Load() {
+		order = [2]netip.Addr{loopback6, loopback4}
+	}
+	var firstErr error
+	for _, ip := range order {
+		// DialTCP would bind first. That takes the local port from every other
+		// destination and cannot reuse one in TIME_WAIT, so ports would run out.
+		conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(ip, s.port).String())
+		if err == nil {
+			s.ipv6.Store(ip.Is6())
+			s.answered.Store(true)
+			return conn, nil
+		}
+		firstErr = cmp.Or(firstErr, err)
+	}
+	s.answered.Store(false)
+	return nil, firstErr
+}

@@ -1,0 +1,11 @@
+//go:build unix && !linux
+
+package supervise
+
+import "os/exec"
+
+func startChild(cmd *exec.Cmd) error { return cmd.Start() }
+
+func waitChild(cmd *exec.Cmd) { _ = cmd.Wait() } // The outcome is in cmd.
+
+func awaitEmptyGroup(int) bool { return false }
