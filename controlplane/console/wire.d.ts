@@ -1,4 +1,5 @@
-// What the console reads of the API's answers. Package internal/api defines them.
+// These are the fields of the API's responses that the console reads. Package internal/api defines
+// them.
 
 interface Caller { user: string; admin: boolean }
 interface Page<T> { value: T[]; nextLink?: string }

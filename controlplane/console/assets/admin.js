@@ -1,22 +1,22 @@
-// The administrators' pages about the installation.
+// This module has the administrators' pages about the installation.
 
-import { APIError, get, pathOf, provider } from "./api.js";
+import { APIError, get, provider, resourcePath } from "./api.js";
 import { h } from "./dom.js";
-import { live, Pager } from "./live.js";
+import { autoRefresh, Pager } from "./live.js";
 import { ago } from "./time.js";
 import { badge, empty, heading, note, section, table } from "./widgets.js";
 
-/** @import {Visit} from "./live.js" */
+/** @import {PageContext} from "./live.js" */
 
 /** @type {Record<string, string>} */
-const tones = { awake: "good", asleep: "rest", announced: "busy", waking: "busy" };
+const tones = { awake: "good", asleep: "info", announced: "busy", waking: "busy" };
 
-/** @param {Visit} visit */
-export function system(visit) {
-  visit.root.append(heading("System", "What carries the traffic, and what decides on sleep."));
+/** @param {PageContext} context */
+export function system(context) {
+  context.root.append(heading("System", "What carries the traffic, and what decides on sleep."));
   /** @returns {Promise<[Installation, Page<XDSProxy>]>} */
   const load = () => Promise.all([get(`${provider}/installation`), get(`${provider}/proxies`)]);
-  live(visit, load, ([{ leader, nodes }, { value: proxies }]) => [
+  autoRefresh(context, load, ([{ leader, nodes }, { value: proxies }]) => [
     section("Leader", null, h("div", { class: "card status" }, leader ?
       [badge("Leading", "good"), h("p", {}, h("strong", {}, leader.name), `, elected ${ago(leader.elected)}`)] :
       [badge("Electing", "busy"), h("p", {}, "No control plane leads. Status, sleep and wake wait until one does.")])),
@@ -37,16 +37,16 @@ export function system(visit) {
   ], 5000);
 }
 
-/** @param {Visit} visit */
-export function annotatedServices(visit) {
-  visit.root.append(heading("Services", "Kubernetes Services that are annotated to scale to zero."));
+/** @param {PageContext} context */
+export function annotatedServices(context) {
+  context.root.append(heading("Services", "Kubernetes Services that are annotated to scale to zero."));
   const pager = new Pager();
   /** @returns {Promise<Counted<AnnotatedService> | undefined>} */
-  const load = () => get(pathOf("default", "", "services"), pager.query()).catch((error) => {
+  const load = () => get(resourcePath("default", "", "services"), pager.query()).catch((error) => {
     if (!(error instanceof APIError && error.status === 409)) throw error;
   });
   /** @type {() => void} */
-  const refresh = live(visit, load, (page) => {
+  const refresh = autoRefresh(context, load, (page) => {
     if (!page) return empty("This installation puts no Service to sleep", "On Kubernetes, the chart's value node.enabled switches that on.");
     if (page.total === 0) return empty("No Service is annotated", "Give one scale-to-zero/reference and scale-to-zero/scale-down-time.");
     return [

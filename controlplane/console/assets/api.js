@@ -1,4 +1,4 @@
-// The client of the resource API. The browser adds the login's cookie.
+// This module is the client of the resource API. The browser adds the session cookie.
 
 export const provider = "/providers/Warren.Core";
 
@@ -19,12 +19,12 @@ export class APIError extends Error {
 
 /**
  * @param {string} team
- * @param {string} namespace is empty for all.
- * @param {string[]} rest
+ * @param {string} namespace is empty for all namespaces.
+ * @param {string[]} segments
  */
-export function pathOf(team, namespace, ...rest) {
+export function resourcePath(team, namespace, ...segments) {
   const group = namespace && `/resourceGroups/${encodeURIComponent(namespace)}`;
-  return `/subscriptions/${encodeURIComponent(team)}${group}${provider}/${rest.map(encodeURIComponent).join("/")}`;
+  return `/subscriptions/${encodeURIComponent(team)}${group}${provider}/${segments.map(encodeURIComponent).join("/")}`;
 }
 
 /**
@@ -43,7 +43,7 @@ export async function request(method, path, { query, body, headers } = {}) {
   });
   if (response.status === 401) {
     location.replace(`/auth/login?next=${encodeURIComponent(location.pathname + location.search + location.hash)}`);
-    await new Promise(() => {}); // The page is on its way out.
+    await new Promise(() => {}); // This never resolves, because the browser is leaving the page.
   }
   if (!response.ok) {
     const answer = await response.json().catch(() => ({}));
@@ -63,7 +63,7 @@ export async function get(path, query) {
 }
 
 /**
- * Returns what asks for the page after this one, or nothing.
+ * Returns the $skipToken of the next page, or "" on the last page.
  * @param {Page<unknown>} page
  */
 export function nextToken(page) {
@@ -89,11 +89,11 @@ export async function getAll(path, query) {
 }
 
 /**
- * Waits for the operation that a write began, if any, through passing failures.
+ * Waits for the operation that a write started, if any. Temporary errors are retried.
  * @param {Response} response
  * @param {(operation: Operation) => void} [progress]
  */
-export async function finish(response, progress) {
+export async function waitForOperation(response, progress) {
   const link = response.headers.get("Azure-AsyncOperation");
   while (link) {
     // Behind a proxy the link's host may be wrong.

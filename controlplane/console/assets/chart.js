@@ -1,7 +1,7 @@
-// The chart of a workload's use.
+// This module draws the chart of a workload's activity.
 
 import { h, svg } from "./dom.js";
-import { clock, day, duration, hour, minute } from "./time.js";
+import { day, duration, hour, minute, timeOfDay } from "./time.js";
 
 /** @typedef {{name: string, span: number, step: number, tick: number}} Period */
 
@@ -12,7 +12,7 @@ export const periods = [
   { name: "Week", span: 7 * day, step: 2 * hour, tick: day },
 ];
 
-/** From the foot of a bar to its top. */
+/** The kinds of use are stacked in this order, from the bottom of a bar to its top. */
 const uses = Object.entries({ inUse: "In use", awake: "Awake", idle: "Idle", asleep: "Asleep", stopped: "Stopped", offline: "Offline" });
 
 const [width, height, axis] = [1080, 120, 24];
@@ -23,7 +23,7 @@ const [width, height, axis] = [1080, 120, 24];
  * @param {number} from
  * @param {number} to
  */
-function spent(spans, from, to) {
+function timeByUse(spans, from, to) {
   return uses.map(([use, label]) => {
     const millis = spans.reduce((sum, s) => sum + (s.use === use ? Math.max(Math.min(s.to, to) - Math.max(s.from, from), 0) : 0), 0);
     return { use, label, millis };
@@ -44,19 +44,24 @@ export function chart(history, { name, span, step, tick }) {
 
   const bars = Array.from({ length: span / step }, (_, i) => {
     const from = start + i * step;
-    const parts = spent(spans, from, from + step);
-    const whole = Math.min(step, now - from);
+    const parts = timeByUse(spans, from, from + step);
+    const elapsed = Math.min(step, now - from);
     const box = { x: i * pitch + 1.5, width: pitch - 3 };
     const date = new Date(from).toLocaleDateString([], { weekday: "short" });
     let y = height;
+    const segments = parts.map(({ use, millis }) => {
+      const segmentHeight = (millis / elapsed) * height;
+      y -= segmentHeight;
+      return svg("rect", { ...box, class: use, height: segmentHeight, y });
+    });
     return svg("g", {},
-      svg("title", {}, `${date} ${clock(from)}: ${parts.map((p) => `${p.label} ${duration(p.millis)}`).join(", ") || "no record"}`),
+      svg("title", {}, `${date} ${timeOfDay(from)}: ${parts.map((p) => `${p.label} ${duration(p.millis)}`).join(", ") || "no record"}`),
       svg("rect", { ...box, class: "unknown", height }),
-      parts.map(({ use, millis }) => svg("rect", { ...box, class: use, height: (millis / whole) * height, y: (y -= (millis / whole) * height) })),
-      (from - zone) % tick === 0 && box.x < width - 4 * pitch && svg("text", { x: box.x, y: height + axis - 5 }, tick === day ? date : clock(from)));
+      segments,
+      (from - zone) % tick === 0 && box.x < width - 4 * pitch && svg("text", { x: box.x, y: height + axis - 5 }, tick === day ? date : timeOfDay(from)));
   });
 
-  const totals = spent(spans, now - span, now);
+  const totals = timeByUse(spans, now - span, now);
   const known = totals.reduce((sum, { millis }) => sum + millis, 0);
   return h("figure", { class: "card chart" },
     h("figcaption", {}, totals.length === 0 && "Nothing is recorded yet.", totals.map(({ use, label, millis }) => h("div", { "data-key": use },

@@ -1,12 +1,12 @@
-// Making a workspace from a template.
+// This module has the pages that create a workspace from a template.
 
-import { APIError, finish, get, getAll, pathOf, request } from "./api.js";
+import { APIError, get, getAll, request, resourcePath, waitForOperation } from "./api.js";
 import { h, update } from "./dom.js";
-import { live } from "./live.js";
+import { autoRefresh } from "./live.js";
 import { avatar, empty, field, form, heading, note } from "./widgets.js";
-import { pageOf } from "./workload.js";
+import { workloadURL } from "./workload.js";
 
-/** @import {Visit} from "./live.js" */
+/** @import {PageContext} from "./live.js" */
 
 /**
  * Returns the templates that a user may use.
@@ -15,19 +15,19 @@ import { pageOf } from "./workload.js";
 async function listTemplates(me) {
   /** @type {Team[]} */
   const teams = await getAll("/subscriptions");
-  const offers = await Promise.all(teams.filter(({ state }) => state === "Registered").map(async (team) => {
+  const perTeam = await Promise.all(teams.filter(({ state }) => state === "Registered").map(async (team) => {
     /** @type {Resource<Template>[]} */
-    const templates = await getAll(pathOf(team.name, "", "templates"));
+    const templates = await getAll(resourcePath(team.name, "", "templates"));
     return templates.map((t) => ({ ...t, team: team.name, namespace: t.id.split("/")[4] }))
       .filter(({ namespace }) => me.admin || team.properties.namespaces?.includes(namespace));
   }));
-  return offers.flat().sort((a, b) => a.id.localeCompare(b.id));
+  return perTeam.flat().sort((a, b) => a.id.localeCompare(b.id));
 }
 
-/** @param {Visit} visit */
-export function chooseTemplate(visit) {
-  visit.root.append(heading("New workspace", "Choose a template."));
-  live(visit, () => listTemplates(visit.me), (templates) => {
+/** @param {PageContext} context */
+export function chooseTemplate(context) {
+  context.root.append(heading("New workspace", "Choose a template."));
+  autoRefresh(context, () => listTemplates(context.me), (templates) => {
     if (templates.length === 0) return empty("There are no templates for you yet", "An administrator publishes them with: warren apply -f deploy/templates");
     return h("div", { class: "templates" }, templates.map(({ id, name, team, namespace, properties }) =>
       h("a", { class: "card", "data-key": id, href: `#/new/${[team, namespace, name].map(encodeURIComponent).join("/")}` },
@@ -38,7 +38,7 @@ export function chooseTemplate(visit) {
 }
 
 /**
- * Returns the control for a parameter, and a way to read it.
+ * Returns the control for a parameter, and a function that reads its value.
  * @param {Parameter} p
  * @returns {{control: HTMLElement, read: () => Value}}
  */
@@ -68,7 +68,7 @@ function hintFor(p) {
 }
 
 /**
- * @param {Visit} visit
+ * @param {PageContext} context
  * @param {string} team
  * @param {string} namespace
  * @param {string} template
@@ -76,13 +76,14 @@ function hintFor(p) {
 export async function createWorkspace({ root, signal }, team, namespace, template) {
   root.append(h("a", { class: "back", href: "#/new" }, "← Templates"));
   /** @type {Resource<Template>} */
-  const { properties } = await get(pathOf(team, namespace, "templates", template));
+  const { properties } = await get(resourcePath(team, namespace, "templates", template));
   if (signal.aborted) return;
   const name = h("input", { name: "name", required: true, maxlength: 63, autocomplete: "off", spellcheck: "false", placeholder: "studio" });
   const parameters = (properties.parameters ?? []).map((p) => ({ p, ...controlFor(p) }));
   const progress = h("div", { class: "progress", role: "status" });
-  // A workspace that this page made, and that failed, may be tried again. Any other is left alone.
-  let made = "";
+  // If a workspace that this page created has failed, the user may try again. Any other existing
+  // workspace is never overwritten.
+  let createdPath = "";
 
   /** @param {Pick<Operation, "percentComplete" | "properties">} operation */
   const show = (operation) => update(progress,
@@ -90,17 +91,17 @@ export async function createWorkspace({ root, signal }, team, namespace, templat
     note(`${operation.properties?.message ?? "Creating it"}. This goes on if you leave the page.`.replace("..", ".")));
 
   async function create() {
-    const path = pathOf(team, namespace, "workspaces", name.value);
+    const path = resourcePath(team, namespace, "workspaces", name.value);
     const body = { properties: { template, parameters: Object.fromEntries(parameters.map(({ p, read }) => [p.name, read()])) } };
-    const response = await request("PUT", path, { body, headers: made === path ? {} : { "If-None-Match": "*" } }).catch((error) => {
+    const response = await request("PUT", path, { body, headers: createdPath === path ? {} : { "If-None-Match": "*" } }).catch((error) => {
       throw error instanceof APIError && error.status === 412 ? new Error(`You have a workspace named ${name.value} already.`) : error;
     });
-    made = path;
+    createdPath = path;
     show({ percentComplete: 0 });
-    await finish(response, show).finally(() => update(progress));
+    await waitForOperation(response, show).finally(() => update(progress));
     /** @type {Resource<Workspace>} */
     const workspace = await get(path);
-    if (!signal.aborted) location.hash = pageOf(namespace, workspace.properties.rdeAgent ?? "");
+    if (!signal.aborted) location.hash = workloadURL(namespace, workspace.properties.rdeAgent ?? "");
   }
 
   root.append(heading(`New ${template} workspace`, properties.description), h("div", { class: "card narrow" }, form([

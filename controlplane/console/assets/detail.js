@@ -1,37 +1,37 @@
-// One workload's page.
+// This module has the page for one workload.
 
-import { finish, get, getAll, provider, request } from "./api.js";
+import { get, getAll, provider, request, waitForOperation } from "./api.js";
 import { chart, periods } from "./chart.js";
 import { h } from "./dom.js";
-import { live } from "./live.js";
-import { addPort, audiences, share } from "./sharing.js";
-import { clock } from "./time.js";
+import { autoRefresh } from "./live.js";
+import { accessLabels, addPort, share } from "./sharing.js";
+import { timeOfDay } from "./time.js";
 import { badge, command, dialog, empty, field, heading, icon, note, notify, section, table } from "./widgets.js";
-import { agentPath, isSSH, phaseBadge, powerButton, reference, sleepButton, sshCommand, summary, workspacePath } from "./workload.js";
+import { agentPath, isSSH, phaseBadge, powerButton, qualifiedName, sleepButton, sshCommand, summary, workspacePath } from "./workload.js";
 
 /** @type {Record<string, string>} */
-const troubles = { NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port" };
+const serviceProblems = { NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port" };
 
 /**
- * @param {import("./live.js").Visit} visit
+ * @param {import("./live.js").PageContext} context
  * @param {string} namespace
  * @param {string} rdeAgent
  */
-export function workloadPage(visit, namespace, rdeAgent) {
+export function workloadPage(context, namespace, rdeAgent) {
   let period = periods[1];
   let agentToken = "";
 
   async function load() {
     /** @type {Workload[]} */
-    const namesakes = await getAll(`${provider}/workloads`, { name: rdeAgent, search: namespace });
-    const w = namesakes.find((other) => other.namespace === namespace && other.rdeAgent === rdeAgent);
+    const matches = await getAll(`${provider}/workloads`, { name: rdeAgent, search: namespace });
+    const w = matches.find((other) => other.namespace === namespace && other.rdeAgent === rdeAgent);
     /** @type {UseHistory | undefined} */
-    const history = w && (w.mine || visit.me.admin) ? await get(agentPath(w, "history")) : undefined;
+    const history = w && (w.mine || context.me.admin) ? await get(agentPath(w, "history")) : undefined;
     return { w, history };
   }
 
   /** @param {Workload} w */
-  function agentAdvice(w) {
+  function agentInstructions(w) {
     const name = (w.mine ? w.name : w.rdeAgent) + (namespace === "default" ? "" : ` -n ${namespace}`);
     async function createToken() {
       agentToken = (await (await request("POST", agentPath(w, "createToken"))).json()).token;
@@ -42,7 +42,7 @@ export function workloadPage(visit, namespace, rdeAgent) {
       command(`WARREN_TOKEN=${agentToken || `$(warren token agent ${name})`} warren-agent --server ${location.origin}`),
       note(agentToken ? "The token is shown only this once." : "With -- COMMAND at the end, the agent runs that command, and can put it to sleep."),
       w.team && w.services.some(isSSH) && note('For warren ssh to log in with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".'),
-      !agentToken && (w.team || visit.me.admin) && h("button", { onclick: () => createToken().catch(notify) }, "Fill in a new token")));
+      !agentToken && (w.team || context.me.admin) && h("button", { onclick: () => createToken().catch(notify) }, "Fill in a new token")));
   }
 
   /** @param {UseHistory} history */
@@ -58,20 +58,20 @@ export function workloadPage(visit, namespace, rdeAgent) {
   }
 
   /** @type {() => void} */
-  const refresh = live(visit, load, ({ w, history }) => {
+  const refresh = autoRefresh(context, load, ({ w, history }) => {
     const back = h("a", { class: "back", href: "#/" }, "← Workspaces");
     if (!w) return [back, heading("No such workload", ""), empty("It is not here", "It has been deleted, or it is not shared with you.")];
-    const manages = w.mine || visit.me.admin;
+    const canManage = w.mine || context.me.admin;
     const about = [w.owner, w.template && `template ${w.template}`, `namespace ${namespace}`].filter(Boolean).join(" · ");
     return [
       back,
-      heading(w.name, about, manages && [
+      heading(w.name, about, canManage && [
         sleepButton(w, refresh),
         powerButton(w, w.phase === "Suspended" ? "start" : "stop", refresh),
-        (w.team || visit.me.admin) && h("button", { class: "danger", "data-key": "delete", onclick: () => confirmDeletion(w) }, icon("trash"), "Delete"),
+        (w.team || context.me.admin) && h("button", { class: "danger", "data-key": "delete", onclick: () => confirmDeletion(w) }, icon("trash"), "Delete"),
       ]),
       h("div", { class: "card status", "data-key": "status" }, phaseBadge(w.phase), h("p", {}, explanation(w))),
-      manages && !w.pod && (w.phase === "Pending" || w.phase === "Offline") && agentAdvice(w),
+      canManage && !w.pod && (w.phase === "Pending" || w.phase === "Offline") && agentInstructions(w),
       services(w, refresh),
       history && activity(history),
     ];
@@ -80,7 +80,7 @@ export function workloadPage(visit, namespace, rdeAgent) {
 
 /** @param {Workload} w */
 function explanation(w) {
-  if (w.sleepsAt) return `${summary(w)} (at ${clock(w.sleepsAt)}) unless it is used.`;
+  if (w.sleepsAt) return `${summary(w)} (at ${timeOfDay(w.sleepsAt)}) unless it is used.`;
   if (w.reason === "Suspended") return "It is stopped, and no connection wakes it. It keeps its addresses.";
   return w.message ?? "You see the services that you may reach.";
 }
@@ -92,7 +92,7 @@ function explanation(w) {
 function address(w, s) {
   if (s.url) return h("a", { href: s.url, target: "_blank", rel: "noopener noreferrer" }, s.url.replace(/^https?:\/\//, ""), icon("open"));
   if (s.protocol !== "TCP") return null;
-  return [isSSH(s) ? sshCommand(w) : command(`warren forward ${reference(w)}/${s.name}`), note(s.publicPort ? `Also on the public port ${s.publicPort}` : "")];
+  return [isSSH(s) ? sshCommand(w) : command(`warren forward ${qualifiedName(w)}/${s.name}`), note(s.publicPort ? `Also on the public port ${s.publicPort}` : "")];
 }
 
 /**
@@ -105,10 +105,10 @@ function services(w, refresh) {
   return section("Services", add, table(["Name", "Address", "Access", ""], w.services.map((s) => ({
     key: s.name,
     cells: [
-      [h("strong", {}, s.name), note([`${s.protocol} ${s.port}`, troubles[s.state ?? ""]].filter(Boolean).join(" · "))],
+      [h("strong", {}, s.name), note([`${s.protocol} ${s.port}`, serviceProblems[s.state ?? ""]].filter(Boolean).join(" · "))],
       address(w, s),
       h("div", { class: "actions" },
-        s.access === "owner" && s.sharedWith ? badge("Shared", "rest") : badge(audiences[s.access], s.access === "owner" ? "plain" : "busy"),
+        s.access === "owner" && s.sharedWith ? badge("Shared", "info") : badge(accessLabels[s.access], s.access === "owner" ? "plain" : "busy"),
         s.sharedWith?.map((name) => h("span", { class: "chip" }, name))),
       w.team && h("button", { "aria-label": `Share ${s.name}`, onclick: () => share(w, s, refresh).catch(notify) }, "Share"),
     ],
@@ -124,7 +124,7 @@ function confirmDeletion(w) {
   ], [h("button", { class: "primary danger" }, "Delete")], async () => {
     if (name.value !== w.name) throw new Error(`That is not its name, which is ${w.name}.`);
     const here = location.hash;
-    await finish(await request("DELETE", workspacePath(w) || agentPath(w)));
+    await waitForOperation(await request("DELETE", workspacePath(w) || agentPath(w)));
     notify(`${w.name} is deleted.`);
     if (location.hash === here) location.hash = w.mine ? "#/" : "#/all";
   });

@@ -1,4 +1,4 @@
-// Building and updating elements. A string is always text, and never markup.
+// This module builds and updates elements. A string always becomes text, and never markup.
 
 /** @typedef {Node | string | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
@@ -49,8 +49,8 @@ function nodes(children) {
 }
 
 /**
- * Gives an element these children. It keeps those that it has with the same tag and
- * data-key, so that focus, selection and typing outlast an update.
+ * Replaces an element's children. An existing child with the same tag and data-key is
+ * patched in place, so that focus, selection and typed text survive the update.
  * @param {Element} parent
  * @param {Child[]} children
  */
@@ -70,15 +70,15 @@ function reconcile(parent, wanted) {
   /** @param {Node} node */
   const keyOf = (node) => `${node.nodeName} ${node instanceof Element ? node.getAttribute("data-key") : ""}`;
   /** @type {Map<string, ChildNode[]>} */
-  const spare = new Map();
+  const unmatched = new Map();
   for (const node of parent.childNodes) {
-    spare.set(keyOf(node), [...(spare.get(keyOf(node)) ?? []), node]);
+    unmatched.set(keyOf(node), [...(unmatched.get(keyOf(node)) ?? []), node]);
   }
   const kept = wanted.map((node) => {
-    const old = spare.get(keyOf(node))?.shift();
-    return old ? imitate(old, node) : node;
+    const old = unmatched.get(keyOf(node))?.shift();
+    return old ? patch(old, node) : node;
   });
-  [...spare.values()].flat().forEach((node) => node.remove());
+  [...unmatched.values()].flat().forEach((node) => node.remove());
   kept.forEach((node, i) => node === parent.childNodes[i] || parent.insertBefore(node, parent.childNodes[i] ?? null));
 }
 
@@ -86,7 +86,7 @@ function reconcile(parent, wanted) {
  * @param {Node} old
  * @param {Node} model
  */
-function imitate(old, model) {
+function patch(old, model) {
   if (old.nodeValue !== model.nodeValue) old.nodeValue = model.nodeValue;
   if (old instanceof HTMLElement && model instanceof HTMLElement) {
     for (const name of handlers) Object.assign(old, { [name]: model[name] });

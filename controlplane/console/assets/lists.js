@@ -1,12 +1,12 @@
-// The lists of workloads: the user's, and for administrators everyone's.
+// This module lists workloads: the user's own, and for administrators everyone's.
 
 import { get, provider } from "./api.js";
 import { h } from "./dom.js";
-import { live, Pager } from "./live.js";
+import { autoRefresh, Pager } from "./live.js";
 import { avatar, empty, heading, icon, note, section, table } from "./widgets.js";
-import { links, pageOf, phaseBadge, powerButton, sleepButton, sshCommand, summary } from "./workload.js";
+import { links, phaseBadge, powerButton, sleepButton, sshCommand, summary, workloadURL } from "./workload.js";
 
-/** @import {Visit} from "./live.js" */
+/** @import {PageContext} from "./live.js" */
 
 const searchDelay = 150;
 
@@ -23,7 +23,7 @@ function listWorkloads(query) {
  * @param {string | undefined} detail
  */
 function title(w, detail) {
-  return h("div", { class: "title" }, avatar(w.name), h("div", {}, h("a", { href: pageOf(w.namespace, w.rdeAgent) }, w.name), note(detail)));
+  return h("div", { class: "title" }, avatar(w.name), h("div", {}, h("a", { href: workloadURL(w.namespace, w.rdeAgent) }, w.name), note(detail)));
 }
 
 /** @param {Workload} w */
@@ -31,11 +31,11 @@ function state(w) {
   return h("div", { class: "state" }, phaseBadge(w.phase), note(summary(w)));
 }
 
-/** @param {Visit} visit */
-export function myWorkspaces(visit) {
+/** @param {PageContext} context */
+export function myWorkspaces(context) {
   const pager = new Pager();
   const create = () => h("a", { class: "button primary", href: "#/new" }, icon("plus"), "New workspace");
-  visit.root.append(heading("Workspaces", "They sleep while nobody uses them, and any connection wakes them.", create()));
+  context.root.append(heading("Workspaces", "They sleep while nobody uses them, and any connection wakes them.", create()));
 
   /** @param {Workload[]} workloads */
   const rows = (workloads) => h("div", { class: "workspaces" }, table(["Name", "State", "Open", "SSH", ""], workloads.map((w) => ({
@@ -46,7 +46,7 @@ export function myWorkspaces(visit) {
     ],
   }))));
   /** @type {() => void} */
-  const refresh = live(visit, () => listWorkloads(pager.query()), (page) => {
+  const refresh = autoRefresh(context, () => listWorkloads(pager.query()), (page) => {
     const [mine, shared] = [true, false].map((own) => page.value.filter((w) => w.mine === own));
     return [
       mine.length > 0 ? rows(mine) : pager.tokens.length === 0 &&
@@ -57,8 +57,8 @@ export function myWorkspaces(visit) {
   });
 }
 
-/** @param {Visit} visit */
-export function allWorkloads(visit) {
+/** @param {PageContext} context */
+export function allWorkloads(context) {
   const pager = new Pager();
   let timer = 0;
   const search = h("input", {
@@ -69,9 +69,9 @@ export function allWorkloads(visit) {
       timer = setTimeout(refresh, searchDelay);
     },
   });
-  visit.root.append(heading("All workloads", "Everyone's workspaces and RDEAgents.", search));
+  context.root.append(heading("All workloads", "Everyone's workspaces and RDEAgents.", search));
   /** @type {() => void} */
-  const refresh = live(visit, () => listWorkloads({ all: "true", search: search.value, ...pager.query() }), (page) => [
+  const refresh = autoRefresh(context, () => listWorkloads({ all: "true", search: search.value, ...pager.query() }), (page) => [
     page.total === 0 && (search.value ? empty("Nothing matches", "Each word must be part of a name, owner, namespace or state.") :
       empty("There are no workloads yet", "Users make them from templates, and administrators with warren apply.")),
     page.total > 0 && h("div", { class: "actions", "data-key": "counts" },

@@ -1,23 +1,23 @@
-// Keeping a page in step with the API.
+// This module keeps a page up to date with the API, and pages through lists.
 
 import { nextToken } from "./api.js";
 import { h, update } from "./dom.js";
 import { problem } from "./widgets.js";
 
 /**
- * A Visit is one stay on a page. Its signal ends it.
- * @typedef {{root: HTMLElement, me: Caller, signal: AbortSignal}} Visit
+ * A PageContext is what a page gets when it is shown. Its signal aborts when the user leaves.
+ * @typedef {{root: HTMLElement, me: Caller, signal: AbortSignal}} PageContext
  */
 
 /**
- * Shows what load returns, and again after each interval while the tab can be seen.
- * After a failure the last data stay. The function that it returns loads at once.
+ * Renders what load returns, and reloads it after each interval while the tab is visible.
+ * After a failure the last data stay on the page. It returns a function that reloads at once.
  * @template T
- * @param {Visit} visit
+ * @param {PageContext} context
  * @param {() => Promise<T>} load
  * @param {(data: T) => import("./dom.js").Child} render
  */
-export function live({ root, signal }, load, render, interval = 2000) {
+export function autoRefresh({ root, signal }, load, render, interval = 2000) {
   const alert = h("div");
   const body = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
   root.append(alert, body);
@@ -25,10 +25,10 @@ export function live({ root, signal }, load, render, interval = 2000) {
   let timer = 0;
   async function refresh() {
     if (signal.aborted) return;
-    const turn = ++latest;
+    const attempt = ++latest;
     clearTimeout(timer);
     const [result] = await Promise.allSettled([load()]);
-    if (turn !== latest || signal.aborted) return;
+    if (attempt !== latest || signal.aborted) return;
     timer = setTimeout(() => document.hidden || refresh(), interval);
     if (result.status === "fulfilled") {
       update(alert);
@@ -43,7 +43,7 @@ export function live({ root, signal }, load, render, interval = 2000) {
   return refresh;
 }
 
-/** A Pager is a place in a list. */
+/** A Pager tracks the current page of a list. */
 export class Pager {
   static size = 50;
   /** @type {string[]} */

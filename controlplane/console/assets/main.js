@@ -1,4 +1,4 @@
-// The frame around the pages, and which page an address shows.
+// This module draws the header, and routes each address to its page.
 
 import { annotatedServices, system } from "./admin.js";
 import { get, provider } from "./api.js";
@@ -8,7 +8,7 @@ import { byID, h, update } from "./dom.js";
 import { allWorkloads, myWorkspaces } from "./lists.js";
 import { avatar, empty, heading, icon, problem } from "./widgets.js";
 
-/** @type {{path: RegExp, show: (visit: import("./live.js").Visit, ...parts: string[]) => unknown}[]} */
+/** @type {{path: RegExp, show: (context: import("./live.js").PageContext, ...parts: string[]) => unknown}[]} */
 const routes = [
   { path: /^$/, show: myWorkspaces },
   { path: /^workloads\/([-\w]+)\/([-.\w]+)$/, show: workloadPage },
@@ -24,7 +24,7 @@ const adminTabs = [["all", "All workloads"], ["system", "System"], ["services", 
 
 const page = byID("page");
 const root = document.documentElement;
-let leaving = new AbortController();
+let currentPage = new AbortController();
 
 function switchTheme() {
   const [preferred, other] = matchMedia("(prefers-color-scheme: dark)").matches ? ["dark", "light"] : ["light", "dark"];
@@ -36,7 +36,7 @@ function switchTheme() {
  * @param {Caller} me
  * @param {string} current
  */
-function frame(me, current) {
+function header(me, current) {
   return h("div", {},
     h("button", { class: "skip", onclick: () => page.focus() }, "Skip to the page"),
     h("a", { class: "brand", href: "#/" }, h("img", { src: "/console/logo.svg", alt: "" }), "Warren"),
@@ -49,19 +49,19 @@ function frame(me, current) {
 
 /** @param {Caller} me */
 async function navigate(me) {
-  leaving.abort();
-  leaving = new AbortController();
+  currentPage.abort();
+  currentPage = new AbortController();
   document.querySelector("dialog")?.close();
   const path = location.hash.replace(/^#\/?/, "");
-  const visit = { root: h("div", { class: "stack" }), me, signal: leaving.signal };
-  update(byID("top"), frame(me, path.split("/")[0].replace("workloads", "")));
-  page.replaceChildren(visit.root);
+  const context = { root: h("div", { class: "stack" }), me, signal: currentPage.signal };
+  update(byID("top"), header(me, path.split("/")[0].replace("workloads", "")));
+  page.replaceChildren(context.root);
   const route = routes.find((r) => r.path.test(path));
   try {
-    if (route) await route.show(visit, ...(route.path.exec(path) ?? []).slice(1));
-    else visit.root.append(heading("No such page", ""), empty("Nothing is at this address", h("a", { href: "#/" }, "Go to your workspaces")));
+    if (route) await route.show(context, ...(route.path.exec(path) ?? []).slice(1));
+    else context.root.append(heading("No such page", ""), empty("Nothing is at this address", h("a", { href: "#/" }, "Go to your workspaces")));
   } catch (error) {
-    visit.root.append(problem(error));
+    context.root.append(problem(error));
   }
 }
 

@@ -1,35 +1,35 @@
-// The dialogs that change a workspace's services.
+// This module has the dialogs that change a workspace's services.
 
-import { finish, get, pathOf, request } from "./api.js";
+import { get, request, resourcePath, waitForOperation } from "./api.js";
 import { h } from "./dom.js";
 import { dialog, field, notify } from "./widgets.js";
 import { workspacePath } from "./workload.js";
 
-/** What a template's maxAccess can be, from the narrowest. */
-const widths = ["owner", "shared", "authenticated", "public"];
+/** These are the values of a template's maxAccess, from the narrowest to the widest. */
+const accessLevels = ["owner", "shared", "authenticated", "public"];
 
 /** @type {Record<string, string>} */
-export const audiences = { owner: "Private", authenticated: "Anyone signed in", public: "Public" };
+export const accessLabels = { owner: "Private", authenticated: "Anyone signed in", public: "Public" };
 
 /**
- * Reads a workspace, and returns it with its template's limit and a way to change it.
+ * Returns a workspace's service overrides, its template's limit, and a function that saves an override.
  * @param {Workload} w
  * @param {() => void} refresh
  */
-async function edit(w, refresh) {
+async function loadOverrides(w, refresh) {
   /** @type {[Resource<Workspace>, Resource<Template>]} */
-  const [workspace, template] = await Promise.all([get(workspacePath(w)), get(pathOf(w.team ?? "", w.namespace, "templates", w.template ?? ""))]);
+  const [workspace, template] = await Promise.all([get(workspacePath(w)), get(resourcePath(w.team ?? "", w.namespace, "templates", w.template ?? ""))]);
   return {
-    wishes: new Map(Object.entries(workspace.properties.services ?? {})),
-    widest: widths.indexOf(template.properties.sharing?.maxAccess ?? "shared"),
+    overrides: new Map(Object.entries(workspace.properties.services ?? {})),
+    maxLevel: accessLevels.indexOf(template.properties.sharing?.maxAccess ?? "shared"),
     /**
      * @param {string} name
-     * @param {object | null} wish
+     * @param {object | null} override
      */
-    async save(name, wish) {
-      const body = { properties: { services: { [name]: wish } } };
-      // The condition keeps a share that was taken back meanwhile from returning.
-      await finish(await request("PATCH", workspacePath(w), { body, headers: { "If-Match": workspace.etag } }));
+    async save(name, override) {
+      const body = { properties: { services: { [name]: override } } };
+      // If-Match keeps this write from restoring a share that was removed in the meantime.
+      await waitForOperation(await request("PATCH", workspacePath(w), { body, headers: { "If-Match": workspace.etag } }));
       refresh();
     },
   };
@@ -41,26 +41,26 @@ async function edit(w, refresh) {
  * @param {() => void} refresh
  */
 export async function share(w, service, refresh) {
-  const { wishes, widest, save } = await edit(w, refresh);
-  const wish = wishes.get(service.name);
-  const allowed = Object.keys(audiences).filter((a) => a === service.access || widths.indexOf(a) <= widest);
-  const access = h("select", { name: "access" }, allowed.map((a) => h("option", { value: a, selected: a === service.access }, audiences[a])));
-  const people = h("textarea", { name: "sharedWith", rows: 3, spellcheck: "false", autofocus: true, placeholder: "bob@example.com\ngroup:design" }, wish?.sharedWith?.join("\n"));
-  // A wish that the template does not allow now would hold again if it did.
-  const wished = wish?.access ?? service.access;
-  const shared = service.access !== "owner" || wished !== "owner" || wish?.sharedWith?.length;
+  const { overrides, maxLevel, save } = await loadOverrides(w, refresh);
+  const override = overrides.get(service.name);
+  const allowed = Object.keys(accessLabels).filter((a) => a === service.access || accessLevels.indexOf(a) <= maxLevel);
+  const access = h("select", { name: "access" }, allowed.map((a) => h("option", { value: a, selected: a === service.access }, accessLabels[a])));
+  const people = h("textarea", { name: "sharedWith", rows: 3, spellcheck: "false", autofocus: true, placeholder: "bob@example.com\ngroup:design" }, override?.sharedWith?.join("\n"));
+  // An override that the template forbids now would apply again if the template allowed it later.
+  const requested = override?.access ?? service.access;
+  const shared = service.access !== "owner" || requested !== "owner" || override?.sharedWith?.length;
   dialog(`Share ${service.name}`, [
-    field("Access", access, widest < widths.length - 1 ? "The template limits how widely it can be shared." : ""),
+    field("Access", access, maxLevel < accessLevels.length - 1 ? "The template limits how widely it can be shared." : ""),
     field("People and groups", people, "One on each line. They get in while it is private, and can do there all that you can."),
   ], [
     h("button", { class: "primary" }, "Save"),
     shared ? h("button", { value: "unshare" }, "Stop sharing") : null,
-    wish?.port ? h("button", { value: "remove", class: "danger" }, "Remove port") : null,
+    override?.port ? h("button", { value: "remove", class: "danger" }, "Remove port") : null,
   ], async (choice) => {
     const sharedWith = choice ? [] : people.value.split("\n").map((line) => line.trim()).filter(Boolean);
     const wanted = choice ? "owner" : access.value;
     await save(service.name, choice === "remove" ? null : {
-      access: wanted === service.access && wanted === wished ? undefined : wanted, sharedWith: sharedWith.length > 0 ? sharedWith : null,
+      access: wanted === service.access && wanted === requested ? undefined : wanted, sharedWith: sharedWith.length > 0 ? sharedWith : null,
     });
     notify(`${service.name} is ${choice === "remove" ? "removed" : "saved"}.`);
   });
@@ -71,7 +71,7 @@ export async function share(w, service, refresh) {
  * @param {() => void} refresh
  */
 export async function addPort(w, refresh) {
-  const { save } = await edit(w, refresh);
+  const { save } = await loadOverrides(w, refresh);
   const name = h("input", { name: "name", required: true, maxlength: 63, autocomplete: "off", placeholder: "preview" });
   const port = h("input", { name: "port", required: true, type: "number", min: 1, max: 65535, placeholder: "5173" });
   const protocol = h("select", { name: "protocol" }, h("option", {}, "HTTP"), h("option", {}, "TCP"));

@@ -1,4 +1,4 @@
-// Times, as people say them.
+// This module formats times and durations.
 
 export const minute = 60_000;
 export const hour = 60 * minute;
@@ -18,6 +18,6 @@ export function ago(time) {
 }
 
 /** @param {string | number} time */
-export function clock(time) {
+export function timeOfDay(time) {
   return new Date(time).toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
 }

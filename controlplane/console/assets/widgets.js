@@ -1,4 +1,4 @@
-// The parts that pages share.
+// This module has the components that pages share.
 
 import { byID, h, svg, update } from "./dom.js";
 
@@ -69,7 +69,7 @@ export function note(text) {
 
 /**
  * @param {string} text
- * @param {string} tone is good, rest, busy, bad or plain.
+ * @param {string} tone is good, info, busy, bad or plain.
  */
 export function badge(text, tone) {
   return h("span", { class: `badge ${tone}` }, text);
@@ -92,7 +92,7 @@ export function problem(error) {
 }
 
 /**
- * Shows a message for a while, or one of a failure until it is dismissed.
+ * Shows a message for a few seconds, or an error until it is dismissed.
  * @param {unknown} message
  */
 export function notify(message) {
@@ -132,7 +132,7 @@ export function field(label, control, hint) {
 }
 
 /**
- * Returns a form that is sent once at a time, and shows why that failed.
+ * Returns a form that ignores a submit while another is running, and shows any error.
  * @param {Child[]} fields
  * @param {Child[]} buttons
  * @param {(choice: string | undefined) => Promise<void>} submit gets the value of the button.
@@ -152,7 +152,7 @@ export function form(fields, buttons, submit) {
 }
 
 /**
- * Shows a form above the page, until it has been sent or the user leaves it.
+ * Shows a form in a modal dialog, until it is submitted or cancelled.
  * @param {string} title
  * @param {Parameters<typeof form>} parts
  */

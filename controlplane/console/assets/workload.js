@@ -1,12 +1,12 @@
-// What the lists and a workload's own page both show of it.
+// This module has the parts of a workload that both the lists and its own page show.
 
-import { pathOf, request } from "./api.js";
+import { request, resourcePath } from "./api.js";
 import { h } from "./dom.js";
 import { duration } from "./time.js";
 import { badge, command, icon, notify } from "./widgets.js";
 
 /** @type {Record<string, string>} */
-const tones = { Ready: "good", Sleeping: "rest", Waking: "busy", Pending: "busy", Failed: "bad" };
+const tones = { Ready: "good", Sleeping: "info", Waking: "busy", Pending: "busy", Failed: "bad" };
 
 /** @type {Record<string, string>} */
 const summaries = {
@@ -33,32 +33,32 @@ export function summary(w) {
  * @param {string} namespace
  * @param {string} rdeAgent
  */
-export function pageOf(namespace, rdeAgent) {
+export function workloadURL(namespace, rdeAgent) {
   return `#/workloads/${encodeURIComponent(namespace)}/${encodeURIComponent(rdeAgent)}`;
 }
 
 /**
- * Returns what the caller calls it, to the API and to warren.
+ * Returns the name by which the signed-in user refers to a workload, in the API and in warren.
  * @param {Workload} w
  */
-export function reference(w) {
+export function qualifiedName(w) {
   return w.mine ? w.name : `${w.ownerSlug}.${w.name}`;
 }
 
 /**
  * @param {Workload} w
- * @param {string[]} rest
+ * @param {string[]} segments
  */
-export function agentPath(w, ...rest) {
-  return pathOf("default", w.namespace, "rdeAgents", w.rdeAgent, ...rest);
+export function agentPath(w, ...segments) {
+  return resourcePath("default", w.namespace, "rdeAgents", w.rdeAgent, ...segments);
 }
 
 /**
- * Returns the path of the workspace that made it, if one did.
+ * Returns the API path of a workload's workspace, or "" if it is a plain RDEAgent.
  * @param {Workload} w
  */
 export function workspacePath(w) {
-  return w.team ? pathOf(w.team, w.namespace, "workspaces", reference(w)) : "";
+  return w.team ? resourcePath(w.team, w.namespace, "workspaces", qualifiedName(w)) : "";
 }
 
 /** @param {WorkloadService} s */
@@ -68,7 +68,7 @@ export function isSSH(s) {
 
 /** @param {Workload} w */
 export function sshCommand(w) {
-  return w.services.some(isSSH) && command(`warren ssh ${reference(w)}`);
+  return w.services.some(isSSH) && command(`warren ssh ${qualifiedName(w)}`);
 }
 
 /** @param {Workload} w */
@@ -91,15 +91,15 @@ const verbs = {
  * @param {() => void} refresh
  */
 export function powerButton(w, verb, refresh) {
-  const [label, picture, done] = verbs[verb];
+  const [label, iconName, done] = verbs[verb];
   const act = () => request("POST", agentPath(w, verb)).then(() => notify(`${w.name} ${done}.`), notify).then(refresh);
-  // A button and its opposite are one element, which keeps the focus.
+  // A button and its opposite share a key, so the focus stays when one replaces the other.
   const key = verb === "stop" || verb === "start" ? "stop" : "sleep";
-  return h("button", { "data-key": key, "aria-label": `${label} ${w.name}`, onclick: act }, icon(picture), label);
+  return h("button", { "data-key": key, "aria-label": `${label} ${w.name}`, onclick: act }, icon(iconName), label);
 }
 
 /**
- * Returns the button to wake or to sleep, if either can be done.
+ * Returns the Wake or the Sleep button, if either action is possible.
  * @param {Workload} w
  * @param {() => void} refresh
  */
