@@ -26,17 +26,17 @@ const (
 	manual = "../docs/guides/kubernetes.md"
 )
 
-// An install is what a person gives helm.
+// An install holds the arguments of one helm install.
 type install struct{ release, namespace, values string }
 
-func with(values string) install { return install{"warren", "rde", values} }
+func withValues(values string) install { return install{"warren", "rde", values} }
 
-// variants between them take every branch of the templates.
+// Together, the variants take every branch of the templates.
 var variants = map[string]install{
-	"defaults":      with(""),
+	"defaults":      withValues(""),
 	"longest names": {strings.Repeat("r", 47), strings.Repeat("n", 63), "{etcd: {members: 3}, monitoring: {serviceMonitors: true, alerts: true, dashboards: true}}"},
 	"odd names":     {"null", "1234", `{workspaces: {namespaces: ["1234", "true"]}, tls: {secretName: "1e3"}, etcd: {storageClass: "no"}, monitoring: {serviceMonitors: true}}`},
-	"load balancer": with(`
+	"load balancer": withValues(`
 domain: dev.example.com
 tls: {secretName: wildcard}
 proxyProtocol: true
@@ -47,42 +47,42 @@ publicService:
   sourceRanges: [192.0.2.0/24]
   externalTrafficPolicy: Cluster
   quic: false`),
-	"balancer ends TLS": with(`{domain: dev.example.com, publicService: {endsTLS: true}}`),
-	"node port":         with(`{domain: dev.example.com, publicURL: "https://dev.example.com:30443/", publicService: {type: NodePort, host: "2001:db8::1"}}`),
-	"cluster IP":        with(`{publicURL: "https://localhost:9443", publicService: {type: ClusterIP}, networkPolicy: {enabled: false}}`),
-	"ingress": with(`
+	"balancer ends TLS": withValues(`{domain: dev.example.com, publicService: {endsTLS: true}}`),
+	"node port":         withValues(`{domain: dev.example.com, publicURL: "https://dev.example.com:30443/", publicService: {type: NodePort, host: "2001:db8::1"}}`),
+	"cluster IP":        withValues(`{publicURL: "https://localhost:9443", publicService: {type: ClusterIP}, networkPolicy: {enabled: false}}`),
+	"ingress": withValues(`
 domain: dev.example.com
 publicURL: https://warren.example.org
 trustedProxies: [10.244.0.0/16]
 tls: {issuerRef: {kind: ClusterIssuer, name: acme}}
 ingress: {enabled: true, className: contour, annotations: {projectcontour.io/websocket-routes: /}}
 publicService: {host: tcp.example.com}`),
-	"ingress only": with(`{ingress: {enabled: true}, trustedProxies: [10.244.0.0/16], publicService: {type: None}}`),
-	"own etcd": with(`
+	"ingress only": withValues(`{ingress: {enabled: true}, trustedProxies: [10.244.0.0/16], publicService: {type: None}}`),
+	"own etcd": withValues(`
 etcd:
   external:
     endpoints: ["https://a.example.com:2379", "https://[fd00::2]:2379"]
     caSecret: etcd-ca
     certificateSecret: etcd-client
     userSecret: etcd-user`),
-	"sign-in": with(`
+	"sign-in": withValues(`
 domain: dev.example.com
 oidc: {issuer: "https://login.example.com", clientID: warren, secretName: oidc, caSecret: oidc-ca, allowedGroups: ['CN=a, "b" $(c)'], adminGroups: [ops], adminUsers: [root]}`),
-	"nodes": with(`node: {enabled: true}`),
-	"tuned nodes": with(`
+	"nodes": withValues(`node: {enabled: true}`),
+	"tuned nodes": withValues(`
 node: {enabled: true, keepAwake: true, adminPort: 9910, adminBind: 0.0.0.0, etcdFrom: [10.0.0.0/24, "fd00::/8"], resources: null, extraArgs: [--pod-hook=tcx]}
 image: {pullSecrets: [pull]}
 workspaces: {namespaces: [team-a]}
 pods: {nodeSelector: {system: "true"}, tolerations: [{key: system, operator: Exists}], priorityClassName: system-node-critical}`),
-	"nodes on own etcd": with(`
+	"nodes on own etcd": withValues(`
 node: {enabled: true}
 etcd: {external: {endpoints: ["https://a.example.com:2379"], caSecret: etcd-ca, certificateSecret: etcd-client, userSecret: etcd-user,
   nodeCertificateSecret: node-client, nodeUserSecret: node-user}}
 workspaces: {allowEgress: [10.20.0.0/16]}`),
-	"monitored": with(`
+	"monitored": withValues(`
 monitoring: {serviceMonitors: true, alerts: true, dashboards: true, labels: {release: stack}}
 node: {enabled: true, adminBind: 0.0.0.0, adminPort: 9910}`),
-	"tuned": with(`
+	"tuned": withValues(`
 image: {repository: "images.example.com:5000/rde/warren", tag: "1.10", pullPolicy: Always, pullSecrets: [pull]}
 tcpPorts: 30000-30099
 defaultTCPAccess: owner
@@ -100,7 +100,7 @@ pods:
 log: {level: debug, format: json}`),
 }
 
-// run returns a program's output, or an error with what it complained of.
+// run returns a program's output, or an error that includes its stderr.
 func run(input, program string, args ...string) (string, error) {
 	var complaint bytes.Buffer
 	cmd := exec.Command(program, args...)
@@ -113,7 +113,8 @@ func run(input, program string, args ...string) (string, error) {
 	return string(out), nil
 }
 
-// templates has a func() (string, error) for each install, since many tests render the same ones.
+// templates caches a func() (string, error) for each install, because many tests render the same
+// values.
 var templates sync.Map
 
 func (in install) template() (string, error) {

@@ -31,7 +31,7 @@ func match(t *testing.T, file, pattern string) string {
 
 func TestDockerfileFitsChart(t *testing.T) {
 	t.Parallel()
-	pod := with("").render(t).pods(t)["gateway"]
+	pod := withValues("").render(t).pods(t)["gateway"]
 	user := pod.Spec.SecurityContext
 	for _, test := range []struct{ file, pattern, want string }{
 		{"Dockerfile", `golang:(\S+)`, match(t, "../go.mod", `^go (\d+\.\d+)`)},

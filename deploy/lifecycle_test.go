@@ -57,7 +57,7 @@ func testLifecycle(t *testing.T, programs string) {
 	s.awaitStudio(t, 2000)
 	ca := s.ca(t)
 
-	// This one has the same identity, and comes first in a list. Ages count whole seconds.
+	// This RDEAgent has the same identity, and comes first in a list. Ages count whole seconds.
 	time.Sleep(time.Second)
 	rival := strings.Replace(studio, "team-a", "latecomers", 1)
 	s.run(t, rival, "kubectl", "apply", "--filename", "-")
@@ -126,7 +126,7 @@ func (s server) tokens(t *testing.T) []byte {
 	return record.Data["tokens.json"]
 }
 
-// hasTokens wants that record, or with nil any.
+// hasTokens returns an error unless the record equals want. If want is nil, any record will do.
 func (s server) hasTokens(t *testing.T, want []byte) error {
 	if got := s.tokens(t); got == nil || want != nil && !bytes.Equal(got, want) {
 		return fmt.Errorf("studio has the tokens %s, want %s", got, want)
@@ -194,7 +194,7 @@ func (s server) awaitStudio(t *testing.T, port int32) {
 	})
 }
 
-// ca comes from the CA that the control plane has loaded.
+// ca returns the certificate of the CA that the control plane has loaded.
 func (s server) ca(t *testing.T) string {
 	var admin corev1.Secret
 	if err := s.Get(t.Context(), client.ObjectKey{Namespace: "kuberde", Name: "frp-server-admin"}, &admin); err != nil || len(admin.Data["ca.pem"]) == 0 {

@@ -93,7 +93,7 @@ func TestChartAlertsOnlyForItsRelease(t *testing.T) {
 
 func TestAlertsCanBeLeftOut(t *testing.T) {
 	t.Parallel()
-	rules := string(chartRules(t, with(`monitoring: {alerts: true, withoutAlerts: [WarrenNodeBlind]}`)))
+	rules := string(chartRules(t, withValues(`monitoring: {alerts: true, withoutAlerts: [WarrenNodeBlind]}`)))
 	if strings.Contains(rules, "WarrenNodeBlind") || !strings.Contains(rules, "WarrenNodeWithoutEtcd") {
 		t.Errorf("the rules are:\n%s", rules)
 	}
@@ -142,7 +142,7 @@ func TestServiceMonitorsLeadToAdminPorts(t *testing.T) {
 	for in, want := range map[install]string{
 		variants["defaults"]:  "",
 		variants["monitored"]: "controlplane:9901 etcd:9901 gateway:9901 node:9910",
-		with(`{monitoring: {serviceMonitors: true, labels: {release: stack}}, node: {enabled: true}, etcd: {external: {endpoints: ["https://a:2379"]}}}`): "controlplane:9901 gateway:9901",
+		withValues(`{monitoring: {serviceMonitors: true, labels: {release: stack}}, node: {enabled: true}, etcd: {external: {endpoints: ["https://a:2379"]}}}`): "controlplane:9901 gateway:9901",
 	} {
 		all := in.render(t)
 		var got []string

@@ -98,7 +98,7 @@ func (s server) testRightsForServices(t *testing.T) {
 	s.testScaler(t, account+"controlplane", account+"cleanup", []string{"shop"})
 }
 
-// testScaler has the real scaler, as one account, make each of its writes to the
+// testScaler runs the real scaler under one account until it has made each of its writes to the
 // objects of shop. The other account then wakes them.
 func (s server) testScaler(t *testing.T, scalerAccount, wakerAccount string, namespaces []string) {
 	await := func(kinds, fields, want string) {

@@ -28,7 +28,7 @@ type server struct {
 	client.Client
 	config *rest.Config
 	rig    *rig.Rig
-	// root is that of the repository, where commands run.
+	// root is the repository's root, where commands run.
 	root string
 }
 
@@ -64,7 +64,7 @@ func TestOnAPIServer(t *testing.T) {
 	t.Run("rights for Services", s.testRightsForServices)
 }
 
-// command returns one that acts as a user, or with "" as the administrator.
+// command returns a command that acts as a user, or as the administrator if user is "".
 func (s server) command(t *testing.T, user, program string, args ...string) rig.Command {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	err := clientcmd.WriteToFile(clientcmdapi.Config{
@@ -183,7 +183,7 @@ func (s server) testPlainManifests(t *testing.T) {
 	s.run(t, "", "kubectl", "get", "crd/rdeagents.frp.byai.io", "namespace/kuberde")
 }
 
-// owned names what exists of a release's objects.
+// owned lists the objects of a release that exist.
 func (s server) owned(t *testing.T, release string) string {
 	const kinds = "all,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,networkpolicies,pdb"
 	return s.run(t, "", "kubectl", "get", kinds, "--all-namespaces", "--selector", "app.kubernetes.io/instance="+release, "--output", "name")
@@ -194,8 +194,8 @@ func (s server) testTwoInstallations(t *testing.T) {
 		s.restrictedNamespace(t, "team-"+team)
 		s.install(t, install{"warren", "warren-" + team, "workspaces: {namespaces: [team-" + team + "]}"})
 	}
-	// The authorizer hears of bindings a moment later. Waiting for the rights first
-	// gives the refusals their meaning.
+	// The authorizer sees new bindings a moment later. Waiting for the granted rights first ensures
+	// that the refusals below are not just that delay.
 	for _, test := range []struct {
 		installation, verb, resource, namespace string
 		want                                    bool

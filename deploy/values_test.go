@@ -43,59 +43,59 @@ func TestBadValuesAreRefused(t *testing.T) {
 		{install{"1st", "rde", ""}, "must start with a letter"},
 		{install{"warren.prod", "rde", ""}, "have no dots"},
 		{install{strings.Repeat("r", 48), "rde", ""}, "at most 47"},
-		{with(`domian: example.com`), "domian"},
-		{with(`gateway: {replica: 3}`), "replica"},
-		{with(`gateway: {replicas: 0}`), "replicas"},
-		{with(`image: {tag: 1.10}`), "tag"},
-		{with(`image: {repository: "warren:1"}`), "repository"},
-		{with(`domain: "*.example.com"`), "domain"},
-		{with(`domain: "example.com\n- --pprof"`), "domain"},
-		{with(`domain: 192.0.2.1`), "must be a DNS name"},
-		{with(`publicURL: https://example.com/warren`), "publicURL"},
-		{with(`publicURL: https://example.com:70000`), "within 1-65535"},
-		{with(`publicURL: https://example.com:0`), "within 1-65535"},
-		{with(`publicURL: https://example..com`), "a scheme, a host and perhaps a port"},
-		{with(`domain: example.com.`), "must be a DNS name"},
-		{with(`publicService: {host: "example.com:22"}`), "without a port"},
-		{with(`tcpPorts: 3000-2000`), "rising range"},
-		{with(`tcpPorts: 2000-70000`), "rising range"},
-		{with(`trustedProxies: [10.0.0.256/8]`), "not a CIDR"},
-		{with(`pods: {annotations: {port: 9901}}`), "annotations"},
-		{with(`workspaces: {podDefaults: {nodeSelector: {a: b}}}`), "nodeSelector"},
-		{with(`sleep: {wakeTimeoutSeconds: 0}`), "wakeTimeoutSeconds"},
-		{with(`sleep: {wakeTimeoutSeconds: 5m}`), "wakeTimeoutSeconds"},
-		{with(`tls: {secretName: a, issuerRef: {name: b}}`), "not both"},
-		{with(`tls: {issuerRef: {kind: ClusterIssuer}}`), "name"},
-		{with(`{tls: {issuerRef: {name: b}}, publicURL: "https://192.0.2.1"}`), "must be a DNS name"},
-		{with(`oidc: {adminGroups: [ops]}`), "oidc.adminGroups needs oidc.issuer"},
-		{with(`oidc: {issuer: "https://login.example.com"}`), "needs oidc.clientID"},
-		{with(`oidc: {issuer: "http://login.example.com", clientID: a}`), "issuer"},
-		{with(`{oidc: {issuer: "https://login.example.com", clientID: a}, publicURL: "http://example.com"}`), "must start with https://"},
-		{with(`proxyProtocol: true`), "needs trustedProxies"},
-		{with(`ingress: {enabled: true}`), "needs trustedProxies"},
-		{with(`{` + ingress + `}`), "set publicService.host"},
-		{with(`{` + ingress + `, proxyProtocol: true}`), "sends no PROXY header"},
-		{with(`{` + ingress + `, publicURL: "http://example.com"}`), "must start with https://"},
-		{with(`publicService: {type: NodePort, sourceRanges: [10.0.0.0/8]}`), "sourceRanges needs publicService.type LoadBalancer"},
-		{with(`networkPolicy: {adminFrom: [{}]}`), "adminFrom"},
-		{with(`networkPolicy: {enabled: false, adminFrom: [{podSelector: {}}]}`), "needs networkPolicy.enabled"},
-		{with(`gateway: {extraArgs: [--drain-timeout=1h]}`), "gateway.extraArgs has --drain-timeout, which the chart sets"},
-		{with(`controlPlane: {extraArgs: [--kubernetes=false]}`), "controlPlane.extraArgs has --kubernetes"},
-		{with(`gateway: {extraArgs: ["--access-log -"]}`), "extraArgs"},
-		{with(`node: {keepAwake: true}`), "needs node.enabled"},
-		{with(`node: {enabled: true, adminBind: 192.0.2.1}`), "adminBind"},
-		{with(`node: {enabled: true, adminPort: 0}`), "adminPort"},
-		{with(`node: {enabled: true, etcdFrom: [10.0.0.256/8]}`), "not a CIDR"},
-		{with(`{node: {enabled: true, etcdFrom: [10.0.0.0/8]}, networkPolicy: {enabled: false}}`), "needs networkPolicy.enabled"},
-		{with(`node: {enabled: true, extraArgs: [--admin-port=1]}`), "node.extraArgs has --admin-port"},
-		{with(`monitoring: {alerts: true, withoutAlerts: [WarrenDwon]}`), "has WarrenDwon, which is none of: WarrenDown"},
-		{with(`monitoring: {withoutAlerts: [WarrenDown]}`), "needs monitoring.alerts"},
-		{with(`monitoring: {dashboardLabels: {grafana_dashboard: 1}}`), "dashboardLabels"},
-		{with(`etcd: {members: 2}`), "members"},
-		{with(`etcd: {external: {caSecret: ca}}`), "needs etcd.external.endpoints"},
-		{with(`etcd: {members: 3, external: {endpoints: ["https://a:2379"]}}`), "runs no etcd"},
-		{with(`etcd: {external: {endpoints: ["https://a:2379", "http://b:2379"]}}`), "all https://"},
-		{with(`etcd: {external: {endpoints: ["http://a:2379"], caSecret: ca}}`), "need https://"},
+		{withValues(`domian: example.com`), "domian"},
+		{withValues(`gateway: {replica: 3}`), "replica"},
+		{withValues(`gateway: {replicas: 0}`), "replicas"},
+		{withValues(`image: {tag: 1.10}`), "tag"},
+		{withValues(`image: {repository: "warren:1"}`), "repository"},
+		{withValues(`domain: "*.example.com"`), "domain"},
+		{withValues(`domain: "example.com\n- --pprof"`), "domain"},
+		{withValues(`domain: 192.0.2.1`), "must be a DNS name"},
+		{withValues(`publicURL: https://example.com/warren`), "publicURL"},
+		{withValues(`publicURL: https://example.com:70000`), "within 1-65535"},
+		{withValues(`publicURL: https://example.com:0`), "within 1-65535"},
+		{withValues(`publicURL: https://example..com`), "a scheme, a host and perhaps a port"},
+		{withValues(`domain: example.com.`), "must be a DNS name"},
+		{withValues(`publicService: {host: "example.com:22"}`), "without a port"},
+		{withValues(`tcpPorts: 3000-2000`), "rising range"},
+		{withValues(`tcpPorts: 2000-70000`), "rising range"},
+		{withValues(`trustedProxies: [10.0.0.256/8]`), "not a CIDR"},
+		{withValues(`pods: {annotations: {port: 9901}}`), "annotations"},
+		{withValues(`workspaces: {podDefaults: {nodeSelector: {a: b}}}`), "nodeSelector"},
+		{withValues(`sleep: {wakeTimeoutSeconds: 0}`), "wakeTimeoutSeconds"},
+		{withValues(`sleep: {wakeTimeoutSeconds: 5m}`), "wakeTimeoutSeconds"},
+		{withValues(`tls: {secretName: a, issuerRef: {name: b}}`), "not both"},
+		{withValues(`tls: {issuerRef: {kind: ClusterIssuer}}`), "name"},
+		{withValues(`{tls: {issuerRef: {name: b}}, publicURL: "https://192.0.2.1"}`), "must be a DNS name"},
+		{withValues(`oidc: {adminGroups: [ops]}`), "oidc.adminGroups needs oidc.issuer"},
+		{withValues(`oidc: {issuer: "https://login.example.com"}`), "needs oidc.clientID"},
+		{withValues(`oidc: {issuer: "http://login.example.com", clientID: a}`), "issuer"},
+		{withValues(`{oidc: {issuer: "https://login.example.com", clientID: a}, publicURL: "http://example.com"}`), "must start with https://"},
+		{withValues(`proxyProtocol: true`), "needs trustedProxies"},
+		{withValues(`ingress: {enabled: true}`), "needs trustedProxies"},
+		{withValues(`{` + ingress + `}`), "set publicService.host"},
+		{withValues(`{` + ingress + `, proxyProtocol: true}`), "sends no PROXY header"},
+		{withValues(`{` + ingress + `, publicURL: "http://example.com"}`), "must start with https://"},
+		{withValues(`publicService: {type: NodePort, sourceRanges: [10.0.0.0/8]}`), "sourceRanges needs publicService.type LoadBalancer"},
+		{withValues(`networkPolicy: {adminFrom: [{}]}`), "adminFrom"},
+		{withValues(`networkPolicy: {enabled: false, adminFrom: [{podSelector: {}}]}`), "needs networkPolicy.enabled"},
+		{withValues(`gateway: {extraArgs: [--drain-timeout=1h]}`), "gateway.extraArgs has --drain-timeout, which the chart sets"},
+		{withValues(`controlPlane: {extraArgs: [--kubernetes=false]}`), "controlPlane.extraArgs has --kubernetes"},
+		{withValues(`gateway: {extraArgs: ["--access-log -"]}`), "extraArgs"},
+		{withValues(`node: {keepAwake: true}`), "needs node.enabled"},
+		{withValues(`node: {enabled: true, adminBind: 192.0.2.1}`), "adminBind"},
+		{withValues(`node: {enabled: true, adminPort: 0}`), "adminPort"},
+		{withValues(`node: {enabled: true, etcdFrom: [10.0.0.256/8]}`), "not a CIDR"},
+		{withValues(`{node: {enabled: true, etcdFrom: [10.0.0.0/8]}, networkPolicy: {enabled: false}}`), "needs networkPolicy.enabled"},
+		{withValues(`node: {enabled: true, extraArgs: [--admin-port=1]}`), "node.extraArgs has --admin-port"},
+		{withValues(`monitoring: {alerts: true, withoutAlerts: [WarrenDwon]}`), "has WarrenDwon, which is none of: WarrenDown"},
+		{withValues(`monitoring: {withoutAlerts: [WarrenDown]}`), "needs monitoring.alerts"},
+		{withValues(`monitoring: {dashboardLabels: {grafana_dashboard: 1}}`), "dashboardLabels"},
+		{withValues(`etcd: {members: 2}`), "members"},
+		{withValues(`etcd: {external: {caSecret: ca}}`), "needs etcd.external.endpoints"},
+		{withValues(`etcd: {members: 3, external: {endpoints: ["https://a:2379"]}}`), "runs no etcd"},
+		{withValues(`etcd: {external: {endpoints: ["https://a:2379", "http://b:2379"]}}`), "all https://"},
+		{withValues(`etcd: {external: {endpoints: ["http://a:2379"], caSecret: ca}}`), "need https://"},
 	} {
 		if _, err := test.template(); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%q: got %v, want an error with %q", test.install, err, test.want)
@@ -134,7 +134,7 @@ func TestPublicURLLeadsToGateways(t *testing.T) {
 func TestSleepValues(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{"": "300s false", `sleep: {wakeTimeoutSeconds: 900, dryRun: true}`: "900s true"} {
-		controlPlane := with(values).render(t).pods(t)["controlplane"]
+		controlPlane := withValues(values).render(t).pods(t)["controlplane"]
 		if got := flagOf(controlPlane, "--wake-timeout") + " " + flagOf(controlPlane, "--sleep-dry-run"); got != want {
 			t.Errorf("%q: got %s, want %s", values, got, want)
 		}
@@ -145,12 +145,12 @@ func TestSignInValues(t *testing.T) {
 	t.Parallel()
 	signIn := variants["sign-in"].values
 	for values, want := range map[string]string{"": "", signIn: "owner", signIn + "\ndefaultTCPAccess: public": "public"} {
-		if got := flagOf(with(values).render(t).pods(t)["controlplane"], "--default-tcp-access"); got != want {
+		if got := flagOf(withValues(values).render(t).pods(t)["controlplane"], "--default-tcp-access"); got != want {
 			t.Errorf("%q: TCP services are %s, want %s", values, got, want)
 		}
 	}
 	// Kubernetes turns $$ into $, and the flag is read as CSV.
-	if got, want := flagOf(with(signIn).render(t).pods(t)["controlplane"], "--oidc-allowed-groups"), `"CN=a, ""b"" $$(c)"`; got != want {
+	if got, want := flagOf(withValues(signIn).render(t).pods(t)["controlplane"], "--oidc-allowed-groups"), `"CN=a, ""b"" $$(c)"`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -162,7 +162,7 @@ func TestIngressHosts(t *testing.T) {
 		"https://warren.example.com": {"example.com", "*.example.com"},
 		"https://warren.example.org": {"example.com", "*.example.com", "warren.example.org"},
 	} {
-		all := with(variants["ingress"].values + fmt.Sprintf("\ndomain: example.com\npublicURL: %q", publicURL)).render(t)
+		all := withValues(variants["ingress"].values + fmt.Sprintf("\ndomain: example.com\npublicURL: %q", publicURL)).render(t)
 		spec := find[networkingv1.Ingress](t, all, "Ingress", "warren-gateway").Spec
 		var routed []string
 		for _, rule := range spec.Rules {
@@ -187,8 +187,8 @@ func TestGatewaysGetTimeToDrain(t *testing.T) {
 
 func TestNewConfigurationReplacesOnlyControlPlanes(t *testing.T) {
 	t.Parallel()
-	before := with("").render(t).pods(t)
-	after := with(`publicService: {quic: false}`).render(t).pods(t)
+	before := withValues("").render(t).pods(t)
+	after := withValues(`publicService: {quic: false}`).render(t).pods(t)
 	for _, component := range []string{"controlplane", "gateway", "etcd"} {
 		if replaced := !cmp.Equal(before[component], after[component]); replaced != (component == "controlplane") {
 			t.Errorf("%s replaced: %v", component, replaced)
@@ -198,7 +198,7 @@ func TestNewConfigurationReplacesOnlyControlPlanes(t *testing.T) {
 
 func TestExtraArgsStayText(t *testing.T) {
 	t.Parallel()
-	pod := with(`gateway: {extraArgs: ['--name=$(POD_IP): "a" #b']}`).render(t).pods(t)["gateway"]
+	pod := withValues(`gateway: {extraArgs: ['--name=$(POD_IP): "a" #b']}`).render(t).pods(t)["gateway"]
 	// Kubernetes turns $$ into $, and would fill in $(POD_IP).
 	if got, want := flagOf(pod, "--name"), `$$(POD_IP): "a" #b`; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -52,7 +52,7 @@ spec:
   # This keeps clients' addresses, which allowFrom needs.
   externalTrafficPolicy: Local
   selector: {app: warren-envoy}
-  # Nothing keeps this list: add each TCP service's externalPort.
+  # This list is not updated automatically: add each TCP service's externalPort.
   ports:
     - {name: https, port: 443, targetPort: 8443}
     - {name: ssh, port: 2222}

@@ -53,7 +53,7 @@ spec:
   serviceName: frp-server-etcd
   # A new member waits until all the others answer.
   podManagementPolicy: Parallel
-  # All in etcd can be rebuilt, and none of it suits a later installation.
+  # Everything in etcd can be rebuilt, and a later installation could not use any of it.
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Retain}
   selector:
     matchLabels:

@@ -74,7 +74,7 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
-        # For an externalPort such as 22.
+        # This lets the gateway listen on a low externalPort, such as 22.
         sysctls:
           - name: net.ipv4.ip_unprivileged_port_start
             value: "0"

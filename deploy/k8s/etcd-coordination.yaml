@@ -1,5 +1,5 @@
 # Scale annotated Services to zero, with no gateways and no control plane: a daemon on
-# every node, and an etcd in which those elect a leader. See docs/guides/scale-to-zero.md.
+# every node, and an etcd in which the daemons elect a leader. See docs/guides/scale-to-zero.md.
 # Use either this or the chart's node.enabled, not both.
 ---
 apiVersion: v1
@@ -10,8 +10,8 @@ metadata:
     # The daemon needs the host's network, its cgroups and four capabilities.
     pod-security.kubernetes.io/enforce: privileged
 ---
-# Every node holds the account's token, and RBAC cannot say which fields a patch may change.
-# Without this, one node could run any pod in any namespace.
+# Every node holds the account's token, and RBAC cannot limit which fields a patch changes. Without
+# this policy, one node could run any pod in any namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -26,8 +26,8 @@ spec:
   matchConditions:
     - name: daemon
       expression: request.userInfo.username == 'system:serviceaccount:scale-to-zero:scale-to-zero-controller'
-  # Each pair is a map before and after, and the keys that may differ. So a field that a
-  # later Kubernetes adds is covered too.
+  # Each pair holds a map before and after the change, and the keys that may differ. Listing only
+  # the allowed keys also protects fields that a later Kubernetes adds.
   variables:
     - name: isWorkload
       expression: request.resource.group == 'apps'
@@ -64,7 +64,8 @@ spec:
   policyName: scale-to-zero-controller
   validationActions: [Deny]
 ---
-# Nor can RBAC limit a create to one name. A Secret of another type could yield a token that never expires.
+# RBAC cannot limit a create to one name either. A Secret of another type could yield a token that
+# never expires.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -184,8 +185,8 @@ spec:
   serviceName: etcd-coordination
   # A new member waits until all the others answer.
   podManagementPolicy: Parallel
-  # All in etcd can be rebuilt, and none of it suits a later installation. It has claims all
-  # the same, because two members that lose their data together cannot rejoin the third.
+  # Everything in etcd can be rebuilt, and a later installation could not use any of it. etcd still
+  # needs volumes, because two members that lose their data together cannot rejoin the third.
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Retain}
   selector:
     matchLabels: {app: etcd-coordination}
@@ -203,7 +204,7 @@ spec:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      # Preferences only, so that one node is enough.
+      # Spreading is only preferred, so one node is enough.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

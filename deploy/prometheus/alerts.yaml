@@ -112,7 +112,8 @@ groups:
   - name: warren-control-plane
     rules:
       - alert: WarrenNoLeader
-        # A control plane that is down, or has never reached etcd, has no such metric. Then the gateways tell.
+        # A control plane that is down, or has never reached etcd, lacks this metric. The gateways'
+        # metric covers that case.
         expr: |-
           max by (job) (warren_controlplane_leader) == 0
             or (max by (job) (warren_gateway_control_plane_connected) == 0 unless on (job) warren_controlplane_leader)

@@ -13,7 +13,7 @@ spec:
     - {name: sshKey, type: string, default: "", maxLength: 2048, description: A public key for SSH beside the owner's own}
   workload:
     ttl: ${{ idle }}
-    # An editor that was left open is not use, but a build that nobody watches is.
+    # An editor that was left open does not count as use, but an unattended build does.
     quietBelow: 4Ki
     busyAbove: 200m
     services:

@@ -1,4 +1,4 @@
-"""Example.Data/databases: SQLite databases that belong to a workspace, and go with it."""
+"""Example.Data/databases: SQLite databases that belong to a workspace, and are deleted with it."""
 
 import json
 import os
@@ -25,8 +25,8 @@ def connect(path: Path, size_mb: int) -> sqlite3.Connection:
     db.execute("PRAGMA page_size = 4096")
     db.execute(f"PRAGMA max_page_count = {size_mb * 256}")
     db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE)
-    barred = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA}
-    db.set_authorizer(lambda what, *_: sqlite3.SQLITE_DENY if what in barred else sqlite3.SQLITE_OK)
+    denied = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA}
+    db.set_authorizer(lambda what, *_: sqlite3.SQLITE_DENY if what in denied else sqlite3.SQLITE_OK)
     deadline = time.monotonic() + MAX_SECONDS
     db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
     return db
@@ -66,13 +66,13 @@ class Controller(controller_pb2_grpc.ControllerServiceServicer):
             yield pb.HandleResponse(error=pb.Error(code="SQLError", message=str(error)))
 
     def Notify(self, request: pb.NotifyRequest, context: object) -> pb.NotifyResponse:
-        """An exception here, as when a database is busy, has Core call again."""
+        """Delete a deleted workspace's databases. After an exception, Core calls again."""
         workspace = request.resource
         if request.change == pb.CHANGE_DELETED:
-            own = core_pb2.ListResourcesRequest(
+            query = core_pb2.ListResourcesRequest(
                 type="databases", team=workspace.team, owner=workspace.owner, group=workspace.group
             )
-            for found in self.resources.ListResources(own):
+            for found in self.resources.ListResources(query):
                 if json.loads(found.resource.properties)["workspace"] == workspace.name:
                     self.resources.DeleteResource(core_pb2.DeleteResourceRequest(resource=found.resource))
         return pb.NotifyResponse()

@@ -217,8 +217,8 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 type DescribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Types []*ResourceType        `protobuf:"bytes,1,rep,name=types,proto3" json:"types,omitempty"`
-	// The types of whose changes to be told, such as Warren.Core/workspaces. Teams'
-	// changes of state are Warren.Core/subscriptions.
+	// The resource types whose changes Notify receives, such as Warren.Core/workspaces. Use
+	// Warren.Core/subscriptions for changes to the state of teams.
 	Subscriptions []string `protobuf:"bytes,2,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	JobQueues     []string `protobuf:"bytes,3,rep,name=job_queues,json=jobQueues,proto3" json:"job_queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -280,17 +280,17 @@ type ResourceType struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A plural in camel case, such as databases.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The first is the one that is stored, and that Validate and Handle see.
+	// The first version is the stored version, which Validate and Handle see.
 	Versions []*ApiVersion `protobuf:"bytes,2,rep,name=versions,proto3" json:"versions,omitempty"`
 	// How PUT, PATCH and DELETE are carried out.
 	Mode    Mode      `protobuf:"varint,3,opt,name=mode,proto3,enum=warren.core.v1.Mode" json:"mode,omitempty"`
 	Actions []*Action `protobuf:"bytes,4,rep,name=actions,proto3" json:"actions,omitempty"`
-	// A shared type is written by administrators and read by the whole team. With any
-	// other, each user has names of their own and sees no one else's.
+	// A shared type is written by administrators and read by the whole team. With any other type,
+	// each user has their own resource names and cannot see anyone else's resources.
 	Shared bool `protobuf:"varint,5,opt,name=shared,proto3" json:"shared,omitempty"`
 	// How long one call of Handle may take before the operation fails. The default is 600.
 	TimeoutSeconds uint32 `protobuf:"varint,6,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
-	// How often Handle is called for one operation. The default is 10.
+	// The most times that Handle is called for one operation. The default is 10.
 	MaxAttempts   uint32 `protobuf:"varint,7,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -379,10 +379,9 @@ type ApiVersion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A date, such as 2027-01-15 or 2027-01-15-preview.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// An OpenAPI 3.0 document in JSON or YAML, which needs nothing but
-	// components.schemas. The schema named Properties is for the resource, and one
-	// named for an action is for its body. Only Handle can set what is readOnly at
-	// the top of Properties.
+	// An OpenAPI 3.0 document in JSON or YAML, which needs only components.schemas. The schema named
+	// Properties describes the resource, and a schema named after an action describes that action's
+	// body. Only Handle can set a top-level property that is readOnly.
 	Openapi       string `protobuf:"bytes,2,opt,name=openapi,proto3" json:"openapi,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -436,9 +435,9 @@ func (x *ApiVersion) GetOpenapi() string {
 type Action struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A long-running action is an operation like any other. One that is not is a
-	// single call of Handle: it is not stored or repeated, cannot change
-	// properties, and may overlap with others.
+	// A long-running action is an operation like any other. Any other action is a single call of
+	// Handle: it is not stored or repeated, cannot change properties, and may overlap with other
+	// calls.
 	LongRunning   bool `protobuf:"varint,2,opt,name=long_running,json=longRunning,proto3" json:"long_running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -500,7 +499,7 @@ type Resource struct {
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	// Empty if the type is shared.
 	Owner string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
-	// Differs for each resource that ever has this ID. It is safe in a file's name.
+	// The UID differs for each resource that ever has this ID. It is safe to use in a file name.
 	Uid        string `protobuf:"bytes,7,opt,name=uid,proto3" json:"uid,omitempty"`
 	ApiVersion string `protobuf:"bytes,8,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
 	// A JSON object.
@@ -886,11 +885,11 @@ type HandleRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Verb     Verb                   `protobuf:"varint,1,opt,name=verb,proto3,enum=warren.core.v1.Verb" json:"verb,omitempty"`
 	Resource *Resource              `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
-	// For VERB_ACTION: its name, and its body with the version that this is in.
+	// For VERB_ACTION: the action's name, its body, and the API version of that body.
 	Action       string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	Input        string `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
 	InputVersion string `protobuf:"bytes,5,opt,name=input_version,json=inputVersion,proto3" json:"input_version,omitempty"`
-	// The same for all attempts at an operation, which are counted from 1.
+	// The operation's ID is the same for all attempts. Attempts are counted from 1.
 	OperationId   string `protobuf:"bytes,6,opt,name=operation_id,json=operationId,proto3" json:"operation_id,omitempty"`
 	Attempt       uint32 `protobuf:"varint,7,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -976,10 +975,10 @@ func (x *HandleRequest) GetAttempt() uint32 {
 	return 0
 }
 
-// Of each field, the last that is set counts.
+// If several responses set a field, the last one counts.
 type HandleResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What is going on, for people.
+	// A message for the user that says what the operation is doing.
 	Progress        string `protobuf:"bytes,1,opt,name=progress,proto3" json:"progress,omitempty"`
 	PercentComplete uint32 `protobuf:"varint,2,opt,name=percent_complete,json=percentComplete,proto3" json:"percent_complete,omitempty"`
 	// A JSON merge patch for the resource's properties, applied if all goes well.
@@ -1174,7 +1173,7 @@ type NotifyRequest struct {
 	// The same when a notification is repeated.
 	Id     string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Change Change `protobuf:"varint,2,opt,name=change,proto3,enum=warren.core.v1.Change" json:"change,omitempty"`
-	// As it was after the change, or before its deletion.
+	// The resource as it was after the change, or before its deletion.
 	Resource      *Resource `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -31,12 +31,12 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// ControllerService is what a controller serves, and Core calls. Only Describe is
-// required: Core takes UNIMPLEMENTED from Validate to mean that all is well.
+// ControllerService is served by a controller and called by Core. Only Describe is required. If
+// Validate returns UNIMPLEMENTED, Core treats the request as valid.
 //
-// A response's `error` is final, and reaches the user. Any failed call is taken
-// for a passing fault, and is repeated unless a user is waiting for it. So every
-// method must be safe to run twice, and should stop when its call is cancelled.
+// An `error` in a response is final, and reaches the user. Core treats a failed call as a temporary
+// fault, and repeats it unless a user is waiting for it. So every method must be safe to run twice,
+// and should stop when its call is cancelled.
 type ControllerServiceClient interface {
 	// Describe is called every few seconds, so a new version of the controller takes effect by itself.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
@@ -48,8 +48,8 @@ type ControllerServiceClient interface {
 	Handle(ctx context.Context, in *HandleRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HandleResponse], error)
 	// RunJob gets the messages of the queues in `job_queues`.
 	RunJob(ctx context.Context, in *RunJobRequest, opts ...grpc.CallOption) (*RunJobResponse, error)
-	// Notify gets each change at least once, and those of one resource in order. A
-	// failed call is repeated without limit.
+	// Notify receives each change at least once, and the changes of one resource in order. A failed
+	// call is repeated without limit.
 	Notify(ctx context.Context, in *NotifyRequest, opts ...grpc.CallOption) (*NotifyResponse, error)
 }
 
@@ -134,12 +134,12 @@ func (c *controllerServiceClient) Notify(ctx context.Context, in *NotifyRequest,
 // All implementations must embed UnimplementedControllerServiceServer
 // for forward compatibility.
 //
-// ControllerService is what a controller serves, and Core calls. Only Describe is
-// required: Core takes UNIMPLEMENTED from Validate to mean that all is well.
+// ControllerService is served by a controller and called by Core. Only Describe is required. If
+// Validate returns UNIMPLEMENTED, Core treats the request as valid.
 //
-// A response's `error` is final, and reaches the user. Any failed call is taken
-// for a passing fault, and is repeated unless a user is waiting for it. So every
-// method must be safe to run twice, and should stop when its call is cancelled.
+// An `error` in a response is final, and reaches the user. Core treats a failed call as a temporary
+// fault, and repeats it unless a user is waiting for it. So every method must be safe to run twice,
+// and should stop when its call is cancelled.
 type ControllerServiceServer interface {
 	// Describe is called every few seconds, so a new version of the controller takes effect by itself.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
@@ -151,8 +151,8 @@ type ControllerServiceServer interface {
 	Handle(*HandleRequest, grpc.ServerStreamingServer[HandleResponse]) error
 	// RunJob gets the messages of the queues in `job_queues`.
 	RunJob(context.Context, *RunJobRequest) (*RunJobResponse, error)
-	// Notify gets each change at least once, and those of one resource in order. A
-	// failed call is repeated without limit.
+	// Notify receives each change at least once, and the changes of one resource in order. A failed
+	// call is repeated without limit.
 	Notify(context.Context, *NotifyRequest) (*NotifyResponse, error)
 	mustEmbedUnimplementedControllerServiceServer()
 }

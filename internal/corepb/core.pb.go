@@ -285,7 +285,7 @@ func (x *SaveResponse) GetEtag() string {
 type DeleteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// If set, the entry must exist and have this ETag. If not, it may be absent.
+	// If set, the entry must exist and have this ETag. If empty, a missing entry is no error.
 	Etag          string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -435,7 +435,7 @@ func (x *QueryRequest) GetPageToken() string {
 
 type QueryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In no stated order. An entry that exists throughout is on exactly one page.
+	// The order is unspecified. An entry that exists during the whole query is on exactly one page.
 	Entries []*Entry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Empty after the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
@@ -492,7 +492,7 @@ type EnqueueRequest struct {
 	Queue        string                 `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	Body         []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
 	DelaySeconds uint32                 `protobuf:"varint,3,opt,name=delay_seconds,json=delaySeconds,proto3" json:"delay_seconds,omitempty"`
-	// After that many, the message moves to the queue NAME.dead. The default is 10.
+	// After this many deliveries, the message moves to the queue NAME.dead. The default is 10.
 	MaxDeliveries uint32 `protobuf:"varint,4,opt,name=max_deliveries,json=maxDeliveries,proto3" json:"max_deliveries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -970,7 +970,7 @@ func (*ReleaseResponse) Descriptor() ([]byte, []int) {
 	return file_warren_core_v1_core_proto_rawDescGZIP(), []int{18}
 }
 
-// Each field narrows the list, and needs those before it.
+// Each field narrows the list, and requires the fields before it.
 type ListResourcesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without the provider's namespace, such as databases.
@@ -1095,7 +1095,7 @@ func (x *ListResourcesResponse) GetResource() *Resource {
 
 type DeleteResourceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As it was listed. If it has since been replaced by another, nothing happens.
+	// The resource as it was listed. If it has since been deleted and created again, nothing happens.
 	Resource      *Resource `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

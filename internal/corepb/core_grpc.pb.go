@@ -267,10 +267,10 @@ type QueueServiceClient interface {
 	Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error)
 	// Receive waits until there is a message, or the call ends.
 	Receive(ctx context.Context, in *ReceiveRequest, opts ...grpc.CallOption) (*ReceiveResponse, error)
-	// Extend starts a lease's time again.
+	// Extend restarts a message's lease.
 	Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*ExtendResponse, error)
 	Finish(ctx context.Context, in *FinishRequest, opts ...grpc.CallOption) (*FinishResponse, error)
-	// Release has a message delivered again without waiting for its lease to end.
+	// Release makes a message available again without waiting for its lease to end.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 }
 
@@ -343,10 +343,10 @@ type QueueServiceServer interface {
 	Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error)
 	// Receive waits until there is a message, or the call ends.
 	Receive(context.Context, *ReceiveRequest) (*ReceiveResponse, error)
-	// Extend starts a lease's time again.
+	// Extend restarts a message's lease.
 	Extend(context.Context, *ExtendRequest) (*ExtendResponse, error)
 	Finish(context.Context, *FinishRequest) (*FinishResponse, error)
-	// Release has a message delivered again without waiting for its lease to end.
+	// Release makes a message available again without waiting for its lease to end.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	mustEmbedUnimplementedQueueServiceServer()
 }

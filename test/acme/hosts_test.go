@@ -21,15 +21,15 @@ func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
 	s.ca.start()
 	const public = "warren.example.test"
 	s.up("--public-url", "https://"+public)
-	s.certified(public, nil)
-	host := s.declare("first")
-	first := s.certified(host, nil)
+	s.waitCertificate(public, nil)
+	host := s.addWorkload("first")
+	first := s.waitCertificate(host, nil)
 	rigtest.Expect(t, "the certificate's names", strings.Join(first.DNSNames, " "), host)
 	rigtest.Expect(t, "the same in upper case", must.Get(s.handshake(strings.ToUpper(host), s.ca.trust()))(t).Equal(first), true)
 
 	must.Do(t, s.CLI.Apply(rig.Manifest("plain", "alice", rig.Service{Name: "web", Port: 22, Protocol: "TCP"})))
 	for _, name := range []string{"random." + domain, hostOf("nobody"), hostOf("plain"), "other--user-alice-first." + domain, domain} {
-		must.Do(t, s.builtIn(name))
+		must.Do(t, s.checkBuiltInCA(name))
 	}
 	// With no order under way there is no answer to a challenge, for a host that exists or not.
 	for _, name := range []string{host, hostOf("nobody")} {
@@ -41,12 +41,12 @@ func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
 
 	// A host that goes loses its certificate, and has the same one when it comes back.
 	must.Get(s.CLI.Output("delete", "first"))(t)
-	rigtest.Eventually(t, func() error { return s.builtIn(host) })
+	rigtest.Eventually(t, func() error { return s.checkBuiltInCA(host) })
 	s.waitHosts("certified", 1)
-	rigtest.Expect(t, "the same certificate", s.certified(s.declare("first"), nil).Equal(first), true)
+	rigtest.Expect(t, "the same certificate", s.waitCertificate(s.addWorkload("first"), nil).Equal(first), true)
 
 	// Any order that the above had caused would have come before this one.
-	s.certified(s.declare("last"), nil)
+	s.waitCertificate(s.addWorkload("last"), nil)
 	rigtest.Expect(t, "orders", s.ca.orders(), 3)
 	s.waitHosts("certified", 3)
 }
@@ -56,8 +56,8 @@ func TestRestart(t *testing.T) {
 	s.ca.start()
 	s.up()
 	before := map[string]*x509.Certificate{}
-	for _, host := range []string{domain, s.declare("kept"), s.declare("damaged")} {
-		before[host] = s.certified(host, nil)
+	for _, host := range []string{domain, s.addWorkload("kept"), s.addWorkload("damaged")} {
+		before[host] = s.waitCertificate(host, nil)
 	}
 	s.Kill()
 
@@ -83,7 +83,7 @@ func TestRestart(t *testing.T) {
 	for _, host := range []string{domain, hostOf("kept")} {
 		rigtest.Expect(t, "the first handshake has the old certificate", must.Get(s.handshake(host, s.ca.trust()))(t).Equal(before[host]), true)
 	}
-	s.certified(hostOf("damaged"), before[hostOf("damaged")])
+	s.waitCertificate(hostOf("damaged"), before[hostOf("damaged")])
 	must.Do(t, s.WaitLog("WARN", "damaged", "host="+hostOf("damaged")))
 	rigtest.Expect(t, "orders", s.ca.orders(), 4)
 	rigtest.Expect(t, "accounts", s.ca.accounts(), 1)
@@ -108,14 +108,14 @@ spec:
 	agent.Flags = []string{"--", "sh", "-c", `echo start >> "$0"; exec sleep 1000`, starts}
 	must.Get(s.rig.Connect(agent))(t)
 	must.Get(s.CLI.WaitPhase("nap", "Sleeping"))(t)
-	started, public := must.Get(os.ReadFile(starts))(t), s.certified(domain, nil)
+	started, public := must.Get(os.ReadFile(starts))(t), s.waitCertificate(domain, nil)
 
 	// The first renewal may have begun while the workload was awake.
-	old := s.certified(hostOf("nap"), s.certified(hostOf("nap"), nil))
-	if renewed := s.certified(hostOf("nap"), old); !renewed.NotAfter.After(old.NotAfter) {
+	old := s.waitCertificate(hostOf("nap"), s.waitCertificate(hostOf("nap"), nil))
+	if renewed := s.waitCertificate(hostOf("nap"), old); !renewed.NotAfter.After(old.NotAfter) {
 		t.Errorf("the new certificate ends at %v, and the old one at %v", renewed.NotAfter, old.NotAfter)
 	}
-	s.certified(domain, public)
+	s.waitCertificate(domain, public)
 	rigtest.Expect(t, "the phase", must.Get(s.CLI.Get("nap"))(t).Status.Phase, "Sleeping")
 	rigtest.Expect(t, "the starts", string(must.Get(os.ReadFile(starts))(t)), string(started))
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// unfit is why this machine cannot isolate the tests.
-var unfit error
+// errUnsupported says why this machine cannot isolate the tests.
+var errUnsupported error
 
 func TestMain(m *testing.M) {
 	var err error
@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 		if err = exec.Command("ip", "link", "set", "lo", "up").Run(); err == nil {
 			rigtest.Main(m)
 		}
-	} else if unfit = netlab.Check(); unfit != nil {
+	} else if errUnsupported = netlab.Check(); errUnsupported != nil {
 		m.Run()
 	} else {
 		err = netlab.RunWithPrograms()
@@ -35,8 +35,8 @@ func TestMain(m *testing.M) {
 
 func newRig(t *testing.T) *rig.Rig {
 	t.Helper()
-	if unfit != nil {
-		rigtest.Missing(t, unfit.Error())
+	if errUnsupported != nil {
+		rigtest.Missing(t, errUnsupported.Error())
 	}
 	t.Parallel()
 	return rigtest.New(t)

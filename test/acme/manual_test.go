@@ -16,8 +16,8 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// resolving returns a host on which the given names are 127.0.0.1.
-func resolving(t *testing.T, r *rig.Rig, names ...string) rig.Host {
+// hostResolving returns a host on which the given names resolve to 127.0.0.1.
+func hostResolving(t *testing.T, r *rig.Rig, names ...string) rig.Host {
 	hosts := must.Get(r.WriteFile("hosts", fmt.Appendln(nil, "127.0.0.1 localhost", strings.Join(names, " "))))(t)
 	return rig.Host{Prefix: []string{rigtest.Need(t, "unshare"), "--mount", "sh", "-c", `mount --bind "$0" /etc/hosts && exec "$@"`, hosts}}
 }
@@ -54,7 +54,7 @@ func TestManual(t *testing.T) {
 	}
 
 	// Another machine has the names in DNS, the CA among its system's roots, and nothing of Warren's.
-	elsewhere, root := resolving(t, r, domain, hosts["web"], hosts["ui"]), must.Get(r.WriteFile("root.pem", ca.root))(t)
+	elsewhere, root := hostResolving(t, r, domain, hosts["web"], hosts["ui"]), must.Get(r.WriteFile("root.pem", ca.root))(t)
 	env := []string{"SSL_CERT_FILE=" + root, "CURL_CA_BUNDLE=" + root, "HOME=" + t.TempDir()}
 	run := func(want, program string, args ...string) {
 		t.Helper()

@@ -28,12 +28,13 @@ type pebble struct {
 	config map[string]any
 
 	api, management, dns, dnsManagement string
-	// apiCert is the certificate of its own HTTPS, and root that of what it issues.
+	// apiCert is the certificate of Pebble's own HTTPS port. root signs the certificates that it
+	// issues.
 	apiCert string
 	root    []byte
 }
 
-// newPebble prepares a CA that takes its challenges to a port.
+// newPebble prepares a CA that validates challenges on challengePort.
 func newPebble(t *testing.T, r *rig.Rig, challengePort int) *pebble {
 	t.Helper()
 	port := must.Get(r.Ports(5))(t)
@@ -53,7 +54,7 @@ func newPebble(t *testing.T, r *rig.Rig, challengePort int) *pebble {
 	must.Get(r.Start(rig.Command{Program: rigtest.Need(t, "pebble-challtestsrv"), Args: []string{
 		"-dns01", p.dns, "-management", p.dnsManagement, "-defaultIPv6=", "-http01=", "-https01=", "-tlsalpn01=",
 	}}))(t)
-	p.point(domain, "127.0.0.1")
+	p.addRecord(domain, "127.0.0.1")
 	return p
 }
 
@@ -63,14 +64,14 @@ func (p *pebble) start() {
 	config := must.Get(p.rig.WriteFile("pebble.json", must.Get(json.Marshal(map[string]any{"pebble": p.config}))(t)))(t)
 	p.Process = must.Get(p.rig.Start(rig.Command{
 		Program: rigtest.Need(t, "pebble"), Args: []string{"-strict", "-config", config, "-dnsserver", p.dns},
-		// It is quick and not random, and every order has a challenge.
+		// These make Pebble fast and deterministic, and give every order a challenge.
 		Env: []string{"PEBBLE_VA_ALWAYS_VALID=0", "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0", "PEBBLE_AUTHZREUSE=0"},
 	}))(t)
 	trust := must.Get(rig.Site{CAFile: p.apiCert}.TLS())(t)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
 	rigtest.Eventually(t, func() (err error) {
-		if _, err = body(client.Get(p.directory())); err == nil {
-			p.root, err = body(client.Get("https://" + p.management + "/roots/0"))
+		if _, err = readBody(client.Get(p.directory())); err == nil {
+			p.root, err = readBody(client.Get("https://" + p.management + "/roots/0"))
 		}
 		return err
 	})
@@ -78,17 +79,17 @@ func (p *pebble) start() {
 
 func (p *pebble) directory() string { return "https://" + p.api + "/dir" }
 
-// flags have warrend use this CA.
+// flags returns the flags that make warrend use this CA.
 func (p *pebble) flags() []string {
 	return []string{"--domain", domain, "--acme-email", "ops@warren.test", "--acme-directory", p.directory(), "--acme-ca-file", p.apiCert}
 }
 
-// point gives a host an address in DNS.
-func (p *pebble) point(host, ip string) {
+// addRecord gives a host an address in DNS.
+func (p *pebble) addRecord(host, ip string) {
 	p.t.Helper()
 	rigtest.Eventually(p.t, func() error {
 		record := fmt.Sprintf(`{"host": %q, "addresses": [%q]}`, host, ip)
-		_, err := body(http.Post("http://"+p.dnsManagement+"/add-a", "application/json", strings.NewReader(record)))
+		_, err := readBody(http.Post("http://"+p.dnsManagement+"/add-a", "application/json", strings.NewReader(record)))
 		return err
 	})
 }
@@ -100,11 +101,11 @@ func (p *pebble) trust() *tls.Config {
 	return &tls.Config{RootCAs: roots}
 }
 
-// orders counts all that were asked for, and accounts those that were made.
+// orders counts the orders that were placed, and accounts the accounts that were created.
 func (p *pebble) orders() int   { return len(p.Lines("POST /order-plz")) }
 func (p *pebble) accounts() int { return len(p.Lines("accounts in memory")) }
 
-func body(resp *http.Response, err error) ([]byte, error) {
+func readBody(resp *http.Response, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -41,8 +41,9 @@ func (s *site) up(flags ...string) {
 	s.Installation = must.Get(s.rig.Up(s.options(flags...)))(s.t)
 }
 
-// declare applies a workload of alice's with a private HTTP service, and returns that one's host.
-func (s *site) declare(name string) string {
+// addWorkload applies a workload of alice's with a private HTTP service, and returns the service's
+// host.
+func (s *site) addWorkload(name string) string {
 	s.t.Helper()
 	must.Do(s.t, s.CLI.Apply(rig.Manifest(name, "alice", rig.Service{Name: "web", Port: 3000, Protocol: "HTTP"})))
 	return hostOf(name)
@@ -60,8 +61,8 @@ func (s *site) handshake(host string, config *tls.Config) (*x509.Certificate, er
 	return conn.ConnectionState().PeerCertificates[0], nil
 }
 
-// certified waits until a host has a valid certificate from the CA, other than old.
-func (s *site) certified(host string, old *x509.Certificate) (leaf *x509.Certificate) {
+// waitCertificate waits until a host has a valid certificate from the CA, other than old.
+func (s *site) waitCertificate(host string, old *x509.Certificate) (leaf *x509.Certificate) {
 	s.t.Helper()
 	rigtest.Eventually(s.t, func() (err error) {
 		if leaf, err = s.handshake(host, s.ca.trust()); err == nil && leaf.Equal(old) {
@@ -72,8 +73,8 @@ func (s *site) certified(host string, old *x509.Certificate) (leaf *x509.Certifi
 	return leaf
 }
 
-// builtIn fails unless a host is served with the certificate from Warren's own CA.
-func (s *site) builtIn(host string) error {
+// checkBuiltInCA fails unless a host is served with the certificate from Warren's own CA.
+func (s *site) checkBuiltInCA(host string) error {
 	_, err := s.handshake(host, must.Get(s.TLS())(s.t))
 	return err
 }

@@ -28,58 +28,58 @@ func retryIn(t *testing.T, line string) time.Duration {
 func TestCAThatIsDown(t *testing.T) {
 	s := newSite(t)
 	s.up()
-	host := s.declare("studio")
+	host := s.addWorkload("studio")
 	must.Do(t, s.WaitLog("WARN", "cannot get a certificate", "host="+domain, "connection refused", "retry_in="))
 	s.waitHosts("failing", 2)
-	must.Do(t, s.builtIn(host))
+	must.Do(t, s.checkBuiltInCA(host))
 
 	s.ca.start()
-	s.certified(domain, nil)
-	s.certified(host, nil)
+	s.waitCertificate(domain, nil)
+	s.waitCertificate(host, nil)
 	s.waitHosts("failing", 0)
 
-	// What it has issued is served without it, also after a restart.
+	// Issued certificates are served while the CA is down, also after a restart.
 	s.ca.Kill()
 	s.Kill()
 	must.Do(t, s.Start())
 	must.Get(s.handshake(host, s.ca.trust()))(t)
 
-	// It comes back without the account.
+	// The restarted CA has forgotten the account.
 	s.ca.start()
-	s.certified(s.declare("later"), nil)
+	s.waitCertificate(s.addWorkload("later"), nil)
 }
 
 func TestCAThatRefuses(t *testing.T) {
 	s := newSite(t)
 	s.ca.config["domainBlocklist"] = []string{hostOf("banned")}
-	s.ca.point(hostOf("astray"), "127.0.0.9")
+	s.ca.addRecord(hostOf("astray"), "127.0.0.9")
 	s.ca.start()
 	// Pebble 2.4 panics on an order for the parent of a name that it blocks.
 	s.up("--public-url", "https://warren.example.test")
 	for host, mentions := range map[string][]string{
-		s.declare("banned"): {"rejectedIdentifier", "policy"},
-		s.declare("astray"): {"127.0.0.9", "A and AAAA records"},
+		s.addWorkload("banned"): {"rejectedIdentifier", "policy"},
+		s.addWorkload("astray"): {"127.0.0.9", "A and AAAA records"},
 	} {
 		mentions = append(mentions, "WARN", "the CA refused a certificate", "host="+host)
 		must.Do(t, s.WaitLog(mentions...))
 		if pause := retryIn(t, s.Lines(mentions...)[0]); pause < 2*time.Minute {
 			t.Errorf("%s is tried again after %v", host, pause)
 		}
-		must.Do(t, s.builtIn(host))
+		must.Do(t, s.checkBuiltInCA(host))
 	}
-	s.certified(s.declare("fine"), nil)
+	s.waitCertificate(s.addWorkload("fine"), nil)
 	s.waitHosts("failing", 2)
 	must.Get(s.CLI.Output("delete", "banned"))(t)
 	s.waitHosts("failing", 1)
 }
 
-func TestCAThatHangsHoldsUpNoStop(t *testing.T) {
+func TestCAThatHangsDoesNotDelayShutdown(t *testing.T) {
 	s := newSite(t)
 	s.ca.start()
 	s.up()
-	s.certified(domain, nil)
+	s.waitCertificate(domain, nil)
 	must.Do(t, s.ca.Signal(syscall.SIGSTOP))
-	must.Do(t, s.builtIn(s.declare("studio")))
+	must.Do(t, s.checkBuiltInCA(s.addWorkload("studio")))
 	must.Do(t, s.Signal(os.Interrupt))
 	signalled := time.Now()
 	rigtest.Expect(t, "the exit code", must.Get(s.Wait())(t), 0)

@@ -27,11 +27,12 @@ const typedTemplate = `
 
 const focused = `(e => e.ariaLabel ?? (e.name || e.innerText))(document.activeElement)`
 
-// tabTo presses Tab until the focus is on what has a label, a name or a text.
+// tabTo presses Tab until the focused element's label, name or text ends with label.
 func tabTo(t *testing.T, b *browser.Browser, label string) {
 	t.Helper()
 	for range 40 {
-		if b.Press(browser.Tab); strings.HasSuffix(strings.TrimSpace(browser.Eval[string](b, focused)), label) {
+		b.Press(browser.Tab)
+		if strings.HasSuffix(strings.TrimSpace(browser.Eval[string](b, focused)), label) {
 			return
 		}
 	}
@@ -167,7 +168,7 @@ func TestAdministrator(t *testing.T) {
 	b.WaitText("Leading")
 	b.WaitText("In sync")
 
-	// An outage shows, and passes, without a reload.
+	// The console shows an outage, and recovers from it, without a reload.
 	s.Kill()
 	b.WaitText("Warren does not answer")
 	must.Do(t, s.Start())

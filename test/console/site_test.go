@@ -15,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) { rigtest.Main(m) }
 
-// A site is one `warrend up`. url is its console's.
+// A site is one `warrend up`, with its console at url.
 type site struct {
 	*rig.Installation
 	t   *testing.T
@@ -40,7 +40,8 @@ func (s *site) publish(name, spec string) {
 	must.Do(s.t, s.CLI.Apply("apiVersion: frp.byai.io/v1beta1\nkind: WorkspaceTemplate\nmetadata: {name: "+name+"}\nspec:"+spec))
 }
 
-// browse returns a browser in which the console must throw nothing and keep to its policy.
+// browse returns a browser that fails the test if the console throws an exception or violates its
+// Content-Security-Policy.
 func (s *site) browse() *browser.Browser {
 	b := browser.Start(s.t, browser.Options{})
 	s.t.Cleanup(func() {
@@ -53,7 +54,8 @@ func (s *site) browse() *browser.Browser {
 	return b
 }
 
-// signIn opens a page of the console with a new token, for which it takes the arguments.
+// signIn opens a page of the console with a new token. user holds the arguments of `warren token
+// user`.
 func (s *site) signIn(page string, user ...string) *browser.Browser {
 	s.t.Helper()
 	b := s.browse()

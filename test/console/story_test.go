@@ -36,14 +36,14 @@ func TestDevelopersDay(t *testing.T) {
 	t.Cleanup(provider.Close)
 	s := up(t, provider.Flags...)
 	s.publish("editor", editorTemplate)
-	arrive := func(name, url string) *browser.Browser {
+	openAs := func(name, url string) *browser.Browser {
 		provider.SignInAs(rig.Person{Name: name})
 		b := s.browse()
 		b.Open(url)
 		return b
 	}
 
-	alice := arrive("alice", s.url)
+	alice := openAs("alice", s.url)
 	alice.WaitText("You have no workspace yet")
 	alice.ClickText("a", "New workspace")
 	alice.ClickText("main a", "An editor")
@@ -55,13 +55,13 @@ func TestDevelopersDay(t *testing.T) {
 	// She starts the agent as the page says. The editor starts only while the file is there.
 	alice.ClickText("button", "Fill in a new token")
 	alice.WaitText("shown only this once")
-	advice := regexp.MustCompile(`^(WARREN_TOKEN=\S+) warren-agent --server (\S+)$`).FindStringSubmatch(alice.Text(".advice code"))
-	if advice == nil {
+	command := regexp.MustCompile(`^(WARREN_TOKEN=\S+) warren-agent --server (\S+)$`).FindStringSubmatch(alice.Text(".advice code"))
+	if command == nil {
 		t.Fatalf("the page says to run %q", alice.Text(".advice code"))
 	}
 	ready := filepath.Join(s.rig.Dir, "ready")
-	agent := must.Get(s.rig.Start(rig.Command{Program: "warren-agent", Env: advice[1:2], Args: []string{
-		"--server", advice[2], "--", "sh", "-c", `until [ -e "$0" ]; do sleep 0.1; done; exec "$@"`, ready,
+	agent := must.Get(s.rig.Start(rig.Command{Program: "warren-agent", Env: command[1:2], Args: []string{
+		"--server", command[2], "--", "sh", "-c", `until [ -e "$0" ]; do sleep 0.1; done; exec "$@"`, ready,
 		codeServer, "--bind-addr", "127.0.0.1:" + port, "--auth", "none", "--disable-telemetry", "--disable-update-check",
 	}}))(t)
 	t.Cleanup(func() {
@@ -86,7 +86,7 @@ func TestDevelopersDay(t *testing.T) {
 	waitClosed(alice)
 	rigtest.Expect(t, "whom it is shared with", alice.Text(".chip"), "bob")
 
-	bob := arrive("bob", s.url)
+	bob := openAs("bob", s.url)
 	if shared := bob.Text(`[aria-label="Shared with me"]`); !strings.Contains(shared, "studio") || strings.Contains(shared, "warren ssh") {
 		t.Errorf("bob, who may reach only the editor, sees %q", shared)
 	}
@@ -96,7 +96,7 @@ func TestDevelopersDay(t *testing.T) {
 	bob.Open(s.url)
 
 	const refused = `performance.getEntriesByType("navigation")[0].responseStatus === 403`
-	carol := arrive("carol", editor)
+	carol := openAs("carol", editor)
 	carol.WaitFor(refused)
 	carol.Open(page)
 	carol.WaitText("No such workload")

@@ -24,19 +24,19 @@ func TestClone(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, func(m *machine) {
 		m.publish("v4.5.6")
-		m.lendGo()
+		m.mountGo()
 	})
-	// The build cache holds only for sources at the same path, so the clone takes
-	// the place of the checkout, which the machine has emptied.
+	// The build cache works only for sources at the same path, so the clone takes the place of the
+	// checkout, which the machine has emptied.
 	clone := must.Get(rigtest.Root())(t)
 	m.makeReachable(clone)
 	m.root("chown", nobody+":"+nobody, clone)
 	m.sh(clone, `git clone -q "file://$HOME/warren.git" .`)
 
-	// Compiling may outlast the patience that the demo is given.
+	// make runs first, because compiling may take longer than the demo's timeout.
 	m.sh(clone, "make")
-	t.Run("run", func(t *testing.T) { testRun(t, m.in(t), clone) })
-	t.Run("install", func(t *testing.T) { testInstall(t, m.in(t), clone) })
+	t.Run("run", func(t *testing.T) { testRun(t, m.forSubtest(t), clone) })
+	t.Run("install", func(t *testing.T) { testInstall(t, m.forSubtest(t), clone) })
 	rigtest.Expect(t, "what Git does not ignore", m.sh(clone, "git status --porcelain"), "")
 }
 
@@ -52,9 +52,9 @@ func testRun(t *testing.T, m *machine, clone string) {
 	})
 	must.Do(t, demo.WaitLog("Ctrl-C"))
 
-	files := fetch(t, http.MethodGet, found(`Files +(\S+)`, demo.Log()), nil)
+	files := fetch(t, http.MethodGet, findAll(`Files +(\S+)`, demo.Log()), nil)
 	rigtest.Expect(t, "the files include hello.txt", strings.Contains(files, "hello.txt"), true)
-	conn := must.Get(net.Dial("tcp", "127.0.0.1:"+found(`nc 127.0.0.1 (\d+)`, demo.Log())))(t)
+	conn := must.Get(net.Dial("tcp", "127.0.0.1:"+findAll(`nc 127.0.0.1 (\d+)`, demo.Log())))(t)
 	defer conn.Close()
 	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
 	replies := bufio.NewReader(conn)
@@ -104,13 +104,13 @@ func (m *machine) publish(tag string) {
 		chown -R "$2:$2" "$GIT_DIR"`, "sh", tag, nobody)
 }
 
-// lendGo gives the user this machine's Go, modules and build cache, none of which
-// the user can change. Without the cache a build takes minutes.
-func (m *machine) lendGo() {
+// mountGo gives the user this machine's Go, modules and build cache, none of which the user can
+// change. Without the cache a build takes minutes.
+func (m *machine) mountGo() {
 	m.t.Helper()
 	goEnv := func(name string) string { return run(m.t, ".", "go", "env", name) }
 	goRoot, modules, dir := goEnv("GOROOT"), goEnv("GOMODCACHE"), filepath.Join(m.Dir, "go")
-	m.cover(dir)
+	m.mountEmpty(dir)
 	m.root("sh", "-ec", `cd "$1"
 		mkdir root modules lower upper work cache
 		mount -n --bind -o ro "$2" root
@@ -119,7 +119,7 @@ func (m *machine) lendGo() {
 		mount -n -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay cache
 		chown "$5" cache cache/*`, "sh", dir, goRoot, modules, goEnv("GOCACHE"), nobody)
 
-	// The cache holds only for modules at the same path.
+	// The cache works only for modules at the same path.
 	m.makeReachable(modules)
 	m.root("mount", "-n", "--bind", filepath.Join(dir, "modules"), modules)
 	m.env = append(m.env, "PATH="+dir+"/root/bin:/usr/bin:/bin", "GOCACHE="+dir+"/cache", "GOMODCACHE="+modules, "GOFLAGS="+goEnv("GOFLAGS"), "GOPROXY=off")

@@ -21,25 +21,25 @@ import (
 // testChartAndImage runs the image that the packaged chart names.
 func testChartAndImage(t *testing.T, r release) {
 	need(t, "containerd", "ctr", "runc")
-	helm, packaged, imageFile := rigtest.Need(t, "helm"), filepath.Join(r.home, chart), filepath.Join(r.home, stem+".image.tar")
+	helm, packaged, imageFile := rigtest.Need(t, "helm"), filepath.Join(r.home, chart), filepath.Join(r.home, archiveName+".image.tar")
 	const image = "warren:" + version
 
 	run(t, r.home, helm, "lint", "--strict", packaged)
-	rigtest.Expect(t, "the chart's versions", found(`(?m)^(?:version|appVersion): (\S+)`, run(t, r.home, helm, "show", "chart", packaged)), version)
+	rigtest.Expect(t, "the chart's versions", findAll(`(?m)^(?:version|appVersion): (\S+)`, run(t, r.home, helm, "show", "chart", packaged)), version)
 	rendered := run(t, r.home, helm, "template", "warren", packaged, "--include-crds", "--set", "node.enabled=true")
 	rigtest.Expect(t, "the chart has the CRD", strings.Contains(rendered, "name: rdeagents.frp.byai.io"), true)
 	const images = `image(?:: "?|=)(warren[^"\s]*)`
-	rigtest.Expect(t, "the chart's images", found(images, rendered), image)
-	rigtest.Expect(t, "those of the chart in the archive", found(images, run(t, r.dir, helm, "template", "warren", "deploy/helm/warren")), image)
-	rigtest.Expect(t, "the manifests' images", found(images, r.sh(r.dir, "cat deploy/k8s/*")), image)
+	rigtest.Expect(t, "the chart's images", findAll(images, rendered), image)
+	rigtest.Expect(t, "those of the chart in the archive", findAll(images, run(t, r.dir, helm, "template", "warren", "deploy/helm/warren")), image)
+	rigtest.Expect(t, "the manifests' images", findAll(images, r.sh(r.dir, "cat deploy/k8s/*")), image)
 
 	user := must.Get(must.Get(tarball.ImageFromPath(imageFile, nil))(t).ConfigFile())(t).Config.User
-	rigtest.Expect(t, "the image's user", user, found(`runAsUser: ([1-9]\d*)`, rendered)+":"+found(`runAsGroup: ([1-9]\d*)`, rendered))
+	rigtest.Expect(t, "the image's user", user, findAll(`runAsUser: ([1-9]\d*)`, rendered)+":"+findAll(`runAsGroup: ([1-9]\d*)`, rendered))
 
 	ctr := r.startContainerd()
 	ctr("images", "import", "--snapshotter=native", imageFile)
 	// A kubelet looks for a name without a slash in the default registry's library.
-	loaded := found(`(?m)^(\S+/library/`+regexp.QuoteMeta(image)+`)$`, ctr("images", "list", "--quiet"))
+	loaded := findAll(`(?m)^(\S+/library/`+regexp.QuoteMeta(image)+`)$`, ctr("images", "list", "--quiet"))
 	if loaded == "" {
 		t.Fatalf("containerd has no %s:\n%s", image, ctr("images", "list"))
 	}
@@ -51,11 +51,11 @@ func testChartAndImage(t *testing.T, r release) {
 	}
 }
 
-// startContainerd starts one with the machine's own directories, and returns its client.
+// startContainerd starts containerd with the machine's own directories, and returns its client.
 func (m *machine) startContainerd() (ctr func(args ...string) string) {
 	m.t.Helper()
-	m.cover("/run")
-	m.cover("/var/lib")
+	m.mountEmpty("/run")
+	m.mountEmpty("/var/lib")
 	// The second plugin would create /opt/containerd.
 	config := must.Get(m.WriteFile("containerd.toml", []byte(`version = 2
 		disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]`)))(m.t)
@@ -67,8 +67,8 @@ func (m *machine) startContainerd() (ctr func(args ...string) string) {
 	}
 }
 
-// found lists the different texts that a pattern's group matches.
-func found(pattern, text string) string {
+// findAll returns the distinct texts that a pattern's group matches.
+func findAll(pattern, text string) string {
 	var all []string
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 		all = append(all, match[1])

@@ -18,8 +18,8 @@ import (
 // nobody is the user and the group, which need no account.
 const nobody = "65534"
 
-// A machine is this one as a stranger finds it: a mount namespace in which the
-// checkout is empty, and a home for an unprivileged user.
+// A machine imitates a new user's computer: a mount namespace in which the checkout is empty, and a
+// home directory for an unprivileged user.
 type machine struct {
 	*rig.Rig
 	t    *testing.T
@@ -52,7 +52,7 @@ func newMachine(t *testing.T, prepare func(*machine)) *machine {
 	if prepare != nil {
 		prepare(m)
 	}
-	m.cover(must.Get(rigtest.Root())(t))
+	m.mountEmpty(must.Get(rigtest.Root())(t))
 	return m
 }
 
@@ -62,8 +62,8 @@ func (m *machine) root(argv ...string) string {
 	return run(m.t, "/", slices.Concat(m.enter, argv)...)
 }
 
-// cover puts an empty directory in the place of one.
-func (m *machine) cover(dir string) {
+// mountEmpty mounts an empty file system over a directory.
+func (m *machine) mountEmpty(dir string) {
 	m.t.Helper()
 	m.root("sh", "-ec", `umask 022; mkdir -p "$1"`, "sh", dir)
 	m.root("mount", "-n", "-t", "tmpfs", "-o", "mode=755", "tmpfs", dir)
@@ -75,7 +75,7 @@ func (m *machine) makeReachable(dir string) {
 	m.t.Helper()
 	for parent := filepath.Dir(dir); parent != "/"; parent = filepath.Dir(parent) {
 		if m.root("find", parent, "-maxdepth", "0", "!", "-perm", "-001") != "" {
-			m.cover(parent)
+			m.mountEmpty(parent)
 		}
 	}
 	m.root("sh", "-ec", `umask 022; mkdir -p "$1"`, "sh", dir)
@@ -104,7 +104,7 @@ func (m *machine) start(host rig.Host, argv ...string) *rig.Process {
 	return p
 }
 
-// expectVersion asks each program in a directory.
+// expectVersion checks the --version of each program in a directory.
 func (m *machine) expectVersion(bin, version string) {
 	m.t.Helper()
 	for _, program := range []string{"warrend", "warren", "warren-agent"} {
@@ -112,8 +112,8 @@ func (m *machine) expectVersion(bin, version string) {
 	}
 }
 
-// in shares the machine with a subtest.
-func (m *machine) in(t *testing.T) *machine {
+// forSubtest returns the same machine, reporting to a subtest.
+func (m *machine) forSubtest(t *testing.T) *machine {
 	shared := *m
 	shared.t = t
 	return &shared

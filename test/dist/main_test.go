@@ -14,14 +14,14 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// unfit is why this machine cannot run the tests.
-var unfit error
+// errUnsupported says why this machine cannot run the tests.
+var errUnsupported error
 
 // TestMain runs this program again in an empty network namespace, where ports 22,
 // 80 and 443 are free.
 func TestMain(m *testing.M) {
 	var err error
-	if unfit = netlab.Check(); unfit != nil {
+	if errUnsupported = netlab.Check(); errUnsupported != nil {
 		m.Run()
 	} else if !netlab.Isolated() {
 		err = runIsolated()
@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 }
 
 func runIsolated() error {
-	// Out here it can still download modules.
+	// Modules are downloaded first, because the namespace has no network.
 	list := exec.Command("go", "list", "-buildvcs=false", "-deps", rig.Module+"/cmd/...", rig.Module+"/deploy/dist", rig.Module+"/examples/demo")
 	list.Stderr = os.Stderr
 	if err := list.Run(); err != nil {
@@ -46,8 +46,8 @@ func runIsolated() error {
 
 func need(t *testing.T, programs ...string) {
 	t.Helper()
-	if unfit != nil {
-		rigtest.Missing(t, unfit.Error())
+	if errUnsupported != nil {
+		rigtest.Missing(t, errUnsupported.Error())
 	}
 	for _, program := range programs {
 		rigtest.Need(t, program)

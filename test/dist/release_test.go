@@ -15,9 +15,9 @@ import (
 
 const (
 	version = "7.8.9-rc.1"
-	// stem names the archive, its directory and the image's file.
-	stem  = "warren-" + version + "-linux-" + runtime.GOARCH
-	chart = "warren-" + version + ".tgz"
+	// archiveName names the archive, its directory and the image's file.
+	archiveName = "warren-" + version + "-linux-" + runtime.GOARCH
+	chart       = "warren-" + version + ".tgz"
 )
 
 // A release is in the home of a machine's user, with the archive unpacked in dir.
@@ -33,7 +33,7 @@ func TestRelease(t *testing.T) {
 	// With -trimpath, every dependency would be compiled again.
 	run(t, must.Get(rigtest.Root())(t), "make", "dist", "VERSION=v"+version, "PLATFORMS=linux/"+runtime.GOARCH, "ARGS=--trimpath=false --out='"+out+"'")
 
-	// They take turns, because they use the same ports.
+	// The subtests run one at a time, because they use the same ports.
 	for _, test := range []struct {
 		name string
 		run  func(*testing.T, release)
@@ -41,15 +41,15 @@ func TestRelease(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			m := newMachine(t, nil)
 			must.Do(t, os.CopyFS(m.home, os.DirFS(out)))
-			m.sh(m.home, `tar -xzf "$1"`, stem+".tar.gz")
-			test.run(t, release{m, filepath.Join(m.home, stem)})
+			m.sh(m.home, `tar -xzf "$1"`, archiveName+".tar.gz")
+			test.run(t, release{m, filepath.Join(m.home, archiveName)})
 		})
 	}
 }
 
 // testArchive follows the README.
 func testArchive(t *testing.T, r release) {
-	rigtest.Expect(t, "sha256sum", r.sh(r.home, "sha256sum --strict -c SHA256SUMS"), stem+".image.tar: OK\n"+stem+".tar.gz: OK\n"+chart+": OK")
+	rigtest.Expect(t, "sha256sum", r.sh(r.home, "sha256sum --strict -c SHA256SUMS"), archiveName+".image.tar: OK\n"+archiveName+".tar.gz: OK\n"+chart+": OK")
 	r.expectVersion(filepath.Join(r.dir, "bin"), version)
 	for file, text := range map[string]string{"LICENSE": "Apache", "README.md": "# Warren", "docs/guides/install.md": "systemd", "THIRD-PARTY-LICENSES": "go.etcd.io/bbolt"} {
 		rigtest.Expect(t, file+" mentions "+text, strings.Contains(r.sh(r.dir, `cat "$1"`, file), text), true)

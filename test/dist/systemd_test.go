@@ -15,13 +15,13 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// testUnits installs the archive, and does systemd's part by hand. Of the sandbox
-// that is only the user and the capabilities.
+// testUnits installs the archive and starts the units as systemd would. Of their sandbox, it
+// applies only the user and the capabilities.
 func testUnits(t *testing.T, r release) {
 	need(t, "systemd-analyze", "systemd-sysusers")
 	units := filepath.Join(r.dir, "deploy", "systemd")
 	server, agent := filepath.Join(units, "warrend.service"), filepath.Join(units, "warren-agent.service")
-	r.cover("/usr/local/bin")
+	r.mountEmpty("/usr/local/bin")
 	r.root("sh", "-c", `install "$1"/bin/* /usr/local/bin`, "sh", r.dir)
 	r.verifyUnits(server, agent)
 	for _, unit := range []string{server, agent} {
@@ -33,7 +33,7 @@ func testUnits(t *testing.T, r release) {
 	must.Do(t, os.Mkdir(filepath.Join(accounts, "etc"), 0o700))
 	r.root("systemd-sysusers", "--root", accounts, filepath.Join(units, "warren.conf"))
 	rigtest.Expect(t, "the account", r.root("cut", "-d:", "-f1", filepath.Join(accounts, "etc", "passwd")), settings(t, server, "User")[0])
-	r.cover("/var/lib")
+	r.mountEmpty("/var/lib")
 	r.root("install", "-d", "-m", "700", "-o", nobody, "-g", nobody, "/var/lib/"+settings(t, server, "StateDirectory")[0])
 
 	serveStudio(t)
@@ -57,7 +57,7 @@ func testUnits(t *testing.T, r release) {
 	rigtest.Expect(t, "the URL", url, "http://web.user-alice-studio.localhost")
 	stop(t, running, warrend)
 
-	// This is what is left of an upgrade when the programs are the same.
+	// A restart stands in for an upgrade.
 	warrend, running = startServer(), r.startUnit(agent, agentSettings...)
 	must.Do(t, running.WaitLog("connected"))
 	portAfter, _ := useStudio(t, get)

@@ -48,15 +48,15 @@ func (s *site) serveStudio(p *prometheus, metricsPort int) {
 
 	var open net.Conn
 	rigtest.Eventually(s.T, func() (err error) {
-		open, err = net.Dial("tcp", s.entry.Addr(studio.Service("raw").Port))
+		open, err = net.Dial("tcp", s.userGateway.Addr(studio.Service("raw").Port))
 		return err
 	})
 	s.Cleanup(func() { open.Close() })
 	s.repeat(func(int) { _ = call(s.client, http.StatusOK, http.MethodGet, studio.Service("web").URL, "", "") })
 }
 
-// napAndWake has a user wait for a command to wake, and leaves that asleep again.
-func (s *site) napAndWake(p *prometheus, metricsPort int) {
+// sleepAndWake makes a user wait for a command to wake, and puts the command to sleep again.
+func (s *site) sleepAndWake(p *prometheus, metricsPort int) {
 	port := s.port()
 	must.Do(s.T, s.CLI.Apply(rig.Manifest("nap", "alice", web("web", port))))
 	startAgent(s.T, s.rig, metricsPort, s.agent("--token", must.Get(s.CLI.Token("agent", "nap"))(s.T), "--", "sleep", "600"))
@@ -95,7 +95,7 @@ func (s *site) useProvider(p *prometheus) {
 	must.Get(corepb.NewQueueServiceClient(conn).Enqueue(s.Context(), &corepb.EnqueueRequest{Queue: "unheard-of"}))(s.T)
 }
 
-// signIn does so with the identity provider, after a failure with a token.
+// signIn fails to sign in with a token, and then signs in with the identity provider.
 func (s *site) signIn() {
 	browser := *s.client
 	browser.Jar = must.Get(cookiejar.New(nil))(s.T)

@@ -46,8 +46,8 @@ func startPrometheus(t *testing.T, r *rig.Rig, machine string, targets map[strin
 	return &prometheus{t, v1.NewAPI(must.Get(promapi.NewClient(promapi.Config{Address: "http://" + address}))(t)), time.Now()}
 }
 
-// now returns what a query finds at present.
-func (p *prometheus) now(expr string) (model.Matrix, error) {
+// queryNow returns the result of an instant query.
+func (p *prometheus) queryNow(expr string) (model.Matrix, error) {
 	value, _, _, err := p.Query(p.Context(), expr, time.Time{})
 	vector, _ := value.(model.Vector)
 	var lines model.Matrix
@@ -57,8 +57,8 @@ func (p *prometheus) now(expr string) (model.Matrix, error) {
 	return lines, err
 }
 
-// soFar returns a query's graph since Prometheus began.
-func (p *prometheus) soFar(expr string) (model.Matrix, error) {
+// queryRange returns a query's values since Prometheus started.
+func (p *prometheus) queryRange(expr string) (model.Matrix, error) {
 	value, _, _, err := p.QueryRange(p.Context(), expr, v1.Range{Start: p.began, End: time.Now(), Step: time.Second / 4})
 	lines, _ := value.(model.Matrix)
 	return lines, err
@@ -69,7 +69,7 @@ func (p *prometheus) await(expr string) {
 	p.Helper()
 	expr = strings.ReplaceAll(expr, "JOB", fmt.Sprintf("job=%q", job))
 	rigtest.Eventually(p.T, func() error {
-		lines, err := p.now(expr)
+		lines, err := p.queryNow(expr)
 		if err == nil && len(lines) == 0 {
 			return fmt.Errorf("%s finds nothing", expr)
 		}
@@ -83,7 +83,7 @@ func (p *prometheus) awaitShown(condition string) {
 	p.await("count_over_time((" + condition + ")[1m:250ms]) > 2")
 }
 
-// awaitAlerts returns once each is pending.
+// awaitAlerts returns once each of the alerts is pending.
 func (p *prometheus) awaitAlerts(names ...string) {
 	p.Helper()
 	for _, name := range names {

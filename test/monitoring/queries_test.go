@@ -40,7 +40,7 @@ func TestPrometheusAnswersDashboardsAndAlerts(t *testing.T) {
 	var unchanged []func()
 	for _, all := range s.servers {
 		for _, server := range all {
-			unchanged = append(unchanged, noteSeries(t, server))
+			unchanged = append(unchanged, snapshotSeries(t, server))
 		}
 	}
 
@@ -49,7 +49,7 @@ func TestPrometheusAnswersDashboardsAndAlerts(t *testing.T) {
 	s.serveStudio(p, studioPort)
 	s.useProvider(p)
 	s.signIn()
-	s.napAndWake(p, napPort)
+	s.sleepAndWake(p, napPort)
 	s.wakeService(p, clusterIP)
 	for _, compare := range unchanged {
 		compare()
@@ -71,7 +71,8 @@ func TestPrometheusAnswersDashboardsAndAlerts(t *testing.T) {
 
 var selector = regexp.MustCompile(`\b(?:warren_\w+|process_\w+|up\b)(?:\{[^}]*\})?`)
 
-// checkAlerts wants each rule to find all of its metrics, and those that look only at the present to be quiet.
+// checkAlerts checks that each rule finds all of its metrics, and that no rule without a time range
+// is firing.
 func (p *prometheus) checkAlerts() {
 	rigtest.Eventually(p.T, func() error {
 		result, err := p.Rules(p.Context(), nil)
@@ -94,15 +95,16 @@ func (p *prometheus) checkAlert(rule v1.AlertingRule) error {
 		return fmt.Errorf("%s is %s and %s, with the metrics %q: %s", rule.Name, rule.Health, rule.State, selectors, rule.LastError)
 	}
 	for _, metric := range selectors {
-		if lines, err := p.now(metric); err != nil || len(lines) == 0 {
+		if lines, err := p.queryNow(metric); err != nil || len(lines) == 0 {
 			return errors.Join(fmt.Errorf("%s finds no %s", rule.Name, metric), err)
 		}
 	}
 	return nil
 }
 
-// faults are the queries, by panel and legend, that may stay at zero because nothing is broken yet, and there is no ACME CA.
-var faults = []string{
+// mayStayZero lists the queries, by panel and legend, that may stay at zero because nothing is
+// broken yet and there is no ACME CA.
+var mayStayZero = []string{
 	"Failed", "Out of sync", "Gateways with no control plane", "Services kept awake", "Server errors", "Providers failing",
 	"Looking for an agent/had to wait", "Looking for an agent/missed at another gateway", "Responses/rejected", "Behind/proxies",
 	"Behind/RDEAgents' statuses", "Users who were not served/{{reason}}", "The scaler's failures/wake timed out",
@@ -152,7 +154,7 @@ func (p *prometheus) checkDashboards() {
 	rigtest.Eventually(p.T, func() error {
 		var errs []error
 		for name, t := range queries {
-			if err := p.checkQuery(t, slices.Contains(faults, name)); err != nil {
+			if err := p.checkQuery(t, slices.Contains(mayStayZero, name)); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %s: %w", name, t.Expr, err))
 			} else {
 				delete(queries, name)
@@ -176,11 +178,11 @@ func (p *prometheus) checkJobVariable(d dashboard) {
 	}
 }
 
-// checkQuery wants more than a series, since all of those exist from the start: a value above zero.
+// checkQuery requires a value above zero, because every series exists from the start.
 func (p *prometheus) checkQuery(t target, mayBeZero bool) error {
-	query := p.soFar
+	query := p.queryRange
 	if t.Instant {
-		query = p.now
+		query = p.queryNow
 	}
 	fill := func(job string) string {
 		return strings.NewReplacer("$job", job, "$__rate_interval", "5m", "$__range", "10m").Replace(t.Expr)

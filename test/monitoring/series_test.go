@@ -20,7 +20,8 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// seriesOf returns Warren's own, once they have passed the linter and been found in the manual.
+// seriesOf returns a process's warren_ series, and checks that they pass the linter and are in the
+// manual.
 func seriesOf(t *testing.T, s *rig.Server) (series []string) {
 	t.Helper()
 	page, manual := must.Get(s.AdminGet("/metrics"))(t), string(must.Get(os.ReadFile("../../docs/reference/metrics.md"))(t))
@@ -42,8 +43,8 @@ func seriesOf(t *testing.T, s *rig.Server) (series []string) {
 	return series
 }
 
-// noteSeries returns a function that fails the test if a process's series have changed since.
-func noteSeries(t *testing.T, s *rig.Server) (unchanged func()) {
+// snapshotSeries returns a function that fails the test if a process's series have changed since.
+func snapshotSeries(t *testing.T, s *rig.Server) (unchanged func()) {
 	before := seriesOf(t, s)
 	return func() {
 		t.Helper()
@@ -53,7 +54,7 @@ func noteSeries(t *testing.T, s *rig.Server) (unchanged func()) {
 	}
 }
 
-// startAgent returns one whose metrics can be read as a server's are.
+// startAgent starts an agent, and returns it as a rig.Server so that its metrics can be read.
 func startAgent(t *testing.T, r *rig.Rig, port int, a rig.Agent) *rig.Server {
 	a.Flags = append([]string{"--metrics-listen", fmt.Sprint(port)}, a.Flags...)
 	s := &rig.Server{Process: must.Get(r.Start(a.Command()))(t), Admin: rig.Loopback(port)}
@@ -74,7 +75,7 @@ func web(name string, port int) rig.Service {
 	return rig.Service{Name: name, Port: port, Protocol: "HTTP", Access: "public"}
 }
 
-// call fails unless the answer has the wanted status, or with 0 any that is no error.
+// call fails unless the response has the wanted status. If want is 0, any status below 400 will do.
 func call(client *http.Client, want int, method, url, token, body string) error {
 	request, err := http.NewRequest(method, url, strings.NewReader(body))
 	if err != nil {
@@ -97,12 +98,12 @@ func TestNothingAddsASeries(t *testing.T) {
 	const workloads = 300
 	r := rigtest.New(t)
 	up := must.Get(r.Up(rig.Options{}))(t)
-	serverUnchanged := noteSeries(t, up.Server)
+	serverUnchanged := snapshotSeries(t, up.Server)
 
 	ports := must.Get(r.Ports(2))(t)
 	must.Do(t, up.CLI.Apply(rig.Manifest("studio", "alice", web("web", startApp(t)), web("closed", ports+1), rig.Service{Name: "ssh", Port: ports + 1, Protocol: "TCP"})))
 	agent := startAgent(t, r, ports, up.Agent(must.Get(up.CLI.Token("agent", "studio"))(t)))
-	agentUnchanged := noteSeries(t, agent)
+	agentUnchanged := snapshotSeries(t, agent)
 	studio := must.Get(up.CLI.WaitPhase("studio", "Ready"))(t)
 
 	var manifests []string

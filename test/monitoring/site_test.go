@@ -34,10 +34,10 @@ type site struct {
 	rig  *rig.Rig
 	lab  *netlab.Lab
 	kube *kubernetes.Clientset
-	// Users come to entry, and agents to holder.
-	entry, holder *rig.Gateway
-	client        *http.Client
-	oidc          *rig.Provider
+	// Users and agents connect to different gateways, so that traffic crosses the mesh.
+	userGateway, agentGateway *rig.Gateway
+	client                    *http.Client
+	oidc                      *rig.Provider
 	// sockets is the sidecar's directory.
 	sockets string
 	// servers are by component.
@@ -61,9 +61,9 @@ func newSite(t *testing.T) *site {
 	for range 2 {
 		s.servers["controlplane"] = append(s.servers["controlplane"], must.Get(s.AddControlPlane(rig.Options{Host: inCluster}))(t).Server)
 	}
-	s.entry, s.holder = must.Get(s.AddGateway(rig.Options{}))(t), must.Get(s.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}}))(t)
-	s.servers["gateway"] = []*rig.Server{s.entry.Server, s.holder.Server}
-	s.client = &http.Client{Transport: must.Get(s.entry.Transport())(t), Timeout: rig.Timeout}
+	s.userGateway, s.agentGateway = must.Get(s.AddGateway(rig.Options{}))(t), must.Get(s.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}}))(t)
+	s.servers["gateway"] = []*rig.Server{s.userGateway.Server, s.agentGateway.Server}
+	s.client = &http.Client{Transport: must.Get(s.userGateway.Transport())(t), Timeout: rig.Timeout}
 
 	s.start(rig.Host{}, append([]string{"node", "--name", nodeName, "--cgroup=none", "--etcd-coordination", "--etcd-endpoints", etcd}, etcdFlags...)...)
 	s.startProvider(inCluster)
@@ -135,7 +135,7 @@ func (s *site) leader() (leader *rig.Server) {
 
 func (s *site) url(path string) string { return fmt.Sprint("http://localhost:", s.HTTPPort, path) }
 
-// agent returns the settings of one that connects to the holder.
+// agent returns the settings of an agent that connects to agentGateway.
 func (s *site) agent(flags ...string) rig.Agent {
-	return rig.Agent{Server: "ws://" + s.holder.Addr(s.HTTPPort), Flags: flags}
+	return rig.Agent{Server: "ws://" + s.agentGateway.Addr(s.HTTPPort), Flags: flags}
 }

@@ -31,11 +31,12 @@ oidc:
   caSecret: ""
   ownerClaim: email
   groupsClaim: groups
-  # Who may sign in. One of these three is needed. With both lists, a user must be in both.
+  # Set at least one of the two lists, or allowEveryone, to say who may sign in. With both lists, a
+  # user must be in both.
   allowedGroups: []
   allowedDomains: []
   allowEveryone: false
-  # Count an e-mail address that the provider does not call verified.
+  # Accept an e-mail address that the provider has not verified.
   trustEmail: false
   adminGroups: []
   adminUsers: []
@@ -47,7 +48,7 @@ tls:
   # A cert-manager issuer, such as {kind: ClusterIssuer, name: letsencrypt}.
   issuerRef: {}
 
-# The way in from outside, for HTTPS and every TCP service's port.
+# The Service through which clients outside the cluster reach HTTPS and every TCP service's port.
 publicService:
   # LoadBalancer, NodePort, ClusterIP, or None for no such Service.
   type: LoadBalancer
@@ -70,26 +71,26 @@ ingress:
   className: ""
   annotations: {}
 
-# CIDRs of the proxies whose word on a client's address is believed.
+# CIDRs of the proxies that are trusted to report a client's address.
 trustedProxies: []
-# Require a PROXY header from those.
+# Require a PROXY header from the trusted proxies.
 proxyProtocol: false
 
 workspaces:
   # Serve the RDEAgents of these namespaces only, with no cluster-wide rights. Default: all.
   namespaces: []
-  # A partial pod template under every RDEAgent's own podTemplate.
+  # A partial pod template with defaults that each RDEAgent's own podTemplate overrides.
   podDefaults: {}
   # Give each pod a NetworkPolicy that admits no connection, and keeps it from private networks.
   isolate: true
-  # Further CIDRs that those pods may reach, such as your company's.
+  # Further CIDRs that isolated pods may reach, such as your company's.
   allowEgress: []
 
 # For RDEAgents with a ttl (docs/guides/sleep.md), and with node.enabled for annotated Services.
 sleep:
   # How long a connection waits for a workload to wake. Allow for pulling its image.
   wakeTimeoutSeconds: 300
-  # Put nothing to sleep for idleness, and only report what would.
+  # Only report which idle workloads would sleep, and leave them running.
   dryRun: false
 
 controlPlane:
@@ -116,7 +117,7 @@ node:
   enabled: false
   # Wake every Service, and let none sleep.
   keepAwake: false
-  # For /metrics and the probes. It is on the node's own network, and has no login.
+  # The port for /metrics and the probes. It is on the node's own network, and has no login.
   adminPort: 9902
   # 127.0.0.1, or 0.0.0.0 for all of the node's addresses.
   adminBind: 127.0.0.1
@@ -145,7 +146,7 @@ etcd:
     certificateSecret: ""
     # A Secret with username and password.
     userSecret: ""
-    # The same two for the node daemons, whose user in etcd needs far fewer rights.
+    # The same two Secrets for the node daemons, whose user in etcd needs far fewer rights.
     nodeCertificateSecret: ""
     nodeUserSecret: ""
 
@@ -155,17 +156,19 @@ networkPolicy:
   # NetworkPolicy peers that may reach the admin port (9901), such as Prometheus. Default: none, or
   # with monitoring.serviceMonitors the Prometheus Operator's pods in the namespace monitoring.
   adminFrom: []
-  # Those that may reach xDS and the mesh port: a stock Envoy, as in docs/guides/envoy.md.
+  # NetworkPolicy peers that may reach xDS and the mesh port, such as the Envoy of
+  # docs/guides/envoy.md.
   envoyFrom: []
 
-# See docs/guides/monitoring.md. The first two need the Prometheus Operator.
+# See docs/guides/monitoring.md. serviceMonitors and alerts need the Prometheus Operator.
 monitoring:
-  # Node daemons get one only with node.adminBind 0.0.0.0.
+  # Create ServiceMonitors. Node daemons get one only if node.adminBind is 0.0.0.0.
   serviceMonitors: false
-  # A PrometheusRule, less the alerts that are named in withoutAlerts.
+  # Create a PrometheusRule with all alerts except those that are named in withoutAlerts.
   alerts: false
   withoutAlerts: []
-  # Those by which your Prometheus selects both, such as {release: kube-prometheus-stack}.
+  # The labels by which your Prometheus selects ServiceMonitors and rules, such as {release:
+  # kube-prometheus-stack}.
   labels: {}
   # A ConfigMap for Grafana's sidecar. One release's dashboards show all installations.
   dashboards: false

@@ -1,4 +1,4 @@
-{{/* Where things are reached. Each of these takes the root context. */}}
+{{/* These helpers give the installation's addresses. Each takes the root context. */}}
 
 {{- define "warren.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}

@@ -1,4 +1,4 @@
-{{/* What the control plane is told. Each of these takes the root context. */}}
+{{/* These helpers build the control plane's flags and files. Each takes the root context. */}}
 
 {{- define "warren.controlPlaneArgs" -}}
 - --kubernetes
@@ -78,7 +78,7 @@
 {{- end }}
 {{- end }}
 
-{{/* The user's Secrets, by directory under /etc/warren. Naming the keys makes a missing one an Event on the pod. */}}
+{{/* The user's Secrets, by directory under /etc/warren. The keys are named so that a missing key causes an Event on the pod. */}}
 {{- define "warren.controlPlaneSecrets" -}}
 {{- with include "warren.tlsSecret" . }}
 tls: {name: {{ quote . }}, keys: [tls.crt, tls.key]}
@@ -103,7 +103,7 @@ oidc-ca: {name: {{ quote . }}, keys: [ca.crt]}
 {{- toYaml $files }}
 {{- end }}
 
-{{/* The operator creates this Service and adds the TCP ports, so Helm never finds it changed. */}}
+{{/* The operator creates this Service and adds the TCP ports, so that Helm never sees a conflicting change. */}}
 {{- define "warren.publicService" -}}
 {{- $service := .Values.publicService }}
 {{- $port := include "warren.publicPort" . | atoi }}

@@ -1,4 +1,4 @@
-{{/* How control planes and node daemons reach etcd. Each of these takes the root context. */}}
+{{/* These helpers connect control planes and node daemons to etcd. Each takes the root context. */}}
 
 {{- define "warren.etcdArgs" -}}
 {{- $external := .Values.etcd.external }}

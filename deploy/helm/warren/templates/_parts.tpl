@@ -1,4 +1,4 @@
-{{/* What the components share. Each of these takes (list ROOT COMPONENT). */}}
+{{/* All components share these helpers. Each takes (list ROOT COMPONENT). */}}
 
 {{- define "warren.labels" -}}
 {{- $root := first . -}}
@@ -26,7 +26,7 @@ annotations:
 
 {{- define "warren.podSpec" -}}
 {{- $values := (first .).Values -}}
-{{- /* A Service named warren-admin would set WARREN_ADMIN_PORT, and so the flag. */ -}}
+{{- /* A Service named warren-admin would set WARREN_ADMIN_PORT, which sets --admin-port. */ -}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -37,7 +37,7 @@ securityContext:
   seccompProfile:
     type: RuntimeDefault
   {{- if eq (last .) "gateway" }}
-  # For an externalPort such as 22.
+  # This lets the gateway listen on a low externalPort, such as 22.
   sysctls:
     - name: net.ipv4.ip_unprivileged_port_start
       value: "0"
@@ -56,7 +56,7 @@ imagePullSecrets:
 {{- end }}
 
 {{/*
-Preferences only, so that one node is enough. Zones are not a second constraint, because the
+Spreading is only preferred, so one node is enough. Zones are not a second constraint, because the
 scheduler would then spread nothing over nodes that lack the label.
 */}}
 {{- define "warren.spread" -}}
@@ -131,7 +131,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* Liveness is patient: a restart ends people's sessions. */}}
+{{/* The liveness probe tolerates many failures, because a restart ends people's sessions. */}}
 {{- define "warren.probes" -}}
 readinessProbe:
   httpGet: {path: /readyz, port: admin}
@@ -146,7 +146,7 @@ livenessProbe:
 
 {{/*
 Takes (list ARGS EXTRA NAME): the chart's arguments as YAML, and the user's from the value NAME.
-Those may not repeat a flag, since ports, probes and policies would not follow.
+The user's arguments may not repeat a flag, because ports, probes and policies would keep the old value.
 */}}
 {{- define "warren.args" -}}
 {{- $own := index . 0 }}

@@ -1,4 +1,4 @@
-{{- /* What values.schema.json cannot say, or not clearly. This renders nothing. */}}
+{{- /* This file checks what values.schema.json cannot express clearly. It renders nothing. */}}
 {{- $values := .Values }}
 {{- $service := $values.publicService }}
 {{- $external := $values.etcd.external }}

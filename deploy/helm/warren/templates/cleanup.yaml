@@ -10,7 +10,7 @@
 {{- end }}
 
 {{- define "warren.cleanupServedRules" -}}
-# The RDEAgents stay, and must not go on saying that they are ready.
+# The RDEAgents stay after an uninstall, so their status must stop saying that they are ready.
 - apiGroups: [frp.byai.io]
   resources: [rdeagents]
   verbs: [list]
@@ -49,7 +49,8 @@ metadata:
     {{- merge (dict "helm.sh/hook-weight" "1") $hook | toYaml | nindent 4 }}
 spec:
   backoffLimit: 1
-  # Within Helm's own five minutes, so that it sees a failure and takes back the rights above.
+  # The deadline is within Helm's five minutes, so that Helm sees a failure and deletes the roles
+  # above.
   activeDeadlineSeconds: 280
   # A failed Job stays for a day, for its log.
   ttlSecondsAfterFinished: 86400

@@ -31,7 +31,7 @@ metadata:
     {{- include "warren.labels" $part | nindent 4 }}
 spec:
   clusterIP: None
-  # A process that is not ready has the most to tell.
+  # A process that is not ready must be scraped too, because its metrics say why.
   publishNotReadyAddresses: true
   selector:
     {{- include "warren.labels" $part | nindent 4 }}
@@ -64,7 +64,7 @@ spec:
 {{- range $rule := $group.rules }}
 {{- $known = append $known $rule.alert }}
 {{- if not (has $rule.alert $monitoring.withoutAlerts) }}
-{{- /* Or two installations would each raise the other's alerts too. */}}
+{{- /* Without this filter, two installations would raise each other's alerts. */}}
 {{- $rules = append $rules (set $rule "expr" (printf "(%s)\nand on (job) up{job=%q}" $rule.expr $job)) }}
 {{- end }}
 {{- end }}

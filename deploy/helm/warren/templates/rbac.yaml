@@ -19,7 +19,7 @@
 - apiGroups: [frp.byai.io]
   resources: [workspacetemplates]
   verbs: [list, watch]
-# What a workspace is made of.
+# The operator creates these objects for each workspace.
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, watch, create, update, patch, delete]
@@ -41,7 +41,7 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, create, patch]
-# For waking the Services that sleep when node.enabled is turned off.
+# These rights wake the sleeping Services when node.enabled is turned off.
 - apiGroups: [apps]
   resources: [statefulsets]
   verbs: [get, patch]
