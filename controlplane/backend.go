@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/controlplane/store"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
@@ -29,8 +29,7 @@ type backend struct {
 
 	// internalHosts, if there are any, get an HTTPS certificate of their own.
 	internalHosts []string
-	// pods is nil unless workloads can have pods.
-	pods *kube.Pods
+	runtime       runtime.Runtime
 	// services is nil unless annotated Services are to sleep, in the namespaces of serviceScopes.
 	services      *services.Scaler
 	serviceScopes []string
@@ -40,7 +39,9 @@ type backend struct {
 func etcdBackend() backend {
 	return backend{
 		openStore: func(_ context.Context, etcd *etcdstore.Store) (store.Store, error) { return etcd, nil },
-		lead: func(ctx context.Context, _ *term) error {
+		runtime:   runtime.External{},
+		lead: func(ctx context.Context, t *term) error {
+			t.driveRuntime(ctx, nil)
 			<-ctx.Done()
 			return nil
 		},

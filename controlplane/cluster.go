@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/netip"
 	"net/url"
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/warren-rde/warren/controlplane/fleet"
@@ -38,12 +35,19 @@ const (
 	releaseInterval = 30 * time.Second
 )
 
+// ClusterConfig is what a replica needs on Kubernetes. It must be the same on all.
+type ClusterConfig struct {
+	kubestore.Installation
+	kube.Flags
+	// ScaleServices has the leader put annotated Services to sleep, unless KeepServicesAwake.
+	ScaleServices, KeepServicesAwake bool
+}
+
 // A Cluster is an installation's place in Kubernetes. With one, all that must
 // last is kept there, etcd holds only what can be rebuilt, and the leader runs
 // the operator.
 type Cluster struct {
 	*Secrets
-	// operator lacks what depends on the CA or on a term of leadership.
 	operator kube.Config
 
 	scaleServices, keepServicesAwake bool
@@ -55,8 +59,11 @@ func NewCluster(config ClusterConfig, logger *slog.Logger) (_ *Cluster, err erro
 	if c.Secrets, err = NewSecrets(config.Installation, logger); err != nil {
 		return nil, err
 	}
-	c.operator, err = config.check()
-	c.operator.Logger = logger
+	if config.KeepServicesAwake && !config.ScaleServices {
+		return nil, errors.New("--keep-awake needs --scale-services")
+	}
+	c.operator, err = config.Load(config.Installation)
+	c.operator.AdmitToken = c.store.AdmitToken
 	return c, err
 }
 
@@ -69,8 +76,7 @@ func (c *Cluster) backend(config Config, settings fleet.Settings) (b backend, er
 		saveAdminConfig: c.writeAdminSecret, adminConfigInterval: adminSecretInterval,
 		internalHosts: c.internalHosts(), serviceScopes: c.installation.Scopes(),
 	}
-	c.operator.Metrics = kube.NewMetrics(config.Registerer)
-	if b.pods, err = kube.NewPods(c.installation.REST, c.installation); err != nil || !c.scaleServices {
+	if b.runtime, err = kube.New(c.operator); err != nil || !c.scaleServices {
 		return b, err
 	}
 	b.services, err = services.New(services.Config{
@@ -99,10 +105,7 @@ func (c *Cluster) lead(ctx context.Context, t *term) error {
 	if err != nil {
 		return err
 	}
-	operator := c.operatorConfig(t, reachable)
-	t.repeat(ctx, kubernetesRetryDelay, "the operator failed; starting it again", func(ctx context.Context) error {
-		return kube.Run(ctx, operator)
-	})
+	t.driveRuntime(ctx, reachable.Watched)
 	t.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", c.store.PruneTokens)
 	for _, namespace := range reachable.Scopes() {
 		t.repeat(ctx, reachInterval, "cannot follow WorkspaceTemplates", func(ctx context.Context) error {
@@ -136,16 +139,4 @@ func (c *Cluster) awaitReachChange(ctx context.Context, reachable kubestore.Inst
 		}
 	}
 	return nil
-}
-
-func (c *Cluster) operatorConfig(t *term, reachable kubestore.Installation) kube.Config {
-	config := c.operator
-	config.Installation, config.CA, config.AdmitToken = reachable, t.authority.CAPEM(), c.store.AdmitToken
-	config.Leads = func(ctx context.Context) error { return t.live.Holds(ctx, t.Fence()) }
-	config.MeshAddresses = func() []netip.AddrPort { return read(t.view, (*fleet.Fleet).MeshAddresses) }
-	config.Report = func(uid types.UID, kind string, condition *metav1.Condition) {
-		t.view.change(func(*fleet.Fleet) { t.planner.Report(uid, kind, condition) })
-	}
-	t.scaling.connect(&config)
-	return config
 }

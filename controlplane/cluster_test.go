@@ -33,6 +33,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/runtime/kube"
 	"github.com/warren-rde/warren/controlplane/store"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
@@ -97,7 +98,7 @@ func (s *site) config(etcd *clientv3.Client, changes ...func(*kubestore.Installa
 	for _, change := range changes {
 		change(&in)
 	}
-	cluster, err := NewCluster(ClusterConfig{Installation: in, AgentImage: "warren:test"}, config.Logger)
+	cluster, err := NewCluster(ClusterConfig{Installation: in, Flags: kube.Flags{AgentImage: "warren:test"}}, config.Logger)
 	must.Do(s.t, err)
 	config.Cluster, config.ReservedPorts = cluster, []string{"15443"}
 	return config

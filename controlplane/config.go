@@ -115,7 +115,7 @@ func (c Config) check() (fleet.Settings, error) {
 	s.TCPHost = normalizeHost(c.TCPHost)
 	if c.Cluster != nil {
 		s.Kubernetes, s.Access.Exposed = true, true
-		s.TCPHost, s.PodDefaults = cmp.Or(s.TCPHost, s.Domain), c.Cluster.operator.PodDefaults
+		s.TCPHost = cmp.Or(s.TCPHost, s.Domain)
 	}
 	err := envoyconfig.CheckAddresses(c.XDSAddresses)
 	switch tcp := c.DefaultTCPAccess; {

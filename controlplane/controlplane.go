@@ -25,6 +25,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/election"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/registry"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads/scaler"
 	"github.com/warren-rde/warren/controlplane/store"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/backoff"
@@ -61,6 +62,7 @@ type Server struct {
 	live      *etcdstore.Live
 	authority *identity.Authority
 	view      *view
+	scaler    *scaler.Scaler
 	api       *apiserver.Server
 	signIn    *signin.Server
 }
@@ -89,6 +91,7 @@ func New(config Config) (*Server, error) {
 			return nil, err
 		}
 	}
+	s.settings.Traits = s.backend.runtime.Traits
 	s.metrics = newMetrics(config.Registerer)
 	s.xds = xdsserver.New(config.Logger, config.Registerer)
 	acmeMetrics := acmecert.NewMetrics(config.Registerer) // They exist even without ACME.
@@ -163,6 +166,7 @@ func (s *Server) serve(ctx context.Context) error {
 	proxies := s.live.NewProxyList(s.proxies)
 	s.view = s.newView()
 	s.metrics.view.Store(s.view)
+	s.scaler = scaler.New(scaler.Config{Store: s.live, Await: s.view.await, Metrics: s.metrics.scaler, Logger: s.logger})
 	s.api = s.newAPI(proxies, ctx.Done())
 	var err error
 	if s.signIn, err = s.newSignIn(); err != nil {
@@ -235,7 +239,7 @@ func (s *Server) newView() *view {
 func (s *Server) newAPI(proxies *etcdstore.ProxyList, stopping <-chan struct{}) *apiserver.Server {
 	return apiserver.New(apiserver.Config{
 		Store: s.store, Records: s.store.Records(), Authority: s.authority, Settle: s.settle, Stopping: stopping,
-		Scaler: powerRequests{s.live, s.view}, Pods: s.backend.pods, Services: s.backend.services,
+		Scaler: s.scaler, Runtime: s.backend.runtime, Services: s.backend.services,
 		Proxies: proxies.All, XDSAddresses: s.config.XDSAddresses, PublicURL: s.settings.PublicURL.String(),
 		Overview: apiserver.Overview{
 			Entries: func(keep func(fleet.Entry) bool) []fleet.Entry {

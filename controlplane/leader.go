@@ -5,10 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/warren-rde/warren/controlplane/election"
 	"github.com/warren-rde/warren/controlplane/fleet"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/backoff"
 )
@@ -17,9 +16,9 @@ import (
 type term struct {
 	*Server
 	election.Term
-	planner *fleet.Planner
-	scaling *scaling
-	running sync.WaitGroup
+	planner      *fleet.Planner
+	sleepPlanner *workloads.Planner
+	running      sync.WaitGroup
 }
 
 // lead serves one term. After any error it resigns, because the next term
@@ -51,13 +50,12 @@ func (t *term) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.scaling = &scaling{Server: t.Server, woken: map[types.UID]time.Time{}}
-	t.view.change(func(f *fleet.Fleet) { t.planner, t.scaling.plan = f.StartPlanning(t.config.PortFree), f.StartScaling() })
+	t.view.change(func(f *fleet.Fleet) { t.planner, t.sleepPlanner = f.StartPlanning(t.config.PortFree), f.StartScaling() })
 	defer t.view.change(func(f *fleet.Fleet) {
 		f.StopPlanning()
 		f.StopScaling()
 	})
-	t.running.Go(func() { stop(t.scaling.run(ctx, t.Term)) })
+	t.running.Go(func() { stop(t.scaler.Lead(ctx, t.Fence(), t.sleepPlanner)) })
 	t.running.Go(func() { t.newHistories().run(ctx, t.Fence()) })
 	t.running.Go(func() { stop(t.backend.lead(ctx, t)) })
 	// Pruning needs no fence: what it deletes is of no use to any leader.
@@ -80,7 +78,7 @@ func (t *term) run(ctx context.Context) error {
 func (t *term) nextStatuses(ctx context.Context) []store.StatusWrite {
 	ctx, cancel := context.WithTimeout(ctx, fleet.PortRetryInterval)
 	defer cancel()
-	_ = t.view.await(ctx, func() bool { return !t.planner.Idle() }) // A timeout is the time to retry ports.
+	_ = t.view.await(ctx, func(*fleet.Fleet) bool { return !t.planner.Idle() }) // A timeout is the time to retry ports.
 	return read(t.view, func(*fleet.Fleet) []store.StatusWrite { return t.planner.Next(time.Now()) })
 }
 

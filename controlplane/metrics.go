@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warren-rde/warren/controlplane/auth/httpscert"
+	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads/scaler"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/backoff"
@@ -25,11 +27,10 @@ type metrics struct {
 	etcdSize, etcdQuota prometheus.Gauge
 
 	// These move only on the leader.
-	leading, asleep prometheus.Gauge
+	leading         prometheus.Gauge
 	terms, failures prometheus.Counter
-	transitions     *prometheus.CounterVec
-	wakeSeconds     prometheus.Histogram
-	asleepSeconds   prometheus.Counter
+	scaler          *scaler.Metrics
+	runtime         *runtime.Metrics
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -41,12 +42,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		leading:  in.Gauge("leader", "1 on the replica that leads."),
 		terms:    in.Counter("leader_terms_total", "Times that this replica became the leader."),
 		failures: in.Counter("leader_failures_total", "Times that the leader resigned after an error, or that one of its tasks failed and was started again."),
-		transitions: in.Counters("sleep_transitions_total", "Steps of sleep and wake that RDEAgents have taken. A command that exits has ended, and a dry run spares an idle workload.",
-			metric.By("step", "announced", "cancelled", "asleep", "ended", "waking", "awake", "spared")),
-		wakeSeconds: in.Histogram("wake_seconds", "Time from the decision to wake an RDEAgent until its command had been started, or its pod's agent had connected.",
-			prometheus.ExponentialBuckets(0.01, 3, 11)),
-		asleep:        in.Gauge("workloads_asleep", "RDEAgents that are asleep or suspended, as the leader counts them."),
-		asleepSeconds: in.Counter("asleep_seconds_total", "Time that RDEAgents have spent asleep or suspended, summed."),
+		scaler:   scaler.NewMetrics(registry),
+		runtime:  runtime.NewMetrics(registry),
 	}
 
 	in.Flag("etcd_connected", "1 while this replica follows etcd, and so serves gateways.", fromView(m, func(v *view) bool { return v.connected }))

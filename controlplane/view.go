@@ -146,10 +146,10 @@ func (v *view) renew(source certificateSource, exactHosts []string, old *httpsce
 }
 
 // await returns once done holds, which it calls with mu held.
-func (v *view) await(ctx context.Context, done func() bool) error {
+func (v *view) await(ctx context.Context, done func(*fleet.Fleet) bool) error {
 	for {
 		v.mu.Lock()
-		ok, changed := done(), v.changed
+		ok, changed := done(v.fleet), v.changed
 		v.mu.Unlock()
 		if ok {
 			return nil
@@ -167,7 +167,7 @@ func (v *view) await(ctx context.Context, done func() bool) error {
 func (v *view) settle(ctx context.Context, s store.Store, revision int64) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	if s.AwaitDelivery(ctx, revision) == nil && v.await(ctx, func() bool { return !v.fleet.StatusLags(revision) }) == nil {
+	if s.AwaitDelivery(ctx, revision) == nil && v.await(ctx, func(f *fleet.Fleet) bool { return !f.StatusLags(revision) }) == nil {
 		v.xds.WaitForAcks(ctx)
 	}
 }

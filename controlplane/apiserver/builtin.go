@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/controlplane/workspaces"
 	"github.com/warren-rde/warren/internal/api"
@@ -37,7 +38,7 @@ func (s *Server) newBuiltin() *builtin {
 		Log: s.Log, Registerer: s.Registerer,
 	})
 	b.controller = workspaces.New(workspaces.Config{
-		Core: b.conn, Agents: s.Store, Pods: s.Pods != nil, Quota: s.quota, Settle: s.Settle, SSHKeys: s.authorizedKeys, Author: b.author,
+		Core: b.conn, Agents: s.Store, RunsContainers: runtime.RunsContainers(s.Runtime), Quota: s.quota, Settle: s.Settle, SSHKeys: s.authorizedKeys, Author: b.author,
 		Access: s.Overview.Settings.Access, Log: s.Log, Audit: s.Audit,
 	})
 	return b

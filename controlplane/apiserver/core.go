@@ -17,7 +17,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
@@ -40,9 +40,9 @@ type Config struct {
 	Overview  Overview
 	// PublicURL is where people reach the console.
 	PublicURL string
-	// Pods is set on Kubernetes, and with it Stopping, which is closed to end the
+	// Runtime restarts workloads and reads their logs. Stopping is closed to end the
 	// logs that are being followed.
-	Pods     *kube.Pods
+	Runtime  runtime.Runtime
 	Stopping <-chan struct{}
 	// Services is set if annotated Kubernetes Services are put to sleep.
 	Services *services.Scaler

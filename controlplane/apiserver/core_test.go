@@ -18,6 +18,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/apiserver"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/test/etcdtest"
@@ -49,7 +50,8 @@ func start(t *testing.T) *fixture {
 	f.authority, err = identity.Load(t.Context(), s)
 	f.must(err)
 	handler := apiserver.New(apiserver.Config{
-		Store: s, Records: etcdstore.NewRecords(f.etcd, api.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
+		Runtime: runtime.External{},
+		Store:   s, Records: etcdstore.NewRecords(f.etcd, api.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
 		Settle: func(_ context.Context, revision int64) { f.settled.Store(revision) },
 	})
 	var running sync.WaitGroup

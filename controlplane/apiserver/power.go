@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads/scaler"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 )
@@ -18,18 +19,13 @@ type Scaler interface {
 	Sleep(context.Context, *crds.RDEAgent) error
 }
 
-// A Conflict says, of a workload, why it cannot do what was asked.
-type Conflict string
-
-func (c Conflict) Error() string { return string(c) }
-
 func (s *Server) wake(r *request) (arm.Response, error) {
 	return s.scale(r, "wake", func(ctx context.Context, agent *crds.RDEAgent) error {
 		if err := s.mayStart(r, agent); err != nil {
 			return err
 		}
 		if agent.Spec.Suspended {
-			return Conflict(`it is stopped; use "warren start"`)
+			return scaler.Conflict(`it is stopped; use "warren start"`)
 		}
 		return s.Scaler.Wake(ctx, agent)
 	})
@@ -38,7 +34,7 @@ func (s *Server) wake(r *request) (arm.Response, error) {
 func (s *Server) sleep(r *request) (arm.Response, error) {
 	return s.scale(r, "sleep", func(ctx context.Context, agent *crds.RDEAgent) error {
 		if agent.Spec.Suspended {
-			return Conflict("it is stopped already")
+			return scaler.Conflict("it is stopped already")
 		}
 		return s.Scaler.Sleep(ctx, agent)
 	})
@@ -51,7 +47,7 @@ func (s *Server) scale(r *request, verb string, do func(context.Context, *crds.R
 	}
 	s.audit(r, "RDEAgent asked to "+verb, "rdeagent", r.resource())
 	err = do(r.Context(), agent)
-	if conflict, ok := errors.AsType[Conflict](err); ok {
+	if conflict, ok := errors.AsType[scaler.Conflict](err); ok {
 		err = arm.Refuse(http.StatusConflict, "WrongState", "", "RDEAgent %s cannot %s: %v", r.resource(), verb, conflict)
 	}
 	return arm.Response{Status: http.StatusNoContent}, err

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
+	"github.com/warren-rde/warren/controlplane/runtime"
 )
 
 // TestWhoMayDoWhat, in package test, runs that table against the real programs.
@@ -20,7 +21,7 @@ func TestEveryRouteIsInTheAccessTable(t *testing.T) {
 	rows := strings.Split(strings.NewReplacer(
 		"GROUP", "/subscriptions/default/resourceGroups/default"+core, "TEAM", "/subscriptions/default"+core, "CORE", core, "?", " ",
 	).Replace(string(table)), "\n")
-	s := New(Config{Log: slog.New(slog.DiscardHandler)})
+	s := New(Config{Runtime: runtime.External{}, Log: slog.New(slog.DiscardHandler)})
 	defer s.builtin.conn.Close()
 	for pattern, allowed := range s.routes {
 		for method := range allowed {

@@ -140,7 +140,7 @@ func (v viewer) describe(e fleet.Entry) api.Workload {
 	w := api.Workload{
 		ID: e.Identity, UID: string(agent.UID), Name: shortName(agent), Namespace: agent.Namespace, RDEAgent: agent.Name,
 		Owner: agent.Spec.Owner, OwnerSlug: crds.OwnerSlug(agent.Spec.Owner), Mine: v.owns(e), Shared: v.invited(e),
-		Pod: e.Pod, Stoppable: e.Stoppable, Phase: phaseOf(e), SSHUser: agent.Spec.SSHUser, Services: []api.WorkloadService{},
+		Pod: e.Managed, Stoppable: e.Stoppable, Phase: phaseOf(e), SSHUser: agent.Spec.SSHUser, Services: []api.WorkloadService{},
 	}
 	if e.Status.SleepsAt != nil {
 		w.SleepsAt = e.Status.SleepsAt.UTC()

@@ -5,13 +5,14 @@ import (
 	"slices"
 )
 
-// An index lists the workloads that claim something. Mostly there is one.
+// An index lists the workloads that claim an identity or a port. Usually there is only one.
 type index[K comparable] map[K][]*workload
 
 func (x index[K]) add(key K, w *workload) { x[key] = append(x[key], w) }
 
 func (x index[K]) remove(key K, w *workload) {
-	if x[key] = slices.DeleteFunc(x[key], func(other *workload) bool { return other == w }); len(x[key]) == 0 {
+	x[key] = slices.DeleteFunc(x[key], func(other *workload) bool { return other == w })
+	if len(x[key]) == 0 {
 		delete(x, key)
 	}
 }

@@ -11,15 +11,16 @@ type Entry struct {
 	Services []crds.Service
 
 	Status *crds.RDEAgentStatus
-	// Stoppable says that sleep has a pod or a command to stop.
-	Pod, Stoppable bool
+	// Managed says that the runtime runs the workload, and Stoppable that sleep has something to stop.
+	Managed, Stoppable bool
 }
 
-// Entries returns those that keep accepts, in no order. It gives keep only the fields up to Services.
+// Entries returns the RDEAgents that keep accepts, in no order. keep sees only Agent, Identity and
+// Services.
 func (f *Fleet) Entries(keep func(Entry) bool) (entries []Entry) {
 	for _, w := range f.byKey {
 		if e := (Entry{Agent: w.agent, Identity: w.identity, Services: w.services}); keep(e) {
-			e.Status, e.Pod, e.Stoppable = new(w.status), f.hasPod(w), f.stoppable(w)
+			e.Status, e.Managed, e.Stoppable = new(w.status), w.traits.Managed, w.stoppable()
 			entries = append(entries, e)
 		}
 	}

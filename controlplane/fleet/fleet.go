@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/fleet/access"
+	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -33,10 +35,10 @@ type Settings struct {
 	// TCPHost, if set, is the host in TCP services' addresses.
 	TCPHost string
 	Access  access.Defaults
-	// Kubernetes says that an operator makes pods, and that kubectl shows status.
+	// Kubernetes says that RDEAgents are Kubernetes objects: kubectl shows their status, and authSecret applies.
 	Kubernetes bool
-	// PodDefaults is the operator's partial pod template, in JSON.
-	PodDefaults []byte
+	// Traits is the runtime's method of that name. By default people run every agent.
+	Traits func(*crds.RDEAgent) runtime.Traits
 	// ACME says that each host in an HTTPS URL gets a certificate from an ACME CA.
 	ACME bool
 	// WakeTimeout is how long a connection may wait for a wake.
@@ -56,9 +58,9 @@ type Fleet struct {
 	generations map[string]int64
 
 	identities index[string]
-	// holders has the ports in stored statuses, requesters those in specs.
+	// holders indexes the ports in stored statuses, and requesters the externalPorts in specs.
 	holders, requesters index[uint16]
-	// lagging has the revisions of the specs that their status is behind.
+	// lagging has the revisions of the specs that no status describes yet.
 	lagging map[int64]bool
 	asleep  map[types.UID]bool
 
@@ -67,13 +69,15 @@ type Fleet struct {
 	staleSite       bool
 	exactHosts      exactHosts
 
-	// staleUses has those whose use may have changed, and marked counts those changes.
-	staleUses queue[*workload]
-	marked    uint64
+	// staleUsage has the workloads whose use may have changed. markCount counts the changes that were
+	// noted.
+	staleUsage queue[*workload]
+	markCount  uint64
 
-	// planner and scaling are nil on a replica that does not lead.
-	planner *Planner
-	scaling *Scaling
+	// These are nil on a replica that does not lead.
+	planner        *Planner
+	scaling        *workloads.Planner
+	runtimeChanged func(types.NamespacedName)
 }
 
 // A workload is all that is stored under one UID. Its parts come and go in any
@@ -85,18 +89,19 @@ type workload struct {
 	tokens   []store.AgentToken
 	sessions []*session // Newest first.
 	scale    store.ScaleChange
-	ask      store.PowerRequestChange
+	request  store.PowerRequestChange
 
 	agent             *crds.RDEAgent
 	created, modified int64
 	identity          string
+	traits            runtime.Traits
 	services          []crds.Service // with the server's default access
 	// invalid says what is wrong with the spec. There are no services then.
 	invalid error
 
-	// marks are its latest uses, and marked is the Fleet's count at the last.
-	marks  []api.Mark
-	marked uint64
+	// marks are the latest changes of use, and markCount is the Fleet's count after the last of them.
+	marks     []api.Mark
+	markCount uint64
 }
 
 type sessionKey struct{ gatewayID, id string }
@@ -109,6 +114,9 @@ type session struct {
 
 // New returns an empty Fleet.
 func New(settings Settings) *Fleet {
+	if settings.Traits == nil {
+		settings.Traits = runtime.External{}.Traits
+	}
 	return &Fleet{
 		settings:    settings,
 		byUID:       map[types.UID]*workload{},
@@ -127,7 +135,7 @@ func New(settings Settings) *Fleet {
 	}
 }
 
-// Apply takes in what a mirror has delivered.
+// Apply updates the Fleet with changes from the store.
 func (f *Fleet) Apply(changes ...store.Change) {
 	for _, change := range changes {
 		switch c := change.(type) {
@@ -146,7 +154,7 @@ func (f *Fleet) Apply(changes ...store.Change) {
 		case store.ScaleChange:
 			f.edit(c.UID, func(w *workload) { f.setScale(w, c) })
 		case store.PowerRequestChange:
-			f.edit(c.UID, func(w *workload) { w.ask = c })
+			f.edit(c.UID, func(w *workload) { w.request = c })
 		case store.SessionChange:
 			f.setSession(c)
 		case store.GatewayChange:
@@ -177,12 +185,12 @@ func (f *Fleet) edit(uid types.UID, change func(*workload)) {
 	if w.agent != nil && w.status.ObservedGeneration != w.agent.Generation {
 		f.lagging[w.modified] = true
 	}
-	if w.agent == nil && w.status.Phase == "" && len(w.tokens) == 0 && len(w.sessions) == 0 && w.scale.Revision == 0 && w.ask.Revision == 0 {
+	if w.agent == nil && w.status.Phase == "" && len(w.tokens) == 0 && len(w.sessions) == 0 && w.scale.Revision == 0 && w.request.Revision == 0 {
 		delete(f.byUID, uid)
 	}
-	f.staleUses.push(w)
+	f.staleUsage.push(w)
 	f.planner.review(w)
-	f.scaling.review(w)
+	f.scaling.Review(uid)
 }
 
 func (f *Fleet) reroute(w *workload) {
@@ -198,13 +206,14 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 			for _, port := range f.requestedPorts(w) {
 				f.requesters.remove(port, w)
 				f.planner.portReleased()
-				// It may have won the port in a write that came too late.
+				// A write that gave this RDEAgent the port may have come too late, so others get another try.
 				if f.holders[port] == nil {
 					f.planner.review(f.requesters[port]...)
 				}
 			}
 			f.reroute(w)
 			f.planner.review(f.identities[w.identity]...)
+			f.notifyRuntime(w)
 			w.agent, w.services = nil, nil
 			delete(f.byKey, c.Key)
 		})
@@ -215,10 +224,12 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 	if c.Agent != nil {
 		f.edit(c.Agent.UID, func(w *workload) {
 			w.agent, w.created, w.modified = c.Agent, c.Created, c.Modified
-			if w.identity, w.invalid = c.Agent.WorkloadID(), c.Invalid; w.invalid == nil {
+			w.identity, w.invalid, w.traits = c.Agent.WorkloadID(), c.Invalid, f.settings.Traits(c.Agent)
+			if w.invalid == nil {
 				w.services = f.settings.Access.Services(&c.Agent.Spec)
 			}
 			f.byKey[c.Key] = w
+			f.notifyRuntime(w)
 			f.identities.add(w.identity, w)
 			for _, port := range f.requestedPorts(w) {
 				f.requesters.add(port, w)
@@ -231,9 +242,10 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 
 func (f *Fleet) setStatus(w *workload, status crds.RDEAgentStatus) {
 	before, after := storedPorts(w.status), storedPorts(status)
-	failure, progress := w.news()
+	notice := w.waitNotice()
 	w.status = status
-	if nextFailure, nextProgress := w.news(); nextFailure != failure || nextProgress != progress {
+	f.notifyRuntime(w)
+	if w.waitNotice() != notice {
 		f.reroute(w)
 	}
 	if maps.Equal(before, after) {
@@ -270,7 +282,8 @@ func (f *Fleet) setSession(c store.SessionChange) {
 	if sameEndpoint {
 		f.edit(old.WorkloadUID, func(w *workload) {
 			exited := old.exited()
-			if old.Session = c.Session; old.exited() != exited {
+			old.Session = c.Session
+			if old.exited() != exited {
 				f.reroute(w)
 			}
 		})
@@ -314,9 +327,9 @@ func (f *Fleet) setGateway(id string, gateway *store.Gateway) {
 	}
 }
 
-// rival returns the older RDEAgent that has w's identity, or nil. Host names
-// need no such check, because distinct identities give distinct ones.
-func (f *Fleet) rival(w *workload) *workload {
+// winner returns the older RDEAgent that has w's identity, or nil if w is the oldest. Host names need
+// no such check, because distinct identities give distinct host names.
+func (f *Fleet) winner(w *workload) *workload {
 	if oldest := f.identities.oldest(w.identity); oldest != w {
 		return oldest
 	}

@@ -259,8 +259,8 @@ func TestAChangeTouchesOneWorkload(t *testing.T) {
 
 	// Nearly all are waiting for a port, but only the first in line gets to look.
 	w.remove("a0")
-	waiting := slices.Clone(w.planner.starved.items)
-	if writes := w.planner.Next(w.now); len(writes) != 1 || w.planner.starved.items[0] != waiting[2] {
+	waiting := slices.Clone(w.planner.waitingForPort.items)
+	if writes := w.planner.Next(w.now); len(writes) != 1 || w.planner.waitingForPort.items[0] != waiting[2] {
 		t.Errorf("one free port led to %d writes", len(writes))
 	}
 }

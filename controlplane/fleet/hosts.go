@@ -35,7 +35,8 @@ func (f *Fleet) uncoveredHosts(w *workload) (hosts []string) {
 	return hosts
 }
 
-// exactHosts lists hosts while there is room. One that is listed stays so.
+// exactHosts lists up to maxExactHosts hosts, and the others wait for room. A listed host is never
+// displaced.
 type exactHosts struct {
 	byIdentity      map[string][]string
 	listed, waiting map[string]bool
@@ -52,7 +53,8 @@ func (e *exactHosts) set(identity string, hosts []string) {
 	if slices.Equal(old, hosts) {
 		return
 	}
-	if e.byIdentity[identity] = hosts; len(hosts) == 0 {
+	e.byIdentity[identity] = hosts
+	if len(hosts) == 0 {
 		delete(e.byIdentity, identity)
 	}
 	for _, host := range old {

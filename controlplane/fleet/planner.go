@@ -25,15 +25,15 @@ type Planner struct {
 	portFree func(uint16) bool
 
 	stale queue[*workload]
-	// starved has those that found the range exhausted. A released port wakes
-	// them one at a time, until it is exhausted again.
-	starved   queue[*workload]
-	exhausted bool
-	retryAt   time.Time
+	// waitingForPort has the workloads that found the range exhausted. After a port is released they
+	// are reviewed one at a time, until the range is exhausted again.
+	waitingForPort queue[*workload]
+	exhausted      bool
+	retryAt        time.Time
 	// claimed has the ports given out in the current batch.
 	claimed map[uint16]*workload
 
-	// refused has those to review again at resubmitAt.
+	// refused has the workloads whose status the store refused. They are reviewed again at resubmitAt.
 	refused    queue[*workload]
 	resubmitAt time.Time
 	reports    map[types.UID]reports
@@ -50,9 +50,9 @@ func (f *Fleet) StartPlanning(portFree func(uint16) bool) *Planner {
 // StopPlanning abandons the Planner.
 func (f *Fleet) StopPlanning() { f.planner = nil }
 
-func (p *Planner) review(workloads ...*workload) {
+func (p *Planner) review(stale ...*workload) {
 	if p != nil {
-		for _, w := range workloads {
+		for _, w := range stale {
 			p.stale.push(w)
 		}
 	}
@@ -64,7 +64,7 @@ func (p *Planner) portReleased() {
 	}
 }
 
-// Refused takes back the writes that the store would not have, for later.
+// Refused schedules another attempt at writes that the store has refused.
 func (p *Planner) Refused(writes []store.StatusWrite) {
 	for _, write := range writes {
 		if w := p.fleet.byUID[write.Agent.UID]; w != nil {
@@ -74,7 +74,7 @@ func (p *Planner) Refused(writes []store.StatusWrite) {
 }
 
 // Idle reports whether there is nothing to review.
-func (p *Planner) Idle() bool { return p.stale.empty() && (p.exhausted || p.starved.empty()) }
+func (p *Planner) Idle() bool { return p.stale.empty() && (p.exhausted || p.waitingForPort.empty()) }
 
 // Next reviews a batch of RDEAgents and returns the statuses that differ from
 // the stored ones. There may be more to review even if it returns none.
@@ -90,9 +90,9 @@ func (p *Planner) Next(now time.Time) (writes []store.StatusWrite) {
 	reviewed := map[*workload]bool{}
 	for len(reviewed) < store.StatusBatch && !p.Idle() {
 		from := &p.stale
-		// Those that have waited for a port come before newcomers.
-		if !p.exhausted && !p.starved.empty() {
-			from = &p.starved
+		// Workloads that have waited for a port go first.
+		if !p.exhausted && !p.waitingForPort.empty() {
+			from = &p.waitingForPort
 		}
 		w := from.pop()
 		if w.agent == nil || reviewed[w] {
@@ -101,11 +101,11 @@ func (p *Planner) Next(now time.Time) (writes []store.StatusWrite) {
 		reviewed[w] = true
 
 		var ports assignment
-		rival := p.fleet.rival(w)
-		if rival == nil {
+		winner := p.fleet.winner(w)
+		if winner == nil {
 			ports = p.assignPorts(w)
 		}
-		if status := p.status(w, rival, ports, now); !equality.Semantic.DeepEqual(status, w.status) {
+		if status := p.status(w, winner, ports, now); !equality.Semantic.DeepEqual(status, w.status) {
 			writes = append(writes, store.StatusWrite{Agent: w.agent, Created: w.created, Revision: w.revision, Status: status})
 		}
 	}

@@ -28,8 +28,8 @@ func (a *assignment) fail(reason, format string, args ...any) {
 	a.problems = append(a.problems, problem{reason, fmt.Sprintf(format, args...)})
 }
 
-// user returns the service that has a port, or "".
-func (a *assignment) user(port uint16) string {
+// serviceOn returns the service that has a port, or "".
+func (a *assignment) serviceOn(port uint16) string {
 	for service, other := range a.ports {
 		if other == port {
 			return service
@@ -119,8 +119,8 @@ func (p *Planner) claim(w *workload, service crds.Service, a *assignment) {
 		a.fail(reasonPortTaken, taken, service.Name, port, "the gateways use for HTTP or HTTPS")
 	case p.fleet.reserved(port):
 		a.fail(reasonPortTaken, taken, service.Name, port, "is reserved for the gateways")
-	case a.user(port) != "":
-		a.fail(reasonPortTaken, taken, service.Name, port, "service "+a.user(port)+" has")
+	case a.serviceOn(port) != "":
+		a.fail(reasonPortTaken, taken, service.Name, port, "service "+a.serviceOn(port)+" has")
 	case holder != nil && holder != w:
 		a.fail(reasonPortTaken, taken, service.Name, port, holder.describe()+" has")
 	default:
@@ -137,14 +137,14 @@ func (p *Planner) allocate(w *workload, service crds.Service, a *assignment) {
 	start := crc32.ChecksumIEEE([]byte(w.identity+"/"+service.Name)) % size
 	for i := uint32(0); i < size && !p.exhausted; i++ {
 		port := uint16(first + (start+i)%size)
-		spokenFor := f.reserved(port) || f.holders[port] != nil || f.requesters[port] != nil || p.claimed[port] != nil
-		if !spokenFor && (p.portFree == nil || p.portFree(port)) {
+		taken := f.reserved(port) || f.holders[port] != nil || f.requesters[port] != nil || p.claimed[port] != nil
+		if !taken && (p.portFree == nil || p.portFree(port)) {
 			a.ports[service.Name], p.claimed[port] = port, w
 			return
 		}
 	}
 	p.exhausted = true
-	p.starved.push(w)
+	p.waitingForPort.push(w)
 	a.fail(reasonRangeExhausted, "Service %s has no port, because all of %d-%d are in use; free one, set an externalPort or widen --tcp-ports.",
 		service.Name, f.settings.FirstPort, f.settings.LastPort)
 }

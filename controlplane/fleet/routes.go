@@ -52,7 +52,7 @@ func (f *Fleet) Site() *routing.Site {
 	return site
 }
 
-// MeshAddresses returns those of the gateways that are not draining.
+// MeshAddresses returns the mesh addresses of the gateways that are not draining.
 func (f *Fleet) MeshAddresses() (addresses []netip.AddrPort) {
 	for _, gateway := range f.gateways {
 		if !gateway.Draining {
@@ -69,9 +69,10 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	agent, domain := w.agent, f.settings.Domain
 	policy := &gatewaypb.Workload{
 		Uid: string(w.uid), Namespace: agent.Namespace, Name: agent.Name,
-		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended, Sleep: f.sleepPolicy(w),
+		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended,
+		Sleep: w.scale.State.Policy(&agent.Spec, w.traits.Managed, f.settings.WakeTimeout, w.waitNotice()),
 	}
-	if !f.settings.Kubernetes || agent.Spec.WorkloadContainer == nil {
+	if !w.traits.Managed { // A runtime installs the keys itself.
 		policy.SshPublicKeys = agent.Spec.SSHPublicKeys
 	}
 	for _, token := range w.tokens {
@@ -98,7 +99,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port})
 		}
 	}
-	for _, s := range w.ranked() {
+	for _, s := range w.sessionsByPreference() {
 		routed.Endpoints = append(routed.Endpoints, routing.Endpoint{
 			Address: s.MeshAddress, GatewayID: s.gatewayID, SessionID: s.id, Starting: routing.NamesOf(s.Starting()),
 		})

@@ -10,21 +10,26 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 )
 
-// reasonNeverConnected is the only memory of an agent's past that status needs.
-const reasonNeverConnected = "NeverConnected"
+const (
+	// reasonNeverConnected is how a status remembers that no agent has ever connected.
+	reasonNeverConnected = "NeverConnected"
+	reasonSuspended      = "Suspended"
+)
 
-// status returns what w's status should be. rival is as from Fleet.rival.
-func (p *Planner) status(w, rival *workload, ports assignment, now time.Time) crds.RDEAgentStatus {
+// status returns what w's status should be. winner is the RDEAgent to which w has lost its identity,
+// or nil.
+func (p *Planner) status(w, winner *workload, ports assignment, now time.Time) crds.RDEAgentStatus {
 	status := crds.RDEAgentStatus{ObservedGeneration: w.agent.Generation}
 	if w.invalid != nil {
 		// It keeps its ports for when the spec is put right.
 		status.Phase, status.Services = crds.PhaseFailed, w.status.Services
 		status.Conditions = []metav1.Condition{notReady("InvalidSpec", fmt.Sprintf("The workload gets no traffic until this is put right: %.2000v", w.invalid))}
 	} else {
-		p.describe(&status, w, rival, ports)
+		p.describe(&status, w, winner, ports)
 	}
 	for i := range status.Conditions {
 		c := &status.Conditions[i]
@@ -37,18 +42,18 @@ func (p *Planner) status(w, rival *workload, ports assignment, now time.Time) cr
 }
 
 // describe fills in the status of an RDEAgent with a valid spec.
-func (p *Planner) describe(status *crds.RDEAgentStatus, w, rival *workload, ports assignment) {
+func (p *Planner) describe(status *crds.RDEAgentStatus, w, winner *workload, ports assignment) {
 	f := p.fleet
 	var serving *session
 	if len(w.sessions) > 0 {
-		serving = w.ranked()[0]
+		serving = w.sessionsByPreference()[0]
 		status.Agent = new(serving.Agent)
 	}
 	for _, service := range w.services {
 		s := crds.ServiceStatus{Name: service.Name, ID: w.agent.ServiceID(service.Name), Port: int32(ports.ports[service.Name])}
 		s.Address = f.settings.tcpAddress(s.Port)
-		// In a conflict these addresses lead to the rival.
-		if service.Protocol == crds.ProtocolHTTP && rival == nil {
+		// In a conflict these addresses lead to the older RDEAgent.
+		if service.Protocol == crds.ProtocolHTTP && winner == nil {
 			s.URL, s.HTTPSURL = f.settings.urls(w.agent, service.Name)
 		}
 		if serving != nil {
@@ -62,17 +67,17 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, rival *workload, port
 
 	connected, reported := f.agentConnected(w, serving), p.reported(w)
 	var ready metav1.Condition
-	status.Phase, ready = readiness(w, rival, connected, reported)
-	status.Conditions = []metav1.Condition{ready, connected, f.portsAssigned(w, rival, ports), servicesListening(w, serving)}
+	status.Phase, ready = readiness(w, winner, connected, reported)
+	status.Conditions = []metav1.Condition{ready, connected, f.portsAssigned(w, winner, ports), servicesListening(w, serving)}
 	// The others appear only while they have something to say.
 	status.Conditions = append(status.Conditions, reported...)
-	if rival != nil {
+	if winner != nil {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionConflict, metav1.ConditionTrue, ready.Reason, ready.Message))
 	}
-	if message := duplicateAgents(w.ranked()); message != "" {
+	if message := duplicateAgents(w.sessionsByPreference()); message != "" {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionDuplicateAgent, metav1.ConditionTrue, "SeveralAgents", message))
 	}
-	f.showSleep(status, w, serving)
+	f.sleepTarget(w).Describe(status, w.status.Phase)
 }
 
 func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
@@ -90,30 +95,31 @@ func notReady(reason, message string) metav1.Condition {
 	return condition(crds.ConditionReady, metav1.ConditionFalse, reason, message)
 }
 
-// readiness sums up the conditions, of which reported has the operator's.
-func readiness(w, rival *workload, connected metav1.Condition, reported []metav1.Condition) (phase crds.Phase, ready metav1.Condition) {
-	pod, token := meta.FindStatusCondition(reported, crds.ConditionPodReady), meta.FindStatusCondition(reported, crds.ConditionTokenAccepted)
-	phase, ready = summarizeConditions(w, rival, connected, pod, token)
-	if pod != nil {
-		// So that "kubectl wait" does not take the old pod's word for a new spec.
-		ready.ObservedGeneration = pod.ObservedGeneration
+// readiness derives the phase and the Ready condition from the other conditions. reported has the
+// runtime's.
+func readiness(w, winner *workload, connected metav1.Condition, reported []metav1.Condition) (phase crds.Phase, ready metav1.Condition) {
+	running, token := meta.FindStatusCondition(reported, crds.ConditionPodReady), meta.FindStatusCondition(reported, crds.ConditionTokenAccepted)
+	phase, ready = summarizeConditions(w, winner, connected, running, token)
+	if running != nil {
+		// This keeps "kubectl wait" from taking the readiness of an old spec for that of a new one.
+		ready.ObservedGeneration = running.ObservedGeneration
 	}
 	return phase, ready
 }
 
-func summarizeConditions(w, rival *workload, connected metav1.Condition, pod, token *metav1.Condition) (crds.Phase, metav1.Condition) {
+func summarizeConditions(w, winner *workload, connected metav1.Condition, running, token *metav1.Condition) (crds.Phase, metav1.Condition) {
 	switch {
-	case rival != nil:
+	case winner != nil:
 		return crds.PhaseFailed, notReady("IdentityTaken", fmt.Sprintf(
-			"The older %s has the identity %s too, so this one gets no traffic; give it another name, or delete the other.", rival.describe(), w.identity))
+			"The older %s has the identity %s too, so this one gets no traffic; give it another name, or delete the other.", winner.describe(), w.identity))
 	case w.agent.Spec.Suspended:
-		return crds.PhaseSuspended, notReady(reasonSuspended, "The workload gets no traffic while spec.suspended is true; start it with: warren start "+commandTarget(w.agent))
+		return crds.PhaseSuspended, notReady(reasonSuspended, "The workload gets no traffic while spec.suspended is true; start it with: warren start "+cliArguments(w.agent))
 	case token != nil && connected.Status != metav1.ConditionTrue:
 		return crds.PhaseFailed, notReady(token.Reason, token.Message)
-	case pod != nil && pod.Status != metav1.ConditionTrue && slices.Contains(podWaits, pod.Reason):
-		return crds.PhasePending, notReady(pod.Reason, pod.Message)
-	case pod != nil && pod.Status != metav1.ConditionTrue:
-		return crds.PhaseFailed, notReady(pod.Reason, pod.Message)
+	case running != nil && running.Status != metav1.ConditionTrue && runtime.IsPending(running.Reason):
+		return crds.PhasePending, notReady(running.Reason, running.Message)
+	case running != nil && running.Status != metav1.ConditionTrue:
+		return crds.PhaseFailed, notReady(running.Reason, running.Message)
 	case connected.Status == metav1.ConditionTrue:
 		return crds.PhaseReady, condition(crds.ConditionReady, metav1.ConditionTrue, "Serving", "The workload gets traffic.")
 	case connected.Reason == reasonNeverConnected:
@@ -127,9 +133,9 @@ func (f *Fleet) agentConnected(w *workload, serving *session) metav1.Condition {
 	if serving != nil {
 		return condition(kind, metav1.ConditionTrue, "Connected", fmt.Sprintf("The agent on %s is connected.", serving.origin()))
 	}
-	start, check := "start warren-agent with a token from: warren token agent "+commandTarget(w.agent), "check that warren-agent is running, and read its log."
-	if f.hasPod(w) {
-		check = "if the pod is running, read: warren logs " + commandTarget(w.agent) + " -c warren-agent"
+	start, check := "start warren-agent with a token from: warren token agent "+cliArguments(w.agent), "check that warren-agent is running, and read its log."
+	if w.traits.Managed {
+		check = "if the " + w.traits.Unit + " is running, read: warren logs " + cliArguments(w.agent) + " -c warren-agent"
 		start = check
 	} else if f.settings.Kubernetes && w.agent.Spec.AuthSecret != "" {
 		start = "start warren-agent with the token in the Secret " + w.agent.Spec.AuthSecret + "."
@@ -140,7 +146,7 @@ func (f *Fleet) agentConnected(w *workload, serving *session) metav1.Condition {
 	return condition(kind, metav1.ConditionFalse, "Disconnected", "The agent is no longer connected; "+check)
 }
 
-func commandTarget(agent *crds.RDEAgent) string {
+func cliArguments(agent *crds.RDEAgent) string {
 	if agent.Namespace == crds.DefaultNamespace {
 		return agent.Name
 	}
@@ -150,7 +156,7 @@ func commandTarget(agent *crds.RDEAgent) string {
 // origin quotes the host because the agent chose it.
 func (s *session) origin() string { return fmt.Sprintf("%q (%s)", s.Agent.Host, s.Agent.Address) }
 
-func (f *Fleet) portsAssigned(w, rival *workload, ports assignment) metav1.Condition {
+func (f *Fleet) portsAssigned(w, winner *workload, ports assignment) metav1.Condition {
 	const kind = crds.ConditionPortsAssigned
 	c := condition(kind, metav1.ConditionTrue, "Assigned", "")
 	var sentences []string
@@ -159,7 +165,7 @@ func (f *Fleet) portsAssigned(w, rival *workload, ports assignment) metav1.Condi
 		sentences = append(sentences, problem.message)
 	}
 	for _, service := range w.services {
-		if needsPort(service) && rival != nil {
+		if needsPort(service) && winner != nil {
 			return condition(kind, metav1.ConditionFalse, "IdentityTaken", "No ports are assigned while the conflict lasts.")
 		}
 		if service.Protocol == crds.ProtocolTCP && !needsPort(service) {

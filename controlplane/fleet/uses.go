@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -14,11 +15,11 @@ import (
 const recentMarks = 32
 
 // use says what w is doing, and if it is idle since when.
-func (f *Fleet) use(w *workload) (use api.Use, since time.Time) {
+func (w *workload) use() (use api.Use, since time.Time) {
 	switch state := w.scale.State; {
 	case w.agent.Spec.Suspended:
 		return api.Stopped, since
-	case len(w.sessions) == 0 && !f.hasPod(w), state.Phase == sleep.Asleep && state.Cause == sleep.Ended:
+	case len(w.sessions) == 0 && !w.traits.Managed, state.CommandEnded():
 		return api.Offline, since
 	case state.Phase == sleep.Asleep:
 		return api.Asleep, since
@@ -27,8 +28,8 @@ func (f *Fleet) use(w *workload) (use api.Use, since time.Time) {
 	case len(w.sessions) == 0:
 		return api.Offline, since
 	}
-	switch activity := w.ranked()[0].Activity; {
-	case activity == nil || w.ttl() == 0 || activity.State == sleep.Dormant || activity.State == sleep.Exited:
+	switch activity := w.sessionsByPreference()[0].Activity; {
+	case activity == nil || w.ttl() == 0 || activity.State == workloads.Dormant || activity.State == workloads.Exited:
 		return api.Awake, since
 	case activity.IdleSince.IsZero():
 		return api.InUse, since
@@ -37,15 +38,16 @@ func (f *Fleet) use(w *workload) (use api.Use, since time.Time) {
 	}
 }
 
-// NoteUses marks the changes of use since the last call as made now.
+// NoteUses adds a mark, with the time now, for each workload whose use has changed since the last
+// call.
 func (f *Fleet) NoteUses(now time.Time) {
 	now = now.UTC().Truncate(time.Second)
-	for !f.staleUses.empty() {
-		w := f.staleUses.pop()
+	for !f.staleUsage.empty() {
+		w := f.staleUsage.pop()
 		if w.agent == nil {
 			continue
 		}
-		use, since := f.use(w)
+		use, since := w.use()
 		mark := api.Mark{From: now, Use: use}
 		if n := len(w.marks); n > 0 {
 			switch last := w.marks[n-1]; {
@@ -58,8 +60,8 @@ func (f *Fleet) NoteUses(now time.Time) {
 				mark.From = since
 			}
 		}
-		f.marked++
-		w.marks, w.marked = append(w.marks[max(len(w.marks)-recentMarks+1, 0):], mark), f.marked
+		f.markCount++
+		w.marks, w.markCount = append(w.marks[max(len(w.marks)-recentMarks+1, 0):], mark), f.markCount
 	}
 }
 
@@ -71,14 +73,14 @@ func (f *Fleet) Marks(uid types.UID) (marks []api.Mark, exists bool) {
 	return nil, false
 }
 
-// MarksAfter returns the recent marks of the RDEAgents that have got one since the
-// call that returned a position. The first position is zero.
+// MarksAfter returns the recent marks of each RDEAgent that has a new one since position, and the
+// position for the next call. The first position is zero.
 func (f *Fleet) MarksAfter(position uint64) (marks map[types.UID][]api.Mark, next uint64) {
 	marks = map[types.UID][]api.Mark{}
 	for _, w := range f.byKey {
-		if w.marked > position {
+		if w.markCount > position {
 			marks[w.uid] = slices.Clone(w.marks)
 		}
 	}
-	return marks, f.marked
+	return marks, f.markCount
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
@@ -22,7 +23,7 @@ func TestUses(t *testing.T) {
 		return store.RDEAgentChange{Key: "default/studio", Agent: agent}
 	}
 	report := func(idleSince time.Time) store.Change {
-		return store.SessionChange{ID: "s", Session: &store.Session{WorkloadUID: "uid", Activity: &store.Activity{Command: true, IdleSince: idleSince}}}
+		return store.SessionChange{ID: "s", Session: &store.Session{WorkloadUID: "uid", Activity: &workloads.Report{Command: true, IdleSince: idleSince}}}
 	}
 	step := func(minute int, change store.Change) {
 		f.Apply(change)
@@ -34,7 +35,7 @@ func TestUses(t *testing.T) {
 	step(3, report(time.Time{}))
 	step(4, report(time.Time{}))
 	step(10, report(at(6)))
-	step(36, store.ScaleChange{UID: "uid", State: sleep.State{Phase: sleep.Asleep}, Revision: 1})
+	step(36, store.ScaleChange{UID: "uid", State: workloads.State{Phase: sleep.Asleep}, Revision: 1})
 	step(40, spec("30m", true))
 	want := []api.Mark{
 		{From: at(0), Use: api.Offline}, {From: at(1), Use: api.Awake}, {From: at(2), Use: api.Idle}, {From: at(3), Use: api.InUse},

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/gatewaypb"
@@ -123,22 +123,22 @@ func (h hello) session(s *gatewaypb.Session, nowMillis int64) *store.Session {
 	return session
 }
 
-func parseActivity(a *gatewaypb.Activity, nowMillis int64) *store.Activity {
+func parseActivity(a *gatewaypb.Activity, nowMillis int64) *workloads.Report {
 	if a == nil {
 		return nil
 	}
-	activity := &store.Activity{Epoch: a.GetEpoch(), Note: printable(a.GetNote()), Doubt: printable(a.GetDoubt()), Command: a.GetCommand()}
+	activity := &workloads.Report{Epoch: a.GetEpoch(), Note: printable(a.GetNote()), Doubt: printable(a.GetDoubt()), Command: a.GetCommand()}
 	idle := time.Duration(min(max(nowMillis-a.GetIdleSinceMillis(), 0), maxIdle.Milliseconds())) * time.Millisecond
 	idleSince := time.Now().Add(-idle).UTC().Round(time.Second)
 	switch a.GetState() {
 	case gatewaypb.ActivityState_ACTIVITY_STATE_IDLE:
 		activity.IdleSince = idleSince
 	case gatewaypb.ActivityState_ACTIVITY_STATE_DUE:
-		activity.State, activity.IdleSince = sleep.Due, idleSince
+		activity.State, activity.IdleSince = workloads.Due, idleSince
 	case gatewaypb.ActivityState_ACTIVITY_STATE_DORMANT:
-		activity.State = sleep.Dormant
+		activity.State = workloads.Dormant
 	case gatewaypb.ActivityState_ACTIVITY_STATE_EXITED:
-		activity.State = sleep.Exited
+		activity.State = workloads.Exited
 	}
 	for _, name := range a.GetStarting() {
 		if len(name) <= maxServiceName && len(activity.Starting) < maxServices {

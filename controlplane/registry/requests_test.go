@@ -6,13 +6,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 )
 
 func TestReportersClockDoesNotMatter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		parse := func(idleSince, now int64) (time.Duration, sleep.Activity) {
+		parse := func(idleSince, now int64) (time.Duration, workloads.Activity) {
 			a := parseActivity(&gatewaypb.Activity{State: gatewaypb.ActivityState_ACTIVITY_STATE_IDLE, IdleSinceMillis: idleSince}, now)
 			return time.Since(a.IdleSince), a.State
 		}
@@ -24,7 +24,7 @@ func TestReportersClockDoesNotMatter(t *testing.T) {
 		}
 		// Nor does a time make anything due.
 		for _, since := range []int64{math.MinInt64, -1 << 60, 1 << 60} {
-			if idle, state := parse(since, 0); idle < 0 || idle > maxIdle || state != sleep.Active {
+			if idle, state := parse(since, 0); idle < 0 || idle > maxIdle || state != workloads.Active {
 				t.Errorf("since %d: %q, and idle for %v", since, state, idle)
 			}
 		}

@@ -3,7 +3,7 @@ package store
 import (
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -64,7 +64,7 @@ type SessionChange struct {
 // ScaleChange has the zero State, and no Revision, if the state was deleted.
 type ScaleChange struct {
 	UID      types.UID
-	State    sleep.State
+	State    workloads.State
 	Revision int64
 }
 

@@ -2,11 +2,10 @@ package store
 
 import (
 	"net/netip"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -29,22 +28,7 @@ type Session struct {
 	AgentID     string                       `json:"agentId"`
 	Agent       crds.AgentStatus             `json:"agent"`
 	Services    map[string]crds.ServiceState `json:"services,omitempty"`
-	Activity    *Activity                    `json:"activity,omitempty"`
-}
-
-// Activity is what an agent says of its workload's use.
-type Activity struct {
-	Epoch uint64         `json:"epoch,omitempty"`
-	State sleep.Activity `json:"state,omitempty"`
-	Note  string         `json:"note,omitempty"`
-	// Doubt says why the agent cannot tell whether the workload is idle.
-	Doubt string `json:"doubt,omitempty"`
-	// IdleSince is by the clock of the replica that stored it, and only for people.
-	// It is zero while the workload is in use.
-	IdleSince time.Time `json:"idleSince,omitzero"`
-	Command   bool      `json:"command,omitempty"`
-	// Starting lists the services that are expected to accept connections soon.
-	Starting []string `json:"starting,omitempty"`
+	Activity    *workloads.Report            `json:"activity,omitempty"`
 }
 
 // Starting returns nil for a session without Activity.
@@ -72,7 +56,7 @@ const ScaleBatch = 126
 type ScaleWrite struct {
 	UID types.UID
 	// State replaces the one that was written at Revision. Nil deletes it.
-	State    *sleep.State
+	State    *workloads.State
 	Revision int64
 	// Answered, unless zero, is the revision of the PowerRequest that this deals with.
 	Answered int64

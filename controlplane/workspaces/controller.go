@@ -33,8 +33,8 @@ const startTimeoutSeconds = 300
 type Config struct {
 	Core   grpc.ClientConnInterface
 	Agents store.RDEAgents
-	// Pods says that RDEAgents can have them.
-	Pods bool
+	// RunsContainers says that the server's runtime runs an RDEAgent's workloadContainer.
+	RunsContainers bool
 	// Quota returns how many workspaces each of a team's users may have.
 	Quota func(ctx context.Context, team string) (int, error)
 	// Settle waits briefly for a write of an RDEAgent to take effect.

@@ -27,7 +27,7 @@ func parse(t *testing.T, text string) *template {
 
 func build(t *template, values map[string]any) (*crds.RDEAgent, error) {
 	agent := newAgent("default", "alice", "studio")
-	return agent, (&Controller{Config: Config{Pods: true}}).build(t, agent, nil, api.Origin{Parameters: values})
+	return agent, (&Controller{Config: Config{RunsContainers: true}}).build(t, agent, nil, api.Origin{Parameters: values})
 }
 
 const (

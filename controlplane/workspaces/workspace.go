@@ -48,7 +48,7 @@ func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin api.Or
 	}
 	origin.OwnerPorts, err = t.render(agent, values, func(p parameter, _, reason string) refusals { return invalid(parametersPath+p.Name, "%s", reason) })
 	agent.Annotations[api.OriginAnnotation] = toJSON(origin)
-	if spec := &agent.Spec; !c.Pods {
+	if spec := &agent.Spec; !c.RunsContainers {
 		if spec.WorkloadContainer != nil {
 			spec.SSHUser = "" // It is the image's.
 		}

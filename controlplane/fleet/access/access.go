@@ -6,7 +6,7 @@ import "github.com/warren-rde/warren/crds"
 // sshService is the name of a service that is taken to have a login of its own.
 const sshService = "ssh"
 
-// Defaults are a server's.
+// Defaults are the settings of a server that decide a service's default access.
 type Defaults struct {
 	// TCP is the administrator's choice, if there is one. It holds for every service.
 	TCP crds.Access
@@ -16,7 +16,7 @@ type Defaults struct {
 	IdentityProvider bool
 }
 
-// Of returns who may reach a service. localTarget says that it stands for that field.
+// Of returns who may reach a service. localTarget says that the service comes from spec.localTarget.
 func (d Defaults) Of(s crds.Service, localTarget bool) crds.Access {
 	if d.OnLoopbackOnly(s, localTarget) {
 		return crds.AccessPublic

@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	// agentIndex finds pods and claims by agentLabel, and secretIndex RDEAgents by authSecret.
+	// agentIndex finds pods and claims by agentLabel. secretIndex finds RDEAgents by authSecret.
 	agentIndex  = "rdeagent"
 	secretIndex = "authSecret"
 )
 
-// unthrottled leaves the pace to the API server's priority and fairness.
-func unthrottled(config *rest.Config) *rest.Config {
+// withoutRateLimit leaves rate limiting to the API server's priority and fairness.
+func withoutRateLimit(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.QPS, config.RateLimiter = -1, nil
 	return config
@@ -37,9 +37,10 @@ func (w warnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, te
 	w.logger.Warn("Kubernetes sent a warning", "warning", text)
 }
 
-func connect(ctx context.Context, config *Config) (cache.Cache, *cluster, error) {
-	restConfig := unthrottled(config.REST)
-	restConfig.WarningHandlerWithContext = warnings{config.Logger}
+// connect returns a client, and a cache that has not been started.
+func connect(ctx context.Context, config *Config, logger *slog.Logger) (client.Client, cache.Cache, error) {
+	restConfig := rest.CopyConfig(config.Installation.REST)
+	restConfig.WarningHandlerWithContext = warnings{logger}
 	api, err := client.New(restConfig, client.Options{FieldOwner: "warren"})
 	if err != nil {
 		return nil, nil, err
@@ -71,7 +72,7 @@ func connect(ctx context.Context, config *Config) (cache.Cache, *cluster, error)
 		return nil, nil, err
 	}
 	byAgent := func(object client.Object) []string { return []string{object.GetLabels()[agentLabel]} }
-	return informers, &cluster{Config: config, cached: informers, api: api}, errors.Join(
+	return api, informers, errors.Join(
 		informers.IndexField(ctx, &corev1.Pod{}, agentIndex, byAgent),
 		informers.IndexField(ctx, &corev1.PersistentVolumeClaim{}, agentIndex, byAgent),
 		informers.IndexField(ctx, rdeAgent(), secretIndex, func(object client.Object) []string {
@@ -80,7 +81,8 @@ func connect(ctx context.Context, config *Config) (cache.Cache, *cluster, error)
 		}))
 }
 
-// namespaces returns nil, which means all, for none.
+// namespaces returns the cache's setting for some namespaces. With no names it returns nil, which
+// means all.
 func namespaces(names []string) map[string]cache.Config {
 	if len(names) == 0 {
 		return nil
@@ -92,8 +94,8 @@ func namespaces(names []string) map[string]cache.Config {
 	return set
 }
 
-// trimSecret keeps the data of other people's Secrets out of memory: kubectl
-// copies it into an annotation.
+// trimSecret keeps the data of other people's Secrets out of memory. kubectl copies that data into an
+// annotation.
 func trimSecret(object any) (any, error) {
 	if secret, ok := object.(*metav1.PartialObjectMetadata); ok {
 		tokensOf, isRecord := secret.Annotations[kubestore.TokensOfAnnotation]

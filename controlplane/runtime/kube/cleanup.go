@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/backoff"
@@ -26,15 +27,15 @@ import (
 const (
 	// stopTimeout bounds each of Cleanup's two waits, within Helm's five minutes.
 	stopTimeout = 2 * time.Minute
-	// overdue is how long past its grace period a pod is taken to be on a dead node.
-	overdue = 15 * time.Second
+	// deadNodeDelay is how long after its grace period a pod is assumed to be on a dead node.
+	deadNodeDelay = 15 * time.Second
 )
 
-// Cleanup deletes what an installation's control planes have made, except claims and,
-// unless it is to purge, the Secrets with keys and tokens. It first waits for them to stop, as they would make it again, and it leaves the
-// RDEAgents Offline.
+// Cleanup deletes what an installation's control planes have made, and marks the RDEAgents Offline. It
+// keeps the claims, and unless purge is set the Secrets with keys and tokens. It first waits for the
+// control planes to stop, as they would make everything again.
 func Cleanup(ctx context.Context, config *rest.Config, in kubestore.Installation, purge bool, logger *slog.Logger) error {
-	api, err := client.New(unthrottled(config), client.Options{})
+	api, err := client.New(withoutRateLimit(config), client.Options{})
 	if err != nil {
 		return fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
@@ -88,8 +89,8 @@ func (c cleaner) deleteAll(ctx context.Context, namespaces []string, kind schema
 	return errors.Join(errs...)
 }
 
-// markUninstalled takes back what RDEAgents' status says is running. It keeps their
-// ports and conflicts, from which a new installation carries on.
+// markUninstalled changes each RDEAgent's status to say that nothing runs. It keeps ports and
+// conflicts, from which a new installation carries on.
 func (c cleaner) markUninstalled(ctx context.Context, namespaces []string) error {
 	var errs []error
 	for _, namespace := range namespaces {
@@ -98,12 +99,12 @@ func (c cleaner) markUninstalled(ctx context.Context, namespaces []string) error
 			errs = append(errs, fmt.Errorf("listing RDEAgents: %w", err))
 		}
 		for _, object := range list.Items {
-			agent, _ := kubestore.Decode(&object) // One that is invalid has a status too.
+			agent, _ := kubestore.Decode(&object) // An invalid RDEAgent has a status too.
 			if len(agent.Status.Conditions) == 0 {
 				continue
 			}
 			conditions := slices.DeleteFunc(agent.Status.Conditions, func(c metav1.Condition) bool { return c.Type != crds.ConditionConflict })
-			meta.SetStatusCondition(&conditions, *problemf("Uninstalled", "Warren has been uninstalled").condition(crds.ConditionReady, agent))
+			meta.SetStatusCondition(&conditions, *runtime.Problemf("Uninstalled", "Warren has been uninstalled").Condition(crds.ConditionReady, agent))
 			for i := range agent.Status.Services {
 				agent.Status.Services[i].State = ""
 			}
@@ -122,7 +123,7 @@ func (c cleaner) awaitNoPods(ctx context.Context, namespaces []string, selector 
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	mayRun := func(pod corev1.Pod) bool {
-		return !finished(&pod) && (pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < overdue)
+		return !finished(&pod) && (pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < deadNodeDelay)
 	}
 	for _, namespace := range namespaces {
 		for awaited := ""; ; {

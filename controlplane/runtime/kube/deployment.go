@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -19,21 +20,21 @@ import (
 // the generation that it had once it was annotated.
 const storedAnnotation = "frp.byai.io/stored-template"
 
-// syncDeployment creates a Deployment that was read and vetted, or brings all of it
-// but the replicas up to date.
-func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, deployment *appsv1.Deployment, pods []corev1.Pod) error {
-	template, err := w.podTemplate(agent, deployment.Spec.Template.Annotations[restartAnnotation])
+// syncDeployment creates a Deployment that has passed checkOwnership, or updates all of it but the
+// replica count.
+func (o *operator) syncDeployment(ctx context.Context, agent *crds.RDEAgent, deployment *appsv1.Deployment, pods []corev1.Pod) error {
+	template, err := o.podTemplate(agent, deployment.Spec.Template.Annotations[restartAnnotation])
 	if err != nil {
-		return problemf(reasonRejected, "The pod cannot be made: %v", err)
+		return runtime.Problemf(runtime.ReasonRejected, "The pod cannot be made: %v", err)
 	}
 	// A pod from before a restart is about to end, whatever it is doing.
 	staying := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 		return pod.Annotations[restartAnnotation] != deployment.Spec.Template.Annotations[restartAnnotation]
 	})
-	replace := shouldReplace(deployment, template, atWork(agent, staying))
-	err = w.saveChild(ctx, agent, deployment, func() {
+	replace := shouldReplace(deployment, template, userCodeRuns(agent, staying))
+	err = o.saveChild(ctx, agent, deployment, func() {
 		spec := &deployment.Spec
-		spec.Selector = &metav1.LabelSelector{MatchLabels: podSelector(w.Installation, agent)}
+		spec.Selector = &metav1.LabelSelector{MatchLabels: podSelector(o.Installation, agent)}
 		spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 		spec.RevisionHistoryLimit, spec.Paused = new(int32(1)), false
 		if !exists(deployment) {
@@ -44,37 +45,36 @@ func (w *workspaces) syncDeployment(ctx context.Context, agent *crds.RDEAgent, d
 		}
 	})
 	if err != nil || !replace && deployment.Annotations[storedAnnotation] == "" {
-		return err // A template that may have been edited is not to be vouched for.
+		return err // A template that may have been edited must not be recorded as the operator's.
 	}
-	return w.recordTemplate(ctx, deployment)
+	return o.recordTemplate(ctx, deployment)
 }
 
-// shouldReplace decides whether a Deployment gets a freshly rendered template,
-// which ends its pod. What only the installation has changed waits for a moment
-// when nobody is at work.
-func shouldReplace(deployment *appsv1.Deployment, fresh *corev1.PodTemplateSpec, atWork bool) bool {
+// shouldReplace decides whether a Deployment gets a freshly rendered template, which ends its pod. A
+// change that comes only from the installation waits until none of the user's code runs.
+func shouldReplace(deployment *appsv1.Deployment, fresh *corev1.PodTemplateSpec, running bool) bool {
 	live := &deployment.Spec.Template
 	switch {
 	case live.Annotations[specAnnotation] != fresh.Annotations[specAnnotation]:
 		return true
 	case deployment.Annotations[storedAnnotation] == "":
-		return !atWork // Nothing tells whether it was edited. If it was, the pod will end.
+		return !running // Without the record an edit cannot be detected, so the template is replaced between pods.
 	case edited(deployment):
 		return true
 	}
-	return !atWork && live.Annotations[revisionAnnotation] != fresh.Annotations[revisionAnnotation]
+	return !running && live.Annotations[revisionAnnotation] != fresh.Annotations[revisionAnnotation]
 }
 
-// edited tells whether someone has changed the template since the operator wrote it.
-// The generation alone also moves with the replicas, and the digest alone with a
-// webhook that changes the template at every write, or a new default of the API server.
+// edited reports whether someone has changed the template since the operator wrote it. That takes both
+// tests. The generation also changes with the replica count. The digest also changes with a webhook
+// that alters the template at every write, or with a new default of the API server.
 func edited(deployment *appsv1.Deployment) bool {
 	stored, _, _ := strings.Cut(deployment.Annotations[storedAnnotation], "@")
-	return !untouched(deployment) && stored != templateDigest(deployment)
+	return !atRecordedGeneration(deployment) && stored != templateDigest(deployment)
 }
 
-// untouched tells whether a Deployment is still at the generation that was recorded.
-func untouched(deployment *appsv1.Deployment) bool {
+// untouched reports whether a Deployment is still at the generation that was recorded.
+func atRecordedGeneration(deployment *appsv1.Deployment) bool {
 	return strings.HasSuffix(deployment.Annotations[storedAnnotation], fmt.Sprint("@", deployment.Generation))
 }
 
@@ -85,27 +85,27 @@ func templateDigest(deployment *appsv1.Deployment) string {
 	return digest(template)
 }
 
-// atWork tells whether a container of the workload's own has started, in a pod
-// that is not on its way out.
-func atWork(agent *crds.RDEAgent, pods []corev1.Pod) bool {
+// userCodeRuns reports whether one of the workload's own containers has started, in a pod that is not
+// terminating.
+func userCodeRuns(agent *crds.RDEAgent, pods []corev1.Pod) bool {
 	started := func(status corev1.ContainerStatus) bool {
 		return status.Name != agentContainer && (status.State.Running != nil || status.State.Terminated != nil)
 	}
 	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Labels[uidLabel] == string(agent.UID) && !leaving(&pod) &&
+		return pod.Labels[uidLabel] == string(agent.UID) && !terminating(&pod) &&
 			(pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(pod.Status.InitContainerStatuses, started))
 	})
 }
 
-// recordTemplate sets storedAnnotation. It names no resource version, with which it
-// would lose a race against the Deployment controller each time; at worst, a wrong
-// digest has the same template written once more.
-func (w *workspaces) recordTemplate(ctx context.Context, deployment *appsv1.Deployment) error {
-	if untouched(deployment) {
+// recordTemplate sets storedAnnotation. The patch names no resource version, because it would always
+// lose a race against the Deployment controller. At worst, a wrong digest causes the same template to
+// be written once more.
+func (o *operator) recordTemplate(ctx context.Context, deployment *appsv1.Deployment) error {
+	if atRecordedGeneration(deployment) {
 		return nil
 	}
 	stored := fmt.Sprintf("%s@%d", templateDigest(deployment), deployment.Generation+1)
 	patch := client.MergeFrom(deployment.DeepCopy())
 	metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, storedAnnotation, stored)
-	return w.write(ctx, "annotate", deployment, func() error { return w.api.Patch(ctx, deployment, patch) })
+	return o.write(ctx, "annotate", deployment, func() error { return o.api.Patch(ctx, deployment, patch) })
 }

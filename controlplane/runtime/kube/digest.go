@@ -33,7 +33,7 @@ func prune(value any, drop func(any) bool) any {
 	return value
 }
 
-// encode is for API types and decoded JSON, which always have an encoding.
+// encode returns the JSON of an API type or of decoded JSON. Neither can fail to encode.
 func encode(value any) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {

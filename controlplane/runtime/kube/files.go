@@ -20,8 +20,8 @@ const (
 // filesAnnotation is on a pod, and changes with the files that it mounts.
 const filesAnnotation = "frp.byai.io/files"
 
-// files returns the data of an RDEAgent's ConfigMap: all that changes without a
-// restart. Pods of earlier versions mount it too, so a key must never go.
+// files returns the data of an RDEAgent's ConfigMap, which is all that can change without a restart.
+// Pods made by earlier versions mount it too, so no key may ever be removed.
 func (c *Config) files(agent *crds.RDEAgent) map[string]string {
 	var services []crds.Service
 	for _, service := range agent.Spec.EffectiveServices() {
@@ -34,26 +34,26 @@ func (c *Config) files(agent *crds.RDEAgent) map[string]string {
 	return map[string]string{
 		servicesKey: string(encode(map[string]any{"services": services})),
 		keysKey:     keys.String(),
-		caKey:       string(c.CA),
+		caKey:       string(c.ca),
 	}
 }
 
-func (w *workspaces) syncFiles(ctx context.Context, agent *crds.RDEAgent) error {
+func (o *operator) syncFiles(ctx context.Context, agent *crds.RDEAgent) error {
 	config := &corev1.ConfigMap{ObjectMeta: childMeta(agent)}
-	return w.ensureChild(ctx, agent, config, func() { config.Data = with(config.Data, w.files(agent)) })
+	return o.ensureChild(ctx, agent, config, func() { config.Data = with(config.Data, o.files(agent)) })
 }
 
-// refreshFiles has the kubelet bring a running pod's files up to date. It does so
-// at any change to the pod, and otherwise only every minute or two, which is long
-// to wait for a new key or to keep accepting an old one.
-func (w *workspaces) refreshFiles(ctx context.Context, agent *crds.RDEAgent, pod *corev1.Pod, tokenVersion string) error {
-	version := digest([]string{w.files(agent)[keysKey], tokenVersion})
+// refreshFiles makes the kubelet update a running pod's files. The kubelet does that at any change to
+// the pod, and otherwise only every minute or two. That is too long to wait for a new key, or to keep
+// accepting an old one.
+func (o *operator) refreshFiles(ctx context.Context, agent *crds.RDEAgent, pod *corev1.Pod, tokenVersion string) error {
+	version := digest([]string{o.files(agent)[keysKey], tokenVersion})
 	if pod.Status.Phase != corev1.PodRunning || pod.Annotations[filesAnnotation] == version {
 		return nil
 	}
 	marked := pod.DeepCopy()
 	marked.Annotations = with(marked.Annotations, map[string]string{filesAnnotation: version})
-	return w.write(ctx, "annotate", marked, func() error {
-		return w.api.Patch(ctx, marked, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
+	return o.write(ctx, "annotate", marked, func() error {
+		return o.api.Patch(ctx, marked, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
 	})
 }

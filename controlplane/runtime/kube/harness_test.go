@@ -24,7 +24,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/test/must"
@@ -53,6 +54,7 @@ type world struct {
 	api       client.Client
 	namespace string
 	config    *Config
+	term      runtime.Term
 	stop      func()
 
 	mu       sync.Mutex
@@ -63,13 +65,13 @@ type world struct {
 	budget   int // How many more writes Leads allows. Negative means any number.
 	refusals int // How many it has refused.
 
-	order     sleep.Order // For every RDEAgent.
+	order     workloads.Order // For every RDEAgent.
 	reordered func(types.NamespacedName)
-	observed  []sleep.Observation // Those of this term.
+	observed  []workloads.Observation // Those of this term.
 }
 
 func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
-	api, err := client.New(unthrottled(admin), client.Options{})
+	api, err := client.New(withoutRateLimit(admin), client.Options{})
 	must.Do(t, err)
 	w := &world{T: t, admin: admin, api: api, namespace: namespace, config: testConfig(), stop: func() {}, admitted: map[types.UID]string{}, budget: -1}
 	own := namespace + "-system"
@@ -84,20 +86,33 @@ func newWorld(t *testing.T, admin *rest.Config, namespace string) *world {
 	w.create(&rbacv1.RoleBinding{ObjectMeta: endpoints, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: namespace}, Subjects: []rbacv1.Subject{{Kind: "User", Name: namespace}}})
 	c := w.config
 	c.Installation = kubestore.Installation{Namespace: own, Name: "warren", Watched: []string{namespace}}
-	c.REST = rest.CopyConfig(admin)
-	c.REST.Impersonate.UserName = namespace
-	c.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{w, next} })
-	c.surveyInterval = time.Hour // Tests count its requests.
-	c.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
-	c.Leads, c.AdmitToken, c.Report = w.leads, w.admit, w.report
-	c.Order = func(types.UID) (order sleep.Order) {
-		w.locked(func() { order = w.order })
-		return order
-	}
-	c.OnOrder = func(changed func(types.NamespacedName)) { w.locked(func() { w.reordered = changed }) }
-	c.Observe = func(_ types.UID, o sleep.Observation) { w.locked(func() { w.observed = append(w.observed, o) }) }
+	c.Installation.REST = rest.CopyConfig(admin)
+	c.Installation.REST.Impersonate.UserName = namespace
+	c.Installation.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{w, next} })
+	c.networkInterval = time.Hour // Tests count its requests.
+	c.AdmitToken = w.admit
+	w.term = runtime.Term{CA: c.ca, Leads: w.leads, Report: w.report, Metrics: runtime.NewMetrics(nil), Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	t.Cleanup(func() { w.stop() })
 	return w
+}
+
+// Workload implements runtime.Fleet.
+func (w *world) Workload(name types.NamespacedName) (workload runtime.Workload, valid bool) {
+	object := rdeAgent()
+	if err := w.api.Get(context.Background(), name, object); err != nil || object.GetDeletionTimestamp() != nil {
+		return workload, false
+	}
+	agent, err := kubestore.Decode(object)
+	w.locked(func() { workload = runtime.Workload{Agent: agent, Order: w.order} })
+	return workload, err == nil
+}
+
+// Watch implements runtime.Fleet. It announces only Orders, because the operator watches RDEAgents itself.
+func (w *world) Watch(changed func(types.NamespacedName)) { w.locked(func() { w.reordered = changed }) }
+
+// Observe implements runtime.Fleet.
+func (w *world) Observe(_ types.UID, o workloads.Observation) {
+	w.locked(func() { w.observed = append(w.observed, o) })
 }
 
 type recorder struct {
@@ -150,12 +165,13 @@ func (w *world) start() {
 	w.stop()
 	w.locked(func() { w.requests, w.observed, w.reports, w.refusals = nil, nil, map[string]*metav1.Condition{}, 0 })
 	ctx, cancel := context.WithCancel(context.Background())
-	done, config := make(chan error), *w.config
-	go func() { done <- Run(ctx, config) }()
+	done, kube, term := make(chan error), must.Get(New(*w.config))(w.T), w.term
+	term.Namespaces = w.config.Installation.Watched
+	go func() { done <- runtime.Reconcile(ctx, kube, w, term) }()
 	w.stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {
-			w.Errorf("Run: %v", err)
+			w.Errorf("Reconcile: %v", err)
 		}
 	})
 }
@@ -315,6 +331,7 @@ func (w *world) runPod(agent *crds.RDEAgent) *corev1.Pod {
 	w.await("the Deployment", "true", func() any { return w.deployment().Annotations[storedAnnotation] != "" })
 	pod := w.startPod()
 	w.awaitPod(agent, "True")
+	w.await("the pod's files", "true", func() any { return get[corev1.Pod](w, pod.Name).Annotations[filesAnnotation] != "" })
 	return pod
 }
 

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -38,22 +39,23 @@ func prefixes(texts ...string) (all []netip.Prefix) {
 	return all
 }
 
-// syncIsolation keeps the NetworkPolicy of an RDEAgent's pod. It admits nothing: the agent dials out.
-func (w *workspaces) syncIsolation(ctx context.Context, agent *crds.RDEAgent) error {
+// syncIsolation keeps the NetworkPolicy of an RDEAgent's pod. The policy admits no connection, because
+// the agent dials out.
+func (o *operator) syncIsolation(ctx context.Context, agent *crds.RDEAgent) error {
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: childMeta(agent)}
-	if !w.IsolatePods {
-		w.Report(agent.UID, crds.ConditionIsolated, nil)
-		return w.removeChild(ctx, agent, policy)
+	if !o.IsolatePods {
+		o.Report(agent.UID, crds.ConditionIsolated, nil)
+		return o.removeChild(ctx, agent, policy)
 	}
-	network := w.network.Load()
-	if w.layers(agent).Spec.HostNetwork {
-		p := problemf("HostNetwork", "The pod is on the host's network, to which no NetworkPolicy applies")
-		w.Report(agent.UID, crds.ConditionIsolated, p.condition(crds.ConditionIsolated, agent))
+	network := o.network.Load()
+	if o.userPodSettings(agent).Spec.HostNetwork {
+		p := runtime.Problemf("HostNetwork", "The pod is on the host's network, to which no NetworkPolicy applies")
+		o.Report(agent.UID, crds.ConditionIsolated, p.Condition(crds.ConditionIsolated, agent))
 	} else if network.settled {
-		w.Report(agent.UID, crds.ConditionIsolated, network.problem.condition(crds.ConditionIsolated, agent))
+		o.Report(agent.UID, crds.ConditionIsolated, network.notIsolated.Condition(crds.ConditionIsolated, agent))
 	}
-	rules, invalid := w.egress(agent, network.apiServers)
-	return errors.Join(invalid, w.ensureChild(ctx, agent, policy, func() {
+	rules, invalid := o.egress(agent, network.apiServers)
+	return errors.Join(invalid, o.ensureChild(ctx, agent, policy, func() {
 		policy.Spec = networkingv1.NetworkPolicySpec{
 			PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{agentLabel: agent.Name}},
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
@@ -64,7 +66,7 @@ func (w *workspaces) syncIsolation(ctx context.Context, agent *crds.RDEAgent) er
 
 // egress returns where a pod may connect. With an error, the rules lack only what its annotation asks for.
 func (c *Config) egress(agent *crds.RDEAgent, apiServers []netip.Prefix) (_ []networkingv1.NetworkPolicyEgressRule, invalid error) {
-	pod, resolvers := c.layers(agent), slices.Clone(c.Resolvers)
+	pod, resolvers := c.userPodSettings(agent), slices.Clone(c.Resolvers)
 	if pod.Spec.DNSConfig != nil {
 		for _, text := range pod.Spec.DNSConfig.Nameservers {
 			if server, err := netip.ParseAddr(text); err == nil {
@@ -75,11 +77,11 @@ func (c *Config) egress(agent *crds.RDEAgent, apiServers []netip.Prefix) (_ []ne
 	list := pod.Annotations[egressAnnotation]
 	opened, err := crds.Service{AllowFrom: strings.Fields(strings.ReplaceAll(list, ",", " "))}.AllowedPrefixes()
 	if err != nil {
-		invalid = problemf(reasonRejected, "The annotation %s is %.200q, but each of its entries %v", egressAnnotation, list, err)
+		invalid = runtime.Problemf(runtime.ReasonRejected, "The annotation %s is %.200q, but each of its entries %v", egressAnnotation, list, err)
 	}
 
 	peers := []networkingv1.NetworkPolicyPeer{
-		{NamespaceSelector: named(c.Installation.Namespace), PodSelector: &metav1.LabelSelector{MatchLabels: c.componentLabels("gateway")}},
+		{NamespaceSelector: namespaceSelector(c.Installation.Namespace), PodSelector: &metav1.LabelSelector{MatchLabels: c.componentLabels("gateway")}},
 		{PodSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: agentLabel, Operator: metav1.LabelSelectorOpDoesNotExist}}}},
 	}
 	guarded := slices.Concat(metadataRanges, apiServers)
@@ -92,8 +94,9 @@ func (c *Config) egress(agent *crds.RDEAgent, apiServers []netip.Prefix) (_ []ne
 	return []networkingv1.NetworkPolicyEgressRule{dnsRule(resolvers), {To: peers}}, invalid
 }
 
-// layers returns what the defaults and podTemplate say of a pod. What is wrong with them is reported when it is made.
-func (c *Config) layers(agent *crds.RDEAgent) (pod corev1.PodTemplateSpec) {
+// userPodSettings returns what the pod defaults and podTemplate set. It ignores errors, which
+// podTemplate reports.
+func (c *Config) userPodSettings(agent *crds.RDEAgent) (pod corev1.PodTemplateSpec) {
 	_ = json.Unmarshal(c.PodDefaults, &pod)
 	if template := agent.Spec.PodTemplate; template != nil {
 		_ = json.Unmarshal(template.Raw, &pod)
@@ -104,8 +107,8 @@ func (c *Config) layers(agent *crds.RDEAgent) (pod corev1.PodTemplateSpec) {
 // dnsRule also names the cluster's DNS pods, because policies see an address after a Service has translated it.
 func dnsRule(resolvers []netip.Addr) (rule networkingv1.NetworkPolicyEgressRule) {
 	rule.To = []networkingv1.NetworkPolicyPeer{
-		{NamespaceSelector: named(metav1.NamespaceSystem)},
-		{NamespaceSelector: named("openshift-dns")},
+		{NamespaceSelector: namespaceSelector(metav1.NamespaceSystem)},
+		{NamespaceSelector: namespaceSelector("openshift-dns")},
 		{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"k8s-app": "kube-dns"}}},
 	}
 	for _, server := range resolvers {
@@ -119,11 +122,11 @@ func dnsRule(resolvers []netip.Addr) (rule networkingv1.NetworkPolicyEgressRule)
 	return rule
 }
 
-func named(namespace string) *metav1.LabelSelector {
+func namespaceSelector(namespace string) *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
 }
 
-// ipBlock leaves out those of the closed ranges that are a part of the range, and not all of it.
+// ipBlock opens a range, except for those closed ranges that are strictly inside it.
 func ipBlock(open netip.Prefix, closed []netip.Prefix) networkingv1.NetworkPolicyPeer {
 	block := &networkingv1.IPBlock{CIDR: open.String()}
 	for _, prefix := range closed {

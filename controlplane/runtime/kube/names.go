@@ -18,11 +18,11 @@ const (
 	namePrefix = "rdeagent-"
 )
 
-// objectName is that of an RDEAgent's Deployment, ConfigMap, Secret and NetworkPolicy.
+// objectName returns the name of an RDEAgent's Deployment, ConfigMap, Secret and NetworkPolicy.
 func objectName(agent *crds.RDEAgent) string { return namePrefix + agent.Name }
 
-// claimName has a hash so that no two owners, and no two ways to place a hyphen,
-// lead to the same claim.
+// claimName includes a hash, so that different owners, or names that differ only in where a hyphen
+// falls, never share a claim.
 func claimName(agent *crds.RDEAgent, storage string) string {
 	return agent.Name + "-" + storage + "-" + digest([]string{agent.Spec.Owner, agent.Name, storage})[:10]
 }

@@ -17,8 +17,8 @@ import (
 func unenforced(w *world) {
 	mesh := must.Get(net.Listen("tcp", "127.0.0.1:0"))(w.T)
 	defer mesh.Close()
-	w.config.CheckIsolation, w.config.surveyInterval = true, 100*time.Millisecond
-	w.config.MeshAddresses = func() []netip.AddrPort { return []netip.AddrPort{mesh.Addr().(*net.TCPAddr).AddrPort()} }
+	w.config.CheckIsolation, w.config.networkInterval = true, 100*time.Millisecond
+	w.term.MeshAddresses = func() []netip.AddrPort { return []netip.AddrPort{mesh.Addr().(*net.TCPAddr).AddrPort()} }
 	w.start()
 	agent := w.studio("")
 	w.awaitCondition(agent, crds.ConditionIsolated, "False NetworkPolicyNotEnforced")

@@ -10,16 +10,16 @@ import (
 
 var refusedNodePort = regexp.MustCompile(`nodePort: Invalid value: (\d+)(?:.*valid ports is (\d+)-(\d+))?`)
 
-// nodePorts asks that a NodePort Service has each assigned port under its own
-// number, which is the one in the RDEAgent's address. Only the API server's
-// refusals tell which numbers can be had.
+// nodePorts tries to give each assigned port of a NodePort Service the node port of the same number,
+// because that number is in the RDEAgent's address. Only the API server's refusals show which numbers
+// are available.
 type nodePorts struct {
 	low, high int32 // The cluster's range, or zero while it is unknown.
 	taken     []int32
 }
 
-// ask sets the node ports of those after the first configured, and returns them.
-func (n *nodePorts) ask(service *corev1.Service, configured int) (asked []int32) {
+// request sets the node ports of the assigned ports, which follow the configured ones, and returns them.
+func (n *nodePorts) request(service *corev1.Service, configured int) (requested []int32) {
 	if service.Spec.Type != corev1.ServiceTypeNodePort {
 		return nil
 	}
@@ -31,23 +31,24 @@ func (n *nodePorts) ask(service *corev1.Service, configured int) (asked []int32)
 		port := &service.Spec.Ports[i]
 		inRange := n.high == 0 || n.low <= port.Port && port.Port <= n.high
 		if inRange && !inUse[port.Port] && !slices.Contains(n.taken, port.Port) {
-			port.NodePort, asked = port.Port, append(asked, port.Port)
+			port.NodePort, requested = port.Port, append(requested, port.Port)
 		}
 	}
-	return asked
+	return requested
 }
 
-// learn tells whether err refuses a port that was asked for, which then is not again.
-func (n *nodePorts) learn(err error, asked []int32) bool {
+// recordRefusal reports whether err refuses one of the requested ports. That port is not requested again.
+func (n *nodePorts) recordRefusal(err error, requested []int32) bool {
 	match := refusedNodePort.FindStringSubmatch(err.Error())
 	number := func(i int) int32 {
 		parsed, _ := strconv.ParseInt(match[i], 10, 32)
 		return int32(parsed)
 	}
-	if match == nil || !slices.Contains(asked, number(1)) {
+	if match == nil || !slices.Contains(requested, number(1)) {
 		return false
 	}
-	if n.taken = append(n.taken, number(1)); match[2] != "" {
+	n.taken = append(n.taken, number(1))
+	if match[2] != "" {
 		n.low, n.high = number(2), number(3)
 	}
 	return true

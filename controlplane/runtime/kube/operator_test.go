@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/test/kubetest"
@@ -116,12 +117,12 @@ func liveChanges(w *world) {
 
 func upgrade(w *world) {
 	agentImage := func() any { return w.deployment().Spec.Template.Spec.InitContainers[0].Image }
-	pods, err := NewPods(w.config.REST, w.config.Installation)
+	pods, err := New(*w.config)
 	must.Do(w.T, err)
 	agent := w.studio("")
-	_, err = pods.Logs(w.Context(), agent, corev1.PodLogOptions{})
-	if !errors.Is(err, ErrNoPod) || !errors.Is(pods.Restart(w.Context(), agent), ErrNoPod) {
-		w.Errorf("without a pod, Logs or Restart gave no ErrNoPod: %v", err)
+	_, err = pods.Logs(w.Context(), agent, runtime.LogOptions{})
+	if !errors.Is(err, errNoPod) || !errors.Is(pods.Restart(w.Context(), agent), errNoPod) {
+		w.Errorf("without a pod, Logs or Restart gave no errNoPod: %v", err)
 	}
 	w.start()
 	pod := w.runPod(agent)
@@ -162,7 +163,7 @@ func unseenRestart(w *world) {
 	w.start()
 	w.awaitPod(agent, "True")
 	equal(w.T, "the template", w.deployment().Spec.Template, before)
-	equal(w.T, "the new generation is recorded", untouched(w.deployment()), true)
+	equal(w.T, "the new generation is recorded", atRecordedGeneration(w.deployment()), true)
 }
 
 func lostRecord(w *world) {
@@ -177,7 +178,7 @@ func lostRecord(w *world) {
 	w.delete(pod)
 	w.await("the agent and the record, between pods", "warren:2 true", func() any {
 		deployment := w.deployment()
-		return fmt.Sprint(deployment.Spec.Template.Spec.InitContainers[0].Image, " ", untouched(deployment))
+		return fmt.Sprint(deployment.Spec.Template.Spec.InitContainers[0].Image, " ", atRecordedGeneration(deployment))
 	})
 }
 
@@ -241,7 +242,7 @@ func shortTerm(w *world) {
 	w.start()
 	w.config.Installation.Watched = []string{"default"}
 	forbidden, logged := context.WithCancel(w.Context())
-	w.config.Logger = slog.New(slog.NewTextHandler(onWrite(logged), nil))
+	w.term.Logger = slog.New(slog.NewTextHandler(onWrite(logged), nil))
 	w.start()
 	<-forbidden.Done()
 	w.stop()
@@ -329,9 +330,9 @@ func recreated(w *world) {
 	if claimInUse() == home || w.token(bob) == w.token(alice) {
 		w.Error("bob got alice's claim or token")
 	}
-	pods, err := NewPods(w.config.REST, w.config.Installation)
+	pods, err := New(*w.config)
 	must.Do(w.T, err)
-	if _, err := pods.Logs(w.Context(), bob, corev1.PodLogOptions{}); !errors.Is(err, ErrNoPod) {
+	if _, err := pods.Logs(w.Context(), bob, runtime.LogOptions{}); !errors.Is(err, errNoPod) {
 		w.Errorf("bob asking for logs while alice's pod stops: %v", err)
 	}
 
@@ -478,9 +479,9 @@ func cleanup(w *world) {
 	w.delete(controlPlane)
 	w.patchStatus(w.object(agent), condition(crds.ConditionConflict))
 	w.patchStatus(w.object(agent), `{phase: Ready, agent: {host: a}, services: [{name: ssh, id: ssh, port: 2000, state: Listening}]}`)
-	must.Do(w.T, Cleanup(w.Context(), w.admin, in, false, w.config.Logger))
+	must.Do(w.T, Cleanup(w.Context(), w.admin, in, false, w.term.Logger))
 	equal(w.T, "what exists afterwards, which is the Secrets", left(), "false false true false false true")
-	must.Do(w.T, Cleanup(w.Context(), w.admin, in, true, w.config.Logger))
+	must.Do(w.T, Cleanup(w.Context(), w.admin, in, true, w.term.Logger))
 	equal(w.T, "what exists after a purge", left(), "false false false false false false")
 	if claim := get[corev1.PersistentVolumeClaim](w, claimName(agent, "home")); !exists(claim) || claim.DeletionTimestamp != nil || !exists(get[corev1.Secret](w, "mine")) {
 		w.Error("the claim or the user's Secret was deleted")

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -27,18 +28,20 @@ func (c *Config) componentLabels(component string) map[string]string {
 	return map[string]string{instanceLabel: c.Installation.Name, componentLabel: component}
 }
 
-// reservedUse returns the first of Warren's own things that an RDEAgent names, or nil.
-func (c *Config) reservedUse(agent *crds.RDEAgent) *problem {
+// reservedUse returns a Problem if an RDEAgent uses one of Warren's own Secrets, accounts, claims or
+// labels, or could reach them through the host.
+func (c *Config) reservedUse(agent *crds.RDEAgent) *runtime.Problem {
 	in := c.Installation
 	if agent.Namespace != in.Namespace {
 		return nil
 	}
-	refuse := func(what, name string) *problem {
-		return problemf(reasonRejected, "The %s %s is Warren's own, and no RDEAgent may use it", what, name)
+	refuse := func(what, name string) *runtime.Problem {
+		return runtime.Problemf(runtime.ReasonRejected, "The %s %s is Warren's own, and no RDEAgent may use it", what, name)
 	}
 	if c.isReservedSecret(agent.Spec.AuthSecret) {
 		return refuse("Secret", agent.Spec.AuthSecret)
-	} else if agent.Spec.WorkloadContainer == nil {
+	}
+	if agent.Spec.WorkloadContainer == nil {
 		return nil
 	}
 	pod, err := c.podTemplate(agent, "")
@@ -64,12 +67,13 @@ func (c *Config) reservedUse(agent *crds.RDEAgent) *problem {
 		return refuse("label", instanceLabel+"="+in.Name)
 	}
 	if reachesHost(&pod.Spec) {
-		return problemf(reasonRejected, "A pod in Warren's own namespace may have no hostPath, host namespace or privileged container, with which it could read Warren's Secrets")
+		return runtime.Problemf(runtime.ReasonRejected, "A pod in Warren's own namespace may have no hostPath, host namespace or privileged container, with which it could read Warren's Secrets")
 	}
 	return nil
 }
 
-// reachesHost matters because the node daemons need the namespace to admit such pods.
+// reachesHost reports whether a pod has access to its node. Warren's namespace must admit such pods
+// for the node daemons' sake, so Kubernetes does not refuse them there.
 func reachesHost(pod *corev1.PodSpec) bool {
 	privileged := func(c corev1.Container) bool {
 		return c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
@@ -83,8 +87,8 @@ func (c *Config) isReservedSecret(name string) bool {
 	return c.Installation.OwnsSecret(name) || slices.Contains(c.ReservedSecrets, name) || strings.HasPrefix(name, "sh.helm.release.v1."+c.Installation.Name+".")
 }
 
-// secretsIn goes by the fields' names, so that it finds those of any kind of volume. Credentials
-// for pulling images are left out, as the pod never sees them.
+// secretsIn returns the Secrets that a pod names. It goes by the names of fields, so that it covers
+// every kind of volume. It leaves out the credentials for pulling images, which the pod never sees.
 func secretsIn(pod corev1.PodSpec) (names []string) {
 	pod.ImagePullSecrets = nil
 	var walk func(value any, ofSecret bool)
@@ -110,11 +114,9 @@ func secretsIn(pod corev1.PodSpec) (names []string) {
 }
 
 // refuseReserved ends the pod of an RDEAgent that may not have it, and keeps its volumes.
-func (w *workspaces) refuseReserved(ctx context.Context, agent *crds.RDEAgent, p *problem) error {
-	kind := crds.ConditionPodReady
+func (o *operator) refuseReserved(ctx context.Context, agent *crds.RDEAgent, p *runtime.Problem) error {
 	if agent.Spec.WorkloadContainer == nil {
-		kind = crds.ConditionTokenAccepted
+		o.Report(agent.UID, crds.ConditionTokenAccepted, p.Condition(crds.ConditionTokenAccepted, agent))
 	}
-	w.Report(agent.UID, kind, p.condition(kind, agent))
-	return errors.Join(w.AdmitToken(ctx, agent, ""), w.removeChild(ctx, agent, &appsv1.Deployment{}))
+	return errors.Join(p, o.AdmitToken(ctx, agent, ""), o.removeChild(ctx, agent, &appsv1.Deployment{}))
 }

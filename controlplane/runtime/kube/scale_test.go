@@ -10,23 +10,26 @@ import (
 	"sync"
 	"sync/atomic"
 
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/test/must"
 )
 
-func asleep(epoch uint64) sleep.Order { return sleep.Order{Asleep: true, Epoch: epoch} }
-func awake(epoch uint64) sleep.Order  { return sleep.Order{Epoch: epoch} }
+func asleep(epoch uint64) workloads.Order { return workloads.Order{Asleep: true, Epoch: epoch} }
+func awake(epoch uint64) workloads.Order  { return workloads.Order{Epoch: epoch} }
 
-// give is the scaler changing its order.
-func (w *world) give(order sleep.Order) {
+// setOrder changes the Order, as a decision to sleep or wake does.
+func (w *world) setOrder(order workloads.Order) {
 	w.locked(func() {
-		if w.order = order; w.reordered != nil {
+		w.order = order
+		if w.reordered != nil {
 			w.reordered(types.NamespacedName{Namespace: w.namespace, Name: "studio"})
 		}
 	})
@@ -42,24 +45,24 @@ func (w *world) scaling() any {
 func (w *world) awaitScaling(replicas int, mark string) {
 	w.Helper()
 	w.await("the Deployment", fmt.Sprintf("%d replicas, mark %q true", replicas, mark), func() any {
-		return fmt.Sprint(w.scaling(), " ", untouched(w.deployment()))
+		return fmt.Sprint(w.scaling(), " ", atRecordedGeneration(w.deployment()))
 	})
 }
 
 // awaitFinding waits until this is the latest observation.
-func (w *world) awaitFinding(epoch uint64, finding sleep.Finding) {
+func (w *world) awaitFinding(epoch uint64, finding workloads.Finding) {
 	w.Helper()
-	w.await("the observation", fmt.Sprint(sleep.Observation{Epoch: epoch, Finding: finding}), func() (last any) {
+	w.await("the observation", fmt.Sprint(workloads.Observation{Epoch: epoch, Finding: finding}), func() (last any) {
 		w.locked(func() { last = w.observed[max(len(w.observed)-1, 0):] })
 		return last
 	})
 }
 
 // neverFound checks all observations of this term.
-func (w *world) neverFound(findings ...sleep.Finding) {
+func (w *world) neverFound(findings ...workloads.Finding) {
 	w.Helper()
 	w.locked(func() {
-		if slices.ContainsFunc(w.observed, func(o sleep.Observation) bool { return slices.Contains(findings, o.Finding) }) {
+		if slices.ContainsFunc(w.observed, func(o workloads.Observation) bool { return slices.Contains(findings, o.Finding) }) {
 			w.Errorf("one of the findings %v is among %v", findings, w.observed)
 		}
 	})
@@ -74,8 +77,8 @@ func (w *world) sleeper(changes string) *crds.RDEAgent {
 	w.start()
 	agent := w.studio(changes)
 	w.endPod(w.runPod(agent))
-	w.give(asleep(1))
-	w.awaitFinding(1, sleep.Down)
+	w.setOrder(asleep(1))
+	w.awaitFinding(1, workloads.Stopped)
 	w.awaitScaling(0, "1")
 	return agent
 }
@@ -85,26 +88,26 @@ func sleepAndWake(w *world) {
 	agent := w.studio("ttl: 30m")
 	pod, template := w.runPod(agent), w.deployment().Spec.Template
 
-	w.give(asleep(1))
+	w.setOrder(asleep(1))
 	w.awaitScaling(0, "1")
 	w.awaitPod(agent, "False Stopped: The workload is asleep")
-	w.neverFound(sleep.Down)
+	w.neverFound(workloads.Stopped)
 	w.delete(pod) // It stays, with a deletionTimestamp.
-	w.awaitFinding(1, sleep.Down)
+	w.awaitFinding(1, workloads.Stopped)
 	equal(w.T, "scale-downs", w.scalings(), 1)
 	w.checkQuiet(agent)
-	w.awaitFinding(1, sleep.Down)
+	w.awaitFinding(1, workloads.Stopped)
 
-	w.give(awake(1))
+	w.setOrder(awake(1))
 	w.awaitScaling(1, "")
-	w.awaitFinding(1, sleep.Nothing)
+	w.awaitFinding(1, workloads.NoFinding)
 	w.awaitPod(agent, "Waiting for the previous pod")
 	w.endPod(pod)
 	w.runPod(agent)
 	equal(w.T, "the first write", w.writes()[0], "PUT "+w.namespace+"/deployments/"+child+"/scale")
 	equal(w.T, "scale-ups", w.scalings(), 1)
 	equal(w.T, "the template", w.deployment().Spec.Template, template)
-	w.neverFound(sleep.Raised, sleep.Lowered)
+	w.neverFound(workloads.StartedElsewhere, workloads.StoppedElsewhere)
 }
 
 // wakeAfterChanges looks at the Deployment before each write, so it sees every
@@ -123,13 +126,13 @@ func wakeAfterChanges(w *world) {
 
 	for i, want := range []string{"warren:3 studio:1", "warren:3 studio:2"} {
 		epoch := uint64(i + 1)
-		w.give(asleep(epoch))
+		w.setOrder(asleep(epoch))
 		w.awaitScaling(0, fmt.Sprint(epoch))
 		w.stop()
 		w.edit(agent, fmt.Sprintf(`{workloadContainer: {image: "studio:%d"}}`, epoch))
-		w.give(awake(epoch))
+		w.setOrder(awake(epoch))
 		w.config.AgentImage = "warren:3"
-		w.config.Leads = func(context.Context) error {
+		w.term.Leads = func(context.Context) error {
 			if *w.deployment().Spec.Replicas > 0 {
 				equal(w.T, "the images of a Deployment with a replica", images(), any(want))
 			}
@@ -148,7 +151,7 @@ func wakeComesFirst(w *world) {
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	w.give(awake(1))
+	w.setOrder(awake(1))
 	w.start()
 	w.await("the Deployment", `1 replicas, mark ""`, w.scaling)
 }
@@ -157,33 +160,33 @@ func otherOwner(w *world) {
 	agent := w.sleeper("ttl: 30m")
 	w.start()
 	w.patch(w.deployment(), `spec: {replicas: 3}`)
-	w.awaitFinding(1, sleep.Raised)
-	w.give(awake(1))
+	w.awaitFinding(1, workloads.StartedElsewhere)
+	w.setOrder(awake(1))
 	w.awaitScaling(3, "")
 	w.runPod(agent)
 	w.awaitPod(agent, "True ExtraReplicas: Something else has scaled the Deployment to 3")
 
 	w.patch(w.deployment(), `spec: {replicas: 0}`)
-	w.awaitFinding(1, sleep.Lowered)
+	w.awaitFinding(1, workloads.StoppedElsewhere)
 	w.awaitPod(agent, "False Stopped")
-	w.give(asleep(2))
+	w.setOrder(asleep(2))
 	w.awaitScaling(0, "2")
 	equal(w.T, "writes of the count", w.scalings(), 0)
 
 	w.edit(agent, `{ttl: null}`)
-	w.give(awake(2))
+	w.setOrder(awake(2))
 	w.awaitScaling(1, "")
 	w.start()
 	for _, replicas := range []string{"0", "3"} {
 		w.patch(w.deployment(), `spec: {replicas: `+replicas+`}`)
 		w.awaitScaling(1, "")
 	}
-	w.neverFound(sleep.Lowered)
+	w.neverFound(workloads.StoppedElsewhere)
 }
 
 // quickOwner raises the count between the scale-down and the mark.
 func quickOwner(w *world) {
-	w.config.Leads = func(context.Context) error {
+	w.term.Leads = func(context.Context) error {
 		if deployment := w.deployment(); exists(deployment) && *deployment.Spec.Replicas == 0 {
 			w.patch(deployment, `spec: {replicas: 1}`)
 		}
@@ -191,12 +194,12 @@ func quickOwner(w *world) {
 	}
 	w.start()
 	w.endPod(w.runPod(w.studio("ttl: 30m")))
-	w.give(asleep(1))
-	w.awaitFinding(1, sleep.Raised)
+	w.setOrder(asleep(1))
+	w.awaitFinding(1, workloads.StartedElsewhere)
 	w.awaitScaling(1, "1")
 	w.stop()
 	equal(w.T, "scale-downs", w.scalings(), 1)
-	w.neverFound(sleep.Down)
+	w.neverFound(workloads.Stopped)
 }
 
 // refusedSleep has a policy that lets nobody scale.
@@ -213,8 +216,8 @@ func refusedSleep(w *world) {
 		err := w.api.SubResource("scale").Update(w.Context(), w.deployment(), client.WithSubResourceBody(scale), client.DryRunAll)
 		return strings.Contains(fmt.Sprint(err), "floor")
 	})
-	w.give(asleep(1))
-	w.awaitFinding(1, sleep.Survived)
+	w.setOrder(asleep(1))
+	w.awaitFinding(1, workloads.NeverStopped)
 }
 
 // barred shows that a ttl gives nobody a say in a stop or a conflict.
@@ -229,34 +232,34 @@ func barred(w *world) {
 
 	w.edit(agent, `{suspended: true}`)
 	w.await("before the scaler has seen the stop", `0 replicas, mark "0"`, w.scaling)
-	w.give(asleep(1))
-	w.awaitFinding(1, sleep.Down)
+	w.setOrder(asleep(1))
+	w.awaitFinding(1, workloads.Stopped)
 	w.patch(w.deployment(), `spec: {replicas: 1}`)
 	w.await("after kubectl scale", `0 replicas, mark "1"`, w.scaling)
 	w.awaitPod(agent, "False Stopped: The RDEAgent is suspended")
 
 	w.edit(agent, `{suspended: false}`)
-	w.give(awake(1))
+	w.setOrder(awake(1))
 	w.awaitScaling(1, "")
-	w.neverFound(sleep.Raised, sleep.Lowered)
+	w.neverFound(workloads.StartedElsewhere, workloads.StoppedElsewhere)
 }
 
 // forgottenSleep has etcd lose its data. Without a ttl, only the mark tells the
 // sleep from drift.
 func forgottenSleep(w *world) {
 	agent := w.sleeper("")
-	w.give(asleep(7))
+	w.setOrder(asleep(7))
 	w.awaitScaling(0, "7")
 	w.stop()
-	w.give(sleep.Order{})
+	w.setOrder(workloads.Order{})
 	w.checkQuiet(agent)
-	w.awaitFinding(0, sleep.Lowered)
+	w.awaitFinding(0, workloads.StoppedElsewhere)
 	w.awaitPod(agent, "False Stopped")
 
-	w.give(asleep(1))
-	w.awaitFinding(1, sleep.Down)
+	w.setOrder(asleep(1))
+	w.awaitFinding(1, workloads.Stopped)
 	equal(w.T, "writes of the count", w.scalings(), 0)
-	w.give(awake(1))
+	w.setOrder(awake(1))
 	w.awaitScaling(1, "")
 }
 
@@ -264,9 +267,9 @@ func forgottenSleep(w *world) {
 func scalingCut(w *world) {
 	const writes = 3 // The count, the mark, and the record of the template.
 	w.sleeper("ttl: 30m")
-	cut := func(order sleep.Order, allowed int) {
+	cut := func(order workloads.Order, allowed int) {
 		w.stop()
-		w.give(order)
+		w.setOrder(order)
 		w.locked(func() { w.budget = allowed })
 		w.start()
 		w.await("deposed", "true", func() (deposed any) {
@@ -275,7 +278,7 @@ func scalingCut(w *world) {
 		})
 		w.stop()
 		equal(w.T, "the writes of a deposed leader", len(w.writes()), allowed)
-		w.neverFound(sleep.Raised, sleep.Lowered)
+		w.neverFound(workloads.StartedElsewhere, workloads.StoppedElsewhere)
 		w.locked(func() { w.budget = -1 })
 		w.start()
 	}
@@ -283,30 +286,42 @@ func scalingCut(w *world) {
 		epoch := uint64(allowed + 1)
 		cut(awake(epoch), allowed)
 		w.awaitScaling(1, "")
-		w.neverFound(sleep.Raised, sleep.Lowered)
+		w.neverFound(workloads.StartedElsewhere, workloads.StoppedElsewhere)
 		cut(asleep(epoch+1), allowed)
 		w.awaitScaling(0, fmt.Sprint(epoch+1))
-		w.awaitFinding(epoch+1, sleep.Down)
-		w.neverFound(sleep.Raised, sleep.Lowered)
+		w.awaitFinding(epoch+1, workloads.Stopped)
+		w.neverFound(workloads.StartedElsewhere, workloads.StoppedElsewhere)
 	}
 }
 
-// staleCache offers scale versions of the Deployment that are long past.
+// A frozenCache has one version of the Deployment, and no pods.
+type frozenCache struct{ deployment *appsv1.Deployment }
+
+func (c frozenCache) Get(_ context.Context, _ client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+	c.deployment.DeepCopyInto(object.(*appsv1.Deployment))
+	return nil
+}
+
+func (frozenCache) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
+
+func (w *world) operatorThatSees(deployment *appsv1.Deployment) *operator {
+	return &operator{Config: w.config, Term: w.term, api: w.api, cached: frozenCache{deployment}, states: map[types.NamespacedName]*workloadState{}}
+}
+
+// staleCache gives the operator versions of the Deployment that are long past.
 func staleCache(w *world) {
 	agent := w.sleeper("ttl: 30m")
 	unmarked, raised := w.deployment(), w.deployment()
 	delete(unmarked.Annotations, stoppedAnnotation)
 	raised.Spec.Replicas = new(int32(1))
-	direct := &workspaces{cluster: &cluster{Config: w.config, api: w.api}}
 
 	w.stop()
-	_, err := direct.scale(w.Context(), agent, raised, nil, false)
-	must.Do(w.T, err)
-	w.give(awake(1))
-	_, err = direct.scale(w.Context(), agent, unmarked, nil, false)
-	must.Do(w.T, err)
+	finding := must.Get(w.operatorThatSees(raised).Stop(w.Context(), runtime.Workload{Agent: agent, Order: asleep(1)}))(w.T)
+	equal(w.T, "the finding of Stop", finding, workloads.Stopped)
+	finding = must.Get(w.operatorThatSees(unmarked).Start(w.Context(), runtime.Workload{Agent: agent, Order: awake(1)}))(w.T)
+	equal(w.T, "the finding of Start", finding, workloads.NoFinding)
 	equal(w.T, "the Deployment", w.scaling(), any(`1 replicas, mark ""`))
-	w.neverFound(sleep.Raised, sleep.Lowered)
+	w.neverFound(workloads.StartedElsewhere, workloads.StoppedElsewhere)
 }
 
 // lateWrite freezes a leader just after it has made sure that it leads. Its successor
@@ -316,11 +331,11 @@ func lateWrite(w *world) {
 	agent := w.studio("ttl: 30m")
 	w.endPod(w.runPod(agent))
 	w.stop()
-	w.give(asleep(1))
+	w.setOrder(asleep(1))
 
 	var deposed atomic.Bool
-	frozen, thaw, config := make(chan struct{}), make(chan struct{}), *w.config
-	config.Leads = func(context.Context) error {
+	frozen, thaw, leader := make(chan struct{}), make(chan struct{}), w.operatorThatSees(w.deployment())
+	leader.Leads = func(context.Context) error {
 		if deposed.Swap(true) {
 			return context.Canceled
 		}
@@ -329,17 +344,15 @@ func lateWrite(w *world) {
 		return nil
 	}
 	var old sync.WaitGroup
-	deployment := w.deployment()
 	old.Go(func() {
-		direct := &workspaces{cluster: &cluster{Config: &config, api: w.api}}
-		if _, err := direct.scale(w.Context(), agent, deployment, nil, false); err == nil {
+		if _, err := leader.Stop(w.Context(), runtime.Workload{Agent: agent, Order: asleep(1)}); err == nil {
 			w.Error("a deposed leader has carried out its order")
 		}
 	})
 	<-frozen
 	w.start()
-	w.awaitFinding(1, sleep.Down)
-	w.give(awake(1))
+	w.awaitFinding(1, workloads.Stopped)
+	w.setOrder(awake(1))
 	w.awaitScaling(1, "")
 	w.stop()
 	close(thaw)
@@ -352,9 +365,9 @@ func asleepWithoutDeployment(w *world) {
 	w.stop()
 	w.delete(w.deployment())
 	w.checkQuiet(agent)
-	w.awaitFinding(1, sleep.Down)
+	w.awaitFinding(1, workloads.Stopped)
 	w.awaitPod(agent, "False Stopped")
-	w.give(awake(1))
+	w.setOrder(awake(1))
 	w.runPod(agent)
 	equal(w.T, "the claim exists", exists(get[corev1.PersistentVolumeClaim](w, claimName(agent, "home"))), true)
 }

@@ -13,11 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 )
@@ -28,20 +29,20 @@ const configuredAnnotation = "frp.byai.io/configured"
 
 // publicService reconciles the Service through which TCP ports are reached.
 type publicService struct {
-	*cluster
+	*operator
 
 	// refusals has the ports that Kubernetes would not add. They are left out until
 	// retryAt, so that the search for them is not repeated for each new port.
-	refusals map[int32]*problem
+	refusals map[int32]*runtime.Problem
 	retryAt  time.Time
 
 	nodePorts nodePorts
 }
 
-func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+func (s *publicService) reconcile(ctx context.Context, _ types.NamespacedName) (again time.Duration, _ error) {
 	agents := rdeAgentList()
 	if err := s.cached.List(ctx, agents, client.UnsafeDisableDeepCopy); err != nil {
-		return reconcile.Result{}, unlessDone(ctx, err)
+		return 0, err
 	}
 	var ports []int32
 	for _, agent := range agents.Items {
@@ -50,19 +51,16 @@ func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (rec
 	slices.Sort(ports)
 
 	service, err := s.sync(ctx, slices.Compact(ports))
-	failure := problemIn(err)
-	switch {
-	case stale(err):
-		return reconcile.Result{RequeueAfter: retryStale}, nil
-	case err != nil && failure == nil:
-		return reconcile.Result{}, unlessDone(ctx, err)
+	failure := runtime.ProblemIn(err)
+	if err != nil && failure == nil {
+		return 0, markStale(err)
 	}
 	for _, agent := range agents.Items {
 		var condition *metav1.Condition
 		for _, port := range assignedPorts(&agent) {
 			if why := s.whyUnreachable(service, port, failure); why != nil && condition == nil {
 				condition = &metav1.Condition{
-					Type: crds.ConditionPortsExposed, Status: metav1.ConditionFalse, Reason: why.reason,
+					Type: crds.ConditionPortsExposed, Status: metav1.ConditionFalse, Reason: why.Reason,
 					Message: fmt.Sprintf("Port %d cannot be reached from outside the cluster. %v", port, why),
 				}
 			}
@@ -70,26 +68,28 @@ func (s *publicService) Reconcile(ctx context.Context, _ reconcile.Request) (rec
 		s.Report(agent.GetUID(), crds.ConditionPortsExposed, condition)
 	}
 	if failure == nil && len(s.refusals) > 0 {
-		return reconcile.Result{RequeueAfter: max(time.Until(s.retryAt), retryStale)}, nil
+		return max(time.Until(s.retryAt), portBatchDelay), nil
 	}
-	return reconcile.Result{}, err
+	return 0, err
 }
 
-// whyUnreachable takes what sync returned.
-func (s *publicService) whyUnreachable(service *corev1.Service, port int32, failure *problem) *problem {
+// whyUnreachable says why a port cannot be reached through the Service that sync returned, or returns
+// nil.
+func (s *publicService) whyUnreachable(service *corev1.Service, port int32, failure *runtime.Problem) *runtime.Problem {
 	if service == nil {
 		return nil
 	}
 	if !exposes(service, port) {
-		return cmp.Or(failure, s.refusals[port], problemf(reasonRejected, "The Service %s has that port for another purpose, or drops it", service.Name))
+		return cmp.Or(failure, s.refusals[port], runtime.Problemf(runtime.ReasonRejected, "The Service %s has that port for another purpose, or drops it", service.Name))
 	}
 	if nodePort := findPort(service.Spec.Ports, corev1.ProtocolTCP, port).NodePort; service.Spec.Type == corev1.ServiceTypeNodePort && nodePort != port {
-		return problemf(reasonOtherNodePort, "It is not to be had as a node port; use port %d of a node instead", nodePort)
+		return runtime.Problemf("OtherNodePort", "It is not to be had as a node port; use port %d of a node instead", nodePort)
 	}
 	return nil
 }
 
-// assignedPorts reads the status alone, which also an invalid RDEAgent has.
+// assignedPorts returns an RDEAgent's ports. It reads only the status, which an invalid RDEAgent has
+// too.
 func assignedPorts(agent *unstructured.Unstructured) (ports []int32) {
 	field, _, _ := unstructured.NestedFieldNoCopy(agent.Object, "status", "services")
 	services, _ := field.([]any)
@@ -102,8 +102,8 @@ func assignedPorts(agent *unstructured.Unstructured) (ports []int32) {
 	return ports
 }
 
-// sync returns the Service as it is stored, also with a problem, or nil if none is
-// configured.
+// sync updates the Service and returns it as it is stored, even together with a Problem. It returns
+// nil if no Service is configured.
 func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Service, error) {
 	var name string
 	if s.PublicService != nil && len(s.PublicService.Spec.Ports)+len(ports) > 0 { // A Service must have a port.
@@ -118,16 +118,16 @@ func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Servic
 		return nil, err
 	}
 	if exists(service) && service.Labels[kubestore.InstallationLabel] != s.Installation.ID() && service.Annotations[configuredAnnotation] == "" {
-		service.Spec.Ports = nil // Whatever they lead to, it is not known to be a gateway.
-		return service, problemf(reasonNotOwned, "The Service %s/%s is in the way and is not Warren's", service.Namespace, name)
+		service.Spec.Ports = nil // These ports are not known to lead to a gateway.
+		return service, runtime.Problemf(runtime.ReasonNotOwned, "The Service %s/%s is in the way and is not Warren's", service.Namespace, name)
 	}
 
 	if !time.Now().Before(s.retryAt) {
-		s.refusals = map[int32]*problem{}
+		s.refusals = map[int32]*runtime.Problem{}
 	}
 	ports = slices.DeleteFunc(ports, func(port int32) bool { return s.refusals[port] != nil })
 	err := s.apply(ctx, service, ports)
-	if problemIn(err) == nil {
+	if runtime.ProblemIn(err) == nil {
 		return service, err
 	}
 	// Find out whether the configuration is at fault, or some of the new ports.
@@ -142,23 +142,23 @@ func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Servic
 		}
 	}
 	if s.refusals == nil {
-		s.refusals = map[int32]*problem{}
+		s.refusals = map[int32]*runtime.Problem{}
 	}
 	_, err = s.add(ctx, service, kept, added)
 	// The search takes up to two requests a port.
-	s.retryAt = time.Now().Add(max(recheck, time.Duration(len(s.refusals))*time.Second))
+	s.retryAt = time.Now().Add(max(runtime.RecheckInterval, time.Duration(len(s.refusals))*time.Second))
 	return service, err
 }
 
-// add adds as many ports as Kubernetes takes, by halves, and returns all that the
-// Service has then.
+// add adds as many ports as Kubernetes accepts, finding the refused ones by bisection. It returns all
+// the ports that the Service has afterwards.
 func (s *publicService) add(ctx context.Context, service *corev1.Service, have, ports []int32) ([]int32, error) {
 	all := slices.Concat(have, ports)
 	switch err := s.apply(ctx, service, all); {
-	case problemIn(err) == nil:
+	case runtime.ProblemIn(err) == nil:
 		return all, err
 	case len(ports) == 1:
-		s.refusals[ports[0]] = problemIn(err)
+		s.refusals[ports[0]] = runtime.ProblemIn(err)
 		return have, nil
 	}
 	have, err := s.add(ctx, service, have, ports[:len(ports)/2])
@@ -168,18 +168,18 @@ func (s *publicService) add(ctx context.Context, service *corev1.Service, have, 
 	return s.add(ctx, service, have, ports[len(ports)/2:])
 }
 
-// apply stores the Service with these ports, and only then changes service.
+// apply saves the Service with these ports. It changes service only if that succeeds.
 func (s *publicService) apply(ctx context.Context, service *corev1.Service, ports []int32) error {
 	for {
 		next, err := s.renderService(service, ports)
 		if err != nil {
 			return err
 		}
-		asked := s.nodePorts.ask(next, len(s.PublicService.Spec.Ports))
+		requested := s.nodePorts.request(next, len(s.PublicService.Spec.Ports))
 		if err = s.save(ctx, service, next); err == nil {
 			*service = *next
 		}
-		if err == nil || !s.nodePorts.learn(err, asked) {
+		if err == nil || !s.nodePorts.recordRefusal(err, requested) {
 			return err
 		}
 	}
@@ -212,7 +212,8 @@ func (c *Config) renderService(live *corev1.Service, assigned []int32) (*corev1.
 	if !json.Valid(last) {
 		last = nil
 	}
-	// With the annotation in both, dropping the last of the others drops only that one.
+	// The annotation goes into the patch too, so that removing the last configured annotation does not
+	// remove the whole map.
 	record := string(encode(configured))
 	configured.Annotations = with(configured.Annotations, map[string]string{configuredAnnotation: record})
 	schema, err := strategicpatch.NewPatchMetaFromStruct(live)

@@ -22,8 +22,8 @@ const (
 	specAnnotation = "frp.byai.io/spec"
 	// revisionAnnotation has the digest of the template as it was rendered.
 	revisionAnnotation = "frp.byai.io/revision"
-	// These two are kubectl's, so "kubectl rollout restart" and "kubectl logs" do
-	// what warren does.
+	// These two belong to kubectl. Using them makes "kubectl rollout restart" and "kubectl logs" do
+	// the same as the warren command.
 	restartAnnotation          = "kubectl.kubernetes.io/restartedAt"
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 )
@@ -42,8 +42,8 @@ const (
 	shareDir    = "/opt/warren"
 )
 
-// CheckPodDefaults returns what is wrong with a value for Config.PodDefaults.
-func CheckPodDefaults(defaults []byte) error {
+// checkPodDefaults returns what is wrong with a value for Config.PodDefaults.
+func checkPodDefaults(defaults []byte) error {
 	config := Config{AgentImage: "agent", PodDefaults: defaults}
 	_, err := config.podTemplate(&crds.RDEAgent{Spec: crds.RDEAgentSpec{WorkloadContainer: &corev1.Container{Image: "workload"}}}, "")
 	return err
@@ -65,8 +65,8 @@ func specDigest(agent *crds.RDEAgent) string {
 	})
 }
 
-// sharesProcesses returns true if the agent must see the workload's processes to
-// measure them, and otherwise nil, which is in no digest.
+// sharesProcesses returns true if the agent must see the workload's processes to measure them.
+// Otherwise it returns nil, which a digest leaves out.
 func sharesProcesses(agent *crds.RDEAgent) *bool {
 	if agent.Spec.BusyAbove == nil || agent.Spec.BusyAbove.IsZero() {
 		return nil
@@ -108,7 +108,7 @@ func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.
 			"use nodeSelector with " + corev1.LabelHostname)
 	}
 
-	keepSingle(&pod.Spec, agent)
+	allowOnlyOnePod(&pod.Spec, agent)
 	pod.Labels = with(with(pod.Labels, objectLabels(c.Installation, agent)), podSelector(c.Installation, agent))
 	pod.Annotations = with(pod.Annotations, map[string]string{specAnnotation: specDigest(agent), defaultContainerAnnotation: name})
 	if restartedAt != "" {
@@ -161,7 +161,7 @@ func (c *Config) sidecar(agent *crds.RDEAgent) corev1.Container {
 		"--token-file=" + agentDir + "/" + tokenKey,
 		"--share-dir=" + shareDir,
 	}
-	if len(c.CA) > 0 {
+	if len(c.ca) > 0 {
 		args = append(args, "--ca-file="+agentDir+"/"+caKey)
 	}
 	return corev1.Container{
@@ -242,11 +242,11 @@ func mergePatch[T any](value *T, patch []byte) (*T, error) {
 	return merged, json.UnmarshalCaseSensitivePreserveInts(data, merged)
 }
 
-// keepSingle has the scheduler hold a pod back until the one before it is gone.
-// The Recreate strategy does that only for a new template, and not for a pod that
-// is deleted or evicted, or whose RDEAgent is created again. All Linux nodes are
-// one domain of this key, and the rule holds while no control plane runs.
-func keepSingle(pod *corev1.PodSpec, agent *crds.RDEAgent) {
+// allowOnlyOnePod makes the scheduler hold a pod back until the previous one is gone. The Recreate
+// strategy does that only for a new template, not for a pod that is deleted or evicted, or whose
+// RDEAgent is created again. All Linux nodes share one value of this topology key, and the rule holds
+// even while no control plane runs.
+func allowOnlyOnePod(pod *corev1.PodSpec, agent *crds.RDEAgent) {
 	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
 	anti := cmp.Or(pod.Affinity.PodAntiAffinity, &corev1.PodAntiAffinity{})
 	anti.RequiredDuringSchedulingIgnoredDuringExecution = append(anti.RequiredDuringSchedulingIgnoredDuringExecution, corev1.PodAffinityTerm{

@@ -59,9 +59,9 @@ func studio(t *testing.T, changes string) *crds.RDEAgent {
 
 func testConfig() *Config {
 	return &Config{
-		Metrics:      NewMetrics(nil),
+
 		Installation: kubestore.Installation{Namespace: "system", Name: "warren"},
-		AgentImage:   "warren:1", ServerURL: "wss://warren.system.svc/ws", CA: []byte("a CA"), IsolatePods: true,
+		AgentImage:   "warren:1", ServerURL: "wss://warren.system.svc/ws", ca: []byte("a CA"), IsolatePods: true,
 	}
 }
 
@@ -182,7 +182,7 @@ func TestCheckPodDefaults(t *testing.T) {
 		`{"spec": {"nodeName": "a"}}`:    "nodeName",
 		`{`:                              "JSON",
 	} {
-		if err := CheckPodDefaults([]byte(defaults)); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := checkPodDefaults([]byte(defaults)); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", defaults, err, want)
 		}
 	}
@@ -215,7 +215,7 @@ func TestWhatReplacesAPod(t *testing.T) {
 	equal(t, "the same as an edit", shouldReplace(defaulted, &running.Spec.Template, true), true)
 
 	upgraded := testConfig()
-	upgraded.AgentImage, upgraded.ServerURL, upgraded.CA, upgraded.PodDefaults = "warren:2", "ws://new", nil, []byte(`{"spec": {"subdomain": "a"}}`)
+	upgraded.AgentImage, upgraded.ServerURL, upgraded.ca, upgraded.PodDefaults = "warren:2", "ws://new", nil, []byte(`{"spec": {"subdomain": "a"}}`)
 	fresh := render(t, upgraded, studio(t, ""))
 	equal(t, "an upgrade, at work", shouldReplace(running, fresh, true), false)
 	equal(t, "an upgrade, between pods", shouldReplace(running, fresh, false), true)

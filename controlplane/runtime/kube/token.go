@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 )
@@ -35,73 +36,76 @@ func secretMetadata() *metav1.PartialObjectMetadata {
 
 func tokenIn(secret *corev1.Secret) string { return strings.TrimSpace(string(secret.Data[tokenKey])) }
 
-// syncToken has gateways accept the token that the RDEAgent's Secret holds, and
-// reports TokenAccepted. It returns the version of that Secret, and a problem only
-// if no pod could start with it.
-func (w *workspaces) syncToken(ctx context.Context, agent *crds.RDEAgent) (version string, err error) {
-	var unusable *problem
+// syncToken makes gateways accept the token in the RDEAgent's Secret, and reports TokenAccepted. It
+// returns the version of that Secret. It returns a Problem only if no pod could start with the Secret.
+func (o *operator) syncToken(ctx context.Context, agent *crds.RDEAgent) (version string, err error) {
+	var unusable *runtime.Problem
 	switch {
 	case agent.Spec.AuthSecret != "":
-		version, unusable, err = w.admitUsersToken(ctx, agent)
+		version, unusable, err = o.admitUsersToken(ctx, agent)
 	case agent.Spec.WorkloadContainer != nil:
-		version, err = w.admitGeneratedToken(ctx, agent)
+		version, err = o.admitGeneratedToken(ctx, agent)
 	default:
-		err = w.AdmitToken(ctx, agent, "")
+		err = o.AdmitToken(ctx, agent, "")
 	}
-	if err != nil && problemIn(err) == nil {
+	if err != nil && runtime.ProblemIn(err) == nil {
 		return "", err
 	}
-	w.Report(agent.UID, crds.ConditionTokenAccepted, unusable.condition(crds.ConditionTokenAccepted, agent))
-	if unusable != nil && unusable.reason == reasonMissingSecret {
+	o.Report(agent.UID, crds.ConditionTokenAccepted, unusable.Condition(crds.ConditionTokenAccepted, agent))
+	if unusable != nil && unusable.Reason == runtime.ReasonMissingSecret {
 		return "", unusable
 	}
 	if err == nil && (version == "" || tokenSecretName(agent) != objectName(agent)) {
-		err = w.removeChild(ctx, agent, secretMetadata())
+		err = o.removeChild(ctx, agent, secretMetadata())
 	}
 	return version, err
 }
 
-func (w *workspaces) admitUsersToken(ctx context.Context, agent *crds.RDEAgent) (version string, unusable *problem, err error) {
-	secret, err := w.readSecret(ctx, agent)
+func (o *operator) admitUsersToken(ctx context.Context, agent *crds.RDEAgent) (version string, unusable *runtime.Problem, err error) {
+	secret, err := o.readSecret(ctx, agent)
 	if err != nil {
 		return "", nil, err
 	}
 	token := tokenIn(secret)
 	switch _, hasKey := secret.Data[tokenKey]; {
 	case !exists(secret):
-		unusable = problemf(reasonMissingSecret, "The Secret %s, which authSecret names, does not exist; create it with the key %q", secret.Name, tokenKey)
+		unusable = runtime.Problemf(runtime.ReasonMissingSecret, "The Secret %s, which authSecret names, does not exist; create it with the key %q", secret.Name, tokenKey)
 	case !hasKey:
-		unusable = problemf(reasonMissingSecret, "The Secret %s, which authSecret names, has no key %q", secret.Name, tokenKey)
+		unusable = runtime.Problemf(runtime.ReasonMissingSecret, "The Secret %s, which authSecret names, has no key %q", secret.Name, tokenKey)
 	case len(token) < minTokenLength:
-		token, unusable = "", problemf(reasonTokenTooShort, "The token in the Secret %s must have at least %d characters", secret.Name, minTokenLength)
+		token, unusable = "", runtime.Problemf(runtime.ReasonTokenTooShort, "The token in the Secret %s must have at least %d characters", secret.Name, minTokenLength)
 	}
-	if key := client.ObjectKeyFromObject(agent); exists(secret) {
-		w.missingSince.Delete(key)
-	} else if since, _ := w.missingSince.LoadOrStore(key, time.Now()); time.Since(since.(time.Time)) < cmp.Or(w.secretGrace, defaultSecretGrace) {
+	state := o.stateOf(agent)
+	if exists(secret) {
+		state.secretMissingSince = time.Time{}
+	} else if state.secretMissingSince.IsZero() {
+		state.secretMissingSince = time.Now()
+	}
+	if !exists(secret) && time.Since(state.secretMissingSince) < cmp.Or(o.secretGrace, defaultSecretGrace) {
 		return "", unusable, nil
 	}
 	// The status names the token, so that it stays revoked if the record of revocations is lost.
-	revoked := problemf(reasonTokenRevoked, "The token in the Secret %s, with the digest %.6s, has been revoked; put a new one there", secret.Name, digest(token))
-	if stored := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionTokenAccepted); stored != nil && stored.Message == revoked.message {
+	revoked := runtime.Problemf(runtime.ReasonTokenRevoked, "The token in the Secret %s, with the digest %.6s, has been revoked; put a new one there", secret.Name, digest(token))
+	if stored := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionTokenAccepted); stored != nil && stored.Message == revoked.Message {
 		token, unusable = "", revoked
 	}
-	if err = w.AdmitToken(ctx, agent, token); errors.Is(err, kubestore.ErrTokenRevoked) {
+	if err = o.AdmitToken(ctx, agent, token); errors.Is(err, kubestore.ErrTokenRevoked) {
 		unusable, err = revoked, nil
 	}
 	return secret.ResourceVersion, unusable, err
 }
 
-func (w *workspaces) admitGeneratedToken(ctx context.Context, agent *crds.RDEAgent) (version string, err error) {
-	secret, err := w.readSecret(ctx, agent)
+func (o *operator) admitGeneratedToken(ctx context.Context, agent *crds.RDEAgent) (version string, err error) {
+	secret, err := o.readSecret(ctx, agent)
 	if err != nil {
 		return "", err
 	}
-	if err := w.vet(ctx, agent, secret); err != nil {
+	if err := o.checkOwnership(ctx, agent, secret); err != nil {
 		return "", err
 	}
 	// The token is stored before it is admitted, so a crash in between loses nothing.
 	admit := func(renew bool) error {
-		err := w.saveChild(ctx, agent, secret, func() {
+		err := o.saveChild(ctx, agent, secret, func() {
 			if renew {
 				secret.Data = map[string][]byte{tokenKey: []byte(identity.NewAgentToken())}
 			}
@@ -109,8 +113,8 @@ func (w *workspaces) admitGeneratedToken(ctx context.Context, agent *crds.RDEAge
 		if err != nil {
 			return err
 		}
-		w.rememberSecret(agent, secret)
-		return w.AdmitToken(ctx, agent, tokenIn(secret))
+		o.stateOf(agent).secret = secret.DeepCopy()
+		return o.AdmitToken(ctx, agent, tokenIn(secret))
 	}
 	if err = admit(len(tokenIn(secret)) < minTokenLength); errors.Is(err, kubestore.ErrTokenRevoked) {
 		err = admit(true)
@@ -121,27 +125,21 @@ func (w *workspaces) admitGeneratedToken(ctx context.Context, agent *crds.RDEAge
 // readSecret returns the Secret with the RDEAgent's token, with only its name if
 // there is none. The cache holds no Secret's data, so it is fetched when its
 // metadata shows a change.
-func (w *workspaces) readSecret(ctx context.Context, agent *crds.RDEAgent) (*corev1.Secret, error) {
+func (o *operator) readSecret(ctx context.Context, agent *crds.RDEAgent) (*corev1.Secret, error) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: agent.Namespace, Name: tokenSecretName(agent)}}
 	key, seen := client.ObjectKeyFromObject(secret), secretMetadata()
-	if err := w.cached.Get(ctx, key, seen); client.IgnoreNotFound(err) != nil {
+	if err := o.cached.Get(ctx, key, seen); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	if known, ok := w.secrets.Load(client.ObjectKeyFromObject(agent)); ok {
-		if known := known.(*corev1.Secret); known.UID == seen.UID && known.ResourceVersion == seen.ResourceVersion {
-			return known.DeepCopy(), nil
-		}
+	if known := o.stateOf(agent).secret; known != nil && known.UID == seen.UID && known.ResourceVersion == seen.ResourceVersion {
+		return known.DeepCopy(), nil
 	}
 	if !exists(seen) && agent.Spec.AuthSecret != "" {
-		return secret, nil // The watch tells when it comes.
+		return secret, nil // Its creation will cause another reconciliation.
 	}
-	if err := w.api.Get(ctx, key, secret); err != nil {
+	if err := o.api.Get(ctx, key, secret); err != nil {
 		return secret, client.IgnoreNotFound(err)
 	}
-	w.rememberSecret(agent, secret)
+	o.stateOf(agent).secret = secret.DeepCopy()
 	return secret, nil
-}
-
-func (w *workspaces) rememberSecret(agent *crds.RDEAgent, secret *corev1.Secret) {
-	w.secrets.Store(client.ObjectKeyFromObject(agent), secret.DeepCopy())
 }

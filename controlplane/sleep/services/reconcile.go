@@ -76,7 +76,7 @@ func (t *term) reconcile(ctx context.Context, target ref) (after time.Duration, 
 	}
 	if step.phase != s.phase {
 		r.recordTransition(s, step, now)
-		t.enqueue(target, step.phase == sleep.Waking)
+		t.queue.Add(target, step.phase == sleep.Waking)
 	}
 	due := step.phase == sleep.Awake && s.idleLeft <= 0
 	t.etcd.notifyOnVerdict(target, r.snapshot, step.phase == sleep.Announced, blocked != nil)
@@ -252,7 +252,7 @@ func (r *reconciliation) writeEntries(ctx context.Context, phase sleep.Phase, cl
 	}
 	for ip := range w.entries {
 		if c := r.snapshot.records[ip]; c.entry == nil && c.wakeRequested() {
-			r.enqueue(r.ref, true) // A node has asked before the Service was listed again.
+			r.queue.Add(r.ref, true) // A node has asked before the Service was listed again.
 		}
 	}
 	return r.etcd.commit(ctx, r.snapshot, w)
@@ -311,7 +311,7 @@ func (r *reconciliation) act(ctx context.Context, do action, s inputs) error {
 		return err
 	}
 	r.written = after
-	r.enqueue(r.ref, true)
+	r.queue.Add(r.ref, true)
 	switch {
 	case before == after:
 	case do == scaleDown:

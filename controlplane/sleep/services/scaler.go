@@ -23,12 +23,11 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
 	"github.com/warren-rde/warren/controlplane/election"
 	"github.com/warren-rde/warren/controlplane/sleep/replicas"
+	"github.com/warren-rde/warren/controlplane/workqueue"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/coordination"
 )
@@ -89,7 +88,7 @@ type term struct {
 	kube   *kubeCache
 	etcd   *serviceCache
 	writer replicas.Writer
-	queue  priorityqueue.PriorityQueue[ref]
+	queue  *workqueue.Queue[ref]
 	events record.EventRecorder
 
 	mu     sync.Mutex
@@ -102,12 +101,12 @@ func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []s
 	defer s.metrics.endTerm()
 	group, ctx := errgroup.WithContext(ctx)
 	t := &term{Scaler: s, writer: newWriter(s.api, leads(s.config.Etcd, elected)), states: map[ref]*workloadState{}}
-	t.queue = priorityqueue.New("", func(o *priorityqueue.Opts[ref]) {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ref](10*time.Millisecond, 10*time.Second)
+	t.queue = workqueue.New(ctx, workqueue.Config[ref]{
+		Reconcile: t.reconcile, Failed: t.logFailure,
+		Workers: workers, Timeout: reconcileTimeout, MinRetry: 10 * time.Millisecond, MaxRetry: 10 * time.Second,
 	})
-	context.AfterFunc(ctx, t.queue.ShutDown)
 	t.etcd = &serviceCache{
-		etcd: s.config.Etcd, fence: elected.Fence(), enqueue: t.enqueue, quorum: newQuorum(s.config.Alone, time.Now()),
+		etcd: s.config.Etcd, fence: elected.Fence(), enqueue: t.queue.Add, quorum: newQuorum(s.config.Alone, time.Now()),
 		records: map[netip.Addr]*serviceRecord{}, byWorkload: map[ref][]netip.Addr{}, announced: map[ref]bool{}, blocked: map[ref]bool{},
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
@@ -119,9 +118,7 @@ func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []s
 			return err
 		}
 		s.metrics.cache.Store(t.etcd)
-		for range workers {
-			group.Go(func() error { return t.work(ctx) })
-		}
+		group.Go(func() error { t.queue.Run(ctx); return nil })
 		return t.upkeep(ctx)
 	})
 	return group.Wait()
@@ -189,36 +186,11 @@ func (t *term) upkeep(ctx context.Context) error {
 	}
 }
 
-func (t *term) enqueue(r ref, urgent bool) {
-	priority := 0
-	if urgent {
-		priority = 1
-	}
-	t.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, r)
-}
-
-func (t *term) work(ctx context.Context) error {
-	for {
-		r, priority, shutDown := t.queue.GetWithPriority()
-		if shutDown || ctx.Err() != nil {
-			return ctx.Err()
-		}
-		attempt, cancel := context.WithTimeout(ctx, reconcileTimeout)
-		after, err := t.reconcile(attempt, r)
-		cancel()
-		if err != nil {
-			if ctx.Err() == nil && !errors.Is(err, errStale) && !apierrors.IsConflict(err) {
-				t.metrics.failures.Inc()
-				t.logger.Warn("cannot scale a Service; trying again", "namespace", r.namespace, "workload", r.String(), "error", err)
-			}
-			t.queue.AddWithOpts(priorityqueue.AddOpts{RateLimited: true, Priority: &priority}, r)
-		} else {
-			t.queue.Forget(r)
-			if after > 0 {
-				t.queue.AddAfter(r, after)
-			}
-		}
-		t.queue.Done(r)
+// logFailure ignores a lost race, which is routine.
+func (t *term) logFailure(r ref, err error) {
+	if !errors.Is(err, errStale) && !apierrors.IsConflict(err) {
+		t.metrics.failures.Inc()
+		t.logger.Warn("cannot scale a Service; trying again", "namespace", r.namespace, "workload", r.String(), "error", err)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 )
@@ -30,7 +30,7 @@ func decodeChange(key string, kv *mvccpb.KeyValue) (change store.Change, err err
 		tokens, err := decode[[]store.AgentToken](kv)
 		return store.AgentTokensChange{UID: types.UID(name), Tokens: tokens}, err
 	case scalePrefix:
-		state, err := decode[sleep.State](kv)
+		state, err := decode[workloads.State](kv)
 		return store.ScaleChange{UID: types.UID(name), State: state, Revision: kv.GetModRevision()}, err
 	case requestsPrefix:
 		request, err := decode[store.PowerRequest](kv)

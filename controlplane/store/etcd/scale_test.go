@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/must"
@@ -14,7 +15,7 @@ import (
 
 func TestWriteScale(t *testing.T) {
 	client := etcdtest.New(t)
-	s, fence, asleep := open(t, client), modified("/deposed", 0), &sleep.State{Phase: sleep.Asleep, Epoch: 1}
+	s, fence, asleep := open(t, client), modified("/deposed", 0), &workloads.State{Phase: sleep.Asleep, Epoch: 1}
 	write := func(what string, want int, writes ...store.ScaleWrite) int64 {
 		t.Helper()
 		stored, revision, err := s.WriteScale(t.Context(), fence, writes)

@@ -1,4 +1,4 @@
-package sleep
+package workloads
 
 import (
 	"flag"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -58,7 +59,7 @@ func simulate(seed uint64, r rules) *world {
 	}
 	for quiet, rounds := 0, 0; quiet < 50 && w.err == nil; rounds++ {
 		before := w.state
-		if run(1, never); w.atRest() && w.state == before {
+		if run(1, never); w.settled() && w.state == before {
 			quiet++
 		} else if quiet = 0; rounds > 4000 {
 			w.fail("an idle target does not come to rest")
@@ -98,15 +99,15 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	}
 	for name, broken := range map[string]rules{
 		"sleep needs agreement": eachReport(func(s State, r *Report) {
-			if s.Phase == Announced {
-				*r = Report{Epoch: s.Epoch, Activity: Dormant}
+			if s.Phase == sleep.Announced {
+				*r = Report{Epoch: s.Epoch, State: Dormant}
 			}
 		}),
 		"a report holds for one epoch":   eachReport(func(s State, r *Report) { r.Epoch = s.Epoch }),
-		"a visitor wakes":                leader(func(t *Target) { t.Wanted = t.Wanted && t.State.Phase != Asleep }),
-		"a visitor keeps awake":          leader(func(t *Target) { t.Wanted = t.Wanted && t.State.Phase != Awake }),
-		"a pod must be seen to go":       leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Down} }),
-		"a stop holds":                   leader(func(t *Target) { t.Suspended = t.Suspended && !t.Wanted }),
+		"a visitor wakes":                leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Asleep }),
+		"a visitor keeps awake":          leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Awake }),
+		"a pod must be seen to go":       leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Stopped} }),
+		"a stop holds":                   leader(func(t *Target) { t.Suspended = t.Suspended && !t.WakeRequested }),
 		"a dying pod stays dormant":      agent(func(o *tunnel.SleepOrder, _ *tunnel.Standing) { o.Slept = 0 }),
 		"a new pod ignores an old sleep": agent(func(_ *tunnel.SleepOrder, a *tunnel.Standing) { a.Served = true }),
 		"an old order is ignored":        agent(func(o *tunnel.SleepOrder, a *tunnel.Standing) { a.Epoch = min(a.Epoch, o.Epoch-1) }),

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestCensus(t *testing.T) {
+func TestCounts(t *testing.T) {
 	s := settings()
 	s.LastPort, s.ReservedPorts = 2004, []uint16{2004}
 	w := newWorld(t, s)

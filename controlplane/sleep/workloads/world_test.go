@@ -1,10 +1,11 @@
-package sleep
+package workloads
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -100,7 +101,7 @@ type agent struct {
 }
 
 func (a *agent) session() *session {
-	return &session{Report{Epoch: a.Epoch, Activity: a.activity}, a.running && a.warmup == 0}
+	return &session{Report{Epoch: a.Epoch, State: a.activity}, a.running && a.warmup == 0}
 }
 
 func (a *agent) become(epoch uint64, activity Activity) {
@@ -201,15 +202,15 @@ func (w *world) stop(a *agent, explicit bool) {
 
 func (w *world) lead() {
 	t := Target{
-		State: w.state, Disposable: w.pod, Observation: w.observation.arrived, Revision: 1, Timed: true,
-		Suspended: w.suspended, SleepNow: w.sleepNow, Overdue: w.announcedFor > 60,
+		State: w.state, Managed: w.pod, Observation: w.observation.arrived, Generation: 1, SleepsWhenIdle: true,
+		Suspended: w.suspended, SleepRequested: w.sleepNow, Overdue: w.announcedFor > 60,
 	}
 	for _, g := range w.gateways {
 		if s := g.stored.arrived.session; s != nil {
 			t.Reports = append(t.Reports, s.Report)
 		}
 		wake := g.stored.arrived.wake
-		t.Wanted = t.Wanted || wake != nil && *wake == w.state.Epoch
+		t.WakeRequested = t.WakeRequested || wake != nil && *wake == w.state.Epoch
 	}
 	t.Stoppable = w.pod || len(t.Reports) > 0
 	w.sleepNow = false
@@ -218,7 +219,7 @@ func (w *world) lead() {
 		w.note("%+v on %+v", next, t)
 		w.state, w.announcedFor = next, 0
 	}
-	if w.suspended && w.state.Phase == Waking {
+	if w.suspended && w.state.Phase == sleep.Waking {
 		w.fail("a stop was undone")
 	}
 }
@@ -234,7 +235,7 @@ func (w *world) actuate() {
 			w.stop(a, state.Cause == Suspended)
 			a.dying, a.agreed = true, state.Cause != Suspended
 		}
-		w.observation.send(Observation{state.Epoch, Down})
+		w.observation.send(Observation{state.Epoch, Stopped})
 	case a == nil:
 		w.note("a pod starts")
 		for i := range w.gateways {
@@ -257,16 +258,16 @@ func (w *world) serve(g *gateway) {
 	state, a := g.policy.arrived, w.agent
 	admits := func() bool {
 		s, held := a.gateway.session.arrived, a.gateway.policy.arrived
-		return (held.Phase == Awake || held.Phase != Asleep && s.Epoch == held.Epoch) && s.listening && s.Activity != Dormant
+		return (held.Phase == sleep.Awake || held.Phase != sleep.Asleep && s.Epoch == held.Epoch) && s.listening && s.State != Dormant
 	}
 	switch {
 	case g.waiting == 0:
-		if state.Phase == Awake || state.Phase == Waking {
+		if state.Phase == sleep.Awake || state.Phase == sleep.Waking {
 			g.wake = nil
 		}
-	case state.Phase == Asleep && state.Cause == Suspended:
+	case state.Phase == sleep.Asleep && state.Cause == Suspended:
 		g.waiting = 0 // Refused.
-	case state.Phase != Asleep && a != nil && admits():
+	case state.Phase != sleep.Asleep && a != nil && admits():
 		g.waiting, a.admitted = 0, a.admitted+g.waiting
 	default:
 		g.wake = &state.Epoch
@@ -278,9 +279,9 @@ func (w *world) instruct(a *agent) {
 	state := a.gateway.policy.arrived
 	order := tunnel.SleepOrder{Step: tunnel.StepWake, Epoch: state.Epoch, Slept: state.Slept, Pod: w.pod}
 	switch state.Phase {
-	case Announced:
+	case sleep.Announced:
 		order.Step, order.Now, order.InUse = tunnel.StepAsk, state.Cause == Requested, a.admitted > 0
-	case Asleep:
+	case sleep.Asleep:
 		order.Step, order.Now = tunnel.StepSleep, state.Cause == Suspended
 	}
 	if !a.order.move(order) {
@@ -336,6 +337,6 @@ func (w *world) waiting() bool {
 	return slices.ContainsFunc(w.gateways[:], func(g gateway) bool { return g.waiting > 0 })
 }
 
-func (w *world) atRest() bool {
-	return w.state.Phase == Asleep && (w.agent == nil || !w.agent.running)
+func (w *world) settled() bool {
+	return w.state.Phase == sleep.Asleep && (w.agent == nil || !w.agent.running)
 }

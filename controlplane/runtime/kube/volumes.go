@@ -1,4 +1,4 @@
-package fleet
+package kube
 
 import (
 	"cmp"
@@ -10,22 +10,16 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// sleepErases reports whether ending w's pod would lose files that nobody has said may go.
-func (f *Fleet) sleepErases(w *workload) bool {
-	return f.hasPod(w) && !w.agent.Spec.Ephemeral && !hasPersistentVolume(&w.agent.Spec, f.settings.PodDefaults)
-}
-
 // hasPersistentVolume reports whether the workload's own container can write somewhere that outlasts it.
 func hasPersistentVolume(spec *crds.RDEAgentSpec, podDefaults []byte) bool {
 	if len(spec.Storage) > 0 {
 		return true
 	}
-	const defaultName = "workload"
 	var volumes []corev1.Volume
 	mounts := slices.Clone(spec.WorkloadContainer.VolumeMounts)
 	addLayer := func(layer []byte, name string) {
 		var pod corev1.PodTemplateSpec
-		_ = json.Unmarshal(layer, &pod) // One that is absent or invalid has no volumes.
+		_ = json.Unmarshal(layer, &pod) // A layer that is absent or invalid has no volumes.
 		volumes = append(volumes, pod.Spec.Volumes...)
 		for _, container := range pod.Spec.Containers {
 			if container.Name == name {
@@ -33,8 +27,9 @@ func hasPersistentVolume(spec *crds.RDEAgentSpec, podDefaults []byte) bool {
 			}
 		}
 	}
-	if addLayer(podDefaults, defaultName); spec.PodTemplate != nil {
-		addLayer(spec.PodTemplate.Raw, cmp.Or(spec.WorkloadContainer.Name, defaultName))
+	addLayer(podDefaults, workloadContainer)
+	if spec.PodTemplate != nil {
+		addLayer(spec.PodTemplate.Raw, cmp.Or(spec.WorkloadContainer.Name, workloadContainer))
 	}
 	return slices.ContainsFunc(volumes, func(v corev1.Volume) bool {
 		writable := func(m corev1.VolumeMount) bool { return m.Name == v.Name && !m.ReadOnly }

@@ -7,13 +7,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/controlplane/sleep"
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 )
 
 func clusterSettings() Settings {
 	s := settings()
 	s.Kubernetes, s.TCPHost = true, "ssh.example.com"
+	s.Traits = func(agent *crds.RDEAgent) runtime.Traits {
+		managed := agent.Spec.WorkloadContainer != nil
+		return runtime.Traits{Managed: managed, Unit: "pod", ErasesFiles: managed && !agent.Spec.Ephemeral}
+	}
 	return s
 }
 
@@ -81,4 +90,34 @@ func TestRefusedStatusIsTriedAgainLater(t *testing.T) {
 	}
 	w.now = w.now.Add(resubmitInterval)
 	w.wantPhase("studio", crds.PhasePending)
+}
+
+func TestRuntimeIsToldOfChanges(t *testing.T) {
+	w := newWorld(t, clusterSettings())
+	w.putPod("default/studio")
+	name, uid := types.NamespacedName{Namespace: "default", Name: "studio"}, w.agents["default/studio"].Agent.UID
+	told := false
+	expect := func(after string, want bool) {
+		t.Helper()
+		if told != want {
+			t.Errorf("after %s, told is %v", after, told)
+		}
+		told = false
+	}
+	w.fleet.Watch(func(changed types.NamespacedName) { told = changed == name })
+	expect("the start of the watch", true)
+	w.connect("default/studio", "s", "studio")
+	expect("a session", false)
+	w.settle()
+	expect("a status", true)
+	w.apply(store.ScaleChange{UID: uid, State: workloads.State{Phase: sleep.Asleep, Epoch: 1}, Revision: 1})
+	expect("an order", true)
+	if got, valid := w.fleet.Workload(name); !valid || !got.Order.Asleep || got.Agent.Status.Phase == "" {
+		t.Errorf("the workload is %+v", got)
+	}
+	w.remove("default/studio")
+	expect("the deletion", true)
+	if got, _ := w.fleet.Workload(name); got.Agent != nil {
+		t.Errorf("the deleted workload is %+v", got)
+	}
 }

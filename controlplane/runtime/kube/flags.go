@@ -1,9 +1,10 @@
-package controlplane
+package kube
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"os"
@@ -12,56 +13,55 @@ import (
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
-	"github.com/warren-rde/warren/controlplane/runtime/kube"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 )
 
-// ClusterConfig is what a replica needs on Kubernetes. It must be the same on all.
-type ClusterConfig struct {
-	kubestore.Installation
+// Flags are the Runtime's settings as the command line gives them. Config describes them.
+type Flags struct {
 	AgentImage string
-	// AgentServer is where pods' agents connect. The default is the Service that
-	// has the installation's name.
+	// AgentServer is by default the Service that has the installation's name.
 	AgentServer string
 	// PodDefaultsFile and PublicServiceFile are optional, and hold YAML.
 	PodDefaultsFile, PublicServiceFile string
-	// The operator's Config describes these.
-	IsolatePods, CheckIsolation  bool
-	AllowEgress, ReservedSecrets []string
-	// ScaleServices has the leader put annotated Services to sleep, unless KeepServicesAwake.
-	ScaleServices, KeepServicesAwake bool
+	IsolatePods, CheckIsolation        bool
+	AllowEgress, ReservedSecrets       []string
 }
 
-// check validates c, in terms of the flags that set it, and reads its files.
-func (c ClusterConfig) check() (config kube.Config, err error) {
-	config = kube.Config{
-		REST: c.REST, Installation: c.Installation, AgentImage: c.AgentImage, IsolatePods: c.IsolatePods, CheckIsolation: c.CheckIsolation, ReservedSecrets: c.ReservedSecrets,
-		ServerURL: cmp.Or(c.AgentServer, fmt.Sprintf("wss://%s.%s.svc/ws", c.Name, c.Namespace)),
+// Load validates the flags and reads their files. The result lacks only AdmitToken.
+func (f Flags) Load(in kubestore.Installation) (config Config, err error) {
+	config = Config{
+		Installation: in, AgentImage: f.AgentImage, ServerURL: cmp.Or(f.AgentServer, fmt.Sprintf("wss://%s.%s.svc/ws", in.Name, in.Namespace)),
+		IsolatePods: f.IsolatePods, Resolvers: resolvers(), CheckIsolation: f.CheckIsolation, ReservedSecrets: f.ReservedSecrets,
 	}
-	if c.KeepServicesAwake && !c.ScaleServices {
-		return config, errors.New("--keep-awake needs --scale-services")
-	}
-	if c.AgentImage == "" {
+	if f.AgentImage == "" {
 		return config, errors.New("--agent-image is missing: pods need an image with /warren-agent")
 	}
-	server, err := url.Parse(config.ServerURL)
-	if err != nil || !slices.Contains([]string{"ws", "wss", "http", "https"}, server.Scheme) || !isHost(normalizeHost(server.Hostname())) {
-		return config, fmt.Errorf("--agent-server %q must be a URL such as wss://warren.example.com/ws", c.AgentServer)
+	if !isServerURL(config.ServerURL) {
+		return config, fmt.Errorf("--agent-server %q must be a URL such as wss://warren.example.com/ws", f.AgentServer)
 	}
-	if config.AllowEgress, err = (crds.Service{AllowFrom: c.AllowEgress}).AllowedPrefixes(); err != nil {
-		return config, fmt.Errorf("--allow-egress %q: each entry %w", strings.Join(c.AllowEgress, ","), err)
+	if config.AllowEgress, err = (crds.Service{AllowFrom: f.AllowEgress}).AllowedPrefixes(); err != nil {
+		return config, fmt.Errorf("--allow-egress %q: each entry %w", strings.Join(f.AllowEgress, ","), err)
 	}
-	config.Resolvers = resolvers()
-	if config.PodDefaults, err = readPodDefaults(c.PodDefaultsFile); err != nil {
+	if config.PodDefaults, err = readPodDefaults(f.PodDefaultsFile); err != nil {
 		return config, fmt.Errorf("--pod-defaults: %w", err)
 	}
-	if config.PublicService, err = readService(c.PublicServiceFile); err != nil {
+	if config.PublicService, err = readService(f.PublicServiceFile); err != nil {
 		return config, fmt.Errorf("--public-service: %w", err)
 	}
 	return config, nil
+}
+
+func isServerURL(text string) bool {
+	server, err := url.Parse(text)
+	if err != nil || !slices.Contains([]string{"ws", "wss", "http", "https"}, server.Scheme) {
+		return false
+	}
+	host := strings.TrimSuffix(strings.ToLower(server.Hostname()), ".")
+	return net.ParseIP(host) != nil || len(validation.IsDNS1123Subdomain(host)) == 0
 }
 
 // resolvers returns this pod's name servers, which are those that Kubernetes gives all pods.
@@ -89,7 +89,7 @@ func readPodDefaults(path string) ([]byte, error) {
 	if data, err = yaml.YAMLToJSONStrict(data); err != nil || string(data) == "null" {
 		return nil, err
 	}
-	return data, kube.CheckPodDefaults(data)
+	return data, checkPodDefaults(data)
 }
 
 func readService(path string) (*corev1.Service, error) {

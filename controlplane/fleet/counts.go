@@ -6,7 +6,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// Phases counts the RDEAgents in each. Unlike a change, this takes time for every one.
+// Phases counts the RDEAgents in each phase. It visits every RDEAgent.
 func (f *Fleet) Phases() map[crds.Phase]int {
 	counts := map[crds.Phase]int{}
 	for _, w := range f.byKey {
@@ -15,7 +15,7 @@ func (f *Fleet) Phases() map[crds.Phase]int {
 	return counts
 }
 
-// Ports counts those of the range that services hold or ask for, and those left to allocate.
+// Ports counts the ports of the range that services hold or request, and those left to allocate.
 func (f *Fleet) Ports() (used, free int) {
 	for n := int(f.settings.FirstPort); n <= int(f.settings.LastPort); n++ {
 		switch port := uint16(n); {
@@ -39,5 +39,5 @@ func (f *Fleet) Lagging() (n int) {
 	return n
 }
 
-// Gateways counts those that are registered, with any replica.
+// Gateways counts the gateways that are registered with any replica.
 func (f *Fleet) Gateways() int { return len(f.gateways) }

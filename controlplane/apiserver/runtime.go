@@ -8,12 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/runtime/kube"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/store"
-	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
@@ -21,38 +18,25 @@ import (
 // recheckInterval is how long a log can be followed with a revoked token.
 const recheckInterval = 2 * time.Second
 
-func noPod(format string, args ...any) error {
-	return arm.Refuse(http.StatusConflict, "NoPod", "", format, args...)
+// runtimeError turns a runtime's word that nothing runs into a refusal.
+func runtimeError(r *request, err error) error {
+	if why, ok := errors.AsType[runtime.NotRunningError](err); ok {
+		return arm.Refuse(http.StatusConflict, "NoPod", "", "RDEAgent %s %v", r.resource(), why)
+	}
+	return err
 }
 
-// podTarget returns the RDEAgent for an operation on its pod.
-func (s *Server) podTarget(r *request) (*crds.RDEAgent, error) {
+// runningTarget returns the RDEAgent for an operation on what the runtime runs for it.
+func (s *Server) runningTarget(r *request) (*crds.RDEAgent, error) {
 	agent, err := s.actionTarget(r)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.Pods == nil:
-		return nil, noPod("RDEAgent %s has no pod, because this server does not run on Kubernetes; go to the machine where its agent runs", r.resource())
-	case agent.Spec.WorkloadContainer == nil:
-		return nil, noPod("RDEAgent %s has no pod, because it has no workloadContainer; go to the machine where its agent runs", r.resource())
-	case agent.Spec.Suspended:
-		return nil, noPod("RDEAgent %s has no pod while spec.suspended is true", r.resource())
 	}
-	return agent, nil
-}
-
-func podError(r *request, agent *crds.RDEAgent, err error) error {
-	switch absent := errors.Is(err, kube.ErrNoPod); {
-	case absent && agent.Status.Phase == crds.PhaseSleeping:
-		return noPod(`RDEAgent %s has no pod while it is asleep; "warren wake" starts a new one`, r.resource())
-	case absent:
-		return noPod(`RDEAgent %s has no pod at present; "warren describe" says why`, r.resource())
-	}
-	return kubestore.Translate(err)
+	return agent, runtimeError(r, s.Runtime.Traits(agent).NotRunning)
 }
 
 func (s *Server) restart(r *request) (arm.Response, error) {
-	agent, err := s.podTarget(r)
+	agent, err := s.runningTarget(r)
 	if err != nil {
 		return arm.Response{}, err
 	}
@@ -62,14 +46,14 @@ func (s *Server) restart(r *request) (arm.Response, error) {
 	if _, err := s.builtin.controller.Refresh(r.Context(), agent); err != nil && !errors.Is(err, store.ErrConflict) {
 		return arm.Response{}, err
 	}
-	if err := s.Pods.Restart(r.Context(), agent); err != nil {
-		return arm.Response{}, podError(r, agent, err)
+	if err := s.Runtime.Restart(r.Context(), agent); err != nil {
+		return arm.Response{}, runtimeError(r, err)
 	}
 	s.audit(r, "RDEAgent restarted", "rdeagent", r.resource())
 	return arm.Response{Status: http.StatusNoContent}, nil
 }
 
-func (r *request) logOptions() (options corev1.PodLogOptions, err error) {
+func (r *request) logOptions() (options runtime.LogOptions, err error) {
 	options.Container = r.query["container"]
 	if options.Follow, err = r.query.Boolean("follow"); err != nil {
 		return options, err
@@ -92,18 +76,18 @@ func (s *Server) logs(r *request) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
-	agent, err := s.podTarget(r)
+	agent, err := s.runningTarget(r)
 	if err != nil {
 		return arm.Response{}, err
 	}
 	// The request's time limit holds only until the log is open.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	lift := context.AfterFunc(r.Context(), cancel)
-	log, err := s.Pods.Logs(ctx, agent, options)
+	log, err := s.Runtime.Logs(ctx, agent, options)
 	lift()
 	if err != nil {
 		cancel()
-		return arm.Response{}, podError(r, agent, err)
+		return arm.Response{}, runtimeError(r, err)
 	}
 	return arm.Response{Stream: func(w http.ResponseWriter, r *http.Request) {
 		defer log.Close()

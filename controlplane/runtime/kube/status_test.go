@@ -7,13 +7,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-rde/warren/controlplane/runtime"
 )
 
-func checkProblem(t *testing.T, got *problem, want string) {
+func checkProblem(t *testing.T, got *runtime.Problem, want string) {
 	t.Helper()
 	text := ""
 	if got != nil {
-		text = got.reason + ": " + got.message
+		text = got.Reason + ": " + got.Message
 	}
 	// A want that ends a sentence is the whole text.
 	if whole := want == "" || strings.HasSuffix(want, "."); !strings.HasPrefix(text, want) || whole && text != want {

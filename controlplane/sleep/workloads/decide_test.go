@@ -1,0 +1,53 @@
+package workloads
+
+import (
+	"testing"
+
+	"github.com/warren-rde/warren/controlplane/sleep"
+)
+
+// TestDecide has what the simulation leaves out: settings, other owners of the
+// replicas, several agents, and the loss of the stored state.
+func TestDecide(t *testing.T) {
+	awake := State{Epoch: 4, Slept: 2}
+	announced := State{Phase: sleep.Announced, Epoch: 5, Slept: 2, Cause: Idle}
+	asleep := State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: Idle}
+	asked := State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: Requested}
+	overruled := State{Epoch: 4, Slept: 2, Overruled: 7}
+	due, dormant := Report{Epoch: 4, State: Due}, Report{Epoch: 5, State: Dormant}
+	with := func(s State, phase sleep.Phase, note string) State {
+		s.Phase, s.Note = phase, note
+		return s
+	}
+	for _, c := range []struct {
+		name   string
+		target Target
+		want   State
+	}{
+		{"idle", Target{State: awake, SleepsWhenIdle: true, Reports: []Report{due, due}}, announced},
+		{"no ttl", Target{State: awake, Reports: []Report{due}}, awake},
+		{"dry run", Target{State: awake, SleepsWhenIdle: true, DryRun: true, Reports: []Report{due}}, awake},
+		{"no agent", Target{State: awake, SleepsWhenIdle: true, SleepRequested: true}, awake},
+		{"one of two is busy", Target{State: awake, SleepsWhenIdle: true, Reports: []Report{due, {Epoch: 4}}}, awake},
+		{"one of two is silent", Target{State: announced, SleepsWhenIdle: true, Reports: []Report{dormant, due}}, announced},
+		{"and stays so", Target{State: announced, SleepsWhenIdle: true, Overdue: true, Reports: []Report{dormant, due}}, with(announced, sleep.Awake, NoAnswer)},
+		{"one of two refuses", Target{State: announced, SleepsWhenIdle: true, Reports: []Report{dormant, {Epoch: 5, Note: "a hold"}}}, with(announced, sleep.Awake, "a hold")},
+		{"a visitor beats agreement", Target{State: announced, SleepsWhenIdle: true, WakeRequested: true, Reports: []Report{dormant}}, with(announced, sleep.Awake, "a connection arrived")},
+		{"ttl removed", Target{State: asleep}, with(asleep, sleep.Waking, "")},
+		{"asked to sleep without a ttl", Target{State: asked}, asked},
+		{"a dry run wakes nothing", Target{State: asleep, SleepsWhenIdle: true, DryRun: true}, asleep},
+		{"scaled up by another", Target{State: asleep, SleepsWhenIdle: true, Managed: true, Observation: Observation{5, StartedElsewhere}}, State{Phase: sleep.Waking, Epoch: 5, Slept: 5, Overruled: 7}},
+		{"before its replica ended", Target{State: asleep, SleepsWhenIdle: true, Managed: true, Observation: Observation{5, NeverStopped}}, State{Phase: sleep.Waking, Epoch: 5, Overruled: 7}},
+		{"is not fought", Target{State: overruled, SleepsWhenIdle: true, Reports: []Report{due}}, overruled},
+		{"except by request", Target{State: overruled, SleepRequested: true, Reports: []Report{due}}, State{Phase: sleep.Announced, Epoch: 5, Slept: 2, Cause: Requested}},
+		{"scaled down by another", Target{State: awake, Managed: true, Observation: Observation{4, StoppedElsewhere}}, State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: FoundStopped}},
+		{"an old finding", Target{State: awake, Managed: true, Observation: Observation{3, StoppedElsewhere}}, awake},
+		{"state lost", Target{Reports: []Report{dormant}}, State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: FoundStopped}},
+		{"state lost in use", Target{SleepsWhenIdle: true, Reports: []Report{dormant, {Epoch: 5}}}, State{}},
+	} {
+		c.target.Stoppable, c.target.Generation = true, 7
+		if got := Decide(c.target); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
+		}
+	}
+}
