@@ -3,36 +3,65 @@ package ports
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
+	"syscall"
 
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
 // listenersFromNetlink uses sock_diag(7), which walks only the listening sockets. Reading /proc
 // walks every bucket of connections too, and would slow down the start that it watches.
+//
+// No netlink library is used. vishvananda/netlink asks for every socket, and mdlayher/netlink
+// leaves so much garbage at each check that an idle agent takes about a tenth more memory.
 func listenersFromNetlink() (listeners, error) {
-	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
+	defer unix.Close(fd)
 	ports := listeners{}
 	for family, ipSize := range map[byte]int{unix.AF_INET: 4, unix.AF_INET6: 16} {
-		request := [56]byte{family, unix.IPPROTO_TCP} // struct inet_diag_req_v2
-		binary.NativeEndian.PutUint32(request[4:], 1<<tcpListen)
-		header := netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump}
-		replies, err := conn.Execute(netlink.Message{Header: header, Data: request[:]})
-		if err != nil {
+		if err := ports.addFamily(fd, family, ipSize); err != nil {
 			return nil, err
-		}
-		for _, reply := range replies {
-			if reply.Header.Type != unix.SOCK_DIAG_BY_FAMILY || len(reply.Data) < 68 {
-				return nil, errors.ErrUnsupported
-			}
-			row := reply.Data // struct inet_diag_msg
-			port, uid := binary.BigEndian.Uint16(row[4:]), binary.NativeEndian.Uint32(row[64:])
-			ports.add(row[8:8+ipSize], port, int(uid))
 		}
 	}
 	return ports, nil
+}
+
+// addFamily asks the netlink socket fd for the listeners of one address family.
+func (l listeners) addFamily(fd int, family byte, ipSize int) error {
+	// The request is a struct nlmsghdr followed by a struct inet_diag_req_v2.
+	const size = unix.SizeofNlMsghdr + 56
+	request := make([]byte, size)
+	binary.NativeEndian.PutUint32(request[0:], size)
+	binary.NativeEndian.PutUint16(request[4:], unix.SOCK_DIAG_BY_FAMILY)
+	binary.NativeEndian.PutUint16(request[6:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)
+	request[16], request[17] = family, unix.IPPROTO_TCP
+	binary.NativeEndian.PutUint32(request[20:], 1<<tcpListen)
+	if _, err := unix.Write(fd, request); err != nil {
+		return err
+	}
+
+	for buf := make([]byte, 8<<10); ; {
+		n, err := unix.Read(fd, buf)
+		if err != nil {
+			return err
+		}
+		messages, err := syscall.ParseNetlinkMessage(buf[:n])
+		if err != nil {
+			return err
+		}
+		for _, m := range messages {
+			switch {
+			case m.Header.Type == unix.SOCK_DIAG_BY_FAMILY && len(m.Data) >= 68: // This is a struct inet_diag_msg.
+				port, uid := binary.BigEndian.Uint16(m.Data[4:]), binary.NativeEndian.Uint32(m.Data[64:])
+				l.add(m.Data[8:8+ipSize], port, int(uid))
+			case m.Header.Type == unix.NLMSG_DONE && slices.Equal(m.Data, make([]byte, len(m.Data))): // Its errno is zero.
+				return nil
+			default:
+				return errors.ErrUnsupported
+			}
+		}
+	}
 }
