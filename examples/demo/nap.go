@@ -11,8 +11,8 @@ import (
 
 const napTTL = 10 * time.Second
 
-// serveNap is the command of the workload that sleeps. It knows nothing of that: it
-// is ended by a signal, and started again.
+// serveNap is the command of the workload that sleeps. It knows nothing of sleep: the
+// agent ends it with a signal, and starts it again.
 func serveNap(port int) error {
 	page := fmt.Sprintf("This is process %d, which started at %s.\n", os.Getpid(), time.Now().Format(time.TimeOnly))
 	server := &http.Server{

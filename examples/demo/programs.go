@@ -42,13 +42,13 @@ func (p programs) warren(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// A service is what an RDEAgent's status says of one.
+// A service is an entry of an RDEAgent's status.
 type service struct {
 	Name, URL string
 	Port      int
 }
 
-// services returns those of an RDEAgent, which must be in one of the phases.
+// services returns the services of an RDEAgent, which must be in one of the phases.
 func (p programs) services(ctx context.Context, name string, phases ...string) ([]service, error) {
 	out, err := p.warren(ctx, "get", name, "-o", "json")
 	if err != nil {
@@ -82,7 +82,8 @@ func (p programs) start(failed func(error), env []string, name string, args ...s
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if _ = cmd.Wait(); ctx.Err() == nil {
+		_ = cmd.Wait() // ProcessState says how it ended.
+		if ctx.Err() == nil {
 			failed(fmt.Errorf("%s stopped: %v", name, cmd.ProcessState))
 		}
 	}()

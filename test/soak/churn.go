@@ -14,8 +14,8 @@ import (
 	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
-// churnPace is the mean pause between one short-lived workload and the next.
-const churnPace = 3 * time.Second
+// churnInterval is the mean pause between one short-lived workload and the next.
+const churnInterval = 3 * time.Second
 
 const (
 	created      = "RDEAgent created and served"
@@ -26,25 +26,25 @@ const (
 	renamed      = "long-lived RDEAgent's service renamed"
 )
 
-// churn uses no name twice, so that whatever is kept by name adds up.
+// churn uses no name twice, so that anything that is kept by name shows as a leak.
 func (s *soak) churn(ctx context.Context) {
-	dice := s.dice("churn")
+	rng := s.newRand("churn")
 	port, err := s.rig.Ports(2)
 	if err != nil {
 		s.journal.fail(created, err)
 		return
 	}
-	for n := 0; s.pause(about(dice, churnPace)); n++ {
-		w := newWorkload(fmt.Sprint("guest-", n), visitor, port)
+	for n := 0; s.pause(jitter(rng, churnInterval)); n++ {
+		w := newWorkload(fmt.Sprint("short-lived-", n), shortLivedOwner, port)
 		w.settings = s.gateways[0].Agent("")
-		w.settings.Transport = pick(dice, transports)
-		s.comeAndGo(ctx, dice, w, n%2 == 0)
-		s.rename(ctx, pick(dice, s.with(anchored, roaming)), fmt.Sprint("extra-", n))
+		w.settings.Transport = pick(rng, transports)
+		s.runLifecycle(ctx, rng, w, n%2 == 0)
+		s.rename(ctx, pick(rng, s.withRole(stable, roaming)), fmt.Sprint("extra-", n))
 	}
 }
 
-// A life is the steps of one workload, which end at the first that fails.
-type life struct {
+// A lifecycle is the steps of one workload, which end at the first that fails.
+type lifecycle struct {
 	*soak
 	name   string
 	failed bool
@@ -52,11 +52,11 @@ type life struct {
 
 // step calls the API, which a fault of the control plane may excuse. Nothing excuses
 // a change that was accepted and then has no effect.
-func (l *life) step(what string, call, effect func() error) {
+func (l *lifecycle) step(what string, call, effect func() error) {
 	if l.failed {
 		return
 	}
-	a := attempt{what: what, where: l.name, needs: []string{theAPI}, began: time.Now()}
+	a := attempt{what: what, where: l.name, needs: []string{apiPart}, began: time.Now()}
 	err := call()
 	if err == nil {
 		a.needs, err = nil, effect()
@@ -65,8 +65,8 @@ func (l *life) step(what string, call, effect func() error) {
 	l.failed = err != nil
 }
 
-// comeAndGo takes a workload through its whole life.
-func (s *soak) comeAndGo(ctx context.Context, dice *rand.Rand, w *workload, revoke bool) {
+// runLifecycle creates a workload, changes it, revokes its tokens and deletes it.
+func (s *soak) runLifecycle(ctx context.Context, rng *rand.Rand, w *workload, revoke bool) {
 	ctx, cancel := context.WithTimeout(ctx, 5*rig.Timeout)
 	defer cancel()
 	stop, err := serveBackends(w.Name, w.backendPort, &s.ledger)
@@ -75,12 +75,13 @@ func (s *soak) comeAndGo(ctx context.Context, dice *rand.Rand, w *workload, revo
 		return
 	}
 	defer stop()
-	l, gateways := &life{soak: s, name: w.Name}, s.steadyGateways()
-	defer l.tidy(ctx, w)
+	l, gateways := &lifecycle{soak: s, name: w.Name}, s.stableGateways()
+	defer l.cleanUp(ctx, w)
 
-	var kept, doomed *exchange.Stream
+	// The first stream must survive a change, and the second must be reset at the end.
+	var kept, toReset *exchange.Stream
 	defer func() {
-		for _, stream := range []*exchange.Stream{kept, doomed} {
+		for _, stream := range []*exchange.Stream{kept, toReset} {
 			if stream != nil {
 				stream.Abort()
 			}
@@ -91,31 +92,31 @@ func (s *soak) comeAndGo(ctx context.Context, dice *rand.Rand, w *workload, revo
 			err = s.awaitService(ctx, gateways, w)
 		}
 		if err == nil {
-			kept, err = s.newVisit(tcpProbe, w, pick(dice, gateways)).begin(ctx)
+			kept, err = s.newTransfer(tcpProbe, w, pick(rng, gateways)).begin(ctx)
 		}
 		if err == nil {
-			doomed, err = s.newVisit(tcpProbe, w, pick(dice, gateways)).begin(ctx)
+			toReset, err = s.newTransfer(tcpProbe, w, pick(rng, gateways)).begin(ctx)
 		}
 		return err
 	})
 
 	var token string
-	private := func(g *gateway) visit {
-		v := s.newVisit(kind{service: privateWeb, client: freshHTTP}, w, g)
-		v.token = token
-		return v
+	private := func(g *gateway) transfer {
+		tr := s.newTransfer(kind{service: privateWeb, client: freshHTTP}, w, g)
+		tr.token = token
+		return tr
 	}
 	l.step(changed, func() (err error) {
 		w.Spec.Services = append(w.Spec.Services, w.httpService(privateWeb, crds.AccessOwner))
-		if token, err = s.admin.CreateUserToken(ctx, visitor, false, time.Hour); err == nil {
+		if token, err = s.admin.CreateUserToken(ctx, shortLivedOwner, false, time.Hour); err == nil {
 			_, _, err = s.admin.Put(ctx, w.RDEAgent, false)
 		}
 		return err
 	}, func() error { return errors.Join(s.awaitAnswer(ctx, gateways, private, nil), kept.Finish()) })
-	l.step(userRevoked, func() error { return s.admin.RevokeUserTokens(ctx, visitor) },
+	l.step(userRevoked, func() error { return s.admin.RevokeUserTokens(ctx, shortLivedOwner) },
 		func() error { return s.awaitAnswer(ctx, gateways, private, exchange.ErrRejected) })
 
-	ended := func() error { return awaitReset(doomed) }
+	ended := func() error { return awaitReset(toReset) }
 	if revoke {
 		l.step(agentRevoked, func() error { return s.admin.RevokeToken(ctx, w.settings.Token) }, ended)
 		ended = func() error { return nil }
@@ -123,17 +124,17 @@ func (s *soak) comeAndGo(ctx context.Context, dice *rand.Rand, w *workload, revo
 	l.step(deleted, func() error { return s.remove(ctx, w) }, func() error { return errors.Join(s.awaitUnknown(ctx, w), ended()) })
 }
 
-// tidy leaves nothing that could be taken for a leak, or answer for the next workload.
-func (l *life) tidy(ctx context.Context, w *workload) {
+// cleanUp leaves nothing that could be taken for a leak, or answer for the next workload.
+func (l *lifecycle) cleanUp(ctx context.Context, w *workload) {
 	var err error
 	if l.failed {
 		err = errors.Join(poll(ctx, func() error { return l.remove(ctx, w) }), l.awaitUnknown(ctx, w))
 	}
 	if w.agent != nil {
-		err = errors.Join(err, end(w.agent, syscall.SIGTERM))
+		err = errors.Join(err, w.agent.Stop(syscall.SIGTERM))
 	}
 	if err != nil {
-		l.journal.fail(deleted, fmt.Errorf("tidying up after %s: %w", w.Name, err))
+		l.journal.fail(deleted, fmt.Errorf("cleaning up after %s: %w", w.Name, err))
 	}
 }
 
@@ -143,7 +144,7 @@ func (s *site) remove(ctx context.Context, w *workload) error {
 }
 
 func (s *soak) awaitUnknown(ctx context.Context, w *workload) error {
-	return s.awaitAnswer(ctx, s.steadyGateways(), func(g *gateway) visit { return s.newVisit(httpProbe, w, g) }, exchange.ErrRejected)
+	return s.awaitAnswer(ctx, s.stableGateways(), func(g *gateway) transfer { return s.newTransfer(httpProbe, w, g) }, exchange.ErrRejected)
 }
 
 // awaitReset is for a stream on which nothing is under way.
@@ -158,12 +159,12 @@ func awaitReset(stream *exchange.Stream) error {
 func (s *soak) rename(ctx context.Context, w *workload, service string) {
 	next := w.DeepCopy()
 	next.Spec.Services = append(next.Spec.Services, w.httpService(service, crds.AccessPublic))
-	(&life{soak: s, name: w.Name}).step(renamed, func() error {
+	(&lifecycle{soak: s, name: w.Name}).step(renamed, func() error {
 		_, _, err := s.admin.Put(ctx, next, false)
 		return err
 	}, func() error {
-		return s.awaitAnswer(ctx, s.steadyGateways(), func(g *gateway) visit {
-			return s.newVisit(kind{service: service, client: freshHTTP}, w, g)
+		return s.awaitAnswer(ctx, s.stableGateways(), func(g *gateway) transfer {
+			return s.newTransfer(kind{service: service, client: freshHTTP}, w, g)
 		}, nil)
 	})
 }

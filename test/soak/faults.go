@@ -9,51 +9,53 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
 const (
-	// faultPace is the mean calm between faults. A short run has less, to fit all in.
-	faultPace = 6 * time.Second
-	// theAPI is the part that faults of the control plane affect. Traffic does not need it.
-	theAPI     = "API"
+	// faultInterval is the mean pause between faults. A short run has a shorter one, so that all faults fit in.
+	faultInterval = 6 * time.Second
+	// apiPart is the part that faults of the control plane affect. Traffic does not need it.
+	apiPart    = "API"
 	cutByFault = "stream cut by a fault, with an error"
 )
 
 // Each fault returns when all works again.
 var faults = []struct {
 	name   string
-	inject func(*injector, context.Context) error
+	inject func(*injector, context.Context)
 }{
-	{"SIGTERM of a gateway", func(i *injector, ctx context.Context) error { return i.restartGateway(ctx, syscall.SIGTERM) }},
-	{"SIGKILL of a gateway", func(i *injector, ctx context.Context) error { return i.restartGateway(ctx, syscall.SIGKILL) }},
-	{"SIGTERM of a control plane", func(i *injector, ctx context.Context) error { return i.restartControlPlane(ctx, syscall.SIGTERM) }},
-	{"SIGKILL of a control plane", func(i *injector, ctx context.Context) error { return i.restartControlPlane(ctx, syscall.SIGKILL) }},
-	{"SIGTERM of an agent", func(i *injector, ctx context.Context) error { return i.restartAgent(ctx, syscall.SIGTERM) }},
-	{"SIGKILL of an agent", func(i *injector, ctx context.Context) error { return i.restartAgent(ctx, syscall.SIGKILL) }},
+	{"SIGTERM of a gateway", func(i *injector, ctx context.Context) { i.restartGateway(ctx, syscall.SIGTERM) }},
+	{"SIGKILL of a gateway", func(i *injector, ctx context.Context) { i.restartGateway(ctx, syscall.SIGKILL) }},
+	{"SIGTERM of a control plane", func(i *injector, ctx context.Context) { i.restartControlPlane(ctx, syscall.SIGTERM) }},
+	{"SIGKILL of a control plane", func(i *injector, ctx context.Context) { i.restartControlPlane(ctx, syscall.SIGKILL) }},
+	{"SIGTERM of an agent", func(i *injector, ctx context.Context) { i.restartAgent(ctx, syscall.SIGTERM) }},
+	{"SIGKILL of an agent", func(i *injector, ctx context.Context) { i.restartAgent(ctx, syscall.SIGKILL) }},
 	{"tunnels cut", (*injector).cutTunnels},
 	{"gateways cut from control planes", (*injector).cutUplinks},
 	{"leader deposed", (*injector).deposeLeader},
 }
 
-// An injector makes one fault at a time.
+// An injector makes one fault.
 type injector struct {
 	*soak
-	dice *rand.Rand
+	t   must.TB
+	rng *rand.Rand
 }
 
 // injectFaults goes through all faults again and again, in changing order. It stops
 // at one that does not heal.
 func (s *soak) injectFaults(ctx context.Context) {
-	i := &injector{s, s.dice("faults")}
+	rng := s.newRand("faults")
 	for {
-		for _, n := range i.dice.Perm(len(faults)) {
-			if !s.pause(about(i.dice, min(faultPace, s.duration/20))) {
+		for _, n := range rng.Perm(len(faults)) {
+			if !s.pause(jitter(rng, min(faultInterval, s.duration/20))) {
 				return
 			}
-			s.journal.note("%s", faults[n].name)
-			if s.journal.try(faults[n].name, "", func() error { return faults[n].inject(i, ctx) }) != nil {
+			s.journal.logf("%s", faults[n].name)
+			if !s.journal.try(faults[n].name, "", func(t must.TB) { faults[n].inject(&injector{s, t, rng}, ctx) }) {
 				return
 			}
 		}
@@ -61,147 +63,124 @@ func (s *soak) injectFaults(ctx context.Context) {
 }
 
 // restartGateway first has an agent move to the gateway.
-func (i *injector) restartGateway(ctx context.Context, signal syscall.Signal) error {
-	g, guest := i.mortalGateway(), pick(i.dice, i.with(roaming, sleepy))
-	if err := i.move(ctx, guest, g); err != nil {
-		return err
-	}
-	if err := errors.Join(i.expose(ctx, guest, i.gateways[0]), i.expose(ctx, pick(i.dice, i.with(anchored)), g)); err != nil {
-		return err
-	}
-	guest.steer(guest.home)
-	parts := []string{g.IP, guest.Name}
-	for _, w := range i.with(mortal) {
+func (i *injector) restartGateway(ctx context.Context, signal syscall.Signal) {
+	g, moved := i.restartedGateway(), pick(i.rng, i.withRole(roaming, sleeping))
+	i.move(ctx, moved, g)
+	i.openStreamToCut(ctx, moved, i.gateways[0])
+	i.openStreamToCut(ctx, pick(i.rng, i.withRole(stable)), g)
+	moved.retarget(moved.home)
+	parts := []string{g.IP, moved.Name}
+	for _, w := range i.withRole(restarted) {
 		parts = append(parts, w.Name)
 	}
-	defer i.journal.outage(parts...)()
-	if err := restart(g.Server, signal); err != nil {
-		return err
-	}
-	return i.awaitService(ctx, i.gateways, append(i.with(anchored, roaming, mortal), guest)...)
+	defer i.journal.beginOutage(parts...)()
+	must.Do(i.t, g.Stop(signal))
+	must.Do(i.t, g.Start())
+	must.Do(i.t, i.awaitService(ctx, i.gateways, append(i.withRole(stable, roaming, restarted), moved)...))
 }
 
 // restartControlPlane first has all gateways move to it.
-func (i *injector) restartControlPlane(ctx context.Context, signal syscall.Signal) error {
-	defer i.journal.outage(theAPI)()
+func (i *injector) restartControlPlane(ctx context.Context, signal syscall.Signal) {
+	defer i.journal.beginOutage(apiPart)()
 	cp := i.controlPlanes[0]
 	for _, g := range i.gateways {
 		g.uplink.Retarget(cp.Addr)
 	}
-	if err := i.reconnectGateways(ctx, i.cutAllUplinks); err != nil {
-		return err
-	}
+	i.reconnectGateways(ctx, i.cutAllUplinks)
 	for _, g := range i.gateways {
 		g.uplink.Retarget(g.home.Addr)
 	}
-	return i.reconnectGateways(ctx, func() error { return restart(cp.Server, signal) })
+	i.reconnectGateways(ctx, func() {
+		must.Do(i.t, cp.Stop(signal))
+		must.Do(i.t, cp.Start())
+	})
 }
 
-// deposeLeader ends a term without a restart, so that what one leaves behind can show.
-func (i *injector) deposeLeader(ctx context.Context) error {
-	etcd, err := i.etcd.Client()
-	if err != nil {
-		return err
-	}
+// deposeLeader ends a term without a restart, so that what a term leaves behind can show.
+func (i *injector) deposeLeader(ctx context.Context) {
+	etcd := must.Get(i.etcd.Client())(i.t)
 	defer etcd.Close()
 	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 	defer cancel()
-	awaitLeader := func() error {
-		return poll(ctx, func() error {
-			found, err := etcd.Get(ctx, election.Key)
-			if err == nil && found.Count == 0 {
-				return errors.New("nobody leads")
-			}
-			return err
-		})
-	}
-	if err := awaitLeader(); err != nil {
+	hasLeader := func() error {
+		found, err := etcd.Get(ctx, election.Key)
+		if err == nil && found.Count == 0 {
+			return errors.New("nobody leads")
+		}
 		return err
 	}
-	if _, err := etcd.Delete(ctx, election.Key); err != nil {
-		return err
-	}
-	return awaitLeader()
+	must.Do(i.t, poll(ctx, hasLeader))
+	must.Get(etcd.Delete(ctx, election.Key))(i.t)
+	must.Do(i.t, poll(ctx, hasLeader))
 }
 
-func (i *injector) cutUplinks(ctx context.Context) error {
-	defer i.journal.outage(theAPI)()
-	return i.reconnectGateways(ctx, i.cutAllUplinks)
+func (i *injector) cutUplinks(ctx context.Context) {
+	defer i.journal.beginOutage(apiPart)()
+	i.reconnectGateways(ctx, i.cutAllUplinks)
 }
 
-func (s *site) cutAllUplinks() error {
-	for _, g := range s.gateways {
+func (i *injector) cutAllUplinks() {
+	for _, g := range i.gateways {
 		g.uplink.Cut()
 	}
-	return nil
 }
 
 // reconnectGateways returns when each has a control plane again after the fault.
-func (s *site) reconnectGateways(ctx context.Context, fault func() error) error {
+func (i *injector) reconnectGateways(ctx context.Context, fault func()) {
 	before := map[*gateway]int{}
-	for _, g := range s.gateways {
+	for _, g := range i.gateways {
 		before[g] = g.connections()
 	}
-	if err := fault(); err != nil {
-		return err
-	}
-	return poll(ctx, func() error {
-		for _, g := range s.gateways {
+	fault()
+	must.Do(i.t, poll(ctx, func() error {
+		for _, g := range i.gateways {
 			if g.connections() == before[g] {
 				return errors.Join(fmt.Errorf("%s has not reconnected", g.Name), g.Alive())
 			}
 		}
-		_, err := s.admin.Get(ctx, namespace, s.workloads[0].Name)
+		_, err := i.admin.Get(ctx, namespace, i.workloads[0].Name)
 		return err
-	})
+	}))
 }
 
 func (g *gateway) connections() int { return len(g.Lines("connected to the control plane")) }
 
-func (i *injector) restartAgent(ctx context.Context, signal syscall.Signal) error {
-	w := pick(i.dice, i.with(mortal))
-	if err := i.expose(ctx, w, pick(i.dice, i.gateways)); err != nil {
-		return err
-	}
-	defer i.journal.outage(w.Name)()
-	if err := end(w.agent, signal); err != nil {
-		return err
-	}
-	if err := i.startAgent(w); err != nil {
-		return err
-	}
-	return i.awaitService(ctx, i.gateways, w)
+func (i *injector) restartAgent(ctx context.Context, signal syscall.Signal) {
+	w := pick(i.rng, i.withRole(restarted))
+	i.openStreamToCut(ctx, w, pick(i.rng, i.gateways))
+	defer i.journal.beginOutage(w.Name)()
+	must.Do(i.t, w.agent.Stop(signal))
+	must.Do(i.t, i.startAgent(w))
+	must.Do(i.t, i.awaitService(ctx, i.gateways, w))
 }
 
-func (i *injector) cutTunnels(ctx context.Context) error {
-	w := pick(i.dice, i.with(roaming))
-	if err := i.expose(ctx, w, pick(i.dice, i.gateways)); err != nil {
-		return err
-	}
-	sleeper := pick(i.dice, i.with(sleepy))
-	return errors.Join(i.move(ctx, w, w.home), i.move(ctx, sleeper, sleeper.home))
+func (i *injector) cutTunnels(ctx context.Context) {
+	w := pick(i.rng, i.withRole(roaming))
+	i.openStreamToCut(ctx, w, pick(i.rng, i.gateways))
+	i.move(ctx, w, w.home)
+	w = pick(i.rng, i.withRole(sleeping))
+	i.move(ctx, w, w.home)
 }
 
 // move cuts a workload's tunnel, and has the next one go to a gateway.
-func (i *injector) move(ctx context.Context, w *workload, to *gateway) error {
-	defer i.journal.outage(w.Name)()
-	w.steer(to)
+func (i *injector) move(ctx context.Context, w *workload, to *gateway) {
+	defer i.journal.beginOutage(w.Name)()
+	w.retarget(to)
 	w.relay.Cut()
-	return i.awaitService(ctx, i.gateways, w)
+	must.Do(i.t, i.awaitService(ctx, i.gateways, w))
 }
 
-func (w *workload) steer(to *gateway) { w.relay.Retarget(to.Addr(to.HTTPSPort)) }
+func (w *workload) retarget(to *gateway) { w.relay.Retarget(to.Addr(to.HTTPSPort)) }
 
-// expose puts a transfer in the way of the coming fault, which meets it either
-// before its half-close or after.
-func (i *injector) expose(ctx context.Context, w *workload, entry *gateway) error {
+// openStreamToCut starts a transfer that the coming fault meets, either before its half-close or after.
+func (i *injector) openStreamToCut(ctx context.Context, w *workload, entry *gateway) {
 	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
-	v := i.newVisit(kind{name: cutByFault, service: tcp, client: plainTCP, up: i.dice.IntN(2) * 100 * chunk, down: 100 * chunk, pause: slow}, w, entry)
-	a := v.attempt()
-	stream, err := v.begin(ctx)
+	tr := i.newTransfer(kind{name: cutByFault, service: tcp, client: plainTCP, up: i.rng.IntN(2) * 100 * chunk, down: 100 * chunk, pause: longPause}, w, entry)
+	a := tr.attempt()
+	stream, err := tr.begin(ctx)
 	if err != nil {
 		cancel()
-		return fmt.Errorf("before the fault, %s: %w", a.where, err)
+		i.t.Fatal("before the fault, ", a.where, ": ", err)
 	}
 	i.workers.Go(func() {
 		defer cancel()
@@ -212,24 +191,4 @@ func (i *injector) expose(ctx context.Context, w *workload, entry *gateway) erro
 			i.journal.end(a, nil)
 		}
 	})
-	return nil
-}
-
-func restart(server *rig.Server, signal syscall.Signal) error {
-	if err := end(server.Process, signal); err != nil {
-		return err
-	}
-	return server.Start()
-}
-
-// end signals a process that must still be running, and waits for it.
-func end(p *rig.Process, signal syscall.Signal) error {
-	if err := errors.Join(p.Alive(), p.Signal(signal)); err != nil {
-		return err
-	}
-	code, err := p.Wait()
-	if err == nil && signal == syscall.SIGTERM && code != 0 {
-		err = fmt.Errorf("%s ended with code %d", p.Name, code)
-	}
-	return err
 }

@@ -7,10 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig/exchange"
 )
 
-// clock is the programs' logs' way to write a time of day.
+// clock is the layout of a time of day in the programs' logs.
 const clock = "15:04:05.000"
 
 // An attempt is anything that should work: an exchange, a change, or the healing of
@@ -49,7 +50,7 @@ type journal struct {
 	outages  []outage
 }
 
-func (j *journal) note(format string, args ...any) {
+func (j *journal) logf(format string, args ...any) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	fmt.Fprintln(j.log, time.Now().Format(clock), fmt.Sprintf(format, args...))
@@ -57,34 +58,35 @@ func (j *journal) note(format string, args ...any) {
 
 // end enters an attempt that has just ended.
 func (j *journal) end(a attempt, err error) {
-	if a.ended, a.err = time.Now(), err; err != nil {
-		j.note("  failed: %v", a)
+	a.ended, a.err = time.Now(), err
+	if err != nil {
+		j.logf("  failed: %v", a)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.attempts = append(j.attempts, a)
 }
 
-// try makes an attempt that has no excuse.
-func (j *journal) try(what, where string, do func() error) error {
+// try makes an attempt that has no excuse, and reports whether it succeeded.
+func (j *journal) try(what, where string, steps func(must.TB)) (ok bool) {
 	a := attempt{what: what, where: where, began: time.Now()}
-	err := do()
+	err := must.Try(steps)
 	j.end(a, err)
-	return err
+	return err == nil
 }
 
 // fail enters a failure that has no excuse.
 func (j *journal) fail(what string, err error) { j.end(attempt{what: what, began: time.Now()}, err) }
 
-// outage begins one.
-func (j *journal) outage(parts ...string) (healed func()) {
-	j.note("  out: %v", parts)
+// beginOutage records that the parts are out until healed is called.
+func (j *journal) beginOutage(parts ...string) (healed func()) {
+	j.logf("  out: %v", parts)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	n := len(j.outages)
 	j.outages = append(j.outages, outage{parts: parts, began: time.Now()})
 	return func() {
-		j.note("  back: %v", parts)
+		j.logf("  back: %v", parts)
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.outages[n].ended = time.Now()
@@ -94,18 +96,18 @@ func (j *journal) outage(parts ...string) (healed func()) {
 // A count says how attempts ended.
 type count struct{ done, excused, wrong int }
 
-// A verdict sums a journal up.
-type verdict struct {
+// A summary says how all of a journal's attempts ended.
+type summary struct {
 	counts map[string]count // by what was attempted
 	wrong  []attempt
 	// bytes is the content of the exchanges that were whole.
 	bytes int
 }
 
-func (j *journal) judge(ledger *exchange.Ledger) verdict {
+func (j *journal) summarize(ledger *exchange.Ledger) summary {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	v := verdict{counts: map[string]count{}}
+	v := summary{counts: map[string]count{}}
 	for _, a := range j.attempts {
 		if a.order.ID != "" && (a.order.Cut == 0 || ledger.Arrivals(a.order.ID) > 0) {
 			a.err = ledger.Verify(a.order, a.err)
@@ -130,7 +132,7 @@ func (j *journal) judge(ledger *exchange.Ledger) verdict {
 	return v
 }
 
-func (v verdict) total() (sum count) {
+func (v summary) total() (sum count) {
 	for _, c := range v.counts {
 		sum = count{sum.done + c.done, sum.excused + c.excused, sum.wrong + c.wrong}
 	}
@@ -138,6 +140,6 @@ func (v verdict) total() (sum count) {
 }
 
 // missing returns those of the names that were never done.
-func (v verdict) missing(names []string) []string {
+func (v summary) missing(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return v.counts[name].done > 0 })
 }

@@ -35,7 +35,7 @@ func TestOnlyAnOutageInTheWayExcuses(t *testing.T) {
 		"an abort that no backend saw":   {began: 1, ended: 2, order: exchange.Order{ID: "1", Cut: exchange.ClientStopsSending}},
 	} {
 		j := &journal{outages: outages, attempts: []attempt{{what: name, needs: c.needs, began: at(c.began), ended: at(c.ended), order: c.order, err: c.err}}}
-		if v := j.judge(new(exchange.Ledger)); v.total() != c.want || len(v.wrong) != c.want.wrong {
+		if v := j.summarize(new(exchange.Ledger)); v.total() != c.want || len(v.wrong) != c.want.wrong {
 			t.Errorf("%s: got %+v, want %+v", name, v.total(), c.want)
 		}
 	}
@@ -43,19 +43,19 @@ func TestOnlyAnOutageInTheWayExcuses(t *testing.T) {
 
 func TestWhatFailsARun(t *testing.T) {
 	for name, c := range map[string]struct {
-		spoil func(*verdict)
-		fails bool
+		change func(*summary)
+		fails  bool
 	}{
-		"nothing":             {func(*verdict) {}, false},
-		"a wrong attempt":     {func(v *verdict) { v.wrong = []attempt{{err: io.EOF}} }, true},
-		"a kind never tried":  {func(v *verdict) { delete(v.counts, woke) }, true},
-		"a kind only excused": {func(v *verdict) { v.counts[woke] = count{excused: 9} }, true},
+		"nothing":             {func(*summary) {}, false},
+		"a wrong attempt":     {func(v *summary) { v.wrong = []attempt{{err: io.EOF}} }, true},
+		"a kind never tried":  {func(v *summary) { delete(v.counts, woke) }, true},
+		"a kind only excused": {func(v *summary) { v.counts[woke] = count{excused: 9} }, true},
 	} {
-		v := verdict{counts: map[string]count{}}
+		v := summary{counts: map[string]count{}}
 		for _, what := range expected() {
 			v.counts[what] = count{done: 1, excused: 1}
 		}
-		c.spoil(&v)
+		c.change(&v)
 		if err := reportAttempts(io.Discard, v); (err != nil) != c.fails {
 			t.Errorf("%s: got %v", name, err)
 		}

@@ -12,6 +12,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/warren-rde/warren/test/must"
 )
 
 func main() {
@@ -26,7 +28,7 @@ func start() error {
 		return runCommand()
 	}
 	var o options
-	flag.DurationVar(&o.duration, "duration", 20*time.Minute, fmt.Sprintf("how long to run; levels are judged from %v", longEnough))
+	flag.DurationVar(&o.duration, "duration", 20*time.Minute, fmt.Sprintf("how long to run; levels are judged from %v", minJudgedDuration))
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the content, and the order of traffic and faults (default: a new one)")
 	flag.StringVar(&o.logs, "logs", "", "keep logs, samples and profiles in this `directory` (default: a temporary one, kept after a failure)")
 	flag.Parse()
@@ -47,11 +49,12 @@ func start() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if err = run(ctx, o, os.Stdout); err != nil {
+	err = must.Try(func(t must.TB) { run(ctx, t, o, os.Stdout) })
+	if err != nil {
 		err = fmt.Errorf("%w\nThe seed was %d, and the logs are in %s", err, o.seed, o.logs)
 	}
 	if err == nil || o.logs != scratch {
-		_ = os.RemoveAll(scratch) // It is only litter.
+		_ = os.RemoveAll(scratch) // A leftover directory does no harm.
 	}
 	return err
 }

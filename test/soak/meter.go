@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,12 +10,13 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
 
-// longEnough is the shortest run whose levels are judged. A quarter of it is the
+// minJudgedDuration is the shortest run whose levels are judged. A quarter of it is the
 // five minutes after which a control plane stores its workloads' history.
-const longEnough = 20 * time.Minute
+const minJudgedDuration = 20 * time.Minute
 
 // A quantity is something that must level off. Its slack is so many of its units,
 // plus a share of its level.
@@ -44,7 +44,7 @@ type gauge struct {
 	quantity
 	process string
 	// read is nil if the samples come from a trace, at the end.
-	read    func() (float64, error)
+	read    func(must.TB) float64
 	traced  *rig.Process
 	samples []float64
 }
@@ -66,10 +66,10 @@ func (s *soak) newMeter() *meter {
 	for i, cp := range s.controlPlanes[1:] {
 		m.addServer(fmt.Sprint("control-plane-", i+1), cp.Server)
 	}
-	for i, g := range s.steadyGateways() {
+	for i, g := range s.stableGateways() {
 		m.addServer(fmt.Sprint("gateway-", i+1), g.Server)
 	}
-	for _, w := range s.with(anchored, roaming, sleepy) {
+	for _, w := range s.withRole(stable, roaming, sleeping) {
 		name := "agent-" + w.Name
 		m.addProcess(name, w.agent)
 		m.gauges = append(m.gauges, &gauge{quantity: goroutines, process: name, traced: w.agent})
@@ -77,7 +77,7 @@ func (s *soak) newMeter() *meter {
 	return m
 }
 
-func (m *meter) add(process string, q quantity, read func() (float64, error)) {
+func (m *meter) add(process string, q quantity, read func(must.TB) float64) {
 	m.gauges = append(m.gauges, &gauge{quantity: q, process: process, read: read})
 }
 
@@ -85,96 +85,70 @@ func (m *meter) addServer(name string, server *rig.Server) {
 	m.servers[name] = server
 	m.addProcess(name, server.Process)
 	m.add(name, goroutines, metric(server, "go_goroutines"))
-	m.add(name, heap, func() (float64, error) {
+	m.add(name, heap, func(t must.TB) float64 {
 		for range 2 { // The second collection empties the pools.
-			if _, err := server.AdminGet("/debug/pprof/heap?gc=1"); err != nil {
-				return 0, err
-			}
+			must.Get(server.AdminGet("/debug/pprof/heap?gc=1"))(t)
 		}
-		// Its goal is twice what it found alive, whatever has been allocated since.
-		goal, err := metric(server, "go_memstats_next_gc_bytes")()
-		return goal / 2, err
+		// The collector's goal is twice what it found alive, whatever has been allocated since.
+		return metric(server, "go_memstats_next_gc_bytes")(t) / 2
 	})
 }
 
 func (m *meter) addProcess(name string, p *rig.Process) {
-	add := func(q quantity, read func(procfs.Proc) (float64, error)) {
-		m.add(name, q, func() (float64, error) {
-			proc, err := procfs.NewProc(p.PID())
-			if err := errors.Join(p.Alive(), err); err != nil {
-				return 0, err
-			}
-			return read(proc)
-		})
+	proc := func(t must.TB) procfs.Proc {
+		must.Do(t, p.Alive())
+		return must.Get(procfs.NewProc(p.PID()))(t)
 	}
 	// The rest of the resident set is pages of the program, which the kernel can drop.
-	add(memory, func(proc procfs.Proc) (float64, error) {
-		status, err := proc.NewStatus()
-		return float64(status.RssAnon), err
-	})
-	add(descriptors, func(proc procfs.Proc) (float64, error) {
-		n, err := proc.FileDescriptorsLen()
-		return float64(n), err
-	})
+	m.add(name, memory, func(t must.TB) float64 { return float64(must.Get(proc(t).NewStatus())(t).RssAnon) })
+	m.add(name, descriptors, func(t must.TB) float64 { return float64(must.Get(proc(t).FileDescriptorsLen())(t)) })
 }
 
-func metric(server *rig.Server, name string) func() (float64, error) {
-	return func() (float64, error) {
-		value, err := server.Metric(name)
-		if err == nil && value == 0 {
-			err = fmt.Errorf("there is no metric %s", name)
+func metric(server *rig.Server, name string) func(must.TB) float64 {
+	return func(t must.TB) float64 {
+		value := must.Get(server.Metric(name))(t)
+		if value == 0 {
+			t.Fatal(server.Name, " has no metric ", name)
 		}
-		return value, err
+		return value
 	}
 }
 
 // measure samples until the run is over, or a gauge cannot be read.
 func (s *soak) measure(ctx context.Context, m *meter) {
-	began, early := time.Now(), true
-	var err error
-	for n := 0; err == nil && s.pause(time.Until(began.Add(time.Duration(n)*s.sampleInterval()))); n++ {
-		if err = m.sample(n); err == nil && early && time.Since(began) > s.duration/4 {
-			early, err = false, m.saveProfiles(s.logs, "early")
+	err := must.Try(func(t must.TB) {
+		defer m.saveProfiles(t, s.logs, "late")
+		began, early := time.Now(), true
+		for n := 0; s.pause(time.Until(began.Add(time.Duration(n) * s.sampleInterval()))); n++ {
+			for _, g := range m.gauges {
+				if g.read != nil && (g.quantity != heap || n%heapEvery == 0) {
+					g.samples = append(g.samples, g.read(t)/g.unit)
+				}
+			}
+			if early && time.Since(began) > s.duration/4 {
+				early = false
+				m.saveProfiles(t, s.logs, "early")
+			}
 		}
+	})
+	if err != nil && ctx.Err() == nil {
+		s.journal.fail("measuring", err)
 	}
 	for _, g := range m.gauges {
 		if g.traced != nil {
 			g.samples = tracedGoroutines(g.traced.Log())
 		}
 	}
-	if err := errors.Join(err, m.saveProfiles(s.logs, "late")); err != nil && ctx.Err() == nil {
-		s.journal.fail("measuring", err)
-	}
-}
-
-func (m *meter) sample(n int) error {
-	for _, g := range m.gauges {
-		if g.read == nil || g.quantity == heap && n%heapEvery != 0 {
-			continue
-		}
-		value, err := g.read()
-		if err != nil {
-			return fmt.Errorf("%s of %s: %w", g.name, g.process, err)
-		}
-		g.samples = append(g.samples, value/g.unit)
-	}
-	return nil
 }
 
 // saveProfiles is for `go tool pprof -base EARLY LATE`, which shows what has grown.
-func (m *meter) saveProfiles(dir, when string) error {
+func (m *meter) saveProfiles(t must.TB, dir, when string) {
 	for name, server := range m.servers {
 		for _, profile := range []string{"heap", "goroutine"} {
-			data, err := server.AdminGet("/debug/pprof/" + profile)
-			if err == nil {
-				err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s.%s.%s.pprof", name, profile, when)), []byte(data), 0o600)
-			}
-			if err != nil {
-				return err
-			}
+			data := must.Get(server.AdminGet("/debug/pprof/" + profile))(t)
+			must.Do(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s.%s.%s.pprof", name, profile, when)), []byte(data), 0o600))
 		}
 	}
-	return nil
 }
 
 // save writes a line of samples for each gauge.

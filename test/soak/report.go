@@ -15,14 +15,14 @@ const maxListed = 15
 
 // report prints the tables, and returns all that fails the run.
 func (s *soak) report(out io.Writer, m *meter) error {
-	v := s.journal.judge(&s.ledger)
+	v := s.journal.summarize(&s.ledger)
 	for _, a := range v.wrong {
-		s.journal.note("wrong: %v", a)
+		s.journal.logf("wrong: %v", a)
 	}
-	return errors.Join(reportAttempts(out, v), reportLevels(out, m.gauges, s.duration >= longEnough))
+	return errors.Join(reportAttempts(out, v), reportLevels(out, m.gauges, s.duration >= minJudgedDuration))
 }
 
-func reportAttempts(out io.Writer, v verdict) error {
+func reportAttempts(out io.Writer, v summary) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(name string, c count) { fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", name, c.done, c.excused, c.wrong) }
 	fmt.Fprintln(table, "\n\tdone\tfailed at a fault\twrong")
@@ -81,7 +81,7 @@ func reportLevels(out io.Writer, gauges []*gauge, judged bool) error {
 	}
 	errs = append(errs, table.Flush())
 	if !judged {
-		fmt.Fprintf(out, "Levels are not judged in a run of less than %v.\n", longEnough)
+		fmt.Fprintf(out, "Levels are not judged in a run of less than %v.\n", minJudgedDuration)
 	}
 	return errors.Join(errs...)
 }

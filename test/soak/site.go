@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/exchange"
 )
@@ -25,14 +25,13 @@ type site struct {
 	rig     *rig.Rig
 	cluster *rig.Cluster
 	etcd    *rig.EtcdMember
-	// The first control plane, which leads at first, is the mortal one.
+	// The first control plane, which leads at first, is the one that is restarted.
 	controlPlanes []*rig.ControlPlane
-	// The last gateway is the mortal one. The API's client uses the first.
+	// The last gateway is the one that is restarted. The API's client uses the first.
 	gateways  []*gateway
 	admin     *api.Client
 	workloads []*workload
 	ledger    exchange.Ledger
-	closers   []func()
 }
 
 // A gateway has the clients that go to it.
@@ -48,100 +47,53 @@ type gateway struct {
 	userToken string
 }
 
-func (s *site) steadyGateways() []*gateway { return s.gateways[:replicas-1] }
-func (s *site) mortalGateway() *gateway    { return s.gateways[replicas-1] }
+func (s *site) stableGateways() []*gateway { return s.gateways[:replicas-1] }
+func (s *site) restartedGateway() *gateway { return s.gateways[replicas-1] }
 
-func (s *soak) setUp(ctx context.Context) error {
-	if err := s.startControlPlanes(); err != nil {
-		return err
-	}
+func (s *soak) setUp(ctx context.Context, t must.TB) {
+	s.startControlPlanes(t)
 	for i := range replicas {
-		if err := s.addGateway(ctx, fmt.Sprint("127.0.0.", i+1), s.controlPlanes[(i+1)%replicas]); err != nil {
-			return err
-		}
+		s.addGateway(ctx, t, fmt.Sprint("127.0.0.", i+1), s.controlPlanes[(i+1)%replicas])
 	}
-	for _, r := range []role{anchored, roaming, mortal, sleepy} {
+	for _, r := range []role{stable, roaming, restarted, sleeping} {
 		for i, transport := range transports {
 			home := s.gateways[i]
-			if r == mortal {
-				home = s.mortalGateway()
+			if r == restarted {
+				home = s.restartedGateway()
 			}
-			if err := s.addWorkload(ctx, r, transport, home); err != nil {
-				return err
-			}
+			s.addWorkload(ctx, t, r, transport, home)
 		}
 	}
-	return nil
 }
 
-func (s *site) startControlPlanes() (err error) {
+func (s *site) startControlPlanes(t must.TB) {
 	profiles := rig.Options{Flags: []string{"--pprof"}}
-	if s.etcd, err = s.rig.StartEtcdMember(profiles, identity.NewEtcdCertificate); err != nil {
-		return err
+	s.etcd = must.Get(s.rig.StartEtcdMember(profiles, identity.NewEtcdCertificate))(t)
+	s.cluster = must.Get(s.rig.NewCluster(s.etcd.URL, rig.Options{Flags: s.etcd.ClientFlags()}))(t)
+	must.Do(t, must.Get(s.cluster.AddControlPlane(profiles))(t).WaitLog("Became leader"))
+	for range replicas - 1 {
+		must.Get(s.cluster.AddControlPlane(profiles))(t)
 	}
-	if s.cluster, err = s.rig.NewCluster(s.etcd.URL, rig.Options{Flags: s.etcd.ClientFlags()}); err != nil {
-		return err
-	}
-	for i := range replicas {
-		cp, err := s.cluster.AddControlPlane(profiles)
-		if err == nil && i == 0 {
-			err = cp.WaitLog("Became leader")
-		}
-		if err != nil {
-			return err
-		}
-		s.controlPlanes = append(s.controlPlanes, cp)
-	}
-	config, err := clientconfig.Load(s.cluster.Config)
-	if err == nil {
-		s.admin, err = s.newClient(config)
-	}
-	return err
+	s.controlPlanes = s.cluster.ControlPlanes
+	s.admin = must.Get(api.NewClient(must.Get(clientconfig.Load(s.cluster.Config))(t)))(t)
+	s.rig.Cleanup(s.admin.Close)
 }
 
-func (s *site) addGateway(ctx context.Context, ip string, home *rig.ControlPlane) (err error) {
-	g := &gateway{home: home}
-	if g.uplink, err = s.rig.Relay(home.Addr); err != nil {
-		return err
-	}
+func (s *site) addGateway(ctx context.Context, t must.TB, ip string, home *rig.ControlPlane) {
+	g := &gateway{home: home, uplink: must.Get(s.rig.Relay(home.Addr))(t)}
 	s.cluster.ControlPlanes = []*rig.ControlPlane{{Addr: g.uplink.Addr}}
-	g.Gateway, err = s.cluster.AddGateway(rig.Options{
+	g.Gateway = must.Get(s.cluster.AddGateway(rig.Options{
 		Host: rig.Host{IP: ip}, Flags: []string{"--pprof", "--drain-delay=1s", "--drain-timeout=1s"},
-	})
-	if err != nil {
-		return err
-	}
-	s.gateways = append(s.gateways, g)
-	var errs [4]error
-	g.kept, errs[0] = g.Transport()
-	g.http2, errs[1] = g.Transport()
-	g.fresh, errs[2] = g.Transport()
-	g.userToken, errs[3] = s.admin.CreateUserToken(ctx, resident, false, 30*24*time.Hour)
-	if err := errors.Join(errs[:]...); err != nil {
-		return err
-	}
+	}))(t)
+	g.kept, g.http2, g.fresh = must.Get(g.Transport())(t), must.Get(g.Transport())(t), must.Get(g.Transport())(t)
 	g.http2.ForceAttemptHTTP2, g.fresh.DisableKeepAlives = true, true
-	g.user, err = s.newClient(clientconfig.Config{Server: "http://" + g.Addr(g.HTTPPort), Token: g.userToken})
-	return err
+	g.userToken = must.Get(s.admin.CreateUserToken(ctx, longLivedOwner, false, 30*24*time.Hour))(t)
+	g.user = must.Get(api.NewClient(clientconfig.Config{Server: "http://" + g.Addr(g.HTTPPort), Token: g.userToken}))(t)
+	s.rig.Cleanup(g.user.Close)
+	s.gateways = append(s.gateways, g)
 }
 
-func (s *site) newClient(config clientconfig.Config) (*api.Client, error) {
-	client, err := api.NewClient(config)
-	if err == nil {
-		s.closers = append(s.closers, client.Close)
-	}
-	return client, err
-}
-
-// with returns the long-lived workloads that have one of the roles.
-func (s *site) with(roles ...role) []*workload {
+// withRole returns the long-lived workloads that have one of the roles.
+func (s *site) withRole(roles ...role) []*workload {
 	return slices.DeleteFunc(slices.Clone(s.workloads), func(w *workload) bool { return !slices.Contains(roles, w.role) })
-}
-
-// close ends what the rig does not own. It comes after the rig's, as backends wait
-// for their connections.
-func (s *site) close() {
-	for _, closer := range s.closers {
-		closer()
-	}
 }

@@ -7,41 +7,42 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
 
 const (
 	fellAsleep = "sleep"
-	woke       = "visit that wakes"
-	metDrowsy  = "visit as the ttl runs out"
+	woke       = "connection that wakes"
+	nearTTL    = "connection as the ttl runs out"
 )
 
-// wakeRepeatedly visits a workload in turn when it is asleep, and when it is just
+// wakeRepeatedly connects to a workload, in turn when it is asleep, and when it is just
 // about to be.
 func (s *soak) wakeRepeatedly(ctx context.Context, w *workload) {
-	dice := s.dice(w.Name)
-	visit := func(name string) {
-		var visitors sync.WaitGroup
-		defer visitors.Wait()
-		for range 1 + dice.IntN(3) {
-			k := pick(dice, []kind{{service: tcp, client: plainTCP}, {service: web, client: keptHTTP}, {service: web, client: webSocket}})
+	rng := s.newRand(w.Name)
+	send := func(name string) {
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		for range 1 + rng.IntN(3) {
+			k := pick(rng, []kind{{service: tcp, client: plainTCP}, {service: web, client: keptHTTP}, {service: web, client: webSocket}})
 			k.name, k.up, k.down = name, chunk, chunk
-			v := s.newVisit(k, w, pick(dice, s.gateways))
-			visitors.Go(func() { s.pay(ctx, v, rig.Timeout) })
+			tr := s.newTransfer(k, w, pick(rng, s.gateways))
+			sending.Go(func() { s.runAndRecord(ctx, tr, rig.Timeout) })
 		}
 	}
 	for s.pause(ttl) {
-		if s.journal.try(fellAsleep, w.Name, func() error { return poll(ctx, w.stopped) }) == nil {
-			visit(woke)
+		if s.journal.try(fellAsleep, w.Name, func(t must.TB) { must.Do(t, poll(ctx, w.checkStopped)) }) {
+			send(woke)
 		}
-		if s.pause(ttl - brisk + about(dice, 2*brisk)) {
-			visit(metDrowsy)
+		if s.pause(ttl - shortPause + jitter(rng, 2*shortPause)) {
+			send(nearTTL)
 		}
 	}
 }
 
-// stopped looks at the command without a gateway, so it does not count as use.
-func (w *workload) stopped() error {
+// checkStopped looks at the command without a gateway, so it does not count as use.
+func (w *workload) checkStopped() error {
 	conn, err := net.Dial("tcp", rig.Loopback(w.backendPort))
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return nil

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/warren-rde/warren/test/must"
 )
 
 func TestMain(m *testing.M) {
@@ -19,7 +21,7 @@ func TestMain(m *testing.M) {
 // Half a minute has every kind of traffic and fault, but is too short to judge levels.
 func TestShortSoak(t *testing.T) {
 	o := options{duration: 30 * time.Second, seed: 1, logs: t.TempDir()}
-	if err := run(t.Context(), o, t.Output()); err != nil {
+	if err := must.Try(func(steps must.TB) { run(t.Context(), steps, o, t.Output()) }); err != nil {
 		t.Error(err)
 		for _, name := range []string{"events.log", "programs.log"} {
 			log, _ := os.ReadFile(filepath.Join(o.logs, name)) // The run may not have got that far.

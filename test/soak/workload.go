@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -10,14 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
 
 const (
-	namespace = "default"
-	// resident owns the long-lived workloads, and visitor those that come and go.
-	resident, visitor = "alice", "bob"
-	ttl               = 2 * time.Second
+	namespace                       = "default"
+	longLivedOwner, shortLivedOwner = "alice", "bob"
+	ttl                             = 2 * time.Second
 )
 
 var transports = []string{"websocket", "quic"}
@@ -26,17 +27,17 @@ var transports = []string{"websocket", "quic"}
 type role string
 
 const (
-	// Nothing happens to its agent or its tunnel, so no error of its has an excuse.
-	anchored role = "anchored"
-	// Its tunnel is cut, and moved to the mortal gateway before that is restarted.
+	// A stable workload has no fault done to its agent or its tunnel, so none of its errors is excused.
+	stable role = "stable"
+	// A roaming workload has its tunnel cut, and moved to a gateway that is about to be restarted.
 	roaming role = "roaming"
-	// Its agent is restarted, and so is the gateway that holds it.
-	mortal role = "mortal"
-	// It roams too, and its backends are a command that sleeps.
-	sleepy role = "sleepy"
+	// A restarted workload has its agent restarted, and the gateway that holds it.
+	restarted role = "restarted"
+	// A sleeping workload roams too, and its backends are a command that sleeps.
+	sleeping role = "sleeping"
 )
 
-// The services. Those of one protocol share a backend.
+// These are the services. Those of one protocol share a backend.
 const (
 	web, privateWeb, h2cWeb = "web", "private-web", "h2c"
 	tcp, privateTCP         = "tcp", "private-tcp"
@@ -46,7 +47,7 @@ const (
 type workload struct {
 	*crds.RDEAgent
 	role role
-	// backendPort is the first of serveBackends', and port the gateways' for the service tcp.
+	// backendPort is the first port of its backends, and port is where the gateways offer the service tcp.
 	backendPort, port int
 	settings          rig.Agent
 	// relay stands for the network and the load balancer before the gateways.
@@ -72,45 +73,28 @@ func (w *workload) httpService(name string, access crds.Access) crds.Service {
 }
 
 // addWorkload returns once a long-lived workload is served at every gateway.
-func (s *soak) addWorkload(ctx context.Context, r role, transport string, home *gateway) error {
-	port, err := s.rig.Ports(2)
-	if err != nil {
-		return err
-	}
-	w := newWorkload(fmt.Sprint(r, "-", transport), resident, port)
+func (s *soak) addWorkload(ctx context.Context, t must.TB, r role, transport string, home *gateway) {
+	port := must.Get(s.rig.Ports(2))(t)
+	w := newWorkload(fmt.Sprint(r, "-", transport), longLivedOwner, port)
 	h2c := w.httpService(h2cWeb, crds.AccessPublic)
 	h2c.AppProtocol = crds.AppProtocolH2C
 	w.Spec.Services = append(w.Spec.Services, h2c, w.httpService(privateWeb, crds.AccessOwner), w.tcpService(privateTCP, crds.AccessOwner))
-	if w.relay, err = s.rig.Relay(home.Addr(home.HTTPSPort)); err != nil {
-		return err
-	}
-	w.role, w.home = r, home
+	w.role, w.home, w.relay = r, home, must.Get(s.rig.Relay(home.Addr(home.HTTPSPort)))(t)
 	w.settings = rig.Agent{Server: "wss://" + w.relay.Addr, CAFile: home.CAFile, Transport: transport}
-	if r != mortal {
+	if r != restarted {
 		w.settings.Env = []string{traceSetting(s.sampleInterval())}
 	}
-	if r == sleepy {
-		self, err := os.Executable()
-		if err != nil {
-			return err
-		}
+	if r == sleeping {
 		w.Spec.TTL = new(intstr.FromString(ttl.String()))
-		w.settings.Flags = []string{"--", "env", "-u", "GODEBUG", self, commandArgument, w.Name, fmt.Sprint(port)}
+		w.settings.Flags = []string{"--", "env", "-u", "GODEBUG", must.Get(os.Executable())(t), commandArgument, w.Name, fmt.Sprint(port)}
 	} else {
-		stop, err := serveBackends(w.Name, port, &s.ledger)
-		if err != nil {
-			return err
-		}
-		s.closers = append(s.closers, stop)
+		// The backends wait for their connections, so they must stop after the agent, which starts later.
+		s.rig.Cleanup(must.Get(serveBackends(w.Name, port, &s.ledger))(t))
 	}
 	s.workloads = append(s.workloads, w)
-	if err := s.declare(ctx, w); err != nil {
-		return err
-	}
-	if err := s.startAgent(w); err != nil {
-		return err
-	}
-	return s.awaitService(ctx, s.gateways, w)
+	must.Do(t, s.declare(ctx, w))
+	must.Do(t, s.startAgent(w))
+	must.Do(t, s.awaitService(ctx, s.gateways, w))
 }
 
 // declare creates the RDEAgent and its agent's token, and learns its port.
@@ -127,7 +111,8 @@ func (s *site) declare(ctx context.Context, w *workload) (err error) {
 			return err
 		}
 		for _, service := range stored.Status.Services {
-			if w.port = int(service.Port); w.port != 0 {
+			if service.Port != 0 {
+				w.port = int(service.Port)
 				return nil
 			}
 		}
@@ -151,8 +136,5 @@ func poll(ctx context.Context, check func() error) error {
 		}
 		return check()
 	})
-	if err != nil {
-		return err
-	}
-	return ctx.Err()
+	return cmp.Or(err, ctx.Err())
 }

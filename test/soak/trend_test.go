@@ -8,10 +8,10 @@ import (
 
 func TestLevelsOff(t *testing.T) {
 	const samples, slack = 240, 10
-	dice := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // It must be repeatable.
+	rng := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // It must be repeatable.
 	// Time runs from 0 to 1.
 	saw := func(at, period float64) float64 { return 200 * math.Mod(at, period) / period }
-	spikes := func() float64 { return float64(dice.IntN(2) * dice.IntN(500)) }
+	spikes := func() float64 { return float64(rng.IntN(2) * rng.IntN(500)) }
 	for name, c := range map[string]struct {
 		series func(at float64) float64
 		want   bool

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,12 +24,12 @@ type kind struct {
 	cut           exchange.Cut
 }
 
-// A client is a way to reach a service.
+// A client is how a transfer reaches a service.
 type client int
 
 const (
 	plainTCP client = iota
-	// connectTCP is the way of `warren connect` and `warren ssh`.
+	// connectTCP connects as `warren connect` and `warren ssh` do.
 	connectTCP
 	keptHTTP
 	freshHTTP
@@ -37,8 +38,8 @@ const (
 	webSocket
 )
 
-// A visit is one exchange with a workload, by way of a gateway.
-type visit struct {
+// A transfer is one exchange with a workload, by way of a gateway.
+type transfer struct {
 	kind
 	order    exchange.Order
 	workload *workload
@@ -47,58 +48,59 @@ type visit struct {
 	token string
 }
 
-func (s *soak) newVisit(k kind, w *workload, entry *gateway) visit {
+func (s *soak) newTransfer(k kind, w *workload, entry *gateway) transfer {
 	protocol := crds.ProtocolHTTP
 	if k.client == plainTCP || k.client == connectTCP {
 		protocol = crds.ProtocolTCP
 	}
-	return visit{kind: k, workload: w, entry: entry, token: entry.userToken, order: exchange.Order{
+	return transfer{kind: k, workload: w, entry: entry, token: entry.userToken, order: exchange.Order{
 		Service: backendName(w.Name, protocol), ID: fmt.Sprint(s.seed, "-", s.orders.Add(1)),
 		Up: k.up, Down: k.down, Pause: k.pause, Cut: k.cut,
 	}}
 }
 
-// make returns the client's side of the exchange. The ledger has the backend's.
-func (v visit) make(ctx context.Context, timeout time.Duration) (err error) {
+// run returns the client's side of the exchange. The ledger has the backend's.
+func (tr transfer) run(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	g, host := v.entry, v.workload.FlatHost(v.service, "localhost")
-	plain, secure := fmt.Sprint("http://", host, ":", g.HTTPPort), fmt.Sprint("https://", host, ":", g.HTTPSPort)
-	switch v.client {
-	case plainTCP, connectTCP:
-		var stream *exchange.Stream
-		if stream, err = v.begin(ctx); err == nil {
-			err = stream.Finish()
+	g, host := tr.entry, tr.workload.FlatHost(tr.service, "localhost")
+	if tr.client == plainTCP || tr.client == connectTCP {
+		stream, err := tr.begin(ctx)
+		if err != nil {
+			return err
 		}
-	case keptHTTP:
-		_, err = exchange.Request(ctx, v.over(g.kept), plain, v.order)
-	case freshHTTP:
-		_, err = exchange.Request(ctx, v.over(g.fresh), plain, v.order)
-	case freshHTTPS:
-		_, err = exchange.Request(ctx, v.over(g.fresh), secure, v.order)
-	case http2:
-		_, err = exchange.Request(ctx, v.over(g.http2), secure, v.order)
-	case webSocket:
-		err = exchange.WebSocket(ctx, v.over(g.fresh), plain, v.order)
+		return stream.Finish()
 	}
+	url := fmt.Sprint("http://", host, ":", g.HTTPPort)
+	if tr.client == freshHTTPS || tr.client == http2 {
+		url = fmt.Sprint("https://", host, ":", g.HTTPSPort)
+	}
+	var via http.RoundTripper = cmp.Or(map[client]*http.Transport{keptHTTP: g.kept, http2: g.http2}[tr.client], g.fresh)
+	if tr.service == privateWeb {
+		via = withToken{via, tr.token}
+	}
+	if tr.client == webSocket {
+		return exchange.WebSocket(ctx, via, url, tr.order)
+	}
+	_, err := exchange.Request(ctx, via, url, tr.order)
 	return err
 }
 
 // begin opens a TCP exchange, which times out when ctx ends.
-func (v visit) begin(ctx context.Context) (*exchange.Stream, error) {
-	conn, err := v.dial(ctx)
+func (tr transfer) begin(ctx context.Context) (*exchange.Stream, error) {
+	conn, err := tr.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
-	return exchange.Begin(conn, v.order)
+	return exchange.Begin(conn, tr.order)
 }
 
-func (v visit) dial(ctx context.Context) (net.Conn, error) {
-	if v.client == plainTCP {
-		return v.entry.DialContext(ctx, "tcp", fmt.Sprint(":", v.workload.port))
+func (tr transfer) dial(ctx context.Context) (net.Conn, error) {
+	if tr.client == plainTCP {
+		return tr.entry.DialContext(ctx, "tcp", fmt.Sprint(":", tr.workload.port))
 	}
-	c, err := v.entry.user.Connect(ctx, v.workload.WorkloadID(), v.service, func(string) {})
+	c, err := tr.entry.user.Connect(ctx, tr.workload.WorkloadID(), tr.service, func(string) {})
 	if err != nil {
 		return nil, err
 	}
@@ -116,13 +118,6 @@ func (c connection) Close() error {
 	return nil
 }
 
-func (v visit) over(t *http.Transport) http.RoundTripper {
-	if v.service == privateWeb {
-		return withToken{t, v.token}
-	}
-	return t
-}
-
 type withToken struct {
 	next  http.RoundTripper
 	token string
@@ -134,14 +129,14 @@ func (t withToken) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(r)
 }
 
-// attempt returns the journal's entry for a visit that begins now.
-func (v visit) attempt() attempt {
+// attempt returns the journal's entry for a transfer that begins now.
+func (tr transfer) attempt() attempt {
 	a := attempt{
-		what: v.name, where: fmt.Sprint(v.workload.Name, " by ", v.entry.IP),
-		needs: []string{v.workload.Name, v.entry.IP}, began: time.Now(),
+		what: tr.name, where: fmt.Sprint(tr.workload.Name, " by ", tr.entry.IP),
+		needs: []string{tr.workload.Name, tr.entry.IP}, began: time.Now(),
 	}
-	if v.workload.role != sleepy { // A command keeps its ledger to itself.
-		a.order = v.order
+	if tr.workload.role != sleeping { // A command keeps its ledger to itself.
+		a.order = tr.order
 	}
 	return a
 }
@@ -156,7 +151,7 @@ var (
 func (s *soak) awaitService(ctx context.Context, gateways []*gateway, workloads ...*workload) error {
 	for _, w := range workloads {
 		for _, k := range []kind{tcpProbe, httpProbe} {
-			if err := s.awaitAnswer(ctx, gateways, func(g *gateway) visit { return s.newVisit(k, w, g) }, nil); err != nil {
+			if err := s.awaitAnswer(ctx, gateways, func(g *gateway) transfer { return s.newTransfer(k, w, g) }, nil); err != nil {
 				return err
 			}
 		}
@@ -164,27 +159,27 @@ func (s *soak) awaitService(ctx context.Context, gateways []*gateway, workloads 
 	return nil
 }
 
-// awaitAnswer repeats a visit at each gateway until it ends in want. It soon gives up
+// awaitAnswer repeats a transfer at each gateway until it ends in want. It soon gives up
 // on its first tries, which a dead tunnel may swallow, and leaves later ones time for
 // a slow machine.
-func (s *soak) awaitAnswer(ctx context.Context, gateways []*gateway, next func(*gateway) visit, want error) error {
+func (s *soak) awaitAnswer(ctx context.Context, gateways []*gateway, next func(*gateway) transfer, want error) error {
 	for _, g := range gateways {
 		var timeout time.Duration
-		var harm error
+		var violation error
 		err := poll(ctx, func() error {
 			timeout = min(timeout+time.Second, rig.Timeout/6)
-			v := next(g)
-			err := v.make(ctx, timeout)
+			tr := next(g)
+			err := tr.run(ctx, timeout)
 			// A change takes a moment to reach a gateway.
 			if exchange.IsViolation(err) && !errors.Is(err, exchange.ErrRejected) {
-				harm = err
+				violation = err
 			}
 			if errors.Is(err, want) {
 				return nil
 			}
-			return fmt.Errorf("%s of %s by %s: got %v, want %v", v.service, v.workload.Name, g.IP, err, want) //nolint:errorlint // It is no harm.
+			return fmt.Errorf("%s of %s by %s: got %v, want %v", tr.service, tr.workload.Name, g.IP, err, want) //nolint:errorlint // The error must not count as a violation.
 		})
-		if err := errors.Join(err, harm); err != nil {
+		if err := errors.Join(err, violation); err != nil {
 			return err
 		}
 	}
