@@ -109,7 +109,7 @@ func (c *Cluster) lead(ctx context.Context, t *term) error {
 	t.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", c.store.PruneTokens)
 	for _, namespace := range reachable.Scopes() {
 		t.repeat(ctx, reachInterval, "cannot follow WorkspaceTemplates", func(ctx context.Context) error {
-			return t.api.FollowTemplates(ctx, objects, namespace)
+			return t.api.Templates.Run(ctx, objects, namespace)
 		})
 	}
 	if scaler := t.backend.services; scaler != nil {

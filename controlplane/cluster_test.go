@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -28,6 +29,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -68,6 +70,7 @@ func TestKubernetes(t *testing.T) {
 	run("problems stay with their RDEAgent", testProblemsStayWithTheirRDEAgent)
 	run("tokens follow the Secret", testTokensFollowTheSecret)
 	run("API", testAPIOnKubernetes)
+	run("templates follow their objects", testTemplatesFollowTheirObjects)
 	run("leader copes with what it cannot see", testLeaderCopesWithWhatItCannotSee)
 	run("losing the revocations ends all user tokens", testLostRevocations)
 	run("replica stops when its keys go", testReplicaStopsWhenItsKeysGo)
@@ -304,6 +307,42 @@ func testAPIOnKubernetes(t *testing.T, s *site) {
 	err := r.config.Cluster.store.CheckRDEAgent(t.Context(), homeless, nil)
 	if refusal, ok := errors.AsType[*store.Refusal](err); !ok || !strings.Contains(refusal.Message, `"absent" not found`) {
 		t.Errorf("a dry run in a namespace that does not exist: %v", err)
+	}
+}
+
+func testTemplatesFollowTheirObjects(t *testing.T, s *site) {
+	r := start(t, s.config(etcdtest.New(t)))
+	ctx, objects := t.Context(), dynamic.NewForConfigOrDie(s.rest).Resource(kubestore.WorkspaceTemplates).Namespace("default")
+	// awaitCopy waits for a text in the stored template, or with "" for there to be none.
+	awaitCopy := func(text string) {
+		t.Helper()
+		must.Await(t, "the template has "+text, func() bool {
+			stored := must.Get(store.Load(ctx, r.store.Records(), "resources/templates/default/-/default/plain"))(t)
+			return strings.Contains(string(stored.Value), text) && (text != "" || stored.ETag == "")
+		})
+	}
+	patch := func(spec string, accepted bool) {
+		t.Helper()
+		patched := must.Get(objects.Patch(ctx, "plain", types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{}))(t)
+		must.Await(t, "the status describes "+spec, func() bool {
+			status, _, _ := unstructured.NestedMap(must.Get(objects.Get(ctx, "plain", metav1.GetOptions{}))(t).Object, "status")
+			return status["observedGeneration"] == patched.GetGeneration() && status["accepted"] == accepted
+		})
+	}
+
+	object := new(unstructured.Unstructured)
+	must.Do(t, object.UnmarshalJSON([]byte(`{"apiVersion": "frp.byai.io/v1beta1", "kind": "WorkspaceTemplate", "metadata": {"name": "plain"},
+		"spec": {"description": "first", "workload": {"services": [{"name": "web", "port": 80, "protocol": "HTTP"}]}}}`)))
+	must.Get(objects.Create(ctx, object, metav1.CreateOptions{}))(t)
+	awaitCopy("first")
+	patch(`{"description": "second"}`, true)
+	awaitCopy("second")
+	patch(`{"description": "third", "workload": {"ttl": "${{ undeclared }}"}}`, false)
+	awaitCopy("second")
+	must.Do(t, objects.Delete(ctx, "plain", metav1.DeleteOptions{}))
+	awaitCopy("")
+	if failures := testutil.ToFloat64(r.metrics.failures); failures != 0 {
+		t.Errorf("the leader failed %v times", failures)
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/apiserver"
+	"github.com/warren-rde/warren/controlplane/api"
+	"github.com/warren-rde/warren/controlplane/api/overview"
 	"github.com/warren-rde/warren/controlplane/auth/acmecert"
 	"github.com/warren-rde/warren/controlplane/auth/httpscert"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
@@ -63,7 +64,7 @@ type Server struct {
 	authority *identity.Authority
 	view      *view
 	scaler    *scaler.Scaler
-	api       *apiserver.Server
+	api       *api.Server
 	signIn    *signin.Server
 }
 
@@ -198,7 +199,7 @@ func (s *Server) serve(ctx context.Context) error {
 		defer stop()
 		portErr = port.serve(s.config.Listener)
 	})
-	running.Go(func() { s.api.Run(ctx, following.Done()) })
+	running.Go(func() { s.api.Run(ctx) })
 	running.Go(func() { s.signIn.Run(ctx) })
 	running.Go(func() { proxies.Run(ctx) })
 	running.Go(func() { s.metrics.watchEtcd(ctx, s.live) })
@@ -236,16 +237,16 @@ func (s *Server) newView() *view {
 	return v
 }
 
-func (s *Server) newAPI(proxies *etcdstore.ProxyList, stopping <-chan struct{}) *apiserver.Server {
-	return apiserver.New(apiserver.Config{
+func (s *Server) newAPI(proxies *etcdstore.ProxyList, stopping <-chan struct{}) *api.Server {
+	return api.New(api.Config{
 		Store: s.store, Records: s.store.Records(), Authority: s.authority, Settle: s.settle, Stopping: stopping,
-		Scaler: s.scaler, Runtime: s.backend.runtime, Services: s.backend.services,
-		Proxies: proxies.All, XDSAddresses: s.config.XDSAddresses, PublicURL: s.settings.PublicURL.String(),
-		Overview: apiserver.Overview{
+		Scaler: s.scaler, Runtime: s.backend.runtime, History: s.newHistories().get,
+		XDSAddresses: s.config.XDSAddresses, PublicURL: s.settings.PublicURL.String(),
+		Overview: overview.API{
 			Entries: func(keep func(fleet.Entry) bool) []fleet.Entry {
 				return read(s.view, func(f *fleet.Fleet) []fleet.Entry { return f.Entries(keep) })
 			},
-			History: s.newHistories().get, Installation: s.live.Installation, Settings: s.settings, Scopes: s.backend.serviceScopes,
+			Installation: s.live.Installation, Proxies: proxies.All, Settings: s.settings, Services: s.backend.services, Scopes: s.backend.serviceScopes,
 		},
 		Log: s.logger, Audit: s.config.Audit, Registerer: s.config.Registerer,
 	})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/core/sidecar"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"

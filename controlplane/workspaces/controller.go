@@ -1,5 +1,5 @@
 // Package workspaces is the controller of the built-in types: templates, and the
-// workspaces that users make from them. It talks to Core as any controller does.
+// workspaces that users make from them. A provider calls it as it would any controller.
 package workspaces
 
 import (
@@ -8,11 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 
-	"google.golang.org/grpc"
-
+	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/fleet/access"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
@@ -31,7 +29,8 @@ const startTimeoutSeconds = 300
 
 // Config is what the controller works with.
 type Config struct {
-	Core   grpc.ClientConnInterface
+	// Core is the provider that calls the controller.
+	Core   *provider.Provider
 	Agents store.RDEAgents
 	// RunsContainers says that the server's runtime runs an RDEAgent's workloadContainer.
 	RunsContainers bool
@@ -41,33 +40,20 @@ type Config struct {
 	Settle func(ctx context.Context, revision int64)
 	// SSHKeys returns a user's, as lines of authorized_keys.
 	SSHKeys func(ctx context.Context, user string) ([]string, error)
-	// Author returns who last changed the resource with an ID, or nothing if that is not known.
-	Author func(ctx context.Context, id string) string
 	// Access is for the TCP services that state none.
 	Access access.Defaults
 	// Audit gets a line for each change of a share.
 	Log, Audit *slog.Logger
 }
 
-// A Controller serves corepb.ControllerService.
-type Controller struct {
-	corepb.UnimplementedControllerServiceServer
-	Config
-	store     corepb.StoreServiceClient
-	queue     corepb.QueueServiceClient
-	resources corepb.ResourceServiceClient
-}
+// A Controller implements provider.Controller.
+type Controller struct{ Config }
 
-// New returns a controller.
-func New(config Config) *Controller {
-	return &Controller{
-		Config: config, store: corepb.NewStoreServiceClient(config.Core),
-		queue: corepb.NewQueueServiceClient(config.Core), resources: corepb.NewResourceServiceClient(config.Core),
-	}
-}
+// Subscriptions lists the types whose changes the controller is told of.
+func Subscriptions() []string { return []string{api.TemplateType} }
 
-// Describe implements the contract.
-func (*Controller) Describe(context.Context, *corepb.DescribeRequest) (*corepb.DescribeResponse, error) {
+// Describe implements provider.Controller.
+func (*Controller) Describe(context.Context) (*corepb.DescribeResponse, error) {
 	return &corepb.DescribeResponse{
 		Types: []*corepb.ResourceType{
 			{Name: "templates", Shared: true, Versions: []*corepb.ApiVersion{{Name: api.Version, Openapi: templatesOpenAPI}}},
@@ -76,7 +62,7 @@ func (*Controller) Describe(context.Context, *corepb.DescribeRequest) (*corepb.D
 				Versions: []*corepb.ApiVersion{{Name: api.Version, Openapi: workspacesOpenAPI}},
 			},
 		},
-		Subscriptions: []string{api.TemplateType},
+		Subscriptions: Subscriptions(),
 		JobQueues:     []string{refreshQueue},
 	}, nil
 }
@@ -100,7 +86,12 @@ func (r refusals) orNil() error {
 	return r
 }
 
-// Validate implements the contract.
+// Convert implements provider.Controller. It is never needed, as each type has one version.
+func (*Controller) Convert(context.Context, *corepb.ConvertRequest) (*corepb.ConvertResponse, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// Validate implements provider.Controller.
 func (c *Controller) Validate(ctx context.Context, request *corepb.ValidateRequest) (*corepb.ValidateResponse, error) {
 	var err error
 	switch r, deleting := request.GetResource(), request.GetVerb() == corepb.Verb_VERB_DELETE; {
@@ -120,35 +111,32 @@ func (c *Controller) Validate(ctx context.Context, request *corepb.ValidateReque
 	return new(corepb.ValidateResponse), err
 }
 
-// Handle implements the contract. Only workspaces have operations.
-func (c *Controller) Handle(request *corepb.HandleRequest, stream corepb.ControllerService_HandleServer) error {
+// Handle implements provider.Controller. Only workspaces have operations.
+func (c *Controller) Handle(ctx context.Context, request *corepb.HandleRequest, send func(*corepb.HandleResponse) error) error {
 	var err error
-	if ctx, r := stream.Context(), request.GetResource(); request.GetVerb() == corepb.Verb_VERB_DELETE {
+	r := request.GetResource()
+	if request.GetVerb() == corepb.Verb_VERB_DELETE {
 		err = c.remove(ctx, r)
 	} else {
-		err = c.provide(ctx, r, stream.Send)
+		err = c.provide(ctx, r, send)
 	}
 	if refused, ok := errors.AsType[refusals](err); ok {
-		return stream.Send(&corepb.HandleResponse{Error: refused[0]})
+		return send(&corepb.HandleResponse{Error: refused[0]})
 	}
 	return err
 }
 
 // template returns a refusal if there is none of that name.
-func (c *Controller) template(ctx context.Context, team, namespace, name string) (*template, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	found, err := c.resources.ListResources(ctx, &corepb.ListResourcesRequest{Type: api.TemplateType, Team: team, Group: namespace, Name: name})
-	if err != nil {
-		return nil, err
+func (c *Controller) template(ctx context.Context, team, namespace, name string) (t *template, _ error) {
+	filter := &corepb.ListResourcesRequest{Type: api.TemplateType, Team: team, Group: namespace, Name: name}
+	err := c.Core.EachResource(ctx, filter, func(r *corepb.Resource) (err error) {
+		t, err = parseTemplate(r)
+		return err
+	})
+	if err == nil && t == nil {
+		err = refuse("TemplateNotFound", "properties.template", `there is no template %q in namespace %q; "warren get templates" lists them`, name, namespace)
 	}
-	first, err := found.Recv()
-	if errors.Is(err, io.EOF) {
-		return nil, refuse("TemplateNotFound", "properties.template", `there is no template %q in namespace %q; "warren get templates" lists them`, name, namespace)
-	} else if err != nil {
-		return nil, err
-	}
-	return parseTemplate(first.GetResource())
+	return t, err
 }
 
 func toJSON(value any) string {

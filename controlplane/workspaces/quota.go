@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
+	"github.com/warren-rde/warren/controlplane/api/provider"
+	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -18,26 +17,19 @@ import (
 
 // changeLedger stores what change returns, unless that is the same.
 func (c *Controller) changeLedger(ctx context.Context, r *corepb.Resource, change func(lines []string, own string) ([]string, error)) error {
-	key := fmt.Sprintf("ledgers/%s/%x", r.GetTeam(), sha256.Sum256([]byte(r.GetOwner())))
-	for {
-		found, err := c.store.Get(ctx, &corepb.GetRequest{Key: key})
-		if err != nil && status.Code(err) != codes.NotFound {
-			return err
-		}
-		old := found.GetEntry()
-		lines, err := change(strings.Fields(string(old.GetValue())), r.GetGroup()+"/"+r.GetName())
-		switch text := strings.Join(lines, "\n"); {
-		case err != nil || text == string(old.GetValue()):
-			return err
+	key := fmt.Sprintf("%sledgers/%s/%x", provider.DataPrefix, r.GetTeam(), sha256.Sum256([]byte(r.GetOwner())))
+	return store.Update(ctx, c.Core.Store, key, func(ledger *store.Record) (store.Edit, error) {
+		lines, err := change(strings.Fields(string(ledger.Value)), r.GetGroup()+"/"+r.GetName())
+		text := strings.Join(lines, "\n")
+		switch {
+		case err != nil || text == string(ledger.Value):
+			return store.Keep, err
 		case text == "":
-			_, err = c.store.Delete(ctx, &corepb.DeleteRequest{Key: key, Etag: old.GetEtag()})
-		default:
-			_, err = c.store.Save(ctx, &corepb.SaveRequest{Key: key, Value: []byte(text), Etag: old.GetEtag(), CreateOnly: old == nil})
+			return store.Remove, nil
 		}
-		if status.Code(err) != codes.Aborted {
-			return err
-		}
-	}
+		ledger.Value = []byte(text)
+		return store.Write, nil
+	})
 }
 
 // claim refuses a workspace that would be one too many. With keep, it counts it.

@@ -13,30 +13,29 @@ import (
 )
 
 // A template's change must not replace a pod that someone is working in. It starts
-// a job, which brings each workspace up to date once that is not running. Only its
-// rules for sharing hold at once.
+// a job, which brings each workspace up to date once that is not running. Only changes
+// to its rules for sharing apply immediately.
 
 const (
 	refreshQueue   = "refresh"
 	refreshSeconds = 3
 	// Deliveries are used up only by failures, such as those of a store that is away.
 	refreshDeliveries = 1000
-	agentsPage        = 500
 )
 
-// Notify implements the contract.
-func (c *Controller) Notify(ctx context.Context, request *corepb.NotifyRequest) (*corepb.NotifyResponse, error) {
+// Notify implements provider.Controller.
+func (c *Controller) Notify(ctx context.Context, request *corepb.NotifyRequest) error {
 	if request.GetChange() == corepb.Change_CHANGE_DELETED {
-		return new(corepb.NotifyResponse), nil
+		return nil
 	}
 	body, err := proto.Marshal(request.GetResource())
 	if err == nil {
-		_, err = c.queue.Enqueue(ctx, &corepb.EnqueueRequest{Queue: refreshQueue, Body: body, MaxDeliveries: refreshDeliveries})
+		_, err = c.Core.Enqueue(ctx, &corepb.EnqueueRequest{Queue: refreshQueue, Body: body, MaxDeliveries: refreshDeliveries})
 	}
-	return new(corepb.NotifyResponse), err
+	return err
 }
 
-// RunJob implements the contract.
+// RunJob implements provider.Controller.
 func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) (*corepb.RunJobResponse, error) {
 	var changed corepb.Resource
 	if err := proto.Unmarshal(request.GetBody(), &changed); err != nil {
@@ -50,7 +49,7 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 	} else if err != nil {
 		return nil, err
 	}
-	return answer, c.eachUser(ctx, &changed, func(agent *crds.RDEAgent, origin api.Origin) error {
+	return answer, c.eachMadeFrom(ctx, &changed, func(agent *crds.RDEAgent, origin api.Origin) error {
 		switch {
 		case origin.Digest == t.digest: // It may have been changed back, so its rules still count.
 		case isRunning(agent):
@@ -79,38 +78,28 @@ func isRunning(agent *crds.RDEAgent) bool {
 	return agent.Status.Agent != nil
 }
 
-// eachUser visits the RDEAgents that were made from a template.
-func (c *Controller) eachUser(ctx context.Context, t *corepb.Resource, visit func(*crds.RDEAgent, api.Origin) error) error {
+// eachMadeFrom calls do with the RDEAgents that were made from a template.
+func (c *Controller) eachMadeFrom(ctx context.Context, t *corepb.Resource, do func(*crds.RDEAgent, api.Origin) error) error {
 	return c.eachWorkspace(ctx, t.GetGroup(), func(agent *crds.RDEAgent, origin api.Origin) error {
 		if origin.Team != t.GetTeam() || origin.Template != t.GetName() {
 			return nil
 		}
-		return visit(agent, origin)
+		return do(agent, origin)
 	})
 }
 
-// eachWorkspace visits the RDEAgents of a namespace's workspaces, or with "" of all.
-func (c *Controller) eachWorkspace(ctx context.Context, namespace string, visit func(*crds.RDEAgent, api.Origin) error) error {
-	for after := ""; ; {
-		agents, next, err := c.Agents.ListRDEAgents(ctx, namespace, after, agentsPage)
-		if err != nil {
-			return err
+// eachWorkspace calls do with the RDEAgents of a namespace's workspaces, or with "" of all.
+func (c *Controller) eachWorkspace(ctx context.Context, namespace string, do func(*crds.RDEAgent, api.Origin) error) error {
+	return store.EachRDEAgent(ctx, c.Agents, namespace, func(agent *crds.RDEAgent) error {
+		if origin, ok := api.OriginOf(agent); ok {
+			return do(agent, origin)
 		}
-		for _, agent := range agents {
-			if origin, ok := api.OriginOf(agent); ok {
-				if err := visit(agent, origin); err != nil {
-					return err
-				}
-			}
-		}
-		if after = next; after == "" {
-			return nil
-		}
-	}
+		return nil
+	})
 }
 
 func (c *Controller) checkUnused(ctx context.Context, t *corepb.Resource) error {
-	return c.eachUser(ctx, t, func(agent *crds.RDEAgent, _ api.Origin) error {
+	return c.eachMadeFrom(ctx, t, func(agent *crds.RDEAgent, _ api.Origin) error {
 		return refuse("TemplateInUse", "", "the workspace %s of %s uses the template %s; delete its workspaces first", agent.Spec.Alias, agent.Spec.Owner, t.GetName())
 	})
 }

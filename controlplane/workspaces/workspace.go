@@ -146,7 +146,7 @@ func (c *Controller) provide(ctx context.Context, r *corepb.Resource, say func(*
 	if err := c.claim(ctx, r, true); err != nil {
 		return err
 	}
-	by := sync.OnceValue(func() string { return c.Author(ctx, r.GetId()) })
+	by := sync.OnceValue(func() string { return c.Core.LastModifiedBy(ctx, r) })
 	for {
 		agent, next, err := c.step(ctx, r, by)
 		if refused, ok := errors.AsType[*store.Refusal](err); ok {

@@ -25,8 +25,8 @@ import (
 	"github.com/warren-rde/warren/agent"
 	"github.com/warren-rde/warren/bpf/node"
 	"github.com/warren-rde/warren/controlplane"
-	"github.com/warren-rde/warren/controlplane/apiserver"
-	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/api"
+	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/auth/signin"
 	"github.com/warren-rde/warren/controlplane/core/sidecar"
 	"github.com/warren-rde/warren/controlplane/runtime"
@@ -137,7 +137,7 @@ func registerServers(registry prometheus.Registerer) error {
 	_, scalerErr := services.New(services.Config{REST: new(rest.Config), Registerer: registry})
 	_, signInErr := signin.New(signin.Config{Registerer: registry})
 	_, sidecarErr := sidecar.New(sidecar.Config{Config: provider.Config{Namespace: "Example.Data", Registerer: registry}, SocketDir: sockets})
-	apiserver.New(apiserver.Config{Runtime: runtime.External{}, Log: log, Registerer: registry})
+	api.New(api.Config{Runtime: runtime.External{}, Log: log, Registerer: registry})
 	none := func() int64 { return 0 }
 	admin.CountLogs(registry, admin.Logs{Dropped: none, Diverted: none, Lost: none})
 	node.DescribeMetrics(registry)

@@ -140,7 +140,7 @@ func (c *Client) CreateUserToken(ctx context.Context, user string, admin bool, l
 	if lifetime != 0 {
 		request.LifetimeSeconds = new(int64(lifetime / time.Second))
 	}
-	return c.createToken(ctx, actionPath("createUserToken"), request)
+	return c.createToken(ctx, ActionPath("createUserToken"), request)
 }
 
 func (c *Client) createToken(ctx context.Context, path string, in any) (string, error) {
@@ -160,14 +160,15 @@ func (c *Client) RevokeAgentTokens(ctx context.Context, namespace, name string) 
 
 // RevokeUserTokens revokes all the tokens that a user has now.
 func (c *Client) RevokeUserTokens(ctx context.Context, user string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("revokeUserTokens"), in: RevokeUserTokensRequest{User: user}})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("revokeUserTokens"), in: RevokeUserTokensRequest{User: user}})
 	return err
 }
 
 // RevokeToken revokes one token, an agent's or a user's.
 func (c *Client) RevokeToken(ctx context.Context, token string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("revokeToken"), in: RevokeTokenRequest{Token: token}})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("revokeToken"), in: RevokeTokenRequest{Token: token}})
 	return err
 }
 
-func actionPath(action string) string { return "/providers/" + Provider + "/" + action }
+// ActionPath returns the path of a built-in action or list that belongs to no resource.
+func ActionPath(action string) string { return "/providers/" + Provider + "/" + action }

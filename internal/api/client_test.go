@@ -20,7 +20,7 @@ import (
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
-// The calls themselves are tested against the real API, in controlplane/apiserver.
+// The calls themselves are tested against the real API, in controlplane/api.
 // Here are the faults that it does not produce.
 
 func newClient(t *testing.T, config clientconfig.Config) *Client {

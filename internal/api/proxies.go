@@ -40,19 +40,19 @@ type RevokeEnvoyRequest struct {
 // Proxies lists those of all control planes.
 func (c *Client) Proxies(ctx context.Context) ([]proxystatus.Proxy, error) {
 	var list ProxyList
-	_, err := c.do(ctx, call{method: http.MethodGet, path: actionPath("proxies"), out: &list})
+	_, err := c.do(ctx, call{method: http.MethodGet, path: ActionPath("proxies"), out: &list})
 	return list.Value, err
 }
 
 // CreateEnvoyCertificate has a key certified.
 func (c *Client) CreateEnvoyCertificate(ctx context.Context, request EnvoyCertificateRequest) (EnvoyCertificate, error) {
 	var out EnvoyCertificate
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("createEnvoyCertificate"), in: request, out: &out})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("createEnvoyCertificate"), in: request, out: &out})
 	return out, err
 }
 
 // RevokeEnvoyCertificates revokes all that the Envoys of a name have now.
 func (c *Client) RevokeEnvoyCertificates(ctx context.Context, name string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("revokeEnvoyCertificates"), in: RevokeEnvoyRequest{Name: name}})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("revokeEnvoyCertificates"), in: RevokeEnvoyRequest{Name: name}})
 	return err
 }

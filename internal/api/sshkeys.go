@@ -35,19 +35,19 @@ type RemoveSSHKeyRequest struct {
 // SSHKeys lists the caller's.
 func (c *Client) SSHKeys(ctx context.Context) ([]SSHKey, error) {
 	var list SSHKeyList
-	_, err := c.do(ctx, call{method: http.MethodGet, path: actionPath("sshKeys"), out: &list})
+	_, err := c.do(ctx, call{method: http.MethodGet, path: ActionPath("sshKeys"), out: &list})
 	return list.Value, err
 }
 
 // AddSSHKey gives a key to all of the caller's workspaces, and says whether it is new.
 // A new one can take some seconds to reach a running pod; any other costs the server one read.
 func (c *Client) AddSSHKey(ctx context.Context, publicKeyLine string) (key SSHKey, added bool, _ error) {
-	answer, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("addSshKey"), in: AddSSHKeyRequest{PublicKey: publicKeyLine}, out: &key})
+	answer, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("addSshKey"), in: AddSSHKeyRequest{PublicKey: publicKeyLine}, out: &key})
 	return key, answer.status == http.StatusCreated, err
 }
 
 // RemoveSSHKey takes a key from all of the caller's workspaces.
 func (c *Client) RemoveSSHKey(ctx context.Context, fingerprint string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("removeSshKey"), in: RemoveSSHKeyRequest{Fingerprint: fingerprint}})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("removeSshKey"), in: RemoveSSHKeyRequest{Fingerprint: fingerprint}})
 	return err
 }

@@ -21,13 +21,13 @@ type Caller struct {
 
 // Caller returns who the client is.
 func (c *Client) Caller(ctx context.Context) (caller Caller, err error) {
-	_, err = c.do(ctx, call{method: http.MethodGet, path: actionPath("me"), out: &caller})
+	_, err = c.do(ctx, call{method: http.MethodGet, path: ActionPath("me"), out: &caller})
 	return caller, err
 }
 
 // SignOut revokes the client's own token.
 func (c *Client) SignOut(ctx context.Context) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("signOut")})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("signOut")})
 	return err
 }
 
@@ -49,7 +49,7 @@ type Offboarded struct {
 
 // Offboard shuts a user out.
 func (c *Client) Offboard(ctx context.Context, user string) (result Offboarded, err error) {
-	_, err = c.do(ctx, call{method: http.MethodPost, path: actionPath("offboardUser"), in: OffboardRequest{user}, out: &result})
+	_, err = c.do(ctx, call{method: http.MethodPost, path: ActionPath("offboardUser"), in: OffboardRequest{user}, out: &result})
 	return result, err
 }
 
@@ -62,7 +62,7 @@ type ReinstateRequest struct {
 
 // Reinstate lets a user sign in again.
 func (c *Client) Reinstate(ctx context.Context, request ReinstateRequest) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: actionPath("reinstateUser"), in: request})
+	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("reinstateUser"), in: request})
 	return err
 }
 

@@ -208,6 +208,7 @@ func teams(s *site) {
 		s.alice.want("409 ReadOnlyDisabledSubscription", patch, thing, "{}")
 		s.alice.want("409 ReadOnlyDisabledSubscription", post, thing+"/measure", "")
 		s.alice.want("200", get, thing, "")
+		s.alice.want("204", http.MethodHead, thing, "")
 	}
 	s.admin.warren("delete team blue", "", "error: ", "--purge")
 	s.admin.warren("delete team blue --purge", "", "team/blue deleted")

@@ -15,6 +15,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources"
 
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/test/rig"
 )
 
@@ -54,6 +55,19 @@ func azureSDK(s *site) {
 	if failed, ok := errors.AsType[*azcore.ResponseError](err); !ok || failed.ErrorCode != "Refused" {
 		s.Errorf("a failed operation gave %v", err)
 	}
+
+	exists := func(id, apiVersion string, want bool) {
+		s.Helper()
+		if found, err := client.CheckExistenceByID(ctx, id, apiVersion, nil); err != nil || found.Success != want {
+			s.Errorf("CheckExistence of %s: got %v, %v; want %v", id, found.Success, err, want)
+		}
+	}
+	exists(*made.ID, version, true)
+	exists(*made.ID+"-absent", version, false)
+	agent := path(api.Provider, "rdeAgents", "of-the-sdk")
+	exists(agent, api.Version, false)
+	s.admin.want("201", put, agent+"?api-version="+api.Version, `{"properties": {"spec": {"owner": "sdk", "services": [{"name": "web", "port": 80, "protocol": "HTTP"}]}}}`)
+	exists(agent, api.Version, true)
 
 	patching, err := client.BeginUpdateByID(ctx, *made.ID, version, armresources.GenericResource{Properties: map[string]any{"size": 3}, Tags: map[string]*string{"k": new("v")}}, nil)
 	s.must(err)

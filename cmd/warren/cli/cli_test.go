@@ -18,7 +18,7 @@ import (
 )
 
 // These tests are about what is printed for a given status. What the commands
-// do is tested against the real API, in controlplane/apiserver.
+// do is tested against the real API, in controlplane/api.
 
 const studio = `
 apiVersion: frp.byai.io/v1beta1

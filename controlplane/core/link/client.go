@@ -13,8 +13,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/api/arm"
+	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/internal/api"
 )
 
@@ -80,7 +80,8 @@ func (c *Client) Serve(w http.ResponseWriter, r *http.Request, call provider.Cal
 		return
 	}
 	defer answer.Body.Close()
-	if copyHeaders(w.Header(), answer.Header, responseHeaders); answer.ContentLength != 0 {
+	copyHeaders(w.Header(), answer.Header, responseHeaders)
+	if answer.ContentLength != 0 {
 		w.Header().Set("Content-Type", "application/json")
 	}
 	w.WriteHeader(answer.StatusCode)

@@ -12,8 +12,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/warren-rde/warren/controlplane/apiserver/arm"
-	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/api/arm"
+	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/internal/pki"
 )
 

@@ -17,9 +17,10 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/warren-rde/warren/controlplane/apiserver/provider"
+	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/core/link"
 	"github.com/warren-rde/warren/controlplane/store/queue"
+	"github.com/warren-rde/warren/internal/corepb"
 )
 
 const (
@@ -66,8 +67,9 @@ func New(config Config) (_ *Sidecar, err error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Controller, config.Queues = s.controller, queue.New(config.Store, config.Log)
-	if s.provider = provider.New(config.Config); config.Token != "" {
+	config.Controller, config.Queues = grpcController{corepb.NewControllerServiceClient(s.controller)}, queue.New(config.Store, config.Log)
+	s.provider = provider.New(config.Config)
+	if config.Token != "" {
 		if s.link, err = link.NewServer(s.provider, config.Token); err != nil {
 			return nil, err
 		}
@@ -109,7 +111,9 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	defer stop(nil)
 	defer s.controller.Close()
 	server := grpc.NewServer(grpc.UnaryInterceptor(s.countCalls))
-	s.provider.Register(server)
+	corepb.RegisterStoreServiceServer(server, storeService{records: s.provider.Store})
+	corepb.RegisterQueueServiceServer(server, queueService{provider: s.provider})
+	corepb.RegisterResourceServiceServer(server, resourceService{provider: s.provider})
 	var serving, working sync.WaitGroup
 	serving.Go(func() { stop(server.Serve(s.socket)) })
 	working.Go(func() { s.provider.Queues.Run(ctx) })

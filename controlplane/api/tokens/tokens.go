@@ -1,0 +1,118 @@
+// Package tokens serves the actions that issue and revoke user tokens and Envoys' certificates.
+package tokens
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/warren-rde/warren/controlplane/api/arm"
+	"github.com/warren-rde/warren/controlplane/api/auditlog"
+	"github.com/warren-rde/warren/controlplane/api/provider"
+	"github.com/warren-rde/warren/controlplane/auth/accounts"
+	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
+)
+
+// API has what the routes work with.
+type API struct {
+	Authority *identity.Authority
+	// Records has the users' accounts.
+	Records store.Records
+	// XDSAddresses, which is optional, is where Envoys reach the control planes.
+	XDSAddresses []string
+
+	Audit *auditlog.Log
+	// Settle waits briefly for a write to take effect.
+	Settle func(ctx context.Context, revision int64)
+}
+
+// Routes returns the actions, which are all for administrators.
+func (a *API) Routes() (routes []provider.Route) {
+	for name, handle := range map[string]provider.Handler{
+		"createUserToken":         provider.WithBody(a.createUserToken),
+		"revokeUserTokens":        provider.WithBody(a.revokeUserTokens),
+		"revokeToken":             provider.WithBody(a.revokeToken),
+		"createEnvoyCertificate":  provider.WithBody(a.createEnvoyCertificate),
+		"revokeEnvoyCertificates": provider.WithBody(a.revokeEnvoyCertificates),
+	} {
+		routes = append(routes, provider.Route{Method: http.MethodPost, Path: api.ActionPath(name), Handle: handle})
+	}
+	return routes
+}
+
+// The lifetimes of user tokens, in seconds.
+const (
+	day             = 24 * 60 * 60
+	defaultLifetime = 30 * day
+	maxLifetime     = 3650 * day
+)
+
+// checkLifetime takes seconds.
+func checkLifetime(given *int64, standard int64) (time.Duration, field.ErrorList) {
+	if given == nil {
+		given = &standard
+	}
+	if *given < 1 || *given > maxLifetime {
+		return 0, field.ErrorList{field.Invalid(field.NewPath("lifetimeSeconds"), *given, fmt.Sprintf("must be between one second and %d days", maxLifetime/day))}
+	}
+	return time.Duration(*given) * time.Second, nil
+}
+
+func (a *API) createUserToken(r *provider.Request, body api.UserTokenRequest) (arm.Response, error) {
+	lifetime, errs := checkLifetime(body.LifetimeSeconds, defaultLifetime)
+	errs = append(crds.ValidateUser(field.NewPath("user"), body.User), errs...)
+	if err := arm.InvalidFields("", errs); err != nil {
+		return arm.Response{}, err
+	}
+
+	token, claims, err := a.Authority.IssueUserToken(r.Context(), body.User, body.Admin, lifetime)
+	if err == nil {
+		err = accounts.Check(r.Context(), a.Records, body.User)
+	}
+	if err != nil {
+		return arm.Response{}, err
+	}
+	a.Audit.Write(r, "user token created", "user", claims.User, "admin", claims.Admin, "id", claims.ID, "expires", claims.Expires)
+	return arm.OK(api.Token{Token: token, Expires: claims.Expires.UTC()}), nil
+}
+
+func (a *API) revokeUserTokens(r *provider.Request, body api.RevokeUserTokensRequest) (arm.Response, error) {
+	if err := arm.InvalidFields("", crds.ValidateUser(field.NewPath("user"), body.User)); err != nil {
+		return arm.Response{}, err
+	}
+	revision, err := a.Authority.RevokeUserTokens(r.Context(), body.User)
+	if err != nil {
+		return arm.Response{}, err
+	}
+	a.wrote(r, revision, "user tokens revoked", "user", body.User)
+	return arm.NoContent(), nil
+}
+
+func (a *API) revokeToken(r *provider.Request, body api.RevokeTokenRequest) (arm.Response, error) {
+	if strings.TrimSpace(body.Token) == "" {
+		return arm.Response{}, arm.InvalidFields("", field.ErrorList{field.Required(field.NewPath("token"), "")})
+	}
+	revision, err := a.Authority.RevokeToken(r.Context(), body.Token)
+	if err != nil {
+		return arm.Response{}, err
+	}
+	if claims, _ := a.Authority.VerifyUserToken(r.Context(), strings.TrimSpace(body.Token)); claims != nil {
+		a.wrote(r, revision, "token revoked", "user", claims.User, "id", claims.ID)
+	} else {
+		a.wrote(r, revision, "token revoked")
+	}
+	return arm.NoContent(), nil
+}
+
+// wrote audits a write to the store, and waits for it to take effect.
+func (a *API) wrote(r *provider.Request, revision int64, what string, attrs ...any) {
+	a.Audit.Write(r, what, attrs...)
+	a.Settle(r.Context(), revision)
+}
