@@ -117,7 +117,7 @@ func TestWrongTemplatesNameTheirField(t *testing.T) {
 }
 
 func TestShippedTemplatesWorkWithTheirDefaults(t *testing.T) {
-	objects, err := manifest.Read([]string{filepath.Join("..", "..", "..", "..", "deploy", "templates")}, os.Stdin, "default")
+	objects, err := manifest.Read([]string{filepath.Join("..", "..", "deploy", "templates")}, os.Stdin, "default")
 	if err != nil {
 		t.Fatal(err)
 	}
