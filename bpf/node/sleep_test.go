@@ -156,7 +156,8 @@ func TestAnnouncements(t *testing.T) {
 		l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision })
 	}
 
-	if announce(); l.asked() {
+	announce()
+	if l.asked() {
 		t.Fatal("an idle node refused")
 	}
 	c := l.call(l.client, "tcp", l.at(clusterIP, servicePort))
@@ -165,7 +166,8 @@ func TestAnnouncements(t *testing.T) {
 	l.publish(sleep.Awake, l.server)
 	l.expect(c, l.server.IP)
 
-	if announce(); !l.asked() {
+	announce()
+	if !l.asked() {
 		t.Fatal("a node with recent traffic agreed")
 	}
 	l.expect(l.call(l.client, "tcp", l.at(clusterIP, servicePort)), l.server.IP)
@@ -179,7 +181,8 @@ func TestTrafficJustAfterAWakeRefusesSleep(t *testing.T) {
 	l.wake()
 	l.expect(c, l.server.IP)
 	revision := l.publish(sleep.Announced, l.server)
-	if l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision }); !l.asked() {
+	l.await("the node's answer", func() bool { return l.heartbeat().Agreed >= revision })
+	if !l.asked() {
 		t.Error("the node agreed")
 	}
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// maxSummarized is how many addresses fit into a column of kubectl's.
+// maxSummarized is how many addresses fit into one column of kubectl's output.
 const maxSummarized = 4
 
-// urls returns an HTTP service's addresses. The public URL says how people
-// reach the gateways, which behind a load balancer is not how those listen.
+// urls returns an HTTP service's addresses. They follow the public URL, because behind a load balancer
+// people do not use the ports on which the gateways listen.
 func (s Settings) urls(agent *crds.RDEAgent, service string) (url, httpsURL string) {
 	host := s.httpsHost(agent, service)
 	if s.PublicURL.Scheme == "https" {

@@ -1,6 +1,6 @@
-// Package fleet decides, from the stored state alone, what is routed where and
-// what each RDEAgent's status is. It does no I/O and is not safe for concurrent
-// use. The work for a change does not depend on how many RDEAgents there are.
+// Package fleet decides, from the stored state alone, which RDEAgent has which identity and ports,
+// what is routed where, and what each RDEAgent's status is. It does no I/O and is not safe for
+// concurrent use. The work for a change does not depend on how many RDEAgents there are.
 package fleet
 
 import (

@@ -76,7 +76,8 @@ func TestSite(t *testing.T) {
 		{store.GenerationChange{User: "bob", Generation: 2}, true},
 		{store.AgentTokensChange{UID: "1"}, false},
 	} {
-		if f.Apply(tt.change); f.TakeSiteChanged() != tt.want {
+		f.Apply(tt.change)
+		if f.TakeSiteChanged() != tt.want {
 			t.Errorf("step %d: changed should be %v", i, tt.want)
 		}
 	}
@@ -107,7 +108,8 @@ func TestOlderKeepsAContestedIdentity(t *testing.T) {
 	if routed := w.routed["user-alice-studio"]; routed.Policy.Namespace != "a" || len(routed.Routes) != 2 {
 		t.Errorf("after the older went, the model is %+v", routed)
 	}
-	if w.remove("a/studio"); len(w.routed) != 0 {
+	w.remove("a/studio")
+	if len(w.routed) != 0 {
 		t.Errorf("after both went, the model is %+v", w.routed)
 	}
 }
@@ -228,13 +230,15 @@ func TestExactHosts(t *testing.T) {
 	if len(w.fleet.ExactHosts()) != maxExactHosts || !listed(0) || listed(maxExactHosts) {
 		t.Fatalf("%d are listed, and they should be the first %d", len(w.fleet.ExactHosts()), maxExactHosts)
 	}
-	if w.remove("a0"); listed(0) || !listed(maxExactHosts) {
+	w.remove("a0")
+	if listed(0) || !listed(maxExactHosts) {
 		t.Error("the host that waited did not take the free place")
 	}
 
 	s := settings()
 	s.Domain = "dev.example.com"
-	if w.restart(s); len(w.fleet.ExactHosts()) != 0 {
+	w.restart(s)
+	if len(w.fleet.ExactHosts()) != 0 {
 		t.Error("hosts that a wildcard covers are listed")
 	}
 }

@@ -75,7 +75,7 @@ func (f *Fleet) setScale(w *workload, c store.ScaleChange) {
 	f.reroute(w)
 }
 
-// reviewWakes has the planner of sleep look at the workloads for which a gateway has, or had, clients waiting.
+// reviewWakes queues a decision for each workload whose wake a gateway requests.
 func (f *Fleet) reviewWakes(gateway *store.Gateway) {
 	if gateway != nil {
 		for uid := range gateway.Wakes {

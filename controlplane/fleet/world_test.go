@@ -136,7 +136,8 @@ func (w *world) settle() (n int) {
 	for range 1000 {
 		writes := w.planner.Next(w.now)
 		w.write(writes)
-		if n += len(writes); w.planner.Idle() {
+		n += len(writes)
+		if w.planner.Idle() {
 			return n
 		}
 	}

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/test/must"
 )
 
 // A fake is a Runtime and a Fleet with one workload. It records the calls that it gets.
@@ -107,4 +110,35 @@ func TestReconcile(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
+}
+
+// A watched fake finds a leftover in each of two namespaces, and passes on what is deleted.
+type watched struct {
+	External
+	deleted chan types.NamespacedName
+}
+
+func (watched) Watch(ctx context.Context, _ Term, changed func(types.NamespacedName), ready func()) error {
+	changed(types.NamespacedName{Namespace: "other", Name: "leftover"})
+	changed(types.NamespacedName{Namespace: "served", Name: "leftover"})
+	ready()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (w watched) Delete(_ context.Context, name types.NamespacedName) error {
+	w.deleted <- name
+	return nil
+}
+
+func TestLeftoversOfServedNamespacesAreDeleted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		r := watched{deleted: make(chan types.NamespacedName, 2)}
+		must.Do(t, Reconcile(ctx, r, fakeFleet{new(fake)}, Term{Namespaces: []string{"served"}, Metrics: NewMetrics(nil)}))
+		if len(r.deleted) != 1 || (<-r.deleted).Namespace != "served" {
+			t.Error("only the leftover in the served namespace should have been deleted")
+		}
+	})
 }

@@ -76,7 +76,8 @@ func TestAListingComesInPagesAndAgainAfterALostLease(t *testing.T) {
 	for range 2 {
 		listed := map[netip.Addr]bool{}
 		for batch := (Batch{}); !batch.Ends; {
-			if batch = <-m.batches; batch.Begins != (len(listed) == 0) || len(batch.Changes) > pageSize {
+			batch = <-m.batches
+			if batch.Begins != (len(listed) == 0) || len(batch.Changes) > pageSize {
 				t.Fatalf("after %d Services comes a page of %d that begins: %v", len(listed), len(batch.Changes), batch.Begins)
 			}
 			for _, change := range batch.Changes {

@@ -12,8 +12,7 @@ import (
 
 // Site is the part of the configuration that belongs to no workload.
 type Site struct {
-	// Domain's subdomains serve workloads. Every other host serves agents and
-	// the API.
+	// Domain is the parent of the workloads' hosts. Every other host serves agents and the API.
 	Domain string
 	// PublicHost serves agents and the API even if it is under Domain.
 	PublicHost string
@@ -35,7 +34,7 @@ type Site struct {
 	QUICResetKey []byte
 
 	UserTokens *gatewaypb.UserTokens
-	// Gateways lists every registered gateway, with an empty SessionID.
+	// Gateways lists every registered gateway. Their SessionIDs are empty.
 	Gateways []Endpoint
 }
 
@@ -45,7 +44,7 @@ type Workload struct {
 	ID     string
 	Policy *gatewaypb.Workload
 	Routes []Route
-	// Endpoints are the agent's sessions, the one to use first.
+	// Endpoints are the agent's sessions, starting with the one that gets the traffic.
 	Endpoints []Endpoint
 }
 
@@ -59,7 +58,7 @@ func (w *Workload) Ports() (ports []uint16) {
 	return ports
 }
 
-// HTTPSHosts returns the hosts in its HTTPS URLs. A nil Workload has none.
+// HTTPSHosts returns the hosts in the workload's HTTPS URLs. A nil Workload has none.
 func (w *Workload) HTTPSHosts() (hosts []string) {
 	if w == nil {
 		return nil
@@ -111,9 +110,9 @@ func (n Names) Has(name string) bool { return n != "" && slices.Contains(n.List(
 type Update struct {
 	// Site is nil if it has not changed.
 	Site *Site
-	// Workloads are new or changed ones by ID, and nil for those that are gone.
+	// Workloads has the new and changed workloads by ID, and nil for those that are gone.
 	Workloads map[string]*Workload
-	// Certificates are hosts' own, and Challenges their answers to a CA's TLS-ALPN-01
-	// challenge. Both are by host, and nil for those that are gone.
+	// Certificates has the hosts' own certificates, and Challenges their answers to a CA's TLS-ALPN-01
+	// challenge. Both are keyed by host, with nil for those that are gone.
 	Certificates, Challenges map[string]*Certificate
 }

@@ -222,7 +222,8 @@ func (w *world) awaitCondition(agent *crds.RDEAgent, kind, want string) {
 				got = fmt.Sprintf("%s %s: %s", c.Status, c.Reason, c.Message)
 				said = c.ObservedGeneration == agent.Generation || kind == crds.ConditionPortsExposed
 			}
-			if text = got + ", not " + want; said && strings.Contains(got, want) {
+			text = got + ", not " + want
+			if said && strings.Contains(got, want) {
 				text = "reported"
 			}
 		})

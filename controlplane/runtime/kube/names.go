@@ -39,7 +39,7 @@ func ownerReference(agent *crds.RDEAgent) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: crds.APIVersion, Kind: crds.Kind, Name: agent.Name, UID: agent.UID, Controller: new(true)}
 }
 
-// with returns a new map with the entries of both. Those of over win.
+// with returns a new map with the entries of both maps. For a key that both have, over wins.
 func with(under, over map[string]string) map[string]string {
 	merged := map[string]string{}
 	maps.Copy(merged, under)

@@ -58,8 +58,7 @@ func (o *operator) write(ctx context.Context, verb string, object client.Object,
 	return o.writeResult(verb, object, request())
 }
 
-// writeResult logs a write that succeeded, and turns a refusal into a Problem. An internal error
-// counts as a refusal, because that is how Kubernetes reports a failing webhook or a full range of ports.
+// writeResult logs a write that succeeded, and turns a refusal into a Problem.
 func (o *operator) writeResult(verb string, object client.Object, err error) error {
 	what := describe(object)
 	switch {
@@ -72,6 +71,8 @@ func (o *operator) writeResult(verb string, object client.Object, err error) err
 	return nil
 }
 
+// refused reports whether the API server has rejected a write. An internal error counts, because that
+// is how it reports a failing webhook or a full range of ports.
 func refused(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsInternalError(err)

@@ -280,6 +280,12 @@ func claimsWouldBeDeleted(w *world) {
 func release(w *world) {
 	w.sleeper()
 	w.stopScaler()
+	must.Get(w.etcd.Put(w.t.Context(), election.Key, "{}"))(w.t)
+	if err := Release(w.t.Context(), w.rest, w.etcd, election.Term{}, w.logger()); err == nil || w.workload().replicas != 0 {
+		w.t.Errorf("a deposed leader left %d replicas, with the error %v", w.workload().replicas, err)
+	}
+	must.Get(w.etcd.Delete(w.t.Context(), election.Key))(w.t)
+
 	background(w.t, func(ctx context.Context) {
 		election.Run(ctx, w.etcd, "successor", w.logger(), func(ctx context.Context, term election.Term) {
 			if err := Release(ctx, w.rest, w.etcd, term, w.logger()); err != nil {

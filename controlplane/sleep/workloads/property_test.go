@@ -59,9 +59,13 @@ func simulate(seed uint64, r rules) *world {
 	}
 	for quiet, rounds := 0, 0; quiet < 50 && w.err == nil; rounds++ {
 		before := w.state
-		if run(1, never); w.settled() && w.state == before {
+		run(1, never)
+		if w.settled() && w.state == before {
 			quiet++
-		} else if quiet = 0; rounds > 4000 {
+			continue
+		}
+		quiet = 0
+		if rounds > 4000 {
 			w.fail("an idle target does not come to rest")
 		}
 	}

@@ -59,7 +59,8 @@ func (w *wire[T]) deliver() bool {
 
 // move delivers what is on its way, or else sends v.
 func (w *wire[T]) move(v T) (delivered bool) {
-	if delivered = w.deliver(); !delivered {
+	delivered = w.deliver()
+	if !delivered {
 		w.send(v)
 	}
 	return delivered
@@ -320,7 +321,8 @@ func (w *world) work(a *agent) {
 		if a.agreed || !a.running && !a.excused {
 			w.fail("served by a workload that has gone to sleep: %+v", *a)
 		}
-		if a.admitted--; a.running {
+		a.admitted--
+		if a.running {
 			a.open++
 		}
 		if a.activity == Due {
