@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// Default fills in what a manifest may leave out, giving the form to store.
-// TCP access that is left to the server stays absent, as its default may change.
+// Default fills in what a manifest may leave out, which gives the form to store.
+// It leaves a TCP service's access unset, because the server's default may change.
 func (a *RDEAgent) Default() {
 	a.APIVersion, a.Kind = APIVersion, Kind
 	if a.Namespace == "" {
@@ -56,7 +56,7 @@ func (s Service) EffectiveAccess(defaultTCP Access) Access {
 	switch {
 	case s.Access != "":
 		return s.Access
-	// An empty list counts too: striking off its last user must not open a port.
+	// An empty list counts too: removing its last user must not open a port.
 	case s.SharedWith != nil:
 		return AccessOwner
 	case s.Protocol.canonical() == ProtocolTCP:
@@ -92,9 +92,8 @@ var durationSyntax = regexp.MustCompile(`^(?:(\d{1,5})d)?((?:\d{1,10}(?:\.\d{1,9
 // ParseDuration reads a number of seconds, or days, hours, minutes and seconds
 // as in 1d12h or 1.5h.
 func ParseDuration(text string) (time.Duration, error) {
-	// The most that ttl can say as an integer.
+	// This is the largest ttl that an integer can express.
 	const longest = math.MaxInt32 * time.Second
-	errTooLong := errors.New("must be shorter than 68 years")
 
 	if text != "" && strings.Trim(text, "0123456789") == "" {
 		text += "s"
@@ -104,10 +103,10 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, errors.New("must be a number of seconds, or a duration such as 30m, 1h30m or 1d")
 	}
 	days, _ := strconv.Atoi(parts[1])
-	rest, err := time.ParseDuration("0s" + parts[2])
-	total := time.Duration(days)*24*time.Hour + rest
+	remainder, err := time.ParseDuration("0s" + parts[2])
+	total := time.Duration(days)*24*time.Hour + remainder
 	if err != nil || total < 0 || total > longest {
-		return 0, errTooLong
+		return 0, errors.New("must be shorter than 68 years")
 	}
 	return total, nil
 }
@@ -132,7 +131,8 @@ func parsePrefix(text string) (netip.Prefix, error) {
 		return netip.Prefix{}, errors.New("must be an IP address or a CIDR such as 192.0.2.0/24")
 	}
 	// Gateways see IPv4 clients as IPv4, which a mapped prefix would never match.
-	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+	prefix = prefix.Masked()
+	if prefix.Addr().Is4In6() {
 		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
 	}
 	return prefix, nil

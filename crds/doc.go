@@ -10,7 +10,7 @@ package crds
 //go:generate go tool -modfile=../tools/go.mod controller-gen object paths=.
 //go:generate go run ./generate ../deploy/k8s/01-crd.yaml ../deploy/helm/warren/crds/rdeagents.yaml
 
-// What a manifest says to declare an RDEAgent.
+// APIVersion and Kind identify an RDEAgent in a manifest.
 const (
 	APIVersion = "frp.byai.io/v1beta1"
 	Kind       = "RDEAgent"

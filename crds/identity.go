@@ -12,13 +12,13 @@ const (
 	maxLabel = 63
 	// maxSlugPrefix is how much of an owner stays readable in a slug.
 	maxSlugPrefix = 12
-	// suffixLength is that of hashSuffix's result.
+	// suffixLength is the length of hashSuffix's result.
 	suffixLength = 14
 )
 
 var (
-	hashed   = regexp.MustCompile(`0[a-z2-7]{13}$`)
-	notPlain = regexp.MustCompile(`[^a-z0-9]`)
+	endsInHash      = regexp.MustCompile(`0[a-z2-7]{13}$`)
+	notAlphanumeric = regexp.MustCompile(`[^a-z0-9]`)
 )
 
 // WorkloadID returns the workload's identity, user-{owner}-{name}, as a DNS
@@ -28,8 +28,8 @@ func (a *RDEAgent) WorkloadID() string {
 }
 
 // ServiceID returns a service's identity, user-{owner}-{name}-{service}, as a
-// DNS label. It is for people to read and is no key: service b-c of workload a
-// has the same one as service c of the owner's workload a-b.
+// DNS label. It is for display and is not unique: service b-c of workload a
+// has the same ID as service c of the owner's workload a-b.
 func (a *RDEAgent) ServiceID(service string) string {
 	return shorten(a.WorkloadID() + "-" + service)
 }
@@ -49,18 +49,18 @@ func (a *RDEAgent) FlatHost(service, domain string) string {
 // owner ends in an identity. An owner that looks like a slug is slugged too, or
 // it could be registered to take over the identities of another.
 func OwnerSlug(owner string) string {
-	looksSlugged := len(owner) <= maxSlugPrefix+suffixLength && hashed.MatchString(owner)
-	if !notPlain.MatchString(owner) && !looksSlugged {
+	looksSlugged := len(owner) <= maxSlugPrefix+suffixLength && endsInHash.MatchString(owner)
+	if !notAlphanumeric.MatchString(owner) && !looksSlugged {
 		return owner
 	}
-	readable := notPlain.ReplaceAllString(strings.ToLower(owner), "")
+	readable := notAlphanumeric.ReplaceAllString(strings.ToLower(owner), "")
 	return readable[:min(len(readable), maxSlugPrefix)] + hashSuffix(owner)
 }
 
 // shorten fits a label into DNS. As with owners, a label that already looks
-// shortened is hashed again, so that no choice of names spells another's label.
+// shortened is hashed again, so that no choice of names produces another workload's label.
 func shorten(label string) string {
-	if len(label) < maxLabel || (len(label) == maxLabel && !hashed.MatchString(label)) {
+	if len(label) < maxLabel || (len(label) == maxLabel && !endsInHash.MatchString(label)) {
 		return label
 	}
 	// After a hyphen the hash would read as a name, and what precedes it as an owner.

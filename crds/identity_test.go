@@ -17,7 +17,7 @@ func named(owner, name, service string) *RDEAgent {
 	return a
 }
 
-// These are people's bookmarks: a change to any of them is a breaking one.
+// People bookmark these names, so a change to any of them is a breaking change.
 func TestIdentitiesAreStable(t *testing.T) {
 	a := named("alice", "studio", "files")
 	long := named("alice", strings.Repeat("n", 63), "files")
@@ -60,8 +60,8 @@ func checkDistinct(t *testing.T, a, b *RDEAgent) {
 	}
 }
 
-// checkUnspellable reads a's labels back as names in every possible way.
-func checkUnspellable(t *testing.T, a *RDEAgent) {
+// checkUnforgeable splits a's labels into names in every possible way, and checks that none yields the same labels.
+func checkUnforgeable(t *testing.T, a *RDEAgent) {
 	t.Helper()
 	service := a.Spec.Services[0].Name
 	for _, label := range []string{service + "--" + a.WorkloadID(), strings.TrimSuffix(a.FlatHost(service, "test"), ".test")} {
@@ -84,7 +84,7 @@ func TestHostsAtEveryLength(t *testing.T) {
 		for _, name := range []int{1, 20, 40, 63} {
 			for _, service := range []int{1, 41, 42, 43, 47, 48, 49, 63} {
 				a := named(strings.Repeat("o", owner), strings.Repeat("n", name), strings.Repeat("s", service))
-				checkUnspellable(t, a)
+				checkUnforgeable(t, a)
 				checkDistinct(t, a, named(a.Spec.Owner, a.Name[1:]+"x", a.Spec.Services[0].Name))
 				checkDistinct(t, a, named(a.Spec.Owner, a.Name, a.Spec.Services[0].Name[1:]+"x"))
 			}
@@ -105,6 +105,6 @@ func FuzzHosts(f *testing.F) {
 			t.Skip()
 		}
 		checkDistinct(t, a, b)
-		checkUnspellable(t, a)
+		checkUnforgeable(t, a)
 	})
 }

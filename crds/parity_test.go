@@ -13,10 +13,10 @@ import (
 	"github.com/warren-rde/warren/test/must"
 )
 
-// A verdict has what each of the two that read manifests says about one.
+// A verdict holds the errors that Warren and Kubernetes give for one manifest.
 type verdict struct {
 	warren, kubernetes error
-	// controlPlane is about what Kubernetes has accepted.
+	// controlPlane is the control plane's error for the object that Kubernetes accepted.
 	controlPlane error
 }
 
@@ -109,7 +109,7 @@ func (s apiServer) testAccepted(t *testing.T) {
 }
 
 func (s apiServer) testRefused(t *testing.T) {
-	// Both must say the words, and so name the field or the cause.
+	// Both errors must contain the text, which names the field or the cause.
 	for _, c := range []struct{ name, spec, words string }{
 		{"a.b", base, "lower-case letters, digits and hyphens"},
 		{text(64), base, "63"},

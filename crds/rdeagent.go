@@ -25,7 +25,7 @@ type RDEAgent struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
-	// Spec says whose workload this is and what it serves.
+	// Spec says who owns the workload and which services it has.
 	Spec RDEAgentSpec `json:"spec"`
 	// Status says where the services are and whether they can be reached.
 	// +optional
@@ -44,117 +44,119 @@ type RDEAgentList struct {
 
 // RDEAgentSpec is what the author of an RDEAgent asks for.
 type RDEAgentSpec struct {
-	// Owner is the user whom the workload belongs to, such as alice or
-	// alice@example.com. It is part of every host name and cannot be changed.
+	// Owner is the user who owns the workload, such as alice or alice@example.com. It is part of
+	// every host name and cannot be changed.
 	Owner string `json:"owner"`
 
-	// Alias takes the place of the RDEAgent's name in its identity and host names,
-	// so that two owners in one namespace can each have a "studio". It cannot be changed.
+	// Alias replaces the RDEAgent's name in its identity and host names, so that two owners in one
+	// namespace can each have a "studio". It cannot be changed.
 	Alias string `json:"alias,omitempty"`
 
-	// Services are the workload's ports that users can reach, at most 64.
+	// Services are the workload's ports that users can reach. There can be at most 64.
 	// +listType=map
 	// +listMapKey=name
 	Services []Service `json:"services,omitempty"`
 
-	// LocalTarget, such as localhost:2222, is the older way to declare one TCP
-	// service, which is named "default". It cannot be combined with services.
+	// LocalTarget declares a single TCP service named "default", such as localhost:2222. It is an
+	// older form of services, and cannot be combined with that field.
 	LocalTarget string `json:"localTarget,omitempty"`
 
-	// ServerURL is where the agent in the workload's pod connects, such as
+	// ServerURL is the address that the agent in the workload's pod connects to, such as
 	// wss://warren.example.com/ws. The default is this installation's gateway.
 	ServerURL string `json:"serverUrl,omitempty"`
 
-	// AuthSecret names a Secret in the same namespace whose key "token" holds
-	// the agent's token. One is generated if this is absent.
+	// AuthSecret names a Secret in the same namespace whose key "token" holds the agent's token.
+	// If it is not set, Warren generates a token.
 	AuthSecret string `json:"authSecret,omitempty"`
 
-	// TTL is how long the workload may be idle before it sleeps: seconds, or a
-	// duration such as 30m, 1h30m or 1d. Absent or 0 means never.
+	// TTL is how long the workload may be idle before it sleeps. It is a number of seconds, or a
+	// duration such as 30m, 1h30m or 1d. If it is 0 or not set, the workload never sleeps by
+	// itself.
 	TTL *intstr.IntOrString `json:"ttl,omitempty"`
 
-	// Ephemeral lets a pod that has no persistent volume sleep, which erases its
-	// files. Without it, ttl has no effect on such a pod.
+	// Ephemeral allows a pod that has no persistent volume to sleep, which erases its files.
+	// Unless this is true, ttl has no effect on such a pod.
 	Ephemeral bool `json:"ephemeral,omitempty"`
 
-	// QuietBelow is a number of bytes a minute, such as 4Ki. A connection that
-	// carries less does not keep the workload awake.
+	// QuietBelow is a number of bytes per minute, such as 4Ki. A connection that carries less
+	// traffic than this does not keep the workload awake.
 	QuietBelow *resource.Quantity `json:"quietBelow,omitempty"`
 
-	// BusyAbove is an amount of CPU, such as 500m. A workload that uses more
-	// stays awake even with nobody connected.
+	// BusyAbove is an amount of CPU, such as 500m. A workload that uses more than this stays awake
+	// even when nobody is connected.
 	BusyAbove *resource.Quantity `json:"busyAbove,omitempty"`
 
-	// Suspended stops the workload. It gets no traffic, and keeps its addresses.
-	// "warren apply" leaves it as it is if a manifest does not have it.
+	// Suspended stops the workload, which then gets no traffic but keeps its addresses. If a
+	// manifest does not set this field, "warren apply" keeps its current value.
 	Suspended bool `json:"suspended,omitempty"`
 
-	// WorkloadContainer is the Kubernetes container that runs the services. Its
-	// name is optional. Without it there is no pod: the agent runs elsewhere.
+	// WorkloadContainer is the Kubernetes container that runs the services. Its name is optional.
+	// If this field is not set, Warren creates no pod, and you run the agent yourself.
 	// +kubebuilder:validation:Schemaless
 	WorkloadContainer *corev1.Container `json:"workloadContainer,omitempty"`
 
 	// The template stays raw because an overlay must tell a field that is absent
 	// from one that is empty, which corev1.PodTemplateSpec cannot.
 
-	// PodTemplate is a partial pod template (metadata and spec) that is laid over
-	// the workload's pod, for volumes, tolerations, annotations and the like.
-	// Its fields are those of "kubectl explain deployment.spec.template".
+	// PodTemplate is a partial pod template, with metadata and spec, that Warren merges into the
+	// workload's pod. Use it for settings such as volumes, tolerations and annotations. "kubectl
+	// explain deployment.spec.template" lists its fields.
 	// +kubebuilder:validation:Schemaless
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
 
-	// Storage lists the workload container's persistent volumes, at most 16.
+	// Storage lists the workload container's persistent volumes. There can be at most 16.
 	// +listType=map
 	// +listMapKey=name
 	Storage []Storage `json:"storage,omitempty"`
 
-	// SSHPublicKeys are the lines of an authorized_keys file for the workload
-	// container, or for an agent with --authorized-keys, at most 64.
+	// SSHPublicKeys are the lines of an authorized_keys file for the workload container, or for an
+	// agent that runs with --authorized-keys. There can be at most 64.
 	// +listType=atomic
 	SSHPublicKeys []string `json:"sshPublicKeys,omitempty"`
 
-	// SSHUser is the login name that "warren ssh" uses. The default is ssh's own.
+	// SSHUser is the login name that "warren ssh" uses. If it is not set, ssh chooses the name.
 	SSHUser string `json:"sshUser,omitempty"`
 }
 
 // Service is one port of a workload, and who may reach it.
 type Service struct {
-	// Name is a DNS label without "--", unique in this RDEAgent. It is part of
-	// an HTTP service's host names.
+	// Name identifies the service within this RDEAgent, and is part of an HTTP service's host
+	// names. It must be a DNS label that does not contain "--".
 	Name string `json:"name"`
 
-	// Port is where the service listens on the agent's loopback.
+	// Port is the port on which the service listens. The agent connects to it on localhost.
 	Port int32 `json:"port"`
 
-	// Protocol is TCP, which is routed by port, or HTTP, which is routed by host
-	// name. Case does not matter.
+	// Protocol is TCP or HTTP, in upper or lower case. Gateways route TCP by port, and HTTP by
+	// host name.
 	Protocol Protocol `json:"protocol"`
 
-	// ExternalPort is the gateway's port for a TCP service. If it is absent, one
-	// is allocated, and kept for as long as the service exists.
+	// ExternalPort is the gateway's port for a public TCP service. If it is not set, Warren
+	// allocates a port, and keeps it for as long as the service exists.
 	ExternalPort int32 `json:"externalPort,omitempty"`
 
-	// Access is owner (with sharedWith and administrators), authenticated (any
-	// user) or public. The default is owner for HTTP and with sharedWith, and
-	// otherwise the server's choice, which is mostly owner. Only a public TCP service gets a port.
+	// Access says who may reach the service: owner (the owner, the users in sharedWith and
+	// administrators), authenticated (every user) or public (anyone). The default is owner for an
+	// HTTP service and for a service with sharedWith. For other TCP services the server's
+	// --default-tcp-access decides. Only a public TCP service gets a port on the gateway.
 	Access Access `json:"access,omitempty"`
 
-	// SharedWith lists further users, or groups as group:NAME, who have the
-	// owner's access, at most 256.
+	// SharedWith lists other users who may reach the service as its owner can. Write a group as
+	// group:NAME. There can be at most 256 entries.
 	// +listType=atomic
 	SharedWith []string `json:"sharedWith,omitempty"`
 
-	// AllowFrom lists the addresses and CIDRs that clients may come from, at most
-	// 256. Empty means anywhere.
+	// AllowFrom lists the IP addresses and CIDRs that clients may connect from. If it is empty,
+	// they may connect from anywhere. There can be at most 256 entries.
 	// +listType=atomic
 	AllowFrom []string `json:"allowFrom,omitempty"`
 
-	// AppProtocol is h2c for an HTTP service that speaks HTTP/2 without TLS, as
-	// gRPC servers do. Absent means HTTP/1.1.
+	// AppProtocol is h2c for an HTTP service that speaks HTTP/2 without TLS, as gRPC servers do.
+	// If it is not set, the gateway uses HTTP/1.1.
 	AppProtocol string `json:"appProtocol,omitempty"`
 
-	// RewriteHost makes requests to an HTTP service look as if they were sent to
-	// localhost, for apps that accept no other host.
+	// RewriteHost makes requests to an HTTP service look as if they were sent to localhost. Use it
+	// for an app that accepts no other host name.
 	RewriteHost bool `json:"rewriteHost,omitempty"`
 }
 
@@ -182,16 +184,17 @@ const AppProtocolH2C = "h2c"
 
 // Storage is a persistent volume of the workload container.
 type Storage struct {
-	// Name is a DNS label, unique in this RDEAgent.
+	// Name identifies the volume within this RDEAgent. It must be a DNS label.
 	Name string `json:"name"`
 	// Size is the capacity to claim, such as 20Gi.
 	Size resource.Quantity `json:"size"`
 	// MountPath is the absolute path of the volume in the container.
 	MountPath string `json:"mountPath"`
-	// StorageClass is the claim's class. The default is the cluster's.
+	// StorageClass is the storage class of the volume's claim. If it is not set, the cluster's
+	// default class applies.
 	StorageClass string `json:"storageClass,omitempty"`
-	// ReclaimPolicy is Retain, the default, or Delete to delete the claim and its
-	// data together with the RDEAgent.
+	// ReclaimPolicy says what happens when the RDEAgent is deleted. Retain, the default, keeps the
+	// claim. Delete deletes the claim and its data.
 	ReclaimPolicy ReclaimPolicy `json:"reclaimPolicy,omitempty"`
 }
 

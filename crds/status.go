@@ -2,28 +2,29 @@ package crds
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// RDEAgentStatus is what the control plane has seen and assigned.
+// RDEAgentStatus is what the control plane has observed and assigned.
 type RDEAgentStatus struct {
-	// Phase sums up the conditions: Pending, Ready, Offline, Sleeping, Waking,
-	// Suspended or Failed.
+	// Phase summarizes the conditions. It is Pending, Ready, Offline, Sleeping, Waking, Suspended
+	// or Failed.
 	Phase Phase `json:"phase,omitempty"`
 
 	// ObservedGeneration is the metadata.generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions say what works, and why the rest does not.
+	// Conditions say which parts of the workload work, and why the others do not.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// Addresses lists the first services' addresses on one line, for people.
+	// Addresses shows the addresses of the first few services on one line. Programs should read
+	// services instead.
 	Addresses string `json:"addresses,omitempty"`
 
 	// Services gives each service's address.
 	// +listType=atomic
 	Services []ServiceStatus `json:"services,omitempty"`
 
-	// SleepsAt is when an idle workload will be put to sleep, unless it is used.
+	// SleepsAt is the time at which an idle workload will sleep, unless it is used before then.
 	SleepsAt *metav1.Time `json:"sleepsAt,omitempty"`
 
 	// Agent describes the agent that serves the workload, if one is connected.
@@ -38,14 +39,14 @@ type ServiceStatus struct {
 	ID string `json:"id"`
 	// Port is the gateway's port for a public TCP service.
 	Port int32 `json:"port,omitempty"`
-	// Address is that port with its host, as host:port.
+	// Address is the host and port of a public TCP service, as host:port.
 	Address string `json:"address,omitempty"`
 	// URL is the address of an HTTP service.
 	URL string `json:"url,omitempty"`
 	// HTTPSURL is the address of an HTTP service over TLS.
 	HTTPSURL string `json:"httpsUrl,omitempty"`
-	// State is what the agent finds at the service's port: Listening,
-	// NotListening or PortNotAllowed. It is absent while that is unknown.
+	// State is what the agent finds at the service's port: Listening, NotListening or
+	// PortNotAllowed. It is not set while the state is unknown.
 	State ServiceState `json:"state,omitempty"`
 }
 
@@ -55,11 +56,11 @@ type AgentStatus struct {
 	Host string `json:"host,omitempty"`
 	// Version is the agent's version, as the agent reports it.
 	Version string `json:"version,omitempty"`
-	// Transport is websocket or quic.
+	// Transport is the tunnel's protocol, websocket or quic.
 	Transport string `json:"transport,omitempty"`
 	// Gateway names the gateway that holds the tunnel.
 	Gateway string `json:"gateway,omitempty"`
-	// Address is where the tunnel comes from, as the gateway sees it.
+	// Address is the agent's network address, as the gateway sees it.
 	Address string `json:"address,omitempty"`
 }
 
@@ -102,22 +103,21 @@ const (
 	// ConditionPodReady is true when the workload's pod runs as the spec asks. An
 	// RDEAgent has it only on Kubernetes, and only with a workloadContainer.
 	ConditionPodReady = "PodReady"
-	// ConditionTokenAccepted appears, as false, while the token in authSecret
-	// cannot be used.
+	// ConditionTokenAccepted is present, and false, while the token in authSecret cannot be used.
 	ConditionTokenAccepted = "TokenAccepted"
-	// ConditionPortsExposed appears, as false, while an assigned port cannot be
-	// reached from outside the cluster.
+	// ConditionPortsExposed is present, and false, while an assigned port cannot be reached from
+	// outside the cluster.
 	ConditionPortsExposed = "PortsExposed"
-	// ConditionIsolated appears, as false, while the workload's pod is not kept
-	// from the networks that it should be.
+	// ConditionIsolated is present, and false, while the workload's pod can reach networks that it
+	// should not.
 	ConditionIsolated = "Isolated"
 	// ConditionConflict is true when an older RDEAgent has the same identity.
 	ConditionConflict = "Conflict"
 	// ConditionDuplicateAgent is true while several agents are connected.
 	ConditionDuplicateAgent = "DuplicateAgent"
-	// ConditionIdleSleep is true if spec.ttl has an effect, and says why the workload
-	// is awake.
+	// ConditionIdleSleep is true if spec.ttl has an effect. Its message says why the workload is
+	// awake.
 	ConditionIdleSleep = "IdleSleep"
-	// ConditionSleepBlocked appears while a workload cannot sleep, however idle it is.
+	// ConditionSleepBlocked is present while a workload cannot sleep, however idle it is.
 	ConditionSleepBlocked = "SleepBlocked"
 )

@@ -23,7 +23,7 @@ const (
 	maxServices = 64
 	// maxRules bounds sharedWith and allowFrom, which every gateway holds.
 	maxRules = 256
-	maxUser  = 254 // The longest e-mail address.
+	maxUser  = 254 // This is the length of the longest e-mail address.
 	maxURL   = 2048
 )
 
@@ -82,7 +82,7 @@ func ValidateName(path *field.Path, name string) field.ErrorList {
 }
 
 // ValidateUser checks the name of a user. Names are compared byte for byte, so
-// it refuses what the eye would miss.
+// it refuses characters that a reader would not see.
 func ValidateUser(path *field.Path, user string) field.ErrorList {
 	switch {
 	case user == "":
@@ -191,7 +191,7 @@ func (s *RDEAgentSpec) validateServerURL(path *field.Path) field.ErrorList {
 	}
 	u, err := url.Parse(s.ServerURL)
 	if err == nil {
-		_, err = url.ParseRequestURI(s.ServerURL) // Kubernetes asks for both.
+		_, err = url.ParseRequestURI(s.ServerURL) // Kubernetes checks with both parsers.
 	}
 	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"ws", "wss", "http", "https"}, u.Scheme) {
 		return invalid(path, s.ServerURL, "must be a URL such as wss://warren.example.com/ws")

@@ -19,12 +19,12 @@ const MaxSSHKeys = 64
 const (
 	maxVolumes   = 16
 	maxMountPath = 4096
-	maxSSHKey    = 8192 // The longest line that sshd's manual promises to read.
+	maxSSHKey    = 8192 // This is the longest line that sshd's manual promises to read.
 )
 
 var (
-	detour = regexp.MustCompile(`//|/\.\.?(/|$)`)
-	// A login name goes into ssh's arguments and configuration, and must mean nothing else there.
+	uncleanPath = regexp.MustCompile(`//|/\.\.?(/|$)`)
+	// A login name goes into ssh's arguments and configuration, so it must have no special meaning there.
 	loginName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}$`)
 )
 
@@ -86,7 +86,7 @@ func (s *RDEAgentSpec) validateStorage(at *field.Path) field.ErrorList {
 		switch at := at.Child("mountPath"); {
 		case len(volume.MountPath) > maxMountPath:
 			errs = append(errs, field.TooLong(at, volume.MountPath, maxMountPath))
-		case !path.IsAbs(mount) || detour.MatchString(volume.MountPath):
+		case !path.IsAbs(mount) || uncleanPath.MatchString(volume.MountPath):
 			errs = append(errs, field.Invalid(at, volume.MountPath, `must be an absolute path, without ".", ".." or "//"`))
 		case mounts[mount]:
 			errs = append(errs, field.Duplicate(at, volume.MountPath))

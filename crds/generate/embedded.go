@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// shapeOf returns the schema of one of Kubernetes's own types: its fields and
+// schemaOf returns the schema of one of Kubernetes's own types: its fields and
 // their types. controller-gen would add required fields, which an overlay leaves
 // out, and defaults, which GitOps tools would show as drift.
-func shapeOf(t reflect.Type, described bool) schema {
+func schemaOf(t reflect.Type, withDescriptions bool) schema {
 	switch t {
 	case reflect.TypeFor[resource.Quantity]():
 		return quantity()
@@ -29,7 +29,7 @@ func shapeOf(t reflect.Type, described bool) schema {
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
-		return shapeOf(t.Elem(), described)
+		return schemaOf(t.Elem(), withDescriptions)
 	case reflect.String:
 		return schema{Type: "string"}
 	case reflect.Bool:
@@ -39,11 +39,11 @@ func shapeOf(t reflect.Type, described bool) schema {
 	case reflect.Int64:
 		return schema{Type: "integer", Format: "int64"}
 	case reflect.Slice:
-		return schema{Type: "array", Items: &apiextensions.JSONSchemaPropsOrArray{Schema: new(shapeOf(t.Elem(), described))}}
+		return schema{Type: "array", Items: &apiextensions.JSONSchemaPropsOrArray{Schema: new(schemaOf(t.Elem(), withDescriptions))}}
 	case reflect.Map:
-		return schema{Type: "object", AdditionalProperties: &apiextensions.JSONSchemaPropsOrBool{Schema: new(shapeOf(t.Elem(), described))}}
+		return schema{Type: "object", AdditionalProperties: &apiextensions.JSONSchemaPropsOrBool{Schema: new(schemaOf(t.Elem(), withDescriptions))}}
 	case reflect.Struct:
-		return schema{Type: "object", Properties: fieldsOf(t, described)}
+		return schema{Type: "object", Properties: fieldSchemas(t, withDescriptions)}
 	}
 	log.Fatalf("there is no schema for %s", t)
 	return schema{}
@@ -55,21 +55,21 @@ func within32Bits(s schema) schema {
 	return s
 }
 
-func fieldsOf(t reflect.Type, described bool) map[string]schema {
+func fieldSchemas(t reflect.Type, withDescriptions bool) map[string]schema {
 	var descriptions map[string]string
-	if documented, ok := reflect.Zero(t).Interface().(interface{ SwaggerDoc() map[string]string }); ok && described {
+	if documented, ok := reflect.Zero(t).Interface().(interface{ SwaggerDoc() map[string]string }); ok && withDescriptions {
 		descriptions = documented.SwaggerDoc()
 	}
 	fields := map[string]schema{}
 	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		shape := shapeOf(field.Type, described)
+		fieldSchema := schemaOf(field.Type, withDescriptions)
 		if name == "" {
-			maps.Copy(fields, shape.Properties)
+			maps.Copy(fields, fieldSchema.Properties)
 			continue
 		}
-		shape.Description = descriptions[name]
-		fields[name] = shape
+		fieldSchema.Description = descriptions[name]
+		fields[name] = fieldSchema
 	}
 	return fields
 }
@@ -80,7 +80,7 @@ const magnitude = `(\d{1,40}(\.\d{0,40})?|\.\d{1,40})([KMGTPE]i|[numkMGTPE]|[eE]
 
 // quantity takes text or any number. The usual int-or-string would refuse
 // "cpu: 0.5", which a pod accepts. A schema can name only one type, so this one
-// names none and rules out the others: no list or object fits its bounds.
+// names none. It excludes lists and objects with bounds that none can meet.
 func quantity() schema {
 	none, one := new(int64(0)), new(int64(1))
 	return schema{

@@ -7,15 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// constrain makes the schema accept and refuse what RDEAgent.Validate does, in
-// its words. ../parity_test.go holds the two together.
+// constrain makes the schema accept and refuse what RDEAgent.Validate does, with
+// the same messages. ../parity_test.go checks that the two agree.
 //
 // Rules are CEL where they can be, since only CEL has messages. They keep to
 // what Kubernetes 1.30 offers, and every string that one reads has a maxLength,
 // without which its estimated cost is over the API server's budget. As in Go, an
 // optional field may be given as its zero value.
 func constrain(root *schema) {
-	// Not a rule on the root, which every write of the status would have to pass.
+	// The rule is not on the root, because every write of the status would have to pass it there.
 	at(root, "metadata", func(s *schema) { s.Properties = map[string]schema{"name": {Type: "string"}} })
 	at(root, "metadata.name", name)
 	at(root, "spec", constrainSpec, constrainPod)
@@ -41,7 +41,7 @@ func constrainSpec(spec *schema) {
 	at(spec, "services", maxItems(64), rule(`self.all(a, !has(a.externalPort) || a.externalPort == 0 ||
 		self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))`,
 		"two services have the same externalPort"))
-	at(spec, "localTarget", maxLength(maxWord), rule(`self == '' || `+matches(`^(?i:localhost|127\.0\.0\.1|\[::1\])?:\d{1,5}$`)+` &&
+	at(spec, "localTarget", maxLength(maxLabel), rule(`self == '' || `+matches(`^(?i:localhost|127\.0\.0\.1|\[::1\])?:\d{1,5}$`)+` &&
 		int(self.find(r'\d+$')) >= 1 && int(self.find(r'\d+$')) <= 65535`,
 		"must be localhost:PORT, as the agent dials only its own loopback"))
 	// Older API servers' isURL lets a bracket pass in the middle of a host.
@@ -64,9 +64,9 @@ func constrainService(service *schema) {
 		rule(`self != 'xn'`, `is reserved, as browsers read a host name that starts with "xn--" as Punycode`))
 	at(service, "port", rule(`self >= 1 && self <= 65535`, portMessage))
 	at(service, "externalPort", rule(`self >= 0 && self <= 65535`, portMessage))
-	at(service, "protocol", maxLength(maxWord), rule(`self.upperAscii() in ['TCP', 'HTTP']`, `supported values: "TCP", "HTTP"`))
-	at(service, "access", maxLength(maxWord), rule(`self in ['', 'owner', 'authenticated', 'public']`, `supported values: "owner", "authenticated", "public"`))
-	at(service, "appProtocol", maxLength(maxWord), rule(`self in ['', 'h2c']`, `supported values: "h2c"`))
+	at(service, "protocol", maxLength(maxLabel), rule(`self.upperAscii() in ['TCP', 'HTTP']`, `supported values: "TCP", "HTTP"`))
+	at(service, "access", maxLength(maxLabel), rule(`self in ['', 'owner', 'authenticated', 'public']`, `supported values: "owner", "authenticated", "public"`))
+	at(service, "appProtocol", maxLength(maxLabel), rule(`self in ['', 'h2c']`, `supported values: "h2c"`))
 	at(service, "sharedWith", maxItems(256))
 	at(service, "sharedWith.*", user)
 	at(service, "allowFrom", maxItems(256))
@@ -75,14 +75,14 @@ func constrainService(service *schema) {
 
 func constrainPod(spec *schema) {
 	at(spec, "authSecret", reference)
-	at(spec, "workloadContainer", replace(shapeOf(reflect.TypeFor[corev1.Container](), true)), required("image"))
-	at(spec, "workloadContainer.name", maxLength(maxWord), rule(`self == '' || `+matches(`^`+label+`$`), labelMessage),
+	at(spec, "workloadContainer", replace(schemaOf(reflect.TypeFor[corev1.Container](), true)), required("image"))
+	at(spec, "workloadContainer.name", maxLength(maxLabel), rule(`self == '' || `+matches(`^`+label+`$`), labelMessage),
 		func(s *schema) { s.Description = "Name is the container's name, a DNS label. It is optional." })
 	at(spec, "workloadContainer.image", rule(`size(self) > 0`, "must not be empty"))
 	at(spec, "workloadContainer.ports.*", required("containerPort"))
 	at(spec, "workloadContainer.ports.*.containerPort", minimum(1), maximum(65535))
 	// With descriptions it would be too large for a client-side kubectl apply.
-	at(spec, "podTemplate", replace(shapeOf(reflect.TypeFor[corev1.PodTemplateSpec](), false)))
+	at(spec, "podTemplate", replace(schemaOf(reflect.TypeFor[corev1.PodTemplateSpec](), false)))
 
 	at(spec, "storage", maxItems(16), rule(`self.all(a, self.exists_one(b,
 		a.mountPath == b.mountPath || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath))`,
@@ -105,11 +105,11 @@ func constrainVolume(volume *schema) {
 	at(volume, "mountPath", maxBytes(4096),
 		rule(`self.startsWith('/') && !`+matches(`//|/\.\.?(/|$)`), `must be an absolute path, without ".", ".." or "//"`))
 	at(volume, "storageClass", reference)
-	at(volume, "reclaimPolicy", maxLength(maxWord), rule(`self in ['', 'Retain', 'Delete']`, `supported values: "Retain", "Delete"`))
+	at(volume, "reclaimPolicy", maxLength(maxLabel), rule(`self in ['', 'Retain', 'Delete']`, `supported values: "Retain", "Delete"`))
 }
 
 const (
-	maxWord      = 63
+	maxLabel     = 63
 	label        = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
 	labelMessage = "must be lower-case letters, digits and hyphens, with no hyphen at either end"
 	portMessage  = "must be between 1 and 65535"
@@ -121,7 +121,7 @@ func maxBytes(n int64) edit {
 }
 
 func name(s *schema) {
-	at(s, "", maxLength(maxWord), rule(matches(`^`+label+`$`), labelMessage))
+	at(s, "", maxLength(maxLabel), rule(matches(`^`+label+`$`), labelMessage))
 }
 
 func reference(s *schema) {
@@ -136,7 +136,7 @@ func user(s *schema) {
 		rule(`!self.startsWith('\x20') && !self.endsWith('\x20')`, "must not start or end with a space"))
 }
 
-// prefix does without isIP and isCIDR, which rules may use only from Kubernetes
+// prefix does not use isIP and isCIDR, which rules may use only from Kubernetes
 // 1.31, and which refuse mapped addresses. The formats count an IPv6 address's
 // groups, but let leading zeros pass.
 func prefix(s *schema) {

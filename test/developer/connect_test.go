@@ -19,8 +19,8 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// A call is a running "warren connect".
-type call struct {
+// A connectProcess is a running "warren connect".
+type connectProcess struct {
 	t      *testing.T
 	cmd    *exec.Cmd
 	in     io.WriteCloser
@@ -28,10 +28,10 @@ type call struct {
 	stderr strings.Builder
 }
 
-func (p *person) call(args ...string) *call {
+func (p *developer) connect(args ...string) *connectProcess {
 	t := p.t
 	t.Helper()
-	c := &call{t: t, cmd: p.rig.Cmd(t.Context(), p.Command(append([]string{"connect"}, args...)...))}
+	c := &connectProcess{t: t, cmd: p.rig.Cmd(t.Context(), p.Command(append([]string{"connect"}, args...)...))}
 	in, errIn := c.cmd.StdinPipe()
 	out, errOut := c.cmd.StdoutPipe()
 	c.in, c.out, c.cmd.Stderr = in, bufio.NewReader(out), &c.stderr
@@ -44,7 +44,7 @@ func (p *person) call(args ...string) *call {
 	return c
 }
 
-func (c *call) echoes() *call {
+func (c *connectProcess) expectEcho() *connectProcess {
 	c.t.Helper()
 	fmt.Fprintln(c.in, "ping")
 	if line, err := c.out.ReadString('\n'); line != "ping\n" {
@@ -53,16 +53,16 @@ func (c *call) echoes() *call {
 	return c
 }
 
-// fails waits for it to end by itself, with an error that has the words.
-func (c *call) fails(words ...string) {
+// expectFailure waits for the process to end by itself, with an error that has the words.
+func (c *connectProcess) expectFailure(words ...string) {
 	c.t.Helper()
 	_ = c.cmd.Wait()
 	rigtest.Expect(c.t, "the exit status", c.cmd.ProcessState.ExitCode(), 1)
-	mentions(c.t, c.stderr.String(), words...)
+	expectContains(c.t, c.stderr.String(), words...)
 }
 
-// counts sends to the service count, and expects an answer after a half-close.
-func counts(addr string) error {
+// checkCount sends to the service count, and expects an answer after a half-close.
+func checkCount(addr string) error {
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
 		return err
@@ -76,70 +76,71 @@ func counts(addr string) error {
 	return err
 }
 
-// transparency checks that each way of ending a connection comes through as it is.
-func transparency(s *site) {
+// checkConnectionEnds checks that each way of ending a connection comes through as it is.
+func checkConnectionEnds(s *installation) {
 	t := s.t
-	heard := make(chan string, 1)
+	received := make(chan string, 1)
 	s.workload("ends", tcp("count", s.serve(count)), tcp("down", s.port()),
 		tcp("early", s.serve(func(conn *net.TCPConn) {
 			fmt.Fprint(conn, "done")
 			_ = conn.CloseWrite()
 			text, err := io.ReadAll(conn)
-			heard <- fmt.Sprint(string(text), " ", err)
+			received <- fmt.Sprint(string(text), " ", err)
 		})),
 		tcp("reset", s.serve(func(conn *net.TCPConn) {
 			_, _ = conn.Read(make([]byte, 1))
 			rig.Reset(conn)
 		})))
-	alice := s.person("alice")
+	alice := s.developer("alice")
 
 	upload := alice.Command("connect", "ends/count")
 	upload.Stdin = strings.Repeat("x", 5<<20)
 	rigtest.Expect(t, "the count after a half-close", s.output(upload), fmt.Sprint(5<<20))
 
 	for last, want := range map[string]string{"close": "more <nil>", "kill": "reset by peer"} {
-		c := alice.call("ends/early")
+		c := alice.connect("ends/early")
 		answer, err := io.ReadAll(c.out)
 		must.Do(t, err)
 		rigtest.Expect(t, "what came before the service's half-close", string(answer), "done")
-		if fmt.Fprint(c.in, "more"); last == "close" {
+		fmt.Fprint(c.in, "more")
+		if last == "close" {
 			must.Do(t, errors.Join(c.in.Close(), c.cmd.Wait()))
 		} else {
 			must.Do(t, c.cmd.Process.Kill())
 		}
 		select {
-		case text := <-heard:
-			mentions(t, text, want)
+		case text := <-received:
+			expectContains(t, text, want)
 		case <-time.After(rig.Timeout):
-			t.Fatalf("the service heard no end after a %s", last)
+			t.Fatalf("the service received no end after a %s", last)
 		}
 	}
 
-	c := alice.call("ends/reset")
+	c := alice.connect("ends/reset")
 	fmt.Fprint(c.in, "x")
-	c.fails("cut off")
-	alice.call("ends/down").fails("The service is not running")
-	must.Do(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
+	c.expectFailure("cut off")
+	alice.connect("ends/down").expectFailure("The service is not running")
+	must.Do(t, s.userGateway.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
 }
 
-// revocation checks that a connection ends with the right to it.
-func revocation(s *site) {
+// checkRevocation checks that a connection ends with the right to it.
+func checkRevocation(s *installation) {
 	port := s.serve(echo)
 	agent := s.workload("shared", tcp("echo", port, "bob", "carol"))
-	owner, bob, carol := s.person("alice").call("shared/echo").echoes(), s.person("bob"), s.person("carol")
-	unshared, revoked := bob.call("alice.shared/echo").echoes(), carol.call("alice.shared/echo").echoes()
+	owner, bob, carol := s.developer("alice").connect("shared/echo").expectEcho(), s.developer("bob"), s.developer("carol")
+	unshared, revoked := bob.connect("alice.shared/echo").expectEcho(), carol.connect("alice.shared/echo").expectEcho()
 
 	must.Do(s.t, s.admin.Apply(rig.Manifest("shared", "alice", tcp("echo", port, "carol"))))
-	unshared.fails("not shared with you")
-	revoked.echoes()
+	unshared.expectFailure("not shared with you")
+	revoked.expectEcho()
 	s.output(s.admin.Command("token", "revoke", "--user", "carol"))
-	revoked.fails("revoked", "warren login")
-	s.refused(bob.Command("connect", "--by-id", "user-alice-shared/echo"), "not shared with you")
-	s.refused(carol.Command("connect", "--by-id", "user-alice-shared/echo"), "revoked", "warren login")
+	revoked.expectFailure("revoked", "warren login")
+	s.expectFailure(bob.Command("connect", "--by-id", "user-alice-shared/echo"), "not shared with you")
+	s.expectFailure(carol.Command("connect", "--by-id", "user-alice-shared/echo"), "revoked", "warren login")
 
-	owner.echoes()
+	owner.expectEcho()
 	agent.Kill()
-	owner.fails("error: The connection")
+	owner.expectFailure("error: The connection")
 }
 
 func TestTwoGateways(t *testing.T) {
@@ -151,30 +152,30 @@ func TestTwoGateways(t *testing.T) {
 	must.Do(t, err)
 	controlPlane, err := cluster.AddControlPlane(rig.Options{})
 	must.Do(t, err)
-	s := &site{t: t, rig: r, admin: cluster.CLI}
-	s.entry, err = cluster.AddGateway(rig.Options{Flags: []string{"--drain-delay", "0s", "--drain-timeout", "10m"}})
+	s := &installation{t: t, rig: r, admin: cluster.CLI}
+	s.userGateway, err = cluster.AddGateway(rig.Options{Flags: []string{"--drain-delay", "0s", "--drain-timeout", "10m"}})
 	must.Do(t, err)
-	s.holder, err = cluster.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}})
+	s.agentGateway, err = cluster.AddGateway(rig.Options{Host: rig.Host{IP: "127.0.0.2"}})
 	must.Do(t, err)
-	s.server = "https://" + s.entry.Addr(s.entry.HTTPSPort)
-	transparency(s)
-	revocation(s)
+	s.server = "https://" + s.userGateway.Addr(s.userGateway.HTTPSPort)
+	checkConnectionEnds(s)
+	checkRevocation(s)
 
-	alice := s.person("alice")
+	alice := s.developer("alice")
 	w := alice.workspace("studio", false)
 	s.output(alice.Command("config-ssh"))
 	alice.awaitKey(w)
 	s.workload("echo", tcp("echo", s.serve(echo)))
-	alice.call("echo/echo").echoes().in.Close()
+	alice.connect("echo/echo").expectEcho().in.Close()
 	controlPlane.Kill()
 	rigtest.Expect(t, "the answer with no control plane", s.output(alice.openssh("ssh", "studio", "echo hello")), "hello\n")
 
 	// A gateway that drains waits for an open connection, and for nothing else.
-	c := alice.call("--by-id", "user-alice-echo/echo").echoes()
-	must.Do(t, s.entry.Signal(syscall.SIGTERM))
-	must.Do(t, s.entry.WaitLog("waiting for connections to end"))
-	must.Do(t, errors.Join(c.echoes().in.Close(), c.cmd.Wait()))
-	code, err := s.entry.Wait()
+	c := alice.connect("--by-id", "user-alice-echo/echo").expectEcho()
+	must.Do(t, s.userGateway.Signal(syscall.SIGTERM))
+	must.Do(t, s.userGateway.WaitLog("waiting for connections to end"))
+	must.Do(t, errors.Join(c.expectEcho().in.Close(), c.cmd.Wait()))
+	code, err := s.userGateway.Wait()
 	must.Do(t, err)
 	rigtest.Expect(t, "the gateway's exit status", code, 0)
 }
@@ -186,13 +187,13 @@ func TestRefusals(t *testing.T) {
 	elsewhere := tcp("elsewhere", port)
 	elsewhere.AllowFrom = []string{"192.0.2.0/24"}
 	s.workload("studio", tcp("echo", port), elsewhere, rig.Service{Name: "web", Port: port, Protocol: "HTTP"})
-	alice, bob := s.person("alice"), s.person("bob")
+	alice, bob := s.developer("alice"), s.developer("bob")
 	agentToken, err := s.admin.Token("agent", "studio")
 	must.Do(t, err)
 	adminToken, err := s.admin.Token("user", "root", "--admin")
 	must.Do(t, err)
 
-	transport, err := s.entry.Transport()
+	transport, err := s.userGateway.Transport()
 	must.Do(t, err)
 	bearer := func(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
 	for name, c := range map[string]struct {
@@ -223,23 +224,23 @@ func TestRefusals(t *testing.T) {
 		rigtest.Expect(t, "the answer for "+name, fmt.Sprint(response.StatusCode, " ", response.Header.Get("Warren-Error")), c.want)
 	}
 
-	s.refused(alice.Command("connect", "studio"), "studio/ssh")
-	s.refused(alice.Command("connect", "studio/../ws"), "service")
-	s.refused(alice.Command("connect", "nothing/echo"), "no workload named nothing")
-	s.refused(alice.Command("ssh", "studio"), "no TCP service named ssh", "echo (TCP)")
-	s.refused(alice.Command("ssh", "studio", "ls"), "after --")
-	s.refused(bob.Command("connect", "alice.studio/echo"), "no workload named alice.studio")
-	open := alice.call("studio/echo").echoes()
+	s.expectFailure(alice.Command("connect", "studio"), "studio/ssh")
+	s.expectFailure(alice.Command("connect", "studio/../ws"), "service")
+	s.expectFailure(alice.Command("connect", "nothing/echo"), "no workload named nothing")
+	s.expectFailure(alice.Command("ssh", "studio"), "no TCP service named ssh", "echo (TCP)")
+	s.expectFailure(alice.Command("ssh", "studio", "ls"), "after --")
+	s.expectFailure(bob.Command("connect", "alice.studio/echo"), "no workload named alice.studio")
+	open := alice.connect("studio/echo").expectEcho()
 	s.output(alice.Command("stop", "studio"))
-	open.fails("suspended")
-	s.refused(alice.Command("connect", "studio/echo"), "suspended", "warren start")
+	open.expectFailure("suspended")
+	s.expectFailure(alice.Command("connect", "studio/echo"), "suspended", "warren start")
 }
 
 func TestLimitOfOneUser(t *testing.T) {
 	t.Parallel()
 	s := up(t)
 	s.workload("studio", tcp("echo", s.serve(echo), "bob"))
-	alice := s.person("alice")
+	alice := s.developer("alice")
 	addr := alice.forward("studio/echo", "0")
 	const limit = 256
 	var last net.Conn
@@ -253,18 +254,18 @@ func TestLimitOfOneUser(t *testing.T) {
 		_, err = conn.Read(make([]byte, 1))
 		must.Do(t, err)
 	}
-	s.refused(alice.Command("connect", "studio/echo"), "too many connections")
+	s.expectFailure(alice.Command("connect", "studio/echo"), "too many connections")
 	last.Close()
-	must.Do(t, s.entry.WaitMetric(limit-1, "warren_gateway_connections", "protocol=tcp"))
-	alice.call("studio/echo").echoes()
-	s.person("bob").call("alice.studio/echo").echoes()
+	must.Do(t, s.userGateway.WaitMetric(limit-1, "warren_gateway_connections", "protocol=tcp"))
+	alice.connect("studio/echo").expectEcho()
+	s.developer("bob").connect("alice.studio/echo").expectEcho()
 }
 
 func TestWaking(t *testing.T) {
 	t.Parallel()
 	s := up(t)
-	relay := s.behind(s.entry.Addr(s.entry.HTTPSPort))
-	alice := s.person("alice")
+	relay := s.addLoadBalancer(s.userGateway.Addr(s.userGateway.HTTPSPort))
+	alice := s.developer("alice")
 	rigtest.Need(t, "sshd")
 	sshd, err := s.rig.NewSSHD()
 	must.Do(t, err)
@@ -273,30 +274,30 @@ func TestWaking(t *testing.T) {
 	write(t, script, serve)
 	must.Do(t, s.admin.Apply(rig.Manifest("studio", "alice", tcp("ssh", sshd.Port))))
 	s.agent(s.admin, "studio", "--", "sh", script)
-	s.await("studio", "Ready")
+	s.waitPhase("studio", "Ready")
 	alice.putStudioToSleep()
 
 	write(t, script, "exit 3")
-	s.refused(alice.Command("connect", "studio/ssh"), "could not be woken", "3")
+	s.expectFailure(alice.Command("connect", "studio/ssh"), "could not be woken", "3")
 
 	// The start ends only when the load balancer has cut a connection that is silent,
 	// and younger than the one that waits.
 	gate := script + ".gate"
 	write(t, script, fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done; %s", gate, serve))
 	relay.Set(rig.Conditions{IdleCut: 8 * time.Second})
-	c := alice.call("studio/ssh")
-	must.Do(t, s.entry.WaitMetric(1, "warren_gateway_waiting"))
+	c := alice.connect("studio/ssh")
+	must.Do(t, s.userGateway.WaitMetric(1, "warren_gateway_waiting"))
 	silent, err := net.Dial("tcp", relay.Addr)
 	must.Do(t, err)
 	defer silent.Close()
 	_, _ = io.ReadAll(silent)
 	write(t, gate, "")
 	banner, _ := c.out.ReadString('\n')
-	mentions(t, banner, "SSH-2.0")
+	expectContains(t, banner, "SSH-2.0")
 }
 
 // forward starts "warren forward", and returns the address that it listens on.
-func (p *person) forward(args ...string) string {
+func (p *developer) forward(args ...string) string {
 	p.t.Helper()
 	process := p.start(p.Command(append([]string{"forward"}, args...)...))
 	must.Do(p.t, process.WaitLog("Forwarding "))
@@ -308,13 +309,13 @@ func TestForward(t *testing.T) {
 	s := up(t)
 	port := s.serve(count)
 	s.workload("studio", tcp("count", port), tcp("down", s.port()))
-	alice := s.person("alice")
+	alice := s.developer("alice")
 
 	// The service has its own port of this machine, so another is chosen.
 	addr := alice.forward("studio/count")
-	mentions(t, addr, "127.0.0.1:")
-	must.Do(t, errors.Join(counts(addr), counts(addr), counts(alice.forward(fmt.Sprint("studio/", port)))))
-	must.Do(t, s.entry.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
+	expectContains(t, addr, "127.0.0.1:")
+	must.Do(t, errors.Join(checkCount(addr), checkCount(addr), checkCount(alice.forward(fmt.Sprint("studio/", port)))))
+	must.Do(t, s.userGateway.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
 
 	conn, err := net.Dial("tcp", alice.forward("studio/down", "0"))
 	if err == nil {
@@ -323,9 +324,9 @@ func TestForward(t *testing.T) {
 	}
 	rigtest.Expect(t, "a reset for a service that is down", errors.Is(err, syscall.ECONNRESET), true)
 
-	s.refused(alice.Command("forward", "studio/count", fmt.Sprint(port)), "already in use", "another local port")
-	s.refused(alice.Command("forward", "studio/70000"), "1 to 65535")
-	s.refused(alice.Command("forward", "studio/nothing"), "no TCP service named nothing")
-	s.refused(alice.Command("forward", "studio/9", "0"), "takes ssh")
-	s.refused(alice.Command("forward", "studio"), "a service or a port")
+	s.expectFailure(alice.Command("forward", "studio/count", fmt.Sprint(port)), "already in use", "another local port")
+	s.expectFailure(alice.Command("forward", "studio/70000"), "1 to 65535")
+	s.expectFailure(alice.Command("forward", "studio/nothing"), "no TCP service named nothing")
+	s.expectFailure(alice.Command("forward", "studio/9", "0"), "takes ssh")
+	s.expectFailure(alice.Command("forward", "studio"), "a service or a port")
 }

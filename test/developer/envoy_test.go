@@ -17,7 +17,7 @@ func TestEnvoy(t *testing.T) {
 	if _, err := rig.FindEnvoy(); err != nil {
 		rigtest.Missing(t, err.Error())
 	}
-	for name, test := range map[string]func(*site){"sleep": sleepingWorkspace, "transparency": transparency, "revocation": revocation} {
+	for name, test := range map[string]func(*installation){"sleep": checkSleepingWorkspace, "transparency": checkConnectionEnds, "revocation": checkRevocation} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const ip = "127.0.0.3"
@@ -25,7 +25,7 @@ func TestEnvoy(t *testing.T) {
 			_, err := s.rig.StartEnvoy(s.admin, ip)
 			must.Do(t, err)
 			// The certificate has only the relay's address.
-			s.behind(net.JoinHostPort(ip, strconv.Itoa(s.entry.HTTPSPort)))
+			s.addLoadBalancer(net.JoinHostPort(ip, strconv.Itoa(s.userGateway.HTTPSPort)))
 			test(s)
 		})
 	}

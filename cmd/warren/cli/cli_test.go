@@ -124,7 +124,7 @@ Next, start the agent on the machine where the services run:
 	}
 }
 
-func TestClosedPortSaysWhy(t *testing.T) {
+func TestPrivatePortSaysWhy(t *testing.T) {
 	for _, c := range []struct {
 		access   crds.Access
 		assigned metav1.ConditionStatus
@@ -146,7 +146,7 @@ func TestClosedPortSaysWhy(t *testing.T) {
 	}
 }
 
-func TestRevokingAdminSaysTheWayBack(t *testing.T) {
+func TestRevokingAdminPrintsLockoutAdvice(t *testing.T) {
 	isolate(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }))
 	defer server.Close()
@@ -157,7 +157,7 @@ func TestRevokingAdminSaysTheWayBack(t *testing.T) {
 	}
 }
 
-func TestServersTextCannotDriveTheTerminal(t *testing.T) {
+func TestControlCharactersFromTheServerAreEscaped(t *testing.T) {
 	const text = "mark\x1b[2J\u009b2J\x7f\r\n\t\u202e\u0085end"
 	serve(t, func(a *crds.RDEAgent) {
 		a.Annotations = map[string]string{"a": text}

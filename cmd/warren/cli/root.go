@@ -115,7 +115,7 @@ func (a *app) wrapVerbs(parent *cobra.Command) {
 	}
 }
 
-// connect makes the API client. Verbs check their arguments first, so that a usage error needs no configuration.
+// connect makes the API client, but no request. Verbs report a bad argument in preference to its error.
 func (a *app) connect() (err error) {
 	a.client, err = a.NewClient()
 	a.resources = resource.Client{API: a.client, Stderr: a.stderr}

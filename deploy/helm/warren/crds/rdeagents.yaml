@@ -72,12 +72,12 @@ spec:
                   rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
             type: object
           spec:
-            description: Spec says whose workload this is and what it serves.
+            description: Spec says who owns the workload and which services it has.
             properties:
               alias:
                 description: |-
-                  Alias takes the place of the RDEAgent's name in its identity and host names,
-                  so that two owners in one namespace can each have a "studio". It cannot be changed.
+                  Alias replaces the RDEAgent's name in its identity and host names, so that two owners in one
+                  namespace can each have a "studio". It cannot be changed.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
@@ -86,8 +86,8 @@ spec:
                   rule: self == '' || self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               authSecret:
                 description: |-
-                  AuthSecret names a Secret in the same namespace whose key "token" holds
-                  the agent's token. One is generated if this is absent.
+                  AuthSecret names a Secret in the same namespace whose key "token" holds the agent's token.
+                  If it is not set, Warren generates a token.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -96,8 +96,8 @@ spec:
                   rule: self == '' || self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
               busyAbove:
                 description: |-
-                  BusyAbove is an amount of CPU, such as 500m. A workload that uses more
-                  stays awake even with nobody connected.
+                  BusyAbove is an amount of CPU, such as 500m. A workload that uses more than this stays awake
+                  even when nobody is connected.
                 maxItems: 0
                 maxProperties: 0
                 minItems: 1
@@ -111,13 +111,13 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               ephemeral:
                 description: |-
-                  Ephemeral lets a pod that has no persistent volume sleep, which erases its
-                  files. Without it, ttl has no effect on such a pod.
+                  Ephemeral allows a pod that has no persistent volume to sleep, which erases its files.
+                  Unless this is true, ttl has no effect on such a pod.
                 type: boolean
               localTarget:
                 description: |-
-                  LocalTarget, such as localhost:2222, is the older way to declare one TCP
-                  service, which is named "default". It cannot be combined with services.
+                  LocalTarget declares a single TCP service named "default", such as localhost:2222. It is an
+                  older form of services, and cannot be combined with that field.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
@@ -128,8 +128,8 @@ spec:
                     65535
               owner:
                 description: |-
-                  Owner is the user whom the workload belongs to, such as alice or
-                  alice@example.com. It is part of every host name and cannot be changed.
+                  Owner is the user who owns the workload, such as alice or alice@example.com. It is part of
+                  every host name and cannot be changed.
                 maxLength: 254
                 type: string
                 x-kubernetes-validations:
@@ -145,9 +145,9 @@ spec:
                   rule: self == oldSelf
               podTemplate:
                 description: |-
-                  PodTemplate is a partial pod template (metadata and spec) that is laid over
-                  the workload's pod, for volumes, tolerations, annotations and the like.
-                  Its fields are those of "kubectl explain deployment.spec.template".
+                  PodTemplate is a partial pod template, with metadata and spec, that Warren merges into the
+                  workload's pod. Use it for settings such as volumes, tolerations and annotations. "kubectl
+                  explain deployment.spec.template" lists its fields.
                 properties:
                   metadata:
                     properties:
@@ -3693,8 +3693,8 @@ spec:
                 type: object
               quietBelow:
                 description: |-
-                  QuietBelow is a number of bytes a minute, such as 4Ki. A connection that
-                  carries less does not keep the workload awake.
+                  QuietBelow is a number of bytes per minute, such as 4Ki. A connection that carries less
+                  traffic than this does not keep the workload awake.
                 maxItems: 0
                 maxProperties: 0
                 minItems: 1
@@ -3708,7 +3708,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               serverUrl:
                 description: |-
-                  ServerURL is where the agent in the workload's pod connects, such as
+                  ServerURL is the address that the agent in the workload's pod connects to, such as
                   wss://warren.example.com/ws. The default is this installation's gateway.
                 maxLength: 2048
                 type: string
@@ -3720,17 +3720,18 @@ spec:
                     && url(self).getScheme() in ['ws', 'wss', 'http', 'https'] &&
                     size(url(self).getHostname()) > 0
               services:
-                description: Services are the workload's ports that users can reach,
-                  at most 64.
+                description: Services are the workload's ports that users can reach.
+                  There can be at most 64.
                 items:
                   description: Service is one port of a workload, and who may reach
                     it.
                   properties:
                     access:
                       description: |-
-                        Access is owner (with sharedWith and administrators), authenticated (any
-                        user) or public. The default is owner for HTTP and with sharedWith, and
-                        otherwise the server's choice, which is mostly owner. Only a public TCP service gets a port.
+                        Access says who may reach the service: owner (the owner, the users in sharedWith and
+                        administrators), authenticated (every user) or public (anyone). The default is owner for an
+                        HTTP service and for a service with sharedWith. For other TCP services the server's
+                        --default-tcp-access decides. Only a public TCP service gets a port on the gateway.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3738,8 +3739,8 @@ spec:
                         rule: self in ['', 'owner', 'authenticated', 'public']
                     allowFrom:
                       description: |-
-                        AllowFrom lists the addresses and CIDRs that clients may come from, at most
-                        256. Empty means anywhere.
+                        AllowFrom lists the IP addresses and CIDRs that clients may connect from. If it is empty,
+                        they may connect from anywhere. There can be at most 256 entries.
                       items:
                         anyOf:
                         - format: cidr
@@ -3756,8 +3757,8 @@ spec:
                       x-kubernetes-list-type: atomic
                     appProtocol:
                       description: |-
-                        AppProtocol is h2c for an HTTP service that speaks HTTP/2 without TLS, as
-                        gRPC servers do. Absent means HTTP/1.1.
+                        AppProtocol is h2c for an HTTP service that speaks HTTP/2 without TLS, as gRPC servers do.
+                        If it is not set, the gateway uses HTTP/1.1.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3765,8 +3766,8 @@ spec:
                         rule: self in ['', 'h2c']
                     externalPort:
                       description: |-
-                        ExternalPort is the gateway's port for a TCP service. If it is absent, one
-                        is allocated, and kept for as long as the service exists.
+                        ExternalPort is the gateway's port for a public TCP service. If it is not set, Warren
+                        allocates a port, and keeps it for as long as the service exists.
                       format: int32
                       type: integer
                       x-kubernetes-validations:
@@ -3774,8 +3775,8 @@ spec:
                         rule: self >= 0 && self <= 65535
                     name:
                       description: |-
-                        Name is a DNS label without "--", unique in this RDEAgent. It is part of
-                        an HTTP service's host names.
+                        Name identifies the service within this RDEAgent, and is part of an HTTP service's host
+                        names. It must be a DNS label that does not contain "--".
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3789,8 +3790,8 @@ spec:
                           with "xn--" as Punycode
                         rule: self != 'xn'
                     port:
-                      description: Port is where the service listens on the agent's
-                        loopback.
+                      description: Port is the port on which the service listens.
+                        The agent connects to it on localhost.
                       format: int32
                       type: integer
                       x-kubernetes-validations:
@@ -3798,8 +3799,8 @@ spec:
                         rule: self >= 1 && self <= 65535
                     protocol:
                       description: |-
-                        Protocol is TCP, which is routed by port, or HTTP, which is routed by host
-                        name. Case does not matter.
+                        Protocol is TCP or HTTP, in upper or lower case. Gateways route TCP by port, and HTTP by
+                        host name.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3807,13 +3808,13 @@ spec:
                         rule: self.upperAscii() in ['TCP', 'HTTP']
                     rewriteHost:
                       description: |-
-                        RewriteHost makes requests to an HTTP service look as if they were sent to
-                        localhost, for apps that accept no other host.
+                        RewriteHost makes requests to an HTTP service look as if they were sent to localhost. Use it
+                        for an app that accepts no other host name.
                       type: boolean
                     sharedWith:
                       description: |-
-                        SharedWith lists further users, or groups as group:NAME, who have the
-                        owner's access, at most 256.
+                        SharedWith lists other users who may reach the service as its owner can. Write a group as
+                        group:NAME. There can be at most 256 entries.
                       items:
                         maxLength: 254
                         type: string
@@ -3858,8 +3859,8 @@ spec:
                     self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))
               sshPublicKeys:
                 description: |-
-                  SSHPublicKeys are the lines of an authorized_keys file for the workload
-                  container, or for an agent with --authorized-keys, at most 64.
+                  SSHPublicKeys are the lines of an authorized_keys file for the workload container, or for an
+                  agent that runs with --authorized-keys. There can be at most 64.
                 items:
                   maxLength: 8192
                   type: string
@@ -3876,8 +3877,8 @@ spec:
                   rule: self.all(key, key.contains('PRIVATE KEY') || key.trim().matches(r'^[^\r\n\0]+[
                     \t][^\r\n\0]+$'))
               sshUser:
-                description: SSHUser is the login name that "warren ssh" uses. The
-                  default is ssh's own.
+                description: SSHUser is the login name that "warren ssh" uses. If
+                  it is not set, ssh chooses the name.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -3885,8 +3886,8 @@ spec:
                     not starting with one of ".@-"'
                   rule: self == '' || self.matches(r'^[A-Za-z0-9_][A-Za-z0-9_.@-]*$')
               storage:
-                description: Storage lists the workload container's persistent volumes,
-                  at most 16.
+                description: Storage lists the workload container's persistent volumes.
+                  There can be at most 16.
                 items:
                   description: Storage is a persistent volume of the workload container.
                   properties:
@@ -3901,7 +3902,8 @@ spec:
                       - message: must be an absolute path, without ".", ".." or "//"
                         rule: self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
                     name:
-                      description: Name is a DNS label, unique in this RDEAgent.
+                      description: Name identifies the volume within this RDEAgent.
+                        It must be a DNS label.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3910,8 +3912,8 @@ spec:
                         rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                     reclaimPolicy:
                       description: |-
-                        ReclaimPolicy is Retain, the default, or Delete to delete the claim and its
-                        data together with the RDEAgent.
+                        ReclaimPolicy says what happens when the RDEAgent is deleted. Retain, the default, keeps the
+                        claim. Delete deletes the claim and its data.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3931,8 +3933,9 @@ spec:
                       - message: must be a size such as 20Gi
                         rule: '!string(self).endsWith(''B'')'
                     storageClass:
-                      description: StorageClass is the claim's class. The default
-                        is the cluster's.
+                      description: |-
+                        StorageClass is the storage class of the volume's claim. If it is not set, the cluster's
+                        default class applies.
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
@@ -3955,16 +3958,17 @@ spec:
                     || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath))
               suspended:
                 description: |-
-                  Suspended stops the workload. It gets no traffic, and keeps its addresses.
-                  "warren apply" leaves it as it is if a manifest does not have it.
+                  Suspended stops the workload, which then gets no traffic but keeps its addresses. If a
+                  manifest does not set this field, "warren apply" keeps its current value.
                 type: boolean
               ttl:
                 anyOf:
                 - type: integer
                 - type: string
                 description: |-
-                  TTL is how long the workload may be idle before it sleeps: seconds, or a
-                  duration such as 30m, 1h30m or 1d. Absent or 0 means never.
+                  TTL is how long the workload may be idle before it sleeps. It is a number of seconds, or a
+                  duration such as 30m, 1h30m or 1d. If it is 0 or not set, the workload never sleeps by
+                  itself.
                 maxLength: 80
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -3978,8 +3982,8 @@ spec:
                     + duration(''0s'' + self.find(''[^d]*$'')).getSeconds() <= 2147483647'
               workloadContainer:
                 description: |-
-                  WorkloadContainer is the Kubernetes container that runs the services. Its
-                  name is optional. Without it there is no pod: the agent runs elsewhere.
+                  WorkloadContainer is the Kubernetes container that runs the services. Its name is optional.
+                  If this field is not set, Warren creates no pod, and you run the agent yourself.
                 properties:
                   args:
                     description: 'Arguments to the entrypoint. The container image''s
@@ -5407,15 +5411,16 @@ spec:
               reached.
             properties:
               addresses:
-                description: Addresses lists the first services' addresses on one
-                  line, for people.
+                description: |-
+                  Addresses shows the addresses of the first few services on one line. Programs should read
+                  services instead.
                 type: string
               agent:
                 description: Agent describes the agent that serves the workload, if
                   one is connected.
                 properties:
                   address:
-                    description: Address is where the tunnel comes from, as the gateway
+                    description: Address is the agent's network address, as the gateway
                       sees it.
                     type: string
                   gateway:
@@ -5426,7 +5431,8 @@ spec:
                       the agent reports it.
                     type: string
                   transport:
-                    description: Transport is websocket or quic.
+                    description: Transport is the tunnel's protocol, websocket or
+                      quic.
                     type: string
                   version:
                     description: Version is the agent's version, as the agent reports
@@ -5434,7 +5440,8 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Conditions say what works, and why the rest does not.
+                description: Conditions say which parts of the workload work, and
+                  why the others do not.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -5499,8 +5506,8 @@ spec:
                 type: integer
               phase:
                 description: |-
-                  Phase sums up the conditions: Pending, Ready, Offline, Sleeping, Waking,
-                  Suspended or Failed.
+                  Phase summarizes the conditions. It is Pending, Ready, Offline, Sleeping, Waking, Suspended
+                  or Failed.
                 type: string
               services:
                 description: Services gives each service's address.
@@ -5508,7 +5515,8 @@ spec:
                   description: ServiceStatus is where users reach one service.
                   properties:
                     address:
-                      description: Address is that port with its host, as host:port.
+                      description: Address is the host and port of a public TCP service,
+                        as host:port.
                       type: string
                     httpsUrl:
                       description: HTTPSURL is the address of an HTTP service over
@@ -5526,8 +5534,8 @@ spec:
                       type: integer
                     state:
                       description: |-
-                        State is what the agent finds at the service's port: Listening,
-                        NotListening or PortNotAllowed. It is absent while that is unknown.
+                        State is what the agent finds at the service's port: Listening, NotListening or
+                        PortNotAllowed. It is not set while the state is unknown.
                       type: string
                     url:
                       description: URL is the address of an HTTP service.
@@ -5539,8 +5547,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               sleepsAt:
-                description: SleepsAt is when an idle workload will be put to sleep,
-                  unless it is used.
+                description: SleepsAt is the time at which an idle workload will sleep,
+                  unless it is used before then.
                 format: date-time
                 type: string
             type: object

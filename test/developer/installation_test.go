@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) { rigtest.Main(m) }
 
-func mentions(t *testing.T, message string, words ...string) {
+func expectContains(t *testing.T, message string, words ...string) {
 	t.Helper()
 	for _, word := range words {
 		if !strings.Contains(message, word) {
@@ -40,28 +40,28 @@ func write(t *testing.T, path, text string) {
 	must.Do(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-// A site is an installation whose TCP services are private.
-type site struct {
+// An installation is a running Warren whose TCP services are private.
+type installation struct {
 	t     *testing.T
 	rig   *rig.Rig
 	admin rig.CLI
-	// Users come in at server, which leads to entry. Agents connect to holder.
-	server        string
-	entry, holder *rig.Gateway
+	// Users come in at server, which leads to userGateway. Agents connect to agentGateway.
+	server                    string
+	userGateway, agentGateway *rig.Gateway
 }
 
 var private = []string{"--default-tcp-access", "owner"}
 
-func up(t *testing.T, flags ...string) *site {
+func up(t *testing.T, flags ...string) *installation {
 	t.Helper()
 	r := rigtest.New(t)
 	in, err := r.Up(rig.Options{Flags: append(flags, private...)})
 	must.Do(t, err)
-	return &site{t: t, rig: r, admin: in.CLI, server: "https://" + in.Addr(in.HTTPSPort), entry: in.Gateway, holder: in.Gateway}
+	return &installation{t: t, rig: r, admin: in.CLI, server: "https://" + in.Addr(in.HTTPSPort), userGateway: in.Gateway, agentGateway: in.Gateway}
 }
 
-// behind puts a load balancer between users and an HTTPS port.
-func (s *site) behind(addr string) *rig.Relay {
+// addLoadBalancer puts a load balancer between users and an HTTPS port.
+func (s *installation) addLoadBalancer(addr string) *rig.Relay {
 	s.t.Helper()
 	relay, err := s.rig.Relay(addr)
 	must.Do(s.t, err)
@@ -69,38 +69,38 @@ func (s *site) behind(addr string) *rig.Relay {
 	return relay
 }
 
-func (s *site) output(c rig.Command) string {
+func (s *installation) output(c rig.Command) string {
 	s.t.Helper()
 	out, err := s.rig.Output(c)
 	must.Do(s.t, err)
 	return out
 }
 
-func (s *site) run(c rig.Command) rig.Result {
+func (s *installation) run(c rig.Command) rig.Result {
 	s.t.Helper()
 	result, err := s.rig.Run(c)
 	must.Do(s.t, err)
 	return result
 }
 
-func (s *site) start(c rig.Command) *rig.Process {
+func (s *installation) start(c rig.Command) *rig.Process {
 	s.t.Helper()
 	p, err := s.rig.Start(c)
 	must.Do(s.t, err)
 	return p
 }
 
-// refused runs a command that must fail, and say the words.
-func (s *site) refused(c rig.Command, words ...string) {
+// expectFailure runs a command that must fail and print the words.
+func (s *installation) expectFailure(c rig.Command, words ...string) {
 	s.t.Helper()
 	result := s.run(c)
 	if result.Code == 0 {
 		s.t.Errorf("%s %q succeeded", c.Program, c.Args)
 	}
-	mentions(s.t, result.Stdout+result.Stderr, words...)
+	expectContains(s.t, result.Stdout+result.Stderr, words...)
 }
 
-func (s *site) port() int {
+func (s *installation) port() int {
 	s.t.Helper()
 	port, err := s.rig.Ports(1)
 	must.Do(s.t, err)
@@ -108,7 +108,7 @@ func (s *site) port() int {
 }
 
 // serve runs a TCP service in the test, and returns its port.
-func (s *site) serve(handle func(*net.TCPConn)) int {
+func (s *installation) serve(handle func(*net.TCPConn)) int {
 	s.t.Helper()
 	port := s.port()
 	l, err := net.Listen("tcp", rig.Loopback(port))
@@ -138,46 +138,46 @@ func tcp(name string, port int, sharedWith ...string) rig.Service {
 	return rig.Service{Name: name, Port: port, Protocol: "TCP", SharedWith: sharedWith}
 }
 
-// agent starts that of an RDEAgent or workspace, with a token from cli.
-func (s *site) agent(cli rig.CLI, name string, flags ...string) *rig.Process {
+// agent starts the agent of an RDEAgent or workspace, with a token from cli.
+func (s *installation) agent(cli rig.CLI, name string, flags ...string) *rig.Process {
 	s.t.Helper()
 	token, err := cli.Token("agent", name)
 	must.Do(s.t, err)
-	p, err := s.rig.Connect(rig.Agent{Server: "ws://" + s.holder.Addr(s.holder.HTTPPort), Token: token, Flags: flags, Env: []string{"TMPDIR=" + s.rig.Dir}})
+	p, err := s.rig.Connect(rig.Agent{Server: "ws://" + s.agentGateway.Addr(s.agentGateway.HTTPPort), Token: token, Flags: flags, Env: []string{"TMPDIR=" + s.rig.Dir}})
 	must.Do(s.t, err)
 	return p
 }
 
-func (s *site) await(name, phase string) {
+func (s *installation) waitPhase(name, phase string) {
 	s.t.Helper()
 	_, err := s.admin.WaitPhase(name, phase)
 	must.Do(s.t, err)
 }
 
 // workload gives alice an RDEAgent, and returns its agent.
-func (s *site) workload(name string, services ...rig.Service) *rig.Process {
+func (s *installation) workload(name string, services ...rig.Service) *rig.Process {
 	s.t.Helper()
 	must.Do(s.t, s.admin.Apply(rig.Manifest(name, "alice", services...)))
 	agent := s.agent(s.admin, name)
-	s.await(name, "Ready")
+	s.waitPhase(name, "Ready")
 	return agent
 }
 
-// A person has a login and a home directory, whose name needs quoting.
-type person struct {
-	*site
+// A developer has a login and a home directory, whose name needs quoting.
+type developer struct {
+	*installation
 	rig.CLI
 	token, home, sshConfig string
 }
 
-func (s *site) person(name string) *person {
+func (s *installation) developer(name string) *developer {
 	s.t.Helper()
 	token, err := s.admin.Token("user", name)
 	must.Do(s.t, err)
 	home := filepath.Join(s.rig.Dir, name+" at 100%h")
 	config := filepath.Join(home, ".warren", "config")
-	write(s.t, config, string(clientconfig.Config{Server: s.server, Token: token, CA: read(s.t, s.entry.CAFile)}.Marshal()))
-	p := &person{site: s, CLI: s.rig.CLI(rig.Host{}, config), token: token, home: home, sshConfig: filepath.Join(home, ".ssh", "config")}
+	write(s.t, config, string(clientconfig.Config{Server: s.server, Token: token, CA: read(s.t, s.userGateway.CAFile)}.Marshal()))
+	p := &developer{installation: s, CLI: s.rig.CLI(rig.Host{}, config), token: token, home: home, sshConfig: filepath.Join(home, ".ssh", "config")}
 	// ssh does not go by HOME, and would read the real user's file.
 	p.Env = append(p.Env, "HOME="+home, "WARREN_SSH_CONFIG="+p.sshConfig, "DISPLAY=", "WAYLAND_DISPLAY=", "WSL_DISTRO_NAME=", "BROWSER=")
 	write(s.t, p.sshConfig, "")
@@ -185,7 +185,7 @@ func (s *site) person(name string) *person {
 }
 
 // openssh returns a command of ssh or scp, with none of Warren's variables.
-func (p *person) openssh(program string, args ...string) rig.Command {
+func (p *developer) openssh(program string, args ...string) rig.Command {
 	return rig.Command{Program: program, Args: append([]string{"-F", p.sshConfig}, args...)}
 }
 
@@ -209,11 +209,11 @@ func loginName(t *testing.T) string {
 	return me.Username
 }
 
-// A workspace is one whose agent runs sshd.
+// A workspace is represented by the sshd that its agent runs.
 type workspace = *rig.SSHD
 
-// workspace creates one. Its agent writes the owner's keys for sshd unless it is deaf.
-func (p *person) workspace(name string, deaf bool) workspace {
+// workspace creates a workspace. Its agent writes the owner's keys for sshd unless withoutKeys is set.
+func (p *developer) workspace(name string, withoutKeys bool) workspace {
 	t := p.t
 	t.Helper()
 	rigtest.Need(t, "sshd")
@@ -222,7 +222,7 @@ func (p *person) workspace(name string, deaf bool) workspace {
 	must.Do(t, p.admin.Apply(fmt.Sprintf(template, loginName(t))))
 	p.output(p.Command("create", name, "--template", "shell", "--set", fmt.Sprint("port=", sshd.Port)))
 	flags := append([]string{"--", sshd.Server.Program}, sshd.Server.Args...)
-	if !deaf {
+	if !withoutKeys {
 		flags = append([]string{"--authorized-keys", sshd.AuthorizedKeys}, flags...)
 	}
 	p.agent(p.CLI, name, flags...)
@@ -232,7 +232,7 @@ func (p *person) workspace(name string, deaf bool) workspace {
 }
 
 // putStudioToSleep asks again while the last connection still counts as use.
-func (p *person) putStudioToSleep() {
+func (p *developer) putStudioToSleep() {
 	p.t.Helper()
 	must.Do(p.t, rig.Poll(rig.Timeout, func() error {
 		_, err := p.Output("sleep", "studio")
@@ -242,8 +242,8 @@ func (p *person) putStudioToSleep() {
 	must.Do(p.t, err)
 }
 
-// awaitKey returns when the person's key has reached a workspace.
-func (p *person) awaitKey(w workspace) {
+// awaitKey returns when the developer's key has reached a workspace.
+func (p *developer) awaitKey(w workspace) {
 	p.t.Helper()
 	must.Do(p.t, rig.Poll(rig.Timeout, func() error {
 		keys, err := os.ReadFile(w.AuthorizedKeys)
