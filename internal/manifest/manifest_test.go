@@ -168,6 +168,7 @@ func TestProblems(t *testing.T) {
 		{strings.Replace(plain("a"), "v1beta1", "v1", 1), `:1: apiVersion: must be frp.byai.io/v1beta1`},
 		{"apiVersion: v1\nkind: Secret\ndata: {}", `:2: kind: "Secret" is not supported; must be RDEAgent, or one of Team, ResourceProvider, WorkspaceTemplate, Workspace`},
 		{"kind: List\nitem: []", `:2: item: unknown field; did you mean "items"?`},
+		{strings.Replace(plain("a"), "RDEAgent", "null", 1), `:2: kind: must be RDEAgent`},
 		{"hello", `:1: expected an RDEAgent, with apiVersion, kind, metadata and spec`},
 		{"# Nothing.\n", `: holds no manifests`},
 		{"\x7fELF\x00", `: is not text in UTF-8, or in UTF-16 with a byte-order mark: control characters are not allowed (value: 0)`},

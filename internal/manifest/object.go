@@ -89,7 +89,7 @@ func (d *decoder) items(document *yaml.Node) []*yaml.Node {
 func (d *decoder) kindOf(object *yaml.Node) *yaml.Node {
 	if object.Kind == yaml.MappingNode {
 		for _, entry := range d.entries(object, "", 0) {
-			if entry.key.Value == "kind" {
+			if entry.key.Value == "kind" && !isNull(entry.value) {
 				return entry.value
 			}
 		}
