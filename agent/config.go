@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -70,9 +71,7 @@ func parseServer(raw string) (*url.URL, error) {
 	default:
 		return nil, fmt.Errorf("--server %q must start with wss://, ws://, https:// or http://", raw)
 	}
-	if u.Path = strings.TrimSuffix(u.Path, "/"); u.Path == "" {
-		u.Path = "/ws"
-	}
+	u.Path = cmp.Or(strings.TrimSuffix(u.Path, "/"), "/ws")
 	return u, nil
 }
 

@@ -34,7 +34,8 @@ func expectBytes(t *testing.T, r io.Reader, want []byte) {
 			_, _ = io.Copy(io.Discard, r) // The writer would wait for ever.
 			return
 		}
-		if offset += n; err != nil && (err != io.EOF || offset != len(want)) {
+		offset += n
+		if err != nil && (err != io.EOF || offset != len(want)) {
 			t.Errorf("got %d of %d bytes, and then %v", offset, len(want), err)
 		}
 	}

@@ -66,7 +66,8 @@ func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
 	stream := must.Value(conn.session.Open(t.Context(), "extra"))
 	frame := newHeader(typeData, 0, stream.id, connectPool+minWindow+1)
 	conn.session.transport.(*yamuxTransport).out.signal(frame)
-	if <-caller.Gone(); !errors.Is(caller.session.Err(), errProtocol) {
+	<-caller.Gone()
+	if !errors.Is(caller.session.Err(), errProtocol) {
 		t.Errorf("the session ended with %v", caller.session.Err())
 	}
 }

@@ -100,7 +100,8 @@ func TestSilenceIsNoticedAndThenFatal(t *testing.T) {
 			t.Error("a sign of life did not end the silence")
 		}
 		began = time.Now()
-		if <-s.Done(); !errors.Is(s.Err(), errSilent) || time.Since(began) != deadTimeout {
+		<-s.Done()
+		if !errors.Is(s.Err(), errSilent) || time.Since(began) != deadTimeout {
 			t.Errorf("ended with %v after %v", s.Err(), time.Since(began))
 		}
 	})
@@ -127,7 +128,8 @@ func TestKeystrokesPassQueuedBulkData(t *testing.T) {
 		}
 		o.reserve(1) // Blocking here would be a deadlock, and fail the test.
 		for i := range 3 {
-			if synctest.Wait(); len(admitted) != 1 || <-admitted != i {
+			synctest.Wait()
+			if len(admitted) != 1 || <-admitted != i {
 				t.Fatalf("writer %d did not have its turn alone", i)
 			}
 			o.release(bulk)

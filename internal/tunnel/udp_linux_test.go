@@ -39,7 +39,8 @@ func TestCoalescedPacketsComeApartAsTheyWereSent(t *testing.T) {
 			batch[i].Buffers, batch[i].OOB = [][]byte{make([]byte, 1452)}, make([]byte, 128)
 		}
 		for _, m := range batch[:must.Value(receiver.ReadBatch(batch, 0))] {
-			if got = append(got, m.Buffers[0][:m.N]); m.Addr.String() != sender.LocalAddr().String() {
+			got = append(got, m.Buffers[0][:m.N])
+			if m.Addr.String() != sender.LocalAddr().String() {
 				t.Errorf("a packet is from %v", m.Addr)
 			}
 		}

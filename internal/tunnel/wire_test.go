@@ -84,7 +84,8 @@ func decodeReference(t *testing.T, sent []byte) (d decoded) {
 		}
 		// The library leaves a read masked if the input ends within it, so each is of one byte.
 		data, err := io.ReadAll(iotest.OneByteReader(message))
-		if d.data = append(d.data, data...); err != nil {
+		d.data = append(d.data, data...)
+		if err != nil {
 			return d
 		}
 	}
