@@ -76,7 +76,8 @@ func (c *Cluster) backend(config Config, settings fleet.Settings) (b backend, er
 		saveAdminConfig: c.writeAdminSecret, adminConfigInterval: adminSecretInterval,
 		internalHosts: c.internalHosts(), serviceScopes: c.installation.Scopes(),
 	}
-	if b.runtime, err = kube.New(c.operator); err != nil || !c.scaleServices {
+	b.runtime, err = kube.New(c.operator)
+	if err != nil || !c.scaleServices {
 		return b, err
 	}
 	b.services, err = services.New(services.Config{

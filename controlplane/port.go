@@ -72,7 +72,7 @@ func newPort(name string, authority *identity.Authority, joinTLS *tls.Config, ap
 		Handler:           p,
 		ReadHeaderTimeout: 10 * time.Second,
 		HTTP2:             &http.HTTP2Config{SendPingTimeout: pingTimeout, PingTimeout: pingTimeout},
-		// Only a handshake makes a connection more than a stranger's.
+		// Until its handshake is complete a connection may be anyone's, so the number of those is bounded.
 		ConnState: descriptors.ShedOldest(min(descriptors.Limit()/16, maxHandshakes), http.StateActive),
 		ErrorLog:  log.New(serverLog{logger}, "", 0),
 	}

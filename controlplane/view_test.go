@@ -24,8 +24,8 @@ type deliveredStore struct {
 }
 
 func (s *deliveredStore) AwaitDelivery(ctx context.Context, revision int64) error {
-	for s.revision.Load() < revision && backoff.Sleep(ctx, time.Millisecond) {
-		continue
+	for s.revision.Load() < revision && ctx.Err() == nil {
+		backoff.Sleep(ctx, time.Millisecond)
 	}
 	return ctx.Err()
 }

@@ -66,7 +66,8 @@ func (d *dataPlane) run(ctx context.Context) error {
 		return err
 	}
 
-	if config.XDSServer, err = d.xds.server(); err == nil && config.XDSServer == nil {
+	config.XDSServer, err = d.xds.server()
+	if err == nil && config.XDSServer == nil {
 		err = d.listenMesh(&config)
 	}
 	if err != nil {

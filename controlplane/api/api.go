@@ -30,7 +30,6 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/registrations"
 	"github.com/warren-rde/warren/controlplane/api/sshkeys"
 	"github.com/warren-rde/warren/controlplane/api/teams"
-	"github.com/warren-rde/warren/controlplane/api/tokens"
 	"github.com/warren-rde/warren/controlplane/api/users"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/runtime"
@@ -115,9 +114,11 @@ func New(c Config) *Server {
 		Store: c.Store, Authority: c.Authority, Scaler: c.Scaler, Runtime: c.Runtime, Stopping: c.Stopping, History: c.History, Access: access,
 		Teams: s.teams, Workspaces: controller, Audit: s.audit, Settle: c.Settle,
 	}
-	userAPI := &users.API{Authority: c.Authority, Records: c.Records, RDEAgents: agents, SSHKeys: s.sshKeys, PublicURL: c.PublicURL, Audit: s.audit, Settle: c.Settle}
-	tokenAPI := &tokens.API{Authority: c.Authority, Records: c.Records, XDSAddresses: c.XDSAddresses, Audit: s.audit, Settle: c.Settle}
-	s.routes = slices.Concat(agents.Routes(), s.teams.Routes(), s.registry.Routes(), userAPI.Routes(), tokenAPI.Routes(), s.sshKeys.Routes(), c.Overview.Routes())
+	userAPI := &users.API{
+		Authority: c.Authority, Records: c.Records, RDEAgents: agents, SSHKeys: s.sshKeys,
+		PublicURL: c.PublicURL, XDSAddresses: c.XDSAddresses, Audit: s.audit, Settle: c.Settle,
+	}
+	s.routes = slices.Concat(agents.Routes(), s.teams.Routes(), s.registry.Routes(), userAPI.Routes(), s.sshKeys.Routes(), c.Overview.Routes())
 	for i, route := range s.routes {
 		s.routes[i].Handle = s.explaining(route.Handle)
 	}

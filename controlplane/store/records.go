@@ -120,9 +120,10 @@ func Each(ctx context.Context, s Records, prefix string, do func(Record) error) 
 				return err
 			}
 		}
-		if token = next; token == "" {
+		if next == "" {
 			return nil
 		}
+		token = next
 	}
 }
 

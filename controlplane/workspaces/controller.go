@@ -118,7 +118,7 @@ func (c *Controller) Handle(ctx context.Context, request *corepb.HandleRequest, 
 	if request.GetVerb() == corepb.Verb_VERB_DELETE {
 		err = c.remove(ctx, r)
 	} else {
-		err = c.provide(ctx, r, send)
+		err = c.provision(ctx, r, send)
 	}
 	if refused, ok := errors.AsType[refusals](err); ok {
 		return send(&corepb.HandleResponse{Error: refused[0]})

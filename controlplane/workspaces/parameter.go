@@ -24,7 +24,7 @@ func (p parameter) isNumber() bool { return p.Type == "integer" || p.Type == "nu
 // isFreeText reports whether its value can be something that the template's author never saw.
 func (p parameter) isFreeText() bool { return p.Type == "string" && p.Enum == nil }
 
-// checkDefinition takes the parameter's path in the template.
+// checkDefinition says what is wrong with the parameter, which is at a path in its template.
 func (p parameter) checkDefinition(path string) refusals {
 	_, errPattern := regexp.Compile(p.Pattern)
 	switch {
@@ -126,24 +126,25 @@ func (t *template) known(values map[string]any) map[string]any {
 
 // resolve returns a valid value for every parameter.
 func (t *template) resolve(given map[string]any) (map[string]any, error) {
-	var wrong refusals
+	var problems refusals
 	values := map[string]any{}
 	for _, p := range t.Parameters {
 		value, ok := given[p.Name]
 		if !ok {
 			value = p.Default
 		}
-		if values[p.Name] = value; value == nil {
-			wrong = append(wrong, invalid(parametersPath+p.Name, "is required")...)
+		values[p.Name] = value
+		if value == nil {
+			problems = append(problems, invalid(parametersPath+p.Name, "is required")...)
 		} else if reason := parameter(p).fault(value); reason != "" {
-			wrong = append(wrong, invalid(parametersPath+p.Name, "%s", reason)...)
+			problems = append(problems, invalid(parametersPath+p.Name, "%s", reason)...)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if _, known := values[name]; !known {
-			wrong = append(wrong, invalid(fmt.Sprintf("%s%.63s", parametersPath, name), "the template has no such parameter; it has %s",
+			problems = append(problems, invalid(fmt.Sprintf("%s%.63s", parametersPath, name), "the template has no such parameter; it has %s",
 				cmp.Or(strings.Join(slices.Sorted(maps.Keys(values)), ", "), "none"))...)
 		}
 	}
-	return values, wrong.orNil()
+	return values, problems.orNil()
 }

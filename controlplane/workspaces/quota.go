@@ -32,7 +32,7 @@ func (c *Controller) changeLedger(ctx context.Context, r *corepb.Resource, chang
 	})
 }
 
-// claim refuses a workspace that would be one too many. With keep, it counts it.
+// claim refuses a workspace that would exceed its owner's quota. With keep, it adds it to the ledger.
 func (c *Controller) claim(ctx context.Context, r *corepb.Resource, keep bool) error {
 	quota, err := c.Quota(ctx, r.GetTeam())
 	if err != nil {

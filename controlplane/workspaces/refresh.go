@@ -64,7 +64,7 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 		if len(origin.Services) == 0 || toJSON(c.rulesOf(t).apply(origin.TemplateServices, origin.Services)) == toJSON(agent.Spec.Services) {
 			return nil
 		}
-		return c.follow(ctx, agent)
+		return c.syncOverlay(ctx, agent)
 	})
 }
 
@@ -130,7 +130,7 @@ func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgen
 			agent, err = c.put(ctx, agent, old, nil)
 		}
 		if err == nil {
-			return agent, c.follow(ctx, agent)
+			return agent, c.syncOverlay(ctx, agent)
 		} else if !errors.As(err, new(*store.Refusal)) {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ var own = []crds.Service{
 	{Name: "docs", Port: 81, Protocol: crds.ProtocolHTTP, Access: crds.AccessAuthenticated},
 }
 
-func wish(t *testing.T, text string) (w wishes) {
+func parseShares(t *testing.T, text string) (w shares) {
 	t.Helper()
 	if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &w); err != nil {
 		t.Fatal(err)
@@ -56,7 +56,7 @@ func TestWishesChangeOnlyWhatTheySayAndRulesAllow(t *testing.T) {
 		{open, `web: {port: 3000, access: public}, app: {port: 80, access: public}, gone: {access: public}`, ""},
 	} {
 		var got []string
-		for i, s := range c.rules.apply(own, wish(t, c.wanted)) {
+		for i, s := range c.rules.apply(own, parseShares(t, c.wanted)) {
 			if i >= len(own) || toJSON(s) != toJSON(own[i]) {
 				got = append(got, fmt.Sprintf("%s:%d %s %v%s", s.Name, s.Port, s.Access, s.SharedWith, map[bool]string{true: " rewritten"}[s.RewriteHost]))
 			}
@@ -93,7 +93,7 @@ func TestOnlyNewWishesAreRefused(t *testing.T) {
 			`a: {port: 1, access: authenticated, sharedWith: [bob]}, b: {port: 80}, docs: {port: 3}, gone: {access: public}`, "",
 		},
 	} {
-		err := c.rules.check(own, wish(t, c.wanted), wish(t, c.before))
+		err := c.rules.check(own, parseShares(t, c.wanted), parseShares(t, c.before))
 		if (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), servicesPath+c.want) {
 			t.Errorf("%s: got %v, want %q", c.wanted, err, c.want)
 		}
@@ -104,14 +104,14 @@ func TestOverlayComesOffWithoutATrace(t *testing.T) {
 	agent, origin := &crds.RDEAgent{Spec: crds.RDEAgentSpec{Services: slices.Clone(own), SSHPublicKeys: []string{"k template"}}}, new(api.Origin)
 	before := toJSON([]any{agent, origin})
 	for _, text := range []string{`ssh: {sharedWith: [bob]}, app: {port: 1}`, `web: {sharedWith: [eve]}`} {
-		private.share(agent, origin, wish(t, text))
+		private.applyTo(agent, origin, parseShares(t, text))
 	}
 	setOwnerKeys(agent, origin, []string{"k old"})
 	setOwnerKeys(agent, origin, []string{"k template", "k new"})
 	if spec := agent.Spec; len(spec.Services) != len(own) || spec.Services[0].SharedWith != nil || !slices.Equal(spec.SSHPublicKeys, []string{"k template", "k new"}) {
 		t.Errorf("something earlier is left in %s", toJSON(spec))
 	}
-	private.share(agent, origin, nil)
+	private.applyTo(agent, origin, nil)
 	setOwnerKeys(agent, origin, nil)
 	if after := toJSON([]any{agent, origin}); after != before {
 		t.Errorf("got  %s\nwant %s", after, before)

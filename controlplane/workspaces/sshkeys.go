@@ -31,12 +31,12 @@ func setOwnerKeys(agent *crds.RDEAgent, origin *api.Origin, keys []string) {
 	}
 }
 
-// SpreadKeys gives all of a user's workspaces the SSH keys that the user now has.
-func (c *Controller) SpreadKeys(ctx context.Context, user string) error {
+// SyncKeys gives all of a user's workspaces the SSH keys that the user now has.
+func (c *Controller) SyncKeys(ctx context.Context, user string) error {
 	var failures []error // One workspace's does not hold up the others.
 	err := c.eachWorkspace(ctx, "", func(agent *crds.RDEAgent, _ api.Origin) error {
 		if agent.Spec.Owner == user {
-			failures = append(failures, c.follow(ctx, agent))
+			failures = append(failures, c.syncOverlay(ctx, agent))
 		}
 		return nil
 	})

@@ -47,8 +47,8 @@ type rendering struct {
 	parameters map[string]parameter
 	values     map[string]any
 	// used has, by path, a parameter that went into it.
-	used  map[string]string
-	wrong refusals
+	used     map[string]string
+	problems refusals
 }
 
 func (r *rendering) walk(node any, path string) any {
@@ -59,7 +59,7 @@ func (r *rendering) walk(node any, path string) any {
 		list := []any{}
 		for _, item := range node {
 			place := fmt.Sprintf("%s[%d]", path, len(list))
-			// So that a list can have an optional entry.
+			// An entry that comes out empty is dropped, so that a list can have optional ones.
 			if filled := r.walk(item, place); filled != "" || item == "" || inCommand.MatchString(place) {
 				list = append(list, filled)
 			}
@@ -69,7 +69,7 @@ func (r *rendering) walk(node any, path string) any {
 		fields := map[string]any{}
 		for _, name := range slices.Sorted(maps.Keys(node)) {
 			if placeholder.MatchString(name) {
-				r.wrong = append(r.wrong, invalid(workloadPath+path, "a parameter cannot be a field's name")...)
+				r.problems = append(r.problems, invalid(workloadPath+path, "a parameter cannot be a field's name")...)
 			}
 			fields[name] = r.walk(node[name], path+"."+name)
 		}
@@ -83,10 +83,11 @@ func (r *rendering) fill(text, path string) any {
 	filled := placeholder.ReplaceAllStringFunc(text, func(found string) string {
 		name := placeholder.FindStringSubmatch(found)[1]
 		p, known := r.parameters[name]
-		if r.used[path] = name; !known {
-			r.wrong = append(r.wrong, invalid(workloadPath+path, "the template has no parameter %.63q", name)...)
+		r.used[path] = name
+		if !known {
+			r.problems = append(r.problems, invalid(workloadPath+path, "the template has no parameter %.63q", name)...)
 		} else if p.isFreeText() && inCommand.MatchString(path) {
-			r.wrong = append(r.wrong, invalid(workloadPath+path, "%s could be read as code here; give it an enum, or pass it in env", name)...)
+			r.problems = append(r.problems, invalid(workloadPath+path, "%s could be read as code here; give it an enum, or pass it in env", name)...)
 		}
 		if found == text && p.Type != "string" {
 			whole = r.values[name]
@@ -112,21 +113,22 @@ func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame fun
 		r.parameters[p.Name] = parameter(p)
 	}
 	tree := r.walk(t.Workload, "")
-	if r.wrong != nil {
-		return nil, r.wrong
+	if r.problems != nil {
+		return nil, r.problems
 	}
 	fault := func(path, reason string) {
 		if name, ok := r.used[path]; ok {
-			r.wrong = append(r.wrong, blame(r.parameters[name], workloadPath+path, reason)...)
+			r.problems = append(r.problems, blame(r.parameters[name], workloadPath+path, reason)...)
 		} else {
-			r.wrong = append(r.wrong, invalid(workloadPath+path, "%s", reason)...)
+			r.problems = append(r.problems, invalid(workloadPath+path, "%s", reason)...)
 		}
 	}
-	problems := manifest.DecodeLoosely([]byte(toJSON(tree)), &agent.Spec)
-	for _, problem := range problems {
+	undecodable := manifest.DecodeLoosely([]byte(toJSON(tree)), &agent.Spec)
+	for _, problem := range undecodable {
 		fault("."+problem.Field, problem.Reason)
 	}
-	if agent.Default(); problems == nil {
+	agent.Default()
+	if undecodable == nil {
 		for _, err := range agent.Validate() {
 			fault(strings.TrimPrefix(err.Field, "spec"), err.ErrorBody())
 		}
@@ -137,42 +139,42 @@ func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame fun
 			ownerPorts = append(ownerPorts, service.Name)
 		}
 	}
-	return ownerPorts, r.wrong.orNil()
+	return ownerPorts, r.problems.orNil()
 }
 
 // check tries a template with sample values.
 func (t *template) check() error {
-	var wrong refusals
+	var problems refusals
 	values := map[string]any{}
 	for i, p := range t.Parameters {
 		path := fmt.Sprintf("properties.parameters[%d]", i)
 		if _, twice := values[p.Name]; twice {
-			wrong = append(wrong, invalid(path+".name", "%q is given twice", p.Name)...)
+			problems = append(problems, invalid(path+".name", "%q is given twice", p.Name)...)
 		} else if faults := parameter(p).checkDefinition(path); faults != nil {
-			wrong = append(wrong, faults...)
+			problems = append(problems, faults...)
 		} else {
 			values[p.Name] = parameter(p).sample()
 		}
 	}
 	for _, name := range []string{"alias", "authSecret", "owner", "suspended"} {
 		if _, ok := t.Workload[name]; ok {
-			wrong = append(wrong, invalid(workloadPath+"."+name, "differs for each workspace, so a template cannot set it")...)
+			problems = append(problems, invalid(workloadPath+"."+name, "differs for each workspace, so a template cannot set it")...)
 		}
 	}
-	if wrong != nil {
-		return wrong
+	if problems != nil {
+		return problems
 	}
-	trial := newAgent(crds.DefaultNamespace, "sample", "sample")
-	_, err := t.render(trial, values, func(p parameter, place, reason string) refusals {
+	sample := newAgent(crds.DefaultNamespace, "sample", "sample")
+	_, err := t.render(sample, values, func(p parameter, place, reason string) refusals {
 		if p.isFreeText() && p.Default == nil {
 			return nil // The sample was only a guess.
 		}
 		return invalid(place, "with %s = %s: %s", p.Name, textOf(values[p.Name]), reason)
 	})
-	if most := crds.MaxSSHKeys - MaxUserKeys; len(trial.Spec.SSHPublicKeys) > most && err == nil {
+	if most := crds.MaxSSHKeys - MaxUserKeys; len(sample.Spec.SSHPublicKeys) > most && err == nil {
 		err = invalid(workloadPath+".sshPublicKeys", "may have at most %d keys, which leaves room for the owner's", most)
 	}
-	for i, service := range trial.Spec.Services {
+	for i, service := range sample.Spec.Services {
 		if service.ExternalPort != 0 && err == nil {
 			err = invalid(fmt.Sprintf("%s.services[%d].externalPort", workloadPath, i), "only one workspace could have it; leave it out, and each gets its own")
 		}

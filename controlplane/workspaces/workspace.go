@@ -22,8 +22,8 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// failedPatience lets a failure pass that may, such as one pull of an image.
-	failedPatience = 15 * time.Second
+	// failureGrace is how long a failure must last to count, because the next pull of an image may work.
+	failureGrace = 15 * time.Second
 )
 
 func newAgent(namespace, owner, workspace string) *crds.RDEAgent {
@@ -71,68 +71,70 @@ func (c *Controller) current(ctx context.Context, r *corepb.Resource) (*crds.RDE
 	return agent, nil
 }
 
-// An order is a workspace, with its template and the RDEAgent that it has, if any.
-type order struct {
+// A workspaceState is a workspace, with its template and the RDEAgent that it has, if any.
+type workspaceState struct {
 	api.Workspace
 	resource *corepb.Resource
 	template *template
 	old      *crds.RDEAgent
 }
 
-func (c *Controller) readOrder(ctx context.Context, r *corepb.Resource) (o order, err error) {
-	if err := json.Unmarshal([]byte(r.GetProperties()), &o.Workspace); err != nil {
-		return o, invalid("properties", "%v", err)
+func (c *Controller) loadState(ctx context.Context, r *corepb.Resource) (w workspaceState, err error) {
+	if err := json.Unmarshal([]byte(r.GetProperties()), &w.Workspace); err != nil {
+		return w, invalid("properties", "%v", err)
 	}
-	if o.template, err = c.template(ctx, r.GetTeam(), r.GetGroup(), o.Template); err != nil {
-		return o, err
+	if w.template, err = c.template(ctx, r.GetTeam(), r.GetGroup(), w.Template); err != nil {
+		return w, err
 	}
-	o.resource = r
-	o.old, err = c.current(ctx, r)
-	return o, err
+	w.resource = r
+	w.old, err = c.current(ctx, r)
+	return w, err
 }
 
 // render returns the RDEAgent that the template now makes for a workspace.
-func (c *Controller) render(o order) (*crds.RDEAgent, error) {
-	r := o.resource
+func (c *Controller) render(w workspaceState) (*crds.RDEAgent, error) {
+	r := w.resource
 	agent := newAgent(r.GetGroup(), r.GetOwner(), r.GetName())
-	return agent, c.build(o.template, agent, o.old, api.Origin{Team: r.GetTeam(), Template: o.Template, Parameters: o.Parameters})
+	return agent, c.build(w.template, agent, w.old, api.Origin{Team: r.GetTeam(), Template: w.Template, Parameters: w.Parameters})
 }
 
 // keepsParameters reports whether the RDEAgent was made with the workspace's, but for
 // those that a refresh has dropped.
-func (o order) keepsParameters() bool {
-	if o.old == nil {
+func (w workspaceState) keepsParameters() bool {
+	if w.old == nil {
 		return false
 	}
-	origin, _ := api.OriginOf(o.old)
-	return maps.EqualFunc(o.template.known(origin.Parameters), o.template.known(o.Parameters), reflect.DeepEqual)
+	origin, _ := api.OriginOf(w.old)
+	return maps.EqualFunc(w.template.known(origin.Parameters), w.template.known(w.Parameters), reflect.DeepEqual)
 }
 
 // keepsPod reports whether a template's change still waits: the user has changed nothing that calls for a new pod.
-func (o order) keepsPod() bool { return o.keepsParameters() && o.old.Status.Phase == crds.PhaseReady }
+func (w workspaceState) keepsPod() bool {
+	return w.keepsParameters() && w.old.Status.Phase == crds.PhaseReady
+}
 
 func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Resource) error {
 	var now, before api.Workspace
 	if errors.Join(json.Unmarshal([]byte(r.GetProperties()), &now), json.Unmarshal([]byte(previous.GetProperties()), &before)) == nil && now.Template != before.Template {
 		return invalid("properties.template", "cannot be changed from %s; delete the workspace and create it again", before.Template)
 	}
-	o, err := c.readOrder(ctx, r)
+	w, err := c.loadState(ctx, r)
 	if err != nil {
 		return err
 	}
-	base := o.old
-	if sharesOnly := maps.EqualFunc(now.Parameters, before.Parameters, reflect.DeepEqual) && !sameWishes(now.Services, before.Services); !sharesOnly || base == nil {
-		if base, err = c.render(o); err != nil {
+	base := w.old
+	if sharesOnly := maps.EqualFunc(now.Parameters, before.Parameters, reflect.DeepEqual) && !sameShares(now.Services, before.Services); !sharesOnly || base == nil {
+		if base, err = c.render(w); err != nil {
 			return err
-		} else if o.keepsPod() {
-			base = o.old
+		} else if w.keepsPod() {
+			base = w.old
 		}
 	}
 	origin, _ := api.OriginOf(base)
-	if err := c.rulesOf(o.template).check(ownServices(base, origin), now.Services, before.Services); err != nil {
+	if err := c.rulesOf(w.template).check(ownServices(base, origin), now.Services, before.Services); err != nil {
 		return err
 	}
-	agent, err := c.overlay(ctx, o.template, base, now.Services)
+	agent, err := c.overlay(ctx, w.template, base, now.Services)
 	if err != nil {
 		return err
 	} else if errs := agent.Validate(); len(errs) > 0 {
@@ -141,14 +143,14 @@ func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Res
 	return c.claim(ctx, r, false)
 }
 
-// provide makes or changes a workspace's RDEAgent. Unless only shares change, it waits for it to work.
-func (c *Controller) provide(ctx context.Context, r *corepb.Resource, say func(*corepb.HandleResponse) error) error {
+// provision makes or changes a workspace's RDEAgent. Unless only shares change, it waits for it to work.
+func (c *Controller) provision(ctx context.Context, r *corepb.Resource, send func(*corepb.HandleResponse) error) error {
 	if err := c.claim(ctx, r, true); err != nil {
 		return err
 	}
 	by := sync.OnceValue(func() string { return c.Core.LastModifiedBy(ctx, r) })
 	for {
-		agent, next, err := c.step(ctx, r, by)
+		agent, next, err := c.writeAgent(ctx, r, by)
 		if refused, ok := errors.AsType[*store.Refusal](err); ok {
 			return refuse("RequestRefused", "", "%v", refused)
 		} else if errors.Is(err, store.ErrConflict) || err == nil && next == stepAgain {
@@ -156,73 +158,73 @@ func (c *Controller) provide(ctx context.Context, r *corepb.Resource, say func(*
 		} else if err != nil {
 			return err
 		}
-		if err := say(&corepb.HandleResponse{Properties: toJSON(map[string]string{"rdeAgent": agent.Name})}); err != nil || next == stepDone {
+		if err := send(&corepb.HandleResponse{Properties: toJSON(map[string]string{"rdeAgent": agent.Name})}); err != nil || next == stepDone {
 			return err
 		}
-		return c.await(ctx, agent, say)
+		return c.awaitReady(ctx, agent, send)
 	}
 }
 
-// A sequel is what follows a step.
-type sequel int
+// A nextStep says what provision does after a write.
+type nextStep int
 
 const (
-	stepAwait sequel = iota
+	stepAwait nextStep = iota
 	stepAgain
 	stepDone
 )
 
-// step makes one write. Shares go first and by themselves, so that one is taken
+// writeAgent makes one write. Shares go first and by themselves, so that one is taken
 // back even if the rest fails.
-func (c *Controller) step(ctx context.Context, r *corepb.Resource, by func() string) (agent *crds.RDEAgent, next sequel, err error) {
-	o, err := c.readOrder(ctx, r)
+func (c *Controller) writeAgent(ctx context.Context, r *corepb.Resource, by func() string) (agent *crds.RDEAgent, next nextStep, err error) {
+	w, err := c.loadState(ctx, r)
 	if err != nil {
 		return nil, next, err
 	}
-	origin, _ := api.OriginOf(cmp.Or(o.old, new(crds.RDEAgent)))
-	switch reshared := o.old != nil && !sameWishes(origin.Services, o.Services); {
-	case reshared && o.keepsParameters():
-		agent, next = o.old, stepDone
+	origin, _ := api.OriginOf(cmp.Or(w.old, new(crds.RDEAgent)))
+	switch reshared := w.old != nil && !sameShares(origin.Services, w.Services); {
+	case reshared && w.keepsParameters():
+		agent, next = w.old, stepDone
 	case reshared:
-		agent, next = o.old, stepAgain
-	case o.keepsPod():
-		agent = o.old
+		agent, next = w.old, stepAgain
+	case w.keepsPod():
+		agent = w.old
 	default:
-		agent, err = c.render(o)
+		agent, err = c.render(w)
 	}
 	if err == nil {
-		agent, err = c.overlay(ctx, o.template, agent, o.Services)
+		agent, err = c.overlay(ctx, w.template, agent, w.Services)
 	}
 	if err == nil {
-		agent, err = c.put(ctx, agent, o.old, by)
+		agent, err = c.put(ctx, agent, w.old, by)
 	}
 	if err == nil {
-		err = c.follow(ctx, agent)
+		err = c.syncOverlay(ctx, agent)
 	}
 	return agent, next, err
 }
 
-func (c *Controller) await(ctx context.Context, put *crds.RDEAgent, say func(*corepb.HandleResponse) error) error {
-	for sound := time.Now(); ; {
-		agent, err := c.Agents.GetRDEAgent(ctx, put.Namespace, put.Name)
+func (c *Controller) awaitReady(ctx context.Context, written *crds.RDEAgent, send func(*corepb.HandleResponse) error) error {
+	for lastHealthy := time.Now(); ; {
+		agent, err := c.Agents.GetRDEAgent(ctx, written.Namespace, written.Name)
 		if err != nil {
 			return err
 		}
 		ready := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionReady)
 		switch phase := agent.Status.Phase; {
-		case ready == nil || agent.Status.ObservedGeneration < put.Generation:
-			sound = time.Now()
-		case phase == crds.PhaseFailed && (time.Since(sound) > failedPatience || meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)):
+		case ready == nil || agent.Status.ObservedGeneration < written.Generation:
+			lastHealthy = time.Now()
+		case phase == crds.PhaseFailed && (time.Since(lastHealthy) > failureGrace || meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)):
 			return refuse(ready.Reason, "", "%s", ready.Message)
 		case phase == crds.PhaseSleeping, phase == crds.PhaseSuspended, agent.Spec.WorkloadContainer == nil,
-			phase == crds.PhaseReady && ready.ObservedGeneration >= put.Generation:
+			phase == crds.PhaseReady && ready.ObservedGeneration >= written.Generation:
 			return nil
 		default:
 			if phase != crds.PhaseFailed {
-				sound = time.Now()
+				lastHealthy = time.Now()
 			}
 			if phase != crds.PhaseReady { // That is still the old pod.
-				err = say(&corepb.HandleResponse{Progress: ready.Message, PercentComplete: percentOf(agent)})
+				err = send(&corepb.HandleResponse{Progress: ready.Message, PercentComplete: percentOf(agent)})
 			}
 		}
 		if err != nil {

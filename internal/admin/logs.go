@@ -13,7 +13,7 @@ type Logs struct {
 	Dropped, Diverted, Lost func() int64
 }
 
-// CountLogs registers them.
+// CountLogs registers metrics for those counts.
 func CountLogs(registry prometheus.Registerer, logs Logs) {
 	in := metric.In(registry, "log")
 	in.CounterFunc("dropped_lines_total", logging.DroppedHelp, func() float64 { return float64(logs.Dropped()) })

@@ -161,9 +161,6 @@ func (r *RDEAgent) Object() *crds.RDEAgent {
 	}
 }
 
-// collectionPath is that of a namespace's RDEAgents, or with "" of all.
-func collectionPath(namespace string) string { return resourcePath(namespace, "") }
-
 func resourcePath(namespace, name string) string {
 	return ResourcePath(DefaultTeam, namespace, Provider+"/rdeAgents", name)
 }

@@ -18,8 +18,8 @@ import (
 
 // Get returns an RDEAgent.
 func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgent, error) {
-	var resource RDEAgent
-	if _, err := c.do(ctx, call{method: http.MethodGet, path: resourcePath(namespace, name), out: &resource}); err != nil {
+	resource, err := get[RDEAgent](ctx, c, resourcePath(namespace, name))
+	if err != nil {
 		return nil, err
 	}
 	return resource.Object(), nil
@@ -28,7 +28,7 @@ func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgen
 // List returns the RDEAgents that the caller may see in a namespace, or with ""
 // in all of them.
 func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, error) {
-	resources, err := listAll[RDEAgent](ctx, c, collectionPath(namespace))
+	resources, err := listAll[RDEAgent](ctx, c, resourcePath(namespace, ""))
 	var agents []*crds.RDEAgent
 	for _, resource := range resources {
 		agents = append(agents, resource.Object())
@@ -102,8 +102,7 @@ const (
 
 // Act does an action. The workload may take a while to follow.
 func (c *Client) Act(ctx context.Context, namespace, name string, action Action) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: resourcePath(namespace, name) + "/" + string(action)})
-	return err
+	return c.post(ctx, resourcePath(namespace, name)+"/"+string(action), nil, nil)
 }
 
 // LogOptions say which part of which log is wanted.
@@ -145,7 +144,7 @@ func (c *Client) CreateUserToken(ctx context.Context, user string, admin bool, l
 
 func (c *Client) createToken(ctx context.Context, path string, in any) (string, error) {
 	var out Token
-	_, err := c.do(ctx, call{method: http.MethodPost, path: path, in: in, out: &out})
+	err := c.post(ctx, path, in, &out)
 	if err == nil && out.Token == "" {
 		err = errors.New("the server's answer has no token")
 	}
@@ -154,20 +153,17 @@ func (c *Client) createToken(ctx context.Context, path string, in any) (string, 
 
 // RevokeAgentTokens revokes all of an RDEAgent's tokens.
 func (c *Client) RevokeAgentTokens(ctx context.Context, namespace, name string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: resourcePath(namespace, name) + "/revokeTokens"})
-	return err
+	return c.post(ctx, resourcePath(namespace, name)+"/revokeTokens", nil, nil)
 }
 
 // RevokeUserTokens revokes all the tokens that a user has now.
 func (c *Client) RevokeUserTokens(ctx context.Context, user string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("revokeUserTokens"), in: RevokeUserTokensRequest{User: user}})
-	return err
+	return c.post(ctx, ActionPath("revokeUserTokens"), RevokeUserTokensRequest{User: user}, nil)
 }
 
 // RevokeToken revokes one token, an agent's or a user's.
 func (c *Client) RevokeToken(ctx context.Context, token string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("revokeToken"), in: RevokeTokenRequest{Token: token}})
-	return err
+	return c.post(ctx, ActionPath("revokeToken"), RevokeTokenRequest{Token: token}, nil)
 }
 
 // ActionPath returns the path of a built-in action or list that belongs to no resource.

@@ -118,24 +118,40 @@ type answer struct {
 }
 
 // do makes a call. A POST is tried again only if it cannot have been sent.
-func (c *Client) do(ctx context.Context, call call) (answer, error) {
+func (c *Client) do(ctx context.Context, call call) (result answer, err error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 
-	deadline := time.Now().Add(retryFor)
-	for pause := firstPause; ; pause *= 2 {
+	retry(ctx, func() bool {
 		repeated := connected.Load()
-		answer, err := c.try(ctx, call)
-		answer.repeated = repeated
+		result, err = c.try(ctx, call)
+		result.repeated = repeated
+		return isTransient(result.status, err) && (call.method != http.MethodPost || !connected.Load())
+	})
+	return result, err
+}
+
+// retry calls try until it says that another try is of no use, or the time for tries is up.
+func retry(ctx context.Context, try func() (again bool)) {
+	deadline := time.Now().Add(retryFor)
+	for pause := firstPause; try(); pause *= 2 {
 		// An error that was slow in coming still gets its second try.
-		late := pause > firstPause && time.Now().After(deadline)
-		if !isTransient(answer.status, err) || late || (call.method == http.MethodPost && connected.Load()) {
-			return answer, err
-		}
-		if !backoff.Sleep(ctx, pause) {
-			return answer, err
+		if pause > firstPause && time.Now().After(deadline) || !backoff.Sleep(ctx, pause) {
+			return
 		}
 	}
+}
+
+// get returns the body at a path.
+func get[T any](ctx context.Context, c *Client, path string) (body T, err error) {
+	_, err = c.do(ctx, call{method: http.MethodGet, path: path, out: &body})
+	return body, err
+}
+
+// post makes a POST, whose bodies may be nil.
+func (c *Client) post(ctx context.Context, path string, in, out any) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: path, in: in, out: out})
+	return err
 }
 
 func isTransient(status int, err error) bool {
@@ -177,7 +193,7 @@ func (c *Client) try(ctx context.Context, call call) (answer, error) {
 		refusal.Error.Status = result.status
 		return result, refusal.Error
 	}
-	return result, c.foreign(response, body)
+	return result, c.unexpectedAnswer(response, body)
 }
 
 func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, error) {
@@ -214,16 +230,16 @@ func (c *Client) unreachable(err error) error {
 	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.Server(), err)
 }
 
-// foreign describes an answer that is not the API's: a gateway's whose control
+// unexpectedAnswer describes an answer that is not the API's: a gateway's whose control
 // plane is away, a proxy's, or that of some other server.
-func (c *Client) foreign(response *http.Response, body []byte) error {
-	said := response.Status
+func (c *Client) unexpectedAnswer(response *http.Response, body []byte) error {
+	summary := response.Status
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") || response.StatusCode == http.StatusBadRequest {
 		line, _, _ := strings.Cut(strings.TrimSpace(string(body)), "\n")
-		said += fmt.Sprintf(" (%.200s)", line)
+		summary += fmt.Sprintf(" (%.200s)", line)
 	}
 	if response.StatusCode >= http.StatusInternalServerError {
-		return fmt.Errorf("%s answered %s; try again, or look at the server's log", c.Server(), said)
+		return fmt.Errorf("%s answered %s; try again, or look at the server's log", c.Server(), summary)
 	}
-	return fmt.Errorf("%s answered %s, and not as Warren's API does; check the server's URL", c.Server(), said)
+	return fmt.Errorf("%s answered %s, and not as Warren's API does; check the server's URL", c.Server(), summary)
 }

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
-	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
@@ -17,17 +15,13 @@ import (
 // Connect opens a connection to a TCP service, waking its workload if need be. A
 // gateway answers it, also while the control plane is away. Its refusals are of type
 // *tunnel.Failure.
-func (c *Client) Connect(ctx context.Context, workloadID, service string, progress func(string)) (*tunnel.Connection, error) {
-	deadline := time.Now().Add(retryFor)
-	for pause := firstPause; ; pause *= 2 {
-		conn, status, err := c.tryConnect(ctx, workloadID, service, progress)
-		if !isTransient(status, err) || pause > firstPause && time.Now().After(deadline) {
-			return conn, err
-		}
-		if !backoff.Sleep(ctx, pause) {
-			return nil, err
-		}
-	}
+func (c *Client) Connect(ctx context.Context, workloadID, service string, progress func(string)) (conn *tunnel.Connection, err error) {
+	retry(ctx, func() bool {
+		var status int
+		conn, status, err = c.tryConnect(ctx, workloadID, service, progress)
+		return isTransient(status, err)
+	})
+	return conn, err
 }
 
 // tryConnect also returns the status of an answer that was not a gateway's.

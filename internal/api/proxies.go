@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/warren-rde/warren/internal/proxystatus"
@@ -37,22 +36,20 @@ type RevokeEnvoyRequest struct {
 	Name string `json:"name"`
 }
 
-// Proxies lists those of all control planes.
+// Proxies lists the proxies of all control planes.
 func (c *Client) Proxies(ctx context.Context) ([]proxystatus.Proxy, error) {
-	var list ProxyList
-	_, err := c.do(ctx, call{method: http.MethodGet, path: ActionPath("proxies"), out: &list})
+	list, err := get[ProxyList](ctx, c, ActionPath("proxies"))
 	return list.Value, err
 }
 
 // CreateEnvoyCertificate has a key certified.
 func (c *Client) CreateEnvoyCertificate(ctx context.Context, request EnvoyCertificateRequest) (EnvoyCertificate, error) {
 	var out EnvoyCertificate
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("createEnvoyCertificate"), in: request, out: &out})
+	err := c.post(ctx, ActionPath("createEnvoyCertificate"), request, &out)
 	return out, err
 }
 
 // RevokeEnvoyCertificates revokes all that the Envoys of a name have now.
 func (c *Client) RevokeEnvoyCertificates(ctx context.Context, name string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("revokeEnvoyCertificates"), in: RevokeEnvoyRequest{Name: name}})
-	return err
+	return c.post(ctx, ActionPath("revokeEnvoyCertificates"), RevokeEnvoyRequest{Name: name}, nil)
 }

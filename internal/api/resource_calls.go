@@ -14,11 +14,11 @@ import (
 	"github.com/warren-rde/warren/internal/backoff"
 )
 
-// operationPatience is how long an operation is waited for without an answer. The
+// operationTimeout is how long an operation is waited for without an answer. The
 // operation outlives a restart of the server, so its client should too.
 const (
-	operationPatience = 2 * time.Minute
-	operationPause    = 250 * time.Millisecond
+	operationTimeout = 2 * time.Minute
+	operationPause   = 250 * time.Millisecond
 )
 
 // A Write is what a request to change a resource began.
@@ -33,9 +33,8 @@ type Write struct {
 const Removed Change = "deleted"
 
 // GetResource returns the resource at a path.
-func (c *Client) GetResource(ctx context.Context, path string) (r Resource, err error) {
-	_, err = c.do(ctx, call{method: http.MethodGet, path: path, out: &r})
-	return r, err
+func (c *Client) GetResource(ctx context.Context, path string) (Resource, error) {
+	return get[Resource](ctx, c, path)
 }
 
 // ListResources returns all pages of the list at a path.
@@ -52,7 +51,8 @@ func listAll[T any](ctx context.Context, c *Client, path string) (all []T, _ err
 		if _, err := c.do(ctx, call{method: http.MethodGet, path: path, query: query, out: &page}); err != nil {
 			return nil, err
 		}
-		if all = append(all, page.Value...); page.NextLink == "" {
+		all = append(all, page.Value...)
+		if page.NextLink == "" {
 			return all, nil
 		}
 		// Only the position is taken from the link: behind a proxy its host may be
@@ -108,12 +108,12 @@ func (c *Client) SetService(ctx context.Context, path, etag, name string, servic
 
 // Await returns when a write is complete. It calls progress with each new message.
 func (c *Client) Await(ctx context.Context, w Write, progress func(string)) error {
-	var said string
-	for heard := time.Now(); w.operation != ""; {
+	var lastMessage string
+	for lastAnswer := time.Now(); w.operation != ""; {
 		var status OperationStatus
 		answer, err := c.do(ctx, call{method: http.MethodGet, path: w.operation, out: &status})
 		switch {
-		case err != nil && (!isTransient(answer.status, err) || time.Since(heard) > operationPatience):
+		case err != nil && (!isTransient(answer.status, err) || time.Since(lastAnswer) > operationTimeout):
 			return fmt.Errorf("the operation goes on, but cannot be followed: %w", err)
 		case err != nil:
 		case status.Error != nil:
@@ -121,9 +121,10 @@ func (c *Client) Await(ctx context.Context, w Write, progress func(string)) erro
 		case status.Status == Succeeded:
 			return nil
 		default:
-			if heard = time.Now(); status.Properties.Message != "" && status.Properties.Message != said {
-				said = status.Properties.Message
-				progress(said)
+			lastAnswer = time.Now()
+			if status.Properties.Message != "" && status.Properties.Message != lastMessage {
+				lastMessage = status.Properties.Message
+				progress(lastMessage)
 			}
 		}
 		if !backoff.Sleep(ctx, operationPause) {

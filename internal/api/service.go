@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"time"
 )
 
@@ -50,7 +49,6 @@ func servicePath(namespace, name string) string {
 
 // GetService returns the state of a Kubernetes Service.
 func (c *Client) GetService(ctx context.Context, namespace, name string) (ServiceState, error) {
-	var resource Service
-	_, err := c.do(ctx, call{method: http.MethodGet, path: servicePath(namespace, name), out: &resource})
+	resource, err := get[Service](ctx, c, servicePath(namespace, name))
 	return resource.Properties, err
 }

@@ -32,10 +32,9 @@ type RemoveSSHKeyRequest struct {
 	Fingerprint string `json:"fingerprint"`
 }
 
-// SSHKeys lists the caller's.
+// SSHKeys lists the caller's keys.
 func (c *Client) SSHKeys(ctx context.Context) ([]SSHKey, error) {
-	var list SSHKeyList
-	_, err := c.do(ctx, call{method: http.MethodGet, path: ActionPath("sshKeys"), out: &list})
+	list, err := get[SSHKeyList](ctx, c, ActionPath("sshKeys"))
 	return list.Value, err
 }
 
@@ -48,6 +47,5 @@ func (c *Client) AddSSHKey(ctx context.Context, publicKeyLine string) (key SSHKe
 
 // RemoveSSHKey takes a key from all of the caller's workspaces.
 func (c *Client) RemoveSSHKey(ctx context.Context, fingerprint string) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("removeSshKey"), in: RemoveSSHKeyRequest{Fingerprint: fingerprint}})
-	return err
+	return c.post(ctx, ActionPath("removeSshKey"), RemoveSSHKeyRequest{Fingerprint: fingerprint}, nil)
 }

@@ -3,13 +3,12 @@ package api
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"golang.org/x/oauth2"
 )
 
-// Caller is whom a token stands for.
+// A Caller is the user for whom a token stands.
 type Caller struct {
 	User    string    `json:"user"`
 	Admin   bool      `json:"admin"`
@@ -20,15 +19,13 @@ type Caller struct {
 }
 
 // Caller returns who the client is.
-func (c *Client) Caller(ctx context.Context) (caller Caller, err error) {
-	_, err = c.do(ctx, call{method: http.MethodGet, path: ActionPath("me"), out: &caller})
-	return caller, err
+func (c *Client) Caller(ctx context.Context) (Caller, error) {
+	return get[Caller](ctx, c, ActionPath("me"))
 }
 
 // SignOut revokes the client's own token.
 func (c *Client) SignOut(ctx context.Context) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("signOut")})
-	return err
+	return c.post(ctx, ActionPath("signOut"), nil, nil)
 }
 
 // BuiltInAdministrator is the user of the configuration that warrend writes.
@@ -39,7 +36,7 @@ type OffboardRequest struct {
 	User string `json:"user"`
 }
 
-// Offboarded is its answer.
+// Offboarded is the answer to offboardUser.
 type Offboarded struct {
 	// Stopped has the user's RDEAgents, as namespace/name.
 	Stopped []string `json:"stopped"`
@@ -49,7 +46,7 @@ type Offboarded struct {
 
 // Offboard shuts a user out.
 func (c *Client) Offboard(ctx context.Context, user string) (result Offboarded, err error) {
-	_, err = c.do(ctx, call{method: http.MethodPost, path: ActionPath("offboardUser"), in: OffboardRequest{user}, out: &result})
+	err = c.post(ctx, ActionPath("offboardUser"), OffboardRequest{user}, &result)
 	return result, err
 }
 
@@ -62,8 +59,7 @@ type ReinstateRequest struct {
 
 // Reinstate lets a user sign in again.
 func (c *Client) Reinstate(ctx context.Context, request ReinstateRequest) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: ActionPath("reinstateUser"), in: request})
-	return err
+	return c.post(ctx, ActionPath("reinstateUser"), request, nil)
 }
 
 // The paths of the device flow (RFC 8628), in which Warren is the authorization server.
@@ -100,5 +96,5 @@ func (c *Client) explainOAuth(err error) error {
 	case refused.ErrorDescription != "":
 		return errors.New(refused.ErrorDescription)
 	}
-	return c.foreign(refused.Response, refused.Body)
+	return c.unexpectedAnswer(refused.Response, refused.Body)
 }

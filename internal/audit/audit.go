@@ -1,4 +1,4 @@
-// Package audit keeps what happens many times a second from flooding the audit log.
+// Package audit keeps events that repeat many times a second from flooding the audit log.
 package audit
 
 import (

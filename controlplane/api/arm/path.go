@@ -70,7 +70,8 @@ func (p Path) Scope() (s Scope) {
 		}
 		return value
 	}
-	if s.Team = take("subscriptions"); s.Team != "" {
+	s.Team = take("subscriptions")
+	if s.Team != "" {
 		s.Namespace = take("resourceGroups")
 	}
 	s.Provider = take("providers")

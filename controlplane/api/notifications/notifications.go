@@ -153,7 +153,8 @@ func (n *Notifier) deliver(ctx context.Context, lease *queue.Lease, to registrat
 			if err := json.Unmarshal(stored.Value, &now); err != nil {
 				return store.Keep, err
 			}
-			if inbox = provider.After(now, first.GetId()); len(inbox) == 0 {
+			inbox = provider.After(now, first.GetId())
+			if len(inbox) == 0 {
 				return store.Remove, nil
 			}
 			stored.Value = provider.EncodeEvents(inbox)

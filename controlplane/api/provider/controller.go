@@ -75,7 +75,7 @@ func (p *Provider) convert(ctx context.Context, r *record, version string) (*rec
 	return &converted, nil
 }
 
-// validate takes records in the version that is stored.
+// validate asks the controller whether a write may go ahead. Both records are in the stored version.
 func (p *Provider) validate(ctx context.Context, verb corepb.Verb, r, previous *record) error {
 	request := &corepb.ValidateRequest{Verb: verb, Resource: p.forController(r)}
 	if previous.exists() {
@@ -94,14 +94,14 @@ func (p *Provider) validate(ctx context.Context, verb corepb.Verb, r, previous *
 	return arm.InvalidContent(details)
 }
 
-// An outcome is how a call of Handle ended for good.
+// An outcome is the final result of a call of Handle.
 type outcome struct {
 	patch   object
 	result  json.RawMessage
 	failure *api.Error
 }
 
-// handle fails if the call may be worth repeating.
+// handle calls the controller for an operation. It fails only if the call may be worth repeating.
 func (p *Provider) handle(ctx context.Context, request *corepb.HandleRequest, progress func(*corepb.HandleResponse)) (outcome, error) {
 	var o outcome
 	err := p.Controller.Handle(ctx, request, func(response *corepb.HandleResponse) error {

@@ -92,12 +92,13 @@ func (p *Provider) AckEvents(ctx context.Context, ack Acknowledgement) error {
 		r.Events, r.Overtaken, left = rest, 0, len(rest) > 0
 		return changed, nil
 	}).edit)
-	if err == nil && left {
-		if err = lease.Postpone(ctx, 0); errors.Is(err, queue.ErrLeaseLost) {
-			return nil
-		}
+	if err != nil || !left {
+		return err
 	}
-	return err
+	if err := lease.Postpone(ctx, 0); !errors.Is(err, queue.ErrLeaseLost) {
+		return err
+	}
+	return nil
 }
 
 // Notify passes an event, of any provider, to the controller.

@@ -12,16 +12,17 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
 // An operation lives in its resource's record until the next takes its place, or
 // the resource goes. From then until it expires it has a record of its own.
 type operation struct {
-	// ID leads to the resource.
+	// ID includes the resource's address.
 	ID   string      `json:"id"`
 	Verb corepb.Verb `json:"verb"`
-	// By started it. They and Owner can read it.
+	// By is the user who started it. That user and Owner can read it.
 	By      string `json:"by"`
 	Owner   string `json:"owner,omitempty"`
 	Creates bool   `json:"creates,omitempty"`
@@ -114,7 +115,8 @@ func (p *Provider) expired(op *operation) bool {
 	return op.ended() && time.Since(op.Ended) > p.OperationTTL
 }
 
-// archive takes an operation that has ended, and so is the same whoever writes it, or nil.
+// archive gives an operation, which may be nil, a record of its own. The operation has
+// ended, so it does not matter which of several writers stores it.
 func (p *Provider) archive(ctx context.Context, op *operation) error {
 	if op == nil || p.expired(op) {
 		return nil
@@ -164,15 +166,11 @@ func decodeOperation(stored store.Record) (*operation, error) {
 
 // expireOperations needs no leader, as any number of replicas delete the same.
 func (p *Provider) expireOperations(ctx context.Context) {
-	for tick := time.Tick(min(p.OperationTTL, time.Hour)); ; {
+	for ctx.Err() == nil {
 		if err := p.deleteExpired(ctx); err != nil && ctx.Err() == nil {
 			p.Log.Warn("cannot delete old operations", "provider", p.Namespace, "error", err)
 		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+		backoff.Sleep(ctx, min(p.OperationTTL, time.Hour))
 	}
 }
 

@@ -197,7 +197,8 @@ func (p *Provider) findInCatalog(ctx context.Context, path arm.Path) (byMethod m
 	if named := path.Scope().Provider; named != "" && !strings.EqualFold(named, p.Namespace) {
 		return nil, nil, arm.Unavailable("the address that is registered for %.100s leads to the sidecar of %s", named, p.Namespace)
 	}
-	if byMethod, params = c.router.find(path); byMethod == nil {
+	byMethod, params = c.router.find(path)
+	if byMethod == nil {
 		return nil, nil, arm.ErrNoPath
 	}
 	return byMethod, params, nil

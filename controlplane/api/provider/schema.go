@@ -26,7 +26,7 @@ const maxDocument = 128 << 10
 // An object is a JSON object whose whole numbers are kept exactly.
 type object = map[string]any
 
-// decodeObject takes no body for an empty object.
+// decodeObject treats empty data as an empty object.
 func decodeObject(data []byte) (object, error) {
 	decoded := object{}
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -52,7 +52,7 @@ func decodeObject(data []byte) (object, error) {
 	return decoded, arm.InvalidContent(details)
 }
 
-// maxNesting keeps far from the depth at which a record could be written but not read.
+// maxNesting is far below the depth at which a record could be written but not read.
 const maxNesting = 64
 
 func depthOf(value any) (depth int) {

@@ -100,7 +100,8 @@ func (g *Registry) monitor(ctx context.Context, r *registration, l *sidecarLink,
 	defer running.Wait()
 	running.Go(func() {
 		task(ctx, r.Namespace, l.client, func(ctx context.Context) error {
-			for g.stateOf(r).fault != "" && backoff.Sleep(ctx, linkInterval/10) { //nolint:revive // Waiting is all.
+			for g.stateOf(r).fault != "" && ctx.Err() == nil {
+				backoff.Sleep(ctx, linkInterval/10)
 			}
 			return ctx.Err()
 		})

@@ -110,7 +110,7 @@ func (a *API) update(ctx context.Context, user string, change func([]api.SSHKey)
 	} else if changed {
 		wrote()
 	}
-	return a.Workspaces.SpreadKeys(ctx, user)
+	return a.Workspaces.SyncKeys(ctx, user)
 }
 
 // finishChange gives the keys to the workspaces again, and takes the record out of the queue.
@@ -118,7 +118,7 @@ func (a *API) update(ctx context.Context, user string, change func([]api.SSHKey)
 func (a *API) finishChange(ctx context.Context, lease *queue.Lease) error {
 	ring, err := decodeKeyring(lease.Value)
 	if err == nil {
-		err = a.Workspaces.SpreadKeys(ctx, ring.User)
+		err = a.Workspaces.SyncKeys(ctx, ring.User)
 	}
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ func (s *Teams) Routes() []provider.Route {
 		Path: api.TeamsPath + "/{name}", Versions: []string{api.Version, "2.0"}, AnyReader: true, Load: s.load, Put: s.put,
 		Label:    func(r *provider.Request) string { return "team " + r.Name },
 		NotFound: func(r *provider.Request) error { return notFound(r.Name, r.User) },
-		Render:   func(_ *provider.Request, t target) (any, error) { return t.present(), nil },
+		Render:   func(_ *provider.Request, t target) (any, error) { return t.render(), nil },
 	}.Routes(), provider.Route{Method: http.MethodGet, Path: api.TeamsPath, Handle: s.list, AnyUser: true})
 }
 
@@ -59,7 +59,7 @@ func (s *Teams) put(r *provider.Request, old target, data []byte, dryRun bool) (
 	}
 	defer s.cache.Clear()
 	t, change := replace(old.team, r.Name, body)
-	response := arm.Written(change, t.etag(), t.present())
+	response := arm.Written(change, t.etag(), t.render())
 	response.Status = http.StatusOK // The contract has no 201 for a subscription.
 	if change == api.Unchanged || dryRun {
 		return response, nil
@@ -80,16 +80,16 @@ func (s *Teams) put(r *provider.Request, old target, data []byte, dryRun bool) (
 
 func (s *Teams) list(r *provider.Request) (arm.Response, error) {
 	teams := []api.Team{}
-	standard, err := s.get(r.Context(), api.DefaultTeam)
+	defaultTeam, err := s.get(r.Context(), api.DefaultTeam)
 	if err != nil {
 		return arm.Response{}, err
-	} else if standard.admits(r.Claims) {
-		teams = append(teams, standard.present())
+	} else if defaultTeam.admits(r.Claims) {
+		teams = append(teams, defaultTeam.render())
 	}
 	err = store.Each(r.Context(), s.records, teamsPrefix, func(stored store.Record) error {
 		t, err := decodeTeam(stored)
 		if err == nil && t.admits(r.Claims) && t.Name != api.DefaultTeam {
-			teams = append(teams, t.present())
+			teams = append(teams, t.render())
 		}
 		return err
 	})
@@ -112,14 +112,14 @@ func replace(old *team, name string, body api.Team) (t team, _ api.Change) {
 	}
 	t.State = cmp.Or(body.State, t.State)
 	t.WorkspacesPerUser = cmp.Or(t.WorkspacesPerUser, new(int32(defaultQuota)))
-	if old != nil && reflect.DeepEqual(t.present(), old.present()) {
+	if old != nil && reflect.DeepEqual(t.render(), old.render()) {
 		return t, api.Unchanged
 	}
 	if t.State == api.Deleted {
 		kind = corepb.Change_CHANGE_DELETED
 	}
 	t.Events = append(t.Events, provider.NewEvent(kind, &corepb.Resource{
-		Id: t.present().ID, Type: api.TeamType, Team: name, Name: name, ApiVersion: api.Version, Properties: fmt.Sprintf(`{"state":%q}`, t.State),
+		Id: t.render().ID, Type: api.TeamType, Team: name, Name: name, ApiVersion: api.Version, Properties: fmt.Sprintf(`{"state":%q}`, t.State),
 	}))
 	return t, change
 }

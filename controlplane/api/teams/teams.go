@@ -61,9 +61,9 @@ func (t *team) admits(caller *usertoken.Claims) bool {
 	return t != nil && (caller.Admin || slices.Contains(t.Members, everyone) || caller.Among(t.Members))
 }
 
-func (t *team) etag() string { return arm.ETagOf(t.present()) }
+func (t *team) etag() string { return arm.ETagOf(t.render()) }
 
-func (t *team) present() api.Team {
+func (t *team) render() api.Team {
 	return api.Team{ID: "/subscriptions/" + t.Name, Name: t.Name, Type: api.TeamType, State: t.State, Properties: &t.TeamProperties}
 }
 

@@ -1,4 +1,5 @@
-// Package users serves the actions on a user's account: who the caller is, signing out, and offboarding.
+// Package users serves the actions on users' accounts and tokens, and on Envoys' certificates,
+// which are issued and revoked as those tokens are.
 package users
 
 import (
@@ -28,6 +29,8 @@ type API struct {
 	SSHKeys   *sshkeys.API
 	// PublicURL is where people reach the console.
 	PublicURL string
+	// XDSAddresses, which is optional, is where Envoys reach the control planes.
+	XDSAddresses []string
 
 	Audit *auditlog.Log
 	// Settle waits briefly for a write to take effect.
@@ -41,6 +44,11 @@ func (a *API) Routes() []provider.Route {
 		{Method: http.MethodPost, Path: api.ActionPath("signOut"), Handle: provider.WithBody(a.signOut), AnyUser: true},
 		{Method: http.MethodPost, Path: api.ActionPath("offboardUser"), Handle: provider.WithBody(a.offboard)},
 		{Method: http.MethodPost, Path: api.ActionPath("reinstateUser"), Handle: provider.WithBody(a.reinstate)},
+		{Method: http.MethodPost, Path: api.ActionPath("createUserToken"), Handle: provider.WithBody(a.createUserToken)},
+		{Method: http.MethodPost, Path: api.ActionPath("revokeUserTokens"), Handle: provider.WithBody(a.revokeUserTokens)},
+		{Method: http.MethodPost, Path: api.ActionPath("revokeToken"), Handle: provider.WithBody(a.revokeToken)},
+		{Method: http.MethodPost, Path: api.ActionPath("createEnvoyCertificate"), Handle: provider.WithBody(a.createEnvoyCertificate)},
+		{Method: http.MethodPost, Path: api.ActionPath("revokeEnvoyCertificates"), Handle: provider.WithBody(a.revokeEnvoyCertificates)},
 	}
 }
 
@@ -94,17 +102,15 @@ func (a *API) reinstate(r *provider.Request, body api.ReinstateRequest) (arm.Res
 		return arm.Response{}, err
 	}
 	a.Audit.Write(r, "user reinstated", "user", body.User, "rebind", body.Rebind)
-	if body.Rebind { // Whoever had the name must not share it with the next.
-		revision, err := a.Authority.RevokeUserTokens(r.Context(), body.User)
-		if err != nil {
-			return arm.Response{}, err
-		}
-		a.wrote(r, revision, "user tokens revoked", "user", body.User)
-		if err := a.SSHKeys.RemoveAll(r.Context(), body.User); err != nil {
-			return arm.Response{}, err
-		}
+	if !body.Rebind {
+		return arm.NoContent(), nil
 	}
-	return arm.NoContent(), nil
+	// Whoever had the name must not share it with its next holder.
+	response, err := a.revokeUserTokens(r, api.RevokeUserTokensRequest{User: body.User})
+	if err == nil {
+		err = a.SSHKeys.RemoveAll(r.Context(), body.User)
+	}
+	return response, err
 }
 
 // wrote audits a write to the store, and waits for it to take effect.

@@ -19,7 +19,7 @@ func startEtcd(ctx context.Context, dir string, logger *slog.Logger) (*embed.Etc
 	config := embed.NewConfig()
 	config.Dir = dir
 	config.ListenPeerUrls, config.ListenClientUrls, config.AdvertiseClientUrls = nil, nil, nil
-	// A lone member still sits out an election timeout before it leads.
+	// A lone member still waits for an election timeout before it leads.
 	config.TickMs, config.ElectionMs = 20, 100
 	// Left alone, etcd keeps all history and stops when that reaches its quota.
 	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"

@@ -101,8 +101,8 @@ func (c Config) tlsInfo() transport.TLSInfo {
 	}
 }
 
-// etcdConfig configures etcd. It ignores the seat if it finds data.
-func (m *Member) etcdConfig(s seat) *embed.Config {
+// etcdConfig configures etcd. It ignores the initial cluster if it finds data.
+func (m *Member) etcdConfig(s initialCluster) *embed.Config {
 	c := embed.NewConfig()
 	c.Name, c.Dir = m.self.name, m.config.DataDir
 	c.ListenPeerUrls = []url.URL{httpsURL(m.config.Bind.String(), m.self.port)}
@@ -117,11 +117,11 @@ func (m *Member) etcdConfig(s seat) *embed.Config {
 	}
 
 	var entries []string
-	for _, p := range s.among {
+	for _, p := range s.peers {
 		entries = append(entries, p.name+"="+p.url())
 	}
 	c.InitialCluster = strings.Join(entries, ",")
-	if s.added {
+	if s.existing {
 		c.ClusterState = embed.ClusterStateFlagExisting
 	}
 

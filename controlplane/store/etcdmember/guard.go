@@ -105,7 +105,7 @@ func (g *nodeGuard) check(ctx context.Context, request any) error {
 	return nil
 }
 
-// checkLease allows one that holds only keys which a node may write.
+// checkLease allows a lease that holds only keys which a node may write.
 func (g *nodeGuard) checkLease(ctx context.Context, id int64) error {
 	server := g.server()
 	if server == nil {

@@ -21,24 +21,24 @@ import (
 const (
 	retryInterval  = 250 * time.Millisecond
 	requestTimeout = 5 * time.Second
-	// rosterPath is where etcd's peer port lists the members, with or without a quorum.
-	rosterPath = "/members"
-	maxRoster  = 1 << 20
+	// membersPath is where etcd's peer port lists the members, with or without a quorum.
+	membersPath   = "/members"
+	maxMemberList = 1 << 20
 )
 
-// awaitSeat returns once a member without data may start. It hears every other
+// awaitInitialCluster returns once a member without data may start. It waits to hear from every other
 // member first, because a silent one may be all that is left of a cluster.
-func (m *Member) awaitSeat(ctx context.Context) (seat, error) {
-	stop, err := m.serveEmptyRoster()
+func (m *Member) awaitInitialCluster(ctx context.Context) (initialCluster, error) {
+	stop, err := m.serveNoMembers()
 	if err != nil {
-		return seat{}, err
+		return initialCluster{}, err
 	}
 	defer stop()
 	client := &http.Client{Timeout: requestTimeout, Transport: &http.Transport{TLSClientConfig: m.clientTLS, DisableKeepAlives: true}}
 
 	var logged time.Time
 	for {
-		s, err := m.trySeat(ctx, client)
+		s, err := m.tryJoin(ctx, client)
 		if s != nil {
 			return *s, nil
 		}
@@ -47,42 +47,42 @@ func (m *Member) awaitSeat(ctx context.Context) (seat, error) {
 			logged = time.Now()
 		}
 		if !backoff.Sleep(ctx, retryInterval) {
-			return seat{}, ctx.Err()
+			return initialCluster{}, ctx.Err()
 		}
 	}
 }
 
-// trySeat takes one step, and returns a seat if that was the last.
-func (m *Member) trySeat(ctx context.Context, client *http.Client) (*seat, error) {
-	var rosters []roster
+// tryJoin takes one step, and returns the initial cluster if that was the last.
+func (m *Member) tryJoin(ctx context.Context, client *http.Client) (*initialCluster, error) {
+	var lists []memberList
 	for _, p := range m.peers {
 		if p == m.self {
 			continue
 		}
-		r, err := fetchRoster(ctx, client, p)
+		r, err := fetchMembers(ctx, client, p)
 		if err != nil {
 			return nil, fmt.Errorf("asking %s: %w", p.name, err)
 		}
 		if len(r) > 0 {
-			rosters = append(rosters, r)
+			lists = append(lists, r)
 		}
 	}
-	switch next, err := nextStep(m.self, m.peers, rosters); {
+	switch next, err := nextStep(m.self, m.peers, lists); {
 	case err != nil:
 		return nil, err
 	case next == found:
-		return &seat{among: m.peers}, nil
+		return &initialCluster{peers: m.peers}, nil
 	case next == join:
 		// A cluster that grows from one member has two for a while.
-		among := slices.DeleteFunc(slices.Clone(m.peers), func(p peer) bool { return rosters[0].find(p).ID == 0 })
-		return &seat{among: among, added: true}, nil
+		peers := slices.DeleteFunc(slices.Clone(m.peers), func(p peer) bool { return lists[0].find(p).ID == 0 })
+		return &initialCluster{peers: peers, existing: true}, nil
 	default:
-		return nil, m.changeRoster(ctx, next, rosters[0])
+		return nil, m.changeMembership(ctx, next, lists[0])
 	}
 }
 
-// changeRoster removes or adds this member.
-func (m *Member) changeRoster(ctx context.Context, next step, r roster) error {
+// changeMembership removes or adds this member.
+func (m *Member) changeMembership(ctx context.Context, next step, r memberList) error {
 	former := r.find(m.self)
 	var endpoints []string
 	for _, entry := range r {
@@ -109,8 +109,8 @@ func (m *Member) changeRoster(ctx context.Context, next step, r roster) error {
 	return nil
 }
 
-func fetchRoster(ctx context.Context, client *http.Client, p peer) (roster, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url()+rosterPath, nil)
+func fetchMembers(ctx context.Context, client *http.Client, p peer) (memberList, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url()+membersPath, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -122,16 +122,16 @@ func fetchRoster(ctx context.Context, client *http.Client, p peer) (roster, erro
 	if resp.StatusCode == http.StatusNoContent {
 		return nil, nil
 	}
-	var r roster
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxRoster)).Decode(&r); err != nil || len(r) == 0 || slices.Contains(r, nil) {
+	var r memberList
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxMemberList)).Decode(&r); err != nil || len(r) == 0 || slices.Contains(r, nil) {
 		return nil, fmt.Errorf("%s answered %s with no list of members", req.URL, resp.Status)
 	}
 	return r, nil
 }
 
-// serveEmptyRoster stands in for etcd on the peer port, so that the others can
+// serveNoMembers stands in for etcd on the peer port, so that the others can
 // tell a member that has no data from one that is away.
-func (m *Member) serveEmptyRoster() (stop func(), err error) {
+func (m *Member) serveNoMembers() (stop func(), err error) {
 	config := m.serverTLS.Clone()
 	config.NextProtos = nil
 	l, err := tls.Listen("tcp", netip.AddrPortFrom(m.config.Bind, m.self.port).String(), config)
@@ -139,7 +139,7 @@ func (m *Member) serveEmptyRoster() (stop func(), err error) {
 		return nil, fmt.Errorf("opening the port for other members: %w", err)
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+rosterPath, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
+	mux.HandleFunc("GET "+membersPath, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: requestTimeout, ErrorLog: slog.NewLogLogger(m.config.Logger.Handler(), slog.LevelDebug)}
 	done := make(chan error, 1)

@@ -75,10 +75,11 @@ func (m *Member) Ready() bool {
 
 // Run serves until ctx ends. A leader then hands over before it stops.
 func (m *Member) Run(ctx context.Context) error {
-	s := seat{among: m.peers}
+	s := initialCluster{peers: m.peers}
 	if len(m.peers) > 1 && !wal.Exist(datadir.ToWALDir(m.config.DataDir)) {
 		var err error
-		if s, err = m.awaitSeat(ctx); ctx.Err() != nil {
+		s, err = m.awaitInitialCluster(ctx)
+		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return err
@@ -90,7 +91,7 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 	defer m.stop(etcd)
 	// etcd would wait forever for the votes of members that are gone.
-	if err := roster(etcd.Server.Cluster().Members()).within(m.peers); err != nil {
+	if err := memberList(etcd.Server.Cluster().Members()).within(m.peers); err != nil {
 		return fmt.Errorf("%w; list it, or empty %s to start afresh", err, m.config.DataDir)
 	}
 

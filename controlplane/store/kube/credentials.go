@@ -52,8 +52,8 @@ func (s *Store) EnsureKeys(ctx context.Context, candidate store.Keys) (store.Key
 	return decode[store.Keys](secret, keysKey)
 }
 
-// editRevocations makes the Secret if it is absent or empty. Nothing then says which
-// tokens were revoked, so all that exist are: on a new installation, none.
+// editRevocations makes the Secret if it is absent or empty. Nothing then says which tokens
+// were revoked, so it revokes all that exist. A new installation has none to lose.
 func (s *Store) editRevocations(ctx context.Context, change func(revocations) error) (r revocations, _ error) {
 	secret, err := s.edit(ctx, revocationsSecret, func(secret *corev1.Secret) error {
 		stored, err := decode[revocations](secret, revocationsKey)

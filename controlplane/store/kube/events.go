@@ -28,7 +28,7 @@ var ordinary = []string{"Starting", "Stopped", "Suspended", "Sleeping", "Waking"
 func events(before, after crds.RDEAgentStatus) (list []event) {
 	for _, c := range after.Conditions {
 		old := meta.FindStatusCondition(before.Conditions, c.Type)
-		// That one deserves an Event only from the moment that the workload is Ready.
+		// This condition deserves an Event only from the moment that the workload is Ready.
 		if c.Type == crds.ConditionServicesListening && before.Phase != after.Phase {
 			old = nil
 		}
@@ -77,7 +77,7 @@ func eventKind(c metav1.Condition, phase crds.Phase) string {
 	return corev1.EventTypeWarning
 }
 
-// newRecorder returns one that sends in the background until ctx ends, and
+// newRecorder returns a recorder that sends in the background until ctx ends, and
 // merges Events that repeat.
 func (s *Store) newRecorder(ctx context.Context) record.EventRecorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))

@@ -51,7 +51,8 @@ func (in *Installation) FindCluster(logger *slog.Logger) (err error) {
 	ctrllog.SetLogger(logr.FromSlogHandler(logger.Handler()))
 
 	source := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
-	if in.REST, err = source.ClientConfig(); clientcmd.IsEmptyConfig(err) {
+	in.REST, err = source.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
 		return errors.New("found no Kubernetes cluster: run in a pod with a service account's token, or set KUBECONFIG")
 	} else if err != nil {
 		return fmt.Errorf("reading the kubeconfig: %w", err)

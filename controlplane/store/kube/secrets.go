@@ -66,19 +66,21 @@ func (s *Store) edit(ctx context.Context, suffix string, change func(*corev1.Sec
 			return nil, err
 		}
 		secret := old.DeepCopy()
-		switch err = change(secret); {
-		case err != nil:
+		if err := change(secret); err != nil {
 			return nil, err
+		}
+		switch {
 		case reflect.DeepEqual(secret.Data, old.Data):
 			return old, nil
 		case old.ResourceVersion == "":
 			secret, err = s.secrets.Create(ctx, secret, metav1.CreateOptions{})
 		default:
-			if secret, err = s.secrets.Update(ctx, secret, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
+			secret, err = s.secrets.Update(ctx, secret, metav1.UpdateOptions{})
+			if apierrors.IsNotFound(err) {
 				continue
 			}
 		}
-		if err = Translate(err); !errors.Is(err, store.ErrConflict) {
+		if err := Translate(err); !errors.Is(err, store.ErrConflict) {
 			return secret, err
 		}
 	}

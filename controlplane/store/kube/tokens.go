@@ -33,7 +33,7 @@ type tokenRecord struct {
 	Admitted []byte `json:"admitted,omitempty"`
 	// Issued says that Admitted came from the API, and is valid without the Secret.
 	Issued bool `json:"issued,omitempty"`
-	// Revoked, oldest first, is what no Secret can bring back, as a rollback might.
+	// Revoked has revoked tokens, oldest first, so that a rollback of the Secret cannot bring one back.
 	Revoked [][]byte `json:"revoked,omitempty"`
 }
 

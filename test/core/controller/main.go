@@ -147,7 +147,8 @@ func (c *controller) Handle(request *corepb.HandleRequest, stream corepb.Control
 }
 
 func (c *controller) RunJob(_ context.Context, request *corepb.RunJobRequest) (*corepb.RunJobResponse, error) {
-	if c.note("job", string(request.GetBody()), request.GetDelivery()); string(request.GetBody()) == "poison" {
+	c.note("job", string(request.GetBody()), request.GetDelivery())
+	if string(request.GetBody()) == "poison" {
 		return nil, errors.New("it is poison")
 	}
 	return new(corepb.RunJobResponse), nil

@@ -1,4 +1,4 @@
-package tokens
+package users
 
 import (
 	"crypto/ecdsa"

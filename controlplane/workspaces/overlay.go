@@ -16,7 +16,7 @@ import (
 // in a change of the template that is waiting.
 
 // overlay returns a copy of a workspace's RDEAgent with them, under the rules that t now has.
-func (c *Controller) overlay(ctx context.Context, t *template, base *crds.RDEAgent, wanted wishes) (*crds.RDEAgent, error) {
+func (c *Controller) overlay(ctx context.Context, t *template, base *crds.RDEAgent, wanted shares) (*crds.RDEAgent, error) {
 	keys, err := c.SSHKeys(ctx, base.Spec.Owner)
 	if err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (c *Controller) overlay(ctx context.Context, t *template, base *crds.RDEAge
 	agent := base.DeepCopy()
 	origin, _ := api.OriginOf(agent)
 	setOwnerKeys(agent, &origin, keys)
-	c.rulesOf(t).share(agent, &origin, wanted)
+	c.rulesOf(t).applyTo(agent, &origin, wanted)
 	agent.Annotations[api.OriginAnnotation] = toJSON(origin)
 	return agent, nil
 }
@@ -42,10 +42,10 @@ func (c *Controller) put(ctx context.Context, agent, old *crds.RDEAgent, by func
 	return stored, err
 }
 
-// follow brings a stored RDEAgent in line with its owner's keys and its template's rules.
-// Every write is followed by it, and it looks again after its own: either may have
-// changed since it was read, and whoever changed it may have seen nothing to do.
-func (c *Controller) follow(ctx context.Context, old *crds.RDEAgent) error {
+// syncOverlay brings a stored RDEAgent in line with its owner's keys and its template's rules.
+// It runs after every write, and checks again after its own, because the keys or the rules
+// may have changed meanwhile, and whoever changed them may have found nothing to do.
+func (c *Controller) syncOverlay(ctx context.Context, old *crds.RDEAgent) error {
 	for {
 		origin, ok := api.OriginOf(old)
 		if !ok {
@@ -61,7 +61,8 @@ func (c *Controller) follow(ctx context.Context, old *crds.RDEAgent) error {
 		if same := equality.Semantic.DeepEqual; err != nil || same(agent.Spec, old.Spec) && same(agent.Annotations, old.Annotations) {
 			return err
 		}
-		if old, err = c.put(ctx, agent, old, nil); errors.Is(err, store.ErrConflict) {
+		old, err = c.put(ctx, agent, old, nil)
+		if errors.Is(err, store.ErrConflict) {
 			old, err = c.Agents.GetRDEAgent(ctx, agent.Namespace, agent.Name)
 		}
 		if errors.Is(err, store.ErrNotFound) {

@@ -22,22 +22,22 @@ func TestNextStepOfAMemberWithoutData(t *testing.T) {
 	a, b, c := ran(1, "a"), ran(2, "b"), ran(3, "c")
 	founder, added := entry(1, "a", "a"), entry(4, "a", "")
 	for name, tt := range map[string]struct {
-		rosters []roster
+		lists   []memberList
 		want    step
 		refusal string
 	}{
 		"nobody has data":              {want: found},
-		"the others founded first":     {rosters: []roster{{founder, b, c}, {founder, b, c}}, want: found},
-		"it has run before":            {rosters: []roster{{a, b, c}, {a, b, c}}, want: remove},
-		"it has removed itself":        {rosters: []roster{{b, c}, {b, c}}, want: add},
-		"a lone member is growing":     {rosters: []roster{{b}}, want: add},
-		"it has added itself":          {rosters: []roster{{added, b, c}, {added, b, c}}, want: join},
-		"one missed the removal":       {rosters: []roster{{b, c}, {a, b, c}}, refusal: "do not agree"},
-		"one missed its first run":     {rosters: []roster{{founder, b, c}, {a, b, c}}, refusal: "do not agree"},
-		"two have lost their data":     {rosters: []roster{{a, b, c}}, refusal: "most members have lost their data"},
-		"a member is not in --members": {rosters: []roster{{b, ran(5, "d")}}, refusal: "does not list"},
+		"the others founded first":     {lists: []memberList{{founder, b, c}, {founder, b, c}}, want: found},
+		"it has run before":            {lists: []memberList{{a, b, c}, {a, b, c}}, want: remove},
+		"it has removed itself":        {lists: []memberList{{b, c}, {b, c}}, want: add},
+		"a lone member is growing":     {lists: []memberList{{b}}, want: add},
+		"it has added itself":          {lists: []memberList{{added, b, c}, {added, b, c}}, want: join},
+		"one missed the removal":       {lists: []memberList{{b, c}, {a, b, c}}, refusal: "do not agree"},
+		"one missed its first run":     {lists: []memberList{{founder, b, c}, {a, b, c}}, refusal: "do not agree"},
+		"two have lost their data":     {lists: []memberList{{a, b, c}}, refusal: "most members have lost their data"},
+		"a member is not in --members": {lists: []memberList{{b, ran(5, "d")}}, refusal: "does not list"},
 	} {
-		got, err := nextStep(peers[0], peers, tt.rosters)
+		got, err := nextStep(peers[0], peers, tt.lists)
 		if got != tt.want || (err == nil) != (tt.refusal == "") || !strings.Contains(fmt.Sprint(err), tt.refusal) {
 			t.Errorf("%s: got step %d, %v; want step %d, %q", name, got, err, tt.want, tt.refusal)
 		}

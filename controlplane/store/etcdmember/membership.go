@@ -8,18 +8,18 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 )
 
-// A seat is the place in a cluster at which a member without data may start.
-type seat struct {
-	among []peer
-	// added is false for a founding member.
-	added bool
+// An initialCluster is what a member without data tells etcd when it starts.
+type initialCluster struct {
+	peers []peer
+	// existing is false for a founding member.
+	existing bool
 }
 
-// A roster is a cluster's members, as one of them knows them.
-type roster []*membership.Member
+// A memberList is a cluster's members, as one of them knows them.
+type memberList []*membership.Member
 
 // find returns the entry at p's URL, or an empty one.
-func (r roster) find(p peer) *membership.Member {
+func (r memberList) find(p peer) *membership.Member {
 	for _, entry := range r {
 		if slices.Contains(entry.PeerURLs, p.url()) {
 			return entry
@@ -28,8 +28,8 @@ func (r roster) find(p peer) *membership.Member {
 	return new(membership.Member)
 }
 
-// within returns an error if the roster has a member that is none of the peers.
-func (r roster) within(peers []peer) error {
+// within returns an error if the list has a member that is none of the peers.
+func (r memberList) within(peers []peer) error {
 	for _, entry := range r {
 		if !slices.ContainsFunc(peers, func(p peer) bool { return slices.Contains(entry.PeerURLs, p.url()) }) {
 			return fmt.Errorf("the cluster has a member at %s, which --members does not list", entry.PeerURLs)
@@ -48,19 +48,19 @@ const (
 	join               // Start as the member that it added.
 )
 
-// nextStep decides from the rosters of all other members that have data.
+// nextStep decides from the lists of all other members that have data.
 //
 // Raft relies on each member to remember its votes and its log, so one that has
 // run before must not start empty under the same ID. It gets a new one by being
-// removed and added. Each step shows in the rosters, so a crash between two is
+// removed and added. Each step shows in the lists, so a crash between two is
 // harmless.
-func nextStep(self peer, peers []peer, rosters []roster) (step, error) {
-	if len(rosters) == 0 {
+func nextStep(self peer, peers []peer, lists []memberList) (step, error) {
+	if len(lists) == 0 {
 		return found, nil
 	}
-	r := rosters[0]
+	r := lists[0]
 	entry := r.find(self)
-	for _, other := range rosters[1:] {
+	for _, other := range lists[1:] {
 		if theirs := other.find(self); len(other) != len(r) || theirs.ID != entry.ID || hasRun(theirs) != hasRun(entry) {
 			return 0, errors.New("the other members do not agree on who belongs to the cluster")
 		}
@@ -71,7 +71,7 @@ func nextStep(self peer, peers []peer, rosters []roster) (step, error) {
 	switch {
 	case entry.ID == 0:
 		return add, nil
-	case hasRun(entry) && len(rosters) <= len(r)/2:
+	case hasRun(entry) && len(lists) <= len(r)/2:
 		return 0, errors.New("most members have lost their data, so the cluster cannot go on; empty the last one's data directory too and restart it")
 	case hasRun(entry):
 		return remove, nil

@@ -1,51 +1,18 @@
-// Package tokens serves the actions that issue and revoke user tokens and Envoys' certificates.
-package tokens
+package users
 
 import (
-	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
-	"github.com/warren-rde/warren/controlplane/api/auditlog"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/auth/accounts"
-	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 )
-
-// API has what the routes work with.
-type API struct {
-	Authority *identity.Authority
-	// Records has the users' accounts.
-	Records store.Records
-	// XDSAddresses, which is optional, is where Envoys reach the control planes.
-	XDSAddresses []string
-
-	Audit *auditlog.Log
-	// Settle waits briefly for a write to take effect.
-	Settle func(ctx context.Context, revision int64)
-}
-
-// Routes returns the actions, which are all for administrators.
-func (a *API) Routes() (routes []provider.Route) {
-	for name, handle := range map[string]provider.Handler{
-		"createUserToken":         provider.WithBody(a.createUserToken),
-		"revokeUserTokens":        provider.WithBody(a.revokeUserTokens),
-		"revokeToken":             provider.WithBody(a.revokeToken),
-		"createEnvoyCertificate":  provider.WithBody(a.createEnvoyCertificate),
-		"revokeEnvoyCertificates": provider.WithBody(a.revokeEnvoyCertificates),
-	} {
-		routes = append(routes, provider.Route{Method: http.MethodPost, Path: api.ActionPath(name), Handle: handle})
-	}
-	return routes
-}
 
 // The lifetimes of user tokens, in seconds.
 const (
@@ -54,10 +21,10 @@ const (
 	maxLifetime     = 3650 * day
 )
 
-// checkLifetime takes seconds.
-func checkLifetime(given *int64, standard int64) (time.Duration, field.ErrorList) {
+// checkLifetime returns the lifetime for a number of seconds, which may be absent.
+func checkLifetime(given *int64, defaultSeconds int64) (time.Duration, field.ErrorList) {
 	if given == nil {
-		given = &standard
+		given = &defaultSeconds
 	}
 	if *given < 1 || *given > maxLifetime {
 		return 0, field.ErrorList{field.Invalid(field.NewPath("lifetimeSeconds"), *given, fmt.Sprintf("must be between one second and %d days", maxLifetime/day))}
@@ -109,10 +76,4 @@ func (a *API) revokeToken(r *provider.Request, body api.RevokeTokenRequest) (arm
 		a.wrote(r, revision, "token revoked")
 	}
 	return arm.NoContent(), nil
-}
-
-// wrote audits a write to the store, and waits for it to take effect.
-func (a *API) wrote(r *provider.Request, revision int64, what string, attrs ...any) {
-	a.Audit.Write(r, what, attrs...)
-	a.Settle(r.Context(), revision)
 }
