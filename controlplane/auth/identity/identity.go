@@ -10,29 +10,16 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
-// A Store keeps the keys, agent tokens and revocations. Package store describes the methods.
-type Store interface {
-	EnsureKeys(ctx context.Context, candidate store.Keys) (store.Keys, error)
-	UpdateAgentTokens(ctx context.Context, agent *crds.RDEAgent, change func([]store.AgentToken) ([]store.AgentToken, error)) (revision int64, err error)
-	RemoveAgentToken(ctx context.Context, hash []byte) (revision int64, err error)
-	RevokeUserToken(ctx context.Context, id string, expires time.Time) (revision int64, err error)
-	RaiseGeneration(ctx context.Context, user string) (revision int64, err error)
-	UserTokenState(ctx context.Context, user, id string) (generation int64, revoked bool, err error)
-	PruneRevocations(ctx context.Context, before time.Time) error
-}
-
 // An Authority signs and verifies with the installation's keys, which all replicas share.
 type Authority struct {
-	store        Store
+	store        store.Credentials
 	ca           issuer
 	signingKey   ed25519.PrivateKey
 	quicResetKey []byte
@@ -43,7 +30,7 @@ type Authority struct {
 
 // Load returns the installation's Authority, and creates its keys if this is
 // the first start.
-func Load(ctx context.Context, s Store) (*Authority, error) {
+func Load(ctx context.Context, s store.Credentials) (*Authority, error) {
 	keys, err := newKeys()
 	if err != nil {
 		return nil, fmt.Errorf("generating keys: %w", err)
