@@ -60,6 +60,7 @@ var forms = map[string]string{
 	"JSON array":        "[" + asJSON("a") + "," + asJSON("b") + "]",
 	"JSON List":         `{"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": [` + asJSON("a") + "," + asJSON("b") + "]}",
 	"JSON then YAML":    `{"apiVersion": "frp.byai.io/v1beta1", kind: RDEAgent, metadata: {name: a}, spec: {owner: alice, services: [` + sshTCP + "]}}\n---\n" + plain("b"),
+	"shared anchors":    doc("a", "  services: &s ["+sshTCP+"]\n---\n") + doc("b", "  services: *s"),
 	"loose scalars":     doc("a", "  services: [{name: ssh, port: 0022, protocol: tcp}]\n---\n") + doc("b", "  services: [{name: ssh, port: '22', protocol: Tcp, rewriteHost: no, access: }]"),
 	"server's fields":   plain("a") + "status: {phase: Ready, fromTheFuture: [1]}\n---\n" + plain("b, uid: x, generation: 3, creationTimestamp: 2026-01-02T03:04:05Z, managedFields: [{fieldsV1: {f: {}}}]"),
 	"anchors and merges": `kind: RDEAgentList
@@ -171,6 +172,7 @@ func TestProblems(t *testing.T) {
 		{strings.Replace(plain("a"), "RDEAgent", "null", 1), `:2: kind: must be RDEAgent`},
 		{"hello", `:1: expected an RDEAgent, with apiVersion, kind, metadata and spec`},
 		{"# Nothing.\n", `: holds no manifests`},
+		{"", `: holds no manifests`},
 		{"\x7fELF\x00", `: is not text in UTF-8, or in UTF-16 with a byte-order mark: control characters are not allowed (value: 0)`},
 		{"spec:\n\towner: a", ":2: invalid YAML or JSON: found character that cannot start any token; indent with spaces, not tabs, and put text that starts with @ or ` in quotes"},
 		{asJSON("a") + asJSON("b"), `:5: invalid YAML or JSON: did not find expected <document start>; put a line "---" between two documents`},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/aliasdata"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -26,11 +27,13 @@ var syntaxHints = map[string]string{
 func parseDocuments(data []byte) ([]*yaml.Node, Problems) {
 	// Windows PowerShell writes UTF-16.
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	parser := yaml.NewDecoder(strings.NewReader(documentBoundaries.Replace(text)))
+	// An alias may refer to an anchor in an earlier document. Only bad options can fail these two calls.
+	sharedAnchors, _ := aliasdata.New(aliasdata.WithStream(true))
+	parser, _ := yaml.NewLoader(strings.NewReader(documentBoundaries.Replace(text)), yaml.WithPlugin(sharedAnchors))
 	var documents []*yaml.Node
 	for err == nil {
 		var document yaml.Node
-		err = parser.Decode(&document)
+		err = parser.Load(&document)
 		documents = append(documents, document.Content...)
 	}
 	if errors.Is(err, io.EOF) {
