@@ -70,8 +70,8 @@ var agentCases = []trafficCase{
 	{name: "LongestNames", run: longestNames},
 }
 
-// runCases runs cases in parallel, on installations that start makes. It returns the shared one.
-func runCases(t *testing.T, start func(*testing.T) *install, cases []trafficCase) *install {
+// runCases runs cases in parallel, on installations that start makes.
+func runCases(t *testing.T, start func(*testing.T) *install, cases []trafficCase) {
 	shared := start(t)
 	for _, c := range cases {
 		if !c.ownInstall {
@@ -83,7 +83,6 @@ func runCases(t *testing.T, start func(*testing.T) *install, cases []trafficCase
 			c.run(t, start(t))
 		})
 	}
-	return shared
 }
 
 func TestTraffic(t *testing.T) {

@@ -60,7 +60,7 @@ func (t *Table) check() {
 	}
 	listening, err := listeningPorts(maxAge)
 	if descriptors.Exhausted(err) {
-		t.outOfDescriptors()
+		_ = t.outOfDescriptors()
 		return // A shortage says nothing about the services.
 	}
 	states := make(map[string]tunnel.Readiness, len(services))

@@ -95,6 +95,23 @@ func TestForms(t *testing.T) {
 	}
 }
 
+func TestSurrogatePairs(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Replace(asJSON("a"), "🐇", `\uD83D\udc07`, 1):   "é🐇",
+		strings.Replace(asJSON("a"), "🐇", `\\\ud83d\udc07`, 1): `é\🐇`,
+		strings.Replace(asJSON("a"), "🐇", `\\ud83d\\udc07`, 1): `é\ud83d\udc07`,
+		plain(`a, annotations: {a: '"\ud83d\udc07"'}`):         `"\ud83d\udc07"`,
+	} {
+		objects, err := read(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := objects[0].Annotations["a"]; got != want {
+			t.Errorf("got %q, want %q, from %s", got, want, text)
+		}
+	}
+}
+
 func TestValuesFollowTheirFields(t *testing.T) {
 	for fields, want := range map[string]string{
 		"owner: 1234":               `"owner":"1234"`,
@@ -176,7 +193,7 @@ func TestProblems(t *testing.T) {
 		{"\x7fELF\x00", `: is not text in UTF-8, or in UTF-16 with a byte-order mark: control characters are not allowed (value: 0)`},
 		{"spec:\n\towner: a", ":2: invalid YAML or JSON: found character that cannot start any token; indent with spaces, not tabs, and put text that starts with @ or ` in quotes"},
 		{asJSON("a") + asJSON("b"), `:5: invalid YAML or JSON: did not find expected <document start>; put a line "---" between two documents`},
-		{`{"a": "\ud83d\udc07"}`, `:1: invalid YAML or JSON: found invalid Unicode character escape code; write the character itself, or as one escape such as \U0001F407`},
+		{`a: "\ud83d\udc07"`, `:1: invalid YAML or JSON: found invalid Unicode character escape code; write the character itself, or as one escape such as \U0001F407`},
 		{plain("a") + "kind: RDEAgent", `:7: kind: duplicate field; the first is on line 2`},
 		{strings.Replace(asJSON("a"), `"port"`, `"Port"`, 1), `:4: spec.services[0].Port: unknown field; did you mean "port"?`},
 		{strings.TrimSuffix(asJSON("a"), "\n}"), `:5: invalid YAML or JSON: did not find expected ',' or '}' while parsing a flow mapping that starts on line 1`},

@@ -1,9 +1,11 @@
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -16,6 +18,19 @@ import (
 // YAML expects there. It keeps the line numbers.
 var documentBoundaries = strings.NewReplacer("}\n{", "}\n--- {", "}\r\n{", "}\r\n--- {", "\n\ufeff", "\n")
 
+// surrogatePair also matches an escaped backslash, so that it takes none for the start of an escape.
+var surrogatePair = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
+
+// unescapeSurrogates replaces the one JSON escape that YAML lacks. Python writes every emoji that way.
+func unescapeSurrogates(text string) string {
+	return surrogatePair.ReplaceAllStringFunc(text, func(escape string) string {
+		if escape != `\\` {
+			_ = json.Unmarshal([]byte(`"`+escape+`"`), &escape) // The text is valid JSON.
+		}
+		return escape
+	})
+}
+
 // syntaxHints say how to mend the syntax errors that the parser words most obscurely.
 var syntaxHints = map[string]string{
 	"found character that cannot start any token": "indent with spaces, not tabs, and put text that starts with @ or ` in quotes",
@@ -27,6 +42,9 @@ var syntaxHints = map[string]string{
 func parseDocuments(data []byte) ([]*yaml.Node, Problems) {
 	// Windows PowerShell writes UTF-16.
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if json.Valid([]byte(text)) {
+		text = unescapeSurrogates(text)
+	}
 	// An alias may refer to an anchor in an earlier document. Only bad options can fail these two calls.
 	sharedAnchors, _ := aliasdata.New(aliasdata.WithStream(true))
 	parser, _ := yaml.NewLoader(strings.NewReader(documentBoundaries.Replace(text)), yaml.WithPlugin(sharedAnchors))

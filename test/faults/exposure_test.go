@@ -141,7 +141,8 @@ func TestOwnerCannotShareANeighboursPort(t *testing.T) {
 		for service, refusal := range map[string]string{"web": c.theirs, "mine": "", "theirs": c.theirs} {
 			request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, box.Service(service).URL, nil))(t)
 			request.Header.Set("Warren-Token", token)
-			response := must.Get(client.Do(request))(t)
+			response, err := client.Do(request)
+			must.Do(t, err)
 			response.Body.Close()
 			rigtest.Expect(t, fmt.Sprint("the refusal of ", service, " with ", c.flags), response.Header.Get("Warren-Error"), refusal)
 		}

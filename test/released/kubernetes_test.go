@@ -24,7 +24,7 @@ const (
 	podDefaults   = `{spec: {nodeSelector: {pool: workspaces}}}`
 	publicService = `{apiVersion: v1, kind: Service, metadata: {name: public, namespace: kuberde},
   spec: {selector: {app: gateway}, ports: [{name: https, port: 443, targetPort: 8443}]}}`
-	ownSecret = `{apiVersion: v1, kind: Secret, metadata: {name: own-token, namespace: default}, stringData: {token: a-token-only-for-these-tests}}`
+	ownSecret = `{apiVersion: v1, kind: Secret, metadata: {name: own-token, namespace: default}, stringData: {token: a-token-only-for-these-tests}}` //nolint:gosec // It protects nothing.
 	// This template is a custom resource, unlike the one that warren applies.
 	podTemplate = `{apiVersion: frp.byai.io/v1beta1, kind: WorkspaceTemplate, metadata: {name: python, namespace: default}, spec: {
   parameters: [{name: memory, type: integer, default: 2, minimum: 1, maximum: 16}],
