@@ -42,7 +42,8 @@ func (l *Relay) copyTCP(ctx context.Context, f *flow, dst, src *net.TCPConn) {
 		buf := make([]byte, 64<<10)
 		for readErr == nil {
 			var n int
-			if n, readErr = src.Read(buf); n > 0 {
+			n, readErr = src.Read(buf)
+			if n > 0 {
 				queue <- w.send(f, l.conditions.Load(), buf[:n])
 			}
 		}

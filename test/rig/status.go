@@ -38,7 +38,8 @@ func (g *Gateway) WaitStatus(name string, ok func(RDEAgent) bool) (RDEAgent, err
 // waitFor gets an RDEAgent until ok accepts it.
 func waitFor(name string, ok func(RDEAgent) bool, get func(name string) (RDEAgent, error)) (a RDEAgent, err error) {
 	err = Poll(Timeout, func() error {
-		if a, err = get(name); err == nil && !ok(a) {
+		a, err = get(name)
+		if err == nil && !ok(a) {
 			return fmt.Errorf("the status of %s is still %+v", name, a.Status)
 		}
 		return err

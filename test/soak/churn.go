@@ -88,7 +88,8 @@ func (s *soak) runLifecycle(ctx context.Context, rng *rand.Rand, w *workload, re
 		}
 	}()
 	l.step(created, func() error { return s.declare(ctx, w) }, func() (err error) {
-		if err = s.startAgent(w); err == nil {
+		err = s.startAgent(w)
+		if err == nil {
 			err = s.awaitService(ctx, gateways, w)
 		}
 		if err == nil {
@@ -108,7 +109,8 @@ func (s *soak) runLifecycle(ctx context.Context, rng *rand.Rand, w *workload, re
 	}
 	l.step(changed, func() (err error) {
 		w.Spec.Services = append(w.Spec.Services, w.httpService(privateWeb, crds.AccessOwner))
-		if token, err = s.admin.CreateUserToken(ctx, shortLivedOwner, false, time.Hour); err == nil {
+		token, err = s.admin.CreateUserToken(ctx, shortLivedOwner, false, time.Hour)
+		if err == nil {
 			_, _, err = s.admin.Put(ctx, w.RDEAgent, false)
 		}
 		return err

@@ -30,7 +30,8 @@ func WebSocket(ctx context.Context, via http.RoundTripper, url string, o Order) 
 		}
 	}()
 	answer := bufio.NewReader(messages{conn})
-	if err = verifySignature(answer, o.Service, o.ID); err == nil {
+	err = verifySignature(answer, o.Service, o.ID)
+	if err == nil {
 		err = verify(o.limitAnswer(answer), io.MultiReader(content(o.ID, "up", o.Up), content(o.ID, "down", o.Down)))
 	}
 	_ = ws.CloseNow()
