@@ -157,7 +157,7 @@ func (d *Daemon) holdPacket(s *service, knock bpf.Knock) {
 	}
 	// There is always room for a first packet, without which the port would not be probed.
 	if len(q.held) == maxHeldPerPort || len(q.held) > 0 && d.heldBytes+h.size() > maxHeldBytes {
-		d.metrics.packets.WithLabelValues("over_limit").Inc()
+		d.health.packets.WithLabelValues("over_limit").Inc()
 		return
 	}
 	q.held = append(q.held, h)
@@ -173,7 +173,7 @@ func (d *Daemon) discard(q *portQueue, outcome string, match func(heldPacket) bo
 			return false
 		}
 		d.heldBytes -= h.size()
-		d.metrics.packets.WithLabelValues(outcome).Inc()
+		d.health.packets.WithLabelValues(outcome).Inc()
 		return true
 	})
 }
@@ -259,7 +259,7 @@ func (d *Daemon) releaseAll(q *portQueue) {
 	q.stopProbe()
 	for _, h := range q.held {
 		d.heldBytes -= h.size()
-		d.metrics.holdSeconds.Observe((bpf.Now() - h.since).Seconds())
+		d.health.holdSeconds.Observe((bpf.Now() - h.since).Seconds())
 		d.release(h.Knock)
 	}
 	q.held = nil
@@ -271,5 +271,5 @@ func (d *Daemon) release(knock bpf.Knock) {
 		outcome = "failed"
 		d.config.Logger.Debug("cannot send a held packet on", "to", knock.Place, "error", err)
 	}
-	d.metrics.packets.WithLabelValues(outcome).Inc()
+	d.health.packets.WithLabelValues(outcome).Inc()
 }

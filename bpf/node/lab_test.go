@@ -225,7 +225,7 @@ func (l *lab) heartbeat() (heartbeat coordination.Heartbeat) {
 }
 
 func (l *lab) packets(outcome string) int {
-	return int(testutil.ToFloat64(l.daemon.metrics.packets.WithLabelValues(outcome)))
+	return int(testutil.ToFloat64(l.daemon.health.packets.WithLabelValues(outcome)))
 }
 
 // held counts the packets that are waiting.

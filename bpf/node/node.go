@@ -60,7 +60,6 @@ type Daemon struct {
 	config   Config
 	datapath *bpf.Datapath
 	hooks    *hooks
-	metrics  *metrics
 	health   *health
 	// work has tasks for the loop, which owns all the fields below.
 	work chan func()
@@ -92,9 +91,7 @@ func New(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{config: config, datapath: datapath, work: make(chan func(), 64), services: map[netip.Addr]*service{}}
-	d.health = &health{logger: config.Logger}
-	d.metrics = newMetrics(config.Registerer, d.health, datapath.Lost)
-	d.health.pushedTotal = d.metrics.pushed
+	d.health = newHealth(config.Registerer, config.Logger, datapath.Lost)
 	if d.hooks, err = newHooks(config, datapath); err != nil {
 		datapath.Close()
 		return nil, err
@@ -211,8 +208,8 @@ func (d *Daemon) upkeep() {
 	}
 	d.places.retry()
 	d.reportProblem()
-	d.metrics.services.Set(float64(len(d.services)))
-	d.metrics.heldBytes.Set(float64(d.heldBytes))
+	d.health.services.Set(float64(len(d.services)))
+	d.health.heldBytes.Set(float64(d.heldBytes))
 	d.health.summarize()
 }
 

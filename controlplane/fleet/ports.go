@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -18,14 +19,15 @@ const (
 
 // An assignment is the ports of one RDEAgent, by service.
 type assignment struct {
-	ports    map[string]uint16
-	problems []problem
+	ports map[string]uint16
+	// problems has a sentence for each service without a working port, and reason is that of the first.
+	problems []string
+	reason   string
 }
 
-type problem struct{ reason, message string }
-
 func (a *assignment) fail(reason, format string, args ...any) {
-	a.problems = append(a.problems, problem{reason, fmt.Sprintf(format, args...)})
+	a.problems = append(a.problems, fmt.Sprintf(format, args...))
+	a.reason = cmp.Or(a.reason, reason)
 }
 
 // serviceOn returns the service that has a port, or "".

@@ -66,8 +66,13 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, winner *workload, por
 	}
 
 	connected, reported := f.agentConnected(w, serving), p.reported(w)
+	running := meta.FindStatusCondition(reported, crds.ConditionPodReady)
 	var ready metav1.Condition
-	status.Phase, ready = readiness(w, winner, connected, reported)
+	status.Phase, ready = readiness(w, winner, connected, running, meta.FindStatusCondition(reported, crds.ConditionTokenAccepted))
+	if running != nil {
+		// This keeps "kubectl wait" from taking the readiness of an old spec for that of a new one.
+		ready.ObservedGeneration = running.ObservedGeneration
+	}
 	status.Conditions = []metav1.Condition{ready, connected, f.portsAssigned(w, winner, ports), servicesListening(w, serving)}
 	// The others appear only while they have something to say.
 	status.Conditions = append(status.Conditions, reported...)
@@ -95,19 +100,9 @@ func notReady(reason, message string) metav1.Condition {
 	return condition(crds.ConditionReady, metav1.ConditionFalse, reason, message)
 }
 
-// readiness derives the phase and the Ready condition from the other conditions. reported has the
-// runtime's.
-func readiness(w, winner *workload, connected metav1.Condition, reported []metav1.Condition) (phase crds.Phase, ready metav1.Condition) {
-	running, token := meta.FindStatusCondition(reported, crds.ConditionPodReady), meta.FindStatusCondition(reported, crds.ConditionTokenAccepted)
-	phase, ready = summarizeConditions(w, winner, connected, running, token)
-	if running != nil {
-		// This keeps "kubectl wait" from taking the readiness of an old spec for that of a new one.
-		ready.ObservedGeneration = running.ObservedGeneration
-	}
-	return phase, ready
-}
-
-func summarizeConditions(w, winner *workload, connected metav1.Condition, running, token *metav1.Condition) (crds.Phase, metav1.Condition) {
+// readiness derives the phase and the Ready condition from the other conditions. running and token are
+// the runtime's, and may be nil.
+func readiness(w, winner *workload, connected metav1.Condition, running, token *metav1.Condition) (crds.Phase, metav1.Condition) {
 	switch {
 	case winner != nil:
 		return crds.PhaseFailed, notReady("IdentityTaken", fmt.Sprintf(
@@ -158,12 +153,7 @@ func (s *session) origin() string { return fmt.Sprintf("%q (%s)", s.Agent.Host, 
 
 func (f *Fleet) portsAssigned(w, winner *workload, ports assignment) metav1.Condition {
 	const kind = crds.ConditionPortsAssigned
-	c := condition(kind, metav1.ConditionTrue, "Assigned", "")
-	var sentences []string
-	for _, problem := range ports.problems {
-		c.Status, c.Reason = metav1.ConditionFalse, ports.problems[0].reason
-		sentences = append(sentences, problem.message)
-	}
+	sentences := ports.problems
 	for _, service := range w.services {
 		if needsPort(service) && winner != nil {
 			return condition(kind, metav1.ConditionFalse, "IdentityTaken", "No ports are assigned while the conflict lasts.")
@@ -173,8 +163,10 @@ func (f *Fleet) portsAssigned(w, winner *workload, ports assignment) metav1.Cond
 				service.Name, service.Access))
 		}
 	}
-	c.Message = cmp.Or(strings.Join(sentences, " "), "Every public TCP service has its port.")
-	return c
+	if ports.reason != "" {
+		return condition(kind, metav1.ConditionFalse, ports.reason, strings.Join(sentences, " "))
+	}
+	return condition(kind, metav1.ConditionTrue, "Assigned", cmp.Or(strings.Join(sentences, " "), "Every public TCP service has its port."))
 }
 
 func servicesListening(w *workload, serving *session) metav1.Condition {
