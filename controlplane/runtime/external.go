@@ -26,8 +26,8 @@ func (External) Logs(context.Context, *crds.RDEAgent, LogOptions) (io.ReadCloser
 // Restart implements Runtime.
 func (External) Restart(context.Context, *crds.RDEAgent) error { return errExternal }
 
-// Watch implements Runtime. It is never ready, which saves the leader from reconciling every RDEAgent in vain.
-func (External) Watch(ctx context.Context, _ Term, _ func(types.NamespacedName), _ func()) error {
+// Watch implements Runtime. It does not call reconcile, which would visit every RDEAgent in vain.
+func (External) Watch(ctx context.Context, _ Term, _ func(types.NamespacedName), _ func(context.Context)) error {
 	<-ctx.Done()
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,7 +39,8 @@ type reconciler struct {
 // Reconcile keeps a Runtime in step with the fleet for one term of leadership. It returns nil when
 // ctx ends. After an error it may be called again.
 func Reconcile(ctx context.Context, runtime Runtime, fleet Fleet, term Term) error {
-	group, running := errgroup.WithContext(ctx)
+	running, stop := context.WithCancel(ctx)
+	defer stop()
 	queue := term.NewQueue(running, workspacesController, workers, reconciler{runtime, fleet, term}.reconcile)
 	// New changes are urgent, so that no wake waits until a new leader has looked at every workload.
 	var listed atomic.Bool
@@ -49,20 +49,17 @@ func Reconcile(ctx context.Context, runtime Runtime, fleet Fleet, term Term) err
 			queue.Add(name, listed.Load())
 		}
 	}
-	ready := func() {
-		group.Go(func() error {
-			fleet.Watch(changed)
-			defer fleet.Watch(nil)
-			listed.Store(true)
-			queue.Run(running)
-			return nil
-		})
+	err := runtime.Watch(running, term, changed, func(watching context.Context) {
+		defer context.AfterFunc(watching, stop)()
+		fleet.Watch(changed)
+		defer fleet.Watch(nil)
+		listed.Store(true)
+		queue.Run(running)
+	})
+	if ctx.Err() != nil {
+		return nil
 	}
-	group.Go(func() error { return runtime.Watch(running, term, changed, ready) })
-	if err := group.Wait(); err != nil && ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return err
 }
 
 // reconcile brings one workload in step, reports its condition, and returns when to look again.

@@ -118,11 +118,10 @@ type watched struct {
 	deleted chan types.NamespacedName
 }
 
-func (watched) Watch(ctx context.Context, _ Term, changed func(types.NamespacedName), ready func()) error {
+func (watched) Watch(ctx context.Context, _ Term, changed func(types.NamespacedName), reconcile func(context.Context)) error {
 	changed(types.NamespacedName{Namespace: "other", Name: "leftover"})
 	changed(types.NamespacedName{Namespace: "served", Name: "leftover"})
-	ready()
-	<-ctx.Done()
+	reconcile(ctx)
 	return ctx.Err()
 }
 
@@ -139,6 +138,24 @@ func TestLeftoversOfServedNamespacesAreDeleted(t *testing.T) {
 		must.Do(t, Reconcile(ctx, r, fakeFleet{new(fake)}, Term{Namespaces: []string{"served"}, Metrics: NewMetrics(nil)}))
 		if len(r.deleted) != 1 || (<-r.deleted).Namespace != "served" {
 			t.Error("only the leftover in the served namespace should have been deleted")
+		}
+	})
+}
+
+// A failing fake loses its watch after a while.
+type failing struct{ External }
+
+func (failing) Watch(ctx context.Context, _ Term, _ func(types.NamespacedName), reconcile func(context.Context)) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	reconcile(ctx)
+	return ctx.Err()
+}
+
+func TestFailedWatchEndsTheLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if err := Reconcile(t.Context(), failing{}, fakeFleet{new(fake)}, Term{}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v, want the watch's error", err)
 		}
 	})
 }

@@ -35,13 +35,12 @@ type Runtime interface {
 	Restart(context.Context, *crds.RDEAgent) error
 
 	// Watch runs on the leader until ctx ends or it fails. It calls changed whenever something that
-	// it has made for a workload changes, and at first for all that it finds. Then it calls ready,
-	// unless it has no work for any RDEAgent.
+	// it has made for a workload changes, and at first for all that it finds. Then it calls reconcile,
+	// unless it has no work for any RDEAgent. That call returns when the context given to it has ended.
 	//
-	// Reconcile calls the remaining methods only between ready and the end of ctx, and never two for
-	// one workload at the same time. They must be idempotent. A *Problem in their error is shown in
-	// the workload's status.
-	Watch(ctx context.Context, term Term, changed func(types.NamespacedName), ready func()) error
+	// The remaining methods are called only during reconcile, and never two for one workload at the
+	// same time. They must be idempotent. A *Problem in their error is shown in the workload's status.
+	Watch(ctx context.Context, term Term, changed func(types.NamespacedName), reconcile func(context.Context)) error
 
 	// Start starts a workload that Stop has stopped. It leaves making a new one to Ensure.
 	Start(context.Context, Workload) (workloads.Finding, error)

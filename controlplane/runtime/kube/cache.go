@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/kubewatch"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 )
 
@@ -49,11 +50,11 @@ func connect(ctx context.Context, config *Config, logger *slog.Logger) (client.C
 	ours := labels.SelectorFromSet(labels.Set{kubestore.InstallationLabel: in.ID()})
 	secrets := cache.ByObject{Label: labels.Everything(), Transform: trimSecret}
 	if len(in.Watched) > 0 {
-		secrets.Namespaces = namespaces(append(in.Scopes(), in.Namespace))
+		secrets.Namespaces = kubewatch.Namespaces(append(in.Scopes(), in.Namespace)...)
 	}
 	informers, err := cache.New(restConfig, cache.Options{
 		Mapper:               api.RESTMapper(),
-		DefaultNamespaces:    namespaces(in.Watched),
+		DefaultNamespaces:    kubewatch.Namespaces(in.Watched...),
 		DefaultLabelSelector: ours,
 		DefaultTransform:     cache.TransformStripManagedFields(),
 		// Informers would log to controller-runtime's global logger.
@@ -65,7 +66,7 @@ func connect(ctx context.Context, config *Config, logger *slog.Logger) (client.C
 		ByObject: map[client.Object]cache.ByObject{
 			rdeAgent():        {Label: labels.Everything()},
 			secretMetadata():  secrets,
-			&corev1.Service{}: {Namespaces: namespaces([]string{in.Namespace})},
+			&corev1.Service{}: {Namespaces: kubewatch.Namespaces(in.Namespace)},
 		},
 	})
 	if err != nil {
@@ -79,19 +80,6 @@ func connect(ctx context.Context, config *Config, logger *slog.Logger) (client.C
 			name, _, _ := unstructured.NestedString(object.(*unstructured.Unstructured).Object, "spec", "authSecret")
 			return []string{name}
 		}))
-}
-
-// namespaces returns the cache's setting for some namespaces. With no names it returns nil, which
-// means all.
-func namespaces(names []string) map[string]cache.Config {
-	if len(names) == 0 {
-		return nil
-	}
-	set := map[string]cache.Config{}
-	for _, name := range names {
-		set[name] = cache.Config{}
-	}
-	return set
 }
 
 // trimSecret keeps the data of other people's Secrets out of memory. kubectl copies that data into an

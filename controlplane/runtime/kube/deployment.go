@@ -73,7 +73,7 @@ func edited(deployment *appsv1.Deployment) bool {
 	return !atRecordedGeneration(deployment) && stored != templateDigest(deployment)
 }
 
-// untouched reports whether a Deployment is still at the generation that was recorded.
+// atRecordedGeneration reports whether a Deployment is still at the generation that was recorded.
 func atRecordedGeneration(deployment *appsv1.Deployment) bool {
 	return strings.HasSuffix(deployment.Annotations[storedAnnotation], fmt.Sprint("@", deployment.Generation))
 }

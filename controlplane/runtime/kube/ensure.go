@@ -59,9 +59,7 @@ func (o *operator) ensurePod(ctx context.Context, w runtime.Workload) (warning *
 			o.stateOf(agent).deployment = deployment
 		}
 	}
-	if err == nil && (w.Barred || w.Order.Asleep) {
-		return warning, nil
-	}
+	// A pod that could not be stopped must still lose a key that was removed.
 	for _, pod := range pods {
 		if filesErr == nil && !terminating(&pod) {
 			// The kubelet refreshes the files by itself too, so a refusal is no problem.
@@ -70,7 +68,7 @@ func (o *operator) ensurePod(ctx context.Context, w runtime.Workload) (warning *
 			}
 		}
 	}
-	if err == nil && warning == nil && *deployment.Spec.Replicas > 1 {
+	if err == nil && warning == nil && exists(deployment) && *deployment.Spec.Replicas > 1 {
 		warning = runtime.Problemf("ExtraReplicas", "Something else has scaled the Deployment to %d replicas, of which only one can run", *deployment.Spec.Replicas)
 	}
 	return warning, err
@@ -78,9 +76,7 @@ func (o *operator) ensurePod(ctx context.Context, w runtime.Workload) (warning *
 
 // Delete implements runtime.Runtime. Kubernetes deletes the objects, which the RDEAgent owned.
 func (o *operator) Delete(_ context.Context, name types.NamespacedName) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	delete(o.states, name)
+	o.states.Delete(name)
 	return nil
 }
 

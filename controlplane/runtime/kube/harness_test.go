@@ -173,6 +173,9 @@ func (w *world) start() {
 		if err := <-done; err != nil {
 			w.Errorf("Reconcile: %v", err)
 		}
+		if kube.operator != nil {
+			w.Error("the operator's cache has outlasted its term")
+		}
 	})
 }
 

@@ -1,13 +1,22 @@
 package kube
 
 import (
+	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -80,5 +89,25 @@ func TestReservedUse(t *testing.T) {
 		if p := config.reservedUse(agent); (p != nil) != refused {
 			t.Errorf("%s: got %v", changes, p)
 		}
+	}
+}
+
+type emptyCache struct{ client.Reader }
+
+func (emptyCache) Get(_ context.Context, key client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
+	return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+}
+
+func TestRefusalHidesNoFailure(t *testing.T) {
+	failure, reported := errors.New("no answer"), ""
+	o := &operator{Config: testConfig(), cached: emptyCache{}}
+	o.AdmitToken = func(context.Context, *crds.RDEAgent, string) error { return failure }
+	o.Report = func(_ types.UID, kind string, c *metav1.Condition) { reported = kind + " " + c.Reason }
+	agent := studio(t, "authSecret: warren-join")
+	agent.Namespace = o.Installation.Namespace
+
+	_, err := o.Ensure(t.Context(), runtime.Workload{Agent: agent})
+	if !errors.Is(err, failure) || runtime.ProblemIn(err) != nil || reported != "PodReady Rejected" {
+		t.Errorf("got the error %v and the condition %q", err, reported)
 	}
 }

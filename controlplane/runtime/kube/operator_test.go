@@ -66,6 +66,7 @@ func TestOperator(t *testing.T) {
 		"barred":             barred,
 		"forgotten-sleep":    forgottenSleep,
 		"scaling-cut":        scalingCut,
+		"unstopped-pod":      unstoppedPod,
 		"stale-cache":        staleCache,
 		"late-write":         lateWrite,
 		"no-deployment":      asleepWithoutDeployment,

@@ -115,8 +115,14 @@ func secretsIn(pod corev1.PodSpec) (names []string) {
 
 // refuseReserved ends the pod of an RDEAgent that may not have it, and keeps its volumes.
 func (o *operator) refuseReserved(ctx context.Context, agent *crds.RDEAgent, p *runtime.Problem) error {
+	kind := crds.ConditionPodReady
 	if agent.Spec.WorkloadContainer == nil {
-		o.Report(agent.UID, crds.ConditionTokenAccepted, p.Condition(crds.ConditionTokenAccepted, agent))
+		kind = crds.ConditionTokenAccepted
 	}
-	return errors.Join(p, o.AdmitToken(ctx, agent, ""), o.removeChild(ctx, agent, &appsv1.Deployment{}))
+	o.Report(agent.UID, kind, p.Condition(kind, agent))
+	// Joined with the Problem, a failure would be neither logged nor retried at once.
+	if err := errors.Join(o.AdmitToken(ctx, agent, ""), o.removeChild(ctx, agent, &appsv1.Deployment{})); err != nil {
+		return err
+	}
+	return p
 }

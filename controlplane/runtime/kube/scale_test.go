@@ -305,7 +305,29 @@ func (c frozenCache) Get(_ context.Context, _ client.ObjectKey, object client.Ob
 func (frozenCache) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
 
 func (w *world) operatorThatSees(deployment *appsv1.Deployment) *operator {
-	return &operator{Config: w.config, Term: w.term, api: w.api, cached: frozenCache{deployment}, states: map[types.NamespacedName]*workloadState{}}
+	return &operator{Config: w.config, Term: w.term, api: w.api, cached: frozenCache{deployment}}
+}
+
+// An unindexedReader has no cache, and lists whole namespaces.
+type unindexedReader struct{ client.Reader }
+
+func (r unindexedReader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	return r.Reader.List(ctx, list, client.InNamespace(new(client.ListOptions).ApplyOptions(options).Namespace))
+}
+
+// unstoppedPod changes the keys of a barred workload whose pod runs on, as it does if Stop is refused.
+func unstoppedPod(w *world) {
+	w.start()
+	agent := w.studio("")
+	name := w.runPod(agent).Name
+	w.stop()
+	before := get[corev1.Pod](w, name).Annotations[filesAnnotation]
+
+	o := &operator{Config: w.config, Term: w.term, api: w.api, cached: unindexedReader{w.api}}
+	o.network.Store(new(network))
+	agent.Spec.SSHPublicKeys = []string{"ssh-ed25519 AAAA"}
+	must.Get(o.Ensure(w.Context(), runtime.Workload{Agent: agent, Barred: true}))(w.T)
+	equal(w.T, "the pod's files were refreshed", get[corev1.Pod](w, name).Annotations[filesAnnotation] != before, true)
 }
 
 // staleCache gives the operator versions of the Deployment that are long past.

@@ -50,6 +50,9 @@ func (t *term) setBlocked(ctx context.Context, services []corev1.Service, p *pro
 		if err != nil {
 			return err
 		}
+		if err := t.writer.Leads(ctx); err != nil {
+			return err
+		}
 		target := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name}}
 		if err := t.api.Status().Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, patch)); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("writing the status of the Service %s: %w", service.Name, err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/kubewatch"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 )
 
@@ -37,14 +36,10 @@ type kubeCache struct {
 }
 
 func newKubeCache(ctx context.Context, config *rest.Config, namespaces []string) (*kubeCache, error) {
-	options := cache.Options{DefaultTransform: trim, DefaultUnsafeDisableDeepCopy: new(true), ReaderFailOnMissingInformer: true}
-	if len(namespaces) > 0 {
-		options.DefaultNamespaces = map[string]cache.Config{}
-		for _, namespace := range namespaces {
-			options.DefaultNamespaces[namespace] = cache.Config{}
-		}
-	}
-	objects, err := cache.New(config, options)
+	objects, err := cache.New(config, cache.Options{
+		DefaultNamespaces: kubewatch.Namespaces(namespaces...), ReaderFailOnMissingInformer: true,
+		DefaultTransform: trim, DefaultUnsafeDisableDeepCopy: new(true),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -109,75 +104,60 @@ func compact(m map[string]string) map[string]string {
 	return m
 }
 
-// watch passes every change on to the serviceCache, once the informers start. The functions that it
-// returns report whether the initial listing has been passed on.
-func (c *kubeCache) watch(ctx context.Context, etcd *serviceCache) (synced []toolscache.InformerSynced, _ error) {
-	for _, kind := range []client.Object{&corev1.Service{}, &discoveryv1.EndpointSlice{}, &appsv1.Deployment{}, &appsv1.StatefulSet{}, &corev1.Node{}} {
-		informer, err := c.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
-		if err != nil {
-			return nil, fmt.Errorf("watching %T: %w", kind, err)
+// watch passes every change on to the serviceCache, and calls work once the cache is full.
+func (c *kubeCache) watch(ctx context.Context, etcd *serviceCache, work func(context.Context) error) error {
+	workloadChanged := func(kind string) func(kubewatch.Change) {
+		return func(change kubewatch.Change) {
+			etcd.enqueue(ref{change.Object.GetNamespace(), kind, change.Object.GetName()}, false)
 		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
-			AddFunc: func(object any, initial bool) { c.changed(ctx, etcd, object, !initial) },
-			UpdateFunc: func(old, object any) {
-				if service, ok := old.(*corev1.Service); ok {
-					c.changed(ctx, etcd, service, false) // It may have named another workload.
-				}
-				c.changed(ctx, etcd, object, true)
-			},
-			DeleteFunc: func(object any) {
-				if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-					object = last.Obj
-				}
-				if node, ok := object.(*corev1.Node); ok {
-					etcd.updateQuorum(func(q *quorum) { q.removeNode(node.Name) })
-				} else {
-					c.changed(ctx, etcd, object, false)
-				}
-			},
-		})
-		if err != nil {
-			return nil, err
-		}
-		synced = append(synced, handler.HasSynced)
 	}
-	return synced, nil
+	return kubewatch.Run(ctx, c.cache, "Services, EndpointSlices, Deployments, StatefulSets and Nodes", kubewatch.Handlers{
+		&appsv1.Deployment{}:  workloadChanged(kindDeployment),
+		&appsv1.StatefulSet{}: workloadChanged(kindStatefulSet),
+		&corev1.Service{}: func(change kubewatch.Change) {
+			if old, updated := change.Old.(*corev1.Service); updated {
+				etcd.enqueue(targetOf(old), false) // It may have named another workload.
+			}
+			etcd.enqueue(targetOf(change.Object.(*corev1.Service)), false)
+		},
+		&discoveryv1.EndpointSlice{}: func(change kubewatch.Change) {
+			for _, service := range c.usersOfSlice(ctx, change.Object) {
+				if workload, bad := referenceOf(&service); bad == nil {
+					etcd.enqueue(workload, !change.Initial && !change.Deleted)
+				}
+			}
+		},
+		&corev1.Node{}: func(change kubewatch.Change) {
+			node := change.Object.(*corev1.Node)
+			ready := len(node.Status.Conditions) > 0 && node.Status.Conditions[0].Status == corev1.ConditionTrue
+			etcd.updateQuorum(func(q *quorum) {
+				if change.Deleted || node.Labels[exemptLabel] == "true" {
+					q.removeNode(node.Name)
+				} else {
+					q.setNode(node.Name, ready, time.Now())
+				}
+			})
+		},
+	}, work)
 }
 
-func (c *kubeCache) changed(ctx context.Context, etcd *serviceCache, object any, urgent bool) {
-	switch o := object.(type) {
-	case *corev1.Node:
-		ready := len(o.Status.Conditions) > 0 && o.Status.Conditions[0].Status == corev1.ConditionTrue
-		etcd.updateQuorum(func(q *quorum) {
-			if o.Labels[exemptLabel] == "true" {
-				q.removeNode(o.Name)
-			} else {
-				q.setNode(o.Name, ready, time.Now())
-			}
-		})
-	case *appsv1.Deployment:
-		etcd.enqueue(ref{o.Namespace, kindDeployment, o.Name}, false)
-	case *appsv1.StatefulSet:
-		etcd.enqueue(ref{o.Namespace, kindStatefulSet, o.Name}, false)
-	case *corev1.Service:
-		if workload, bad := referenceOf(o); bad == nil {
-			etcd.enqueue(workload, false)
-		} else {
-			etcd.enqueue(ref{o.Namespace, kindService, o.Name}, false)
-		}
-	case *discoveryv1.EndpointSlice:
-		name := types.NamespacedName{Namespace: o.Namespace, Name: o.Labels[discoveryv1.LabelServiceName]}
-		var affected corev1.ServiceList
-		_ = c.cache.List(ctx, &affected, client.MatchingFields{byIgnored: name.String()}) // It fails only as the term ends.
-		if service, err := c.service(ctx, name); err == nil {
-			affected.Items = append(affected.Items, *service)
-		}
-		for i := range affected.Items {
-			if workload, bad := referenceOf(&affected.Items[i]); bad == nil {
-				etcd.enqueue(workload, urgent)
-			}
-		}
+// targetOf returns the workload that a Service references, or the Service itself if there is no valid one.
+func targetOf(service *corev1.Service) ref {
+	if workload, bad := referenceOf(service); bad == nil {
+		return workload
 	}
+	return ref{service.Namespace, kindService, service.Name}
+}
+
+// usersOfSlice returns the Service that an EndpointSlice belongs to, and those that ignore its pods.
+func (c *kubeCache) usersOfSlice(ctx context.Context, slice client.Object) []corev1.Service {
+	name := types.NamespacedName{Namespace: slice.GetNamespace(), Name: slice.GetLabels()[discoveryv1.LabelServiceName]}
+	var users corev1.ServiceList
+	_ = c.cache.List(ctx, &users, client.MatchingFields{byIgnored: name.String()}) // It fails only as the term ends.
+	if service, err := c.service(ctx, name); err == nil {
+		return append(users.Items, *service)
+	}
+	return users.Items
 }
 
 func (c *kubeCache) service(ctx context.Context, name types.NamespacedName) (*corev1.Service, error) {

@@ -2,6 +2,7 @@ package services
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -59,7 +60,8 @@ func (t *term) reconcile(ctx context.Context, target ref) (after time.Duration, 
 	if target.kind == kindService {
 		return 0, t.reconcileUnreferenced(ctx, target)
 	}
-	r := &reconciliation{term: t, workloadState: t.stateOf(target), ref: target}
+	state, _ := t.states.LoadOrStore(target, new(workloadState))
+	r := &reconciliation{term: t, workloadState: state.(*workloadState), ref: target}
 	bad, err := r.gather(ctx)
 	if err != nil {
 		return 0, err
@@ -79,8 +81,8 @@ func (t *term) reconcile(ctx context.Context, target ref) (after time.Duration, 
 		t.queue.Add(target, step.phase == sleep.Waking)
 	}
 	due := step.phase == sleep.Awake && s.idleLeft <= 0
-	t.etcd.notifyOnVerdict(target, r.snapshot, step.phase == sleep.Announced, blocked != nil)
-	if err := r.act(ctx, step.action, s); err != nil {
+	t.etcd.notifyOnVerdict(target, r.snapshot, step.phase, blocked != nil)
+	if err := r.act(ctx, step.action); err != nil {
 		return 0, err
 	}
 
@@ -142,17 +144,17 @@ func (r *reconciliation) gather(ctx context.Context) (bad *problem, err error) {
 // Warren.
 func (r *reconciliation) release(ctx context.Context, bad *problem) error {
 	if r.workload.previous > 0 {
-		if err := r.act(ctx, scaleUp, inputs{}); err != nil {
+		if err := r.act(ctx, scaleUp); err != nil {
 			return err
 		}
 	}
 	if err := r.writeEntries(ctx, r.phase, r.tracked); err != nil {
 		return err
 	}
-	r.etcd.notifyOnVerdict(r.ref, r.snapshot, false, false)
+	r.etcd.notifyOnVerdict(r.ref, r.snapshot, sleep.Awake, false)
 	r.untrack()
 	if len(r.services) == 0 {
-		r.forget(r.ref)
+		r.states.Delete(r.ref)
 	}
 	return r.setBlocked(ctx, r.services, bad)
 }
@@ -291,14 +293,14 @@ func (r *reconciliation) recordTransition(s inputs, step step, now time.Time) {
 	r.setPhase(step.phase, now)
 }
 
-func (r *reconciliation) act(ctx context.Context, do action, s inputs) error {
+func (r *reconciliation) act(ctx context.Context, do action) error {
 	if do == nothing {
 		return nil
 	}
 	before, after, err := rescale(ctx, r.writer, r.ref, do)
 	switch {
-	case err != nil && ctx.Err() != nil:
-		return err
+	case err != nil && ctx.Err() != nil, errors.Is(err, errNotLeading):
+		return err // Kubernetes has refused nothing, and an Event would be a write too.
 	case err != nil && do == scaleDown:
 		// The next reconciliation finds the workload running, and marks it awake again.
 		r.lastFailure, r.retryAt = problemf("ScaleFailed", "Kubernetes refused to scale %s down: %.500v", r.ref, err), time.Now().Add(retryDelay)
@@ -320,7 +322,7 @@ func (r *reconciliation) act(ctx context.Context, do action, s inputs) error {
 	case before.replicas == 0:
 		r.emitEvent(r.services, corev1.EventTypeNormal, "Waking", "Scaled %s from 0 to %d.", r.ref, after.replicas)
 	default:
-		if s.phase == sleep.Asleep {
+		if do == unmark && r.phase == sleep.Asleep {
 			r.overruled++
 		}
 		r.emitEvent(r.services, corev1.EventTypeWarning, reasonOverruled, "Something else scaled %s to %d while it slept.", r.ref, before.replicas)

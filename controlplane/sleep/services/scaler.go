@@ -21,11 +21,11 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/controlplane/election"
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/controlplane/sleep/replicas"
 	"github.com/warren-rde/warren/controlplane/workqueue"
 	"github.com/warren-rde/warren/internal/backoff"
@@ -36,7 +36,6 @@ const (
 	// workers is how many workloads are reconciled at once. A reconciliation mostly waits for answers.
 	workers          = 16
 	reconcileTimeout = 10 * time.Second
-	syncTimeout      = 2 * time.Minute
 	// pingInterval is how often a leader checks that it can reach Kubernetes, which a watch does not
 	// show.
 	pingInterval   = 5 * time.Second
@@ -90,70 +89,56 @@ type term struct {
 	writer replicas.Writer
 	queue  *workqueue.Queue[ref]
 	events record.EventRecorder
-
-	mu     sync.Mutex
-	states map[ref]*workloadState
+	// states has a *workloadState for each ref.
+	states sync.Map
 }
 
 // Lead scales the Services of some namespaces, or of all if none is given. It returns only with an
 // error, and may then be called again.
 func (s *Scaler) Lead(ctx context.Context, elected election.Term, namespaces []string) (err error) {
 	defer s.metrics.endTerm()
+	t := &term{Scaler: s, writer: newWriter(s.api, leads(s.config.Etcd, elected))}
+	if err := t.ping(ctx); err != nil {
+		return err
+	}
+	if t.kube, err = newKubeCache(ctx, s.config.REST, namespaces); err != nil {
+		return fmt.Errorf("watching Kubernetes: %w", err)
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	t := &term{Scaler: s, writer: newWriter(s.api, leads(s.config.Etcd, elected)), states: map[ref]*workloadState{}}
 	t.queue = workqueue.New(ctx, workqueue.Config[ref]{
 		Reconcile: t.reconcile, Failed: t.logFailure,
 		Workers: workers, Timeout: reconcileTimeout, MinRetry: 10 * time.Millisecond, MaxRetry: 10 * time.Second,
 	})
 	t.etcd = &serviceCache{
 		etcd: s.config.Etcd, fence: elected.Fence(), enqueue: t.queue.Add, quorum: newQuorum(s.config.Alone, time.Now()),
-		records: map[netip.Addr]*serviceRecord{}, byWorkload: map[ref][]netip.Addr{}, announced: map[ref]bool{}, blocked: map[ref]bool{},
+		records: map[netip.Addr]*serviceRecord{}, byWorkload: map[ref][]netip.Addr{}, waiting: map[ref]sleep.Phase{},
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: s.core.Events("")})
 	t.events = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "warren"})
 
+	listed := make(chan struct{})
 	group.Go(func() error {
-		if err := t.start(ctx, group, namespaces); err != nil {
-			return err
-		}
-		s.metrics.cache.Store(t.etcd)
-		group.Go(func() error { t.queue.Run(ctx); return nil })
-		return t.upkeep(ctx)
-	})
-	return group.Wait()
-}
-
-// start returns once both caches are full.
-func (t *term) start(ctx context.Context, group *errgroup.Group, namespaces []string) (err error) {
-	if err := t.ping(ctx); err != nil {
-		return err
-	}
-	if t.kube, err = newKubeCache(ctx, t.config.REST, namespaces); err != nil {
-		return fmt.Errorf("watching Kubernetes: %w", err)
-	}
-	synced, err := t.kube.watch(ctx, t.etcd)
-	if err != nil {
-		return err
-	}
-	listed, markListed := context.WithCancel(context.WithoutCancel(ctx))
-	defer markListed()
-	group.Go(func() error { return t.kube.cache.Start(ctx) })
-	group.Go(func() error {
-		return coordination.Follow(ctx, t.config.Etcd, coordination.Prefix, func(batch coordination.Batch) {
+		return coordination.Follow(ctx, s.config.Etcd, coordination.Prefix, func(batch coordination.Batch) {
 			t.etcd.apply(batch)
 			if batch.Ends {
-				markListed()
+				close(listed)
 			}
 		})
 	})
-
-	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	if !toolscache.WaitForCacheSync(syncing.Done(), append(synced, func() bool { return listed.Err() != nil })...) {
-		return errors.New("cannot list Services, EndpointSlices, Deployments, StatefulSets and Nodes; check the scaler's RBAC")
-	}
-	return nil
+	group.Go(func() error {
+		return t.kube.watch(ctx, t.etcd, func(watching context.Context) error {
+			select {
+			case <-listed: // Both caches are full.
+			case <-watching.Done():
+				return watching.Err()
+			}
+			s.metrics.cache.Store(t.etcd)
+			group.Go(func() error { t.queue.Run(ctx); return nil })
+			return t.upkeep(watching)
+		})
+	})
+	return group.Wait()
 }
 
 func (t *term) ping(ctx context.Context) error {
@@ -194,30 +179,18 @@ func (t *term) logFailure(r ref, err error) {
 	}
 }
 
-// leads returns a function that fails unless the term still lasts.
+// errNotLeading means that a write was not attempted, because this process may have been deposed.
+var errNotLeading = errors.New("this may no longer be the leader")
+
+// leads returns a function that fails with errNotLeading unless the term still lasts.
 func leads(etcd *clientv3.Client, elected election.Term) func(context.Context) error {
 	return func(ctx context.Context) error {
 		result, err := etcd.Txn(ctx).If(elected.Fence()).Then(clientv3.OpGet(election.Key, clientv3.WithCountOnly())).Commit()
-		if err == nil && !result.Succeeded {
-			return errors.New("this is no longer the leader")
+		if err != nil || !result.Succeeded {
+			return errors.Join(errNotLeading, err)
 		}
-		return err
+		return nil
 	}
-}
-
-func (t *term) stateOf(r ref) *workloadState {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.states[r] == nil {
-		t.states[r] = new(workloadState)
-	}
-	return t.states[r]
-}
-
-func (t *term) forget(r ref) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.states, r)
 }
 
 // Run campaigns among the node daemons and scales while it leads, until ctx ends.

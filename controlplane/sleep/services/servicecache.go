@@ -11,6 +11,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/internal/coordination"
 )
 
@@ -30,8 +31,8 @@ type serviceCache struct {
 	byWorkload map[ref][]netip.Addr
 	quorum     *quorum
 	verdict    verdict
-	// announced and blocked have the workloads to reconcile when the verdict changes.
-	announced, blocked map[ref]bool
+	// waiting has the phases of the workloads that are announced or blocked, which depend on the verdict.
+	waiting map[ref]sleep.Phase
 }
 
 // A serviceRecord has the keys of one Service.
@@ -131,14 +132,12 @@ func (c *serviceCache) updateQuorum(change func(*quorum)) {
 func (c *serviceCache) updateVerdict() {
 	old := c.verdict
 	c.verdict = c.quorum.verdict(time.Now())
-	if c.verdict.blocked != old.blocked {
-		for workload := range c.blocked {
-			c.enqueue(workload, false)
-		}
+	if c.verdict == old {
+		return
 	}
-	if c.verdict.blocked != old.blocked || c.verdict.agreed != old.agreed {
-		for workload := range c.announced {
-			c.enqueue(workload, true)
+	for workload, phase := range c.waiting {
+		if announced := phase == sleep.Announced; announced || c.verdict.blocked != old.blocked {
+			c.enqueue(workload, announced)
 		}
 	}
 }
@@ -163,18 +162,16 @@ func (c *serviceCache) snapshot(workload ref, ips []netip.Addr) snapshot {
 
 // notifyOnVerdict sets which changes of the verdict enqueue a workload. It enqueues the workload at
 // once if the verdict has changed since the snapshot.
-func (c *serviceCache) notifyOnVerdict(workload ref, seen snapshot, announced, blocked bool) {
+func (c *serviceCache) notifyOnVerdict(workload ref, seen snapshot, phase sleep.Phase, blocked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.announced, workload)
-	delete(c.blocked, workload)
-	if announced {
-		c.announced[workload] = true
-	} else if blocked {
-		c.blocked[workload] = true
+	if phase != sleep.Announced && !blocked {
+		delete(c.waiting, workload)
+		return
 	}
-	if (announced || blocked) && c.verdict != seen.verdict {
-		c.enqueue(workload, announced)
+	c.waiting[workload] = phase
+	if c.verdict != seen.verdict {
+		c.enqueue(workload, phase == sleep.Announced)
 	}
 }
 
