@@ -48,16 +48,6 @@ const (
 	SleepRequest PowerRequest = "sleep"
 )
 
-// ScaleBatch is how many ScaleWrites fit into one transaction of etcd, beside the
+// ScaleBatch is how many decisions about sleep fit into one transaction of etcd, beside the
 // allowance that etcd wants for their nested operations.
 const ScaleBatch = 126
-
-// A ScaleWrite is one decision about an RDEAgent.
-type ScaleWrite struct {
-	UID types.UID
-	// State replaces the one that was written at Revision. Nil deletes it.
-	State    *workloads.State
-	Revision int64
-	// Answered, unless zero, is the revision of the PowerRequest that this deals with.
-	Answered int64
-}

@@ -7,6 +7,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 )
 
@@ -22,16 +23,16 @@ func (s *Live) RequestPower(ctx context.Context, uid types.UID, request store.Po
 // WriteScale stores up to ScaleBatch decisions, and returns those that took effect
 // and their revision. It skips one whose state or request has changed, which the subscriber
 // learns, and returns ErrConflict if the fence does not hold.
-func (s *Live) WriteScale(ctx context.Context, fence clientv3.Cmp, writes []store.ScaleWrite) (stored []store.ScaleWrite, revision int64, err error) {
+func (s *Live) WriteScale(ctx context.Context, fence clientv3.Cmp, writes []workloads.Decision) (stored []workloads.Decision, revision int64, err error) {
 	if len(writes) == 0 {
 		return nil, 0, nil
 	}
 	var txns []clientv3.Op
 	for _, write := range writes {
 		key, request := scalePrefix+string(write.UID), requestsPrefix+string(write.UID)
-		conditions, ops := []clientv3.Cmp{modified(key, write.Revision)}, []clientv3.Op{clientv3.OpDelete(key)}
-		if write.State != nil {
-			value, err := json.Marshal(write.State)
+		conditions, ops := []clientv3.Cmp{modified(key, write.Record.Revision)}, []clientv3.Op{clientv3.OpDelete(key)}
+		if write.Next != nil {
+			value, err := json.Marshal(write.Next)
 			if err != nil {
 				return nil, 0, err
 			}

@@ -16,7 +16,7 @@ import (
 func TestWriteScale(t *testing.T) {
 	client := etcdtest.New(t)
 	s, fence, asleep := open(t, client), modified("/deposed", 0), &workloads.State{Phase: sleep.Asleep, Epoch: 1}
-	write := func(what string, want int, writes ...store.ScaleWrite) int64 {
+	write := func(what string, want int, writes ...workloads.Decision) int64 {
 		t.Helper()
 		stored, revision, err := s.WriteScale(t.Context(), fence, writes)
 		must.Do(t, err)
@@ -37,20 +37,20 @@ func TestWriteScale(t *testing.T) {
 		return revision
 	}
 
-	var batch []store.ScaleWrite
+	var batch []workloads.Decision
 	for i := range store.ScaleBatch {
 		uid := types.UID(fmt.Sprint(i))
-		batch = append(batch, store.ScaleWrite{UID: uid, State: asleep, Answered: submit(uid, store.SleepRequest)})
+		batch = append(batch, workloads.Decision{UID: uid, Next: asleep, Answered: submit(uid, store.SleepRequest)})
 	}
 	submit("0", store.WakeRequest)
 	revision := write("a whole batch, with one request replaced", store.ScaleBatch-1, batch...)
 	wantKeys(store.ScaleBatch-1, 1)
-	write("from an old state", 0, store.ScaleWrite{UID: "1"})
-	write("a deletion", 1, store.ScaleWrite{UID: "1", Revision: revision})
+	write("from an old state", 0, workloads.Decision{UID: "1"})
+	write("a deletion", 1, workloads.Decision{UID: "1", Record: workloads.Record{Revision: revision}})
 
 	_, err := client.Put(t.Context(), "/deposed", "")
 	must.Do(t, err)
-	_, _, err = s.WriteScale(t.Context(), fence, []store.ScaleWrite{{UID: "2", Revision: revision}})
+	_, _, err = s.WriteScale(t.Context(), fence, []workloads.Decision{{UID: "2", Record: workloads.Record{Revision: revision}}})
 	wantErr(t, "a deposed leader", err, store.ErrConflict)
 	wantKeys(store.ScaleBatch-2, 1)
 }

@@ -5,7 +5,6 @@ package scaler
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -87,7 +86,10 @@ func (s *Scaler) Lead(ctx context.Context, fence clientv3.Cmp, planner *workload
 			s.Metrics.transitions.WithLabelValues("spared").Inc()
 			s.Logger.Info("dry run: the workload would sleep now", "rdeagent", name.String())
 		}
-		stored, err := s.write(ctx, fence, decisions)
+		stored, revision, err := s.Store.WriteScale(ctx, fence, decisions)
+		if len(stored) > 0 {
+			err = s.Store.AwaitLeaderWrite(ctx, revision) // The next batch is planned from the fleet.
+		}
 		if err != nil {
 			return err
 		}
@@ -95,21 +97,6 @@ func (s *Scaler) Lead(ctx context.Context, fence clientv3.Cmp, planner *workload
 			s.recordTransition(ctx, d, wakeBegan)
 		}
 	}
-}
-
-// write returns the decisions that were stored, once the fleet has them.
-func (s *Scaler) write(ctx context.Context, fence clientv3.Cmp, decisions []workloads.Decision) ([]workloads.Decision, error) {
-	writes := make([]store.ScaleWrite, len(decisions))
-	for i, d := range decisions {
-		writes[i] = store.ScaleWrite{UID: d.UID, State: d.Next, Revision: d.Record.Revision, Answered: d.Answered}
-	}
-	stored, revision, err := s.Store.WriteScale(ctx, fence, writes)
-	if err != nil || len(stored) == 0 {
-		return nil, err
-	}
-	return slices.DeleteFunc(decisions, func(d workloads.Decision) bool {
-		return !slices.ContainsFunc(stored, func(w store.ScaleWrite) bool { return w.UID == d.UID })
-	}), s.Store.AwaitLeaderWrite(ctx, revision)
 }
 
 // recordTransition logs and counts a change of phase.
