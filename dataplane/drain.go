@@ -11,61 +11,57 @@ const moveTimeout = 5 * time.Second
 
 // drain hands all work over to other gateways, or lets it finish.
 func (g *Gateway) drain() {
-	if !g.configured.Load() {
+	if !g.self.Configured.Load() {
 		return
 	}
-	g.draining.Store(true)
+	g.self.Draining.Store(true)
 	g.uplink.SetDraining()
-	for _, w := range g.table.all() {
-		w.tellAgents()
+	for _, w := range g.workloads.all() {
+		w.sessions.NotifyAgents()
 	}
 	// A load balancer needs a moment to notice. Meanwhile each response asks its
 	// client to take the next request to a new connection.
 	time.Sleep(g.config.DrainDelay)
 
-	ctx, cancel := context.WithTimeout(g.ctx, g.config.DrainTimeout)
+	ctx, cancel := context.WithTimeout(g.self.Context, g.config.DrainTimeout)
 	defer cancel()
-	g.closed.Store(true)
-	g.ports.stopAccepting()
-	if _, _, visits := g.census(); visits > 0 {
-		g.log.Info("waiting for connections to end; a second signal stops at once", "connections", visits, "at_most", g.config.DrainTimeout)
+	g.listeners.StopAccepting()
+	if open := g.countOpen(); open.connections > 0 {
+		g.self.Log.Info("waiting for connections to end; a second signal stops at once", "connections", open.connections, "at_most", g.config.DrainTimeout)
 	}
-	g.workers.Go(func() { g.ports.finishRequests(ctx) })
+	g.self.Workers.Go(func() { g.listeners.FinishRequests(ctx) })
 
 	// An agent that has not moved yet is still reached through this gateway.
 	moveBy := time.Now().Add(moveTimeout)
 	for tick := time.Tick(20 * time.Millisecond); ; {
-		serving, sessions, visits := g.census()
-		if serving > 0 && g.ports.idle() && (time.Now().After(moveBy) || g.mesh.roster.size() == 1) {
-			for _, w := range g.table.all() {
-				w.retireAgents()
+		open := g.countOpen()
+		if open.stayingSessions > 0 && g.listeners.Idle() && (time.Now().After(moveBy) || g.mesh.Size() == 1) {
+			for _, w := range g.workloads.all() {
+				w.sessions.RetireSessions()
 			}
 		}
-		if sessions == 0 && visits == 0 && g.ports.idle() {
+		if open.sessions == 0 && open.connections == 0 && g.listeners.Idle() {
 			return
 		}
 		select {
 		case <-tick:
 		case <-ctx.Done():
-			g.log.Warn("closing what is still open at the end of --drain-timeout", "connections", visits)
+			g.self.Log.Warn("closing what is still open at the end of --drain-timeout", "connections", open.connections)
 			return
 		}
 	}
 }
 
-// census counts the sessions that take new streams, all sessions, and visits.
-func (g *Gateway) census() (serving, sessions, visits int) {
-	visits = g.backend.connections()
-	for _, w := range g.table.all() {
-		w.mu.Lock()
-		for _, s := range w.sessions {
-			if !s.leaving {
-				serving++
-			}
-		}
-		sessions += len(w.sessions)
-		visits += len(w.visits)
-		w.mu.Unlock()
+// openCounts are what draining waits for. stayingSessions are the sessions that are not leaving yet.
+type openCounts struct{ connections, sessions, stayingSessions int }
+
+func (g *Gateway) countOpen() openCounts {
+	open := openCounts{connections: g.tcp.UpstreamConnections()}
+	for _, w := range g.workloads.all() {
+		staying, all := w.sessions.CountSessions()
+		open.stayingSessions += staying
+		open.sessions += all
+		open.connections += w.access.Connections()
 	}
-	return serving, sessions, visits
+	return open
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/warren-rde/warren/internal/routing"
 )
 
-// Names with a fixed meaning.
+// These names have a fixed meaning.
 const (
 	// ControlPlaneCluster stands for the addresses that a gateway was started
 	// with, like a static cluster in an Envoy bootstrap.
@@ -53,7 +53,7 @@ type Listener struct {
 	Certificate string
 	// ExtraCertificate may name another, for server names that only it covers.
 	ExtraCertificate string
-	// HostCertificates says that HostSecrets and ChallengeSecrets take precedence over both.
+	// HostCertificates says that HostSecrets and ChallengeSecrets take precedence over those two.
 	HostCertificates bool
 	// Routes names the route configuration of an HTTP port.
 	Routes string
@@ -98,7 +98,7 @@ type Target struct {
 type Cluster struct {
 	// Workload is nil for a cluster that is not reached through an agent.
 	Workload *gatewaypb.Workload
-	// Endpoints names its Endpoints. Without that it has Static ones.
+	// Endpoints names the resource that has its endpoints. If it is empty, they are in Static.
 	Endpoints string
 	Static    []routing.Endpoint
 	// ConnectTimeout is zero for the default.

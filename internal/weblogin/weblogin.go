@@ -23,16 +23,16 @@ const (
 // Safe reports whether a browser keeps __Host- cookies for an origin.
 func Safe(scheme, host string) bool {
 	name := strings.ToLower(strings.TrimSuffix((&url.URL{Host: host}).Hostname(), "."))
-	addr, _ := netip.ParseAddr(name) // A name is no loopback address.
+	addr, _ := netip.ParseAddr(name) // A host name gives the zero address, which is not loopback.
 	return scheme == "https" || addr.IsLoopback() || name == "localhost" || strings.HasSuffix(name, ".localhost")
 }
 
-// A Cookie is the name of one that only its own host can set, and no script can read.
+// A Cookie names a cookie that only its own host can set, and that no script can read.
 type Cookie string
 
 func (c Cookie) name() string { return "__Host-warren_" + string(c) }
 
-// Get returns "" unless there is exactly one: a second can only be an impostor.
+// Get returns "" unless the request has the cookie exactly once, because a second must be forged.
 func (c Cookie) Get(r *http.Request) string {
 	if all := r.CookiesNamed(c.name()); len(all) == 1 {
 		return all[0].Value
@@ -40,7 +40,7 @@ func (c Cookie) Get(r *http.Request) string {
 	return ""
 }
 
-// Set has the browser keep a value until a time, or with a past one forget it.
+// Set has the browser keep a value until a time. A time in the past deletes the cookie.
 func (c Cookie) Set(w http.ResponseWriter, value string, until time.Time) {
 	seconds := int(time.Until(until) / time.Second)
 	if seconds < 1 {

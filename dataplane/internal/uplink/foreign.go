@@ -21,8 +21,8 @@ type Foreign struct {
 	Delta bool
 }
 
-// useForeign follows one address until that fails or ctx ends.
-func (u *Uplink) useForeign(ctx context.Context, address string) error {
+// followForeign takes the configuration from one address until that fails or ctx ends.
+func (u *Uplink) followForeign(ctx context.Context, address string) error {
 	security := insecure.NewCredentials()
 	if config := u.config.Foreign.TLS; config != nil {
 		security = credentials.NewTLS(config)

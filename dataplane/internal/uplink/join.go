@@ -64,7 +64,7 @@ func (u *Uplink) join(ctx context.Context, address string) error {
 	if err != nil {
 		return fmt.Errorf("join: %w", err)
 	}
-	// Renewing after a third leaves two thirds for the control plane to be away.
+	// Renewing after a third of its lifetime leaves two thirds for the control plane to be away.
 	u.identity.Store(&identity{
 		certificate: &tls.Certificate{Certificate: [][]byte{leaf.Raw}, PrivateKey: key, Leaf: leaf},
 		ca:          ca,
@@ -75,12 +75,10 @@ func (u *Uplink) join(ctx context.Context, address string) error {
 
 // renew keeps the certificate fresh until that fails or ctx ends.
 func (u *Uplink) renew(ctx context.Context, address string) error {
-	for {
-		if !backoff.Sleep(ctx, time.Until(u.identity.Load().renewAt)) {
-			return ctx.Err()
-		}
+	for backoff.Sleep(ctx, time.Until(u.identity.Load().renewAt)) {
 		if err := u.join(ctx, address); err != nil {
 			return err
 		}
 	}
+	return ctx.Err()
 }

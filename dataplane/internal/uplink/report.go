@@ -16,11 +16,11 @@ import (
 const (
 	// An idle gateway sends empty reports, whose answers show that the replica is
 	// still there. Together these two stay well within the gateway's lease.
-	heartbeat     = time.Second
-	answerTimeout = 4 * time.Second
-	// perSession is added to answerTimeout for each session in a report.
-	perSession     = 2 * time.Millisecond
-	goodbyeTimeout = time.Second
+	heartbeatInterval = time.Second
+	answerTimeout     = 4 * time.Second
+	// timeoutPerSession is added to answerTimeout for each session in a report.
+	timeoutPerSession = 2 * time.Millisecond
+	goodbyeTimeout    = time.Second
 )
 
 var errNoAnswer = errors.New("the replica did not answer a report in time")
@@ -28,9 +28,9 @@ var errNoAnswer = errors.New("the replica did not answer a report in time")
 // A reporter keeps what the control plane should know of this gateway, and
 // sends what has changed. Its setters never block.
 type reporter struct {
-	hello *gatewaypb.Hello
-	wake  chan struct{}
-	born  time.Time
+	hello   *gatewaypb.Hello
+	changed chan struct{} // tells report that there is something to send
+	started time.Time
 
 	mu           sync.Mutex
 	sessions     map[string]*gatewaypb.Session
@@ -42,29 +42,29 @@ type reporter struct {
 }
 
 func newReporter(hello *gatewaypb.Hello) *reporter {
-	return &reporter{hello: hello, wake: make(chan struct{}, 1), born: time.Now(), sessions: map[string]*gatewaypb.Session{}, wakes: map[string]uint64{}}
+	return &reporter{hello: hello, changed: make(chan struct{}, 1), started: time.Now(), sessions: map[string]*gatewaypb.Session{}, wakes: map[string]uint64{}}
 }
 
-// Millis returns a time as reports give it.
-func (r *reporter) Millis(t time.Time) int64 { return t.Sub(r.born).Milliseconds() }
+// Millis returns a time as reports give it: in milliseconds since this gateway started.
+func (r *reporter) Millis(t time.Time) int64 { return t.Sub(r.started).Milliseconds() }
 
-// Wake asks for a workload that sleeps in an epoch, until EndWake.
+// Wake asks the leader to wake a workload from its sleep in an epoch. The request stands until EndWake.
 func (r *reporter) Wake(uid string, epoch uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if old, asked := r.wakes[uid]; !asked || old != epoch {
+	if old, requested := r.wakes[uid]; !requested || old != epoch {
 		r.wakes[uid] = epoch
-		r.touchState()
+		r.markStateDirty()
 	}
 }
 
-// EndWake takes back a request for a workload if there is one.
+// EndWake withdraws the request to wake a workload, if there is one.
 func (r *reporter) EndWake(uid string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, asked := r.wakes[uid]; asked {
+	if _, requested := r.wakes[uid]; requested {
 		delete(r.wakes, uid)
-		r.touchState()
+		r.markStateDirty()
 	}
 }
 
@@ -74,7 +74,7 @@ func (r *reporter) SetSession(session *gatewaypb.Session) {
 	defer r.mu.Unlock()
 	if id := session.GetId(); !proto.Equal(session, r.sessions[id]) {
 		r.sessions[id] = session
-		r.touch(id)
+		r.markSessionDirty(id)
 	}
 }
 
@@ -84,34 +84,34 @@ func (r *reporter) EndSession(id string) {
 	defer r.mu.Unlock()
 	if r.sessions[id] != nil {
 		delete(r.sessions, id)
-		r.touch(id)
+		r.markSessionDirty(id)
 	}
 }
 
-// SetDraining tells that the gateway is shutting down.
+// SetDraining reports that the gateway is shutting down.
 func (r *reporter) SetDraining() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.draining = true
-	r.touchState()
+	r.markStateDirty()
 }
 
-// SetListenErrors tells, by port, why the gateway cannot listen.
+// SetListenErrors reports, by port, why the gateway cannot listen.
 func (r *reporter) SetListenErrors(reasons map[uint32]string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !maps.Equal(reasons, r.listenErrors) {
 		r.listenErrors = reasons
-		r.touchState()
+		r.markStateDirty()
 	}
 }
 
-func (r *reporter) touchState() {
+func (r *reporter) markStateDirty() {
 	r.stateDirty = true
 	r.signal()
 }
 
-func (r *reporter) touch(id string) {
+func (r *reporter) markSessionDirty(id string) {
 	if r.dirty != nil {
 		r.dirty[id] = true
 		r.signal()
@@ -120,13 +120,13 @@ func (r *reporter) touch(id string) {
 
 func (r *reporter) signal() {
 	select {
-	case r.wake <- struct{}{}:
+	case r.changed <- struct{}{}:
 	default:
 	}
 }
 
-// next returns all that has changed, or for a new stream all there is.
-func (r *reporter) next() *gatewaypb.ReportRequest {
+// nextReport returns all that has changed, or for a new stream the whole state.
+func (r *reporter) nextReport() *gatewaypb.ReportRequest {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	req := &gatewaypb.ReportRequest{NowMillis: r.Millis(time.Now())}
@@ -166,11 +166,11 @@ func (r *reporter) report(ctx context.Context, client gatewaypb.GatewayServiceCl
 	if err != nil {
 		return err
 	}
-	exchange := func(req *gatewaypb.ReportRequest, timeout time.Duration) error {
+	send := func(req *gatewaypb.ReportRequest, timeout time.Duration) error {
 		watchdog.Reset(timeout)
 		defer watchdog.Stop()
 		err := stream.Send(req)
-		if err == nil || errors.Is(err, io.EOF) { // Recv has the reason for that.
+		if err == nil || errors.Is(err, io.EOF) { // After io.EOF, Recv returns the reason.
 			_, err = stream.Recv()
 		}
 		if cause := context.Cause(streamCtx); err != nil && cause != nil {
@@ -180,21 +180,21 @@ func (r *reporter) report(ctx context.Context, client gatewaypb.GatewayServiceCl
 	}
 
 	for {
-		req := r.next()
-		if err := exchange(req, answerTimeout+perSession*time.Duration(len(req.Sessions)+len(req.EndedSessionIds))); err != nil {
+		req := r.nextReport()
+		if err := send(req, answerTimeout+timeoutPerSession*time.Duration(len(req.Sessions)+len(req.EndedSessionIds))); err != nil {
 			return err
 		}
 		if req.Hello != nil {
 			registered()
 		}
 		select {
-		case <-r.wake:
-		case <-time.After(heartbeat):
+		case <-r.changed:
+		case <-time.After(heartbeatInterval):
 		case <-ctx.Done():
 			// Only a gateway that is exiting says goodbye, not one that is moving
 			// to another replica.
 			if errors.Is(context.Cause(ctx), errExiting) {
-				return exchange(&gatewaypb.ReportRequest{Goodbye: true}, goodbyeTimeout)
+				return send(&gatewaypb.ReportRequest{Goodbye: true}, goodbyeTimeout)
 			}
 			return ctx.Err()
 		}

@@ -40,7 +40,7 @@ type Config struct {
 	MeshAddress   netip.AddrPort
 	ControlPlanes []string
 	JoinToken     string
-	// Foreign, if set, takes the place of those three.
+	// Foreign, if set, takes the place of MeshAddress, ControlPlanes and JoinToken.
 	Foreign *Foreign
 	// Apply gets each change of configuration. Calls do not overlap.
 	Apply  func(proxyconfig.Change)
@@ -69,7 +69,10 @@ func New(config Config) (_ *Uplink, err error) {
 	if f := config.Foreign; f != nil {
 		client.Foreign, client.StateOfTheWorld, u.config.ControlPlanes = true, !f.Delta, f.Addresses
 		err = checkAddresses("--xds-server", f.Addresses)
-	} else if err = checkAddresses("--control-plane", config.ControlPlanes); err == nil {
+	} else {
+		err = checkAddresses("--control-plane", config.ControlPlanes)
+	}
+	if err == nil && config.Foreign == nil {
 		u.joinTLS, err = pki.JoinConfig(config.JoinToken)
 	}
 	if err != nil {
@@ -101,8 +104,8 @@ func (u *Uplink) Connected() bool { return u.connected.Load() }
 // Replica returns the address that is in use, or being tried.
 func (u *Uplink) Replica() string { return u.address(0) }
 
-func (u *Uplink) address(ahead int) string {
-	return u.config.ControlPlanes[(int(u.replica.Load())+ahead)%len(u.config.ControlPlanes)]
+func (u *Uplink) address(offset int) string {
+	return u.config.ControlPlanes[(int(u.replica.Load())+offset)%len(u.config.ControlPlanes)]
 }
 
 // Run stays connected until its context ends, and then unregisters the gateway.
@@ -115,7 +118,7 @@ func (u *Uplink) Run(parent context.Context) {
 	reasons := map[string]string{}
 	for failures := 1; ; failures++ {
 		address, began := u.Replica(), time.Now()
-		err := u.use(ctx, address)
+		err := u.follow(ctx, address)
 		if ctx.Err() != nil {
 			return
 		}
@@ -135,10 +138,11 @@ func (u *Uplink) Run(parent context.Context) {
 	}
 }
 
-// use works with one replica until that fails or ctx ends.
-func (u *Uplink) use(ctx context.Context, address string) error {
+// follow joins one replica, reports to it and takes its configuration,
+// until that fails or ctx ends.
+func (u *Uplink) follow(ctx context.Context, address string) error {
 	if u.config.Foreign != nil {
-		return u.useForeign(ctx, address)
+		return u.followForeign(ctx, address)
 	}
 	// Joining each time costs little, and also finds a CA that has been replaced.
 	if err := u.join(ctx, address); err != nil {
@@ -173,8 +177,9 @@ func connect(address string, config *tls.Config) (*grpc.ClientConn, error) {
 func (u *Uplink) DialAPI(ctx context.Context) (conn net.Conn, err error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: attemptTimeout}, Config: u.TLS(pki.ControlPlane)}
 	dialer.Config.ServerName, dialer.Config.NextProtos = pki.APIServerName, []string{"h2"}
-	for ahead := range u.config.ControlPlanes {
-		if conn, err = dialer.DialContext(ctx, "tcp", u.address(ahead)); err == nil {
+	for offset := range u.config.ControlPlanes {
+		conn, err = dialer.DialContext(ctx, "tcp", u.address(offset))
+		if err == nil {
 			break
 		}
 	}

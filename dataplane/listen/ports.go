@@ -1,0 +1,135 @@
+package listen
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"time"
+
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+)
+
+// Apply opens and closes ports. A port that cannot be opened is reported and tried
+// again. Only for HTTP and HTTPS is that also returned as an error.
+func (s *Server) Apply(changes map[string]*proxyconfig.Listener) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.frozen {
+		return nil
+	}
+	// All closing comes first, since one listener may take over another's port.
+	for name, spec := range changes {
+		s.releasePort(name, spec)
+	}
+	var errs []error
+	for name, spec := range changes {
+		if spec == nil {
+			continue
+		}
+		s.wanted[name] = spec
+		if !spec.QUIC {
+			s.targets.Store(spec.Port, spec.Target)
+		}
+		if s.open[name] != nil {
+			continue
+		}
+		if err := s.openPort(name); err != nil {
+			s.Log.Warn("cannot listen; trying again every second", "port", spec.Port, "reason", err)
+			if spec.Routes != "" && !s.isOptional(spec) {
+				errs = append(errs, fmt.Errorf("cannot use port %d: %w", spec.Port, err))
+			}
+		}
+	}
+	s.reportFailures()
+	return errors.Join(errs...)
+}
+
+// releasePort forgets a listener, and closes its port unless next can keep that. next may be nil.
+func (s *Server) releasePort(name string, next *proxyconfig.Listener) {
+	if old := s.wanted[name]; old != nil && !old.QUIC && (next == nil || next.Port != old.Port) {
+		s.targets.Delete(old.Port)
+	}
+	delete(s.wanted, name)
+	delete(s.failures, name)
+	if p := s.open[name]; p != nil && (next == nil || !p.retarget(next)) {
+		p.retire()
+		delete(s.open, name)
+		if p.tcp != nil {
+			s.listening.Delete(p.spec.Load().Port)
+		}
+	}
+}
+
+func (s *Server) openPort(name string) error {
+	spec := s.wanted[name]
+	p, err := s.listen(spec)
+	if err != nil {
+		s.failures[name] = err
+		return err
+	}
+	delete(s.failures, name)
+	s.open[name] = p
+	if p.tcp != nil {
+		s.listening.Store(spec.Port, true)
+	}
+	return nil
+}
+
+// isOptional reports whether a port is on loopback while the gateway serves HTTPS on an
+// address of its own. Another gateway on the same machine may well have that port.
+func (s *Server) isOptional(spec *proxyconfig.Listener) bool {
+	return spec.Address.IsLoopback() && s.Bind.IsGlobalUnicast() && s.Secrets.get(proxyconfig.HTTPSSecret).Certificate != nil
+}
+
+func (s *Server) reportFailures() {
+	reasons := map[uint32]string{}
+	for name, err := range s.failures {
+		if spec := s.wanted[name]; !spec.QUIC {
+			reasons[uint32(spec.Port)] = err.Error()
+		}
+	}
+	s.Uplink.SetListenErrors(reasons)
+}
+
+// retryFailedPorts opens ports as other programs let go of them.
+func (s *Server) retryFailedPorts() {
+	for backoff.Sleep(s.Context, time.Second) {
+		s.mu.Lock()
+		if len(s.failures) > 0 && !s.frozen {
+			for name := range s.failures {
+				if s.openPort(name) == nil {
+					s.Log.Info("listening now", "port", s.wanted[name].Port)
+				}
+			}
+			s.reportFailures()
+		}
+		s.mu.Unlock()
+	}
+}
+
+// freezePorts makes the set of ports final, and returns it.
+func (s *Server) freezePorts() map[string]*port {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.frozen = true
+	return maps.Clone(s.open)
+}
+
+// targetOf returns where a TCP port leads, whether or not this gateway could open it.
+func (s *Server) targetOf(port uint16) proxyconfig.Target {
+	value, _ := s.targets.Load(port)
+	target, _ := value.(proxyconfig.Target)
+	return target
+}
+
+// ListensOnLocalhost reports whether a program on this machine would reach the gateway
+// by dialling a port on localhost.
+func (s *Server) ListensOnLocalhost(port uint32) bool {
+	_, open := s.listening.Load(uint16(port))
+	return open && (s.Bind.IsUnspecified() || s.Bind == netip.IPv6Loopback() || s.Bind == netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+}

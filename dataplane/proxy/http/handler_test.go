@@ -1,0 +1,171 @@
+package httpproxy
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warren-rde/warren/dataplane/listen"
+	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/test/must"
+)
+
+func TestHopByHopHeadersStayOnTheirHop(t *testing.T) {
+	h := newHarness(t)
+	h.client.send("GET / HTTP/1.1\nHost: app\nConnection: secret, x-forwarded-for\nSecret: 1\nTE: gzip, trailers\n" +
+		"Upgrade: websocket\nForwarded: for=x\nProxy-Authorization: x\nKept: 1\n\n")
+	app := h.acceptAppConn()
+	app.expect("Kept: 1", "Te: trailers\n", "X-Forwarded-For: 127.0.0.1", "X-Forwarded-Port: 80",
+		"!Secret", "!Upgrade", "!Forwarded:", "!Proxy-", "!Connection", "!User-Agent")
+	app.send("HTTP/1.1 204 No Content\nConnection: private\nPrivate: 1\nKeep-Alive: timeout=5\nKept: 2\n\n")
+	h.client.expect("Kept: 2", "!Private", "!Keep-Alive", "!Content-Type")
+}
+
+func TestEarlyHintsAndTrailersPass(t *testing.T) {
+	h := newHarness(t)
+	h.client.send(get)
+	app := h.acceptAppConn()
+	app.expect()
+	app.send("HTTP/1.1 103 Early Hints\nLink: </a>\nWarren-Error: x\n\n")
+	h.client.expect("103", "Link: </a>", "!Warren")
+	app.send("HTTP/1.1 200 OK\nTransfer-Encoding: chunked\nTrailer: Sum\n\n")
+	h.client.expect("200", "Trailer: Sum", "!Link")
+	app.send("1\nx\n0\nSum: 1\nSurprise: 2\n\n")
+	h.client.expect("1\nx\n0\nSum: 1\nSurprise: 2\n\n")
+}
+
+func TestBodyIsAskedForOnlyIfTheAppAsks(t *testing.T) {
+	const put = "PUT / HTTP/1.1\nHost: app\nExpect: 100-continue\nContent-Length: 5\n\n"
+	h := newHarness(t)
+	h.client.send(put)
+	app := h.acceptAppConn()
+	app.expect("Expect: 100-continue")
+	app.send("HTTP/1.1 100 Continue\n\n")
+	h.client.expect("100 Continue")
+	h.client.send("a\n\n")
+	app.expect("a")
+	app.send(noContent)
+	h.client.expect("204")
+
+	h = newHarness(t)
+	h.client.send(put)
+	app = h.acceptAppConn()
+	app.expect("Expect")
+	app.send("HTTP/1.1 413 Too Large\nConnection: close\nContent-Length: 0\n\n")
+	for status := http.StatusContinue; status != http.StatusRequestEntityTooLarge; {
+		// A 100 is no mistake on a machine so slow that continueTimeout has passed.
+		status = must.Value(http.ReadResponse(h.client.Reader, nil)).StatusCode //nolint:bodyclose // It has none.
+		if status != 100 && status != 413 {
+			t.Fatal("the status is", status)
+		}
+	}
+	if rest, err := io.ReadAll(app.Reader); len(rest) > 0 {
+		t.Errorf("the app got %q, %v", rest, err)
+	}
+}
+
+func TestUnsolicitedResponseAnswersNoRequest(t *testing.T) {
+	h := newHarness(t)
+	app := h.idleAppConn()
+	idle := h.awaitIdle()
+	app.send("HTTP/1.1 200 OK\nContent-Length: 0\nStray: 1\n\n")
+	for !idle.readable() {
+		time.Sleep(time.Millisecond)
+	}
+	h.client.send(get)
+	fresh := h.acceptAppConn()
+	fresh.expect("GET /")
+	fresh.send(noContent)
+	h.client.expect("204", "!Stray")
+}
+
+func TestOnlyAnIdempotentRequestThatMetACleanCloseIsRepeated(t *testing.T) {
+	for name, c := range map[string]struct {
+		request  string
+		end      func(peer)
+		repeated bool
+	}{
+		"GET":         {get, func(p peer) { p.Close() }, true},
+		"POST":        {"POST / HTTP/1.1\nHost: app\n\n", func(p peer) { p.Close() }, false},
+		"reset":       {get, func(p peer) { p.Conn.(*tunnel.Stream).Abort(tunnel.Aborted) }, false},
+		"half answer": {get, func(p peer) { p.send("HTTP/1.1 2"); p.Close() }, false},
+		"long header": {get, func(p peer) {
+			p.send("HTTP/1.1 200 OK\nLong: " + strings.Repeat("x", maxResponseHeader-len("HTTP/1.1 200 OK\r\nLong: ")))
+		}, false},
+		"upgrade": {get, func(p peer) { p.send("HTTP/1.1 101 Switching\nConnection: Upgrade\nUpgrade: x\n\n") }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t)
+			app := h.idleAppConn()
+			h.client.send(c.request)
+			app.expect()
+			c.end(app)
+			if !c.repeated {
+				h.client.expect("502")
+				return
+			}
+			app = h.acceptAppConn()
+			app.expect("GET /")
+			app.send(noContent)
+			h.client.expect("204")
+		})
+	}
+}
+
+func TestCutResponseNeverLooksWhole(t *testing.T) {
+	for _, cut := range []string{"Content-Length: 9\n\nhalf", "Transfer-Encoding: chunked\n\n4\nhalf\n"} {
+		h := newHarness(t)
+		h.client.send(get)
+		app := h.acceptAppConn()
+		app.expect()
+		app.send("HTTP/1.1 200 OK\n" + cut)
+		resp, err := http.ReadResponse(h.client.Reader, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		app.Close()
+		if body, err := io.ReadAll(resp.Body); string(body) != "half" || err == nil {
+			t.Errorf("%q arrived as %q, %v", cut, body, err)
+		}
+		resp.Body.Close()
+	}
+}
+
+func TestUpgradeInTheMiddleOfABodyIsRefused(t *testing.T) {
+	h := newHarness(t)
+	h.client.send("GET / HTTP/1.1\nHost: app\nConnection: Upgrade\nUpgrade: x\nContent-Length: 9\n\nhalf")
+	app := h.acceptAppConn()
+	app.expect("Upgrade: x")
+	app.send("HTTP/1.1 101 Switching\nConnection: Upgrade\nUpgrade: x\n\n")
+	h.client.expect("502")
+}
+
+func TestMethodWithSpacesReachesNoApp(t *testing.T) {
+	h, answer := newHarness(t), httptest.NewRecorder()
+	r := httptest.NewRequest(http.MethodGet, "http://app/", nil)
+	r.Method = "GET /admin HTTP/1.1"
+	h.proxy.Serve(answer, r, listen.Downstream{Conn: socket.Wrap(h.client.Conn), Routes: proxyconfig.WarrenRoutes})
+	if answer.Code != http.StatusBadRequest {
+		t.Errorf("got %d: %s", answer.Code, answer.Body)
+	}
+}
+
+func TestOnlyAChangedPortRetiresAPool(t *testing.T) {
+	h := newHarness(t)
+	app := h.idleAppConn()
+	h.workload.Pools.RetireChanged(policyWithPort(1), policyWithPort(1))
+	h.client.send(get)
+	app.expect("GET /")
+	app.send(noContent)
+	h.client.expect("204")
+
+	h.workload.Pools.RetireChanged(policyWithPort(1), policyWithPort(2))
+	if rest, err := io.ReadAll(app.Reader); len(rest) > 0 || err != nil {
+		t.Errorf("the idle connection ended with %q, %v", rest, err)
+	}
+}

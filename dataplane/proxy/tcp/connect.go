@@ -1,0 +1,145 @@
+package tcpproxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/warren-rde/warren/dataplane/access"
+	"github.com/warren-rde/warren/dataplane/internal/problem"
+	"github.com/warren-rde/warren/dataplane/listen"
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/internal/weblogin"
+)
+
+// progressInterval is how often a waiting client may be told how the wake is going.
+const progressInterval = 200 * time.Millisecond
+
+// AcceptConnect answers the request of "warren connect" for a TCP service over a WebSocket,
+// unless it refuses that. It then describes the refused connection in logged, for the
+// request's log entry.
+//
+// Only a bearer token counts here, because a page can open a WebSocket anywhere, and its
+// browser would add the cookies.
+func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from listen.Downstream, logged *access.Connection) (upgraded bool, _ *problem.Problem) {
+	creds, ok := tunnel.RequestCredentials(r)
+	if !ok {
+		return false, problem.ConnectNotWebSocket
+	}
+	cluster, service, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, tunnel.ConnectPath), "/")
+	ctx, cancel := context.WithCancel(p.Context)
+	c := &access.Connection{
+		Cluster: cluster, Service: service, Protocol: gatewaypb.Protocol_PROTOCOL_TCP,
+		Client: from.Client, Buffered: true, Began: logged.Began, Cancel: cancel,
+		// A loopback address is not enough. A reverse proxy on this machine passes on this
+		// path from anywhere, but with the public host name or with X-Forwarded-For.
+		OnLoopback: from.Client.IsLoopback() && weblogin.Safe("http", r.Host) && (r.Header["X-Forwarded-For"] == nil || from.Forwarded),
+	}
+	if creds.Token != "" {
+		p.Authorizer.Identify(c, creds.Token)
+	}
+	w, refused := p.enter(c)
+	if refused != nil {
+		cancel()
+		*logged = *c
+		return false, rewordForConnect(refused)
+	}
+	caller, err := tunnel.AcceptCaller(rw, r)
+	if err != nil {
+		cancel()
+		w.Access.Leave(c)
+		return false, nil // The request has been answered.
+	}
+	// Returning frees the request and the HTTP server's buffers.
+	p.Workers.Go(func() { p.serveConnect(ctx, w, c, caller) })
+	return true, nil
+}
+
+// serveConnect runs a connection until the client has hung up, so that draining waits for
+// the last bytes to reach them.
+func (p *Proxy) serveConnect(ctx context.Context, w Workload, c *access.Connection, caller *tunnel.Caller) {
+	defer w.Access.Leave(c)
+	defer context.AfterFunc(p.Context, caller.Close)()
+	p.Workers.Go(func() {
+		<-caller.Gone()
+		c.Cancel()
+	})
+
+	var in, out int64
+	stream, err := openWithProgress(ctx, w, c, caller)
+	if err == nil {
+		in, out, err = caller.Carry(ctx, stream)
+	}
+	select {
+	case <-caller.Gone():
+		c.Cancel() // Waiting for the goroutine above could make the client's loss look like the agent's.
+	default:
+	}
+	var failure *tunnel.Failure
+	refused := p.explainEnd(ctx, w, c, err)
+	if refused != nil {
+		refused = rewordForConnect(refused)
+		failure = &tunnel.Failure{Reason: refused.Reason, Message: refused.Message()}
+	}
+	if refused == problem.CutOff {
+		refused = nil // As on a TCP port, an abort does not count as a refusal.
+	}
+	p.record(c, refused, in, out)
+	caller.End(failure)
+}
+
+// openWithProgress opens a stream, and meanwhile tells the client of each step of a wake.
+func openWithProgress(ctx context.Context, w Workload, c *access.Connection, caller *tunnel.Caller) (stream *tunnel.Stream, err error) {
+	progress, opened := w.Sessions.WakeProgress(c.Service), make(chan struct{})
+	go func() {
+		defer close(opened)
+		stream, err = w.Sessions.Open(ctx, c.Service, c.Client)
+	}()
+	for lastSent := ""; ; {
+		if progress != "" && progress != lastSent {
+			caller.Progress(progress)
+			lastSent = progress
+		}
+		select {
+		case <-opened:
+			return stream, err
+		case <-time.After(progressInterval):
+			progress = w.Sessions.WakeProgress(c.Service)
+		}
+	}
+}
+
+// explainEnd says why a connection ended, or returns nil if it ended cleanly.
+func (p *Proxy) explainEnd(ctx context.Context, w Workload, c *access.Connection, err error) *problem.Problem {
+	_, isProblem := errors.AsType[*problem.Problem](err)
+	switch {
+	case ctx.Err() != nil:
+		// A gateway that stops removes all its workloads, but they still exist elsewhere.
+		if refused := w.Access.Check(c); refused != nil && p.Context.Err() == nil {
+			return refused
+		}
+		return problem.CutOff
+	case isProblem || errors.Is(err, tunnel.ErrLost):
+		return problem.From(err)
+	case err != nil:
+		return cmp.Or(problem.FromAgent(err), problem.CutOff)
+	}
+	return nil
+}
+
+// rewordForConnect replaces the problems whose words were written for HTTP.
+func rewordForConnect(p *problem.Problem) *problem.Problem {
+	switch {
+	case p.Reason == problem.NoSuchHost.Reason:
+		return problem.NoSuchService
+	case p.Reason == problem.TunnelLost.Reason:
+		return problem.ConnectTunnelLost
+	case p.Status == http.StatusUnauthorized:
+		return &problem.Problem{Status: p.Status, Reason: p.Reason, Summary: p.Summary, Remedy: "Sign in with `warren login`."}
+	}
+	return p
+}

@@ -1,0 +1,78 @@
+package tcpproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/warren-rde/warren/dataplane/access"
+	"github.com/warren-rde/warren/dataplane/internal/problem"
+	"github.com/warren-rde/warren/dataplane/sessions/mesh"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+// ServeGateway serves the streams that another gateway forwards, until its connection ends.
+func (p *Proxy) ServeGateway(conn *tls.Conn) {
+	var streams sync.WaitGroup
+	defer streams.Wait()
+	session := tunnel.OverTLS(conn, tunnel.Acceptor)
+	defer session.Close()
+	defer context.AfterFunc(p.Context, session.Close)()
+	for {
+		stream, err := session.Accept()
+		if err != nil {
+			return
+		}
+		streams.Go(func() { p.serveForwarded(stream) })
+	}
+}
+
+// serveForwarded joins a forwarded stream to an agent that is connected here.
+func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
+	defer stream.Abort(tunnel.NoSession) // This does nothing to a stream that has ended.
+	line, err := stream.ReadName()
+	if err != nil {
+		return
+	}
+	header, err := mesh.ParseHeader(line)
+	if err != nil {
+		return
+	}
+	w, ok := p.Lookup(header.Cluster)
+	if !ok || w.Sessions.UID() != header.UID {
+		return
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream.OnAbort(cancel)
+	c := &access.Connection{
+		Cluster: header.Cluster, Service: header.Service, Protocol: access.Forwarded, Client: header.Client, Began: time.Now(),
+		Cancel: func() { cancel(); stream.Abort(tunnel.Aborted) },
+	}
+	if refused := w.Access.Enter(c); refused != nil {
+		// Any refusal but a limit means that one of the two gateways is a change behind,
+		// and the other will try again.
+		if refused == problem.ClientLimit || refused == problem.WorkloadLimit {
+			stream.Abort(tunnel.Overloaded)
+		}
+		return
+	}
+	defer w.Access.Leave(c)
+
+	agent, err := w.Sessions.OpenLocal(ctx, header.Service)
+	if err != nil {
+		if code, ok := errors.AsType[tunnel.Code](err); ok {
+			stream.Abort(code)
+		}
+		return
+	}
+	if _, err := stream.Write([]byte{mesh.Accepted}); err != nil {
+		agent.Abort(tunnel.Aborted)
+		return
+	}
+	in, out, _ := agent.SpliceStream(stream) // The two ends have learnt of any error.
+	p.record(c, nil, in, out)
+}

@@ -1,0 +1,19 @@
+package mesh
+
+import (
+	"testing"
+)
+
+func FuzzMeshHeader(f *testing.F) {
+	f.Add("user-alice-studio 1234 ssh 2001:db8::1 from-a-later-version")
+	f.Add("a b c -")
+	f.Fuzz(func(t *testing.T, line string) {
+		h, err := ParseHeader(line)
+		if err != nil {
+			return
+		}
+		if again, err := ParseHeader(h.String()); err != nil || again != h {
+			t.Errorf("%q: %+v became %+v, %v", line, h, again, err)
+		}
+	})
+}

@@ -1,0 +1,239 @@
+package sessions
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"golang.org/x/time/rate"
+
+	"github.com/warren-rde/warren/dataplane/route"
+	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/internal/tunnel"
+)
+
+const (
+	// maxSessions bounds one workload's sessions on a gateway, and with them the memory
+	// that its agents can claim. An agent that has moved keeps its old session for as
+	// long as streams remain on it.
+	maxSessions = 8
+	// maxAgentText bounds each thing that an agent says about itself.
+	maxAgentText = 128
+)
+
+// A session is an agent's tunnel to this gateway.
+type session struct {
+	workload  *Workload
+	id        string
+	tokenHash []byte
+	address   netip.Addr
+	tunnel    *tunnel.Session
+	// sameHost says that the agent shares the gateway's loopback. It is set before the
+	// session becomes usable.
+	sameHost bool
+
+	// Workload.mu guards the rest. Unless a method takes that lock, its caller holds it.
+	control     *tunnel.GatewayControl // nil until the agent has greeted
+	agent       tunnel.AgentState
+	lastSent    tunnel.GatewayState
+	leaving     bool // it takes no new streams, and closes after the last
+	silent      bool // it takes no new streams for now
+	evictReason string
+	sleepState
+}
+
+func (s *session) usable() bool { return s.control != nil && !s.leaving && !s.silent }
+
+// evictable reports whether the session may be closed to make room for a new one.
+func (s *session) evictable() bool { return s.evictReason == "" && (s.leaving || s.silent) }
+
+func (s *session) matches(e routing.Endpoint) bool { return e.SessionID == s.id }
+
+// evict closes the session and its streams.
+func (s *session) evict(reason string) {
+	if s.evictReason == "" {
+		s.evictReason, s.leaving = reason, true
+		s.workload.agents.Workers.Go(s.tunnel.Close)
+	}
+}
+
+func (w *Workload) hasRoomForSession() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.sessions) < maxSessions || slices.ContainsFunc(w.sessions, (*session).evictable)
+}
+
+// addSession repeats the checks of admit, whose results may have changed. The caller holds mu.
+func (w *Workload) addSession(s *session) {
+	w.sessions = append(w.sessions, s)
+	switch {
+	case w.removed || !hasToken(w.policy.Load(), s.tokenHash):
+		s.evict("its token was revoked")
+	case len(w.sessions) > maxSessions:
+		surplus := s
+		if i := slices.IndexFunc(w.sessions, (*session).evictable); i >= 0 {
+			surplus = w.sessions[i]
+		}
+		surplus.evict("the workload has too many sessions")
+	}
+}
+
+// serveAgent runs an admitted agent's session to its end.
+func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip.Addr) {
+	a := w.agents
+	s := &session{workload: w, id: rand.Text(), tokenHash: tokenHash, address: address, tunnel: t}
+	t.CountOn(&a.Metrics.Tunnels)
+	defer t.Close()
+	w.update(func() { w.addSession(s) })
+	defer w.update(func() {
+		s.leaving = true
+		s.publish()
+		w.sessions = slices.DeleteFunc(w.sessions, func(other *session) bool { return other == s })
+	})
+
+	control, state, err := tunnel.AwaitGreeting(t)
+	if err != nil {
+		a.Log.Debug("an agent did not greet", "workload", w.id, "address", address, "reason", err)
+		return
+	}
+	// The address alone could be that of a proxy on this machine.
+	s.sameHost = address.IsLoopback() && state.Host == a.hostname
+	agents := a.Metrics.Agents.WithLabelValues(t.Transport())
+	agents.Inc()
+	defer agents.Dec()
+	a.Metrics.AgentConnects.WithLabelValues(t.Transport()).Inc()
+	a.Log.Info("agent connected", "workload", w.id, "address", address, "transport", t.Transport())
+	t.OnSilence(func(silent bool) { w.update(func() { s.silent = silent }) })
+
+	// The agent's states are paced, because each may become a write to etcd.
+	pace := rate.NewLimiter(10, 40)
+	for err == nil {
+		w.update(func() {
+			s.control, s.agent, s.leaving = control, state, s.leaving || state.Leaving
+			s.updateIdleSince(state.Sleep)
+		})
+		_ = pace.Wait(a.Context) // It fails only when the session is being closed.
+		state, err = control.Receive()
+	}
+
+	w.mu.Lock()
+	reason := err.Error()
+	if s.evictReason != "" {
+		reason = s.evictReason
+	} else if s.leaving {
+		reason = "it left"
+	}
+	w.mu.Unlock()
+	a.Log.Info("agent disconnected", "workload", w.id, "address", address, "reason", reason)
+}
+
+// open starts a stream to a service. The caller does not hold Workload.mu.
+func (s *session) open(ctx context.Context, service string) (*tunnel.Stream, error) {
+	if s.wouldLoop(s.workload.policy.Load().Port(service)) {
+		return nil, tunnel.Loop
+	}
+	if !s.beginOpen(service) {
+		return nil, tunnel.NoSession
+	}
+	defer s.endOpen()
+	stream, err := s.tunnel.Open(ctx, service)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return stream, err
+	case errors.Is(err, tunnel.ErrTooManyStreams):
+		return nil, tunnel.Overloaded
+	}
+	return nil, tunnel.NoSession
+}
+
+// wouldLoop reports whether a service on port would be this gateway itself. Each
+// connection would then come back until a limit stopped it. It needs no lock.
+func (s *session) wouldLoop(port uint32) bool {
+	return s.sameHost && s.workload.agents.Listeners.ListensOnLocalhost(port)
+}
+
+// publish tells the agent and the control plane whatever is new to them.
+func (s *session) publish() {
+	a, policy := s.workload.agents, s.workload.policy.Load()
+	if s.usable() {
+		a.Uplink.SetSession(s.report(policy))
+	} else {
+		a.Uplink.EndSession(s.id)
+	}
+	if s.leaving {
+		s.tunnel.CloseWhenIdle()
+	}
+	if s.control == nil {
+		return
+	}
+	state := tunnel.GatewayState{
+		Version:  tunnel.Version,
+		Gateway:  a.Name,
+		Workload: policy.FullName(),
+		UID:      s.workload.uid,
+		Services: servicesForAgent(policy),
+		Draining: a.Draining.Load(),
+		Standby:  s.usable() && !s.isActiveAgent(),
+		Sleep:    s.sleepOrder(policy.GetSleep()),
+	}
+	if slices.Contains(s.agent.Features, tunnel.FeatureSSHKeys) {
+		state.SSHKeys = tunnel.FitSSHKeys(policy.GetSshPublicKeys())
+	}
+	if !reflect.DeepEqual(state, s.lastSent) {
+		s.lastSent = state
+		s.control.Send(state)
+	}
+}
+
+// isActiveAgent reports whether new streams go to the agent of this session, which is usable.
+func (s *session) isActiveAgent() bool {
+	first := s.workload.routes[0].session
+	return first != nil && first.agent.ID == s.agent.ID
+}
+
+func servicesForAgent(policy *route.Policy) []tunnel.Service {
+	list := make([]tunnel.Service, 0, len(policy.GetServices()))
+	for _, s := range policy.GetServices() {
+		protocol := "TCP"
+		if s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_HTTP {
+			protocol = "HTTP"
+		}
+		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol, OwnerAdded: s.GetOwnerAdded()})
+	}
+	return list
+}
+
+var serviceStates = map[tunnel.Readiness]gatewaypb.ServiceState{
+	tunnel.Up:         gatewaypb.ServiceState_SERVICE_STATE_LISTENING,
+	tunnel.Down:       gatewaypb.ServiceState_SERVICE_STATE_NOT_LISTENING,
+	tunnel.NotAllowed: gatewaypb.ServiceState_SERVICE_STATE_PORT_NOT_ALLOWED,
+}
+
+// report returns what to tell the control plane about the session.
+func (s *session) report(policy *route.Policy) *gatewaypb.Session {
+	report := &gatewaypb.Session{
+		Id:            s.id,
+		WorkloadUid:   s.workload.uid,
+		AgentId:       tunnel.Printable(s.agent.ID, maxAgentText),
+		AgentHost:     tunnel.Printable(s.agent.Host, maxAgentText),
+		AgentVersion:  tunnel.Printable(s.agent.Build, maxAgentText),
+		RemoteAddress: s.address.String(),
+		Transport:     s.tunnel.Transport(),
+		Services:      map[string]gatewaypb.ServiceState{},
+		Activity:      s.activity(policy),
+	}
+	for _, service := range policy.GetServices() {
+		readiness := s.agent.Services[service.GetName()]
+		if readiness == tunnel.Up && s.wouldLoop(service.GetPort()) {
+			readiness = tunnel.Down
+		}
+		if state, ok := serviceStates[readiness]; ok {
+			report.Services[service.GetName()] = state
+		}
+	}
+	return report
+}
