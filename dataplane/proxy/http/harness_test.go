@@ -84,7 +84,10 @@ func newHarness(t *testing.T) *harness {
 	t.Cleanup(func() { self.Stop(nil); listeners.Close() })
 	address := openHTTPPort(t, listeners)
 	h.connectAgent(address)
-	h.pool().sweeper = time.NewTimer(time.Hour) // Idle connections then stay, however slow the test is.
+	pool := h.pool()
+	pool.mu.Lock()
+	pool.sweeper = time.NewTimer(time.Hour) // Idle connections then stay, however slow the test is.
+	pool.mu.Unlock()
 	h.client = newPeer(t, must.Value(net.Dial("tcp", address)))
 	return h
 }
