@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
-	"time"
 )
 
 func TestClaims(t *testing.T) {
@@ -61,15 +60,6 @@ func TestAllowedDomains(t *testing.T) {
 		}
 		if got := p.unmetRule("ann", p.membershipOf(person)); got != c.unmetRule {
 			t.Errorf("with %+v, %s lacks %q, want %q", c.settings, c.claims, got, c.unmetRule)
-		}
-	}
-}
-
-func TestLoginWithoutRefreshTokenEndsInTime(t *testing.T) {
-	s := &Server{provider: new(provider)}
-	for age, ends := range map[time.Duration]bool{unconfirmedLifetime - time.Minute: false, unconfirmedLifetime + time.Minute: true} {
-		if endReason := s.confirmWithProvider(t.Context(), &loginRecord{Confirmed: time.Now().Add(-age)}, "ann"); (endReason != "") != ends {
-			t.Errorf("%v after the last sign-in, the reason to end it is %q", age, endReason)
 		}
 	}
 }

@@ -34,6 +34,9 @@ type loginRecord struct {
 	membership
 	// Confirmed is when the provider last confirmed the logins.
 	Confirmed time.Time `json:"confirmed"`
+	// Refused says that the provider has refused the refresh token once. That ends nothing yet, because
+	// a sign-in may just have replaced the token, and be about to store the new one.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // A login is a token that has not been revoked. It may have expired.
@@ -133,6 +136,9 @@ func (s *Server) refresh(ctx context.Context, lease *queue.Lease) error {
 	if err != nil || edit == store.Remove {
 		return err
 	}
+	if record.Refused {
+		return lease.Postpone(ctx, min(s.Settings.Refresh, providerTimeout))
+	}
 	return lease.Postpone(ctx, s.Settings.Refresh)
 }
 
@@ -150,9 +156,12 @@ func (s *Server) confirmWithProvider(ctx context.Context, record *loginRecord, u
 	}
 	person, err := p.renew(ctx, record.RefreshToken)
 	s.metrics.countRefresh(err)
-	record.RefreshToken = person.refreshToken
+	refusedBefore := record.Refused
+	record.RefreshToken, record.Refused = person.refreshToken, errors.Is(err, errWithdrawn)
 	switch {
-	case errors.Is(err, errWithdrawn):
+	case record.Refused && !refusedBefore:
+		return ""
+	case record.Refused:
 		return err.Error()
 	case err != nil && ctx.Err() == nil && time.Since(record.Confirmed) > max(unconfirmedLifetime, 2*p.Refresh):
 		return "the identity provider has not answered for too long"
