@@ -135,7 +135,7 @@ func (a *Agent) openSession(ctx context.Context, dial func(context.Context) (*tu
 	if err != nil {
 		return nil, err
 	}
-	t.CountOn(&a.counters.tunnels)
+	t.SetMeter(&a.counters.tunnels)
 	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
 	defer cancel()
 	hello := a.hello

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package bpf loads the programs in c/, which watch packets for the use of
-// places and hold the first packets to those that are asleep. It knows nothing of
+// endpoints and hold the first packets to those that are asleep. It knows nothing of
 // Services or etcd; package node does.
 //
 // Nothing is pinned. When the process ends, however it does, the kernel detaches
@@ -25,10 +25,10 @@ import (
 
 // These mirror c/maps.h.
 const (
-	// maxPlaces is how many places can be watched.
-	maxPlaces   = 65536
-	maxProbers  = 8
-	commandSize = 16
+	// maxEndpoints is how many endpoints can be watched.
+	maxEndpoints = 65536
+	maxProbers   = 8
+	commandSize  = 16
 )
 
 // A Datapath is the programs and their maps. Watch, Unwatch, LastUse and CountRequests are for one
@@ -37,17 +37,17 @@ type Datapath struct {
 	// outputErr is why the host's own connections cannot be held, or nil if they can.
 	outputErr error
 
-	programs *ebpf.Collection
-	maps     hooksMaps
-	activity *ebpf.Memory
-	state    *ebpf.Memory
-	knocks   *ringbuf.Reader
-	raw      rawSockets
+	programs   *ebpf.Collection
+	maps       hooksMaps
+	activity   *ebpf.Memory
+	state      *ebpf.Memory
+	wakeEvents *ringbuf.Reader
+	raw        rawSockets
 
 	// These record what has been put in the maps.
-	watches   map[Place]watch
+	watches   map[Endpoint]watch
 	ignored   map[uint32][]netip.Prefix // by slot, for the slots that ignore any clients
-	portUsers map[uint16]int            // how many places have each port
+	portUsers map[uint16]int            // how many endpoints have each port
 	freeSlots []uint32
 }
 
@@ -57,7 +57,7 @@ func Load(probers []string) (_ *Datapath, err error) {
 	if err := checkSupport(); err != nil {
 		return nil, err
 	}
-	d := &Datapath{watches: map[Place]watch{}, ignored: map[uint32][]netip.Prefix{}, portUsers: map[uint16]int{}}
+	d := &Datapath{watches: map[Endpoint]watch{}, ignored: map[uint32][]netip.Prefix{}, portUsers: map[uint16]int{}}
 	defer func() {
 		if err != nil {
 			d.Close()
@@ -75,7 +75,7 @@ func Load(probers []string) (_ *Datapath, err error) {
 	if d.state, err = d.maps.State.Memory(); err != nil {
 		return nil, fmt.Errorf("mapping the state: %w", err)
 	}
-	if d.knocks, err = ringbuf.NewReader(d.maps.Knocks); err != nil {
+	if d.wakeEvents, err = ringbuf.NewReader(d.maps.WakeEvents); err != nil {
 		return nil, fmt.Errorf("opening the ring of held packets: %w", err)
 	}
 	if d.raw, err = openRawSockets(); err != nil {
@@ -118,8 +118,8 @@ func (d *Datapath) setProbers(names []string) error {
 // Close frees the programs and maps. To detach the programs, close what the Attach methods
 // returned.
 func (d *Datapath) Close() {
-	if d.knocks != nil {
-		d.knocks.Close()
+	if d.wakeEvents != nil {
+		d.wakeEvents.Close()
 	}
 	if d.programs != nil {
 		d.programs.Close()
@@ -148,7 +148,7 @@ func (d *Datapath) HoldFor(lease time.Duration) {
 	writeWord(d.state, leaseOffset, uint64(Now()+lease))
 }
 
-// Lost counts the knocks that came faster than NextKnock took them.
+// Lost counts the wake events that came faster than NextWakeEvent took them.
 func (d *Datapath) Lost() uint64 { return readWord(d.state, lostOffset) }
 
 func readWord(memory *ebpf.Memory, offset int64) uint64 {

@@ -17,9 +17,9 @@ type parsedPacket struct {
 }
 
 // parse needs no checks: the classifier holds only packets that are whole.
-func (k Knock) parse() parsedPacket {
-	ip := k.Packet
-	if k.ifindex != 0 {
+func (e WakeEvent) parse() parsedPacket {
+	ip := e.Packet
+	if e.ifindex != 0 {
 		ip = ip[12:]
 		for t := binary.BigEndian.Uint16(ip); t == unix.ETH_P_8021Q || t == unix.ETH_P_8021AD; t = binary.BigEndian.Uint16(ip) {
 			ip = ip[4:]
@@ -30,7 +30,7 @@ func (k Knock) parse() parsedPacket {
 		return parsedPacket{ip[12:20], ip[ip[0]&15*4 : binary.BigEndian.Uint16(ip[2:])]}
 	}
 	next, rest := ip[6], ip[40:][:binary.BigEndian.Uint16(ip[4:])]
-	for uint16(next) != k.Place.Protocol {
+	for uint16(next) != e.Endpoint.Protocol {
 		next, rest = rest[0], rest[(int(rest[1])+1)*8:]
 	}
 	return parsedPacket{ip[8:40], rest}
@@ -38,7 +38,7 @@ func (k Knock) parse() parsedPacket {
 
 // finishChecksum completes a checksum that a sender on this machine had left to the network card.
 // Any other checksum stays as it is, so that a damaged packet is still recognised.
-func (p parsedPacket) finishChecksum(to Place) {
+func (p parsedPacket) finishChecksum(to Endpoint) {
 	field := p.segment[6:]
 	if to.IsTCP() {
 		field = p.segment[16:]

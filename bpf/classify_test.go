@@ -22,10 +22,10 @@ import (
 type outcome string
 
 const (
-	unseen  outcome = "passed unseen"
-	counted outcome = "passed and counted"
-	knocked outcome = "passed, counted and knocked"
-	held    outcome = "held"
+	unseen    outcome = "passed unseen"
+	counted   outcome = "passed and counted"
+	signalled outcome = "passed, counted and sent a wake event"
+	held      outcome = "held"
 )
 
 // A harness runs one program on crafted frames. It attaches nothing.
@@ -54,8 +54,8 @@ func forEachHookAndFamily(t *testing.T, f func(*testing.T, harness)) {
 			t.Run(string(hook)+"/"+family, func(t *testing.T) {
 				at := func(host, port int) netip.AddrPort { return netip.MustParseAddrPort(fmt.Sprintf(format, host, port)) }
 				b := harness{d, hook, at(1, 40000), at(2, 80), at(3, 80), at(4, 8080), at(5, 80)}
-				for place, role := range map[netip.AddrPort]Role{b.awake: Frontend, b.asleep: Holding, b.pod: Backend} {
-					must.Do(t, errors.Join(d.Watch(TCP(place), role, nil), d.Watch(UDP(place), role, nil)))
+				for endpoint, role := range map[netip.AddrPort]Role{b.awake: Frontend, b.asleep: Holding, b.pod: Backend} {
+					must.Do(t, errors.Join(d.Watch(TCP(endpoint), role, nil), d.Watch(UDP(endpoint), role, nil)))
 				}
 				f(t, b)
 			})
@@ -85,27 +85,27 @@ func (b harness) run(t *testing.T, frame []byte) (outcome, bool) {
 	}
 
 	result := unseen
-	for place := range b.watches {
-		if b.LastUse(place) != 0 {
+	for endpoint := range b.watches {
+		if b.LastUse(endpoint) != 0 {
 			result = counted
 		}
 	}
-	b.knocks.SetDeadline(time.Now())
-	knock, err := b.NextKnock()
+	b.wakeEvents.SetDeadline(time.Now())
+	event, err := b.NextWakeEvent()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded) && !dropped:
 		return result, true
 	case err != nil || result != counted:
-		t.Fatalf("dropped: %v, %s, and the knock: %v", dropped, result, err)
-	case !dropped && len(knock.Packet) == 0:
-		return knocked, true
-	case !dropped || !bytes.Equal(knock.Packet, frame):
-		t.Fatalf("dropped: %v; the frame %x was held as %x", dropped, frame, knock.Packet)
+		t.Fatalf("dropped: %v, %s, and the wake event: %v", dropped, result, err)
+	case !dropped && len(event.Packet) == 0:
+		return signalled, true
+	case !dropped || !bytes.Equal(event.Packet, frame):
+		t.Fatalf("dropped: %v; the frame %x was held as %x", dropped, frame, event.Packet)
 	}
-	if client := knock.Client(); !bytes.Contains(frame, client.Addr().AsSlice()) {
+	if client := event.Client(); !bytes.Contains(frame, client.Addr().AsSlice()) {
 		t.Fatalf("the client of %x is said to be %s", frame, client)
 	}
-	knock.parse().finishChecksum(knock.Place) // It must bear whatever is held.
+	event.parse().finishChecksum(event.Endpoint) // It must bear whatever is held.
 	return held, true
 }
 
@@ -144,8 +144,8 @@ func TestWhatCounts(t *testing.T) {
 
 			{"a SYN to a sleeping Service", frameSpec{from: b.client, to: b.asleep, flags: syn}, held},
 			{"a datagram to a sleeping Service", frameSpec{from: b.client, to: b.asleep, udp: true, payload: 1400}, held},
-			{"a huge datagram to a sleeping Service", frameSpec{from: b.client, to: b.asleep, udp: true, payload: 2100}, knocked},
-			{"an old connection's data to a sleeping Service", frameSpec{from: b.client, to: b.asleep, flags: ack, payload: 100}, knocked},
+			{"a huge datagram to a sleeping Service", frameSpec{from: b.client, to: b.asleep, udp: true, payload: 2100}, signalled},
+			{"an old connection's data to a sleeping Service", frameSpec{from: b.client, to: b.asleep, flags: ack, payload: 100}, signalled},
 		} {
 			b.expect(t, c.what, c.frameSpec, c.want)
 		}
@@ -169,7 +169,7 @@ func TestOptionsTagsAndFragments(t *testing.T) {
 			b.expect(t, "a keep-alive with "+what, c, unseen)
 		}
 		c := frameSpec{from: b.client, to: b.asleep, udp: true, payload: 64, moreFragments: true}
-		b.expect(t, "a first fragment", c, knocked)
+		b.expect(t, "a first fragment", c, signalled)
 		c.fragmentAt = 9 // Its data looks like a header.
 		b.expect(t, "a middle fragment", c, unseen)
 		c.moreFragments = false
@@ -232,8 +232,8 @@ func TestIgnoredClients(t *testing.T) {
 
 		// The slot is used again, and has to start afresh.
 		must.Do(t, errors.Join(b.Unwatch(TCP(b.pod)), b.Watch(TCP(b.other), Frontend, nil)))
-		b.expect(t, "a SYN to a forgotten place", frameSpec{from: b.other, to: b.pod, flags: syn}, unseen)
-		b.expect(t, "a SYN to its slot's next place", frameSpec{from: b.client, to: b.other, flags: syn}, counted)
+		b.expect(t, "a SYN to a forgotten endpoint", frameSpec{from: b.other, to: b.pod, flags: syn}, unseen)
+		b.expect(t, "a SYN to its slot's next endpoint", frameSpec{from: b.client, to: b.other, flags: syn}, counted)
 	})
 }
 
@@ -253,39 +253,39 @@ func TestAFullRingIsCounted(t *testing.T) {
 	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: frameSpec{from: to, to: to, flags: syn}.frame(), Repeat: sent})
 	must.Do(t, err)
 	kept := uint64(0)
-	for d.knocks.SetDeadline(time.Now()); err == nil; kept++ {
-		_, err = d.NextKnock()
+	for d.wakeEvents.SetDeadline(time.Now()); err == nil; kept++ {
+		_, err = d.NextWakeEvent()
 	}
 	if lost := d.Lost(); lost == 0 || lost+kept-1 != sent {
 		t.Errorf("of %d SYNs, %d were kept and %d counted as lost", sent, kept-1, lost)
 	}
 }
 
-func TestWhatCannotBeHeldKnocksSeldom(t *testing.T) {
+func TestUnheldPacketsSendFewWakeEvents(t *testing.T) {
 	d, to := load(t), netip.MustParseAddrPort("192.0.2.3:80")
 	must.Do(t, d.Watch(TCP(to), Holding, nil))
 	began := Now()
 	_, err := d.Program(TCX).Run(&ebpf.RunOptions{Data: frameSpec{from: to, to: to, flags: ack, payload: 10}.frame(), Repeat: 10000})
 	must.Do(t, err)
-	most, knocks := 1+int((Now()-began)/time.Millisecond), -1
-	for d.knocks.SetDeadline(time.Now()); err == nil; knocks++ {
-		_, err = d.NextKnock()
+	most, events := 1+int((Now()-began)/time.Millisecond), -1
+	for d.wakeEvents.SetDeadline(time.Now()); err == nil; events++ {
+		_, err = d.NextWakeEvent()
 	}
-	if knocks < 1 || knocks > most {
-		t.Errorf("there were %d knocks, want 1 to %d", knocks, most)
+	if events < 1 || events > most {
+		t.Errorf("there were %d wake events, want 1 to %d", events, most)
 	}
 }
 
-func TestPlacesAreLimited(t *testing.T) {
+func TestEndpointsAreLimited(t *testing.T) {
 	d := load(t)
-	place := func(i int) Place {
+	endpoint := func(i int) Endpoint {
 		return TCP(netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), uint16(80+i>>16)))
 	}
-	for i := range maxPlaces {
-		must.Do(t, d.Watch(place(i), Frontend, nil))
+	for i := range maxEndpoints {
+		must.Do(t, d.Watch(endpoint(i), Frontend, nil))
 	}
-	if err := d.Watch(place(maxPlaces), Frontend, nil); err == nil {
-		t.Error("one place too many was taken")
+	if err := d.Watch(endpoint(maxEndpoints), Frontend, nil); err == nil {
+		t.Error("one endpoint too many was taken")
 	}
-	must.Do(t, errors.Join(d.Unwatch(place(7)), d.Watch(place(maxPlaces), Frontend, nil)))
+	must.Do(t, errors.Join(d.Unwatch(endpoint(7)), d.Watch(endpoint(maxEndpoints), Frontend, nil)))
 }

@@ -17,15 +17,15 @@ import (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	hooksMapActivity        = "activity"
+	hooksMapEndpoints       = "endpoints"
 	hooksMapIgnored         = "ignored"
-	hooksMapKnocks          = "knocks"
-	hooksMapPlaces          = "places"
 	hooksMapPorts           = "ports"
 	hooksMapProbers         = "probers"
 	hooksMapProbes          = "probes"
 	hooksMapProbing         = "probing"
 	hooksMapRequests        = "requests"
 	hooksMapState           = "state"
+	hooksMapWakeEvents      = "wake_events"
 	hooksProgWarrenConnect4 = "warren_connect4"
 	hooksProgWarrenConnect6 = "warren_connect6"
 	hooksProgWarrenOutput   = "warren_output"
@@ -94,16 +94,16 @@ type hooksProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type hooksMapSpecs struct {
-	Activity *ebpf.MapSpec `ebpf:"activity"`
-	Ignored  *ebpf.MapSpec `ebpf:"ignored"`
-	Knocks   *ebpf.MapSpec `ebpf:"knocks"`
-	Places   *ebpf.MapSpec `ebpf:"places"`
-	Ports    *ebpf.MapSpec `ebpf:"ports"`
-	Probers  *ebpf.MapSpec `ebpf:"probers"`
-	Probes   *ebpf.MapSpec `ebpf:"probes"`
-	Probing  *ebpf.MapSpec `ebpf:"probing"`
-	Requests *ebpf.MapSpec `ebpf:"requests"`
-	State    *ebpf.MapSpec `ebpf:"state"`
+	Activity   *ebpf.MapSpec `ebpf:"activity"`
+	Endpoints  *ebpf.MapSpec `ebpf:"endpoints"`
+	Ignored    *ebpf.MapSpec `ebpf:"ignored"`
+	Ports      *ebpf.MapSpec `ebpf:"ports"`
+	Probers    *ebpf.MapSpec `ebpf:"probers"`
+	Probes     *ebpf.MapSpec `ebpf:"probes"`
+	Probing    *ebpf.MapSpec `ebpf:"probing"`
+	Requests   *ebpf.MapSpec `ebpf:"requests"`
+	State      *ebpf.MapSpec `ebpf:"state"`
+	WakeEvents *ebpf.MapSpec `ebpf:"wake_events"`
 }
 
 // hooksVariableSpecs contains global variables before they are loaded into the kernel.
@@ -132,30 +132,30 @@ func (o *hooksObjects) Close() error {
 //
 // It can be passed to loadHooksObjects or ebpf.CollectionSpec.LoadAndAssign.
 type hooksMaps struct {
-	Activity *ebpf.Map `ebpf:"activity"`
-	Ignored  *ebpf.Map `ebpf:"ignored"`
-	Knocks   *ebpf.Map `ebpf:"knocks"`
-	Places   *ebpf.Map `ebpf:"places"`
-	Ports    *ebpf.Map `ebpf:"ports"`
-	Probers  *ebpf.Map `ebpf:"probers"`
-	Probes   *ebpf.Map `ebpf:"probes"`
-	Probing  *ebpf.Map `ebpf:"probing"`
-	Requests *ebpf.Map `ebpf:"requests"`
-	State    *ebpf.Map `ebpf:"state"`
+	Activity   *ebpf.Map `ebpf:"activity"`
+	Endpoints  *ebpf.Map `ebpf:"endpoints"`
+	Ignored    *ebpf.Map `ebpf:"ignored"`
+	Ports      *ebpf.Map `ebpf:"ports"`
+	Probers    *ebpf.Map `ebpf:"probers"`
+	Probes     *ebpf.Map `ebpf:"probes"`
+	Probing    *ebpf.Map `ebpf:"probing"`
+	Requests   *ebpf.Map `ebpf:"requests"`
+	State      *ebpf.Map `ebpf:"state"`
+	WakeEvents *ebpf.Map `ebpf:"wake_events"`
 }
 
 func (m *hooksMaps) Close() error {
 	return _HooksClose(
 		m.Activity,
+		m.Endpoints,
 		m.Ignored,
-		m.Knocks,
-		m.Places,
 		m.Ports,
 		m.Probers,
 		m.Probes,
 		m.Probing,
 		m.Requests,
 		m.State,
+		m.WakeEvents,
 	)
 }
 

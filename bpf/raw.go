@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SendDud sends an empty datagram with a wrong checksum. NAT translates it like any
+// SendBadChecksum sends an empty datagram with a wrong checksum. NAT translates it like any
 // other, and the receiving kernel discards it.
-func (d *Datapath) SendDud(from, to netip.AddrPort) error {
+func (d *Datapath) SendBadChecksum(from, to netip.AddrPort) error {
 	const udpSize, hops = 8, 64
 	// The kernel fills in an IPv4 header's length and checksum.
 	packet := []byte{0x45, 0, 0, 0, 0, 0, 0, 0, hops, unix.IPPROTO_UDP, 0, 0}

@@ -11,12 +11,12 @@ import (
 )
 
 // A Connection is a TCP connection as a hook has seen it.
-type Connection struct{ Server, Client Place }
+type Connection struct{ Server, Client Endpoint }
 
-// A Request is a connection whose last data went to a place, so that its client may be waiting.
+// A Request is a connection whose last data went to an endpoint, so that its client may be waiting.
 type Request struct {
 	Connection
-	// Role is the role of the server's place.
+	// Role is the role of the server's endpoint.
 	Role Role
 	// Sent is when that data was sent, on the clock of Now.
 	Sent time.Duration
@@ -28,10 +28,10 @@ type requestValue struct {
 }
 
 // CountRequests asks waiting whether each Request's client still waits. If so, it records a use of
-// the place now, and skips that place's other requests. If not, it forgets the request.
+// the endpoint now, and skips that endpoint's other requests. If not, it forgets the request.
 func (d *Datapath) CountRequests(waiting func(Request) bool) error {
 	const batch = 256
-	keys, values, used := make([]Connection, batch), make([]requestValue, batch), map[Place]bool{}
+	keys, values, used := make([]Connection, batch), make([]requestValue, batch), map[Endpoint]bool{}
 	for cursor := new(ebpf.MapBatchCursor); ; {
 		n, err := d.maps.Requests.BatchLookup(cursor, keys, values, nil)
 		for i, key := range keys[:n] {

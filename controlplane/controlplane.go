@@ -53,7 +53,7 @@ type Server struct {
 	// files is nil unless the user provides the HTTPS certificate.
 	files *httpscert.Files
 	// acme is nil unless hosts get certificates from an ACME CA.
-	acme    *acmecert.Keeper
+	acme    *acmecert.Renewer
 	xds     *xdsserver.Server
 	metrics *metrics
 	gate    gate
@@ -173,7 +173,7 @@ func (s *Server) serve(ctx context.Context) error {
 	if s.signIn, err = s.newSignIn(); err != nil {
 		return err
 	}
-	port, err := newPort(s.config.Name, s.authority, s.joinTLS, s.signIn.Before(console.Before(s.api)), &s.gate, s.logger)
+	port, err := newPort(s.config.Name, s.authority, s.joinTLS, s.signIn.Wrap(console.Wrap(s.api)), &s.gate, s.logger)
 	if err != nil {
 		return err
 	}

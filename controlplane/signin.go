@@ -13,9 +13,9 @@ import (
 func (s *Server) newSignIn() (*signin.Server, error) {
 	return signin.New(signin.Config{
 		Settings: s.config.SignIn, PublicURL: s.settings.PublicURL,
-		Authority: s.authority, Records: s.store.Records(), Settle: s.settle, Log: s.logger, Audit: s.config.Audit, Registerer: s.config.Registerer,
-		Serving: func(workload string, origin *url.URL) string {
-			return read(s.view, func(f *fleet.Fleet) string { return f.Serving(workload, origin) })
+		Authority: s.authority, Records: s.store.Records(), WaitForGateways: s.settle, Log: s.logger, Audit: s.config.Audit, Registerer: s.config.Registerer,
+		WorkloadUID: func(workload string, origin *url.URL) string {
+			return read(s.view, func(f *fleet.Fleet) string { return f.WorkloadUID(workload, origin) })
 		},
 	})
 }

@@ -32,7 +32,7 @@ type view struct {
 	logger    *slog.Logger
 	// These are set before the first changes come, and the last two are optional.
 	certificates, internals certificateSource
-	acme                    *acmecert.Keeper
+	acme                    *acmecert.Renewer
 	// loaded is closed, by markLoaded, once the view has every RDEAgent.
 	loaded     chan struct{}
 	markLoaded func()

@@ -49,7 +49,7 @@ type Controller struct {
 	order    tunnel.SleepOrder
 	reporter reporter
 	process  *supervise.Process // nil while no command runs
-	served   bool               // as in tunnel.Standing
+	served   bool               // as in tunnel.SleepProgress
 
 	// Only Run writes status, so it may read that without the lock.
 	mu      sync.Mutex
@@ -176,7 +176,7 @@ func (c *Controller) apply(order tunnel.SleepOrder) {
 	if c.canSleep() {
 		c.ports.SetStartTimeout(time.Duration(order.StartMillis) * time.Millisecond)
 	}
-	switch order.StepFor(tunnel.Standing{Epoch: c.status.epoch, Dormant: c.status.state == tunnel.Dormant, Served: c.served}) {
+	switch order.StepFor(tunnel.SleepProgress{Epoch: c.status.epoch, Dormant: c.status.state == tunnel.Dormant, Served: c.served}) {
 	case tunnel.StepAsk:
 		c.answerSleepRequest(order)
 	case tunnel.StepSleep:

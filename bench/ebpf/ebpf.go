@@ -20,17 +20,17 @@ func run(b *harness.Bench) {
 		return
 	}
 	defer datapath.Close()
-	var places []bpf.Place
+	var endpoints []bpf.Endpoint
 	for s := range harness.Service(b.Services) {
 		frontend, first, second := bpf.TCP(s.Frontend()), bpf.TCP(s.Pod(0)), bpf.TCP(s.Pod(1))
 		err := errors.Join(datapath.Watch(frontend, bpf.Frontend, nil), datapath.Watch(first, bpf.Backend, nil), datapath.Watch(second, bpf.Backend, nil))
 		if !b.Check("watching a Service", err) {
 			return
 		}
-		places = append(places, frontend, first, second)
+		endpoints = append(endpoints, frontend, first, second)
 	}
 	if b.Rows.Has("packet") {
-		measurePackets(b, datapath, places)
+		measurePackets(b, datapath, endpoints)
 	}
 	if b.Rows.Has("pod-to-pod") {
 		measureThroughput(b, datapath)

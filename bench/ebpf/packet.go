@@ -22,7 +22,7 @@ import (
 
 const (
 	packetRepeats = 500_000
-	// packetTurns is how many Services are tried in a round. Their places lie at different depths of the hash table.
+	// packetTurns is how many Services are tried in a round. Their endpoints lie at different depths of the hash table.
 	packetTurns = 9
 )
 
@@ -30,7 +30,7 @@ const (
 type packetKind struct {
 	label string
 	limit float64
-	// ends returns the packet's addresses, and the place that it must mark as used, if any.
+	// ends returns the packet's addresses, and the endpoint that it must mark as used, if any.
 	ends func(harness.Service) (from, to, marks netip.AddrPort)
 }
 
@@ -49,14 +49,14 @@ var (
 	}
 )
 
-func measurePackets(b *harness.Bench, datapath *bpf.Datapath, places []bpf.Place) {
+func measurePackets(b *harness.Bench, datapath *bpf.Datapath, endpoints []bpf.Endpoint) {
 	b.Paragraph("The kernel runs each program %d times on one IPv4 TCP packet with data (`BPF_PROG_TEST_RUN`), so caches are warm. "+
-		"The map has the ClusterIPs and pods of %d Services, %d places in all. A round is the median of %d Services, each in turn with an empty program.",
-		packetRepeats, b.Services, len(places), packetTurns)
+		"The map has the ClusterIPs and pods of %d Services, %d endpoints in all. A round is the median of %d Services, each in turn with an empty program.",
+		packetRepeats, b.Services, len(endpoints), packetTurns)
 	var table report.Table
 	b.Trial(func(t *harness.Trial) {
 		for _, hook := range []bpf.Hook{bpf.XDP, bpf.TCX} {
-			timer, out := packetTimer{t, datapath, places, hook, must.Get(emptyProgram(hook))(t)}, table.Column(string(hook))
+			timer, out := packetTimer{t, datapath, endpoints, hook, must.Get(emptyProgram(hook))(t)}, table.Column(string(hook))
 			t.CleanupErr(timer.empty.Close)
 			for _, kind := range packetKinds {
 				cost := report.Cost(kind.label+": more than an empty program", "ns")
@@ -85,20 +85,20 @@ func emptyProgram(hook bpf.Hook) (*ebpf.Program, error) {
 }
 
 type packetTimer struct {
-	t        *harness.Trial
-	datapath *bpf.Datapath
-	places   []bpf.Place
-	hook     bpf.Hook
-	empty    *ebpf.Program
+	t         *harness.Trial
+	datapath  *bpf.Datapath
+	endpoints []bpf.Endpoint
+	hook      bpf.Hook
+	empty     *ebpf.Program
 }
 
-// addedTime fails unless the packet passed, and marked the right place and no other.
+// addedTime fails unless the packet passed, and marked the right endpoint and no other.
 func (p packetTimer) addedTime(kind packetKind, s harness.Service) time.Duration {
 	from, to, marks := kind.ends(s)
 	frame := dataFrame(from, to)
-	before := make([]time.Duration, len(p.places))
-	for i, place := range p.places {
-		before[i] = p.datapath.LastUse(place)
+	before := make([]time.Duration, len(p.endpoints))
+	for i, endpoint := range p.endpoints {
+		before[i] = p.datapath.LastUse(endpoint)
 	}
 	// A mark within the same tick as the last would not show.
 	for last := slices.Max(before); bpf.Now() <= last; {
@@ -112,9 +112,9 @@ func (p packetTimer) addedTime(kind packetKind, s harness.Service) time.Duration
 	if verdict != pass {
 		p.t.Fatalf("%s, %s: the verdict is %d, want %d", p.hook, kind.label, int32(verdict), int32(pass))
 	}
-	for i, place := range p.places {
-		if got, want := p.datapath.LastUse(place) != before[i], place.AddrPort() == marks; got != want {
-			p.t.Fatalf("%s: a packet from %s to %s marked %s: %t, want %t", p.hook, from, to, place, got, want)
+	for i, endpoint := range p.endpoints {
+		if got, want := p.datapath.LastUse(endpoint) != before[i], endpoint.AddrPort() == marks; got != want {
+			p.t.Fatalf("%s: a packet from %s to %s marked %s: %t, want %t", p.hook, from, to, endpoint, got, want)
 		}
 	}
 	return took - base

@@ -60,15 +60,15 @@ func measureThroughput(b *harness.Bench, datapath *bpf.Datapath) {
 type podPair struct {
 	datapath         *bpf.Datapath
 	veths            []int
-	place            bpf.Place
+	endpoint         bpf.Endpoint
 	sender, receiver net.Conn
 }
 
 func connectPods(t *harness.Trial, datapath *bpf.Datapath) *podPair {
 	_, pods := t.NewLab(2)
 	server := netip.AddrPortFrom(netip.MustParseAddr(pods[1].IP), harness.PodPort)
-	p := &podPair{datapath: datapath, place: bpf.TCP(server)}
-	must.Do(t, datapath.Watch(p.place, bpf.Backend, nil))
+	p := &podPair{datapath: datapath, endpoint: bpf.TCP(server)}
+	must.Do(t, datapath.Watch(p.endpoint, bpf.Backend, nil))
 	for _, pod := range pods {
 		// A lab's hosts have segmentation offload off.
 		must.Do(t, netlab.RunIP(pod.Prefix, "link set eth0 gso_max_segs 65535"))
@@ -90,7 +90,7 @@ func (p *podPair) measure(t *harness.Trial, hook bpf.Hook) float64 {
 			defer must.Get(p.datapath.Attach(hook, index))(t).Close()
 		}
 	}
-	before, began := p.datapath.LastUse(p.place), time.Now()
+	before, began := p.datapath.LastUse(p.endpoint), time.Now()
 	must.Do(t, errors.Join(p.sender.SetDeadline(began.Add(load.StallTimeout)), p.receiver.SetDeadline(began.Add(load.StallTimeout))))
 	var sending errgroup.Group
 	sending.Go(func() error {
@@ -100,7 +100,7 @@ func (p *podPair) measure(t *harness.Trial, hook bpf.Hook) float64 {
 	size, err := load.ReceiveBlocks(p.receiver)
 	took := time.Since(began)
 	must.Do(t, errors.Join(err, sending.Wait()))
-	if got, want := p.datapath.LastUse(p.place) != before, hook != noHook; got != want {
+	if got, want := p.datapath.LastUse(p.endpoint) != before, hook != noHook; got != want {
 		t.Fatalf("%s: the stream was seen: %t, want %t", hook, got, want)
 	}
 	return 8 * float64(size) / took.Seconds() / 1e9

@@ -21,7 +21,7 @@ enum kind {
 };
 
 struct packet {
-	struct place from, to;
+	struct endpoint from, to;
 	// These are TCP's.
 	__be32 acknowledged;
 	bool fin, rst;

@@ -67,10 +67,10 @@ int warren_release(struct __sk_buff *ctx)
 	return bpf_clone_redirect(ctx, ctx->cb[0], BPF_F_INGRESS);
 }
 
-// address_socket notes that a socket is being pointed at a place. Its own address
+// address_socket notes that a socket is being pointed at an endpoint. Its own address
 // is not chosen yet, so its client is "::1" on the host and "::" in a pod, which a
-// place can ignore like any other.
-static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct place *to)
+// endpoint can ignore like any other.
+static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct endpoint *to)
 {
 	to->port = ctx->user_port;
 	to->protocol = ctx->type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
@@ -87,23 +87,23 @@ static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct plac
 	__u32 first = 0;
 	struct state *s = bpf_map_lookup_elem(&state, &first);
 	bool on_host = s && (!s->host || s->host == bpf_get_netns_cookie(ctx));
-	struct place client = {.address = {0, 0, 0, on_host ? bpf_htonl(1) : 0}};
+	struct endpoint client = {.address = {0, 0, 0, on_host ? bpf_htonl(1) : 0}};
 	s = note(HOOK_SOCKET, watch, to, &client, false);
 	if (s)
-		knock_empty(s, to);
+		send_empty_wake_event(s, to);
 	return ALLOW;
 }
 
 static __always_inline int address_socket4(struct bpf_sock_addr *ctx)
 {
-	struct place to;
+	struct endpoint to;
 	map_ipv4(to.address, ctx->user_ip4);
 	return address_socket(ctx, &to);
 }
 
 static __always_inline int address_socket6(struct bpf_sock_addr *ctx)
 {
-	struct place to = {.address = {ctx->user_ip6[0], ctx->user_ip6[1], ctx->user_ip6[2], ctx->user_ip6[3]}};
+	struct endpoint to = {.address = {ctx->user_ip6[0], ctx->user_ip6[1], ctx->user_ip6[2], ctx->user_ip6[3]}};
 	return address_socket(ctx, &to);
 }
 

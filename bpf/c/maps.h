@@ -16,13 +16,13 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#define MAX_PLACES 65536
+#define MAX_ENDPOINTS 65536
 #define MAX_REQUESTS 16384
 #define MAX_PROBERS 8
 #define COMMAND_SIZE 16
 
-// A place is an address, a port and a protocol. IPv4 addresses are mapped into IPv6.
-struct place {
+// An endpoint is an address, a port and a protocol. IPv4 addresses are mapped into IPv6.
+struct endpoint {
 	__be32 address[4];
 	__be16 port;
 	__u16 protocol;
@@ -38,13 +38,13 @@ struct watch {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_PLACES);
+	__uint(max_entries, MAX_ENDPOINTS);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, struct place);
+	__type(key, struct endpoint);
 	__type(value, struct watch);
-} places SEC(".maps");
+} endpoints SEC(".maps");
 
-// One bit for each port that some place has, so that most packets need no hashing.
+// One bit for each port that some endpoint has, so that most packets need no hashing.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 65536 / 64);
@@ -52,10 +52,10 @@ struct {
 	__type(value, __u64);
 } ports SEC(".maps");
 
-// For each slot, CLOCK_MONOTONIC_COARSE at its place's last use.
+// For each slot, CLOCK_MONOTONIC_COARSE at its endpoint's last use.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, MAX_PLACES);
+	__uint(max_entries, MAX_ENDPOINTS);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, __u64);
@@ -70,14 +70,14 @@ struct source {
 // The clients that do not count at a slot.
 struct {
 	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
-	__uint(max_entries, 4 * MAX_PLACES);
+	__uint(max_entries, 4 * MAX_ENDPOINTS);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, struct source);
 	__type(value, __u8);
 } ignored SEC(".maps");
 
 struct flow {
-	struct place server;
+	struct endpoint server;
 	__be16 client_port;
 	__u16 zero;
 };
@@ -107,7 +107,7 @@ struct {
 } probing SEC(".maps");
 
 struct connection {
-	struct place server, client;
+	struct endpoint server, client;
 };
 
 struct request {
@@ -117,7 +117,7 @@ struct request {
 	__u32 zero;
 };
 
-// The TCP connections whose last data went to a place. A reply is known by the client's
+// The TCP connections whose last data went to an endpoint. A reply is known by the client's
 // acknowledgement of it, because NAT gives the reply itself other addresses.
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -126,10 +126,10 @@ struct {
 	__type(value, struct request);
 } requests SEC(".maps");
 
-// A knock tells the daemon of a client at a holding place. The packet follows, if
+// A wake event tells the daemon of a client at a holding endpoint. The packet follows, if
 // it was held: a frame from an interface, or with none an IP packet of this host.
-struct knock {
-	struct place place;
+struct wake_event {
+	struct endpoint endpoint;
 	__u32 interface;
 	__u32 length;
 };
@@ -137,12 +137,12 @@ struct knock {
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 20);
-} knocks SEC(".maps");
+} wake_events SEC(".maps");
 
 struct state {
 	// Nothing is held after this time. A daemon that hangs stops moving it.
 	__u64 lease;
-	// How many knocks found the ring full.
+	// How many wake events found the ring full.
 	__u64 lost;
 	// The cookie of the host's network namespace, or zero if it is unknown.
 	__u64 host;

@@ -10,23 +10,23 @@
 
 #define TICK_NANOSECONDS 1000000
 
-static __always_inline struct watch *find(const struct place *place)
+static __always_inline struct watch *find(const struct endpoint *endpoint)
 {
-	__u32 port = bpf_ntohs(place->port), index = port / 64;
+	__u32 port = bpf_ntohs(endpoint->port), index = port / 64;
 	__u64 *bits = bpf_map_lookup_elem(&ports, &index);
 	if (!bits || !(*bits >> port % 64 & 1))
 		return NULL;
-	return bpf_map_lookup_elem(&places, place);
+	return bpf_map_lookup_elem(&endpoints, endpoint);
 }
 
-static __always_inline bool is_ignored(__u32 slot, const struct place *client)
+static __always_inline bool is_ignored(__u32 slot, const struct endpoint *client)
 {
 	struct source key = {.bits = 8 * (sizeof(key) - sizeof(key.bits)), .slot = slot};
 	__builtin_memcpy(key.address, client->address, sizeof(key.address));
 	return bpf_map_lookup_elem(&ignored, &key);
 }
 
-static __always_inline bool is_probe(const struct place *server, const struct place *client, __u64 now)
+static __always_inline bool is_probe(const struct endpoint *server, const struct endpoint *client, __u64 now)
 {
 	struct flow key = {.server = *server, .client_port = client->port};
 	__u64 *until = bpf_map_lookup_elem(&probes, &key);
@@ -39,15 +39,15 @@ static __always_inline __u64 clock_now(enum hook hook)
 	return hook == HOOK_NETFILTER ? bpf_ktime_get_ns() : bpf_ktime_get_coarse_ns();
 }
 
-// note records the use of a place, and returns the state if the daemon is to hear of it.
-static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct place *server, const struct place *client, bool holdable)
+// note records the use of an endpoint, and returns the state if the daemon is to hear of it.
+static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct endpoint *server, const struct endpoint *client, bool holdable)
 {
 	__u32 slot = watch->slot, first = 0;
 	__u64 now = clock_now(hook);
 	__u64 *last = bpf_map_lookup_elem(&activity, &slot);
 	bool holding = watch->role == ROLE_HOLDING;
-	// Within a tick, a busy place costs no further lookups, no write that other
-	// processors would have to hear of, and no knock but for a packet that is held.
+	// Within a tick, a busy endpoint costs no further lookups, no write that other
+	// processors would have to hear of, and no wake event but for a packet that is held.
 	if (!last || ((__s64)(now - *last) < TICK_NANOSECONDS && !(holding && holdable)))
 		return NULL;
 	if (is_ignored(slot, client))
@@ -80,23 +80,23 @@ static __always_inline bool copy_packet(enum hook hook, void *ctx, __u8 *to, __u
 	return true;
 }
 
-static __always_inline void send_knock(enum hook hook, void *ctx, struct state *s, struct knock knock, const __u32 room)
+static __always_inline void send_wake_event(enum hook hook, void *ctx, struct state *s, struct wake_event event, const __u32 room)
 {
-	struct knock *record = bpf_ringbuf_reserve(&knocks, sizeof(knock) + room, 0);
+	struct wake_event *record = bpf_ringbuf_reserve(&wake_events, sizeof(event) + room, 0);
 	if (!record) {
 		__sync_fetch_and_add(&s->lost, 1);
 		return;
 	}
-	if (room && !copy_packet(hook, ctx, (__u8 *)(record + 1), knock.length, room))
-		knock.length = 0;
-	*record = knock;
+	if (room && !copy_packet(hook, ctx, (__u8 *)(record + 1), event.length, room))
+		event.length = 0;
+	*record = event;
 	bpf_ringbuf_submit(record, 0);
 }
 
-// knock_empty asks for a wake on behalf of a client that cannot be held.
-static __always_inline void knock_empty(struct state *s, const struct place *place)
+// send_empty_wake_event asks for a wake on behalf of a client that cannot be held.
+static __always_inline void send_empty_wake_event(struct state *s, const struct endpoint *endpoint)
 {
-	send_knock(HOOK_SOCKET, NULL, s, (struct knock){.place = *place}, 0);
+	send_wake_event(HOOK_SOCKET, NULL, s, (struct wake_event){.endpoint = *endpoint}, 0);
 }
 
 // follow_request keeps a connection in requests from its client's data until the reply or its end.
@@ -111,7 +111,7 @@ static __always_inline void follow_request(enum hook hook, const struct watch *w
 		return;
 	}
 	struct request next = {.sent = clock_now(hook), .acknowledged = p->acknowledged};
-	// A SYN that could not be held acknowledges nothing, and no pod is behind a holding place.
+	// A SYN that could not be held acknowledges nothing, and no pod is behind a holding endpoint.
 	if (request)
 		*request = next;
 	else if (next.acknowledged && watch->role != ROLE_HOLDING && !is_ignored(watch->slot, &p->from) && !is_probe(&p->to, &p->from, next.sent))
@@ -141,14 +141,14 @@ static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, 
 	if (!s)
 		return false;
 
-	struct knock knock = {.place = p->to, .interface = interface, .length = length};
+	struct wake_event event = {.endpoint = p->to, .interface = interface, .length = length};
 	if (!holdable) {
-		knock_empty(s, &p->to);
+		send_empty_wake_event(s, &p->to);
 		return false;
 	}
 	if (length <= SMALL_PACKET)
-		send_knock(hook, ctx, s, knock, SMALL_PACKET);
+		send_wake_event(hook, ctx, s, event, SMALL_PACKET);
 	else
-		send_knock(hook, ctx, s, knock, LARGE_PACKET);
+		send_wake_event(hook, ctx, s, event, LARGE_PACKET);
 	return true;
 }

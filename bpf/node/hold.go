@@ -40,7 +40,7 @@ type holdState struct {
 	slept     bool
 	warmUntil time.Duration
 	// queues has the ports that have had clients, by ClusterIP and port.
-	queues map[bpf.Place]*portQueue
+	queues map[bpf.Endpoint]*portQueue
 }
 
 // A portQueue holds one port's packets until this node can reach a pod on that port.
@@ -52,21 +52,21 @@ type portQueue struct {
 }
 
 type heldPacket struct {
-	bpf.Knock
+	bpf.WakeEvent
 	client netip.AddrPort
 	since  time.Duration
 }
 
 func (h heldPacket) size() int { return cap(h.Packet) + heldOverhead }
 
-func (s *service) holds(clusterPort bpf.Place) bool {
+func (s *service) holds(clusterPort bpf.Endpoint) bool {
 	return s.hold != nil && (s.hold.queues[clusterPort] == nil || !s.hold.queues[clusterPort].open)
 }
 
 // startHolding makes the node hold a Service's clients, or go on holding them under a new revision.
 func (d *Daemon) startHolding(s *service, wokeOnTraffic bool) {
 	if s.hold == nil {
-		s.hold = &holdState{lastUseBefore: s.lastUse, queues: map[bpf.Place]*portQueue{}}
+		s.hold = &holdState{lastUseBefore: s.lastUse, queues: map[bpf.Endpoint]*portQueue{}}
 	} else if !wokeOnTraffic {
 		s.hold.lastUseBefore = s.lastUse
 	}
@@ -126,34 +126,34 @@ func (d *Daemon) requestWake(s *service, use time.Duration) {
 	}
 }
 
-// handleKnock handles a client that the kernel has seen at the address of a Service that is held.
-func (d *Daemon) handleKnock(knock bpf.Knock) {
-	for _, c := range d.places.claimants[knock.Place] {
+// handleWakeEvent handles a client that the kernel has seen at the address of a Service that is held.
+func (d *Daemon) handleWakeEvent(event bpf.WakeEvent) {
+	for _, c := range d.endpoints.claimants[event.Endpoint] {
 		if c.role == bpf.Holding {
 			d.requestWake(c.service, bpf.Now())
-			if len(knock.Packet) > 0 {
-				d.holdPacket(c.service, knock)
+			if len(event.Packet) > 0 {
+				d.holdPacket(c.service, event)
 			}
 			return
 		}
 	}
-	if len(knock.Packet) > 0 {
-		d.release(knock) // The port opened while the packet was in the ring buffer.
+	if len(event.Packet) > 0 {
+		d.release(event) // The port opened while the packet was in the ring buffer.
 	}
 }
 
-func (d *Daemon) holdPacket(s *service, knock bpf.Knock) {
-	i := slices.IndexFunc(s.Ports, func(port coordination.Port) bool { return slices.Contains(d.frontends(s, port), knock.Place) })
-	clusterPort := s.clusterPort(s.Ports[i], knock.Place)
+func (d *Daemon) holdPacket(s *service, event bpf.WakeEvent) {
+	i := slices.IndexFunc(s.Ports, func(port coordination.Port) bool { return slices.Contains(d.frontends(s, port), event.Endpoint) })
+	clusterPort := s.clusterPort(s.Ports[i], event.Endpoint)
 	q := s.hold.queues[clusterPort]
 	if q == nil {
 		q = new(portQueue)
 		s.hold.queues[clusterPort] = q
 	}
 
-	h := heldPacket{knock, knock.Client(), bpf.Now()}
-	if knock.Place.IsTCP() {
-		d.discard(q, "repeated", func(old heldPacket) bool { return old.client == h.client && old.Place == h.Place })
+	h := heldPacket{event, event.Client(), bpf.Now()}
+	if event.Endpoint.IsTCP() {
+		d.discard(q, "repeated", func(old heldPacket) bool { return old.client == h.client && old.Endpoint == h.Endpoint })
 	}
 	// There is always room for a first packet, without which the port would not be probed.
 	if len(q.held) == maxHeldPerPort || len(q.held) > 0 && d.heldBytes+h.size() > maxHeldBytes {
@@ -201,11 +201,11 @@ func (d *Daemon) checkDeadlines(s *service, now time.Duration) {
 
 type probeRequest struct {
 	service     *service
-	clusterPort bpf.Place
+	clusterPort bpf.Endpoint
 }
 
 // wantProbe defers a probe until the loop's current task has updated the kernel's maps.
-func (d *Daemon) wantProbe(s *service, clusterPort bpf.Place) {
+func (d *Daemon) wantProbe(s *service, clusterPort bpf.Endpoint) {
 	d.probeRequests = append(d.probeRequests, probeRequest{s, clusterPort})
 }
 
@@ -242,14 +242,14 @@ func (q *portQueue) stopProbe() {
 
 func (d *Daemon) openPort(s *service, q *portQueue) {
 	q.open = true
-	d.claimPlaces(s)
+	d.claimEndpoints(s)
 	d.releaseAll(q)
 }
 
 func (d *Daemon) stopHolding(s *service) {
 	queues := s.hold.queues
 	s.hold = nil
-	d.claimPlaces(s)
+	d.claimEndpoints(s)
 	for _, q := range queues {
 		d.releaseAll(q)
 	}
@@ -260,16 +260,16 @@ func (d *Daemon) releaseAll(q *portQueue) {
 	for _, h := range q.held {
 		d.heldBytes -= h.size()
 		d.health.holdSeconds.Observe((bpf.Now() - h.since).Seconds())
-		d.release(h.Knock)
+		d.release(h.WakeEvent)
 	}
 	q.held = nil
 }
 
-func (d *Daemon) release(knock bpf.Knock) {
+func (d *Daemon) release(event bpf.WakeEvent) {
 	outcome := "released"
-	if err := d.datapath.Release(knock); err != nil {
+	if err := d.datapath.Release(event); err != nil {
 		outcome = "failed"
-		d.config.Logger.Debug("cannot send a held packet on", "to", knock.Place, "error", err)
+		d.config.Logger.Debug("cannot send a held packet on", "to", event.Endpoint, "error", err)
 	}
 	d.health.packets.WithLabelValues(outcome).Inc()
 }

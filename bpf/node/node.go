@@ -64,10 +64,10 @@ type Daemon struct {
 	// work has tasks for the loop, which owns all the fields below.
 	work chan func()
 
-	member   *coordination.Member
-	prober   *prober
-	services map[netip.Addr]*service
-	places   *places
+	member    *coordination.Member
+	prober    *prober
+	services  map[netip.Addr]*service
+	endpoints *endpoints
 	// addresses are the node's own, on which it serves NodePorts.
 	addresses                    []netip.Addr
 	hookProblem, requestsProblem error
@@ -96,7 +96,7 @@ func New(config Config) (*Daemon, error) {
 		datapath.Close()
 		return nil, err
 	}
-	d.places = newPlaces(datapath, d.hooks.socketsSeenAsPackets())
+	d.endpoints = newEndpoints(datapath, d.hooks.socketsSeenAsPackets())
 	d.addresses, d.hookProblem = d.hooks.sync()
 	if d.prober, err = newProber(datapath); err != nil {
 		d.Close()
@@ -146,7 +146,7 @@ func (d *Daemon) Run(ctx context.Context, etcd *clientv3.Client) error {
 		})
 	})
 	failed := make(chan error, 1)
-	running.Go(func() { failed <- d.readKnocks(ctx) })
+	running.Go(func() { failed <- d.readWakeEvents(ctx) })
 	return d.loop(ctx, failed)
 }
 
@@ -160,16 +160,16 @@ func (d *Daemon) post(ctx context.Context, f func()) bool {
 	}
 }
 
-func (d *Daemon) readKnocks(ctx context.Context) error {
-	defer context.AfterFunc(ctx, d.datapath.StopKnocks)()
+func (d *Daemon) readWakeEvents(ctx context.Context) error {
+	defer context.AfterFunc(ctx, d.datapath.StopWakeEvents)()
 	for {
-		knock, err := d.datapath.NextKnock()
+		event, err := d.datapath.NextWakeEvent()
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("reading held packets: %w", err)
 		}
-		d.post(ctx, func() { d.handleKnock(knock) })
+		d.post(ctx, func() { d.handleWakeEvent(event) })
 	}
 }
 
@@ -206,7 +206,7 @@ func (d *Daemon) upkeep() {
 			d.remove(ip)
 		}
 	}
-	d.places.retry()
+	d.endpoints.retry()
 	d.reportProblem()
 	d.health.services.Set(float64(len(d.services)))
 	d.health.heldBytes.Set(float64(d.heldBytes))
@@ -216,7 +216,7 @@ func (d *Daemon) upkeep() {
 // reportProblem keeps the leader from trusting a node that misses traffic.
 func (d *Daemon) reportProblem() {
 	problem := ""
-	if err := cmp.Or(d.hookProblem, d.places.problem, d.requestsProblem); err != nil {
+	if err := cmp.Or(d.hookProblem, d.endpoints.problem, d.requestsProblem); err != nil {
 		problem = err.Error()
 	}
 	d.health.setProblem(problem)

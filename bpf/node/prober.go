@@ -57,7 +57,7 @@ func newProber(datapath *bpf.Datapath) (*prober, error) {
 
 // start probes a ClusterIP's port until ctx ends or a probe succeeds, and then calls reached. Probes
 // overlap, because one that is sent too early may never be answered.
-func (p *prober) start(ctx context.Context, clusterPort bpf.Place, entry *coordination.Service, reached func()) {
+func (p *prober) start(ctx context.Context, clusterPort bpf.Endpoint, entry *coordination.Service, reached func()) {
 	p.running.Go(func() {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
@@ -83,7 +83,7 @@ func (p *prober) start(ctx context.Context, clusterPort bpf.Place, entry *coordi
 	})
 }
 
-func (p *prober) tryTCP(ctx context.Context, clusterPort bpf.Place, entry *coordination.Service) bool {
+func (p *prober) tryTCP(ctx context.Context, clusterPort bpf.Endpoint, entry *coordination.Service) bool {
 	from, err := sourceFor(clusterPort)
 	if err != nil {
 		return false
@@ -115,12 +115,12 @@ func (p *prober) tryTCP(ctx context.Context, clusterPort bpf.Place, entry *coord
 
 // tryUDP checks only that NAT leads to a new pod. It could not tell whether the pod listens without
 // sending it a datagram.
-func (p *prober) tryUDP(clusterPort bpf.Place, entry *coordination.Service, elapsed time.Duration) bool {
+func (p *prober) tryUDP(clusterPort bpf.Endpoint, entry *coordination.Service, elapsed time.Duration) bool {
 	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(clusterPort.AddrPort()))
 	if err == nil {
 		defer socket.Close()
 		from := socket.LocalAddr().(*net.UDPAddr).AddrPort()
-		err = p.datapath.SendDud(from, clusterPort.AddrPort())
+		err = p.datapath.SendBadChecksum(from, clusterPort.AddrPort())
 		if backend, translated := p.translation(from, clusterPort); translated {
 			return entry.Phase != sleep.Awake || isBackend(entry, backend)
 		}
@@ -130,20 +130,20 @@ func (p *prober) tryUDP(clusterPort bpf.Place, entry *coordination.Service, elap
 }
 
 // translation returns where NAT has sent one of this host's flows.
-func (p *prober) translation(from netip.AddrPort, clusterPort bpf.Place) (netip.AddrPort, bool) {
+func (p *prober) translation(from netip.AddrPort, clusterPort bpf.Endpoint) (netip.AddrPort, bool) {
 	flow, err := p.flow(from, clusterPort)
 	backend := netip.AddrPortFrom(flow.TupleReply.IP.SourceAddress, flow.TupleReply.Proto.SourcePort)
 	return backend, err == nil && backend != clusterPort.AddrPort()
 }
 
-// flow returns what conntrack knows of a client's connection to a place.
-func (p *prober) flow(from netip.AddrPort, place bpf.Place) (conntrack.Flow, error) {
-	to := place.AddrPort()
+// flow returns what conntrack knows of a client's connection to an endpoint.
+func (p *prober) flow(from netip.AddrPort, endpoint bpf.Endpoint) (conntrack.Flow, error) {
+	to := endpoint.AddrPort()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.conntrackConn.Get(conntrack.Flow{TupleOrig: conntrack.Tuple{
 		IP:    conntrack.IPTuple{SourceAddress: from.Addr(), DestinationAddress: to.Addr()},
-		Proto: conntrack.ProtoTuple{Protocol: uint8(place.Protocol), SourcePort: from.Port(), DestinationPort: to.Port()},
+		Proto: conntrack.ProtoTuple{Protocol: uint8(endpoint.Protocol), SourcePort: from.Port(), DestinationPort: to.Port()},
 	}})
 }
 
@@ -153,8 +153,8 @@ func isBackend(entry *coordination.Service, at netip.AddrPort) bool {
 	})
 }
 
-// sourceFor returns the address from which this host reaches a place.
-func sourceFor(clusterPort bpf.Place) (netip.AddrPort, error) {
+// sourceFor returns the address from which this host reaches an endpoint.
+func sourceFor(clusterPort bpf.Endpoint) (netip.AddrPort, error) {
 	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(clusterPort.AddrPort()))
 	if err != nil {
 		return netip.AddrPort{}, err

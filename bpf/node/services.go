@@ -29,8 +29,8 @@ const (
 // bpf.Now.
 type service struct {
 	*coordination.Service
-	// places are those on which the Service has a claim.
-	places []bpf.Place
+	// endpoints are those on which the Service has a claim.
+	endpoints []bpf.Endpoint
 
 	// lastUse is the latest traffic that has been read from the kernel, and reported
 	// the latest that has been passed on.
@@ -110,7 +110,7 @@ func (d *Daemon) update(change coordination.Change, listed bool) {
 		// A listing may have skipped a whole sleep.
 		d.finishHolding(s, listed)
 	}
-	d.claimPlaces(s)
+	d.claimEndpoints(s)
 }
 
 func (d *Daemon) remove(ip netip.Addr) {
@@ -120,7 +120,7 @@ func (d *Daemon) remove(ip netip.Addr) {
 	}
 	// Its pods may be on their way. If so, the clients' next attempts will find them.
 	d.dropHeld(s)
-	d.places.claim(s, nil)
+	d.endpoints.claim(s, nil)
 	delete(d.services, ip)
 }
 
@@ -132,44 +132,44 @@ func (d *Daemon) setAddresses(addresses []netip.Addr, problem error) {
 		d.addresses = addresses
 		for _, s := range d.services {
 			d.readLastUse(s)
-			d.claimPlaces(s)
+			d.claimEndpoints(s)
 		}
 	}
 }
 
-// claimPlaces writes a Service's addresses and their roles to the kernel's maps.
-func (d *Daemon) claimPlaces(s *service) {
+// claimEndpoints writes a Service's addresses and their roles to the kernel's maps.
+func (d *Daemon) claimEndpoints(s *service) {
 	var claims []claim
 	for _, port := range s.Ports {
-		for _, place := range d.frontends(s, port) {
+		for _, endpoint := range d.frontends(s, port) {
 			role := bpf.Frontend
-			if s.holds(s.clusterPort(port, place)) {
+			if s.holds(s.clusterPort(port, endpoint)) {
 				role = bpf.Holding
 			}
-			claims = append(claims, claim{place, role})
+			claims = append(claims, claim{endpoint, role})
 		}
 	}
 	for _, backends := range s.Backends {
 		for _, ip := range backends.IPs {
-			claims = append(claims, claim{placeOf(ip, backends.Port, backends.UDP), bpf.Backend})
+			claims = append(claims, claim{endpointOf(ip, backends.Port, backends.UDP), bpf.Backend})
 		}
 	}
-	d.places.claim(s, claims)
+	d.endpoints.claim(s, claims)
 }
 
-// frontends returns the places where clients address one port of a Service.
-func (d *Daemon) frontends(s *service, port coordination.Port) (places []bpf.Place) {
+// frontends returns the endpoints where clients address one port of a Service.
+func (d *Daemon) frontends(s *service, port coordination.Port) (endpoints []bpf.Endpoint) {
 	add := func(ips []netip.Addr, number uint16) {
 		for _, ip := range ips {
 			if number != 0 && ip.IsValid() && s.clusterIP(ip).IsValid() {
-				places = append(places, placeOf(ip, number, port.UDP))
+				endpoints = append(endpoints, endpointOf(ip, number, port.UDP))
 			}
 		}
 	}
 	add([]netip.Addr{s.IP, s.SecondIP}, port.Port)
 	add(s.ExternalIPs, port.Port)
 	add(d.addresses, port.NodePort)
-	return places
+	return endpoints
 }
 
 // clusterIP returns the Service's ClusterIP in the family of another address, if it has one.
@@ -181,11 +181,11 @@ func (s *service) clusterIP(like netip.Addr) netip.Addr {
 }
 
 // clusterPort returns the ClusterIP and port that a NodePort or an external address stands for.
-func (s *service) clusterPort(port coordination.Port, frontend bpf.Place) bpf.Place {
-	return placeOf(s.clusterIP(frontend.AddrPort().Addr()), port.Port, port.UDP)
+func (s *service) clusterPort(port coordination.Port, frontend bpf.Endpoint) bpf.Endpoint {
+	return endpointOf(s.clusterIP(frontend.AddrPort().Addr()), port.Port, port.UDP)
 }
 
-func placeOf(ip netip.Addr, port uint16, udp bool) bpf.Place {
+func endpointOf(ip netip.Addr, port uint16, udp bool) bpf.Endpoint {
 	if udp {
 		return bpf.UDP(netip.AddrPortFrom(ip, port))
 	}
@@ -194,8 +194,8 @@ func placeOf(ip netip.Addr, port uint16, udp bool) bpf.Place {
 
 // readLastUse reads a Service's activity from the kernel.
 func (d *Daemon) readLastUse(s *service) {
-	for _, place := range s.places {
-		s.lastUse = max(s.lastUse, d.datapath.LastUse(place))
+	for _, endpoint := range s.endpoints {
+		s.lastUse = max(s.lastUse, d.datapath.LastUse(endpoint))
 	}
 }
 

@@ -22,8 +22,8 @@ var assets embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Before serves the console, and passes every other request to next.
-func Before(next http.Handler) http.Handler {
+// Wrap serves the console, and passes every other request to next.
+func Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
 		switch name, isAsset := strings.CutPrefix(r.URL.Path, prefix); {

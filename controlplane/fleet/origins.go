@@ -10,10 +10,10 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// Serving returns the UID of the workload with an identity if a URL leads to one of its private HTTP
+// WorkloadUID returns the UID of the workload with an identity if a URL leads to one of its private HTTP
 // services, and otherwise "". A sign-in may send a token to no other URL: a public service would see
 // the token, and on any other port the same host is someone's TCP service.
-func (f *Fleet) Serving(identity string, u *url.URL) string {
+func (f *Fleet) WorkloadUID(identity string, u *url.URL) string {
 	s, w := f.settings, f.identities.oldest(identity)
 	own := map[string]uint16{"http": s.HTTPPort, "https": s.HTTPSPort}[u.Scheme]
 	public := u.Scheme == s.PublicURL.Scheme && portOf(u) == portOf(s.PublicURL)

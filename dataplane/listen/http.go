@@ -85,14 +85,14 @@ func (s *Server) startHTTPServer(spec *proxyconfig.Listener, addr net.Addr, from
 		// net/http logs only clients' mistakes, such as failed handshakes.
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, socketKey{}, socket.Beneath(conn))
+			return context.WithValue(ctx, socketKey{}, socket.Unwrap(conn))
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateActive:
-				s.Sockets.markUsed(socket.Beneath(conn))
+				s.Sockets.markUsed(socket.Unwrap(conn))
 			case http.StateHijacked, http.StateIdle:
-				s.Sockets.SetBusy(socket.Beneath(conn), state == http.StateHijacked)
+				s.Sockets.SetBusy(socket.Unwrap(conn), state == http.StateHijacked)
 			default:
 			}
 		},
@@ -138,7 +138,7 @@ func (h *httpServer) awaitHandshakeSlot(hello *tls.ClientHelloInfo) error {
 	select {
 	case h.handshakes <- struct{}{}:
 		release := sync.OnceFunc(func() { <-h.handshakes })
-		socket.Beneath(hello.Conn).BeforeNextWrite(release)
+		socket.Unwrap(hello.Conn).BeforeNextWrite(release)
 		context.AfterFunc(hello.Context(), release) // A handshake can fail without writing.
 		return nil
 	case <-time.After(HeaderTimeout / 2):

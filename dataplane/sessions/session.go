@@ -86,7 +86,7 @@ func (w *Workload) addSession(s *session) {
 func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip.Addr) {
 	a := w.agents
 	s := &session{workload: w, id: rand.Text(), tokenHash: tokenHash, address: address, tunnel: t}
-	t.CountOn(&a.Metrics.Tunnels)
+	t.SetMeter(&a.Metrics.Tunnels)
 	defer t.Close()
 	w.update(func() { w.addSession(s) })
 	defer w.update(func() {
@@ -95,7 +95,7 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 		w.sessions = slices.DeleteFunc(w.sessions, func(other *session) bool { return other == s })
 	})
 
-	control, state, err := tunnel.AwaitGreeting(t)
+	control, state, err := tunnel.AcceptControl(t)
 	if err != nil {
 		a.Log.Debug("an agent did not greet", "workload", w.id, "address", address, "reason", err)
 		return

@@ -129,7 +129,7 @@ func (s *session) settle(sleep *gatewaypb.Sleep) {
 	streams := func() int {
 		s.workload.mu.Lock()
 		defer s.workload.mu.Unlock()
-		return s.opening + s.tunnel.Opened()
+		return s.opening + s.tunnel.NumOpened()
 	}
 	for deadline := time.Now().Add(settleTimeout); streams() > 0 && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)

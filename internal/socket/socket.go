@@ -222,9 +222,9 @@ func (c *Conn) Failed() (failed, afterEOF bool) {
 // Socket returns c. For a type that embeds a Conn, it returns the embedded one.
 func (c *Conn) Socket() *Conn { return c }
 
-// Beneath returns the Conn that conn is, or that carries conn's TLS records.
+// Unwrap returns the Conn that conn is, or that carries conn's TLS records.
 // It returns nil if there is none.
-func Beneath(conn net.Conn) *Conn {
+func Unwrap(conn net.Conn) *Conn {
 	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok {
 		conn = layered.NetConn()
 	}

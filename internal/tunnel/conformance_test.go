@@ -303,7 +303,7 @@ func TestControlCarriesTheLatestState(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		greeted := make(chan *GatewayControl)
 		go func() {
-			control, hello, err := AwaitGreeting(p.gateway)
+			control, hello, err := AcceptControl(p.gateway)
 			if err != nil || hello.ID != "agent-1" {
 				t.Errorf("greeting: %+v, %v", hello, err)
 			}
@@ -401,7 +401,7 @@ func TestControlEndsWithItsSession(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		stream := must.Value(p.agent.Open(t.Context(), controlName))
 		must.Value(stream.Write(bytes.Repeat([]byte("{}\n"), 1000)))
-		control, _, err := AwaitGreeting(p.gateway)
+		control, _, err := AcceptControl(p.gateway)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -52,16 +52,16 @@ const (
 	NoSuchService = "unknown_service"
 )
 
-// A Caller is the gateway's end of a user's connection. One goroutine uses it, but any may call
+// A UserConn is the gateway's end of a user's connection. One goroutine uses it, but any may call
 // Close.
-type Caller struct {
+type UserConn struct {
 	session *Session
 	notices *Stream
 }
 
-// AcceptCaller takes over an admitted user's connection. If it fails, the request
+// AcceptUser takes over an admitted user's connection. If it fails, the request
 // has been answered.
-func AcceptCaller(w http.ResponseWriter, r *http.Request) (*Caller, error) {
+func AcceptUser(w http.ResponseWriter, r *http.Request) (*UserConn, error) {
 	session, err := acceptWebSocket(kindConnect, w, r)
 	if err != nil {
 		return nil, err
@@ -71,19 +71,19 @@ func AcceptCaller(w http.ResponseWriter, r *http.Request) (*Caller, error) {
 		session.Close()
 		return nil, err
 	}
-	return &Caller{session, notices}, nil
+	return &UserConn{session, notices}, nil
 }
 
-// Gone is closed when the user has hung up or fallen silent.
-func (c *Caller) Gone() <-chan struct{} { return c.session.Done() }
+// Done is closed when the user has hung up or fallen silent.
+func (c *UserConn) Done() <-chan struct{} { return c.session.Done() }
 
 // Close hangs up at once.
-func (c *Caller) Close() { c.session.Close() }
+func (c *UserConn) Close() { c.session.Close() }
 
 // Progress tells the user what the wait is for.
-func (c *Caller) Progress(text string) { c.notify(notice{Progress: text}) }
+func (c *UserConn) Progress(text string) { c.notify(notice{Progress: text}) }
 
-func (c *Caller) notify(n notice) {
+func (c *UserConn) notify(n notice) {
 	// A user who reads no notices must not be able to keep the connection.
 	defer time.AfterFunc(deadTimeout, c.Close).Stop()
 	if err := writeMessage(c.notices, n); err != nil {
@@ -91,9 +91,9 @@ func (c *Caller) notify(n notice) {
 	}
 }
 
-// Carry joins the user to a service until both are done or ctx ends, and closes service. It
+// Splice joins the user to a service until both are done or ctx ends, and closes service. It
 // returns the bytes sent to the service and received from it.
-func (c *Caller) Carry(ctx context.Context, service *Stream) (in, out int64, err error) {
+func (c *UserConn) Splice(ctx context.Context, service *Stream) (in, out int64, err error) {
 	data, err := c.session.Open(ctx, dataName)
 	if err != nil {
 		service.Abort(Aborted)
@@ -108,16 +108,16 @@ func (c *Caller) Carry(ctx context.Context, service *Stream) (in, out int64, err
 	return service.SpliceStream(data)
 }
 
-// End tells the user of the failure, if there is one, and returns when they have
+// Finish tells the user of the failure, if there is one, and returns when they have
 // hung up.
-func (c *Caller) End(failure *Failure) {
+func (c *UserConn) Finish(failure *Failure) {
 	defer c.Close()
 	defer time.AfterFunc(lingerTimeout, c.Close).Stop()
 	if failure != nil {
 		c.notify(notice{Error: failure.Reason, Message: failure.Message})
 	}
 	if c.notices.CloseWrite() == nil {
-		<-c.Gone()
+		<-c.Done()
 	}
 }
 

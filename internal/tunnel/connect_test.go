@@ -14,15 +14,15 @@ import (
 )
 
 // connectUser returns both ends of a user's connection to service.
-func connectUser(t *testing.T, service *Stream) (*Connection, *Caller) {
-	callers, done := make(chan *Caller, 1), make(chan struct{})
+func connectUser(t *testing.T, service *Stream) (*Connection, *UserConn) {
+	userConns, done := make(chan *UserConn, 1), make(chan struct{})
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(done)
-		caller := must.Value(AcceptCaller(w, r))
-		callers <- caller
-		caller.Progress("waking\x1b[2J")
-		_, _, _ = caller.Carry(t.Context(), service)
-		caller.End(nil)
+		userConn := must.Value(AcceptUser(w, r))
+		userConns <- userConn
+		userConn.Progress("waking\x1b[2J")
+		_, _, _ = userConn.Splice(t.Context(), service)
+		userConn.Finish(nil)
 	}))
 	server.Listener = wrappingListener{server.Listener}
 	server.Start()
@@ -37,7 +37,7 @@ func connectUser(t *testing.T, service *Stream) (*Connection, *Caller) {
 	if progress != "waking[2J" {
 		t.Errorf("the progress is %q", progress)
 	}
-	return conn, <-callers
+	return conn, <-userConns
 }
 
 func TestASlowUserGetsTheEndAfterTheGatewayHasHungUp(t *testing.T) {
@@ -45,11 +45,11 @@ func TestASlowUserGetsTheEndAfterTheGatewayHasHungUp(t *testing.T) {
 	defer p.gateway.Close()
 	defer p.agent.Close()
 	opened, service := p.stream()
-	conn, caller := connectUser(t, opened)
+	conn, userConn := connectUser(t, opened)
 	want := bytes.Repeat([]byte("x"), initialWindow/2)
 	must.Value(service.Write(want))
 	must.Value(0, errors.Join(service.Close(), conn.Data.CloseWrite(), conn.Wait()))
-	caller.Close()
+	userConn.Close()
 	<-conn.session.Done()
 	if got, err := io.ReadAll(conn.Data); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("read %d of %d bytes: %v", len(got), len(want), err)
@@ -61,13 +61,13 @@ func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
 	defer p.gateway.Close()
 	defer p.agent.Close()
 	opened, _ := p.stream()
-	conn, caller := connectUser(t, opened)
+	conn, userConn := connectUser(t, opened)
 	// Nobody accepts this stream, so nothing is credited.
 	stream := must.Value(conn.session.Open(t.Context(), "extra"))
 	frame := newHeader(typeData, 0, stream.id, connectPool+minWindow+1)
 	conn.session.transport.(*yamuxTransport).out.signal(frame)
-	<-caller.Gone()
-	if !errors.Is(caller.session.Err(), errProtocol) {
-		t.Errorf("the session ended with %v", caller.session.Err())
+	<-userConn.Done()
+	if !errors.Is(userConn.session.Err(), errProtocol) {
+		t.Errorf("the session ended with %v", userConn.session.Err())
 	}
 }

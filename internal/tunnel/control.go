@@ -130,8 +130,8 @@ func OpenControl(ctx context.Context, s *Session, hello AgentState) (*AgentContr
 	return c, state, err
 }
 
-// AwaitGreeting accepts the control stream and reads the agent's first message.
-func AwaitGreeting(s *Session) (*GatewayControl, AgentState, error) {
+// AcceptControl accepts the control stream and reads the agent's first message.
+func AcceptControl(s *Session) (*GatewayControl, AgentState, error) {
 	defer time.AfterFunc(HandshakeTimeout, func() { s.fail(errSilent) }).Stop()
 	stream, err := s.acceptNamed(controlName)
 	if err != nil {

@@ -111,7 +111,7 @@ func quicPair(t *testing.T) pair {
 func meshPair(*testing.T) pair {
 	server, client := certificates()
 	a, b := tcpPair()
-	return pair{OverTLS(tls.Client(socket.Wrap(a), client), Opener), OverTLS(tls.Server(socket.Wrap(b), server), Acceptor)}
+	return pair{NewMeshSession(tls.Client(socket.Wrap(a), client), Opener), NewMeshSession(tls.Server(socket.Wrap(b), server), Acceptor)}
 }
 
 func tcpPair() (a, b *net.TCPConn) {

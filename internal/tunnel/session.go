@@ -69,8 +69,8 @@ type Meter struct {
 	Sent, Received atomic.Int64
 }
 
-// CountOn makes the session count its bytes on m. It must be called before Open and Accept.
-func (s *Session) CountOn(m *Meter) { s.meter = m }
+// SetMeter makes the session count its bytes on m. It must be called before Open and Accept.
+func (s *Session) SetMeter(m *Meter) { s.meter = m }
 
 // RemoteAddr returns the address of the other end.
 func (s *Session) RemoteAddr() net.Addr { return s.remote }
@@ -172,8 +172,8 @@ func (s *Session) CloseWhenIdle() {
 	s.closeIfIdleLocked()
 }
 
-// Opened returns how many of the streams that this end opened have not ended.
-func (s *Session) Opened() int {
+// NumOpened returns how many of the streams that this end opened have not ended.
+func (s *Session) NumOpened() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.opened

@@ -45,8 +45,8 @@ const (
 	StepWake SleepStep = "wake"
 )
 
-// A Standing is where an agent is in the cycle of sleep.
-type Standing struct {
+// A SleepProgress is where an agent is in the cycle of sleep.
+type SleepProgress struct {
 	// Epoch is that of the last order that it acted on.
 	Epoch   uint64
 	Dormant bool
@@ -57,7 +57,7 @@ type Standing struct {
 // StepFor returns the step that an agent is to take, or "". An order may be a repetition, or come
 // from a gateway that is behind the one before. Epochs also start again if etcd loses its data, so
 // an agent that is awake follows a StepWake of an earlier epoch.
-func (o SleepOrder) StepFor(agent Standing) SleepStep {
+func (o SleepOrder) StepFor(agent SleepProgress) SleepStep {
 	newEpoch := o.Epoch != agent.Epoch
 	switch {
 	case o.Epoch < agent.Epoch && (agent.Dormant || o.Step != StepWake):

@@ -52,7 +52,7 @@ func TestWatchSeesDataAndTheEnd(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		for _, act := range []func(*Stream){func(s *Stream) { must.Value(s.Write([]byte("x"))) }, func(s *Stream) { s.Close() }} {
 			opened, accepted := p.stream()
-			readable := opened.Watch()
+			readable := opened.WatchReadable()
 			must.Value(opened.Write([]byte("x")))
 			must.Value(accepted.Read(make([]byte, 1)))
 			if readable() {

@@ -100,15 +100,15 @@ func (s *Stream) BytesTransferred() int64 { return s.transferred.Load() }
 
 // EndedCleanly reports whether the other end is known to have finished its data.
 func (s *Stream) EndedCleanly() bool {
-	return s.readEOF.Load() || errors.Is(s.Lost(), finished)
+	return s.readEOF.Load() || errors.Is(s.PeerErr(), finished)
 }
 
-// Watch is for a stream that is kept idle. Until the next Read, readable reports whether data or
+// WatchReadable is for a stream that is kept idle. Until the next Read, readable reports whether data or
 // the stream's end has arrived.
-func (s *Stream) Watch() (readable func() bool) { return s.inner.watchReadable() }
+func (s *Stream) WatchReadable() (readable func() bool) { return s.inner.watchReadable() }
 
-// Lost returns why the other end accepts no more data, or nil.
-func (s *Stream) Lost() error {
+// PeerErr returns why the other end accepts no more data, or nil.
+func (s *Stream) PeerErr() error {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
 	return s.peerErr

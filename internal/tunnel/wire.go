@@ -44,7 +44,7 @@ type framing struct {
 }
 
 func newWire(conn net.Conn, f *framing) *wire {
-	w := &wire{conn: conn, socket: socket.Beneath(conn), framing: f}
+	w := &wire{conn: conn, socket: socket.Unwrap(conn), framing: f}
 	if w.socket == nil {
 		w.socket = socket.Wrap(conn)
 		w.conn = w.socket

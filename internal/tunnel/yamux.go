@@ -43,13 +43,13 @@ type yamuxTransport struct {
 	flusher sync.WaitGroup
 }
 
-// OverTLS starts a session on a connection between two gateways. The Opener is
+// NewMeshSession starts a session on a connection between two gateways. The Opener is
 // the one that dialled. A socket.Conn must lie beneath conn.
 //
 // Streams whose names start with the same word share a budget, so that one
 // workload's stalled readers slow no other. The two ends trust each other to
 // keep to that.
-func OverTLS(conn net.Conn, role Role) *Session {
+func NewMeshSession(conn net.Conn, role Role) *Session {
 	return newYamux(kindMesh, newWire(conn, nil), role, role == Opener)
 }
 

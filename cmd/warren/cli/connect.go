@@ -80,7 +80,7 @@ func relay(conn *tunnel.Connection, in io.Reader, out io.Writer) error {
 	go func() {
 		if _, err := io.Copy(conn.Data, in); err == nil {
 			_ = conn.Data.CloseWrite() // conn.Wait reports how the connection ended.
-		} else if conn.Data.Lost() == nil {
+		} else if conn.Data.PeerErr() == nil {
 			inputErr <- err
 			conn.Data.Abort(tunnel.Aborted)
 		}
@@ -88,7 +88,7 @@ func relay(conn *tunnel.Connection, in io.Reader, out io.Writer) error {
 
 	_, err := io.Copy(out, conn.Data)
 	switch {
-	case err != nil && conn.Data.Lost() == nil:
+	case err != nil && conn.Data.PeerErr() == nil:
 		// The fault is on this side.
 		select {
 		case err = <-inputErr:

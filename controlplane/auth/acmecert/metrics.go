@@ -6,7 +6,7 @@ import (
 	"github.com/warren-rde/warren/internal/metric"
 )
 
-// Metrics count hosts by state. They are separate from Keeper so that a replica without ACME has
+// Metrics count hosts by state. They are separate from Renewer so that a replica without ACME has
 // the same series.
 type Metrics struct{ waiting, certified, failing prometheus.Gauge }
 

@@ -140,7 +140,7 @@ func (s *Server) signOut(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		s.Audit.Info("signed out", "id", claims.ID, "by", claims.User, "client", clientAddress(r))
-		s.Settle(r.Context(), revision)
+		s.WaitForGateways(r.Context(), revision)
 	}
 	sessionCookie.Set(w, "", time.Time{})
 	page{Title: "You are signed out", Text: "This browser's logins to your workspaces have ended too.", SignIn: true}.write(w)

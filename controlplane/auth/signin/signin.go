@@ -48,13 +48,13 @@ type Config struct {
 	PublicURL *url.URL
 	Authority *identity.Authority
 	Records   store.Records
-	// Serving returns the UID of the workload with the given ID if origin is one of that workload's
+	// WorkloadUID returns the UID of the workload with the given ID if origin is one of that workload's
 	// private HTTP services. Otherwise it returns "".
-	Serving func(workload string, origin *url.URL) string
-	// Settle waits briefly until the gateways know of a write.
-	Settle     func(ctx context.Context, revision int64)
-	Log, Audit *slog.Logger
-	Registerer prometheus.Registerer
+	WorkloadUID func(workload string, origin *url.URL) string
+	// WaitForGateways waits briefly until the gateways know of a write.
+	WaitForGateways func(ctx context.Context, revision int64)
+	Log, Audit      *slog.Logger
+	Registerer      prometheus.Registerer
 }
 
 // A Server serves the paths under /auth/. Any replica can serve any step of a sign-in.
@@ -104,9 +104,9 @@ func (s *Server) Run(ctx context.Context) {
 	}
 }
 
-// Before returns a handler that serves the paths under /auth/ and passes other requests to next.
+// Wrap returns a handler that serves the paths under /auth/ and passes other requests to next.
 // For the console's requests, it turns the session cookie into a bearer token.
-func (s *Server) Before(next http.Handler) http.Handler {
+func (s *Server) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, prefix) {
 			ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)

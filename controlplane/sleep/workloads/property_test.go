@@ -98,8 +98,11 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 			}
 		})
 	}
-	agent := func(distort func(*tunnel.SleepOrder, *tunnel.Standing)) rules {
-		return rules{Decide, func(o tunnel.SleepOrder, a tunnel.Standing) tunnel.SleepStep { distort(&o, &a); return o.StepFor(a) }}
+	agent := func(distort func(*tunnel.SleepOrder, *tunnel.SleepProgress)) rules {
+		return rules{Decide, func(o tunnel.SleepOrder, a tunnel.SleepProgress) tunnel.SleepStep {
+			distort(&o, &a)
+			return o.StepFor(a)
+		}}
 	}
 	for name, broken := range map[string]rules{
 		"sleep needs agreement": eachReport(func(s State, r *Report) {
@@ -112,9 +115,9 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 		"a visitor keeps awake":          leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Awake }),
 		"a pod must be seen to go":       leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Stopped} }),
 		"a stop holds":                   leader(func(t *Target) { t.Suspended = t.Suspended && !t.WakeRequested }),
-		"a dying pod stays dormant":      agent(func(o *tunnel.SleepOrder, _ *tunnel.Standing) { o.Slept = 0 }),
-		"a new pod ignores an old sleep": agent(func(_ *tunnel.SleepOrder, a *tunnel.Standing) { a.Served = true }),
-		"an old order is ignored":        agent(func(o *tunnel.SleepOrder, a *tunnel.Standing) { a.Epoch = min(a.Epoch, o.Epoch-1) }),
+		"a dying pod stays dormant":      agent(func(o *tunnel.SleepOrder, _ *tunnel.SleepProgress) { o.Slept = 0 }),
+		"a new pod ignores an old sleep": agent(func(_ *tunnel.SleepOrder, a *tunnel.SleepProgress) { a.Served = true }),
+		"an old order is ignored":        agent(func(o *tunnel.SleepOrder, a *tunnel.SleepProgress) { a.Epoch = min(a.Epoch, o.Epoch-1) }),
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range *seeds {

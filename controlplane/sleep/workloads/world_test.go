@@ -38,7 +38,7 @@ type world struct {
 // rules are the decisions under test.
 type rules struct {
 	decide  func(Target) State
-	stepFor func(tunnel.SleepOrder, tunnel.Standing) tunnel.SleepStep
+	stepFor func(tunnel.SleepOrder, tunnel.SleepProgress) tunnel.SleepStep
 }
 
 // A wire carries a party's latest word. What is sent replaces what has not arrived.
@@ -85,7 +85,7 @@ type account struct {
 }
 
 type agent struct {
-	tunnel.Standing
+	tunnel.SleepProgress
 	activity Activity
 	gateway  *gateway
 	order    wire[tunnel.SleepOrder]
@@ -289,12 +289,12 @@ func (w *world) instruct(a *agent) {
 		return
 	}
 	order = a.order.arrived
-	step := w.stepFor(order, a.Standing)
+	step := w.stepFor(order, a.SleepProgress)
 	a.Served = a.Served || order.Step == tunnel.StepWake
 	if step == "" || step == tunnel.StepSleep && a.Dormant && a.Epoch == order.Epoch && (w.pod || !a.running) {
 		return
 	}
-	w.note("the agent, at %+v, takes %+v", a.Standing, order)
+	w.note("the agent, at %+v, takes %+v", a.SleepProgress, order)
 	switch idle := !order.InUse && a.open+a.holds == 0 && (order.Now || a.activity != Active); {
 	case step == tunnel.StepAsk && idle:
 		a.become(order.Epoch, Dormant)

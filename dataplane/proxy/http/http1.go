@@ -76,7 +76,7 @@ func (c *backendConn) send(r *http.Request, body *requestBody) error {
 	if err == nil {
 		err = c.writer.Flush()
 	}
-	if err != nil && (body == nil && c.stream.Lost() == nil || body != nil && body.broken.Load()) {
+	if err != nil && (body == nil && c.stream.PeerErr() == nil || body != nil && body.broken.Load()) {
 		c.close()
 	}
 	return err
@@ -116,7 +116,7 @@ func (t *http1RoundTrip) run(conn *backendConn, r *http.Request) (*http.Response
 	resp, err := t.receive(r)
 	t.setBodyWanted(err == nil && !resp.Close)
 	if err != nil {
-		err = cmp.Or(conn.stream.Lost(), err) // net/http does not wrap all errors.
+		err = cmp.Or(conn.stream.PeerErr(), err) // net/http does not wrap all errors.
 		t.Close()
 		return nil, err
 	}

@@ -166,7 +166,7 @@ func (p *pool) takeIdle() *backendConn {
 		conn := p.idle[last]
 		p.idle = slices.Delete(p.idle, last, last+1)
 		p.mu.Unlock()
-		if !conn.readable() && conn.stream.Lost() == nil {
+		if !conn.readable() && conn.stream.PeerErr() == nil {
 			return conn
 		}
 		conn.close()
@@ -174,7 +174,7 @@ func (p *pool) takeIdle() *backendConn {
 }
 
 func (p *pool) putIdle(conn *backendConn) {
-	conn.idleSince, conn.readable = time.Now(), conn.stream.Watch()
+	conn.idleSince, conn.readable = time.Now(), conn.stream.WatchReadable()
 	p.mu.Lock()
 	keep := !p.retired && len(p.idle) < maxIdleConns
 	if keep {

@@ -48,34 +48,34 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		*logged = *c
 		return false, rewordForConnect(refused)
 	}
-	caller, err := tunnel.AcceptCaller(rw, r)
+	userConn, err := tunnel.AcceptUser(rw, r)
 	if err != nil {
 		cancel()
 		w.Access.Leave(c)
 		return false, nil // The request has been answered.
 	}
 	// Returning frees the request and the HTTP server's buffers.
-	p.Workers.Go(func() { p.serveConnect(ctx, w, c, caller) })
+	p.Workers.Go(func() { p.serveConnect(ctx, w, c, userConn) })
 	return true, nil
 }
 
 // serveConnect runs a connection until the client has hung up, so that draining waits for
 // the last bytes to reach them.
-func (p *Proxy) serveConnect(ctx context.Context, w Workload, c *access.Connection, caller *tunnel.Caller) {
+func (p *Proxy) serveConnect(ctx context.Context, w Workload, c *access.Connection, userConn *tunnel.UserConn) {
 	defer w.Access.Leave(c)
-	defer context.AfterFunc(p.Context, caller.Close)()
+	defer context.AfterFunc(p.Context, userConn.Close)()
 	p.Workers.Go(func() {
-		<-caller.Gone()
+		<-userConn.Done()
 		c.Cancel()
 	})
 
 	var in, out int64
-	stream, err := openWithProgress(ctx, w, c, caller)
+	stream, err := openWithProgress(ctx, w, c, userConn)
 	if err == nil {
-		in, out, err = caller.Carry(ctx, stream)
+		in, out, err = userConn.Splice(ctx, stream)
 	}
 	select {
-	case <-caller.Gone():
+	case <-userConn.Done():
 		c.Cancel() // Waiting for the goroutine above could make the client's loss look like the agent's.
 	default:
 	}
@@ -89,11 +89,11 @@ func (p *Proxy) serveConnect(ctx context.Context, w Workload, c *access.Connecti
 		refused = nil // As on a TCP port, an abort does not count as a refusal.
 	}
 	p.record(c, refused, in, out)
-	caller.End(failure)
+	userConn.Finish(failure)
 }
 
 // openWithProgress opens a stream, and meanwhile tells the client of each step of a wake.
-func openWithProgress(ctx context.Context, w Workload, c *access.Connection, caller *tunnel.Caller) (stream *tunnel.Stream, err error) {
+func openWithProgress(ctx context.Context, w Workload, c *access.Connection, userConn *tunnel.UserConn) (stream *tunnel.Stream, err error) {
 	progress, opened := w.Sessions.WakeProgress(c.Service), make(chan struct{})
 	go func() {
 		defer close(opened)
@@ -101,7 +101,7 @@ func openWithProgress(ctx context.Context, w Workload, c *access.Connection, cal
 	}()
 	for lastSent := ""; ; {
 		if progress != "" && progress != lastSent {
-			caller.Progress(progress)
+			userConn.Progress(progress)
 			lastSent = progress
 		}
 		select {

@@ -17,7 +17,7 @@ import (
 func (p *Proxy) ServeGateway(conn *tls.Conn) {
 	var streams sync.WaitGroup
 	defer streams.Wait()
-	session := tunnel.OverTLS(conn, tunnel.Acceptor)
+	session := tunnel.NewMeshSession(conn, tunnel.Acceptor)
 	defer session.Close()
 	defer context.AfterFunc(p.Context, session.Close)()
 	for {

@@ -232,5 +232,5 @@ func (m *Mesh) dial(to routing.Endpoint) (*tunnel.Session, error) {
 		raw.Close()
 		return nil, err
 	}
-	return tunnel.OverTLS(conn, tunnel.Opener), nil
+	return tunnel.NewMeshSession(conn, tunnel.Opener), nil
 }

@@ -14,49 +14,49 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Place is an address, a port and a protocol, laid out as the programs have it.
-type Place struct {
+// An Endpoint is an address, a port and a protocol, laid out as the programs have it.
+type Endpoint struct {
 	Address  [16]byte
 	Port     [2]byte
 	Protocol uint16
 }
 
-// TCP returns the place of a TCP port.
-func TCP(at netip.AddrPort) Place { return newPlace(at, unix.IPPROTO_TCP) }
+// TCP returns the endpoint of a TCP port.
+func TCP(at netip.AddrPort) Endpoint { return newEndpoint(at, unix.IPPROTO_TCP) }
 
-// UDP returns the place of a UDP port.
-func UDP(at netip.AddrPort) Place { return newPlace(at, unix.IPPROTO_UDP) }
+// UDP returns the endpoint of a UDP port.
+func UDP(at netip.AddrPort) Endpoint { return newEndpoint(at, unix.IPPROTO_UDP) }
 
-func newPlace(at netip.AddrPort, protocol uint16) Place {
-	p := Place{Address: at.Addr().As16(), Protocol: protocol}
+func newEndpoint(at netip.AddrPort, protocol uint16) Endpoint {
+	p := Endpoint{Address: at.Addr().As16(), Protocol: protocol}
 	binary.BigEndian.PutUint16(p.Port[:], at.Port())
 	return p
 }
 
-// AddrPort returns the place without its protocol.
-func (p Place) AddrPort() netip.AddrPort {
+// AddrPort returns the endpoint without its protocol.
+func (p Endpoint) AddrPort() netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom16(p.Address).Unmap(), binary.BigEndian.Uint16(p.Port[:]))
 }
 
 // IsTCP is false for UDP.
-func (p Place) IsTCP() bool { return p.Protocol == unix.IPPROTO_TCP }
+func (p Endpoint) IsTCP() bool { return p.Protocol == unix.IPPROTO_TCP }
 
-func (p Place) String() string {
+func (p Endpoint) String() string {
 	if p.IsTCP() {
 		return p.AddrPort().String() + "/TCP"
 	}
 	return p.AddrPort().String() + "/UDP"
 }
 
-// A Role says what is done at a place.
+// A Role says what is done at an endpoint.
 type Role uint32
 
 const (
-	// Frontend notes packets to the place.
+	// Frontend notes packets to the endpoint.
 	Frontend Role = iota
 	// Holding is like Frontend, and also holds SYNs and datagrams.
 	Holding
-	// Backend notes packets to the place and from it.
+	// Backend notes packets to the endpoint and from it.
 	Backend
 )
 
@@ -69,22 +69,22 @@ func PodSockets() netip.Prefix { return netip.PrefixFrom(netip.IPv6Unspecified()
 // called.
 func HostSockets() netip.Prefix { return netip.PrefixFrom(netip.IPv6Loopback(), 128) }
 
-// A watch is a value of the map of places.
+// A watch is a value of the map of endpoints.
 type watch struct {
 	Slot uint32
 	Role Role
 }
 
-// Watch starts watching a place, or changes its role. Packets of ignored clients neither count as
+// Watch starts watching an endpoint, or changes its role. Packets of ignored clients neither count as
 // use nor are held. After an error, Watch can be called again.
-func (d *Datapath) Watch(place Place, role Role, ignored []netip.Prefix) error {
-	old, known := d.watches[place]
+func (d *Datapath) Watch(endpoint Endpoint, role Role, ignored []netip.Prefix) error {
+	old, known := d.watches[endpoint]
 	w := watch{old.Slot, role}
 	if !known {
 		// Backends leave room for frontends, without which a Service could not be woken.
-		limit := maxPlaces
+		limit := maxEndpoints
 		if role == Backend {
-			limit = maxPlaces * 3 / 4
+			limit = maxEndpoints * 3 / 4
 		}
 		if len(d.watches) >= limit {
 			return fmt.Errorf("more than %d pairs of an address and a port are to be watched", limit)
@@ -96,48 +96,48 @@ func (d *Datapath) Watch(place Place, role Role, ignored []netip.Prefix) error {
 		writeWord(d.activity, 8*int64(w.Slot), 0)
 	}
 	if err := d.setIgnored(w.Slot, ignored); err != nil {
-		return fmt.Errorf("listing the clients that %s ignores: %w", place, err)
+		return fmt.Errorf("listing the clients that %s ignores: %w", endpoint, err)
 	}
 	if known && w == old {
 		return nil
 	}
-	if err := d.maps.Places.Put(place, w); err != nil {
-		return fmt.Errorf("watching %s: %w", place, err)
+	if err := d.maps.Endpoints.Put(endpoint, w); err != nil {
+		return fmt.Errorf("watching %s: %w", endpoint, err)
 	}
-	d.watches[place] = w
+	d.watches[endpoint] = w
 	if known {
 		return nil
 	}
 	d.freeSlots = d.freeSlots[:max(len(d.freeSlots)-1, 0)]
-	return d.countPort(place, 1)
+	return d.countPort(endpoint, 1)
 }
 
-// Unwatch forgets a place.
-func (d *Datapath) Unwatch(place Place) error {
-	w, known := d.watches[place]
+// Unwatch forgets an endpoint.
+func (d *Datapath) Unwatch(endpoint Endpoint) error {
+	w, known := d.watches[endpoint]
 	if !known {
 		return nil
 	}
-	if err := d.maps.Places.Delete(place); err != nil {
-		return fmt.Errorf("forgetting %s: %w", place, err)
+	if err := d.maps.Endpoints.Delete(endpoint); err != nil {
+		return fmt.Errorf("forgetting %s: %w", endpoint, err)
 	}
-	delete(d.watches, place)
+	delete(d.watches, endpoint)
 	d.freeSlots = append(d.freeSlots, w.Slot)
-	return errors.Join(d.setIgnored(w.Slot, nil), d.countPort(place, -1))
+	return errors.Join(d.setIgnored(w.Slot, nil), d.countPort(endpoint, -1))
 }
 
-// LastUse returns when a place was last used, on the clock of Now, or zero.
-func (d *Datapath) LastUse(place Place) time.Duration {
-	w, known := d.watches[place]
+// LastUse returns when an endpoint was last used, on the clock of Now, or zero.
+func (d *Datapath) LastUse(endpoint Endpoint) time.Duration {
+	w, known := d.watches[endpoint]
 	if !known {
 		return 0
 	}
 	return time.Duration(readWord(d.activity, 8*int64(w.Slot)))
 }
 
-// countPort keeps the bitmap of the ports that some place has.
-func (d *Datapath) countPort(place Place, change int) error {
-	port := place.AddrPort().Port()
+// countPort keeps the bitmap of the ports that some endpoint has.
+func (d *Datapath) countPort(endpoint Endpoint, change int) error {
+	port := endpoint.AddrPort().Port()
 	before := d.portUsers[port]
 	d.portUsers[port] = before + change
 	if before+change == 0 {
@@ -194,14 +194,14 @@ func (d *Datapath) setIgnored(slot uint32, want []netip.Prefix) error {
 
 // A probeKey is a key of the map of probes.
 type probeKey struct {
-	Server     Place
+	Server     Endpoint
 	ClientPort [2]byte
 	_          uint16
 }
 
-// Exempt lets this host's packets from a port to a place pass without being held or counted, for a
+// Exempt lets this host's packets from a port to an endpoint pass without being held or counted, for a
 // minute or until end is called. Any goroutine may call it.
-func (d *Datapath) Exempt(port uint16, to Place) (end func(), err error) {
+func (d *Datapath) Exempt(port uint16, to Endpoint) (end func(), err error) {
 	key := probeKey{Server: to}
 	binary.BigEndian.PutUint16(key.ClientPort[:], port)
 	if err := d.maps.Probes.Put(key, uint64(Now()+time.Minute)); err != nil {

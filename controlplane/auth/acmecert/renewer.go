@@ -26,7 +26,7 @@ const (
 	cleanInterval = 24 * time.Hour
 )
 
-// Config is what a Keeper needs. Its Settings must have passed Check.
+// Config is what a Renewer needs. Its Settings must have passed Check.
 type Config struct {
 	Settings
 	Site
@@ -35,9 +35,9 @@ type Config struct {
 	Metrics Metrics
 }
 
-// A Keeper runs a goroutine for each host, which orders and renews the host's certificate and
+// A Renewer runs a goroutine for each host, which orders and renews the host's certificate and
 // publishes it by xDS.
-type Keeper struct {
+type Renewer struct {
 	config Config
 	client *client
 	// orderSlots is a semaphore with maxOrders slots.
@@ -52,7 +52,7 @@ type Keeper struct {
 	hosts      map[string]*host
 }
 
-// A host is a name that needs a certificate. Keeper.mu guards every field but name.
+// A host is a name that needs a certificate. Renewer.mu guards every field but name.
 type host struct {
 	name string
 	// refs counts the workloads that use the host, plus one for the public URL.
@@ -64,140 +64,140 @@ type host struct {
 	failing bool
 }
 
-// New returns a Keeper that has published the public host's certificate, if one is stored.
-func New(config Config) (*Keeper, error) {
+// New returns a Renewer that has published the public host's certificate, if one is stored.
+func New(config Config) (*Renewer, error) {
 	client, err := newClient(config)
 	if err != nil {
 		return nil, err
 	}
-	k := &Keeper{
+	r := &Renewer{
 		config: config, client: client, orderSlots: make(chan struct{}, maxOrders),
 		byWorkload: map[string][]string{}, hosts: map[string]*host{},
 	}
-	k.add(config.PublicURL.Hostname())
-	return k, nil
+	r.add(config.PublicURL.Hostname())
+	return r, nil
 }
 
 // Follow adds and removes hosts for the workloads of a routing.Update. It does not wait for the CA,
 // but it publishes stored certificates before it returns, so after a restart no host is served
 // without the certificate that it had.
-func (k *Keeper) Follow(workloads map[string]*routing.Workload) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (r *Renewer) Follow(workloads map[string]*routing.Workload) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var released []string
 	for id, workload := range workloads {
-		released = append(released, k.byWorkload[id]...)
-		k.byWorkload[id] = workload.HTTPSHosts()
+		released = append(released, r.byWorkload[id]...)
+		r.byWorkload[id] = workload.HTTPSHosts()
 		if workload == nil {
-			delete(k.byWorkload, id)
+			delete(r.byWorkload, id)
 		}
-		for _, name := range k.byWorkload[id] {
-			k.add(name)
+		for _, name := range r.byWorkload[id] {
+			r.add(name)
 		}
 	}
 	for _, name := range released {
-		k.release(k.hosts[name])
+		r.release(r.hosts[name])
 	}
 }
 
-func (k *Keeper) add(name string) {
-	if h := k.hosts[name]; h != nil {
+func (r *Renewer) add(name string) {
+	if h := r.hosts[name]; h != nil {
 		h.refs++
 		return
 	}
 	h := &host{name: name, refs: 1}
-	k.hosts[name] = h
-	k.config.Metrics.count(h, 1)
+	r.hosts[name] = h
+	r.config.Metrics.count(h, 1)
 	// If loading fails, the host's goroutine orders a certificate or logs why it cannot.
-	if stored, err := k.client.load(context.Background(), name); err == nil {
-		k.update(h, stored, false)
+	if stored, err := r.client.load(context.Background(), name); err == nil {
+		r.update(h, stored, false)
 	}
-	if k.runCtx != nil {
-		k.start(h)
+	if r.runCtx != nil {
+		r.start(h)
 	}
 }
 
-func (k *Keeper) start(h *host) {
-	ctx, stop := context.WithCancel(k.runCtx)
+func (r *Renewer) start(h *host) {
+	ctx, stop := context.WithCancel(r.runCtx)
 	h.stop = stop
-	k.running.Go(func() { k.renewLoop(ctx, h) })
+	r.running.Go(func() { r.renewLoop(ctx, h) })
 }
 
 // release drops a reference to a host. The stored certificate stays, in case the host comes back.
-func (k *Keeper) release(h *host) {
+func (r *Renewer) release(h *host) {
 	h.refs--
 	if h.refs > 0 {
 		return
 	}
-	delete(k.hosts, h.name)
+	delete(r.hosts, h.name)
 	if h.stop != nil {
 		h.stop()
 	}
-	k.config.Metrics.count(h, -1)
-	k.config.XDS.Apply(routing.Update{Certificates: map[string]*routing.Certificate{h.name: nil}})
+	r.config.Metrics.count(h, -1)
+	r.config.XDS.Apply(routing.Update{Certificates: map[string]*routing.Certificate{h.name: nil}})
 }
 
 // update records a host's state, publishes its certificate if it is new, and reports whether it
 // was.
-func (k *Keeper) update(h *host, c *certificate, failing bool) (isNew bool) {
-	k.config.Metrics.count(h, -1)
-	defer k.config.Metrics.count(h, 1)
+func (r *Renewer) update(h *host, c *certificate, failing bool) (isNew bool) {
+	r.config.Metrics.count(h, -1)
+	defer r.config.Metrics.count(h, 1)
 	h.failing = failing
 	if c == nil || c.leaf.Equal(h.leaf) {
 		return false
 	}
 	h.leaf = c.leaf
-	k.config.XDS.Apply(routing.Update{Certificates: map[string]*routing.Certificate{h.name: c.pem}})
+	r.config.XDS.Apply(routing.Update{Certificates: map[string]*routing.Certificate{h.name: c.pem}})
 	return true
 }
 
 // Run orders and renews certificates, and deletes expired ones, until ctx ends.
-func (k *Keeper) Run(ctx context.Context) {
-	log := k.config.Logger
-	log.Info("getting certificates from an ACME CA, under its terms of service", "directory", k.config.Directory, "email", k.config.Email)
-	if !k.config.onChallengePort() || k.config.Bind.IsLoopback() {
-		log.Warn("a CA checks each host on port 443 of its public address, so that must be forwarded to here", "bind", k.config.Bind, "port", k.config.HTTPSPort)
+func (r *Renewer) Run(ctx context.Context) {
+	log := r.config.Logger
+	log.Info("getting certificates from an ACME CA, under its terms of service", "directory", r.config.Directory, "email", r.config.Email)
+	if !r.config.onChallengePort() || r.config.Bind.IsLoopback() {
+		log.Warn("a CA checks each host on port 443 of its public address, so that must be forwarded to here", "bind", r.config.Bind, "port", r.config.HTTPSPort)
 	}
-	k.mu.Lock()
-	k.runCtx = ctx
-	for _, h := range k.hosts {
-		k.start(h)
+	r.mu.Lock()
+	r.runCtx = ctx
+	for _, h := range r.hosts {
+		r.start(h)
 	}
-	k.mu.Unlock()
+	r.mu.Unlock()
 
 	for ctx.Err() == nil {
-		if err := k.client.clean(ctx); err != nil && ctx.Err() == nil {
+		if err := r.client.clean(ctx); err != nil && ctx.Err() == nil {
 			log.Warn("cannot delete expired certificates", "error", err)
 		}
 		backoff.Sleep(ctx, cleanInterval)
 	}
 
-	k.mu.Lock()
-	k.runCtx = nil
-	k.mu.Unlock()
-	k.running.Wait()
+	r.mu.Lock()
+	r.runCtx = nil
+	r.mu.Unlock()
+	r.running.Wait()
 }
 
-func (k *Keeper) renewLoop(ctx context.Context, h *host) {
+func (r *Renewer) renewLoop(ctx context.Context, h *host) {
 	schedule := newSchedule()
 	for ctx.Err() == nil {
-		c, err := k.ensure(ctx, h.name)
-		k.mu.Lock()
+		c, err := r.ensure(ctx, h.name)
+		r.mu.Lock()
 		if ctx.Err() != nil {
-			k.mu.Unlock()
+			r.mu.Unlock()
 			return
 		}
-		isNew := k.update(h, c, err != nil)
-		k.mu.Unlock()
+		isNew := r.update(h, c, err != nil)
+		r.mu.Unlock()
 
 		if err != nil {
 			wait := schedule.afterFailure(err)
-			k.logFailure(h.name, err, wait)
+			r.logFailure(h.name, err, wait)
 			backoff.Sleep(ctx, wait)
 			continue
 		}
 		if isNew {
-			k.config.Logger.Info("got a certificate", "host", h.name, "expires", c.leaf.NotAfter)
+			r.config.Logger.Info("got a certificate", "host", h.name, "expires", c.leaf.NotAfter)
 		}
 		backoff.Sleep(ctx, schedule.afterSuccess(c.leaf))
 	}
@@ -205,23 +205,23 @@ func (k *Keeper) renewLoop(ctx context.Context, h *host) {
 
 // ensure returns a host's certificate. It first waits for an order slot, and for a gateway that can
 // answer a challenge.
-func (k *Keeper) ensure(ctx context.Context, name string) (*certificate, error) {
+func (r *Renewer) ensure(ctx context.Context, name string) (*certificate, error) {
 	select {
-	case k.orderSlots <- struct{}{}:
-		defer func() { <-k.orderSlots }()
+	case r.orderSlots <- struct{}{}:
+		defer func() { <-r.orderSlots }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	for !k.config.Listening() {
+	for !r.config.Listening() {
 		if !backoff.Sleep(ctx, pollInterval) {
 			return nil, ctx.Err()
 		}
 	}
-	return k.client.ensure(ctx, name)
+	return r.client.ensure(ctx, name)
 }
 
-func (k *Keeper) logFailure(name string, err error, wait time.Duration) {
-	log := k.config.Logger.With("host", name, "retry_in", wait.Round(100*time.Millisecond))
+func (r *Renewer) logFailure(name string, err error, wait time.Duration) {
+	log := r.config.Logger.With("host", name, "retry_in", wait.Round(100*time.Millisecond))
 	problem, refused := refusal(err)
 	if !refused {
 		if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
