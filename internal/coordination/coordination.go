@@ -1,5 +1,5 @@
 // Package coordination is the part of etcd through which node daemons and the
-// leader agree on when a Kubernetes Service sleeps. docs/guides/scale-to-zero.md lists its keys.
+// leader agree on when a Kubernetes Service sleeps. docs/internals/storage.md lists its keys.
 //
 // The leader alone writes the service list. Nodes follow it, and write their
 // heartbeats, the traffic that they have seen, and requests for a wake. Times of
