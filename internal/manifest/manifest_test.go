@@ -112,6 +112,18 @@ func TestSurrogatePairs(t *testing.T) {
 	}
 }
 
+// JSON lets these characters stand in a string as they are, but they are special in YAML.
+func TestJSONKeepsCharactersThatYAMLReserves(t *testing.T) {
+	for _, want := range []string{"a\x7fb", "a\u0085b", "a\u009fb", "a \u2028 b", "a \u2029 b", "a\ufeffb", "a\uffffb"} {
+		objects, err := read(strings.Replace(asJSON("a"), `\u00e9🐇`, want, 1))
+		if err != nil {
+			t.Errorf("%+q: %v", want, err)
+		} else if got := objects[0].Annotations["a"]; got != want {
+			t.Errorf("got %+q, want %+q", got, want)
+		}
+	}
+}
+
 func TestValuesFollowTheirFields(t *testing.T) {
 	for fields, want := range map[string]string{
 		"owner: 1234":               `"owner":"1234"`,

@@ -18,7 +18,7 @@ import (
 // YAML expects there. It keeps the line numbers.
 var documentBoundaries = strings.NewReplacer("}\n{", "}\n--- {", "}\r\n{", "}\r\n--- {", "\n\ufeff", "\n")
 
-// surrogatePair also matches an escaped backslash, so that it takes none for the start of an escape.
+// surrogatePair also matches an escaped backslash, so that `\\ud83d` is not mistaken for an escape.
 var surrogatePair = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
 
 // unescapeSurrogates replaces the one JSON escape that YAML lacks. Python writes every emoji that way.
@@ -28,6 +28,17 @@ func unescapeSurrogates(text string) string {
 			_ = json.Unmarshal([]byte(`"`+escape+`"`), &escape) // The text is valid JSON.
 		}
 		return escape
+	})
+}
+
+// reservedByYAML matches the characters that a JSON string may hold as they are, but that YAML
+// refuses or takes for the end of a line.
+var reservedByYAML = regexp.MustCompile(`[\x85\x{2028}\x{2029}\x{fffe}\x{ffff}]`)
+
+// escapeReserved writes those characters as escapes. In valid JSON they occur only within strings.
+func escapeReserved(text string) string {
+	return reservedByYAML.ReplaceAllStringFunc(text, func(character string) string {
+		return fmt.Sprintf(`\u%04x`, []rune(character)[0])
 	})
 }
 
@@ -43,7 +54,7 @@ func parseDocuments(data []byte) ([]*yaml.Node, Problems) {
 	// Windows PowerShell writes UTF-16.
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	if json.Valid([]byte(text)) {
-		text = unescapeSurrogates(text)
+		text = escapeReserved(unescapeSurrogates(text))
 	}
 	// An alias may refer to an anchor in an earlier document. Only bad options can fail these two calls.
 	sharedAnchors, _ := aliasdata.New(aliasdata.WithStream(true))
