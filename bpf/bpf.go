@@ -148,7 +148,7 @@ func (d *Datapath) HoldFor(lease time.Duration) {
 	writeWord(d.state, leaseOffset, uint64(Now()+lease))
 }
 
-// Lost counts the wake events that came faster than NextWakeEvent took them.
+// Lost counts the wake events that were dropped because the ring buffer was full.
 func (d *Datapath) Lost() uint64 { return readWord(d.state, lostOffset) }
 
 func readWord(memory *ebpf.Memory, offset int64) uint64 {

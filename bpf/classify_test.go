@@ -32,7 +32,7 @@ const (
 type harness struct {
 	*Datapath
 	hook Hook
-	// These are in one family.
+	// These addresses are all IPv4 or all IPv6.
 	client, awake, asleep, pod, other netip.AddrPort
 }
 
@@ -105,7 +105,7 @@ func (b harness) run(t *testing.T, frame []byte) (outcome, bool) {
 	if client := event.Client(); !bytes.Contains(frame, client.Addr().AsSlice()) {
 		t.Fatalf("the client of %x is said to be %s", frame, client)
 	}
-	event.parse().finishChecksum(event.Endpoint) // It must bear whatever is held.
+	event.parse().finishChecksum(event.Endpoint) // This must not panic on any packet that is held.
 	return held, true
 }
 
@@ -199,7 +199,7 @@ func TestTruncatedPacketsPass(t *testing.T) {
 	})
 }
 
-// Whatever is made of a damaged packet, run checks that it passes or is held unchanged.
+// However a damaged packet is classified, run checks that it passes or is held unchanged.
 func TestDamagedPackets(t *testing.T) {
 	forEachHookAndFamily(t, func(t *testing.T, b harness) {
 		random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The same damage each time.

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An Endpoint is an address, a port and a protocol, laid out as the programs have it.
+// An Endpoint is an address, a port and a protocol, with the layout of struct endpoint in c/maps.h.
 type Endpoint struct {
 	Address  [16]byte
 	Port     [2]byte

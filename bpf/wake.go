@@ -14,7 +14,7 @@ import (
 // A WakeEvent reports a client's packet to an endpoint whose role is Holding.
 type WakeEvent struct {
 	Endpoint Endpoint
-	// Packet is empty if it could not be held, and has gone on its way.
+	// Packet is empty if the packet could not be held. The kernel has then let it pass.
 	Packet []byte
 	// ifindex is the interface on which Packet arrived as a frame, or zero
 	// for an IP packet of this host's own.

@@ -25,9 +25,10 @@ func openKeyDir(path string) (dir *os.Root, name string, err error) {
 		err = os.MkdirAll(base, 0o700)
 	}
 	name, errName := filepath.Rel(base, path)
-	if err = cmp.Or(err, errName); err == nil {
-		dir, err = os.OpenRoot(base)
+	if err := cmp.Or(err, errName); err != nil {
+		return nil, "", err
 	}
+	dir, err = os.OpenRoot(base)
 	return dir, name, err
 }
 

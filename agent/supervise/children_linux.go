@@ -76,16 +76,18 @@ func awaitEmptyGroup(leader int) bool {
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Waitid(unix.P_PID, leader, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
 	}
-	for err == nil {
-		var member int
-		if member, err = findLiveMember(leader); err == nil && member == 0 {
-			return true
+	if err != nil {
+		return false
+	}
+	for {
+		member, err := findLiveMember(leader)
+		if err != nil || member == 0 {
+			return err == nil
 		}
-		for err == nil && isLiveMember(member, leader) {
+		for isLiveMember(member, leader) {
 			time.Sleep(pollInterval)
 		}
 	}
-	return false
 }
 
 // findLiveMember returns a live process of group, or 0. A member may fork and exit during the

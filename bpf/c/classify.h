@@ -1,28 +1,28 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-// The classifier: what a packet is, whichever hook it came by.
+// This file parses and classifies a packet, in the same way for every hook.
 #pragma once
 
 #include "maps.h"
 
-// Each hook reads its packets in its own way. It is a constant wherever it is
-// passed, so that every program is compiled with only its own way.
+// Each hook has different helpers for reading a packet. The hook is always passed as a
+// constant, so that each program is compiled with only the helpers that it may call.
 enum hook { HOOK_XDP, HOOK_TC, HOOK_NETFILTER, HOOK_SOCKET };
 
-// What a packet means to a Service.
+// A kind says what a packet means to a Service.
 enum kind {
-	// All that cannot be read.
+	// The packet cannot be parsed, or is of no interest.
 	KIND_NOTHING,
-	// Acknowledgements, keep-alives, ends and resets.
+	// The packet is an acknowledgement, a keep-alive, a FIN or a reset.
 	KIND_CONTROL,
-	// Data in an open connection, or the start of a fragmented datagram.
+	// The packet has data for an open connection, or starts a fragmented datagram.
 	KIND_USE,
-	// A SYN or a whole datagram, which can be held and sent again.
+	// The packet is a SYN or a whole datagram, which can be held and sent again.
 	KIND_OPENING,
 };
 
 struct packet {
 	struct endpoint from, to;
-	// These are TCP's.
+	// These are set only for TCP.
 	__be32 acknowledged;
 	bool fin, rst;
 };
@@ -36,7 +36,8 @@ struct packet {
 #define IPV6_MORE_FRAGMENTS 0x0001
 #define IPV6_FRAGMENT_OFFSET 0xfff8
 
-// The length field is zero in packets that offloads have made larger than it can say.
+// OVERSIZED stands in for a length of zero, which means that offloads have made the packet
+// too large for the length field.
 #define OVERSIZED 0x10000
 
 // load copies a header out of the packet, and fails if it is cut short.
@@ -61,8 +62,8 @@ static __always_inline bool load(enum hook hook, void *ctx, __u32 offset, void *
 // A cursor is how far a packet has been read.
 struct cursor {
 	__u32 offset;
-	// How many bytes follow, by the word of the IP header: frames may be padded.
-	__s32 left;
+	// remaining counts the bytes after offset. It comes from the IP header, because frames may be padded.
+	__s32 remaining;
 	__u8 protocol;
 	bool fragment;
 };
@@ -86,7 +87,7 @@ static __always_inline bool read_ipv4(enum hook hook, void *ctx, struct cursor *
 	c->fragment = ip.frag_off & bpf_htons(IP_MORE_FRAGMENTS);
 	c->protocol = ip.protocol;
 	c->offset += ip.ihl * 4;
-	c->left = (bpf_ntohs(ip.tot_len) ?: OVERSIZED) - ip.ihl * 4;
+	c->remaining = (bpf_ntohs(ip.tot_len) ?: OVERSIZED) - ip.ihl * 4;
 	return true;
 }
 
@@ -99,7 +100,7 @@ static __always_inline bool read_ipv6(enum hook hook, void *ctx, struct cursor *
 	__builtin_memcpy(p->to.address, &ip.daddr, sizeof(ip.daddr));
 	c->protocol = ip.nexthdr;
 	c->offset += sizeof(ip);
-	c->left = bpf_ntohs(ip.payload_len) ?: OVERSIZED;
+	c->remaining = bpf_ntohs(ip.payload_len) ?: OVERSIZED;
 
 	for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
 		struct {
@@ -120,7 +121,7 @@ static __always_inline bool read_ipv6(enum hook hook, void *ctx, struct cursor *
 		}
 		c->protocol = header.next;
 		c->offset += size;
-		c->left -= size;
+		c->remaining -= size;
 	}
 	return true;
 }
@@ -138,7 +139,7 @@ static __always_inline enum kind read_tcp(enum hook hook, void *ctx, struct curs
 	if (tcp.rst)
 		return KIND_CONTROL;
 
-	__s32 payload = c->left - tcp.doff * 4;
+	__s32 payload = c->remaining - tcp.doff * 4;
 	if (payload < 0)
 		return KIND_NOTHING;
 	if (tcp.syn)
@@ -150,7 +151,7 @@ static __always_inline enum kind read_tcp(enum hook hook, void *ctx, struct curs
 static __always_inline enum kind read_udp(enum hook hook, void *ctx, struct cursor *c, struct packet *p)
 {
 	struct udphdr udp __attribute__((aligned(4)));
-	if (c->left < (__s32)sizeof(udp) || !load(hook, ctx, c->offset, &udp, sizeof(udp)))
+	if (c->remaining < (__s32)sizeof(udp) || !load(hook, ctx, c->offset, &udp, sizeof(udp)))
 		return KIND_NOTHING;
 	p->from.port = udp.source;
 	p->to.port = udp.dest;
@@ -175,9 +176,9 @@ static __always_inline enum kind classify(enum hook hook, void *ctx, __u32 lengt
 
 	if (kind != KIND_OPENING)
 		return kind;
-	if (c.fragment || c.left > OVERSIZED / 2)
+	if (c.fragment || c.remaining > OVERSIZED / 2)
 		return KIND_USE;
-	return c.offset + c.left <= length ? KIND_OPENING : KIND_NOTHING;
+	return c.offset + c.remaining <= length ? KIND_OPENING : KIND_NOTHING;
 }
 
 // classify_frame is classify for a packet that starts with an Ethernet header.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-// The programs. None of them changes a packet, and all leave the verdict to
-// whatever comes next unless they hold the packet.
+// This file has the programs. None of them changes a packet. Unless a program holds
+// the packet, it leaves the verdict to whatever comes next.
 
 #include "watch.h"
 
@@ -27,7 +27,7 @@ int warren_xdp(struct xdp_md *ctx)
 	struct packet p = {};
 	__u32 length = ctx->data_end - ctx->data;
 	enum kind kind = classify_frame(HOOK_XDP, ctx, length, &p);
-	return observe(HOOK_XDP, ctx, ctx->ingress_ifindex, length, kind, &p) ? XDP_DROP : XDP_PASS;
+	return observe_packet(HOOK_XDP, ctx, ctx->ingress_ifindex, length, kind, &p) ? XDP_DROP : XDP_PASS;
 }
 
 SEC("tc")
@@ -38,11 +38,11 @@ int warren_tcx(struct __sk_buff *ctx)
 	// The tag has been taken out of the frame, and would be missing when it is sent again.
 	if (kind == KIND_OPENING && ctx->vlan_present)
 		kind = KIND_USE;
-	return observe(HOOK_TC, ctx, ctx->ifindex, ctx->len, kind, &p) ? TCX_DROP : TCX_NEXT;
+	return observe_packet(HOOK_TC, ctx, ctx->ifindex, ctx->len, kind, &p) ? TCX_DROP : TCX_NEXT;
 }
 
-// This sees the host's own packets before NAT, in order to hold their SYNs. A
-// datagram is let go, because dropping it here fails the client's send.
+// warren_output sees the host's own packets before NAT, in order to hold their SYNs. It lets
+// a datagram pass, because dropping one here would make the client's send fail.
 SEC("netfilter")
 int warren_output(struct bpf_nf_ctx *ctx)
 {
@@ -56,25 +56,25 @@ int warren_output(struct bpf_nf_ctx *ctx)
 	enum kind kind = classify(HOOK_NETFILTER, &packet, length, 0, bpf_htons(version >> 4 == 6 ? ETH_P_IPV6 : ETH_P_IP), &p);
 	if (kind == KIND_OPENING && p.to.protocol != IPPROTO_TCP)
 		kind = KIND_USE;
-	return observe(HOOK_NETFILTER, &packet, 0, length, kind, &p) ? NF_DROP : NF_ACCEPT;
+	return observe_packet(HOOK_NETFILTER, &packet, 0, length, kind, &p) ? NF_DROP : NF_ACCEPT;
 }
 
-// This is attached to nothing. The daemon runs it on a frame that was held, which
-// then arrives on its interface again, and meets every policy that it would have.
+// warren_release is attached to nothing. The daemon runs it on a frame that was held. The frame
+// then arrives on its interface again, so every network policy still applies to it.
 SEC("tc")
 int warren_release(struct __sk_buff *ctx)
 {
 	return bpf_clone_redirect(ctx, ctx->cb[0], BPF_F_INGRESS);
 }
 
-// address_socket notes that a socket is being pointed at an endpoint. Its own address
-// is not chosen yet, so its client is "::1" on the host and "::" in a pod, which a
-// endpoint can ignore like any other.
-static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct endpoint *to)
+// observe_socket records that a socket is connecting or sending to an endpoint. The socket has
+// no address of its own yet, so it counts as the client "::1" on the host and "::" in a pod.
+// An endpoint can ignore those clients like any other.
+static __always_inline int observe_socket(struct bpf_sock_addr *ctx, struct endpoint *to)
 {
 	to->port = ctx->user_port;
 	to->protocol = ctx->type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
-	struct watch *watch = find(to);
+	struct watch *watch = find_watch(to);
 	if (!watch)
 		return ALLOW;
 
@@ -88,39 +88,39 @@ static __always_inline int address_socket(struct bpf_sock_addr *ctx, struct endp
 	struct state *s = bpf_map_lookup_elem(&state, &first);
 	bool on_host = s && (!s->host || s->host == bpf_get_netns_cookie(ctx));
 	struct endpoint client = {.address = {0, 0, 0, on_host ? bpf_htonl(1) : 0}};
-	s = note(HOOK_SOCKET, watch, to, &client, false);
+	s = record_use(HOOK_SOCKET, watch, to, &client, false);
 	if (s)
 		send_empty_wake_event(s, to);
 	return ALLOW;
 }
 
-static __always_inline int address_socket4(struct bpf_sock_addr *ctx)
+static __always_inline int observe_socket4(struct bpf_sock_addr *ctx)
 {
 	struct endpoint to;
 	map_ipv4(to.address, ctx->user_ip4);
-	return address_socket(ctx, &to);
+	return observe_socket(ctx, &to);
 }
 
-static __always_inline int address_socket6(struct bpf_sock_addr *ctx)
+static __always_inline int observe_socket6(struct bpf_sock_addr *ctx)
 {
 	struct endpoint to = {.address = {ctx->user_ip6[0], ctx->user_ip6[1], ctx->user_ip6[2], ctx->user_ip6[3]}};
-	return address_socket(ctx, &to);
+	return observe_socket(ctx, &to);
 }
 
 SEC("cgroup/connect4")
-int warren_connect4(struct bpf_sock_addr *ctx) { return address_socket4(ctx); }
+int warren_connect4(struct bpf_sock_addr *ctx) { return observe_socket4(ctx); }
 
 SEC("cgroup/connect6")
-int warren_connect6(struct bpf_sock_addr *ctx) { return address_socket6(ctx); }
+int warren_connect6(struct bpf_sock_addr *ctx) { return observe_socket6(ctx); }
 
 SEC("cgroup/sendmsg4")
-int warren_sendmsg4(struct bpf_sock_addr *ctx) { return address_socket4(ctx); }
+int warren_sendmsg4(struct bpf_sock_addr *ctx) { return observe_socket4(ctx); }
 
 SEC("cgroup/sendmsg6")
-int warren_sendmsg6(struct bpf_sock_addr *ctx) { return address_socket6(ctx); }
+int warren_sendmsg6(struct bpf_sock_addr *ctx) { return observe_socket6(ctx); }
 
 // A probe has the same addresses as any client on the host's network. Just before
-// its SYN, this records its port, by which the other hooks know its packets.
+// its SYN, warren_sockops records its port, by which the other hooks recognise its packets.
 SEC("sockops")
 int warren_sockops(struct bpf_sock_ops *ctx)
 {
@@ -130,7 +130,7 @@ int warren_sockops(struct bpf_sock_ops *ctx)
 	if (!sk || !bpf_sk_storage_get(&probing, sk, NULL, 0))
 		return ALLOW;
 
-	struct flow key = {.server = {.port = sk->dst_port, .protocol = IPPROTO_TCP}, .client_port = bpf_htons(sk->src_port)};
+	struct probe_key key = {.server = {.port = sk->dst_port, .protocol = IPPROTO_TCP}, .client_port = bpf_htons(sk->src_port)};
 	if (sk->family == AF_INET)
 		map_ipv4(key.server.address, sk->dst_ip4);
 	else

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-// What the programs share with the daemon. Package bpf mirrors these types.
+// This file has the maps that the programs share with the daemon. Package bpf mirrors these types.
 #pragma once
 
 #include <stdbool.h>
@@ -44,7 +44,7 @@ struct {
 	__type(value, struct watch);
 } endpoints SEC(".maps");
 
-// One bit for each port that some endpoint has, so that most packets need no hashing.
+// ports has a bit for each port that some endpoint uses, so that most packets need no hashing.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 65536 / 64);
@@ -52,7 +52,7 @@ struct {
 	__type(value, __u64);
 } ports SEC(".maps");
 
-// For each slot, CLOCK_MONOTONIC_COARSE at its endpoint's last use.
+// activity has, for each slot, the time of its endpoint's last use on CLOCK_MONOTONIC_COARSE.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, MAX_ENDPOINTS);
@@ -61,36 +61,36 @@ struct {
 	__type(value, __u64);
 } activity SEC(".maps");
 
-struct source {
+struct ignored_key {
 	__u32 bits;
 	__u32 slot;
 	__be32 address[4];
 };
 
-// The clients that do not count at a slot.
+// ignored has, for each slot, the clients whose packets do not count as use.
 struct {
 	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
 	__uint(max_entries, 4 * MAX_ENDPOINTS);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, struct source);
+	__type(key, struct ignored_key);
 	__type(value, __u8);
 } ignored SEC(".maps");
 
-struct flow {
+struct probe_key {
 	struct endpoint server;
 	__be16 client_port;
 	__u16 zero;
 };
 
-// The probes that this node has made, each with the time at which it is forgotten.
+// probes has the probes that this node has made, each with the time at which it is forgotten.
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 8192);
-	__type(key, struct flow);
+	__type(key, struct probe_key);
 	__type(value, __u64);
 } probes SEC(".maps");
 
-// The names of the programs whose connections are probes.
+// probers has the names of the programs whose connections are probes.
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, MAX_PROBERS);
@@ -98,7 +98,7 @@ struct {
 	__type(value, __u8);
 } probers SEC(".maps");
 
-// A mark on their sockets, from connect until the kernel has chosen a port.
+// probing marks those programs' sockets, from connect until the kernel has chosen a port.
 struct {
 	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -111,14 +111,15 @@ struct connection {
 };
 
 struct request {
-	// When the client last sent data, and how much of the server's it had received by then.
+	// sent is when the client last sent data, and acknowledged is how much of the
+	// server's data it had received by then.
 	__u64 sent;
 	__be32 acknowledged;
 	__u32 zero;
 };
 
-// The TCP connections whose last data went to an endpoint. A reply is known by the client's
-// acknowledgement of it, because NAT gives the reply itself other addresses.
+// requests has the TCP connections whose last data went to an endpoint. A reply is recognised
+// by the client's acknowledgement of it, because NAT gives the reply itself other addresses.
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, MAX_REQUESTS);
@@ -126,8 +127,9 @@ struct {
 	__type(value, struct request);
 } requests SEC(".maps");
 
-// A wake event tells the daemon of a client at a holding endpoint. The packet follows, if
-// it was held: a frame from an interface, or with none an IP packet of this host.
+// A wake_event tells the daemon of a client at an endpoint with ROLE_HOLDING. If the packet was
+// held, it follows the struct. It is an Ethernet frame, or if interface is zero, an IP packet
+// that this host sent.
 struct wake_event {
 	struct endpoint endpoint;
 	__u32 interface;
@@ -140,11 +142,11 @@ struct {
 } wake_events SEC(".maps");
 
 struct state {
-	// Nothing is held after this time. A daemon that hangs stops moving it.
+	// lease is the time after which nothing is held. A daemon that hangs stops renewing it.
 	__u64 lease;
-	// How many wake events found the ring full.
+	// lost counts the wake events that did not fit in the ring buffer.
 	__u64 lost;
-	// The cookie of the host's network namespace, or zero if it is unknown.
+	// host is the cookie of the host's network namespace, or zero if it is unknown.
 	__u64 host;
 };
 

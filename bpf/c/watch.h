@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-// What is done about a classified packet: noting activity, and holding it.
+// This file acts on a classified packet: it records activity, and holds the packet if need be.
 #pragma once
 
 #include "classify.h"
 
-// Most of what is held are SYNs, which get the small size.
+// A wake event has room for one of these sizes. Most held packets are SYNs, which fit the small one.
 #define SMALL_PACKET 160
 #define LARGE_PACKET 2048
 
 #define TICK_NANOSECONDS 1000000
 
-static __always_inline struct watch *find(const struct endpoint *endpoint)
+static __always_inline struct watch *find_watch(const struct endpoint *endpoint)
 {
 	__u32 port = bpf_ntohs(endpoint->port), index = port / 64;
 	__u64 *bits = bpf_map_lookup_elem(&ports, &index);
@@ -21,14 +21,14 @@ static __always_inline struct watch *find(const struct endpoint *endpoint)
 
 static __always_inline bool is_ignored(__u32 slot, const struct endpoint *client)
 {
-	struct source key = {.bits = 8 * (sizeof(key) - sizeof(key.bits)), .slot = slot};
+	struct ignored_key key = {.bits = 8 * (sizeof(key) - sizeof(key.bits)), .slot = slot};
 	__builtin_memcpy(key.address, client->address, sizeof(key.address));
 	return bpf_map_lookup_elem(&ignored, &key);
 }
 
 static __always_inline bool is_probe(const struct endpoint *server, const struct endpoint *client, __u64 now)
 {
-	struct flow key = {.server = *server, .client_port = client->port};
+	struct probe_key key = {.server = *server, .client_port = client->port};
 	__u64 *until = bpf_map_lookup_elem(&probes, &key);
 	return until && now < *until;
 }
@@ -39,20 +39,21 @@ static __always_inline __u64 clock_now(enum hook hook)
 	return hook == HOOK_NETFILTER ? bpf_ktime_get_ns() : bpf_ktime_get_coarse_ns();
 }
 
-// note records the use of an endpoint, and returns the state if the daemon is to hear of it.
-static __always_inline struct state *note(enum hook hook, const struct watch *watch, const struct endpoint *server, const struct endpoint *client, bool holdable)
+// record_use updates an endpoint's time of last use. It returns the state if the caller must send
+// a wake event, and otherwise NULL.
+static __always_inline struct state *record_use(enum hook hook, const struct watch *watch, const struct endpoint *server, const struct endpoint *client, bool holdable)
 {
 	__u32 slot = watch->slot, first = 0;
 	__u64 now = clock_now(hook);
 	__u64 *last = bpf_map_lookup_elem(&activity, &slot);
 	bool holding = watch->role == ROLE_HOLDING;
-	// Within a tick, a busy endpoint costs no further lookups, no write that other
-	// processors would have to hear of, and no wake event but for a packet that is held.
+	// A busy endpoint is handled once a tick, which saves lookups, wake events, and writes to
+	// memory that all processors share. A packet that must be held is always handled.
 	if (!last || ((__s64)(now - *last) < TICK_NANOSECONDS && !(holding && holdable)))
 		return NULL;
 	if (is_ignored(slot, client))
 		return NULL;
-	// Another machine's client may have the same port as a probe. It must not slip through.
+	// Another machine's client may have the same port as a probe, and must still be held.
 	if ((hook == HOOK_NETFILTER || !holding) && is_probe(server, client, now))
 		return NULL;
 	*last = now;
@@ -63,7 +64,7 @@ static __always_inline struct state *note(enum hook hook, const struct watch *wa
 
 static __always_inline bool copy_packet(enum hook hook, void *ctx, __u8 *to, __u64 length, const __u32 room)
 {
-	barrier_var(length); // The verifier has to see these very bounds.
+	barrier_var(length); // The compiler must keep the next check in a form that the verifier accepts.
 	if (length < 1 || length > room)
 		return false;
 	if (hook == HOOK_NETFILTER)
@@ -71,7 +72,7 @@ static __always_inline bool copy_packet(enum hook hook, void *ctx, __u8 *to, __u
 	if (hook == HOOK_TC)
 		return bpf_skb_load_bytes(ctx, 0, to, length) == 0;
 
-	// There is a helper for this only from Linux 5.18.
+	// The bytes are copied by hand, because bpf_xdp_load_bytes needs Linux 5.18.
 	struct xdp_md *xdp = ctx;
 	__u8 *from = (void *)(long)xdp->data, *end = (void *)(long)xdp->data_end;
 #pragma clang loop unroll(disable)
@@ -99,9 +100,9 @@ static __always_inline void send_empty_wake_event(struct state *s, const struct 
 	send_wake_event(HOOK_SOCKET, NULL, s, (struct wake_event){.endpoint = *endpoint}, 0);
 }
 
-// follow_request keeps a connection in requests from its client's data until the reply or its end.
-// A client that has only ended its data may still be waiting.
-static __always_inline void follow_request(enum hook hook, const struct watch *watch, enum kind kind, const struct packet *p)
+// track_request keeps a connection in requests from its client's data until the reply or its end.
+// A FIN from the client is not the end, because the client may still be waiting.
+static __always_inline void track_request(enum hook hook, const struct watch *watch, enum kind kind, const struct packet *p)
 {
 	struct connection key = {.server = p->to, .client = p->from};
 	struct request *request = bpf_map_lookup_elem(&requests, &key);
@@ -118,26 +119,26 @@ static __always_inline void follow_request(enum hook hook, const struct watch *w
 		bpf_map_update_elem(&requests, &key, &next, BPF_ANY);
 }
 
-// observe deals with one packet, and reports whether it was taken. If the ring is
-// full it is taken all the same: a client sends again, but not after a refusal.
-static __always_inline bool observe(enum hook hook, void *ctx, __u32 interface, __u32 length, enum kind kind, const struct packet *p)
+// observe_packet reports whether the hook must drop a packet because it is held. The packet is
+// dropped even if the ring buffer is full: a client retries after silence, but not after a refusal.
+static __always_inline bool observe_packet(enum hook hook, void *ctx, __u32 interface, __u32 length, enum kind kind, const struct packet *p)
 {
 	if (kind == KIND_NOTHING)
 		return false;
-	// A download is answered by bare acknowledgements, so only its source shows it.
-	struct watch *watch = find(&p->from);
+	// The client of a download sends only acknowledgements, so the backend's packets count too.
+	struct watch *watch = find_watch(&p->from);
 	if (watch && watch->role == ROLE_BACKEND && kind != KIND_CONTROL)
-		note(hook, watch, &p->from, &p->to, false);
+		record_use(hook, watch, &p->from, &p->to, false);
 	if (watch && (p->fin || p->rst)) // A client does not acknowledge a reset.
 		bpf_map_delete_elem(&requests, &(struct connection){.server = p->from, .client = p->to});
 
 	bool holdable = kind == KIND_OPENING && length <= LARGE_PACKET;
-	watch = find(&p->to);
+	watch = find_watch(&p->to);
 	if (!watch)
 		return false;
 	if (p->to.protocol == IPPROTO_TCP)
-		follow_request(hook, watch, kind, p);
-	struct state *s = kind != KIND_CONTROL ? note(hook, watch, &p->to, &p->from, holdable) : NULL;
+		track_request(hook, watch, kind, p);
+	struct state *s = kind != KIND_CONTROL ? record_use(hook, watch, &p->to, &p->from, holdable) : NULL;
 	if (!s)
 		return false;
 

@@ -95,12 +95,14 @@ func (h *hooks) close() {
 
 // follow calls sync after each change to the node's network, until ctx ends.
 func (h *hooks) follow(ctx context.Context, changed func([]netip.Addr, error)) {
+	retry := backoff.Backoff{Min: time.Second, Max: resyncInterval}
 	notifications, err := subscribe()
-	for retry := (backoff.Backoff{Min: time.Second, Max: resyncInterval}); err != nil; notifications, err = subscribe() {
+	for err != nil {
 		changed(nil, fmt.Errorf("cannot follow the node's interfaces: %w", err))
 		if !retry.Wait(ctx) {
 			return
 		}
+		notifications, err = subscribe()
 	}
 	defer notifications.Close()
 	defer context.AfterFunc(ctx, func() { notifications.Close() })()
@@ -183,7 +185,7 @@ func (h *hooks) attach(attrs *netlink.LinkAttrs, candidates []bpf.Hook) error {
 	for _, hook := range candidates {
 		l, err := h.datapath.Attach(hook, attrs.Index)
 		if errors.Is(err, unix.ENODEV) {
-			return nil // Its pod has just gone.
+			return nil // The interface's pod has just been deleted.
 		} else if err != nil {
 			reasons = append(reasons, err.Error())
 			continue

@@ -130,7 +130,11 @@ func (d *Daemon) Run(ctx context.Context, etcd *clientv3.Client) error {
 		Deliver: func(ctx context.Context, batch coordination.Batch, agree func()) {
 			// Waiting for each batch keeps a listing from piling up in memory.
 			done := make(chan struct{})
-			if d.post(ctx, func() { d.receive(batch, agree); close(done) }) {
+			posted := d.post(ctx, func() {
+				d.receive(batch, agree)
+				close(done)
+			})
+			if posted {
 				select {
 				case <-done:
 				case <-ctx.Done():

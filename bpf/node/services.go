@@ -103,7 +103,7 @@ func (d *Daemon) update(change coordination.Change, listed bool) {
 	now := bpf.Now()
 	switch {
 	case s.Phase == sleep.Announced && (s.hold == nil || !wokeOnTraffic) && s.lastUse != 0 && now-s.lastUse < s.Idle():
-		d.member.Wake(s.IP, timeOf(s.lastUse)) // The announcement is refused, and nobody need wait.
+		d.member.Wake(s.IP, timeOf(s.lastUse)) // This refuses the announcement, so no client is held.
 	case s.wakesOnTraffic() || s.Phase == sleep.Waking:
 		d.startHolding(s, wokeOnTraffic)
 	case s.hold != nil:

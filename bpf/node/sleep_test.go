@@ -32,7 +32,7 @@ func awakeLab(t *testing.T, v6 bool) *lab {
 	return l
 }
 
-// counts reports whether f leaves a mark.
+// counts reports whether f counts as use of the Service.
 func (l *lab) counts(f func()) bool {
 	before := l.lastUse()
 	l.await("the kernel's clock to move", func() bool { return bpf.Now() > before+2*time.Millisecond })
@@ -142,7 +142,7 @@ func TestIgnoredSourcesNeitherCountNorWake(t *testing.T) {
 	l.route(nil)
 	l.publish(sleep.Asleep)
 	if l.counts(func() { l.expect(l.call(l.spare, "tcp", l.at(clusterIP, servicePort)), "refused") }) {
-		t.Error("an ignored pod's connection to a sleeper counted")
+		t.Error("an ignored pod's connection to a sleeping Service counted")
 	}
 	l.call(nil, "tcp", l.at(clusterIP, servicePort))
 	l.await("the host's request for a wake", l.asked)

@@ -32,14 +32,14 @@ type Problem struct {
 }
 
 func (p Problem) String() string {
-	place := p.File
+	location := p.File
 	if p.Line > 0 {
-		place += fmt.Sprintf(":%d", p.Line)
+		location += fmt.Sprintf(":%d", p.Line)
 	}
 	if p.Field != "" {
-		place += ": " + p.Field
+		location += ": " + p.Field
 	}
-	return place + ": " + p.Reason
+	return location + ": " + p.Reason
 }
 
 // Problems is an error with a line for each mistake.

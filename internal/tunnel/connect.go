@@ -80,7 +80,7 @@ func (c *UserConn) Done() <-chan struct{} { return c.session.Done() }
 // Close hangs up at once.
 func (c *UserConn) Close() { c.session.Close() }
 
-// Progress tells the user what the wait is for.
+// Progress tells the user what the gateway is waiting for.
 func (c *UserConn) Progress(text string) { c.notify(notice{Progress: text}) }
 
 func (c *UserConn) notify(n notice) {

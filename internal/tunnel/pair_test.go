@@ -126,7 +126,7 @@ func (p pair) stream() (opened, accepted *Stream) {
 	opened = must.Value(p.gateway.Open(context.Background(), "service"))
 	accepted = must.Value(p.agent.Accept())
 	if name := must.Value(accepted.ReadName()); name != "service" {
-		panic("the stream is connectUser " + name)
+		panic("the stream is called " + name)
 	}
 	return opened, accepted
 }

@@ -16,7 +16,7 @@ type SleepOrder struct {
 	// InUse, with StepAsk, says that the gateway knows of a connection that counts.
 	InUse bool `json:"inUse,omitempty"`
 
-	// Pod says that sleep ends the agent too.
+	// Pod says that the agent runs in the workload's pod, so that sleep ends the agent too.
 	Pod bool `json:"pod,omitempty"`
 	// IdleMillis is the RDEAgent's ttl. Zero means never.
 	IdleMillis int64 `json:"idleMillis,omitempty"`
@@ -45,12 +45,12 @@ const (
 	StepWake SleepStep = "wake"
 )
 
-// A SleepProgress is where an agent is in the cycle of sleep.
+// SleepProgress records how far an agent has followed its orders.
 type SleepProgress struct {
-	// Epoch is that of the last order that it acted on.
+	// Epoch is the epoch of the last order that the agent acted on.
 	Epoch   uint64
 	Dormant bool
-	// Served says that it has had a StepWake since it started.
+	// Served says that the agent has had a StepWake since it started.
 	Served bool
 }
 
@@ -80,13 +80,13 @@ type SleepReport struct {
 	// Epoch is that of the last order that the agent acted on.
 	Epoch uint64     `json:"epoch,omitempty"`
 	State SleepState `json:"state"`
-	// Note, for people, says why it is busy or how the command ended.
+	// Note tells people why the workload is busy, or how its command ended.
 	Note string `json:"note,omitempty"`
-	// IdleMillis is how long it had been idle when the report was sent.
+	// IdleMillis is how long the workload had been idle when the report was sent.
 	IdleMillis int64 `json:"idleMillis,omitempty"`
 	// Doubt says why the agent cannot tell whether the workload is idle.
 	Doubt string `json:"doubt,omitempty"`
-	// Command says that the agent runs one, and can stop it.
+	// Command says that the agent runs a command, and can stop it.
 	Command bool `json:"command,omitempty"`
 	// Starting says that services are still waited for, except those in Started.
 	Starting bool     `json:"starting,omitempty"`
@@ -102,7 +102,7 @@ const (
 	Idle SleepState = "idle"
 	// Due means idle for the whole of the ttl.
 	Due SleepState = "due"
-	// Dormant means that it has agreed to sleep, and takes no streams.
+	// Dormant means that the agent has agreed to sleep, and takes no streams.
 	Dormant SleepState = "dormant"
 	// Exited means that the command has ended by itself.
 	Exited SleepState = "exited"

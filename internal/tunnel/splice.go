@@ -78,8 +78,8 @@ func splice(a, b spliceEnd) (toA, toB int64, err error) {
 	s.running.Store(2)
 	for _, e := range s.ends {
 		if stream, ok := e.(*Stream); ok {
-			// An abort arrives behind the stream's data, where a pump that is
-			// stuck writing would never come to it.
+			// Read reports an abort only after the stream's data, which a pump that is
+			// blocked in writing would never finish.
 			stream.OnAbort(func() {
 				err := stream.peerErr
 				time.AfterFunc(pollInterval, func() { s.stop(err) })

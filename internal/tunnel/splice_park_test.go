@@ -47,7 +47,7 @@ func TestIdleConnectionHasOneGoroutineAtEachEnd(t *testing.T) {
 	must.Await(t, "the pumps park", func() bool { return runtime.NumGoroutine() <= before+2*count })
 }
 
-func TestWatchSeesDataAndTheEnd(t *testing.T) {
+func TestWatchReadableSeesDataAndTheEnd(t *testing.T) {
 	t.Parallel()
 	onEveryTransport(t, func(t *testing.T, p pair) {
 		for _, act := range []func(*Stream){func(s *Stream) { must.Value(s.Write([]byte("x"))) }, func(s *Stream) { s.Close() }} {

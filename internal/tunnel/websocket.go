@@ -78,7 +78,7 @@ func readRefusal(status int, response io.Reader) *Refusal {
 	}
 	defer resp.Body.Close()
 	refusal.Reason = resp.Header.Get(ErrorHeader)
-	// A load balancer's HTML page would say nothing in one line.
+	// The first line of a load balancer's HTML page would explain nothing.
 	if kind := resp.Header.Get("Content-Type"); kind == "" || strings.HasPrefix(kind, "text/plain") {
 		refusal.Message, _ = bufio.NewReader(resp.Body).ReadString('\n')
 	}

@@ -37,7 +37,7 @@ type yamuxTransport struct {
 	in      frameReader
 	out     *frameWriter
 	// opening has an entry for each stream that the other end has yet to accept.
-	// yamux has the same limit, but waits at it with no way out.
+	// yamux has the same limit, but its wait cannot be cancelled.
 	opening chan struct{}
 	started sync.WaitGroup // done once mux is set
 	flusher sync.WaitGroup

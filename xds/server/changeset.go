@@ -19,7 +19,7 @@ func (c changeSet) add(r translate.Resources) (keys []xds.Key) {
 	for k, message := range r {
 		packed := xds.Pack(message)
 		sum := sha256.Sum256(packed.GetValue())
-		packed.TypeUrl = k.Type // One copy of the string serves all.
+		packed.TypeUrl = k.Type // All resources share one copy of this string, to save memory.
 		c[k] = &discovery.Resource{Name: k.Name, Version: hex.EncodeToString(sum[:10]), Resource: packed}
 		keys = append(keys, k)
 	}

@@ -107,14 +107,14 @@ func (r replica) inject(all translate.Resources) {
 	}
 }
 
-// expect checks the names of all that has arrived by the time r has settled.
+// expect checks the names of all that has arrived by the time WaitForAcks returns.
 func (f *testClient) expect(r replica, want ...string) {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	r.WaitForAcks(ctx)
 	if ctx.Err() != nil {
-		f.t.Fatal("the server never settled")
+		f.t.Fatal("the server never got its acknowledgements")
 	}
 	var got []string
 	// On a slow machine, WaitForAcks may have given up on the client.

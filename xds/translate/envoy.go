@@ -155,7 +155,7 @@ func http2Options() *core.Http2ProtocolOptions {
 	}
 }
 
-// meshTLS names two secrets that are in the bootstrap.
+// meshTLS returns the TLS settings for a gateway's mesh port. Its two secrets are in Envoy's bootstrap file.
 func meshTLS(protocol string) *core.TransportSocket {
 	return transportSocket(wellknown.TransportSocketTLS, &tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
 		TlsParams:                      &tlsv3.TlsParameters{TlsMinimumProtocolVersion: tlsv3.TlsParameters_TLSv1_3, TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_3},

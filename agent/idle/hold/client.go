@@ -48,7 +48,8 @@ func Run(argv []string) (status int, err error) {
 		return status, fmt.Errorf("cannot run %q: %w", argv[0], errors.Unwrap(err))
 	}
 	c := client{name: name}
-	if c.socket, err = findSocket(); err == nil {
+	c.socket, err = findSocket()
+	if err == nil {
 		err = c.acquire()
 	}
 	if err != nil {

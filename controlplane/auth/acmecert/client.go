@@ -41,7 +41,7 @@ func newClient(config Config) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, quiet := &client{logger: config.Logger}, zap.NewNop() // The errors that matter are returned.
+	c, quiet := &client{logger: config.Logger}, zap.NewNop() // certmagic need not log, because it returns the errors that matter.
 	c.cache = certmagic.NewCache(certmagic.CacheOptions{
 		GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return c.magic, nil },
 		// certmagic renews any certificate that expires within five intervals, however short its
