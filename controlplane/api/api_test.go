@@ -88,7 +88,7 @@ type reply struct {
 	header http.Header
 	text   string
 	wire.RDEAgent
-	wire.RDEAgentList
+	wire.Page[wire.RDEAgent]
 	wire.Token
 	Error wire.Error `json:"error"`
 }

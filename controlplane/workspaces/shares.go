@@ -171,21 +171,13 @@ func fromFields(errs field.ErrorList) (problems refusals) {
 	return problems
 }
 
-// ownServices returns those that an RDEAgent has from its template.
-func ownServices(agent *crds.RDEAgent, origin api.Origin) []crds.Service {
-	if origin.TemplateServices != nil {
-		return origin.TemplateServices
-	}
-	return agent.Spec.EffectiveServices()
-}
-
 // applyTo gives an RDEAgent the services that follow from wanted, and notes in origin how to undo that.
 func (r rules) applyTo(agent *crds.RDEAgent, origin *api.Origin, wanted shares) {
 	if len(wanted) == 0 && origin.TemplateServices == nil {
 		origin.Services = nil
 		return
 	}
-	own := ownServices(agent, *origin)
+	own := origin.BaseServices(agent)
 	agent.Spec.Services, agent.Spec.LocalTarget = r.apply(own, wanted), ""
 	origin.Services, origin.TemplateServices = wanted, own
 	if len(wanted) == 0 {

@@ -131,7 +131,7 @@ func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Res
 		}
 	}
 	origin, _ := api.OriginOf(base)
-	if err := c.rulesOf(w.template).check(ownServices(base, origin), now.Services, before.Services); err != nil {
+	if err := c.rulesOf(w.template).check(origin.BaseServices(base), now.Services, before.Services); err != nil {
 		return err
 	}
 	agent, err := c.overlay(ctx, w.template, base, now.Services)

@@ -63,10 +63,10 @@ type Metadata struct {
 	Annotations       map[string]string `json:"annotations,omitempty"`
 }
 
-// RDEAgentList is one page of a list.
-type RDEAgentList struct {
-	Value    []RDEAgent `json:"value"`
-	NextLink string     `json:"nextLink,omitempty"`
+// A Page is one page of a list. The last has no NextLink.
+type Page[T any] struct {
+	Value    []T    `json:"value"`
+	NextLink string `json:"nextLink,omitempty"`
 }
 
 // UserTokenRequest is the body of createUserToken.
@@ -86,11 +86,6 @@ type Token struct {
 // RevokeTokenRequest is the body of revokeToken.
 type RevokeTokenRequest struct {
 	Token string `json:"token"`
-}
-
-// RevokeUserTokensRequest is the body of revokeUserTokens.
-type RevokeUserTokensRequest struct {
-	User string `json:"user"`
 }
 
 // ErrorResponse is the body of every failure.
@@ -127,9 +122,9 @@ func ETag(agent *crds.RDEAgent) string {
 // FromObject returns an RDEAgent as a resource.
 func FromObject(agent *crds.RDEAgent) RDEAgent {
 	return RDEAgent{
-		ID:   resourcePath(agent.Namespace, agent.Name),
+		ID:   RDEAgentPath(agent.Namespace, agent.Name),
 		Name: agent.Name,
-		Type: Provider + "/rdeAgents",
+		Type: RDEAgentType,
 		ETag: ETag(agent),
 		Properties: Properties{
 			Metadata: Metadata{
@@ -161,6 +156,7 @@ func (r *RDEAgent) Object() *crds.RDEAgent {
 	}
 }
 
-func resourcePath(namespace, name string) string {
-	return ResourcePath(DefaultTeam, namespace, Provider+"/rdeAgents", name)
+// RDEAgentPath is ResourcePath for RDEAgents, which are all under the default team.
+func RDEAgentPath(namespace, name string) string {
+	return ResourcePath(DefaultTeam, namespace, RDEAgentType, name)
 }

@@ -18,7 +18,7 @@ import (
 
 // Get returns an RDEAgent.
 func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgent, error) {
-	resource, err := get[RDEAgent](ctx, c, resourcePath(namespace, name))
+	resource, err := get[RDEAgent](ctx, c, RDEAgentPath(namespace, name))
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgen
 // List returns the RDEAgents that the caller may see in a namespace, or with ""
 // in all of them.
 func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, error) {
-	resources, err := listAll[RDEAgent](ctx, c, resourcePath(namespace, ""))
+	resources, err := listAll[RDEAgent](ctx, c, RDEAgentPath(namespace, ""))
 	var agents []*crds.RDEAgent
 	for _, resource := range resources {
 		agents = append(agents, resource.Object())
@@ -36,9 +36,10 @@ func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, 
 	return agents, err
 }
 
-// Put creates or replaces an RDEAgent, and returns it as the server has it.
-func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent, dryRun bool) (*crds.RDEAgent, Change, error) {
-	return c.Apply(ctx, agent, &agent.Spec.Suspended, dryRun)
+// Put creates or replaces an RDEAgent.
+func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent) error {
+	_, err := c.WriteResource(ctx, http.MethodPut, RDEAgentPath(agent.Namespace, agent.Name), PutBody(agent, &agent.Spec.Suspended), WriteOptions{})
+	return err
 }
 
 // A putBody is the part of an RDEAgent that a PUT sends.
@@ -61,31 +62,12 @@ func SaysSuspended(data []byte) bool {
 	return body.Properties.Spec.Suspended != nil
 }
 
-// Apply is Put with spec.suspended given apart, so that it can be left out.
-func (c *Client) Apply(ctx context.Context, agent *crds.RDEAgent, suspended *bool, dryRun bool) (*crds.RDEAgent, Change, error) {
-	var in putBody
-	in.Properties.Metadata = Metadata{Labels: agent.Labels, Annotations: agent.Annotations}
-	in.Properties.Spec.RDEAgentSpec, in.Properties.Spec.Suspended = agent.Spec, suspended
-	var out RDEAgent
-	answer, err := c.do(ctx, call{method: http.MethodPut, path: resourcePath(agent.Namespace, agent.Name), query: dryRunQuery(dryRun), in: in, out: &out})
-	if err != nil {
-		return nil, "", err
-	}
-	return out.Object(), Change(answer.header.Get(ChangeHeader)), nil
-}
-
-// Delete deletes an RDEAgent, and reports whether there was one.
-func (c *Client) Delete(ctx context.Context, namespace, name string, dryRun bool) (bool, error) {
-	answer, err := c.do(ctx, call{method: http.MethodDelete, path: resourcePath(namespace, name), query: dryRunQuery(dryRun)})
-	return err == nil && (answer.status == http.StatusOK || answer.repeated), err
-}
-
-func dryRunQuery(dryRun bool) url.Values {
-	query := url.Values{}
-	if dryRun {
-		query.Set("dryRun", "true")
-	}
-	return query
+// PutBody returns the body of a PUT of an RDEAgent. It takes spec.suspended separately, so that nil can leave it out.
+func PutBody(agent *crds.RDEAgent, suspended *bool) any {
+	var body putBody
+	body.Properties.Metadata = Metadata{Labels: agent.Labels, Annotations: agent.Annotations}
+	body.Properties.Spec.RDEAgentSpec, body.Properties.Spec.Suspended = agent.Spec, suspended
+	return body
 }
 
 // An Action is something that an owner can do to a workload.
@@ -100,9 +82,9 @@ const (
 	Start   Action = "start"
 )
 
-// Act does an action. The workload may take a while to follow.
-func (c *Client) Act(ctx context.Context, namespace, name string, action Action) error {
-	return c.post(ctx, resourcePath(namespace, name)+"/"+string(action), nil, nil)
+// RunAction asks for an action. The workload may take a while to follow.
+func (c *Client) RunAction(ctx context.Context, namespace, name string, action Action) error {
+	return c.post(ctx, RDEAgentPath(namespace, name)+"/"+string(action), nil)
 }
 
 // LogOptions say which part of which log is wanted.
@@ -120,7 +102,7 @@ func (c *Client) Logs(ctx context.Context, namespace, name string, options LogOp
 	if options.Tail >= 0 {
 		query.Set("tailLines", strconv.FormatInt(options.Tail, 10))
 	}
-	answer, err := c.do(ctx, call{method: http.MethodGet, path: resourcePath(namespace, name) + "/logs", query: query, stream: true})
+	answer, err := c.do(ctx, call{method: http.MethodGet, path: RDEAgentPath(namespace, name) + "/logs", query: query, stream: true})
 	if err == nil && answer.body == nil {
 		err = fmt.Errorf("the server answered %d, with no log", answer.status)
 	}
@@ -129,7 +111,7 @@ func (c *Client) Logs(ctx context.Context, namespace, name string, options LogOp
 
 // CreateAgentToken adds a token to an RDEAgent.
 func (c *Client) CreateAgentToken(ctx context.Context, namespace, name string) (string, error) {
-	return c.createToken(ctx, resourcePath(namespace, name)+"/createToken", nil)
+	return c.createToken(ctx, RDEAgentPath(namespace, name)+"/createToken", nil)
 }
 
 // CreateUserToken returns a token for a user. A zero lifetime means the
@@ -143,8 +125,7 @@ func (c *Client) CreateUserToken(ctx context.Context, user string, admin bool, l
 }
 
 func (c *Client) createToken(ctx context.Context, path string, in any) (string, error) {
-	var out Token
-	err := c.post(ctx, path, in, &out)
+	out, err := postFor[Token](ctx, c, path, in)
 	if err == nil && out.Token == "" {
 		err = errors.New("the server's answer has no token")
 	}
@@ -153,17 +134,17 @@ func (c *Client) createToken(ctx context.Context, path string, in any) (string, 
 
 // RevokeAgentTokens revokes all of an RDEAgent's tokens.
 func (c *Client) RevokeAgentTokens(ctx context.Context, namespace, name string) error {
-	return c.post(ctx, resourcePath(namespace, name)+"/revokeTokens", nil, nil)
+	return c.post(ctx, RDEAgentPath(namespace, name)+"/revokeTokens", nil)
 }
 
 // RevokeUserTokens revokes all the tokens that a user has now.
 func (c *Client) RevokeUserTokens(ctx context.Context, user string) error {
-	return c.post(ctx, ActionPath("revokeUserTokens"), RevokeUserTokensRequest{User: user}, nil)
+	return c.post(ctx, ActionPath("revokeUserTokens"), UserRequest{User: user})
 }
 
 // RevokeToken revokes one token, an agent's or a user's.
 func (c *Client) RevokeToken(ctx context.Context, token string) error {
-	return c.post(ctx, ActionPath("revokeToken"), RevokeTokenRequest{Token: token}, nil)
+	return c.post(ctx, ActionPath("revokeToken"), RevokeTokenRequest{Token: token})
 }
 
 // ActionPath returns the path of a built-in action or list that belongs to no resource.

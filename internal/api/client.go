@@ -102,7 +102,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 type call struct {
 	method, path string
 	query        url.Values
-	header       http.Header
+	ifMatch      string
 	// in and out are the bodies, if not nil.
 	in, out any
 	// stream asks for the body of a success unread, with no time limit.
@@ -148,9 +148,15 @@ func get[T any](ctx context.Context, c *Client, path string) (body T, err error)
 	return body, err
 }
 
-// post makes a POST, whose bodies may be nil.
-func (c *Client) post(ctx context.Context, path string, in, out any) error {
-	_, err := c.do(ctx, call{method: http.MethodPost, path: path, in: in, out: out})
+// postFor makes a POST, and returns the body of its response.
+func postFor[T any](ctx context.Context, c *Client, path string, in any) (body T, err error) {
+	_, err = c.do(ctx, call{method: http.MethodPost, path: path, in: in, out: &body})
+	return body, err
+}
+
+// post makes a POST whose response has no body.
+func (c *Client) post(ctx context.Context, path string, in any) error {
+	_, err := c.do(ctx, call{method: http.MethodPost, path: path, in: in})
 	return err
 }
 
@@ -216,7 +222,9 @@ func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, erro
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "warren/"+version.String())
-	maps.Copy(request.Header, call.header)
+	if call.ifMatch != "" {
+		request.Header.Set("If-Match", call.ifMatch)
+	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}

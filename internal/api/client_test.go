@@ -63,8 +63,8 @@ func TestIdempotentCallsAreRetried(t *testing.T) {
 	}
 
 	client, _ := scripted(t, hangUp, reply(204, ""))
-	if deleted, err := client.Delete(t.Context(), "default", "a", false); !deleted || err != nil {
-		t.Errorf("a delete whose first answer was lost: got %v, %v", deleted, err)
+	if w, err := client.WriteResource(t.Context(), http.MethodDelete, RDEAgentPath("default", "a"), nil, WriteOptions{}); w.Change != Removed || err != nil {
+		t.Errorf("a delete whose first answer was lost: got %v, %v", w.Change, err)
 	}
 
 	client, _ = scripted(t, reply(503, "the control plane is away"))
@@ -83,7 +83,7 @@ func TestATokenIsNeverRequestedTwice(t *testing.T) {
 func TestAnswersOfOtherServers(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{reply(200, "<html>"), reply(404, `{"error": "no"}`), reply(307, "")} {
 		client, requests := scripted(t, handler)
-		_, err := client.Delete(t.Context(), "default", "a", false)
+		_, err := client.WriteResource(t.Context(), http.MethodDelete, RDEAgentPath("default", "a"), nil, WriteOptions{})
 		if err == nil || !strings.Contains(err.Error(), "check the server's URL") || requests.Load() != 1 {
 			t.Errorf("got %v after %d requests", err, requests.Load())
 		}

@@ -45,9 +45,9 @@ func (c *Client) tryConnect(ctx context.Context, workloadID, service string, pro
 	return conn, 0, err
 }
 
-// Knock sends a request with no token to any URL, by the client's proxy and CA. It
+// Probe sends a request with no token to any URL, by the client's proxy and CA. It
 // returns the certificate, if there is one, and a gateway's reason for refusing.
-func (c *Client) Knock(ctx context.Context, target *url.URL) (*tls.ConnectionState, string, error) {
+func (c *Client) Probe(ctx context.Context, target *url.URL) (*tls.ConnectionState, string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, "", err

@@ -7,11 +7,6 @@ import (
 	"github.com/warren-rde/warren/internal/proxystatus"
 )
 
-// ProxyList is the answer to GET proxies.
-type ProxyList struct {
-	Value []proxystatus.Proxy `json:"value"`
-}
-
 // EnvoyCertificateRequest is the body of createEnvoyCertificate.
 type EnvoyCertificateRequest struct {
 	Name string `json:"name"`
@@ -38,18 +33,15 @@ type RevokeEnvoyRequest struct {
 
 // Proxies lists the proxies of all control planes.
 func (c *Client) Proxies(ctx context.Context) ([]proxystatus.Proxy, error) {
-	list, err := get[ProxyList](ctx, c, ActionPath("proxies"))
-	return list.Value, err
+	return listAll[proxystatus.Proxy](ctx, c, ActionPath("proxies"))
 }
 
 // CreateEnvoyCertificate has a key certified.
 func (c *Client) CreateEnvoyCertificate(ctx context.Context, request EnvoyCertificateRequest) (EnvoyCertificate, error) {
-	var out EnvoyCertificate
-	err := c.post(ctx, ActionPath("createEnvoyCertificate"), request, &out)
-	return out, err
+	return postFor[EnvoyCertificate](ctx, c, ActionPath("createEnvoyCertificate"), request)
 }
 
 // RevokeEnvoyCertificates revokes all that the Envoys of a name have now.
 func (c *Client) RevokeEnvoyCertificates(ctx context.Context, name string) error {
-	return c.post(ctx, ActionPath("revokeEnvoyCertificates"), RevokeEnvoyRequest{Name: name}, nil)
+	return c.post(ctx, ActionPath("revokeEnvoyCertificates"), RevokeEnvoyRequest{Name: name})
 }

@@ -25,6 +25,8 @@ const (
 type Write struct {
 	// Change is empty if there was nothing to delete.
 	Change Change
+	// Resource is the server's answer to a PUT or PATCH, as it was before any operation ended.
+	Resource Resource
 	// operation is the path of its status, unless it is complete.
 	operation string
 }
@@ -44,10 +46,7 @@ func (c *Client) ListResources(ctx context.Context, path string) ([]Resource, er
 
 func listAll[T any](ctx context.Context, c *Client, path string) (all []T, _ error) {
 	for query := (url.Values{}); ; {
-		var page struct {
-			Value    []T    `json:"value"`
-			NextLink string `json:"nextLink"`
-		}
+		var page Page[T]
 		if _, err := c.do(ctx, call{method: http.MethodGet, path: path, query: query, out: &page}); err != nil {
 			return nil, err
 		}
@@ -65,21 +64,28 @@ func listAll[T any](ctx context.Context, c *Client, path string) (all []T, _ err
 	}
 }
 
-// WriteResource makes a PUT, PATCH or DELETE, of which the last takes a nil body.
-func (c *Client) WriteResource(ctx context.Context, method, path string, body any, dryRun bool) (Write, error) {
-	return c.write(ctx, call{method: method, path: path, query: dryRunQuery(dryRun), in: body})
+// WriteOptions are the optional parts of a write.
+type WriteOptions struct {
+	DryRun bool
+	// IfMatch is the ETag that the resource must have, or * if it need only exist. Otherwise the status is 412.
+	IfMatch string
 }
 
-func (c *Client) write(ctx context.Context, request call) (Write, error) {
-	if request.method != http.MethodDelete {
-		request.out = new(any)
+// WriteResource makes a PUT, PATCH or DELETE, of which the last takes a nil body.
+func (c *Client) WriteResource(ctx context.Context, method, path string, body any, options WriteOptions) (w Write, _ error) {
+	request := call{method: method, path: path, ifMatch: options.IfMatch, in: body}
+	if options.DryRun {
+		request.query = url.Values{"dryRun": {"true"}}
+	}
+	if method != http.MethodDelete {
+		request.out = &w.Resource
 	}
 	answer, err := c.do(ctx, request)
 	if err != nil {
 		return Write{}, err
 	}
-	w := Write{Change: Change(answer.header.Get(ChangeHeader))}
-	if request.method == http.MethodDelete && (answer.status != http.StatusNoContent || answer.repeated) {
+	w.Change = Change(answer.header.Get(ChangeHeader))
+	if method == http.MethodDelete && (answer.status != http.StatusNoContent || answer.repeated) {
 		w.Change = Removed
 	}
 	if link, err := url.Parse(answer.header.Get(OperationHeader)); err == nil && strings.HasPrefix(link.Path, TeamsPath) {
@@ -103,7 +109,7 @@ func (c *Client) SetService(ctx context.Context, path, etag, name string, servic
 		maps.Copy(patch, given)
 	}
 	body := map[string]any{"properties": map[string]any{"services": map[string]any{name: patch}}}
-	return c.write(ctx, call{method: http.MethodPatch, path: path, header: http.Header{"If-Match": {etag}}, in: body})
+	return c.WriteResource(ctx, http.MethodPatch, path, body, WriteOptions{IfMatch: etag})
 }
 
 // Await returns when a write is complete. It calls progress with each new message.

@@ -10,8 +10,10 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// The built-in types, beside rdeAgents.
+// The built-in types.
 const (
+	RDEAgentType  = Provider + "/rdeAgents"
+	ServiceType   = Provider + "/services"
 	TemplateType  = Provider + "/templates"
 	WorkspaceType = Provider + "/workspaces"
 	TeamType      = Provider + "/subscriptions"
@@ -69,12 +71,6 @@ type SystemData struct {
 	CreatedAt      time.Time `json:"createdAt,omitzero"`
 	LastModifiedBy string    `json:"lastModifiedBy,omitempty"`
 	LastModifiedAt time.Time `json:"lastModifiedAt,omitzero"`
-}
-
-// ResourceList is one page of a list.
-type ResourceList struct {
-	Value    []Resource `json:"value"`
-	NextLink string     `json:"nextLink,omitempty"`
 }
 
 // OperationStatus is how far an operation has come.
@@ -210,6 +206,14 @@ type Origin struct {
 func (o Origin) OwnerChose(service string) bool {
 	return slices.Contains(o.OwnerPorts, service) ||
 		o.Services[service].Port != 0 && !slices.ContainsFunc(o.TemplateServices, func(s crds.Service) bool { return s.Name == service })
+}
+
+// BaseServices returns the services that the RDEAgent with this origin has from its template.
+func (o Origin) BaseServices(agent *crds.RDEAgent) []crds.Service {
+	if o.TemplateServices != nil {
+		return o.TemplateServices
+	}
+	return agent.Spec.EffectiveServices()
 }
 
 // OriginOf reports whether an RDEAgent is a workspace's.

@@ -40,11 +40,11 @@ type ServiceState struct {
 
 // NewService returns a state as a resource.
 func NewService(namespace, name string, state ServiceState) Service {
-	return Service{ID: servicePath(namespace, name), Name: name, Type: Provider + "/services", Namespace: namespace, Properties: state}
+	return Service{ID: servicePath(namespace, name), Name: name, Type: ServiceType, Namespace: namespace, Properties: state}
 }
 
 func servicePath(namespace, name string) string {
-	return ResourcePath(DefaultTeam, namespace, Provider+"/services", name)
+	return ResourcePath(DefaultTeam, namespace, ServiceType, name)
 }
 
 // GetService returns the state of a Kubernetes Service.

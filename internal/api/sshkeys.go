@@ -16,11 +16,6 @@ type SSHKey struct {
 	Added     time.Time `json:"added"`
 }
 
-// SSHKeyList is the answer to GET sshKeys.
-type SSHKeyList struct {
-	Value []SSHKey `json:"value"`
-}
-
 // AddSSHKeyRequest is the body of addSshKey.
 type AddSSHKeyRequest struct {
 	// PublicKey is the line of a .pub file.
@@ -34,8 +29,7 @@ type RemoveSSHKeyRequest struct {
 
 // SSHKeys lists the caller's keys.
 func (c *Client) SSHKeys(ctx context.Context) ([]SSHKey, error) {
-	list, err := get[SSHKeyList](ctx, c, ActionPath("sshKeys"))
-	return list.Value, err
+	return listAll[SSHKey](ctx, c, ActionPath("sshKeys"))
 }
 
 // AddSSHKey gives a key to all of the caller's workspaces, and says whether it is new.
@@ -47,5 +41,5 @@ func (c *Client) AddSSHKey(ctx context.Context, publicKeyLine string) (key SSHKe
 
 // RemoveSSHKey takes a key from all of the caller's workspaces.
 func (c *Client) RemoveSSHKey(ctx context.Context, fingerprint string) error {
-	return c.post(ctx, ActionPath("removeSshKey"), RemoveSSHKeyRequest{Fingerprint: fingerprint}, nil)
+	return c.post(ctx, ActionPath("removeSshKey"), RemoveSSHKeyRequest{Fingerprint: fingerprint})
 }

@@ -25,14 +25,14 @@ func (c *Client) Caller(ctx context.Context) (Caller, error) {
 
 // SignOut revokes the client's own token.
 func (c *Client) SignOut(ctx context.Context) error {
-	return c.post(ctx, ActionPath("signOut"), nil, nil)
+	return c.post(ctx, ActionPath("signOut"), nil)
 }
 
 // BuiltInAdministrator is the user of the configuration that warrend writes.
 const BuiltInAdministrator = "admin"
 
-// OffboardRequest is the body of offboardUser.
-type OffboardRequest struct {
+// UserRequest is the body of offboardUser and revokeUserTokens.
+type UserRequest struct {
 	User string `json:"user"`
 }
 
@@ -45,9 +45,8 @@ type Offboarded struct {
 }
 
 // Offboard shuts a user out.
-func (c *Client) Offboard(ctx context.Context, user string) (result Offboarded, err error) {
-	err = c.post(ctx, ActionPath("offboardUser"), OffboardRequest{user}, &result)
-	return result, err
+func (c *Client) Offboard(ctx context.Context, user string) (Offboarded, error) {
+	return postFor[Offboarded](ctx, c, ActionPath("offboardUser"), UserRequest{User: user})
 }
 
 // ReinstateRequest is the body of reinstateUser.
@@ -59,7 +58,7 @@ type ReinstateRequest struct {
 
 // Reinstate lets a user sign in again.
 func (c *Client) Reinstate(ctx context.Context, request ReinstateRequest) error {
-	return c.post(ctx, ActionPath("reinstateUser"), request, nil)
+	return c.post(ctx, ActionPath("reinstateUser"), request)
 }
 
 // The paths of the device flow (RFC 8628), in which Warren is the authorization server.

@@ -162,7 +162,7 @@ func paging(s *site) {
 		u.want("201", put, path(things, "notes", want[i]), small)
 	}
 	for link := path(things, "notes", "") + "?$top=5&api-version=" + version; link != ""; {
-		var page api.ResourceList
+		var page api.Page[api.Resource]
 		if u.want("200", get, link, "").into(&page); len(page.Value) > 5 {
 			s.Fatal("a page has", len(page.Value))
 		}

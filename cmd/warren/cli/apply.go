@@ -83,8 +83,9 @@ func (a *app) dryRunAll(objects []manifest.Object) ([]api.Change, error) {
 			changes[i] = "not checked"
 			continue
 		}
-		group.Go(func() (err error) {
-			_, changes[i], err = a.resources.Apply(ctx, a.targetOf(object), object, true)
+		group.Go(func() error {
+			w, err := a.resources.Apply(ctx, a.targetOf(object), object, true)
+			changes[i] = w.Change
 			if errors.As(err, &problems[i]) {
 				return nil
 			}
@@ -113,15 +114,16 @@ func (a *app) applyAll(objects []manifest.Object) error {
 	var applied []*crds.RDEAgent
 	for i, object := range objects {
 		t := a.targetOf(object)
-		agent, change, err := a.resources.Apply(a.ctx, t, object, false)
+		w, err := a.resources.Apply(a.ctx, t, object, false)
 		if err != nil {
 			return fmt.Errorf("stopped at %s, after %d of %d; it is safe to apply again: %w", t, i, len(objects), err)
 		}
-		a.stdout.Linef("%s %s", t, change)
+		a.stdout.Linef("%s %s", t, w.Change)
 		switch t.Kind {
 		case resource.Workspace:
 			err = a.printWorkspace(t)
 		case resource.RDEAgent:
+			agent := resource.AsRDEAgent(w.Resource)
 			err = a.stdout.Services(agent, a.tcpHost())
 			a.stderr.Warnings(agent)
 			if agent.Spec.Suspended && object.Suspended == nil {

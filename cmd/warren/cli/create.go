@@ -76,11 +76,11 @@ func (a *app) create(t resource.Target, template string, settings, unset []strin
 		}
 	}
 	body := map[string]any{"properties": api.Workspace{Template: w.Template, Parameters: parameters}}
-	change, err := a.resources.Write(a.ctx, method, t, body, false)
+	written, err := a.resources.Write(a.ctx, method, t, body, api.WriteOptions{})
 	if err != nil {
 		return cmp.Or(parameterErrors(err), err)
 	}
-	a.stdout.Linef("%s %s", t, change)
+	a.stdout.Linef("%s %s", t, written.Change)
 	return a.printWorkspace(t)
 }
 

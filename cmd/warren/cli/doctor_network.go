@@ -42,7 +42,7 @@ func (d *doctor) checkDNS(ctx context.Context) (string, error) {
 
 func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 	server := d.client.Server()
-	state, _, err := d.client.Knock(ctx, server.JoinPath(tunnel.ConnectPath))
+	state, _, err := d.client.Probe(ctx, server.JoinPath(tunnel.ConnectPath))
 	switch {
 	case isUntrustedCertificate(err) || errors.Is(err, http.ErrSchemeMismatch):
 		return "", fmt.Errorf("%w\n%s", err, adviceFor(err))
@@ -82,7 +82,7 @@ func (d *doctor) checkWildcard(ctx context.Context, workloads []api.Workload) (s
 	if err != nil {
 		return "", fmt.Errorf("%w\nAsk the administrator for a DNS record *.%s that leads to the gateways", err, domain)
 	}
-	_, reason, err := d.client.Knock(ctx, probe)
+	_, reason, err := d.client.Probe(ctx, probe)
 	if isUntrustedCertificate(err) {
 		return "", fmt.Errorf("%w\nAsk the administrator for a certificate that covers *.%s", err, domain)
 	} else if err == nil && reason == "" {

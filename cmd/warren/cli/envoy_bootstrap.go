@@ -3,9 +3,6 @@ package cli
 import (
 	"bytes"
 	"cmp"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -23,6 +20,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/envoyconfig"
+	"github.com/warren-rde/warren/internal/pki"
 )
 
 type envoyFlags struct {
@@ -91,12 +89,12 @@ func (a *app) bootstrapEnvoy(f envoyFlags) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := pki.NewKey()
 	if err != nil {
 		return err
 	}
 	public, errPublic := x509.MarshalPKIXPublicKey(key.Public())
-	private, errPrivate := x509.MarshalPKCS8PrivateKey(key)
+	private, errPrivate := pki.EncodeKey(key)
 	if err := errors.Join(errPublic, errPrivate); err != nil {
 		return err
 	}
@@ -116,7 +114,7 @@ func (a *app) bootstrapEnvoy(f envoyFlags) error {
 
 	err = writeEnvoyFiles(f.out, map[string][]byte{
 		envoyconfig.BootstrapFile: bootstrap.Bytes(), envoyconfig.CAFile: []byte(issued.CA), envoyconfig.CertificateFile: []byte(issued.Certificate),
-		envoyconfig.KeyFile: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
+		envoyconfig.KeyFile: private,
 	})
 	if err != nil {
 		return err

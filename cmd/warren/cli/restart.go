@@ -15,7 +15,7 @@ volumes remains. The new pod gets the installation's current agent.`,
 		Example: "  warren restart studio",
 	}
 	return a.agentVerb(cmd, func(name string) error {
-		if err := a.client.Act(a.ctx, a.namespace, name, api.Restart); err != nil {
+		if err := a.client.RunAction(a.ctx, a.namespace, name, api.Restart); err != nil {
 			return err
 		}
 		a.stdout.Linef("rdeagent/%s restarted", name)

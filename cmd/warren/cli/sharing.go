@@ -71,11 +71,7 @@ type sharing struct {
 type shareEdit func(s *sharing, service string) (*api.WorkspaceService, error)
 
 func (s *sharing) templateService(name string) (service crds.Service, ok bool) {
-	services := s.origin.TemplateServices
-	if services == nil {
-		services = s.agent.Spec.EffectiveServices()
-	}
-	service = serviceNamed(services, name)
+	service = serviceNamed(s.origin.BaseServices(s.agent), name)
 	return service, service.Name != ""
 }
 

@@ -45,7 +45,7 @@ func (a *app) actionCommand(action api.Action, done string, pending pendingFunc,
 	wait := cmd.Flags().Bool("wait", true, "wait until the change is complete, and show its progress")
 	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "stop waiting after this time")
 	return a.agentVerb(cmd, func(name string) error {
-		if err := a.client.Act(a.ctx, a.namespace, name, action); err != nil {
+		if err := a.client.RunAction(a.ctx, a.namespace, name, action); err != nil {
 			return err
 		}
 		if !*wait {

@@ -33,12 +33,19 @@ type Kind struct {
 	onlyTeam string
 	// readOnly lists the properties that a manifest has under status.
 	readOnly []string
+	// propertiesAtRoot says that the properties are a manifest's metadata, spec and status. Otherwise they are its spec.
+	propertiesAtRoot bool
+	// putBody returns the body of a PUT for a manifest's object.
+	putBody func(manifest.Object) any
+	// deleteBody is set if the API deletes the kind by a PUT of this body.
+	deleteBody any
 }
 
 // The kinds.
 var (
 	RDEAgent = &Kind{
-		Word: "rdeagent", ManifestKind: crds.Kind, apiType: api.Provider + "/rdeAgents", onlyTeam: api.DefaultTeam,
+		Word: "rdeagent", ManifestKind: crds.Kind, apiType: api.RDEAgentType, onlyTeam: api.DefaultTeam, propertiesAtRoot: true,
+		putBody:     func(object manifest.Object) any { return api.PutBody(object.RDEAgent, object.Suspended) },
 		Columns:     []string{"OWNER", "PHASE", "AGE", "HOST", "VERSION", "TRANSPORT", "GATEWAY", "ADDRESSES"},
 		WideColumns: []string{"HOST", "VERSION", "TRANSPORT", "GATEWAY"},
 		Cells: func(r api.Resource, tcpHost string) []string {
@@ -55,7 +62,7 @@ var (
 		},
 	}
 	Workspace = &Kind{
-		Word: "workspace", ManifestKind: manifest.KindWorkspace, apiType: api.WorkspaceType, readOnly: []string{"provisioningState", "rdeAgent"},
+		Word: "workspace", ManifestKind: manifest.KindWorkspace, apiType: api.WorkspaceType, putBody: specBody, readOnly: []string{"provisioningState", "rdeAgent"},
 		Columns: []string{"OWNER", "TEMPLATE", "STATE", "AGE", "PARAMETERS"},
 		Cells: func(r api.Resource, _ string) []string {
 			w := Properties[api.Workspace](r)
@@ -67,7 +74,7 @@ var (
 		},
 	}
 	Template = &Kind{
-		Word: "template", ManifestKind: manifest.KindTemplate, apiType: api.TemplateType, readOnly: []string{"provisioningState"},
+		Word: "template", ManifestKind: manifest.KindTemplate, apiType: api.TemplateType, putBody: specBody, readOnly: []string{"provisioningState"},
 		Columns: []string{"PARAMETERS", "DESCRIPTION"},
 		Cells: func(r api.Resource, _ string) []string {
 			t := Properties[api.Template](r)
@@ -82,7 +89,7 @@ var (
 		},
 	}
 	Team = &Kind{
-		Word: "team", ManifestKind: manifest.KindTeam, listPath: api.TeamsPath,
+		Word: "team", ManifestKind: manifest.KindTeam, listPath: api.TeamsPath, putBody: teamBody, deleteBody: api.Team{State: api.Deleted},
 		Columns: []string{"STATE", "QUOTA", "NAMESPACES", "MEMBERS"},
 		Cells: func(r api.Resource, _ string) []string {
 			t := Properties[api.TeamProperties](r)
@@ -90,7 +97,7 @@ var (
 		},
 	}
 	Provider = &Kind{
-		Word: "provider", ManifestKind: manifest.KindProvider, listPath: api.ProvidersPath, readOnly: []string{"types", "subscriptions", "ready", "message"},
+		Word: "provider", ManifestKind: manifest.KindProvider, listPath: api.ProvidersPath, putBody: specBody, readOnly: []string{"types", "subscriptions", "ready", "message"},
 		Columns: []string{"ADDRESS", "TYPES", "STATE"},
 		Cells: func(r api.Resource, _ string) []string {
 			p := Properties[api.ProviderProperties](r)
@@ -98,6 +105,35 @@ var (
 		},
 	}
 )
+
+func specBody(object manifest.Object) any { return map[string]any{"properties": object.Properties} }
+
+// teamBody moves a team's state out of the spec, because the API has it beside the properties.
+func teamBody(object manifest.Object) any {
+	state, hasState := object.Properties["state"]
+	if !hasState {
+		return specBody(object)
+	}
+	properties := maps.Clone(object.Properties)
+	delete(properties, "state")
+	if len(properties) == 0 {
+		return map[string]any{"state": state}
+	}
+	return map[string]any{"state": state, "properties": properties}
+}
+
+// manifestField returns the path in a manifest of a field of the kind's putBody.
+func (k *Kind) manifestField(field string) string {
+	switch after, isProperty := strings.CutPrefix(field, "properties"); {
+	case isProperty && k.propertiesAtRoot:
+		return strings.TrimPrefix(after, ".")
+	case isProperty:
+		return "spec" + after
+	case field == "state":
+		return "spec.state"
+	}
+	return field
+}
 
 // KindNamed returns the kind that a word names in the singular or plural, or nil.
 // For RDEAgents it also accepts kubectl's names with the API group.
@@ -138,8 +174,7 @@ func Namespace(r api.Resource) string {
 
 // Manifest returns one of a team's resources in the form that "warren apply" accepts.
 func (k *Kind) Manifest(r api.Resource, team string) any {
-	// An RDEAgent's properties are its metadata, spec and status. Those of the other kinds are their spec.
-	if k == RDEAgent {
+	if k.propertiesAtRoot {
 		return AsRDEAgent(r)
 	}
 	m := manifest.Resource{

@@ -33,7 +33,7 @@ func (a *API) Routes() []provider.Route {
 		{Method: http.MethodGet, Path: api.WorkloadsPath, Handle: a.listWorkloads, Query: append([]string{"all", "name", "search"}, arm.Paging...), AnyUser: true},
 		{Method: http.MethodGet, Path: api.InstallationPath, Handle: a.getInstallation},
 		{Method: http.MethodGet, Path: api.ActionPath("proxies"), Handle: a.listProxies},
-		{Method: http.MethodGet, Path: api.ResourcePath("{team}", "", api.Provider+"/services", ""), Handle: a.listServices, Query: arm.Paging},
+		{Method: http.MethodGet, Path: api.ResourcePath("{team}", "", api.ServiceType, ""), Handle: a.listServices, Query: arm.Paging},
 	}, a.serviceType().Routes()...)
 }
 
@@ -45,5 +45,5 @@ func (a *API) getInstallation(r *provider.Request) (arm.Response, error) {
 
 func (a *API) listProxies(r *provider.Request) (arm.Response, error) {
 	proxies, err := a.Proxies(r.Context())
-	return arm.OK(api.ProxyList{Value: proxies}), err
+	return arm.OK(api.Page[proxystatus.Proxy]{Value: proxies}), err
 }

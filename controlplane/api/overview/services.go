@@ -31,7 +31,7 @@ func (a *API) listServices(r *provider.Request) (arm.Response, error) {
 // serviceType describes a Kubernetes Service, which has no owner in Warren and can only be read.
 func (a *API) serviceType() provider.Type[any] {
 	return provider.Type[any]{
-		Path: api.ResourcePath("{team}", "{namespace}", api.Provider+"/services", "{name}"), Load: a.loadService,
+		Path: api.ResourcePath("{team}", "{namespace}", api.ServiceType, "{name}"), Load: a.loadService,
 		Render: func(_ *provider.Request, service any) (any, error) { return service, nil },
 		NotFound: func(r *provider.Request) error {
 			return arm.Refuse(http.StatusNotFound, "ServiceNotFound", "", "Service %q not found in namespace %q", r.Name, r.Namespace)

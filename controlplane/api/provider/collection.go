@@ -137,7 +137,7 @@ func (c collection) list(r *Request) (arm.Response, error) {
 	} else if err != nil {
 		return arm.Response{}, err
 	}
-	page := api.ResourceList{Value: []api.Resource{}, NextLink: r.Query.NextLink(r.Request, size, next)}
+	page := api.Page[api.Resource]{Value: []api.Resource{}, NextLink: r.Query.NextLink(r.Request, size, next)}
 	for _, raw := range records {
 		stored, err := decodeRecord(raw)
 		if err != nil {

@@ -45,8 +45,7 @@ type API struct {
 
 // Routes returns the type's routes. Only administrators write an RDEAgent; its owner may read it and use its actions.
 func (a *API) Routes() []provider.Route {
-	const kind = api.Provider + "/rdeAgents"
-	one := api.ResourcePath("{team}", "{namespace}", kind, "{name}")
+	one := api.ResourcePath("{team}", "{namespace}", api.RDEAgentType, "{name}")
 	routes := provider.Type[*crds.RDEAgent]{
 		Path: one, AnyReader: true, Load: a.load, Label: label, NotFound: notFound, Put: a.put, Delete: a.delete,
 		Render: func(_ *provider.Request, agent *crds.RDEAgent) (any, error) { return api.FromObject(agent), nil },
@@ -54,8 +53,8 @@ func (a *API) Routes() []provider.Route {
 	get := func(path string, handle provider.Handler, query ...string) {
 		routes = append(routes, provider.Route{Method: http.MethodGet, Path: path, Handle: handle, Query: query, AnyUser: true})
 	}
-	get(api.ResourcePath("{team}", "", kind, ""), a.list, arm.Paging...)
-	get(api.ResourcePath("{team}", "{namespace}", kind, ""), a.list, arm.Paging...)
+	get(api.ResourcePath("{team}", "", api.RDEAgentType, ""), a.list, arm.Paging...)
+	get(api.ResourcePath("{team}", "{namespace}", api.RDEAgentType, ""), a.list, arm.Paging...)
 	get(one+"/history", a.history)
 	get(one+"/logs", a.onAgent(a.logs), "container", "follow", "previous", "tailLines")
 	for name, handle := range map[string]provider.Handler{
@@ -145,7 +144,7 @@ func (a *API) list(r *provider.Request) (arm.Response, error) {
 		batch = size + 1
 	}
 
-	page := api.RDEAgentList{Value: []api.RDEAgent{}}
+	page := api.Page[api.RDEAgent]{Value: []api.RDEAgent{}}
 	var last string
 	for {
 		agents, next, err := a.Store.ListRDEAgents(r.Context(), r.Namespace, after, batch)

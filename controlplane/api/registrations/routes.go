@@ -94,7 +94,7 @@ func (g *Registry) list(r *provider.Request) (arm.Response, error) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		list = append(list, g.render(all[name]))
 	}
-	return arm.OK(map[string]any{"value": list}), err
+	return arm.OK(api.Page[api.ResourceProvider]{Value: list}), err
 }
 
 var hostPattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,252})$`)

@@ -134,7 +134,7 @@ func (a *API) finishChange(ctx context.Context, lease *queue.Lease) error {
 
 func (a *API) list(r *provider.Request) (arm.Response, error) {
 	keys, err := a.load(r.Context(), r.User)
-	return arm.OK(api.SSHKeyList{Value: keys}), err
+	return arm.OK(api.Page[api.SSHKey]{Value: keys}), err
 }
 
 func withFingerprint(fingerprint string) func(api.SSHKey) bool {

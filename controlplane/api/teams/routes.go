@@ -93,7 +93,7 @@ func (s *Teams) list(r *provider.Request) (arm.Response, error) {
 		}
 		return err
 	})
-	return arm.OK(map[string]any{"value": teams}), err
+	return arm.OK(api.Page[api.Team]{Value: teams}), err
 }
 
 // replace returns what a PUT makes of old, which may be nil. It keeps the state, or the

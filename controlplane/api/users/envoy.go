@@ -14,6 +14,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/pki"
 )
 
 const defaultEnvoyLifetime = 365 * day
@@ -37,7 +38,7 @@ func (a *API) createEnvoyCertificate(r *provider.Request, body api.EnvoyCertific
 		return arm.Response{}, err
 	}
 	answer := api.EnvoyCertificate{
-		Certificate: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), CA: string(a.Authority.CAPEM()),
+		Certificate: string(pki.EncodeChain(der)), CA: string(a.Authority.CAPEM()),
 		Expires: time.Now().Add(lifetime).UTC().Truncate(time.Second), ControlPlanes: a.XDSAddresses,
 	}
 	// The request came through a gateway, to an address that serves xDS too.

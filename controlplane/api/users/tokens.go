@@ -50,7 +50,7 @@ func (a *API) createUserToken(r *provider.Request, body api.UserTokenRequest) (a
 	return arm.OK(api.Token{Token: token, Expires: claims.Expires.UTC()}), nil
 }
 
-func (a *API) revokeUserTokens(r *provider.Request, body api.RevokeUserTokensRequest) (arm.Response, error) {
+func (a *API) revokeUserTokens(r *provider.Request, body api.UserRequest) (arm.Response, error) {
 	if err := arm.InvalidFields("", crds.ValidateUser(field.NewPath("user"), body.User)); err != nil {
 		return arm.Response{}, err
 	}

@@ -68,7 +68,7 @@ func (a *API) signOut(r *provider.Request, _ struct{}) (arm.Response, error) {
 
 // offboard ends all of a user's access. Each step can be repeated, so the request
 // can be repeated after a failure.
-func (a *API) offboard(r *provider.Request, body api.OffboardRequest) (arm.Response, error) {
+func (a *API) offboard(r *provider.Request, body api.UserRequest) (arm.Response, error) {
 	ctx, user, path := r.Context(), body.User, field.NewPath("user")
 	errs := crds.ValidateUser(path, user)
 	if user == r.User || user == api.BuiltInAdministrator {
@@ -106,7 +106,7 @@ func (a *API) reinstate(r *provider.Request, body api.ReinstateRequest) (arm.Res
 		return arm.NoContent(), nil
 	}
 	// Whoever had the name must not share it with its next holder.
-	response, err := a.revokeUserTokens(r, api.RevokeUserTokensRequest{User: body.User})
+	response, err := a.revokeUserTokens(r, api.UserRequest{User: body.User})
 	if err == nil {
 		err = a.SSHKeys.RemoveAll(r.Context(), body.User)
 	}
