@@ -49,8 +49,18 @@ func (l *Log) Refusal(r *http.Request, caller *usertoken.Claims, status int) {
 
 // ResourceWrite records a request to change a resource of any controller's types, with its answer.
 func (l *Log) ResourceWrite(r *http.Request, caller *usertoken.Claims, status int, header http.Header) {
-	l.logger.Info("resource request", "method", r.Method, "path", clip(r.URL.Path), "dryRun", strings.EqualFold(r.URL.Query().Get("dryRun"), "true"),
+	l.logger.Info("resource request", "method", r.Method, "path", clip(r.URL.Path), "dryRun", isDryRun(r),
 		"status", status, "change", header.Get(api.ChangeHeader), "by", caller.User, "client", clientOf(r))
+}
+
+// isDryRun ignores the case of the parameter's name, as the providers do.
+func isDryRun(r *http.Request) bool {
+	for name, values := range r.URL.Query() {
+		if strings.EqualFold(name, "dryRun") {
+			return strings.EqualFold(values[0], "true")
+		}
+	}
+	return false
 }
 
 // clientOf returns the address that the gateway saw.
