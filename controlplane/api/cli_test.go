@@ -81,6 +81,20 @@ func TestApplyIsAllOrNothing(t *testing.T) {
 	f.warren("", "get -o json", `"items": []`)
 }
 
+func TestDeletingATeamNeverCreatesIt(t *testing.T) {
+	f := startWithCLI(t)
+	f.warren("", "delete team blue --purge", `error: Team "blue" not found`)
+	f.expect(404, "GET", "/subscriptions/blue"+version, "")
+
+	const team = "apiVersion: frp.byai.io/v1beta1\nkind: Team\nmetadata: {name: blue}\nspec:\n  members: [alice]\n  state: "
+	f.warren(team+"Asleep", "apply -f -", "error: nothing was applied:\nstdin:6: spec.state: ")
+	f.warren(team+"Warned", "apply -f -", "team/blue created")
+	f.warren("", "delete team blue --purge --dry-run", "team/blue deleted (dry run)")
+	f.warren("", "get team blue", "Warned")
+	f.warren("", "delete team blue --purge", "team/blue deleted")
+	f.warren("", "get team blue", "Deleted")
+}
+
 func TestOutputAppliesUnchanged(t *testing.T) {
 	f := startWithCLI(t)
 	f.warren(document("a, labels: {tier: 1}, annotations: {note: \"<no> \\U0001F407\\u2028\"}", "1234", `ttl: 3600

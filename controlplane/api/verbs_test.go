@@ -115,6 +115,66 @@ func TestConcurrentPatchesAllCount(t *testing.T) {
 	}
 }
 
+func TestConcurrentPatchesOfRecordsAllCount(t *testing.T) {
+	f := start(t)
+	for path, c := range map[string]struct {
+		body   string
+		fields []string
+	}{
+		"/subscriptions/blue": {`{}`, []string{`"members":["alice"]`, `"namespaces":["sea"]`, `"workspacesPerUser":7`}},
+		"/subscriptions/default/resourceGroups/default/providers/Warren.Core/templates/plain": {
+			`{"properties": {"workload": {"services": [{"name": "web", "port": 80, "protocol": "HTTP"}]}}}`,
+			[]string{`"description":"Plain"`, `"sharing":{"extraPorts":1}`, `"parameters":[{"name":"a","type":"string"}]`},
+		},
+	} {
+		_, err := f.send("PUT", path+version, c.body)
+		f.must(err)
+		var writers sync.WaitGroup
+		for _, field := range c.fields {
+			writers.Go(func() {
+				if r, err := f.send("PATCH", path+version, `{"properties": {`+field+`}}`); r.status != 200 {
+					t.Errorf("%s: got %d %s, %v", field, r.status, r.text, err)
+				}
+			})
+		}
+		writers.Wait()
+		got := f.expect(200, "GET", path+version, "").text
+		for _, field := range c.fields {
+			if !strings.Contains(got, field) {
+				t.Errorf("%s is missing from %s", field, got)
+			}
+		}
+	}
+}
+
+// A condition must not tell a user whether something that is hidden from them exists, or has changed.
+func TestConditionsRevealNothing(t *testing.T) {
+	f := start(t)
+	bob := as(f.token("bob", false, time.Hour))
+	for _, c := range []struct {
+		path, body    string
+		created, read int
+	}{
+		{studio, resource("alice", 22), 201, 404},
+		{"/subscriptions/blue", `{"properties": {"members": ["alice"]}}`, 200, 404},
+		{actions + "resourceProviders/Example.Data", fmt.Sprintf(`{"properties": {"address": %q}}`, f.silentAddress()), 201, 403},
+	} {
+		expectHidden := func(etag string) {
+			for method, status := range map[string]int{"GET": c.read, "HEAD": c.read, "PUT": 403, "PATCH": 403} {
+				for _, condition := range []string{"If-Match", "If-None-Match"} {
+					if got := f.expect(status, method, c.path+version, "", append(bob, condition, etag)...); got.header.Get("ETag") != "" {
+						t.Errorf("%s %s has an ETag", method, c.path)
+					}
+				}
+			}
+		}
+		expectHidden("*")
+		etag := f.expect(c.created, "PUT", c.path+version, c.body).header.Get("ETag")
+		expectHidden("*")
+		expectHidden(etag)
+	}
+}
+
 // silentAddress returns a port of the test's own, on which no sidecar answers.
 func (f *fixture) silentAddress() string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -38,7 +38,7 @@ type Config struct {
 	Quota func(ctx context.Context, team string) (int, error)
 	// Settle waits briefly for a write of an RDEAgent to take effect.
 	Settle func(ctx context.Context, revision int64)
-	// SSHKeys returns a user's, as lines of authorized_keys.
+	// SSHKeys returns a user's keys, as lines of authorized_keys.
 	SSHKeys func(ctx context.Context, user string) ([]string, error)
 	// Access is for the TCP services that state none.
 	Access access.Defaults

@@ -40,18 +40,18 @@ func (p parameter) checkDefinition(path string) refusals {
 		return invalid(path+".pattern", "%v", errPattern)
 	}
 	for i, value := range p.Enum {
-		if reason := p.fault(value); reason != "" {
+		if reason := p.checkValue(value); reason != "" {
 			return invalid(fmt.Sprintf("%s.enum[%d]", path, i), "%s", reason)
 		}
 	}
-	if reason := p.fault(p.Default); p.Default != nil && reason != "" {
+	if reason := p.checkValue(p.Default); p.Default != nil && reason != "" {
 		return invalid(path+".default", "%s", reason)
 	}
 	return nil
 }
 
-// fault says what is wrong with a value, or nothing.
-func (p parameter) fault(value any) string {
+// checkValue says what is wrong with a value. It returns "" for a valid one.
+func (p parameter) checkValue(value any) string {
 	text, isText := value.(string)
 	number, isNumber := value.(float64)
 	_, isBool := value.(bool)
@@ -115,8 +115,8 @@ func (p parameter) sample() any {
 
 const parametersPath = "properties.parameters."
 
-// known returns the values whose parameters the template has.
-func (t *template) known(values map[string]any) map[string]any {
+// knownValues returns the values whose parameters the template has.
+func (t *template) knownValues(values map[string]any) map[string]any {
 	values = maps.Clone(values)
 	maps.DeleteFunc(values, func(name string, _ any) bool {
 		return !slices.ContainsFunc(t.Parameters, func(p api.Parameter) bool { return p.Name == name })
@@ -136,7 +136,7 @@ func (t *template) resolve(given map[string]any) (map[string]any, error) {
 		values[p.Name] = value
 		if value == nil {
 			problems = append(problems, invalid(parametersPath+p.Name, "is required")...)
-		} else if reason := parameter(p).fault(value); reason != "" {
+		} else if reason := parameter(p).checkValue(value); reason != "" {
 			problems = append(problems, invalid(parametersPath+p.Name, "%s", reason)...)
 		}
 	}

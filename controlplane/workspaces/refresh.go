@@ -42,9 +42,9 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 		return nil, err
 	}
 	answer := new(corepb.RunJobResponse)
-	then, _ := parseTemplate(&changed) // It was valid when it was stored.
+	changedTemplate, _ := parseTemplate(&changed) // It was valid when it was stored.
 	t, err := c.template(ctx, changed.GetTeam(), changed.GetGroup(), changed.GetName())
-	if _, gone := errors.AsType[refusals](err); gone || err == nil && t.digest != then.digest {
+	if _, gone := errors.AsType[refusals](err); gone || err == nil && t.digest != changedTemplate.digest {
 		return answer, nil // A later change has a job of its own.
 	} else if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (c *Controller) checkUnused(ctx context.Context, t *corepb.Resource) error 
 }
 
 // Refresh returns an RDEAgent that is about to start as its template now has it.
-// One that is no workspace's it leaves alone.
+// It leaves an RDEAgent unchanged if that belongs to no workspace.
 func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.RDEAgent, error) {
 	origin, ok := api.OriginOf(agent)
 	if !ok {
@@ -122,7 +122,7 @@ func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.R
 
 // refresh leaves a workspace as it is if its parameters no longer fit.
 func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgent, origin api.Origin) (*crds.RDEAgent, error) {
-	origin.Parameters = t.known(origin.Parameters)
+	origin.Parameters = t.knownValues(origin.Parameters)
 	agent := newAgent(old.Namespace, old.Spec.Owner, old.Spec.Alias)
 	err := c.build(t, agent, old, origin)
 	if err == nil && agent.Name == old.Name {

@@ -38,14 +38,14 @@ func (c *Controller) rulesOf(t *template) rules {
 	}
 }
 
-// width orders levels of access by how many people they admit.
-func width(level crds.Access) int {
+// accessRank orders levels of access by how many people they admit.
+func accessRank(level crds.Access) int {
 	return slices.Index([]crds.Access{crds.AccessOwner, api.AccessShared, crds.AccessAuthenticated, crds.AccessPublic}, level)
 }
 
-// widest is the most that an owner may ask for a service, and never less than it has anyway.
-func (r rules) widest(s crds.Service) crds.Access {
-	if own := r.defaults.Of(s, false); width(own) > width(r.maxAccess) {
+// accessLimit returns the most that an owner may ask for a service, and never less than it has anyway.
+func (r rules) accessLimit(s crds.Service) crds.Access {
+	if own := r.defaults.Of(s, false); accessRank(own) > accessRank(r.maxAccess) {
 		return own
 	}
 	return r.maxAccess
@@ -53,16 +53,16 @@ func (r rules) widest(s crds.Service) crds.Access {
 
 // grant gives a service as much of a share as is allowed.
 func (r rules) grant(s crds.Service, share api.WorkspaceService) crds.Service {
-	widest := r.widest(s)
+	limit := r.accessLimit(s)
 	s.Access = cmp.Or(share.Access, s.Access)
-	if width(s.Access) > width(widest) {
-		s.Access = widest
-		if widest == api.AccessShared {
+	if accessRank(s.Access) > accessRank(limit) {
+		s.Access = limit
+		if limit == api.AccessShared {
 			s.Access = crds.AccessOwner
 		}
 	}
 	// On a service that the server leaves open, a list of users would admit nobody new, and would close it.
-	if len(share.SharedWith) == 0 || widest == crds.AccessOwner || s.Access == "" && r.defaults.Of(s, false) != crds.AccessOwner {
+	if len(share.SharedWith) == 0 || limit == crds.AccessOwner || s.Access == "" && r.defaults.Of(s, false) != crds.AccessOwner {
 		return s
 	}
 	s.Access, s.SharedWith = cmp.Or(s.Access, crds.AccessOwner), slices.Clone(s.SharedWith)
@@ -145,15 +145,15 @@ func (r rules) check(own []crds.Service, wanted, before shares) error {
 const codeNotAllowed = "SharingNotAllowed"
 
 func (r rules) checkAudience(path string, s crds.Service, share, was api.WorkspaceService) (problems refusals) {
-	widest := r.widest(s)
-	if width(share.Access) > max(width(widest), width(was.Access)) {
-		problems = refuse(codeNotAllowed, path+".access", "the template allows at most the access %q, not %q; ask an administrator", widest, share.Access)
+	limit := r.accessLimit(s)
+	if accessRank(share.Access) > max(accessRank(limit), accessRank(was.Access)) {
+		problems = refuse(codeNotAllowed, path+".access", "the template allows at most the access %q, not %q; ask an administrator", limit, share.Access)
 	}
 	for i, user := range share.SharedWith {
 		at := field.NewPath(path, "sharedWith").Index(i)
 		switch {
 		case slices.Contains(was.SharedWith, user):
-		case widest == crds.AccessOwner:
+		case limit == crds.AccessOwner:
 			return append(problems, refuse(codeNotAllowed, path+".sharedWith", "the template allows no sharing; ask an administrator")...)
 		case user == "*":
 			problems = append(problems, invalid(at.String(), `must be a user or group:NAME; for all users set the access "authenticated"`)...)

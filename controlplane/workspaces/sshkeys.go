@@ -33,7 +33,7 @@ func setOwnerKeys(agent *crds.RDEAgent, origin *api.Origin, keys []string) {
 
 // SyncKeys gives all of a user's workspaces the SSH keys that the user now has.
 func (c *Controller) SyncKeys(ctx context.Context, user string) error {
-	var failures []error // One workspace's does not hold up the others.
+	var failures []error // A failure in one workspace does not hold up the others.
 	err := c.eachWorkspace(ctx, "", func(agent *crds.RDEAgent, _ api.Origin) error {
 		if agent.Spec.Owner == user {
 			failures = append(failures, c.syncOverlay(ctx, agent))

@@ -105,9 +105,9 @@ func (r *rendering) fill(text, path string) any {
 }
 
 // render fills in an RDEAgent's spec. It reports a fault at its place in the template,
-// or if that has a parameter in it, wherever blame says.
+// or if that has a parameter in it, as parameterFault returns it.
 // It returns the services whose ports come from parameters.
-func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame func(p parameter, place, reason string) refusals) (ownerPorts []string, _ error) {
+func (t *template) render(agent *crds.RDEAgent, values map[string]any, parameterFault func(p parameter, place, reason string) refusals) (ownerPorts []string, _ error) {
 	r := &rendering{parameters: map[string]parameter{}, values: values, used: map[string]string{}}
 	for _, p := range t.Parameters {
 		r.parameters[p.Name] = parameter(p)
@@ -116,21 +116,21 @@ func (t *template) render(agent *crds.RDEAgent, values map[string]any, blame fun
 	if r.problems != nil {
 		return nil, r.problems
 	}
-	fault := func(path, reason string) {
+	report := func(path, reason string) {
 		if name, ok := r.used[path]; ok {
-			r.problems = append(r.problems, blame(r.parameters[name], workloadPath+path, reason)...)
+			r.problems = append(r.problems, parameterFault(r.parameters[name], workloadPath+path, reason)...)
 		} else {
 			r.problems = append(r.problems, invalid(workloadPath+path, "%s", reason)...)
 		}
 	}
 	undecodable := manifest.DecodeLoosely([]byte(toJSON(tree)), &agent.Spec)
 	for _, problem := range undecodable {
-		fault("."+problem.Field, problem.Reason)
+		report("."+problem.Field, problem.Reason)
 	}
 	agent.Default()
 	if undecodable == nil {
 		for _, err := range agent.Validate() {
-			fault(strings.TrimPrefix(err.Field, "spec"), err.ErrorBody())
+			report(strings.TrimPrefix(err.Field, "spec"), err.ErrorBody())
 		}
 	}
 	for i, service := range agent.Spec.EffectiveServices() {

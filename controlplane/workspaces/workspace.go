@@ -57,8 +57,8 @@ func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin api.Or
 	return err
 }
 
-// current returns nil if a workspace has no RDEAgent, and a refusal if another has its name.
-func (c *Controller) current(ctx context.Context, r *corepb.Resource) (*crds.RDEAgent, error) {
+// getAgent returns nil if a workspace has no RDEAgent, and a refusal if another has its name.
+func (c *Controller) getAgent(ctx context.Context, r *corepb.Resource) (*crds.RDEAgent, error) {
 	agent, err := c.Agents.GetRDEAgent(ctx, r.GetGroup(), api.WorkspaceAgentName(r.GetOwner(), r.GetName()))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
@@ -87,7 +87,7 @@ func (c *Controller) loadState(ctx context.Context, r *corepb.Resource) (w works
 		return w, err
 	}
 	w.resource = r
-	w.old, err = c.current(ctx, r)
+	w.old, err = c.getAgent(ctx, r)
 	return w, err
 }
 
@@ -105,7 +105,7 @@ func (w workspaceState) keepsParameters() bool {
 		return false
 	}
 	origin, _ := api.OriginOf(w.old)
-	return maps.EqualFunc(w.template.known(origin.Parameters), w.template.known(w.Parameters), reflect.DeepEqual)
+	return maps.EqualFunc(w.template.knownValues(origin.Parameters), w.template.knownValues(w.Parameters), reflect.DeepEqual)
 }
 
 // keepsPod reports whether a template's change still waits: the user has changed nothing that calls for a new pod.
@@ -140,12 +140,12 @@ func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Res
 	} else if errs := agent.Validate(); len(errs) > 0 {
 		return invalid("properties.services", "with them the RDEAgent is not valid: %v", errs.ToAggregate())
 	}
-	return c.claim(ctx, r, false)
+	return c.reserveQuota(ctx, r, false)
 }
 
 // provision makes or changes a workspace's RDEAgent. Unless only shares change, it waits for it to work.
 func (c *Controller) provision(ctx context.Context, r *corepb.Resource, send func(*corepb.HandleResponse) error) error {
-	if err := c.claim(ctx, r, true); err != nil {
+	if err := c.reserveQuota(ctx, r, true); err != nil {
 		return err
 	}
 	by := sync.OnceValue(func() string { return c.Core.LastModifiedBy(ctx, r) })
@@ -248,16 +248,16 @@ func percentOf(agent *crds.RDEAgent) uint32 {
 
 func (c *Controller) remove(ctx context.Context, r *corepb.Resource) error {
 	for {
-		agent, err := c.current(ctx, r)
+		agent, err := c.getAgent(ctx, r)
 		if _, foreign := errors.AsType[refusals](err); foreign || err == nil && agent == nil {
-			return c.release(ctx, r)
+			return c.releaseQuota(ctx, r)
 		} else if err != nil {
 			return err
 		}
 		revision, err := c.Agents.DeleteRDEAgent(ctx, agent)
 		if err == nil {
 			c.Settle(ctx, revision)
-			return c.release(ctx, r)
+			return c.releaseQuota(ctx, r)
 		} else if !errors.Is(err, store.ErrConflict) {
 			return err
 		}

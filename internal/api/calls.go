@@ -25,17 +25,6 @@ func (c *Client) Get(ctx context.Context, namespace, name string) (*crds.RDEAgen
 	return resource.Object(), nil
 }
 
-// List returns the RDEAgents that the caller may see in a namespace, or with ""
-// in all of them.
-func (c *Client) List(ctx context.Context, namespace string) ([]*crds.RDEAgent, error) {
-	resources, err := listAll[RDEAgent](ctx, c, RDEAgentPath(namespace, ""))
-	var agents []*crds.RDEAgent
-	for _, resource := range resources {
-		agents = append(agents, resource.Object())
-	}
-	return agents, err
-}
-
 // Put creates or replaces an RDEAgent.
 func (c *Client) Put(ctx context.Context, agent *crds.RDEAgent) error {
 	_, err := c.WriteResource(ctx, http.MethodPut, RDEAgentPath(agent.Namespace, agent.Name), PutBody(agent, &agent.Spec.Suspended), WriteOptions{})

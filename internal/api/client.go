@@ -31,8 +31,8 @@ const (
 	// add up to retryFor: enough to ride out a restart, not to seem stuck.
 	firstPause = 100 * time.Millisecond
 	retryFor   = 3 * time.Second
-	// maxAnswer is above a full page of the largest RDEAgents.
-	maxAnswer = 128 << 20
+	// maxResponse is above a full page of the largest RDEAgents.
+	maxResponse = 128 << 20
 )
 
 // ErrUnreachable marks a failure to get any answer from the server.
@@ -124,7 +124,7 @@ func (c *Client) do(ctx context.Context, call call) (result answer, err error) {
 
 	retry(ctx, func() bool {
 		repeated := connected.Load()
-		result, err = c.try(ctx, call)
+		result, err = c.doOnce(ctx, call)
 		result.repeated = repeated
 		return isTransient(result.status, err) && (call.method != http.MethodPost || !connected.Load())
 	})
@@ -167,7 +167,7 @@ func isTransient(status int, err error) bool {
 	return errors.Is(err, ErrUnreachable) || status == http.StatusBadGateway || status == http.StatusServiceUnavailable
 }
 
-func (c *Client) try(ctx context.Context, call call) (answer, error) {
+func (c *Client) doOnce(ctx context.Context, call call) (answer, error) {
 	if !call.stream {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
@@ -185,7 +185,7 @@ func (c *Client) try(ctx context.Context, call call) (answer, error) {
 		return answer{status: response.StatusCode, body: response.Body}, nil
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
 	if err != nil {
 		return answer{}, c.unreachable(err)
 	}
@@ -199,7 +199,7 @@ func (c *Client) try(ctx context.Context, call call) (answer, error) {
 		refusal.Error.Status = result.status
 		return result, refusal.Error
 	}
-	return result, c.unexpectedAnswer(response, body)
+	return result, c.unexpectedResponse(response, body)
 }
 
 func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, error) {
@@ -238,9 +238,9 @@ func (c *Client) unreachable(err error) error {
 	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.Server(), err)
 }
 
-// unexpectedAnswer describes an answer that is not the API's: a gateway's whose control
+// unexpectedResponse describes an answer that is not the API's: a gateway's whose control
 // plane is away, a proxy's, or that of some other server.
-func (c *Client) unexpectedAnswer(response *http.Response, body []byte) error {
+func (c *Client) unexpectedResponse(response *http.Response, body []byte) error {
 	summary := response.Status
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") || response.StatusCode == http.StatusBadRequest {
 		line, _, _ := strings.Cut(strings.TrimSpace(string(body)), "\n")

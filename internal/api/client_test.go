@@ -89,7 +89,7 @@ func TestAnswersOfOtherServers(t *testing.T) {
 		}
 	}
 	client, _ := scripted(t, reply(200, `{"value": [], "nextLink": "/?$skipToken=same"}`))
-	if _, err := client.List(t.Context(), ""); err == nil {
+	if _, err := client.ListResources(t.Context(), RDEAgentPath("", "")); err == nil {
 		t.Error("a list that loops was accepted")
 	}
 }

@@ -95,5 +95,5 @@ func (c *Client) explainOAuth(err error) error {
 	case refused.ErrorDescription != "":
 		return errors.New(refused.ErrorDescription)
 	}
-	return c.unexpectedAnswer(refused.Response, refused.Body)
+	return c.unexpectedResponse(refused.Response, refused.Body)
 }

@@ -59,7 +59,7 @@ func serve(t *testing.T, change func(*crds.RDEAgent)) (url string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var body any = api.FromObject(agent)
 		if strings.HasSuffix(r.URL.Path, "/rdeAgents") {
-			body = api.RDEAgentList{Value: []api.RDEAgent{api.FromObject(agent)}}
+			body = api.Page[api.RDEAgent]{Value: []api.RDEAgent{api.FromObject(agent)}}
 		}
 		w.Header().Set(api.ChangeHeader, string(api.Created))
 		if err := json.NewEncoder(w).Encode(body); err != nil {

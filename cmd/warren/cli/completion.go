@@ -11,6 +11,7 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 )
 
 // completionTimeout keeps the tab key from hanging on a server that does not answer.
@@ -40,7 +41,7 @@ func (a *app) completeNames(cmd *cobra.Command, args []string, prefix string) ([
 		kind = word + "/"
 	}
 	return a.complete(cmd, prefix, func(ctx context.Context) (names []string) {
-		agents, _ := a.client.List(ctx, a.namespace)
+		agents, _ := a.client.ListResources(ctx, api.RDEAgentPath(a.namespace, ""))
 		for _, agent := range agents {
 			if !slices.Contains(args, kind+agent.Name) {
 				names = append(names, kind+agent.Name)
@@ -59,9 +60,9 @@ func (a *app) completeOneName(cmd *cobra.Command, args []string, prefix string) 
 
 func (a *app) completeNamespaces(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	return a.complete(cmd, prefix, func(ctx context.Context) (namespaces []string) {
-		agents, _ := a.client.List(ctx, "")
+		agents, _ := a.client.ListResources(ctx, api.RDEAgentPath("", ""))
 		for _, agent := range agents {
-			namespaces = append(namespaces, agent.Namespace)
+			namespaces = append(namespaces, resource.Namespace(agent))
 		}
 		return namespaces
 	})

@@ -31,7 +31,7 @@ import (
 const (
 	collectors = 4
 	deliverers = 16
-	// maxInbox bounds an inbox's bytes. Beyond it, the oldest updates make way.
+	// maxInbox bounds an inbox's bytes. Beyond it, the oldest updates are dropped.
 	maxInbox = 512 << 10
 )
 
@@ -84,7 +84,7 @@ func (n *Notifier) collect(ctx context.Context, namespace string, p registration
 	ack := provider.Acknowledgement{Receipt: batch.Receipt, LastID: batch.Events[len(batch.Events)-1].GetId()}
 	own := slices.DeleteFunc(batch.Events, func(e provider.Event) bool {
 		source, _, _ := strings.Cut(e.GetResource().GetType(), "/")
-		return !strings.EqualFold(source, namespace) // No provider speaks for another.
+		return !strings.EqualFold(source, namespace) // A provider may announce only its own types.
 	})
 	if err := n.Publish(ctx, own); err != nil {
 		return err

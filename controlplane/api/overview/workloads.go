@@ -38,19 +38,19 @@ func (a *API) listWorkloads(r *provider.Request) (arm.Response, error) {
 		return arm.Response{}, err
 	}
 
-	type placed struct {
+	type sortEntry struct {
 		position string
 		*fleet.Entry
 	}
-	var remaining []placed
+	var remaining []sortEntry
 	page := api.WorkloadList{Value: []api.Workload{}, Total: len(entries), Phases: map[crds.Phase]int{}}
 	for i, e := range entries {
 		page.Phases[phaseOf(e)]++
 		if position := v.position(e); position > after {
-			remaining = append(remaining, placed{position, &entries[i]})
+			remaining = append(remaining, sortEntry{position, &entries[i]})
 		}
 	}
-	slices.SortFunc(remaining, func(a, b placed) int { return cmp.Compare(a.position, b.position) })
+	slices.SortFunc(remaining, func(a, b sortEntry) int { return cmp.Compare(a.position, b.position) })
 	for _, p := range remaining[:min(size, len(remaining))] {
 		page.Value = append(page.Value, v.describe(*p.Entry))
 	}
@@ -134,7 +134,7 @@ func (v viewer) describe(e fleet.Entry) api.Workload {
 	}
 	if v.manages(e) {
 		// A message may name things that are only for its owner and administrators.
-		w.Reason, w.Message = explain(e.Status)
+		w.Reason, w.Message = phaseReason(e.Status)
 		if origin, ok := api.OriginOf(agent); ok {
 			w.Team, w.Template = origin.Team, origin.Template
 		}
@@ -155,8 +155,8 @@ func (v viewer) describe(e fleet.Entry) api.Workload {
 	return w
 }
 
-// explain says why a workload is awake if it is Ready, and otherwise why it is not.
-func explain(status *crds.RDEAgentStatus) (reason, message string) {
+// phaseReason says why a workload is awake if it is Ready, and otherwise why it is not.
+func phaseReason(status *crds.RDEAgentStatus) (reason, message string) {
 	kinds := []string{crds.ConditionReady}
 	if status.Phase == crds.PhaseReady {
 		kinds, reason, message = []string{crds.ConditionSleepBlocked, crds.ConditionIdleSleep}, "NoTTL", "The workload stays awake, because it has no ttl."

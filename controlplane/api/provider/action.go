@@ -8,7 +8,6 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
-	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/corepb"
 )
 
@@ -20,11 +19,7 @@ func (t *resourceType) inputSchema(version, action string) *openapi3.Schema {
 	return openapi3.NewObjectSchema().WithoutAdditionalProperties()
 }
 
-func (c collection) act(r *Request) (arm.Response, error) {
-	a, _, err := c.locate(r)
-	if err != nil {
-		return arm.Response{}, err
-	}
+func (c collection) runAction(r *Request) (arm.Response, error) {
 	action := c.kind.action(r.Params["action"])
 	if action == nil {
 		return arm.Response{}, arm.Refuse(http.StatusNotFound, "PathNotFound", "", "%s has no action %.63q", c.kind.GetName(), r.Params["action"])
@@ -35,38 +30,27 @@ func (c collection) act(r *Request) (arm.Response, error) {
 	}
 	input, err := decodeObject(body)
 	if err == nil {
-		err = check(c.kind.inputSchema(r.Query.Version(), action.GetName()), input, "")
+		err = checkSchema(c.kind.inputSchema(r.Query.Version(), action.GetName()), input, "")
 	}
 	if err != nil {
 		return arm.Response{}, err
 	}
 
-	var resource *record
-	op := &operation{Verb: corepb.Verb_VERB_ACTION, By: r.User, Action: action.GetName(), Input: encode(input), InputVersion: r.Query.Version()}
-	err = store.Update(r.Context(), c.Store, a.key(), rewrite(func(stored *record) (bool, error) {
-		resource = stored
-		if !stored.exists() {
-			return false, c.notFound(r)
+	return c.asType().write(r, func(t target, _ bool) (arm.Response, error) {
+		if err := checkWritable(t.record); err != nil {
+			return arm.Response{}, err
 		}
-		if err := arm.CheckConditions(r.Request, c.label(r), stored.etag()); err != nil {
-			return false, err
+		op := &operation{Verb: corepb.Verb_VERB_ACTION, By: r.User, Action: action.GetName(), Input: encode(input), InputVersion: r.Query.Version()}
+		if !action.GetLongRunning() {
+			return c.runSynchronously(r, t.record, op)
 		}
-		if err := checkWritable(stored); err != nil || !action.GetLongRunning() {
-			return false, err
-		}
-		return true, c.startOperation(r.Context(), c.kind, a, stored, op)
-	}).edit)
-	if err != nil {
-		return arm.Response{}, err
-	}
-	if action.GetLongRunning() {
-		return c.accepted(r, op), nil
-	}
-	return c.actSynchronously(r, resource, op)
+		err := c.commit(r.Context(), t, t.record, op)
+		return c.accepted(r, op), err
+	})
 }
 
-func (c collection) actSynchronously(r *Request, resource *record, op *operation) (arm.Response, error) {
-	resource, err := c.convert(r.Context(), resource, c.kind.stored())
+func (c collection) runSynchronously(r *Request, resource *record, op *operation) (arm.Response, error) {
+	resource, err := c.convert(r.Context(), resource, c.kind.storedVersion())
 	if err != nil {
 		return arm.Response{}, err
 	}

@@ -116,7 +116,7 @@ func loadSchemas(text string) (openapi3.Schemas, error) {
 	return document.Components.Schemas, document.Components.Validate(context.Background())
 }
 
-func (t *resourceType) stored() string { return t.versions[0] }
+func (t *resourceType) storedVersion() string { return t.versions[0] }
 
 func (t *resourceType) timeout() time.Duration {
 	return cmp.Or(Seconds(t.GetTimeoutSeconds()), defaultTimeout)

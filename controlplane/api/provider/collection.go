@@ -51,15 +51,18 @@ type target struct {
 	name string
 }
 
-func (c collection) routes() []Route {
-	name, versions, owned := "/"+c.kind.GetName(), c.kind.versions, !c.kind.GetShared()
-	one := inGroup + name + "/{resource}"
-	return append(Type[target]{
-		Path: one, Versions: versions, AnyReader: true, AnyWriter: owned, MaxBody: maxDocument,
+func (c collection) asType() Type[target] {
+	return Type[target]{
+		Path: inGroup + "/" + c.kind.GetName() + "/{resource}", Versions: c.kind.versions, AnyReader: true, AnyWriter: !c.kind.GetShared(), MaxBody: maxDocument,
 		Load: c.loadTarget, Label: c.label, NotFound: c.notFound, Put: c.put, Delete: c.delete,
 		Render: func(r *Request, t target) (any, error) { return c.render(r, t.record) },
-	}.Routes(),
-		Route{Method: http.MethodPost, Path: one + "/{action}", Handle: c.act, Versions: versions, AnyUser: owned},
+	}
+}
+
+func (c collection) routes() []Route {
+	t, name, versions := c.asType(), "/"+c.kind.GetName(), c.kind.versions
+	return append(t.Routes(),
+		Route{Method: http.MethodPost, Path: t.Path + "/{action}", Handle: c.runAction, Versions: versions, AnyUser: t.AnyWriter},
 		Route{Method: http.MethodGet, Path: inGroup + name, Handle: c.list, Query: arm.Paging, Versions: versions, AnyUser: true},
 		Route{Method: http.MethodGet, Path: inTeam + name, Handle: c.list, Query: arm.Paging, Versions: versions, AnyUser: true},
 	)
@@ -113,7 +116,7 @@ func (p *Provider) render(r *Request, stored *record) (api.Resource, error) {
 		return api.Resource{}, err
 	}
 	properties["provisioningState"] = shown.State
-	id, name := p.path(shown, r.User)
+	id, name := p.resourceID(shown, r.User)
 	return api.Resource{
 		ID: id, Name: name, Type: p.Namespace + "/" + shown.Type, ETag: shown.etag(),
 		Location: shown.Location, Tags: shown.Tags, Properties: encode(properties), SystemData: shown.System,

@@ -32,8 +32,8 @@ func (p *Provider) controllerFailed(err error) error {
 	return arm.Unavailable("the controller of %s is not working: %.500s", p.Namespace, status.Convert(err).Message())
 }
 
-// refusal is a controller's error as users get it.
-func refusal(e *corepb.Error) *api.Error {
+// controllerError returns a controller's error as users get it.
+func controllerError(e *corepb.Error) *api.Error {
 	return arm.Refuse(http.StatusBadRequest, fmt.Sprintf("%.63s", cmp.Or(e.GetCode(), arm.CodeInvalidContent)),
 		fmt.Sprintf("%.256s", e.GetTarget()), "%.2000s", cmp.Or(e.GetMessage(), "the controller gave no reason"))
 }
@@ -44,8 +44,8 @@ func dependencyFailure(code, format string, args ...any) *api.Error {
 	return arm.Refuse(http.StatusFailedDependency, code, "", format, args...)
 }
 
-// fromController decodes an object that the controller made.
-func fromController(text string) (object, *api.Error) {
+// decodeFromController decodes an object that the controller made.
+func decodeFromController(text string) (object, *api.Error) {
 	decoded, err := decodeObject([]byte(text))
 	if err != nil || len(text) > maxDocument {
 		return nil, dependencyFailure("InvalidControllerResponse", "the controller's answer is not a JSON object of at most %d KiB", maxDocument>>10)
@@ -62,13 +62,13 @@ func (p *Provider) convert(ctx context.Context, r *record, version string) (*rec
 	defer cancel()
 	answer, err := p.Controller.Convert(ctx, &corepb.ConvertRequest{Resource: p.forController(r), ToVersion: version})
 	if err != nil {
-		return nil, p.controllerFailed(p.noteFailure(err))
+		return nil, p.controllerFailed(p.checkDown(err))
 	} else if answer.GetError() != nil {
-		return nil, refusal(answer.GetError())
+		return nil, controllerError(answer.GetError())
 	}
-	properties, wrong := fromController(answer.GetProperties())
-	if wrong != nil {
-		return nil, wrong
+	properties, failure := decodeFromController(answer.GetProperties())
+	if failure != nil {
+		return nil, failure
 	}
 	converted := *r
 	converted.APIVersion, converted.Properties = version, encode(properties)
@@ -85,11 +85,11 @@ func (p *Provider) validate(ctx context.Context, verb corepb.Verb, r, previous *
 	defer cancel()
 	answer, err := p.Controller.Validate(ctx, request)
 	if err != nil && status.Code(err) != codes.Unimplemented {
-		return p.controllerFailed(p.noteFailure(err))
+		return p.controllerFailed(p.checkDown(err))
 	}
 	var details []api.Error
 	for _, e := range answer.GetErrors() {
-		details = append(details, *refusal(e))
+		details = append(details, *controllerError(e))
 	}
 	return arm.InvalidContent(details)
 }
@@ -106,14 +106,14 @@ func (p *Provider) handle(ctx context.Context, request *corepb.HandleRequest, pr
 	var o outcome
 	err := p.Controller.Handle(ctx, request, func(response *corepb.HandleResponse) error {
 		if response.GetError() != nil {
-			o.failure = refusal(response.GetError())
+			o.failure = controllerError(response.GetError())
 		}
 		if response.GetProperties() != "" && o.failure == nil {
-			o.patch, o.failure = fromController(response.GetProperties())
+			o.patch, o.failure = decodeFromController(response.GetProperties())
 		}
 		if response.GetResult() != "" && o.failure == nil {
 			var result object
-			result, o.failure = fromController(response.GetResult())
+			result, o.failure = decodeFromController(response.GetResult())
 			o.result = encode(result)
 		}
 		if response.GetProgress() != "" || response.GetPercentComplete() != 0 {
@@ -127,5 +127,5 @@ func (p *Provider) handle(ctx context.Context, request *corepb.HandleRequest, pr
 	if o.failure != nil {
 		return o, nil
 	}
-	return o, p.noteFailure(err)
+	return o, p.checkDown(err)
 }

@@ -107,7 +107,7 @@ func (p *Provider) Notify(ctx context.Context, event Event) error {
 	defer cancel()
 	// A controller that no longer subscribes may have dropped the method.
 	if err := p.Controller.Notify(ctx, event.NotifyRequest); err != nil && status.Code(err) != codes.Unimplemented {
-		return p.controllerFailed(p.noteFailure(err))
+		return p.controllerFailed(p.checkDown(err))
 	}
 	return nil
 }

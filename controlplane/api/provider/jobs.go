@@ -78,7 +78,7 @@ func (p *Provider) runJob(ctx context.Context, name string, lease *queue.Lease) 
 	answer, err := p.Controller.RunJob(bounded, &corepb.RunJobRequest{Queue: name, MessageId: path.Base(lease.Key), Body: lease.Value, Delivery: uint32(lease.Delivery)})
 	switch {
 	case err != nil:
-		return p.noteFailure(err)
+		return p.checkDown(err)
 	case answer.GetAgainAfterSeconds() > 0:
 		return lease.Postpone(ctx, Seconds(answer.GetAgainAfterSeconds()))
 	}

@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"net/http"
 	"strings"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
@@ -23,7 +22,7 @@ func (p *Provider) listOperations(r *Request) (arm.Response, error) {
 			})
 		}
 	}
-	return arm.Response{Status: http.StatusOK, Body: object{"value": all}}, nil
+	return arm.OK(object{"value": all}), nil
 }
 
 // getOpenAPI joins the documents of all types in one version, and adds their paths.
@@ -38,11 +37,11 @@ func (p *Provider) getOpenAPI(r *Request) (arm.Response, error) {
 	}
 	d.path(inTeam+statusesPath+"{operation}", object{"get": endpointOf("operations_Status", nil, ref("OperationStatus"), "200")})
 	d.path(inTeam+resultsPath+"{operation}", object{"get": endpointOf("operations_Result", nil, object{"type": "object"}, "200", "202", "204")})
-	return arm.Response{Status: http.StatusOK, Body: object{
+	return arm.OK(object{
 		"openapi": "3.0.3", "info": object{"title": p.Namespace, "version": d.version},
 		"paths": d.paths, "security": []object{{"token": []string{}}},
 		"components": object{"schemas": d.schemas, "securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}}},
-	}}, nil
+	}), nil
 }
 
 type document struct {
@@ -57,12 +56,12 @@ func ref(name string) object { return object{"$ref": schemasPath + name} }
 func objectOf(properties object) object { return object{"type": "object", "properties": properties} }
 
 func commonSchemas() object {
-	text, moment := object{"type": "string"}, object{"type": "string", "format": "date-time"}
+	text, timestamp := object{"type": "string"}, object{"type": "string", "format": "date-time"}
 	return object{
 		"Error":         objectOf(object{"code": text, "message": text, "target": text, "details": object{"type": "array", "items": ref("Error")}}),
 		"ErrorResponse": objectOf(object{"error": ref("Error")}),
 		"OperationStatus": objectOf(object{
-			"id": text, "name": text, "status": text, "startTime": moment, "endTime": moment, "percentComplete": object{"type": "integer"},
+			"id": text, "name": text, "status": text, "startTime": timestamp, "endTime": timestamp, "percentComplete": object{"type": "integer"},
 			"properties": objectOf(object{"message": text, "lastFault": text}), "error": ref("Error"),
 		}),
 	}
@@ -78,25 +77,25 @@ func (d document) add(t *resourceType) error {
 	for schema, value := range own {
 		d.schemas[name+"."+schema] = value
 	}
-	given := object{"type": "string", "readOnly": true}
-	merge(own[propertiesSchema].(object), object{"properties": object{"provisioningState": given}})
+	readOnlyText := object{"type": "string", "readOnly": true}
+	merge(own[propertiesSchema].(object), object{"properties": object{"provisioningState": readOnlyText}})
 	resource := ref(name)
 	d.schemas[name] = objectOf(object{
-		"id": given, "name": given, "type": given, "etag": given, "systemData": object{"type": "object", "readOnly": true},
+		"id": readOnlyText, "name": readOnlyText, "type": readOnlyText, "etag": readOnlyText, "systemData": object{"type": "object", "readOnly": true},
 		"location": object{"type": "string"}, "tags": object{"type": "object", "additionalProperties": object{"type": "string"}},
 		"properties": ref(name + "." + propertiesSchema),
 	})
 	page := objectOf(object{"value": object{"type": "array", "items": resource}, "nextLink": object{"type": "string"}})
 
-	slow := t.GetMode() != corepb.Mode_MODE_UNSPECIFIED
+	hasOperations := t.GetMode() != corepb.Mode_MODE_UNSPECIFIED
 	d.path(inTeam+"/"+name, object{"get": endpointOf(name+"_ListByTeam", nil, page, "200")})
 	d.path(inGroup+"/"+name, object{"get": endpointOf(name+"_List", nil, page, "200")})
 	d.path(inGroup+"/"+name+"/{name}", object{
 		"get":    endpointOf(name+"_Get", nil, resource, "200"),
 		"head":   endpointOf(name+"_CheckExistence", nil, nil, "204"),
-		"put":    longRunning(slow, endpointOf(name+"_CreateOrUpdate", resource, resource, "200", "201")),
-		"patch":  longRunning(slow, endpointOf(name+"_Update", object{"type": "object"}, resource, "200", "202")),
-		"delete": longRunning(slow, endpointOf(name+"_Delete", nil, nil, "200", "202", "204")),
+		"put":    longRunning(hasOperations, endpointOf(name+"_CreateOrUpdate", resource, resource, "200", "201")),
+		"patch":  longRunning(hasOperations, endpointOf(name+"_Update", object{"type": "object"}, resource, "200", "202")),
+		"delete": longRunning(hasOperations, endpointOf(name+"_Delete", nil, nil, "200", "202", "204")),
 	})
 	for _, action := range t.GetActions() {
 		var input object

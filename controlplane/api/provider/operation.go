@@ -74,8 +74,8 @@ func archiveKey(id string) string {
 
 func (op *operation) ended() bool { return !op.Ended.IsZero() }
 
-// activity is the resource's state while the operation runs.
-func (op *operation) activity() string {
+// runningState returns the resource's state while the operation runs.
+func (op *operation) runningState() string {
 	switch {
 	case op.Verb == corepb.Verb_VERB_DELETE:
 		return "Deleting"

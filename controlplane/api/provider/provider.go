@@ -117,7 +117,7 @@ func (p *Provider) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		p.Queues.Consume(ctx, queue.Consumer{Queue: operationsQueue, Workers: workers, Lease: p.Lease, Ready: p.awaitController, Handle: p.operate})
+		p.Queues.Consume(ctx, queue.Consumer{Queue: operationsQueue, Workers: workers, Lease: p.Lease, Ready: p.awaitController, Handle: p.runOperation})
 	})
 	running.Go(func() { p.expireOperations(ctx) })
 
@@ -170,8 +170,8 @@ func (p *Provider) setDown(err error) {
 	p.down = err
 }
 
-// noteFailure keeps work from being handed to a controller that has just gone.
-func (p *Provider) noteFailure(err error) error {
+// checkDown marks the controller as down if err says so, which keeps further work from it. It returns err.
+func (p *Provider) checkDown(err error) error {
 	if status.Code(err) == codes.Unavailable {
 		p.setDown(err)
 	}

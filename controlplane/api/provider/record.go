@@ -114,7 +114,7 @@ func (r *record) etag() string {
 
 func (r *record) setState(state string) { r.State, r.ETag = state, rand.Text() }
 
-func (r *record) touch(user string) {
+func (r *record) setModified(user string) {
 	r.System.LastModifiedBy, r.System.LastModifiedAt = user, time.Now().UTC()
 	if r.System.CreatedAt.IsZero() {
 		r.System.CreatedBy, r.System.CreatedAt = user, r.System.LastModifiedAt
@@ -165,9 +165,9 @@ func (r *record) writeTo(stored *store.Record, before *operation) store.Edit {
 	return store.Write
 }
 
-// path is the resource's ID as one user sees it. Another's resource has its owner's
+// resourceID returns the resource's ID as one user sees it. Another's resource has its owner's
 // slug before its name, as owners may pick the same names.
-func (p *Provider) path(r *record, viewer string) (id, name string) {
+func (p *Provider) resourceID(r *record, viewer string) (id, name string) {
 	name = r.Name
 	if r.Owner != "" && r.Owner != viewer {
 		name = crds.OwnerSlug(r.Owner) + "." + name
@@ -179,7 +179,7 @@ func (p *Provider) path(r *record, viewer string) (id, name string) {
 func (p *Provider) forController(r *record) *corepb.Resource {
 	plain := *r
 	plain.Name = strings.ToLower(r.Name)
-	id, _ := p.path(&plain, "")
+	id, _ := p.resourceID(&plain, "")
 	return &corepb.Resource{
 		Id: id, Type: p.Namespace + "/" + r.Type, Team: r.Team, Group: r.Group, Name: plain.Name, Owner: r.Owner, Uid: r.UID,
 		ApiVersion: r.APIVersion, Properties: string(r.Properties), Tags: r.Tags,

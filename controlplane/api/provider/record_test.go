@@ -37,7 +37,7 @@ func TestWorkerAnnouncesWhatNobodyWatchedAtItsStart(t *testing.T) {
 	if err := json.Unmarshal(encode(record{UID: "u", Operation: &operation{Verb: corepb.Verb_VERB_PUT, unwatched: true}}), &r); err != nil {
 		t.Fatal(err)
 	}
-	New(Config{Namespace: "Test.Late"}).conclude(&r, r.Operation, outcome{})
+	New(Config{Namespace: "Test.Late"}).finishOperation(&r, r.Operation, outcome{})
 	if len(r.Events) != 1 {
 		t.Errorf("its events are %v, want one", r.Events)
 	}

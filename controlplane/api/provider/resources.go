@@ -15,8 +15,8 @@ import (
 // DataPrefix starts the keys that a controller keeps for itself. No key leads out of it.
 const DataPrefix = "data/"
 
-// each calls do with the resources at an address, or below it.
-func (p *Provider) each(ctx context.Context, a address, do func(*record) error) error {
+// eachRecord calls do with the resources at an address, or below it.
+func (p *Provider) eachRecord(ctx context.Context, a address, do func(*record) error) error {
 	existing := func(r *record, err error) error {
 		if err != nil || !r.exists() {
 			return err
@@ -56,8 +56,8 @@ func (p *Provider) EachResource(ctx context.Context, filter *corepb.ListResource
 	if a.name != "" && a.group == "" || a.group != "" && a.slug == "" || (a.group != "" || filter.GetOwner() != "") && a.team == "" {
 		return status.Error(codes.InvalidArgument, "of team, owner, group and name, each needs those before it")
 	}
-	return p.each(ctx, a, func(r *record) error {
-		r, err := p.convert(ctx, r, kind.stored())
+	return p.eachRecord(ctx, a, func(r *record) error {
+		r, err := p.convert(ctx, r, kind.storedVersion())
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (p *Provider) Purge(ctx context.Context, team string) (left int, _ error) {
 		return 0, err
 	}
 	for name, kind := range c.types {
-		err := p.each(ctx, address{kind: name, team: team}, func(r *record) error {
+		err := p.eachRecord(ctx, address{kind: name, team: team}, func(r *record) error {
 			left++
 			return p.startDeletion(ctx, kind, p.forController(r), func(r *record) (bool, error) {
 				op := r.Operation

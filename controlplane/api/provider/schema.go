@@ -108,8 +108,8 @@ var envelope = func() *openapi3.Schema {
 	return s.WithProperty("systemData", openapi3.NewObjectSchema())
 }()
 
-// readOnly lists the properties that only Handle sets.
-func readOnly(s *openapi3.Schema) []string {
+// readOnlyProperties lists the properties that only Handle sets.
+func readOnlyProperties(s *openapi3.Schema) []string {
 	names := []string{"provisioningState"}
 	for name, property := range s.Properties {
 		if property.Value.ReadOnly {
@@ -119,22 +119,22 @@ func readOnly(s *openapi3.Schema) []string {
 	return names
 }
 
-// check fills in a value's defaults, and names each field at fault below a path.
-func check(s *openapi3.Schema, value object, path string) error {
+// checkSchema fills in a value's defaults, and names each field at fault below a path.
+func checkSchema(s *openapi3.Schema, value object, path string) error {
 	err := s.VisitJSON(value, openapi3.MultiErrors(), openapi3.VisitAsRequest(), openapi3.DefaultsSet(func() {}))
-	details := explain(err, path)
+	details := schemaDetails(err, path)
 	slices.SortStableFunc(details, func(a, b api.Error) int { return cmp.Compare(a.Target, b.Target) })
 	return arm.InvalidContent(details)
 }
 
 var unsupported = regexp.MustCompile(`^property (".*") is unsupported$`)
 
-func explain(err error, path string) (details []api.Error) {
+func schemaDetails(err error, path string) (details []api.Error) {
 	switch err := err.(type) { //nolint:errorlint // These are the library's own, and nested.
 	case nil:
 	case openapi3.MultiError:
 		for _, part := range err {
-			details = append(details, explain(part, path)...)
+			details = append(details, schemaDetails(part, path)...)
 		}
 	case *openapi3.SchemaError:
 		steps, reason := err.JSONPointer(), cmp.Or(err.Reason, "does not fit the schema's "+err.SchemaField)

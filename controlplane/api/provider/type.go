@@ -104,7 +104,7 @@ func (t Type[T]) delete(r *Request) (arm.Response, error) {
 }
 
 // write calls change with the stored resource if the request's conditions hold, and again
-// whenever another writer came between.
+// whenever another writer came between. Only a PUT gets that far without a resource.
 func (t Type[T]) write(r *Request, change func(stored T, dryRun bool) (arm.Response, error)) (arm.Response, error) {
 	dryRun, err := r.Query.Boolean("dryRun")
 	if err != nil {
@@ -117,7 +117,7 @@ func (t Type[T]) write(r *Request, change func(stored T, dryRun bool) (arm.Respo
 			return arm.Response{}, err
 		case etag == "" && r.Method == http.MethodDelete:
 			return arm.NoContent(), nil
-		case etag == "" && r.Method == http.MethodPatch:
+		case etag == "" && r.Method != http.MethodPut:
 			return arm.Response{}, t.NotFound(r)
 		}
 		if err := arm.CheckConditions(r.Request, t.Label(r), etag); err != nil {

@@ -23,9 +23,9 @@ import (
 // progressInterval bounds how often an operation's progress is stored.
 const progressInterval = 250 * time.Millisecond
 
-// operate takes a record through its operation. Each write is under the lease, so
+// runOperation takes a record through its operation. Each write is under the lease, so
 // a worker that has lost it changes nothing.
-func (p *Provider) operate(ctx context.Context, lease *queue.Lease) error {
+func (p *Provider) runOperation(ctx context.Context, lease *queue.Lease) error {
 	r, err := decodeRecord(store.Record{Key: lease.Key, Value: lease.Value})
 	if err != nil {
 		return err
@@ -39,7 +39,7 @@ func (p *Provider) operate(ctx context.Context, lease *queue.Lease) error {
 	}
 
 	if r.busy() {
-		converted, o, err := p.attempt(ctx, lease, r)
+		converted, o, err := p.attemptOperation(ctx, lease, r)
 		if err != nil {
 			p.metrics.retries.Inc()
 			fault := fmt.Sprintf("%.500s", status.Convert(err).Message())
@@ -50,7 +50,7 @@ func (p *Provider) operate(ctx context.Context, lease *queue.Lease) error {
 		ctx = context.WithoutCancel(ctx)
 		err = change(func(r *record) {
 			r.APIVersion, r.Properties = converted.APIVersion, converted.Properties
-			p.conclude(r, r.Operation, o)
+			p.finishOperation(r, r.Operation, o)
 		})
 		if err != nil {
 			return err
@@ -66,9 +66,9 @@ func (p *Provider) operate(ctx context.Context, lease *queue.Lease) error {
 	return change(func(r *record) { r.Operation = nil })
 }
 
-// attempt returns the record as the controller saw it, and how that ended, or an
+// attemptOperation returns the record as the controller saw it, and how that ended, or an
 // error if it is to be tried again.
-func (p *Provider) attempt(ctx context.Context, lease *queue.Lease, r *record) (*record, outcome, error) {
+func (p *Provider) attemptOperation(ctx context.Context, lease *queue.Lease, r *record) (*record, outcome, error) {
 	op, kind := r.Operation, p.catalog.Load().types[strings.ToLower(r.Type)]
 	if kind == nil {
 		// In a rolling update, another replica may have it.
@@ -81,7 +81,7 @@ func (p *Provider) attempt(ctx context.Context, lease *queue.Lease, r *record) (
 		return nil, outcome{}, fmt.Errorf("the controller no longer has the type %s", r.Type)
 	}
 
-	converted, err := p.convert(ctx, r, kind.stored())
+	converted, err := p.convert(ctx, r, kind.storedVersion())
 	if refused, ok := errors.AsType[*api.Error](err); ok && refused.Status != http.StatusServiceUnavailable {
 		return r, outcome{failure: refused}, nil
 	} else if err != nil {
@@ -147,8 +147,8 @@ func (p *Provider) reportProgress(ctx context.Context, lease *queue.Lease) (repo
 	}
 }
 
-// conclude ends an operation, and gives the resource the state that follows.
-func (p *Provider) conclude(r *record, op *operation, o outcome) {
+// finishOperation ends an operation, and gives the resource the state that follows.
+func (p *Provider) finishOperation(r *record, op *operation, o outcome) {
 	if o.failure == nil && o.patch != nil {
 		properties, _ := decodeObject(r.Properties) // It was encoded from an object.
 		if patched := encode(merge(properties, o.patch)); len(patched) <= maxDocument {

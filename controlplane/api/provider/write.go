@@ -34,15 +34,15 @@ func (p *Provider) startOperation(ctx context.Context, kind *resourceType, a add
 	if err := p.archive(ctx, r.Operation); err != nil {
 		return err
 	}
-	r.touch(op.By)
+	r.setModified(op.By)
 	r.Operation = nil
 	if op.Verb != corepb.Verb_VERB_ACTION && kind.GetMode() == corepb.Mode_MODE_UNSPECIFIED {
-		p.conclude(r, op, outcome{})
+		p.finishOperation(r, op, outcome{})
 		return nil
 	}
 	op.begin(a, r)
 	r.Operation = op
-	r.setState(op.activity())
+	r.setState(op.runningState())
 	return nil
 }
 
@@ -99,7 +99,7 @@ func (c collection) propose(r *Request, t target, body []byte) (*record, api.Cha
 	if stored.exists() {
 		seen, err := c.convert(ctx, stored, r.Query.Version())
 		if err == nil {
-			previous, err = c.convert(ctx, stored, c.kind.stored())
+			previous, err = c.convert(ctx, stored, c.kind.storedVersion())
 		}
 		if err != nil {
 			return nil, "", err
@@ -114,13 +114,13 @@ func (c collection) propose(r *Request, t target, body []byte) (*record, api.Cha
 	if r.Method == http.MethodPut {
 		proposed.Name = t.name
 	}
-	if err := proposed.fill(c.kind.schemas[r.Query.Version()][propertiesSchema].Value, body); err != nil {
+	if err := proposed.setFromBody(c.kind.schemas[r.Query.Version()][propertiesSchema].Value, body); err != nil {
 		return nil, "", err
 	}
 	if err := checkWritable(stored); err != nil {
 		return nil, "", err
 	}
-	proposed, err := c.convert(ctx, proposed, c.kind.stored())
+	proposed, err := c.convert(ctx, proposed, c.kind.storedVersion())
 	if err != nil {
 		return nil, "", err
 	}
@@ -138,11 +138,11 @@ func (c collection) propose(r *Request, t target, body []byte) (*record, api.Cha
 	return proposed, change, c.validate(ctx, corepb.Verb_VERB_PUT, proposed, previous)
 }
 
-// fill sets a record's location, tags and properties from the body of a PUT, whose properties have a schema.
-func (r *record) fill(schema *openapi3.Schema, data []byte) error {
+// setFromBody sets a record's location, tags and properties from the body of a PUT, whose properties have a schema.
+func (r *record) setFromBody(schema *openapi3.Schema, data []byte) error {
 	body, err := decodeObject(data)
 	if err == nil {
-		err = check(envelope, body, "")
+		err = checkSchema(envelope, body, "")
 	}
 	if err != nil {
 		return err
@@ -158,10 +158,10 @@ func (r *record) fill(schema *openapi3.Schema, data []byte) error {
 	if !given {
 		properties = object{}
 	}
-	for _, name := range readOnly(schema) {
+	for _, name := range readOnlyProperties(schema) {
 		delete(properties, name)
 	}
-	if err := check(schema, properties, "properties"); err != nil {
+	if err := checkSchema(schema, properties, "properties"); err != nil {
 		return err
 	}
 	r.Properties = encode(properties)
@@ -181,7 +181,7 @@ func keepReadOnly(kind *resourceType, proposed, previous *record) error {
 		return err
 	}
 	old, err := decodeObject(previous.Properties)
-	for _, name := range readOnly(kind.schemas[kind.stored()][propertiesSchema].Value) {
+	for _, name := range readOnlyProperties(kind.schemas[kind.storedVersion()][propertiesSchema].Value) {
 		if value, ok := old[name]; ok {
 			properties[name] = value
 		}
@@ -195,7 +195,7 @@ func (c collection) delete(r *Request, t target, dryRun bool) (arm.Response, err
 	if err := checkWritable(t.record); err != nil {
 		return arm.Response{}, err
 	}
-	current, err := c.convert(ctx, t.record, c.kind.stored())
+	current, err := c.convert(ctx, t.record, c.kind.storedVersion())
 	if err != nil {
 		return arm.Response{}, err
 	}

@@ -14,7 +14,7 @@ import (
 
 func (a *API) wake(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {
 	return a.scale(r, "wake", func() error {
-		if err := a.mayStart(r, agent); err != nil {
+		if err := a.authorizeStart(r, agent); err != nil {
 			return err
 		}
 		if agent.Spec.Suspended {
@@ -42,8 +42,8 @@ func (a *API) scale(r *provider.Request, verb string, do func() error) (arm.Resp
 	return arm.NoContent(), err
 }
 
-// mayStart holds the use of a workspace's RDEAgent to the rules of its team.
-func (a *API) mayStart(r *provider.Request, agent *crds.RDEAgent) error {
+// authorizeStart refuses the use of a workspace's RDEAgent unless its team allows the caller to write.
+func (a *API) authorizeStart(r *provider.Request, agent *crds.RDEAgent) error {
 	origin, ok := api.OriginOf(agent)
 	if !ok {
 		return nil
@@ -90,7 +90,7 @@ func (a *API) writeSuspended(r *provider.Request, name string, old *crds.RDEAgen
 	what := "RDEAgent stopped"
 	if !suspended {
 		what = "RDEAgent started"
-		if err := a.mayStart(r, old); err != nil {
+		if err := a.authorizeStart(r, old); err != nil {
 			return err
 		}
 		if old, err = a.Workspaces.Refresh(r.Context(), old); err != nil {
@@ -101,7 +101,7 @@ func (a *API) writeSuspended(r *provider.Request, name string, old *crds.RDEAgen
 	agent.Spec.Suspended = suspended
 	_, revision, err := a.Store.PutRDEAgent(r.Context(), agent, old)
 	if err == nil {
-		a.wrote(r, revision, what, "rdeagent", name)
+		a.auditAndSettle(r, revision, what, "rdeagent", name)
 	}
 	return err
 }

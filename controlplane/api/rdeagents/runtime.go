@@ -31,7 +31,7 @@ func (a *API) restart(r *provider.Request, agent *crds.RDEAgent) (arm.Response, 
 	if err := a.Runtime.Traits(agent).NotRunning; err != nil {
 		return arm.Response{}, runtimeError(r, err)
 	}
-	if err := a.mayStart(r, agent); err != nil {
+	if err := a.authorizeStart(r, agent); err != nil {
 		return arm.Response{}, err
 	}
 	if _, err := a.Workspaces.Refresh(r.Context(), agent); err != nil && !errors.Is(err, store.ErrConflict) {
@@ -72,9 +72,9 @@ func (a *API) logs(r *provider.Request, agent *crds.RDEAgent) (arm.Response, err
 	}
 	// The request's time limit holds only until the log is open.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-	lift := context.AfterFunc(r.Context(), cancel)
+	stopTimeout := context.AfterFunc(r.Context(), cancel)
 	log, err := a.Runtime.Logs(ctx, agent, options)
-	lift()
+	stopTimeout()
 	if err != nil {
 		cancel()
 		return arm.Response{}, runtimeError(r, err)

@@ -30,14 +30,14 @@ func (a *API) onTokens(do action) provider.Handler {
 }
 
 func (a *API) createToken(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {
-	if err := a.mayStart(r, agent); err != nil {
+	if err := a.authorizeStart(r, agent); err != nil {
 		return arm.Response{}, err
 	}
 	token, revision, err := a.Authority.IssueAgentToken(r.Context(), agent)
 	if err != nil {
 		return arm.Response{}, orNotFound(r, err)
 	}
-	a.wrote(r, revision, "agent token created", "rdeagent", nameOf(r))
+	a.auditAndSettle(r, revision, "agent token created", "rdeagent", nameOf(r))
 	return arm.OK(api.Token{Token: token}), nil
 }
 
@@ -46,6 +46,6 @@ func (a *API) revokeTokens(r *provider.Request, agent *crds.RDEAgent) (arm.Respo
 	if err != nil {
 		return arm.Response{}, orNotFound(r, err)
 	}
-	a.wrote(r, revision, "agent tokens revoked", "rdeagent", nameOf(r))
+	a.auditAndSettle(r, revision, "agent tokens revoked", "rdeagent", nameOf(r))
 	return arm.NoContent(), nil
 }

@@ -37,7 +37,7 @@ func (a *API) put(r *provider.Request, old *crds.RDEAgent, body []byte, dryRun b
 	if err != nil {
 		return arm.Response{}, err
 	}
-	a.wrote(r, revision, "RDEAgent "+string(change), "rdeagent", nameOf(r), "owner", agent.Spec.Owner, "access", a.accessOf(agent))
+	a.auditAndSettle(r, revision, "RDEAgent "+string(change), "rdeagent", nameOf(r), "owner", agent.Spec.Owner, "access", a.accessOf(agent))
 	// By now it has its addresses. The write stands even if they cannot be read.
 	if settled, etag, _ := a.load(r); etag == api.ETag(stored) {
 		stored = settled
@@ -98,13 +98,13 @@ func (a *API) delete(r *provider.Request, old *crds.RDEAgent, dryRun bool) (arm.
 		if err != nil {
 			return arm.Response{}, err
 		}
-		a.wrote(r, revision, "RDEAgent deleted", "rdeagent", nameOf(r))
+		a.auditAndSettle(r, revision, "RDEAgent deleted", "rdeagent", nameOf(r))
 	}
 	return arm.Response{Status: http.StatusOK}, nil
 }
 
-// wrote audits a write to the store, and waits for it to take effect.
-func (a *API) wrote(r *provider.Request, revision int64, what string, attrs ...any) {
+// auditAndSettle audits a write to the store, and waits for it to take effect.
+func (a *API) auditAndSettle(r *provider.Request, revision int64, what string, attrs ...any) {
 	a.Audit.Write(r, what, attrs...)
 	a.Settle(r.Context(), revision)
 }

@@ -32,8 +32,8 @@ type sidecarLink struct {
 
 type linkState struct {
 	types []string
-	// fault is empty while the provider works.
-	fault string
+	// problem is empty while the provider works.
+	problem string
 }
 
 const notAskedYet = "it has not been asked yet"
@@ -46,7 +46,7 @@ func (g *Registry) linkTo(r *registration) (*link.Client, error) {
 	}
 	client, err := link.NewClient(r.Namespace, r.Address, g.Authority.ProviderToken(r.Salt))
 	if err == nil {
-		g.links[r.linkKey()] = &sidecarLink{client: client, state: linkState{fault: notAskedYet}}
+		g.links[r.linkKey()] = &sidecarLink{client: client, state: linkState{problem: notAskedYet}}
 	}
 	return client, err
 }
@@ -57,7 +57,7 @@ func (g *Registry) stateOf(r *registration) linkState {
 	if l := g.links[r.linkKey()]; l != nil {
 		return l.state
 	}
-	return linkState{fault: notAskedYet}
+	return linkState{problem: notAskedYet}
 }
 
 // A Task works with one provider until ctx ends. ready waits until the provider works, and fails when ctx ends.
@@ -100,7 +100,7 @@ func (g *Registry) monitor(ctx context.Context, r *registration, l *sidecarLink,
 	defer running.Wait()
 	running.Go(func() {
 		task(ctx, r.Namespace, l.client, func(ctx context.Context) error {
-			for g.stateOf(r).fault != "" && ctx.Err() == nil {
+			for g.stateOf(r).problem != "" && ctx.Err() == nil {
 				backoff.Sleep(ctx, linkInterval/10)
 			}
 			return ctx.Err()
@@ -110,16 +110,16 @@ func (g *Registry) monitor(ctx context.Context, r *registration, l *sidecarLink,
 		state := linkState{}
 		var err error
 		if state.types, err = g.describe(ctx, r, l.client); err != nil {
-			state.fault = err.Error()
+			state.problem = err.Error()
 		}
 		g.mu.Lock()
 		before := l.state
 		l.state = state
 		g.mu.Unlock()
-		if state.fault == "" && before.fault != "" {
+		if state.problem == "" && before.problem != "" {
 			g.Log.Info("a provider is ready", "provider", r.Namespace)
-		} else if state.fault != "" && ctx.Err() == nil && (before.fault == "" || before.fault == notAskedYet) {
-			g.Log.Warn("a provider is not working", "provider", r.Namespace, "reason", state.fault)
+		} else if state.problem != "" && ctx.Err() == nil && (before.problem == "" || before.problem == notAskedYet) {
+			g.Log.Warn("a provider is not working", "provider", r.Namespace, "reason", state.problem)
 		}
 	}
 }
@@ -153,7 +153,7 @@ func (g *Registry) countLinks() map[string]float64 {
 	defer g.mu.Unlock()
 	counts := map[string]float64{}
 	for _, l := range g.links {
-		if l.state.fault == "" {
+		if l.state.problem == "" {
 			counts["ready"]++
 		} else {
 			counts["failing"]++

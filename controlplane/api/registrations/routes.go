@@ -84,7 +84,7 @@ func (g *Registry) render(r *registration) api.ResourceProvider {
 	state := g.stateOf(r)
 	return api.ResourceProvider{
 		ID: api.ProvidersPath + "/" + r.Namespace, Name: r.Namespace, Type: api.ProviderType,
-		Properties: api.ProviderProperties{Address: r.Address, Subscriptions: r.Subscriptions, Types: state.types, Ready: state.fault == "", Message: state.fault},
+		Properties: api.ProviderProperties{Address: r.Address, Subscriptions: r.Subscriptions, Types: state.types, Ready: state.problem == "", Message: state.problem},
 	}
 }
 

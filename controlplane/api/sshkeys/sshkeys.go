@@ -86,8 +86,8 @@ func (a *API) AuthorizedKeys(ctx context.Context, user string) (lines []string, 
 }
 
 // update stores what change returns, which adds or removes keys, or neither.
-// It calls wrote after a write, and then gives the keys to the user's workspaces.
-func (a *API) update(ctx context.Context, user string, change func([]api.SSHKey) ([]api.SSHKey, error), wrote func()) error {
+// It calls onWrite after a write, and then gives the keys to the user's workspaces.
+func (a *API) update(ctx context.Context, user string, change func([]api.SSHKey) ([]api.SSHKey, error), onWrite func()) error {
 	var changed, pending bool
 	err := store.Update(ctx, a.Records, keyringKey(user), func(stored *store.Record) (store.Edit, error) {
 		ring, err := decodeKeyring(stored.Value)
@@ -108,7 +108,7 @@ func (a *API) update(ctx context.Context, user string, change func([]api.SSHKey)
 	if err != nil || !changed && !pending {
 		return err
 	} else if changed {
-		wrote()
+		onWrite()
 	}
 	return a.Workspaces.SyncKeys(ctx, user)
 }

@@ -57,6 +57,6 @@ func (a *API) revokeEnvoyCertificates(r *provider.Request, body api.RevokeEnvoyR
 	if err != nil {
 		return arm.Response{}, err
 	}
-	a.wrote(r, revision, "Envoy certificates revoked", "envoy", body.Name)
+	a.auditAndSettle(r, revision, "Envoy certificates revoked", "envoy", body.Name)
 	return arm.NoContent(), nil
 }

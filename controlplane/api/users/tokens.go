@@ -58,7 +58,7 @@ func (a *API) revokeUserTokens(r *provider.Request, body api.UserRequest) (arm.R
 	if err != nil {
 		return arm.Response{}, err
 	}
-	a.wrote(r, revision, "user tokens revoked", "user", body.User)
+	a.auditAndSettle(r, revision, "user tokens revoked", "user", body.User)
 	return arm.NoContent(), nil
 }
 
@@ -71,9 +71,9 @@ func (a *API) revokeToken(r *provider.Request, body api.RevokeTokenRequest) (arm
 		return arm.Response{}, err
 	}
 	if claims, _ := a.Authority.VerifyUserToken(r.Context(), strings.TrimSpace(body.Token)); claims != nil {
-		a.wrote(r, revision, "token revoked", "user", claims.User, "id", claims.ID)
+		a.auditAndSettle(r, revision, "token revoked", "user", claims.User, "id", claims.ID)
 	} else {
-		a.wrote(r, revision, "token revoked")
+		a.auditAndSettle(r, revision, "token revoked")
 	}
 	return arm.NoContent(), nil
 }

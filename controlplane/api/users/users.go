@@ -62,7 +62,7 @@ func (a *API) signOut(r *provider.Request, _ struct{}) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
-	a.wrote(r, revision, "signed out", "id", r.Claims.ID)
+	a.auditAndSettle(r, revision, "signed out", "id", r.Claims.ID)
 	return arm.NoContent(), nil
 }
 
@@ -85,7 +85,7 @@ func (a *API) offboard(r *provider.Request, body api.UserRequest) (arm.Response,
 	if err != nil {
 		return arm.Response{}, err
 	}
-	a.wrote(r, revision, "user offboarded", "user", user)
+	a.auditAndSettle(r, revision, "user offboarded", "user", user)
 
 	stopped, err := a.RDEAgents.ShutDownAll(r, user)
 	if err != nil {
@@ -113,8 +113,8 @@ func (a *API) reinstate(r *provider.Request, body api.ReinstateRequest) (arm.Res
 	return response, err
 }
 
-// wrote audits a write to the store, and waits for it to take effect.
-func (a *API) wrote(r *provider.Request, revision int64, what string, attrs ...any) {
+// auditAndSettle audits a write to the store, and waits for it to take effect.
+func (a *API) auditAndSettle(r *provider.Request, revision int64, what string, attrs ...any) {
 	a.Audit.Write(r, what, attrs...)
 	a.Settle(r.Context(), revision)
 }

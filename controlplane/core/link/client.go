@@ -61,11 +61,11 @@ func (c *Client) unreachable(err error) *api.Error {
 func (c *Client) Serve(w http.ResponseWriter, r *http.Request, call provider.Call) {
 	ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 	defer cancel()
-	vouched, _ := json.Marshal(call) // It has only plain fields.
+	encodedCall, _ := json.Marshal(call) // It has only plain fields.
 	out := (&http.Request{
 		Method: r.Method, Host: r.Host, Body: r.Body, ContentLength: r.ContentLength,
 		URL:    &url.URL{Scheme: "https", Host: c.address, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery},
-		Header: http.Header{callHeader: {base64.StdEncoding.EncodeToString(vouched)}},
+		Header: http.Header{callHeader: {base64.StdEncoding.EncodeToString(encodedCall)}},
 	}).WithContext(ctx)
 	if r.ContentLength == 0 {
 		out.Body = nil
@@ -74,18 +74,18 @@ func (c *Client) Serve(w http.ResponseWriter, r *http.Request, call provider.Cal
 	if r.TLS == nil && out.Header.Get("X-Forwarded-Proto") == "" {
 		out.Header.Set("X-Forwarded-Proto", "http")
 	}
-	answer, err := c.transport.RoundTrip(out)
+	response, err := c.transport.RoundTrip(out)
 	if err != nil {
 		arm.Failure(c.unreachable(err)).ServeHTTP(w, r)
 		return
 	}
-	defer answer.Body.Close()
-	copyHeaders(w.Header(), answer.Header, responseHeaders)
-	if answer.ContentLength != 0 {
+	defer response.Body.Close()
+	copyHeaders(w.Header(), response.Header, responseHeaders)
+	if response.ContentLength != 0 {
 		w.Header().Set("Content-Type", "application/json")
 	}
-	w.WriteHeader(answer.StatusCode)
-	if _, err := io.Copy(w, answer.Body); err != nil {
+	w.WriteHeader(response.StatusCode)
+	if _, err := io.Copy(w, response.Body); err != nil {
 		panic(http.ErrAbortHandler) // An answer that was cut must not look complete.
 	}
 }
@@ -106,20 +106,20 @@ func (c *Client) call(ctx context.Context, path string, in, out any) error {
 	if err := errors.Join(errBody, errRequest); err != nil {
 		return err
 	}
-	answer, err := c.transport.RoundTrip(request)
+	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return c.unreachable(err)
 	}
-	defer answer.Body.Close()
-	decoder := json.NewDecoder(io.LimitReader(answer.Body, maxMessage))
-	if answer.StatusCode == http.StatusOK {
+	defer response.Body.Close()
+	decoder := json.NewDecoder(io.LimitReader(response.Body, maxMessage))
+	if response.StatusCode == http.StatusOK {
 		return decoder.Decode(out)
 	}
 	var refusal api.ErrorResponse
 	if decoder.Decode(&refusal) == nil && refusal.Error != nil {
 		return errors.New(refusal.Error.Message)
 	}
-	return fmt.Errorf("the sidecar of %s answered %s", c.namespace, answer.Status)
+	return fmt.Errorf("the sidecar of %s answered %s", c.namespace, response.Status)
 }
 
 // Describe fails while the sidecar or its controller does not answer.

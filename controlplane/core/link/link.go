@@ -86,7 +86,7 @@ func serve[In, Out any](mux *http.ServeMux, p *provider.Provider, path string, d
 		} else if out, err := do(r.Context(), in); err != nil {
 			arm.Failure(p.Explain(err)).ServeHTTP(w, r)
 		} else {
-			arm.Response{Status: http.StatusOK, Body: &out}.ServeHTTP(w, r)
+			arm.OK(&out).ServeHTTP(w, r)
 		}
 	})
 }
