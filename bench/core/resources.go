@@ -126,10 +126,10 @@ func (c templateClient) put(namespace, name string, n int) error {
 
 // pager follows a list, and starts again at its end.
 func (c templateClient) pager(namespace string) load.Op {
-	var page api.ResourceList
+	var page api.Page[api.Resource]
 	return func(int, int) error {
 		body, err := c.call(http.MethodGet, cmp.Or(page.NextLink, fmt.Sprint(c.url(namespace, ""), "&$top=", pageLength)), "", "value")
-		page = api.ResourceList{}
+		page = api.Page[api.Resource]{}
 		if err := errors.Join(err, json.Unmarshal(body, &page)); err != nil || len(page.Value) == pageLength {
 			return err
 		}

@@ -110,8 +110,7 @@ func Workload(name string, services ...crds.Service) *crds.RDEAgent {
 func Put(client *api.Client, w *crds.RDEAgent) error {
 	ctx, cancel := context.WithTimeout(context.Background(), rig.Timeout)
 	defer cancel()
-	_, _, err := client.Put(ctx, w, false)
-	return err
+	return client.Put(ctx, w)
 }
 
 // Declare creates an RDEAgent, and returns the settings that take its agent to the first gateway.

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/http"
 	"syscall"
 	"time"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/exchange"
 )
@@ -111,7 +113,7 @@ func (s *soak) runLifecycle(ctx context.Context, rng *rand.Rand, w *workload, re
 		w.Spec.Services = append(w.Spec.Services, w.httpService(privateWeb, crds.AccessOwner))
 		token, err = s.admin.CreateUserToken(ctx, shortLivedOwner, false, time.Hour)
 		if err == nil {
-			_, _, err = s.admin.Put(ctx, w.RDEAgent, false)
+			err = s.admin.Put(ctx, w.RDEAgent)
 		}
 		return err
 	}, func() error { return errors.Join(s.awaitAnswer(ctx, gateways, private, nil), kept.Finish()) })
@@ -141,7 +143,7 @@ func (l *lifecycle) cleanUp(ctx context.Context, w *workload) {
 }
 
 func (s *site) remove(ctx context.Context, w *workload) error {
-	_, err := s.admin.Delete(ctx, namespace, w.Name, false)
+	_, err := s.admin.WriteResource(ctx, http.MethodDelete, api.RDEAgentPath(namespace, w.Name), nil, api.WriteOptions{})
 	return err
 }
 
@@ -162,8 +164,7 @@ func (s *soak) rename(ctx context.Context, w *workload, service string) {
 	next := w.DeepCopy()
 	next.Spec.Services = append(next.Spec.Services, w.httpService(service, crds.AccessPublic))
 	(&lifecycle{soak: s, name: w.Name}).step(renamed, func() error {
-		_, _, err := s.admin.Put(ctx, next, false)
-		return err
+		return s.admin.Put(ctx, next)
 	}, func() error {
 		return s.awaitAnswer(ctx, s.stableGateways(), func(g *gateway) transfer {
 			return s.newTransfer(kind{service: service, client: freshHTTP}, w, g)

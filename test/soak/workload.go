@@ -99,7 +99,7 @@ func (s *soak) addWorkload(ctx context.Context, t must.TB, r role, transport str
 
 // declare creates the RDEAgent and its agent's token, and learns its port.
 func (s *site) declare(ctx context.Context, w *workload) (err error) {
-	if _, _, err := s.admin.Put(ctx, w.RDEAgent, false); err != nil {
+	if err := s.admin.Put(ctx, w.RDEAgent); err != nil {
 		return err
 	}
 	if w.settings.Token, err = s.admin.CreateAgentToken(ctx, namespace, w.Name); err != nil {
