@@ -11,42 +11,44 @@ const moveTimeout = 5 * time.Second
 
 // drain hands all work over to other gateways, or lets it finish.
 func (g *Gateway) drain() {
-	if !g.self.Configured.Load() {
+	s := g.stages
+	if !s.Configured.Load() {
 		return
 	}
-	g.self.Draining.Store(true)
-	g.uplink.SetDraining()
-	for _, w := range g.workloads.all() {
-		w.sessions.NotifyAgents()
+	s.Draining.Store(true)
+	s.Uplink.SetDraining()
+	for _, w := range s.Workloads() {
+		w.Sessions.NotifyAgents()
 	}
 	// A load balancer needs a moment to notice. Meanwhile each response asks its
 	// client to take the next request to a new connection.
 	time.Sleep(g.config.DrainDelay)
 
-	ctx, cancel := context.WithTimeout(g.self.Context, g.config.DrainTimeout)
+	ctx, cancel := context.WithTimeout(s.Context, g.config.DrainTimeout)
 	defer cancel()
-	g.listeners.StopAccepting()
+	s.Listeners.StopAccepting()
 	if open := g.countOpen(); open.connections > 0 {
-		g.self.Log.Info("waiting for connections to end; a second signal stops at once", "connections", open.connections, "at_most", g.config.DrainTimeout)
+		s.Log.Info("waiting for connections to end; a second signal stops at once", "connections", open.connections, "at_most", g.config.DrainTimeout)
 	}
-	g.self.Workers.Go(func() { g.listeners.FinishRequests(ctx) })
+	s.Workers.Go(func() { s.Listeners.FinishRequests(ctx) })
 
 	// An agent that has not moved yet is still reached through this gateway.
 	moveBy := time.Now().Add(moveTimeout)
-	for tick := time.Tick(20 * time.Millisecond); ; {
+	tick := time.Tick(20 * time.Millisecond)
+	for {
 		open := g.countOpen()
-		if open.stayingSessions > 0 && g.listeners.Idle() && (time.Now().After(moveBy) || g.mesh.Size() == 1) {
-			for _, w := range g.workloads.all() {
-				w.sessions.RetireSessions()
+		if open.stayingSessions > 0 && s.Listeners.Idle() && (time.Now().After(moveBy) || g.mesh.Size() == 1) {
+			for _, w := range s.Workloads() {
+				w.Sessions.RetireSessions()
 			}
 		}
-		if open.sessions == 0 && open.connections == 0 && g.listeners.Idle() {
+		if open.sessions == 0 && open.connections == 0 && s.Listeners.Idle() {
 			return
 		}
 		select {
 		case <-tick:
 		case <-ctx.Done():
-			g.self.Log.Warn("closing what is still open at the end of --drain-timeout", "connections", open.connections)
+			s.Log.Warn("closing what is still open at the end of --drain-timeout", "connections", open.connections)
 			return
 		}
 	}
@@ -57,11 +59,11 @@ type openCounts struct{ connections, sessions, stayingSessions int }
 
 func (g *Gateway) countOpen() openCounts {
 	open := openCounts{connections: g.tcp.UpstreamConnections()}
-	for _, w := range g.workloads.all() {
-		staying, all := w.sessions.CountSessions()
+	for _, w := range g.stages.Workloads() {
+		staying, all := w.Sessions.CountSessions()
 		open.stayingSessions += staying
 		open.sessions += all
-		open.connections += w.access.Connections()
+		open.connections += w.Access.Connections()
 	}
 	return open
 }

@@ -150,12 +150,14 @@ func (w *Workload) Connections() int {
 	return len(w.connections)
 }
 
-// SetPolicy cancels the connections that the new policy does not allow, and no others.
-func (w *Workload) SetPolicy(policy *route.Policy) {
+// SetPolicy cancels the connections that the new policy does not allow, and no others. It
+// then calls beforeAdmitting, and admits no connection until that has returned.
+func (w *Workload) SetPolicy(policy *route.Policy, beforeAdmitting func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.policy.Store(policy)
 	w.cancelDisallowed()
+	beforeAdmitting()
 }
 
 // Recheck cancels the connections whose tokens have been revoked.

@@ -73,7 +73,7 @@ func TestOnlyDisallowedConnectionsAreCancelled(t *testing.T) {
 			t.Fatal(refused)
 		}
 	}
-	w.SetPolicy(policyWith("ssh"))
+	w.SetPolicy(policyWith("ssh"), func() {})
 	if cancelled["ssh"] || !cancelled["db"] {
 		t.Errorf("removing the service db cancelled %v", cancelled)
 	}

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/dataplane/internal/instance"
-	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -25,9 +24,7 @@ import (
 // Config describes a Server. dataplane.Config explains the settings that it shares with that.
 type Config struct {
 	*instance.Instance
-	Uplink  *uplink.Uplink
 	Sockets *Sockets
-	Secrets *Secrets
 	// Foreign says that the xDS server is not Warren's. There is then no mesh port.
 	Foreign bool
 
@@ -56,6 +53,7 @@ type Handlers struct {
 // A Server listens on all of a gateway's ports.
 type Server struct {
 	Config
+	Secrets  Secrets
 	handlers Handlers
 	meshPort *meshPort   // nil if Foreign
 	refusing atomic.Bool // StopAccepting has been called

@@ -14,7 +14,6 @@ import (
 
 	"github.com/warren-rde/warren/dataplane/internal/instance"
 	"github.com/warren-rde/warren/dataplane/internal/problem"
-	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/dataplane/listen"
 	"github.com/warren-rde/warren/dataplane/route"
 	"github.com/warren-rde/warren/dataplane/sessions/mesh"
@@ -24,18 +23,12 @@ import (
 // maxUnauthenticated bounds the QUIC connections that have shown no token yet.
 const maxUnauthenticated = 1024
 
-// Config describes Agents.
-type Config struct {
-	*instance.Instance
-	Uplink    *uplink.Uplink
-	Mesh      *mesh.Mesh
-	Listeners *listen.Server
-}
-
 // Agents admits each agent to the workload that its token belongs to.
 type Agents struct {
-	Config
-	hostname string
+	*instance.Instance
+	mesh      *mesh.Mesh
+	listeners *listen.Server
+	hostname  string
 
 	mu      sync.RWMutex
 	byToken map[string][]*Workload // by the token's hash; RDEAgents may share an authSecret
@@ -43,9 +36,9 @@ type Agents struct {
 }
 
 // New returns Agents that know no workload yet.
-func New(config Config) *Agents {
+func New(gateway *instance.Instance, gateways *mesh.Mesh, listeners *listen.Server) *Agents {
 	hostname, _ := os.Hostname() // Without it, no agent is taken to be on this machine.
-	return &Agents{Config: config, hostname: hostname, byToken: map[string][]*Workload{}, uids: map[string]int{}}
+	return &Agents{Instance: gateway, mesh: gateways, listeners: listeners, hostname: hostname, byToken: map[string][]*Workload{}, uids: map[string]int{}}
 }
 
 // Reindex stops admitting agents to old, and admits those with the current tokens of next.

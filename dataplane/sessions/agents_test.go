@@ -19,8 +19,8 @@ import (
 func newTestAgents() *Agents {
 	self := instance.New("test", slog.New(slog.DiscardHandler), nil)
 	self.Configured.Store(true)
-	link := must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
-	return New(Config{Instance: self, Uplink: link})
+	self.Uplink = must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
+	return New(self, nil, nil)
 }
 
 func TestWorkloadsCanShareAToken(t *testing.T) {

@@ -77,7 +77,7 @@ func (w *Workload) routesToTry() ([]agentRoute, <-chan struct{}) {
 	w.mu.Lock()
 	routes, changed := slices.Clip(w.routes), w.nextChange()
 	w.mu.Unlock()
-	for _, gateway := range w.agents.Mesh.Unreported() {
+	for _, gateway := range w.agents.mesh.Unreported() {
 		routes = append(routes, agentRoute{remote: gateway})
 	}
 	return routes, changed
@@ -88,7 +88,7 @@ func (w *Workload) openVia(ctx context.Context, r agentRoute, service string, cl
 	if r.isLocal() {
 		return r.session.open(ctx, service)
 	}
-	return w.agents.Mesh.Open(ctx, r.remote, mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client})
+	return w.agents.mesh.Open(ctx, r.remote, mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client})
 }
 
 // timeLeftToWait returns how much longer a connection may wait for the agent.

@@ -153,7 +153,7 @@ func (s *session) open(ctx context.Context, service string) (*tunnel.Stream, err
 // wouldLoop reports whether a service on port would be this gateway itself. Each
 // connection would then come back until a limit stopped it. It needs no lock.
 func (s *session) wouldLoop(port uint32) bool {
-	return s.sameHost && s.workload.agents.Listeners.ListensOnLocalhost(port)
+	return s.sameHost && s.workload.agents.listeners.ListensOnLocalhost(port)
 }
 
 // publish tells the agent and the control plane whatever is new to them.

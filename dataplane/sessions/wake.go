@@ -57,7 +57,8 @@ func (w *Workload) AwaitService(ctx context.Context, service string, kind route.
 		}
 		w.requestWake()
 		timedOut, err := w.awaitChange(ctx, timeout.C)
-		switch progress := w.policy.Load().GetSleep().GetProgress(); {
+		progress := w.policy.Load().GetSleep().GetProgress()
+		switch {
 		case err != nil:
 			return true, err
 		case timedOut && kind == route.PageLoad:

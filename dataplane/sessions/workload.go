@@ -87,10 +87,17 @@ func (w *Workload) SetEndpoints(endpoints []routing.Endpoint) {
 	w.update(func() { w.endpoints = endpoints })
 }
 
-// Remove closes all sessions, and refuses any more. It returns the last endpoints.
-func (w *Workload) Remove() (endpoints []routing.Endpoint) {
+// Endpoints returns what SetEndpoints was last given.
+func (w *Workload) Endpoints() []routing.Endpoint {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.endpoints
+}
+
+// Remove closes all sessions, and refuses any more.
+func (w *Workload) Remove() {
 	w.update(func() {
-		w.removed, endpoints = true, w.endpoints
+		w.removed = true
 		if w.policy.Load().GetSleep() != nil {
 			w.agents.Uplink.EndWake(w.uid)
 		}
@@ -99,7 +106,6 @@ func (w *Workload) Remove() (endpoints []routing.Endpoint) {
 			s.evict("its RDEAgent is gone from this gateway")
 		}
 	})
-	return endpoints
 }
 
 // NotifyAgents sends each agent the current state, such as that the gateway is draining.

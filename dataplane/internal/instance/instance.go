@@ -1,5 +1,5 @@
-// Package instance describes one running gateway to all of its stages: its identity,
-// its log and metrics, and how far it has come in starting or stopping.
+// Package instance describes one running gateway to all of its stages: its identity, its
+// log and metrics, its control plane, and how far it has come in starting or stopping.
 package instance
 
 import (
@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warren-rde/warren/dataplane/internal/uplink"
 )
 
 // An Instance is safe for concurrent use.
@@ -18,6 +20,8 @@ type Instance struct {
 	ID, Name string
 	Log      *slog.Logger
 	Metrics  *Metrics
+	// Uplink is the connection to the control plane. It is set before any stage is created.
+	Uplink *uplink.Uplink
 
 	// Context ends when the gateway has drained, or when Stop gives a reason to fail.
 	Context context.Context

@@ -2,9 +2,6 @@ package uplink
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -36,7 +33,7 @@ func (u *Uplink) TLS(peers ...pki.Role) *tls.Config {
 
 // join gets a new certificate.
 func (u *Uplink) join(ctx context.Context, address string) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := pki.NewKey()
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/warren-rde/warren/test/must"
 )
 
-// Most of the count is net/http'h, for reading and writing two messages each way.
+// Most of the count is net/http's, for reading and writing two messages each way.
 func TestAllocations(t *testing.T) {
 	const most = 54
 	h := newHarness(t)

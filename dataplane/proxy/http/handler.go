@@ -82,7 +82,7 @@ func (p *Proxy) dispatch(x *exchange) *problem.Problem {
 	case target.Cluster != proxyconfig.ControlPlaneCluster:
 		return p.serveWorkload(x)
 	case strings.HasPrefix(r.URL.Path, tunnel.ConnectPath):
-		upgraded, refused := p.TCP.AcceptConnect(x.writer, r, x.from, &x.Connection)
+		upgraded, refused := p.tcp.AcceptConnect(x.writer, r, x.from, &x.Connection)
 		if upgraded {
 			x.status = http.StatusSwitchingProtocols
 		}
@@ -99,8 +99,8 @@ func (p *Proxy) dispatch(x *exchange) *problem.Problem {
 // serveWorkload authorises a request, waits for its workload, and forwards it.
 func (p *Proxy) serveWorkload(x *exchange) *problem.Problem {
 	r := x.request
-	w, ok := p.Lookup(x.Cluster)
-	if !ok {
+	w := p.Workload(x.Cluster)
+	if w == nil {
 		return problem.NoSuchHost
 	}
 	service := w.Access.Policy().Service(x.Service)
@@ -121,14 +121,14 @@ func (p *Proxy) serveWorkload(x *exchange) *problem.Problem {
 		return refused
 	}
 	defer w.Access.Leave(&x.Connection)
-	p.Sockets.SetBusy(x.from.Conn, true)
+	p.Listeners.Sockets.SetBusy(x.from.Conn, true)
 	if x.http1 { // net/http notices a client's reset only while it reads, which in HTTP/2 it always does.
 		defer x.from.Conn.OnFailure(x.Cancel).Stop()
 	}
 
 	_, err := w.Sessions.AwaitService(ctx, x.Service, route.KindOf(r))
 	if err == nil {
-		pool := w.Pools.get(w.Sessions, poolKey{x.Service, h2c})
+		pool := w.Pools.(*pools).get(w.Sessions, poolKey{x.Service, h2c})
 		defer pool.release()
 		err = x.forward(ctx, pool, service)
 	}
@@ -139,40 +139,6 @@ func (p *Proxy) serveWorkload(x *exchange) *problem.Problem {
 		panic(http.ErrAbortHandler) // The client has gone, or has been cut off.
 	}
 	return problem.From(err)
-}
-
-// serveUpstream routes and forwards a request by the configuration of a foreign xDS server.
-func (p *Proxy) serveUpstream(x *exchange) *problem.Problem {
-	// As in Envoy, a route matches the path that the server will get.
-	target := p.Routes.MatchWithPort(x.from.Routes, x.request.Host, x.request.URL.EscapedPath())
-	x.Cluster, x.Service = target.Cluster, target.Service
-	if target.Cluster == "" {
-		return problem.NoRoute
-	}
-	p.Metrics.Opened(x.Protocol)
-	defer p.Metrics.Closed(x.Protocol)
-	p.Sockets.SetBusy(x.from.Conn, true)
-	address, timeout, ok := p.Upstreams.Pick(target.Cluster)
-	if !ok {
-		return problem.NoUpstream
-	}
-	ctx, cancel := context.WithCancel(context.WithValue(x.request.Context(), connectTimeoutKey{}, timeout))
-	defer cancel()
-	if x.http1 {
-		defer x.from.Conn.OnFailure(cancel).Stop()
-	}
-	if target.Timeout > 0 {
-		ctx, cancel = context.WithTimeout(ctx, target.Timeout)
-		defer cancel()
-	}
-	err := x.forward(ctx, upstreamBackend{p.upstreamTransport, address}, nil)
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return problem.UpstreamTimeout
-	}
-	return problem.FromUpstream(err)
 }
 
 // forward sends the request on, and its response back. It returns an error if there is no
@@ -203,6 +169,40 @@ func (x *exchange) forward(ctx context.Context, to backend, service *route.Servi
 		x.proxy.Log.Debug("a request failed", "host", x.request.Host, "reason", err)
 	}
 	return err
+}
+
+// serveUpstream routes and forwards a request by the configuration of a foreign xDS server.
+func (p *Proxy) serveUpstream(x *exchange) *problem.Problem {
+	// As in Envoy, a route matches the path that the server will get.
+	target := p.Routes.MatchWithPort(x.from.Routes, x.request.Host, x.request.URL.EscapedPath())
+	x.Cluster, x.Service = target.Cluster, target.Service
+	if target.Cluster == "" {
+		return problem.NoRoute
+	}
+	p.Metrics.Opened(x.Protocol)
+	defer p.Metrics.Closed(x.Protocol)
+	p.Listeners.Sockets.SetBusy(x.from.Conn, true)
+	address, timeout, ok := p.Upstreams.Pick(target.Cluster)
+	if !ok {
+		return problem.NoUpstream
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(x.request.Context(), connectTimeoutKey{}, timeout))
+	defer cancel()
+	if x.http1 {
+		defer x.from.Conn.OnFailure(cancel).Stop()
+	}
+	if target.Timeout > 0 {
+		ctx, cancel = context.WithTimeout(ctx, target.Timeout)
+		defer cancel()
+	}
+	err := x.forward(ctx, upstreamBackend{p.upstreamTransport, address}, nil)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return problem.UpstreamTimeout
+	}
+	return problem.FromUpstream(err)
 }
 
 // boundUnreadBody limits how long net/http waits for the rest of a body once the exchange is over.

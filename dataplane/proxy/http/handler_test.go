@@ -1,15 +1,21 @@
 package httpproxy
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/warren-rde/warren/dataplane/listen"
+	"github.com/warren-rde/warren/dataplane/proxy"
+	"github.com/warren-rde/warren/dataplane/route"
+	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/test/must"
@@ -158,14 +164,70 @@ func TestMethodWithSpacesReachesNoApp(t *testing.T) {
 func TestOnlyAChangedPortRetiresAPool(t *testing.T) {
 	h := newHarness(t)
 	app := h.idleAppConn()
-	h.workload.Pools.RetireChanged(policyWithPort(1), policyWithPort(1))
+	h.setPolicy(policyWithPort(1))
 	h.client.send(get)
 	app.expect("GET /")
 	app.send(noContent)
 	h.client.expect("204")
 
-	h.workload.Pools.RetireChanged(policyWithPort(1), policyWithPort(2))
+	h.setPolicy(policyWithPort(2))
 	if rest, err := io.ReadAll(app.Reader); len(rest) > 0 || err != nil {
 		t.Errorf("the idle connection ended with %q, %v", rest, err)
+	}
+}
+
+// slowPools runs a function in the middle of a change of policy.
+type slowPools struct {
+	proxy.Pools
+	before func()
+}
+
+func (p slowPools) RetireChanged(old, next *route.Policy) {
+	p.before()
+	p.Pools.RetireChanged(old, next)
+}
+
+// One change can make a service public and move it off a port that must stay private.
+func TestNewRulesAdmitNobodyToTheOldPort(t *testing.T) {
+	h := newHarness(t)
+	oldPort := h.idleAppConn()
+	private := policyWithPort(1)
+	private.Service("web").Access = gatewaypb.Access_ACCESS_OWNER
+	h.setPolicy(private)
+
+	slow := *h.workload
+	slow.Pools = slowPools{slow.Pools, func() {
+		h.client.send(get)
+		time.Sleep(100 * time.Millisecond)
+	}}
+	slow.SetPolicy(policyWithPort(2))
+	if line, err := oldPort.ReadString('\n'); line != "" {
+		t.Fatalf("the old port got %q, %v", line, err)
+	}
+	newPort := h.acceptAppConn()
+	newPort.expect("GET /")
+	newPort.send(noContent)
+	h.client.expect("204")
+}
+
+func TestLaterWorkloadOfTheSameNameInheritsOnlyTheEndpoints(t *testing.T) {
+	h := newHarness(t)
+	h.client.send(get)
+	h.acceptAppConn().expect("GET /")
+	h.workload.Sessions.SetEndpoints([]routing.Endpoint{{GatewayID: "other"}})
+
+	later := policyWithPort(1)
+	later.Uid = "later"
+	h.setPolicy(later)
+	if line, err := h.client.ReadString('\n'); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the running request ended with %q, %v", line, err)
+	}
+	select {
+	case <-h.agent.Done():
+	case <-time.After(time.Minute):
+		t.Error("the earlier agent is still connected")
+	}
+	if w := h.proxy.Workload("work"); w == h.workload || len(w.Sessions.Endpoints()) != 1 {
+		t.Errorf("the workload is new: %v, with endpoints %v", w != h.workload, w.Sessions.Endpoints())
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/warren-rde/warren/dataplane/internal/instance"
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/dataplane/listen"
+	"github.com/warren-rde/warren/dataplane/proxy"
 	"github.com/warren-rde/warren/dataplane/route"
 	"github.com/warren-rde/warren/dataplane/sessions"
 	"github.com/warren-rde/warren/dataplane/sessions/mesh"
@@ -31,7 +32,7 @@ const agentToken = "wra_test" //nolint:gosec // It opens nothing.
 type harness struct {
 	t        *testing.T
 	proxy    *Proxy
-	workload Workload
+	workload *proxy.Workload
 	agent    *tunnel.Session
 	client   peer
 }
@@ -59,20 +60,15 @@ func policyWithPort(port uint32) *route.Policy {
 func newHarness(t *testing.T) *harness {
 	log := slog.New(slog.DiscardHandler)
 	self := instance.New("test", log, nil)
-	link := must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
-	sockets, routes, gateways := listen.NewSockets(self, 100), route.NewTable(), mesh.New(self, link)
-	listeners := listen.New(listen.Config{Instance: self, Uplink: link, Sockets: sockets, Foreign: true, Bind: netip.MustParseAddr("127.0.0.1")})
+	self.Uplink = must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
+	sockets, routes, gateways := listen.NewSockets(self, 100), route.NewTable(), mesh.New(self)
+	listeners := listen.New(listen.Config{Instance: self, Sockets: sockets, Foreign: true, Bind: netip.MustParseAddr("127.0.0.1")})
 	authorizer := access.New(access.Config{Instance: self, Sockets: sockets, Gateways: gateways.Size, MaxConnections: 10, MaxClientConnections: 10, AuditLog: log})
-	agents := sessions.New(sessions.Config{Instance: self, Uplink: link, Mesh: gateways, Listeners: listeners})
+	stages := &proxy.Stages{Instance: self, Listeners: listeners, Routes: routes, Authorizer: authorizer, Agents: sessions.New(self, gateways, listeners)}
 
-	h := &harness{t: t}
-	h.proxy = New(Config{
-		Instance: self, Uplink: link, Sockets: sockets, Routes: routes, Authorizer: authorizer, Agents: agents,
-		Lookup: func(string) (Workload, bool) { return h.workload, true },
-	})
-	policy, pools := policyWithPort(1), h.proxy.NewPools()
-	h.workload = Workload{authorizer.NewWorkload(policy), agents.NewWorkload("work", policy, pools.RetireAll), pools}
-	agents.Reindex(nil, h.workload.Sessions)
+	h := &harness{t: t, proxy: New(stages, nil)}
+	h.setPolicy(policyWithPort(1))
+	h.workload = stages.Workload("work")
 	routes.Apply(proxyconfig.Change{VirtualHosts: map[string]*proxyconfig.VirtualHost{"app": {
 		Routes: proxyconfig.WarrenRoutes, Domains: []string{"app"}, Paths: []proxyconfig.Path{
 			{Match: "/ws", Target: proxyconfig.Target{Agents: true}},
@@ -116,8 +112,12 @@ func (h *harness) connectAgent(address string) {
 	must.Do(h.t, err)
 }
 
+func (h *harness) setPolicy(policy *route.Policy) {
+	h.proxy.SetWorkload("work", policy, h.proxy.NewPools)
+}
+
 func (h *harness) pool() *pool {
-	return h.workload.Pools.get(h.workload.Sessions, poolKey{service: "web"})
+	return h.workload.Pools.(*pools).get(h.workload.Sessions, poolKey{service: "web"})
 }
 
 // acceptAppConn waits for the gateway to open another connection to the app.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/dataplane/listen"
+	"github.com/warren-rde/warren/dataplane/proxy"
 	"github.com/warren-rde/warren/dataplane/route"
 	"github.com/warren-rde/warren/dataplane/sessions"
 )
@@ -26,12 +27,12 @@ const (
 	maxResponseHeader = 256 << 10
 )
 
-// Pools has the current pool for each of one workload's services.
-type Pools struct {
+// pools has the current pool for each of one workload's services.
+type pools struct {
 	workers *sync.WaitGroup
 
 	mu    sync.Mutex
-	pools map[poolKey]*pool
+	byKey map[poolKey]*pool
 }
 
 type poolKey struct {
@@ -39,42 +40,42 @@ type poolKey struct {
 	h2c     bool
 }
 
-// NewPools returns the Pools for a new workload.
-func (p *Proxy) NewPools() *Pools { return &Pools{workers: &p.Workers} }
+// NewPools returns the pools for a new workload.
+func (p *Proxy) NewPools() proxy.Pools { return &pools{workers: &p.Workers} }
 
 // get returns the current pool for key. The caller releases it.
-func (ps *Pools) get(workload *sessions.Workload, key poolKey) *pool {
+func (ps *pools) get(workload *sessions.Workload, key poolKey) *pool {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if p := ps.pools[key]; p != nil {
+	if p := ps.byKey[key]; p != nil {
 		if workload.IsLocal() || time.Since(p.created) < maxRemotePoolAge {
 			return p
 		}
 		ps.retire(key)
 	}
-	if ps.pools == nil {
-		ps.pools = map[poolKey]*pool{}
+	if ps.byKey == nil {
+		ps.byKey = map[poolKey]*pool{}
 	}
 	p := newPool(workload, key)
-	ps.pools[key] = p
+	ps.byKey[key] = p
 	return p
 }
 
 // RetireAll closes the idle connections, and has the others close after their requests.
 // It does not block.
-func (ps *Pools) RetireAll() {
+func (ps *pools) RetireAll() {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	for key := range ps.pools {
+	for key := range ps.byKey {
 		ps.retire(key)
 	}
 }
 
 // RetireChanged is RetireAll for the services whose ports differ between two policies.
-func (ps *Pools) RetireChanged(old, next *route.Policy) {
+func (ps *pools) RetireChanged(old, next *route.Policy) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	for key := range ps.pools {
+	for key := range ps.byKey {
 		if old.Port(key.service) != next.Port(key.service) {
 			ps.retire(key)
 		}
@@ -82,9 +83,9 @@ func (ps *Pools) RetireChanged(old, next *route.Policy) {
 }
 
 // retire leaves a pool to the requests that are using it. The caller holds mu.
-func (ps *Pools) retire(key poolKey) {
-	p := ps.pools[key]
-	delete(ps.pools, key)
+func (ps *pools) retire(key poolKey) {
+	p := ps.byKey[key]
+	delete(ps.byKey, key)
 	p.mu.Lock()
 	p.retired = true
 	p.mu.Unlock()

@@ -117,6 +117,6 @@ func (x *exchange) wantsHSTS() bool {
 	if x.from.ProxyEndedTLS {
 		return true
 	}
-	certificate := x.proxy.Secrets.HTTPSCertificate(host)
+	certificate := x.proxy.Listeners.Secrets.HTTPSCertificate(host)
 	return certificate != nil && !strings.HasPrefix(certificate.Leaf.Issuer.CommonName, pki.CAName+" ")
 }

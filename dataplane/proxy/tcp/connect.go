@@ -11,6 +11,7 @@ import (
 	"github.com/warren-rde/warren/dataplane/access"
 	"github.com/warren-rde/warren/dataplane/internal/problem"
 	"github.com/warren-rde/warren/dataplane/listen"
+	"github.com/warren-rde/warren/dataplane/proxy"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/weblogin"
@@ -61,7 +62,7 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 
 // serveConnect runs a connection until the client has hung up, so that draining waits for
 // the last bytes to reach them.
-func (p *Proxy) serveConnect(ctx context.Context, w Workload, c *access.Connection, userConn *tunnel.UserConn) {
+func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn) {
 	defer w.Access.Leave(c)
 	defer context.AfterFunc(p.Context, userConn.Close)()
 	p.Workers.Go(func() {
@@ -93,13 +94,14 @@ func (p *Proxy) serveConnect(ctx context.Context, w Workload, c *access.Connecti
 }
 
 // openWithProgress opens a stream, and meanwhile tells the client of each step of a wake.
-func openWithProgress(ctx context.Context, w Workload, c *access.Connection, userConn *tunnel.UserConn) (stream *tunnel.Stream, err error) {
+func openWithProgress(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn) (stream *tunnel.Stream, err error) {
 	progress, opened := w.Sessions.WakeProgress(c.Service), make(chan struct{})
 	go func() {
 		defer close(opened)
 		stream, err = w.Sessions.Open(ctx, c.Service, c.Client)
 	}()
-	for lastSent := ""; ; {
+	var lastSent string
+	for {
 		if progress != "" && progress != lastSent {
 			userConn.Progress(progress)
 			lastSent = progress
@@ -114,7 +116,7 @@ func openWithProgress(ctx context.Context, w Workload, c *access.Connection, use
 }
 
 // explainEnd says why a connection ended, or returns nil if it ended cleanly.
-func (p *Proxy) explainEnd(ctx context.Context, w Workload, c *access.Connection, err error) *problem.Problem {
+func (p *Proxy) explainEnd(ctx context.Context, w *proxy.Workload, c *access.Connection, err error) *problem.Problem {
 	_, isProblem := errors.AsType[*problem.Problem](err)
 	switch {
 	case ctx.Err() != nil:

@@ -40,8 +40,8 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 	if err != nil {
 		return
 	}
-	w, ok := p.Lookup(header.Cluster)
-	if !ok || w.Sessions.UID() != header.UID {
+	w := p.Workload(header.Cluster)
+	if w == nil || w.Sessions.UID() != header.UID {
 		return
 	}
 

@@ -10,39 +10,21 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/dataplane/access"
-	"github.com/warren-rde/warren/dataplane/internal/instance"
 	"github.com/warren-rde/warren/dataplane/internal/problem"
-	"github.com/warren-rde/warren/dataplane/route"
-	"github.com/warren-rde/warren/dataplane/sessions"
+	"github.com/warren-rde/warren/dataplane/proxy"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 )
 
-// Config describes a Proxy.
-type Config struct {
-	*instance.Instance
-	Authorizer *access.Authorizer
-	// Lookup finds a cluster's workload.
-	Lookup func(cluster string) (Workload, bool)
-	// Upstreams takes the place of workloads if the xDS server is foreign, and is otherwise nil.
-	Upstreams *route.Upstreams
-}
-
-// A Workload is one RDEAgent's part of each earlier stage.
-type Workload struct {
-	Access   *access.Workload
-	Sessions *sessions.Workload
-}
-
 // A Proxy carries byte streams.
 type Proxy struct {
-	Config
+	*proxy.Stages
 	upstreamConnections atomic.Int64
 }
 
 // New returns a Proxy.
-func New(config Config) *Proxy { return &Proxy{Config: config} }
+func New(stages *proxy.Stages) *Proxy { return &Proxy{Stages: stages} }
 
 // A relay carries a client's connection to its end, and returns the bytes each way.
 type relay func(client socket.Duplex) (in, out int64, _ *problem.Problem)
@@ -104,10 +86,10 @@ func (p *Proxy) connect(ctx context.Context, c *access.Connection) (relay, *prob
 }
 
 // enter finds a connection's workload, and has that admit the connection.
-func (p *Proxy) enter(c *access.Connection) (Workload, *problem.Problem) {
-	w, ok := p.Lookup(c.Cluster)
-	if !ok {
-		return w, problem.NoSuchHost
+func (p *Proxy) enter(c *access.Connection) (*proxy.Workload, *problem.Problem) {
+	w := p.Workload(c.Cluster)
+	if w == nil {
+		return nil, problem.NoSuchHost
 	}
 	return w, w.Access.Enter(c)
 }

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/dataplane/internal/instance"
-	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/dataplane/listen"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/routing"
@@ -32,7 +31,6 @@ const (
 // A Mesh is this gateway's connections to the others.
 type Mesh struct {
 	gateway *instance.Instance
-	uplink  *uplink.Uplink
 	others  gatewayList
 
 	mu    sync.Mutex
@@ -50,8 +48,8 @@ type peer struct {
 }
 
 // New returns a Mesh that knows no other gateway yet.
-func New(gateway *instance.Instance, link *uplink.Uplink) *Mesh {
-	return &Mesh{gateway: gateway, uplink: link, peers: map[string]*peer{}}
+func New(gateway *instance.Instance) *Mesh {
+	return &Mesh{gateway: gateway, peers: map[string]*peer{}}
 }
 
 // SetGateways takes the control plane's list of all gateways.
@@ -78,7 +76,7 @@ func (m *Mesh) Size() int {
 // because one of the two has no control plane.
 func (m *Mesh) Unreported() []routing.Endpoint {
 	listed, delisted := m.others.get()
-	if m.uplink.Connected() {
+	if m.gateway.Uplink.Connected() {
 		return delisted
 	}
 	return slices.Concat(listed, delisted)
@@ -211,7 +209,7 @@ func (m *Mesh) markDown(p *peer, to routing.Endpoint, err error) {
 }
 
 func (m *Mesh) dial(to routing.Endpoint) (*tunnel.Session, error) {
-	config := m.uplink.TLS(pki.Gateway)
+	config := m.gateway.Uplink.TLS(pki.Gateway)
 	if config == nil {
 		return nil, errors.New("this gateway has not joined yet")
 	}
