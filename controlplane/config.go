@@ -211,7 +211,7 @@ func parsePortRange(text string) (first, last uint16, err error) {
 }
 
 func defaultPublicURL(s fleet.Settings) string {
-	if s.HTTPSPort == 0 || s.HTTPPort != 0 && (!s.HTTPOnLoopback || weblogin.Safe("http", s.Domain)) {
+	if s.HTTPSPort == 0 || s.HTTPPort != 0 && (!s.HTTPOnLoopback || weblogin.IsSecureOrigin("http", s.Domain)) {
 		return fmt.Sprintf("http://%s:%d", s.Domain, s.HTTPPort)
 	}
 	return fmt.Sprintf("https://%s:%d", s.Domain, s.HTTPSPort)

@@ -23,7 +23,7 @@ func (s *Server) newSignIn() (*signin.Server, error) {
 // SignInLink returns a URL that signs one browser in as the administrator. It returns ""
 // if there is an identity provider, or no HTTPS off loopback. The replica must have been ready.
 func (s *Server) SignInLink(ctx context.Context) (string, error) {
-	if public := s.settings.PublicURL; s.config.SignIn.Issuer != "" || !weblogin.Safe(public.Scheme, public.Host) {
+	if public := s.settings.PublicURL; s.config.SignIn.Issuer != "" || !weblogin.IsSecureOrigin(public.Scheme, public.Host) {
 		return "", nil
 	}
 	return s.signIn.Link(ctx, api.BuiltInAdministrator)

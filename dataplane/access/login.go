@@ -72,7 +72,7 @@ func (b *browserRequest) startSignIn() *problem.Problem {
 	if refused := b.authorizer.check(b.policy, b.conn); refused == problem.AddressNotAllowed || signInURL == "" {
 		return cmp.Or(refused, problem.NoToken)
 	}
-	if !weblogin.Safe(b.scheme, b.hostName) {
+	if !weblogin.IsSecureOrigin(b.scheme, b.hostName) {
 		return problem.NoHTTPS
 	}
 	// An existing seed is kept, because another tab may be signing in with it.

@@ -20,8 +20,8 @@ const (
 	MaxBindings = 9
 )
 
-// Safe reports whether a browser keeps __Host- cookies for an origin.
-func Safe(scheme, host string) bool {
+// IsSecureOrigin reports whether a browser keeps __Host- cookies for an origin.
+func IsSecureOrigin(scheme, host string) bool {
 	name := strings.ToLower(strings.TrimSuffix((&url.URL{Host: host}).Hostname(), "."))
 	addr, _ := netip.ParseAddr(name) // A host name gives the zero address, which is not loopback.
 	return scheme == "https" || addr.IsLoopback() || name == "localhost" || strings.HasSuffix(name, ".localhost")

@@ -72,7 +72,7 @@ func (a *app) deviceLogin(config clientconfig.Config, noBrowser bool) (string, e
 		return "", err
 	}
 	defer client.Close()
-	if server := client.Server(); !weblogin.Safe(server.Scheme, server.Host) {
+	if server := client.Server(); !weblogin.IsSecureOrigin(server.Scheme, server.Host) {
 		return "", fmt.Errorf("a login from %s would cross the network in the clear; use its https address", server)
 	}
 	return client.DeviceLogin(a.ctx, func(code *oauth2.DeviceAuthResponse) {

@@ -58,7 +58,7 @@ func (s *Server) enteredCode(r *http.Request) string {
 }
 
 func (s *Server) startDevice(w http.ResponseWriter, _ *http.Request) {
-	if !weblogin.Safe(s.PublicURL.Scheme, s.PublicURL.Host) {
+	if !weblogin.IsSecureOrigin(s.PublicURL.Scheme, s.PublicURL.Host) {
 		oauthError(w, "invalid_request", "this server's public URL has no HTTPS, so no browser can sign in; pass --token")
 		return
 	}

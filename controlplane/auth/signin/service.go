@@ -17,7 +17,7 @@ const maxBindingLength = 24
 func (s *Server) signInToService(w http.ResponseWriter, r *http.Request) error {
 	bindings, uid := strings.Split(r.FormValue("bindings"), "."), ""
 	back, err := url.Parse(r.FormValue("return"))
-	if err == nil && back.User == nil && isHTTP(back) && weblogin.Safe(back.Scheme, back.Host) {
+	if err == nil && back.User == nil && isHTTP(back) && weblogin.IsSecureOrigin(back.Scheme, back.Host) {
 		uid = s.WorkloadUID(r.FormValue("workload"), back)
 	}
 	if uid == "" || len(bindings) > weblogin.MaxBindings || slices.ContainsFunc(bindings, func(b string) bool { return b == "" || len(b) > maxBindingLength }) {

@@ -69,11 +69,11 @@ func (s Settings) Check(public *url.URL) error {
 		return errors.New("the other --oidc flags need --oidc-issuer")
 	case s.Issuer == "":
 		return nil
-	case err != nil || issuer.Host == "" || !isHTTP(issuer) || !weblogin.Safe(issuer.Scheme, issuer.Host):
+	case err != nil || issuer.Host == "" || !isHTTP(issuer) || !weblogin.IsSecureOrigin(issuer.Scheme, issuer.Host):
 		return fmt.Errorf("--oidc-issuer %q must be an https URL such as https://login.example.com", s.Issuer)
 	case s.ClientID == "":
 		return errors.New("--oidc-issuer needs --oidc-client-id")
-	case !weblogin.Safe(public.Scheme, public.Host):
+	case !weblogin.IsSecureOrigin(public.Scheme, public.Host):
 		return fmt.Errorf("signing in needs HTTPS, except on localhost, but the public URL is %s; set --public-url", public)
 	case s.Refresh < time.Second:
 		return fmt.Errorf("--oidc-refresh %v must be at least 1s", s.Refresh)

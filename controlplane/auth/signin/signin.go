@@ -131,7 +131,7 @@ func (s *Server) handlePage(pattern string, handle func(http.ResponseWriter, *ht
 	s.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		switch {
-		case !weblogin.Safe(r.Header.Get("X-Forwarded-Proto"), r.Host):
+		case !weblogin.IsSecureOrigin(r.Header.Get("X-Forwarded-Proto"), r.Host):
 			err = errorPage(http.StatusForbidden, "Signing in needs HTTPS", "Open this server's https address. Only localhost can do without.")
 		case s.origins.Check(r) != nil:
 			err = errorPage(http.StatusForbidden, "Another site sent this request", "Nothing was done. Start again from the console.")

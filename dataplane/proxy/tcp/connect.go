@@ -38,7 +38,7 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		Client: from.Client, Buffered: true, Began: logged.Began, Cancel: cancel,
 		// A loopback address is not enough. A reverse proxy on this machine passes on this
 		// path from anywhere, but with the public host name or with X-Forwarded-For.
-		OnLoopback: from.Client.IsLoopback() && weblogin.Safe("http", r.Host) && (r.Header["X-Forwarded-For"] == nil || from.Forwarded),
+		OnLoopback: from.Client.IsLoopback() && weblogin.IsSecureOrigin("http", r.Host) && (r.Header["X-Forwarded-For"] == nil || from.Forwarded),
 	}
 	if creds.Token != "" {
 		p.Authorizer.Identify(c, creds.Token)
