@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/atomicfile"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
@@ -23,7 +21,7 @@ const (
 	caFile             = "ca.pem"
 )
 
-// writeAdminConfig leaves an administrator's client configuration wherever one is wanted.
+// writeAdminConfig stores an administrator's client configuration in the backend, and in Config.ClientDir.
 func (s *Server) writeAdminConfig(ctx context.Context) error {
 	server := cmp.Or(s.config.ClientServerURL, s.settings.PublicURL.String())
 	if err := s.backend.saveAdminConfig(ctx, s.authority, server); err != nil || s.config.ClientDir == "" {
@@ -56,10 +54,7 @@ func writeClientDir(ctx context.Context, authority *identity.Authority, dir, ser
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return fmt.Errorf("creating the client directory: %w", err)
-	}
-	if err := renameio.WriteFile(filepath.Join(dir, caFile), authority.CAPEM(), 0o644, renameio.WithTempDir(dir)); err != nil {
+	if err := atomicfile.Replace(filepath.Join(dir, caFile), authority.CAPEM(), 0o644); err != nil {
 		return fmt.Errorf("writing the CA certificate: %w", err)
 	}
 	return clientconfig.Write(path, config)

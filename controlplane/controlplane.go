@@ -39,7 +39,7 @@ import (
 const (
 	// retryDelay is the pause before etcd is tried again.
 	retryDelay = 250 * time.Millisecond
-	// upkeepInterval is how often things are looked at that take months to expire.
+	// upkeepInterval is how often the replica checks what takes months to expire.
 	upkeepInterval = time.Hour
 )
 
@@ -188,9 +188,7 @@ func (s *Server) serve(ctx context.Context) error {
 		storeErr = s.store.Follow(following, s.view, s.logger)
 	})
 	// Until every RDEAgent is here, nothing may be served.
-	select {
-	case <-s.view.loaded:
-	case <-ctx.Done():
+	if s.view.mu.Await(ctx, func() bool { return s.view.loaded }) != nil {
 		stopFollowing()
 		running.Wait()
 		return storeErr
@@ -232,7 +230,7 @@ func (s *Server) newView() *view {
 	v := newView(s.settings, s.authority, certificates, s.xds, &s.gate, s.logger)
 	v.acme = s.acme
 	if hosts := s.backend.internalHosts; len(hosts) > 0 {
-		v.internals = httpscert.NewIssued(s.authority, hosts)
+		v.internalCertificates = httpscert.NewIssued(s.authority, hosts)
 	}
 	return v
 }

@@ -1,9 +1,6 @@
 package controlplane
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"log/slog"
 	"sync"
@@ -39,7 +36,7 @@ func (o *ownCertificate) get() *tls.Certificate {
 }
 
 func (o *ownCertificate) renew() error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := pki.NewKey()
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/acmecert"
@@ -11,6 +10,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/store"
+	"github.com/warren-rde/warren/internal/notify"
 	"github.com/warren-rde/warren/internal/routing"
 	xdsserver "github.com/warren-rde/warren/xds/server"
 )
@@ -31,27 +31,20 @@ type view struct {
 	gate      *gate
 	logger    *slog.Logger
 	// These are set before the first changes come, and the last two are optional.
-	certificates, internals certificateSource
-	acme                    *acmecert.Renewer
-	// loaded is closed, by markLoaded, once the view has every RDEAgent.
-	loaded     chan struct{}
-	markLoaded func()
+	certificates, internalCertificates certificateSource
+	acme                               *acmecert.Renewer
 
-	mu                    sync.Mutex
+	mu                    notify.Mutex
 	fleet                 *fleet.Fleet
 	certificate, internal *httpscert.Pair
+	// loaded is set once the view has every RDEAgent.
+	loaded bool
 	// connected is false while etcd is away.
 	connected bool
-	// changed is closed, and replaced, after each change.
-	changed chan struct{}
 }
 
 func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xdsserver.Server, gate *gate, logger *slog.Logger) *view {
-	loaded := make(chan struct{})
-	return &view{
-		authority: authority, xds: x, gate: gate, logger: logger, certificates: certificates,
-		loaded: loaded, markLoaded: sync.OnceFunc(func() { close(loaded) }), fleet: fleet.New(settings), changed: make(chan struct{}),
-	}
+	return &view{authority: authority, xds: x, gate: gate, logger: logger, certificates: certificates, fleet: fleet.New(settings)}
 }
 
 // Apply implements store.Subscriber.
@@ -63,8 +56,8 @@ func (v *view) Apply(changes []store.Change) {
 			f.NoteUses(time.Now())
 		}
 		v.publish()
+		v.loaded = true
 	})
-	v.markLoaded()
 }
 
 // Connected implements store.Subscriber.
@@ -94,8 +87,7 @@ func (v *view) change(edit func(*fleet.Fleet)) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	edit(v.fleet)
-	close(v.changed)
-	v.changed = make(chan struct{})
+	v.mu.Broadcast()
 }
 
 // refresh publishes the HTTPS certificate if there is a new one.
@@ -114,8 +106,8 @@ func (v *view) publish() {
 		v.acme.Follow(update.Workloads)
 	}
 	certificate, internal := v.renew(v.certificates, v.fleet.ExactHosts(), v.certificate), v.internal
-	if v.internals != nil {
-		internal = v.renew(v.internals, nil, internal)
+	if v.internalCertificates != nil {
+		internal = v.renew(v.internalCertificates, nil, internal)
 	}
 	if v.fleet.TakeSiteChanged() || certificate != v.certificate || internal != v.internal {
 		update.Site = v.fleet.Site()
@@ -147,19 +139,7 @@ func (v *view) renew(source certificateSource, exactHosts []string, old *httpsce
 
 // await returns once done holds, which it calls with mu held.
 func (v *view) await(ctx context.Context, done func(*fleet.Fleet) bool) error {
-	for {
-		v.mu.Lock()
-		ok, changed := done(v.fleet), v.changed
-		v.mu.Unlock()
-		if ok {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return v.mu.Await(ctx, func() bool { return done(v.fleet) })
 }
 
 // settle waits briefly until the write at a revision shows in status and in the

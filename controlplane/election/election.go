@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/etcdwatch"
 )
 
 // Key is held by the leader, under a lease. Deleting it forces an election.
@@ -73,7 +73,7 @@ type candidate struct {
 	lead   func(context.Context, Term)
 }
 
-// campaign sits out another's term, or tries to win one and serves it.
+// campaign waits for the end of another's term, or tries to win one and serves it.
 func (c candidate) campaign(ctx context.Context) error {
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -82,7 +82,7 @@ func (c candidate) campaign(ctx context.Context) error {
 		return fmt.Errorf("reading %s: %w", Key, err)
 	}
 	if len(current.Kvs) > 0 {
-		return c.awaitVacancy(ctx, current.Kvs[0].CreateRevision, current.Header.Revision)
+		return c.awaitVacancy(ctx, current.Kvs[0].CreateRevision)
 	}
 
 	lease, err := c.client.Grant(request, leaseSeconds)
@@ -121,7 +121,7 @@ func (c candidate) serve(ctx context.Context, term Term, lease clientv3.LeaseID)
 	running.Go(func() {
 		defer end()
 		// A leader that cannot watch its key must assume that it is gone.
-		_ = c.awaitVacancy(ctx, term.created, term.created)
+		_ = c.awaitVacancy(ctx, term.created)
 	})
 	c.lead(ctx, term)
 }
@@ -145,36 +145,28 @@ func (c candidate) renew(ctx context.Context, lease clientv3.LeaseID) {
 	}
 }
 
-// awaitVacancy returns nil once the Key that was created at one revision, and was
-// still there at another, is gone.
-func (c candidate) awaitVacancy(ctx context.Context, created, seen int64) error {
-	for {
-		// A watch that resumes after a quiet term finds its revision compacted.
-		if err := c.awaitDeletion(ctx, seen); !errors.Is(err, rpctypes.ErrCompacted) {
-			return err
-		}
-		request, cancel := context.WithTimeout(ctx, requestTimeout)
-		current, err := c.client.Get(request, Key)
-		cancel()
-		if err != nil || len(current.Kvs) == 0 || current.Kvs[0].CreateRevision != created {
-			return err
-		}
-		seen = current.Header.Revision
-	}
-}
+var errVacant = errors.New("the leader's key is gone")
 
-func (c candidate) awaitDeletion(ctx context.Context, after int64) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	for response := range c.client.Watch(ctx, Key, clientv3.WithRev(after+1), clientv3.WithFilterPut()) {
-		if len(response.Events) > 0 {
-			return nil
+// awaitVacancy returns nil once the Key that was created at a revision is gone.
+func (c candidate) awaitVacancy(ctx context.Context, created int64) error {
+	// Without a page size, a listing is one batch.
+	keys := etcdwatch.Range{Client: c.client, Prefix: Key, Timeout: requestTimeout}
+	err := keys.FollowPastCompaction(ctx, func(batch etcdwatch.Batch) error {
+		held := !batch.Listing
+		for _, kv := range batch.KVs {
+			if string(kv.Key) == Key {
+				held = kv.CreateRevision == created
+			}
 		}
-		if err := response.Err(); err != nil {
-			return fmt.Errorf("watching %s: %w", Key, err)
+		if !held {
+			return errVacant
 		}
+		return nil
+	})
+	if errors.Is(err, errVacant) {
+		return nil
 	}
-	return errors.New("the watch of " + Key + " ended")
+	return err
 }
 
 // resign revokes the lease, which deletes Key only if it is still ours.

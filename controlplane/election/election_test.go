@@ -150,11 +150,29 @@ func TestCompactionIsNoVacancy(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 		defer cancel()
-		if err := (candidate{client: client}).awaitVacancy(ctx, revisions[0], revisions[0]); err == nil {
+		if err := (candidate{client: client}).awaitVacancy(ctx, revisions[0]); err == nil {
 			t.Error("the key was taken to be gone")
 		}
-		if err := (candidate{client: client}).awaitVacancy(t.Context(), revisions[0]-1, revisions[0]-1); err != nil {
+		if err := (candidate{client: client}).awaitVacancy(t.Context(), revisions[0]-1); err != nil {
 			t.Errorf("an earlier term's key was not found to be gone: %v", err)
+		}
+	})
+}
+
+func TestALongerKeyIsNotTheLeaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, victories := etcdtest.New(t), make(chan victory, 16)
+		campaign(t, client, "a", victories)
+		first := receive(t, "a leader", victories)
+		for _, op := range []clientv3.Op{clientv3.OpPut(Key+"s", ""), clientv3.OpDelete(Key + "s")} {
+			if _, err := client.Do(t.Context(), op); err != nil {
+				t.Fatal(err)
+			}
+		}
+		select {
+		case <-first.ended:
+			t.Error("the term ended")
+		case <-time.After(time.Second):
 		}
 	})
 }

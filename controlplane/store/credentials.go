@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -43,6 +44,11 @@ type Keys struct {
 type AgentToken struct {
 	SHA256  []byte    `json:"sha256"`
 	Created time.Time `json:"created"`
+}
+
+// HasHash returns a function that reports whether a token has a hash.
+func HasHash(hash []byte) func(AgentToken) bool {
+	return func(token AgentToken) bool { return bytes.Equal(token.SHA256, hash) }
 }
 
 // NextGeneration returns a higher generation of tokens. It follows the clock, so that after

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -52,6 +53,16 @@ func (r Range) List(ctx context.Context, revision int64, deliver func(Batch) err
 			return revision, err
 		}
 		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+	}
+}
+
+// FollowPastCompaction is Follow, but begins again with a new listing when etcd has
+// compacted the changes that it needs next.
+func (r Range) FollowPastCompaction(ctx context.Context, deliver func(Batch) error) error {
+	for {
+		if err := r.Follow(ctx, deliver); !errors.Is(err, rpctypes.ErrCompacted) {
+			return err
+		}
 	}
 }
 

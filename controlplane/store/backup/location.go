@@ -28,7 +28,7 @@ type DataDir string
 func (d DataDir) Backup(ctx context.Context) (*Backup, error) {
 	b := newBackup()
 	return b, datadir.Read(ctx, string(d), slog.Default(), func(client *clientv3.Client) (err error) {
-		b.file.Etcd, err = etcdstore.Export(ctx, client)
+		b.Etcd, err = etcdstore.Export(ctx, client)
 		return err
 	})
 }
@@ -42,7 +42,7 @@ func (d DataDir) Restore(ctx context.Context, b *Backup) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(etcdstore.Import(ctx, dir.Client, b.file.Etcd), dir.Close())
+	return errors.Join(etcdstore.Import(ctx, dir.Client, b.Etcd), dir.Close())
 }
 
 // Etcd is an etcd in another process, of an installation that runs without Kubernetes.
@@ -56,7 +56,7 @@ func (e Etcd) Backup(ctx context.Context) (*Backup, error) {
 	}
 	defer client.Close()
 	b := newBackup()
-	b.file.Etcd, err = etcdstore.Export(ctx, client)
+	b.Etcd, err = etcdstore.Export(ctx, client)
 	return b, err
 }
 
@@ -70,14 +70,14 @@ func (e Etcd) Restore(ctx context.Context, b *Backup) error {
 		return err
 	}
 	defer client.Close()
-	return etcdstore.Import(ctx, client, b.file.Etcd)
+	return etcdstore.Import(ctx, client, b.Etcd)
 }
 
 func (b *Backup) checkForEtcd() error {
-	if b.file.Kubernetes != nil {
+	if b.Kubernetes != nil {
 		return errors.New("this is a backup of an installation in Kubernetes; restore it with --kubernetes")
 	}
-	return etcdstore.CheckEntries("the backup", b.file.Etcd)
+	return etcdstore.CheckEntries("the backup", b.Etcd)
 }
 
 // Kubernetes is an installation in the kubeconfig's cluster.
@@ -89,17 +89,17 @@ func (k Kubernetes) Backup(ctx context.Context) (_ *Backup, err error) {
 		return nil, err
 	}
 	b := newBackup()
-	b.file.Kubernetes, err = kubestore.Export(ctx, k.Installation)
+	b.Kubernetes, err = kubestore.Export(ctx, k.Installation)
 	return b, err
 }
 
 // Restore implements Location. It restores under the backup's own namespace and name.
 func (k Kubernetes) Restore(ctx context.Context, b *Backup) error {
-	if b.file.Kubernetes == nil {
+	if b.Kubernetes == nil {
 		return errors.New("this is a backup of an installation outside Kubernetes; restore it with --data-dir or --etcd-endpoints")
 	}
 	if err := k.FindCluster(slog.Default()); err != nil {
 		return err
 	}
-	return b.file.Kubernetes.Import(ctx, k.REST)
+	return b.Kubernetes.Import(ctx, k.REST)
 }

@@ -14,11 +14,12 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"google.golang.org/grpc"
+
+	"github.com/warren-rde/warren/internal/atomicfile"
 )
 
 const (
@@ -94,8 +95,7 @@ func (d *Dir) open(ctx context.Context, logger *slog.Logger) error {
 		return fmt.Errorf("making it private: %w", err)
 	}
 	if fresh {
-		err := renameio.WriteFile(filepath.Join(d.path, formatFile), fmt.Appendln(nil, version), 0o600, renameio.WithTempDir(d.path))
-		if err != nil {
+		if err := atomicfile.Replace(filepath.Join(d.path, formatFile), fmt.Appendln(nil, version), 0o600); err != nil {
 			return err
 		}
 	}

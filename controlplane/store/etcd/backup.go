@@ -80,20 +80,18 @@ func Import(ctx context.Context, client *clientv3.Client, entries []Entry) error
 	if err != nil {
 		return err
 	}
-	puts := batches{limit: maxOps}
+	// The oldest RDEAgent keeps an identity, so no two may share a revision: each starts a group.
+	groups := [][]clientv3.Op{nil}
 	for _, e := range entries {
-		if e.Key == formatKey {
-			continue
-		}
-		// The oldest RDEAgent keeps an identity, so no two may share a revision.
 		if strings.HasPrefix(e.Key, rdeAgentsPrefix) {
-			puts.cut()
+			groups = append(groups, nil)
 		}
-		puts.add(clientv3.OpPut(e.Key, string(e.Value)), len(e.Key)+len(e.Value))
+		if last := len(groups) - 1; e.Key != formatKey {
+			groups[last] = append(groups[last], clientv3.OpPut(e.Key, string(e.Value)))
+		}
 	}
-	puts.add(clientv3.OpPut(formatKey, string(valueOf(entries, formatKey))), 0)
-	for _, ops := range puts.all {
-		if _, err := c.commit(ctx, []clientv3.Cmp{ours}, ops...); errors.Is(err, store.ErrConflict) {
+	for _, ops := range append(groups, []clientv3.Op{clientv3.OpPut(formatKey, string(valueOf(entries, formatKey)))}) {
+		if err := c.writeAll(ctx, []clientv3.Cmp{ours}, ops); errors.Is(err, store.ErrConflict) {
 			return errors.New("another restore has taken over")
 		} else if err != nil {
 			return fmt.Errorf("the restore is incomplete, so run it again: %w", err)

@@ -39,6 +39,11 @@ func modified(key string, revision int64) clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
 }
 
+// created holds if key was created at revision, and has not been deleted since.
+func created(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(key), "=", revision)
+}
+
 // commit runs ops in one transaction, or returns ErrConflict.
 func (c conn) commit(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
 	result, err := c.do(ctx, clientv3.OpTxn(conditions, ops, nil))
@@ -49,6 +54,15 @@ func (c conn) commit(ctx context.Context, conditions []clientv3.Cmp, ops ...clie
 		return nil, store.ErrConflict
 	}
 	return result.Txn(), nil
+}
+
+// get returns one key, or nil if it is absent.
+func (c conn) get(ctx context.Context, key string) (*mvccpb.KeyValue, error) {
+	result, err := c.do(ctx, clientv3.OpGet(key))
+	if err != nil || len(result.Get().Kvs) == 0 {
+		return nil, err
+	}
+	return result.Get().Kvs[0], nil
 }
 
 // read returns the keys as of one revision. An absent one is nil, whose
@@ -97,14 +111,76 @@ func (c conn) write(ctx context.Context, conditions []clientv3.Cmp, ops ...clien
 	return txn.Header.Revision, nil
 }
 
-// writeAll runs any number of ops, in as many transactions as they need.
+// writeAll runs any number of ops in order, in as many transactions as they need.
 func (c conn) writeAll(ctx context.Context, conditions []clientv3.Cmp, ops []clientv3.Op) error {
-	for chunk := range slices.Chunk(ops, maxOps) {
-		if _, err := c.commit(ctx, conditions, chunk...); err != nil {
+	for len(ops) > 0 {
+		n := batchLength(ops, maxOps)
+		if _, err := c.commit(ctx, conditions, ops[:n]...); err != nil {
 			return err
 		}
+		ops = ops[n:]
 	}
 	return nil
+}
+
+// batchLength returns how many of the first ops fit into a transaction of at most limit
+// operations and maxBytes. The first always fits.
+func batchLength(ops []clientv3.Op, limit int) int {
+	size := 0
+	for i, op := range ops {
+		if op.IsTxn() {
+			_, nested, _ := op.Txn()
+			op = nested[0] // A batch has only transactions of one operation, as onlyIf makes them.
+		}
+		size += len(op.KeyBytes()) + len(op.ValueBytes())
+		if i == limit || i > 0 && size > maxBytes {
+			return i
+		}
+	}
+	return len(ops)
+}
+
+// onlyIf returns op with a condition of its own, which does not fail the transaction around it.
+func onlyIf(condition clientv3.Cmp, op clientv3.Op) clientv3.Op {
+	return clientv3.OpTxn([]clientv3.Cmp{condition}, []clientv3.Op{op}, nil)
+}
+
+// update replaces the JSON under key with what change makes of it, and starts again if
+// another writer came between. It returns ErrConflict only if one of the conditions fails.
+func update[T any](ctx context.Context, c conn, key string, change func(T) (T, error), conditions ...clientv3.Cmp) (revision int64, err error) {
+	for {
+		kv, err := c.get(ctx, key)
+		if err != nil {
+			return 0, err
+		}
+		value, err := decode[T](kv)
+		if err != nil {
+			return 0, err
+		}
+		if value, err = change(value); err != nil {
+			return 0, err
+		}
+		data, err := json.Marshal(value)
+		if err != nil {
+			return 0, err
+		}
+		txn, err := c.commit(ctx, conditions, onlyIf(modified(key, kv.GetModRevision()), clientv3.OpPut(key, string(data))))
+		if err != nil {
+			return 0, err
+		}
+		if txn.Responses[0].GetResponseTxn().Succeeded {
+			return txn.Header.Revision, nil
+		}
+	}
+}
+
+// putJSON stores value as JSON, if the conditions hold.
+func (c conn) putJSON(ctx context.Context, key string, value any, conditions ...clientv3.Cmp) (revision int64, err error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return 0, err
+	}
+	return c.write(ctx, conditions, clientv3.OpPut(key, string(data)))
 }
 
 func (c conn) keysUnder(prefix string) etcdwatch.Range {
@@ -171,24 +247,3 @@ func (c conn) translate(ctx context.Context, err error) error {
 	}
 	return err
 }
-
-// batches groups operations into transactions of at most limit operations and
-// maxBytes of values.
-type batches struct {
-	limit int
-	all   [][]clientv3.Op
-	// size is that of the last transaction's values.
-	size int
-}
-
-func (b *batches) add(op clientv3.Op, size int) {
-	last := len(b.all) - 1
-	if last < 0 || len(b.all[last]) == b.limit || b.size+size > maxBytes {
-		b.all, b.size = append(b.all, nil), 0
-		last++
-	}
-	b.all[last], b.size = append(b.all[last], op), b.size+size
-}
-
-// cut makes the next operation the first of a transaction.
-func (b *batches) cut() { b.size = maxBytes + 1 }

@@ -1,16 +1,13 @@
 package etcd
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/controlplane/store"
@@ -27,102 +24,66 @@ func (s *Store) EnsureKeys(ctx context.Context, candidate store.Keys) (store.Key
 	if err != nil {
 		return store.Keys{}, err
 	}
-	value, err = s.createOnce(ctx, keysKey, value, modified(kubernetesKey, 0))
+	kv, err := s.createOnce(ctx, keysKey, value, modified(kubernetesKey, 0))
 	if errors.Is(err, store.ErrConflict) {
 		return store.Keys{}, fmt.Errorf("%w: this etcd serves control planes that run with --kubernetes", store.ErrIncompatible)
 	} else if err != nil {
 		return store.Keys{}, err
 	}
-	return decode[store.Keys](&mvccpb.KeyValue{Key: []byte(keysKey), Value: value})
+	return decode[store.Keys](kv)
 }
 
 // UpdateAgentTokens implements store.Store.
 func (s *Store) UpdateAgentTokens(ctx context.Context, agent *crds.RDEAgent, change func([]store.AgentToken) ([]store.AgentToken, error)) (revision int64, err error) {
-	specKey, key := rdeAgentKey(agent.Namespace, agent.Name), agentTokensPrefix+string(agent.UID)
-	for {
-		kvs, err := s.read(ctx, specKey, key)
-		if err != nil {
-			return 0, err
-		}
-		spec, stored := kvs[0], kvs[1]
-		if current, err := decode[crds.RDEAgent](spec); err != nil {
-			return 0, err
-		} else if spec == nil || current.UID != agent.UID {
-			return 0, store.ErrNotFound
-		}
-		revision, err := s.replaceAgentTokens(ctx, key, stored, change, modified(specKey, spec.ModRevision))
-		if !errors.Is(err, store.ErrConflict) {
-			return revision, err
-		}
+	specKey := rdeAgentKey(agent.Namespace, agent.Name)
+	spec, err := s.get(ctx, specKey)
+	if err != nil {
+		return 0, err
 	}
+	if current, err := decode[crds.RDEAgent](spec); err != nil {
+		return 0, err
+	} else if spec == nil || current.UID != agent.UID {
+		return 0, store.ErrNotFound
+	}
+	revision, err = update(ctx, s.conn, agentTokensPrefix+string(agent.UID), func(tokens []store.AgentToken) ([]store.AgentToken, error) {
+		tokens, err := change(tokens)
+		return append([]store.AgentToken{}, tokens...), err // No tokens are stored as [], not as null.
+	}, created(specKey, spec.CreateRevision))
+	if errors.Is(err, store.ErrConflict) {
+		return 0, store.ErrNotFound
+	}
+	return revision, err
 }
 
 // RemoveAgentToken implements store.Store. It reads all tokens, as it is too rare to deserve an index.
 func (s *Store) RemoveAgentToken(ctx context.Context, hash []byte) (revision int64, err error) {
-	matches := func(token store.AgentToken) bool { return bytes.Equal(token.SHA256, hash) }
-	for {
-		kvs, _, err := s.list(ctx, agentTokensPrefix)
-		if err != nil {
-			return 0, err
-		}
-		i := slices.IndexFunc(kvs, func(kv *mvccpb.KeyValue) bool {
-			tokens, _ := decode[[]store.AgentToken](kv) // Gateways get no tokens from a damaged key either.
-			return slices.ContainsFunc(tokens, matches)
-		})
-		if i < 0 {
-			return 0, store.ErrNotFound
-		}
-		revision, err := s.replaceAgentTokens(ctx, string(kvs[i].Key), kvs[i], func(tokens []store.AgentToken) ([]store.AgentToken, error) {
-			return slices.DeleteFunc(tokens, matches), nil
-		})
-		if !errors.Is(err, store.ErrConflict) {
-			return revision, err
-		}
-	}
-}
-
-func (s *Store) replaceAgentTokens(ctx context.Context, key string, stored *mvccpb.KeyValue, change func([]store.AgentToken) ([]store.AgentToken, error), conditions ...clientv3.Cmp) (int64, error) {
-	tokens, err := decode[[]store.AgentToken](stored)
+	kvs, _, err := s.list(ctx, agentTokensPrefix)
 	if err != nil {
 		return 0, err
 	}
-	if tokens, err = change(tokens); err != nil {
-		return 0, err
+	remove := func(tokens []store.AgentToken) ([]store.AgentToken, error) {
+		if !slices.ContainsFunc(tokens, store.HasHash(hash)) {
+			return nil, store.ErrNotFound
+		}
+		return slices.DeleteFunc(tokens, store.HasHash(hash)), nil
 	}
-	value, err := json.Marshal(append([]store.AgentToken{}, tokens...))
-	if err != nil {
-		return 0, err
+	for _, kv := range kvs {
+		tokens, _ := decode[[]store.AgentToken](kv) // Gateways get no tokens from a damaged key either.
+		if slices.ContainsFunc(tokens, store.HasHash(hash)) {
+			return update(ctx, s.conn, string(kv.Key), remove)
+		}
 	}
-	return s.write(ctx, append(conditions, modified(key, stored.GetModRevision())), clientv3.OpPut(key, string(value)))
+	return 0, store.ErrNotFound
 }
 
 // RevokeUserToken implements store.Store.
 func (s *Store) RevokeUserToken(ctx context.Context, id string, expires time.Time) (revision int64, err error) {
-	value, err := json.Marshal(revocation{Expires: expires.UTC()})
-	if err != nil {
-		return 0, err
-	}
-	return s.write(ctx, nil, clientv3.OpPut(revokedPrefix+id, string(value)))
+	return s.putJSON(ctx, revokedPrefix+id, revocation{Expires: expires.UTC()})
 }
 
 // RaiseGeneration implements store.Store.
 func (s *Store) RaiseGeneration(ctx context.Context, user string) (revision int64, err error) {
-	key := generationsPrefix + user
-	for {
-		kvs, err := s.read(ctx, key)
-		if err != nil {
-			return 0, err
-		}
-		generation, err := decode[int64](kvs[0])
-		if err != nil {
-			return 0, err
-		}
-		revision, err := s.write(ctx, []clientv3.Cmp{modified(key, kvs[0].GetModRevision())},
-			clientv3.OpPut(key, strconv.FormatInt(store.NextGeneration(generation), 10)))
-		if !errors.Is(err, store.ErrConflict) {
-			return revision, err
-		}
-	}
+	return update(ctx, s.conn, generationsPrefix+user, func(current int64) (int64, error) { return store.NextGeneration(current), nil })
 }
 
 // UserTokenState implements store.Store.

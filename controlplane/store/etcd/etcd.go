@@ -8,12 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/notify"
 )
 
 const (
@@ -46,11 +47,9 @@ const (
 type Live struct {
 	conn
 
-	mu sync.Mutex
+	mu notify.Mutex
 	// delivered is the revision that Follow's subscriber has reached. It is zero while etcd is away.
 	delivered int64
-	// advanced is closed, and replaced, when that changes.
-	advanced chan struct{}
 }
 
 // A Store implements store.Store, with everything in etcd.
@@ -64,10 +63,10 @@ func Open(ctx context.Context, client *clientv3.Client) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the format version: %w", err)
 	}
-	if err := store.CheckFormat("etcd", format); err != nil {
+	if err := store.CheckFormat("etcd", format.Value); err != nil {
 		return nil, err
 	}
-	return &Store{&Live{conn: c, advanced: make(chan struct{})}}, nil
+	return &Store{&Live{conn: c}}, nil
 }
 
 // Records implements store.Store.
@@ -77,8 +76,8 @@ func (s *Store) Records() store.Records { return NewRecords(s.client, api.Provid
 // installation with an ID. It fails with store.ErrIncompatible if etcd has another use.
 func (s *Live) ServeKubernetes(ctx context.Context, installation string) error {
 	// The random part lets a mirror see that etcd has been emptied and used again.
-	value, err := s.createOnce(ctx, kubernetesKey, []byte(installation+" "+rand.Text()), modified(keysKey, 0))
-	owner, _, _ := strings.Cut(string(value), " ")
+	kv, err := s.createOnce(ctx, kubernetesKey, []byte(installation+" "+rand.Text()), modified(keysKey, 0))
+	owner, _, _ := strings.Cut(string(kv.GetValue()), " ")
 	switch {
 	case errors.Is(err, store.ErrConflict):
 		return fmt.Errorf("%w: this etcd holds an installation that runs without --kubernetes; each installation needs its own", store.ErrIncompatible)
@@ -95,13 +94,11 @@ func (s *Live) Holds(ctx context.Context, condition clientv3.Cmp) error {
 	return err
 }
 
-// createOnce stores value unless key exists, and returns what key then holds.
-func (c conn) createOnce(ctx context.Context, key string, value []byte, conditions ...clientv3.Cmp) ([]byte, error) {
-	txn, err := c.commit(ctx, conditions,
-		clientv3.OpTxn([]clientv3.Cmp{modified(key, 0)}, []clientv3.Op{clientv3.OpPut(key, string(value))}, nil),
-		clientv3.OpGet(key))
+// createOnce stores value unless key exists, and returns the key as it then is.
+func (c conn) createOnce(ctx context.Context, key string, value []byte, conditions ...clientv3.Cmp) (*mvccpb.KeyValue, error) {
+	txn, err := c.commit(ctx, conditions, onlyIf(modified(key, 0), clientv3.OpPut(key, string(value))), clientv3.OpGet(key))
 	if err != nil {
 		return nil, err
 	}
-	return firstKey(txn, 1).Value, nil
+	return firstKey(txn, 1), nil
 }

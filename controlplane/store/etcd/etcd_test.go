@@ -291,3 +291,33 @@ func TestEtcdServesOneInstallation(t *testing.T) {
 	must.Do(t, err)
 	wantErr(t, "Kubernetes on an etcd that has keys", plain.ServeKubernetes(t.Context(), "warren.a"), store.ErrIncompatible)
 }
+
+func TestTokenUpdateMeetsOtherWriters(t *testing.T) {
+	s, ctx := open(t, etcdtest.New(t)), t.Context()
+	agent := create(t, s, "default", "a").Agent
+	add := func(hash string, meanwhile func()) error {
+		_, err := s.UpdateAgentTokens(ctx, agent, func(tokens []store.AgentToken) ([]store.AgentToken, error) {
+			meanwhile()
+			return append(tokens, store.AgentToken{SHA256: []byte(hash)}), nil
+		})
+		return err
+	}
+	must.Do(t, add("x", sync.OnceFunc(func() { must.Do(t, add("y", func() {})) })))
+	for _, hash := range []string{"x", "y"} {
+		must.Get(s.RemoveAgentToken(ctx, []byte(hash)))(t)
+	}
+	_, err := s.RemoveAgentToken(ctx, []byte("x"))
+	wantErr(t, "removing a token twice", err, store.ErrNotFound)
+	if kv := must.Get(s.get(ctx, agentTokensPrefix+string(agent.UID)))(t); string(kv.Value) != "[]" {
+		t.Errorf("no tokens are stored as %s", kv.Value)
+	}
+
+	err = add("z", sync.OnceFunc(func() {
+		must.Get(s.DeleteRDEAgent(ctx, agent))(t)
+		create(t, s, "default", "a")
+	}))
+	wantErr(t, "a token for an RDEAgent that was replaced meanwhile", err, store.ErrNotFound)
+	if count(t, s, agentTokensPrefix) != 0 {
+		t.Error("tokens outlived their RDEAgent")
+	}
+}

@@ -35,11 +35,11 @@ type Registration struct {
 // Register takes over the keys and the lease of a gateway, or starts them. The
 // caller must run KeepAlive.
 func (s *Live) Register(ctx context.Context, id string) (*Registration, error) {
-	kvs, err := s.read(ctx, reportersPrefix+id)
+	kv, err := s.get(ctx, reportersPrefix+id)
 	if err != nil {
 		return nil, err
 	}
-	r := &Registration{conn: s.conn, id: id, lease: clientv3.LeaseID(kvs[0].GetLease()), claimed: kvs[0].GetModRevision()}
+	r := &Registration{conn: s.conn, id: id, lease: clientv3.LeaseID(kv.GetLease()), claimed: kv.GetModRevision()}
 	if r.lease != clientv3.NoLease {
 		err = r.renew(ctx)
 	} else {
@@ -48,12 +48,8 @@ func (s *Live) Register(ctx context.Context, id string) (*Registration, error) {
 	if err != nil {
 		return nil, err
 	}
-	txn, err := r.commit(ctx, clientv3.OpPut(reportersPrefix+id, "", clientv3.WithLease(r.lease)))
-	if err != nil {
-		return nil, err
-	}
-	r.claimed = txn.Header.Revision
-	return r, nil
+	r.claimed, err = s.write(ctx, r.fence(), clientv3.OpPut(reportersPrefix+id, "", clientv3.WithLease(r.lease)))
+	return r, err
 }
 
 func (r *Registration) renew(ctx context.Context) error {
@@ -66,8 +62,9 @@ func (r *Registration) renew(ctx context.Context) error {
 	return err
 }
 
-func (r *Registration) commit(ctx context.Context, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	return r.conn.commit(ctx, []clientv3.Cmp{modified(reportersPrefix+r.id, r.claimed)}, ops...)
+// fence holds until another Registration takes over.
+func (r *Registration) fence() []clientv3.Cmp {
+	return []clientv3.Cmp{modified(reportersPrefix+r.id, r.claimed)}
 }
 
 // KeepAlive renews the lease until ctx ends, etcd is lost or the keys are no longer
@@ -120,10 +117,10 @@ func (r *Registration) Replace(ctx context.Context, gateway *store.Gateway, sess
 // that are nil. Deletions come last, so that an agent that has reconnected is
 // never without a session.
 func (r *Registration) Update(ctx context.Context, gateway *store.Gateway, sessions map[string]*store.Session) error {
-	batches := batches{limit: maxOps}
+	var puts, deletes []clientv3.Op
 	put := func(key string, v any) error {
 		value, err := json.Marshal(v)
-		batches.add(clientv3.OpPut(key, string(value), clientv3.WithLease(r.lease)), len(value))
+		puts = append(puts, clientv3.OpPut(key, string(value), clientv3.WithLease(r.lease)))
 		return err
 	}
 	if gateway != nil {
@@ -131,29 +128,20 @@ func (r *Registration) Update(ctx context.Context, gateway *store.Gateway, sessi
 			return err
 		}
 	}
-	var ended []string
 	for id, session := range sessions {
 		if session == nil {
-			ended = append(ended, id)
+			deletes = append(deletes, clientv3.OpDelete(r.sessionsPrefix()+id))
 		} else if err := put(r.sessionsPrefix()+id, session); err != nil {
 			return err
 		}
 	}
-	for _, id := range ended {
-		batches.add(clientv3.OpDelete(r.sessionsPrefix()+id), 0)
-	}
-	for _, ops := range batches.all {
-		if _, err := r.commit(ctx, ops...); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.conn.writeAll(ctx, r.fence(), append(puts, deletes...))
 }
 
 // Leave deletes the gateway and its sessions. Revoking the lease would do the
 // same, but could not be fenced.
 func (r *Registration) Leave(ctx context.Context) error {
-	_, err := r.commit(ctx,
+	_, err := r.conn.commit(ctx, r.fence(),
 		clientv3.OpDelete(r.sessionsPrefix(), clientv3.WithPrefix()),
 		clientv3.OpDelete(gatewaysPrefix+r.id),
 		clientv3.OpDelete(reportersPrefix+r.id))

@@ -31,11 +31,11 @@ type storedMark [2]int64
 
 // History returns an RDEAgent's stored marks, continued by those that a replica has seen.
 func (s *Live) History(ctx context.Context, uid types.UID, seen []api.Mark, now time.Time) ([]api.Mark, error) {
-	kvs, err := s.read(ctx, historyPrefix+string(uid))
+	kv, err := s.get(ctx, historyPrefix+string(uid))
 	if err != nil {
 		return nil, err
 	}
-	return trimMarks(continueMarks(decodeMarks(kvs[0]), seen), now), nil
+	return trimMarks(continueMarks(decodeMarks(kv), seen), now), nil
 }
 
 // ExtendHistories stores what History would return, where that differs from what is stored. It returns
@@ -52,7 +52,8 @@ func (s *Live) ExtendHistories(ctx context.Context, fence clientv3.Cmp, seen map
 		}
 		var puts []clientv3.Op
 		for i, kv := range kvs {
-			if value := encodeMarks(trimMarks(continueMarks(decodeMarks(kv), seen[uids[i]]), now)); !bytes.Equal(value, kv.GetValue()) {
+			value := encodeMarks(trimMarks(continueMarks(decodeMarks(kv), seen[uids[i]]), now))
+			if !bytes.Equal(value, kv.GetValue()) {
 				puts = append(puts, clientv3.OpPut(keys[i], string(value)))
 			}
 		}
@@ -115,7 +116,8 @@ func decodeMarks(kv *mvccpb.KeyValue) []api.Mark {
 	stored, _ := decode[[]storedMark](kv) // A damaged history begins again.
 	marks, at := []api.Mark{}, int64(0)
 	for _, mark := range stored {
-		if at += mark[0]; mark[1] >= 0 && mark[1] < int64(len(storedUses)) {
+		at += mark[0]
+		if mark[1] >= 0 && mark[1] < int64(len(storedUses)) {
 			marks = append(marks, api.Mark{From: time.Unix(at, 0).UTC(), Use: storedUses[mark[1]]})
 		}
 	}

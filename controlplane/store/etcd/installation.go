@@ -28,13 +28,13 @@ func (s *Live) Size(ctx context.Context) (size, quota int64, err error) {
 
 // Installation returns the leader, and the nodes in the order of their names.
 func (s *Live) Installation(ctx context.Context) (api.Installation, error) {
-	kvs, err := s.read(ctx, election.Key)
+	kv, err := s.get(ctx, election.Key)
 	if err != nil {
 		return api.Installation{}, err
 	}
-	leader, _ := decode[election.Record](kvs[0]) // A damaged record names nobody.
+	leader, _ := decode[election.Record](kv) // A damaged record names nobody.
 	installation := api.Installation{Leader: api.Leader{Name: leader.NodeID, Elected: leader.ElectedAt}, Nodes: []api.Node{}}
-	kvs, _, err = s.list(ctx, coordination.Prefix+string(coordination.Nodes))
+	kvs, _, err := s.list(ctx, coordination.Prefix+string(coordination.Nodes))
 	for _, kv := range kvs {
 		if c, _ := coordination.Decode(kv); c.Heartbeat != nil {
 			installation.Nodes = append(installation.Nodes, api.Node{Name: c.Node, WatchingSince: c.Heartbeat.WatchingSince, Problem: c.Heartbeat.Problem})

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
@@ -50,30 +49,20 @@ func (s *Live) Follow(ctx context.Context, subscriber store.Subscriber, logger *
 
 // AwaitDelivery implements store.Store.
 func (s *Live) AwaitDelivery(ctx context.Context, revision int64) error {
-	for {
-		delivered, advanced := s.progress()
-		if delivered >= revision {
-			return nil
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return s.mu.Await(ctx, func() bool { return s.delivered >= revision })
 }
 
-func (s *Live) progress() (delivered int64, advanced <-chan struct{}) {
+func (s *Live) lastDelivered() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.delivered, s.advanced
+	return s.delivered
 }
 
 func (s *Live) setDelivered(revision int64) (previous int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	close(s.advanced)
-	previous, s.delivered, s.advanced = s.delivered, revision, make(chan struct{})
+	previous, s.delivered = s.delivered, revision
+	s.mu.Broadcast()
 	return previous
 }
 
@@ -96,19 +85,15 @@ type mirror struct {
 func (m *mirror) follow(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return m.probe(ctx) })
-	group.Go(func() error {
-		for {
-			m.listing = nil
-			if err := m.keysUnder(prefix).Follow(ctx, m.deliver); !errors.Is(err, rpctypes.ErrCompacted) {
-				return err
-			}
-		}
-	})
+	group.Go(func() error { return m.keysUnder(prefix).FollowPastCompaction(ctx, m.deliver) })
 	return group.Wait()
 }
 
 func (m *mirror) deliver(batch etcdwatch.Batch) error {
 	kvs := batch.KVs
+	if batch.Begins {
+		m.listing = nil
+	}
 	if batch.Listing {
 		m.listing = append(m.listing, kvs...)
 		if !batch.Ends {
@@ -126,7 +111,7 @@ func (m *mirror) deliver(batch etcdwatch.Batch) error {
 		}
 	}
 	m.subscriber.Apply(changes)
-	if delivered, _ := m.progress(); delivered == 0 {
+	if m.lastDelivered() == 0 {
 		m.subscriber.Connected()
 		m.logger.Info("loaded the configuration from etcd", "revision", batch.Revision)
 	}
@@ -164,17 +149,10 @@ func versionOf(kv *mvccpb.KeyValue) version {
 	return version{kv.ModRevision, crc32.ChecksumIEEE(kv.Value)}
 }
 
-// probe fails when etcd stops answering, about which a watch says nothing.
+// probe fails when etcd stops answering, which a watch would not report.
 func (m *mirror) probe(ctx context.Context) error {
-	ticker := time.NewTicker(probeInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-ticker.C:
-		}
-		delivered, _ := m.progress()
+	for backoff.Sleep(ctx, probeInterval) {
+		delivered := m.lastDelivered()
 		result, err := conn{m.client, probeTimeout}.do(ctx, clientv3.OpGet(formatKey))
 		if err != nil {
 			return err
@@ -183,6 +161,7 @@ func (m *mirror) probe(ctx context.Context) error {
 			return fmt.Errorf("etcd went back from revision %d to %d", delivered, now)
 		}
 	}
+	return ctx.Err()
 }
 
 // record notes a key's new state, and returns what that means to the subscriber, if

@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,23 +125,15 @@ func (s *Store) PutRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) (sto
 		if !same(agent.Spec, old.Spec) {
 			stored.Generation++
 		} else if same(agent.Labels, old.Labels) && same(agent.Annotations, old.Annotations) {
-			if _, err := s.commit(ctx, []clientv3.Cmp{condition}, clientv3.OpGet(key, clientv3.WithCountOnly())); err != nil {
-				return nil, 0, err
-			}
-			return old, revisionOf(old), nil
+			return old, revisionOf(old), s.Holds(ctx, condition)
 		}
 	}
 
-	value, err := json.Marshal(stored)
-	if err != nil {
+	if revision, err = s.putJSON(ctx, key, stored, condition); err != nil {
 		return nil, 0, err
 	}
-	txn, err := s.commit(ctx, []clientv3.Cmp{condition}, clientv3.OpPut(key, string(value)))
-	if err != nil {
-		return nil, 0, err
-	}
-	stored.ResourceVersion, stored.Status = strconv.FormatInt(txn.Header.Revision, 10), status
-	return stored, txn.Header.Revision, nil
+	stored.ResourceVersion, stored.Status = strconv.FormatInt(revision, 10), status
+	return stored, revision, nil
 }
 
 // CheckRDEAgent implements store.Store. etcd takes any valid RDEAgent.

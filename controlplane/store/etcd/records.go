@@ -11,6 +11,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/utils/lru"
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/etcdwatch"
@@ -21,13 +22,14 @@ import (
 type records struct {
 	conn
 	recordPrefix, workPrefix string
-	firstPages               firstPages
+	// firstPages has a window for the first page of a query, by prefix.
+	firstPages *lru.Cache
 }
 
-// NewRecords returns those of a provider's namespace.
+// NewRecords returns the records of a provider's namespace.
 func NewRecords(client *clientv3.Client, namespace string) store.Records {
 	root := corePrefix + "v1/" + strings.ToLower(namespace)
-	return &records{conn: conn{client, store.RecordTimeout}, recordPrefix: root + "/records/", workPrefix: root + "/marks/"}
+	return &records{conn: conn{client, store.RecordTimeout}, recordPrefix: root + "/records/", workPrefix: root + "/marks/", firstPages: lru.New(maxFirstPages)}
 }
 
 // do reports every failure as store.ErrUnavailable, a full etcd too, so that work is tried again.

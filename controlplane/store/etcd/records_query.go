@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"strconv"
 	"strings"
-	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -22,28 +21,8 @@ type window struct {
 	depth  int
 }
 
-// firstPages remembers a window for the first page of each large query.
-type firstPages struct {
-	mu      sync.Mutex
-	windows map[string]window
-}
-
+// maxFirstPages is for how many large queries the window of the first page is remembered.
 const maxFirstPages = 1024
-
-func (f *firstPages) get(prefix string) window {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.windows[prefix]
-}
-
-func (f *firstPages) set(prefix string, w window) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.windows == nil || len(f.windows) >= maxFirstPages {
-		f.windows = map[string]window{}
-	}
-	f.windows[prefix] = w
-}
 
 func (w window) token() string {
 	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(w.depth) + " " + w.anchor))
@@ -63,7 +42,9 @@ func (s *records) Query(ctx context.Context, prefix, token string, limit int) (p
 	if err := store.CheckQuery(prefix, limit); err != nil {
 		return nil, "", err
 	}
-	from, w := s.recordPrefix+prefix, s.firstPages.get(prefix)
+	from := s.recordPrefix + prefix
+	remembered, _ := s.firstPages.Get(prefix)
+	w, _ := remembered.(window)
 	if token != "" {
 		if w, err = parseToken(token, prefix); err != nil {
 			return nil, "", err
@@ -102,7 +83,7 @@ func (s *records) Query(ctx context.Context, prefix, token string, limit int) (p
 		w.depth++
 	}
 	if token == "" {
-		s.firstPages.set(prefix, w)
+		s.firstPages.Add(prefix, w)
 	}
 	return page[:limit], w.token(), nil
 }

@@ -13,11 +13,7 @@ import (
 
 // RequestPower leaves a request about an RDEAgent for the leader, in place of any other.
 func (s *Live) RequestPower(ctx context.Context, uid types.UID, request store.PowerRequest) (revision int64, err error) {
-	value, err := json.Marshal(request)
-	if err != nil {
-		return 0, err
-	}
-	return s.write(ctx, nil, clientv3.OpPut(requestsPrefix+string(uid), string(value)))
+	return s.putJSON(ctx, requestsPrefix+string(uid), request)
 }
 
 // WriteScale stores up to ScaleBatch decisions, and returns those that took effect

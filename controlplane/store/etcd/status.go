@@ -53,22 +53,22 @@ func (s *Store) NewStatusWriter(ctx context.Context, fence clientv3.Cmp) (store.
 
 // Write returns store.ErrConflict if w is no longer the writer. etcd refuses no single status.
 func (w *statusWriter) Write(ctx context.Context, writes []store.StatusWrite) (refused []store.StatusWrite, err error) {
-	batches := batches{limit: store.StatusBatch}
+	var ops []clientv3.Op
 	for _, write := range writes {
 		value, err := json.Marshal(write.Status)
 		if err != nil {
 			return nil, err
 		}
-		exists := clientv3.Compare(clientv3.CreateRevision(rdeAgentKey(write.Agent.Namespace, write.Agent.Name)), "=", write.Created)
-		put := clientv3.OpPut(statusPrefix+string(write.Agent.UID), string(value))
-		batches.add(clientv3.OpTxn([]clientv3.Cmp{exists}, []clientv3.Op{put}, nil), len(value))
+		exists := created(rdeAgentKey(write.Agent.Namespace, write.Agent.Name), write.Created)
+		ops = append(ops, onlyIf(exists, clientv3.OpPut(statusPrefix+string(write.Agent.UID), string(value))))
 	}
-	for _, ops := range batches.all {
-		revision, err := w.write(ctx, []clientv3.Cmp{w.fence, modified(barrierKey, w.barrier)}, append(ops, clientv3.OpPut(barrierKey, ""))...)
+	for len(ops) > 0 {
+		n := batchLength(ops, store.StatusBatch)
+		revision, err := w.write(ctx, []clientv3.Cmp{w.fence, modified(barrierKey, w.barrier)}, append(ops[:n:n], clientv3.OpPut(barrierKey, ""))...)
 		if err != nil {
 			return nil, err
 		}
-		w.barrier = revision
+		w.barrier, ops = revision, ops[n:]
 	}
 	return nil, w.AwaitLeaderWrite(ctx, w.barrier)
 }

@@ -20,10 +20,10 @@ const maxEventMessage = 1024
 
 type event struct{ kind, reason, message string }
 
-// ordinary lists the reasons that a workload goes through when nothing is wrong.
-var ordinary = []string{"Starting", "Stopped", "Suspended", "Sleeping", "Waking"}
+// normalReasons lists the reasons that a workload goes through when nothing is wrong.
+var normalReasons = []string{"Starting", "Stopped", "Suspended", "Sleeping", "Waking"}
 
-// events returns what is worth telling about a change of status: each problem
+// events returns the Events for a change of status: each problem
 // when it appears or changes, and Ready when it comes.
 func events(before, after crds.RDEAgentStatus) (list []event) {
 	for _, c := range after.Conditions {
@@ -63,7 +63,7 @@ func eventKind(c metav1.Condition, phase crds.Phase) string {
 	case crds.ConditionPodReady:
 		failing = failing || c.Reason == "VolumeUnchanged"
 	case crds.ConditionAgentConnected:
-		return "" // Ready tells it when it matters.
+		return "" // The Ready condition reports this when it matters.
 	case crds.ConditionServicesListening:
 		// The agent is up before the workload's own container is.
 		failing = failing && phase == crds.PhaseReady
@@ -71,7 +71,7 @@ func eventKind(c metav1.Condition, phase crds.Phase) string {
 	switch {
 	case !failing:
 		return ""
-	case slices.Contains(ordinary, c.Reason):
+	case slices.Contains(normalReasons, c.Reason):
 		return corev1.EventTypeNormal
 	}
 	return corev1.EventTypeWarning

@@ -33,7 +33,7 @@ const TokensOfAnnotation = "frp.byai.io/tokens-of" //nolint:gosec // A name, not
 
 // An Installation is one Warren in a cluster.
 type Installation struct {
-	// REST leads to the cluster.
+	// REST says how to reach the cluster.
 	REST *rest.Config
 	// Namespace holds its own objects, whose names start with Name.
 	Namespace, Name string
@@ -75,7 +75,7 @@ func (in Installation) Check() error {
 	return errs.ToAggregate()
 }
 
-// ID tells the installation from others in the cluster. It fits into a label.
+// ID distinguishes the installation from others in the cluster. It fits into a label.
 func (in Installation) ID() string {
 	id := in.Namespace + "." + in.Name
 	if len(id) > 63 {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/notify"
 )
 
 // deliveryTimeout is the most that a write waits to be mirrored.
@@ -31,10 +32,9 @@ type mirror struct {
 	informers    []informer
 	installation Installation
 	logger       *slog.Logger
-	wake         chan struct{}
 	following    atomic.Bool
 
-	mu      sync.Mutex
+	mu      notify.Mutex
 	agents  map[string]*unstructured.Unstructured // by namespace/name
 	secrets map[string]*corev1.Secret             // by name
 	// revisions has the highest revision of an RDEAgent that each watch has seen, by scope.
@@ -43,10 +43,8 @@ type mirror struct {
 	keys    []byte
 	pending []store.Change
 	fatal   error
-	// delivered is closed, and replaced, when all that was pending has been delivered.
-	delivered chan struct{}
-	// undelivered says that a batch is pending or on its way.
-	undelivered bool
+	// queued counts the additions to pending, and delivered those that the subscriber has.
+	queued, delivered int
 }
 
 func keyOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
@@ -70,9 +68,9 @@ func (m *mirror) follow(ctx context.Context, deliver func([]store.Change)) error
 	if !m.start(ctx, &running) {
 		return nil
 	}
-	for {
+	for m.mu.Await(ctx, func() bool { return m.queued > m.delivered }) == nil && ctx.Err() == nil {
 		m.mu.Lock()
-		changes, fatal := m.pending, m.fatal
+		changes, queued, fatal := m.pending, m.queued, m.fatal
 		m.pending = nil
 		m.mu.Unlock()
 		if fatal != nil {
@@ -81,25 +79,18 @@ func (m *mirror) follow(ctx context.Context, deliver func([]store.Change)) error
 		deliver(changes)
 
 		m.mu.Lock()
-		m.undelivered = len(m.pending) > 0
-		close(m.delivered)
-		m.delivered = make(chan struct{})
+		m.delivered = queued
+		m.mu.Broadcast()
 		m.mu.Unlock()
-		select {
-		case <-m.wake:
-		case <-ctx.Done():
-			return nil
-		}
 	}
+	return nil
 }
 
 // queue adds changes to the next delivery. The caller holds mu.
 func (m *mirror) queue(changes []store.Change) {
-	m.pending, m.undelivered = append(m.pending, changes...), true
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	m.pending = append(m.pending, changes...)
+	m.queued++
+	m.mu.Broadcast()
 }
 
 func (m *mirror) setAgent(object *unstructured.Unstructured, gone bool) {
@@ -164,22 +155,13 @@ func (m *mirror) checkKeys(secret *corev1.Secret) error {
 // await returns once the subscriber has a state in which seen holds, which is
 // called with mu held.
 func (m *mirror) await(ctx context.Context, seen func() bool) error {
-	// Once it is seen, the change is in the batch that is on its way or in the next.
-	for batches := 2; ; {
-		m.mu.Lock()
-		ok, undelivered, delivered := seen(), m.undelivered, m.delivered
-		m.mu.Unlock()
-		if ok && (!undelivered || batches == 0) {
-			return nil
-		} else if ok {
-			batches--
+	needed := 0
+	return m.mu.Await(ctx, func() bool {
+		if needed == 0 && seen() {
+			needed = m.queued
 		}
-		select {
-		case <-delivered:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return needed != 0 && m.delivered >= needed
+	})
 }
 
 // awaitBriefly is for a write that stands whether or not it is seen in time.
@@ -202,15 +184,10 @@ func (m *mirror) scopeOf(object metav1.Object) string {
 	return object.GetNamespace()
 }
 
-func (m *mirror) awaitAgent(ctx context.Context, written metav1.Object) {
-	m.awaitBriefly(ctx, func() bool { return m.has(written) })
-}
-
-func (m *mirror) awaitGone(ctx context.Context, deleted *crds.RDEAgent) {
-	m.awaitBriefly(ctx, func() bool {
-		object := m.agents[keyOf(deleted)]
-		return object == nil || object.GetUID() != deleted.UID || object.GetDeletionTimestamp() != nil
-	})
+// isGone reports whether an RDEAgent's deletion has been seen. The caller holds mu.
+func (m *mirror) isGone(deleted *crds.RDEAgent) bool {
+	object := m.agents[keyOf(deleted)]
+	return object == nil || object.GetUID() != deleted.UID || object.GetDeletionTimestamp() != nil
 }
 
 func (m *mirror) awaitSecret(ctx context.Context, written *corev1.Secret) {
@@ -220,7 +197,7 @@ func (m *mirror) awaitSecret(ctx context.Context, written *corev1.Secret) {
 	})
 }
 
-// list returns the RDEAgents of a namespace, or of all, whose key is behind after.
+// list returns the RDEAgents of a namespace, or of all, whose key sorts after the given one.
 func (m *mirror) list(namespace, after string) (objects []*unstructured.Unstructured) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -73,7 +73,7 @@ func (s *Store) PutRDEAgent(ctx context.Context, agent, old *crds.RDEAgent) (sto
 	if err != nil {
 		return nil, 0, err
 	}
-	s.mirror.awaitAgent(ctx, object)
+	s.mirror.awaitBriefly(ctx, func() bool { return s.mirror.has(object) })
 	return withETag(object), revisionOf(object), nil
 }
 
@@ -122,7 +122,7 @@ func (s *Store) put(ctx context.Context, agent, old *crds.RDEAgent, dryRun []str
 	return object, err
 }
 
-// DeleteRDEAgent implements store.Store. Its tokens fit nothing from then on,
+// DeleteRDEAgent implements store.Store. Its tokens stop working at once,
 // and PruneTokens deletes their record.
 func (s *Store) DeleteRDEAgent(ctx context.Context, old *crds.RDEAgent) (revision int64, err error) {
 	err = s.whileUnchanged(ctx, old, func(current *unstructured.Unstructured) error {
@@ -131,7 +131,7 @@ func (s *Store) DeleteRDEAgent(ctx context.Context, old *crds.RDEAgent) (revisio
 		})
 	})
 	if err == nil {
-		s.mirror.awaitGone(ctx, old)
+		s.mirror.awaitBriefly(ctx, func() bool { return s.mirror.isGone(old) })
 	}
 	return 0, err
 }

@@ -28,8 +28,8 @@ const (
 	workLabel   = "frp.byai.io/work"
 )
 
-// watchTime is how long a watch of CoreRecords lasts.
-const watchTime = 5 * time.Minute
+// watchTimeout is how long a watch of CoreRecords lasts.
+const watchTimeout = 5 * time.Minute
 
 type coreRecord struct {
 	metav1.TypeMeta `json:",inline"`
@@ -243,8 +243,8 @@ func (s *records) FollowWork(ctx context.Context, all func(map[string]*store.Wor
 	all(queued)
 
 	// The time-out brings a fresh list, should the connection have died silently.
-	options.ResourceVersion, options.TimeoutSeconds = list.GetResourceVersion(), new(int64(watchTime.Seconds()))
-	ctx, cancel := context.WithTimeout(ctx, watchTime+store.RecordTimeout)
+	options.ResourceVersion, options.TimeoutSeconds = list.GetResourceVersion(), new(int64(watchTimeout.Seconds()))
+	ctx, cancel := context.WithTimeout(ctx, watchTimeout+store.RecordTimeout)
 	defer cancel()
 	watcher, err := s.objects.Watch(ctx, options)
 	if err != nil {

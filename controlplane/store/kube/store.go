@@ -61,15 +61,15 @@ func New(in Installation, logger *slog.Logger) (*Store, error) {
 	bounded := rest.CopyConfig(in.REST)
 	bounded.Timeout = requestTimeout
 	objects, errObjects := dynamic.NewForConfig(bounded)
-	names, errNames := metadata.NewForConfig(bounded)
+	metadataOnly, errMetadata := metadata.NewForConfig(bounded)
 	core, errCore := corev1client.NewForConfig(bounded)
 	records, errRecords := NewRecords(in.REST, in.Namespace, in.Name+"/"+api.Provider)
 	mirror, errMirror := newMirror(in, logger)
-	if err := errors.Join(errObjects, errNames, errCore, errRecords, errMirror); err != nil {
+	if err := errors.Join(errObjects, errMetadata, errCore, errRecords, errMirror); err != nil {
 		return nil, fmt.Errorf("making a client for Kubernetes: %w", err)
 	}
 	return &Store{
-		installation: in, logger: logger, agents: objects.Resource(rdeAgents), metadata: names.Resource(rdeAgents),
+		installation: in, logger: logger, agents: objects.Resource(rdeAgents), metadata: metadataOnly.Resource(rdeAgents),
 		core: core, secrets: core.Secrets(in.Namespace), records: records, mirror: mirror,
 	}, nil
 }

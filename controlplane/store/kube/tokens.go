@@ -18,7 +18,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// maxRemembered bounds an RDEAgent's revoked tokens that are remembered.
+// maxRemembered is how many revoked tokens are remembered for one RDEAgent.
 const maxRemembered = 200
 
 // ErrTokenRevoked means that the token in an RDEAgent's Secret has been revoked.
@@ -37,18 +37,16 @@ type tokenRecord struct {
 	Revoked [][]byte `json:"revoked,omitempty"`
 }
 
-func hasHash(hash []byte) func(store.AgentToken) bool {
-	return func(token store.AgentToken) bool { return bytes.Equal(token.SHA256, hash) }
+func (r tokenRecord) isValid(hash []byte) bool {
+	return slices.ContainsFunc(r.Valid, store.HasHash(hash))
 }
-
-func (r tokenRecord) isValid(hash []byte) bool { return slices.ContainsFunc(r.Valid, hasHash(hash)) }
 
 func (r tokenRecord) isRevoked(hash []byte) bool {
 	return slices.ContainsFunc(r.Revoked, func(revoked []byte) bool { return bytes.Equal(revoked, hash) })
 }
 
-// admit returns the record in which the Secret's token has this hash, or with
-// nil in which there is no Secret.
+// admit returns the record after the token in the RDEAgent's Secret has changed to one with
+// this hash. A nil hash means that there is no Secret.
 func (r tokenRecord) admit(hash []byte, now time.Time) (tokenRecord, error) {
 	switch {
 	case r.isRevoked(hash):
@@ -56,10 +54,10 @@ func (r tokenRecord) admit(hash []byte, now time.Time) (tokenRecord, error) {
 	case bytes.Equal(hash, r.Admitted) && r.isValid(hash):
 		return r, nil
 	case !r.Issued:
-		r.Valid = slices.DeleteFunc(slices.Clone(r.Valid), hasHash(r.Admitted))
+		r.Valid = slices.DeleteFunc(slices.Clone(r.Valid), store.HasHash(r.Admitted))
 	}
 	if hash == nil {
-		return r, nil // Admitted stays, so that it can be revoked while it is away.
+		return r, nil // Admitted stays, so that it can be revoked while the Secret is absent.
 	}
 	r.Admitted, r.Issued = hash, r.isValid(hash)
 	if !r.Issued {
@@ -70,7 +68,7 @@ func (r tokenRecord) admit(hash []byte, now time.Time) (tokenRecord, error) {
 
 // revoke returns the record without a token, for good.
 func (r tokenRecord) revoke(hash []byte) tokenRecord {
-	r.Valid = slices.DeleteFunc(slices.Clone(r.Valid), hasHash(hash))
+	r.Valid = slices.DeleteFunc(slices.Clone(r.Valid), store.HasHash(hash))
 	if hash != nil && !r.isRevoked(hash) {
 		r.Revoked = append(slices.Clone(r.Revoked[max(0, len(r.Revoked)+1-maxRemembered):]), hash)
 	}
@@ -115,6 +113,7 @@ func (s *Store) AdmitToken(ctx context.Context, agent *crds.RDEAgent, token stri
 	return s.editTokens(ctx, agent.UID, keyOf(agent), admit)
 }
 
+// sameRecord compares only what admit can change.
 func sameRecord(a, b tokenRecord) bool {
 	return len(a.Valid) == len(b.Valid) && bytes.Equal(a.Admitted, b.Admitted)
 }
@@ -129,13 +128,13 @@ func (s *Store) UpdateAgentTokens(ctx context.Context, agent *crds.RDEAgent, cha
 	return 0, s.editTokens(ctx, agent.UID, keyOf(agent), func(record tokenRecord) (tokenRecord, error) {
 		valid, err := change(slices.Clone(record.Valid))
 		for _, token := range record.Valid {
-			if !slices.ContainsFunc(valid, hasHash(token.SHA256)) {
+			if !slices.ContainsFunc(valid, store.HasHash(token.SHA256)) {
 				record = record.revoke(token.SHA256)
 			}
 		}
 		record.Valid = valid
 		if len(valid) == 0 {
-			record = record.revoke(record.Admitted) // Its Secret may be away at present.
+			record = record.revoke(record.Admitted) // Its Secret may be absent at present.
 		}
 		return record, err
 	})

@@ -26,7 +26,8 @@ type informer struct {
 
 func newMirror(in Installation, logger *slog.Logger) (*mirror, error) {
 	m := &mirror{
-		installation: in, logger: logger, wake: make(chan struct{}, 1), delivered: make(chan struct{}), undelivered: true,
+		installation: in, logger: logger,
+		queued: 1, // The first delivery is made even if nothing is stored.
 		agents: map[string]*unstructured.Unstructured{}, secrets: map[string]*corev1.Secret{}, revisions: map[string]int64{},
 	}
 	objects, err := dynamic.NewForConfig(in.REST)

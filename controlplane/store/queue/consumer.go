@@ -22,11 +22,11 @@ type Consumer struct {
 const (
 	firstRetryPause = 250 * time.Millisecond
 	maxRetryPause   = 30 * time.Second
-	// handBackTimeout keeps a store that is away from holding up a shutdown.
-	handBackTimeout = 2 * time.Second
+	// releaseTimeout keeps a store that is away from holding up a shutdown.
+	releaseTimeout = 2 * time.Second
 )
 
-// Consume returns when ctx has ended, and the records in hand have been handed back.
+// Consume returns when ctx has ended, and the leases that it held have been released.
 func (q *Queues) Consume(ctx context.Context, c Consumer) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -52,13 +52,13 @@ func (q *Queues) deliver(ctx context.Context, c Consumer, lease *Lease) {
 		return
 	}
 	// If this fails, the lease runs out.
-	handBack, cancel := context.WithTimeout(context.WithoutCancel(ctx), handBackTimeout)
+	releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
 	if ctx.Err() != nil {
-		_ = lease.Postpone(handBack, 0)
+		_ = lease.Postpone(releasing, 0)
 		return
 	}
 	pause := min(firstRetryPause<<min(lease.Delivery-1, 10), maxRetryPause)
 	q.log.Warn("work failed, and will be tried again", "queue", c.Queue, "key", lease.Key, "delivery", lease.Delivery, "after", pause, "error", err)
-	_ = lease.Release(handBack, pause)
+	_ = lease.Release(releasing, pause)
 }

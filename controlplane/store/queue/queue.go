@@ -11,11 +11,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/notify"
 )
 
 const (
@@ -36,11 +36,10 @@ type Queues struct {
 	records store.Records
 	log     *slog.Logger
 
-	mu      sync.Mutex
+	// mu is notified when a queue has a new first entry.
+	mu      notify.Mutex
 	entries map[string]*entry
 	heaps   map[string]*dueHeap
-	// changed is closed, and replaced, when a queue has a new first entry.
-	changed chan struct{}
 }
 
 // An entry is what is known of one queued record.
@@ -53,24 +52,24 @@ type entry struct {
 
 // New returns queues that deliver while Run runs.
 func New(records store.Records, log *slog.Logger) *Queues {
-	return &Queues{records: records, log: log, entries: map[string]*entry{}, heaps: map[string]*dueHeap{}, changed: make(chan struct{})}
+	return &Queues{records: records, log: log, entries: map[string]*entry{}, heaps: map[string]*dueHeap{}}
 }
 
 // Run follows the store until ctx ends.
 func (q *Queues) Run(ctx context.Context) {
 	pause := backoff.Backoff{Min: 100 * time.Millisecond, Max: 5 * time.Second}
-	for complained := false; ctx.Err() == nil; pause.Wait(ctx) {
+	for warned := false; ctx.Err() == nil; pause.Wait(ctx) {
 		err := q.records.FollowWork(ctx, func(queued map[string]*store.Work) {
 			pause.Reset()
-			complained = false
+			warned = false
 			q.replace(queued)
 		}, func(key string, work *store.Work) {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.set(key, work, time.Now())
 		})
-		if err != nil && ctx.Err() == nil && !complained {
-			complained = true
+		if err != nil && ctx.Err() == nil && !warned {
+			warned = true
 			q.log.Warn("cannot follow Core's queues; trying again", "error", err)
 		}
 	}
@@ -107,22 +106,21 @@ func (q *Queues) set(key string, work *store.Work, now time.Time) {
 }
 
 func (q *Queues) push(e *entry) {
-	l := q.heaps[e.work.Queue]
-	if l == nil {
-		l = new(dueHeap)
-		q.heaps[e.work.Queue] = l
+	h := q.heaps[e.work.Queue]
+	if h == nil {
+		h = new(dueHeap)
+		q.heaps[e.work.Queue] = h
 	}
-	heap.Push(l, e)
+	heap.Push(h, e)
 	if e.index == 0 {
-		close(q.changed)
-		q.changed = make(chan struct{})
+		q.mu.Broadcast()
 	}
 }
 
 func (q *Queues) remove(e *entry) {
-	if l := q.heaps[e.work.Queue]; e.index >= 0 {
-		heap.Remove(l, e.index)
-		if l.Len() == 0 {
+	if h := q.heaps[e.work.Queue]; e.index >= 0 {
+		heap.Remove(h, e.index)
+		if h.Len() == 0 {
 			delete(q.heaps, e.work.Queue)
 		}
 	}
@@ -155,8 +153,8 @@ func (q *Queues) take(ctx context.Context, queue string) (*entry, error) {
 	for ctx.Err() == nil {
 		var due <-chan time.Time
 		q.mu.Lock()
-		if l := q.heaps[queue]; l != nil {
-			first := (*l)[0]
+		if h := q.heaps[queue]; h != nil {
+			first := (*h)[0]
 			if !first.due.After(time.Now()) {
 				q.remove(first)
 				q.mu.Unlock()
@@ -164,7 +162,7 @@ func (q *Queues) take(ctx context.Context, queue string) (*entry, error) {
 			}
 			due = time.After(time.Until(first.due))
 		}
-		changed := q.changed
+		changed := q.mu.Changed()
 		q.mu.Unlock()
 		select {
 		case <-due:
@@ -184,7 +182,7 @@ func (q *Queues) putBack(e *entry) {
 	}
 }
 
-// claim returns nil if the record has changed, which Run then hears of.
+// claim returns nil if the record has changed, which Run then learns from the store.
 func (q *Queues) claim(ctx context.Context, e *entry, length time.Duration) (lease *Lease, _ error) {
 	err := store.Update(ctx, q.records, e.key, func(r *store.Record) (store.Edit, error) {
 		lease = nil
@@ -209,27 +207,27 @@ func (q *Queues) claim(ctx context.Context, e *entry, length time.Duration) (lea
 // A dueHeap has one queue's entries, with the first that is due on top.
 type dueHeap []*entry
 
-func (l *dueHeap) Len() int { return len(*l) }
+func (h *dueHeap) Len() int { return len(*h) }
 
-func (l *dueHeap) Less(i, j int) bool {
-	a, b := (*l)[i], (*l)[j]
+func (h *dueHeap) Less(i, j int) bool {
+	a, b := (*h)[i], (*h)[j]
 	return a.due.Before(b.due) || a.due.Equal(b.due) && a.work.Since.Before(b.work.Since)
 }
 
-func (l *dueHeap) Swap(i, j int) {
-	s := *l
+func (h *dueHeap) Swap(i, j int) {
+	s := *h
 	s[i], s[j] = s[j], s[i]
 	s[i].index, s[j].index = i, j
 }
 
-func (l *dueHeap) Push(x any) {
+func (h *dueHeap) Push(x any) {
 	e := x.(*entry)
-	e.index, *l = len(*l), append(*l, e)
+	e.index, *h = len(*h), append(*h, e)
 }
 
-func (l *dueHeap) Pop() any {
-	last := len(*l) - 1
-	e := (*l)[last]
-	e.index, (*l)[last], *l = -1, nil, (*l)[:last]
+func (h *dueHeap) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	e.index, (*h)[last], *h = -1, nil, (*h)[:last]
 	return e
 }
