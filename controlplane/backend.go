@@ -16,6 +16,8 @@ import (
 type backend struct {
 	// openStore returns the store, given the etcd that every installation has.
 	openStore func(context.Context, *etcdstore.Store) (store.Store, error)
+	// namespaces returns those in which a new term runs workloads, with none for all.
+	namespaces func(context.Context) ([]string, error)
 	// lead does the backend's own work during a term. It returns when ctx ends, or with
 	// the reason why the term must.
 	lead func(context.Context, *term) error
@@ -38,10 +40,10 @@ type backend struct {
 // etcdBackend keeps everything in etcd, and runs no workloads.
 func etcdBackend() backend {
 	return backend{
-		openStore: func(_ context.Context, etcd *etcdstore.Store) (store.Store, error) { return etcd, nil },
-		runtime:   runtime.External{},
-		lead: func(ctx context.Context, t *term) error {
-			t.driveRuntime(ctx, nil)
+		openStore:  func(_ context.Context, etcd *etcdstore.Store) (store.Store, error) { return etcd, nil },
+		runtime:    runtime.External{},
+		namespaces: func(context.Context) ([]string, error) { return nil, nil },
+		lead: func(ctx context.Context, _ *term) error {
 			<-ctx.Done()
 			return nil
 		},

@@ -28,9 +28,9 @@ const (
 	// tokenPruneInterval is how long the record of a deleted RDEAgent's tokens
 	// stays in Kubernetes.
 	tokenPruneInterval = 5 * time.Second
-	// reachInterval is how often a leader makes sure that it can see Kubernetes,
-	// about which a watch says nothing.
-	reachInterval = 5 * time.Second
+	// accessCheckInterval is how often a leader makes sure that it can still read Kubernetes.
+	// A watch would not report that it cannot.
+	accessCheckInterval = 5 * time.Second
 	// releaseInterval is how soon a leader that scales no Services tries again to wake those that sleep.
 	releaseInterval = 30 * time.Second
 )
@@ -72,7 +72,7 @@ func (c *Cluster) backend(config Config, settings fleet.Settings) (b backend, er
 		openStore: func(ctx context.Context, etcd *etcdstore.Store) (store.Store, error) {
 			return c.store, c.store.Open(ctx, etcd.Live)
 		},
-		lead: c.lead, resignPause: kubernetesRetryDelay,
+		namespaces: c.readableNamespaces, lead: c.lead, resignPause: kubernetesRetryDelay,
 		saveAdminConfig: c.writeAdminSecret, adminConfigInterval: adminSecretInterval,
 		internalHosts: c.internalHosts(), serviceScopes: c.installation.Scopes(),
 	}
@@ -96,20 +96,22 @@ func (c *Cluster) internalHosts() []string {
 	return []string{server.Hostname(), service, service + ".svc", service + ".svc.cluster.local", "localhost"}
 }
 
-// lead runs the operator and the leader's other work on Kubernetes, in the namespaces that it may read.
-func (c *Cluster) lead(ctx context.Context, t *term) error {
+func (c *Cluster) readableNamespaces(ctx context.Context) ([]string, error) {
 	reachable, err := c.store.Reachable(ctx)
-	if err != nil {
-		return err
-	}
+	return reachable.Watched, err
+}
+
+// lead does the work that a leader has only on Kubernetes.
+func (c *Cluster) lead(ctx context.Context, t *term) error {
+	reachable := c.installation
+	reachable.Watched = t.namespaces
 	objects, err := dynamic.NewForConfig(reachable.REST)
 	if err != nil {
 		return err
 	}
-	t.driveRuntime(ctx, reachable.Watched)
 	t.repeat(ctx, tokenPruneInterval, "cannot prune deleted RDEAgents' tokens", c.store.PruneTokens)
 	for _, namespace := range reachable.Scopes() {
-		t.repeat(ctx, reachInterval, "cannot follow WorkspaceTemplates", func(ctx context.Context) error {
+		t.repeat(ctx, accessCheckInterval, "cannot follow WorkspaceTemplates", func(ctx context.Context) error {
 			return t.api.Templates.Run(ctx, objects, namespace)
 		})
 	}
@@ -122,20 +124,20 @@ func (c *Cluster) lead(ctx context.Context, t *term) error {
 			return services.Release(ctx, reachable.REST, t.config.Etcd, t.Term, c.logger)
 		})
 	}
-	return c.awaitReachChange(ctx, reachable)
+	return c.awaitAccessChange(ctx, t.namespaces)
 }
 
-// awaitReachChange returns why a term that began with these namespaces must end.
-func (c *Cluster) awaitReachChange(ctx context.Context, reachable kubestore.Installation) error {
+// awaitAccessChange returns why a term that began with these namespaces must end.
+func (c *Cluster) awaitAccessChange(ctx context.Context, namespaces []string) error {
 	for _, namespace := range c.installation.Watched {
-		if !slices.Contains(reachable.Watched, namespace) {
+		if !slices.Contains(namespaces, namespace) {
 			c.logger.Warn("leaving out a namespace: it is gone, or Warren has no Role in it", "namespace", namespace)
 		}
 	}
-	for backoff.Sleep(ctx, reachInterval) {
-		if now, err := c.store.Reachable(ctx); err != nil {
+	for backoff.Sleep(ctx, accessCheckInterval) {
+		if now, err := c.readableNamespaces(ctx); err != nil {
 			return err
-		} else if !slices.Equal(now.Watched, reachable.Watched) {
+		} else if !slices.Equal(now, namespaces) {
 			return errors.New("the namespaces that it may read have changed")
 		}
 	}

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -340,5 +341,16 @@ func TestClientDirReplacesOnlyATokenThatWillNotDo(t *testing.T) {
 		if (config.Token == token) != tt.kept || config.Server != "http://new" || !claims.Admin || time.Until(claims.Expires) < 199*day {
 			t.Errorf("%s: kept is %v, for %s, with %+v", name, config.Token == token, config.Server, claims)
 		}
+	}
+}
+
+// A namespace that became readable after the view had caught up would seem to have no RDEAgents.
+func TestTermChoosesItsNamespacesBeforeItCatchesUp(t *testing.T) {
+	etcd := etcdtest.New(t)
+	server := must.Get(New(testConfig(t, etcd)))(t)
+	server.store = openStore(t, etcd)
+	server.backend.namespaces = func(context.Context) ([]string, error) { return nil, store.ErrUnavailable }
+	if err := (&term{Server: server}).run(t.Context()); !errors.Is(err, store.ErrUnavailable) {
+		t.Errorf("the term ended with %v", err)
 	}
 }

@@ -16,6 +16,8 @@ import (
 type term struct {
 	*Server
 	election.Term
+	// namespaces are those in which workloads run, with none for all.
+	namespaces   []string
 	planner      *fleet.Planner
 	sleepPlanner *workloads.Planner
 	running      sync.WaitGroup
@@ -41,11 +43,15 @@ func (s *Server) lead(ctx context.Context, elected election.Term) {
 
 // run plans only from a view that has all earlier writes, its own and its
 // predecessors', and so needs no record of what is pending.
-func (t *term) run(ctx context.Context) error {
+func (t *term) run(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer t.running.Wait()
 	defer stop(nil)
 
+	// This comes first, so that the view has caught up with every namespace that the term acts in.
+	if t.namespaces, err = t.backend.namespaces(ctx); err != nil {
+		return err
+	}
 	writer, err := t.store.NewStatusWriter(ctx, t.Fence())
 	if err != nil {
 		return err
@@ -58,6 +64,7 @@ func (t *term) run(ctx context.Context) error {
 	t.running.Go(func() { stop(t.scaler.Lead(ctx, t.Fence(), t.sleepPlanner)) })
 	t.running.Go(func() { t.newHistories().run(ctx, t.Fence()) })
 	t.running.Go(func() { stop(t.backend.lead(ctx, t)) })
+	t.driveRuntime(ctx)
 	// Pruning needs no fence: what it deletes is of no use to any leader.
 	t.repeat(ctx, upkeepInterval, "cannot prune expired revocations", t.authority.PruneRevocations)
 
@@ -85,7 +92,7 @@ func (t *term) nextStatuses(ctx context.Context) []store.StatusWrite {
 // repeat runs a task in the background now, and again after each pause, until ctx ends.
 func (t *term) repeat(ctx context.Context, pause time.Duration, failure string, task func(context.Context) error) {
 	t.running.Go(func() {
-		for live := true; live; live = backoff.Sleep(ctx, pause) {
+		for ; ctx.Err() == nil; backoff.Sleep(ctx, pause) {
 			if err := task(ctx); err != nil && ctx.Err() == nil {
 				t.metrics.failures.Inc()
 				t.logger.Warn(failure, "error", err)

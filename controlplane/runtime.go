@@ -12,11 +12,10 @@ import (
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 )
 
-// driveRuntime has the backend's runtime run the workloads of some namespaces, or with none of
-// all, until ctx ends.
-func (t *term) driveRuntime(ctx context.Context, namespaces []string) {
+// driveRuntime has the backend's runtime run the workloads until ctx ends.
+func (t *term) driveRuntime(ctx context.Context) {
 	term := runtime.Term{
-		Namespaces: namespaces, CA: t.authority.CAPEM(), Metrics: t.metrics.runtime, Logger: t.logger,
+		Namespaces: t.namespaces, CA: t.authority.CAPEM(), Metrics: t.metrics.runtime, Logger: t.logger,
 		Leads:         func(ctx context.Context) error { return t.live.Holds(ctx, t.Fence()) },
 		MeshAddresses: func() []netip.AddrPort { return read(t.view, (*fleet.Fleet).MeshAddresses) },
 		Report: func(uid types.UID, kind string, condition *metav1.Condition) {
