@@ -211,7 +211,7 @@ func (s *Server) serve(ctx context.Context) error {
 	campaigning.Go(func() { election.Run(ctx, s.config.Etcd, s.config.Name, s.logger, s.lead) })
 
 	<-ctx.Done()
-	s.gate.retire()
+	s.gate.drain()
 	campaigning.Wait()
 	port.shutdown()
 	stopFollowing()
@@ -220,19 +220,6 @@ func (s *Server) serve(ctx context.Context) error {
 		return fmt.Errorf("serving on %s: %w", s.config.Listener.Addr(), portErr)
 	}
 	return storeErr
-}
-
-func (s *Server) newView() *view {
-	var certificates certificateSource = httpscert.NewIssued(s.authority, certificateHosts(s.settings, s.config.ExtraHosts))
-	if s.files != nil {
-		certificates = s.files
-	}
-	v := newView(s.settings, s.authority, certificates, s.xds, &s.gate, s.logger)
-	v.acme = s.acme
-	if hosts := s.backend.internalHosts; len(hosts) > 0 {
-		v.internalCertificates = httpscert.NewIssued(s.authority, hosts)
-	}
-	return v
 }
 
 func (s *Server) newAPI(proxies *etcdstore.ProxyList, stopping <-chan struct{}) *api.Server {

@@ -16,8 +16,8 @@ type gate struct {
 	// period lasts while the gate is open, and is nil while it is shut.
 	period context.Context
 	end    context.CancelCauseFunc
-	// retired refuses new streams for good, and leaves running ones to shut.
-	retired bool
+	// draining is set at shutdown. New streams are then refused, and running ones go on until shut.
+	draining bool
 }
 
 func (g *gate) open() {
@@ -38,17 +38,17 @@ func (g *gate) shut(reason string) {
 	}
 }
 
-func (g *gate) retire() {
+func (g *gate) drain() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.retired = true
+	g.draining = true
 }
 
 // current returns the period in which a new stream would run, or nil.
 func (g *gate) current() context.Context {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.retired {
+	if g.draining {
 		return nil
 	}
 	return g.period

@@ -36,24 +36,24 @@ type metrics struct {
 func newMetrics(registry prometheus.Registerer) *metrics {
 	in := metric.In(registry, "controlplane")
 	m := &metrics{
-		etcdSize:  in.Gauge("etcd_size_bytes", "Size of etcd's database, on the member that last answered."),
-		etcdQuota: in.Gauge("etcd_quota_bytes", "Size at which etcd refuses writes. It is 0 for an etcd before 3.6, which does not say."),
+		etcdSize:  in.Gauge("etcd_size_bytes", "The size of etcd's database on the member that last answered."),
+		etcdQuota: in.Gauge("etcd_quota_bytes", "The size at which etcd refuses writes. It is 0 before etcd 3.6, which does not report it."),
 
-		leading:  in.Gauge("leader", "1 on the replica that leads."),
+		leading:  in.Gauge("leader", "This is 1 on the replica that is the leader."),
 		terms:    in.Counter("leader_terms_total", "Times that this replica became the leader."),
 		failures: in.Counter("leader_failures_total", "Times that the leader resigned after an error, or that one of its tasks failed and was started again."),
 		scaler:   scaler.NewMetrics(registry),
 		runtime:  runtime.NewMetrics(registry),
 	}
 
-	in.Flag("etcd_connected", "1 while this replica follows etcd, and so serves gateways.", fromView(m, func(v *view) bool { return v.connected }))
+	in.Flag("etcd_connected", "This is 1 while the replica is connected to etcd. Only then does it serve gateways.", fromView(m, func(v *view) bool { return v.connected }))
 	in.GaugeFunc("gateways", "Gateways that are registered with any replica.", fromView(m, func(v *view) float64 { return float64(v.fleet.Gateways()) }))
 	in.GaugeFunc("stale_statuses", "RDEAgents whose status does not describe their latest spec yet.", fromView(m, func(v *view) float64 { return float64(v.fleet.Lagging()) }))
-	in.GaugesFunc("workloads", "RDEAgents. All replicas count the same ones.",
+	in.GaugesFunc("workloads", "RDEAgents in each phase. Every replica reports the same numbers.",
 		metric.By("phase", crds.PhasePending, crds.PhaseReady, crds.PhaseOffline, crds.PhaseSleeping, crds.PhaseWaking, crds.PhaseSuspended, crds.PhaseFailed),
 		fromView(m, (*view).countPhases))
-	in.GaugesFunc("tcp_ports", "Ports in the range of --tcp-ports, less those that are reserved.", metric.By("state", "used", "free"), fromView(m, (*view).countPorts))
-	in.GaugesFunc("certificate_expiry_timestamp_seconds", "When the gateways' HTTPS certificate, the one for pods' agents, and the CA expire. It is 0 where there is none, and leaves out automatic certificates.",
+	in.GaugesFunc("tcp_ports", "Ports in the range of --tcp-ports, without the reserved ones.", metric.By("state", "used", "free"), fromView(m, (*view).countPorts))
+	in.GaugesFunc("certificate_expiry_timestamp_seconds", "The time at which a certificate expires: the gateways' HTTPS certificate, the internal one that pods' agents see, or the CA. It is 0 if there is no such certificate. Certificates from ACME are not included.",
 		metric.By("certificate", "https", "internal", "ca"), fromView(m, (*view).expiries))
 	return m
 }
@@ -87,7 +87,7 @@ func (v *view) expiries() map[string]float64 {
 	return map[string]float64{"https": expiry(v.certificate), "internal": expiry(v.internal), "ca": float64(v.authority.CA().NotAfter.Unix())}
 }
 
-// expiry returns that of a chain's first certificate, or 0.
+// expiry returns when a chain's first certificate expires, or 0.
 func expiry(pair *httpscert.Pair) float64 {
 	if pair == nil {
 		return 0
@@ -100,9 +100,9 @@ func expiry(pair *httpscert.Pair) float64 {
 	return 0
 }
 
-// watchEtcd keeps the last size that it was told while etcd is away.
+// watchEtcd polls the size of etcd, and keeps the last value while etcd is away.
 func (m *metrics) watchEtcd(ctx context.Context, etcd *etcdstore.Live) {
-	for live := true; live; live = backoff.Sleep(ctx, sizeInterval) {
+	for ; ctx.Err() == nil; backoff.Sleep(ctx, sizeInterval) {
 		if size, quota, err := etcd.Size(ctx); err == nil {
 			m.etcdSize.Set(float64(size))
 			m.etcdQuota.Set(float64(quota))

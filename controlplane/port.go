@@ -29,6 +29,8 @@ const (
 	// maxMessage is far above gRPC's default, because a gateway that reconnects
 	// names every resource and session that it has.
 	maxMessage = 256 << 20
+	// maxHandshakes is above the number of gateways that come back at once.
+	maxHandshakes = 1024
 	// A peer is pinged after pingTimeout of silence, and dropped after as much again.
 	pingTimeout = 5 * time.Second
 	// requestGrace and streamGrace bound the two steps of a shutdown.
@@ -130,9 +132,6 @@ func (p *port) shutdown() {
 	_ = p.http.Close()
 	p.grpc.Stop()
 }
-
-// maxHandshakes is above the number of gateways that come back at once.
-const maxHandshakes = 1024
 
 // serverLog passes on what net/http logs.
 type serverLog struct{ logger *slog.Logger }

@@ -30,7 +30,7 @@ type view struct {
 	xds       *xdsserver.Server
 	gate      *gate
 	logger    *slog.Logger
-	// These are set before the first changes come, and the last two are optional.
+	// internalCertificates and acme are optional.
 	certificates, internalCertificates certificateSource
 	acme                               *acmecert.Renewer
 
@@ -43,8 +43,17 @@ type view struct {
 	connected bool
 }
 
-func newView(settings fleet.Settings, authority *identity.Authority, certificates certificateSource, x *xdsserver.Server, gate *gate, logger *slog.Logger) *view {
-	return &view{authority: authority, xds: x, gate: gate, logger: logger, certificates: certificates, fleet: fleet.New(settings)}
+func (s *Server) newView() *view {
+	v := &view{authority: s.authority, xds: s.xds, gate: &s.gate, logger: s.logger, acme: s.acme, fleet: fleet.New(s.settings)}
+	if s.files != nil {
+		v.certificates = s.files
+	} else {
+		v.certificates = httpscert.NewIssued(s.authority, certificateHosts(s.settings, s.config.ExtraHosts))
+	}
+	if hosts := s.backend.internalHosts; len(hosts) > 0 {
+		v.internalCertificates = httpscert.NewIssued(s.authority, hosts)
+	}
+	return v
 }
 
 // Apply implements store.Subscriber.

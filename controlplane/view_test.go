@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/controlplane/auth/httpscert"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/backoff"
@@ -42,7 +41,8 @@ func TestSettleWaitsForTheWriteAndItsStatus(t *testing.T) {
 	}
 
 	synctest.Test(t, func(t *testing.T) {
-		v := newView(server.settings, authority, httpscert.NewIssued(authority, nil), server.xds, new(gate), server.logger)
+		server.authority = authority
+		v := server.newView()
 		s := new(deliveredStore)
 		go func() {
 			for i, change := range []store.Change{

@@ -21,8 +21,8 @@ type stateFlags struct {
 }
 
 func (s *stateFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&s.dataDir, "data-dir", "", "the `directory` of \"warrend up\" (default: ~/.warren)")
-	flags.BoolVar(&s.kubernetes, "kubernetes", false, "the installation is in the kubeconfig's cluster")
+	flags.StringVar(&s.dataDir, "data-dir", "", "use the installation in this `directory`, as for \"warrend up\" (default: ~/.warren)")
+	flags.BoolVar(&s.kubernetes, "kubernetes", false, "use the installation in the kubeconfig's cluster")
 	s.etcd.register(flags)
 }
 
@@ -45,8 +45,8 @@ func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write all of an installation's state to a new file",
-		Long: `Write all of an installation's state to a new file, or with - to standard output.
-Warren can go on running. Workloads' files and volumes are not part of it.
+		Long: `Write all of an installation's state to a new file. If FILE is -, it writes to standard
+output. Warren can keep running. The backup does not include workloads' files and volumes.
 
 The file has the installation's keys: whoever can read it controls Warren.`,
 		Args: cobra.ExactArgs(1),
@@ -75,9 +75,9 @@ func restoreCommand() *cobra.Command {
 	var state stateFlags
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
-		Short: "Put a backup where no installation is yet",
-		Long: `Put a backup, or with - the one on standard input, where no installation is yet:
-a new data directory, an empty etcd, or a cluster before "helm install".
+		Short: "Restore a backup to a place that has no installation",
+		Long: `Restore a backup to a place that has no installation: a new data directory, an empty
+etcd, or a cluster before "helm install". If FILE is -, it reads standard input.
 
 It never overwrites an installation. If it is interrupted, run it again.`,
 		Args: cobra.ExactArgs(1),

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
@@ -22,8 +23,6 @@ type controlPlane struct {
 	process
 	config     controlplane.Config
 	listen     string
-	joinToken  secretFlag
-	signIn     signInFlags
 	kubernetes clusterFlags
 	etcd       etcdFlags
 }
@@ -35,44 +34,33 @@ func controlPlaneCommand() *cobra.Command {
 		Short: "Run one replica of the control plane, on your etcd",
 		Long: `Run one replica of the control plane, on your etcd.
 
-Give all replicas the same flags, but for --name, --listen and --client-dir.
+Give all replicas the same flags, except for --name, --listen and --client-dir.
 Only gateways and Envoys connect to a replica. Gateways pass it the users' API requests.
 
 With --kubernetes, RDEAgents are custom resources, keys are Secrets, and the join
 token is made and kept in the Secret INSTALLATION-join unless one is given.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c.config.Exposed, c.config.HTTPOnLoopback = !allLoopback([]string{c.listen}), !cmd.Flags().Changed("http-port")
-			return c.run(cmd.Context())
-		},
+		RunE: c.runE(c.run),
 	}
 	flags := cmd.Flags()
 	c.register(flags)
 	c.logs.RegisterAudit(flags)
-	c.signIn.register(flags)
+	c.registerSignIn(flags, &c.config.SignIn)
 	registerSite(flags, &c.config)
-	c.joinToken.registerJoinToken(flags)
+	c.registerJoinToken(flags, &c.config.JoinToken)
 	c.kubernetes.register(flags)
-	flags.StringVar(&c.listen, "listen", "127.0.0.1:18000", "the `address` for gateways and Envoys, under mutual TLS")
-	flags.StringVar(&c.config.Name, "name", "", "this replica's `name` (default: the host name)")
+	flags.StringVar(&c.listen, "listen", "127.0.0.1:18000", "serve gateways and Envoys on this `address`, with mutual TLS")
+	flags.StringVar(&c.config.Name, "name", "", "give this replica a `name` (default: the host name)")
 	flags.StringVar(&c.config.ClientDir, "client-dir", "", "write ca.pem and an administrator's config to this `directory`")
-	flags.DurationVar(&c.config.GatewayCertLifetime, "gateway-cert-lifetime", defaultCertLifetime, "how long a gateway's certificate lasts; it is renewed after a third of that")
+	flags.DurationVar(&c.config.GatewayCertLifetime, "gateway-cert-lifetime", defaultCertLifetime, "issue gateway certificates that last this long; a gateway renews after a third of the time")
 	c.etcd.register(flags)
 	return cmd
 }
 
-func (c *controlPlane) run(ctx context.Context) (err error) {
-	if err := c.start(); err != nil {
-		return err
-	}
+func (c *controlPlane) run(ctx context.Context, flags *pflag.FlagSet) (err error) {
 	config := c.config
+	config.Exposed, config.HTTPOnLoopback = !allLoopback([]string{c.listen}), !flags.Changed("http-port")
 	config.Name, config.Logger, config.Audit, config.Registerer = cmp.Or(config.Name, hostName()), c.log, c.audit, c.metrics
-	if err := c.signIn.apply(&config); err != nil {
-		return err
-	}
-	if config.JoinToken, err = c.joinToken.read(); err != nil {
-		return err
-	}
 	if config.Cluster, err = c.kubernetes.cluster(c.log); err != nil {
 		return err
 	}

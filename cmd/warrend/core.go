@@ -1,13 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/core/sidecar"
@@ -22,13 +23,12 @@ type coreSidecar struct {
 	config sidecar.Config
 	etcd   etcdFlags
 	in     kubestore.Installation
-	token  secretFlag
-	bind   ipFlag
+	bind   netip.Addr
 	port   uint16
 }
 
 func coreCommand() *cobra.Command {
-	c := &coreSidecar{bind: loopback()}
+	var c coreSidecar
 	cmd := &cobra.Command{
 		Use:   "core --provider NAMESPACE --socket-dir DIR",
 		Short: "Run beside a controller, as its storage, queue and API",
@@ -40,24 +40,24 @@ plane. Without one, a program can use just the store and the queue.
 
 It stores in Kubernetes, or with --etcd-endpoints in etcd.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		RunE: c.runE(c.run),
 	}
 	flags := cmd.Flags()
 	c.register(flags)
 	c.etcd.register(flags)
-	c.token.register(flags, "provider-token", "the provider's `token`")
-	flags.StringVar(&c.config.Namespace, "provider", "", "the provider's `namespace`, such as Example.Data")
-	flags.StringVar(&c.config.SocketDir, "socket-dir", "", "the `directory` of the two sockets; whoever can enter it is the controller")
-	flags.StringVar(&c.in.Namespace, "namespace", "", "the Kubernetes `namespace` of its CoreRecords (default: the pod's, or the kubeconfig's)")
-	flags.Var(&c.bind, "bind", "address on which the control plane is served; 0.0.0.0 for all")
-	flags.Uint16Var(&c.port, "port", 18100, "`port` for the control plane")
-	flags.DurationVar(&c.config.Lease, "lease", provider.DefaultLease, "how long the work of a replica that died waits for another")
-	flags.DurationVar(&c.config.OperationTTL, "operation-ttl", provider.DefaultOperationTTL, "how long an operation can be read after its end")
-	flags.DurationVar(&c.config.RetryAfter, "retry-after", provider.DefaultRetryAfter, "how long clients are asked to wait between polls, in whole seconds")
+	c.registerSecret(flags, &c.config.Token, "provider-token", "serve the control plane with this provider `token`")
+	flags.StringVar(&c.config.Namespace, "provider", "", "act for the provider with this `namespace`, such as Example.Data")
+	flags.StringVar(&c.config.SocketDir, "socket-dir", "", "put the two sockets in this `directory`; anyone who can enter it can act as the controller")
+	flags.StringVar(&c.in.Namespace, "namespace", "", "keep CoreRecords in this Kubernetes `namespace` (default: the pod's, or the kubeconfig's)")
+	ipVar(flags, &c.bind, "bind", loopback, "serve the control plane on this address; 0.0.0.0 means all addresses")
+	flags.Uint16Var(&c.port, "port", 18100, "serve the control plane on this `port`")
+	flags.DurationVar(&c.config.Lease, "lease", provider.DefaultLease, "let another replica take over the work of a dead one after this long")
+	flags.DurationVar(&c.config.OperationTTL, "operation-ttl", provider.DefaultOperationTTL, "keep a finished operation readable for this long")
+	flags.DurationVar(&c.config.RetryAfter, "retry-after", provider.DefaultRetryAfter, "ask clients to wait this long between polls, in whole seconds")
 	return cmd
 }
 
-func (c *coreSidecar) run(ctx context.Context) (err error) {
+func (c *coreSidecar) run(ctx context.Context, _ *pflag.FlagSet) (err error) {
 	config := &c.config
 	switch {
 	case config.Namespace == "" || config.SocketDir == "":
@@ -65,10 +65,7 @@ func (c *coreSidecar) run(ctx context.Context) (err error) {
 	case min(config.Lease, config.OperationTTL, config.RetryAfter) < time.Second:
 		return errors.New("--lease, --operation-ttl and --retry-after must be at least 1s")
 	}
-	if err := cmp.Or(provider.CheckRegistrable(config.Namespace), c.start()); err != nil {
-		return err
-	}
-	if config.Token, err = c.token.read(); err != nil {
+	if err := provider.CheckRegistrable(config.Namespace); err != nil {
 		return err
 	}
 	config.Log, config.Registerer = c.log, c.metrics
@@ -91,7 +88,7 @@ func (c *coreSidecar) run(ctx context.Context) (err error) {
 		}
 	}
 	if config.Token != "" {
-		if config.Listener, err = admin.Listen(c.bind.Addr, c.port, "--port"); err != nil {
+		if config.Listener, err = admin.Listen(c.bind, c.port, "--port"); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/admin"
@@ -20,8 +21,7 @@ type dataPlane struct {
 	process
 	gateway                 gatewayFlags
 	xds                     xdsFlags
-	joinToken               secretFlag
-	meshBind, meshAdvertise ipFlag
+	meshBind, meshAdvertise netip.Addr
 	meshPort                uint16
 }
 
@@ -37,35 +37,28 @@ ports and routes by xDS. It keeps nothing on disk.
 
 With --xds-server it is a plain TCP and HTTP proxy for any xDS server instead.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
+		RunE: d.runE(d.run),
 	}
 	flags := cmd.Flags()
 	d.register(flags)
 	d.logs.RegisterAudit(flags)
 	d.gateway.register(flags, defaultDrainDelay)
-	d.joinToken.registerJoinToken(flags)
+	d.registerJoinToken(flags, &d.gateway.config.JoinToken)
 	d.xds.register(flags)
-	flags.StringSliceVar(&d.gateway.config.ControlPlanes, "control-plane", nil, "the `addresses` (HOST:PORT) of the replicas, or of a load balancer in front of them")
-	flags.StringVar(&d.gateway.config.Name, "name", "", "this gateway's `name` (default: the host name)")
-	flags.Uint16Var(&d.meshPort, "mesh-port", 15443, "`port` for other gateways and Envoys, under mutual TLS")
-	flags.Var(&d.meshBind, "mesh-bind", "address of the mesh port (default: --bind)")
-	flags.Var(&d.meshAdvertise, "mesh-advertise", "address at which other gateways reach it (default: --mesh-bind, or else the one that leads to the control plane)")
+	flags.StringSliceVar(&d.gateway.config.ControlPlanes, "control-plane", nil, "connect to the replicas, or their load balancer, at these `addresses` (HOST:PORT)")
+	flags.StringVar(&d.gateway.config.Name, "name", "", "give this gateway a `name` (default: the host name)")
+	flags.Uint16Var(&d.meshPort, "mesh-port", 15443, "serve other gateways and Envoys on this `port`, with mutual TLS")
+	ipVar(flags, &d.meshBind, "mesh-bind", netip.Addr{}, "open the mesh port on this address (default: --bind)")
+	ipVar(flags, &d.meshAdvertise, "mesh-advertise", netip.Addr{}, "tell other gateways to use this address (default: --mesh-bind, or else the address that reaches the control plane)")
 	return cmd
 }
 
-func (d *dataPlane) run(ctx context.Context) error {
-	if err := d.start(); err != nil {
-		return err
-	}
+func (d *dataPlane) run(ctx context.Context, _ *pflag.FlagSet) error {
 	config, err := d.gateway.build(&d.process)
 	if err != nil {
 		return err
 	}
 	config.Name = cmp.Or(config.Name, hostName())
-	if config.JoinToken, err = d.joinToken.read(); err != nil {
-		return err
-	}
-
 	config.XDSServer, err = d.xds.server()
 	if err == nil && config.XDSServer == nil {
 		err = d.listenMesh(&config)
@@ -84,11 +77,11 @@ func (d *dataPlane) run(ctx context.Context) error {
 }
 
 func (d *dataPlane) listenMesh(config *dataplane.Config) (err error) {
-	bind := cmp.Or(d.meshBind.Addr, config.Bind)
+	bind := cmp.Or(d.meshBind, config.Bind)
 	if config.Mesh, err = admin.Listen(bind, d.meshPort, "--mesh-port"); err != nil {
 		return err
 	}
-	advertise := cmp.Or(d.meshAdvertise.Addr, bind)
+	advertise := cmp.Or(d.meshAdvertise, bind)
 	if advertise.IsUnspecified() {
 		advertise = sourceAddress(config.ControlPlanes)
 	}

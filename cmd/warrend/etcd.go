@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/controlplane/store/etcdmember"
 	"github.com/warren-rde/warren/internal/admin"
@@ -14,11 +15,10 @@ import (
 type etcdMember struct {
 	process
 	config etcdmember.Config
-	bind   ipFlag
 }
 
 func etcdCommand() *cobra.Command {
-	e := etcdMember{bind: loopback()}
+	var e etcdMember
 	cmd := &cobra.Command{
 		Use:   "etcd",
 		Short: "Run one member of an etcd cluster for the control planes",
@@ -29,31 +29,28 @@ others answer. Then it founds the cluster with them or, if it has lost its data,
 takes its own place again and catches up. That needs both other members' data:
 if two of three have lost theirs, empty the third's directory too.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return e.run(cmd.Context()) },
+		RunE: e.runE(e.run),
 	}
 	flags := cmd.Flags()
 	e.register(flags)
-	flags.StringVar(&e.config.Name, "name", "", "this member's `name` in --members (default: the host name)")
-	flags.StringSliceVar(&e.config.Members, "members", nil, "one or three members, each as `NAME=https://HOST:PORT`, where the others reach it")
-	flags.StringVar(&e.config.DataDir, "data-dir", "", "the `directory` for this member's data")
-	flags.StringVar(&e.config.CertDir, "cert-dir", "", "the `directory` with ca.crt, tls.crt and tls.key; the certificate serves as a client's too")
-	flags.StringVar(&e.config.ClientCAFile, "client-ca-file", "", "a PEM `file` with ca.crt and further CAs, whose clients may do only what a node daemon does")
-	flags.Var(&e.bind, "bind", "address on which clients and members are served; 0.0.0.0 for all")
-	flags.Uint16Var(&e.config.ClientPort, "client-port", 2379, "`port` for clients")
+	flags.StringVar(&e.config.Name, "name", "", "run the member that has this `name` in --members (default: the host name)")
+	flags.StringSliceVar(&e.config.Members, "members", nil, "list one or three members, each as `NAME=https://HOST:PORT` with the address at which the others reach it")
+	flags.StringVar(&e.config.DataDir, "data-dir", "", "keep this member's data in this `directory`")
+	flags.StringVar(&e.config.CertDir, "cert-dir", "", "read ca.crt, tls.crt and tls.key from this `directory`; the certificate is also used as a client certificate")
+	flags.StringVar(&e.config.ClientCAFile, "client-ca-file", "", "trust the CAs in this PEM `file`, which must include ca.crt; clients of the other CAs may do only what a node daemon does")
+	ipVar(flags, &e.config.Bind, "bind", loopback, "serve clients and other members on this address; 0.0.0.0 means all addresses")
+	flags.Uint16Var(&e.config.ClientPort, "client-port", 2379, "serve clients on this `port`")
 	return cmd
 }
 
-func (e *etcdMember) run(ctx context.Context) error {
-	if err := e.start(); err != nil {
-		return err
-	}
+func (e *etcdMember) run(ctx context.Context, _ *pflag.FlagSet) error {
 	// etcd puts its metrics in the default registry.
 	if registry, ok := prometheus.DefaultGatherer.(*prometheus.Registry); ok {
 		e.metrics = registry
 		registry.MustRegister(admin.BuildInfo())
 	}
 	config := e.config
-	config.Name, config.Bind, config.Logger = cmp.Or(config.Name, hostName()), e.bind.Addr, e.log
+	config.Name, config.Logger = cmp.Or(config.Name, hostName()), e.log
 	member, err := etcdmember.New(config)
 	if err != nil {
 		return err

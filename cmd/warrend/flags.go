@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
 
 	"github.com/warren-rde/warren/controlplane"
 	"github.com/warren-rde/warren/dataplane"
@@ -17,47 +19,45 @@ import (
 
 // registerSite adds the flags that say where workloads are served.
 func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
-	flags.StringVar(&config.Domain, "domain", "localhost", "the `domain` whose subdomains serve workloads")
-	flags.Uint16Var(&config.HTTPPort, "http-port", 8080, "`port` for plain HTTP, which stays on loopback unless this flag is given; 0 for none")
-	flags.Uint16Var(&config.HTTPSPort, "https-port", 8443, "`port` for HTTPS, and on UDP for QUIC; 0 for none")
-	flags.StringVar(&config.TCPPorts, "tcp-ports", "2000-2999", "`range` from which TCP services get their ports")
-	flags.StringSliceVar(&config.ReservedPorts, "reserved-ports", nil, "`ports` that no TCP service can have")
-	flags.StringVar(&config.TCPHost, "tcp-host", "", "the `host` in TCP services' addresses (default: the domain on Kubernetes, elsewhere the API's host)")
-	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach Warren; services' URLs take its scheme and port (default: the domain)")
-	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "HTTPS certificate chain, a PEM `file` that is reloaded when it changes (default: from the built-in CA)")
-	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `file` with that certificate's key")
-	flags.DurationVar(&config.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "how long a connection waits for a workload to wake")
-	flags.StringSliceVar(&config.XDSAddresses, "xds-advertise", nil, "the `addresses` (HOST:PORT) of the control planes for \"warren envoy-bootstrap\" (default: that of the one asked)")
-	flags.BoolVar(&config.SleepDryRun, "sleep-dry-run", false, "only report the workloads that are idle enough to sleep")
+	flags.StringVar(&config.Domain, "domain", "localhost", "serve workloads on subdomains of this `domain`")
+	flags.Uint16Var(&config.HTTPPort, "http-port", 8080, "serve plain HTTP on this `port`, only on loopback unless the flag is given; 0 turns it off")
+	flags.Uint16Var(&config.HTTPSPort, "https-port", 8443, "serve HTTPS on this `port`, and QUIC on the same UDP port; 0 turns both off")
+	flags.StringVar(&config.TCPPorts, "tcp-ports", "2000-2999", "give TCP services their ports from this `range`")
+	flags.StringSliceVar(&config.ReservedPorts, "reserved-ports", nil, "never give these `ports` to a TCP service")
+	flags.StringVar(&config.TCPHost, "tcp-host", "", "put this `host` in the addresses of TCP services (default: the domain on Kubernetes, and elsewhere the API's host)")
+	flags.StringVar(&config.PublicURL, "public-url", "", "tell people to reach Warren at this `URL`; services' URLs use its scheme and port (default: the domain)")
+	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "serve the HTTPS certificate chain in this PEM `file`, and reload it when it changes (default: a certificate from the built-in CA)")
+	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "read the key of --tls-cert from this PEM `file`")
+	flags.DurationVar(&config.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "let a connection wait this long for a workload to wake")
+	flags.StringSliceVar(&config.XDSAddresses, "xds-advertise", nil, "make \"warren envoy-bootstrap\" point Envoys at these control plane `addresses` (HOST:PORT) (default: the address of the replica that answers)")
+	flags.BoolVar(&config.SleepDryRun, "sleep-dry-run", false, "report the workloads that are idle enough to sleep, but keep them awake")
 	flags.StringVar((*string)(&config.DefaultTCPAccess), "default-tcp-access", "",
-		"`access` of TCP services that state none: public, authenticated or owner (default: owner beyond loopback, except with an externalPort, or for ssh without --oidc-issuer)")
+		"give this `access` to TCP services that state none: public, authenticated or owner (default: public on loopback, for a service with an externalPort, and for ssh without --oidc-issuer; otherwise owner)")
 }
 
 // gatewayFlags are the flags of a gateway, alone or inside up.
 type gatewayFlags struct {
 	config    dataplane.Config
-	bind      ipFlag
 	trusted   []string
 	accessLog string
 }
 
 func (g *gatewayFlags) register(flags *pflag.FlagSet, drainDelay time.Duration) {
-	g.bind = loopback()
-	flags.Var(&g.bind, "bind", "address on which users and agents are served; 0.0.0.0 for all")
-	flags.StringSliceVar(&g.trusted, "trusted-proxies", nil, "`CIDRs` of load balancers whose word on the client's address is believed")
+	ipVar(flags, &g.config.Bind, "bind", loopback, "serve users and agents on this address; 0.0.0.0 means all addresses")
+	flags.StringSliceVar(&g.trusted, "trusted-proxies", nil, "believe the client address that load balancers in these `CIDRs` report")
 	flags.BoolVar(&g.config.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, from trusted proxies")
-	flags.IntVar(&g.config.MaxConnections, "max-connections", dataplane.DefaultMaxConnections, "most TCP connections and running HTTP requests for one workload")
-	flags.IntVar(&g.config.MaxClientConnections, "max-client-connections", dataplane.DefaultMaxClientConnections, "most of those for one user or address")
-	flags.DurationVar(&g.config.DrainDelay, "drain-delay", drainDelay, "how long to go on accepting users after SIGTERM, while /readyz fails")
-	flags.DurationVar(&g.config.DrainTimeout, "drain-timeout", 30*time.Second, "how long open connections may go on after that")
-	flags.StringVar(&g.accessLog, "access-log", "", "append a line of JSON for each connection and request to this `file`; - for standard output")
+	flags.IntVar(&g.config.MaxConnections, "max-connections", dataplane.DefaultMaxConnections, "allow one workload this many TCP connections and running HTTP requests")
+	flags.IntVar(&g.config.MaxClientConnections, "max-client-connections", dataplane.DefaultMaxClientConnections, "let one user or address have this many of a workload's connections and requests")
+	flags.DurationVar(&g.config.DrainDelay, "drain-delay", drainDelay, "keep accepting users for this long after SIGTERM, while /readyz fails")
+	flags.DurationVar(&g.config.DrainTimeout, "drain-timeout", 30*time.Second, "let open connections continue for this long after --drain-delay")
+	flags.StringVar(&g.accessLog, "access-log", "", "append a line of JSON for each connection and request to this `file`; - means standard output")
 }
 
 // build completes the configuration. The access log stays open until the
 // process ends.
 func (g *gatewayFlags) build(p *process) (dataplane.Config, error) {
 	config := g.config
-	config.Bind, config.Logger, config.Audit, config.Metrics = g.bind.Addr, p.log, p.audit, p.metrics
+	config.Logger, config.Audit, config.Metrics = p.log, p.audit, p.metrics
 	if min(config.MaxConnections, config.MaxClientConnections) < 1 {
 		return config, errors.New("--max-connections and --max-client-connections must be at least 1")
 	}
@@ -88,54 +88,81 @@ func (g *gatewayFlags) build(p *process) (dataplane.Config, error) {
 	return config, nil
 }
 
-// ipFlag is an IP address.
-type ipFlag struct{ netip.Addr }
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-func loopback() ipFlag { return ipFlag{netip.AddrFrom4([4]byte{127, 0, 0, 1})} }
+// ipFlag is an IP address.
+type ipFlag netip.Addr
+
+func ipVar(flags *pflag.FlagSet, target *netip.Addr, name string, value netip.Addr, usage string) {
+	*target = value
+	flags.Var((*ipFlag)(target), name, usage)
+}
 
 func (*ipFlag) Type() string { return "IP" }
 
 func (f *ipFlag) String() string {
-	if !f.IsValid() {
-		return ""
-	}
-	return f.Addr.String()
+	text, _ := netip.Addr(*f).MarshalText() // It is empty if there is no address.
+	return string(text)
 }
 
-func (f *ipFlag) Set(text string) (err error) {
+func (f *ipFlag) Set(text string) error {
+	ip, err := netip.ParseAddr(strings.Trim(text, "[]"))
 	if text == "localhost" {
-		*f = loopback()
-	} else if f.Addr, err = netip.ParseAddr(strings.Trim(text, "[]")); err != nil {
+		ip = loopback
+	} else if err != nil {
 		return errors.New("want an IP address without a port, such as 127.0.0.1 or 0.0.0.0")
 	}
+	*f = ipFlag(ip)
 	return nil
 }
 
 // secretFlag is a pair of flags: a value, or a file that holds it.
-type secretFlag struct{ name, value, file string }
-
-func (s *secretFlag) register(flags *pflag.FlagSet, name, usage string) {
-	s.name = name
-	flags.StringVar(&s.value, name, "", usage)
-	flags.StringVar(&s.file, name+"-file", "", "read --"+name+" from this `file`, which other users cannot see")
+type secretFlag struct {
+	name, file string
+	value      *string
 }
 
-func (s *secretFlag) read() (string, error) {
+func secretVar(flags *pflag.FlagSet, target *string, name, usage string) *secretFlag {
+	s := &secretFlag{name: name, value: target}
+	flags.StringVar(target, name, "", usage)
+	flags.StringVar(&s.file, name+"-file", "", "read --"+name+" from this `file`, so that it does not show in the process list")
+	return s
+}
+
+// load sets the value from the file, if one was given.
+func (s *secretFlag) load() error {
 	if s.file == "" {
-		return s.value, nil
+		return nil
 	}
-	if s.value != "" {
-		return "", fmt.Errorf("give either --%s or --%[1]s-file, not both", s.name)
+	if *s.value != "" {
+		return fmt.Errorf("give either --%s or --%[1]s-file, not both", s.name)
 	}
 	data, err := os.ReadFile(s.file)
 	if err != nil {
-		return "", fmt.Errorf("--%s-file: %w", s.name, err)
+		return fmt.Errorf("--%s-file: %w", s.name, err)
 	}
-	return strings.TrimRight(string(data), "\r\n"), nil
+	*s.value = strings.TrimRight(string(data), "\r\n")
+	return nil
 }
 
-func (s *secretFlag) registerJoinToken(flags *pflag.FlagSet) {
-	s.register(flags, "join-token", "the `secret` that all control planes and gateways share: 32 or more random characters")
+// tlsFlags name the files for a client's TLS.
+type tlsFlags struct{ transport.TLSInfo }
+
+func (t *tlsFlags) register(flags *pflag.FlagSet, prefix, server string) {
+	flags.StringVar(&t.TrustedCAFile, prefix+"-ca-file", "", "verify "+server+" with the CA in this PEM `file` (default: the system's roots)")
+	flags.StringVar(&t.CertFile, prefix+"-cert-file", "", "present the client certificate in this PEM `file` to "+server)
+	flags.StringVar(&t.KeyFile, prefix+"-key-file", "", "read the key of --"+prefix+"-cert-file from this PEM `file`")
+}
+
+func (t *tlsFlags) given() bool { return t.TrustedCAFile != "" || !t.Empty() }
+
+func (t *tlsFlags) load(server string) (*tls.Config, error) {
+	config, err := t.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("TLS for %s: %w", server, err)
+	}
+	config.MinVersion = tls.VersionTLS12
+	return config, nil
 }
 
 // hostName is the default of --name.

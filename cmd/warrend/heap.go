@@ -12,7 +12,7 @@ import (
 // lets the gateway grow by as much.
 const heapFloor = 24 << 20
 
-// withHeapFloor runs a gateway. Go has no setting for a least heap, but it counts
+// withHeapFloor runs a gateway. Go has no setting for a minimum heap size, but it counts
 // an array that is never touched, and so takes no memory.
 func withHeapFloor(run func() error) error {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {

@@ -16,19 +16,19 @@ import (
 	"github.com/warren-rde/warren/internal/logging"
 )
 
-const keepAwakeUsage = "wake every Service that was put to sleep, and let none sleep"
+const keepAwakeUsage = "wake every sleeping Service, and put no more to sleep"
 
 func registerInstallation(flags *pflag.FlagSet, in *kubestore.Installation) {
-	flags.StringVar(&in.Namespace, "namespace", "", "the `namespace` of the installation's own objects (default: the pod's, or the kubeconfig's)")
-	flags.StringVar(&in.Name, "installation", "warren", "the installation's `name`, with which those objects' names start")
-	flags.StringSliceVar(&in.Watched, "watch-namespaces", nil, "the `namespaces` whose RDEAgents it serves (default: all)")
+	flags.StringVar(&in.Namespace, "namespace", "", "use this `namespace` for the installation's own objects (default: the pod's, or the kubeconfig's)")
+	flags.StringVar(&in.Name, "installation", "warren", "use this `name` for the installation; its objects' names start with it")
+	flags.StringSliceVar(&in.Watched, "watch-namespaces", nil, "serve only the RDEAgents of these `namespaces` (default: all)")
 }
 
 // clusterFlags are the control plane's flags for Kubernetes.
 type clusterFlags struct {
 	enabled, etcdCertificates bool
 	config                    controlplane.ClusterConfig
-	// dependent has those that mean nothing without --kubernetes.
+	// dependent has the flags that mean nothing without --kubernetes.
 	dependent pflag.FlagSet
 }
 
@@ -36,17 +36,17 @@ func (c *clusterFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.enabled, "kubernetes", false, "keep RDEAgents and keys in Kubernetes, and run their pods")
 	d := &c.dependent
 	registerInstallation(d, &c.config.Installation)
-	d.StringVar(&c.config.AgentImage, "agent-image", "", "the `image` with /warren-agent, for pods' sidecars")
-	d.StringVar(&c.config.AgentServer, "agent-server", "", "the `URL` to which those connect (default: wss://INSTALLATION.NAMESPACE.svc/ws)")
-	d.StringVar(&c.config.PodDefaultsFile, "pod-defaults", "", "a YAML `file` with a partial pod template that goes under each RDEAgent's own")
-	d.BoolVar(&c.config.IsolatePods, "isolate-pods", true, "give each pod a NetworkPolicy that admits nothing, and keeps it from private networks")
-	d.StringSliceVar(&c.config.AllowEgress, "allow-egress", nil, "further `CIDRs` that those pods may reach")
-	d.BoolVar(&c.config.CheckIsolation, "check-isolation", false, "report that NetworkPolicies are not enforced if this reaches a gateway's mesh port, which one must close")
-	d.StringSliceVar(&c.config.ReservedSecrets, "reserved-secrets", nil, "further `Secrets` in the installation's namespace that no RDEAgent may use")
-	d.StringVar(&c.config.PublicServiceFile, "public-service", "", "a YAML `file` with a Service for the gateways, to keep with every assigned TCP port added")
-	d.BoolVar(&c.config.ScaleServices, "scale-services", false, "put annotated Services to sleep too; every node needs \"warrend node\"")
+	d.StringVar(&c.config.AgentImage, "agent-image", "", "run each pod's sidecar from this `image`, which must contain /warren-agent")
+	d.StringVar(&c.config.AgentServer, "agent-server", "", "connect the sidecars to this `URL` (default: wss://INSTALLATION.NAMESPACE.svc/ws)")
+	d.StringVar(&c.config.PodDefaultsFile, "pod-defaults", "", "read a partial pod template from this YAML `file`; each RDEAgent's own settings override it")
+	d.BoolVar(&c.config.IsolatePods, "isolate-pods", true, "give each pod a NetworkPolicy that blocks all inbound traffic, and outbound traffic to private networks")
+	d.StringSliceVar(&c.config.AllowEgress, "allow-egress", nil, "also let isolated pods reach these `CIDRs`")
+	d.BoolVar(&c.config.CheckIsolation, "check-isolation", false, "report that NetworkPolicies are not enforced if this replica can reach a gateway's mesh port; a policy must close that port")
+	d.StringSliceVar(&c.config.ReservedSecrets, "reserved-secrets", nil, "also forbid RDEAgents to use these `Secrets` of the installation's namespace")
+	d.StringVar(&c.config.PublicServiceFile, "public-service", "", "maintain the gateways' Service from this YAML `file`, and add every assigned TCP port to it")
+	d.BoolVar(&c.config.ScaleServices, "scale-services", false, "also put annotated Services to sleep; every node must run \"warrend node\"")
 	d.BoolVar(&c.config.KeepServicesAwake, "keep-awake", false, keepAwakeUsage)
-	d.BoolVar(&c.etcdCertificates, "etcd-certificates", false, "use the certificate in the Secret INSTALLATION-etcd for etcd, and make that and INSTALLATION-etcd-node if they are absent")
+	d.BoolVar(&c.etcdCertificates, "etcd-certificates", false, "connect to etcd with the certificate in the Secret INSTALLATION-etcd; create it and INSTALLATION-etcd-node if they are missing")
 	flags.AddFlagSet(d)
 }
 
@@ -128,6 +128,6 @@ still runs, the Services sleep again once they are idle.`,
 		},
 	}
 	logs.Register(cmd.Flags())
-	cmd.Flags().StringSliceVar(&in.Watched, "watch-namespaces", nil, "the `namespaces` to look in (default: all)")
+	cmd.Flags().StringSliceVar(&in.Watched, "watch-namespaces", nil, "wake Services only in these `namespaces` (default: all)")
 	return cmd
 }

@@ -25,8 +25,8 @@ import (
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 )
 
-// plainVariables are read for the flags that neither the command line nor WARREN_<FLAG> has set.
-var plainVariables = map[string]string{
+// unprefixedVariables are read for the flags that neither the command line nor WARREN_<FLAG> has set.
+var unprefixedVariables = map[string]string{
 	"name": "HOSTNAME", "etcd-endpoints": "ETCD_ENDPOINTS", "sync-interval": "SYNC_INTERVAL", "etcd-coordination": "USE_ETCD_COORDINATION",
 }
 
@@ -55,40 +55,32 @@ sleep in a cluster of several nodes.
 It also reads HOSTNAME for --name, ETCD_ENDPOINTS, SYNC_INTERVAL, and
 USE_ETCD_COORDINATION for --etcd-coordination. Only a scaler reads KUBECONFIG.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := errors.Join(readPlainVariables(cmd.Flags()), n.start()); err != nil {
-				return err
-			}
-			if err := n.check(cmd.Flags()); err != nil {
-				return err
-			}
-			return n.run(cmd.Context())
-		},
+		RunE: n.runE(n.run),
 	}
 	flags := cmd.Flags()
 	n.register(flags)
 	n.etcd.register(flags)
-	flags.StringVar(&n.config.Name, "name", "", "this node's `name` in Kubernetes (default: the host name)")
-	flags.Var((*intervalFlag)(&n.config.SyncInterval), "sync-interval", "how often to read activity from the kernel; a bare number is seconds")
-	flags.DurationVar(&n.config.MaxResponseWait, "max-response-wait", node.DefaultMaxResponseWait, "how long a silent connection counts as use if its last data went to the Service")
-	flags.StringSliceVar(&n.config.NICs, "nics", nil, "the `interfaces` that lead off the node (default: the physical ones, and a veth with a default route)")
-	flags.Var(&hookFlag{&n.config.NICHook, []bpf.Hook{bpf.XDP, bpf.GenericXDP, bpf.TCX}}, "nic-hook", "the hook on those: auto, xdp, xdp-generic or tcx")
-	flags.Var(&hookFlag{&n.config.PodHook, []bpf.Hook{bpf.TCX, bpf.GenericXDP}}, "pod-hook", "the hook on pods' veths: auto, tcx or xdp-generic")
-	flags.StringVar(&n.config.Cgroup, "cgroup", "/sys/fs/cgroup", "the `directory` where the node's cgroups are mounted; none for no socket hooks")
-	flags.StringSliceVar(&n.config.Probers, "probers", []string{"kubelet", "kubelite", "k3s-agent", "k3s-server"}, "the `programs` whose connections are probes, and do not count")
-	flags.BoolVar(&n.config.TranslatesAtConnect, "translates-at-connect", false, "the network plugin translates ClusterIPs in sockets, so every connect must wake, even an ignored source's")
-	flags.BoolVar(&n.coordinated, "etcd-coordination", true, "share an etcd with the other nodes; false is for a cluster of one")
-	flags.StringVar(&n.etcdService, "etcd-certificates-for", "", "use the certificate in the Secret scale-to-zero-etcd, and if that is absent make it for this `Service`")
-	flags.BoolVar(&n.scale, "scaler", false, "stand for leader, and scale workloads; for an installation without a control plane")
-	flags.DurationVar(&n.scaler.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "how long the scaler has clients held for a pod to become ready")
-	flags.BoolVar(&n.scaler.DryRun, "sleep-dry-run", false, "only report the Services that are idle enough to sleep")
+	flags.StringVar(&n.config.Name, "name", "", "report as the Kubernetes node with this `name` (default: the host name)")
+	flags.Var((*intervalFlag)(&n.config.SyncInterval), "sync-interval", "read activity from the kernel this often; a bare number means seconds")
+	flags.DurationVar(&n.config.MaxResponseWait, "max-response-wait", node.DefaultMaxResponseWait, "count a silent connection as use for this long if its last data went to the Service")
+	flags.StringSliceVar(&n.config.NICs, "nics", nil, "watch these `interfaces` for traffic from outside the node (default: the physical ones, and a veth with a default route)")
+	flags.Var(&hookFlag{&n.config.NICHook, []bpf.Hook{bpf.XDP, bpf.GenericXDP, bpf.TCX}}, "nic-hook", "attach to --nics with this hook: auto, xdp, xdp-generic or tcx")
+	flags.Var(&hookFlag{&n.config.PodHook, []bpf.Hook{bpf.TCX, bpf.GenericXDP}}, "pod-hook", "attach to pods' veths with this hook: auto, tcx or xdp-generic")
+	flags.StringVar(&n.config.Cgroup, "cgroup", "/sys/fs/cgroup", "find the node's cgroups in this `directory`; none turns the socket hooks off")
+	flags.StringSliceVar(&n.config.Probers, "probers", []string{"kubelet", "kubelite", "k3s-agent", "k3s-server"}, "treat connections from these `programs` as probes, which do not count as use")
+	flags.BoolVar(&n.config.TranslatesAtConnect, "translates-at-connect", false, "set this if the network plugin translates ClusterIPs in sockets; every connection then wakes a Service, even from an ignored source")
+	flags.BoolVar(&n.coordinated, "etcd-coordination", true, "share an etcd with the other nodes; use false only in a cluster of one node")
+	flags.StringVar(&n.etcdService, "etcd-certificates-for", "", "connect to etcd with the certificate in the Secret scale-to-zero-etcd; if that is missing, create it for this `Service`")
+	flags.BoolVar(&n.scale, "scaler", false, "take part in the leader election and scale workloads; use this if there is no control plane")
+	flags.DurationVar(&n.scaler.WakeTimeout, "wake-timeout", controlplane.DefaultWakeTimeout, "hold clients for this long while a pod becomes ready; this is for the scaler")
+	flags.BoolVar(&n.scaler.DryRun, "sleep-dry-run", false, "report the Services that are idle enough to sleep, but keep them awake")
 	flags.BoolVar(&n.scaler.KeepAwake, "keep-awake", false, keepAwakeUsage)
 	return cmd
 }
 
-func readPlainVariables(flags *pflag.FlagSet) error {
+func readUnprefixedVariables(flags *pflag.FlagSet) error {
 	var errs []error
-	for flag, name := range plainVariables {
+	for flag, name := range unprefixedVariables {
 		if value := strings.TrimSpace(os.Getenv(name)); value != "" && !flags.Changed(flag) {
 			if err := flags.Set(flag, value); err != nil {
 				errs = append(errs, fmt.Errorf("environment variable %s: %w", name, err))
@@ -99,6 +91,9 @@ func readPlainVariables(flags *pflag.FlagSet) error {
 }
 
 func (n *nodeDaemon) check(flags *pflag.FlagSet) error {
+	if err := readUnprefixedVariables(flags); err != nil {
+		return err
+	}
 	// The kubelet names its Node in lower case.
 	n.config.Name = strings.ToLower(cmp.Or(n.config.Name, hostName()))
 	n.config.Logger, n.config.Registerer = n.log, n.metrics
@@ -125,7 +120,10 @@ func (n *nodeDaemon) check(flags *pflag.FlagSet) error {
 	return n.etcd.check(n.etcdService != "")
 }
 
-func (n *nodeDaemon) run(ctx context.Context) error {
+func (n *nodeDaemon) run(ctx context.Context, flags *pflag.FlagSet) error {
+	if err := n.check(flags); err != nil {
+		return err
+	}
 	if n.scale || n.etcdService != "" {
 		n.installation.Name = "scale-to-zero"
 		if err := n.installation.FindCluster(n.log); err != nil {

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
+	"net/netip"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/internal/admin"
@@ -15,9 +18,11 @@ import (
 // process is what every command has: a log, metrics and the admin port.
 type process struct {
 	logs      logging.Flags
-	adminBind ipFlag
+	adminBind netip.Addr
 	adminPort uint16
 	profiles  bool
+	// secrets are loaded before the command runs.
+	secrets []*secretFlag
 
 	log, audit *slog.Logger
 	// accessLog is nil unless a gateway keeps one.
@@ -29,10 +34,27 @@ type process struct {
 
 func (p *process) register(flags *pflag.FlagSet) {
 	p.logs.Register(flags)
-	p.adminBind = loopback()
-	flags.Var(&p.adminBind, "admin-bind", "address of the admin port, which has no login")
-	flags.Uint16Var(&p.adminPort, "admin-port", 9901, "`port` for /healthz, /readyz and /metrics; 0 for none")
+	ipVar(flags, &p.adminBind, "admin-bind", loopback, "open the admin port, which has no login, on this address")
+	flags.Uint16Var(&p.adminPort, "admin-port", 9901, "serve /healthz, /readyz and /metrics on this `port`; 0 turns it off")
 	flags.BoolVar(&p.profiles, "pprof", false, "also serve Go profiles on the admin port, under /debug/pprof/")
+}
+
+func (p *process) registerSecret(flags *pflag.FlagSet, target *string, name, usage string) {
+	p.secrets = append(p.secrets, secretVar(flags, target, name, usage))
+}
+
+func (p *process) registerJoinToken(flags *pflag.FlagSet, target *string) {
+	p.registerSecret(flags, target, "join-token", "authenticate gateways and control planes with this shared `secret` of 32 or more random characters")
+}
+
+// runE returns a command's RunE, which opens the logs and loads the secrets before it calls run.
+func (p *process) runE(run func(context.Context, *pflag.FlagSet) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		if err := p.start(); err != nil {
+			return err
+		}
+		return run(cmd.Context(), cmd.Flags())
+	}
 }
 
 func (p *process) start() (err error) {
@@ -46,6 +68,11 @@ func (p *process) start() (err error) {
 	}
 	p.audit = audit.Logger
 	admin.CountLogs(p.metrics, admin.Logs{Dropped: p.droppedLines, Diverted: audit.Diverted, Lost: audit.Lost})
+	for _, secret := range p.secrets {
+		if err := secret.load(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -64,7 +91,7 @@ func (p *process) withAdmin(ready func() bool, run func() error) error {
 	if p.adminPort == 0 {
 		return run()
 	}
-	l, err := admin.Listen(p.adminBind.Addr, p.adminPort, "--admin-port")
+	l, err := admin.Listen(p.adminBind, p.adminPort, "--admin-port")
 	if err != nil {
 		return err
 	}

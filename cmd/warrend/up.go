@@ -6,22 +6,22 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/warren-rde/warren/controlplane/auth/acmecert"
 	"github.com/warren-rde/warren/controlplane/standalone"
 	"github.com/warren-rde/warren/internal/clientconfig"
 )
 
 type up struct {
 	process
-	config   standalone.Config
-	signIn   signInFlags
-	gateway  gatewayFlags
-	acme     acmeFlags
-	meshBind ipFlag
+	config  standalone.Config
+	gateway gatewayFlags
+	acme    acmecert.Settings
 }
 
 func upCommand() *cobra.Command {
-	u := up{meshBind: loopback()}
+	var u up
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run all of Warren on this machine",
@@ -33,38 +33,50 @@ with which the warren command acts as an administrator.
 With --domain and --acme-email, the console and each HTTP service get a certificate
 from Let's Encrypt. The defaults are then --bind 0.0.0.0 --https-port 443 --http-port 0.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := u.acme.apply(cmd.Flags(), &u.config.Control); err != nil {
-				return err
-			}
-			u.config.Control.HTTPOnLoopback = !cmd.Flags().Changed("http-port")
-			return u.run(cmd.Context())
-		},
+		RunE: u.runE(u.run),
 	}
-	cmd.Flags().StringVar(&u.config.DataDir, "data-dir", "", "the `directory` that keeps all state (default: ~/.warren)")
-	cmd.Flags().Var(&u.meshBind, "mesh-bind", "this machine's address for the two ports that an Envoy in front needs, under mutual TLS")
-	cmd.Flags().Uint16Var(&u.config.XDSPort, "xds-port", 0, "`port` for xDS (default: the one of last time, or else a free one)")
-	cmd.Flags().Uint16Var(&u.config.MeshPort, "mesh-port", 0, "`port` for what Envoy forwards (default: a free one)")
-	u.register(cmd.Flags())
-	u.logs.RegisterAudit(cmd.Flags())
-	u.signIn.register(cmd.Flags())
-	u.acme.register(cmd.Flags())
-	registerSite(cmd.Flags(), &u.config.Control)
-	u.gateway.register(cmd.Flags(), 0)
+	flags := cmd.Flags()
+	flags.StringVar(&u.config.DataDir, "data-dir", "", "keep all state in this `directory` (default: ~/.warren)")
+	ipVar(flags, &u.config.MeshBind, "mesh-bind", loopback, "open --xds-port and --mesh-port on this address, for an Envoy in front; both use mutual TLS")
+	flags.Uint16Var(&u.config.XDSPort, "xds-port", 0, "serve xDS on this `port` (default: the port of the last run, or else a free one)")
+	flags.Uint16Var(&u.config.MeshPort, "mesh-port", 0, "accept what Envoy forwards on this `port` (default: a free one)")
+	u.register(flags)
+	u.logs.RegisterAudit(flags)
+	u.registerSignIn(flags, &u.config.Control.SignIn)
+	flags.StringVar(&u.acme.Email, "acme-email", "", "get certificates from an ACME CA, with an account for this `address`; this accepts the CA's terms")
+	flags.StringVar(&u.acme.Directory, "acme-directory", acmecert.DefaultDirectory, "use the ACME CA whose directory is at this `URL`")
+	flags.StringVar(&u.acme.CAFile, "acme-ca-file", "", "trust the roots in this PEM `file` for --acme-directory, as well as the system's")
+	registerSite(flags, &u.config.Control)
+	u.gateway.register(flags, 0)
 	return cmd
 }
 
-func (u *up) run(ctx context.Context) (err error) {
-	if err := u.start(); err != nil {
+// applyACME also gives other flags the defaults of a machine that a CA can reach.
+func (u *up) applyACME(flags *pflag.FlagSet) (err error) {
+	if u.acme.Email == "" {
+		if flags.Changed("acme-directory") || flags.Changed("acme-ca-file") {
+			return errors.New("--acme-directory and --acme-ca-file need --acme-email")
+		}
+		return nil
+	}
+	u.config.Control.ACME = &u.acme
+	// No challenge needs plain HTTP, on which tokens would travel in the clear.
+	for name, value := range map[string]string{"bind": "0.0.0.0", "https-port": "443", "http-port": "0"} {
+		if !flags.Changed(name) {
+			err = errors.Join(err, flags.Set(name, value))
+		}
+	}
+	return err
+}
+
+func (u *up) run(ctx context.Context, flags *pflag.FlagSet) (err error) {
+	if err := u.applyACME(flags); err != nil {
 		return err
 	}
 	config, control := &u.config, &u.config.Control
-	config.MeshBind, control.Name, control.GatewayCertLifetime = u.meshBind.Addr, hostName(), defaultCertLifetime
+	control.Name, control.GatewayCertLifetime, control.HTTPOnLoopback = hostName(), defaultCertLifetime, !flags.Changed("http-port")
 	control.Logger, control.Audit, control.Registerer = u.log, u.audit, u.metrics
 	if config.DataDir, err = dataDirOr(config.DataDir); err != nil {
-		return err
-	}
-	if err := u.signIn.apply(control); err != nil {
 		return err
 	}
 	if config.Gateway, err = u.gateway.build(&u.process); err != nil {

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 
 	"github.com/spf13/pflag"
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 
 	"github.com/warren-rde/warren/dataplane"
 )
@@ -17,21 +14,19 @@ import (
 type xdsFlags struct {
 	addresses        []string
 	delta, plaintext bool
-	tls              transport.TLSInfo
+	tls              tlsFlags
 }
 
 func (x *xdsFlags) register(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&x.addresses, "xds-server", nil, "the `addresses` (HOST:PORT) of any ADS server, in place of --control-plane; --name is the node's ID")
-	flags.BoolVar(&x.delta, "xds-delta", false, "follow it in the delta protocol, not state-of-the-world")
-	flags.BoolVar(&x.plaintext, "xds-plaintext", false, "use no TLS for it, as is the default only on loopback")
-	flags.StringVar(&x.tls.TrustedCAFile, "xds-ca-file", "", "the PEM `file` with its CA (default: the system's)")
-	flags.StringVar(&x.tls.CertFile, "xds-cert-file", "", "the PEM `file` with a client certificate for it")
-	flags.StringVar(&x.tls.KeyFile, "xds-key-file", "", "the PEM `file` with that certificate's key")
+	flags.StringSliceVar(&x.addresses, "xds-server", nil, "follow any ADS server at these `addresses` (HOST:PORT) instead of --control-plane; --name is then the node ID")
+	flags.BoolVar(&x.delta, "xds-delta", false, "use the delta protocol with the xDS server, instead of state-of-the-world")
+	flags.BoolVar(&x.plaintext, "xds-plaintext", false, "connect to the xDS server without TLS; this is the default only on loopback")
+	x.tls.register(flags, "xds", "the xDS server")
 }
 
 // server returns nil without --xds-server.
 func (x *xdsFlags) server() (_ *dataplane.XDSServer, err error) {
-	files := x.tls.TrustedCAFile+x.tls.CertFile+x.tls.KeyFile != ""
+	files := x.tls.given()
 	switch {
 	case len(x.addresses) == 0 && (files || x.delta || x.plaintext):
 		return nil, errors.New("the other --xds flags need --xds-server")
@@ -44,11 +39,8 @@ func (x *xdsFlags) server() (_ *dataplane.XDSServer, err error) {
 	if x.plaintext || !files && allLoopback(x.addresses) {
 		return server, nil
 	}
-	if server.TLS, err = x.tls.ClientConfig(); err != nil {
-		return nil, fmt.Errorf("TLS for --xds-server: %w", err)
-	}
-	server.TLS.MinVersion = tls.VersionTLS12
-	return server, nil
+	server.TLS, err = x.tls.load("--xds-server")
+	return server, err
 }
 
 func allLoopback(addresses []string) bool {

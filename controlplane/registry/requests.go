@@ -48,10 +48,10 @@ func parseHello(h *gatewaypb.Hello) (hello, error) {
 	return hello{id: h.GetGatewayId(), name: printable(h.GetName()), mesh: mesh}, checkID("gateway", h.GetGatewayId())
 }
 
-// checkID admits what can be one segment of a key.
-func checkID(of, id string) error {
+// checkID refuses an ID that cannot be one segment of a key.
+func checkID(kind, id string) error {
 	if id == "" || len(id) > maxID || strings.Contains(id, "/") {
-		return status.Errorf(codes.InvalidArgument, "the %s ID %q must have 1 to %d bytes and no slash", of, printable(id), maxID)
+		return status.Errorf(codes.InvalidArgument, "the %s ID %q must have 1 to %d bytes and no slash", kind, printable(id), maxID)
 	}
 	return nil
 }

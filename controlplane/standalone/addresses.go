@@ -14,7 +14,7 @@ import (
 func setAddresses(config *controlplane.Config, bind netip.Addr, proxyProtocol bool) {
 	config.ExtraHosts = localHosts(bind)
 	given := config.PublicURL
-	// Where traffic leaves the machine, the addresses that are handed out are safe ones.
+	// If traffic may leave the machine, the public URL uses HTTPS.
 	if config.PublicURL == "" && config.HTTPSPort != 0 && (config.TLSCertFile != "" || config.ACME != nil || !bind.IsLoopback()) {
 		config.PublicURL = serverURL("https", config.Domain, config.HTTPSPort)
 	}

@@ -29,7 +29,7 @@ import (
 	"github.com/warren-rde/warren/internal/logging"
 )
 
-// Config describes the machine. New fills in what joins the two halves.
+// Config describes the machine. New fills in the fields that connect Control and Gateway.
 type Config struct {
 	DataDir string
 	Control controlplane.Config
@@ -49,7 +49,7 @@ type Server struct {
 	gateway *dataplane.Gateway
 }
 
-// New opens the data directory and the ports between the halves. The caller must call Close.
+// New opens the data directory and the internal ports. The caller must call Close.
 func New(ctx context.Context, config Config) (_ *Server, err error) {
 	control, bind := &config.Control, config.Gateway.Bind
 	control.ClientDir, control.Exposed = config.DataDir, !bind.IsLoopback() || !config.MeshBind.IsLoopback()
@@ -69,14 +69,14 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 	if err := s.dir.ServeReaders(); err != nil {
 		s.logger.Warn(`"warrend backup" will work only while this is stopped`, "error", err)
 	}
-	if err := s.join(config.Control, config.Gateway); err != nil {
+	if err := s.newServers(config.Control, config.Gateway); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// join makes the two halves, with a join token that nobody else has.
-func (s *Server) join(control controlplane.Config, gateway dataplane.Config) (err error) {
+// newServers makes the control plane and the gateway, with a join token that nobody else has.
+func (s *Server) newServers(control controlplane.Config, gateway dataplane.Config) (err error) {
 	control.Etcd, control.JoinToken = s.dir.Client, rand.Text()+rand.Text()
 	if control.Listener, err = s.listenForXDS(); err != nil {
 		return err
@@ -121,7 +121,7 @@ func (s *Server) listenForXDS() (net.Listener, error) {
 // Close closes the data directory, once Run has returned.
 func (s *Server) Close() error { return s.dir.Close() }
 
-// Ready reports whether both halves are.
+// Ready reports whether the control plane and the gateway are both ready.
 func (s *Server) Ready() bool { return s.control.Ready() && s.gateway.Ready() }
 
 // Dump writes the gateway's xDS resources as JSON.

@@ -47,7 +47,7 @@ type Work struct {
 	Deliveries int    `json:"deliveries,omitempty"`
 	// Limit, if set, bounds Deliveries.
 	Limit int `json:"limit,omitempty"`
-	// Since only orders those that are due at once.
+	// Since only orders records that are due at the same time.
 	Since time.Time `json:"since"`
 }
 

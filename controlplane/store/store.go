@@ -37,7 +37,7 @@ type Store interface {
 	RDEAgents
 	Credentials
 
-	// Records returns those of the built-in provider and of sign-in.
+	// Records returns the records of the built-in provider and of sign-in.
 	Records() Records
 
 	// Follow gives a subscriber all that is stored, live state included, and then each
@@ -58,8 +58,8 @@ type RDEAgents interface {
 	// ResourceVersion serves as an ETag: a new status does not change it.
 	GetRDEAgent(ctx context.Context, namespace, name string) (*crds.RDEAgent, error)
 	// ListRDEAgents returns up to limit RDEAgents of a namespace, or of all if it
-	// is empty, in the order of "namespace/name" and starting behind after. If
-	// there are more, next is the after of the next page.
+	// is empty, in the order of "namespace/name" and beginning after the key after. If
+	// there are more, next is the value of after for the next page.
 	ListRDEAgents(ctx context.Context, namespace, after string, limit int) (agents []*crds.RDEAgent, next string, err error)
 	// PutRDEAgent stores the spec, labels and annotations of a valid RDEAgent in
 	// place of old, which is what GetRDEAgent returned, or nil to create one. It

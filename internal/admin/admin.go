@@ -30,7 +30,7 @@ func NewRegistry() *prometheus.Registry {
 // BuildInfo returns the metric that says which build a process runs.
 func BuildInfo() prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "warren_build_info", Help: "1, with the program's version in the labels.",
+		Name: "warren_build_info", Help: "This is always 1. Its labels give the program's version.",
 		ConstLabels: prometheus.Labels{"version": version.String(), "goversion": runtime.Version()},
 	}, func() float64 { return 1 })
 }

@@ -17,8 +17,8 @@ type Logs struct {
 func CountLogs(registry prometheus.Registerer, logs Logs) {
 	in := metric.In(registry, "log")
 	in.CounterFunc("dropped_lines_total", logging.DroppedHelp, func() float64 { return float64(logs.Dropped()) })
-	in.CounterFunc("audit_diverted_total", "Audit records that went to the main log, because the audit log's file did not take them.",
+	in.CounterFunc("audit_diverted_total", "Audit records that went to the main log, because they could not be written to the audit log's file.",
 		func() float64 { return float64(logs.Diverted()) })
-	in.CounterFunc("audit_lost_total", "Audit records that the main log did not take either.",
+	in.CounterFunc("audit_lost_total", "Audit records that could not be written to the main log either.",
 		func() float64 { return float64(logs.Lost()) })
 }

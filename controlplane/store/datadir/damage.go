@@ -18,7 +18,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// startedFile says that etcd has run, so that its absence is a loss and not a beginning.
+// startedFile says that etcd has run, so missing data has been lost, and is not a first start.
 const startedFile = "started"
 
 const (
@@ -26,7 +26,7 @@ const (
 	spaceAdvice  = "the disk is full; free 200 MB and start again, and all that was acknowledged is there"
 )
 
-// isDiskFull goes by the text, as etcd keeps nothing else of most errors.
+// isDiskFull matches the text, because etcd does not wrap most errors.
 func isDiskFull(text string) bool {
 	return strings.Contains(text, syscall.ENOSPC.Error()) || strings.Contains(text, syscall.EDQUOT.Error())
 }

@@ -110,7 +110,7 @@ func (d *Dir) open(ctx context.Context, logger *slog.Logger) error {
 	if err := revokeLeases(ctx, d.Client); err != nil {
 		return fmt.Errorf("revoking the last run's leases: %w", err)
 	}
-	// The mark must not reach the disk before the database does.
+	// This file must not reach the disk before the database does.
 	d.etcd.Server.Backend().ForceCommit()
 	return os.WriteFile(filepath.Join(d.path, startedFile), nil, 0o600)
 }

@@ -30,7 +30,7 @@ func startEtcd(ctx context.Context, dir string, logger *slog.Logger) (*embed.Etc
 
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"})
 	core := zapcore.NewCore(encoder, errorLog{logger}, zapcore.ErrorLevel)
-	// After its own account of a failure, a trace of etcd's stack only hides that.
+	// etcd logs why it fails. The stack trace of a panic would only bury that message.
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(core, zap.WithPanicHook(zapcore.WriteThenFatal)))
 
 	etcd, err := embed.StartEtcd(config)

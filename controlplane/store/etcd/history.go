@@ -64,7 +64,7 @@ func (s *Live) ExtendHistories(ctx context.Context, fence clientv3.Cmp, seen map
 	return nil
 }
 
-// PruneHistories deletes those of RDEAgents that are gone.
+// PruneHistories deletes the histories of RDEAgents that are gone.
 func (s *Live) PruneHistories(ctx context.Context, fence clientv3.Cmp, exists func(types.UID) bool) error {
 	result, err := s.do(ctx, clientv3.OpGet(historyPrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
 	if err != nil {

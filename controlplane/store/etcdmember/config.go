@@ -102,7 +102,7 @@ func (c Config) tlsInfo() transport.TLSInfo {
 }
 
 // etcdConfig configures etcd. It ignores the initial cluster if it finds data.
-func (m *Member) etcdConfig(s initialCluster) *embed.Config {
+func (m *Member) etcdConfig(cluster initialCluster) *embed.Config {
 	c := embed.NewConfig()
 	c.Name, c.Dir = m.self.name, m.config.DataDir
 	c.ListenPeerUrls = []url.URL{httpsURL(m.config.Bind.String(), m.self.port)}
@@ -117,11 +117,11 @@ func (m *Member) etcdConfig(s initialCluster) *embed.Config {
 	}
 
 	var entries []string
-	for _, p := range s.peers {
+	for _, p := range cluster.peers {
 		entries = append(entries, p.name+"="+p.url())
 	}
 	c.InitialCluster = strings.Join(entries, ",")
-	if s.existing {
+	if cluster.existing {
 		c.ClusterState = embed.ClusterStateFlagExisting
 	}
 

@@ -38,9 +38,9 @@ func (m *Member) awaitInitialCluster(ctx context.Context) (initialCluster, error
 
 	var logged time.Time
 	for {
-		s, err := m.tryJoin(ctx, client)
-		if s != nil {
-			return *s, nil
+		cluster, err := m.tryJoin(ctx, client)
+		if cluster != nil {
+			return *cluster, nil
 		}
 		if err != nil && ctx.Err() == nil && time.Since(logged) > 5*time.Second {
 			m.config.Logger.Warn("this etcd member has no data and cannot join yet", "reason", err)
@@ -59,20 +59,20 @@ func (m *Member) tryJoin(ctx context.Context, client *http.Client) (*initialClus
 		if p == m.self {
 			continue
 		}
-		r, err := fetchMembers(ctx, client, p)
+		list, err := fetchMembers(ctx, client, p)
 		if err != nil {
 			return nil, fmt.Errorf("asking %s: %w", p.name, err)
 		}
-		if len(r) > 0 {
-			lists = append(lists, r)
+		if len(list) > 0 {
+			lists = append(lists, list)
 		}
 	}
 	switch next, err := nextStep(m.self, m.peers, lists); {
 	case err != nil:
 		return nil, err
-	case next == found:
+	case next == foundCluster:
 		return &initialCluster{peers: m.peers}, nil
-	case next == join:
+	case next == joinCluster:
 		// A cluster that grows from one member has two for a while.
 		peers := slices.DeleteFunc(slices.Clone(m.peers), func(p peer) bool { return lists[0].find(p).ID == 0 })
 		return &initialCluster{peers: peers, existing: true}, nil
@@ -82,10 +82,10 @@ func (m *Member) tryJoin(ctx context.Context, client *http.Client) (*initialClus
 }
 
 // changeMembership removes or adds this member.
-func (m *Member) changeMembership(ctx context.Context, next step, r memberList) error {
-	former := r.find(m.self)
+func (m *Member) changeMembership(ctx context.Context, next step, list memberList) error {
+	former := list.find(m.self)
 	var endpoints []string
-	for _, entry := range r {
+	for _, entry := range list {
 		if entry != former {
 			endpoints = append(endpoints, entry.ClientURLs...)
 		}
@@ -98,7 +98,7 @@ func (m *Member) changeMembership(ctx context.Context, next step, r memberList) 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
-	if next == remove {
+	if next == removeSelf {
 		if _, err := client.MemberRemove(ctx, uint64(former.ID)); err != nil {
 			return fmt.Errorf("removing its former self through %s: %w", endpoints, err)
 		}
@@ -122,11 +122,11 @@ func fetchMembers(ctx context.Context, client *http.Client, p peer) (memberList,
 	if resp.StatusCode == http.StatusNoContent {
 		return nil, nil
 	}
-	var r memberList
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxMemberList)).Decode(&r); err != nil || len(r) == 0 || slices.Contains(r, nil) {
+	var list memberList
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxMemberList)).Decode(&list); err != nil || len(list) == 0 || slices.Contains(list, nil) {
 		return nil, fmt.Errorf("%s answered %s with no list of members", req.URL, resp.Status)
 	}
-	return r, nil
+	return list, nil
 }
 
 // serveNoMembers stands in for etcd on the peer port, so that the others can

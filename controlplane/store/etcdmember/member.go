@@ -75,17 +75,17 @@ func (m *Member) Ready() bool {
 
 // Run serves until ctx ends. A leader then hands over before it stops.
 func (m *Member) Run(ctx context.Context) error {
-	s := initialCluster{peers: m.peers}
+	cluster := initialCluster{peers: m.peers}
 	if len(m.peers) > 1 && !wal.Exist(datadir.ToWALDir(m.config.DataDir)) {
 		var err error
-		s, err = m.awaitInitialCluster(ctx)
+		cluster, err = m.awaitInitialCluster(ctx)
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
-	etcd, err := embed.StartEtcd(m.etcdConfig(s))
+	etcd, err := embed.StartEtcd(m.etcdConfig(cluster))
 	if err != nil {
 		return fmt.Errorf("starting etcd in %s: %w", m.config.DataDir, err)
 	}

@@ -19,8 +19,8 @@ type initialCluster struct {
 type memberList []*membership.Member
 
 // find returns the entry at p's URL, or an empty one.
-func (r memberList) find(p peer) *membership.Member {
-	for _, entry := range r {
+func (list memberList) find(p peer) *membership.Member {
+	for _, entry := range list {
 		if slices.Contains(entry.PeerURLs, p.url()) {
 			return entry
 		}
@@ -29,8 +29,8 @@ func (r memberList) find(p peer) *membership.Member {
 }
 
 // within returns an error if the list has a member that is none of the peers.
-func (r memberList) within(peers []peer) error {
-	for _, entry := range r {
+func (list memberList) within(peers []peer) error {
+	for _, entry := range list {
 		if !slices.ContainsFunc(peers, func(p peer) bool { return slices.Contains(entry.PeerURLs, p.url()) }) {
 			return fmt.Errorf("the cluster has a member at %s, which --members does not list", entry.PeerURLs)
 		}
@@ -42,10 +42,10 @@ func (r memberList) within(peers []peer) error {
 type step int
 
 const (
-	found  step = iota // Start as a founding member.
-	remove             // Remove the member that it was.
-	add                // Add itself.
-	join               // Start as the member that it added.
+	foundCluster step = iota // Start as a founding member.
+	removeSelf               // Remove the member that it was.
+	addSelf                  // Add itself.
+	joinCluster              // Start as the member that it added.
 )
 
 // nextStep decides from the lists of all other members that have data.
@@ -56,29 +56,29 @@ const (
 // harmless.
 func nextStep(self peer, peers []peer, lists []memberList) (step, error) {
 	if len(lists) == 0 {
-		return found, nil
+		return foundCluster, nil
 	}
-	r := lists[0]
-	entry := r.find(self)
+	list := lists[0]
+	entry := list.find(self)
 	for _, other := range lists[1:] {
-		if theirs := other.find(self); len(other) != len(r) || theirs.ID != entry.ID || hasRun(theirs) != hasRun(entry) {
+		if theirs := other.find(self); len(other) != len(list) || theirs.ID != entry.ID || hasRun(theirs) != hasRun(entry) {
 			return 0, errors.New("the other members do not agree on who belongs to the cluster")
 		}
 	}
-	if err := r.within(peers); err != nil {
+	if err := list.within(peers); err != nil {
 		return 0, err
 	}
 	switch {
 	case entry.ID == 0:
-		return add, nil
-	case hasRun(entry) && len(lists) <= len(r)/2:
+		return addSelf, nil
+	case hasRun(entry) && len(lists) <= len(list)/2:
 		return 0, errors.New("most members have lost their data, so the cluster cannot go on; empty the last one's data directory too and restart it")
 	case hasRun(entry):
-		return remove, nil
+		return removeSelf, nil
 	case entry.Name == "": // Only founders are named before they have run.
-		return join, nil
+		return joinCluster, nil
 	}
-	return found, nil
+	return foundCluster, nil
 }
 
 func hasRun(entry *membership.Member) bool { return len(entry.ClientURLs) > 0 }

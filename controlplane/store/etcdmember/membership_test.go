@@ -26,12 +26,12 @@ func TestNextStepOfAMemberWithoutData(t *testing.T) {
 		want    step
 		refusal string
 	}{
-		"nobody has data":              {want: found},
-		"the others founded first":     {lists: []memberList{{founder, b, c}, {founder, b, c}}, want: found},
-		"it has run before":            {lists: []memberList{{a, b, c}, {a, b, c}}, want: remove},
-		"it has removed itself":        {lists: []memberList{{b, c}, {b, c}}, want: add},
-		"a lone member is growing":     {lists: []memberList{{b}}, want: add},
-		"it has added itself":          {lists: []memberList{{added, b, c}, {added, b, c}}, want: join},
+		"nobody has data":              {want: foundCluster},
+		"the others founded first":     {lists: []memberList{{founder, b, c}, {founder, b, c}}, want: foundCluster},
+		"it has run before":            {lists: []memberList{{a, b, c}, {a, b, c}}, want: removeSelf},
+		"it has removed itself":        {lists: []memberList{{b, c}, {b, c}}, want: addSelf},
+		"a lone member is growing":     {lists: []memberList{{b}}, want: addSelf},
+		"it has added itself":          {lists: []memberList{{added, b, c}, {added, b, c}}, want: joinCluster},
 		"one missed the removal":       {lists: []memberList{{b, c}, {a, b, c}}, refusal: "do not agree"},
 		"one missed its first run":     {lists: []memberList{{founder, b, c}, {a, b, c}}, refusal: "do not agree"},
 		"two have lost their data":     {lists: []memberList{{a, b, c}}, refusal: "most members have lost their data"},
