@@ -107,7 +107,8 @@ func (p *port) serve(conn *socket.Conn) {
 		conn.Abort()
 		return
 	}
-	switch spec := p.spec.Load(); {
+	spec := p.spec.Load()
+	switch {
 	case p.http != nil:
 		p.http.serve(conn)
 	case spec.Certificate != "":

@@ -56,8 +56,8 @@ func (s *Secrets) tlsConfig(spec *proxyconfig.Listener) *tls.Config {
 		MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"h2", "http/1.1"},
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if own := s.hostCertificate(spec, proxyconfig.HostSecrets, hello); own != nil {
-				return own, nil
+			if specific := s.hostCertificate(spec, proxyconfig.HostSecrets, hello); specific != nil {
+				return specific, nil
 			}
 			first, extra := s.get(spec.Certificate).Certificate, s.get(spec.ExtraCertificate).Certificate
 			switch {

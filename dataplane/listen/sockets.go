@@ -15,8 +15,8 @@ import (
 
 // Sockets keeps a gateway's listeners and accepted connections within the file descriptors
 // that it can spare. It makes room by closing the connection that has been idle for longest.
-// A connection is busy only while it carries something that was authorised, so a stranger
-// cannot hold one with a request that never ends.
+// A connection is busy only while it carries something that was authorised, so an
+// anonymous client cannot hold one with a request that never ends.
 type Sockets struct {
 	gateway  *instance.Instance
 	capacity int

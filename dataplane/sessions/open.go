@@ -95,7 +95,8 @@ func (w *Workload) openVia(ctx context.Context, r agentRoute, service string, cl
 func (w *Workload) timeLeftToWait(began time.Time) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch sleep := w.policy.Load().GetSleep(); {
+	sleep := w.policy.Load().GetSleep()
+	switch {
 	case w.removed:
 		return 0
 	case w.connected && isInTransition(sleep):

@@ -1,6 +1,6 @@
 // Package uplink is a gateway's connection to the control plane. It joins,
 // follows the configuration, reports sessions, and moves to another replica
-// when the present one fails.
+// when the current one fails.
 package uplink
 
 import (
@@ -71,9 +71,9 @@ func New(config Config) (_ *Uplink, err error) {
 		err = checkAddresses("--xds-server", f.Addresses)
 	} else {
 		err = checkAddresses("--control-plane", config.ControlPlanes)
-	}
-	if err == nil && config.Foreign == nil {
-		u.joinTLS, err = pki.JoinConfig(config.JoinToken)
+		if err == nil {
+			u.joinTLS, err = pki.JoinConfig(config.JoinToken)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -172,7 +172,7 @@ func connect(address string, config *tls.Config) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
 }
 
-// DialAPI returns an HTTP/2 connection to the API of the present replica, or else
+// DialAPI returns an HTTP/2 connection to the API of the current replica, or else
 // of any.
 func (u *Uplink) DialAPI(ctx context.Context) (conn net.Conn, err error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: attemptTimeout}, Config: u.TLS(pki.ControlPlane)}

@@ -41,9 +41,7 @@ type exchange struct {
 
 // A backend takes an exchange's rewritten request to a server. It passes informational
 // responses to the exchange, and returns the final one.
-type backend interface {
-	roundTrip(x *exchange, r *http.Request) (*http.Response, error)
-}
+type backend func(x *exchange, r *http.Request) (*http.Response, error)
 
 // Serve answers a request, and logs it.
 func (p *Proxy) Serve(rw http.ResponseWriter, r *http.Request, from listen.Downstream) {
@@ -90,7 +88,7 @@ func (p *Proxy) dispatch(x *exchange) *problem.Problem {
 	case route.IsUpgrade(r):
 		return problem.NotAgentPath
 	}
-	if err := x.forward(r.Context(), p.api, nil); err != nil {
+	if err := x.forward(r.Context(), p.api.roundTrip, nil); err != nil {
 		return problem.NoControlPlane
 	}
 	return nil
@@ -130,7 +128,7 @@ func (p *Proxy) serveWorkload(x *exchange) *problem.Problem {
 	if err == nil {
 		pool := w.Pools.(*pools).get(w.Sessions, poolKey{x.Service, h2c})
 		defer pool.release()
-		err = x.forward(ctx, pool, service)
+		err = x.forward(ctx, pool.roundTrip, service)
 	}
 	switch {
 	case err == nil:
@@ -146,13 +144,13 @@ func (p *Proxy) serveWorkload(x *exchange) *problem.Problem {
 //
 // httputil.ReverseProxy does not fit: it copies each request deeply, loses bytes that came
 // with an upgrade, and ends an upgraded connection cleanly after an abort.
-func (x *exchange) forward(ctx context.Context, to backend, service *route.Service) error {
+func (x *exchange) forward(ctx context.Context, roundTrip backend, service *route.Service) error {
 	out := x.request.WithContext(ctx) // The copy shares the header, which nothing needs afterwards.
 	x.rewriteRequest(out, service)
 	if x.body != nil {
 		defer x.body.Close()
 	}
-	resp, err := to.roundTrip(x, out)
+	resp, err := roundTrip(x, out)
 	if err == nil {
 		defer resp.Body.Close()
 		x.rewriteResponse(resp, service)
@@ -195,7 +193,11 @@ func (p *Proxy) serveUpstream(x *exchange) *problem.Problem {
 		ctx, cancel = context.WithTimeout(ctx, target.Timeout)
 		defer cancel()
 	}
-	err := x.forward(ctx, upstreamBackend{p.upstreamTransport, address}, nil)
+	roundTrip := func(x *exchange, r *http.Request) (*http.Response, error) {
+		r.URL.Host = address.String()
+		return roundTripOn(p.upstreamTransport, x, r)
+	}
+	err := x.forward(ctx, roundTrip, nil)
 	switch {
 	case err == nil:
 		return nil

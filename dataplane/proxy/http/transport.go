@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/netip"
 	"net/textproto"
 	"sync"
 	"time"
@@ -27,7 +26,7 @@ func newTransport(dial func(ctx context.Context, network, address string) (net.C
 	}
 }
 
-// roundTripOn is a backend's roundTrip on a transport.
+// roundTripOn is a backend's round trip on a transport.
 func roundTripOn(transport *http.Transport, x *exchange, r *http.Request) (*http.Response, error) {
 	// The transport calls Got1xxResponse from a goroutine of its own, which can outlive RoundTrip.
 	var mu sync.Mutex
@@ -77,17 +76,6 @@ func (b *apiBackend) roundTrip(x *exchange, r *http.Request) (*http.Response, er
 	}
 	b.mu.Unlock()
 	r.URL.Scheme = "https"
-	return roundTripOn(b.transport, x, r)
-}
-
-// An upstreamBackend is one endpoint of a foreign xDS server's cluster.
-type upstreamBackend struct {
-	transport *http.Transport
-	address   netip.AddrPort
-}
-
-func (b upstreamBackend) roundTrip(x *exchange, r *http.Request) (*http.Response, error) {
-	r.URL.Host = b.address.String()
 	return roundTripOn(b.transport, x, r)
 }
 

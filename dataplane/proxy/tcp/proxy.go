@@ -39,7 +39,7 @@ func (p *Proxy) Serve(conn socket.Duplex, target proxyconfig.Target, client neti
 		Cancel: func() { cancel(); conn.Abort() },
 	}
 	watch := conn.Socket().OnFailure(cancel)
-	carry, refused := p.connect(ctx, c)
+	relayData, refused := p.connect(ctx, c)
 	watch.Stop()
 	if refused != nil {
 		if ctx.Err() != nil {
@@ -52,7 +52,7 @@ func (p *Proxy) Serve(conn socket.Duplex, target proxyconfig.Target, client neti
 	// A new goroutine carries the data, because connecting has grown this one's stack to
 	// twice what that needs.
 	p.Workers.Go(func() {
-		in, out, refused := carry(conn)
+		in, out, refused := relayData(conn)
 		cancel()
 		if refused != nil {
 			conn.Abort()
