@@ -16,8 +16,8 @@ TEST_BIN = $(CURDIR)/bin$(if $(RACE),/race)
 PKG = ./test/... ./...
 E2E = ./test/kube/ ./test/faults/ ./test/ $(sort $(dir $(E2E_FILES)))
 
-# Between them these use every part of each program: both transports, the mesh, sleep, failover, sign-in and Core.
-RACE_PASS = TestTraffic/(quic|mesh)|TestSleep/mesh|Drain|Failover|TestSignIn|GoneClients|OutOfDescriptors|KeysGo|Workspace
+# These cover both transports, the mesh, sleep, failover, sign-in, Core and the connections that warren makes.
+RACE_PASS = TestTraffic/(quic|mesh)|TestSleep/mesh|Drain|Failover|TestSignIn|GoneClients|OutOfDescriptors|KeysGo|Workspace|TestSleep/websocket/(Hold|BusyAbove|AgentRestart)|TestForward|TestWaking|TestWarrenSSH
 
 # The tag adds tests to a package, and make test has run its others.
 E2E_FILES = $(shell grep -rl --include '*_test.go' --exclude-dir '.?*' '^//go:build e2e' .)
@@ -56,7 +56,7 @@ test: $(if $(RACE),race-build,build) ## PKG=./agent selects packages, ARGS go to
 
 race: ## the unit tests, and one pass of the real programs, under the race detector
 	$(MAKE) test RACE=1 PKG="$$(go list ./... | grep -Ev '/test(/|$$)' | xargs)"
-	$(MAKE) test RACE=1 PKG='./test ./test/core' ARGS="-run '$(RACE_PASS)'"
+	$(MAKE) test RACE=1 PKG='./test ./test/core ./test/developer' ARGS="-run '$(RACE_PASS)'"
 
 race-build:
 	go build -race -buildvcs=false -o $(TEST_BIN)/ $(PROGRAMS:%=./cmd/%)

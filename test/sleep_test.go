@@ -165,7 +165,7 @@ func sameManifest(t *testing.T, in *install) {
 	rigtest.Expect(t, "the number of starts without a ttl", s.starts(), 2)
 }
 
-// randomMoments sends 500 connections, in bursts that are aimed at the moment of
+// randomMoments sends connections in bursts that are aimed at the moment of
 // sleep. Every third waits for the command to be stopped, so that there are
 // transitions however slow the machine is.
 func randomMoments(_ *testing.T, in *install) {

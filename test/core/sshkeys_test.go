@@ -24,6 +24,9 @@ func newPublicKey(comment string) string {
 
 func TestKeysReachSSHDThroughTheAgent(t *testing.T) {
 	t.Parallel()
+	for _, program := range []string{"sshd", "ssh-keygen", "ssh"} {
+		rigtest.Need(t, program)
+	}
 	s := newSite(t)
 	root, err := rigtest.Root()
 	s.must(err)

@@ -145,7 +145,7 @@ func (a *app) printHosts(files sshconfig.Files, workloads []api.Workload, hosts 
 		a.stdout.Linef("You have no workload with a TCP service named ssh yet.")
 	}
 	if refreshes {
-		a.stdout.Linef("One that is created later is NAME%s at once.", sshconfig.Suffix)
+		a.stdout.Linef("You can reach a workspace that you create later as NAME%s, without running this again.", sshconfig.Suffix)
 	} else {
 		a.stdout.Linef("Run this again when you have created another.")
 	}

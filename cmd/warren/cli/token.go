@@ -88,8 +88,8 @@ func (a *app) userTokenCommand() *cobra.Command {
 		Short: "Print a new token for a user",
 		Long: `Print a new token for a user. The user needs no other account.
 
-In the Warren-Token header, the token opens the user's HTTP services. It also lets
-warren read the user's RDEAgents.`,
+With the token, warren acts as that user, for example to create workspaces. In the
+Warren-Token header, the token opens the user's HTTP services.`,
 		Example: `  curl -H "Warren-Token: $(warren token user alice)" http://web.user-alice-studio.localhost:8080
   warren token user ops --admin --expires 12h`,
 		Args: oneArgument("the user's name"),

@@ -97,7 +97,8 @@ func statSources() error {
 {{range .GoFiles}}{{$.Dir}}/{{.}}
 {{end}}{{range .EmbedFiles}}{{$.Dir}}/{{.}}
 {{end}}{{end}}`
-	out, err := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", files, rig.Module+"/cmd/...").Output()
+	out, err := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", files,
+		rig.Module+"/cmd/...", rig.Module+"/examples/demo", rig.Module+"/test/core/controller").Output()
 	if err != nil {
 		return fmt.Errorf("listing the programs' sources: %w", err)
 	}
