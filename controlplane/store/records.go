@@ -110,13 +110,18 @@ var ErrPageToken = fmt.Errorf("%w page token: it must come from a page of the sa
 
 // Each calls do with every record under a prefix, until that fails.
 func Each(ctx context.Context, s Records, prefix string, do func(Record) error) error {
+	return eachItem(func(token string) ([]Record, string, error) { return s.Query(ctx, prefix, token, MaxPage) }, do)
+}
+
+// eachItem calls do with the items of every page. fetch takes the token that the last page returned.
+func eachItem[T any](fetch func(token string) (page []T, next string, err error), do func(T) error) error {
 	for token := ""; ; {
-		page, next, err := s.Query(ctx, prefix, token, MaxPage)
+		page, next, err := fetch(token)
 		if err != nil {
 			return err
 		}
-		for _, r := range page {
-			if err := do(r); err != nil {
+		for _, item := range page {
+			if err := do(item); err != nil {
 				return err
 			}
 		}

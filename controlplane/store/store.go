@@ -76,21 +76,9 @@ type RDEAgents interface {
 // EachRDEAgent calls do with every RDEAgent of a namespace, or with "" of all, until that fails.
 func EachRDEAgent(ctx context.Context, s RDEAgents, namespace string, do func(*crds.RDEAgent) error) error {
 	const pageSize = 500
-	for after := ""; ; {
-		agents, next, err := s.ListRDEAgents(ctx, namespace, after, pageSize)
-		if err != nil {
-			return err
-		}
-		for _, agent := range agents {
-			if err := do(agent); err != nil {
-				return err
-			}
-		}
-		if next == "" {
-			return nil
-		}
-		after = next
-	}
+	return eachItem(func(after string) ([]*crds.RDEAgent, string, error) {
+		return s.ListRDEAgents(ctx, namespace, after, pageSize)
+	}, do)
 }
 
 // A Subscriber keeps a copy of what is stored. Its methods may be called concurrently.

@@ -29,3 +29,9 @@ func TestBadInstallationIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestMissingDirectoryIsRefused(t *testing.T) {
+	if err := CheckTarget(t.TempDir() + "/unmounted/backup"); err == nil {
+		t.Error("a path in a missing directory was accepted")
+	}
+}

@@ -20,7 +20,7 @@ type Entry struct {
 
 // Export returns an installation as of one revision, oldest key first. It only reads.
 func Export(ctx context.Context, client *clientv3.Client) ([]Entry, error) {
-	c := conn{client, requestTimeout}
+	c := conn{client: client, timeout: requestTimeout}
 	own, revision, err := c.list(ctx, prefix)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func Import(ctx context.Context, client *clientv3.Client, entries []Entry) error
 	if err := CheckEntries("the backup", entries); err != nil {
 		return err
 	}
-	c := conn{client, requestTimeout}
+	c := conn{client: client, timeout: requestTimeout}
 	ours, err := c.beginRestore(ctx)
 	if err != nil {
 		return err

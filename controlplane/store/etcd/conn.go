@@ -32,6 +32,8 @@ const (
 type conn struct {
 	client  *clientv3.Client
 	timeout time.Duration
+	// alwaysTransient makes every failure store.ErrUnavailable, a full etcd too, so that work is tried again.
+	alwaysTransient bool
 }
 
 // modified holds if key was last written at revision. Zero means absent.
@@ -242,7 +244,7 @@ func (c conn) translate(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	case code == codes.DeadlineExceeded, errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("etcd is %w: no answer in %v", store.ErrUnavailable, c.timeout)
-	case code == codes.Unavailable, errors.Is(err, rpctypes.ErrTooManyRequests):
+	case c.alwaysTransient, code == codes.Unavailable, errors.Is(err, rpctypes.ErrTooManyRequests):
 		return fmt.Errorf("etcd is %w: %w", store.ErrUnavailable, err)
 	}
 	return err

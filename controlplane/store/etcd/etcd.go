@@ -58,7 +58,7 @@ type Store struct{ *Live }
 // Open marks an unused etcd with the format version, and refuses one that has
 // a newer version.
 func Open(ctx context.Context, client *clientv3.Client) (*Store, error) {
-	c := conn{client, requestTimeout}
+	c := conn{client: client, timeout: requestTimeout}
 	format, err := c.createOnce(ctx, formatKey, store.Format())
 	if err != nil {
 		return nil, fmt.Errorf("reading the format version: %w", err)

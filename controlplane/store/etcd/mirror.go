@@ -153,7 +153,7 @@ func versionOf(kv *mvccpb.KeyValue) version {
 func (m *mirror) probe(ctx context.Context) error {
 	for backoff.Sleep(ctx, probeInterval) {
 		delivered := m.lastDelivered()
-		result, err := conn{m.client, probeTimeout}.do(ctx, clientv3.OpGet(formatKey))
+		result, err := conn{client: m.client, timeout: probeTimeout}.do(ctx, clientv3.OpGet(formatKey))
 		if err != nil {
 			return err
 		}

@@ -2,9 +2,9 @@ package etcd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,16 +29,8 @@ type records struct {
 // NewRecords returns the records of a provider's namespace.
 func NewRecords(client *clientv3.Client, namespace string) store.Records {
 	root := corePrefix + "v1/" + strings.ToLower(namespace)
-	return &records{conn: conn{client, store.RecordTimeout}, recordPrefix: root + "/records/", workPrefix: root + "/marks/", firstPages: lru.New(maxFirstPages)}
-}
-
-// do reports every failure as store.ErrUnavailable, a full etcd too, so that work is tried again.
-func (s *records) do(ctx context.Context, op clientv3.Op) (clientv3.OpResponse, error) {
-	result, err := s.conn.do(ctx, op)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
-		err = fmt.Errorf("etcd is %w: %w", store.ErrUnavailable, err)
-	}
-	return result, err
+	c := conn{client: client, timeout: store.RecordTimeout, alwaysTransient: true}
+	return &records{conn: c, recordPrefix: root + "/records/", workPrefix: root + "/marks/", firstPages: lru.New(maxFirstPages)}
 }
 
 func (s *records) decode(kv *mvccpb.KeyValue) (store.Record, error) {
@@ -53,14 +45,11 @@ func (s *records) decode(kv *mvccpb.KeyValue) (store.Record, error) {
 }
 
 func (s *records) Get(ctx context.Context, key string) (store.Record, error) {
-	result, err := s.do(ctx, clientv3.OpGet(s.recordPrefix+key))
-	if err != nil {
-		return store.Record{}, err
+	kv, err := s.get(ctx, s.recordPrefix+key)
+	if kv == nil {
+		return store.Record{}, cmp.Or(err, store.ErrNotFound)
 	}
-	if kvs := result.Get().Kvs; len(kvs) > 0 {
-		return s.decode(kvs[0])
-	}
-	return store.Record{}, store.ErrNotFound
+	return s.decode(kv)
 }
 
 func (s *records) Save(ctx context.Context, r store.Record) (string, error) {
@@ -93,14 +82,11 @@ func (s *records) writeIf(ctx context.Context, key, etag string, ops ...clientv3
 		}
 		conditions = append(conditions, modified(s.recordPrefix+key, revision))
 	}
-	result, err := s.do(ctx, clientv3.OpTxn(conditions, ops, nil))
+	revision, err := s.write(ctx, conditions, ops...)
 	if err != nil {
 		return "", err
 	}
-	if !result.Txn().Succeeded {
-		return "", store.ErrConflict
-	}
-	return strconv.FormatInt(result.Txn().Header.Revision, 10), nil
+	return strconv.FormatInt(revision, 10), nil
 }
 
 func (s *records) FollowWork(ctx context.Context, all func(map[string]*store.Work), changed func(string, *store.Work)) error {
