@@ -49,7 +49,7 @@ func TestImportKeepsAges(t *testing.T) {
 	must.Do(t, err)
 	wantExport(t, client, sampleEntries())
 
-	agents, _, err := conn{client, requestTimeout}.list(ctx, rdeAgentsPrefix)
+	agents, _, err := conn{client: client, timeout: requestTimeout}.list(ctx, rdeAgentsPrefix)
 	must.Do(t, err)
 	if newer, newest, older := agents[0].CreateRevision, agents[1].CreateRevision, agents[2].CreateRevision; older >= newer || newer >= newest {
 		t.Errorf("the RDEAgents were created at %d, %d and %d", older, newer, newest)
