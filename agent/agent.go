@@ -45,7 +45,7 @@ func New(config Config) (_ *Agent, err error) {
 	a := &Agent{
 		config:   config,
 		log:      cmp.Or(config.Logger, slog.Default()),
-		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String()},
+		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String(), Features: []string{tunnel.FeatureStreamPorts}},
 		activity: idle.NewActivity(),
 	}
 	if a.dialer, err = newDialer(config); err != nil {
@@ -70,7 +70,7 @@ func New(config Config) (_ *Agent, err error) {
 		if a.keys, err = sshkeys.New(a.log, config.AuthorizedKeys); err != nil {
 			return nil, err
 		}
-		a.hello.Features = []string{tunnel.FeatureSSHKeys}
+		a.hello.Features = append(a.hello.Features, tunnel.FeatureSSHKeys)
 	}
 	a.sleep = idle.NewController(a.log, a.ports, a.activity, config.Command)
 	return a, nil

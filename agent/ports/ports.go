@@ -8,6 +8,8 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +22,7 @@ import (
 )
 
 const (
-	// A stream for a new service can overtake the list that announces it, so it waits for listTimeout.
+	// A stream for a new or moved service can overtake the list that announces it, so it waits for listTimeout.
 	listTimeout = 2 * time.Second
 	// Loopback answers at once, unless the service's backlog is full.
 	dialTimeout = 30 * time.Second
@@ -126,11 +128,12 @@ func (t *Table) Serve(stream *tunnel.Stream) {
 
 // connect returns a connection to the stream's service, or else nil and the code to refuse the stream with.
 func (t *Table) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
-	name, err := stream.ReadName()
+	target, err := stream.ReadName()
 	if err != nil {
 		return nil, tunnel.Aborted
 	}
-	s := t.awaitService(name)
+	name, port, _ := strings.Cut(target, ":")
+	s := t.awaitService(name, port)
 	switch {
 	case s == nil:
 		return nil, tunnel.UnknownService
@@ -166,14 +169,15 @@ func (t *Table) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
 	return conn, tunnel.NotListening
 }
 
-// awaitService returns a service, or nil if no gateway announces it in time.
-func (t *Table) awaitService(name string) *service {
+// awaitService returns a service, or nil if no gateway announces it in time. Unless port is
+// empty, the service must have that port.
+func (t *Table) awaitService(name, port string) *service {
 	var deadline <-chan time.Time
 	for {
 		t.mu.Lock()
 		found, changed := t.services[name], t.changed
 		t.mu.Unlock()
-		if found != nil {
+		if found != nil && (port == "" || port == strconv.Itoa(int(found.port))) {
 			return found
 		}
 		if deadline == nil {

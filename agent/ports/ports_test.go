@@ -8,7 +8,10 @@ import (
 	"runtime"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
+	"time"
 
+	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -61,4 +64,21 @@ func TestListenersAreFoundAfterConnections(t *testing.T) {
 	if got, err := listenersFromProc(root); err != nil || !maps.Equal(got, listeners{22: ownListener, 80: foreignListener}) {
 		t.Errorf("got %v, %v", got, err)
 	}
+}
+
+func TestStreamWaitsForItsPort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := must.Get(New(Config{}))(t)
+		table.Set([]tunnel.Service{{Name: "web", Port: 3000}})
+		if table.awaitService("web", "") == nil || table.awaitService("web", "3000") == nil {
+			t.Error("a stream for the present port was refused")
+		}
+		if s := table.awaitService("web", "4000"); s != nil {
+			t.Errorf("a stream for port 4000 got port %d", s.port)
+		}
+		time.AfterFunc(listTimeout/2, func() { table.Set([]tunnel.Service{{Name: "web", Port: 4000}}) })
+		if s := table.awaitService("web", "4000"); s == nil || s.port != 4000 {
+			t.Errorf("a stream that overtook the change got %v", s)
+		}
+	})
 }

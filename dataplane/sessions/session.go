@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strconv"
 
 	"golang.org/x/time/rate"
 
@@ -32,9 +33,9 @@ type session struct {
 	tokenHash []byte
 	address   netip.Addr
 	tunnel    *tunnel.Session
-	// sameHost says that the agent shares the gateway's loopback. It is set before the
-	// session becomes usable.
-	sameHost bool
+	// sameHost says that the agent shares the gateway's loopback, and streamPorts that it has
+	// tunnel.FeatureStreamPorts. They are set before the session becomes usable.
+	sameHost, streamPorts bool
 
 	// Workload.mu guards the rest. Unless a method takes that lock, its caller holds it.
 	control     *tunnel.GatewayControl // nil until the agent has greeted
@@ -102,6 +103,7 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	}
 	// The address alone could be that of a proxy on this machine.
 	s.sameHost = address.IsLoopback() && state.Host == a.hostname
+	s.streamPorts = slices.Contains(state.Features, tunnel.FeatureStreamPorts)
 	agents := a.Metrics.Agents.WithLabelValues(t.Transport())
 	agents.Inc()
 	defer agents.Dec()
@@ -131,16 +133,20 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	a.Log.Info("agent disconnected", "workload", w.id, "address", address, "reason", reason)
 }
 
-// open starts a stream to a service. The caller does not hold Workload.mu.
-func (s *session) open(ctx context.Context, service string) (*tunnel.Stream, error) {
-	if s.wouldLoop(s.workload.policy.Load().Port(service)) {
+// open starts a stream to a service on a port. The caller does not hold Workload.mu.
+func (s *session) open(ctx context.Context, service string, port uint32) (*tunnel.Stream, error) {
+	if s.wouldLoop(port) {
 		return nil, tunnel.Loop
 	}
 	if !s.beginOpen(service) {
 		return nil, tunnel.NoSession
 	}
 	defer s.endOpen()
-	stream, err := s.tunnel.Open(ctx, service)
+	name := service
+	if s.streamPorts {
+		name += ":" + strconv.Itoa(int(port))
+	}
+	stream, err := s.tunnel.Open(ctx, name)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return stream, err

@@ -60,8 +60,14 @@ type GatewayState struct {
 	SSHKeys *SSHKeys `json:"sshKeys,omitempty"`
 }
 
-// FeatureSSHKeys is announced by an agent that keeps an authorized_keys file.
-const FeatureSSHKeys = "ssh-keys"
+// The features that an agent can announce.
+const (
+	// FeatureSSHKeys says that it keeps an authorized_keys file.
+	FeatureSSHKeys = "ssh-keys"
+	// FeatureStreamPorts says that it takes streams named SERVICE:PORT. A stream can overtake the message
+	// that moves its service to another port, and must not reach the old port under the new access rules.
+	FeatureStreamPorts = "stream-ports"
+)
 
 // SSHKeys are a workload's keys, as lines of an authorized_keys file.
 type SSHKeys struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/warren-rde/warren/dataplane/listen"
 	"github.com/warren-rde/warren/dataplane/proxy"
 	"github.com/warren-rde/warren/dataplane/route"
+	"github.com/warren-rde/warren/dataplane/sessions/mesh"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/routing"
@@ -208,6 +209,25 @@ func TestNewRulesAdmitNobodyToTheOldPort(t *testing.T) {
 	newPort.expect("GET /")
 	newPort.send(noContent)
 	h.client.expect("204")
+}
+
+func TestStreamNamesItsPortIfTheAgentUnderstands(t *testing.T) {
+	for want, features := range map[string][]string{"web": nil, "web:1": {tunnel.FeatureStreamPorts}} {
+		h := newHarness(t, features...)
+		h.client.send(get)
+		if name := must.Value(must.Value(h.agent.Accept()).ReadName()); name != want {
+			t.Errorf("with the features %q, the stream is named %q, want %q", features, name, want)
+		}
+	}
+}
+
+func TestForwardedStreamNeedsTheSamePort(t *testing.T) {
+	h := newHarness(t)
+	for port, want := range map[uint32]error{0: nil, 1: nil, 2: tunnel.NoSession} {
+		if _, err := h.workload.Sessions.OpenLocal(t.Context(), mesh.Header{Service: "web", Port: port}); !errors.Is(err, want) {
+			t.Errorf("a stream for port %d got %v, want %v", port, err, want)
+		}
+	}
 }
 
 func TestLaterWorkloadOfTheSameNameInheritsOnlyTheEndpoints(t *testing.T) {

@@ -57,7 +57,7 @@ func policyWithPort(port uint32) *route.Policy {
 	}})
 }
 
-func newHarness(t *testing.T) *harness {
+func newHarness(t *testing.T, agentFeatures ...string) *harness {
 	log := slog.New(slog.DiscardHandler)
 	self := instance.New("test", log, nil)
 	self.Uplink = must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
@@ -79,7 +79,7 @@ func newHarness(t *testing.T) *harness {
 	listeners.Start(listen.Handlers{HTTP: h.proxy.Serve})
 	t.Cleanup(func() { self.Stop(nil); listeners.Close() })
 	address := openHTTPPort(t, listeners)
-	h.connectAgent(address)
+	h.connectAgent(address, agentFeatures)
 	pool := h.pool()
 	pool.mu.Lock()
 	pool.sweeper = time.NewTimer(time.Hour) // Idle connections then stay, however slow the test is.
@@ -104,11 +104,11 @@ func openHTTPPort(t *testing.T, listeners *listen.Server) (address string) {
 	return ""
 }
 
-func (h *harness) connectAgent(address string) {
+func (h *harness) connectAgent(address string, features []string) {
 	ctx, server := h.t.Context(), &url.URL{Scheme: "ws", Host: "app", Path: "/ws"}
 	h.agent = must.Value(tunnel.DialWebSocket(ctx, must.Value(net.Dial("tcp", address)), server, nil, tunnel.Credentials{Token: agentToken}))
 	h.t.Cleanup(h.agent.Close)
-	_, _, err := tunnel.OpenControl(ctx, h.agent, tunnel.AgentState{Version: tunnel.Version})
+	_, _, err := tunnel.OpenControl(ctx, h.agent, tunnel.AgentState{Version: tunnel.Version, Features: features})
 	must.Do(h.t, err)
 }
 

@@ -62,7 +62,7 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 	}
 	defer w.Access.Leave(c)
 
-	agent, err := w.Sessions.OpenLocal(ctx, header.Service)
+	agent, err := w.Sessions.OpenLocal(ctx, header)
 	if err != nil {
 		if code, ok := errors.AsType[tunnel.Code](err); ok {
 			stream.Abort(code)

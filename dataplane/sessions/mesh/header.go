@@ -3,6 +3,7 @@ package mesh
 import (
 	"fmt"
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
@@ -15,6 +16,8 @@ type Header struct {
 	Cluster, UID, Service string
 	// Client is unknown for a stream that many requests share.
 	Client netip.Addr
+	// Port is the service's port as the sender knows it, or zero if the sender does not say.
+	Port uint32
 }
 
 func (h Header) String() string {
@@ -22,7 +25,7 @@ func (h Header) String() string {
 	if h.Client.IsValid() {
 		client = h.Client.String()
 	}
-	return h.Cluster + " " + h.UID + " " + h.Service + " " + client
+	return h.Cluster + " " + h.UID + " " + h.Service + " " + client + " " + strconv.Itoa(int(h.Port))
 }
 
 // ParseHeader ignores fields that a later version may add.
@@ -31,6 +34,11 @@ func ParseHeader(line string) (Header, error) {
 	if len(fields) < 4 {
 		return Header{}, fmt.Errorf("%q is not the start of a forwarded stream", line)
 	}
-	client, _ := netip.ParseAddr(fields[3])
-	return Header{Cluster: fields[0], UID: fields[1], Service: fields[2], Client: client}, nil
+	h := Header{Cluster: fields[0], UID: fields[1], Service: fields[2]}
+	h.Client, _ = netip.ParseAddr(fields[3])
+	if len(fields) > 4 {
+		port, _ := strconv.ParseUint(fields[4], 10, 16)
+		h.Port = uint32(port)
+	}
+	return h, nil
 }
