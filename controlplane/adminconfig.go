@@ -10,13 +10,13 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/atomicfile"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
-	adminUser          = api.BuiltInAdministrator
+	adminUser          = restapi.BuiltInAdministrator
 	adminTokenLifetime = 365 * 24 * time.Hour
 	caFile             = "ca.pem"
 )

@@ -39,9 +39,9 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/kubetest"
@@ -158,7 +158,7 @@ func admits(token []byte) func(proxyconfig.Change) bool {
 func (g *gateway) createToken(r *replica, name string) []byte {
 	g.t.Helper()
 	status, answer := g.call(r, http.MethodPost, name+"/createToken", struct{}{})
-	var token api.Token
+	var token restapi.Token
 	if err := json.Unmarshal(answer, &token); err != nil || status != http.StatusOK {
 		g.t.Fatalf("createToken: %d %s", status, answer)
 	}
@@ -288,13 +288,13 @@ func testAPIOnKubernetes(t *testing.T, s *site) {
 	s.await("default", "studio", crds.PhaseReady)
 	etag := func(method string, body any) string {
 		_, answer := g.call(r, method, "studio", body)
-		var resource api.RDEAgent
+		var resource restapi.RDEAgent
 		must.Do(t, json.Unmarshal(answer, &resource))
 		return resource.ETag
 	}
 	read, changed := etag(http.MethodGet, nil), manifest("studio")
 	changed.Spec.Suspended = true
-	if same, other := etag(http.MethodPut, api.FromObject(manifest("studio"))), etag(http.MethodPut, api.FromObject(changed)); read == "" || same != read || other == read || other == "" {
+	if same, other := etag(http.MethodPut, restapi.FromObject(manifest("studio"))), etag(http.MethodPut, restapi.FromObject(changed)); read == "" || same != read || other == read || other == "" {
 		t.Errorf("ETags: %s when read, %s after the same spec, %s after another", read, same, other)
 	}
 	s.await("default", "studio", crds.PhaseSuspended)

@@ -29,11 +29,11 @@ import (
 
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
 	"github.com/warren-rde/warren/internal/proxyconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	xdsclient "github.com/warren-rde/warren/xds/client"
 )
@@ -287,8 +287,8 @@ func (g *gateway) call(r *replica, method, name string, body any) (status int, a
 
 func (g *gateway) apply(r *replica, name string) *crds.RDEAgent {
 	g.t.Helper()
-	status, answer := g.call(r, http.MethodPut, name, api.FromObject(manifest(name)))
-	var stored api.RDEAgent
+	status, answer := g.call(r, http.MethodPut, name, restapi.FromObject(manifest(name)))
+	var stored restapi.RDEAgent
 	if err := json.Unmarshal(answer, &stored); err != nil || status != http.StatusCreated {
 		g.t.Fatalf("PUT %s: %d %s", name, status, answer)
 	}

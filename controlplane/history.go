@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -33,14 +33,14 @@ func (s *Server) newHistories() *histories {
 	return &histories{live: s.live, view: s.view, logger: s.logger}
 }
 
-func (h *histories) get(ctx context.Context, uid types.UID) (api.History, error) {
+func (h *histories) get(ctx context.Context, uid types.UID) (restapi.History, error) {
 	seen, _ := h.marks(uid)
 	now := time.Now().UTC()
 	marks, err := h.live.History(ctx, uid, seen, now)
-	return api.History{Value: marks, Now: now}, err
+	return restapi.History{Value: marks, Now: now}, err
 }
 
-func (h *histories) marks(uid types.UID) (marks []api.Mark, exists bool) {
+func (h *histories) marks(uid types.UID) (marks []restapi.UsageChange, exists bool) {
 	h.view.mu.Lock()
 	defer h.view.mu.Unlock()
 	return h.view.fleet.Marks(uid)

@@ -14,12 +14,12 @@ import (
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/etcdtest"
 	"github.com/warren-rde/warren/test/must"
 )
 
-func usesOf(history api.History) (uses []api.Use) {
+func usesOf(history restapi.History) (uses []restapi.Usage) {
 	for _, mark := range history.Value {
 		uses = append(uses, mark.Use)
 	}
@@ -39,7 +39,7 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 			store.StatusChange{UID: agent.UID, Status: crds.RDEAgentStatus{Phase: crds.PhaseOffline}})
 		c.view.fleet.NoteUses(time.Now().Add(-ago))
 	}
-	expectUses := func(c *histories, want ...api.Use) {
+	expectUses := func(c *histories, want ...restapi.Usage) {
 		t.Helper()
 		if history, err := c.get(ctx, "uid"); err != nil || !slices.Equal(usesOf(history), want) {
 			t.Errorf("got %v, %v; want %v", history.Value, err, want)
@@ -67,7 +67,7 @@ func TestHistoryOutlastsReplicas(t *testing.T) {
 		t.Error("a new leader wrote, though nothing had changed")
 	}
 	see(second, time.Minute, false)
-	expectUses(second, api.Offline, api.Stopped, api.Offline)
+	expectUses(second, restapi.Offline, restapi.Stopped, restapi.Offline)
 
 	second.view.fleet.Apply(store.RDEAgentChange{Key: "default/studio"})
 	must.Do(t, second.prune(ctx, fenceAt(0)))
@@ -87,10 +87,10 @@ func TestEveryReplicaServesHistory(t *testing.T) {
 		awaitPhase(t, openStore(t, etcd), "studio", crds.PhaseReady)
 		for _, r := range []*replica{first, second} {
 			must.Await(t, "its history ends awake", func() bool {
-				var history api.History
+				var history restapi.History
 				status, answer := g.call(r, http.MethodGet, "studio/history", nil)
 				must.Do(t, json.Unmarshal(answer, &history))
-				return status == http.StatusOK && slices.Contains(usesOf(history), api.Awake)
+				return status == http.StatusOK && slices.Contains(usesOf(history), restapi.Awake)
 			})
 		}
 	})

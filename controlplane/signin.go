@@ -6,7 +6,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/auth/signin"
 	"github.com/warren-rde/warren/controlplane/fleet"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
@@ -26,5 +26,5 @@ func (s *Server) SignInLink(ctx context.Context) (string, error) {
 	if public := s.settings.PublicURL; s.config.SignIn.Issuer != "" || !weblogin.IsSecureOrigin(public.Scheme, public.Host) {
 		return "", nil
 	}
-	return s.signIn.Link(ctx, api.BuiltInAdministrator)
+	return s.signIn.Link(ctx, restapi.BuiltInAdministrator)
 }

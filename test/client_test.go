@@ -74,7 +74,7 @@ func pass(from io.Writer, to io.Reader) error {
 	return equal("what arrived", string(got), sent)
 }
 
-// echo starts a connection's patience again: a test may have held it for longer than that.
+// echo starts a connection's deadline again: a test may have held it for longer than that.
 func echo(conn io.ReadWriter) error {
 	if c, ok := conn.(net.Conn); ok {
 		if err := c.SetDeadline(time.Now().Add(rig.Timeout)); err != nil {

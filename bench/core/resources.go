@@ -17,8 +17,8 @@ import (
 	"github.com/warren-rde/warren/bench/harness/report"
 	"github.com/warren-rde/warren/controlplane/store"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -43,14 +43,14 @@ func measureResources(t *harness.Trial, rounds int, d time.Duration, out report.
 		base: "http://" + in.Gateways[0].Addr(in.HTTPPort), token: must.Get(clientconfig.Load(in.Config))(t).Token,
 	}
 	defer c.http.CloseIdleConnections()
-	records := etcdstore.NewRecords(t.EtcdClient(in.EtcdURL), api.Provider)
+	records := etcdstore.NewRecords(t.EtcdClient(in.EtcdURL), restapi.Provider)
 	fill(t, c, records, "few", fewResources)
 	fill(t, c, records, "many", manyResources)
 
 	few, many := c.pager("few"), c.pager("many")
 	for range rounds {
 		measureRate(resourceReads, d, func(_, n int) error {
-			_, err := c.call(http.MethodGet, c.url("many", fmt.Sprint("t", n%manyResources)), "", api.Succeeded)
+			_, err := c.call(http.MethodGet, c.url("many", fmt.Sprint("t", n%manyResources)), "", restapi.Succeeded)
 			return err
 		}, out)
 		times, errs := timeInTurns(manyResources/pageLength/4, few, many)
@@ -88,14 +88,14 @@ func fill(t *harness.Trial, c templateClient, records store.Records, namespace s
 	})...))
 }
 
-// A templateClient calls the HTTP API. Unlike api.Client it neither retries nor decodes, and it keeps many connections.
+// A templateClient calls the HTTP API. Unlike restapi.Client it neither retries nor decodes, and it keeps many connections.
 type templateClient struct {
 	http        *http.Client
 	base, token string
 }
 
 func (c templateClient) url(namespace, name string) string {
-	return c.base + api.ResourcePath(api.DefaultTeam, namespace, api.TemplateType, name) + "?api-version=" + api.Version
+	return c.base + restapi.ResourcePath(restapi.DefaultTeam, namespace, restapi.TemplateType, name) + "?api-version=" + restapi.Version
 }
 
 // call returns the body of the answer, which must be a success that contains want.
@@ -126,10 +126,10 @@ func (c templateClient) put(namespace, name string, n int) error {
 
 // pager follows a list, and starts again at its end.
 func (c templateClient) pager(namespace string) load.Op {
-	var page api.Page[api.Resource]
+	var page restapi.Page[restapi.Resource]
 	return func(int, int) error {
 		body, err := c.call(http.MethodGet, cmp.Or(page.NextLink, fmt.Sprint(c.url(namespace, ""), "&$top=", pageLength)), "", "value")
-		page = api.Page[api.Resource]{}
+		page = restapi.Page[restapi.Resource]{}
 		if err := errors.Join(err, json.Unmarshal(body, &page)); err != nil || len(page.Value) == pageLength {
 			return err
 		}

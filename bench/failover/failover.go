@@ -11,7 +11,7 @@ import (
 	"github.com/warren-rde/warren/bench/harness"
 	"github.com/warren-rde/warren/bench/harness/load"
 	"github.com/warren-rde/warren/bench/harness/report"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -106,7 +106,7 @@ func stopLeaders(b *harness.Bench, signal syscall.Signal, name string, limit flo
 }
 
 // createAndAwaitStatus shows that there is a leader, since only a leader writes a status.
-func createAndAwaitStatus(t *harness.Trial, client *api.Client, name string) {
+func createAndAwaitStatus(t *harness.Trial, client *restapi.Client, name string) {
 	must.Do(t, harness.Put(client, harness.Workload(name, harness.Backend{Port: 80}.HTTP("web"))))
 	must.Do(t, harness.PollEvery(harness.PollPause, func() error {
 		w, err := client.Get(context.Background(), harness.Namespace, name)

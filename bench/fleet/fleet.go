@@ -18,7 +18,7 @@ import (
 	"github.com/warren-rde/warren/bench/harness"
 	"github.com/warren-rde/warren/bench/harness/load"
 	"github.com/warren-rde/warren/bench/harness/report"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -89,7 +89,7 @@ func (f *fleet) configure(size int) float64 {
 	empty := f.gatewayUsageAfter(harness.Settle).Memory
 	f.hosts, f.tokens = make([]string, size), make([]string, size)
 	began := time.Now()
-	f.CallEach(size, func(client *api.Client, n int) error {
+	f.CallEach(size, func(client *restapi.Client, n int) error {
 		w := harness.Workload(fmt.Sprint("w", n), backend.HTTP("web"))
 		f.hosts[n] = w.Host("web", "localhost")
 		err := harness.Put(client, w)

@@ -12,8 +12,8 @@ import (
 	"github.com/warren-rde/warren/bench/harness/load"
 	"github.com/warren-rde/warren/bench/harness/report"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -32,7 +32,7 @@ type Installation struct {
 	EtcdURL  string
 	Gateways []*rig.Gateway
 	// API is an administrator's client. It is nil without a gateway.
-	API *api.Client
+	API *restapi.Client
 
 	t *Trial
 }
@@ -82,15 +82,15 @@ func Transport(system string) string {
 	return "websocket"
 }
 
-func (in *Installation) newClient() *api.Client {
-	client := must.Get(api.NewClient(must.Get(clientconfig.Load(in.Config))(in.t)))(in.t)
+func (in *Installation) newClient() *restapi.Client {
+	client := must.Get(restapi.NewClient(must.Get(clientconfig.Load(in.Config))(in.t)))(in.t)
 	in.t.Cleanup(client.Close)
 	return client
 }
 
 // CallEach makes count calls of the API, Workers at a time.
-func (in *Installation) CallEach(count int, call func(client *api.Client, n int) error) {
-	clients := make([]*api.Client, Workers) // A client keeps few connections, so each worker has its own.
+func (in *Installation) CallEach(count int, call func(client *restapi.Client, n int) error) {
+	clients := make([]*restapi.Client, Workers) // A client keeps few connections, so each worker has its own.
 	for i := range clients {
 		clients[i] = in.newClient()
 		defer clients[i].Close()
@@ -107,7 +107,7 @@ func Workload(name string, services ...crds.Service) *crds.RDEAgent {
 }
 
 // Put creates or replaces an RDEAgent.
-func Put(client *api.Client, w *crds.RDEAgent) error {
+func Put(client *restapi.Client, w *crds.RDEAgent) error {
 	ctx, cancel := context.WithTimeout(context.Background(), rig.Timeout)
 	defer cancel()
 	return client.Put(ctx, w)
@@ -161,7 +161,7 @@ func (t *Trial) InstallLarge(tcpPorts int) *LargeInstallation {
 // Grow adds RDEAgents, and waits until the control plane has written their statuses and is idle.
 func (in *LargeInstallation) Grow(size int, services func(n int) []crds.Service) {
 	began := time.Now()
-	in.CallEach(size-in.Size, func(client *api.Client, n int) error {
+	in.CallEach(size-in.Size, func(client *restapi.Client, n int) error {
 		return Put(client, Workload(fmt.Sprint("w", in.Size+n), services(in.Size+n)...))
 	})
 	created, control := time.Since(began), in.ControlPlanes[0].Process

@@ -37,7 +37,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/controlplane/workspaces"
-	wire "github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // accessTimeout bounds the reads that decide whether a request may go to a provider.
@@ -59,7 +59,7 @@ type Config struct {
 	Scaler   *scaler.Scaler
 	Runtime  runtime.Runtime
 	Stopping <-chan struct{}
-	History  func(context.Context, types.UID) (wire.History, error)
+	History  func(context.Context, types.UID) (restapi.History, error)
 
 	// Settle is called after each write, with its revision. It waits briefly for
 	// status and gateways to reflect the write, so that the caller can use what
@@ -97,7 +97,7 @@ func New(c Config) *Server {
 	controller, access := new(workspaces.Controller), c.Overview.Settings.Access
 	s.sshKeys = &sshkeys.API{Records: c.Records, Workspaces: controller, Audit: s.audit}
 	s.core = provider.New(provider.Config{
-		Namespace: wire.Provider, Store: c.Records, Queues: queue.New(c.Records, c.Log), Controller: controller, Log: c.Log, Registerer: c.Registerer,
+		Namespace: restapi.Provider, Store: c.Records, Queues: queue.New(c.Records, c.Log), Controller: controller, Log: c.Log, Registerer: c.Registerer,
 	})
 	controller.Config = workspaces.Config{
 		Core: s.core, Agents: c.Store, RunsContainers: runtime.RunsContainers(c.Runtime), Quota: s.teams.Quota, Settle: c.Settle, SSHKeys: s.sshKeys.AuthorizedKeys,

@@ -20,7 +20,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/runtime"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
-	wire "github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/etcdtest"
 )
 
@@ -51,7 +51,7 @@ func start(t *testing.T) *fixture {
 	f.must(err)
 	handler := api.New(api.Config{
 		Runtime: runtime.External{},
-		Store:   s, Records: etcdstore.NewRecords(f.etcd, wire.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
+		Store:   s, Records: etcdstore.NewRecords(f.etcd, restapi.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
 		Settle: func(_ context.Context, revision int64) { f.settled.Store(revision) },
 	})
 	var running sync.WaitGroup
@@ -87,10 +87,10 @@ type reply struct {
 	status int
 	header http.Header
 	text   string
-	wire.RDEAgent
-	wire.Page[wire.RDEAgent]
-	wire.Token
-	Error wire.Error `json:"error"`
+	restapi.RDEAgent
+	restapi.Page[restapi.RDEAgent]
+	restapi.Token
+	Error restapi.Error `json:"error"`
 }
 
 // send makes a request as an administrator, unless header says otherwise.

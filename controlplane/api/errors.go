@@ -13,7 +13,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
-	wire "github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -29,8 +29,8 @@ func (s *Server) explaining(handle provider.Handler) provider.Handler {
 }
 
 // explain turns any error into one for a client.
-func (s *Server) explain(r *http.Request, err error) *wire.Error {
-	refusal, known := errors.AsType[*wire.Error](err)
+func (s *Server) explain(r *http.Request, err error) *restapi.Error {
+	refusal, known := errors.AsType[*restapi.Error](err)
 	stated, isStated := errors.AsType[*store.Refusal](err)
 	switch {
 	case known:

@@ -1,4 +1,4 @@
-// These are the fields of the API's responses that the console reads. Package internal/api defines
+// These are the fields of the API's responses that the console reads. Package internal/restapi defines
 // them.
 
 interface Caller { user: string; admin: boolean }

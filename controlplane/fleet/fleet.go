@@ -17,7 +17,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // Settings are the same on all replicas.
@@ -100,7 +100,7 @@ type workload struct {
 	invalid error
 
 	// marks are the latest changes of use, and markCount is the Fleet's count after the last of them.
-	marks     []api.Mark
+	marks     []restapi.UsageChange
 	markCount uint64
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/routing"
 )
 
@@ -81,7 +81,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	routed := &routing.Workload{ID: w.identity, Policy: policy}
 
 	ports, stated := f.heldPorts(w), agent.Spec.EffectiveServices()
-	origin, _ := api.OriginOf(agent)
+	origin, _ := restapi.OriginOf(agent)
 	for i, service := range w.services {
 		rules, err := rulesOf(service)
 		if err != nil {

@@ -8,33 +8,33 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/sleep"
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // recentMarks is how many changes of a workload's use a replica remembers.
 const recentMarks = 32
 
 // use says what w is doing, and if it is idle since when.
-func (w *workload) use() (use api.Use, since time.Time) {
+func (w *workload) use() (use restapi.Usage, since time.Time) {
 	switch state := w.scale.State; {
 	case w.agent.Spec.Suspended:
-		return api.Stopped, since
+		return restapi.Stopped, since
 	case len(w.sessions) == 0 && !w.traits.Managed, state.CommandEnded():
-		return api.Offline, since
+		return restapi.Offline, since
 	case state.Phase == sleep.Asleep:
-		return api.Asleep, since
+		return restapi.Asleep, since
 	case state.Phase == sleep.Waking:
-		return api.Awake, since
+		return restapi.Awake, since
 	case len(w.sessions) == 0:
-		return api.Offline, since
+		return restapi.Offline, since
 	}
 	switch activity := w.sessionsByPreference()[0].Activity; {
 	case activity == nil || w.ttl() == 0 || activity.State == workloads.Dormant || activity.State == workloads.Exited:
-		return api.Awake, since
+		return restapi.Awake, since
 	case activity.IdleSince.IsZero():
-		return api.InUse, since
+		return restapi.InUse, since
 	default:
-		return api.Idle, activity.IdleSince
+		return restapi.Idle, activity.IdleSince
 	}
 }
 
@@ -48,7 +48,7 @@ func (f *Fleet) NoteUses(now time.Time) {
 			continue
 		}
 		use, since := w.use()
-		mark := api.Mark{From: now, Use: use}
+		mark := restapi.UsageChange{From: now, Use: use}
 		if n := len(w.marks); n > 0 {
 			switch last := w.marks[n-1]; {
 			case last.Use == use:
@@ -56,7 +56,7 @@ func (f *Fleet) NoteUses(now time.Time) {
 			case !now.After(last.From):
 				mark.From, w.marks = last.From, w.marks[:n-1]
 			// An agent waits a while before it says that a use has ended.
-			case last.Use == api.InUse && since.After(last.From) && since.Before(now):
+			case last.Use == restapi.InUse && since.After(last.From) && since.Before(now):
 				mark.From = since
 			}
 		}
@@ -66,7 +66,7 @@ func (f *Fleet) NoteUses(now time.Time) {
 }
 
 // Marks returns an RDEAgent's recent marks, and whether it exists.
-func (f *Fleet) Marks(uid types.UID) (marks []api.Mark, exists bool) {
+func (f *Fleet) Marks(uid types.UID) (marks []restapi.UsageChange, exists bool) {
 	if w := f.byUID[uid]; w != nil && w.agent != nil {
 		return slices.Clone(w.marks), true
 	}
@@ -75,8 +75,8 @@ func (f *Fleet) Marks(uid types.UID) (marks []api.Mark, exists bool) {
 
 // MarksAfter returns the recent marks of each RDEAgent that has a new one since position, and the
 // position for the next call. The first position is zero.
-func (f *Fleet) MarksAfter(position uint64) (marks map[types.UID][]api.Mark, next uint64) {
-	marks = map[types.UID][]api.Mark{}
+func (f *Fleet) MarksAfter(position uint64) (marks map[types.UID][]restapi.UsageChange, next uint64) {
+	marks = map[types.UID][]restapi.UsageChange{}
 	for _, w := range f.byKey {
 		if w.markCount > position {
 			marks[w.uid] = slices.Clone(w.marks)

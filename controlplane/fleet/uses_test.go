@@ -11,7 +11,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func TestUses(t *testing.T) {
@@ -37,9 +37,9 @@ func TestUses(t *testing.T) {
 	step(10, report(at(6)))
 	step(36, store.ScaleChange{UID: "uid", State: workloads.State{Phase: sleep.Asleep}, Revision: 1})
 	step(40, spec("30m", true))
-	want := []api.Mark{
-		{From: at(0), Use: api.Offline}, {From: at(1), Use: api.Awake}, {From: at(2), Use: api.Idle}, {From: at(3), Use: api.InUse},
-		{From: at(6), Use: api.Idle}, {From: at(36), Use: api.Asleep}, {From: at(40), Use: api.Stopped},
+	want := []restapi.UsageChange{
+		{From: at(0), Use: restapi.Offline}, {From: at(1), Use: restapi.Awake}, {From: at(2), Use: restapi.Idle}, {From: at(3), Use: restapi.InUse},
+		{From: at(6), Use: restapi.Idle}, {From: at(36), Use: restapi.Asleep}, {From: at(40), Use: restapi.Stopped},
 	}
 	news, position := f.MarksAfter(0)
 	if !slices.Equal(news["uid"], want) {

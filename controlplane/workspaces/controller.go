@@ -13,8 +13,8 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/fleet/access"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 var (
@@ -50,16 +50,16 @@ type Config struct {
 type Controller struct{ Config }
 
 // Subscriptions lists the types whose changes the controller is told of.
-func Subscriptions() []string { return []string{api.TemplateType} }
+func Subscriptions() []string { return []string{restapi.TemplateType} }
 
 // Describe implements provider.Controller.
 func (*Controller) Describe(context.Context) (*corepb.DescribeResponse, error) {
 	return &corepb.DescribeResponse{
 		Types: []*corepb.ResourceType{
-			{Name: "templates", Shared: true, Versions: []*corepb.ApiVersion{{Name: api.Version, Openapi: templatesOpenAPI}}},
+			{Name: "templates", Shared: true, Versions: []*corepb.ApiVersion{{Name: restapi.Version, Openapi: templatesOpenAPI}}},
 			{
 				Name: "workspaces", Mode: corepb.Mode_MODE_LONG_RUNNING, TimeoutSeconds: startTimeoutSeconds,
-				Versions: []*corepb.ApiVersion{{Name: api.Version, Openapi: workspacesOpenAPI}},
+				Versions: []*corepb.ApiVersion{{Name: restapi.Version, Openapi: workspacesOpenAPI}},
 			},
 		},
 		Subscriptions: Subscriptions(),
@@ -95,9 +95,9 @@ func (*Controller) Convert(context.Context, *corepb.ConvertRequest) (*corepb.Con
 func (c *Controller) Validate(ctx context.Context, request *corepb.ValidateRequest) (*corepb.ValidateResponse, error) {
 	var err error
 	switch r, deleting := request.GetResource(), request.GetVerb() == corepb.Verb_VERB_DELETE; {
-	case r.GetType() == api.TemplateType && deleting:
+	case r.GetType() == restapi.TemplateType && deleting:
 		err = c.checkUnused(ctx, r)
-	case r.GetType() == api.TemplateType:
+	case r.GetType() == restapi.TemplateType:
 		var t *template
 		if t, err = parseTemplate(r); err == nil {
 			err = t.check()
@@ -128,7 +128,7 @@ func (c *Controller) Handle(ctx context.Context, request *corepb.HandleRequest, 
 
 // template returns a refusal if there is none of that name.
 func (c *Controller) template(ctx context.Context, team, namespace, name string) (t *template, _ error) {
-	filter := &corepb.ListResourcesRequest{Type: api.TemplateType, Team: team, Group: namespace, Name: name}
+	filter := &corepb.ListResourcesRequest{Type: restapi.TemplateType, Team: team, Group: namespace, Name: name}
 	err := c.Core.EachResource(ctx, filter, func(r *corepb.Resource) (err error) {
 		t, err = parseTemplate(r)
 		return err

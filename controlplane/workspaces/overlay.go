@@ -8,7 +8,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // Shares, extra ports and the owner's SSH keys are laid over what a template made. They
@@ -22,10 +22,10 @@ func (c *Controller) overlay(ctx context.Context, t *template, base *crds.RDEAge
 		return nil, err
 	}
 	agent := base.DeepCopy()
-	origin, _ := api.OriginOf(agent)
+	origin, _ := restapi.OriginOf(agent)
 	setOwnerKeys(agent, &origin, keys)
 	c.rulesOf(t).applyTo(agent, &origin, wanted)
-	agent.Annotations[api.OriginAnnotation] = toJSON(origin)
+	agent.Annotations[restapi.OriginAnnotation] = toJSON(origin)
 	return agent, nil
 }
 
@@ -47,13 +47,13 @@ func (c *Controller) put(ctx context.Context, agent, old *crds.RDEAgent, by func
 // may have changed meanwhile, and whoever changed them may have found nothing to do.
 func (c *Controller) syncOverlay(ctx context.Context, old *crds.RDEAgent) error {
 	for {
-		origin, ok := api.OriginOf(old)
+		origin, ok := restapi.OriginOf(old)
 		if !ok {
 			return nil
 		}
 		t, err := c.template(ctx, origin.Team, old.Namespace, origin.Template)
 		if _, gone := errors.AsType[refusals](err); gone {
-			t = &template{Template: api.Template{Sharing: &api.Sharing{MaxAccess: crds.AccessOwner, ExtraPorts: new(0)}}}
+			t = &template{Template: restapi.Template{Sharing: &restapi.Sharing{MaxAccess: crds.AccessOwner, ExtraPorts: new(0)}}}
 		} else if err != nil {
 			return err
 		}

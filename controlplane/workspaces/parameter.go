@@ -12,12 +12,12 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const defaultMaxLength = 256
 
-type parameter api.Parameter
+type parameter restapi.Parameter
 
 func (p parameter) isNumber() bool { return p.Type == "integer" || p.Type == "number" }
 
@@ -119,7 +119,7 @@ const parametersPath = "properties.parameters."
 func (t *template) knownValues(values map[string]any) map[string]any {
 	values = maps.Clone(values)
 	maps.DeleteFunc(values, func(name string, _ any) bool {
-		return !slices.ContainsFunc(t.Parameters, func(p api.Parameter) bool { return p.Name == name })
+		return !slices.ContainsFunc(t.Parameters, func(p restapi.Parameter) bool { return p.Name == name })
 	})
 	return values
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A template's change must not replace a pod that someone is working in. It starts
@@ -49,7 +49,7 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 	} else if err != nil {
 		return nil, err
 	}
-	return answer, c.eachMadeFrom(ctx, &changed, func(agent *crds.RDEAgent, origin api.Origin) error {
+	return answer, c.eachMadeFrom(ctx, &changed, func(agent *crds.RDEAgent, origin restapi.Origin) error {
 		switch {
 		case origin.Digest == t.digest: // It may have been changed back, so its rules still count.
 		case isRunning(agent):
@@ -79,8 +79,8 @@ func isRunning(agent *crds.RDEAgent) bool {
 }
 
 // eachMadeFrom calls do with the RDEAgents that were made from a template.
-func (c *Controller) eachMadeFrom(ctx context.Context, t *corepb.Resource, do func(*crds.RDEAgent, api.Origin) error) error {
-	return c.eachWorkspace(ctx, t.GetGroup(), func(agent *crds.RDEAgent, origin api.Origin) error {
+func (c *Controller) eachMadeFrom(ctx context.Context, t *corepb.Resource, do func(*crds.RDEAgent, restapi.Origin) error) error {
+	return c.eachWorkspace(ctx, t.GetGroup(), func(agent *crds.RDEAgent, origin restapi.Origin) error {
 		if origin.Team != t.GetTeam() || origin.Template != t.GetName() {
 			return nil
 		}
@@ -89,9 +89,9 @@ func (c *Controller) eachMadeFrom(ctx context.Context, t *corepb.Resource, do fu
 }
 
 // eachWorkspace calls do with the RDEAgents of a namespace's workspaces, or with "" of all.
-func (c *Controller) eachWorkspace(ctx context.Context, namespace string, do func(*crds.RDEAgent, api.Origin) error) error {
+func (c *Controller) eachWorkspace(ctx context.Context, namespace string, do func(*crds.RDEAgent, restapi.Origin) error) error {
 	return store.EachRDEAgent(ctx, c.Agents, namespace, func(agent *crds.RDEAgent) error {
-		if origin, ok := api.OriginOf(agent); ok {
+		if origin, ok := restapi.OriginOf(agent); ok {
 			return do(agent, origin)
 		}
 		return nil
@@ -99,7 +99,7 @@ func (c *Controller) eachWorkspace(ctx context.Context, namespace string, do fun
 }
 
 func (c *Controller) checkUnused(ctx context.Context, t *corepb.Resource) error {
-	return c.eachMadeFrom(ctx, t, func(agent *crds.RDEAgent, _ api.Origin) error {
+	return c.eachMadeFrom(ctx, t, func(agent *crds.RDEAgent, _ restapi.Origin) error {
 		return refuse("TemplateInUse", "", "the workspace %s of %s uses the template %s; delete its workspaces first", agent.Spec.Alias, agent.Spec.Owner, t.GetName())
 	})
 }
@@ -107,7 +107,7 @@ func (c *Controller) checkUnused(ctx context.Context, t *corepb.Resource) error 
 // Refresh returns an RDEAgent that is about to start as its template now has it.
 // It leaves an RDEAgent unchanged if that belongs to no workspace.
 func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.RDEAgent, error) {
-	origin, ok := api.OriginOf(agent)
+	origin, ok := restapi.OriginOf(agent)
 	if !ok {
 		return agent, nil
 	}
@@ -121,7 +121,7 @@ func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.R
 }
 
 // refresh leaves a workspace as it is if its parameters no longer fit.
-func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgent, origin api.Origin) (*crds.RDEAgent, error) {
+func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgent, origin restapi.Origin) (*crds.RDEAgent, error) {
 	origin.Parameters = t.knownValues(origin.Parameters)
 	agent := newAgent(old.Namespace, old.Spec.Owner, old.Spec.Alias)
 	err := c.build(t, agent, old, origin)

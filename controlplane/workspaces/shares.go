@@ -11,14 +11,14 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/fleet/access"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 const servicesPath = "properties.services."
 
 // shares are an owner's settings for a workspace's services, by name.
-type shares = map[string]api.WorkspaceService
+type shares = map[string]restapi.WorkspaceService
 
 func sameShares(a, b shares) bool { return len(a)+len(b) == 0 || toJSON(a) == toJSON(b) }
 
@@ -30,17 +30,17 @@ type rules struct {
 }
 
 func (c *Controller) rulesOf(t *template) rules {
-	sharing := cmp.Or(t.Sharing, new(api.Sharing))
+	sharing := cmp.Or(t.Sharing, new(restapi.Sharing))
 	return rules{
-		maxAccess:  cmp.Or(sharing.MaxAccess, api.AccessShared),
-		extraPorts: *cmp.Or(sharing.ExtraPorts, new(api.DefaultExtraPorts)),
+		maxAccess:  cmp.Or(sharing.MaxAccess, restapi.AccessShared),
+		extraPorts: *cmp.Or(sharing.ExtraPorts, new(restapi.DefaultExtraPorts)),
 		defaults:   c.Access,
 	}
 }
 
 // accessRank orders levels of access by how many people they admit.
 func accessRank(level crds.Access) int {
-	return slices.Index([]crds.Access{crds.AccessOwner, api.AccessShared, crds.AccessAuthenticated, crds.AccessPublic}, level)
+	return slices.Index([]crds.Access{crds.AccessOwner, restapi.AccessShared, crds.AccessAuthenticated, crds.AccessPublic}, level)
 }
 
 // accessLimit returns the most that an owner may ask for a service, and never less than it has anyway.
@@ -52,12 +52,12 @@ func (r rules) accessLimit(s crds.Service) crds.Access {
 }
 
 // grant gives a service as much of a share as is allowed.
-func (r rules) grant(s crds.Service, share api.WorkspaceService) crds.Service {
+func (r rules) grant(s crds.Service, share restapi.WorkspaceService) crds.Service {
 	limit := r.accessLimit(s)
 	s.Access = cmp.Or(share.Access, s.Access)
 	if accessRank(s.Access) > accessRank(limit) {
 		s.Access = limit
-		if limit == api.AccessShared {
+		if limit == restapi.AccessShared {
 			s.Access = crds.AccessOwner
 		}
 	}
@@ -75,7 +75,7 @@ func (r rules) grant(s crds.Service, share api.WorkspaceService) crds.Service {
 }
 
 // extraPort returns the service that a share adds, as yet unshared.
-func extraPort(name string, share api.WorkspaceService) crds.Service {
+func extraPort(name string, share restapi.WorkspaceService) crds.Service {
 	s := crds.Service{Name: name, Port: share.Port, Protocol: cmp.Or(share.Protocol, crds.ProtocolHTTP), Access: crds.AccessOwner}
 	s.RewriteHost = *cmp.Or(share.RewriteHost, new(s.Protocol == crds.ProtocolHTTP))
 	return s
@@ -144,7 +144,7 @@ func (r rules) check(own []crds.Service, wanted, before shares) error {
 
 const codeNotAllowed = "SharingNotAllowed"
 
-func (r rules) checkAudience(path string, s crds.Service, share, was api.WorkspaceService) (problems refusals) {
+func (r rules) checkAudience(path string, s crds.Service, share, was restapi.WorkspaceService) (problems refusals) {
 	limit := r.accessLimit(s)
 	if accessRank(share.Access) > max(accessRank(limit), accessRank(was.Access)) {
 		problems = refuse(codeNotAllowed, path+".access", "the template allows at most the access %q, not %q; ask an administrator", limit, share.Access)
@@ -172,7 +172,7 @@ func fromFields(errs field.ErrorList) (problems refusals) {
 }
 
 // applyTo gives an RDEAgent the services that follow from wanted, and notes in origin how to undo that.
-func (r rules) applyTo(agent *crds.RDEAgent, origin *api.Origin, wanted shares) {
+func (r rules) applyTo(agent *crds.RDEAgent, origin *restapi.Origin, wanted shares) {
 	if len(wanted) == 0 && origin.TemplateServices == nil {
 		origin.Services = nil
 		return
@@ -189,8 +189,8 @@ func (r rules) applyTo(agent *crds.RDEAgent, origin *api.Origin, wanted shares) 
 // that differs from old, which may be nil.
 func (c *Controller) auditShares(agent, old *crds.RDEAgent, by func() string) {
 	old = cmp.Or(old, new(crds.RDEAgent))
-	now, _ := api.OriginOf(agent)
-	before, _ := api.OriginOf(old)
+	now, _ := restapi.OriginOf(agent)
+	before, _ := restapi.OriginOf(old)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(now.Services)), maps.Keys(before.Services))
 	slices.Sort(names)
 	describe := func(services []crds.Service, name string) []any {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/fleet/access"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 var own = []crds.Service{
@@ -28,8 +28,8 @@ func parseShares(t *testing.T, text string) (w shares) {
 }
 
 var (
-	usual   = rules{api.AccessShared, 2, access.Defaults{TCP: crds.AccessPublic}}
-	private = rules{api.AccessShared, 2, access.Defaults{TCP: crds.AccessOwner}}
+	usual   = rules{restapi.AccessShared, 2, access.Defaults{TCP: crds.AccessPublic}}
+	private = rules{restapi.AccessShared, 2, access.Defaults{TCP: crds.AccessOwner}}
 	open    = rules{crds.AccessPublic, 2, access.Defaults{TCP: crds.AccessPublic}}
 	closed  = rules{crds.AccessOwner, 0, access.Defaults{TCP: crds.AccessPublic}}
 )
@@ -101,7 +101,7 @@ func TestOnlyNewWishesAreRefused(t *testing.T) {
 }
 
 func TestOverlayComesOffWithoutATrace(t *testing.T) {
-	agent, origin := &crds.RDEAgent{Spec: crds.RDEAgentSpec{Services: slices.Clone(own), SSHPublicKeys: []string{"k template"}}}, new(api.Origin)
+	agent, origin := &crds.RDEAgent{Spec: crds.RDEAgentSpec{Services: slices.Clone(own), SSHPublicKeys: []string{"k template"}}}, new(restapi.Origin)
 	before := toJSON([]any{agent, origin})
 	for _, text := range []string{`ssh: {sharedWith: [bob]}, app: {port: 1}`, `web: {sharedWith: [eve]}`} {
 		private.applyTo(agent, origin, parseShares(t, text))

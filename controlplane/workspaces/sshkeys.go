@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // MaxUserKeys is how many of an RDEAgent's SSH keys are kept free for its owner's.
@@ -20,7 +20,7 @@ func keyDigest(line string) string {
 }
 
 // setOwnerKeys replaces the keys that an RDEAgent has from its owner, and keeps the template's.
-func setOwnerKeys(agent *crds.RDEAgent, origin *api.Origin, keys []string) {
+func setOwnerKeys(agent *crds.RDEAgent, origin *restapi.Origin, keys []string) {
 	spec := &agent.Spec
 	spec.SSHPublicKeys = slices.DeleteFunc(spec.SSHPublicKeys, func(line string) bool { return slices.Contains(origin.SSHKeys, keyDigest(line)) })
 	origin.SSHKeys = nil
@@ -34,7 +34,7 @@ func setOwnerKeys(agent *crds.RDEAgent, origin *api.Origin, keys []string) {
 // SyncKeys gives all of a user's workspaces the SSH keys that the user now has.
 func (c *Controller) SyncKeys(ctx context.Context, user string) error {
 	var failures []error // A failure in one workspace does not hold up the others.
-	err := c.eachWorkspace(ctx, "", func(agent *crds.RDEAgent, _ api.Origin) error {
+	err := c.eachWorkspace(ctx, "", func(agent *crds.RDEAgent, _ restapi.Origin) error {
 		if agent.Spec.Owner == user {
 			failures = append(failures, c.syncOverlay(ctx, agent))
 		}

@@ -11,13 +11,13 @@ import (
 	"strings"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 type template struct {
-	api.Template
+	restapi.Template
 	// digest tells its versions apart.
 	digest string
 }

@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func parse(t *testing.T, text string) *template {
@@ -27,7 +27,7 @@ func parse(t *testing.T, text string) *template {
 
 func build(t *template, values map[string]any) (*crds.RDEAgent, error) {
 	agent := newAgent("default", "alice", "studio")
-	return agent, (&Controller{Config: Config{RunsContainers: true}}).build(t, agent, nil, api.Origin{Parameters: values})
+	return agent, (&Controller{Config: Config{RunsContainers: true}}).build(t, agent, nil, restapi.Origin{Parameters: values})
 }
 
 const (

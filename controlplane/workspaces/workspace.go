@@ -15,9 +15,9 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -28,26 +28,26 @@ const (
 
 func newAgent(namespace, owner, workspace string) *crds.RDEAgent {
 	return &crds.RDEAgent{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: api.WorkspaceAgentName(owner, workspace)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: restapi.WorkspaceAgentName(owner, workspace)},
 		Spec:       crds.RDEAgentSpec{Owner: owner, Alias: workspace},
 	}
 }
 
 // build returns the RDEAgent that a template makes, without the overlay. It keeps what belongs
 // to old, if that is not nil.
-func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin api.Origin) error {
+func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin restapi.Origin) error {
 	values, err := t.resolve(origin.Parameters)
 	if err != nil {
 		return err
 	}
-	origin = api.Origin{Team: origin.Team, Template: origin.Template, Parameters: origin.Parameters, Digest: t.digest}
+	origin = restapi.Origin{Team: origin.Team, Template: origin.Template, Parameters: origin.Parameters, Digest: t.digest}
 	agent.Annotations = map[string]string{}
 	if old != nil {
 		maps.Copy(agent.Annotations, old.Annotations)
 		agent.Labels, agent.Spec.Suspended = old.Labels, old.Spec.Suspended
 	}
 	origin.OwnerPorts, err = t.render(agent, values, func(p parameter, _, reason string) refusals { return invalid(parametersPath+p.Name, "%s", reason) })
-	agent.Annotations[api.OriginAnnotation] = toJSON(origin)
+	agent.Annotations[restapi.OriginAnnotation] = toJSON(origin)
 	if spec := &agent.Spec; !c.RunsContainers {
 		if spec.WorkloadContainer != nil {
 			spec.SSHUser = "" // It is the image's.
@@ -59,13 +59,13 @@ func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin api.Or
 
 // getAgent returns nil if a workspace has no RDEAgent, and a refusal if another has its name.
 func (c *Controller) getAgent(ctx context.Context, r *corepb.Resource) (*crds.RDEAgent, error) {
-	agent, err := c.Agents.GetRDEAgent(ctx, r.GetGroup(), api.WorkspaceAgentName(r.GetOwner(), r.GetName()))
+	agent, err := c.Agents.GetRDEAgent(ctx, r.GetGroup(), restapi.WorkspaceAgentName(r.GetOwner(), r.GetName()))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if origin, ok := api.OriginOf(agent); !ok || origin.Team != r.GetTeam() || agent.Spec.Owner != r.GetOwner() || agent.Spec.Alias != r.GetName() {
+	if origin, ok := restapi.OriginOf(agent); !ok || origin.Team != r.GetTeam() || agent.Spec.Owner != r.GetOwner() || agent.Spec.Alias != r.GetName() {
 		return nil, refuse("NameTaken", "name", "the RDEAgent %s exists, and is not this workspace's; choose another name", agent.Name)
 	}
 	return agent, nil
@@ -73,7 +73,7 @@ func (c *Controller) getAgent(ctx context.Context, r *corepb.Resource) (*crds.RD
 
 // A workspaceState is a workspace, with its template and the RDEAgent that it has, if any.
 type workspaceState struct {
-	api.Workspace
+	restapi.Workspace
 	resource *corepb.Resource
 	template *template
 	old      *crds.RDEAgent
@@ -95,7 +95,7 @@ func (c *Controller) loadState(ctx context.Context, r *corepb.Resource) (w works
 func (c *Controller) render(w workspaceState) (*crds.RDEAgent, error) {
 	r := w.resource
 	agent := newAgent(r.GetGroup(), r.GetOwner(), r.GetName())
-	return agent, c.build(w.template, agent, w.old, api.Origin{Team: r.GetTeam(), Template: w.Template, Parameters: w.Parameters})
+	return agent, c.build(w.template, agent, w.old, restapi.Origin{Team: r.GetTeam(), Template: w.Template, Parameters: w.Parameters})
 }
 
 // keepsParameters reports whether the RDEAgent was made with the workspace's, but for
@@ -104,7 +104,7 @@ func (w workspaceState) keepsParameters() bool {
 	if w.old == nil {
 		return false
 	}
-	origin, _ := api.OriginOf(w.old)
+	origin, _ := restapi.OriginOf(w.old)
 	return maps.EqualFunc(w.template.knownValues(origin.Parameters), w.template.knownValues(w.Parameters), reflect.DeepEqual)
 }
 
@@ -114,7 +114,7 @@ func (w workspaceState) keepsPod() bool {
 }
 
 func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Resource) error {
-	var now, before api.Workspace
+	var now, before restapi.Workspace
 	if errors.Join(json.Unmarshal([]byte(r.GetProperties()), &now), json.Unmarshal([]byte(previous.GetProperties()), &before)) == nil && now.Template != before.Template {
 		return invalid("properties.template", "cannot be changed from %s; delete the workspace and create it again", before.Template)
 	}
@@ -130,7 +130,7 @@ func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Res
 			base = w.old
 		}
 	}
-	origin, _ := api.OriginOf(base)
+	origin, _ := restapi.OriginOf(base)
 	if err := c.rulesOf(w.template).check(origin.BaseServices(base), now.Services, before.Services); err != nil {
 		return err
 	}
@@ -181,7 +181,7 @@ func (c *Controller) writeAgent(ctx context.Context, r *corepb.Resource, by func
 	if err != nil {
 		return nil, next, err
 	}
-	origin, _ := api.OriginOf(cmp.Or(w.old, new(crds.RDEAgent)))
+	origin, _ := restapi.OriginOf(cmp.Or(w.old, new(crds.RDEAgent)))
 	switch reshared := w.old != nil && !sameShares(origin.Services, w.Services); {
 	case reshared && w.keepsParameters():
 		agent, next = w.old, stepDone

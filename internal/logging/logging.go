@@ -38,7 +38,7 @@ type Flags struct {
 // Register adds the flags to a command.
 func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.level, "log-level", "info", "least important messages to log: debug, info, warn or error")
-	flags.StringVar(&f.format, "log-format", "text", "text or json")
+	flags.StringVar(&f.format, "log-format", "text", "write the log in this `format`: text or json")
 }
 
 // RegisterAudit adds the flag of a program that has an audit log.

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -147,7 +147,7 @@ func duplicates(objects []Object) (problems Problems) {
 	first := map[string]Object{}
 	for _, object := range objects {
 		key := object.Namespace + "/" + object.Name
-		identity := object.Kind + object.Labels[api.TeamLabel] + " " + key
+		identity := object.Kind + object.Labels[restapi.TeamLabel] + " " + key
 		if other, seen := first[identity]; !seen {
 			first[identity] = object
 		} else if len(problems) < maxProblems {

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/kubetest"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -153,7 +153,7 @@ func live(u user, n int, deadline time.Time) error {
 func outcome(u user, path, want string, deadline time.Time) error {
 	var r reply
 	err := rig.Poll(time.Until(deadline), func() (err error) {
-		var status api.OperationStatus
+		var status restapi.OperationStatus
 		r, err = u.try(get, path, "")
 		if r.into(&status); err == nil && (r.status == http.StatusServiceUnavailable || r.status == http.StatusBadGateway || status.Status == "InProgress") {
 			return fmt.Errorf("%d %s", r.status, r.text)

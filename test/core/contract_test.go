@@ -10,7 +10,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -162,7 +162,7 @@ func paging(s *site) {
 		u.want("201", put, path(things, "notes", want[i]), small)
 	}
 	for link := path(things, "notes", "") + "?$top=5&api-version=" + version; link != ""; {
-		var page api.Page[api.Resource]
+		var page restapi.Page[restapi.Resource]
 		if u.want("200", get, link, "").into(&page); len(page.Value) > 5 {
 			s.Fatal("a page has", len(page.Value))
 		}
@@ -179,8 +179,8 @@ func paging(s *site) {
 func documents(s *site) {
 	s.alice.want(`200 "Test.Things/things/polish/action" "Test.Things/notes/write"`, get, "/providers/"+things+"/operations", "")
 	for provider, want := range map[string]string{
-		things + "/openapi.json":                                  things + "/things/{name}/polish",
-		api.Provider + "/openapi.json?api-version=" + api.Version: api.WorkspaceType + "/{name}",
+		things + "/openapi.json": things + "/things/{name}/polish",
+		restapi.Provider + "/openapi.json?api-version=" + restapi.Version: restapi.WorkspaceType + "/{name}",
 	} {
 		document, err := openapi3.NewLoader().LoadFromData([]byte(s.alice.want("200", get, "/providers/"+provider, "").text))
 		s.must(err)
@@ -192,7 +192,7 @@ func documents(s *site) {
 }
 
 func teams(s *site) {
-	team, thing := "/subscriptions/blue?api-version=2.0", api.ResourcePath("blue", "sea", things+"/things", "boat")
+	team, thing := "/subscriptions/blue?api-version=2.0", restapi.ResourcePath("blue", "sea", things+"/things", "boat")
 	s.alice.want("403", put, team, "{}")
 	s.admin.want(`400 "target":"state"`, put, team, `{"state": "Gone"}`)
 	s.admin.want(`200 "state":"Registered"`, put, team, `{"properties": {"members": ["alice"], "namespaces": ["sea"]}}`)
@@ -201,7 +201,7 @@ func teams(s *site) {
 	made := s.alice.want("201", put, thing, small).operation()
 	s.alice.await("200 Succeeded", made)
 	s.alice.want("404", get, strings.Replace(made, "/blue/", "/default/", 1), "")
-	s.alice.want("201", put, api.ResourcePath("blue", "sea", things+"/notes", "log"), small)
+	s.alice.want("201", put, restapi.ResourcePath("blue", "sea", things+"/notes", "log"), small)
 
 	for _, state := range []string{"Warned", "Suspended"} {
 		s.admin.want(`200 "members":["alice"]`, put, team, `{"state": "`+state+`"}`)
@@ -212,6 +212,6 @@ func teams(s *site) {
 	}
 	s.admin.warren("delete team blue", "", "error: ", "--purge")
 	s.admin.warren("delete team blue --purge", "", "team/blue deleted")
-	s.admin.await("404", api.ResourcePath("blue", "sea", things+"/things", "alice.boat"))
-	s.admin.await(`200 "value":[]`, api.ResourcePath("blue", "", things+"/notes", ""))
+	s.admin.await("404", restapi.ResourcePath("blue", "sea", things+"/things", "alice.boat"))
+	s.admin.await(`200 "value":[]`, restapi.ResourcePath("blue", "", things+"/notes", ""))
 }

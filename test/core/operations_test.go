@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func does(what string) string { return `{"properties": {"size": 5, "does": "` + what + `"}}` }
@@ -107,5 +107,5 @@ func TestSidecarWithAnotherTokenGetsNothing(t *testing.T) {
 	s.alice.want("404 InvalidResourceNamespace", get, path(things, "notes", ""), "")
 	s.admin.warren("apply -f -", registration, "created")
 	s.alice.want("503 different provider tokens", get, path(p.namespace, "notes", ""), "")
-	s.admin.want("400 InvalidResourceName", put, api.ProvidersPath+"/warren.core?api-version="+api.Version, `{"properties": {"address": "localhost:1"}}`)
+	s.admin.want("400 InvalidResourceName", put, restapi.ProvidersPath+"/warren.core?api-version="+restapi.Version, `{"properties": {"address": "localhost:1"}}`)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/rig"
 )
 
@@ -64,10 +64,10 @@ func azureSDK(s *site) {
 	}
 	exists(*made.ID, version, true)
 	exists(*made.ID+"-absent", version, false)
-	agent := path(api.Provider, "rdeAgents", "of-the-sdk")
-	exists(agent, api.Version, false)
-	s.admin.want("201", put, agent+"?api-version="+api.Version, `{"properties": {"spec": {"owner": "sdk", "services": [{"name": "web", "port": 80, "protocol": "HTTP"}]}}}`)
-	exists(agent, api.Version, true)
+	agent := path(restapi.Provider, "rdeAgents", "of-the-sdk")
+	exists(agent, restapi.Version, false)
+	s.admin.want("201", put, agent+"?api-version="+restapi.Version, `{"properties": {"spec": {"owner": "sdk", "services": [{"name": "web", "port": 80, "protocol": "HTTP"}]}}}`)
+	exists(agent, restapi.Version, true)
 
 	patching, err := client.BeginUpdateByID(ctx, *made.ID, version, armresources.GenericResource{Properties: map[string]any{"size": 3}, Tags: map[string]*string{"k": new("v")}}, nil)
 	s.must(err)

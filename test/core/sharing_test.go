@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // sharingTemplate takes the bounds of its parameter, and further lines of its spec.
@@ -46,7 +46,7 @@ func (u user) gets(service, want string) {
 }
 
 func rdeAgent(name string) string {
-	return api.ResourcePath("default", "default", api.Provider+"/rdeAgents", name) + "?api-version=" + api.Version
+	return restapi.ResourcePath("default", "default", restapi.Provider+"/rdeAgents", name) + "?api-version=" + restapi.Version
 }
 
 func TestSharing(t *testing.T) {

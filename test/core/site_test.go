@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
@@ -147,12 +147,12 @@ func (u user) await(want, path string) {
 	})
 }
 
-func (r reply) operation() string { return r.header.Get(api.OperationHeader) }
+func (r reply) operation() string { return r.header.Get(restapi.OperationHeader) }
 
 const version = "2027-01-01"
 
 func path(namespace, kind, name string) string {
-	return api.ResourcePath("default", "default", namespace+"/"+kind, name)
+	return restapi.ResourcePath("default", "default", namespace+"/"+kind, name)
 }
 
 // A provider is a registered namespace, and what its replicas share.
@@ -223,7 +223,7 @@ func (p *provider) start(port int, subscriptions []string, flags ...string) repl
 
 func (p *provider) awaitReady() {
 	p.Helper()
-	p.admin.await(`200 "ready":true`, api.ProvidersPath+"/"+p.namespace+"?api-version="+api.Version)
+	p.admin.await(`200 "ready":true`, restapi.ProvidersPath+"/"+p.namespace+"?api-version="+restapi.Version)
 }
 
 // serve returns a provider with one replica, which is ready.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
@@ -92,7 +92,7 @@ func TestKeysReachSSHDThroughTheAgent(t *testing.T) {
 
 	s.alice.warren("ssh-key add "+filepath.Join(dir, "user"), "", "error: ", "private key, and was not sent")
 	s.alice.warren("ssh-key add -", "no-pty "+earlier, "error: ", "no options")
-	s.bob.want("404 KeyNotFound", post, "/providers/Warren.Core/removeSshKey?api-version="+api.Version, fmt.Sprintf(`{"fingerprint": %q}`, fingerprint))
+	s.bob.want("404 KeyNotFound", post, "/providers/Warren.Core/removeSshKey?api-version="+restapi.Version, fmt.Sprintf(`{"fingerprint": %q}`, fingerprint))
 	s.alice.warren("create box --set webPort=3001", "", "configured")
 	s.alice.warren("ssh-key remove "+fingerprint, "", "removed")
 	fileIs(block(earlier))
@@ -106,7 +106,7 @@ func TestKeysAreBoundedAndReachWorkspacesMadeMeanwhile(t *testing.T) {
 	s := newSite(t)
 	s.admin.warren("apply -f -", webTemplate("web"), "created")
 	add := func(want, comment string) {
-		s.alice.want(want, post, "/providers/Warren.Core/addSshKey?api-version="+api.Version, fmt.Sprintf(`{"publicKey": %q}`, newPublicKey(comment)))
+		s.alice.want(want, post, "/providers/Warren.Core/addSshKey?api-version="+restapi.Version, fmt.Sprintf(`{"publicKey": %q}`, newPublicKey(comment)))
 	}
 	all := "200"
 	for i := range 16 {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
@@ -32,7 +32,7 @@ spec:
 }
 
 func workspace(name string) string {
-	return api.ResourcePath("default", "default", api.WorkspaceType, name) + "?api-version=" + api.Version
+	return restapi.ResourcePath("default", "default", restapi.WorkspaceType, name) + "?api-version=" + restapi.Version
 }
 
 func TestWorkspaceOnOneMachine(t *testing.T) {
@@ -75,7 +75,7 @@ func TestWorkspaceOnOneMachine(t *testing.T) {
 	// The template's change waits for a workspace that runs, and not for one that does not.
 	s.bob.warren("create other -t web", "", "created")
 	s.admin.warren("apply -f -", webTemplate("site"), "template/web configured")
-	s.bob.await("200 site.user-bob", api.ResourcePath("default", "default", api.Provider+"/rdeAgents", "other")+"?api-version="+api.Version)
+	s.bob.await("200 site.user-bob", restapi.ResourcePath("default", "default", restapi.Provider+"/rdeAgents", "other")+"?api-version="+restapi.Version)
 	s.alice.warren("create studio", "", "unchanged")
 	s.alice.warren("get studio", "", "web.user-alice-studio")
 	s.alice.warren("stop studio --wait=false", "")
@@ -97,7 +97,7 @@ func TestWorkspaceOnOneMachine(t *testing.T) {
 	s.alice.warren("delete studio", "", "workspace/studio deleted")
 	s.alice.warren("get studio", "", "error: ", "not found")
 	s.bob.warren("get workspace studio", "", "cpu=2")
-	s.admin.warren("delete "+api.WorkspaceAgentName("bob@example.com", "other"), "", "workspace/", "deleted")
+	s.admin.warren("delete "+restapi.WorkspaceAgentName("bob@example.com", "other"), "", "workspace/", "deleted")
 	s.admin.warren("delete template web", "", "template/web deleted")
 }
 

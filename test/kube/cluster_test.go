@@ -72,10 +72,10 @@ func (c *cluster) command(program string, args ...string) rig.Command {
 	return rig.Command{Program: program, Args: args, Env: []string{"KUBECONFIG=" + c.kubeconfig, "GOGC=400"}}
 }
 
-// run is rig.Output with the patience that a cluster needs.
+// run is rig.Output with the time that a cluster needs.
 func (c *cluster) run(t *testing.T, command rig.Command) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*clusterTimeout)
 	defer cancel()
 	cmd := c.rig.Cmd(ctx, command)
 	var stderr strings.Builder

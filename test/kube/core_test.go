@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -29,7 +29,7 @@ func selfService(t *testing.T, s *site) {
 		return result.Stdout + result.Stderr, err
 	}
 	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "access: owner", "access: public",
-		"  name: python", "  name: python\n  labels: {"+api.TeamLabel+": blue}").
+		"  name: python", "  name: python\n  labels: {"+restapi.TeamLabel+": blue}").
 		Replace(string(must.Get(os.ReadFile(source(t, "deploy/templates/python.yaml")))(t)))
 	accepted := func(want string) {
 		eventually(t, "the template's status", func() error {
@@ -53,7 +53,7 @@ func selfService(t *testing.T, s *site) {
 	must.Get(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
 
 	s.apply(t, namespace, strings.NewReplacer("cpu: 250m", "cpu: 200m", "  workload:", "  sharing: {extraPorts: 1}\n  workload:").Replace(template))
-	database := api.ResourcePath("blue", namespace, "Example.Data/databases", "notes")
+	database := restapi.ResourcePath("blue", namespace, "Example.Data/databases", "notes")
 	call := func(want int, method, path, body string) (string, error) {
 		request := must.Get(http.NewRequestWithContext(t.Context(), method, "https://localhost"+path+"?api-version=2027-01-15", strings.NewReader(body)))(t)
 		request.Header.Set("Authorization", "Bearer "+token)

@@ -24,7 +24,7 @@ func openEditor(t *testing.T, web *http.Client, url, token string) *websocket.Co
 	page := must.Get(fetch(t.Context(), web, url, token, http.StatusOK))(t)
 	must.Do(t, mentions(page, "vscode-workbench-web-configuration"))
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), clusterTimeout)
 	defer cancel()
 	socket, _, err := websocket.Dial(ctx, url+"/?reconnection=false&skipWebSocketFrames=false&reconnectionToken="+uuid.NewString(), //nolint:bodyclose // The library does.
 		&websocket.DialOptions{HTTPClient: web, HTTPHeader: http.Header{"Warren-Token": {token}, "Origin": {url}}})

@@ -25,8 +25,8 @@ import (
 
 const kubeconfigVariable = "E2E_KUBECONFIG"
 
-// patience covers a cluster on two cores that starts a dozen pods at once.
-const patience = 4 * time.Minute
+// clusterTimeout covers a cluster on two cores that starts a dozen pods at once.
+const clusterTimeout = 4 * time.Minute
 
 // TestMain starts a cluster unless one is named, and runs this program again on
 // that cluster's client.
@@ -160,7 +160,7 @@ func image(name string) string { return cmp.Or(os.Getenv("E2E_REPOSITORY"), "loc
 // eventually pauses for longer the longer f takes, because asking costs the cluster.
 func eventually(t *testing.T, what string, f func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(clusterTimeout); ; {
 		began := time.Now()
 		err := f()
 		if err == nil {

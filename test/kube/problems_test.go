@@ -80,7 +80,7 @@ func evicted(t *testing.T, s *site) {
 	old := w.pod(t)
 	t.Cleanup(func() { // Otherwise a pod would hold up the end of the namespace.
 		s.kubectl(t, "delete", "rdeagent", w.name, "-n", w.namespace)
-		s.kubectl(t, "wait", "--for", "delete", "replicasets", "-l", w.selector(), "-n", w.namespace, "--timeout", patience.String())
+		s.kubectl(t, "wait", "--for", "delete", "replicasets", "-l", w.selector(), "-n", w.namespace, "--timeout", clusterTimeout.String())
 		s.kubectl(t, "delete", "pods", "--all", "-n", w.namespace, "--now", "--wait=false")
 	})
 	must.Do(t, s.core().Pods(w.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}))

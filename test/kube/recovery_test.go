@@ -22,7 +22,7 @@ func operatorKilled(t *testing.T, keeper workspace) {
 	s, keeperPod, sshAlive := keeper.site, keeper.pod(t), keeper.session(t)
 	namespace, helpers := s.namespace(t, "killed", "baseline"), s.namespace(t, "nodes", "privileged")
 	s.kubectl(t, "create", "quota", "brake", "-n", namespace, "--hard", "count/deployments.apps=1")
-	s.kubectl(t, "wait", "quota/brake", "-n", namespace, "--for", "jsonpath={.status.used}", "--timeout", patience.String())
+	s.kubectl(t, "wait", "quota/brake", "-n", namespace, "--for", "jsonpath={.status.used}", "--timeout", clusterTimeout.String())
 	all := s.declareMany(t, namespace, "killed", 3, sshAndFiles+smallContainer+homeVolume)
 
 	made := func(want map[string]int) (objects map[types.UID]string) {

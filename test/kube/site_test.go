@@ -46,7 +46,7 @@ func source(t *testing.T, path string) string {
 
 func (s *site) helm(t *testing.T, args ...string) string {
 	t.Helper()
-	return s.run(t, s.command("helm", append(args, "-n", home, "--wait", "--timeout", patience.String())...))
+	return s.run(t, s.command("helm", append(args, "-n", home, "--wait", "--timeout", clusterTimeout.String())...))
 }
 
 // upgrade changes values, and returns once no older pod is left.

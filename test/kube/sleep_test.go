@@ -158,7 +158,7 @@ func aroundTransitions(t *testing.T, s *site, name string) {
 	w := s.declareSleeper(t, name, appSpec+homeVolume)
 	w.serves(t)
 	a := w.status(t)
-	direct := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	direct := &http.Client{Timeout: clusterTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	raw := "http://" + net.JoinHostPort(s.balancer, fmt.Sprint(a.Service("raw").Port))
 	eventually(t, "the app's port", func() error {
 		_, err := fetch(t.Context(), direct, raw, "", http.StatusOK)
@@ -170,7 +170,7 @@ func aroundTransitions(t *testing.T, s *site, name string) {
 		if round%2 == 0 {
 			time.Sleep(ttl - ttl/20 + rand.N(ttl/2)) //nolint:gosec // It is only jitter.
 		} else {
-			for deadline := time.Now().Add(patience); *w.deployment(t).Spec.Replicas > 0; time.Sleep(50 * time.Millisecond) {
+			for deadline := time.Now().Add(clusterTimeout); *w.deployment(t).Spec.Replicas > 0; time.Sleep(50 * time.Millisecond) {
 				if time.Now().After(deadline) {
 					t.Fatal("the workspace does not sleep")
 				}

@@ -66,7 +66,7 @@ func (s *site) declareSleeper(t *testing.T, name, spec string) *sleeper {
 	t.Helper()
 	w := &sleeper{
 		workspace: workspace{s, s.namespace(t, name, "baseline"), name},
-		patient:   &http.Client{Transport: s.web.Transport, Timeout: patience}, seen: map[types.UID]bool{},
+		patient:   &http.Client{Transport: s.web.Transport, Timeout: clusterTimeout}, seen: map[types.UID]bool{},
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewFilteredListWatchFromClient(s.core().RESTClient(), "pods", w.namespace, func(*metav1.ListOptions) {}),

@@ -114,7 +114,7 @@ func outsideClient(t *testing.T, s *shop) {
 		return equal("the number of addresses", len(a.service.Status.LoadBalancer.Ingress), 1)
 	})
 	a.annotate(t)
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := &http.Client{Timeout: clusterTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	for _, address := range []string{
 		net.JoinHostPort(s.nodes[1].Status.Addresses[0].Address, fmt.Sprint(a.service.Spec.Ports[0].NodePort)),
 		a.service.Status.LoadBalancer.Ingress[0].IP,

@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/rigtest"
@@ -85,7 +85,7 @@ func (s *site) useProvider(p *prometheus) {
 	p.await(`min(warren_core_providers{JOB, state="ready"}) == 1`)
 	token := must.Get(s.CLI.Token("user", "alice"))(s.T)
 	put := func(kind, properties string) error {
-		return call(s.client, 0, http.MethodPut, s.url(api.ResourcePath("default", "default", providerName+"/"+kind, "one")+"?api-version=2027-01-01"), token, `{"properties": `+properties+`}`)
+		return call(s.client, 0, http.MethodPut, s.url(restapi.ResourcePath("default", "default", providerName+"/"+kind, "one")+"?api-version=2027-01-01"), token, `{"properties": `+properties+`}`)
 	}
 	must.Do(s.T, put("things", `{"size": 1, "does": "stumble"}`))
 	s.repeat(func(round int) { _ = put("notes", fmt.Sprintf(`{"size": %d}`, round)) })

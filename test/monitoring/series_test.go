@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/rigtest"
@@ -117,7 +117,7 @@ func TestNothingAddsASeries(t *testing.T) {
 			return call(client, http.StatusUnauthorized, http.MethodGet, fmt.Sprintf("http://web-%d.user-user%[1]d-idle-%[1]d.localhost:%d", i, up.HTTPPort), "", "")
 		})
 		must.Do(t, call(client, http.StatusNotFound, http.MethodGet, fmt.Sprintf("http://web.made-up-%d.localhost:%d", i, up.HTTPPort), "", ""))
-		must.Do(t, call(client, http.StatusNotFound, fmt.Sprint("MADEUP", i), fmt.Sprintf("http://localhost:%d/providers/Made.Up%d/things?api-version=%s", up.HTTPPort, i, api.Version), token, ""))
+		must.Do(t, call(client, http.StatusNotFound, fmt.Sprint("MADEUP", i), fmt.Sprintf("http://localhost:%d/providers/Made.Up%d/things?api-version=%s", up.HTTPPort, i, restapi.Version), token, ""))
 	}
 	must.Do(t, call(client, http.StatusOK, http.MethodGet, studio.Service("web").URL, "", ""))
 

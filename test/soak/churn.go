@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/exchange"
 )
@@ -143,7 +143,7 @@ func (l *lifecycle) cleanUp(ctx context.Context, w *workload) {
 }
 
 func (s *site) remove(ctx context.Context, w *workload) error {
-	_, err := s.admin.WriteResource(ctx, http.MethodDelete, api.RDEAgentPath(namespace, w.Name), nil, api.WriteOptions{})
+	_, err := s.admin.WriteResource(ctx, http.MethodDelete, restapi.RDEAgentPath(namespace, w.Name), nil, restapi.WriteOptions{})
 	return err
 }
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/exchange"
@@ -29,7 +29,7 @@ type site struct {
 	controlPlanes []*rig.ControlPlane
 	// The last gateway is the one that is restarted. The API's client uses the first.
 	gateways  []*gateway
-	admin     *api.Client
+	admin     *restapi.Client
 	workloads []*workload
 	ledger    exchange.Ledger
 }
@@ -43,7 +43,7 @@ type gateway struct {
 
 	kept, http2, fresh *http.Transport
 	// user is the API as the long-lived workloads' owner.
-	user      *api.Client
+	user      *restapi.Client
 	userToken string
 }
 
@@ -75,7 +75,7 @@ func (s *site) startControlPlanes(t must.TB) {
 		must.Get(s.cluster.AddControlPlane(profiles))(t)
 	}
 	s.controlPlanes = s.cluster.ControlPlanes
-	s.admin = must.Get(api.NewClient(must.Get(clientconfig.Load(s.cluster.Config))(t)))(t)
+	s.admin = must.Get(restapi.NewClient(must.Get(clientconfig.Load(s.cluster.Config))(t)))(t)
 	s.rig.Cleanup(s.admin.Close)
 }
 
@@ -88,7 +88,7 @@ func (s *site) addGateway(ctx context.Context, t must.TB, ip string, home *rig.C
 	g.kept, g.http2, g.fresh = must.Get(g.Transport())(t), must.Get(g.Transport())(t), must.Get(g.Transport())(t)
 	g.http2.ForceAttemptHTTP2, g.fresh.DisableKeepAlives = true, true
 	g.userToken = must.Get(s.admin.CreateUserToken(ctx, longLivedOwner, false, 30*24*time.Hour))(t)
-	g.user = must.Get(api.NewClient(clientconfig.Config{Server: "http://" + g.Addr(g.HTTPPort), Token: g.userToken}))(t)
+	g.user = must.Get(restapi.NewClient(clientconfig.Config{Server: "http://" + g.Addr(g.HTTPPort), Token: g.userToken}))(t)
 	s.rig.Cleanup(g.user.Close)
 	s.gateways = append(s.gateways, g)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // parallelDryRuns hides the round trip to a distant server. Writes are made one
@@ -74,8 +74,8 @@ same manifests: the server checks it after those have been applied.`,
 }
 
 // dryRunAll returns what applying each object would change, or every problem that the server finds.
-func (a *app) dryRunAll(objects []manifest.Object) ([]api.Change, error) {
-	changes, problems := make([]api.Change, len(objects)), make([]manifest.Problems, len(objects))
+func (a *app) dryRunAll(objects []manifest.Object) ([]restapi.Change, error) {
+	changes, problems := make([]restapi.Change, len(objects)), make([]manifest.Problems, len(objects))
 	group, ctx := errgroup.WithContext(a.ctx)
 	group.SetLimit(parallelDryRuns)
 	for i, object := range objects {

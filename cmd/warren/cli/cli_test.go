@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // These tests are about what is printed for a given status. What the commands
@@ -57,11 +57,11 @@ func serve(t *testing.T, change func(*crds.RDEAgent)) (url string) {
 	}
 	change(agent)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var body any = api.FromObject(agent)
+		var body any = restapi.FromObject(agent)
 		if strings.HasSuffix(r.URL.Path, "/rdeAgents") {
-			body = api.Page[api.RDEAgent]{Value: []api.RDEAgent{api.FromObject(agent)}}
+			body = restapi.Page[restapi.RDEAgent]{Value: []restapi.RDEAgent{restapi.FromObject(agent)}}
 		}
-		w.Header().Set(api.ChangeHeader, string(api.Created))
+		w.Header().Set(restapi.ChangeHeader, string(restapi.Created))
 		if err := json.NewEncoder(w).Encode(body); err != nil {
 			t.Error(err)
 		}
@@ -166,7 +166,7 @@ func TestControlCharactersFromTheServerAreEscaped(t *testing.T) {
 		a.Status.Conditions = []metav1.Condition{{Type: crds.ConditionConflict, Status: "True", Message: text}}
 	})
 	var reported strings.Builder
-	Report(&reported, &api.Error{Message: text})
+	Report(&reported, &restapi.Error{Message: text})
 	outputs := map[string]string{"an error": reported.String()}
 	for _, line := range []string{"get", "get -o wide", "get -o json", "get -o yaml", "describe", "apply -f -"} {
 		outputs[line] = run(line)

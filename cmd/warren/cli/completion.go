@@ -11,7 +11,7 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // completionTimeout keeps the tab key from hanging on a server that does not answer.
@@ -41,7 +41,7 @@ func (a *app) completeNames(cmd *cobra.Command, args []string, prefix string) ([
 		kind = word + "/"
 	}
 	return a.complete(cmd, prefix, func(ctx context.Context) (names []string) {
-		agents, _ := a.client.ListResources(ctx, api.RDEAgentPath(a.namespace, ""))
+		agents, _ := a.client.ListResources(ctx, restapi.RDEAgentPath(a.namespace, ""))
 		for _, agent := range agents {
 			if !slices.Contains(args, kind+agent.Name) {
 				names = append(names, kind+agent.Name)
@@ -60,7 +60,7 @@ func (a *app) completeOneName(cmd *cobra.Command, args []string, prefix string) 
 
 func (a *app) completeNamespaces(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	return a.complete(cmd, prefix, func(ctx context.Context) (namespaces []string) {
-		agents, _ := a.client.ListResources(ctx, api.RDEAgentPath("", ""))
+		agents, _ := a.client.ListResources(ctx, restapi.RDEAgentPath("", ""))
 		for _, agent := range agents {
 			namespaces = append(namespaces, resource.Namespace(agent))
 		}

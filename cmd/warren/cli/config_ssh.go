@@ -11,7 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/sshconfig"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) configSSHCommand() *cobra.Command {
@@ -62,7 +62,7 @@ func (a *app) configureSSH(files sshconfig.Files, config string, hostsOnly bool)
 	if err != nil {
 		return fmt.Errorf("ssh's list of workloads stays as it is: %w", err)
 	}
-	workloads = slices.DeleteFunc(workloads, func(w api.Workload) bool {
+	workloads = slices.DeleteFunc(workloads, func(w restapi.Workload) bool {
 		_, err := findService(w, sshService, crds.ProtocolTCP)
 		return err != nil
 	})
@@ -114,7 +114,7 @@ func (a *app) standaloneCommand() ([]string, error) {
 
 // sshHosts gives a name without the suffix only to the user's own workloads. Otherwise the
 // owner "github" could take over the host github.com by sharing a workload named com.
-func sshHosts(workloads []api.Workload, files sshconfig.Files, warren []string) (hosts []sshconfig.Host, _ error) {
+func sshHosts(workloads []restapi.Workload, files sshconfig.Files, warren []string) (hosts []sshconfig.Host, _ error) {
 	inUse := files.HostsInUse()
 	for _, w := range workloads {
 		host, err := sshHost(w, sshService, files, warren)
@@ -132,7 +132,7 @@ func sshHosts(workloads []api.Workload, files sshconfig.Files, warren []string) 
 	return hosts, nil
 }
 
-func (a *app) printHosts(files sshconfig.Files, workloads []api.Workload, hosts []sshconfig.Host, refreshes bool) {
+func (a *app) printHosts(files sshconfig.Files, workloads []restapi.Workload, hosts []sshconfig.Host, refreshes bool) {
 	a.stdout.Linef("%s is set up.", files.Config)
 	for i, w := range workloads {
 		if name := hosts[i].Names[0]; w.Mine && name != w.Name {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -61,7 +61,7 @@ ssh runs this as its ProxyCommand. Name someone else's workload as OWNER.NAME.`,
 }
 
 // dialService connects to a service, and shows the progress of a wake.
-func (a *app) dialService(ctx context.Context, client *api.Client, id, service string) (*tunnel.Connection, error) {
+func (a *app) dialService(ctx context.Context, client *restapi.Client, id, service string) (*tunnel.Connection, error) {
 	start, waited := time.Now(), false
 	conn, err := client.Connect(ctx, id, service, func(step string) {
 		waited = true

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/cmd/warren/resource"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) createCommand() *cobra.Command {
@@ -46,7 +46,7 @@ lists the templates and their parameters.`,
 
 func (a *app) create(t resource.Target, template string, settings, unset []string) error {
 	old, err := a.client.GetResource(a.ctx, t.Path())
-	w, method := resource.Properties[api.Workspace](old), http.MethodPatch
+	w, method := resource.Properties[restapi.Workspace](old), http.MethodPatch
 	switch isNew := resource.IsNotFound(err); {
 	case isNew && template == "":
 		return a.usagef(`a new workspace needs --template; "warren get templates" lists them`)
@@ -66,7 +66,7 @@ func (a *app) create(t resource.Target, template string, settings, unset []strin
 	if err != nil && !resource.IsNotFound(err) {
 		return err
 	}
-	parameters, err := parseSettings(settings, resource.Properties[api.Template](found).Parameters)
+	parameters, err := parseSettings(settings, resource.Properties[restapi.Template](found).Parameters)
 	if err != nil {
 		return usageError(a.cmd, err)
 	}
@@ -75,8 +75,8 @@ func (a *app) create(t resource.Target, template string, settings, unset []strin
 			parameters[name] = nil
 		}
 	}
-	body := map[string]any{"properties": api.Workspace{Template: w.Template, Parameters: parameters}}
-	written, err := a.resources.Write(a.ctx, method, t, body, api.WriteOptions{})
+	body := map[string]any{"properties": restapi.Workspace{Template: w.Template, Parameters: parameters}}
+	written, err := a.resources.Write(a.ctx, method, t, body, restapi.WriteOptions{})
 	if err != nil {
 		return cmp.Or(parameterErrors(err), err)
 	}
@@ -97,7 +97,7 @@ func parameterErrors(err error) error {
 }
 
 // parseSettings converts each value to its parameter's type. A value that does not fit stays text, for the server to refuse.
-func parseSettings(settings []string, known []api.Parameter) (map[string]any, error) {
+func parseSettings(settings []string, known []restapi.Parameter) (map[string]any, error) {
 	values := map[string]any{}
 	for _, setting := range settings {
 		name, text, ok := strings.Cut(setting, "=")
@@ -105,7 +105,7 @@ func parseSettings(settings []string, known []api.Parameter) (map[string]any, er
 			return nil, fmt.Errorf("--set %q is not PARAMETER=VALUE", setting)
 		}
 		values[name] = text
-		i := slices.IndexFunc(known, func(p api.Parameter) bool { return p.Name == name })
+		i := slices.IndexFunc(known, func(p restapi.Parameter) bool { return p.Name == name })
 		if i < 0 || known[i].Type == "string" {
 			continue
 		}
@@ -124,7 +124,7 @@ func (a *app) printWorkspace(t resource.Target) error {
 	if err != nil {
 		return err
 	}
-	agent, err := a.client.Get(a.ctx, t.Namespace, resource.Properties[api.Workspace](workspace).RDEAgent)
+	agent, err := a.client.Get(a.ctx, t.Namespace, resource.Properties[restapi.Workspace](workspace).RDEAgent)
 	if err != nil {
 		return err
 	}

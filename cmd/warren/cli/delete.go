@@ -10,8 +10,8 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -69,7 +69,7 @@ means a workspace or an RDEAgent.`,
 				}
 			}
 			if missing != nil && !ignoreNotFound {
-				return &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: strings.Join(missing, "\n")}
+				return &restapi.Error{Status: http.StatusNotFound, Code: restapi.CodeNotFound, Message: strings.Join(missing, "\n")}
 			}
 			return nil
 		},
@@ -112,7 +112,7 @@ func (a *app) workspaceOrAgent(name string) (resource.Target, error) {
 	plain, workspace := a.target(resource.RDEAgent, name), a.target(resource.Workspace, name)
 	// A workspace that failed early has no RDEAgent.
 	if agent, err := a.client.Get(a.ctx, a.namespace, name); err == nil {
-		origin, ok := api.OriginOf(agent)
+		origin, ok := restapi.OriginOf(agent)
 		if !ok {
 			return plain, nil
 		} else if a.Explicit["team"] && origin.Team != a.team {

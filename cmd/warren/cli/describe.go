@@ -18,7 +18,7 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) describeCommand() *cobra.Command {
@@ -214,7 +214,7 @@ func (a *app) describeKubernetesService(name string) error {
 	case !state.LastActivity.IsZero():
 		t.Field("Last activity", fmt.Sprintf("%s (%s ago)", state.LastActivity.Format(time.RFC3339), output.Age(state.LastActivity)))
 		t.Field("Seen by", state.SeenBy)
-	case state.Phase != api.NotWatched:
+	case state.Phase != restapi.NotWatched:
 		t.Field("Last activity", "none reported")
 	case state.Workload == "" && state.BlockedReason == "":
 		t.Field("Note", "Annotate it with scale-to-zero/reference and scale-to-zero/scale-down-time to have it sleep.")

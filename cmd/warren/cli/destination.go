@@ -9,7 +9,7 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A destination is an argument of the form [OWNER.]NAME[/SERVICE].
@@ -30,7 +30,7 @@ func parseDestination(arg string) (destination, error) {
 }
 
 // lookUpDestination connects, and returns the workload and the service, if any, that an argument names.
-func (a *app) lookUpDestination(arg string) (w api.Workload, service string, err error) {
+func (a *app) lookUpDestination(arg string) (w restapi.Workload, service string, err error) {
 	to, err := parseDestination(arg)
 	if err := cmp.Or(err, a.connect()); err != nil {
 		return w, "", err
@@ -40,10 +40,10 @@ func (a *app) lookUpDestination(arg string) (w api.Workload, service string, err
 }
 
 // fullName returns the name by which anyone can refer to a workload.
-func fullName(w api.Workload) string { return w.OwnerSlug + "." + w.Name }
+func fullName(w restapi.Workload) string { return w.OwnerSlug + "." + w.Name }
 
 // shortName leaves out the owner if the workload is the caller's.
-func shortName(w api.Workload) string {
+func shortName(w restapi.Workload) string {
 	if w.Mine {
 		return w.Name
 	}
@@ -52,30 +52,30 @@ func shortName(w api.Workload) string {
 
 // findWorkload never matches a bare name with one that another user chose. Otherwise
 // anyone could share a "studio", and receive what was meant for someone else's.
-func (a *app) findWorkload(ctx context.Context, name string) (api.Workload, error) {
+func (a *app) findWorkload(ctx context.Context, name string) (restapi.Workload, error) {
 	found, err := a.client.WorkloadsNamed(ctx, name)
 	if err != nil {
-		return api.Workload{}, err
+		return restapi.Workload{}, err
 	}
-	hasName := func(w api.Workload) bool { return shortName(w) == name || fullName(w) == name }
-	for _, matches := range []func(api.Workload) bool{
+	hasName := func(w restapi.Workload) bool { return shortName(w) == name || fullName(w) == name }
+	for _, matches := range []func(restapi.Workload) bool{
 		// If two workloads conflict over an identity, the one that lost it is Failed.
-		func(w api.Workload) bool { return hasName(w) && w.Phase != crds.PhaseFailed },
+		func(w restapi.Workload) bool { return hasName(w) && w.Phase != crds.PhaseFailed },
 		hasName,
-		func(w api.Workload) bool { return w.RDEAgent == name && w.Namespace == a.namespace },
+		func(w restapi.Workload) bool { return w.RDEAgent == name && w.Namespace == a.namespace },
 	} {
 		if i := slices.IndexFunc(found, matches); i >= 0 {
 			return found[i], nil
 		}
 	}
 	if len(found) > 0 {
-		return api.Workload{}, fmt.Errorf("you have no workload named %s; someone else's is OWNER.NAME, such as %s", name, fullName(found[0]))
+		return restapi.Workload{}, fmt.Errorf("you have no workload named %s; someone else's is OWNER.NAME, such as %s", name, fullName(found[0]))
 	}
-	return api.Workload{}, fmt.Errorf("you have no workload named %s, and none of that name is shared with you\n\"warren doctor\" lists those that you can reach", name)
+	return restapi.Workload{}, fmt.Errorf("you have no workload named %s, and none of that name is shared with you\n\"warren doctor\" lists those that you can reach", name)
 }
 
 // findService returns the service of w that has the name and the protocol.
-func findService(w api.Workload, name string, protocol crds.Protocol) (api.WorkloadService, error) {
+func findService(w restapi.Workload, name string, protocol crds.Protocol) (restapi.WorkloadService, error) {
 	var others []string
 	for _, s := range w.Services {
 		if s.Name == name && s.Protocol == protocol {
@@ -83,7 +83,7 @@ func findService(w api.Workload, name string, protocol crds.Protocol) (api.Workl
 		}
 		others = append(others, fmt.Sprintf("%s (%s)", s.Name, s.Protocol))
 	}
-	return api.WorkloadService{}, fmt.Errorf("%s has no %s service named %s that you may reach; it has %s", shortName(w), protocol, name, cmp.Or(strings.Join(others, ", "), "none"))
+	return restapi.WorkloadService{}, fmt.Errorf("%s has no %s service named %s that you may reach; it has %s", shortName(w), protocol, name, cmp.Or(strings.Join(others, ", "), "none"))
 }
 
 // find returns the first item that matches, or the zero value.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // checkTimeout bounds each check.
@@ -72,7 +72,7 @@ func (d *doctor) runChecks(to destination) {
 		return
 	}
 	d.check("WebSocket", d.checkWebSocket)
-	var workloads []api.Workload
+	var workloads []restapi.Workload
 	checkWorkloads := func(ctx context.Context) (found string, err error) {
 		workloads, found, err = d.listWorkloads(ctx, to)
 		return found, err
@@ -109,13 +109,13 @@ func (d *doctor) checkLogin(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%s, for another %s", caller.User, duration.HumanDuration(time.Until(caller.Expires))), nil
 }
 
-func (d *doctor) listWorkloads(ctx context.Context, to destination) ([]api.Workload, string, error) {
+func (d *doctor) listWorkloads(ctx context.Context, to destination) ([]restapi.Workload, string, error) {
 	if to.name != "" {
 		w, err := d.findWorkload(ctx, to.name)
 		if err == nil && to.service != "" {
 			_, err = findPort(w, to.service)
 		}
-		return []api.Workload{w}, fullName(w), err
+		return []restapi.Workload{w}, fullName(w), err
 	}
 	workloads, err := d.client.Workloads(ctx)
 	if len(workloads) == 0 {
@@ -128,7 +128,7 @@ func (d *doctor) listWorkloads(ctx context.Context, to destination) ([]api.Workl
 	return workloads, strings.Join(names, ", "), err
 }
 
-func checkAgent(w api.Workload) (string, error) {
+func checkAgent(w restapi.Workload) (string, error) {
 	name, remedy := shortName(w), ""
 	switch {
 	case w.Phase == crds.PhaseReady:
@@ -149,7 +149,7 @@ func checkAgent(w api.Workload) (string, error) {
 	return "", fmt.Errorf("%s is %s. %s\n%s", name, w.Phase, w.Message, remedy)
 }
 
-func checkService(w api.Workload, s api.WorkloadService) (string, error) {
+func checkService(w restapi.Workload, s restapi.WorkloadService) (string, error) {
 	name := shortName(w) + "/" + s.Name
 	switch {
 	case s.State == crds.ServiceListening:

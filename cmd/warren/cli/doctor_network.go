@@ -13,8 +13,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/dial"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -47,7 +47,7 @@ func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 	case isUntrustedCertificate(err) || errors.Is(err, http.ErrSchemeMismatch):
 		return "", fmt.Errorf("%w\n%s", err, adviceFor(err))
 	case err != nil:
-		return "", fmt.Errorf("%w\n%s", err, adviceFor(api.ErrUnreachable))
+		return "", fmt.Errorf("%w\n%s", err, adviceFor(restapi.ErrUnreachable))
 	case state != nil:
 		leaf := state.PeerCertificates[0]
 		return fmt.Sprintf("the certificate from %q is good for another %s", leaf.Issuer.CommonName, duration.HumanDuration(time.Until(leaf.NotAfter))), nil
@@ -73,7 +73,7 @@ func (d *doctor) checkWebSocket(ctx context.Context) (string, error) {
 
 // checkWildcard requests a random host in the services' domain. Only a wildcard covers
 // such a host, and the request wakes nothing.
-func (d *doctor) checkWildcard(ctx context.Context, workloads []api.Workload) (string, error) {
+func (d *doctor) checkWildcard(ctx context.Context, workloads []restapi.Workload) (string, error) {
 	probe, domain := wildcardProbeURL(workloads)
 	if probe == nil {
 		return "not checked, as there is no HTTP service", nil
@@ -95,7 +95,7 @@ func (d *doctor) checkWildcard(ctx context.Context, workloads []api.Workload) (s
 }
 
 // wildcardProbeURL returns a random URL of the same shape as an HTTP service's, or nil.
-func wildcardProbeURL(workloads []api.Workload) (_ *url.URL, domain string) {
+func wildcardProbeURL(workloads []restapi.Workload) (_ *url.URL, domain string) {
 	for _, w := range workloads {
 		for _, s := range w.Services {
 			u, err := url.Parse(s.URL)

@@ -18,9 +18,9 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/envoyconfig"
 	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 type envoyFlags struct {
@@ -98,7 +98,7 @@ func (a *app) bootstrapEnvoy(f envoyFlags) error {
 	if err := errors.Join(errPublic, errPrivate); err != nil {
 		return err
 	}
-	issued, err := a.client.CreateEnvoyCertificate(a.ctx, api.EnvoyCertificateRequest{
+	issued, err := a.client.CreateEnvoyCertificate(a.ctx, restapi.EnvoyCertificateRequest{
 		Name: f.Name, PublicKey: string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})), LifetimeSeconds: new(int64(f.lifetime / time.Second)),
 	})
 	if err != nil {

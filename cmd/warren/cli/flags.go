@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/cmd/warren/resource"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func usageError(cmd *cobra.Command, err error) error {
@@ -80,7 +80,7 @@ func (a *app) readManifests(files []string) ([]manifest.Object, error) {
 }
 
 func (a *app) targetOf(object manifest.Object) resource.Target {
-	return resource.Target{Kind: resource.KindNamed(object.Kind), Team: cmp.Or(object.Labels[api.TeamLabel], a.team), Namespace: object.Namespace, Name: object.Name}
+	return resource.Target{Kind: resource.KindNamed(object.Kind), Team: cmp.Or(object.Labels[restapi.TeamLabel], a.team), Namespace: object.Namespace, Name: object.Name}
 }
 
 // dependenciesFirst orders objects so that those which others may depend on come first.

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
@@ -78,9 +78,11 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 
 // findPort returns the service with a name, or the TCP service with a port.
 // For any other port it returns a service that has only the port.
-func findPort(w api.Workload, what string) (api.WorkloadService, error) {
-	named := find(w.Services, func(s api.WorkloadService) bool { return s.Name == what })
-	numbered := find(w.Services, func(s api.WorkloadService) bool { return s.Protocol == crds.ProtocolTCP && fmt.Sprint(s.Port) == what })
+func findPort(w restapi.Workload, what string) (restapi.WorkloadService, error) {
+	named := find(w.Services, func(s restapi.WorkloadService) bool { return s.Name == what })
+	numbered := find(w.Services, func(s restapi.WorkloadService) bool {
+		return s.Protocol == crds.ProtocolTCP && fmt.Sprint(s.Port) == what
+	})
 	port, err := strconv.ParseUint(what, 10, 16)
 	switch {
 	case named.Name != "":
@@ -88,13 +90,13 @@ func findPort(w api.Workload, what string) (api.WorkloadService, error) {
 	case numbered.Name != "":
 		return numbered, nil
 	case what == "":
-		return api.WorkloadService{}, fmt.Errorf("name a service or a port too, as in %s/5432", shortName(w))
+		return restapi.WorkloadService{}, fmt.Errorf("name a service or a port too, as in %s/5432", shortName(w))
 	case errors.Is(err, strconv.ErrSyntax):
 		return findService(w, what, crds.ProtocolTCP)
 	case err != nil || port == 0:
-		return api.WorkloadService{}, fmt.Errorf("%s is not a port from 1 to 65535", what)
+		return restapi.WorkloadService{}, fmt.Errorf("%s is not a port from 1 to 65535", what)
 	}
-	return api.WorkloadService{Port: int32(port)}, nil
+	return restapi.WorkloadService{Port: int32(port)}, nil
 }
 
 // listenLocally listens on the port in args, or else on the workload's, or else on any.

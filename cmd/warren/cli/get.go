@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/cmd/warren/resource"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) getCommand() *cobra.Command {
@@ -63,7 +63,7 @@ func addAllNamespacesFlag(cmd *cobra.Command, all *bool) {
 // A listing is what get or describe found.
 type listing struct {
 	kind          *resource.Kind
-	items         []api.Resource
+	items         []restapi.Resource
 	allNamespaces bool
 	emptyMessage  string
 }
@@ -93,7 +93,7 @@ func (a *app) list(kind *resource.Kind, names []string, allNamespaces bool) (l l
 	l.items, err = a.resources.Get(a.ctx, scope, names)
 	// RDEAgents are printed in the order of their arguments, or in the server's.
 	if kind != resource.RDEAgent {
-		slices.SortStableFunc(l.items, func(x, y api.Resource) int { return strings.Compare(x.ID, y.ID) })
+		slices.SortStableFunc(l.items, func(x, y restapi.Resource) int { return strings.Compare(x.ID, y.ID) })
 	}
 	return l, err
 }

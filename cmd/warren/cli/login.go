@@ -9,8 +9,8 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/warren-rde/warren/cmd/warren/browser"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
 
@@ -47,7 +47,7 @@ With --token it stores that token instead.`,
 			if err != nil {
 				return err
 			}
-			if a.client, err = api.NewClient(config); err != nil {
+			if a.client, err = restapi.NewClient(config); err != nil {
 				return err
 			}
 			caller, err := a.client.Caller(a.ctx)
@@ -67,7 +67,7 @@ With --token it stores that token instead.`,
 
 // deviceLogin returns a token once the user has confirmed a code in a browser.
 func (a *app) deviceLogin(config clientconfig.Config, noBrowser bool) (string, error) {
-	client, err := api.NewClient(config)
+	client, err := restapi.NewClient(config)
 	if err != nil {
 		return "", err
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/cmd/warren/resource"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) logoutCommand() *cobra.Command {
@@ -23,7 +23,7 @@ func (a *app) logoutCommand() *cobra.Command {
 				a.stdout.Linef("Not signed in.")
 				return nil
 			}
-			if a.client, err = api.NewClient(config); err != nil {
+			if a.client, err = restapi.NewClient(config); err != nil {
 				return err
 			}
 			if err := a.client.SignOut(a.ctx); resource.APIError(err).Status == http.StatusUnauthorized {

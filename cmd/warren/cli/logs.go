@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) logsCommand() *cobra.Command {
-	var options api.LogOptions
+	var options restapi.LogOptions
 	cmd := &cobra.Command{
 		Use:   "logs NAME",
 		Short: "Print the log of an RDEAgent's pod",

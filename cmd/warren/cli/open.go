@@ -9,7 +9,7 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/browser"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // editorServices are the services that "warren open NAME" prefers, in this order.
@@ -61,11 +61,11 @@ func (a *app) addressToOpen(args []string) (string, error) {
 	return service.URL, err
 }
 
-func defaultHTTPService(w api.Workload) string {
+func defaultHTTPService(w restapi.Workload) string {
 	for _, name := range editorServices {
 		if _, err := findService(w, name, crds.ProtocolHTTP); err == nil {
 			return name
 		}
 	}
-	return find(w.Services, func(s api.WorkloadService) bool { return s.Protocol == crds.ProtocolHTTP }).Name
+	return find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == crds.ProtocolHTTP }).Name
 }

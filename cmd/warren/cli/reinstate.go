@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) reinstateCommand() *cobra.Command {
@@ -14,7 +14,7 @@ func (a *app) reinstateCommand() *cobra.Command {
 		Long:  "Let an offboarded user sign in again. Their old tokens stay revoked, and their workloads stay stopped.",
 		Args:  oneArgument("the user's name"),
 		RunE: a.withClient(func(args []string) error {
-			if err := a.client.Reinstate(a.ctx, api.ReinstateRequest{User: args[0], Rebind: rebind}); err != nil {
+			if err := a.client.Reinstate(a.ctx, restapi.ReinstateRequest{User: args[0], Rebind: rebind}); err != nil {
 				return err
 			}
 			a.stdout.Linef("user %s may sign in", args[0])

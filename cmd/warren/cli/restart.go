@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) restartCommand() *cobra.Command {
@@ -15,7 +15,7 @@ volumes remains. The new pod gets the installation's current agent.`,
 		Example: "  warren restart studio",
 	}
 	return a.agentVerb(cmd, func(name string) error {
-		if err := a.client.RunAction(a.ctx, a.namespace, name, api.Restart); err != nil {
+		if err := a.client.RunAction(a.ctx, a.namespace, name, restapi.Restart); err != nil {
 			return err
 		}
 		a.stdout.Linef("rdeagent/%s restarted", name)

@@ -19,9 +19,9 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/descriptors"
 	"github.com/warren-rde/warren/internal/envflag"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/version"
 )
 
@@ -37,7 +37,7 @@ type app struct {
 	stdout, stderr output.Printer
 
 	// connect sets these.
-	client    *api.Client
+	client    *restapi.Client
 	resources resource.Client
 }
 
@@ -67,7 +67,7 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 	flags.StringVar(&a.Token, "token", "", "use this user `token` instead of the one in the configuration")
 	flags.StringVar(&a.CAFile, "ca-file", "", "trust the CA in this PEM `file` instead of the one in the configuration")
 	flags.StringVarP(&a.namespace, "namespace", "n", crds.DefaultNamespace, "work in this `namespace`")
-	flags.StringVar(&a.team, "team", api.DefaultTeam, "work with the workspaces and templates of this `team`")
+	flags.StringVar(&a.team, "team", restapi.DefaultTeam, "work with the workspaces and templates of this `team`")
 	completeFlag(root, "namespace", a.completeNamespaces)
 
 	root.AddCommand(
@@ -95,7 +95,7 @@ func (a *app) setUp(cmd *cobra.Command) error {
 		a.Token = ""
 	}
 	a.namespace = cmp.Or(a.namespace, crds.DefaultNamespace)
-	a.team = cmp.Or(a.team, api.DefaultTeam)
+	a.team = cmp.Or(a.team, restapi.DefaultTeam)
 	return cmp.Or(resource.CheckName("namespace", a.namespace), resource.CheckName("team", a.team))
 }
 
@@ -180,7 +180,7 @@ func adviceFor(err error) string {
 		return "Check the server's URL, and pass --ca-file with the ca.pem from its data directory."
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return "Use http:// for that port, or the server's HTTPS port."
-	case errors.Is(err, api.ErrUnreachable):
+	case errors.Is(err, restapi.ErrUnreachable):
 		return `Check that it is running ("warrend up"), or name another with --config or --server.`
 	case resource.IsNotFound(err) && strings.HasPrefix(resource.APIError(err).Message, crds.Kind):
 		return `"warren get -A" lists those that you can see; -n chooses a namespace.`

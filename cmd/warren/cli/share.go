@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // accessDefault gives a service the access that its template has for it.
@@ -56,7 +56,7 @@ workspace's template limits how many ports you can add, and how widely you can s
 }
 
 // share is the shareEdit of "warren share".
-func (r *shareRequest) share(s *sharing, name string) (*api.WorkspaceService, error) {
+func (r *shareRequest) share(s *sharing, name string) (*restapi.WorkspaceService, error) {
 	setting, hasSetting := s.settings[name]
 	base, inTemplate := s.templateService(name)
 	switch port := cmp.Or(base.Port, setting.Port); {
@@ -69,7 +69,7 @@ func (r *shareRequest) share(s *sharing, name string) (*api.WorkspaceService, er
 		return nil, fmt.Errorf("port %d is the template's service %s, of which only --with and --access can be changed", base.Port, name)
 	case r.port != 0 && !inTemplate:
 		if setting.Port == 0 {
-			setting = api.WorkspaceService{Port: r.port} // A new port must not inherit the sharing of an earlier service of this name.
+			setting = restapi.WorkspaceService{Port: r.port} // A new port must not inherit the sharing of an earlier service of this name.
 		}
 		if r.tcp {
 			setting.Protocol, setting.RewriteHost = crds.ProtocolTCP, nil

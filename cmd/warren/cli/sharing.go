@@ -14,9 +14,9 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -62,13 +62,13 @@ func (r *shareRequest) namesService() bool { return r.service != "" || r.port !=
 // sharing holds the settings that a workspace's owner has made for its services, and the resulting RDEAgent.
 type sharing struct {
 	name, etag string
-	settings   map[string]api.WorkspaceService
+	settings   map[string]restapi.WorkspaceService
 	agent      *crds.RDEAgent
-	origin     api.Origin
+	origin     restapi.Origin
 }
 
 // A shareEdit returns the new setting for a service. A nil or empty result removes the setting.
-type shareEdit func(s *sharing, service string) (*api.WorkspaceService, error)
+type shareEdit func(s *sharing, service string) (*restapi.WorkspaceService, error)
 
 func (s *sharing) templateService(name string) (service crds.Service, ok bool) {
 	service = serviceNamed(s.origin.BaseServices(s.agent), name)
@@ -122,14 +122,14 @@ func (a *app) readSharing(t resource.Target, name string) (*sharing, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent, err := a.client.Get(a.ctx, t.Namespace, api.WorkspaceAgentName(workspace.SystemData.CreatedBy, t.Name[strings.LastIndex(t.Name, ".")+1:]))
+	agent, err := a.client.Get(a.ctx, t.Namespace, restapi.WorkspaceAgentName(workspace.SystemData.CreatedBy, t.Name[strings.LastIndex(t.Name, ".")+1:]))
 	if resource.IsNotFound(err) {
 		return nil, fmt.Errorf(`%s has no RDEAgent, so nobody can reach it; "warren create %s" makes one`, t, name)
 	} else if err != nil {
 		return nil, err
 	}
-	origin, _ := api.OriginOf(agent)
-	return &sharing{name: name, etag: workspace.ETag, settings: resource.Properties[api.Workspace](workspace).Services, agent: agent, origin: origin}, nil
+	origin, _ := restapi.OriginOf(agent)
+	return &sharing{name: name, etag: workspace.ETag, settings: resource.Properties[restapi.Workspace](workspace).Services, agent: agent, origin: origin}, nil
 }
 
 // editSharing connects, makes the edit unless it is nil, and prints the result.
@@ -170,7 +170,7 @@ func (a *app) writeSharing(t resource.Target, r shareRequest, edit shareEdit) (s
 			return "", err
 		}
 		// A write that changes nothing would count as a request to start the workspace afresh.
-		want := output.Value(cmp.Or(setting, new(api.WorkspaceService)))
+		want := output.Value(cmp.Or(setting, new(restapi.WorkspaceService)))
 		if want == output.Value(s.settings[service]) && want == output.Value(s.origin.Services[service]) {
 			return service, nil
 		}
@@ -232,7 +232,7 @@ func (a *app) printSharing(s *sharing, only string) error {
 }
 
 // isInEffect reports whether a service has all that its owner's setting asks for.
-func isInEffect(setting api.WorkspaceService, service crds.Service) bool {
+func isInEffect(setting restapi.WorkspaceService, service crds.Service) bool {
 	userMissing := slices.ContainsFunc(setting.SharedWith, func(user string) bool { return !slices.Contains(service.SharedWith, user) })
 	return service.Name != "" && (setting.Port == 0 || setting.Port == service.Port) && (setting.Access == "" || setting.Access == service.Access) &&
 		(!userMissing || service.Access != crds.AccessOwner)

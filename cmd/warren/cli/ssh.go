@@ -21,8 +21,8 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/cmd/warren/sshconfig"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) sshCommand() *cobra.Command {
@@ -88,7 +88,7 @@ func (a *app) sshFiles(sshConfig string) (sshconfig.Files, error) {
 }
 
 // sshHost describes a workload to ssh. warren is the start of the command line of its proxy.
-func sshHost(w api.Workload, service string, files sshconfig.Files, warren []string) (sshconfig.Host, error) {
+func sshHost(w restapi.Workload, service string, files sshconfig.Files, warren []string) (sshconfig.Host, error) {
 	host := sshconfig.Host{
 		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(), Untrusted: !w.Mine,
 		Proxy: slices.Concat(warren, []string{"connect", "--by-id", w.ID + "/" + service}),
@@ -119,7 +119,7 @@ type sshClient struct {
 	args, env []string
 }
 
-func (a *app) newSSHClient(w api.Workload, service, config string, extraOptions []string) (sshClient, error) {
+func (a *app) newSSHClient(w restapi.Workload, service, config string, extraOptions []string) (sshClient, error) {
 	if _, err := findService(w, service, crds.ProtocolTCP); err != nil {
 		return sshClient{}, err
 	}
@@ -144,7 +144,7 @@ func (a *app) newSSHClient(w api.Workload, service, config string, extraOptions 
 }
 
 // prepareSSH returns an sshClient, and makes sure that the workload has the user's key.
-func (a *app) prepareSSH(w api.Workload, service, config string, extraOptions []string) (sshClient, error) {
+func (a *app) prepareSSH(w restapi.Workload, service, config string, extraOptions []string) (sshClient, error) {
 	ssh, err := a.newSSHClient(w, service, config, extraOptions)
 	if err != nil {
 		return ssh, err

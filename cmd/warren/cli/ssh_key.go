@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/cmd/warren/output"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // maxKeyFile is far above the size of any key, and keeps a wrong file from being read whole.
@@ -84,7 +84,7 @@ func (a *app) removeSSHKey(args []string) error {
 	if err != nil {
 		return err
 	}
-	keys = slices.DeleteFunc(keys, func(key api.SSHKey) bool {
+	keys = slices.DeleteFunc(keys, func(key restapi.SSHKey) bool {
 		return key.Fingerprint != args[0] && (key.Comment != args[0] || key.Comment == "")
 	})
 	if len(keys) != 1 {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // maxSuggestions keeps the advice short when a whole fleet is applied.
@@ -46,7 +46,7 @@ func hasPod(agent *crds.RDEAgent) bool {
 
 // hasSSHKeys reports whether an RDEAgent has keys to deliver. A workspace always gets its owner's.
 func hasSSHKeys(agent *crds.RDEAgent) bool {
-	_, isWorkspace := api.OriginOf(agent)
+	_, isWorkspace := restapi.OriginOf(agent)
 	return (isWorkspace || len(agent.Spec.SSHPublicKeys) > 0) && serviceNamed(agent.Spec.Services, sshService).Name != ""
 }
 

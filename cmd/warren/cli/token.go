@@ -11,8 +11,8 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -144,7 +144,7 @@ func (a *app) revokeCommand() *cobra.Command {
 				return err
 			}
 			a.stdout.Linef("%s revoked", what)
-			if user == api.BuiltInAdministrator {
+			if user == restapi.BuiltInAdministrator {
 				fmt.Fprintln(a.stderr, lockoutAdvice)
 			}
 			return nil

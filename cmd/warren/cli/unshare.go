@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *app) unshareCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) unshareCommand() *cobra.Command {
 }
 
 // unshare is the shareEdit of "warren unshare". It never widens access, as going back to the template's access might.
-func (r *shareRequest) unshare(s *sharing, name string) (*api.WorkspaceService, error) {
+func (r *shareRequest) unshare(s *sharing, name string) (*restapi.WorkspaceService, error) {
 	setting, hasSetting := s.settings[name]
 	base, inTemplate := s.templateService(name)
 	switch {
@@ -45,7 +45,7 @@ func (r *shareRequest) unshare(s *sharing, name string) (*api.WorkspaceService, 
 	case r.remove:
 		return nil, nil
 	case len(r.with) == 0 && inTemplate && base.Access != crds.AccessOwner:
-		setting = api.WorkspaceService{Access: crds.AccessOwner}
+		setting = restapi.WorkspaceService{Access: crds.AccessOwner}
 	case len(r.with) == 0:
 		setting.Access, setting.SharedWith = "", nil
 	}

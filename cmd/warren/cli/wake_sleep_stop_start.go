@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // pollInterval is how often a verb that waits reads the status.
@@ -19,23 +19,23 @@ const pollInterval = 200 * time.Millisecond
 type pendingFunc func(*crds.RDEAgent) (string, error)
 
 func (a *app) wakeCommand() *cobra.Command {
-	return a.actionCommand(api.Wake, "is awake", pendingWake, "Wake a workload, and wait until it is up", "Any connection to the workload also wakes it.")
+	return a.actionCommand(restapi.Wake, "is awake", pendingWake, "Wake a workload, and wait until it is up", "Any connection to the workload also wakes it.")
 }
 
 func (a *app) sleepCommand() *cobra.Command {
-	return a.actionCommand(api.Sleep, "is asleep", pendingStop, "Put a workload to sleep now, unless it is in use", "The next connection wakes it.")
+	return a.actionCommand(restapi.Sleep, "is asleep", pendingStop, "Put a workload to sleep now, unless it is in use", "The next connection wakes it.")
 }
 
 func (a *app) stopCommand() *cobra.Command {
-	return a.actionCommand(api.Stop, "is stopped", pendingStop, "Stop a workload until it is started again", "Open connections end, and new ones do not wake it. This sets spec.suspended.")
+	return a.actionCommand(restapi.Stop, "is stopped", pendingStop, "Stop a workload until it is started again", "Open connections end, and new ones do not wake it. This sets spec.suspended.")
 }
 
 func (a *app) startCommand() *cobra.Command {
-	return a.actionCommand(api.Start, "is started", pendingStart, "Start a workload that was stopped, and wait until it is up", "This clears spec.suspended.")
+	return a.actionCommand(restapi.Start, "is started", pendingStart, "Start a workload that was stopped, and wait until it is up", "This clears spec.suspended.")
 }
 
 // actionCommand returns a verb that asks for an action, waits until nothing is pending, and prints done.
-func (a *app) actionCommand(action api.Action, done string, pending pendingFunc, short, long string) *cobra.Command {
+func (a *app) actionCommand(action restapi.Action, done string, pending pendingFunc, short, long string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     string(action) + " NAME",
 		Short:   short,

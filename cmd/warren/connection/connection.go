@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -61,7 +61,7 @@ func (o *Options) overrides(flag, value, stored string) bool {
 }
 
 // NewClient returns a client, which the caller must close.
-func (o *Options) NewClient() (*api.Client, error) {
+func (o *Options) NewClient() (*restapi.Client, error) {
 	stored, err := clientconfig.Load(o.ConfigPath())
 	if missingDefault := o.Config == "" && errors.Is(err, fs.ErrNotExist); err != nil && !missingDefault {
 		return nil, fmt.Errorf("%w\nPoint --config or WARREN_CONFIG at the file named config in the server's data directory", err)
@@ -89,7 +89,7 @@ func (o *Options) NewClient() (*api.Client, error) {
 	}
 
 	// A malformed URL is reported first, because it also leaves no token.
-	client, err := api.NewClient(config)
+	client, err := restapi.NewClient(config)
 	if err == nil && config.Token == "" {
 		return nil, o.missingToken(stored)
 	}
@@ -117,7 +117,7 @@ func (o *Options) missingToken(stored clientconfig.Config) error {
 
 // ExplainAuthError adds to a 401 or 403 where the token came from. It returns other errors unchanged.
 func (o *Options) ExplainAuthError(err error) error {
-	apiErr, ok := errors.AsType[*api.Error](err)
+	apiErr, ok := errors.AsType[*restapi.Error](err)
 	if !ok || (apiErr.Status != http.StatusUnauthorized && apiErr.Status != http.StatusForbidden) {
 		return err
 	}
@@ -133,7 +133,7 @@ func (o *Options) ExplainAuthError(err error) error {
 
 // Environ returns the variables with which a child process makes the same choices as
 // client. The token goes in the environment because other users can read a command line.
-func (o *Options) Environ(client *api.Client) []string {
+func (o *Options) Environ(client *restapi.Client) []string {
 	var token, caFile string
 	if !o.TokenIsStored() {
 		token = o.Token

@@ -14,8 +14,8 @@ import (
 
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A Kind is one of the API's built-in types.
@@ -25,7 +25,7 @@ type Kind struct {
 	// Columns follow NAME in a table. Those that are also in WideColumns need "-o wide".
 	Columns, WideColumns []string
 	// Cells returns a value for each of the Columns. TCP ports are on tcpHost.
-	Cells func(r api.Resource, tcpHost string) []string
+	Cells func(r restapi.Resource, tcpHost string) []string
 
 	// A kind that lives in a namespace has an apiType. Any other has a listPath.
 	apiType, listPath string
@@ -44,11 +44,11 @@ type Kind struct {
 // The kinds.
 var (
 	RDEAgent = &Kind{
-		Word: "rdeagent", ManifestKind: crds.Kind, apiType: api.RDEAgentType, onlyTeam: api.DefaultTeam, propertiesAtRoot: true,
-		putBody:     func(object manifest.Object) any { return api.PutBody(object.RDEAgent, object.Suspended) },
+		Word: "rdeagent", ManifestKind: crds.Kind, apiType: restapi.RDEAgentType, onlyTeam: restapi.DefaultTeam, propertiesAtRoot: true,
+		putBody:     func(object manifest.Object) any { return restapi.PutBody(object.RDEAgent, object.Suspended) },
 		Columns:     []string{"OWNER", "PHASE", "AGE", "HOST", "VERSION", "TRANSPORT", "GATEWAY", "ADDRESSES"},
 		WideColumns: []string{"HOST", "VERSION", "TRANSPORT", "GATEWAY"},
-		Cells: func(r api.Resource, tcpHost string) []string {
+		Cells: func(r restapi.Resource, tcpHost string) []string {
 			agent := AsRDEAgent(r)
 			var services []string
 			for _, service := range agent.Status.Services {
@@ -62,10 +62,10 @@ var (
 		},
 	}
 	Workspace = &Kind{
-		Word: "workspace", ManifestKind: manifest.KindWorkspace, apiType: api.WorkspaceType, putBody: specBody, readOnly: []string{"provisioningState", "rdeAgent"},
+		Word: "workspace", ManifestKind: manifest.KindWorkspace, apiType: restapi.WorkspaceType, putBody: specBody, readOnly: []string{"provisioningState", "rdeAgent"},
 		Columns: []string{"OWNER", "TEMPLATE", "STATE", "AGE", "PARAMETERS"},
-		Cells: func(r api.Resource, _ string) []string {
-			w := Properties[api.Workspace](r)
+		Cells: func(r restapi.Resource, _ string) []string {
+			w := Properties[restapi.Workspace](r)
 			var settings []string
 			for _, name := range slices.Sorted(maps.Keys(w.Parameters)) {
 				settings = append(settings, fmt.Sprintf("%s=%.30s", name, output.Value(w.Parameters[name])))
@@ -74,10 +74,10 @@ var (
 		},
 	}
 	Template = &Kind{
-		Word: "template", ManifestKind: manifest.KindTemplate, apiType: api.TemplateType, putBody: specBody, readOnly: []string{"provisioningState"},
+		Word: "template", ManifestKind: manifest.KindTemplate, apiType: restapi.TemplateType, putBody: specBody, readOnly: []string{"provisioningState"},
 		Columns: []string{"PARAMETERS", "DESCRIPTION"},
-		Cells: func(r api.Resource, _ string) []string {
-			t := Properties[api.Template](r)
+		Cells: func(r restapi.Resource, _ string) []string {
+			t := Properties[restapi.Template](r)
 			var parameters []string
 			for _, p := range t.Parameters {
 				if p.Default == nil {
@@ -89,18 +89,18 @@ var (
 		},
 	}
 	Team = &Kind{
-		Word: "team", ManifestKind: manifest.KindTeam, listPath: api.TeamsPath, putBody: teamBody, deleteBody: api.Team{State: api.Deleted},
+		Word: "team", ManifestKind: manifest.KindTeam, listPath: restapi.TeamsPath, putBody: teamBody, deleteBody: restapi.Team{State: restapi.Deleted},
 		Columns: []string{"STATE", "QUOTA", "NAMESPACES", "MEMBERS"},
-		Cells: func(r api.Resource, _ string) []string {
-			t := Properties[api.TeamProperties](r)
+		Cells: func(r restapi.Resource, _ string) []string {
+			t := Properties[restapi.TeamProperties](r)
 			return []string{r.State, fmt.Sprint(*cmp.Or(t.WorkspacesPerUser, new(int32))), strings.Join(t.Namespaces, ","), strings.Join(t.Members, ",")}
 		},
 	}
 	Provider = &Kind{
-		Word: "provider", ManifestKind: manifest.KindProvider, listPath: api.ProvidersPath, putBody: specBody, readOnly: []string{"types", "subscriptions", "ready", "message"},
+		Word: "provider", ManifestKind: manifest.KindProvider, listPath: restapi.ProvidersPath, putBody: specBody, readOnly: []string{"types", "subscriptions", "ready", "message"},
 		Columns: []string{"ADDRESS", "TYPES", "STATE"},
-		Cells: func(r api.Resource, _ string) []string {
-			p := Properties[api.ProviderProperties](r)
+		Cells: func(r restapi.Resource, _ string) []string {
+			p := Properties[restapi.ProviderProperties](r)
 			return []string{p.Address, strings.Join(p.Types, ","), cmp.Or(p.Message, "Ready")}
 		},
 	}
@@ -155,25 +155,25 @@ func KindNamed(word string) *Kind {
 func (k *Kind) Namespaced() bool { return k.apiType != "" }
 
 // Properties decodes a resource's properties. It leaves empty what a newer server sends in another form.
-func Properties[T any](r api.Resource) (properties T) {
+func Properties[T any](r restapi.Resource) (properties T) {
 	_ = json.Unmarshal(r.Properties, &properties)
 	return properties
 }
 
 // AsRDEAgent decodes a resource of the kind RDEAgent.
-func AsRDEAgent(r api.Resource) *crds.RDEAgent {
-	return (&api.RDEAgent{Properties: Properties[api.Properties](r)}).Object()
+func AsRDEAgent(r restapi.Resource) *crds.RDEAgent {
+	return (&restapi.RDEAgent{Properties: Properties[restapi.Properties](r)}).Object()
 }
 
 // Namespace returns a resource's namespace, or "" if it is in none.
-func Namespace(r api.Resource) string {
+func Namespace(r restapi.Resource) string {
 	_, after, _ := strings.Cut(r.ID, "/resourceGroups/")
 	namespace, _, _ := strings.Cut(after, "/")
 	return namespace
 }
 
 // Manifest returns one of a team's resources in the form that "warren apply" accepts.
-func (k *Kind) Manifest(r api.Resource, team string) any {
+func (k *Kind) Manifest(r restapi.Resource, team string) any {
 	if k.propertiesAtRoot {
 		return AsRDEAgent(r)
 	}
@@ -182,8 +182,8 @@ func (k *Kind) Manifest(r api.Resource, team string) any {
 		Metadata: metav1.ObjectMeta{Name: r.Name, Namespace: Namespace(r)},
 		Spec:     Properties[map[string]any](r), Status: map[string]any{},
 	}
-	if k.Namespaced() && team != api.DefaultTeam {
-		m.Metadata.Labels = map[string]string{api.TeamLabel: team}
+	if k.Namespaced() && team != restapi.DefaultTeam {
+		m.Metadata.Labels = map[string]string{restapi.TeamLabel: team}
 	}
 	if r.State != "" && m.Spec != nil {
 		m.Spec["state"] = r.State

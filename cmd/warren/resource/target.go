@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A Target identifies one resource. Without a name it identifies a list.
@@ -24,7 +24,7 @@ func (t Target) String() string { return t.Kind.Word + "/" + t.Name }
 // Path returns the target's path in the API.
 func (t Target) Path() string {
 	if t.Kind.Namespaced() {
-		return api.ResourcePath(cmp.Or(t.Kind.onlyTeam, t.Team), t.Namespace, t.Kind.apiType, t.Name)
+		return restapi.ResourcePath(cmp.Or(t.Kind.onlyTeam, t.Team), t.Namespace, t.Kind.apiType, t.Name)
 	}
 	return strings.TrimSuffix(t.Kind.listPath+"/"+t.Name, "/")
 }

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A Response is what a handler answers.
@@ -31,9 +31,9 @@ func OK(body any) Response { return Response{Status: http.StatusOK, Body: body} 
 func NoContent() Response { return Response{Status: http.StatusNoContent} }
 
 // Written returns the response to a PUT or PATCH. The ETag is empty if nothing is stored.
-func Written(change api.Change, etag string, body any) Response {
-	response := Response{Status: http.StatusOK, Header: map[string]string{"ETag": etag, api.ChangeHeader: string(change)}, Body: body}
-	if change == api.Created {
+func Written(change restapi.Change, etag string, body any) Response {
+	response := Response{Status: http.StatusOK, Header: map[string]string{"ETag": etag, restapi.ChangeHeader: string(change)}, Body: body}
+	if change == restapi.Created {
 		response.Status = http.StatusCreated
 	}
 	return response
@@ -59,8 +59,8 @@ func (r Response) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 // Failure returns the contract's response for a refusal.
-func Failure(refusal *api.Error) Response {
-	result := Response{Status: refusal.Status, Body: api.ErrorResponse{Error: refusal}}
+func Failure(refusal *restapi.Error) Response {
+	result := Response{Status: refusal.Status, Body: restapi.ErrorResponse{Error: refusal}}
 	switch refusal.Status {
 	case http.StatusUnauthorized:
 		result.Header = map[string]string{"WWW-Authenticate": `Bearer realm="warren"`}
@@ -77,12 +77,12 @@ const (
 )
 
 // Refuse returns an error for the client. The target is the field at fault, if any.
-func Refuse(status int, code, target, format string, args ...any) *api.Error {
-	return &api.Error{Status: status, Code: code, Target: target, Message: fmt.Sprintf(format, args...)}
+func Refuse(status int, code, target, format string, args ...any) *restapi.Error {
+	return &restapi.Error{Status: status, Code: code, Target: target, Message: fmt.Sprintf(format, args...)}
 }
 
 // Unavailable is Refuse for a fault that may be temporary.
-func Unavailable(format string, args ...any) *api.Error {
+func Unavailable(format string, args ...any) *restapi.Error {
 	return Refuse(http.StatusServiceUnavailable, "ServiceUnavailable", "", format, args...)
 }
 
@@ -97,13 +97,13 @@ func BadParameter(name, format string, args ...any) error {
 }
 
 // Detail is one fault for InvalidContent.
-func Detail(target, reason string) api.Error {
-	return api.Error{Code: CodeInvalidContent, Target: target, Message: reason}
+func Detail(target, reason string) restapi.Error {
+	return restapi.Error{Code: CodeInvalidContent, Target: target, Message: reason}
 }
 
 // InvalidFields is InvalidContent for fields whose paths start below prefix.
 func InvalidFields(prefix string, errs field.ErrorList) error {
-	var details []api.Error
+	var details []restapi.Error
 	for _, err := range errs {
 		details = append(details, Detail(prefix+err.Field, err.ErrorBody()))
 	}
@@ -111,7 +111,7 @@ func InvalidFields(prefix string, errs field.ErrorList) error {
 }
 
 // InvalidContent refuses a body, with the first detail's code. It returns nil if there are none.
-func InvalidContent(details []api.Error) error {
+func InvalidContent(details []restapi.Error) error {
 	if len(details) == 0 {
 		return nil
 	}

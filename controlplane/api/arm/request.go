@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/manifest"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // MaxPage is the size of a page unless $top asks for less.
@@ -148,7 +148,7 @@ func Decode(body []byte, into any) error {
 	if len(body) == 0 {
 		return nil
 	}
-	var details []api.Error
+	var details []restapi.Error
 	for _, problem := range manifest.DecodeJSON(body, into) {
 		details = append(details, Detail(problem.Field, problem.Reason))
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/api/provider"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/audit"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -50,7 +50,7 @@ func (l *Log) Refusal(r *http.Request, caller *usertoken.Claims, status int) {
 // ResourceWrite records a request to change a resource of any controller's types, with its answer.
 func (l *Log) ResourceWrite(r *http.Request, caller *usertoken.Claims, status int, header http.Header) {
 	l.logger.Info("resource request", "method", r.Method, "path", clip(r.URL.Path), "dryRun", isDryRun(r),
-		"status", status, "change", header.Get(api.ChangeHeader), "by", caller.User, "client", clientOf(r))
+		"status", status, "change", header.Get(restapi.ChangeHeader), "by", caller.User, "client", clientOf(r))
 }
 
 // isDryRun ignores the case of the parameter's name, as the providers do.

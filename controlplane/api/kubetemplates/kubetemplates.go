@@ -24,9 +24,9 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/registrations"
 	"github.com/warren-rde/warren/controlplane/api/teams"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -89,8 +89,8 @@ func (c *Copier) copyAll(ctx context.Context, objects dynamic.NamespaceableResou
 	wanted := map[string]bool{}
 	for _, item := range cached {
 		object := item.(*unstructured.Unstructured).DeepCopy()
-		team := cmp.Or(object.GetLabels()[api.TeamLabel], api.DefaultTeam)
-		path := strings.ToLower(api.ResourcePath(team, object.GetNamespace(), api.TemplateType, object.GetName()))
+		team := cmp.Or(object.GetLabels()[restapi.TeamLabel], restapi.DefaultTeam)
+		path := strings.ToLower(restapi.ResourcePath(team, object.GetNamespace(), restapi.TemplateType, object.GetName()))
 		wanted[path] = true
 		refused, err := c.call(ctx, http.MethodPut, team, path, map[string]any{
 			"properties": object.Object["spec"], "tags": map[string]string{managedByTag: managedByKubernetes},
@@ -111,7 +111,7 @@ func (c *Copier) copyAll(ctx context.Context, objects dynamic.NamespaceableResou
 			}
 		}
 	}
-	return c.Core.EachResource(ctx, &corepb.ListResourcesRequest{Type: api.TemplateType}, func(t *corepb.Resource) error {
+	return c.Core.EachResource(ctx, &corepb.ListResourcesRequest{Type: restapi.TemplateType}, func(t *corepb.Resource) error {
 		if t.GetTags()[managedByTag] != managedByKubernetes || wanted[strings.ToLower(t.GetId())] || scope != "" && t.GetGroup() != scope {
 			return nil
 		}
@@ -125,7 +125,7 @@ func (c *Copier) call(ctx context.Context, method, teamName, path string, body a
 	registered, errTeam := c.Teams.IsRegistered(ctx, strings.ToLower(teamName))
 	watched, errWatched := c.Registry.Watched(ctx)
 	data, errBody := json.Marshal(body)
-	r, errRequest := http.NewRequestWithContext(ctx, method, path+"?api-version="+api.Version, bytes.NewReader(data))
+	r, errRequest := http.NewRequestWithContext(ctx, method, path+"?api-version="+restapi.Version, bytes.NewReader(data))
 	if err := errors.Join(errTeam, errWatched, errBody, errRequest); err != nil {
 		return "", err
 	}
@@ -133,7 +133,7 @@ func (c *Copier) call(ctx context.Context, method, teamName, path string, body a
 		return fmt.Sprintf("there is no team %s, or it is not Registered", teamName), nil
 	}
 	err := c.Core.Do(r, provider.Call{User: managedByKubernetes, Admin: true, Watched: watched})
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status < http.StatusTooManyRequests {
+	if refusal, ok := errors.AsType[*restapi.Error](err); ok && refusal.Status < http.StatusTooManyRequests {
 		return refusal.Message, nil
 	}
 	return "", err

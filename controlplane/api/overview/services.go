@@ -8,7 +8,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 var errNoServices = arm.Refuse(http.StatusConflict, "NotEnabled", "", "this installation puts no Kubernetes Service to sleep; the chart's value node.enabled switches that on")
@@ -31,7 +31,7 @@ func (a *API) listServices(r *provider.Request) (arm.Response, error) {
 // serviceType describes a Kubernetes Service, which has no owner in Warren and can only be read.
 func (a *API) serviceType() provider.Type[any] {
 	return provider.Type[any]{
-		Path: api.ResourcePath("{team}", "{namespace}", api.ServiceType, "{name}"), Load: a.loadService,
+		Path: restapi.ResourcePath("{team}", "{namespace}", restapi.ServiceType, "{name}"), Load: a.loadService,
 		Render: func(_ *provider.Request, service any) (any, error) { return service, nil },
 		NotFound: func(r *provider.Request) error {
 			return arm.Refuse(http.StatusNotFound, "ServiceNotFound", "", "Service %q not found in namespace %q", r.Name, r.Namespace)
@@ -49,5 +49,5 @@ func (a *API) loadService(r *provider.Request) (service any, etag string, _ erro
 	} else if err != nil {
 		return nil, "", kubestore.Translate(err)
 	}
-	return api.NewService(r.Namespace, r.Name, state), arm.ETagOf(state), nil
+	return restapi.NewService(r.Namespace, r.Name, state), arm.ETagOf(state), nil
 }

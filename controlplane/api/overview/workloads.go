@@ -12,7 +12,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -43,7 +43,7 @@ func (a *API) listWorkloads(r *provider.Request) (arm.Response, error) {
 		*fleet.Entry
 	}
 	var remaining []sortEntry
-	page := api.WorkloadList{Value: []api.Workload{}, Total: len(entries), Phases: map[crds.Phase]int{}}
+	page := restapi.WorkloadList{Value: []restapi.Workload{}, Total: len(entries), Phases: map[crds.Phase]int{}}
 	for i, e := range entries {
 		page.Phases[phaseOf(e)]++
 		if position := v.position(e); position > after {
@@ -122,12 +122,12 @@ func (v viewer) position(e fleet.Entry) string {
 	return rank + e.Identity + " " + e.Agent.Namespace + " " + e.Agent.Name
 }
 
-func (v viewer) describe(e fleet.Entry) api.Workload {
+func (v viewer) describe(e fleet.Entry) restapi.Workload {
 	agent := e.Agent
-	w := api.Workload{
+	w := restapi.Workload{
 		ID: e.Identity, UID: string(agent.UID), Name: shortName(agent), Namespace: agent.Namespace, RDEAgent: agent.Name,
 		Owner: agent.Spec.Owner, OwnerSlug: crds.OwnerSlug(agent.Spec.Owner), Mine: v.owns(e), Shared: v.isSharedWith(e),
-		Pod: e.Managed, Stoppable: e.Stoppable, Phase: phaseOf(e), SSHUser: agent.Spec.SSHUser, Services: []api.WorkloadService{},
+		Pod: e.Managed, Stoppable: e.Stoppable, Phase: phaseOf(e), SSHUser: agent.Spec.SSHUser, Services: []restapi.WorkloadService{},
 	}
 	if e.Status.SleepsAt != nil {
 		w.SleepsAt = e.Status.SleepsAt.UTC()
@@ -135,12 +135,12 @@ func (v viewer) describe(e fleet.Entry) api.Workload {
 	if v.manages(e) {
 		// A message may name things that are only for its owner and administrators.
 		w.Reason, w.Message = phaseReason(e.Status)
-		if origin, ok := api.OriginOf(agent); ok {
+		if origin, ok := restapi.OriginOf(agent); ok {
 			w.Team, w.Template = origin.Team, origin.Template
 		}
 	}
 	for _, s := range e.Services {
-		service := api.WorkloadService{Name: s.Name, Protocol: s.Protocol, Port: s.Port, Access: s.Access}
+		service := restapi.WorkloadService{Name: s.Name, Protocol: s.Protocol, Port: s.Port, Access: s.Access}
 		if v.manages(e) {
 			service.SharedWith = s.SharedWith
 		} else if !v.admitted(s) {

@@ -15,7 +15,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -28,15 +28,15 @@ type directory struct {
 func newDirectory() directory {
 	settings := fleet.Settings{}
 	d := directory{fleet: fleet.New(settings)}
-	d.Provider = provider.New(provider.Config{Namespace: api.Provider})
+	d.Provider = provider.New(provider.Config{Namespace: restapi.Provider})
 	d.Mount((&API{Entries: d.fleet.Entries, Settings: settings}).Routes())
 	return d
 }
 
 func (d directory) add(owner, name string, services ...crds.Service) {
 	agent := &crds.RDEAgent{Spec: crds.RDEAgentSpec{Owner: owner, Alias: name, Services: services}}
-	agent.Namespace, agent.Name = "default", api.WorkspaceAgentName(owner, name)
-	agent.UID, agent.Annotations = types.UID(agent.Name), map[string]string{api.OriginAnnotation: `{"team": "default", "template": "go"}`}
+	agent.Namespace, agent.Name = "default", restapi.WorkspaceAgentName(owner, name)
+	agent.UID, agent.Annotations = types.UID(agent.Name), map[string]string{restapi.OriginAnnotation: `{"team": "default", "template": "go"}`}
 	status := crds.RDEAgentStatus{Phase: crds.PhaseReady}
 	for _, s := range services {
 		status.Services = append(status.Services, crds.ServiceStatus{Name: s.Name, URL: "http://" + agent.Host(s.Name, "localhost")})
@@ -45,7 +45,7 @@ func (d directory) add(owner, name string, services ...crds.Service) {
 }
 
 // get asks as a user. root is an administrator, and dave is in the group design.
-func (d directory) get(user, url string) (page api.WorkloadList, err error) {
+func (d directory) get(user, url string) (page restapi.WorkloadList, err error) {
 	caller := &usertoken.Claims{User: user, Admin: user == "root"}
 	if user == "dave" {
 		caller.Groups = []string{"design"}
@@ -58,7 +58,7 @@ func (d directory) get(user, url string) (page api.WorkloadList, err error) {
 	return page, json.Unmarshal(w.Body.Bytes(), &page)
 }
 
-const workloadsURL = api.WorkloadsPath + "?api-version=" + api.Version + "&"
+const workloadsURL = restapi.WorkloadsPath + "?api-version=" + restapi.Version + "&"
 
 func web(name string, access crds.Access, sharedWith ...string) crds.Service {
 	return crds.Service{Name: name, Port: 80, Protocol: crds.ProtocolHTTP, Access: access, SharedWith: sharedWith}
@@ -109,10 +109,10 @@ func TestWhoSeesWhichWorkloads(t *testing.T) {
 }
 
 func TestOverviewRefusals(t *testing.T) {
-	const query = "?api-version=" + api.Version
+	const query = "?api-version=" + restapi.Version
 	for _, c := range []struct{ user, url, want string }{
 		{"alice", workloadsURL + "all=true", "administrator"},
-		{"alice", api.InstallationPath + query, "administrator"},
+		{"alice", restapi.InstallationPath + query, "administrator"},
 		{"alice", "/subscriptions/default/providers/Warren.Core/services" + query, "administrator"},
 		{"root", "/subscriptions/default/providers/Warren.Core/services" + query, "node.enabled"},
 		{"root", workloadsURL + "all=yes", "true or false"},

@@ -8,7 +8,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -71,7 +71,7 @@ func (c collection) routes() []Route {
 func (c collection) label(r *Request) string { return c.kind.GetName() + "/" + r.Params["resource"] }
 
 func (c collection) notFound(r *Request) error {
-	return arm.Refuse(http.StatusNotFound, api.CodeNotFound, "", "%s not found in namespace %q", c.label(r), r.Namespace)
+	return arm.Refuse(http.StatusNotFound, restapi.CodeNotFound, "", "%s not found in namespace %q", c.label(r), r.Namespace)
 }
 
 // ownAddress returns that of all the user's own resources in the request's team and namespace.
@@ -106,18 +106,18 @@ func (c collection) loadTarget(r *Request) (t target, etag string, err error) {
 }
 
 // render returns a resource as the request's user sees it, in the request's version.
-func (p *Provider) render(r *Request, stored *record) (api.Resource, error) {
+func (p *Provider) render(r *Request, stored *record) (restapi.Resource, error) {
 	shown, err := p.convert(r.Context(), stored, r.Query.Version())
 	if err != nil {
-		return api.Resource{}, err
+		return restapi.Resource{}, err
 	}
 	properties, err := decodeObject(shown.Properties)
 	if err != nil {
-		return api.Resource{}, err
+		return restapi.Resource{}, err
 	}
 	properties["provisioningState"] = shown.State
 	id, name := p.resourceID(shown, r.User)
-	return api.Resource{
+	return restapi.Resource{
 		ID: id, Name: name, Type: p.Namespace + "/" + shown.Type, ETag: shown.etag(),
 		Location: shown.Location, Tags: shown.Tags, Properties: encode(properties), SystemData: shown.System,
 	}, nil
@@ -140,7 +140,7 @@ func (c collection) list(r *Request) (arm.Response, error) {
 	} else if err != nil {
 		return arm.Response{}, err
 	}
-	page := api.Page[api.Resource]{Value: []api.Resource{}, NextLink: r.Query.NextLink(r.Request, size, next)}
+	page := restapi.Page[restapi.Resource]{Value: []restapi.Resource{}, NextLink: r.Query.NextLink(r.Request, size, next)}
 	for _, raw := range records {
 		stored, err := decodeRecord(raw)
 		if err != nil {

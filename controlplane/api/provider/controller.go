@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A Controller has a provider's own logic. Its methods are those of corepb.ControllerService,
@@ -33,19 +33,19 @@ func (p *Provider) controllerFailed(err error) error {
 }
 
 // controllerError returns a controller's error as users get it.
-func controllerError(e *corepb.Error) *api.Error {
+func controllerError(e *corepb.Error) *restapi.Error {
 	return arm.Refuse(http.StatusBadRequest, fmt.Sprintf("%.63s", cmp.Or(e.GetCode(), arm.CodeInvalidContent)),
 		fmt.Sprintf("%.256s", e.GetTarget()), "%.2000s", cmp.Or(e.GetMessage(), "the controller gave no reason"))
 }
 
 // dependencyFailure is for an operation that failed through no fault of its user's. Its
 // status is one that clients do not take as a reason to repeat a request.
-func dependencyFailure(code, format string, args ...any) *api.Error {
+func dependencyFailure(code, format string, args ...any) *restapi.Error {
 	return arm.Refuse(http.StatusFailedDependency, code, "", format, args...)
 }
 
 // decodeFromController decodes an object that the controller made.
-func decodeFromController(text string) (object, *api.Error) {
+func decodeFromController(text string) (object, *restapi.Error) {
 	decoded, err := decodeObject([]byte(text))
 	if err != nil || len(text) > maxDocument {
 		return nil, dependencyFailure("InvalidControllerResponse", "the controller's answer is not a JSON object of at most %d KiB", maxDocument>>10)
@@ -87,7 +87,7 @@ func (p *Provider) validate(ctx context.Context, verb corepb.Verb, r, previous *
 	if err != nil && status.Code(err) != codes.Unimplemented {
 		return p.controllerFailed(p.checkDown(err))
 	}
-	var details []api.Error
+	var details []restapi.Error
 	for _, e := range answer.GetErrors() {
 		details = append(details, *controllerError(e))
 	}
@@ -98,7 +98,7 @@ func (p *Provider) validate(ctx context.Context, verb corepb.Verb, r, previous *
 type outcome struct {
 	patch   object
 	result  json.RawMessage
-	failure *api.Error
+	failure *restapi.Error
 }
 
 // handle calls the controller for an operation. It fails only if the call may be worth repeating.

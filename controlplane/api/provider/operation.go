@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // An operation lives in its resource's record until the next takes its place, or
@@ -44,7 +44,7 @@ type operation struct {
 
 	Ended       time.Time       `json:"ended,omitzero"`
 	Result      json.RawMessage `json:"result,omitempty"`
-	Error       *api.Error      `json:"error,omitempty"`
+	Error       *restapi.Error  `json:"error,omitempty"`
 	ErrorStatus int             `json:"errorStatus,omitempty"`
 }
 
@@ -90,9 +90,9 @@ func (op *operation) status() string {
 	case !op.ended():
 		return "InProgress"
 	case op.Error != nil:
-		return api.Failed
+		return restapi.Failed
 	}
-	return api.Succeeded
+	return restapi.Succeeded
 }
 
 func (op *operation) failure() error {

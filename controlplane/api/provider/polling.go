@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -28,7 +28,7 @@ func (p *Provider) operationPath(r *Request, kind string, op *operation) string 
 func (p *Provider) addPolling(response *arm.Response, r *Request, op *operation) {
 	query := url.Values{"api-version": {r.Query.Version()}}
 	response.Header["Retry-After"] = p.retryAfter()
-	response.Header[api.OperationHeader] = arm.Link(r.Request, p.operationPath(r, statusesPath, op), query)
+	response.Header[restapi.OperationHeader] = arm.Link(r.Request, p.operationPath(r, statusesPath, op), query)
 	if response.Status == http.StatusAccepted {
 		response.Header["Location"] = arm.Link(r.Request, p.operationPath(r, resultsPath, op), query)
 	}
@@ -79,9 +79,9 @@ func (p *Provider) getStatus(r *Request) (arm.Response, error) {
 	if err != nil {
 		return arm.Response{}, err
 	}
-	response := arm.Response{Status: http.StatusOK, Body: api.OperationStatus{
+	response := arm.Response{Status: http.StatusOK, Body: restapi.OperationStatus{
 		ID: p.operationPath(r, statusesPath, op), Name: op.ID, Status: op.status(), StartTime: op.Started, EndTime: op.Ended,
-		PercentComplete: op.Percent, Error: op.Error, Properties: api.OperationProgress{Message: op.Progress, LastFault: op.Fault},
+		PercentComplete: op.Percent, Error: op.Error, Properties: restapi.OperationProgress{Message: op.Progress, LastFault: op.Fault},
 	}}
 	if !op.ended() {
 		response.Header = map[string]string{"Retry-After": p.retryAfter()}
@@ -101,7 +101,7 @@ func (p *Provider) getResult(r *Request) (arm.Response, error) {
 	case op.Verb != corepb.Verb_VERB_PUT:
 		return resultResponse(op.Result), nil
 	case !resource.exists():
-		return arm.Response{}, arm.Refuse(http.StatusNotFound, api.CodeNotFound, "", "the operation succeeded, but its resource has since been deleted")
+		return arm.Response{}, arm.Refuse(http.StatusNotFound, restapi.CodeNotFound, "", "the operation succeeded, but its resource has since been deleted")
 	}
 	body, err := p.render(r, resource)
 	return arm.Response{Status: http.StatusOK, Header: map[string]string{"ETag": body.ETag}, Body: body}, err

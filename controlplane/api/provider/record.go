@@ -11,8 +11,8 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // The queues that a resource's record can be in. Controllers' own have a prefix.
@@ -62,12 +62,12 @@ type record struct {
 	// ETag changes with what users see, and not with a lease or with progress.
 	ETag string `json:"etag"`
 
-	Location   string            `json:"location,omitempty"`
-	Tags       map[string]string `json:"tags,omitempty"`
-	APIVersion string            `json:"apiVersion"`
-	Properties json.RawMessage   `json:"properties"`
-	State      string            `json:"state"`
-	System     api.SystemData    `json:"systemData"`
+	Location   string             `json:"location,omitempty"`
+	Tags       map[string]string  `json:"tags,omitempty"`
+	APIVersion string             `json:"apiVersion"`
+	Properties json.RawMessage    `json:"properties"`
+	State      string             `json:"state"`
+	System     restapi.SystemData `json:"systemData"`
 
 	// Operation is the running one, or else the last.
 	Operation *operation `json:"operation,omitempty"`
@@ -172,7 +172,7 @@ func (p *Provider) resourceID(r *record, viewer string) (id, name string) {
 	if r.Owner != "" && r.Owner != viewer {
 		name = crds.OwnerSlug(r.Owner) + "." + name
 	}
-	return api.ResourcePath(r.Team, r.Group, p.Namespace+"/"+r.Type, name), name
+	return restapi.ResourcePath(r.Team, r.Group, p.Namespace+"/"+r.Type, name), name
 }
 
 // forController returns the resource as it is stored.

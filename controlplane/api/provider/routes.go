@@ -12,7 +12,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -90,7 +90,7 @@ func newRouter(routes []Route) (r router) {
 			r = append(r, pathRoutes{arm.ParsePath(route.Path), byPath[route.Path]})
 		}
 		if route.Versions == nil {
-			route.Versions = []string{api.Version}
+			route.Versions = []string{restapi.Version}
 		}
 		byPath[route.Path][route.Method] = route
 	}
@@ -135,8 +135,8 @@ func (p *Provider) Do(r *http.Request, call Call) error {
 }
 
 // Explain turns any error into one for a client.
-func (p *Provider) Explain(err error) *api.Error {
-	if refused, ok := errors.AsType[*api.Error](err); ok {
+func (p *Provider) Explain(err error) *restapi.Error {
+	if refused, ok := errors.AsType[*restapi.Error](err); ok {
 		return refused
 	}
 	if errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
@@ -167,8 +167,8 @@ func (p *Provider) serve(header http.Header, r *Request) (_ arm.Response, err er
 	if r.Query, err = arm.ParseQuery(r.URL.RawQuery, route.Versions, route.Query); err != nil {
 		return arm.Response{}, err
 	}
-	if team, ok := params["team"]; ok && mounted && !strings.EqualFold(team, api.DefaultTeam) {
-		return arm.Response{}, arm.Refuse(http.StatusNotFound, "SubscriptionNotFound", "team", "this type is only under the team %q, not %.63q", api.DefaultTeam, team)
+	if team, ok := params["team"]; ok && mounted && !strings.EqualFold(team, restapi.DefaultTeam) {
+		return arm.Response{}, arm.Refuse(http.StatusNotFound, "SubscriptionNotFound", "team", "this type is only under the team %q, not %.63q", restapi.DefaultTeam, team)
 	}
 	if err := r.setParams(params); err != nil {
 		return arm.Response{}, err

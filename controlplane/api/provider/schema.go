@@ -17,7 +17,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // maxDocument bounds a request's body, a resource's properties and an action's result.
@@ -38,12 +38,12 @@ func decodeObject(data []byte) (object, error) {
 		if isSyntax, offset := kjson.SyntaxErrorOffset(err); isSyntax {
 			reason += fmt.Sprintf(": %v at byte %d", err, offset)
 		}
-		return nil, arm.InvalidContent([]api.Error{arm.Detail("", reason)})
+		return nil, arm.InvalidContent([]restapi.Error{arm.Detail("", reason)})
 	}
 	if depthOf(decoded) > maxNesting {
-		return nil, arm.InvalidContent([]api.Error{arm.Detail("", fmt.Sprintf("may be nested at most %d deep", maxNesting))})
+		return nil, arm.InvalidContent([]restapi.Error{arm.Detail("", fmt.Sprintf("may be nested at most %d deep", maxNesting))})
 	}
-	var details []api.Error
+	var details []restapi.Error
 	for _, repeat := range repeats {
 		if at, ok := errors.AsType[kjson.FieldError](repeat); ok {
 			details = append(details, arm.Detail(at.FieldPath(), "duplicate field"))
@@ -123,13 +123,13 @@ func readOnlyProperties(s *openapi3.Schema) []string {
 func checkSchema(s *openapi3.Schema, value object, path string) error {
 	err := s.VisitJSON(value, openapi3.MultiErrors(), openapi3.VisitAsRequest(), openapi3.DefaultsSet(func() {}))
 	details := schemaDetails(err, path)
-	slices.SortStableFunc(details, func(a, b api.Error) int { return cmp.Compare(a.Target, b.Target) })
+	slices.SortStableFunc(details, func(a, b restapi.Error) int { return cmp.Compare(a.Target, b.Target) })
 	return arm.InvalidContent(details)
 }
 
 var unsupported = regexp.MustCompile(`^property (".*") is unsupported$`)
 
-func schemaDetails(err error, path string) (details []api.Error) {
+func schemaDetails(err error, path string) (details []restapi.Error) {
 	switch err := err.(type) { //nolint:errorlint // These are the library's own, and nested.
 	case nil:
 	case openapi3.MultiError:

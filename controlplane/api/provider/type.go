@@ -12,7 +12,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A Type says how the resources of one type are read and written. The provider adds what is
@@ -140,7 +140,7 @@ func applyPatch(resource any, body []byte) ([]byte, error) {
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(encode(resource), &current); err != nil {
 		return nil, err
 	}
-	var details []api.Error
+	var details []restapi.Error
 	for _, name := range slices.Sorted(maps.Keys(patch)) {
 		// Removing all of a resource's properties is surely a mistake.
 		if patch[name] == nil && name != "tags" {

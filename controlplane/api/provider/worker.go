@@ -15,9 +15,9 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/store/queue"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // progressInterval bounds how often an operation's progress is stored.
@@ -82,7 +82,7 @@ func (p *Provider) attemptOperation(ctx context.Context, lease *queue.Lease, r *
 	}
 
 	converted, err := p.convert(ctx, r, kind.storedVersion())
-	if refused, ok := errors.AsType[*api.Error](err); ok && refused.Status != http.StatusServiceUnavailable {
+	if refused, ok := errors.AsType[*restapi.Error](err); ok && refused.Status != http.StatusServiceUnavailable {
 		return r, outcome{failure: refused}, nil
 	} else if err != nil {
 		return nil, outcome{}, err

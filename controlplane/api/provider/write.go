@@ -13,8 +13,8 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // checkWritable says why a resource takes no write at present.
@@ -62,7 +62,7 @@ func (c collection) put(r *Request, t target, body []byte, dryRun bool) (arm.Res
 	}
 	if result != t.record && !dryRun {
 		err := c.commit(r.Context(), t, result, &operation{
-			Verb: corepb.Verb_VERB_PUT, By: r.User, Creates: change == api.Created,
+			Verb: corepb.Verb_VERB_PUT, By: r.User, Creates: change == restapi.Created,
 			unwatched: !slices.Contains(r.Watched, strings.ToLower(c.Namespace+"/"+c.kind.GetName())),
 		})
 		if err == nil {
@@ -85,15 +85,15 @@ func (c collection) put(r *Request, t target, body []byte, dryRun bool) (arm.Res
 
 // propose returns the valid record, in the stored version, that a PUT or PATCH asks for.
 // If there is nothing to do, that is the target's own record.
-func (c collection) propose(r *Request, t target, body []byte) (*record, api.Change, error) {
-	ctx, stored, change := r.Context(), t.record, api.Configured
+func (c collection) propose(r *Request, t target, body []byte) (*record, restapi.Change, error) {
+	ctx, stored, change := r.Context(), t.record, restapi.Configured
 	// An administrator can change another user's resource, but not create one.
 	if !stored.exists() && t.address.slug != c.kind.slugOf(r.User) {
 		return nil, "", c.notFound(r)
 	}
 	proposed := &record{
 		Type: c.kind.GetName(), Team: r.Team, Group: r.Namespace, UID: strings.ToLower(rand.Text()),
-		APIVersion: r.Query.Version(), State: api.Succeeded, Operation: stored.Operation, Events: stored.Events, Overtaken: stored.Overtaken,
+		APIVersion: r.Query.Version(), State: restapi.Succeeded, Operation: stored.Operation, Events: stored.Events, Overtaken: stored.Overtaken,
 	}
 	previous := stored
 	if stored.exists() {
@@ -106,7 +106,7 @@ func (c collection) propose(r *Request, t target, body []byte) (*record, api.Cha
 		}
 		*proposed = *seen
 	} else {
-		change = api.Created
+		change = restapi.Created
 		if !c.kind.GetShared() {
 			proposed.Owner = r.User
 		}
@@ -127,10 +127,10 @@ func (c collection) propose(r *Request, t target, body []byte) (*record, api.Cha
 	if err := keepReadOnly(c.kind, proposed, previous); err != nil {
 		return nil, "", err
 	}
-	if stored.exists() && stored.State == api.Succeeded && proposed.Name == stored.Name && proposed.Location == stored.Location &&
+	if stored.exists() && stored.State == restapi.Succeeded && proposed.Name == stored.Name && proposed.Location == stored.Location &&
 		maps.Equal(proposed.Tags, stored.Tags) && bytes.Equal(proposed.Properties, previous.Properties) {
 		// With a controller it is still an operation, which can mend what has drifted.
-		change = api.Unchanged
+		change = restapi.Unchanged
 		if c.kind.GetMode() == corepb.Mode_MODE_UNSPECIFIED {
 			return stored, change, nil
 		}

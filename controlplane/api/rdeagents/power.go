@@ -9,7 +9,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/sleep/workloads/scaler"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *API) wake(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {
@@ -44,7 +44,7 @@ func (a *API) scale(r *provider.Request, verb string, do func() error) (arm.Resp
 
 // authorizeStart refuses the use of a workspace's RDEAgent unless its team allows the caller to write.
 func (a *API) authorizeStart(r *provider.Request, agent *crds.RDEAgent) error {
-	origin, ok := api.OriginOf(agent)
+	origin, ok := restapi.OriginOf(agent)
 	if !ok {
 		return nil
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/workspaces"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // API has what the type's routes work with. Fields are required unless they say otherwise.
@@ -31,7 +31,7 @@ type API struct {
 	// logs that are being followed.
 	Runtime  runtime.Runtime
 	Stopping <-chan struct{}
-	History  func(context.Context, types.UID) (api.History, error)
+	History  func(context.Context, types.UID) (restapi.History, error)
 	Access   access.Defaults
 
 	// Teams and Workspaces apply to the RDEAgents of workspaces.
@@ -45,16 +45,16 @@ type API struct {
 
 // Routes returns the type's routes. Only administrators write an RDEAgent; its owner may read it and use its actions.
 func (a *API) Routes() []provider.Route {
-	one := api.ResourcePath("{team}", "{namespace}", api.RDEAgentType, "{name}")
+	one := restapi.ResourcePath("{team}", "{namespace}", restapi.RDEAgentType, "{name}")
 	routes := provider.Type[*crds.RDEAgent]{
 		Path: one, AnyReader: true, Load: a.load, Label: label, NotFound: notFound, Put: a.put, Delete: a.delete,
-		Render: func(_ *provider.Request, agent *crds.RDEAgent) (any, error) { return api.FromObject(agent), nil },
+		Render: func(_ *provider.Request, agent *crds.RDEAgent) (any, error) { return restapi.FromObject(agent), nil },
 	}.Routes()
 	get := func(path string, handle provider.Handler, query ...string) {
 		routes = append(routes, provider.Route{Method: http.MethodGet, Path: path, Handle: handle, Query: query, AnyUser: true})
 	}
-	get(api.ResourcePath("{team}", "", api.RDEAgentType, ""), a.list, arm.Paging...)
-	get(api.ResourcePath("{team}", "{namespace}", api.RDEAgentType, ""), a.list, arm.Paging...)
+	get(restapi.ResourcePath("{team}", "", restapi.RDEAgentType, ""), a.list, arm.Paging...)
+	get(restapi.ResourcePath("{team}", "{namespace}", restapi.RDEAgentType, ""), a.list, arm.Paging...)
 	get(one+"/history", a.history)
 	get(one+"/logs", a.onAgent(a.logs), "container", "follow", "previous", "tailLines")
 	for name, handle := range map[string]provider.Handler{
@@ -93,7 +93,7 @@ func nameOf(r *provider.Request) string { return r.Namespace + "/" + r.Name }
 func label(r *provider.Request) string  { return "RDEAgent " + nameOf(r) }
 
 func notFound(r *provider.Request) error {
-	return arm.Refuse(http.StatusNotFound, api.CodeNotFound, "", "RDEAgent %q not found in namespace %q", r.Name, r.Namespace)
+	return arm.Refuse(http.StatusNotFound, restapi.CodeNotFound, "", "RDEAgent %q not found in namespace %q", r.Name, r.Namespace)
 }
 
 func maySee(r *provider.Request, agent *crds.RDEAgent) bool {
@@ -115,13 +115,13 @@ func (a *API) loadNamed(r *provider.Request, name string) (agent *crds.RDEAgent,
 	} else if err != nil {
 		return nil, "", err
 	}
-	return agent, api.ETag(agent), nil
+	return agent, restapi.ETag(agent), nil
 }
 
 // loadVisible treats another user's RDEAgent as absent, so that names do not leak. The name
 // of one of the caller's workspaces stands for its RDEAgent.
 func (a *API) loadVisible(r *provider.Request) (*crds.RDEAgent, string, error) {
-	for _, name := range []string{r.Name, api.WorkspaceAgentName(r.User, r.Name)} {
+	for _, name := range []string{r.Name, restapi.WorkspaceAgentName(r.User, r.Name)} {
 		agent, etag, err := a.loadNamed(r, name)
 		if err != nil || agent != nil && maySee(r, agent) {
 			return agent, etag, err
@@ -144,7 +144,7 @@ func (a *API) list(r *provider.Request) (arm.Response, error) {
 		batch = size + 1
 	}
 
-	page := api.Page[api.RDEAgent]{Value: []api.RDEAgent{}}
+	page := restapi.Page[restapi.RDEAgent]{Value: []restapi.RDEAgent{}}
 	var last string
 	for {
 		agents, next, err := a.Store.ListRDEAgents(r.Context(), r.Namespace, after, batch)
@@ -160,7 +160,7 @@ func (a *API) list(r *provider.Request) (arm.Response, error) {
 				page.NextLink = r.Query.NextLink(r.Request, size, arm.SkipToken(last))
 				return arm.OK(page), nil
 			}
-			page.Value = append(page.Value, api.FromObject(agent))
+			page.Value = append(page.Value, restapi.FromObject(agent))
 			last = agent.Namespace + "/" + agent.Name
 		}
 		if next == "" {

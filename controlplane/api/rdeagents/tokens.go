@@ -6,7 +6,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // onTokens is onAgent for an action on agent tokens. Those are for administrators, and for the
@@ -15,14 +15,14 @@ func (a *API) onTokens(do action) provider.Handler {
 	return func(r *provider.Request) (arm.Response, error) {
 		var allowed bool
 		response, err := a.onAgent(func(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {
-			_, isWorkspace := api.OriginOf(agent)
+			_, isWorkspace := restapi.OriginOf(agent)
 			allowed = r.Admin || isWorkspace && agent.Spec.WorkloadContainer == nil
 			if !allowed {
 				return arm.Response{}, arm.NotAdministrator(r.User)
 			}
 			return do(r, agent)
 		})(r)
-		if !allowed && !r.Admin && errors.As(err, new(*api.Error)) {
+		if !allowed && !r.Admin && errors.As(err, new(*restapi.Error)) {
 			err = arm.NotAdministrator(r.User)
 		}
 		return response, err
@@ -38,7 +38,7 @@ func (a *API) createToken(r *provider.Request, agent *crds.RDEAgent) (arm.Respon
 		return arm.Response{}, orNotFound(r, err)
 	}
 	a.auditAndSettle(r, revision, "agent token created", "rdeagent", nameOf(r))
-	return arm.OK(api.Token{Token: token}), nil
+	return arm.OK(restapi.Token{Token: token}), nil
 }
 
 func (a *API) revokeTokens(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 func (a *API) put(r *provider.Request, old *crds.RDEAgent, body []byte, dryRun bool) (arm.Response, error) {
@@ -20,14 +20,14 @@ func (a *API) put(r *provider.Request, old *crds.RDEAgent, body []byte, dryRun b
 	}
 	// Applying a manifest again must not start a workload that its owner has stopped. The
 	// body for a PATCH has the stored value already, unless the patch removes it.
-	if r.Method == http.MethodPut && !api.SaysSuspended(body) {
+	if r.Method == http.MethodPut && !restapi.SaysSuspended(body) {
 		agent.Spec.Suspended = old != nil && old.Spec.Suspended
 	}
 	change, err := compare(agent, old)
 	switch {
 	case err != nil:
 		return arm.Response{}, err
-	case change == api.Unchanged:
+	case change == restapi.Unchanged:
 		return written(change, old), nil
 	case dryRun:
 		return written(change, agent), a.Store.CheckRDEAgent(r.Context(), agent, old)
@@ -39,19 +39,19 @@ func (a *API) put(r *provider.Request, old *crds.RDEAgent, body []byte, dryRun b
 	}
 	a.auditAndSettle(r, revision, "RDEAgent "+string(change), "rdeagent", nameOf(r), "owner", agent.Spec.Owner, "access", a.accessOf(agent))
 	// By now it has its addresses. The write stands even if they cannot be read.
-	if settled, etag, _ := a.load(r); etag == api.ETag(stored) {
+	if settled, etag, _ := a.load(r); etag == restapi.ETag(stored) {
 		stored = settled
 	}
 	return written(change, stored), nil
 }
 
-func written(change api.Change, agent *crds.RDEAgent) arm.Response {
-	return arm.Written(change, api.ETag(agent), api.FromObject(agent))
+func written(change restapi.Change, agent *crds.RDEAgent) arm.Response {
+	return arm.Written(change, restapi.ETag(agent), restapi.FromObject(agent))
 }
 
 // decode returns the valid RDEAgent, with defaults, that the body of a PUT asks for.
 func decode(r *provider.Request, data []byte) (*crds.RDEAgent, error) {
-	var body api.RDEAgent
+	var body restapi.RDEAgent
 	if err := arm.Decode(data, &body); err != nil {
 		return nil, err
 	}
@@ -72,15 +72,15 @@ func decode(r *provider.Request, data []byte) (*crds.RDEAgent, error) {
 }
 
 // compare tells what storing agent in place of old, which may be nil, would do.
-func compare(agent, old *crds.RDEAgent) (api.Change, error) {
+func compare(agent, old *crds.RDEAgent) (restapi.Change, error) {
 	same := equality.Semantic.DeepEqual
 	switch {
 	case old == nil:
-		return api.Created, nil
+		return restapi.Created, nil
 	case same(agent.Spec, old.Spec) && same(agent.Labels, old.Labels) && same(agent.Annotations, old.Annotations):
-		return api.Unchanged, nil
+		return restapi.Unchanged, nil
 	}
-	return api.Configured, arm.InvalidFields("properties.", agent.ValidateUpdate(old))
+	return restapi.Configured, arm.InvalidFields("properties.", agent.ValidateUpdate(old))
 }
 
 // accessOf lists each service's level of access, and those with whom it is shared.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/core/link"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // linkInterval is how often registrations are read, and each sidecar is asked how it is.
@@ -67,7 +67,7 @@ type Task func(ctx context.Context, namespace string, backend Backend, ready fun
 func (g *Registry) Run(ctx context.Context, task Task) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { task(ctx, api.Provider, g.Builtin, context.Context.Err) })
+	running.Go(func() { task(ctx, restapi.Provider, g.Builtin, context.Context.Err) })
 	for live := true; live; live = backoff.Sleep(ctx, linkInterval) {
 		all, err := g.all(ctx)
 		for _, r := range all {

@@ -20,8 +20,8 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/readcache"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/metric"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -110,7 +110,7 @@ func notRegistered(namespace string) error {
 
 // Backend returns the one that serves a namespace.
 func (g *Registry) Backend(ctx context.Context, namespace string) (Backend, error) {
-	if strings.EqualFold(namespace, api.Provider) {
+	if strings.EqualFold(namespace, restapi.Provider) {
 		return g.Builtin, nil
 	}
 	r, err := g.find(ctx, namespace)
@@ -129,7 +129,7 @@ func (g *Registry) Subscribers(ctx context.Context) (map[string][]string, error)
 			byType[strings.ToLower(t)] = append(byType[strings.ToLower(t)], namespace)
 		}
 	}
-	add(api.Provider, g.BuiltinSubscriptions)
+	add(restapi.Provider, g.BuiltinSubscriptions)
 	for _, r := range all {
 		add(r.Namespace, r.Subscriptions)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // A target is the registration that a request names, which is empty if there is none.
@@ -28,7 +28,7 @@ type target struct {
 
 // Routes returns the type's routes, which are all for administrators.
 func (g *Registry) Routes() []provider.Route {
-	const one = api.ProvidersPath + "/{provider}"
+	const one = restapi.ProvidersPath + "/{provider}"
 	routes := provider.Type[target]{
 		Path: one, Load: g.load, Put: g.put, Delete: g.delete,
 		Label:    func(r *provider.Request) string { return "provider " + r.Params["provider"] },
@@ -41,7 +41,7 @@ func (g *Registry) Routes() []provider.Route {
 		}
 	}
 	return append(routes,
-		provider.Route{Method: http.MethodGet, Path: api.ProvidersPath, Handle: g.list},
+		provider.Route{Method: http.MethodGet, Path: restapi.ProvidersPath, Handle: g.list},
 		provider.Route{Method: http.MethodPost, Path: one + "/listToken", Handle: g.getToken})
 }
 
@@ -80,21 +80,21 @@ func (g *Registry) save(ctx context.Context, t target) (err error) {
 	return err
 }
 
-func (g *Registry) render(r *registration) api.ResourceProvider {
+func (g *Registry) render(r *registration) restapi.ResourceProvider {
 	state := g.stateOf(r)
-	return api.ResourceProvider{
-		ID: api.ProvidersPath + "/" + r.Namespace, Name: r.Namespace, Type: api.ProviderType,
-		Properties: api.ProviderProperties{Address: r.Address, Subscriptions: r.Subscriptions, Types: state.types, Ready: state.problem == "", Message: state.problem},
+	return restapi.ResourceProvider{
+		ID: restapi.ProvidersPath + "/" + r.Namespace, Name: r.Namespace, Type: restapi.ProviderType,
+		Properties: restapi.ProviderProperties{Address: r.Address, Subscriptions: r.Subscriptions, Types: state.types, Ready: state.problem == "", Message: state.problem},
 	}
 }
 
 func (g *Registry) list(r *provider.Request) (arm.Response, error) {
 	all, err := g.all(r.Context())
-	list := []api.ResourceProvider{}
+	list := []restapi.ResourceProvider{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		list = append(list, g.render(all[name]))
 	}
-	return arm.OK(api.Page[api.ResourceProvider]{Value: list}), err
+	return arm.OK(restapi.Page[restapi.ResourceProvider]{Value: list}), err
 }
 
 var hostPattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,252})$`)
@@ -105,7 +105,7 @@ func (g *Registry) checkRegistration(r *provider.Request, address string) error 
 	}
 	host, port, _ := net.SplitHostPort(address) // The checks below cover it.
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || net.ParseIP(host) == nil && !hostPattern.MatchString(host) {
-		return arm.InvalidContent([]api.Error{arm.Detail("properties.address", "must be the HOST:PORT of its sidecars, such as databases.platform.svc:18100")})
+		return arm.InvalidContent([]restapi.Error{arm.Detail("properties.address", "must be the HOST:PORT of its sidecars, such as databases.platform.svc:18100")})
 	}
 	all, err := g.all(r.Context())
 	if err == nil && len(all) >= maxProviders && all[strings.ToLower(r.Params["provider"])] == nil {
@@ -115,7 +115,7 @@ func (g *Registry) checkRegistration(r *provider.Request, address string) error 
 }
 
 func (g *Registry) put(r *provider.Request, t target, data []byte, dryRun bool) (arm.Response, error) {
-	var body api.ResourceProvider
+	var body restapi.ResourceProvider
 	if err := arm.Decode(data, &body); err != nil {
 		return arm.Response{}, err
 	}
@@ -126,14 +126,14 @@ func (g *Registry) put(r *provider.Request, t target, data []byte, dryRun bool) 
 	if r.Method == http.MethodPatch {
 		namespace = t.Namespace // Only a PUT changes the case of a name.
 	}
-	change := api.Configured
+	change := restapi.Configured
 	if t.Salt == "" {
-		change, t.Salt = api.Created, rand.Text()
+		change, t.Salt = restapi.Created, rand.Text()
 	} else if t.Address == address && t.Namespace == namespace {
-		change = api.Unchanged
+		change = restapi.Unchanged
 	}
 	t.Namespace, t.Address = namespace, address
-	if change == api.Unchanged || dryRun {
+	if change == restapi.Unchanged || dryRun {
 		g.cache.Clear() // A read must not show something older than this answer.
 	} else {
 		if err := g.save(r.Context(), t); err != nil {
@@ -178,5 +178,5 @@ func (g *Registry) getToken(r *provider.Request) (arm.Response, error) {
 		return arm.Response{}, err
 	}
 	g.Audit.Write(r, "provider token read", "provider", found.Namespace)
-	return arm.OK(api.Token{Token: g.Authority.ProviderToken(found.Salt)}), nil
+	return arm.OK(restapi.Token{Token: g.Authority.ProviderToken(found.Salt)}), nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/controlplane/workspaces"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -37,8 +37,8 @@ type API struct {
 // A keyring is one user's SSH keys. Each change puts it in a queue, so that it reaches
 // their workspaces even if the request that made it fails half-way.
 type keyring struct {
-	User string       `json:"user"`
-	Keys []api.SSHKey `json:"keys"`
+	User string           `json:"user"`
+	Keys []restapi.SSHKey `json:"keys"`
 }
 
 func keyringKey(user string) string {
@@ -46,7 +46,7 @@ func keyringKey(user string) string {
 }
 
 func decodeKeyring(value []byte) (ring keyring, err error) {
-	ring.Keys = []api.SSHKey{}
+	ring.Keys = []restapi.SSHKey{}
 	if len(value) > 0 {
 		err = json.Unmarshal(value, &ring)
 	}
@@ -56,9 +56,9 @@ func decodeKeyring(value []byte) (ring keyring, err error) {
 // Routes returns the routes, with which any user manages their own keys.
 func (a *API) Routes() []provider.Route {
 	return []provider.Route{
-		{Method: http.MethodGet, Path: api.ActionPath("sshKeys"), Handle: a.list, AnyUser: true},
-		{Method: http.MethodPost, Path: api.ActionPath("addSshKey"), Handle: provider.WithBody(a.add), AnyUser: true},
-		{Method: http.MethodPost, Path: api.ActionPath("removeSshKey"), Handle: provider.WithBody(a.remove), AnyUser: true},
+		{Method: http.MethodGet, Path: restapi.ActionPath("sshKeys"), Handle: a.list, AnyUser: true},
+		{Method: http.MethodPost, Path: restapi.ActionPath("addSshKey"), Handle: provider.WithBody(a.add), AnyUser: true},
+		{Method: http.MethodPost, Path: restapi.ActionPath("removeSshKey"), Handle: provider.WithBody(a.remove), AnyUser: true},
 	}
 }
 
@@ -67,7 +67,7 @@ func (a *API) Run(ctx context.Context, queues *queue.Queues) {
 	queues.Consume(ctx, queue.Consumer{Queue: queueName, Workers: 2, Lease: provider.DefaultLease, Handle: a.finishChange})
 }
 
-func (a *API) load(ctx context.Context, user string) ([]api.SSHKey, error) {
+func (a *API) load(ctx context.Context, user string) ([]restapi.SSHKey, error) {
 	stored, err := store.Load(ctx, a.Records, keyringKey(user))
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (a *API) AuthorizedKeys(ctx context.Context, user string) (lines []string, 
 
 // update stores what change returns, which adds or removes keys, or neither.
 // It calls onWrite after a write, and then gives the keys to the user's workspaces.
-func (a *API) update(ctx context.Context, user string, change func([]api.SSHKey) ([]api.SSHKey, error), onWrite func()) error {
+func (a *API) update(ctx context.Context, user string, change func([]restapi.SSHKey) ([]restapi.SSHKey, error), onWrite func()) error {
 	var changed, pending bool
 	err := store.Update(ctx, a.Records, keyringKey(user), func(stored *store.Record) (store.Edit, error) {
 		ring, err := decodeKeyring(stored.Value)
@@ -134,21 +134,21 @@ func (a *API) finishChange(ctx context.Context, lease *queue.Lease) error {
 
 func (a *API) list(r *provider.Request) (arm.Response, error) {
 	keys, err := a.load(r.Context(), r.User)
-	return arm.OK(api.Page[api.SSHKey]{Value: keys}), err
+	return arm.OK(restapi.Page[restapi.SSHKey]{Value: keys}), err
 }
 
-func withFingerprint(fingerprint string) func(api.SSHKey) bool {
-	return func(key api.SSHKey) bool { return key.Fingerprint == fingerprint }
+func withFingerprint(fingerprint string) func(restapi.SSHKey) bool {
+	return func(key restapi.SSHKey) bool { return key.Fingerprint == fingerprint }
 }
 
-func (a *API) add(r *provider.Request, body api.AddSSHKeyRequest) (arm.Response, error) {
+func (a *API) add(r *provider.Request, body restapi.AddSSHKeyRequest) (arm.Response, error) {
 	key, err := parseSSHKey(body.PublicKey)
 	if err != nil {
-		return arm.Response{}, arm.InvalidContent([]api.Error{arm.Detail("publicKey", err.Error())})
+		return arm.Response{}, arm.InvalidContent([]restapi.Error{arm.Detail("publicKey", err.Error())})
 	}
 	key.Added = time.Now().UTC().Truncate(time.Second)
 	status := http.StatusOK
-	err = a.update(r.Context(), r.User, func(keys []api.SSHKey) ([]api.SSHKey, error) {
+	err = a.update(r.Context(), r.User, func(keys []restapi.SSHKey) ([]restapi.SSHKey, error) {
 		if i := slices.IndexFunc(keys, withFingerprint(key.Fingerprint)); i >= 0 {
 			key = keys[i]
 			return keys, nil
@@ -163,9 +163,9 @@ func (a *API) add(r *provider.Request, body api.AddSSHKeyRequest) (arm.Response,
 	return arm.Response{Status: status, Body: key}, err
 }
 
-func (a *API) remove(r *provider.Request, body api.RemoveSSHKeyRequest) (arm.Response, error) {
+func (a *API) remove(r *provider.Request, body restapi.RemoveSSHKeyRequest) (arm.Response, error) {
 	var found bool
-	err := a.update(r.Context(), r.User, func(keys []api.SSHKey) ([]api.SSHKey, error) {
+	err := a.update(r.Context(), r.User, func(keys []restapi.SSHKey) ([]restapi.SSHKey, error) {
 		return slices.DeleteFunc(keys, withFingerprint(body.Fingerprint)), nil
 	}, func() {
 		found = true
@@ -179,5 +179,5 @@ func (a *API) remove(r *provider.Request, body api.RemoveSSHKeyRequest) (arm.Res
 
 // RemoveAll takes all of a user's keys from their account and their workspaces.
 func (a *API) RemoveAll(ctx context.Context, user string) error {
-	return a.update(ctx, user, func([]api.SSHKey) ([]api.SSHKey, error) { return []api.SSHKey{}, nil }, func() {})
+	return a.update(ctx, user, func([]restapi.SSHKey) ([]restapi.SSHKey, error) { return []restapi.SSHKey{}, nil }, func() {})
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -30,11 +30,11 @@ type target struct {
 func (s *Teams) Routes() []provider.Route {
 	return append(provider.Type[target]{
 		// The contract has version 2.0 for a subscription's lifecycle.
-		Path: api.TeamsPath + "/{name}", Versions: []string{api.Version, "2.0"}, AnyReader: true, Load: s.load, Put: s.put,
+		Path: restapi.TeamsPath + "/{name}", Versions: []string{restapi.Version, "2.0"}, AnyReader: true, Load: s.load, Put: s.put,
 		Label:    func(r *provider.Request) string { return "team " + r.Name },
 		NotFound: func(r *provider.Request) error { return notFound(r.Name, r.User) },
 		Render:   func(_ *provider.Request, t target) (any, error) { return t.render(), nil },
-	}.Routes(), provider.Route{Method: http.MethodGet, Path: api.TeamsPath, Handle: s.list, AnyUser: true})
+	}.Routes(), provider.Route{Method: http.MethodGet, Path: restapi.TeamsPath, Handle: s.list, AnyUser: true})
 }
 
 func (s *Teams) load(r *provider.Request) (t target, etag string, err error) {
@@ -50,7 +50,7 @@ func (s *Teams) load(r *provider.Request) (t target, etag string, err error) {
 }
 
 func (s *Teams) put(r *provider.Request, old target, data []byte, dryRun bool) (arm.Response, error) {
-	var body api.Team
+	var body restapi.Team
 	if err := arm.Decode(data, &body); err != nil {
 		return arm.Response{}, err
 	}
@@ -61,7 +61,7 @@ func (s *Teams) put(r *provider.Request, old target, data []byte, dryRun bool) (
 	t, change := replace(old.team, r.Name, body)
 	response := arm.Written(change, t.etag(), t.render())
 	response.Status = http.StatusOK // The contract has no 201 for a subscription.
-	if change == api.Unchanged || dryRun {
+	if change == restapi.Unchanged || dryRun {
 		return response, nil
 	}
 	if len(t.Events) > maxTeamEvents {
@@ -79,8 +79,8 @@ func (s *Teams) put(r *provider.Request, old target, data []byte, dryRun bool) (
 }
 
 func (s *Teams) list(r *provider.Request) (arm.Response, error) {
-	teams := []api.Team{}
-	defaultTeam, err := s.get(r.Context(), api.DefaultTeam)
+	teams := []restapi.Team{}
+	defaultTeam, err := s.get(r.Context(), restapi.DefaultTeam)
 	if err != nil {
 		return arm.Response{}, err
 	} else if defaultTeam.admits(r.Claims) {
@@ -88,47 +88,47 @@ func (s *Teams) list(r *provider.Request) (arm.Response, error) {
 	}
 	err = store.Each(r.Context(), s.records, teamsPrefix, func(stored store.Record) error {
 		t, err := decodeTeam(stored)
-		if err == nil && t.admits(r.Claims) && t.Name != api.DefaultTeam {
+		if err == nil && t.admits(r.Claims) && t.Name != restapi.DefaultTeam {
 			teams = append(teams, t.render())
 		}
 		return err
 	})
-	return arm.OK(api.Page[api.Team]{Value: teams}), err
+	return arm.OK(restapi.Page[restapi.Team]{Value: teams}), err
 }
 
 // replace returns what a PUT makes of old, which may be nil. It keeps the state, or the
 // properties, if the PUT leaves them out.
-func replace(old *team, name string, body api.Team) (t team, _ api.Change) {
-	change, kind := api.Created, corepb.Change_CHANGE_CREATED
-	t = team{Name: name, State: api.Registered}
+func replace(old *team, name string, body restapi.Team) (t team, _ restapi.Change) {
+	change, kind := restapi.Created, corepb.Change_CHANGE_CREATED
+	t = team{Name: name, State: restapi.Registered}
 	if old != nil {
-		t, change, kind = *old, api.Configured, corepb.Change_CHANGE_UPDATED
+		t, change, kind = *old, restapi.Configured, corepb.Change_CHANGE_UPDATED
 	}
 	if body.Properties != nil {
 		t.TeamProperties = *body.Properties
-		if t.State == api.Deleted {
-			t.State = api.Registered
+		if t.State == restapi.Deleted {
+			t.State = restapi.Registered
 		}
 	}
 	t.State = cmp.Or(body.State, t.State)
 	t.WorkspacesPerUser = cmp.Or(t.WorkspacesPerUser, new(int32(defaultQuota)))
 	if old != nil && reflect.DeepEqual(t.render(), old.render()) {
-		return t, api.Unchanged
+		return t, restapi.Unchanged
 	}
-	if t.State == api.Deleted {
+	if t.State == restapi.Deleted {
 		kind = corepb.Change_CHANGE_DELETED
 	}
 	t.Events = append(t.Events, provider.NewEvent(kind, &corepb.Resource{
-		Id: t.render().ID, Type: api.TeamType, Team: name, Name: name, ApiVersion: api.Version, Properties: fmt.Sprintf(`{"state":%q}`, t.State),
+		Id: t.render().ID, Type: restapi.TeamType, Team: name, Name: name, ApiVersion: restapi.Version, Properties: fmt.Sprintf(`{"state":%q}`, t.State),
 	}))
 	return t, change
 }
 
-func validateTeam(body api.Team) (errs field.ErrorList) {
+func validateTeam(body restapi.Team) (errs field.ErrorList) {
 	if body.State != "" && !slices.Contains(teamStates, body.State) {
 		errs = append(errs, field.NotSupported(field.NewPath("state"), body.State, teamStates))
 	}
-	p, path := cmp.Or(body.Properties, new(api.TeamProperties)), field.NewPath("properties")
+	p, path := cmp.Or(body.Properties, new(restapi.TeamProperties)), field.NewPath("properties")
 	if len(p.Members) > maxMembers {
 		return append(errs, field.TooMany(path.Child("members"), len(p.Members), maxMembers))
 	} else if len(p.Namespaces) > maxNamespaces {

@@ -16,7 +16,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/readcache"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -37,22 +37,22 @@ const (
 type team struct {
 	Name  string `json:"name"`
 	State string `json:"state"`
-	api.TeamProperties
+	restapi.TeamProperties
 	// Events have yet to be announced.
 	Events []provider.Event `json:"events,omitempty"`
 }
 
-var teamStates = []string{api.Registered, "Warned", "Suspended", "Unregistered", api.Deleted}
+var teamStates = []string{restapi.Registered, "Warned", "Suspended", "Unregistered", restapi.Deleted}
 
 // decodeTeam returns nil for a team that does not exist. The default one always does.
 func decodeTeam(stored store.Record) (*team, error) {
 	if len(stored.Value) > 0 {
 		t := new(team)
 		return t, json.Unmarshal(stored.Value, t)
-	} else if stored.Key != teamsPrefix+api.DefaultTeam {
+	} else if stored.Key != teamsPrefix+restapi.DefaultTeam {
 		return nil, nil
 	}
-	return &team{Name: api.DefaultTeam, State: api.Registered, TeamProperties: api.TeamProperties{
+	return &team{Name: restapi.DefaultTeam, State: restapi.Registered, TeamProperties: restapi.TeamProperties{
 		Members: []string{everyone}, Namespaces: []string{crds.DefaultNamespace}, WorkspacesPerUser: new(int32(defaultQuota)),
 	}}, nil
 }
@@ -63,8 +63,8 @@ func (t *team) admits(caller *usertoken.Claims) bool {
 
 func (t *team) etag() string { return arm.ETagOf(t.render()) }
 
-func (t *team) render() api.Team {
-	return api.Team{ID: "/subscriptions/" + t.Name, Name: t.Name, Type: api.TeamType, State: t.State, Properties: &t.TeamProperties}
+func (t *team) render() restapi.Team {
+	return restapi.Team{ID: "/subscriptions/" + t.Name, Name: t.Name, Type: restapi.TeamType, State: t.State, Properties: &t.TeamProperties}
 }
 
 // Teams is all the teams in a store.
@@ -102,7 +102,7 @@ func (s *Teams) Quota(ctx context.Context, name string) (int, error) {
 // IsRegistered reports whether a team exists, and is in the state in which it can be written to.
 func (s *Teams) IsRegistered(ctx context.Context, name string) (bool, error) {
 	t, err := s.get(ctx, name)
-	return t != nil && t.State == api.Registered, err
+	return t != nil && t.State == restapi.Registered, err
 }
 
 // Authorize says why a request to a team, and to one of its namespaces unless that is empty, is refused.
@@ -115,7 +115,7 @@ func (s *Teams) Authorize(r *http.Request, caller *usertoken.Claims, name, names
 	case !t.admits(caller):
 		return notFound(name, caller.User)
 	case arm.IsRead(r), r.Method == http.MethodDelete, namespace == "":
-	case t.State != api.Registered:
+	case t.State != restapi.Registered:
 		return arm.Refuse(http.StatusConflict, "ReadOnlyDisabledSubscription", "team", "team %s is %s, so its resources can only be read and deleted", t.Name, t.State)
 	case !caller.Admin && !slices.Contains(t.Namespaces, namespace):
 		return arm.Refuse(http.StatusForbidden, "AuthorizationFailed", "namespace", "team %s has no namespace %.63q; it has %q", t.Name, namespace, t.Namespaces)

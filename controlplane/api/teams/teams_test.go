@@ -3,12 +3,12 @@ package teams
 import (
 	"testing"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
 func TestTeamsAdmitGroups(t *testing.T) {
-	blue := &team{TeamProperties: api.TeamProperties{Members: []string{"alice", "group:devs"}}}
+	blue := &team{TeamProperties: restapi.TeamProperties{Members: []string{"alice", "group:devs"}}}
 	for caller, want := range map[*usertoken.Claims]bool{
 		{User: "alice"}:                          true,
 		{User: "bob", Groups: []string{"devs"}}:  true,
@@ -20,7 +20,7 @@ func TestTeamsAdmitGroups(t *testing.T) {
 			t.Errorf("%+v: want %v", caller, want)
 		}
 	}
-	if errs := validateTeam(api.Team{Properties: &api.TeamProperties{Members: []string{"group:devs", "group:"}}}); len(errs) != 1 {
+	if errs := validateTeam(restapi.Team{Properties: &restapi.TeamProperties{Members: []string{"group:devs", "group:"}}}); len(errs) != 1 {
 		t.Errorf("got %v, want the empty group refused", errs)
 	}
 }

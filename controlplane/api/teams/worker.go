@@ -8,7 +8,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/readcache"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/store/queue"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // purgePause is longer than another replica can believe that a deleted team may still write.
@@ -47,7 +47,7 @@ func (w Worker) handle(ctx context.Context, lease *queue.Lease) error {
 			return err
 		}
 		t.Events = nil
-		if err := save(t.State != api.Deleted); err != nil || t.State != api.Deleted {
+		if err := save(t.State != restapi.Deleted); err != nil || t.State != restapi.Deleted {
 			return err
 		}
 		return lease.Postpone(ctx, purgePause)

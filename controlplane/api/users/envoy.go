@@ -13,13 +13,13 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/pki"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const defaultEnvoyLifetime = 365 * day
 
-func (a *API) createEnvoyCertificate(r *provider.Request, body api.EnvoyCertificateRequest) (arm.Response, error) {
+func (a *API) createEnvoyCertificate(r *provider.Request, body restapi.EnvoyCertificateRequest) (arm.Response, error) {
 	lifetime, errs := checkLifetime(body.LifetimeSeconds, defaultEnvoyLifetime)
 	errs = append(errs, crds.ValidateName(field.NewPath("name"), body.Name)...)
 	var key any
@@ -37,7 +37,7 @@ func (a *API) createEnvoyCertificate(r *provider.Request, body api.EnvoyCertific
 	if err != nil {
 		return arm.Response{}, err
 	}
-	answer := api.EnvoyCertificate{
+	answer := restapi.EnvoyCertificate{
 		Certificate: string(pki.EncodeChain(der)), CA: string(a.Authority.CAPEM()),
 		Expires: time.Now().Add(lifetime).UTC().Truncate(time.Second), ControlPlanes: a.XDSAddresses,
 	}
@@ -49,7 +49,7 @@ func (a *API) createEnvoyCertificate(r *provider.Request, body api.EnvoyCertific
 	return arm.OK(answer), nil
 }
 
-func (a *API) revokeEnvoyCertificates(r *provider.Request, body api.RevokeEnvoyRequest) (arm.Response, error) {
+func (a *API) revokeEnvoyCertificates(r *provider.Request, body restapi.RevokeEnvoyRequest) (arm.Response, error) {
 	if err := arm.InvalidFields("", crds.ValidateName(field.NewPath("name"), body.Name)); err != nil {
 		return arm.Response{}, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // The lifetimes of user tokens, in seconds.
@@ -32,7 +32,7 @@ func checkLifetime(given *int64, defaultSeconds int64) (time.Duration, field.Err
 	return time.Duration(*given) * time.Second, nil
 }
 
-func (a *API) createUserToken(r *provider.Request, body api.UserTokenRequest) (arm.Response, error) {
+func (a *API) createUserToken(r *provider.Request, body restapi.UserTokenRequest) (arm.Response, error) {
 	lifetime, errs := checkLifetime(body.LifetimeSeconds, defaultLifetime)
 	errs = append(crds.ValidateUser(field.NewPath("user"), body.User), errs...)
 	if err := arm.InvalidFields("", errs); err != nil {
@@ -47,10 +47,10 @@ func (a *API) createUserToken(r *provider.Request, body api.UserTokenRequest) (a
 		return arm.Response{}, err
 	}
 	a.Audit.Write(r, "user token created", "user", claims.User, "admin", claims.Admin, "id", claims.ID, "expires", claims.Expires)
-	return arm.OK(api.Token{Token: token, Expires: claims.Expires.UTC()}), nil
+	return arm.OK(restapi.Token{Token: token, Expires: claims.Expires.UTC()}), nil
 }
 
-func (a *API) revokeUserTokens(r *provider.Request, body api.UserRequest) (arm.Response, error) {
+func (a *API) revokeUserTokens(r *provider.Request, body restapi.UserRequest) (arm.Response, error) {
 	if err := arm.InvalidFields("", crds.ValidateUser(field.NewPath("user"), body.User)); err != nil {
 		return arm.Response{}, err
 	}
@@ -62,7 +62,7 @@ func (a *API) revokeUserTokens(r *provider.Request, body api.UserRequest) (arm.R
 	return arm.NoContent(), nil
 }
 
-func (a *API) revokeToken(r *provider.Request, body api.RevokeTokenRequest) (arm.Response, error) {
+func (a *API) revokeToken(r *provider.Request, body restapi.RevokeTokenRequest) (arm.Response, error) {
 	if strings.TrimSpace(body.Token) == "" {
 		return arm.Response{}, arm.InvalidFields("", field.ErrorList{field.Required(field.NewPath("token"), "")})
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // API has what the routes work with.
@@ -40,21 +40,21 @@ type API struct {
 // Routes returns the routes.
 func (a *API) Routes() []provider.Route {
 	return []provider.Route{
-		{Method: http.MethodGet, Path: api.ActionPath("me"), Handle: a.getCaller, AnyUser: true},
-		{Method: http.MethodPost, Path: api.ActionPath("signOut"), Handle: provider.WithBody(a.signOut), AnyUser: true},
-		{Method: http.MethodPost, Path: api.ActionPath("offboardUser"), Handle: provider.WithBody(a.offboard)},
-		{Method: http.MethodPost, Path: api.ActionPath("reinstateUser"), Handle: provider.WithBody(a.reinstate)},
-		{Method: http.MethodPost, Path: api.ActionPath("createUserToken"), Handle: provider.WithBody(a.createUserToken)},
-		{Method: http.MethodPost, Path: api.ActionPath("revokeUserTokens"), Handle: provider.WithBody(a.revokeUserTokens)},
-		{Method: http.MethodPost, Path: api.ActionPath("revokeToken"), Handle: provider.WithBody(a.revokeToken)},
-		{Method: http.MethodPost, Path: api.ActionPath("createEnvoyCertificate"), Handle: provider.WithBody(a.createEnvoyCertificate)},
-		{Method: http.MethodPost, Path: api.ActionPath("revokeEnvoyCertificates"), Handle: provider.WithBody(a.revokeEnvoyCertificates)},
+		{Method: http.MethodGet, Path: restapi.ActionPath("me"), Handle: a.getCaller, AnyUser: true},
+		{Method: http.MethodPost, Path: restapi.ActionPath("signOut"), Handle: provider.WithBody(a.signOut), AnyUser: true},
+		{Method: http.MethodPost, Path: restapi.ActionPath("offboardUser"), Handle: provider.WithBody(a.offboard)},
+		{Method: http.MethodPost, Path: restapi.ActionPath("reinstateUser"), Handle: provider.WithBody(a.reinstate)},
+		{Method: http.MethodPost, Path: restapi.ActionPath("createUserToken"), Handle: provider.WithBody(a.createUserToken)},
+		{Method: http.MethodPost, Path: restapi.ActionPath("revokeUserTokens"), Handle: provider.WithBody(a.revokeUserTokens)},
+		{Method: http.MethodPost, Path: restapi.ActionPath("revokeToken"), Handle: provider.WithBody(a.revokeToken)},
+		{Method: http.MethodPost, Path: restapi.ActionPath("createEnvoyCertificate"), Handle: provider.WithBody(a.createEnvoyCertificate)},
+		{Method: http.MethodPost, Path: restapi.ActionPath("revokeEnvoyCertificates"), Handle: provider.WithBody(a.revokeEnvoyCertificates)},
 	}
 }
 
 func (a *API) getCaller(r *provider.Request) (arm.Response, error) {
 	c := r.Claims
-	return arm.OK(api.Caller{User: c.User, Admin: c.Admin, Groups: c.Groups, Expires: c.Expires.UTC(), Console: a.PublicURL}), nil
+	return arm.OK(restapi.Caller{User: c.User, Admin: c.Admin, Groups: c.Groups, Expires: c.Expires.UTC(), Console: a.PublicURL}), nil
 }
 
 func (a *API) signOut(r *provider.Request, _ struct{}) (arm.Response, error) {
@@ -68,10 +68,10 @@ func (a *API) signOut(r *provider.Request, _ struct{}) (arm.Response, error) {
 
 // offboard ends all of a user's access. Each step can be repeated, so the request
 // can be repeated after a failure.
-func (a *API) offboard(r *provider.Request, body api.UserRequest) (arm.Response, error) {
+func (a *API) offboard(r *provider.Request, body restapi.UserRequest) (arm.Response, error) {
 	ctx, user, path := r.Context(), body.User, field.NewPath("user")
 	errs := crds.ValidateUser(path, user)
-	if user == r.User || user == api.BuiltInAdministrator {
+	if user == r.User || user == restapi.BuiltInAdministrator {
 		errs = append(errs, field.Invalid(path, user, "must be neither you nor the installation's own administrator"))
 	}
 	if err := arm.InvalidFields("", errs); err != nil {
@@ -91,10 +91,10 @@ func (a *API) offboard(r *provider.Request, body api.UserRequest) (arm.Response,
 	if err != nil {
 		return arm.Response{}, err
 	}
-	return arm.OK(api.Offboarded{Stopped: stopped, Known: known}), a.SSHKeys.RemoveAll(ctx, user)
+	return arm.OK(restapi.Offboarded{Stopped: stopped, Known: known}), a.SSHKeys.RemoveAll(ctx, user)
 }
 
-func (a *API) reinstate(r *provider.Request, body api.ReinstateRequest) (arm.Response, error) {
+func (a *API) reinstate(r *provider.Request, body restapi.ReinstateRequest) (arm.Response, error) {
 	if err := arm.InvalidFields("", crds.ValidateUser(field.NewPath("user"), body.User)); err != nil {
 		return arm.Response{}, err
 	}
@@ -106,7 +106,7 @@ func (a *API) reinstate(r *provider.Request, body api.ReinstateRequest) (arm.Res
 		return arm.NoContent(), nil
 	}
 	// Whoever had the name must not share it with its next holder.
-	response, err := a.revokeUserTokens(r, api.UserRequest{User: body.User})
+	response, err := a.revokeUserTokens(r, restapi.UserRequest{User: body.User})
 	if err == nil {
 		err = a.SSHKeys.RemoveAll(r.Context(), body.User)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -94,7 +94,7 @@ func (p *provider) userName(person profile) (string, error) {
 			"Verify it with the identity provider, and sign in again. If that verifies none, an administrator should look at `--oidc-trust-email`.")
 	case name == "":
 		return "", forbiddenPage("", "The identity provider did not give your name", "An administrator should check `--oidc-owner-claim` and `--oidc-scopes`.")
-	case crds.ValidateUser(nil, name) != nil, name == api.BuiltInAdministrator, name == "*",
+	case crds.ValidateUser(nil, name) != nil, name == restapi.BuiltInAdministrator, name == "*",
 		strings.HasPrefix(name, usertoken.GroupPrefix), strings.HasPrefix(name, usertoken.EnvoyUser("")):
 		return "", forbiddenPage(name, "Your name cannot be a user name here", "It is reserved, too long, or not printable. Change it with the identity provider.")
 	}

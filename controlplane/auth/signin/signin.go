@@ -18,8 +18,8 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/store/queue"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/audit"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/usertoken"
 	"github.com/warren-rde/warren/internal/weblogin"
 )
@@ -84,8 +84,8 @@ func New(config Config) (_ *Server, err error) {
 	s.handlePage("GET "+weblogin.ServicePath, s.signInToService)
 	s.handlePage("GET "+devicePath, s.showDevice)
 	s.handlePage("POST "+devicePath, s.confirmDevice)
-	s.routes.HandleFunc("POST "+api.DeviceCodePath, s.startDevice)
-	s.routes.HandleFunc("POST "+api.DeviceTokenPath, s.pollDevice)
+	s.routes.HandleFunc("POST "+restapi.DeviceCodePath, s.startDevice)
+	s.routes.HandleFunc("POST "+restapi.DeviceTokenPath, s.pollDevice)
 	return s, nil
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // a cookie or serve a page on the API's host.
 var (
 	requestHeaders  = []string{"If-Match", "If-None-Match", "X-Forwarded-Proto"}
-	responseHeaders = []string{"Allow", "ETag", "Location", "Retry-After", api.OperationHeader, api.ChangeHeader}
+	responseHeaders = []string{"Allow", "ETag", "Location", "Retry-After", restapi.OperationHeader, restapi.ChangeHeader}
 )
 
 // A Client is the control plane's end. Its methods are those of provider.Provider.
@@ -53,7 +53,7 @@ func NewClient(namespace, address, token string) (*Client, error) {
 // Close closes the connections that are not in use.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-func (c *Client) unreachable(err error) *api.Error {
+func (c *Client) unreachable(err error) *restapi.Error {
 	return arm.Unavailable("cannot reach the sidecar of %s: %v", c.namespace, err)
 }
 
@@ -115,7 +115,7 @@ func (c *Client) call(ctx context.Context, path string, in, out any) error {
 	if response.StatusCode == http.StatusOK {
 		return decoder.Decode(out)
 	}
-	var refusal api.ErrorResponse
+	var refusal restapi.ErrorResponse
 	if decoder.Decode(&refusal) == nil && refusal.Error != nil {
 		return errors.New(refusal.Error.Message)
 	}

@@ -15,22 +15,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // Describe reads a Service's state, on any replica. It returns Kubernetes' errors unchanged.
-func (s *Scaler) Describe(ctx context.Context, namespace, name string) (api.ServiceState, error) {
+func (s *Scaler) Describe(ctx context.Context, namespace, name string) (restapi.ServiceState, error) {
 	var service corev1.Service
 	if err := s.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &service); err != nil {
-		return api.ServiceState{}, err
+		return restapi.ServiceState{}, err
 	}
 	return s.describe(ctx, &service)
 }
 
 // List describes up to size annotated Services of some namespaces, where "" means all. It starts after
 // the Service named NAMESPACE/NAME. If there are more, last is the value of after for the next page.
-func (s *Scaler) List(ctx context.Context, namespaces []string, after string, size int) (page api.ServiceList, last string, _ error) {
+func (s *Scaler) List(ctx context.Context, namespaces []string, after string, size int) (page restapi.ServiceList, last string, _ error) {
 	key := func(service *corev1.Service) string { return service.Namespace + "/" + service.Name }
 	var remaining []*corev1.Service
 	for _, namespace := range namespaces {
@@ -56,19 +56,19 @@ func (s *Scaler) List(ctx context.Context, namespaces []string, after string, si
 	if len(remaining) > size {
 		remaining, last = remaining[:size], key(remaining[size-1])
 	}
-	page.Value = make([]api.Service, len(remaining))
+	page.Value = make([]restapi.Service, len(remaining))
 	for i, service := range remaining {
 		state, err := s.describe(ctx, service)
 		if err != nil {
 			return page, "", err
 		}
-		page.Value[i] = api.NewService(service.Namespace, service.Name, state)
+		page.Value[i] = restapi.NewService(service.Namespace, service.Name, state)
 	}
 	return page, last, nil
 }
 
-func (s *Scaler) describe(ctx context.Context, service *corev1.Service) (api.ServiceState, error) {
-	state := api.ServiceState{Phase: api.NotWatched, Workload: service.Annotations[referenceAnnotation], IdleTime: service.Annotations[idleAnnotation]}
+func (s *Scaler) describe(ctx context.Context, service *corev1.Service) (restapi.ServiceState, error) {
+	state := restapi.ServiceState{Phase: restapi.NotWatched, Workload: service.Annotations[referenceAnnotation], IdleTime: service.Annotations[idleAnnotation]}
 	if c := meta.FindStatusCondition(service.Status.Conditions, crds.ConditionSleepBlocked); c != nil {
 		state.BlockedReason, state.BlockedMessage = c.Reason, c.Message
 	}

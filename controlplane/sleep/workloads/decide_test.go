@@ -32,7 +32,7 @@ func TestDecide(t *testing.T) {
 		{"one of two is silent", Target{State: announced, SleepsWhenIdle: true, Reports: []Report{dormant, due}}, announced},
 		{"and stays so", Target{State: announced, SleepsWhenIdle: true, Overdue: true, Reports: []Report{dormant, due}}, with(announced, sleep.Awake, NoAnswer)},
 		{"one of two refuses", Target{State: announced, SleepsWhenIdle: true, Reports: []Report{dormant, {Epoch: 5, Note: "a hold"}}}, with(announced, sleep.Awake, "a hold")},
-		{"a visitor beats agreement", Target{State: announced, SleepsWhenIdle: true, WakeRequested: true, Reports: []Report{dormant}}, with(announced, sleep.Awake, "a connection arrived")},
+		{"a client beats agreement", Target{State: announced, SleepsWhenIdle: true, WakeRequested: true, Reports: []Report{dormant}}, with(announced, sleep.Awake, "a connection arrived")},
 		{"ttl removed", Target{State: asleep}, with(asleep, sleep.Waking, "")},
 		{"asked to sleep without a ttl", Target{State: asked}, asked},
 		{"a dry run wakes nothing", Target{State: asleep, SleepsWhenIdle: true, DryRun: true}, asleep},

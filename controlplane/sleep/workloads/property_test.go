@@ -51,11 +51,11 @@ func simulate(seed uint64, r rules) *world {
 	w.anyGateway().waiting++
 	starts := w.starts
 	if !run(2000, func() bool { return !w.waiting() }) {
-		w.fail("a visitor is never served")
+		w.fail("a client is never served")
 	}
 	// A sleep that was under way may end one run.
 	if w.starts > starts+2 {
-		w.fail("%d starts for one visitor", w.starts-starts)
+		w.fail("%d starts for one client", w.starts-starts)
 	}
 	for quiet, rounds := 0, 0; quiet < 50 && w.err == nil; rounds++ {
 		before := w.state
@@ -111,8 +111,8 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 			}
 		}),
 		"a report holds for one epoch":   eachReport(func(s State, r *Report) { r.Epoch = s.Epoch }),
-		"a visitor wakes":                leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Asleep }),
-		"a visitor keeps awake":          leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Awake }),
+		"a client wakes":                 leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Asleep }),
+		"a client keeps awake":           leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Awake }),
 		"a pod must be seen to go":       leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Stopped} }),
 		"a stop holds":                   leader(func(t *Target) { t.Suspended = t.Suspended && !t.WakeRequested }),
 		"a dying pod stays dormant":      agent(func(o *tunnel.SleepOrder, _ *tunnel.SleepProgress) { o.Slept = 0 }),

@@ -254,7 +254,7 @@ func (w *world) configure(g *gateway) {
 	}
 }
 
-// serve lets a visitor through, maybe by way of the other gateway, or asks for a wake.
+// serve lets a client through, maybe by way of the other gateway, or asks for a wake.
 func (w *world) serve(g *gateway) {
 	state, a := g.policy.arrived, w.agent
 	admits := func() bool {

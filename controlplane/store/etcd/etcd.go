@@ -13,8 +13,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/controlplane/store"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/notify"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -70,7 +70,7 @@ func Open(ctx context.Context, client *clientv3.Client) (*Store, error) {
 }
 
 // Records implements store.Store.
-func (s *Store) Records() store.Records { return NewRecords(s.client, api.Provider) }
+func (s *Store) Records() store.Records { return NewRecords(s.client, restapi.Provider) }
 
 // ServeKubernetes marks etcd as holding only the live state of the Kubernetes
 // installation with an ID. It fails with store.ErrIncompatible if etcd has another use.

@@ -13,7 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 const (
@@ -24,13 +24,13 @@ const (
 )
 
 // storedUses gives each Use its number in etcd. Add to it only at the end.
-var storedUses = []api.Use{api.InUse, api.Idle, api.Awake, api.Asleep, api.Stopped, api.Offline}
+var storedUses = []restapi.Usage{restapi.InUse, restapi.Idle, restapi.Awake, restapi.Asleep, restapi.Stopped, restapi.Offline}
 
 // A storedMark is the seconds since the mark before, or since 1970, and a Use's number.
 type storedMark [2]int64
 
 // History returns an RDEAgent's stored marks, continued by those that a replica has seen.
-func (s *Live) History(ctx context.Context, uid types.UID, seen []api.Mark, now time.Time) ([]api.Mark, error) {
+func (s *Live) History(ctx context.Context, uid types.UID, seen []restapi.UsageChange, now time.Time) ([]restapi.UsageChange, error) {
 	kv, err := s.get(ctx, historyPrefix+string(uid))
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (s *Live) History(ctx context.Context, uid types.UID, seen []api.Mark, now 
 
 // ExtendHistories stores what History would return, where that differs from what is stored. It returns
 // ErrConflict if the fence does not hold.
-func (s *Live) ExtendHistories(ctx context.Context, fence clientv3.Cmp, seen map[types.UID][]api.Mark, now time.Time) error {
+func (s *Live) ExtendHistories(ctx context.Context, fence clientv3.Cmp, seen map[types.UID][]restapi.UsageChange, now time.Time) error {
 	for uids := range slices.Chunk(slices.Collect(maps.Keys(seen)), maxOps) {
 		keys := make([]string, len(uids))
 		for i, uid := range uids {
@@ -81,7 +81,7 @@ func (s *Live) PruneHistories(ctx context.Context, fence clientv3.Cmp, exists fu
 
 // continueMarks appends the new marks in seen, whose times may be by another replica's clock.
 // Its last mark counts even if it seems old, because that is what holds now.
-func continueMarks(marks, seen []api.Mark) []api.Mark {
+func continueMarks(marks, seen []restapi.UsageChange) []restapi.UsageChange {
 	for i, mark := range seen {
 		if last := len(marks) - 1; last >= 0 && !mark.From.After(marks[last].From) {
 			if i < len(seen)-1 {
@@ -96,14 +96,14 @@ func continueMarks(marks, seen []api.Mark) []api.Mark {
 	return marks
 }
 
-func trimMarks(marks []api.Mark, now time.Time) []api.Mark {
+func trimMarks(marks []restapi.UsageChange, now time.Time) []restapi.UsageChange {
 	for len(marks) > maxMarks || len(marks) > 1 && now.Sub(marks[1].From) > historySpan {
 		marks = marks[1:]
 	}
 	return marks
 }
 
-func encodeMarks(marks []api.Mark) []byte {
+func encodeMarks(marks []restapi.UsageChange) []byte {
 	stored, before := make([]storedMark, len(marks)), int64(0)
 	for i, mark := range marks {
 		stored[i], before = storedMark{mark.From.Unix() - before, int64(slices.Index(storedUses, mark.Use))}, mark.From.Unix()
@@ -112,13 +112,13 @@ func encodeMarks(marks []api.Mark) []byte {
 	return value
 }
 
-func decodeMarks(kv *mvccpb.KeyValue) []api.Mark {
+func decodeMarks(kv *mvccpb.KeyValue) []restapi.UsageChange {
 	stored, _ := decode[[]storedMark](kv) // A damaged history begins again.
-	marks, at := []api.Mark{}, int64(0)
+	marks, at := []restapi.UsageChange{}, int64(0)
 	for _, mark := range stored {
 		at += mark[0]
 		if mark[1] >= 0 && mark[1] < int64(len(storedUses)) {
-			marks = append(marks, api.Mark{From: time.Unix(at, 0).UTC(), Use: storedUses[mark[1]]})
+			marks = append(marks, restapi.UsageChange{From: time.Unix(at, 0).UTC(), Use: storedUses[mark[1]]})
 		}
 	}
 	return marks

@@ -7,23 +7,23 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
-func markAt(second int64, use api.Use) api.Mark {
-	return api.Mark{From: time.Unix(1_800_000_000+second, 0).UTC(), Use: use}
+func markAt(second int64, use restapi.Usage) restapi.UsageChange {
+	return restapi.UsageChange{From: time.Unix(1_800_000_000+second, 0).UTC(), Use: use}
 }
 
 func TestContinueMarks(t *testing.T) {
-	stored := []api.Mark{markAt(0, api.InUse), markAt(60, api.Idle)}
-	for name, c := range map[string]struct{ seen, want []api.Mark }{
+	stored := []restapi.UsageChange{markAt(0, restapi.InUse), markAt(60, restapi.Idle)}
+	for name, c := range map[string]struct{ seen, want []restapi.UsageChange }{
 		"nothing":                  {nil, stored},
 		"the same":                 {stored, stored},
-		"the same by a late clock": {[]api.Mark{markAt(2, api.InUse), markAt(62, api.Idle)}, stored},
-		"a new replica's first":    {[]api.Mark{markAt(500, api.Idle)}, stored},
-		"news":                     {[]api.Mark{stored[1], markAt(90, api.Asleep)}, []api.Mark{stored[0], stored[1], markAt(90, api.Asleep)}},
-		"news by an early clock":   {[]api.Mark{markAt(55, api.Idle), markAt(58, api.Asleep)}, []api.Mark{stored[0], markAt(60, api.Asleep)}},
-		"undone within the second": {[]api.Mark{markAt(60, api.InUse)}, stored[:1]},
+		"the same by a late clock": {[]restapi.UsageChange{markAt(2, restapi.InUse), markAt(62, restapi.Idle)}, stored},
+		"a new replica's first":    {[]restapi.UsageChange{markAt(500, restapi.Idle)}, stored},
+		"news":                     {[]restapi.UsageChange{stored[1], markAt(90, restapi.Asleep)}, []restapi.UsageChange{stored[0], stored[1], markAt(90, restapi.Asleep)}},
+		"news by an early clock":   {[]restapi.UsageChange{markAt(55, restapi.Idle), markAt(58, restapi.Asleep)}, []restapi.UsageChange{stored[0], markAt(60, restapi.Asleep)}},
+		"undone within the second": {[]restapi.UsageChange{markAt(60, restapi.InUse)}, stored[:1]},
 	} {
 		if got := continueMarks(slices.Clone(stored), c.seen); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
@@ -32,7 +32,7 @@ func TestContinueMarks(t *testing.T) {
 }
 
 func TestHistoryIsBounded(t *testing.T) {
-	var marks []api.Mark
+	var marks []restapi.UsageChange
 	for i := range int64(2 * maxMarks) {
 		marks = append(marks, markAt(1000*i, storedUses[i%6]))
 	}

@@ -7,8 +7,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/warren-rde/warren/controlplane/election"
-	"github.com/warren-rde/warren/internal/api"
 	"github.com/warren-rde/warren/internal/coordination"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // Size returns the bytes in the database of the member that answers, and how many
@@ -27,17 +27,17 @@ func (s *Live) Size(ctx context.Context) (size, quota int64, err error) {
 }
 
 // Installation returns the leader, and the nodes in the order of their names.
-func (s *Live) Installation(ctx context.Context) (api.Installation, error) {
+func (s *Live) Installation(ctx context.Context) (restapi.Installation, error) {
 	kv, err := s.get(ctx, election.Key)
 	if err != nil {
-		return api.Installation{}, err
+		return restapi.Installation{}, err
 	}
 	leader, _ := decode[election.Record](kv) // A damaged record names nobody.
-	installation := api.Installation{Leader: api.Leader{Name: leader.NodeID, Elected: leader.ElectedAt}, Nodes: []api.Node{}}
+	installation := restapi.Installation{Leader: restapi.Leader{Name: leader.NodeID, Elected: leader.ElectedAt}, Nodes: []restapi.Node{}}
 	kvs, _, err := s.list(ctx, coordination.Prefix+string(coordination.Nodes))
 	for _, kv := range kvs {
 		if c, _ := coordination.Decode(kv); c.Heartbeat != nil {
-			installation.Nodes = append(installation.Nodes, api.Node{Name: c.Node, WatchingSince: c.Heartbeat.WatchingSince, Problem: c.Heartbeat.Problem})
+			installation.Nodes = append(installation.Nodes, restapi.Node{Name: c.Node, WatchingSince: c.Heartbeat.WatchingSince, Problem: c.Heartbeat.Problem})
 		}
 	}
 	return installation, err

@@ -22,7 +22,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
-	"github.com/warren-rde/warren/internal/api"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // requestTimeout is above the 10 s that an admission webhook has by default.
@@ -63,7 +63,7 @@ func New(in Installation, logger *slog.Logger) (*Store, error) {
 	objects, errObjects := dynamic.NewForConfig(bounded)
 	metadataOnly, errMetadata := metadata.NewForConfig(bounded)
 	core, errCore := corev1client.NewForConfig(bounded)
-	records, errRecords := NewRecords(in.REST, in.Namespace, in.Name+"/"+api.Provider)
+	records, errRecords := NewRecords(in.REST, in.Namespace, in.Name+"/"+restapi.Provider)
 	mirror, errMirror := newMirror(in, logger)
 	if err := errors.Join(errObjects, errMetadata, errCore, errRecords, errMirror); err != nil {
 		return nil, fmt.Errorf("making a client for Kubernetes: %w", err)

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const patience = 3 * time.Minute
+const timeout = 3 * time.Minute
 
 func main() {
 	delay := flag.Duration("delay", 0, "how long to wait before listening")
@@ -77,13 +77,13 @@ func serve() error {
 		}
 	}()
 	handler := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) }
-	return (&http.Server{Addr: ":8080", Handler: http.HandlerFunc(handler), ReadHeaderTimeout: patience}).ListenAndServe()
+	return (&http.Server{Addr: ":8080", Handler: http.HandlerFunc(handler), ReadHeaderTimeout: timeout}).ListenAndServe()
 }
 
 // call prints the name of the pod that answered.
 func call(network, address string) error {
 	if network == "tcp" {
-		client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+		client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 		resp, err := client.Get("http://" + address)
 		if err != nil {
 			return err
@@ -99,7 +99,7 @@ func call(network, address string) error {
 	}
 	defer conn.Close()
 	_, err = conn.Write([]byte("who is there?"))
-	if err := errors.Join(err, conn.SetDeadline(time.Now().Add(patience))); err != nil {
+	if err := errors.Join(err, conn.SetDeadline(time.Now().Add(timeout))); err != nil {
 		return err
 	}
 	name := make([]byte, 256)

@@ -1,6 +1,6 @@
-// Package api has the wire types of Warren's HTTP API, which follow the Azure
+// Package restapi has the wire types of Warren's HTTP API, which follow the Azure
 // Resource Manager contract, and a client for it. See docs/reference/api.md.
-package api
+package restapi
 
 import (
 	"strconv"

@@ -1,4 +1,4 @@
-package api
+package restapi
 
 import (
 	"crypto/sha256"
@@ -45,7 +45,8 @@ func ResourcePath(team, namespace, kind, name string) string {
 	if namespace != "" {
 		path += "/resourceGroups/" + namespace
 	}
-	if path += "/providers/" + kind; name != "" {
+	path += "/providers/" + kind
+	if name != "" {
 		path += "/" + name
 	}
 	return path
