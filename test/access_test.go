@@ -38,20 +38,22 @@ func accessLevels(t *testing.T, in *install) {
 		{"the agent's token", w.agentToken, [4]int{401, 401, 401, 200}},
 	} {
 		for i, service := range services {
-			if err := in.get(w.url(service), "Warren-Token", c.token).has(c.want[i]); err != nil {
+			if err := in.get(w.url(service), "Warren-Token", c.token).hasStatus(c.want[i]); err != nil {
 				t.Errorf("%s at %s: %v", c.who, service, err)
 			}
 		}
 	}
 
 	// Authorization is the app's, and each request of a connection is checked.
-	must.Do(t, in.get(w.url("default"), "Authorization", "Bearer "+alice).has(http.StatusUnauthorized))
+	must.Do(t, in.get(w.url("default"), "Authorization", "Bearer "+alice).hasStatus(http.StatusUnauthorized))
 	client := in.client()
-	must.Do(t, fetch(t.Context(), client, w.url("default"), "Warren-Token", alice).has(http.StatusOK))
-	must.Do(t, fetch(t.Context(), client, w.url("default")).has(http.StatusUnauthorized))
+	must.Do(t, fetch(t.Context(), client, w.url("default"), "Warren-Token", alice).hasStatus(http.StatusOK))
+	must.Do(t, fetch(t.Context(), client, w.url("default")).hasStatus(http.StatusUnauthorized))
 
 	brief := in.token("user", "alice", "--expires", "1s")
-	rigtest.Eventually(t, func() error { return in.get(w.url("default"), "Warren-Token", brief).has(http.StatusUnauthorized) })
+	rigtest.Eventually(t, func() error {
+		return in.get(w.url("default"), "Warren-Token", brief).hasStatus(http.StatusUnauthorized)
+	})
 }
 
 func TestTCPAccess(t *testing.T) {
@@ -66,8 +68,8 @@ func TestTCPAccess(t *testing.T) {
 	addr, conn := w.addr("public"), dialEcho(t, w.addr("public"))
 	public.Access = "authenticated"
 	w.apply(public)
-	must.Do(t, broken("a connection from when it was public", conn))
-	rigtest.Eventually(t, func() error { return turnedAway("", addr) })
+	must.Do(t, checkAborted("a connection from when it was public", conn))
+	rigtest.Eventually(t, func() error { return checkRejected("", addr) })
 }
 
 func TestAllowFrom(t *testing.T) { onPaths(t, allowFrom, websocketPath) }
@@ -79,12 +81,12 @@ func allowFrom(t *testing.T, in *install) {
 	web.AllowFrom = []string{"192.0.2.0/24", inside}
 	w := in.expose(tcp, web)
 
-	must.Do(t, fetch(t.Context(), in.clientFrom(inside), w.url("web")).says("web"))
+	must.Do(t, fetch(t.Context(), in.clientFrom(inside), w.url("web")).hasBody("web"))
 	must.Do(t, echoOnce(inside, w.addr("echo"), rig.Timeout))
 
-	must.Do(t, turnedAway(outside, w.addr("echo")))
+	must.Do(t, checkRejected(outside, w.addr("echo")))
 	for _, headers := range [][]string{nil, {"X-Forwarded-For", inside}, {"Warren-Token", in.token("user", "alice")}} {
-		must.Do(t, fetch(t.Context(), in.clientFrom(outside), w.url("web"), headers...).has(http.StatusForbidden))
+		must.Do(t, fetch(t.Context(), in.clientFrom(outside), w.url("web"), headers...).hasStatus(http.StatusForbidden))
 	}
 }
 
@@ -94,11 +96,11 @@ func TestAPINeedsAToken(t *testing.T) {
 	w := in.declare(echoService(t))
 	api := "https://" + in.entry.Addr(in.entry.HTTPSPort) +
 		"/subscriptions/default/resourceGroups/default/providers/Warren.Core/rdeAgents/" + w.name + "?api-version=2026-12-01"
-	must.Do(t, in.get(api).has(http.StatusUnauthorized))
-	must.Do(t, in.get(api, "Authorization", "Bearer "+w.agentToken).has(http.StatusUnauthorized))
+	must.Do(t, in.get(api).hasStatus(http.StatusUnauthorized))
+	must.Do(t, in.get(api, "Authorization", "Bearer "+w.agentToken).hasStatus(http.StatusUnauthorized))
 	alice := in.token("user", "alice")
 	got := in.get(api, "Authorization", "Bearer "+alice)
-	must.Do(t, got.has(http.StatusOK))
+	must.Do(t, got.hasStatus(http.StatusOK))
 	mentions(t, got.body, w.name, `"properties"`)
 
 	// An owner reads, and only an administrator writes.
@@ -128,7 +130,7 @@ func TestReverseProxyOpensNoServiceOfALoopbackServer(t *testing.T) {
 		return in.raw("GET /connect/user-alice-" + w.name + "/echo HTTP/1.1\r\n" + headers +
 			"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
 	}
-	must.Do(t, connect("Host: localhost").has(http.StatusSwitchingProtocols))
-	must.Do(t, connect("Host: dev.example.com").refusal(http.StatusUnauthorized, "no_token"))
-	must.Do(t, connect("Host: localhost\r\nX-Forwarded-For: 192.0.2.1").refusal(http.StatusUnauthorized, "no_token"))
+	must.Do(t, connect("Host: localhost").hasStatus(http.StatusSwitchingProtocols))
+	must.Do(t, connect("Host: dev.example.com").isRefusal(http.StatusUnauthorized, "no_token"))
+	must.Do(t, connect("Host: localhost\r\nX-Forwarded-For: 192.0.2.1").isRefusal(http.StatusUnauthorized, "no_token"))
 }

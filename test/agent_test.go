@@ -18,7 +18,7 @@ func TestAgent(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	in.run("RefusedTokens", refusedTokens)
-	in.run("OneClearLine", oneClearLine)
+	in.run("OneClearLine", connectionErrors)
 	in.run("ServerURLs", serverURLs)
 	in.run("AllowPorts", allowPorts)
 	in.run("PastedToken", pastedToken)
@@ -28,14 +28,14 @@ func refusedTokens(t *testing.T, in *install) {
 	w, other := in.declare(echoService(t)), in.declare(echoService(t))
 	revoked := in.token("agent", w.name)
 	in.token("revoke", revoked)
-	// A later change that has arrived shows that the revocation has.
+	// Changes arrive in order, so once a later one has arrived, the revocation has too.
 	in.expose(echoService(t))
 
 	var agents []*rig.Process
 	tokens := []string{"wrong", w.agentToken + "x", revoked, other.agentToken, in.token("user", "alice", "--admin")}
 	for _, transport := range []string{"websocket", "quic"} {
 		for _, token := range tokens {
-			a := in.holder.Agent(token)
+			a := in.agentGateway.Agent(token)
 			a.Transport, a.Flags = transport, []string{"--workload", w.name}
 			agents = append(agents, in.start(a.Command()))
 		}
@@ -46,7 +46,7 @@ func refusedTokens(t *testing.T, in *install) {
 		rigtest.Expect(t, "the exit code", code, 1)
 		mentions(t, strings.Join(agent.Lines("warren-agent:"), ""), "token")
 		for _, secret := range tokens[1:] {
-			if strings.Contains(agent.Log()+in.holder.Log(), secret) {
+			if strings.Contains(agent.Log()+in.agentGateway.Log(), secret) {
 				t.Errorf("a token was logged: %s", secret)
 			}
 		}
@@ -59,14 +59,14 @@ func refusedTokens(t *testing.T, in *install) {
 	w.connect(a)
 }
 
-func oneClearLine(t *testing.T, in *install) {
+func connectionErrors(t *testing.T, in *install) {
 	w := in.declare(echoService(t))
-	https, plain := in.holder.Addr(in.holder.HTTPSPort), in.holder.Addr(in.holder.HTTPPort)
+	https, plain := in.agentGateway.Addr(in.agentGateway.HTTPSPort), in.agentGateway.Addr(in.agentGateway.HTTPPort)
 	for _, c := range []struct {
 		name, scheme, target, caFile, says string
 	}{
 		{"UnknownCA", "wss", https, "", "--ca-file"},
-		{"NoTLS", "wss", plain, in.holder.CAFile, "does not speak TLS"},
+		{"NoTLS", "wss", plain, in.agentGateway.CAFile, "does not speak TLS"},
 		{"NotWarren", "ws", rig.Loopback(serveHTTP(t, http.NotFound)), "", "--server"},
 	} {
 		in.run(c.name, func(t *testing.T, in *install) {
@@ -89,9 +89,9 @@ func oneClearLine(t *testing.T, in *install) {
 func serverURLs(t *testing.T, in *install) {
 	w := in.declare(echoService(t))
 	for _, server := range []string{
-		fmt.Sprintf("ws://127.0.0.1:%d/ws", in.holder.HTTPPort),
-		fmt.Sprintf("http://localhost:%d", in.holder.HTTPPort),
-		fmt.Sprintf("https://localhost:%d/", in.holder.HTTPSPort),
+		fmt.Sprintf("ws://127.0.0.1:%d/ws", in.agentGateway.HTTPPort),
+		fmt.Sprintf("http://localhost:%d", in.agentGateway.HTTPPort),
+		fmt.Sprintf("https://localhost:%d/", in.agentGateway.HTTPSPort),
 	} {
 		a := w.direct()
 		a.Server = server
@@ -111,13 +111,13 @@ func allowPorts(t *testing.T, in *install) {
 	a.Flags = []string{"--allow-ports", fmt.Sprintf("%d,%d-%[2]d", allowed.Port, in.ports(1))}
 	w.connect(a)
 	dialEcho(t, w.addr("echo"))
-	must.Do(t, turnedAway("", w.addr("secret")))
+	must.Do(t, checkRejected("", w.addr("secret")))
 
 	// The limit also binds services that the server adds later.
 	w.apply(allowed, publicHTTP("later", secret))
 	w.wait(func(a rig.RDEAgent) bool { return a.Service("later").State == "PortNotAllowed" })
 	got := in.get(w.url("later"))
-	must.Do(t, got.has(http.StatusBadGateway))
+	must.Do(t, got.hasStatus(http.StatusBadGateway))
 	mentions(t, got.body+w.status.Condition("ServicesListening").Message, "--allow-ports")
 	rigtest.Expect(t, "having dialled the port", dialled.Load(), false)
 
@@ -135,7 +135,7 @@ func pastedToken(t *testing.T, in *install) {
 		{Env: []string{"WARREN_TOKEN=" + pasted}},
 		{Flags: []string{"--token-file", file}},
 	} {
-		a.Server, a.CAFile = w.direct().Server, in.holder.CAFile
+		a.Server, a.CAFile = w.direct().Server, in.agentGateway.CAFile
 		w.connect(a)
 		in.stop(w.agent)
 	}

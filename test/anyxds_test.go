@@ -141,7 +141,7 @@ func TestAnyXDSServer(t *testing.T) {
 }
 
 func anyXDSServer(t *testing.T, flags []string) {
-	r, p := rigtest.New(t), newPairer(t)
+	r, p := rigtest.New(t), newPairServer(t)
 	port, err := r.Ports(5)
 	must.Do(t, err)
 	certificate, key, err := certutil.GenerateSelfSignedCertKey("app.example", nil, nil)
@@ -172,11 +172,11 @@ func anyXDSServer(t *testing.T, flags []string) {
 	get := func(host string, offset int, path string) reply {
 		return fetch(t.Context(), client, fmt.Sprint(host, ":", port+offset, path))
 	}
-	rigtest.Eventually(t, func() error { return get("http://localhost", 4, "/readyz").has(http.StatusOK) })
+	rigtest.Eventually(t, func() error { return get("http://localhost", 4, "/readyz").hasStatus(http.StatusOK) })
 	must.Do(t, errors.Join(
-		get("http://app.example", 0, "/").says("blue"), get("http://a.b.app.example", 0, "/exact/not").says("blue"), get("http://app.example", 0, "/exact?q").says("page"),
-		get("https://app.example", 1, "/").says("page"), get("http://other.example", 0, "/").has(http.StatusNotFound),
-		get("http://app.example", 0, "/slow").has(http.StatusGatewayTimeout), get("http://app.example", 0, "/empty").has(http.StatusServiceUnavailable),
+		get("http://app.example", 0, "/").hasBody("blue"), get("http://a.b.app.example", 0, "/exact/not").hasBody("blue"), get("http://app.example", 0, "/exact?q").hasBody("page"),
+		get("https://app.example", 1, "/").hasBody("page"), get("http://other.example", 0, "/").hasStatus(http.StatusNotFound),
+		get("http://app.example", 0, "/slow").hasStatus(http.StatusGatewayTimeout), get("http://app.example", 0, "/empty").hasStatus(http.StatusServiceUnavailable),
 	))
 	socket, _, err := websocket.Dial(t.Context(), fmt.Sprint("ws://mirror.example:", port), &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // The library does.
 	must.Do(t, err)
@@ -187,19 +187,19 @@ func anyXDSServer(t *testing.T, flags []string) {
 	must.Do(t, errors.Join(sendAll(near, far), sendAll(far, near)))
 	near, far = p.pair(rig.Loopback(port + 2))
 	rig.Reset(far)
-	must.Do(t, broken("the client's end", near))
+	must.Do(t, checkAborted("the client's end", near))
 
 	// The route moves to a new cluster as the old one goes, and no request fails.
-	stop := steadily(t, func() error { return get("http://app.example", 0, "/").has(http.StatusOK) })
+	stop := checkContinuously(t, func() error { return get("http://app.example", 0, "/").hasStatus(http.StatusOK) })
 	publish("green", "")
-	rigtest.Eventually(t, func() error { return get("http://app.example", 0, "/").says("green") })
+	rigtest.Eventually(t, func() error { return get("http://app.example", 0, "/").hasBody("green") })
 	publish("green", "{name: guard, typed_config: {type: envoy.extensions.filters.http.rbac.v3.RBAC}}, ")
 	rigtest.Eventually(t, func() error { return equal("there being a rejection", control.rejection.Load() != nil, true) })
 	mentions(t, control.rejection.Load().(string), "web: filter_chains[0].filters[0].typed_config.http_filters[0].typed_config", "RBAC is not supported")
 	control.stop()
 	publish("red", "")
 	control.start()
-	rigtest.Eventually(t, func() error { return get("http://app.example", 0, "/").says("red") })
+	rigtest.Eventually(t, func() error { return get("http://app.example", 0, "/").hasBody("red") })
 	stop()
 
 	dump := get("http://localhost", 4, "/config_dump")

@@ -19,11 +19,11 @@ import (
 // appArgument makes the test binary the app, which agents run as their command.
 const appArgument = "be-the-app"
 
-// Files in the app's directory. It writes to the journal a line for each thing that
-// it is sent, and the others steer it for as long as they exist.
+// These files are in the app's directory. The app appends a line to the journal for each message
+// that it receives. The other files change its behaviour while they exist.
 const (
 	journalFile = "journal"
-	brokenFile  = "broken"  // exit at once
+	crashFile   = "broken"  // exit at once
 	slowFile    = "slow"    // do not listen on the late port
 	lingerFile  = "linger"  // do not exit on SIGTERM
 	workFile    = "working" // for scripts
@@ -55,7 +55,7 @@ func runApp(dir, web, late, echo string) {
 			time.Sleep(20 * time.Millisecond)
 		}
 	}
-	if exists(brokenFile) {
+	if exists(crashFile) {
 		os.Exit(3)
 	}
 	journal, err := os.OpenFile(journalFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

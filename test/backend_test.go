@@ -63,16 +63,16 @@ func echoService(t *testing.T) rig.Service {
 	return tcpService("echo", serveTCP(t, echoBack))
 }
 
-// A pairer is a TCP service that hands its end of each connection to the test.
-type pairer struct {
+// A pairServer is a TCP service that hands its end of each connection to the test.
+type pairServer struct {
 	rig.Service
 	t       *testing.T
 	waiting sync.Map // by a client's first line, where its other end goes
 }
 
-func newPairer(t *testing.T) *pairer {
+func newPairServer(t *testing.T) *pairServer {
 	t.Helper()
-	p := &pairer{t: t}
+	p := &pairServer{t: t}
 	p.Service = tcpService("pair", serveTCP(t, func(conn *net.TCPConn) {
 		key := make([]byte, len(nonce()))
 		if _, err := io.ReadFull(conn, key); err != nil {
@@ -111,17 +111,17 @@ func serveText(t *testing.T, body string) int {
 	return serveHTTP(t, text(body))
 }
 
-// seen is a request as the app got it.
-type seen struct {
+// A mirroredRequest is a request as the app received it.
+type mirroredRequest struct {
 	Host, Target string
 	Header       http.Header
 }
 
-// mirror answers a WebSocket from its own origin with echoes, and any other
-// request with a seen.
+// mirror echoes on a WebSocket from its own origin, and answers any other request with a
+// mirroredRequest.
 func mirror(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Upgrade") == "" {
-		_ = json.NewEncoder(w).Encode(seen{r.Host, r.RequestURI, r.Header})
+		_ = json.NewEncoder(w).Encode(mirroredRequest{r.Host, r.RequestURI, r.Header})
 		return
 	}
 	ws, err := websocket.Accept(w, r, nil)

@@ -35,7 +35,7 @@ func (in *install) warrend(args ...string) string {
 // populate fills an installation, and returns a check that all of that works.
 func populate(in *install) (works func()) {
 	t := in.t
-	// A gap in the allocation, which allocating afresh would close.
+	// This leaves a gap in the allocated ports, which a fresh allocation would close.
 	gone := in.declare(echoService(t))
 	w := in.expose(echoService(t), privateHTTP("web", serveText(t, "web")))
 	in.warren("delete", gone.name)
@@ -47,8 +47,10 @@ func populate(in *install) (works func()) {
 	client, addr := in.client(), w.addr("echo")
 	return func() {
 		rigtest.Eventually(t, echoes(addr))
-		rigtest.Eventually(t, func() error { return fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web") })
-		must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revoked).has(http.StatusUnauthorized))
+		rigtest.Eventually(t, func() error {
+			return fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).hasBody("web")
+		})
+		must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revoked).hasStatus(http.StatusUnauthorized))
 		mentions(t, in.warren("get", "workspaces", "--token", alice), "studio", "Succeeded")
 		in.warren("create", "another", "--template", "web", "--token", alice)
 	}
@@ -58,7 +60,7 @@ func TestBackupOfARunningMachine(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	works := populate(in)
-	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
 	dir, file := in.entry.Dir, filepath.Join(t.TempDir(), "backup.gz")
 	in.warrend("backup", "--data-dir", dir, file)
 	info, err := os.Stat(file)
@@ -68,8 +70,8 @@ func TestBackupOfARunningMachine(t *testing.T) {
 	refused(t, in.rig, warrend("restore", "--data-dir", dir, file), "in use")
 
 	// The agent gets ahead of the backup.
-	must.Do(t, s.note("web", nonce()))
-	s.asleep()
+	must.Do(t, s.postLine("web", nonce()))
+	s.waitAsleep()
 	later := in.declare(echoService(t))
 	in.token("revoke", "--user", "bob")
 	bob := in.token("user", "bob")
@@ -80,8 +82,8 @@ func TestBackupOfARunningMachine(t *testing.T) {
 	must.Do(t, in.entry.Start())
 
 	works()
-	rigtest.Eventually(t, func() error { return s.note("web", nonce()) })
-	s.asleep()
+	rigtest.Eventually(t, func() error { return s.postLine("web", nonce()) })
+	s.waitAsleep()
 	refused(t, in.rig, in.cli.Command("get", later.name), "not found")
 	in.warren("get", "workspaces", "--token", bob)
 	in.token("revoke", "--user", "bob")

@@ -19,8 +19,8 @@ const (
 	office, elsewhere  = "192.0.2.7", "198.51.100.7"
 )
 
-// officeOnly exposes an echo and a mirror that only the office may reach.
-func officeOnly(t *testing.T, in *install) *workload {
+// exposeToOffice exposes an echo and a mirror that only the office may reach.
+func exposeToOffice(t *testing.T, in *install) *workload {
 	needAddress(t, balancer)
 	tcp, web := echoService(t), publicHTTP("web", serveHTTP(t, mirror))
 	tcp.AllowFrom, web.AllowFrom = []string{office}, []string{office}
@@ -43,7 +43,7 @@ func TestPROXYProtocol(t *testing.T) {
 }
 
 func proxyProtocol(t *testing.T, in *install) {
-	w := officeOnly(t, in)
+	w := exposeToOffice(t, in)
 	for _, version := range []byte{1, 2} {
 		// try connects from one address, and says that it speaks for another.
 		try := func(from, client, url string) (reply, error) {
@@ -69,14 +69,14 @@ func proxyProtocol(t *testing.T, in *install) {
 		for _, url := range []string{w.url("web"), w.httpsURL("web")} {
 			got, err := try(balancer, office, url)
 			must.Do(t, err)
-			rigtest.Expect(t, "X-Forwarded-For", got.seen(t).Header.Get("X-Forwarded-For"), office)
+			rigtest.Expect(t, "X-Forwarded-For", got.mirroredRequest(t).Header.Get("X-Forwarded-For"), office)
 		}
 		got, err := try(balancer, elsewhere, w.url("web"))
-		must.Do(t, got.has(http.StatusForbidden))
+		must.Do(t, got.hasStatus(http.StatusForbidden))
 		if err == nil {
 			t.Error("a client from elsewhere reached the TCP service")
 		}
-		if got, err := try(stranger, office, w.url("web")); err == nil || got.has(http.StatusOK) == nil {
+		if got, err := try(stranger, office, w.url("web")); err == nil || got.hasStatus(http.StatusOK) == nil {
 			t.Errorf("a stranger's version %d header was believed", version)
 		}
 	}
@@ -85,18 +85,18 @@ func proxyProtocol(t *testing.T, in *install) {
 func TestTrustedProxies(t *testing.T) {
 	t.Parallel()
 	in := up(t, "--trusted-proxies", balancer+"/32")
-	w := officeOnly(t, in)
+	w := exposeToOffice(t, in)
 	from := func(ip, forwardedFor string) reply {
 		return fetch(t.Context(), in.clientFrom(ip), w.url("web"), "X-Forwarded-For", forwardedFor, "X-Forwarded-Proto", "https")
 	}
 
-	got := from(balancer, office).seen(t).Header
+	got := from(balancer, office).mirroredRequest(t).Header
 	mentions(t, got.Get("X-Forwarded-For"), office)
 	rigtest.Expect(t, "X-Forwarded-Proto", got.Get("X-Forwarded-Proto"), "https")
-	must.Do(t, from(stranger, office).has(http.StatusForbidden))
+	must.Do(t, from(stranger, office).hasStatus(http.StatusForbidden))
 	// A balancer appends its client to whatever that client claimed.
-	must.Do(t, from(balancer, office+", "+elsewhere).has(http.StatusForbidden))
-	must.Do(t, from(balancer, elsewhere+", "+office).has(http.StatusOK))
+	must.Do(t, from(balancer, office+", "+elsewhere).hasStatus(http.StatusForbidden))
+	must.Do(t, from(balancer, elsewhere+", "+office).hasStatus(http.StatusOK))
 }
 
 func TestConnectionLimits(t *testing.T) {
@@ -117,10 +117,10 @@ func TestConnectionLimits(t *testing.T) {
 	}
 	limited := func(from string) {
 		t.Helper()
-		must.Do(t, turnedAway(from, w.addr("echo")))
+		must.Do(t, checkRejected(from, w.addr("echo")))
 		got := fetch(t.Context(), in.clientFrom(from), w.url("web"))
-		if got.has(http.StatusTooManyRequests) != nil {
-			must.Do(t, got.has(http.StatusServiceUnavailable))
+		if got.hasStatus(http.StatusTooManyRequests) != nil {
+			must.Do(t, got.hasStatus(http.StatusServiceUnavailable))
 		}
 		mentions(t, got.body, "connections")
 		must.Do(t, echoOnce(from, other.addr("echo"), rig.Timeout))

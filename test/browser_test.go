@@ -26,9 +26,9 @@ func TestBrowser(t *testing.T) {
 		})
 	}
 	s := in.app(rig.Spec{TTL: "1h", QuietBelow: "10Mi"}).launch()
-	s.listening("web")
+	s.waitListening("web")
 	in.warren("sleep", s.name)
-	hurry := s.asleep().steer(slowFile)
+	startListening := s.waitAsleep().setControlFile(slowFile)
 	browser := in.start(rig.Command{Program: chromium, Args: []string{
 		"--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--remote-debugging-port=0",
 		"--user-data-dir=" + filepath.Join(in.rig.Dir, "chromium"),
@@ -41,13 +41,13 @@ func TestBrowser(t *testing.T) {
 
 	// The progress page reloads by itself, and ends at the address that was asked for.
 	refusals("waking", 3)
-	hurry()
-	rigtest.Eventually(t, func() error { return equal("the loads of the app's page", s.noted()["loaded #cell-3\n"], 1) })
+	startListening()
+	rigtest.Eventually(t, func() error { return equal("the loads of the app's page", s.journalCounts()["loaded #cell-3\n"], 1) })
 
 	// The tab is now forgotten, and goes on polling.
 	s.spec.TTL = "2s"
 	s.applySpec()
-	s.asleep()
+	s.waitAsleep()
 	starts := s.starts()
 	refusals("asleep", 10)
 	rigtest.Expect(t, "the number of starts", s.starts(), starts)

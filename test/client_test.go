@@ -44,8 +44,8 @@ func dial(t *testing.T, addr string) *net.TCPConn {
 	return conn
 }
 
-// pair connects to the pairer at addr, and returns both ends.
-func (p *pairer) pair(addr string) (client, server *net.TCPConn) {
+// pair connects to the pairServer at addr, and returns both ends.
+func (p *pairServer) pair(addr string) (client, server *net.TCPConn) {
 	p.t.Helper()
 	key, found := nonce(), make(chan *net.TCPConn, 1)
 	p.waiting.Store(key, found)
@@ -61,8 +61,8 @@ func (p *pairer) pair(addr string) (client, server *net.TCPConn) {
 	return client, server
 }
 
-// pass writes a new line to one end and expects it at the other.
-func pass(from io.Writer, to io.Reader) error {
+// checkDelivery writes a new line to one end and expects it at the other.
+func checkDelivery(from io.Writer, to io.Reader) error {
 	sent := nonce()
 	if _, err := io.WriteString(from, sent); err != nil {
 		return err
@@ -74,14 +74,15 @@ func pass(from io.Writer, to io.Reader) error {
 	return equal("what arrived", string(got), sent)
 }
 
-// echo starts a connection's deadline again: a test may have held it for longer than that.
+// echo resets the connection's deadline first, because a test may have kept the connection open
+// past it.
 func echo(conn io.ReadWriter) error {
 	if c, ok := conn.(net.Conn); ok {
 		if err := c.SetDeadline(time.Now().Add(rig.Timeout)); err != nil {
 			return err
 		}
 	}
-	return pass(conn, conn)
+	return checkDelivery(conn, conn)
 }
 
 // dialEcho returns a connection that has reached an echo service.
@@ -99,7 +100,7 @@ func echoOnce(from, addr string, timeout time.Duration) error {
 		return err
 	}
 	defer conn.Close()
-	return errors.Join(conn.SetDeadline(time.Now().Add(timeout)), pass(conn, conn))
+	return errors.Join(conn.SetDeadline(time.Now().Add(timeout)), checkDelivery(conn, conn))
 }
 
 func echoes(addr string) func() error {
@@ -110,16 +111,16 @@ func timedOut(err error) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// turnedAway expects a new connection to an echo service to be ended promptly.
-func turnedAway(from, addr string) error {
-	if err := echoOnce(from, addr, promptly); err == nil || timedOut(err) {
+// checkRejected expects a new connection to an echo service to be ended promptly.
+func checkRejected(from, addr string) error {
+	if err := echoOnce(from, addr, shortTimeout); err == nil || timedOut(err) {
 		return fmt.Errorf("a connection to %s was not turned away: the echo gave %v", addr, err) //nolint:errorlint // It may be nil.
 	}
 	return nil
 }
 
-// broken expects the rest of a stream to end with an error.
-func broken(what string, r io.Reader) error {
+// checkAborted expects the rest of a stream to end with an error.
+func checkAborted(what string, r io.Reader) error {
 	switch _, err := io.Copy(io.Discard, r); {
 	case err == nil:
 		return fmt.Errorf("%s ended cleanly, want an error", what)
@@ -229,25 +230,25 @@ func (in *install) raw(request string) reply {
 	return read(http.ReadResponse(bufio.NewReader(conn), nil))
 }
 
-func (r reply) has(status int) error {
+func (r reply) hasStatus(status int) error {
 	if r.err == nil && r.StatusCode != status {
 		return fmt.Errorf("got %s, want %d: %.300s", r.Status, status, r.body)
 	}
 	return r.err
 }
 
-// says expects a 200 with the given body.
-func (r reply) says(body string) error {
-	if err := r.has(http.StatusOK); err != nil {
+// hasBody expects a 200 with the given body.
+func (r reply) hasBody(body string) error {
+	if err := r.hasStatus(http.StatusOK); err != nil {
 		return err
 	}
 	return equal("the body", r.body, body)
 }
 
-// seen decodes mirror's answer.
-func (r reply) seen(t *testing.T) (s seen) {
+// mirroredRequest decodes mirror's answer.
+func (r reply) mirroredRequest(t *testing.T) (s mirroredRequest) {
 	t.Helper()
-	must.Do(t, r.has(http.StatusOK))
+	must.Do(t, r.hasStatus(http.StatusOK))
 	must.Do(t, json.Unmarshal([]byte(r.body), &s))
 	return s
 }

@@ -22,18 +22,18 @@ import (
 
 func TestEnvoySignIn(t *testing.T) {
 	t.Parallel()
-	c := newCompany(t, false, "--oidc-admin-groups", "ops")
+	c := newSSOInstall(t, false, "--oidc-admin-groups", "ops")
 	c.behindEnvoy()
 	signIn(t, c)
 }
 
-// A carelessApp lets any origin read it and any cache keep it. It notes the paths that it is asked for.
-type carelessApp struct {
+// A permissiveApp lets any origin read it and any cache keep it. It notes the paths that it is asked for.
+type permissiveApp struct {
 	mu    sync.Mutex
 	paths []string
 }
 
-func (a *carelessApp) serve(w http.ResponseWriter, r *http.Request) {
+func (a *permissiveApp) serve(w http.ResponseWriter, r *http.Request) {
 	a.mu.Lock()
 	a.paths = append(a.paths, r.URL.Path)
 	a.mu.Unlock()
@@ -53,14 +53,14 @@ func (a *carelessApp) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (a *carelessApp) asked(prefix string) []string {
+func (a *permissiveApp) requestedPaths(prefix string) []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(a.paths), func(path string) bool { return !strings.HasPrefix(path, prefix) })
 }
 
-// reach is a script that tries each way of asking for a URL, and says which ones worked.
-const reach = `(async to => {
+// crossOriginScript is a script that tries each way of asking for a URL, and says which ones worked.
+const crossOriginScript = `(async to => {
 	const done = (e, ok) => new Promise(end => { e[ok] = () => end(true); e.onerror = () => end(false); });
 	const add = (tag, fields) => document.body.appendChild(Object.assign(document.createElement(tag), fields));
 	const ask = options => fetch(to + "fetch", {credentials: "include", ...options}).then(r => r.ok, () => false);
@@ -78,31 +78,32 @@ const reach = `(async to => {
 	return Object.keys(worked).filter(way => worked[way]).join(" ");
 })(%q)`
 
-// The console is beside the workloads here, which is the worse case.
+// The console shares a site with the workloads here, which is the riskier setup.
 func TestBrowserKeepsWorkloadsApart(t *testing.T) {
 	t.Parallel()
-	c, app := newCompanyAt(t, "dev.test", false), new(carelessApp)
+	c, app := newSSOInstallAt(t, "dev.test", false), new(permissiveApp)
 	port := serveHTTP(t, app.serve)
 	w := c.expose(privateHTTP("web", port), privateHTTP("api", port))
-	web, api, hostile := w.url("web"), w.url("api"), c.expose(publicHTTP("web", serveHTTP(t, new(carelessApp).serve))).url("web")
+	web, api, hostile := w.url("web"), w.url("api"), c.expose(publicHTTP("web", serveHTTP(t, new(permissiveApp).serve))).url("web")
 	c.provider.SignInAs(alice)
 	b := browser.Start(t, browser.Options{IgnoreCertificateErrors: true})
 	b.Open(web + "/page?a=b#place")
 	b.WaitText("the app")
 	rigtest.Expect(t, "the address after signing in", b.URL(), web+"/page?a=b#place")
 	rigtest.Expect(t, "the cookies that a script sees", browser.Eval[string](b, "document.cookie"), "")
-	rigtest.Expect(t, "what a front end can do to its API", browser.Eval[string](b, fmt.Sprintf(reach, api+"/own/")), "get put script socket")
-	rigtest.Expect(t, "what it can do to itself", browser.Eval[string](b, fmt.Sprintf(reach, web+"/cached/")), "get put script socket")
+	rigtest.Expect(t, "what a front end can do to its API", browser.Eval[string](b, fmt.Sprintf(crossOriginScript, api+"/own/")), "get put script socket")
+	rigtest.Expect(t, "what it can do to itself", browser.Eval[string](b, fmt.Sprintf(crossOriginScript, web+"/cached/")), "get put script socket")
 
 	b.Open(hostile + "/#hostile")
 	b.WaitFor(`location.hash == "#hostile" && document.body`)
 	for _, target := range []string{web + "/foreign/", api + "/foreign/", web + "/cached/", api + "/own/"} {
-		rigtest.Expect(t, "what another workload can do to "+target, browser.Eval[string](b, fmt.Sprintf(reach, target)), "")
+		rigtest.Expect(t, "what another workload can do to "+target, browser.Eval[string](b, fmt.Sprintf(crossOriginScript, target)), "")
 	}
 	rigtest.Expect(t, "what it can do to the API", browser.Eval[bool](b, fmt.Sprintf(`Promise.any([{}, {"X-Warren-Console": "1"}].map(headers =>
 		fetch(%q, {credentials: "include", headers}))).then(() => true, () => false)`, c.public+"/subscriptions?api-version=2026-12-01")), false)
 
-	// It plants cookies for the whole domain, and posts forms. The login is none the worse.
+	// The other workload sets cookies for the whole domain and posts forms. The login must be
+	// unaffected.
 	browser.Eval[bool](b, `["__Host-warren_login=x", "__Host-warren_session=x", "=__Host-warren_login=x", "warren_login=x"].every(
 		cookie => document.cookie = cookie + "; Domain=dev.test; Path=/; Secure")`)
 	for _, action := range []string{web + "/foreign/form", c.public + "/auth/logout"} {
@@ -111,19 +112,19 @@ func TestBrowserKeepsWorkloadsApart(t *testing.T) {
 		browser.Eval[bool](b, fmt.Sprintf(`(document.body.appendChild(Object.assign(document.createElement("form"), {method: "POST", action: %q})).submit(), true)`, action))
 		b.WaitText("site sent this request")
 	}
-	rigtest.Expect(t, "the requests that got through", fmt.Sprint(app.asked("/foreign/")), "[]")
+	rigtest.Expect(t, "the requests that got through", fmt.Sprint(app.requestedPaths("/foreign/")), "[]")
 
 	// A link works, and without a new sign-in, which would be someone else's.
 	c.provider.SignInAs(rig.Person{Name: "carol"})
 	b.Open(hostile + "/link")
 	b.WaitText("the app")
 	browser.Eval[bool](b, fmt.Sprintf(`(location = %q, true)`, web+"/linked"))
-	rigtest.Eventually(t, func() error { return equal("the visits by the link", len(app.asked("/linked")), 1) })
+	rigtest.Eventually(t, func() error { return equal("the visits by the link", len(app.requestedPaths("/linked")), 1) })
 }
 
 func TestBrowserHotReloadsVite(t *testing.T) {
 	t.Parallel()
-	c, project := newCompany(t, false), t.TempDir()
+	c, project := newSSOInstall(t, false), t.TempDir()
 	write := func(name, content string) {
 		t.Helper()
 		must.Do(t, errors.Join(os.WriteFile(filepath.Join(project, "new"), []byte(content), 0o600), os.Rename(filepath.Join(project, "new"), filepath.Join(project, name))))

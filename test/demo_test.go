@@ -54,23 +54,23 @@ func TestDemo(t *testing.T) {
 		replies := bufio.NewReader(conn)
 		_, err = replies.ReadString('\n')
 		must.Do(t, err)
-		must.Do(t, pass(conn, replies))
+		must.Do(t, checkDelivery(conn, replies))
 
 		cli := r.CLI(rig.Host{}, printed(`WARREN_CONFIG="(.+)"`))
 		token, err := cli.Token("user", "alice")
 		must.Do(t, err)
 		private := printed(`curl .* (http\S+)`)
-		must.Do(t, fetch(t.Context(), client, private).has(http.StatusUnauthorized))
-		must.Do(t, fetch(t.Context(), client, private, "Warren-Token", token).has(http.StatusOK))
+		must.Do(t, fetch(t.Context(), client, private).hasStatus(http.StatusUnauthorized))
+		must.Do(t, fetch(t.Context(), client, private, "Warren-Token", token).hasStatus(http.StatusOK))
 
-		nap := printed(`Sleeper +(\S+)`)
-		before := fetch(t.Context(), client, nap)
-		must.Do(t, before.has(http.StatusOK))
+		sleeperURL := printed(`Sleeper +(\S+)`)
+		before := fetch(t.Context(), client, sleeperURL)
+		must.Do(t, before.hasStatus(http.StatusOK))
 		if shift == 0 { // Its ttl is long enough for a person, so once will do.
 			_, err = cli.WaitPhase("nap", "Sleeping")
 			must.Do(t, err)
-			after := fetch(t.Context(), client, nap)
-			must.Do(t, after.has(http.StatusOK))
+			after := fetch(t.Context(), client, sleeperURL)
+			must.Do(t, after.hasStatus(http.StatusOK))
 			if after.body == before.body {
 				t.Errorf("the same process answered after its sleep: %s", after.body)
 			}

@@ -131,8 +131,8 @@ func noEnvoyHeaders(t *testing.T, in *install) {
 		w.Header().Set("Server", "the app")
 		_ = r.Header.Write(w)
 	})))
-	direct, through := in.at(in.holder).get(w.url("web")), in.get(w.url("web"))
-	must.Do(t, errors.Join(direct.has(http.StatusOK), through.says(direct.body)))
+	direct, through := in.at(in.agentGateway).get(w.url("web")), in.get(w.url("web"))
+	must.Do(t, errors.Join(direct.hasStatus(http.StatusOK), through.hasBody(direct.body)))
 	through.Header.Set("Date", direct.Header.Get("Date"))
 	rigtest.Expect(t, "the response's header", fmt.Sprint(through.Header), fmt.Sprint(direct.Header))
 }
@@ -143,7 +143,7 @@ func privatePort(t *testing.T, in *install) {
 	conn := dialEcho(t, w.addr("echo"))
 	service.Access = "owner"
 	w.apply(service)
-	must.Do(t, broken("a connection from when it was public", conn))
+	must.Do(t, checkAborted("a connection from when it was public", conn))
 }
 
 // Each change adds or removes a listener, as well as hosts.
@@ -152,7 +152,7 @@ func TestEnvoyChanges(t *testing.T) {
 		in := cluster(t)
 		envoy := in.behindEnvoy(flags...)
 		w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
-		conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
+		conn, stop := dialEcho(t, w.addr("echo")), checkContinuously(t, w.serving())
 
 		// A command makes one change for each document.
 		const rounds, batch = 50, 20
@@ -180,7 +180,8 @@ func TestEnvoyChanges(t *testing.T) {
 		stop()
 		must.Do(t, echo(conn))
 		added, err := envoy.Sum(`^listener_manager.listener_added$`)
-		if must.Do(t, err); added < rounds*batch/10 { // One that is behind skips some.
+		must.Do(t, err)
+		if added < rounds*batch/10 { // One that is behind skips some.
 			t.Errorf("Envoy has added only %d listeners", added)
 		}
 	})
@@ -192,7 +193,7 @@ func TestEnvoyOutlivesGateways(t *testing.T) {
 	other := in.entry
 	in.behindEnvoy()
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
-	stop := steadily(t, w.serving())
+	stop := checkContinuously(t, w.serving())
 	must.Do(t, other.Signal(syscall.SIGTERM))
 	_, err := other.Wait()
 	must.Do(t, err)
@@ -206,7 +207,7 @@ func TestEnvoyOutlivesGateways(t *testing.T) {
 	})
 	in.cluster.ControlPlanes[0].Kill()
 	other.Kill()
-	stop = steadily(t, w.serving())
+	stop = checkContinuously(t, w.serving())
 	time.Sleep(time.Second)
 	stop()
 }
@@ -243,9 +244,9 @@ func TestEnvoyIsDescribedAndRevoked(t *testing.T) {
 	rigtest.Eventually(t, echoes(w.addr("echo")))
 	conn := dialEcho(t, w.addr("echo"))
 	in.warren("token", "revoke", "--envoy", "edge")
-	must.Do(t, broken("a connection through the revoked Envoy", conn))
+	must.Do(t, checkAborted("a connection through the revoked Envoy", conn))
 	rigtest.Eventually(t, func() error {
-		return errors.Join(turnedAway("", w.addr("echo")), in.get(w.url("web")).has(http.StatusServiceUnavailable),
+		return errors.Join(checkRejected("", w.addr("echo")), in.get(w.url("web")).hasStatus(http.StatusServiceUnavailable),
 			equal("its being listed", strings.Contains(in.warren("describe", "gateways"), "edge "), false))
 	})
 }
@@ -254,8 +255,8 @@ func TestEnvoyFindsARestartedServer(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	in.behindEnvoy()
-	in.holder.Kill()
-	must.Do(t, in.holder.Start())
+	in.agentGateway.Kill()
+	must.Do(t, in.agentGateway.Start())
 	w := in.expose(echoService(t))
 	rigtest.Eventually(t, echoes(w.addr("echo")))
 }

@@ -37,27 +37,27 @@ func TestWhatAnEnvoysCertificateOpens(t *testing.T) {
 		return &tls.Config{InsecureSkipVerify: true, Certificates: certificates, NextProtos: []string{protocol}} //nolint:gosec // The server is what is tested.
 	}
 	forward := func(port int, config *tls.Config) error {
-		raw := dial(t, in.holder.Mesh)
+		raw := dial(t, in.agentGateway.Mesh)
 		_, err := proxyproto.HeaderProxyFromAddrs(2, raw.LocalAddr(), &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}).WriteTo(raw)
 		return errors.Join(err, echo(tls.Client(raw, config)))
 	}
 	port := w.status.Service("echo").Port
 	must.Do(t, forward(port, as("warren-tcp/1", pair)))
 	rigtest.Expect(t, "a PROXY header without a certificate working", forward(port, as("warren-tcp/1")) == nil, false)
-	rigtest.Expect(t, "a port that no service has working", forward(in.holder.HTTPPort, as("warren-tcp/1", pair)) == nil, false)
+	rigtest.Expect(t, "a port that no service has working", forward(in.agentGateway.HTTPPort, as("warren-tcp/1", pair)) == nil, false)
 
 	get := func(addr, host, path string) reply {
 		conn := tls.Client(dial(t, addr), as("http/1.1", pair))
 		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", path, host)
 		return read(http.ReadResponse(bufio.NewReader(conn), nil))
 	}
-	must.Do(t, get(in.holder.Mesh, w.host("web"), "/").has(http.StatusUnauthorized))
-	must.Do(t, get(in.cluster.ControlPlanes[0].Addr, "localhost", "/").has(http.StatusForbidden))
+	must.Do(t, get(in.agentGateway.Mesh, w.host("web"), "/").hasStatus(http.StatusUnauthorized))
+	must.Do(t, get(in.cluster.ControlPlanes[0].Addr, "localhost", "/").hasStatus(http.StatusForbidden))
 
 	// Streams in the gateways' own protocol are taken to have been checked.
-	refusals := in.metric(in.holder, "warren_gateway_refusals_total")
-	_, _ = io.ReadAll(tls.Client(dial(t, in.holder.Mesh), as("warren-mesh/1", pair)))
-	must.Do(t, in.holder.WaitMetric(refusals+1, "warren_gateway_refusals_total"))
+	refusals := in.metric(in.agentGateway, "warren_gateway_refusals_total")
+	_, _ = io.ReadAll(tls.Client(dial(t, in.agentGateway.Mesh), as("warren-mesh/1", pair)))
+	must.Do(t, in.agentGateway.WaitMetric(refusals+1, "warren_gateway_refusals_total"))
 
 	conn, err := grpc.NewClient(in.cluster.ControlPlanes[0].Addr, grpc.WithTransportCredentials(credentials.NewTLS(as("h2", pair))))
 	must.Do(t, err)

@@ -22,7 +22,7 @@ func TestErrorPages(t *testing.T) {
 	w := &workload{install: in, name: "studio", agentToken: in.token("agent", "studio")}
 	w.connect(w.direct())
 	absent := in.declare(publicHTTP("web", serveText(t, "in")), echoService(t))
-	rigtest.Eventually(t, func() error { return in.get(absent.url("web")).has(http.StatusServiceUnavailable) })
+	rigtest.Eventually(t, func() error { return in.get(absent.url("web")).hasStatus(http.StatusServiceUnavailable) })
 
 	for _, c := range []struct {
 		status     int
@@ -38,7 +38,7 @@ func TestErrorPages(t *testing.T) {
 		t.Run(fmt.Sprint(c.status), func(t *testing.T) {
 			url := c.url + "/%3Cscript%3E%0A?q=<script>"
 			page := in.get(url, "Warren-Token", c.token, "Accept", "text/html,application/xhtml+xml,*/*;q=0.8")
-			must.Do(t, page.has(c.status))
+			must.Do(t, page.hasStatus(c.status))
 			mentions(t, page.Header.Get("Content-Type"), "text/html")
 			mentions(t, page.body, "<html", c.says)
 			if strings.Contains(page.body, "<script") {
@@ -46,7 +46,7 @@ func TestErrorPages(t *testing.T) {
 			}
 
 			line := in.get(url, "Warren-Token", c.token, "Accept", "*/*")
-			must.Do(t, line.has(c.status))
+			must.Do(t, line.hasStatus(c.status))
 			mentions(t, line.Header.Get("Content-Type"), "text/plain")
 			rigtest.Expect(t, "X-Content-Type-Options", line.Header.Get("X-Content-Type-Options"), "nosniff")
 			mentions(t, line.body, c.says)
@@ -56,12 +56,12 @@ func TestErrorPages(t *testing.T) {
 
 	// HTTP/2 lets more characters into a host name than HTTP/1.1 does.
 	page := fetch(t.Context(), in.http2Client(), w.httpsURL("down"), "Host", "a'&amp;b.localhost", "Accept", "text/html")
-	must.Do(t, page.has(http.StatusNotFound))
+	must.Do(t, page.hasStatus(http.StatusNotFound))
 	if strings.Contains(page.body, "a'&amp;b") {
 		t.Errorf("the host name is not escaped: %s", page.body)
 	}
 	// There is no agent to wait for.
-	must.Do(t, turnedAway("", absent.addr("echo")))
+	must.Do(t, checkRejected("", absent.addr("echo")))
 }
 
 // The app is not to blame, also where another gateway held the tunnel.
@@ -76,11 +76,11 @@ func TestLostTunnelIsNamed(t *testing.T) {
 		select {
 		case <-arrived:
 		case r := <-replies:
-			t.Fatalf("the request did not reach the app: %v", r.has(http.StatusOK))
+			t.Fatalf("the request did not reach the app: %v", r.hasStatus(http.StatusOK))
 		}
 		network.Cut()
 		r := <-replies
-		must.Do(t, r.has(http.StatusBadGateway))
+		must.Do(t, r.hasStatus(http.StatusBadGateway))
 		rigtest.Expect(t, "the reason", r.Header.Get("Warren-Error"), "tunnel_lost")
 	}, websocketPath, meshPath)
 }
@@ -91,14 +91,14 @@ func TestHeaderLimits(t *testing.T) {
 	w := in.expose(publicHTTP("web", serveHTTP(t, mirror)))
 
 	big := strings.Repeat("x", 60<<10)
-	rigtest.Expect(t, "the size of a header under the limit", len(in.get(w.url("web"), "Cookie", big).seen(t).Header.Get("Cookie")), len(big))
-	must.Do(t, in.raw("GET / HTTP/1.1\r\nHost: "+w.host("web")+"\r\nCookie: "+big+big[:12<<10]+"\r\n\r\n").has(http.StatusRequestHeaderFieldsTooLarge))
-	must.Do(t, in.raw("not HTTP\r\n\r\n").has(http.StatusBadRequest))
+	rigtest.Expect(t, "the size of a header under the limit", len(in.get(w.url("web"), "Cookie", big).mirroredRequest(t).Header.Get("Cookie")), len(big))
+	must.Do(t, in.raw("GET / HTTP/1.1\r\nHost: "+w.host("web")+"\r\nCookie: "+big+big[:12<<10]+"\r\n\r\n").hasStatus(http.StatusRequestHeaderFieldsTooLarge))
+	must.Do(t, in.raw("not HTTP\r\n\r\n").hasStatus(http.StatusBadRequest))
 
 	start := time.Now()
 	unfinished, silent, silentTLS := dial(t, in.entry.Addr(in.entry.HTTPPort)), dial(t, in.entry.Addr(in.entry.HTTPPort)), dial(t, in.entry.Addr(in.entry.HTTPSPort))
 	fmt.Fprintf(unfinished, "GET / HTTP/1.1\r\nHost: %s\r\n", w.host("web"))
-	must.Do(t, in.get(w.url("web")).has(http.StatusOK))
+	must.Do(t, in.get(w.url("web")).hasStatus(http.StatusOK))
 	for what, conn := range map[string]*net.TCPConn{"half a request": unfinished, "no request": silent, "no TLS handshake": silentTLS} {
 		must.Do(t, conn.SetDeadline(start.Add(30*time.Second)))
 		if _, err := io.ReadAll(conn); timedOut(err) || time.Since(start) < 9*time.Second {

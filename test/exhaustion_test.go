@@ -33,13 +33,13 @@ func TestServerOutOfDescriptors(t *testing.T) {
 	crowded, other := in.expose(echoService(t), publicHTTP("web", serveText(t, "page"))), in.expose(echoService(t))
 	session := dialEcho(t, other.addr("echo"))
 
-	// Idle connections make way.
+	// The server closes idle connections to make room.
 	for range 2 * limit {
 		conn := dial(t, in.entry.Addr(in.entry.HTTPPort))
 		fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", crowded.host("web"))
 		must.Get(conn.Read(make([]byte, 1024)))(t)
 	}
-	// So do requests that never end, and were not let in.
+	// It also closes unfinished requests that it has not admitted.
 	for _, host := range []string{"nobody.localhost", "localhost"} {
 		for range limit / 2 {
 			fmt.Fprintf(dial(t, in.entry.Addr(in.entry.HTTPPort)), "POST / HTTP/1.1\r\nContent-Length: 9\r\nHost: %s\r\n\r\n", host)
@@ -49,7 +49,7 @@ func TestServerOutOfDescriptors(t *testing.T) {
 	must.Do(t, in.entry.WaitLog("short of file descriptors"))
 	rigtest.Expect(t, "having shed some", in.metric(in.entry, "warren_gateway_shed_total") >= limit, true)
 
-	// Busy ones do not, and one client cannot have them all.
+	// Busy connections stay open, and one client cannot take every descriptor.
 	var served int
 	for range limit {
 		if conn, err := dialFrom("127.0.0.1", crowded.addr("echo")); err == nil {
@@ -79,16 +79,17 @@ func TestAgentOutOfDescriptors(t *testing.T) {
 		if err != nil {
 			break
 		}
-		if held = append(held, conn); echo(conn) != nil {
+		held = append(held, conn)
+		if echo(conn) != nil {
 			break
 		}
 	}
-	must.Do(t, in.get(w.url("web")).refusal(http.StatusServiceUnavailable, "agent_descriptor_limit"))
+	must.Do(t, in.get(w.url("web")).isRefusal(http.StatusServiceUnavailable, "agent_descriptor_limit"))
 	must.Do(t, w.agent.WaitLog("run out of file descriptors"))
 	for _, conn := range held {
 		conn.Close()
 	}
-	rigtest.Eventually(t, func() error { return in.get(w.url("web")).says("page") })
+	rigtest.Eventually(t, func() error { return in.get(w.url("web")).hasBody("page") })
 	rigtest.Expect(t, "what the agent blamed", fmt.Sprint(w.agent.Lines("nothing listens")), "[]")
 }
 
@@ -111,7 +112,7 @@ func TestLogsThatNobodyReads(t *testing.T) {
 			w := in.expose(publicHTTP("web", serveText(t, "page")), echoService(t))
 			client := in.client()
 			for range 50 { // Some 2 MB of access log.
-				must.Do(t, fetch(t.Context(), client, w.url("web")+"/"+strings.Repeat("x", 40<<10)).says("page"))
+				must.Do(t, fetch(t.Context(), client, w.url("web")+"/"+strings.Repeat("x", 40<<10)).hasBody("page"))
 			}
 			must.Do(t, echoes(w.addr("echo"))()) // This makes an audit record.
 			rigtest.Expect(t, "having dropped lines", in.metric(in.entry, "warren_log_dropped_lines_total") > 0, true)
@@ -149,15 +150,15 @@ func TestGoneClientsGiveUpTheirPlacesInAWake(t *testing.T) {
 		must.Get(io.WriteString(conns[len(conns)-1], c[1]))(t)
 	}
 	must.Do(t, in.entry.WaitMetric(3, "warren_gateway_waiting"))
-	// A client that has only ended its data is still there.
-	patient := dial(t, s.addr("echo"))
-	must.Do(t, patient.CloseWrite())
+	// A client that has only half-closed its connection is still waiting.
+	halfClosed := dial(t, s.addr("echo"))
+	must.Do(t, halfClosed.CloseWrite())
 	must.Do(t, in.entry.WaitMetric(4, "warren_gateway_waiting"))
 	for _, conn := range conns {
 		reset(t, conn)
 	}
 	must.Do(t, in.entry.WaitMetric(1, "warren_gateway_waiting"))
-	reset(t, patient)
+	reset(t, halfClosed)
 	must.Do(t, in.entry.WaitMetric(0, "warren_gateway_waiting"))
 }
 
@@ -213,9 +214,9 @@ func TestEtcdTokenExpires(t *testing.T) {
 
 	// A token that nobody uses, made after all of the control plane's, shows when those have expired.
 	token := must.Get(admin.Authenticate(ctx, "root", "sesame"))(t).Token
-	witness := must.Get(clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}, Token: token, Logger: zap.NewNop()}))(t)
-	defer witness.Close()
-	for err := error(nil); err == nil; _, err = witness.Get(ctx, "x") {
+	idleClient := must.Get(clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}, Token: token, Logger: zap.NewNop()}))(t)
+	defer idleClient.Close()
+	for err := error(nil); err == nil; _, err = idleClient.Get(ctx, "x") {
 		time.Sleep(3 * time.Second) // Each use renews it, and etcd looks once a second.
 	}
 

@@ -18,10 +18,10 @@ func TestDrain(t *testing.T) {
 			t.Parallel()
 			in := cluster(t)
 			in.transport = transport
-			old, next := in.addGateway("127.0.0.3", "--drain-timeout", "10m"), in.holder
-			in.holder = old
+			old, next := in.addGateway("127.0.0.3", "--drain-timeout", "10m"), in.agentGateway
+			in.agentGateway = old
 			w, balancer := in.exposeVia(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
-			conn, socket, stop := dialEcho(t, w.addr("echo")), in.webSocket(w.url("web")), steadily(t, w.serving())
+			conn, socket, stop := dialEcho(t, w.addr("echo")), in.webSocket(w.url("web")), checkContinuously(t, w.serving())
 
 			balancer.Retarget(next.Addr(next.HTTPSPort))
 			must.Do(t, old.Signal(syscall.SIGTERM))
@@ -53,21 +53,21 @@ func TestDrainHasADeadline(t *testing.T) {
 	in := up(t, "--drain-timeout", "1s")
 	conn := dialEcho(t, in.expose(echoService(t)).addr("echo"))
 	in.stop(in.entry.Process)
-	must.Do(t, broken("a connection that outlasted the deadline", conn))
+	must.Do(t, checkAborted("a connection that outlasted the deadline", conn))
 }
 
 func TestConnectionsWaitForAReconnectingAgent(t *testing.T) {
 	onPaths(t, func(t *testing.T, in *install) {
 		w := in.expose(echoService(t), publicHTTP("web", serveText(t, "web")))
 		w.agent.Kill()
-		must.Do(t, in.holder.WaitMetric(0, "warren_gateway_agents"))
+		must.Do(t, in.agentGateway.WaitMetric(0, "warren_gateway_agents"))
 
 		conn, replies := dial(t, w.addr("echo")), make(chan reply, 1)
 		go func() { replies <- in.get(w.url("web")) }()
 		must.Do(t, in.entry.WaitMetric(2, "warren_gateway_connections"))
 		in.start(w.direct().Command())
 		must.Do(t, echo(conn))
-		must.Do(t, (<-replies).says("web"))
+		must.Do(t, (<-replies).hasBody("web"))
 	}, websocketPath, meshPath)
 }
 
@@ -79,26 +79,26 @@ func TestControlPlaneDown(t *testing.T) {
 	// Both gateways have the token once they have a later change.
 	marker := in.declare(publicHTTP("web", late.probe))
 	for _, g := range in.gateways() {
-		rigtest.Eventually(t, func() error { return in.at(g).get(marker.url("web")).has(http.StatusServiceUnavailable) })
+		rigtest.Eventually(t, func() error { return in.at(g).get(marker.url("web")).hasStatus(http.StatusServiceUnavailable) })
 	}
-	conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
+	conn, stop := dialEcho(t, w.addr("echo")), checkContinuously(t, w.serving())
 
 	cp := in.cluster.ControlPlanes[0]
 	cp.Kill()
 	refused(t, in.rig, in.cli.Command("get"), "control plane")
 	_, err := in.rig.Connect(late.direct())
 	must.Do(t, err)
-	must.Do(t, in.at(in.holder).get(late.url("web"), "Warren-Token", alice).says("late"))
-	must.Do(t, in.at(in.holder).get(late.url("web")).has(http.StatusUnauthorized))
+	must.Do(t, in.at(in.agentGateway).get(late.url("web"), "Warren-Token", alice).hasBody("late"))
+	must.Do(t, in.at(in.agentGateway).get(late.url("web")).hasStatus(http.StatusUnauthorized))
 	for _, g := range in.gateways() {
 		_, err := g.AdminGet("/readyz")
 		must.Do(t, err)
 	}
 
-	// What happened meanwhile becomes known, and nothing is lost on the way.
+	// Changes made during the outage now arrive, and no traffic fails meanwhile.
 	must.Do(t, cp.Start())
 	late.waitPhase("Ready")
-	rigtest.Eventually(t, func() error { return in.get(late.url("web"), "Warren-Token", alice).says("late") })
+	rigtest.Eventually(t, func() error { return in.get(late.url("web"), "Warren-Token", alice).hasBody("late") })
 	stop()
 	must.Do(t, echo(conn))
 }
@@ -117,7 +117,7 @@ func TestControlPlaneFailover(t *testing.T) {
 	must.Do(t, err)
 	in := clusterOn(t, r, 2, etcd.URL)
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
-	conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
+	conn, stop := dialEcho(t, w.addr("echo")), checkContinuously(t, w.serving())
 	// A new port needs a leader, and a new agent needs both gateways informed.
 	works := func() {
 		t.Helper()

@@ -26,9 +26,9 @@ func exactHost(t *testing.T, in *install) {
 		"APP." + strings.ToUpper(name) + ".:80",
 		"app--" + name,
 	} {
-		rigtest.Expect(t, "Host", in.get(w.url("app"), "Host", host).seen(t).Host, host)
+		rigtest.Expect(t, "Host", in.get(w.url("app"), "Host", host).mirroredRequest(t).Host, host)
 	}
-	got := fetch(t.Context(), in.http2Client(), w.httpsURL("app")).seen(t)
+	got := fetch(t.Context(), in.http2Client(), w.httpsURL("app")).mirroredRequest(t)
 	rigtest.Expect(t, "Host over HTTP/2", "https://"+got.Host, w.httpsURL("app"))
 
 	// The app refuses a WebSocket whose Origin is not its Host.
@@ -50,11 +50,11 @@ func forwardedHeaders(t *testing.T, in *install) {
 		scheme, host, _ := strings.Cut(address, "://")
 		variants := [][]string{nil, forged, dropped}
 		if in.envoy != nil { // It refuses the last outright.
-			must.Do(t, fetch(t.Context(), client, address, dropped...).has(http.StatusBadRequest))
+			must.Do(t, fetch(t.Context(), client, address, dropped...).hasStatus(http.StatusBadRequest))
 			variants = variants[:2]
 		}
 		for _, headers := range variants {
-			got := fetch(t.Context(), client, address, headers...).seen(t).Header
+			got := fetch(t.Context(), client, address, headers...).mirroredRequest(t).Header
 			for name, want := range map[string]string{"X-Forwarded-For": "127.0.0.9", "X-Forwarded-Host": host, "X-Forwarded-Proto": scheme} {
 				rigtest.Expect(t, name, strings.Join(got[name], ", "), want)
 			}
@@ -77,15 +77,15 @@ func rewriteHost(t *testing.T, in *install) {
 	rewritten.RewriteHost = true
 	w := in.expose(publicHTTP("plain", port), rewritten)
 
-	must.Do(t, in.get(w.url("plain")).has(http.StatusTeapot))
-	got := in.get(w.url("rewritten")).seen(t)
+	must.Do(t, in.get(w.url("plain")).hasStatus(http.StatusTeapot))
+	got := in.get(w.url("rewritten")).mirroredRequest(t)
 	rigtest.Expect(t, "Host", got.Host, fmt.Sprint("localhost:", port))
 	rigtest.Expect(t, "X-Forwarded-Host", got.Header.Get("X-Forwarded-Host"), w.host("rewritten"))
 	in.webSocket(w.url("rewritten"))
 
 	// Rewriting another site's Origin would switch the app's own check off.
 	const stranger = "https://other.example"
-	rigtest.Expect(t, "a stranger's Origin", in.get(w.url("rewritten"), "Origin", stranger).seen(t).Header.Get("Origin"), stranger)
+	rigtest.Expect(t, "a stranger's Origin", in.get(w.url("rewritten"), "Origin", stranger).mirroredRequest(t).Header.Get("Origin"), stranger)
 }
 
 // flusher sends each write at once.
@@ -123,7 +123,7 @@ func streaming(t *testing.T, in *install) {
 	for _, pause := range []time.Duration{0, 0, 16 * time.Second} {
 		time.Sleep(pause)
 		for app, body := range streams {
-			must.Do(t, pass(app, body))
+			must.Do(t, checkDelivery(app, body))
 		}
 	}
 }
@@ -134,11 +134,11 @@ func exactTarget(t *testing.T, in *install) {
 		"/a%2Fb//c/../d?x=%20;y",
 		"//double", "/./dot/", "/%41%2f%7e", "/empty?", "/?b=2&a=1&a=%zz", "/a;b=c/[d]@e", `/a|b^c/{d}`, "/ws",
 	} {
-		got := in.raw("GET " + target + " HTTP/1.1\r\nHost: " + w.host("app") + "\r\n\r\n").seen(t)
+		got := in.raw("GET " + target + " HTTP/1.1\r\nHost: " + w.host("app") + "\r\n\r\n").mirroredRequest(t)
 		rigtest.Expect(t, "the target", got.Target, target)
 	}
 	const target = "/a%2Fb//c/../d?x=%20;y"
-	rigtest.Expect(t, "the target over HTTP/2", fetch(t.Context(), in.http2Client(), w.httpsURL("app")+target).seen(t).Target, target)
+	rigtest.Expect(t, "the target over HTTP/2", fetch(t.Context(), in.http2Client(), w.httpsURL("app")+target).mirroredRequest(t).Target, target)
 }
 
 func redirect(t *testing.T, in *install) {
@@ -150,7 +150,7 @@ func redirect(t *testing.T, in *install) {
 		}
 	})))
 	got := in.get(w.url("app"))
-	must.Do(t, got.has(http.StatusFound))
+	must.Do(t, got.hasStatus(http.StatusFound))
 	rigtest.Expect(t, "Location", got.Header.Get("Location"), location)
 }
 
@@ -165,7 +165,7 @@ func appCredentials(t *testing.T, in *install) {
 	for _, service := range []string{"private", "public"} {
 		r := in.get(w.url(service), "Warren-Token", token, "Authorization", "Bearer the-apps-own",
 			"Cookie", `a=1; warren_session=x; json={"k":"v, w"}; __Host-warren_session=y; my_warren_z=2`)
-		got := r.seen(t).Header
+		got := r.mirroredRequest(t).Header
 		rigtest.Expect(t, "Authorization", got.Get("Authorization"), "Bearer the-apps-own")
 		rigtest.Expect(t, "Cookie", strings.Join(got["Cookie"], "; "), `a=1; json={"k":"v, w"}; my_warren_z=2`)
 		rigtest.Expect(t, "Set-Cookie", r.Header.Get("Set-Cookie"), setCookie)
@@ -187,7 +187,7 @@ func ipv6Only(t *testing.T, in *install) {
 	go accept(tcp, echoBack)
 
 	w := in.expose(publicHTTP("web", first), tcpService("echo", first+1))
-	must.Do(t, in.get(w.url("web")).says("over IPv6"))
+	must.Do(t, in.get(w.url("web")).hasBody("over IPv6"))
 	dialEcho(t, w.addr("echo"))
 }
 
@@ -223,6 +223,6 @@ func longestNames(t *testing.T, in *install) {
 				t.Errorf("%q is not a DNS label", label)
 			}
 		}
-		rigtest.Eventually(t, func() error { return in.get(address).says(body) })
+		rigtest.Eventually(t, func() error { return in.get(address).hasBody(body) })
 	}
 }

@@ -21,7 +21,7 @@ func TestBuiltInCA(t *testing.T) {
 	url := w.httpsURL("web")
 	for protocol, client := range map[string]*http.Client{"HTTP/1.1": in.client(), "HTTP/2.0": in.http2Client()} {
 		got := fetch(t.Context(), client, url)
-		must.Do(t, got.says("web"))
+		must.Do(t, got.hasBody("web"))
 		rigtest.Expect(t, "the protocol", got.Proto, protocol)
 	}
 }
@@ -63,7 +63,7 @@ func TestOwnCertificateIsReloaded(t *testing.T) {
 	w.connect(w.direct())
 	serves := func(want *cert) error {
 		got := in.get(w.httpsURL("web"))
-		if err := got.has(http.StatusOK); err != nil {
+		if err := got.hasStatus(http.StatusOK); err != nil {
 			return err
 		}
 		return equal("the certificate", got.TLS.PeerCertificates[0].Subject.CommonName, want.Leaf.Subject.CommonName)
@@ -105,13 +105,13 @@ func TestResponsesAreKeptFromOthers(t *testing.T) {
 			w.httpsURL("closed"): "session=1; Secure|private, max-age=3600|" + hsts,
 		} {
 			got := in.get(url, "Warren-Token", token)
-			must.Do(t, got.has(http.StatusOK))
+			must.Do(t, got.hasStatus(http.StatusOK))
 			h := got.Header.Get
 			rigtest.Expect(t, url, h("Set-Cookie")+"|"+h("Cache-Control")+"|"+h("Strict-Transport-Security"), want)
 		}
 		// That would bind every other program on localhost to HTTPS too.
 		console := in.get(fmt.Sprint("https://localhost:", in.entry.HTTPSPort))
-		must.Do(t, console.has(http.StatusOK))
+		must.Do(t, console.hasStatus(http.StatusOK))
 		rigtest.Expect(t, "HSTS on localhost", console.Header.Get("Strict-Transport-Security"), "")
 	}
 }

@@ -15,8 +15,8 @@ type install struct {
 	t   *testing.T
 	rig *rig.Rig
 	cli rig.CLI
-	// Users connect to entry and agents to holder. They differ in a cluster.
-	entry, holder *rig.Gateway
+	// Users connect to entry and agents to agentGateway. The two differ in a cluster.
+	entry, agentGateway *rig.Gateway
 	// cluster is nil for `warrend up`.
 	cluster *rig.Cluster
 	// envoy is set if one is the entry.
@@ -35,7 +35,7 @@ func upWith(t *testing.T, r *rig.Rig, o rig.Options) *install {
 	t.Helper()
 	u, err := r.Up(o)
 	must.Do(t, err)
-	return &install{t: t, rig: r, cli: u.CLI, entry: u.Gateway, holder: u.Gateway, transport: "websocket"}
+	return &install{t: t, rig: r, cli: u.CLI, entry: u.Gateway, agentGateway: u.Gateway, transport: "websocket"}
 }
 
 // cluster starts etcd, a control plane with the given flags, and two gateways.
@@ -59,7 +59,7 @@ func clusterOn(t *testing.T, r *rig.Rig, controlPlanes int, etcdURL string, flag
 		must.Do(t, c.ControlPlanes[0].WaitMetric(1, "warren_controlplane_leader"))
 	}
 	// Agents dial by address, and the HTTPS certificate has only 127.0.0.1.
-	in.holder, in.entry = in.addGateway("127.0.0.1"), in.addGateway("127.0.0.2")
+	in.agentGateway, in.entry = in.addGateway("127.0.0.1"), in.addGateway("127.0.0.2")
 	return in
 }
 
@@ -88,7 +88,7 @@ func (in *install) run(name string, test func(*testing.T, *install)) {
 }
 
 func (in *install) gateways() []*rig.Gateway {
-	return slices.Compact([]*rig.Gateway{in.entry, in.holder})
+	return slices.Compact([]*rig.Gateway{in.entry, in.agentGateway})
 }
 
 // warren runs a command that must succeed, and returns its output.

@@ -33,7 +33,7 @@ func TestWrongJoinToken(t *testing.T) {
 	if _, err := g.AdminGet("/readyz"); err == nil {
 		t.Error("the gateway is ready")
 	}
-	must.Do(t, turnedAway("", g.Addr(g.HTTPPort)))
+	must.Do(t, checkRejected("", g.Addr(g.HTTPPort)))
 	g.Kill()
 
 	g.Command.Args = append(g.Command.Args, "--join-token", "short")
@@ -49,14 +49,14 @@ func TestStrangerOnTheMeshPort(t *testing.T) {
 	role := &url.URL{Scheme: "spiffe", Host: "warren", Path: "/gateway"}
 	foreign := newCert(t, in.rig, newCA(t, in.rig), x509.Certificate{URIs: []*url.URL{role}})
 
-	must.Do(t, refusesStranger(t, in.holder.Mesh, w.host("web")))
-	must.Do(t, refusesStranger(t, in.holder.Mesh, w.host("web"), foreign.Certificate))
+	must.Do(t, checkHandshakeRefused(t, in.agentGateway.Mesh, w.host("web")))
+	must.Do(t, checkHandshakeRefused(t, in.agentGateway.Mesh, w.host("web"), foreign.Certificate))
 	rigtest.Expect(t, "having reached the app", reached.Load(), false)
-	must.Do(t, in.get(w.url("web")).has(http.StatusOK))
+	must.Do(t, in.get(w.url("web")).hasStatus(http.StatusOK))
 }
 
-// refusesStranger expects an internal port to end the TLS handshake with an alert.
-func refusesStranger(t *testing.T, addr, host string, certs ...tls.Certificate) error {
+// checkHandshakeRefused expects an internal port to end the TLS handshake with an alert.
+func checkHandshakeRefused(t *testing.T, addr, host string, certs ...tls.Certificate) error {
 	conn := tls.Client(dial(t, addr), &tls.Config{Certificates: certs, InsecureSkipVerify: true}) //nolint:gosec // The server's check is the subject.
 	fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", host)
 	if got, err := io.ReadAll(conn); len(got) > 0 || !strings.Contains(fmt.Sprint(err), "remote error: tls") {
@@ -84,15 +84,15 @@ func TestGatewayCertificatesRenew(t *testing.T) {
 	t.Parallel()
 	in := cluster(t, "--gateway-cert-lifetime", "6s")
 	w := in.expose(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
-	conn, stop := dialEcho(t, w.addr("echo")), steadily(t, w.serving())
-	first, err := certificateAt(in.holder.Mesh)
+	conn, stop := dialEcho(t, w.addr("echo")), checkContinuously(t, w.serving())
+	first, err := certificateAt(in.agentGateway.Mesh)
 	must.Do(t, err)
 	if left := time.Until(first.NotAfter); left > 7*time.Second {
 		t.Fatalf("the certificate lasts another %v", left)
 	}
 	time.Sleep(time.Until(first.NotAfter) + time.Second)
 	rigtest.Eventually(t, func() error {
-		now, err := certificateAt(in.holder.Mesh)
+		now, err := certificateAt(in.agentGateway.Mesh)
 		if err == nil && time.Now().After(now.NotAfter) {
 			err = errors.New("the certificate has expired")
 		}

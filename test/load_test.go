@@ -37,7 +37,7 @@ func TestLoad(t *testing.T) {
 
 func throttledUpload(t *testing.T, in *install) {
 	const size, slowPart = 1 << 30, 4 << 20
-	p, sshd := newPairer(t), startSSHD(in)
+	p, sshd := newPairServer(t), startSSHD(in)
 	w, relay := in.exposeVia(p.Service, tcpService("ssh", sshd.Port))
 	shell := sshd.session(w.addr("ssh"))
 	client, server := p.pair(w.addr("pair"))
@@ -74,7 +74,7 @@ func throttledUpload(t *testing.T, in *install) {
 	go func() { done <- group.Wait() }()
 
 	for {
-		must.Do(t, shell.echo(promptly))
+		must.Do(t, shell.echo(shortTimeout))
 		select {
 		case err := <-done:
 			must.Do(t, err)
@@ -94,7 +94,7 @@ func stalledReaders(t *testing.T, in *install) {
 		unread = readers*(16<<10) + 64<<20
 		heap   = 3 * unread
 	)
-	p := newPairer(t)
+	p := newPairServer(t)
 	w := in.expose(p.Service)
 	before := map[*rig.Gateway]float64{}
 	for _, g := range in.gateways() {
@@ -111,7 +111,8 @@ func stalledReaders(t *testing.T, in *install) {
 	}
 	for last := int64(-1); last != written.Load(); time.Sleep(time.Second) {
 		// The kernel's socket buffers take a few MiB for each connection.
-		if last = written.Load(); last > readers*(32<<20) {
+		last = written.Load()
+		if last > readers*(32<<20) {
 			t.Fatalf("%d MiB were written and none read, yet the writers go on", last>>20)
 		}
 	}

@@ -23,9 +23,9 @@ func TestMain(m *testing.M) {
 	rigtest.Main(m)
 }
 
-// promptly bounds what takes milliseconds when it works, and one of the
+// shortTimeout bounds what takes milliseconds when it works, and one of the
 // product's timeouts when it does not. The shortest of those is 10 seconds.
-const promptly = 8 * time.Second
+const shortTimeout = 8 * time.Second
 
 func equal[T comparable](what string, got, want T) error {
 	if got != want {

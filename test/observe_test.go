@@ -21,8 +21,8 @@ func TestAccessLog(t *testing.T) {
 	w := in.expose(echoService(t), privateHTTP("web", serveText(t, "web")))
 	token := in.token("user", "alice")
 
-	must.Do(t, in.get(w.url("web")+"/allowed%0A%22?key=secret", "Warren-Token", token).has(http.StatusOK))
-	must.Do(t, in.get(w.url("web")+"/denied").has(http.StatusUnauthorized))
+	must.Do(t, in.get(w.url("web")+"/allowed%0A%22?key=secret", "Warren-Token", token).hasStatus(http.StatusOK))
+	must.Do(t, in.get(w.url("web")+"/denied").hasStatus(http.StatusUnauthorized))
 	dialEcho(t, w.addr("echo")).Close()
 
 	var log []byte

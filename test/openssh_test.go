@@ -61,7 +61,7 @@ func (s session) echo(timeout time.Duration) error {
 	if err := s.stdout.SetReadDeadline(time.Now().Add(timeout)); err != nil {
 		return err
 	}
-	if err := pass(s.stdin, s.stdout); err != nil {
+	if err := checkDelivery(s.stdin, s.stdout); err != nil {
 		return fmt.Errorf("in the ssh session: %w", err)
 	}
 	return nil

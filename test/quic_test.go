@@ -14,7 +14,7 @@ func TestAutoUsesWebSocketWhileUDPIsBlocked(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	w := in.declare(echoService(t))
-	addr, relay := w.addr("echo"), in.relay(in.holder.Addr(in.holder.HTTPSPort))
+	addr, relay := w.addr("echo"), in.relay(in.agentGateway.Addr(in.agentGateway.HTTPSPort))
 	// Far enough away for QUIC to be preferred.
 	const delay = 10 * time.Millisecond
 	relay.Set(rig.Conditions{Delay: delay, BlockUDP: true})
@@ -23,7 +23,7 @@ func TestAutoUsesWebSocketWhileUDPIsBlocked(t *testing.T) {
 	w.connect(a)
 	rigtest.Expect(t, "the transport", w.status.Status.Agent.Transport, "websocket")
 	conn := dialEcho(t, addr)
-	stop := steadily(t, func() error { return echoOnce("", addr, rig.Timeout) })
+	stop := checkContinuously(t, func() error { return echoOnce("", addr, rig.Timeout) })
 
 	// The order shows, without a clock, that nobody waited for QUIC to fail.
 	const failed = "QUIC is not available"
@@ -39,7 +39,7 @@ func TestAutoUsesWebSocketWhileUDPIsBlocked(t *testing.T) {
 	// The old tunnel lasts as long as its streams do.
 	must.Do(t, echo(conn))
 	conn.Close()
-	must.Do(t, in.holder.WaitMetric(0, "warren_gateway_agents", "transport=websocket"))
+	must.Do(t, in.agentGateway.WaitMetric(0, "warren_gateway_agents", "transport=websocket"))
 	dialEcho(t, addr)
 }
 
@@ -47,14 +47,14 @@ func TestQUICSurvivesANewAddress(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	in.transport = "quic"
-	p := newPairer(t)
+	p := newPairServer(t)
 	w, relay := in.exposeVia(p.Service)
 	client, server := p.pair(w.addr("pair"))
 	for range 3 {
 		relay.Rebind()
 		// The gateway can learn the new address only from the agent's next packet.
-		must.Do(t, pass(client, server))
-		must.Do(t, pass(server, client))
+		must.Do(t, checkDelivery(client, server))
+		must.Do(t, checkDelivery(server, client))
 	}
 	must.Do(t, sendAll(server, client))
 	rigtest.Expect(t, "the number of tunnels", w.connections(), 1)

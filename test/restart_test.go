@@ -21,7 +21,7 @@ import (
 func TestSamePortsAndTokensAfterKill(t *testing.T) {
 	t.Parallel()
 	in := up(t)
-	// A gap in the allocation, which allocating afresh would close.
+	// This leaves a gap in the allocated ports, which a fresh allocation would close.
 	gone := in.declare(echoService(t))
 	w := in.expose(echoService(t), tcpService("other", serveTCP(t, echoBack)), privateHTTP("web", serveText(t, "web")))
 	in.warren("delete", gone.name)
@@ -40,10 +40,10 @@ func TestSamePortsAndTokensAfterKill(t *testing.T) {
 	must.Do(t, in.entry.Start())
 
 	// Ready means that the configuration is back, with its revocations.
-	must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revokedUser).has(http.StatusUnauthorized))
+	must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", revokedUser).hasStatus(http.StatusUnauthorized))
 	rigtest.Eventually(t, echoes(w.addr("echo")))
 	dialEcho(t, w.addr("other"))
-	must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).says("web"))
+	must.Do(t, fetch(t.Context(), client, w.httpsURL("web"), "Warren-Token", alice).hasBody("web"))
 	w.waitPhase("Ready")
 	for _, s := range before.Status.Services {
 		rigtest.Expect(t, "the port of "+s.Name, w.status.Service(s.Name).Port, s.Port)
@@ -52,7 +52,7 @@ func TestSamePortsAndTokensAfterKill(t *testing.T) {
 	last.connect(last.direct())
 	dialEcho(t, addr)
 	refused(t, in.rig, in.cli.Command("get", gone.name), "not found")
-	refused(t, in.rig, in.holder.Agent(revokedAgent).Command(), "token")
+	refused(t, in.rig, in.agentGateway.Agent(revokedAgent).Command(), "token")
 }
 
 func TestDataDirectory(t *testing.T) {
@@ -139,11 +139,11 @@ func TestEtcdOpensNoPort(t *testing.T) {
 		shown, err := certificateAt("127.0.0.1:" + port)
 		must.Do(t, err)
 		mentions(t, fmt.Sprint(shown.URIs), "spiffe://warren/")
-		must.Do(t, refusesStranger(t, "127.0.0.1:"+port, "localhost"))
+		must.Do(t, checkHandshakeRefused(t, "127.0.0.1:"+port, "localhost"))
 	}
 }
 
-// listening returns the protocol and address of each socket at which a process
+// waitListening returns the protocol and address of each socket at which a process
 // can be reached.
 func listening(t *testing.T, pid int) map[string]bool {
 	t.Helper()

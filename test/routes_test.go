@@ -16,11 +16,12 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// A crowd is one caller of each kind, in the order of the columns of testdata/routes.txt.
-type crowd [7]string
+// callerTokens has a token for each kind of caller, in the order of the columns of
+// testdata/routes.txt.
+type callerTokens [7]string
 
-// statuses lists what each of them gets.
-func (c crowd) statuses(t *testing.T, try func(token string) reply) string {
+// statuses lists the HTTP status that each caller gets.
+func (c callerTokens) statuses(t *testing.T, try func(token string) reply) string {
 	t.Helper()
 	var got []string
 	for _, token := range c {
@@ -31,10 +32,10 @@ func (c crowd) statuses(t *testing.T, try func(token string) reply) string {
 	return strings.Join(got, " ")
 }
 
-// crowd leaves the last token for the caller to revoke.
-func (in *install) crowd(agentToken string) crowd {
+// callerTokens leaves the last token for the caller to revoke.
+func (in *install) callerTokens(agentToken string) callerTokens {
 	revoked := in.token("user", "alice", "--admin")
-	return crowd{"", in.token("user", "carol"), in.token("user", "bob"), in.token("user", "alice"), in.token("user", "root", "--admin"), agentToken, revoked}
+	return callerTokens{"", in.token("user", "carol"), in.token("user", "bob"), in.token("user", "alice"), in.token("user", "root", "--admin"), agentToken, revoked}
 }
 
 func TestWhoMayDoWhat(t *testing.T) {
@@ -69,7 +70,7 @@ func apiRoutes(t *testing.T, in *install, present func(token string) http.Header
 	must.Do(t, in.cli.Apply(string(template)))
 	owner := in.token("user", "alice")
 	created := send(owner, http.MethodPut, "GROUP/workspaces/studio", `{"properties":{"template":"machine","services":{"web":{"sharedWith":["bob"]}}}}`)
-	must.Do(t, created.has(http.StatusCreated))
+	must.Do(t, created.hasStatus(http.StatusCreated))
 	operation, err := url.Parse(created.Header.Get("Azure-AsyncOperation"))
 	must.Do(t, err)
 	rigtest.Eventually(t, func() error {
@@ -77,7 +78,7 @@ func apiRoutes(t *testing.T, in *install, present func(token string) http.Header
 	})
 	expand = append(expand, "OPERATION", operation.Path[strings.LastIndex(operation.Path, "/")+1:])
 
-	everyone := in.crowd(in.token("agent", "ws-alice-studio"))
+	everyone := in.callerTokens(in.token("agent", "ws-alice-studio"))
 	in.warren("token", "revoke", everyone[6])
 	for _, list := range []string{"TEAM/rdeAgents", "TEAM/workspaces", "CORE/workloads"} {
 		for i, sees := range map[int]bool{1: false, 2: list == "CORE/workloads", 3: true} {
@@ -115,13 +116,13 @@ func TestWhoMayReachWhat(t *testing.T) {
 		services = append(services, s)
 	}
 	w := in.expose(services...)
-	everyone, public := in.crowd(w.agentToken), fmt.Sprint("http://localhost:", in.entry.HTTPPort)
-	browsers := map[string]*surfer{}
+	everyone, public := in.callerTokens(w.agentToken), fmt.Sprint("http://localhost:", in.entry.HTTPPort)
+	browsers := map[string]*userAgent{}
 	for _, token := range everyone {
-		browsers[token] = in.surfer()
+		browsers[token] = in.userAgent()
 		must.Do(t, browsers[token].submit(public+"/auth/login", url.Values{"token": {token}}).err)
 	}
-	must.Do(t, browsers[everyone[6]].open(w.url("owner")).says("in"))
+	must.Do(t, browsers[everyone[6]].open(w.url("owner")).hasBody("in"))
 	in.warren("token", "revoke", everyone[6])
 	upgrade := func(target, token string) reply {
 		options := &websocket.DialOptions{HTTPClient: in.client(), HTTPHeader: header("Authorization", "Bearer "+token)}
@@ -149,7 +150,7 @@ func TestWhoMayReachWhat(t *testing.T) {
 			rigtest.Expect(t, level+" by "+way, got, want)
 		}
 	}
-	// The pages under /auth/ that ask who is there. All others are for anyone.
+	// These are the pages under /auth/ that depend on the caller's identity. All others are public.
 	statuses := func(method, target, form string) string {
 		return everyone.statuses(t, func(token string) reply {
 			req, err := http.NewRequestWithContext(t.Context(), method, public+target, strings.NewReader(form+token))

@@ -30,29 +30,29 @@ func TestFiveWorkloadsWithThreeServices(t *testing.T) {
 			publicHTTP("ide", serveText(t, fmt.Sprint("ide ", i))),
 		))
 	}
-	rigtest.Expect(t, "the number of tunnels", in.metric(in.holder, "warren_gateway_agents"), 5)
+	rigtest.Expect(t, "the number of tunnels", in.metric(in.agentGateway, "warren_gateway_agents"), 5)
 
-	// The first loses its agent, which is nothing to the others.
+	// The first workload loses its agent, which must not affect the others.
 	for _, from := range []int{0, 1} {
 		must.Do(t, inParallel(len(workloads)-from, func(i int) error {
 			i += from
 			w := workloads[i]
 			for _, service := range []string{"files", "ide"} {
 				for _, url := range []string{w.url(service), w.httpsURL(service)} {
-					if err := w.get(url).says(fmt.Sprint(service, " ", i)); err != nil {
+					if err := w.get(url).hasBody(fmt.Sprint(service, " ", i)); err != nil {
 						return err
 					}
 				}
 			}
-			return servers[i].copyThereAndBack(w.addr("ssh"))
+			return servers[i].copyRoundTrip(w.addr("ssh"))
 		}))
 		workloads[0].agent.Kill()
 	}
 	refused(t, in.rig, servers[1].Client("ssh", workloads[2].addr("ssh"), "workload", "true"), "host key")
 }
 
-// copyThereAndBack uploads a file with scp and reads it back with ssh.
-func (s *sshd) copyThereAndBack(addr string) error {
+// copyRoundTrip uploads a file with scp and reads it back with ssh.
+func (s *sshd) copyRoundTrip(addr string) error {
 	content := strings.Repeat(nonce(), 40_000)
 	local, err := s.rig.WriteFile("local", []byte(content))
 	if err != nil {
@@ -81,9 +81,9 @@ func TestAddresses(t *testing.T) {
 	rigtest.Expect(t, "the service's ID", w.status.Service("web").ID, id+"-web")
 	rigtest.Expect(t, "the URL", w.url("web"), fmt.Sprintf("http://web.%s.dev.eu.localhost:%d", id, in.entry.HTTPPort))
 	rigtest.Expect(t, "the HTTPS URL", w.httpsURL("web"), fmt.Sprintf("https://web--%s.dev.eu.localhost:%d", id, in.entry.HTTPSPort))
-	must.Do(t, in.get(w.url("web")).says("web"))
-	must.Do(t, in.get(w.httpsURL("web")).says("web"))
-	must.Do(t, in.get(w.url("web"), "Host", "echo."+id+".dev.eu.localhost").has(http.StatusNotFound))
+	must.Do(t, in.get(w.url("web")).hasBody("web"))
+	must.Do(t, in.get(w.httpsURL("web")).hasBody("web"))
+	must.Do(t, in.get(w.url("web"), "Host", "echo."+id+".dev.eu.localhost").hasStatus(http.StatusNotFound))
 
 	rigtest.Expect(t, "the external port", w.status.Service("fixed").Port, external)
 	dialEcho(t, w.addr("fixed"))
@@ -122,5 +122,5 @@ func TestStudioExample(t *testing.T) {
 	w.connect(rig.Agent{Server: fmt.Sprint("http://localhost:", site.HTTPPort), Token: w.agentToken, Transport: "auto"})
 
 	sshd.session(w.addr("ssh"))
-	must.Do(t, in.get(w.url("web")).says(page))
+	must.Do(t, in.get(w.url("web")).hasBody(page))
 }

@@ -20,17 +20,17 @@ const transitions = "warren_controlplane_sleep_transitions_total"
 func TestWorkloadThatNobodyVisitedSleeps(t *testing.T) {
 	t.Parallel()
 	in := cluster(t)
-	patient := in.app(rig.Spec{TTL: "1h"}).launch()
-	in.app(rig.Spec{TTL: "5s"}).launch().asleep()
+	longTTL := in.app(rig.Spec{TTL: "1h"}).launch()
+	in.app(rig.Spec{TTL: "5s"}).launch().waitAsleep()
 
 	s, leader := in.app(rig.Spec{TTL: "3s"}).launch(), in.cluster.ControlPlanes[0]
 	restarted := time.Now()
 	in.stop(leader.Process)
 	must.Do(t, leader.Start())
-	s.agentStops(1)
-	s.asleep()
-	patient.wait(func(a rig.RDEAgent) bool { return !a.Status.SleepsAt.IsZero() })
-	if since := patient.status.Status.SleepsAt.Add(-time.Hour); !since.Before(restarted.Add(-time.Second)) {
+	s.waitStops(1)
+	s.waitAsleep()
+	longTTL.wait(func(a rig.RDEAgent) bool { return !a.Status.SleepsAt.IsZero() })
+	if since := longTTL.status.Status.SleepsAt.Add(-time.Hour); !since.Before(restarted.Add(-time.Second)) {
 		t.Errorf("a workload counts as idle since %v, as if the restart at %v had been use", since, restarted)
 	}
 }
@@ -38,15 +38,15 @@ func TestWorkloadThatNobodyVisitedSleeps(t *testing.T) {
 func TestKilledWhileAsleep(t *testing.T) {
 	t.Parallel()
 	in := up(t)
-	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
-	visited := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
+	visited := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
 	in.entry.Kill()
 	must.Do(t, in.entry.Start())
 	// This need not wait for the agent to be back.
-	must.Do(t, visited.note("web", nonce()))
-	visited.asleep()
+	must.Do(t, visited.postLine("web", nonce()))
+	visited.waitAsleep()
 
-	rigtest.Expect(t, "the starts of the workload that nobody visited", s.asleep().starts(), 1)
+	rigtest.Expect(t, "the starts of the workload that nobody visited", s.waitAsleep().starts(), 1)
 	dialEcho(t, s.addr("echo"))
 }
 
@@ -54,20 +54,20 @@ func TestWakeTimeout(t *testing.T) {
 	t.Parallel()
 	in := up(t, "--wake-timeout", "1s")
 	s := in.app(rig.Spec{TTL: "1h"})
-	s.steer(slowFile)
-	exit := s.steer(lingerFile)
-	s.launch().listening("web")
+	s.setControlFile(slowFile)
+	exit := s.setControlFile(lingerFile)
+	s.launch().waitListening("web")
 	in.warren("sleep", s.name)
-	s.asleep()
+	s.waitAsleep()
 
 	// The next run cannot begin until the last has ended.
-	must.Do(t, s.post(s.url("web")+"/note", "too late\n").refusal(http.StatusGatewayTimeout, "wake_timeout"))
-	must.Do(t, broken("a connection that waited too long", dial(t, s.addr("echo"))))
+	must.Do(t, s.post(s.url("web")+"/note", "too late\n").isRefusal(http.StatusGatewayTimeout, "wake_timeout"))
+	must.Do(t, checkAborted("a connection that waited too long", dial(t, s.addr("echo"))))
 	exit()
-	rigtest.Eventually(t, func() error { return s.note("web", nonce()) })
-	s.notedOnce(1)
+	rigtest.Eventually(t, func() error { return s.postLine("web", nonce()) })
+	s.expectJournaledOnce(1)
 	// A service that never listens is not waited for again.
-	rigtest.Eventually(t, func() error { return in.get(s.url("late")).refusal(http.StatusBadGateway, "not_listening") })
+	rigtest.Eventually(t, func() error { return in.get(s.url("late")).isRefusal(http.StatusBadGateway, "not_listening") })
 }
 
 func TestWaitingLimit(t *testing.T) {
@@ -76,7 +76,7 @@ func TestWaitingLimit(t *testing.T) {
 	in := up(t)
 	s := in.app(rig.Spec{TTL: "1h"})
 	s.spec.Services = append(s.spec.Services, tcpService("raw", s.spec.Services[1].Port))
-	hurry := s.steer(slowFile)
+	startListening := s.setControlFile(slowFile)
 	s.launch()
 	var waiting []net.Conn
 	for range limit {
@@ -85,13 +85,13 @@ func TestWaitingLimit(t *testing.T) {
 		waiting = append(waiting, conn)
 	}
 	must.Do(t, in.entry.WaitMetric(limit, "warren_gateway_waiting"))
-	must.Do(t, in.get(s.url("late")).refusal(http.StatusServiceUnavailable, "wake_limit"))
-	s.listening("web")
-	must.Do(t, s.note("web", nonce())) // What is up is not affected.
+	must.Do(t, in.get(s.url("late")).isRefusal(http.StatusServiceUnavailable, "wake_limit"))
+	s.waitListening("web")
+	must.Do(t, s.postLine("web", nonce())) // What is up is not affected.
 
-	hurry()
+	startListening()
 	for _, conn := range waiting {
-		must.Do(t, read(http.ReadResponse(bufio.NewReader(conn), nil)).says(appPage))
+		must.Do(t, read(http.ReadResponse(bufio.NewReader(conn), nil)).hasBody(appPage))
 	}
 	must.Do(t, in.entry.WaitMetric(0, "warren_gateway_waiting"))
 }
@@ -105,13 +105,13 @@ func TestSleepDryRun(t *testing.T) {
 		s.wait(func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "WouldSleep" })
 		mentions(t, in.warren("describe", s.name), "dry run")
 		conn := dialEcho(t, s.addr("echo"))
-		s.keptAwakeBy("connections")
+		s.waitKeptAwakeBy("connections")
 		conn.Close()
 	}
 	must.Do(t, in.entry.WaitLog("would sleep", s.name))
 	rigtest.Expect(t, "the number of stops", s.stops(), 0)
 	in.warren("sleep", s.name) // A request is still carried out.
-	s.asleep()
+	s.waitAsleep()
 }
 
 func TestSleepMetrics(t *testing.T) {
@@ -123,7 +123,7 @@ func TestSleepMetrics(t *testing.T) {
 	rigtest.Eventually(t, func() error {
 		return equal("having slept", in.metric(g, "warren_controlplane_asleep_seconds_total") > 0, true)
 	})
-	s.asleep()
+	s.waitAsleep()
 	dialEcho(t, s.addr("echo"))
 	must.Do(t, g.WaitMetric(1, transitions, "step=awake"))
 	refused(t, in.rig, in.cli.Command("sleep", s.name), "in use")

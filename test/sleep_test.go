@@ -31,12 +31,12 @@ func TestSleep(t *testing.T) {
 		{"ProbesAndRefusalsAreNoUse", false, probesAndRefusals},
 		{"ReconnectDoesNotUndoAStop", true, reconnectAfterStop},
 		{"SameManifestLeavesAsleep", false, sameManifest},
-		{"RandomMoments", true, randomMoments},
+		{"RandomMoments", true, burstsAroundSleep},
 		{"LateService", true, lateService},
 		{"SlowerThanTTL", true, slowerThanTTL},
 		{"FailedWake", true, failedWake},
-		{"QuietBelow", true, quietBelow},
-		{"BusyAbove", false, busyAbove},
+		{"QuietBelow", true, trafficBelowThreshold},
+		{"BusyAbove", false, busyAboveThreshold},
 		{"Hold", false, holdKeepsAwake},
 		{"Commands", false, powerCommands},
 		{"AgentRestart", false, agentRestartedAsleep},
@@ -57,28 +57,28 @@ func TestSleep(t *testing.T) {
 func hundredPosts(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: "1h"}).launch()
 	in.warren("sleep", s.name)
-	s.asleep()
+	s.waitAsleep()
 	var posts sync.WaitGroup
 	for range 100 {
 		posts.Go(func() {
-			if err := s.note("web", nonce()); err != nil {
+			if err := s.postLine("web", nonce()); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	posts.Wait()
-	s.notedOnce(100)
+	s.expectJournaledOnce(100)
 	rigtest.Expect(t, "the number of starts", s.starts(), 2)
 	rigtest.Expect(t, "the agent's warnings", strings.Join(s.agent.Lines("WARN"), "\n"), "")
 }
 
 func openWebSocket(t *testing.T, in *install) {
-	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
 	socket := in.webSocket(s.url("web") + "/mirror")
-	s.unmoved()
+	s.expectNoTransition()
 	must.Do(t, echo(socket))
 	socket.Close()
-	s.asleep()
+	s.waitAsleep()
 }
 
 func openSSHSession(t *testing.T, in *install) {
@@ -87,15 +87,15 @@ func openSSHSession(t *testing.T, in *install) {
 		workload: &workload{install: in}, argv: append([]string{server.Server.Program}, server.Server.Args...),
 		spec: rig.Spec{TTL: shortTTL, Services: []rig.Service{tcpService("ssh", server.Port)}},
 	}
-	shell := server.session(s.launch().asleep().addr("ssh"))
-	s.unmoved()
+	shell := server.session(s.launch().waitAsleep().addr("ssh"))
+	s.expectNoTransition()
 	must.Do(t, shell.echo(rig.Timeout))
 	shell.stdin.Close()
-	s.asleep()
+	s.waitAsleep()
 }
 
-// keepDoing repeats something until stop is called or the test ends.
-func keepDoing(t *testing.T, do func(context.Context)) (stop func()) {
+// repeatInBackground repeats something until stop is called or the test ends.
+func repeatInBackground(t *testing.T, do func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var loop sync.WaitGroup
 	loop.Go(func() {
@@ -115,36 +115,36 @@ func probesAndRefusals(t *testing.T, in *install) {
 	bob, client := in.token("user", "bob"), in.client()
 	web, private, closed := s.url("web"), s.url("late"), s.addr("echo")
 	// This also leaves an idle keep-alive connection.
-	must.Do(t, fetch(t.Context(), in.client(), web).has(http.StatusOK))
-	keepDoing(t, func(context.Context) {
+	must.Do(t, fetch(t.Context(), in.client(), web).hasStatus(http.StatusOK))
+	repeatInBackground(t, func(context.Context) {
 		// As a kubelet does, which goes straight to the port and may find it closed.
 		_ = echoOnce("", rig.Loopback(s.spec.Services[2].Port), rig.Timeout)
 		ctx := context.WithoutCancel(t.Context())
 		for _, err := range []error{
-			fetch(ctx, client, private, asPageLoad...).has(http.StatusSeeOther),
-			fetch(ctx, client, private, "Warren-Token", bob).has(http.StatusForbidden),
-			turnedAway("", closed),
+			fetch(ctx, client, private, asPageLoad...).hasStatus(http.StatusSeeOther),
+			fetch(ctx, client, private, "Warren-Token", bob).hasStatus(http.StatusForbidden),
+			checkRejected("", closed),
 		} {
 			if err != nil {
 				t.Error(err)
 			}
 		}
 	})
-	s.asleep().unmoved()
-	must.Do(t, in.get(private, "Warren-Token", in.token("user", "alice")).has(http.StatusOK))
-	s.asleep()
+	s.waitAsleep().expectNoTransition()
+	must.Do(t, in.get(private, "Warren-Token", in.token("user", "alice")).hasStatus(http.StatusOK))
+	s.waitAsleep()
 }
 
 func reconnectAfterStop(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch()
 	addr := s.addr("echo")
 	conn := dialEcho(t, addr)
-	keepDoing(t, func(context.Context) { _ = echoOnce("", addr, rig.Timeout) })
+	repeatInBackground(t, func(context.Context) { _ = echoOnce("", addr, rig.Timeout) })
 	in.warren("stop", s.name)
-	must.Do(t, broken("a connection to a stopped workload", conn))
+	must.Do(t, checkAborted("a connection to a stopped workload", conn))
 	rigtest.Eventually(t, func() error { return equal("the number of stops", s.stops(), s.starts()) })
-	s.unmoved()
-	must.Do(t, in.get(s.url("web"), asPageLoad...).refusal(http.StatusServiceUnavailable, "suspended"))
+	s.expectNoTransition()
+	must.Do(t, in.get(s.url("web"), asPageLoad...).isRefusal(http.StatusServiceUnavailable, "suspended"))
 	s.waitPhase("Suspended")
 
 	in.warren("start", s.name)
@@ -152,23 +152,22 @@ func reconnectAfterStop(t *testing.T, in *install) {
 }
 
 func sameManifest(t *testing.T, in *install) {
-	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
 	s.applySpec()
 	s.spec.Services[0].RewriteHost = true // Nor does a change wake it.
 	s.applySpec()
-	s.unmoved()
+	s.expectNoTransition()
 	rigtest.Expect(t, "the number of starts", s.starts(), 1)
 
 	s.spec.TTL = nil
 	s.applySpec()
-	s.listening("web")
+	s.waitListening("web")
 	rigtest.Expect(t, "the number of starts without a ttl", s.starts(), 2)
 }
 
-// randomMoments sends connections in bursts that are aimed at the moment of
-// sleep. Every third waits for the command to be stopped, so that there are
-// transitions however slow the machine is.
-func randomMoments(_ *testing.T, in *install) {
+// burstsAroundSleep sends bursts of connections at about the moment of sleep. Every third burst
+// waits for the command to stop, so that transitions happen however slow the machine is.
+func burstsAroundSleep(_ *testing.T, in *install) {
 	const (
 		workloads, bursts, burst = 3, 12, 5
 		ttl                      = 400 * time.Millisecond
@@ -189,7 +188,7 @@ func randomMoments(_ *testing.T, in *install) {
 						time.Sleep(rand.N(20 * time.Millisecond)) //nolint:gosec // No secret.
 						visit := func() error { return echoOnce("", s.addr("echo"), rig.Timeout) }
 						if i%2 == 1 && j%2 == 0 {
-							visit = func() error { return s.note("web", nonce()) }
+							visit = func() error { return s.postLine("web", nonce()) }
 						}
 						if err := visit(); err != nil {
 							t.Errorf("burst %d: %v", i, err)
@@ -198,7 +197,7 @@ func randomMoments(_ *testing.T, in *install) {
 				}
 				visitors.Wait()
 			}
-			s.notedOnce(bursts * burst)
+			s.expectJournaledOnce(bursts * burst)
 			t.Log("sleeps:", s.stops())
 		})
 	}
@@ -214,60 +213,60 @@ func inBackground(do func() error) (outcome func() error) {
 func lateService(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: "1h"}).launch()
 	in.warren("sleep", s.name)
-	hurry := s.asleep().steer(slowFile)
-	late := inBackground(func() error { return s.note("late", "late\n") })
-	must.Do(t, s.note("web", "quick\n"))
+	startListening := s.waitAsleep().setControlFile(slowFile)
+	late := inBackground(func() error { return s.postLine("late", "late\n") })
+	must.Do(t, s.postLine("web", "quick\n"))
 	dialEcho(t, s.addr("echo"))
 
 	page := in.get(s.url("late"), asPageLoad...)
-	must.Do(t, page.refusal(http.StatusServiceUnavailable, "waking"))
+	must.Do(t, page.isRefusal(http.StatusServiceUnavailable, "waking"))
 	mentions(t, page.body, "<progress", "location.reload")
-	hurry()
+	startListening()
 	must.Do(t, late())
-	rigtest.Expect(t, "the arrivals of the request that waited", s.noted()["late\n"], 1)
+	rigtest.Expect(t, "the arrivals of the request that waited", s.journalCounts()["late\n"], 1)
 	rigtest.Expect(t, "the number of starts", s.starts(), 2)
 }
 
 // The agent sees no use while visitors wait at a gateway.
 func slowerThanTTL(t *testing.T, in *install) {
-	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
-	hurry := s.steer(slowFile)
-	late := inBackground(func() error { return s.note("late", nonce()) })
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
+	startListening := s.setControlFile(slowFile)
+	late := inBackground(func() error { return s.postLine("late", nonce()) })
 	rigtest.Eventually(t, func() error { return equal("the number of starts", s.starts(), 2) })
-	s.unmoved()
-	hurry()
+	s.expectNoTransition()
+	startListening()
 	must.Do(t, late())
-	s.asleep()
+	s.waitAsleep()
 }
 
 func failedWake(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: "1h"}).launch()
 	in.warren("sleep", s.name)
-	mend := s.asleep().steer(brokenFile)
+	stopCrashing := s.waitAsleep().setControlFile(crashFile)
 	got := in.get(s.url("web"))
-	must.Do(t, got.refusal(http.StatusServiceUnavailable, "wake_failed"))
+	must.Do(t, got.isRefusal(http.StatusServiceUnavailable, "wake_failed"))
 	mentions(t, got.body, "exit status 3")
 	rigtest.Eventually(t, func() error {
 		got = in.get(s.url("web"), asPageLoad...)
-		return got.refusal(http.StatusServiceUnavailable, "wake_failed")
+		return got.isRefusal(http.StatusServiceUnavailable, "wake_failed")
 	})
 	mentions(t, got.body, "<h1>", "exit status 3")
-	must.Do(t, broken("a connection to a workload that cannot wake", dial(t, s.addr("echo"))))
+	must.Do(t, checkAborted("a connection to a workload that cannot wake", dial(t, s.addr("echo"))))
 	refused(t, in.rig, in.cli.Command("wake", s.name), "exit status 3")
 	s.waitPhase("Failed")
 	mentions(t, in.warren("describe", s.name), "exit status 3")
 
-	mend()
+	stopCrashing()
 	// The gateway may still be a moment behind the status.
-	rigtest.Eventually(t, func() error { return s.note("web", nonce()) })
-	s.notedOnce(1)
+	rigtest.Eventually(t, func() error { return s.postLine("web", nonce()) })
+	s.expectJournaledOnce(1)
 }
 
-func quietBelow(t *testing.T, in *install) {
+func trafficBelowThreshold(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: "2s", QuietBelow: "1Mi"}).launch()
 	url, client := s.url("web"), in.client()
 
-	// Each round trip is above the share of half a ttl.
+	// Each round trip carries more bytes than the threshold allows in half a ttl.
 	loud, payload := dial(t, s.addr("echo")), strings.Repeat("x", 30<<10)+"\n"
 	roundTrip := func() error {
 		if err := loud.SetDeadline(time.Now().Add(rig.Timeout)); err != nil {
@@ -280,50 +279,50 @@ func quietBelow(t *testing.T, in *install) {
 		return err
 	}
 	must.Do(t, roundTrip())
-	fallSilent := keepDoing(t, func(context.Context) {
+	stopTraffic := repeatInBackground(t, func(context.Context) {
 		if err := roundTrip(); err != nil {
 			t.Error(err)
 		}
 	})
-	keepDoing(t, func(ctx context.Context) { fetch(ctx, client, url, asBackground...) })
-	s.unmoved()
+	repeatInBackground(t, func(ctx context.Context) { fetch(ctx, client, url, asBackground...) })
+	s.expectNoTransition()
 
-	fallSilent()
-	s.asleep()
+	stopTraffic()
+	s.waitAsleep()
 	if _, err := io.Copy(io.Discard, loud); timedOut(err) {
 		t.Error("a quiet connection outlived the command")
 	}
-	rigtest.Eventually(t, func() error { return in.get(url, asBackground...).refusal(http.StatusServiceUnavailable, "asleep") })
-	must.Do(t, in.get(url, "Origin", url, "Connection", "Upgrade", "Upgrade", "websocket").refusal(http.StatusServiceUnavailable, "asleep"))
-	s.unmoved()
-	rigtest.Eventually(t, func() error { return in.get(url, asPageLoad...).says(appPage) })
+	rigtest.Eventually(t, func() error { return in.get(url, asBackground...).isRefusal(http.StatusServiceUnavailable, "asleep") })
+	must.Do(t, in.get(url, "Origin", url, "Connection", "Upgrade", "Upgrade", "websocket").isRefusal(http.StatusServiceUnavailable, "asleep"))
+	s.expectNoTransition()
+	rigtest.Eventually(t, func() error { return in.get(url, asPageLoad...).hasBody(appPage) })
 }
 
-func busyAbove(t *testing.T, in *install) {
+func busyAboveThreshold(t *testing.T, in *install) {
 	if runtime.GOOS != "linux" {
 		t.Skip("busyAbove works on Linux")
 	}
 	setsid := rigtest.Need(t, "setsid")
 	s := in.app(rig.Spec{TTL: "2s", BusyAbove: "5m"}).launch()
-	finish := s.steer(workFile)
-	must.Do(t, s.post(s.url("web")+"/run", setsid+` sh -c 'while [ -e `+workFile+` ]; do :; done' &`).says("ran"))
-	s.unmoved()
-	s.keptAwakeBy("processor use")
+	finish := s.setControlFile(workFile)
+	must.Do(t, s.post(s.url("web")+"/run", setsid+` sh -c 'while [ -e `+workFile+` ]; do :; done' &`).hasBody("ran"))
+	s.expectNoTransition()
+	s.waitKeptAwakeBy("processor use")
 	finish()
-	s.asleep()
+	s.waitAsleep()
 }
 
 func holdKeepsAwake(t *testing.T, in *install) {
 	s := in.app(rig.Spec{TTL: shortTTL}).launch()
-	finish := s.steer(workFile)
+	finish := s.setControlFile(workFile)
 	must.Do(t, s.post(s.url("web")+"/run", fmt.Sprintf(
 		`%q hold -- sh -c 'touch held; while [ -e %s ]; do sleep 0.1; done' & until [ -e held ]; do sleep 0.1; done`,
-		filepath.Join(in.rig.Bin, "warren-agent"), workFile)).says("ran"))
-	s.unmoved()
-	s.keptAwakeBy(`a hold for "sh"`)
+		filepath.Join(in.rig.Bin, "warren-agent"), workFile)).hasBody("ran"))
+	s.expectNoTransition()
+	s.waitKeptAwakeBy(`a hold for "sh"`)
 	refused(t, in.rig, in.cli.Command("sleep", s.name), "in use", "a hold")
 	finish()
-	s.asleep()
+	s.waitAsleep()
 }
 
 func powerCommands(t *testing.T, in *install) {
@@ -344,18 +343,18 @@ func powerCommands(t *testing.T, in *install) {
 	for _, verb := range []string{"wake", "sleep", "stop", "start", "describe"} {
 		refused(t, in.rig, other.Command(verb, s.name), "not found")
 	}
-	s.listening("echo")
+	s.waitListening("echo")
 	does("describe", "is idle", "sleeps at", "That is in")
 	does("wake", "is awake")
 
 	conn := dialEcho(t, s.addr("echo"))
-	s.keptAwakeBy("connections")
+	s.waitKeptAwakeBy("connections")
 	refused(t, in.rig, owner.Command("sleep", s.name), "in use", "connections", "warren stop")
 	must.Do(t, echo(conn))
 	rigtest.Expect(t, "the number of stops", s.stops(), 0)
 	conn.Close()
 
-	must.Do(t, s.note("web", nonce())) // What that leaves in a pool is no use.
+	must.Do(t, s.postLine("web", nonce())) // What that leaves in a pool is no use.
 	does("sleep", "is asleep")
 	isIn("Sleeping")
 	does("sleep", "is asleep")
@@ -367,7 +366,7 @@ func powerCommands(t *testing.T, in *install) {
 	does("stop", "is stopped")
 	isIn("Suspended")
 	refused(t, in.rig, owner.Command("wake", s.name), "warren start")
-	s.agentStops(2)
+	s.waitStops(2)
 	does("start", "is started")
 	isIn("Ready")
 	rigtest.Expect(t, "the number of starts", s.starts(), 3)
@@ -379,18 +378,18 @@ func powerCommands(t *testing.T, in *install) {
 }
 
 func agentRestartedAsleep(t *testing.T, in *install) {
-	s := in.app(rig.Spec{TTL: shortTTL}).launch().asleep()
+	s := in.app(rig.Spec{TTL: shortTTL}).launch().waitAsleep()
 	in.stop(s.agent)
 	s.waitPhase("Offline")
 	s.startAgent()
-	s.asleep()
-	must.Do(t, s.note("web", nonce()))
+	s.waitAsleep()
+	must.Do(t, s.postLine("web", nonce()))
 	rigtest.Expect(t, "the number of starts", s.starts(), 2)
 
 	// A stop holds for the next agent too.
 	in.warren("stop", s.name)
 	in.stop(s.agent)
 	s.startAgent()
-	s.agentStops(1)
+	s.waitStops(1)
 	s.waitPhase("Suspended")
 }

@@ -68,40 +68,40 @@ func (s *sleeper) startAgent() {
 	s.connect(a)
 }
 
-// starts counts the present agent's starts of the command, and stops its stops.
+// starts and stops count how often the current agent has started and stopped the command.
 func (s *sleeper) starts() int { return len(s.agent.Lines("started the command")) }
 func (s *sleeper) stops() int  { return len(s.agent.Lines("stopping the command")) }
 
-// asleep waits until the command has been told to stop and the status says so.
-func (s *sleeper) asleep() *sleeper {
+// waitAsleep waits until the command has been told to stop and the status says so.
+func (s *sleeper) waitAsleep() *sleeper {
 	s.t.Helper()
 	rigtest.Eventually(s.t, func() error { return equal("the number of stops", s.stops(), max(s.starts(), 1)) })
 	s.waitPhase("Sleeping")
 	return s
 }
 
-func (s *sleeper) agentStops(n int) {
+func (s *sleeper) waitStops(n int) {
 	s.t.Helper()
 	rigtest.Eventually(s.t, func() error { return equal("the number of stops", s.stops(), n) })
 }
 
-// listening waits until the status says that a service is up.
-func (s *sleeper) listening(service string) {
+// waitListening waits until the status says that a service is up.
+func (s *sleeper) waitListening(service string) {
 	s.t.Helper()
 	s.wait(func(a rig.RDEAgent) bool { return a.Service(service).State == "Listening" })
 }
 
-// unmoved expects that the command is neither started nor stopped while another,
-// which is used now and then, goes through three idle times and sleeps after each.
-func (s *sleeper) unmoved() {
+// expectNoTransition checks that the command is neither started nor stopped. It measures time with
+// a second workload, which it wakes and lets sleep three times.
+func (s *sleeper) expectNoTransition() {
 	s.t.Helper()
 	starts, stops := s.starts(), s.stops()
 	other := s.app(rig.Spec{TTL: s.spec.TTL})
 	other.spec.Services = other.spec.Services[:1] // TCP ports are few.
-	other.launch().asleep()
+	other.launch().waitAsleep()
 	for range 2 {
-		must.Do(s.t, other.note("web", nonce()))
-		other.asleep()
+		must.Do(s.t, other.postLine("web", nonce()))
+		other.waitAsleep()
 	}
 	rigtest.Expect(s.t, "the number of starts", s.starts(), starts)
 	rigtest.Expect(s.t, "the number of stops", s.stops(), stops)
@@ -117,13 +117,13 @@ func (s *sleeper) post(url, body string) reply {
 	return read(client.Do(req))
 }
 
-// note posts a line for the journal.
-func (s *sleeper) note(service, line string) error {
-	return s.post(s.url(service)+"/note", line).says("noted")
+// postLine posts a line for the journal.
+func (s *sleeper) postLine(service, line string) error {
+	return s.post(s.url(service)+"/note", line).hasBody("noted")
 }
 
-// noted returns how often each line is in the journal.
-func (s *sleeper) noted() map[string]int {
+// journalCounts returns how often each line is in the journal.
+func (s *sleeper) journalCounts() map[string]int {
 	s.t.Helper()
 	journal, err := os.ReadFile(filepath.Join(s.dir, journalFile))
 	must.Do(s.t, err)
@@ -134,34 +134,34 @@ func (s *sleeper) noted() map[string]int {
 	return times
 }
 
-// notedOnce expects so many lines in the journal, and none twice.
-func (s *sleeper) notedOnce(want int) {
+// expectJournaledOnce expects so many lines in the journal, and none twice.
+func (s *sleeper) expectJournaledOnce(want int) {
 	s.t.Helper()
-	noted := s.noted()
-	rigtest.Expect(s.t, "the number of lines that arrived", len(noted), want)
-	for line, times := range noted {
+	journalCounts := s.journalCounts()
+	rigtest.Expect(s.t, "the number of lines that arrived", len(journalCounts), want)
+	for line, times := range journalCounts {
 		rigtest.Expect(s.t, "the number of arrivals of "+line, times, 1)
 	}
 }
 
-// steer makes one of the files that steer the app, until undo is called.
-func (s *sleeper) steer(file string) (undo func()) {
+// setControlFile creates one of the files that control the app. undo removes it.
+func (s *sleeper) setControlFile(file string) (undo func()) {
 	s.t.Helper()
 	path := filepath.Join(s.dir, file)
 	must.Do(s.t, os.WriteFile(path, nil, 0o600))
 	return func() { must.Do(s.t, os.Remove(path)) }
 }
 
-// keptAwakeBy waits until `warren describe` gives a use as the reason.
-func (s *sleeper) keptAwakeBy(use string) {
+// waitKeptAwakeBy waits until `warren describe` gives a use as the reason.
+func (s *sleeper) waitKeptAwakeBy(use string) {
 	s.t.Helper()
 	s.wait(func(a rig.RDEAgent) bool { return strings.Contains(a.Condition("IdleSleep").Message, use) })
 	mentions(s.t, s.warren("describe", s.name), "in use", use)
 }
 
-// refusal expects one of the gateway's own answers.
-func (r reply) refusal(status int, reason string) error {
-	if err := r.has(status); err != nil {
+// isRefusal expects one of the gateway's own answers.
+func (r reply) isRefusal(status int, reason string) error {
+	if err := r.hasStatus(status); err != nil {
 		return err
 	}
 	return equal("Warren-Error", r.Header.Get("Warren-Error"), reason)

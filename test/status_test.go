@@ -44,7 +44,7 @@ func TestExhaustedPortRange(t *testing.T) {
 	third := in.expose(echoService(t), publicHTTP("web", serveText(t, "web")))
 
 	mentions(t, third.waitCondition("PortsAssigned", "False").Message, fmt.Sprint(site.FirstTCPPort), fmt.Sprint(site.LastTCPPort))
-	must.Do(t, in.get(third.url("web")).says("web"))
+	must.Do(t, in.get(third.url("web")).hasBody("web"))
 	dialEcho(t, first.addr("echo"))
 	conn := dialEcho(t, second.addr("echo"))
 
@@ -56,7 +56,7 @@ func TestExhaustedPortRange(t *testing.T) {
 	must.Do(t, echo(conn))
 }
 
-// The newer sorts first, so only its age can make it lose.
+// The newer RDEAgent sorts first by name, so only its age can make it lose.
 func TestIdentityConflict(t *testing.T) {
 	t.Parallel()
 	in := up(t)
@@ -74,11 +74,11 @@ func TestIdentityConflict(t *testing.T) {
 	a := newer.direct()
 	a.Token, a.Flags = "", []string{"--token-file", writeFile(t, in.rig, "token", newer.agentToken)}
 	must.Do(t, in.start(a.Command()).WaitLog("connect"))
-	must.Do(t, in.get(older.url("web")).says("team-b"))
+	must.Do(t, in.get(older.url("web")).hasBody("team-b"))
 
 	in.warren("delete", "studio", "-n", "team-b")
 	newer.waitPhase("Ready")
-	rigtest.Eventually(t, func() error { return in.get(older.url("web")).says("team-a") })
+	rigtest.Eventually(t, func() error { return in.get(older.url("web")).hasBody("team-a") })
 }
 
 // Joined with hyphens, both would be user-a-b-c.
@@ -89,6 +89,6 @@ func TestOwnersCannotSpellEachOther(t *testing.T) {
 		must.Do(t, in.cli.Apply(rig.Manifest(name, owner, publicHTTP("web", serveText(t, owner)))))
 		w := &workload{install: in, name: name, agentToken: in.token("agent", name)}
 		w.connect(w.direct())
-		must.Do(t, in.get(w.url("web")).says(owner))
+		must.Do(t, in.get(w.url("web")).hasBody(owner))
 	}
 }

@@ -21,7 +21,7 @@ import (
 
 // Either end may finish sending first, and still gets all that the other sends.
 func halfClose(t *testing.T, in *install) {
-	p := newPairer(t)
+	p := newPairServer(t)
 	w := in.expose(p.Service)
 	client, server := p.pair(w.addr("pair"))
 	must.Do(t, sendAll(client, server))
@@ -75,7 +75,7 @@ func flood(w io.Writer, wrote func(int)) error {
 }
 
 func abortedDownload(t *testing.T, in *install) {
-	p, stopped := newPairer(t), make(chan error, 1)
+	p, stopped := newPairServer(t), make(chan error, 1)
 	download := func(w io.Writer) { stopped <- flood(w, func(int) {}) }
 	w := in.expose(p.Service, publicHTTP("files", serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) { download(w) })))
 	starts := map[string]func() *net.TCPConn{

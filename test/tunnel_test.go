@@ -28,34 +28,33 @@ func gatewayKilled(t *testing.T, in *install) {
 	}
 }
 
-// breakInMidTransfer strikes when all that was sent has been read. That is the
-// hard moment: the kernel resets a dead process's socket by itself only if it
-// holds unread data.
+// breakInMidTransfer injects the fault once everything sent has been read. That is the hard case:
+// the kernel resets a dead process's socket by itself only if it holds unread data.
 func breakInMidTransfer(t *testing.T, in *install, fault func(*workload, *rig.Relay)) {
-	p := newPairer(t)
-	w, relay := in.exposeVia(p.Service, publicHTTP("events", serveHTTP(t, endless)))
+	p := newPairServer(t)
+	w, relay := in.exposeVia(p.Service, publicHTTP("events", serveHTTP(t, serveEndlessResponse)))
 	client, server := p.pair(w.addr("pair"))
-	must.Do(t, pass(client, server))
-	must.Do(t, pass(server, client))
-	// A client that has sent all it had must not take a cut reply for the whole.
+	must.Do(t, checkDelivery(client, server))
+	must.Do(t, checkDelivery(server, client))
+	// A client that has finished sending must not mistake a truncated reply for a complete one.
 	finished, replying := p.pair(w.addr("pair"))
 	must.Do(t, sendAll(finished, replying))
-	must.Do(t, pass(replying, finished))
+	must.Do(t, checkDelivery(replying, finished))
 	body := stream(t, in.client(), w.url("events"))
 	body2 := stream(t, in.http2Client(), w.httpsURL("events"))
 
 	fault(w, relay)
 	must.Do(t, errors.Join(
-		broken("the client's end", client),
-		broken("the service's end", server),
-		broken("the half-closed client's end", finished),
-		broken("the HTTP/1.1 body", body),
-		broken("the HTTP/2 body", body2),
+		checkAborted("the client's end", client),
+		checkAborted("the service's end", server),
+		checkAborted("the half-closed client's end", finished),
+		checkAborted("the HTTP/1.1 body", body),
+		checkAborted("the HTTP/2 body", body2),
 	))
 }
 
-// endless starts a response and never finishes it.
-func endless(w http.ResponseWriter, r *http.Request) {
+// serveEndlessResponse starts a response and never finishes it.
+func serveEndlessResponse(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, "first part\n")
 	_ = http.NewResponseController(w).Flush()
 	<-r.Context().Done()
@@ -74,10 +73,10 @@ func halfOpenTunnel(t *testing.T, in *install) {
 	} else {
 		rigtest.Eventually(t, func() error { return equal("the number of tunnels", w.connections(), 2) })
 	}
-	must.Do(t, rig.Poll(promptly, echoes(w.addr("echo"))))
+	must.Do(t, rig.Poll(shortTimeout, echoes(w.addr("echo"))))
 	conn, tunnels := dialEcho(t, w.addr("echo")), w.connections()
 
-	must.Do(t, in.holder.WaitMetric(1, "warren_gateway_agents"))
+	must.Do(t, in.agentGateway.WaitMetric(1, "warren_gateway_agents"))
 	w.wait(func(a rig.RDEAgent) bool {
 		return a.Status.Phase == "Ready" && a.Condition("DuplicateAgent").Status != "True"
 	})
@@ -107,7 +106,7 @@ func twoAgents(t *testing.T, in *install) {
 	rigtest.Expect(t, "the first agent's tunnels", w.connections(), 1)
 }
 
-// What outlives a cut after 10 silent seconds outlives one after 60.
+// A connection that survives a 10-second idle timeout on its path also survives a 60-second one.
 func idleConnection(t *testing.T, in *install) {
 	w, relay := in.exposeVia(echoService(t))
 	conn := dialEcho(t, w.addr("echo"))

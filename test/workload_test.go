@@ -47,7 +47,7 @@ func (in *install) expose(services ...rig.Service) *workload {
 func (in *install) exposeVia(services ...rig.Service) (*workload, *rig.Relay) {
 	in.t.Helper()
 	w := in.declare(services...)
-	relay := in.relay(in.holder.Addr(in.holder.HTTPSPort))
+	relay := in.relay(in.agentGateway.Addr(in.agentGateway.HTTPSPort))
 	w.connect(w.via(relay))
 	return w, relay
 }
@@ -87,7 +87,7 @@ func (w *workload) apply(services ...rig.Service) {
 func (w *workload) wait(ok func(rig.RDEAgent) bool) {
 	w.t.Helper()
 	var err error
-	w.status, err = w.holder.WaitStatus(w.name, ok)
+	w.status, err = w.agentGateway.WaitStatus(w.name, ok)
 	must.Do(w.t, err)
 }
 
@@ -102,9 +102,9 @@ func (w *workload) waitCondition(conditionType, status string) rig.Condition {
 	return w.status.Condition(conditionType)
 }
 
-// direct returns the settings for an agent that connects straight to the holder.
+// direct returns the settings for an agent that connects straight to agentGateway.
 func (w *workload) direct() rig.Agent {
-	a := w.holder.Agent(w.agentToken)
+	a := w.agentGateway.Agent(w.agentToken)
 	a.Transport = w.transport
 	return a
 }
@@ -128,7 +128,7 @@ func (w *workload) connect(a rig.Agent) {
 		rigtest.Eventually(w.t, func() error {
 			ctx, cancel := context.WithTimeout(w.t.Context(), time.Second)
 			defer cancel()
-			return fetch(ctx, client, w.url("probe")).says("probe")
+			return fetch(ctx, client, w.url("probe")).hasBody("probe")
 		})
 	}
 }

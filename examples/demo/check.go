@@ -16,8 +16,8 @@ import (
 
 // addresses are where the demo's services are, as its status gives them.
 type addresses struct {
-	Files, Clock, Private, Nap string
-	EchoPort                   int
+	Files, Clock, Private, Sleeper string
+	EchoPort                       int
 }
 
 // check uses each service once, through the gateway.

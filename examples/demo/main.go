@@ -36,10 +36,10 @@ func main() {
 	flag.IntVar(&p.HTTPS, "https-port", 8443, "the first `port` to try for HTTPS")
 	flag.IntVar(&p.Admin, "admin-port", 9901, "the first `port` to try for metrics")
 	flag.IntVar(&p.Echo, "echo-port", 7007, "the first `port` to try for the TCP service")
-	napPort := flag.Int("serve-nap", 0, "be the sleeping workload's command, on this `port`")
+	sleeperPort := flag.Int("serve-nap", 0, "be the sleeping workload's command, on this `port`")
 	flag.Parse()
-	if *napPort != 0 {
-		fmt.Fprintln(os.Stderr, "demo:", serveNap(*napPort))
+	if *sleeperPort != 0 {
+		fmt.Fprintln(os.Stderr, "demo:", serveSleeper(*sleeperPort))
 		os.Exit(1)
 	}
 
@@ -67,8 +67,8 @@ func run(ctx context.Context, p ports) error {
 	}
 	bin := programs{bin: filepath.Dir(self), config: config}
 	// The command's port must not be one that the system hands out while it sleeps.
-	napPort := p.Echo + 1
-	if err := findFree(&p.HTTP, &p.HTTPS, &p.Admin, &p.Echo, &napPort); err != nil {
+	sleeperPort := p.Echo + 1
+	if err := findFree(&p.HTTP, &p.HTTPS, &p.Admin, &p.Echo, &sleeperPort); err != nil {
 		return err
 	}
 
@@ -89,10 +89,10 @@ func run(ctx context.Context, p ports) error {
 	if err != nil {
 		return err
 	}
-	if err := declare(ctx, bin, values, p.Echo, napPort); err != nil {
+	if err := declare(ctx, bin, values, p.Echo, sleeperPort); err != nil {
 		return err
 	}
-	for name, command := range map[string][]string{"demo": nil, "nap": {"--", self, "-serve-nap", strconv.Itoa(napPort)}} {
+	for name, command := range map[string][]string{"demo": nil, "nap": {"--", self, "-serve-nap", strconv.Itoa(sleeperPort)}} {
 		token, err := newAgentToken(ctx, bin, name)
 		if err != nil {
 			return err
@@ -106,14 +106,14 @@ func run(ctx context.Context, p ports) error {
 		defer stopAgent()
 	}
 
-	where, err := awaitServices(ctx, bin)
+	addrs, err := awaitServices(ctx, bin)
 	if err != nil {
 		return err
 	}
-	if where.Nap, err = checkNap(ctx, bin, napPort); err != nil {
+	if addrs.Sleeper, err = checkSleeper(ctx, bin, sleeperPort); err != nil {
 		return err
 	}
-	page := map[string]any{"At": where, "TTL": napTTL, "Ports": p, "Bin": bin.bin, "Config": config}
+	page := map[string]any{"At": addrs, "TTL": sleeperTTL, "Ports": p, "Bin": bin.bin, "Config": config}
 	if err := template.Must(template.New("").Parse(welcome)).Execute(os.Stdout, page); err != nil {
 		return err
 	}
@@ -122,8 +122,8 @@ func run(ctx context.Context, p ports) error {
 }
 
 // declare applies the manifest, given the ports of the workload that is always up.
-func declare(ctx context.Context, bin programs, values map[string]string, echoPort, napPort int) error {
-	values["ECHO_EXTERNAL_PORT"], values["NAP_PORT"], values["NAP_TTL"] = strconv.Itoa(echoPort), strconv.Itoa(napPort), napTTL.String()
+func declare(ctx context.Context, bin programs, values map[string]string, echoPort, sleeperPort int) error {
+	values["ECHO_EXTERNAL_PORT"], values["NAP_PORT"], values["NAP_TTL"] = strconv.Itoa(echoPort), strconv.Itoa(sleeperPort), sleeperTTL.String()
 	file := filepath.Join(dataDir, "demo.yaml")
 	if err := os.WriteFile(file, []byte(os.Expand(manifest, func(name string) string { return values[name] })), 0o600); err != nil {
 		return err
@@ -133,7 +133,7 @@ func declare(ctx context.Context, bin programs, values map[string]string, echoPo
 }
 
 func newAgentToken(ctx context.Context, bin programs, name string) (string, error) {
-	// Nobody has the last run's token any more.
+	// The previous run's token was not saved, so it is revoked.
 	if _, err := bin.warren(ctx, "token", "revoke", "--agent", name); err != nil {
 		return "", err
 	}
@@ -141,10 +141,10 @@ func newAgentToken(ctx context.Context, bin programs, name string) (string, erro
 }
 
 // awaitServices returns the services' addresses once all of them work.
-func awaitServices(ctx context.Context, bin programs) (where addresses, err error) {
+func awaitServices(ctx context.Context, bin programs) (addrs addresses, err error) {
 	userToken, err := bin.warren(ctx, "token", "user", "alice", "--expires", "5m")
 	if err != nil {
-		return where, err
+		return addrs, err
 	}
 	err = retry(ctx, func() error {
 		services, err := bin.services(ctx, "demo", "Ready")
@@ -155,13 +155,13 @@ func awaitServices(ctx context.Context, bin programs) (where addresses, err erro
 		for _, service := range services {
 			urls[service.Name] = service.URL
 			if service.Name == "echo" {
-				where.EchoPort = service.Port
+				addrs.EchoPort = service.Port
 			}
 		}
-		where.Files, where.Clock, where.Private = urls["files"], urls["clock"], urls["private"]
-		return where.check(ctx, userToken)
+		addrs.Files, addrs.Clock, addrs.Private = urls["files"], urls["clock"], urls["private"]
+		return addrs.check(ctx, userToken)
 	})
-	return where, err
+	return addrs, err
 }
 
 // findFree moves each port up to the next one that is free.

@@ -39,7 +39,7 @@ func TestOnlyHostsThatExistAreOrdered(t *testing.T) {
 		}
 	}
 
-	// A host that goes loses its certificate, and has the same one when it comes back.
+	// A deleted host loses its certificate, and gets the same one when it is created again.
 	must.Get(s.CLI.Output("delete", "first"))(t)
 	rigtest.Eventually(t, func() error { return s.checkBuiltInCA(host) })
 	s.waitHosts("certified", 1)
@@ -63,7 +63,7 @@ func TestRestart(t *testing.T) {
 
 	var keys []string
 	must.Do(t, filepath.Walk(filepath.Join(s.Dir, "acme"), func(path string, info fs.FileInfo, err error) error {
-		// A lock that the kill has left holds nothing but a time.
+		// A lock left by the killed process contains only a timestamp.
 		if err == nil && info.Mode().Perm()&0o077 != 0 && filepath.Ext(path) != ".lock" {
 			t.Errorf("%s has the mode %v", path, info.Mode())
 		}

@@ -24,10 +24,10 @@ import (
 )
 
 const (
-	chaosThings = 250
-	chaosSteps  = 4
-	chaosUsers  = 50
-	chaosTime   = 6 * time.Minute
+	chaosResources = 250
+	chaosSteps     = 4
+	chaosUsers     = 50
+	chaosTime      = 6 * time.Minute
 )
 
 func TestChaosOnEtcd(t *testing.T) {
@@ -48,8 +48,8 @@ func TestChaosOnKubernetes(t *testing.T) {
 	chaos(s, file)
 }
 
-// chaos takes each thing through four operations, while two replicas and their
-// controllers are killed at random.
+// chaos takes each resource through four operations, while two replicas and their controllers are
+// killed at random.
 func chaos(s *site, kubeconfig string) {
 	p := s.newProvider(things, kubeconfig)
 	ports := []int{s.ports(), s.ports()}
@@ -65,8 +65,8 @@ func chaos(s *site, kubeconfig string) {
 	deadline := time.Now().Add(chaosTime)
 	for first := range chaosUsers {
 		users.Go(func() {
-			for n := first; n < chaosThings && !s.Failed(); n += chaosUsers {
-				if err := live(s.alice, n, deadline); err != nil {
+			for n := first; n < chaosResources && !s.Failed(); n += chaosUsers {
+				if err := runLifecycle(s.alice, n, deadline); err != nil {
 					s.Errorf("thing %d: %v", n, err)
 				}
 			}
@@ -95,11 +95,11 @@ func chaos(s *site, kubeconfig string) {
 			retried++
 		}
 	}
-	s.Logf("%d operations, %d kills, %d further attempts", chaosThings*chaosSteps, kills, retried)
+	s.Logf("%d operations, %d kills, %d further attempts", chaosResources*chaosSteps, kills, retried)
 	if overlaps := p.journal("overlap"); retried == 0 || len(overlaps) > 0 {
 		s.Errorf("%d attempts were repeated, and these overlapped: %q", retried, overlaps)
 	}
-	for n := range chaosThings {
+	for n := range chaosResources {
 		name := fmt.Sprint("t", n)
 		made, _ := os.ReadFile(filepath.Join(p.dir, name+".thing"))
 		want, work, last := `200 "made":4 "provisioningState":"Succeeded"`, "4", `"size":4}`
@@ -118,8 +118,9 @@ func chaos(s *site, kubeconfig string) {
 	}
 }
 
-// live makes a thing, changes it, has a change fail, and then deletes or mends it.
-func live(u user, n int, deadline time.Time) error {
+// runLifecycle creates a resource, updates it, makes an update fail, and then deletes or repairs
+// it.
+func runLifecycle(u user, n int, deadline time.Time) error {
 	thing := path(things, "things", fmt.Sprint("t", n))
 	for step := 1; step <= chaosSteps; step++ {
 		method, does, want := put, "work", fmt.Sprintf(`200 "size":%d "made":%[1]d "provisioningState":"Succeeded"`, step)
@@ -139,7 +140,7 @@ func live(u user, n int, deadline time.Time) error {
 		})
 		for _, check := range [][2]string{{accepted.operation(), status}, {thing, want}} {
 			if err == nil && check[0] != "" {
-				err = outcome(u, check[0], check[1], deadline)
+				err = awaitOutcome(u, check[0], check[1], deadline)
 			}
 		}
 		if err != nil {
@@ -149,8 +150,8 @@ func live(u user, n int, deadline time.Time) error {
 	return nil
 }
 
-// outcome judges the first answer that is neither a passing fault nor InProgress.
-func outcome(u user, path, want string, deadline time.Time) error {
+// awaitOutcome checks the first answer that is neither a transient error nor InProgress.
+func awaitOutcome(u user, path, want string, deadline time.Time) error {
 	var r reply
 	err := rig.Poll(time.Until(deadline), func() (err error) {
 		var status restapi.OperationStatus
@@ -166,7 +167,7 @@ func outcome(u user, path, want string, deadline time.Time) error {
 	return r.has(want)
 }
 
-// balance stands for a Service: it joins each connection to any port that answers.
+// balance imitates a Kubernetes Service: it forwards each connection to any port that answers.
 func (s *site) balance(port int, to []int) {
 	l, err := rig.Listen(rig.Loopback(port))
 	s.must(err)

@@ -20,8 +20,8 @@ const (
 	small  = `{"properties": {"size": 1}}`
 )
 
-// in returns the site for a subtest.
-func (s *site) in(t *testing.T) *site {
+// forSubtest returns the site for a subtest.
+func (s *site) forSubtest(t *testing.T) *site {
 	own := *s
 	own.T = t
 	own.admin.site, own.alice.site, own.bob.site = &own, &own, &own
@@ -39,7 +39,7 @@ func TestContract(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(shared.in(t))
+			test(shared.forSubtest(t))
 		})
 	}
 }

@@ -16,7 +16,7 @@ func synchronous(s *site) {
 	u := s.alice
 	quick := func(name string) string { return path(things, "quickThings", name) }
 	// On a machine so slow that it would be answered as a long-running one, the outcome is the same.
-	outcome := func(want, ended, method, path, body string) {
+	expectOutcome := func(want, ended, method, path, body string) {
 		s.Helper()
 		r, err := u.try(method, path, body)
 		if s.must(err); r.operation() != "" {
@@ -25,12 +25,12 @@ func synchronous(s *site) {
 			s.must(r.has(want))
 		}
 	}
-	outcome(`201 "made":1 "provisioningState":"Succeeded"`, "200 Succeeded", put, quick("fine"), small)
-	outcome(`400 "code":"Refused"`, "200 Refused", put, quick("refused"), does("refuse"))
+	expectOutcome(`201 "made":1 "provisioningState":"Succeeded"`, "200 Succeeded", put, quick("fine"), small)
+	expectOutcome(`400 "code":"Refused"`, "200 Refused", put, quick("refused"), does("refuse"))
 	u.want(`200 "provisioningState":"Failed"`, get, quick("refused"), "")
-	outcome("424 TooManyAttempts stumbled", "200 TooManyAttempts", put, quick("crashing"), does("crash"))
-	outcome("424 OperationTimedOut Working", "200 OperationTimedOut", put, quick("hanging"), does("hang"))
-	outcome("200", "200 Succeeded", remove, quick("hanging"), "")
+	expectOutcome("424 TooManyAttempts stumbled", "200 TooManyAttempts", put, quick("crashing"), does("crash"))
+	expectOutcome("424 OperationTimedOut Working", "200 OperationTimedOut", put, quick("hanging"), does("hang"))
+	expectOutcome("200", "200 Succeeded", remove, quick("hanging"), "")
 	u.want("404", get, quick("hanging"), "")
 }
 

@@ -34,10 +34,10 @@ func serveHost(t *testing.T) int {
 	return app.Listener.Addr().(*net.TCPAddr).Port
 }
 
-// gets waits for a service of alice's studio to answer as wanted.
-func (u user) gets(service, want string) {
+// awaitService waits for a service of alice's studio to answer as wanted.
+func (u user) awaitService(service, want string) {
 	u.Helper()
-	visitor := u.in(u.T).alice
+	visitor := u.forSubtest(u.T).alice
 	visitor.url = fmt.Sprintf("https://%s--user-alice-studio.localhost:%d", service, u.HTTPSPort)
 	u.eventually(func() error {
 		r, _ := visitor.try(get, "/", "", "Warren-Token", u.token)
@@ -58,22 +58,23 @@ func TestSharing(t *testing.T) {
 	alice.warren(fmt.Sprint("create studio -t web --set port=", web), "", "created")
 	agent, err := s.rig.Connect(s.Agent(strings.TrimSpace(alice.warren("token agent studio", ""))))
 	s.must(err)
-	alice.gets("web", "200 host=web--")
-	bob.gets("web", "403")
+	alice.awaitService("web", "200 host=web--")
+	bob.awaitService("web", "403")
 
 	alice.warren("share studio/web --with bob@example.com --with group:devs", "", "bob@example.com,group:devs", "web.user-alice-studio")
-	bob.gets("web", "200")
-	eve.gets("web", "403")
+	bob.awaitService("web", "200")
+	eve.awaitService("web", "403")
 	s.must(s.WaitLog("shares changed", "default/studio", "owner=alice", "service=web", "access=owner", "bob@example.com", "by=alice"))
 	bob.warren("share alice.studio/web --with eve", "", "error: ", "only an administrator")
 	alice.warren("share studio/web --access public", "", "error: ", `studio/web.access: the template allows at most the access "shared"`)
 	alice.warren("share studio/wbe --with eve", "", "error: ", "only web, ssh")
 	alice.warren("unshare studio/web --with bob", "", "error: ", `not shared with "bob"`)
 
-	// An extra port is private, and a list neither closes a public port nor does its end open one.
+	// An extra port is private. Adding a list of users does not make a public port private, and
+	// removing the list does not make a port public.
 	alice.warren(fmt.Sprint("share studio --name app ", app), "", "app.user-alice-studio")
-	alice.gets("app", "200 host=localhost")
-	bob.gets("app", "403")
+	alice.awaitService("app", "200 host=localhost")
+	bob.awaitService("app", "403")
 	alice.warren("share studio 3 --name app", "", "error: ", "another --name")
 	alice.warren("share studio 3 --tcp", "", "owner", "warren connect studio/port-3")
 	alice.warren("share studio/ssh --with eve", "", "public", "open to anyone")
@@ -88,12 +89,12 @@ func TestSharing(t *testing.T) {
 	const docs = "      - {name: docs, port: 4, protocol: HTTP}\n"
 	s.admin.warren("apply -f -", sharingTemplate(65535, docs+"  sharing: {maxAccess: public, extraPorts: 1}"), "configured")
 	alice.want("202", patch, workspace("studio"), `{"properties": {"services": {"app": {"access": "public"}}}}`)
-	nobody.gets("app", "200")
+	nobody.awaitService("app", "200")
 	alice.warren("share studio 5", "", "error: ", "allows 1 extra ports")
 	s.admin.warren("apply -f -", sharingTemplate(65535, docs+"  sharing: {maxAccess: owner}"), "configured")
-	eve.gets("app", "403")
-	bob.gets("web", "403")
-	alice.gets("app", "200")
+	eve.awaitService("app", "403")
+	bob.awaitService("web", "403")
+	alice.awaitService("app", "200")
 	if shown := alice.warren("share studio", "", "app: the template no longer allows"); strings.Contains(shown, "docs") {
 		t.Errorf("sharing brought in the template's change:\n%s", shown)
 	}
@@ -101,14 +102,14 @@ func TestSharing(t *testing.T) {
 		t.Errorf("the wish is still there:\n%s", shown)
 	}
 	s.admin.warren("apply -f -", sharingTemplate(65535, docs), "configured")
-	bob.gets("web", "200")
+	bob.awaitService("web", "200")
 
 	// Shares outlast a change of parameters, and the template's change that comes with it.
 	alice.warren(fmt.Sprint("create studio --set port=", serveHost(t)), "", "configured", "docs.user-alice-studio", "app.user-alice-studio")
-	bob.gets("web", "200")
+	bob.awaitService("web", "200")
 	alice.warren("apply -f -", alice.warren("get workspace/studio -o yaml", ""), "unchanged")
 
-	// They can be taken back from a workspace that no longer fits its template, and that is stopped.
+	// Shares can be removed from a stopped workspace that no longer fits its template.
 	s.admin.warren("apply -f -", sharingTemplate(9, ""), "configured")
 	alice.warren("create studio", "", "error: ", "at most 9")
 	alice.warren("stop studio --wait=false", "")
@@ -116,8 +117,8 @@ func TestSharing(t *testing.T) {
 	s.must(s.WaitLog("shares changed", "service=web", "by=root"))
 	alice.want(`200 "suspended":true`, get, rdeAgent("studio"), "")
 	alice.warren("start studio", "")
-	alice.gets("web", "200")
-	bob.gets("web", "403")
+	alice.awaitService("web", "200")
+	bob.awaitService("web", "403")
 	if connections := agent.Lines("connected", "transport="); len(connections) != 1 {
 		t.Errorf("the agent was disturbed: %q", connections)
 	}

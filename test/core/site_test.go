@@ -78,7 +78,8 @@ func (s *site) user(args ...string) user {
 	return user{s, token}
 }
 
-// warren wants a command to succeed, or with "error: " in want to fail, and to print all of want.
+// warren runs a command and checks that it prints everything in want. The command must succeed,
+// unless want contains "error: ".
 func (u user) warren(line, stdin string, want ...string) string {
 	u.Helper()
 	command := u.CLI.Command(append(strings.Fields(line), "--token", u.token)...)
@@ -200,7 +201,7 @@ type restartable struct {
 	command rig.Command
 }
 
-// restart is kill -9, unless it has ended, and a new start.
+// restart kills the process with SIGKILL if it is still running, and starts it again.
 func (r *restartable) restart() (err error) {
 	if r.Process != nil {
 		r.Kill()

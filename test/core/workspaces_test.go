@@ -59,7 +59,7 @@ func TestWorkspaceOnOneMachine(t *testing.T) {
 	agent, err := s.rig.Connect(s.Agent(strings.TrimSpace(s.alice.warren("token agent studio", ""))))
 	s.must(err)
 	page := func(service string) user {
-		u := s.in(t).alice
+		u := s.forSubtest(t).alice
 		u.url = fmt.Sprintf("https://%s--user-alice-studio.localhost:%d", service, s.HTTPSPort)
 		return u
 	}
@@ -72,7 +72,8 @@ func TestWorkspaceOnOneMachine(t *testing.T) {
 	}
 	serves("web")
 
-	// The template's change waits for a workspace that runs, and not for one that does not.
+	// A change to the template is deferred for a running workspace, and applies immediately to a
+	// stopped one.
 	s.bob.warren("create other -t web", "", "created")
 	s.admin.warren("apply -f -", webTemplate("site"), "template/web configured")
 	s.bob.await("200 site.user-bob", restapi.ResourcePath("default", "default", restapi.Provider+"/rdeAgents", "other")+"?api-version="+restapi.Version)

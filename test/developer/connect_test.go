@@ -123,7 +123,7 @@ func checkConnectionEnds(s *installation) {
 	must.Do(t, s.userGateway.WaitMetric(0, "warren_gateway_connections", "protocol=tcp"))
 }
 
-// checkRevocation checks that a connection ends with the right to it.
+// checkRevocation checks that a connection ends when the user's access is revoked.
 func checkRevocation(s *installation) {
 	port := s.serve(echo)
 	agent := s.workload("shared", tcp("echo", port, "bob", "carol"))
@@ -280,10 +280,10 @@ func TestWaking(t *testing.T) {
 	write(t, script, "exit 3")
 	s.expectFailure(alice.Command("connect", "studio/ssh"), "could not be woken", "3")
 
-	// The start ends only when the load balancer has cut a connection that is silent,
-	// and younger than the one that waits.
-	gate := script + ".gate"
-	write(t, script, fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done; %s", gate, serve))
+	// The workload finishes starting only after the load balancer has closed an idle connection
+	// that is younger than the waiting one.
+	startFile := script + ".gate"
+	write(t, script, fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done; %s", startFile, serve))
 	relay.Set(rig.Conditions{IdleCut: 8 * time.Second})
 	c := alice.connect("studio/ssh")
 	must.Do(t, s.userGateway.WaitMetric(1, "warren_gateway_waiting"))
@@ -291,7 +291,7 @@ func TestWaking(t *testing.T) {
 	must.Do(t, err)
 	defer silent.Close()
 	_, _ = io.ReadAll(silent)
-	write(t, gate, "")
+	write(t, startFile, "")
 	banner, _ := c.out.ReadString('\n')
 	expectContains(t, banner, "SSH-2.0")
 }

@@ -94,7 +94,8 @@ func fetch(t *testing.T, method, url string, body []byte) string {
 	return string(must.Get(io.ReadAll(response.Body))(t))
 }
 
-// stop ends programs in turn as systemd does, which takes any status but 0 for a failure.
+// stop stops programs one by one as systemd does, and like systemd treats a nonzero exit status as
+// a failure.
 func stop(t *testing.T, programs ...*rig.Process) {
 	t.Helper()
 	for _, p := range programs {

@@ -89,7 +89,8 @@ func (m *machine) startUnit(unit string, more ...string) *rig.Process {
 	m.t.Helper()
 	env := settings(m.t, unit, "Environment")
 	for line := range strings.Lines(string(must.Get(os.ReadFile(example(m.t, unit)))(m.t))) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			env = append(env, line)
 		}
 	}

@@ -14,7 +14,7 @@ const (
 	barrierKey   = "/warren/barrier"
 )
 
-// leaderOnly reports whether none but the leader may write a key.
+// leaderOnly reports whether only the leader may write a key.
 func leaderOnly(key string) bool {
 	return strings.HasPrefix(key, scalePrefix) || strings.HasPrefix(key, statusPrefix) || key == barrierKey
 }
@@ -27,20 +27,20 @@ type event struct {
 	holder string
 }
 
-// A passage is a line of the journal that etcd keeps of requests to write what only
-// the leader may. Each request has one as it arrives, and one if it is answered.
-type passage struct {
+// A writeRecord is a line in the interceptor's journal of requests to write leader-only keys. Each
+// request gets one record when it arrives, and another if it is answered.
+type writeRecord struct {
 	Client string
-	// Gate is the one at which the request was held up, if any.
-	Gate     string
+	// Block names the writeBlock that delayed the request, if any.
+	Block    string
 	Answered bool
-	// Revision is zero unless it changed something.
+	// Revision is zero unless the request changed something.
 	Revision int64
 }
 
 // audit checks that each write of the leader's keys came from the host that held
 // the leader's key at that very revision.
-func audit(history []event, journal []passage) error {
+func audit(history []event, journal []writeRecord) error {
 	writers, unanswered := map[int64]string{}, 0
 	for _, p := range journal {
 		if p.Answered {
@@ -60,7 +60,7 @@ func audit(history []event, journal []passage) error {
 		case !leaderOnly(e.key):
 		case leader == "":
 			errs = append(errs, fmt.Errorf("revision %d: %s was written while nobody led", e.revision, e.key))
-		// A member that is killed may not get to say what it has written.
+		// A member that is killed may not have recorded its last write.
 		case !known && unanswered > 0:
 			writers[e.revision] = leader
 			unanswered--
@@ -75,24 +75,25 @@ func TestAudit(t *testing.T) {
 	terms := func(at int64, key string) (history []event) {
 		for i, holder := range []string{"a", "", "b"} {
 			revision := int64(10 * (i + 1))
-			if history = append(history, event{revision, leaderKey, holder}); at/10 == revision/10 {
+			history = append(history, event{revision, leaderKey, holder})
+			if at/10 == revision/10 {
 				history = append(history, event{revision: at, key: key})
 			}
 		}
 		return history
 	}
-	by := func(client string, revision int64) []passage {
-		return []passage{{Client: client}, {Client: client, Answered: true, Revision: revision}}
+	by := func(client string, revision int64) []writeRecord {
+		return []writeRecord{{Client: client}, {Client: client, Answered: true, Revision: revision}}
 	}
 	for name, c := range map[string]struct {
 		history []event
-		journal []passage
+		journal []writeRecord
 		want    string
 	}{
 		"the first leader":        {terms(11, scalePrefix+"x"), by("a", 11), ""},
 		"its successor":           {terms(31, statusPrefix+"x"), by("b", 31), ""},
 		"anybody's key":           {terms(21, "/warren/sessions/x"), nil, ""},
-		"an answer that was lost": {terms(11, scalePrefix+"x"), []passage{{Client: "a"}}, ""},
+		"an answer that was lost": {terms(11, scalePrefix+"x"), []writeRecord{{Client: "a"}}, ""},
 		"between terms":           {terms(21, scalePrefix+"x"), by("a", 21), "nobody led"},
 		"a deposed leader":        {terms(31, statusPrefix+"x"), by("a", 31), `by "a" while b led`},
 		"past the journal":        {terms(31, scalePrefix+"x"), by("b", 0), `by "" while b led`},

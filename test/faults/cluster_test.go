@@ -56,7 +56,7 @@ func newCluster(t *testing.T) *cluster {
 			c.workloads = append(c.workloads, w)
 		}
 	}
-	c.settle(t)
+	c.awaitSteadyState(t)
 	return c
 }
 
@@ -79,7 +79,7 @@ func newEmptyCluster(t *testing.T) *cluster {
 		host := must.Get(lab.AddHost())(t)
 		g := &gateway{must.Get(c.cluster.NewGateway(rig.Options{Host: host.Host, Flags: []string{
 			"--name", host.IP, "--admin-port", fmt.Sprint(adminPort), "--proxy-protocol", "--trusted-proxies", c.balancer.IP,
-			"--drain-timeout", rig.Timeout.String(), // On a busy machine, finishing the held streams can take most of the default.
+			"--drain-timeout", rig.Timeout.String(), // On a busy machine, finishing the open streams can take most of the default.
 		}}))(t), host}
 		g.Admin = g.Addr(adminPort)
 		must.Do(t, g.Start())
@@ -94,8 +94,8 @@ func newEmptyCluster(t *testing.T) *cluster {
 	return c
 }
 
-// settle waits until all is as it was at the start.
-func (c *cluster) settle(t *testing.T) {
+// awaitSteadyState waits until the cluster is back in its initial state.
+func (c *cluster) awaitSteadyState(t *testing.T) {
 	t.Helper()
 	c.etcdLeader(t)
 	for _, cp := range c.controls {
@@ -137,23 +137,25 @@ func (c *cluster) leader(t *testing.T, among ...*control) *control {
 	return leaders[0]
 }
 
-// uplink returns the control plane that a gateway last connected to.
-func (c *cluster) uplink(g *gateway) *control {
+// controlOf returns the control plane that a gateway last connected to.
+func (c *cluster) controlOf(g *gateway) *control {
 	lines := g.Lines("connected to the control plane")
 	return c.controls[slices.IndexFunc(c.controls, func(cp *control) bool { return strings.Contains(lines[len(lines)-1], cp.Addr) })]
 }
 
-// busy returns the leader, or else a follower, once a gateway depends on it.
-func (c *cluster) busy(t *testing.T, leading bool) (found *control) {
+// controlInUse returns the leader, or else a follower, once a gateway depends on it.
+func (c *cluster) controlInUse(t *testing.T, leading bool) (found *control) {
 	t.Helper()
 	eventually(t, "a control plane that serves a gateway", func() error {
 		leader := c.leader(t, c.controls...)
 		for _, g := range c.gateways {
-			if found = c.uplink(g); (found == leader) == leading {
+			found = c.controlOf(g)
+			if (found == leader) == leading {
 				return nil
 			}
 		}
-		// A restart moves its gateways on, and the lead if it had that.
+		// A restart moves the control plane's gateways to another one, and also the leadership if
+		// it was the leader.
 		c.restart(t, found.Server)
 		return fmt.Errorf("none of the gateways' control planes has leading=%v", leading)
 	})
@@ -168,18 +170,18 @@ func (c *cluster) restart(t *testing.T, s *rig.Server) {
 }
 
 func (c *cluster) gatewayHosts() []*netlab.Host {
-	return each(c.gateways, func(g *gateway) *netlab.Host { return g.host })
+	return mapSlice(c.gateways, func(g *gateway) *netlab.Host { return g.host })
 }
 
 func (c *cluster) controlHosts() []*netlab.Host {
-	return each(c.controls, func(cp *control) *netlab.Host { return cp.host })
+	return mapSlice(c.controls, func(cp *control) *netlab.Host { return cp.host })
 }
 
 func (c *cluster) etcdHosts() []*netlab.Host {
-	return each(c.etcd, func(m *member) *netlab.Host { return m.host })
+	return mapSlice(c.etcd, func(m *member) *netlab.Host { return m.host })
 }
 
-func each[T, U any](all []T, f func(T) U) (results []U) {
+func mapSlice[T, U any](all []T, f func(T) U) (results []U) {
 	for _, one := range all {
 		results = append(results, f(one))
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	commandArgument = "as-supervised-command"
 	commandGreeting = "the relay has started"
-	// behindCommand is how far above its service's port a backend listens.
-	behindCommand = 1000
+	// backendPortOffset is how far above its service's port a backend listens.
+	backendPortOffset = 1000
 )
 
 // runCommand relays each service to its backend, which stays in the test with the
@@ -38,7 +38,7 @@ func runCommand() error {
 					failed <- err
 					return
 				}
-				go relay(conn.(*net.TCPConn), service.Port+behindCommand)
+				go relay(conn.(*net.TCPConn), service.Port+backendPortOffset)
 			}
 		}()
 	}
@@ -105,7 +105,7 @@ func awaitStopped(t *testing.T, workloads ...*workload) {
 
 // keepsRunning returns a check that the commands that run now are still the same.
 func keepsRunning(workloads ...*workload) func(*testing.T) {
-	before := each(workloads, (*workload).starts)
+	before := mapSlice(workloads, (*workload).starts)
 	return func(t *testing.T) {
 		t.Helper()
 		for i, w := range workloads {

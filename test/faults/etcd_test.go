@@ -37,7 +37,7 @@ func serveEtcd(name, members string) error {
 	config.EnableGRPCGateway = false
 	config.UnsafeNoFsync = true // The tests kill processes, and the kernel keeps what those wrote.
 	config.LogLevel = "error"
-	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(door(".").admit)}
+	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(interceptor(".").intercept)}
 	server, err := embed.StartEtcd(config)
 	if err != nil {
 		return err

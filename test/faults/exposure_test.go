@@ -25,8 +25,8 @@ import (
 
 // This file checks what others can reach of a server that has its default settings.
 
-// greet has a listener answer each connection with one HTTP response.
-func greet(t *testing.T, l net.Listener) {
+// serveFixedResponse has a listener answer each connection with one HTTP response.
+func serveFixedResponse(t *testing.T, l net.Listener) {
 	t.Cleanup(func() { l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
@@ -37,7 +37,7 @@ func greet(t *testing.T, l net.Listener) {
 	}()
 }
 
-func greeted(t *testing.T, from *netlab.Host, ip string, port int) error {
+func checkReachable(t *testing.T, from *netlab.Host, ip string, port int) error {
 	conn, err := from.DialContext(t.Context(), "tcp", net.JoinHostPort(ip, fmt.Sprint(port)))
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func TestDefaultsBeyondLoopback(t *testing.T) {
 				start("warrend", "controlplane", "--etcd-endpoints", etcd.URL, "--client-dir", dir, "--admin-port", "0", join)
 				start("warrend", "dataplane", "--bind", "0.0.0.0", "--mesh-bind", "127.0.0.1", "--control-plane", "127.0.0.1:18000", join)
 			}
-			greet(t, must.Get(server.Listen("127.0.0.1:5432"))(t))
+			serveFixedResponse(t, must.Get(server.Listen("127.0.0.1:5432"))(t))
 			manifest := must.Get(r.WriteFile("box.yaml", []byte(rig.Manifest("box", "alice",
 				rig.Service{Name: "db", Port: 5432, Protocol: "TCP"}, rig.Service{Name: "ssh", Port: 5432, Protocol: "TCP"},
 				rig.Service{Name: "fixed", Port: 5432, Protocol: "TCP", ExternalPort: 2500}))))(t)
@@ -79,17 +79,17 @@ func TestDefaultsBeyondLoopback(t *testing.T) {
 			box := must.Get(cli.WaitPhase("box", "Ready"))(t)
 
 			for _, port := range []int{box.Service("ssh").Port, 2500, 8443} {
-				eventually(t, fmt.Sprint("port ", port), func() error { return greeted(t, stranger, server.IP, port) })
+				eventually(t, fmt.Sprint("port ", port), func() error { return checkReachable(t, stranger, server.IP, port) })
 			}
-			if err := greeted(t, stranger, server.IP, 8080); !errors.Is(err, syscall.ECONNREFUSED) {
+			if err := checkReachable(t, stranger, server.IP, 8080); !errors.Is(err, syscall.ECONNREFUSED) {
 				t.Errorf("plain HTTP from another machine gives %v", err)
 			}
 			switch port := box.Service("db").Port; {
 			case role == "up" && (port != 0 || !strings.Contains(applied, "warren forward box/db")):
 				t.Errorf("the database has the port %d, and apply said: %s", port, applied)
 			case role != "up":
-				must.Do(t, greeted(t, server, "127.0.0.1", port))
-				if err := greeted(t, stranger, server.IP, port); err == nil {
+				must.Do(t, checkReachable(t, server, "127.0.0.1", port))
+				if err := checkReachable(t, stranger, server.IP, port); err == nil {
 					t.Error("another machine reached the database")
 				}
 			}
@@ -116,9 +116,9 @@ func TestOwnerCannotShareANeighboursPort(t *testing.T) {
 	machine := must.Get(lab.AddHost())(t)
 	up := must.Get(r.Up(rig.Options{Host: rig.Host{IP: lab.IP()}}))(t)
 	const neighbour = 54321
-	greet(t, listenAs(t, machine, neighbour, "127.0.0.1:3000"))
-	greet(t, listenAs(t, machine, neighbour, "127.0.0.1:5173"))
-	greet(t, listenAs(t, machine, os.Geteuid(), "127.0.0.1:5174"))
+	serveFixedResponse(t, listenAs(t, machine, neighbour, "127.0.0.1:3000"))
+	serveFixedResponse(t, listenAs(t, machine, neighbour, "127.0.0.1:5173"))
+	serveFixedResponse(t, listenAs(t, machine, os.Geteuid(), "127.0.0.1:5174"))
 
 	must.Get(up.CLI.Output("apply", "-f", filepath.Join(must.Get(rigtest.Root())(t), "deploy/templates/machine.yaml")))(t)
 	token := must.Get(up.CLI.Token("user", "bob"))(t)

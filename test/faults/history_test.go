@@ -19,21 +19,21 @@ import (
 	"github.com/warren-rde/warren/test/rig"
 )
 
-// A witness reads etcd as an administrator would, from outside every partition.
-type witness struct {
+// An etcdObserver reads etcd as an administrator would, from outside every partition.
+type etcdObserver struct {
 	*clientv3.Client
-	cluster *cluster
-	door    door
+	cluster     *cluster
+	interceptor interceptor
 }
 
-func (c *cluster) newWitness(t *testing.T) witness {
-	client := must.Get(clientv3.New(clientv3.Config{Endpoints: each(c.etcd, (*member).url), Logger: zap.NewNop()}))(t)
+func (c *cluster) newEtcdObserver(t *testing.T) etcdObserver {
+	client := must.Get(clientv3.New(clientv3.Config{Endpoints: mapSlice(c.etcd, (*member).url), Logger: zap.NewNop()}))(t)
 	t.Cleanup(func() { client.Close() })
-	return witness{client, c, door(c.rig.Dir)}
+	return etcdObserver{client, c, interceptor(c.rig.Dir)}
 }
 
 // do repeats a request that is safe to repeat, until etcd answers.
-func (w witness) do(t *testing.T, op clientv3.Op) (response clientv3.OpResponse) {
+func (w etcdObserver) do(t *testing.T, op clientv3.Op) (response clientv3.OpResponse) {
 	t.Helper()
 	eventually(t, "etcd", func() (err error) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
@@ -46,7 +46,7 @@ func (w witness) do(t *testing.T, op clientv3.Op) (response clientv3.OpResponse)
 
 // termAfter waits for a term that began after a revision. It returns the revision
 // at which it did.
-func (w witness) termAfter(t *testing.T, revision int64) (began int64, leader *control) {
+func (w etcdObserver) termAfter(t *testing.T, revision int64) (began int64, leader *control) {
 	t.Helper()
 	eventually(t, "a new leader", func() error {
 		found := w.do(t, clientv3.OpGet(leaderKey)).Get().Kvs
@@ -59,7 +59,7 @@ func (w witness) termAfter(t *testing.T, revision int64) (began int64, leader *c
 	return began, leader
 }
 
-func (w witness) holder(t *testing.T, kv *mvccpb.KeyValue) *control {
+func (w etcdObserver) holder(t *testing.T, kv *mvccpb.KeyValue) *control {
 	var record struct {
 		Node string `json:"node_id"`
 	}
@@ -72,7 +72,7 @@ func (w witness) holder(t *testing.T, kv *mvccpb.KeyValue) *control {
 }
 
 // history returns every change that etcd has ever made.
-func (w witness) history(t *testing.T) (history []event) {
+func (w etcdObserver) history(t *testing.T) (history []event) {
 	t.Helper()
 	end := w.do(t, clientv3.OpPut("/witness", "")).Put().Header.Revision
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
@@ -94,10 +94,10 @@ func (w witness) history(t *testing.T) (history []event) {
 	return nil
 }
 
-func (w witness) audit(t *testing.T) {
+func (w etcdObserver) audit(t *testing.T) {
 	t.Helper()
 	history := w.history(t)
-	if err := audit(history, w.door.journal(t)); err != nil {
+	if err := audit(history, w.interceptor.journal(t)); err != nil {
 		t.Error(err)
 	}
 	var terms, scales, statuses int

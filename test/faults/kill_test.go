@@ -11,39 +11,39 @@ import (
 
 func TestKill(t *testing.T) {
 	c := newCluster(t)
-	c.suffer(t, "gateway", killGateway)
-	c.suffer(t, "agents", killAgents)
-	c.suffer(t, "leader", killControl(true))
-	c.suffer(t, "follower", killControl(false))
-	c.suffer(t, "all control planes", killAllControls)
-	c.suffer(t, "etcd member", killEtcdLeader)
-	c.suffer(t, "all etcd", killAllEtcd)
+	c.runScenario(t, "gateway", killGateway)
+	c.runScenario(t, "agents", killAgents)
+	c.runScenario(t, "leader", killControl(true))
+	c.runScenario(t, "follower", killControl(false))
+	c.runScenario(t, "all control planes", killAllControls)
+	c.runScenario(t, "etcd member", killEtcdLeader)
+	c.runScenario(t, "all etcd", killAllEtcd)
 }
 
-// crosses excuses the lanes that may pass through a gateway.
-func crosses(g *gateway, there []*workload) func(*lane) bool {
-	return func(l *lane) bool {
-		return l.entry.haproxy || l.entry == g.entry() || slices.Contains(there, l.workload)
+// flowsThrough matches the flows that may pass through a gateway.
+func flowsThrough(g *gateway, there []*workload) func(*flow) bool {
+	return func(f *flow) bool {
+		return f.entry.haproxy || f.entry == g.entry() || slices.Contains(there, f.workload)
 	}
 }
 
-func killGateway(t *testing.T, c *cluster) func(*lane) bool {
+func killGateway(t *testing.T, c *cluster) func(*flow) bool {
 	g, other := c.gateways[0], []entry{c.gateways[1].entry()}
-	there, elsewhere := c.heldBy(g)
-	doomed := slices.Concat(c.hold(t, []entry{g.entry()}, c.workloads...), c.hold(t, other, there...))
-	bystanders := c.hold(t, other, elsewhere...)
+	there, elsewhere := c.splitByGateway(g)
+	cutStreams := slices.Concat(c.openStreams(t, []entry{g.entry()}, c.workloads...), c.openStreams(t, other, there...))
+	bystanders := c.openStreams(t, other, elsewhere...)
 
 	g.Kill()
 	c.awaitService(t, without(c.entries, g.entry()), c.workloads...)
-	wantCut(t, doomed)
-	wantWhole(t, bystanders)
+	wantAborted(t, cutStreams)
+	wantIntact(t, bystanders)
 	must.Do(t, g.Start())
-	return crosses(g, there)
+	return flowsThrough(g, there)
 }
 
-func killAgents(t *testing.T, c *cluster) func(*lane) bool {
-	victims, _ := c.heldBy(c.gateways[1])
-	doomed := c.hold(t, c.entries, victims...)
+func killAgents(t *testing.T, c *cluster) func(*flow) bool {
+	victims, _ := c.splitByGateway(c.gateways[1])
+	cutStreams := c.openStreams(t, c.entries, victims...)
 	for _, w := range victims {
 		w.agent.Kill()
 	}
@@ -51,54 +51,54 @@ func killAgents(t *testing.T, c *cluster) func(*lane) bool {
 		c.restartAgent(t, w)
 	}
 	c.awaitService(t, c.entries, victims...)
-	wantCut(t, doomed)
-	return func(l *lane) bool { return slices.Contains(victims, l.workload) }
+	wantAborted(t, cutStreams)
+	return func(f *flow) bool { return slices.Contains(victims, f.workload) }
 }
 
 func killControl(leading bool) scenario {
-	return func(t *testing.T, c *cluster) func(*lane) bool {
-		cp := c.busy(t, leading)
-		wait := lasting()
+	return func(t *testing.T, c *cluster) func(*flow) bool {
+		cp := c.controlInUse(t, leading)
+		wait := startFaultTimer()
 		cp.Kill()
-		c.provesControl(t, c.entries)
+		c.checkControlPlane(t, c.entries)
 		wait()
 		must.Do(t, cp.Start())
-		return nobody
+		return noFlows
 	}
 }
 
-func killAllControls(t *testing.T, c *cluster) func(*lane) bool {
-	mover, wait := c.newcomer(t, c.entries), lasting()
+func killAllControls(t *testing.T, c *cluster) func(*flow) bool {
+	mover, wait := c.addServedWorkload(t, c.entries), startFaultTimer()
 	for _, cp := range c.controls {
 		cp.Kill()
 	}
-	c.provesAdmission(t, mover)
+	c.checkAgentAdmission(t, mover)
 	wait()
 	for _, cp := range c.controls {
 		must.Do(t, cp.Start())
 	}
 	c.awaitService(t, c.entries, mover)
-	return nobody
+	return noFlows
 }
 
-func killEtcdLeader(t *testing.T, c *cluster) func(*lane) bool {
+func killEtcdLeader(t *testing.T, c *cluster) func(*flow) bool {
 	m := c.etcdLeader(t)
 	m.Kill()
-	c.provesControl(t, c.entries)
+	c.checkControlPlane(t, c.entries)
 	c.startMember(t, m)
-	return nobody
+	return noFlows
 }
 
-func killAllEtcd(t *testing.T, c *cluster) func(*lane) bool {
-	mover, wait := c.newcomer(t, c.entries), lasting()
+func killAllEtcd(t *testing.T, c *cluster) func(*flow) bool {
+	mover, wait := c.addServedWorkload(t, c.entries), startFaultTimer()
 	for _, m := range c.etcd {
 		m.Kill()
 	}
-	c.provesAdmission(t, mover)
+	c.checkAgentAdmission(t, mover)
 	wait()
 	for _, m := range c.etcd {
 		c.startMember(t, m)
 	}
 	c.awaitService(t, c.entries, mover)
-	return nobody
+	return noFlows
 }

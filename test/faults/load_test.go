@@ -18,28 +18,28 @@ import (
 )
 
 const (
-	// pace is the mean pause between a lane's exchanges. It leaves two cores time
+	// meanPause is the mean pause between a flow's exchanges. It leaves two cores time
 	// for several clusters.
-	pace = 1500 * time.Millisecond
-	// slowPace is for lanes with slow exchanges, so that a fault meets most of them open.
-	slowPace = 300 * time.Millisecond
-	// maxExchanges stops a lane that nothing else has.
+	meanPause = 1500 * time.Millisecond
+	// slowMeanPause is for flows with slow exchanges, so that a fault meets most of them open.
+	slowMeanPause = 300 * time.Millisecond
+	// maxExchanges bounds a flow that is never stopped.
 	maxExchanges = 1000
 )
 
-// A load is steady traffic in many lanes. No exchange is ever tried again.
+// A load is steady traffic in many flows. No exchange is ever tried again.
 type load struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
-	runs    []*run
+	runs    []*flowRun
 }
 
-// A run is a lane's part in a load.
-type run struct {
-	*lane
-	pace     time.Duration
-	whole    atomic.Int32
-	outcomes []outcome
+// A flowRun repeats one flow during a load, and records the outcomes.
+type flowRun struct {
+	*flow
+	meanPause time.Duration
+	succeeded atomic.Int32
+	outcomes  []outcome
 }
 
 type outcome struct {
@@ -48,20 +48,20 @@ type outcome struct {
 	err          error
 }
 
-// startLoad returns once every lane has worked.
+// startLoad returns once every flow has worked.
 func (s *site) startLoad(t *testing.T, entries []entry, workloads ...*workload) *load {
 	t.Helper()
-	var runs []*run
+	var runs []*flowRun
 	for _, w := range workloads {
 		for i, e := range entries {
-			kinds := []kind{keptPost, echo, longStream}
+			kinds := []exchangeKind{keepAlivePost, echo, longStream}
 			if i == 0 {
 				kinds = append(kinds, get, freshGet, freshPost, http2Post, download)
 			}
 			for _, k := range kinds {
-				r := &run{lane: s.lane(k, e, w), pace: pace}
+				r := &flowRun{flow: s.flow(k, e, w), meanPause: meanPause}
 				if k.pause > 0 {
-					r.pace = slowPace
+					r.meanPause = slowMeanPause
 				}
 				runs = append(runs, r)
 			}
@@ -70,7 +70,7 @@ func (s *site) startLoad(t *testing.T, entries []entry, workloads ...*workload) 
 	return startRuns(t, runs)
 }
 
-func startRuns(t *testing.T, runs []*run) *load {
+func startRuns(t *testing.T, runs []*flowRun) *load {
 	t.Helper()
 	running, stop := context.WithCancel(t.Context())
 	l := &load{stop: stop, runs: runs}
@@ -82,18 +82,19 @@ func startRuns(t *testing.T, runs []*run) *load {
 	return l
 }
 
-func (r *run) repeat(ctx context.Context, stop <-chan struct{}) {
+func (r *flowRun) repeat(ctx context.Context, stop <-chan struct{}) {
 	defer r.transport.CloseIdleConnections()
 	for range maxExchanges {
 		select {
 		case <-stop:
 			return
-		case <-time.After(rand.N(2 * r.pace)): //nolint:gosec // It only keeps lanes out of step.
+		case <-time.After(rand.N(2 * r.meanPause)): //nolint:gosec // It only keeps flows out of step.
 		}
 		ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 		o := outcome{order: r.order(), began: time.Now()}
-		if o.err = exchange.MarkTimeout(r.exchange(ctx, o.order)); o.err == nil {
-			r.whole.Add(1)
+		o.err = exchange.MarkTimeout(r.exchange(ctx, o.order))
+		if o.err == nil {
+			r.succeeded.Add(1)
 		}
 		cancel()
 		o.ended = time.Now()
@@ -101,15 +102,15 @@ func (r *run) repeat(ctx context.Context, stop <-chan struct{}) {
 	}
 }
 
-// awaitProgress waits until every lane has finished one more exchange whole.
+// awaitProgress waits until every flow has completed one more exchange successfully.
 func (l *load) awaitProgress(t *testing.T) {
 	t.Helper()
-	before := each(l.runs, func(r *run) int32 { return r.whole.Load() })
-	// An exchange that hangs should get to say so first.
+	before := mapSlice(l.runs, func(r *flowRun) int32 { return r.succeeded.Load() })
+	// The extra time lets an exchange that hangs report its own timeout first.
 	err := rig.Poll(rig.Timeout+10*time.Second, func() error {
 		for i, r := range l.runs {
-			if r.whole.Load() == before[i] {
-				return fmt.Errorf("%v does not work", r.lane)
+			if r.succeeded.Load() == before[i] {
+				return fmt.Errorf("%v does not work", r.flow)
 			}
 		}
 		return nil
@@ -119,12 +120,12 @@ func (l *load) awaitProgress(t *testing.T) {
 	}
 }
 
-// nobody excuses no lane.
-func nobody(*lane) bool { return false }
+// noFlows matches no flow, so that no failure is allowed.
+func noFlows(*flow) bool { return false }
 
-// finish ends the load once every lane works. It fails the test for any harm, and
-// for any failure in a lane that is not excused.
-func (l *load) finish(t *testing.T, excused func(*lane) bool) {
+// finish ends the load once every flow works. It fails the test for any integrity violation, and
+// for any failure in a flow that mayFail does not match.
+func (l *load) finish(t *testing.T, mayFail func(*flow) bool) {
 	t.Helper()
 	l.awaitProgress(t)
 	l.stop()
@@ -142,8 +143,8 @@ func (l *load) finish(t *testing.T, excused func(*lane) bool) {
 			} else if r.pause == 0 {
 				slowest = max(slowest, took)
 			}
-			if exchange.IsViolation(err) || err != nil && !excused(r.lane) {
-				wrong = append(wrong, fmt.Sprintf("%s +%v: %v: %v", o.began.Format("15:04:05.000"), took.Round(time.Millisecond), r.lane, err))
+			if exchange.IsViolation(err) || err != nil && !mayFail(r.flow) {
+				wrong = append(wrong, fmt.Sprintf("%s +%v: %v: %v", o.began.Format("15:04:05.000"), took.Round(time.Millisecond), r.flow, err))
 			}
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// unfit is why this machine cannot run a lab.
-var unfit error
+// errUnsupported is why this machine cannot run a lab.
+var errUnsupported error
 
 // TestMain runs this program again in an empty network namespace, where the tests
 // then run. Those run it once more for each member of etcd, and as each
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 		err = serveEtcd(name, os.Getenv(etcdMembersVariable))
 	} else if slices.Contains(os.Args, commandArgument) {
 		err = runCommand()
-	} else if unfit = netlab.Check(); unfit == nil && !netlab.Isolated() {
+	} else if errUnsupported = netlab.Check(); errUnsupported == nil && !netlab.Isolated() {
 		err = netlab.RunWithPrograms()
 	} else if err = flag.Set("test.parallel", "5"); err == nil { // The command line still wins.
 		m.Run()
@@ -41,8 +41,8 @@ func TestMain(m *testing.M) {
 // newLab returns a lab, and a rig whose programs end before the lab does.
 func newLab(t *testing.T) (*netlab.Lab, *rig.Rig) {
 	t.Helper()
-	if unfit != nil {
-		rigtest.Missing(t, unfit.Error())
+	if errUnsupported != nil {
+		rigtest.Missing(t, errUnsupported.Error())
 	}
 	t.Parallel()
 	lab := must.Get(netlab.New())(t)
@@ -58,8 +58,8 @@ func eventually(t *testing.T, what string, f func() error) {
 	}
 }
 
-// impose returns a function that heals a fault, once it has dropped something.
-func impose(t *testing.T, fault *netlab.Fault) (heal func()) {
+// healer returns a function that heals a fault, and fails the test if the fault dropped no packet.
+func healer(t *testing.T, fault *netlab.Fault) (heal func()) {
 	healed := false
 	t.Cleanup(func() {
 		if !healed {

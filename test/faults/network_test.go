@@ -18,48 +18,48 @@ import (
 
 func TestLoss(t *testing.T) {
 	c := newCluster(t)
-	c.suffer(t, "on the agents' links", func(t *testing.T, c *cluster) func(*lane) bool {
+	c.runScenario(t, "on the agents' links", func(t *testing.T, c *cluster) func(*flow) bool {
 		// A fault for each, so that each is seen to lose packets.
-		heals := each(c.workloads, func(w *workload) func() { return impose(t, must.Get(c.lab.Lose(1, w.host))(t)) })
-		wantWhole(t, c.hold(t, c.entries, c.workloads...))
+		heals := mapSlice(c.workloads, func(w *workload) func() { return healer(t, must.Get(c.lab.Lose(1, w.host))(t)) })
+		wantIntact(t, c.openStreams(t, c.entries, c.workloads...))
 		for _, heal := range heals {
 			heal()
 		}
-		return nobody
+		return noFlows
 	})
-	c.suffer(t, "on a gateway's link", func(t *testing.T, c *cluster) func(*lane) bool {
-		heal := impose(t, must.Get(c.lab.Lose(1, c.gateways[0].host))(t))
-		wantWhole(t, c.hold(t, c.entries, c.workloads...))
+	c.runScenario(t, "on a gateway's link", func(t *testing.T, c *cluster) func(*flow) bool {
+		heal := healer(t, must.Get(c.lab.Lose(1, c.gateways[0].host))(t))
+		wantIntact(t, c.openStreams(t, c.entries, c.workloads...))
 		heal()
-		return nobody
+		return noFlows
 	})
 }
 
 func TestClientAddress(t *testing.T) {
 	c := newEmptyCluster(t)
-	c.settle(t)
+	c.awaitSteadyState(t)
 	stranger := must.Get(c.lab.AddHost())(t)
 	// If a gateway took any of these for the client, it would let the stranger in.
 	c.allowFrom = []string{c.client.IP + "/32", c.balancer.IP + "/32"}
 	for _, g := range c.gateways {
 		c.allowFrom = append(c.allowFrom, g.IP+"/32")
 	}
-	w := c.newcomer(t, c.entries)
+	w := c.addServedWorkload(t, c.entries)
 
 	// Of three connections in a row through HAProxy, two take the hop.
 	for _, e := range c.entries {
 		for _, secure := range []bool{false, true} {
 			for range replicas {
-				l := c.lane(freshGet, e, w)
+				l := c.flow(freshGet, e, w)
 				header := must.Get(exchange.Request(t.Context(), l.transport, w.url(l.service, secure), l.order()))(t)
 				if got := header.Values("Saw-Forwarded-For"); !slices.Equal(got, []string{c.client.IP}) {
 					t.Errorf("%v: X-Forwarded-For is %q, want %s", l, got, c.client.IP)
 				}
 			}
 		}
-		for k, refusal := range map[kind]string{freshGet: http.StatusText(http.StatusForbidden), echo: ""} {
+		for k, refusal := range map[exchangeKind]string{freshGet: http.StatusText(http.StatusForbidden), echo: ""} {
 			for range replicas {
-				l := c.lane(k, e, w)
+				l := c.flow(k, e, w)
 				must.Do(t, l.once(t.Context(), rig.Timeout))
 				l.from = stranger
 				o := l.order()
@@ -93,24 +93,24 @@ func TestAgentChangesAddress(t *testing.T) {
 			s.awaitService(t, entries, w)
 			load := s.startLoad(t, entries, w)
 			for range 2 {
-				streams := s.hold(t, entries, w)
+				streams := s.openStreams(t, entries, w)
 				must.Do(t, w.host.Renumber(offline))
-				wantWhole(t, streams)
+				wantIntact(t, streams)
 			}
-			load.finish(t, nobody)
+			load.finish(t, noFlows)
 		})
 	}
 }
 
 func TestAutoWithoutUDP(t *testing.T) {
 	s, entries, w := newFarSite(t)
-	heal := impose(t, must.Get(s.lab.BlockUDP(w.host))(t))
+	heal := healer(t, must.Get(s.lab.BlockUDP(w.host))(t))
 	w.agentFlags = []string{"--log-level", "debug"}
 	s.restartAgent(t, w)
 	s.awaitService(t, entries, w)
-	load, streams := s.startLoad(t, entries, w), s.hold(t, entries, w)
+	load, streams := s.startLoad(t, entries, w), s.openStreams(t, entries, w)
 
-	// It waited for nothing if it connected before any attempt was given up.
+	// The agent did not wait for QUIC if it connected before any attempt had failed.
 	const givenUp = "QUIC is not available"
 	must.Do(t, w.agent.WaitLog(givenUp))
 	before, _, _ := strings.Cut(w.agent.Log(), "transport=websocket")
@@ -120,6 +120,6 @@ func TestAutoWithoutUDP(t *testing.T) {
 
 	heal()
 	must.Do(t, w.agent.WaitLog("connected", "transport=quic"))
-	wantWhole(t, streams)
-	load.finish(t, nobody)
+	wantIntact(t, streams)
+	load.finish(t, noFlows)
 }

@@ -13,87 +13,87 @@ import (
 
 func TestPartitionData(t *testing.T) {
 	c := newCluster(t)
-	c.suffer(t, "gateway", cutOffGateway)
-	c.suffer(t, "agents", cutOffAgents)
-	c.suffer(t, "gateway from control planes", cutGatewayFromControls)
-	c.suffer(t, "gateway from gateways", cutGatewayFromGateways)
+	c.runScenario(t, "gateway", cutOffGateway)
+	c.runScenario(t, "agents", cutOffAgents)
+	c.runScenario(t, "gateway from control planes", cutGatewayFromControls)
+	c.runScenario(t, "gateway from gateways", cutGatewayFromGateways)
 }
 
 func TestPartitionControl(t *testing.T) {
 	c := newCluster(t)
-	c.suffer(t, "leader", cutOffControl(true))
-	c.suffer(t, "follower", cutOffControl(false))
-	c.suffer(t, "leader from etcd", deposeLeader)
-	c.suffer(t, "all control planes", cutOffAll((*cluster).controlHosts))
-	c.suffer(t, "etcd member", cutOffEtcdLeader)
-	c.suffer(t, "all etcd", cutOffAll((*cluster).etcdHosts))
+	c.runScenario(t, "leader", cutOffControl(true))
+	c.runScenario(t, "follower", cutOffControl(false))
+	c.runScenario(t, "leader from etcd", deposeLeader)
+	c.runScenario(t, "all control planes", cutOffAll((*cluster).controlHosts))
+	c.runScenario(t, "etcd member", cutOffEtcdLeader)
+	c.runScenario(t, "all etcd", cutOffAll((*cluster).etcdHosts))
 }
 
-func cutOffGateway(t *testing.T, c *cluster) func(*lane) bool {
+func cutOffGateway(t *testing.T, c *cluster) func(*flow) bool {
 	g := c.gateways[0]
-	there, _ := c.heldBy(g)
-	heal, wait := impose(t, must.Get(c.lab.CutOff(g.host))(t)), lasting()
+	there, _ := c.splitByGateway(g)
+	heal, wait := healer(t, must.Get(c.lab.CutOff(g.host))(t)), startFaultTimer()
 	c.awaitService(t, without(c.entries, g.entry()), c.workloads...)
 	wait()
 	heal()
-	return crosses(g, there)
+	return flowsThrough(g, there)
 }
 
-func cutOffAgents(t *testing.T, c *cluster) func(*lane) bool {
-	victims, _ := c.heldBy(c.gateways[1])
-	doomed := c.hold(t, c.entries, victims...)
-	heal := impose(t, must.Get(c.lab.CutOff(each(victims, func(w *workload) *netlab.Host { return w.host })...))(t))
+func cutOffAgents(t *testing.T, c *cluster) func(*flow) bool {
+	victims, _ := c.splitByGateway(c.gateways[1])
+	cutStreams := c.openStreams(t, c.entries, victims...)
+	heal := healer(t, must.Get(c.lab.CutOff(mapSlice(victims, func(w *workload) *netlab.Host { return w.host })...))(t))
 	for _, w := range victims {
 		must.Get(c.cli.WaitPhase(w.name, "Offline"))(t)
 	}
-	wantCut(t, doomed) // This partition lasts until the gateway gives up on the tunnels.
+	wantAborted(t, cutStreams) // This partition lasts until the gateway gives up on the tunnels.
 	heal()
-	return func(l *lane) bool { return slices.Contains(victims, l.workload) }
+	return func(f *flow) bool { return slices.Contains(victims, f.workload) }
 }
 
 // The gateway's sessions expire in etcd, and yet its agents are still there.
-func cutGatewayFromControls(t *testing.T, c *cluster) func(*lane) bool {
+func cutGatewayFromControls(t *testing.T, c *cluster) func(*flow) bool {
 	g := c.gateways[2]
-	heal := impose(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, c.controlHosts()))(t))
-	time.Sleep(2 * outlast) // Half of it for the lease to go, and half without it.
+	heal := healer(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, c.controlHosts()))(t))
+	time.Sleep(2 * minFaultDuration) // Half of it for the lease to go, and half without it.
 	c.awaitService(t, c.entries, c.workloads...)
 	heal()
-	return nobody
+	return noFlows
 }
 
 // Only what has to cross the cut may fail.
-func cutGatewayFromGateways(t *testing.T, c *cluster) func(*lane) bool {
+func cutGatewayFromGateways(t *testing.T, c *cluster) func(*flow) bool {
 	g := c.gateways[0]
-	there, elsewhere := c.heldBy(g)
-	heal, wait := impose(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, without(c.gatewayHosts(), g.host)))(t)), lasting()
+	there, elsewhere := c.splitByGateway(g)
+	heal, wait := healer(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, without(c.gatewayHosts(), g.host)))(t)), startFaultTimer()
 	wait()
 	c.awaitService(t, []entry{g.entry()}, there...)
 	c.awaitService(t, without(c.entries[1:], g.entry()), elsewhere...)
 	heal()
-	return func(l *lane) bool {
-		return l.entry.haproxy || (l.entry == g.entry()) != slices.Contains(there, l.workload)
+	return func(f *flow) bool {
+		return f.entry.haproxy || (f.entry == g.entry()) != slices.Contains(there, f.workload)
 	}
 }
 
 func cutOffControl(leading bool) scenario {
-	return func(t *testing.T, c *cluster) func(*lane) bool {
-		cp := c.busy(t, leading)
-		heal, wait := impose(t, must.Get(c.lab.CutOff(cp.host))(t)), lasting()
-		c.provesControl(t, c.entries)
+	return func(t *testing.T, c *cluster) func(*flow) bool {
+		cp := c.controlInUse(t, leading)
+		heal, wait := healer(t, must.Get(c.lab.CutOff(cp.host))(t)), startFaultTimer()
+		c.checkControlPlane(t, c.entries)
 		wait()
 		heal()
-		return nobody
+		return noFlows
 	}
 }
 
 // The leader keeps its gateways but misses what happens meanwhile. Once back it
 // must undo none of that.
-func deposeLeader(t *testing.T, c *cluster) func(*lane) bool {
-	old := c.busy(t, true)
-	heal, wait := impose(t, must.Get(c.lab.Partition([]*netlab.Host{old.host}, c.etcdHosts()))(t)), lasting()
+func deposeLeader(t *testing.T, c *cluster) func(*flow) bool {
+	old := c.controlInUse(t, true)
+	heal, wait := healer(t, must.Get(c.lab.Partition([]*netlab.Host{old.host}, c.etcdHosts()))(t)), startFaultTimer()
 	c.leader(t, without(c.controls, old)...)
 	must.Do(t, old.WaitMetric(0, "warren_controlplane_leader"))
-	missed := c.newcomer(t, c.entries)
+	missed := c.addServedWorkload(t, c.entries)
 	wait()
 	heal()
 
@@ -109,26 +109,26 @@ func deposeLeader(t *testing.T, c *cluster) func(*lane) bool {
 		}
 	}
 	c.awaitService(t, c.entries, all...)
-	return nobody
+	return noFlows
 }
 
-func cutOffEtcdLeader(t *testing.T, c *cluster) func(*lane) bool {
-	heal, wait := impose(t, must.Get(c.lab.CutOff(c.etcdLeader(t).host))(t)), lasting()
-	c.provesControl(t, c.entries)
+func cutOffEtcdLeader(t *testing.T, c *cluster) func(*flow) bool {
+	heal, wait := healer(t, must.Get(c.lab.CutOff(c.etcdLeader(t).host))(t)), startFaultTimer()
+	c.checkControlPlane(t, c.entries)
 	wait()
 	heal()
-	return nobody
+	return noFlows
 }
 
-// Cut off as a group, etcd keeps its quorum and so lets every lease run out.
+// etcd keeps its quorum when it is cut off as a group, and so lets every lease expire.
 func cutOffAll(hosts func(*cluster) []*netlab.Host) scenario {
-	return func(t *testing.T, c *cluster) func(*lane) bool {
-		mover := c.newcomer(t, c.entries)
-		heal, wait := impose(t, must.Get(c.lab.CutOff(hosts(c)...))(t)), lasting()
-		c.provesAdmission(t, mover)
+	return func(t *testing.T, c *cluster) func(*flow) bool {
+		mover := c.addServedWorkload(t, c.entries)
+		heal, wait := healer(t, must.Get(c.lab.CutOff(hosts(c)...))(t)), startFaultTimer()
+		c.checkAgentAdmission(t, mover)
 		wait()
 		heal()
 		c.awaitService(t, c.entries, mover)
-		return nobody
+		return noFlows
 	}
 }

@@ -16,16 +16,16 @@ func TestRollingRestart(t *testing.T) {
 	// Only the balancer knows to avoid a gateway that is away.
 	load := c.startLoad(t, c.entries[:1], c.workloads...)
 
-	streams := c.hold(t, c.entries, c.workloads...)
+	streams := c.openStreams(t, c.entries, c.workloads...)
 	for _, cp := range c.controls {
 		c.restart(t, cp.Server)
 		load.awaitProgress(t)
 	}
-	wantWhole(t, streams)
+	wantIntact(t, streams)
 
 	for _, g := range c.gateways {
 		// These enter at the gateway, or leave by it, or both, or neither.
-		streams := c.hold(t, []entry{g.entry(), without(c.gateways, g)[0].entry()}, c.workloads...)
+		streams := c.openStreams(t, []entry{g.entry(), without(c.gateways, g)[0].entry()}, c.workloads...)
 		terminate(t, g.Process)
 		eventually(t, g.Name+" to stop accepting", func() error {
 			conn, err := c.client.DialContext(t.Context(), "tcp", g.Addr(httpPort))
@@ -36,7 +36,7 @@ func TestRollingRestart(t *testing.T) {
 			}
 			return fmt.Errorf("connecting gives %w", err)
 		})
-		wantWhole(t, streams)
+		wantIntact(t, streams)
 		awaitExit(t, g.Process)
 		if lines := g.Lines("still open", "--drain-timeout"); len(lines) > 0 {
 			t.Errorf("%s had nothing to wait for, but said %q", g.Name, lines)
@@ -44,6 +44,6 @@ func TestRollingRestart(t *testing.T) {
 		must.Do(t, g.Start())
 		load.awaitProgress(t)
 	}
-	c.provesControl(t, c.entries)
-	load.finish(t, nobody)
+	c.checkControlPlane(t, c.entries)
+	load.finish(t, noFlows)
 }

@@ -82,7 +82,7 @@ func (s *site) declare(t *testing.T, w *workload) *workload {
 		manifest.Spec.Services = append(manifest.Spec.Services, service)
 		if w.ttl > 0 {
 			manifest.Spec.TTL = w.ttl.String()
-			service.Port += behindCommand
+			service.Port += backendPortOffset
 		}
 
 		b, l := exchange.Backend{Name: w.name + "/" + service.Name, Ledger: &s.ledger}, must.Get(w.host.Listen(rig.Loopback(service.Port)))(t)

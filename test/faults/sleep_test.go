@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	briefTTL = time.Second
+	shortTTL = time.Second
 	// busyTTL is far above any pause in a load, even on a slow machine.
 	busyTTL = 15 * time.Second
 )
@@ -27,16 +27,16 @@ const (
 // and one by a single silent connection. They must be neither stopped nor harmed.
 func (c *cluster) keepBusy(t *testing.T) (finish func()) {
 	t.Helper()
-	connected := c.addSleeper(t, "connected", "websocket", briefTTL)
-	stream := c.hold(t, c.entries[1:2], connected)
+	connected := c.addSleeper(t, "connected", "websocket", shortTTL)
+	stream := c.openStreams(t, c.entries[1:2], connected)
 	loaded := c.addSleeper(t, "loaded", "quic", busyTTL)
 	load := c.startLoad(t, c.entries, loaded)
-	unbroken := keepsRunning(connected, loaded)
+	checkStillRunning := keepsRunning(connected, loaded)
 	return func() {
 		t.Helper()
-		load.finish(t, nobody)
-		unbroken(t)
-		wantWhole(t, stream)
+		load.finish(t, noFlows)
+		checkStillRunning(t)
+		wantIntact(t, stream)
 		awaitStopped(t, connected) // So it was the connection that kept it awake.
 	}
 }
@@ -45,18 +45,18 @@ func (c *cluster) keepBusy(t *testing.T) (finish func()) {
 // about as long as it takes to fall asleep: sometimes more, and sometimes less.
 func (c *cluster) startCycling(t *testing.T) *load {
 	t.Helper()
-	var runs []*run
-	for i, k := range []kind{freshPost, echo, keptPost, http2Post} {
-		w := c.addSleeper(t, fmt.Sprint("cycling", i), []string{"websocket", "quic"}[i%2], briefTTL)
-		runs = append(runs, &run{lane: c.lane(k, c.entries[i], w), pace: 3 * briefTTL / 2})
+	var runs []*flowRun
+	for i, k := range []exchangeKind{freshPost, echo, keepAlivePost, http2Post} {
+		w := c.addSleeper(t, fmt.Sprint("cycling", i), []string{"websocket", "quic"}[i%2], shortTTL)
+		runs = append(runs, &flowRun{flow: c.flow(k, c.entries[i], w), meanPause: 3 * shortTTL / 2})
 	}
 	return startRuns(t, runs)
 }
 
-// awaitWakes waits until the command behind each lane has been started once more.
+// awaitWakes waits until the command behind each flow has been started once more.
 func (l *load) awaitWakes(t *testing.T) {
 	t.Helper()
-	before := each(l.runs, func(r *run) int { return r.workload.starts() })
+	before := mapSlice(l.runs, func(r *flowRun) int { return r.workload.starts() })
 	for i, r := range l.runs {
 		eventually(t, r.workload.name+" to sleep and wake", func() error {
 			if r.workload.starts() == before[i] {
@@ -69,7 +69,7 @@ func (l *load) awaitWakes(t *testing.T) {
 
 func TestSleepAcrossLeaders(t *testing.T) {
 	c := newEmptyCluster(t)
-	etcd, finishBusy, cycling := c.newWitness(t), c.keepBusy(t), c.startCycling(t)
+	etcd, finishBusy, cycling := c.newEtcdObserver(t), c.keepBusy(t), c.startCycling(t)
 
 	kill := func(t *testing.T, cp *control) func() {
 		cp.Kill()
@@ -79,9 +79,9 @@ func TestSleepAcrossLeaders(t *testing.T) {
 		must.Do(t, cp.Signal(syscall.SIGSTOP))
 		return func() { must.Do(t, cp.Signal(syscall.SIGCONT)) }
 	}
-	cutOff := func(t *testing.T, cp *control) func() { return impose(t, must.Get(c.lab.CutOff(cp.host))(t)) }
+	cutOff := func(t *testing.T, cp *control) func() { return healer(t, must.Get(c.lab.CutOff(cp.host))(t)) }
 	cutFromEtcd := func(t *testing.T, cp *control) func() {
-		return impose(t, must.Get(c.lab.Partition([]*netlab.Host{cp.host}, c.etcdHosts()))(t))
+		return healer(t, must.Get(c.lab.Partition([]*netlab.Host{cp.host}, c.etcdHosts()))(t))
 	}
 	deleteKey := func(t *testing.T, _ *control) func() {
 		etcd.do(t, clientv3.OpDelete(leaderKey))
@@ -89,9 +89,9 @@ func TestSleepAcrossLeaders(t *testing.T) {
 	}
 	for _, fault := range []struct {
 		name string
-		// late is the prefix of a write that is on its way when the fault strikes.
+		// late is the key prefix of a write that is in flight when the fault is injected.
 		late   string
-		strike func(*testing.T, *control) (undo func())
+		inject func(*testing.T, *control) (undo func())
 	}{
 		{"killed", scalePrefix, kill},
 		{"frozen", scalePrefix, freeze},
@@ -104,39 +104,40 @@ func TestSleepAcrossLeaders(t *testing.T) {
 			break
 		}
 		t.Run(fault.name, func(t *testing.T) {
-			c.busy(t, true)
-			late := etcd.door.shut(t, fault.late)
+			c.controlInUse(t, true)
+			late := etcd.interceptor.blockWrites(t, fault.late)
 			late.awaitWrite(t)
 			// The successor has to wait. If it wrote first, the late write would be
 			// refused as outdated, and prove nothing about the fence.
-			successor := etcd.door.shut(t, "/")
+			successor := etcd.interceptor.blockWrites(t, "/")
 			term, leader := etcd.termAfter(t, 0)
-			undo := fault.strike(t, leader)
+			undo := fault.inject(t, leader)
 			etcd.termAfter(t, term)
 			late.wantRefused(t)
-			successor.open(t)
+			successor.release(t)
 
 			cycling.awaitWakes(t)
 			undo()
-			c.settle(t)
+			c.awaitSteadyState(t)
 			cycling.awaitWakes(t)
 		})
 	}
 	if !t.Failed() {
 		t.Run("no term as long as the ttl", func(t *testing.T) { sleepsBetweenElections(t, c, etcd) })
 	}
-	cycling.finish(t, nobody)
+	cycling.finish(t, noFlows)
 	finishBusy()
 	etcd.audit(t)
 }
 
 // If a new leader began the idle time anew, this workload would never sleep.
-func sleepsBetweenElections(t *testing.T, c *cluster, etcd witness) {
+func sleepsBetweenElections(t *testing.T, c *cluster, etcd etcdObserver) {
 	const ttl = 10 * time.Second
 	w := c.addSleeper(t, "forgotten", "websocket", ttl)
 	eventually(t, w.name+" to sleep", func() error {
 		etcd.termAfter(t, etcd.do(t, clientv3.OpDelete(leaderKey)).Del().Header.Revision)
-		if time.Sleep(ttl / 5); w.running(t) {
+		time.Sleep(ttl / 5)
+		if w.running(t) {
 			return errors.New("its command is running")
 		}
 		return nil
@@ -147,35 +148,35 @@ func sleepsBetweenElections(t *testing.T, c *cluster, etcd witness) {
 func TestSleepWithoutEtcd(t *testing.T) {
 	const outage = time.Minute
 	c := newEmptyCluster(t)
-	etcd, finishBusy := c.newWitness(t), c.keepBusy(t)
-	asleep := c.addSleeper(t, "asleep", "quic", briefTTL)
-	// These two fall due during the outage. Only the first is then visited.
-	visited := c.addSleeper(t, "visited", "websocket", briefTTL)
+	etcd, finishBusy := c.newEtcdObserver(t), c.keepBusy(t)
+	asleep := c.addSleeper(t, "asleep", "quic", shortTTL)
+	// These two become due to sleep during the outage. Only the first gets traffic then.
+	visited := c.addSleeper(t, "visited", "websocket", shortTTL)
 	forgotten := c.addSleeper(t, "forgotten", "quic", outage*3/4)
-	streams := c.hold(t, c.entries[1:2], visited, forgotten)
+	streams := c.openStreams(t, c.entries[1:2], visited, forgotten)
 	// The outage begins with no step towards sleep under way.
 	for _, w := range []*workload{visited, forgotten} {
 		must.Get(c.cli.Wait(w.name, func(a rig.RDEAgent) bool { return a.Condition("IdleSleep").Reason == "InUse" }))(t)
 	}
 	c.awaitService(t, c.entries, visited, forgotten)
 	awaitStopped(t, asleep)
-	unbroken := keepsRunning(visited, forgotten)
+	checkStillRunning := keepsRunning(visited, forgotten)
 
 	for _, m := range c.etcd {
 		m.Kill()
 	}
 	end := time.Now().Add(outage)
-	wantWhole(t, streams)
+	wantIntact(t, streams)
 	time.Sleep(time.Until(end) - outage/4)
 	var waiting errgroup.Group
 	for _, e := range c.entries {
-		for _, k := range []kind{echo, freshPost} {
-			waiting.Go(func() error { return c.lane(k, e, asleep).once(t.Context(), rig.Timeout) })
-			must.Do(t, c.lane(k, e, visited).once(t.Context(), rig.Timeout))
+		for _, k := range []exchangeKind{echo, freshPost} {
+			waiting.Go(func() error { return c.flow(k, e, asleep).once(t.Context(), rig.Timeout) })
+			must.Do(t, c.flow(k, e, visited).once(t.Context(), rig.Timeout))
 		}
 	}
 	time.Sleep(time.Until(end))
-	unbroken(t)
+	checkStillRunning(t)
 	if asleep.running(t) {
 		t.Error("a workload woke without a leader")
 	}
@@ -194,7 +195,7 @@ func TestSleepWithoutEtcd(t *testing.T) {
 	}
 	awaitStopped(t, visited, asleep)
 	for i, w := range []*workload{asleep, visited, forgotten} {
-		must.Do(t, c.lane(echo, c.entries[i], w).once(t.Context(), rig.Timeout))
+		must.Do(t, c.flow(echo, c.entries[i], w).once(t.Context(), rig.Timeout))
 	}
 	finishBusy()
 	etcd.audit(t)

@@ -24,17 +24,17 @@ import (
 func TestChart(t *testing.T) {
 	t.Parallel()
 	s := &site{cluster: connect(t)}
-	s.claim(t)
+	s.requireNoWarren(t)
 	s.keyFile, s.publicKey = s.newKey(t)
-	before := s.inventory(t, home)
-	t.Cleanup(func() { s.explain(t, home) })
+	before := s.inventory(t, releaseNamespace)
+	t.Cleanup(func() { s.logOnFailure(t, releaseNamespace) })
 	notes := s.install(t)
 
-	keeper := s.declareKeeper(t)
+	persistent := s.declarePersistent(t)
 
 	step(t, "use", func(t *testing.T) {
 		s.signIn(t, notes)
-		together(t, s, map[string]func(*testing.T, *site){
+		runConcurrently(t, s, map[string]func(*testing.T, *site){
 			"minimal": minimalRDEAgent, "studio": studio, "five": fiveWorkspaces, "volume": volumeOutlivesPods,
 			"problems": problems, "evicted": evicted, "cli": commandLine, "outside": agentOutside, "isolation": isolation,
 			"self-service": selfService,
@@ -47,25 +47,25 @@ func TestChart(t *testing.T) {
 	})
 	step(t, "operator killed", func(t *testing.T) {
 		sleepsAfterwards := neverVisited(t, s)
-		operatorKilled(t, keeper)
+		operatorKilled(t, persistent)
 		sleepsAfterwards()
 	})
-	step(t, "etcd lost", func(t *testing.T) { etcdLost(t, keeper, notes) })
+	step(t, "etcd lost", func(t *testing.T) { etcdLost(t, persistent, notes) })
 
 	lockNodeDaemons(t)
-	shop := s.newShop(t)
+	apps := s.newAppNamespace(t)
 	var sleeper *app
 	step(t, "upgrade", func(t *testing.T) {
-		pod := keeper.pod(t)
-		s.kubectl(t, "label", "--overwrite", "namespace", home, "pod-security.kubernetes.io/enforce=privileged")
+		pod := persistent.pod(t)
+		s.kubectl(t, "label", "--overwrite", "namespace", releaseNamespace, "pod-security.kubernetes.io/enforce=privileged")
 		s.upgrade(t, `image.tag="2"`, "node.enabled=true")
 		s.signIn(t, notes)
-		together(t, s, map[string]func(*testing.T, *site){
-			"agents":   func(t *testing.T, _ *site) { agentsAfterUpgrade(t, keeper, pod) },
-			"services": func(t *testing.T, s *site) { sleeper = chartScalesServices(t, s, shop) },
+		runConcurrently(t, s, map[string]func(*testing.T, *site){
+			"agents":   func(t *testing.T, _ *site) { agentsAfterUpgrade(t, persistent, pod) },
+			"services": func(t *testing.T, s *site) { sleeper = chartScalesServices(t, s, apps) },
 		})
 		// This restarts kube-proxy, so nothing may run beside it.
-		t.Run("iptables", func(t *testing.T) { underIPTables(t, shop) })
+		t.Run("iptables", func(t *testing.T) { underIPTables(t, apps) })
 	})
 	step(t, "node daemons off", func(t *testing.T) {
 		if sleeper == nil {
@@ -77,58 +77,58 @@ func TestChart(t *testing.T) {
 		s.upgrade(t, "node.enabled=true")
 		sleeper.awaitAsleep(t)
 	})
-	step(t, "proxy", func(t *testing.T) { behindProxy(t, keeper) }) // After this the notes' way to sign in is gone.
+	step(t, "proxy", func(t *testing.T) { behindProxy(t, persistent) }) // After this the notes' way to sign in is gone.
 	step(t, "uninstall", func(t *testing.T) {
-		uninstall(t, keeper, before)
+		uninstall(t, persistent, before)
 		if sleeper != nil {
 			sleeper.awaitReplicas(t, 2)
 		}
-		t.Run("plain manifests", func(t *testing.T) { plainManifests(t, keeper) })
+		t.Run("plain manifests", func(t *testing.T) { plainManifests(t, persistent) })
 	})
 }
 
 // install returns the chart's notes.
 func (s *site) install(t *testing.T) string {
-	s.kubectl(t, "create", "namespace", home)
-	s.kubectl(t, "label", "namespace", home, "pod-security.kubernetes.io/enforce=restricted")
+	s.kubectl(t, "create", "namespace", releaseNamespace)
+	s.kubectl(t, "label", "namespace", releaseNamespace, "pod-security.kubernetes.io/enforce=restricted")
 	notes := s.helm(t, "install", release, source(t, "deploy/helm/warren"),
 		"--set-string", "image.repository="+image("warren")+",image.tag=1",
 		"--set", "etcd.members=3,gateway.drainDelaySeconds=2,gateway.drainTimeoutSeconds=2",
 		// Requests divide a busy node's processors, and etcd loses its leader if it gets too little.
 		"--set", "etcd.resources.requests.cpu=200m,controlPlane.resources.requests.cpu=150m,gateway.resources.requests.cpu=150m")
-	s.parts(t, "etcd", 3)
+	s.componentPods(t, "etcd", 3)
 	for _, component := range []string{"controlplane", "gateway"} {
-		if pods := s.parts(t, component, 2); pods[0].Spec.NodeName == pods[1].Spec.NodeName {
+		if pods := s.componentPods(t, component, 2); pods[0].Spec.NodeName == pods[1].Spec.NodeName {
 			t.Errorf("both pods of %s are on %s", component, pods[0].Spec.NodeName)
 		}
 	}
-	s.findEntrance(t)
+	s.findLoadBalancer(t)
 	return notes
 }
 
-// keeperPort is outside the range, so only a record of it can keep it assigned.
-const keeperPort = 3333
+// persistentPort is outside the range, so only a record of it can keep it assigned.
+const persistentPort = 3333
 
-// declareKeeper returns a workspace with a draft in it, to live through all steps.
-func (s *site) declareKeeper(t *testing.T) workspace {
+// declarePersistent returns a workspace with a draft file in it. Both must survive every step.
+func (s *site) declarePersistent(t *testing.T) workspace {
 	w := s.declare(t, s.namespace(t, "keeper", "baseline"), "keeper", sshAndFiles+smallContainer+homeVolume)
-	w.patch(t, "add", "/spec/services/0/externalPort", fmt.Sprint(keeperPort))
-	w.serves(t)
+	w.patch(t, "add", "/spec/services/0/externalPort", fmt.Sprint(persistentPort))
+	w.awaitServing(t)
 	w.patch(t, "remove", "/spec/services/0/externalPort", "null")
 	w.shell(t, "echo unsaved work >draft")
 	return w
 }
 
-// intact waits until the keeper serves, and checks its port and its draft.
-func intact(t *testing.T, keeper workspace) {
+// checkIntact waits until the persistent workspace serves, and checks its port and its draft.
+func checkIntact(t *testing.T, persistent workspace) {
 	t.Helper()
-	keeper.serves(t)
-	must.Do(t, equal("the keeper's port", keeper.status(t).Service("ssh").Port, keeperPort))
-	must.Do(t, equal("the draft", keeper.shell(t, "cat draft"), "unsaved work"))
+	persistent.awaitServing(t)
+	must.Do(t, equal("the keeper's port", persistent.status(t).Service("ssh").Port, persistentPort))
+	must.Do(t, equal("the draft", persistent.shell(t, "cat draft"), "unsaved work"))
 }
 
-func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
-	keeper.helm(t, "uninstall", release)
+func uninstall(t *testing.T, persistent workspace, before map[types.UID]string) {
+	persistent.helm(t, "uninstall", release)
 
 	// The cluster makes these by itself.
 	// CoreRecords, of which other steps may have left some, are users' data too.
@@ -144,7 +144,7 @@ func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
 	}
 	eventually(t, "only the CRDs, the RDEAgent, its volume and the keys to be left", func() error {
 		var left []string
-		for uid, name := range keeper.inventory(t, home, keeper.namespace) {
+		for uid, name := range persistent.inventory(t, releaseNamespace, persistent.namespace) {
 			if before[uid] == "" && !slices.ContainsFunc(routine, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 				left = append(left, name)
 			}
@@ -155,7 +155,7 @@ func uninstall(t *testing.T, keeper workspace, before map[types.UID]string) {
 		}
 		return nil
 	})
-	must.Do(t, equal("the phase", keeper.status(t).Status.Phase, "Offline"))
+	must.Do(t, equal("the phase", persistent.status(t).Status.Phase, "Offline"))
 }
 
 // inventory names every object, of any kind, in the namespaces or in none.
@@ -177,9 +177,9 @@ func (c *cluster) inventory(t *testing.T, namespaces ...string) map[types.UID]st
 
 // plainManifests installs Warren afresh without Helm. The RDEAgent that the last
 // installation left comes back with its port and its files, under the same CA.
-func plainManifests(t *testing.T, keeper workspace) {
+func plainManifests(t *testing.T, persistent workspace) {
 	admin := func() string {
-		return string(must.Get(keeper.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t).Data["ca.pem"])
+		return string(must.Get(persistent.core().Secrets(releaseNamespace).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t).Data["ca.pem"])
 	}
 	before := admin()
 
@@ -189,10 +189,10 @@ func plainManifests(t *testing.T, keeper workspace) {
 		text := regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(must.Get(os.ReadFile(file))(t), []byte(image("warren:1")))
 		must.Do(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), text, 0o600))
 	}
-	keeper.kubectl(t, "apply", "-f", dir)
-	keeper.parts(t, "controlplane", 2)
-	keeper.parts(t, "gateway", 2)
-	keeper.findEntrance(t)
-	intact(t, keeper)
+	persistent.kubectl(t, "apply", "-f", dir)
+	persistent.componentPods(t, "controlplane", 2)
+	persistent.componentPods(t, "gateway", 2)
+	persistent.findLoadBalancer(t)
+	checkIntact(t, persistent)
 	must.Do(t, equal("the CA", admin(), before))
 }

@@ -23,7 +23,7 @@ func commandLine(t *testing.T, s *site) {
 	w := workspace{s, s.namespace(t, "cli", "baseline"), "cli"}
 	warren := func(args ...string) (string, error) { return s.cli.Output(append(args, "-n", w.namespace)...) }
 	must.Do(t, s.cli.Apply(w.manifest(sshAndFiles+smallContainer)))
-	w.serves(t)
+	w.awaitServing(t)
 	pod := w.pod(t)
 	eventually(t, "warren get", func() error {
 		return mentions(must.Get(warren("get"))(t), "cli", "Ready", fmt.Sprint(w.status(t).Service("ssh").Port))
@@ -43,7 +43,7 @@ func commandLine(t *testing.T, s *site) {
 	line := rand.Text()
 	w.shell(t, "echo "+line+" >/proc/1/fd/1")
 	must.Do(t, follower.WaitLog(line))
-	w.undisturbed(t, pod)
+	w.expectSamePod(t, pod)
 
 	must.Get(warren("restart", "cli", "--token", alice))(t)
 	must.Do(t, os.Remove(w.knownHosts())) // Without a volume, the host key goes with the pod.
@@ -51,7 +51,7 @@ func commandLine(t *testing.T, s *site) {
 	must.Get(follower.Wait())(t)
 
 	must.Get(warren("delete", "cli"))(t)
-	must.Do(t, gone(s.dynamic.Resource(rdeAgents).Namespace(w.namespace).Get(t.Context(), w.name, metav1.GetOptions{})))
+	must.Do(t, checkNotFound(s.dynamic.Resource(rdeAgents).Namespace(w.namespace).Get(t.Context(), w.name, metav1.GetOptions{})))
 	eventually(t, "all that was made for it to go", func() error {
 		return equal("the rest", s.kubectl(t, "get", "deployments,pods,configmaps,secrets,networkpolicies", "-n", w.namespace, "-l", w.selector(), "-o", "name"), "")
 	})
@@ -63,7 +63,7 @@ func agentOutside(t *testing.T, s *site) {
 	token := w.agentToken(t, s.cli)
 	w.runAgent(t, rig.Agent{Server: s.tunnelURL(t), Token: token})
 	url := w.ready(t).Service("files").HTTPSURL
-	eventually(t, "the laptop's files", func() error { return w.filesLeadHere(t, url) })
+	eventually(t, "the laptop's files", func() error { return w.checkFiles(t, url) })
 	must.Do(t, equal("the number of pods", len(s.pods(t, w.namespace, "")), 0))
 
 	must.Get(s.cli.Output("token", "revoke", token))(t)

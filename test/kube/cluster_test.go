@@ -55,13 +55,13 @@ func connect(t *testing.T) *cluster {
 	return c
 }
 
-// claim makes sure that the cluster has no Warren, now and when t ends.
-func (c *cluster) claim(t *testing.T) {
-	if found := c.kubectl(t, "get", "--ignore-not-found", "-o", "name", "crd/"+rdeAgents.GroupResource().String(), "namespace/"+home); found != "" {
+// requireNoWarren makes sure that the cluster has no Warren, now and when t ends.
+func (c *cluster) requireNoWarren(t *testing.T) {
+	if found := c.kubectl(t, "get", "--ignore-not-found", "-o", "name", "crd/"+rdeAgents.GroupResource().String(), "namespace/"+releaseNamespace); found != "" {
 		t.Fatalf("these tests would delete what the cluster already has:\n%s", found)
 	}
 	t.Cleanup(func() {
-		c.kubectl(t, "delete", "--ignore-not-found", "--wait=false", "crd/"+rdeAgents.GroupResource().String(), "namespace/"+home)
+		c.kubectl(t, "delete", "--ignore-not-found", "--wait=false", "crd/"+rdeAgents.GroupResource().String(), "namespace/"+releaseNamespace)
 		c.kubectl(t, "delete", "clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/instance="+release)
 		c.kubectl(t, "delete", "namespaces", "--wait=false", "-l", testLabel+"="+topLevel(t))
 	})
@@ -72,7 +72,7 @@ func (c *cluster) command(program string, args ...string) rig.Command {
 	return rig.Command{Program: program, Args: args, Env: []string{"KUBECONFIG=" + c.kubeconfig, "GOGC=400"}}
 }
 
-// run is rig.Output with the time that a cluster needs.
+// run is rig.Output with a timeout that is long enough for a cluster.
 func (c *cluster) run(t *testing.T, command rig.Command) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*clusterTimeout)
@@ -108,7 +108,7 @@ func (c *cluster) namespace(t *testing.T, prefix, level string) string {
 		Name: name, Labels: map[string]string{testLabel: topLevel(t), "pod-security.kubernetes.io/enforce": level},
 	}}, metav1.CreateOptions{}))(t)
 	t.Cleanup(func() {
-		c.explain(t, name)
+		c.logOnFailure(t, name)
 		must.Do(t, namespaces.Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 	eventually(t, "the namespace's service account", func() error {
@@ -118,8 +118,8 @@ func (c *cluster) namespace(t *testing.T, prefix, level string) string {
 	return name
 }
 
-// explain logs the state of a namespace if t has failed.
-func (c *cluster) explain(t *testing.T, namespace string) {
+// logOnFailure logs the state of a namespace if t has failed.
+func (c *cluster) logOnFailure(t *testing.T, namespace string) {
 	if !t.Failed() {
 		return
 	}
@@ -186,8 +186,8 @@ func (c *cluster) onNode(t *testing.T, namespace, node, script string) {
 	})
 }
 
-// gone turns the result of a Get into that of a check for absence.
-func gone[T any](_ T, err error) error {
+// checkNotFound takes the result of a Get, and fails unless the object is absent.
+func checkNotFound[T any](_ T, err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -101,7 +101,7 @@ func selfService(t *testing.T, s *site) {
 	must.Get(warren("unshare", "studio", "5173", "--remove"))(t) // Nothing will listen there in the next pod.
 
 	// The template's change has waited for this.
-	w.undisturbed(t, pod)
+	w.expectSamePod(t, pod)
 	must.Get(warren("restart", "studio"))(t)
 	eventually(t, "the template's change", func() error {
 		return equal("its request", w.pod(t).Spec.Containers[0].Resources.Requests.Cpu().String(), "200m")

@@ -17,15 +17,15 @@ import (
 func isolation(t *testing.T, s *site) {
 	pair := s.declareMany(t, s.namespace(t, "isolation", "baseline"), "isolated", 2, sshAndFiles+smallContainer+homeVolume)
 	for _, w := range pair {
-		w.serves(t)
+		w.awaitServing(t)
 	}
 	pair[1].shell(t, "httpd -p 3002 -h files")
 
-	// What is closed, by the node on which it is. That node can always reach it.
+	// These are the closed addresses, by the node that hosts them. That node can always reach them.
 	closed := map[string][]string{}
 	neighbour := pair[1].pod(t)
 	closed[neighbour.Spec.NodeName] = []string{neighbour.Status.PodIP + " 3002"}
-	for _, pod := range s.pods(t, home, "") {
+	for _, pod := range s.pods(t, releaseNamespace, "") {
 		for _, port := range pod.Spec.Containers[0].Ports {
 			address := fmt.Sprint(pod.Status.PodIP, " ", port.ContainerPort)
 			if port.Name == "http" || port.Name == "https" {
@@ -58,7 +58,7 @@ func egress(t *testing.T, w workspace) {
 	}
 	near, far := server(w.namespace), server(w.site.namespace(t, "company", "baseline"))
 	api := must.Get(w.core().Services("default").Get(t.Context(), "kubernetes", metav1.GetOptions{}))(t).Spec.ClusterIP
-	gateway := release + "." + home + ".svc"
+	gateway := release + "." + releaseNamespace + ".svc"
 	reaches := func(want ...string) {
 		t.Helper()
 		eventually(t, "the policy", func() error {
@@ -71,7 +71,7 @@ func egress(t *testing.T, w workspace) {
 	pod := w.pod(t)
 	w.patch(t, "add", "/spec/podTemplate/metadata", `{"annotations": {"frp.byai.io/allow-egress": "10.0.0.0/8"}}`)
 	w.nextPod(t, pod)
-	w.serves(t)
+	w.awaitServing(t)
 	reaches(near, far, gateway)
 	must.Do(t, equal("the condition Isolated", w.status(t).Condition("Isolated").Reason, ""))
 }

@@ -144,9 +144,9 @@ func step(t *testing.T, name string, f func(*testing.T)) {
 	}
 }
 
-// together runs subtests at once, and returns when all have ended. With t.Parallel they
+// runConcurrently runs subtests at once, and returns when all have ended. With t.Parallel they
 // would count against -parallel, and could wait for a test that waits for nodeDaemons.
-func together[T any](t *testing.T, fixture T, tests map[string]func(*testing.T, T)) {
+func runConcurrently[T any](t *testing.T, fixture T, tests map[string]func(*testing.T, T)) {
 	var running sync.WaitGroup
 	for name, f := range tests {
 		running.Go(func() { t.Run(name, func(t *testing.T) { f(t, fixture) }) })

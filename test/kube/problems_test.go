@@ -59,7 +59,7 @@ func problems(t *testing.T, s *site) {
 				return errors.Join(equal("the phase", a.Status.Phase, c.phase), equal("the reason", got.Reason, c.reason), mentions(got.Message, c.words...))
 			})
 			t.Log(a.Condition(c.condition).Message)
-			eventually(t, "a warning", func() error { return w.warned(t, c.reason, c.words) })
+			eventually(t, "a warning", func() error { return w.checkWarningEvent(t, c.reason, c.words) })
 		})
 	}
 	must.Do(t, equal("the number of pods of the newer twin", len(s.pods(t, namespace, "frp.byai.io/rdeagent=twin")), 0))
@@ -85,11 +85,11 @@ func evicted(t *testing.T, s *site) {
 	})
 	must.Do(t, s.core().Pods(w.namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}))
 	w.await(t, func(a rig.RDEAgent) error { return equal("the reason", a.Condition("PodReady").Reason, "Evicted") })
-	eventually(t, "a warning", func() error { return w.warned(t, "Evicted", []string{"evicted"}) })
+	eventually(t, "a warning", func() error { return w.checkWarningEvent(t, "Evicted", []string{"evicted"}) })
 }
 
-// warned looks where `kubectl describe` does.
-func (w workspace) warned(t *testing.T, reason string, words []string) error {
+// checkWarningEvent looks where `kubectl describe` does.
+func (w workspace) checkWarningEvent(t *testing.T, reason string, words []string) error {
 	events := must.Get(w.core().Events(w.namespace).List(t.Context(), metav1.ListOptions{
 		FieldSelector: "type=Warning,involvedObject.kind=RDEAgent,involvedObject.name=" + w.name + ",reason=" + reason,
 	}))(t).Items

@@ -20,8 +20,8 @@ const proxiedClient = "192.0.2.7"
 
 // behindProxy puts HAProxy in front of the public Service, to end TLS with a
 // certificate of its own as an Ingress or a cloud's load balancer does.
-func behindProxy(t *testing.T, keeper workspace) {
-	s := keeper.site
+func behindProxy(t *testing.T, persistent workspace) {
+	s := persistent.site
 	port := must.Get(s.rig.Ports(1))(t)
 	server := fmt.Sprint("https://localhost:", port)
 	public := net.JoinHostPort(s.balancer, fmt.Sprint(port)) // The Service takes the public URL's port.
@@ -49,12 +49,12 @@ listen warren
 	web := httpsClient(rig.Loopback(port), chain)
 
 	// The administrator's configuration names the new URL, and the old token.
-	admin := s.kubectl(t, "get", "secret", release+"-admin", "-n", home, "-o", "go-template={{.data.config | base64decode}}")
+	admin := s.kubectl(t, "get", "secret", release+"-admin", "-n", releaseNamespace, "-o", "go-template={{.data.config | base64decode}}")
 	must.Do(t, mentions(admin, server))
 	cli := s.rig.CLI(rig.Host{}, must.Get(s.rig.WriteFile("config", []byte(admin)))(t))
 	cli.Env = append(cli.Env, "WARREN_CA_FILE="+caFile)
 	eventually(t, "warren logs through the proxy", func() error {
-		out, err := cli.Output("logs", keeper.name, "-n", keeper.namespace)
+		out, err := cli.Output("logs", persistent.name, "-n", persistent.namespace)
 		return errors.Join(proxy.Alive(), err, mentions(out, "workspace started"))
 	})
 
@@ -69,9 +69,9 @@ listen warren
 	})
 
 	// A pod's agent and its TCP port do not pass the proxy, and still work.
-	a := keeper.ready(t)
+	a := persistent.ready(t)
 	eventually(t, "the keeper", func() error {
 		_, err := fetch(t.Context(), web, a.Service("files").URL+"/host", "", http.StatusOK)
-		return errors.Join(err, keeper.sshLeadsHere(a.Service("ssh").Port, s.keyFile))
+		return errors.Join(err, persistent.checkSSH(a.Service("ssh").Port, s.keyFile))
 	})
 }

@@ -18,8 +18,8 @@ import (
 
 // operatorKilled has a quota stop the operator half-way through three RDEAgents,
 // so that the kill is sure to find its work unfinished.
-func operatorKilled(t *testing.T, keeper workspace) {
-	s, keeperPod, sshAlive := keeper.site, keeper.pod(t), keeper.session(t)
+func operatorKilled(t *testing.T, persistent workspace) {
+	s, persistentPod, sshAlive := persistent.site, persistent.pod(t), persistent.session(t)
 	namespace, helpers := s.namespace(t, "killed", "baseline"), s.namespace(t, "nodes", "privileged")
 	s.kubectl(t, "create", "quota", "brake", "-n", namespace, "--hard", "count/deployments.apps=1")
 	s.kubectl(t, "wait", "quota/brake", "-n", namespace, "--for", "jsonpath={.status.used}", "--timeout", clusterTimeout.String())
@@ -44,13 +44,13 @@ func operatorKilled(t *testing.T, keeper workspace) {
 	}
 	half := made(map[string]int{"secrets/": 3, "persistentvolumeclaims/": 3, "deployments/": 1})
 
-	for _, pod := range s.parts(t, "controlplane", 2) {
+	for _, pod := range s.componentPods(t, "controlplane", 2) {
 		s.kill(t, helpers, pod)
 	}
 	s.kubectl(t, "delete", "quota", "brake", "-n", namespace)
 
 	for _, w := range all {
-		w.serves(t)
+		w.awaitServing(t)
 	}
 	whole := made(map[string]int{"secrets/": 3, "persistentvolumeclaims/": 3, "deployments/": 3, "replicasets/": 3, "pods/rdeagent-": 3})
 	for uid, name := range half {
@@ -58,15 +58,15 @@ func operatorKilled(t *testing.T, keeper workspace) {
 			t.Errorf("%s was not kept", name)
 		}
 	}
-	for _, pod := range s.parts(t, "controlplane", 2) {
+	for _, pod := range s.componentPods(t, "controlplane", 2) {
 		last := pod.Status.ContainerStatuses[0].LastTerminationState.Terminated
 		if last == nil || last.ExitCode != 128+9 {
 			t.Errorf("%s was not killed: %+v", pod.Name, last)
 		}
 	}
 	sshAlive()
-	intact(t, keeper)
-	keeper.undisturbed(t, keeperPod)
+	checkIntact(t, persistent)
+	persistent.expectSamePod(t, persistentPod)
 }
 
 // kill is kill -9 of the process in a pod's container, which it finds by the
@@ -82,8 +82,8 @@ func (s *site) kill(t *testing.T, helpers string, pod corev1.Pod) {
 
 // etcdLost deletes all three members with their volumes. Whatever must last is
 // in Kubernetes, so users notice nothing.
-func etcdLost(t *testing.T, keeper workspace, notes string) {
-	s, keeperPod, sshAlive := keeper.site, keeper.pod(t), keeper.session(t)
+func etcdLost(t *testing.T, persistent workspace, notes string) {
+	s, persistentPod, sshAlive := persistent.site, persistent.pod(t), persistent.session(t)
 	s.signIn(t, notes)
 	stillAsleep := sleepThroughLoss(t, s)
 	laptop := s.declareLaptop(t, "private", "owner")
@@ -92,19 +92,19 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 	must.Get(s.cli.Output("token", "revoke", revoked))(t)
 
 	const etcd, members = "statefulset/" + release + "-etcd", "app.kubernetes.io/component=etcd"
-	s.kubectl(t, "scale", etcd, "-n", home, "--replicas", "0")
-	s.parts(t, "etcd", 0)
-	s.kubectl(t, "delete", "persistentvolumeclaims", "-n", home, "-l", members)
-	must.Do(t, equal("the number of claims", len(must.Get(s.core().PersistentVolumeClaims(home).List(t.Context(), metav1.ListOptions{}))(t).Items), 0))
+	s.kubectl(t, "scale", etcd, "-n", releaseNamespace, "--replicas", "0")
+	s.componentPods(t, "etcd", 0)
+	s.kubectl(t, "delete", "persistentvolumeclaims", "-n", releaseNamespace, "-l", members)
+	must.Do(t, equal("the number of claims", len(must.Get(s.core().PersistentVolumeClaims(releaseNamespace).List(t.Context(), metav1.ListOptions{}))(t).Items), 0))
 	sshAlive()
-	must.Do(t, keeper.sshLeadsHere(keeperPort, s.keyFile))
-	s.kubectl(t, "scale", etcd, "-n", home, "--replicas", "3")
-	s.parts(t, "etcd", 3)
+	must.Do(t, persistent.checkSSH(persistentPort, s.keyFile))
+	s.kubectl(t, "scale", etcd, "-n", releaseNamespace, "--replicas", "3")
+	s.componentPods(t, "etcd", 3)
 
 	// Only a leader that the new etcd has elected can make this one Ready.
-	newcomer := s.declare(t, laptop.namespace, "newcomer", sshAndFiles+smallContainer)
-	newcomer.serves(t)
-	intact(t, keeper)
+	newWorkspace := s.declare(t, laptop.namespace, "newcomer", sshAndFiles+smallContainer)
+	newWorkspace.awaitServing(t)
+	checkIntact(t, persistent)
 
 	laptop.runAgent(t, rig.Agent{Server: s.tunnelURL(t), Token: agentToken})
 	url := laptop.ready(t).Service("files").HTTPSURL + "/host"
@@ -114,29 +114,30 @@ func etcdLost(t *testing.T, keeper workspace, notes string) {
 	})
 	must.Get(fetch(t.Context(), s.web, url, revoked, http.StatusUnauthorized))(t)
 	eventually(t, "the API", func() error {
-		_, err := s.cli.WaitPhase(keeper.namespace+"/keeper", "Ready")
+		_, err := s.cli.WaitPhase(persistent.namespace+"/keeper", "Ready")
 		return err
 	})
 	stillAsleep()
 	sshAlive()
-	keeper.undisturbed(t, keeperPod)
+	persistent.expectSamePod(t, persistentPod)
 }
 
-// agentsAfterUpgrade follows a move to another image. pod was the keeper's before it.
-func agentsAfterUpgrade(t *testing.T, keeper workspace, pod corev1.Pod) {
-	s := keeper.site
+// agentsAfterUpgrade checks the agents after a change of image. pod is the persistent workspace's
+// pod from before the change.
+func agentsAfterUpgrade(t *testing.T, persistent workspace, pod corev1.Pod) {
+	s := persistent.site
 	agentImage := func(pod corev1.Pod) string { return pod.Spec.InitContainers[0].Image }
 
-	// Once it has made this one, the new operator has seen the keeper too.
-	newcomer := s.declare(t, s.namespace(t, "upgrade", "baseline"), "upgraded", sshAndFiles+smallContainer)
-	newcomer.serves(t)
-	keeper.serves(t)
-	keeper.undisturbed(t, pod)
+	// Once the new operator has created this workspace, it has seen the persistent one too.
+	newWorkspace := s.declare(t, s.namespace(t, "upgrade", "baseline"), "upgraded", sshAndFiles+smallContainer)
+	newWorkspace.awaitServing(t)
+	persistent.awaitServing(t)
+	persistent.expectSamePod(t, pod)
 	must.Do(t, errors.Join(
-		equal("a new workspace's agent", agentImage(newcomer.pod(t)), image("warren:2")),
+		equal("a new workspace's agent", agentImage(newWorkspace.pod(t)), image("warren:2")),
 		equal("a running workspace's agent", agentImage(pod), image("warren:1"))))
 
-	must.Get(s.cli.Output("restart", keeper.name, "-n", keeper.namespace))(t)
-	must.Do(t, equal("the agent after a restart", agentImage(keeper.nextPod(t, pod)), image("warren:2")))
-	intact(t, keeper)
+	must.Get(s.cli.Output("restart", persistent.name, "-n", persistent.namespace))(t)
+	must.Do(t, equal("the agent after a restart", agentImage(persistent.nextPod(t, pod)), image("warren:2")))
+	checkIntact(t, persistent)
 }

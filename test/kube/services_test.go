@@ -25,11 +25,11 @@ func minimalRDEAgent(t *testing.T, s *site) {
   workloadContainer:
     image: $IMAGE
     env: [{name: SERVICES, value: ssh files}, {name: AUTHORIZED_KEY, value: $KEY}]`)
-	w.serves(t)
+	w.awaitServing(t)
 
 	// With no load balancer, the chart's notes forward the port instead.
 	local := must.Get(s.rig.Ports(1))(t)
-	s.portForward(t, "-n", home, "port-forward", "deployment/"+release+"-gateway", fmt.Sprint(local, ":", w.status(t).Service("ssh").Port))
+	s.portForward(t, "-n", releaseNamespace, "port-forward", "deployment/"+release+"-gateway", fmt.Sprint(local, ":", w.status(t).Service("ssh").Port))
 	ssh := w.openSSH("ssh", local, s.keyFile, "workspace", "hostname")
 	ssh.Args = append([]string{"-o", "HostName=127.0.0.1"}, ssh.Args...) // The first value counts.
 	must.Do(t, equal("sshd's host", s.run(t, ssh), "minimal\n"))
@@ -74,9 +74,9 @@ func studio(t *testing.T, s *site) {
 		t.Helper()
 		sshAlive()
 		must.Do(t, editor.Ping(t.Context()))
-		must.Do(t, w.sshLeadsHere(2222, s.keyFile))
+		must.Do(t, w.checkSSH(2222, s.keyFile))
 		must.Get(fetch(t.Context(), s.web, coder+"/healthz", alice, http.StatusOK))(t)
-		w.undisturbed(t, pod)
+		w.expectSamePod(t, pod)
 	}
 
 	t.Log("stopping and starting one service")
@@ -87,7 +87,7 @@ func studio(t *testing.T, s *site) {
 	must.Get(fetch(t.Context(), s.web, files, "", http.StatusBadGateway))(t)
 	othersCarryOn()
 	w.shell(t, "service start files")
-	w.serves(t)
+	w.awaitServing(t)
 	othersCarryOn()
 
 	t.Log("adding and removing services")
@@ -96,7 +96,7 @@ func studio(t *testing.T, s *site) {
 	w.patch(t, "add", "/spec/services/-", `{"name": "admin", "port": 2222, "protocol": "TCP", "externalPort": 22}`)
 	a = w.ready(t)
 	eventually(t, "the new services", func() error {
-		return errors.Join(w.filesLeadHere(t, a.Service("docs").HTTPSURL), w.sshLeadsHere(22, s.keyFile))
+		return errors.Join(w.checkFiles(t, a.Service("docs").HTTPSURL), w.checkSSH(22, s.keyFile))
 	})
 	othersCarryOn()
 	w.patch(t, "remove", "/spec/services/3", "null")
@@ -112,13 +112,13 @@ func studio(t *testing.T, s *site) {
 func keysFollowChanges(t *testing.T, w workspace) {
 	guestFile, guest := w.newKey(t)
 	refused := func(keyFile string) error {
-		return mentions(fmt.Sprint(w.sshLeadsHere(2222, keyFile)), "Permission denied")
+		return mentions(fmt.Sprint(w.checkSSH(2222, keyFile)), "Permission denied")
 	}
 	eventually(t, "sshd to refuse an unknown key", func() error { return refused(guestFile) })
 	w.patch(t, "add", "/spec/sshPublicKeys", fmt.Sprintf("[%q]", guest))
-	eventually(t, "the first key", func() error { return w.sshLeadsHere(2222, guestFile) })
+	eventually(t, "the first key", func() error { return w.checkSSH(2222, guestFile) })
 	w.patch(t, "replace", "/spec/sshPublicKeys", fmt.Sprintf("[%q]", w.publicKey))
-	eventually(t, "the second key", func() error { return w.sshLeadsHere(2222, w.keyFile) })
+	eventually(t, "the second key", func() error { return w.checkSSH(2222, w.keyFile) })
 	must.Do(t, refused(guestFile))
 }
 
@@ -128,9 +128,9 @@ func fiveWorkspaces(t *testing.T, s *site) {
     - {name: admin, port: 2222, protocol: TCP, access: public}`+smallContainer)
 	addresses := map[string]bool{}
 	for _, w := range all {
-		w.serves(t)
+		w.awaitServing(t)
 		a := w.status(t)
-		eventually(t, "the second port of "+w.name, func() error { return w.sshLeadsHere(a.Service("admin").Port, s.keyFile) })
+		eventually(t, "the second port of "+w.name, func() error { return w.checkSSH(a.Service("admin").Port, s.keyFile) })
 		for _, service := range a.Status.Services {
 			addresses[fmt.Sprint(service.Port, service.URL)] = true
 		}

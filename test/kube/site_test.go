@@ -25,7 +25,7 @@ import (
 )
 
 // The chart's release and namespace, which older manifests' serverUrl names.
-const release, home = "frp-server", "kuberde"
+const release, releaseNamespace = "frp-server", "kuberde"
 
 // A site is a cluster with Warren on it, as seen from outside.
 type site struct {
@@ -46,35 +46,35 @@ func source(t *testing.T, path string) string {
 
 func (s *site) helm(t *testing.T, args ...string) string {
 	t.Helper()
-	return s.run(t, s.command("helm", append(args, "-n", home, "--wait", "--timeout", clusterTimeout.String())...))
+	return s.run(t, s.command("helm", append(args, "-n", releaseNamespace, "--wait", "--timeout", clusterTimeout.String())...))
 }
 
 // upgrade changes values, and returns once no older pod is left.
 func (s *site) upgrade(t *testing.T, values ...string) {
 	t.Helper()
 	s.helm(t, "upgrade", release, source(t, "deploy/helm/warren"), "--reuse-values", "--set-json", strings.Join(values, ","))
-	s.parts(t, "controlplane", 2)
-	s.parts(t, "gateway", 2)
+	s.componentPods(t, "controlplane", 2)
+	s.componentPods(t, "gateway", 2)
 }
 
-// parts waits for n ready pods of one of the chart's components.
-func (s *site) parts(t *testing.T, component string, n int) []corev1.Pod {
+// componentPods waits for n ready pods of one of the chart's components.
+func (s *site) componentPods(t *testing.T, component string, n int) []corev1.Pod {
 	t.Helper()
-	return s.readyPods(t, home, "app.kubernetes.io/component="+component, n)
+	return s.readyPods(t, releaseNamespace, "app.kubernetes.io/component="+component, n)
 }
 
-// findEntrance waits for the load balancer, and fetches the CA.
-func (s *site) findEntrance(t *testing.T) {
+// findLoadBalancer waits for the load balancer, and fetches the CA.
+func (s *site) findLoadBalancer(t *testing.T) {
 	t.Helper()
 	eventually(t, "the load balancer", func() error {
-		public, err := s.core().Services(home).Get(t.Context(), release+"-public", metav1.GetOptions{})
+		public, err := s.core().Services(releaseNamespace).Get(t.Context(), release+"-public", metav1.GetOptions{})
 		if err != nil || len(public.Status.LoadBalancer.Ingress) == 0 {
 			return fmt.Errorf("it has no address (%w)", err)
 		}
 		s.balancer = public.Status.LoadBalancer.Ingress[0].IP
 		return nil
 	})
-	admin := must.Get(s.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
+	admin := must.Get(s.core().Secrets(releaseNamespace).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
 	s.web = httpsClient(net.JoinHostPort(s.balancer, "443"), admin.Data["ca.pem"])
 }
 
@@ -118,7 +118,7 @@ func (s *site) portForward(t *testing.T, args ...string) {
 func (s *site) tunnelURL(t *testing.T) string {
 	t.Helper()
 	local := must.Get(s.rig.Ports(1))(t)
-	s.portForward(t, "-n", home, "port-forward", "service/"+release, fmt.Sprint(local, ":80"))
+	s.portForward(t, "-n", releaseNamespace, "port-forward", "service/"+release, fmt.Sprint(local, ":80"))
 	return fmt.Sprintf("ws://localhost:%d/ws", local)
 }
 

@@ -20,8 +20,8 @@ import (
 )
 
 func sleepAndWake(t *testing.T, s *site) {
-	together(t, s, map[string]func(*testing.T, *site){
-		"visitors": visitorsWake, "no use": noUse, "other owner": otherOwner, "failed wake": failedWake, "work": unattendedWork,
+	runConcurrently(t, s, map[string]func(*testing.T, *site){
+		"visitors": visitorsWake, "no use": ignoredActivity, "other owner": otherOwner, "failed wake": failedWake, "work": unattendedWork,
 		// A round mostly waits, so two workspaces get through twice as many.
 		"transitions 1": func(t *testing.T, s *site) { aroundTransitions(t, s, "restless1") },
 		"transitions 2": func(t *testing.T, s *site) { aroundTransitions(t, s, "restless2") },
@@ -31,61 +31,61 @@ func sleepAndWake(t *testing.T, s *site) {
 // visitorsWake has each kind of visitor start one pod, at its first attempt.
 func visitorsWake(t *testing.T, s *site) {
 	w := s.declareSleeper(t, "visited", appSpec+homeVolume)
-	w.serves(t)
+	w.awaitServing(t)
 	w.shell(t, "echo unsaved work >draft")
 	app := w.status(t).Service("app").HTTPSURL
 
 	t.Run("a session outlasts three idle periods", func(t *testing.T) {
 		pod, alive := w.pod(t), w.session(t)
 		w.setTTL(t, shortTTL)
-		w.outlasts(t, pod)
+		w.expectStaysAwake(t, pod)
 		alive()
 	})
-	w.asleep(t, 1)
+	w.awaitAsleep(t, 1)
 
 	t.Log("ssh, which insists on the host key that it knows")
 	must.Do(t, equal("the draft", w.run(t, w.plainSSH(t, "cat draft; cat overlaps 2>/dev/null; true")), "unsaved work\n"))
-	w.asleep(t, 2)
+	w.awaitAsleep(t, 2)
 
 	t.Log("curl")
 	must.Do(t, equal("the answer", w.curl(t, app), "alive 200"))
-	w.asleep(t, 3)
+	w.awaitAsleep(t, 3)
 
 	t.Log("a page load, repeated as the progress page has a browser do")
 	page := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, app, nil))(t)
 	page.Header = http.Header{"Accept": {"text/html"}, "Sec-Fetch-Mode": {"navigate"}, "Sec-Fetch-Site": {"none"}}
 	eventually(t, "the app's page", func() error {
-		answer := must.Get(send(w.patient, page))(t)
+		answer := must.Get(send(w.wakeClient, page))(t)
 		if answer != "200 alive" {
 			must.Do(t, mentions(answer, "503 ", `http-equiv="refresh"`))
 		}
 		return equal("the page", answer, "200 alive")
 	})
-	w.asleep(t, 4)
+	w.awaitAsleep(t, 4)
 
 	t.Log("a hundred POSTs")
 	errs := make([]error, 100)
 	var posts sync.WaitGroup
 	for i := range errs {
-		posts.Go(func() { errs[i] = post(t.Context(), w.patient, app, fmt.Sprint(i)) })
+		posts.Go(func() { errs[i] = post(t.Context(), w.wakeClient, app, fmt.Sprint(i)) })
 	}
 	posts.Wait()
 	must.Do(t, errors.Join(append(errs, equal("the number of starts", w.starts(), 5))...))
-	w.receivedOnce(t, len(errs))
+	w.expectReceivedOnce(t, len(errs))
 	w.awaitEvents(t, "Normal Sleeping", "Normal Waking", "Normal Serving")
 }
 
-// noUse tries all that must neither keep a workspace awake nor wake it. The kubelet
+// ignoredActivity tries all that must neither keep a workspace awake nor wake it. The kubelet
 // probes the app every second.
-func noUse(t *testing.T, s *site) {
+func ignoredActivity(t *testing.T, s *site) {
 	w := s.declareSleeper(t, "unused", appSpec)
 	a := w.ready(t)
 	app, bob := a.Service("app").HTTPSURL, must.Get(s.cli.Token("user", "bob"))(t)
-	ctx, stopKnocking := context.WithCancel(t.Context())
-	var knocking sync.WaitGroup
-	defer knocking.Wait()
-	defer stopKnocking()
-	knocking.Go(func() {
+	ctx, stopProbing := context.WithCancel(t.Context())
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	defer stopProbing()
+	probing.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(shortTTL / 6) {
 			_, anonymous := fetch(t.Context(), s.web, a.Service("private").HTTPSURL, "", http.StatusUnauthorized)
 			_, stranger := fetch(t.Context(), s.web, a.Service("private").HTTPSURL, bob, http.StatusForbidden)
@@ -96,7 +96,7 @@ func noUse(t *testing.T, s *site) {
 	})
 	manifest := w.manifest(strings.Replace(appSpec, "ttl: 1h", fmt.Sprint("ttl: ", shortTTL), 1))
 	s.apply(t, w.namespace, manifest)
-	w.asleep(t, 1)
+	w.awaitAsleep(t, 1)
 
 	t.Log("applying the manifest again")
 	s.apply(t, w.namespace, manifest)
@@ -106,26 +106,26 @@ func noUse(t *testing.T, s *site) {
 		must.Do(t, mentions(fmt.Sprint(err), "asleep", "warren wake"))
 	}
 	time.Sleep(shortTTL)
-	w.asleep(t, 1)
-	stopKnocking()
+	w.awaitAsleep(t, 1)
+	stopProbing()
 
 	t.Log("stopping it, under an editor that reconnects")
 	w.setTTL(t, time.Hour)
 	must.Get(w.warren("wake"))(t)
 	w.ready(t)
 	must.Get(w.warren("stop"))(t)
-	w.stopped(t, "Suspended", 2)
+	w.awaitStopped(t, "Suspended", 2)
 	for range 3 {
 		must.Get(fetch(t.Context(), s.web, app, "", http.StatusServiceUnavailable))(t)
-		if w.sshLeadsHere(a.Service("ssh").Port, s.keyFile) == nil {
+		if w.checkSSH(a.Service("ssh").Port, s.keyFile) == nil {
 			t.Error("ssh has reached a stopped workspace")
 		}
 		time.Sleep(shortTTL / 3)
 	}
-	w.stopped(t, "Suspended", 2)
+	w.awaitStopped(t, "Suspended", 2)
 	must.Get(w.warren("start"))(t)
 	w.ready(t)
-	must.Do(t, errors.Join(post(t.Context(), w.patient, app, "back"), equal("the number of starts", w.starts(), 3)))
+	must.Do(t, errors.Join(post(t.Context(), w.wakeClient, app, "back"), equal("the number of starts", w.starts(), 3)))
 }
 
 func otherOwner(t *testing.T, s *site) {
@@ -135,19 +135,19 @@ func otherOwner(t *testing.T, s *site) {
 	}
 	app := w.ready(t).Service("app").HTTPSURL
 	w.setTTL(t, shortTTL)
-	w.asleep(t, 1)
+	w.awaitAsleep(t, 1)
 
 	scale("1")
 	w.await(t, func(a rig.RDEAgent) error {
 		return equal("the reason of SleepBlocked", a.Condition("SleepBlocked").Reason, "ReplicasOverruled")
 	})
-	w.outlasts(t, w.pod(t))
-	must.Do(t, post(t.Context(), w.patient, app, "raised"))
+	w.expectStaysAwake(t, w.pod(t))
+	must.Do(t, post(t.Context(), w.wakeClient, app, "raised"))
 	w.awaitEvents(t, "Warning ReplicasOverruled")
 
 	scale("0")
-	must.Do(t, mentions(w.asleep(t, 2).Condition("Ready").Message, "found stopped"))
-	must.Do(t, errors.Join(post(t.Context(), w.patient, app, "lowered"), equal("the number of starts", w.starts(), 3)))
+	must.Do(t, mentions(w.awaitAsleep(t, 2).Condition("Ready").Message, "found stopped"))
+	must.Do(t, errors.Join(post(t.Context(), w.wakeClient, app, "lowered"), equal("the number of starts", w.starts(), 3)))
 }
 
 // aroundTransitions fires bursts of connections, over HTTPS and TCP. Every other
@@ -156,7 +156,7 @@ func otherOwner(t *testing.T, s *site) {
 func aroundTransitions(t *testing.T, s *site, name string) {
 	const ttl, rounds, burst = 2 * time.Second, 6, 42
 	w := s.declareSleeper(t, name, appSpec+homeVolume)
-	w.serves(t)
+	w.awaitServing(t)
 	a := w.status(t)
 	direct := &http.Client{Timeout: clusterTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	raw := "http://" + net.JoinHostPort(s.balancer, fmt.Sprint(a.Service("raw").Port))
@@ -182,7 +182,7 @@ func aroundTransitions(t *testing.T, s *site, name string) {
 			posts.Go(func() {
 				time.Sleep(rand.N(ttl / 4)) //nolint:gosec // Likewise.
 				if line := fmt.Sprint(round, ".", i); i%2 == 0 {
-					errs[i] = post(t.Context(), w.patient, a.Service("app").HTTPSURL, line)
+					errs[i] = post(t.Context(), w.wakeClient, a.Service("app").HTTPSURL, line)
 				} else {
 					errs[i] = post(t.Context(), direct, raw, line)
 				}
@@ -195,7 +195,7 @@ func aroundTransitions(t *testing.T, s *site, name string) {
 	if w.starts() <= rounds/2 {
 		t.Errorf("only %d pods have served, so one has outlived its scale-down", w.starts())
 	}
-	w.receivedOnce(t, rounds*burst)
+	w.expectReceivedOnce(t, rounds*burst)
 	must.Do(t, equal("the list of pods that met another", w.run(t, w.plainSSH(t, "touch overlaps; cat overlaps")), ""))
 }
 
@@ -204,7 +204,7 @@ func failedWake(t *testing.T, s *site) {
 	app := w.ready(t).Service("app").HTTPSURL
 	must.Get(w.warren("sleep"))(t)
 	w.patch(t, "replace", "/spec/workloadContainer/image", `"localhost/absent:1"`)
-	w.asleep(t, 1)
+	w.awaitAsleep(t, 1)
 
 	must.Do(t, mentions(w.curl(t, app), "its image cannot be pulled", " 503"))
 	must.Do(t, mentions(must.Get(w.warren("describe"))(t), "ImagePullFailed", "localhost/absent:1"))
@@ -218,7 +218,7 @@ func failedWake(t *testing.T, s *site) {
 		}
 		return nil
 	})
-	eventually(t, "a later visit", func() error { return post(t.Context(), w.patient, app, "mended") })
+	eventually(t, "a later visit", func() error { return post(t.Context(), w.wakeClient, app, "mended") })
 }
 
 // unattendedWork keeps a pod awake with nobody connected, first by a hold and then
@@ -242,9 +242,9 @@ func unattendedWork(t *testing.T, s *site) {
 		w.exec(t, pod, "timeout 60 sh -c 'until [ -e /tmp/begun ]; do sleep 0.1; done' || { cat /tmp/log >&2; false; }")
 		w.setTTL(t, shortTTL)
 		w.await(t, inUse)
-		w.outlasts(t, pod)
+		w.expectStaysAwake(t, pod)
 		w.exec(t, pod, "touch /tmp/done")
-		w.asleep(t, starts)
+		w.awaitAsleep(t, starts)
 	}
 	w.ready(t)
 	must.Do(t, equal("what the workload can do in /opt/warren", w.exec(t, w.pod(t), "touch /opt/warren/a 2>/dev/null && echo write || echo read"), "read"))
@@ -254,12 +254,12 @@ func unattendedWork(t *testing.T, s *site) {
 	w.patch(t, "add", "/spec/busyAbove", `"50m"`)
 	must.Get(w.warren("wake"))(t)
 	w.ready(t)
-	// The agent is in sight now, and its token must not be.
+	// The agent's process is visible now, but its token must not be.
 	must.Do(t, mentions(w.exec(t, w.pod(t), `cat /proc/$(pidof warren-agent)/root/var/run/warren/token 2>&1 || true`), "Permission denied"))
 	work(`sh -c 'touch /tmp/begun; until [ -e /tmp/done ]; do :; done'`, "processor", 2)
 }
 
-// neverVisited returns what is to follow a restart of the control planes.
+// neverVisited returns the checks to run after a restart of the control planes.
 func neverVisited(t *testing.T, s *site) (afterwards func()) {
 	w := s.declareSleeper(t, "unvisited", "\n  ttl: 1h\n  ephemeral: true"+sshAndFiles+smallContainer)
 	sleepsAt := func() (at time.Time) {
@@ -278,12 +278,12 @@ func neverVisited(t *testing.T, s *site) (afterwards func()) {
 			t.Errorf("the new leader has moved the time of sleep by %v", moved)
 		}
 		w.setTTL(t, shortTTL)
-		w.asleep(t, 1)
+		w.awaitAsleep(t, 1)
 	}
 }
 
-// sleepThroughLoss puts one workspace with a ttl to sleep and one without, and returns
-// what is to follow the loss of etcd's data.
+// sleepThroughLoss puts one workspace with a ttl to sleep and one without. It returns the checks to
+// run after etcd has lost its data.
 func sleepThroughLoss(t *testing.T, s *site) (afterwards func()) {
 	all := []*sleeper{
 		s.declareSleeper(t, "timed", "\n  ttl: 1h\n  ephemeral: true"+sshAndFiles+smallContainer),
@@ -292,13 +292,13 @@ func sleepThroughLoss(t *testing.T, s *site) (afterwards func()) {
 	for _, w := range all {
 		w.ready(t)
 		must.Get(w.warren("sleep"))(t)
-		w.asleep(t, 1)
+		w.awaitAsleep(t, 1)
 	}
 	return func() {
 		for _, w := range all {
 			w.await(t, func(a rig.RDEAgent) error { return mentions(a.Condition("Ready").Message, "found stopped") })
-			files := w.asleep(t, 1).Service("files").HTTPSURL
-			must.Do(t, equal("the file server's host", must.Get(fetch(t.Context(), w.patient, files+"/host", "", http.StatusOK))(t), w.name))
+			files := w.awaitAsleep(t, 1).Service("files").HTTPSURL
+			must.Do(t, equal("the file server's host", must.Get(fetch(t.Context(), w.wakeClient, files+"/host", "", http.StatusOK))(t), w.name))
 			must.Do(t, equal("the number of starts", w.starts(), 2))
 		}
 	}

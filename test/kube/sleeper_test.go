@@ -55,8 +55,8 @@ const appSpec = `
 // A sleeper is a workspace whose pods are counted.
 type sleeper struct {
 	workspace
-	// patient waits for as long as a wake may take.
-	patient *http.Client
+	// wakeClient waits for as long as a wake may take.
+	wakeClient *http.Client
 
 	mu   sync.Mutex
 	seen map[types.UID]bool
@@ -65,8 +65,8 @@ type sleeper struct {
 func (s *site) declareSleeper(t *testing.T, name, spec string) *sleeper {
 	t.Helper()
 	w := &sleeper{
-		workspace: workspace{s, s.namespace(t, name, "baseline"), name},
-		patient:   &http.Client{Transport: s.web.Transport, Timeout: clusterTimeout}, seen: map[types.UID]bool{},
+		workspace:  workspace{s, s.namespace(t, name, "baseline"), name},
+		wakeClient: &http.Client{Transport: s.web.Transport, Timeout: clusterTimeout}, seen: map[types.UID]bool{},
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewFilteredListWatchFromClient(s.core().RESTClient(), "pods", w.namespace, func(*metav1.ListOptions) {}),
@@ -101,8 +101,8 @@ func (w *sleeper) deployment(t *testing.T) *appsv1.Deployment {
 	return must.Get(w.client.AppsV1().Deployments(w.namespace).Get(t.Context(), "rdeagent-"+w.name, metav1.GetOptions{}))(t)
 }
 
-// stopped waits for a phase without a pod, and checks how many there have been.
-func (w *sleeper) stopped(t *testing.T, phase string, starts int) rig.RDEAgent {
+// awaitStopped waits for a phase without a pod, and checks how many there have been.
+func (w *sleeper) awaitStopped(t *testing.T, phase string, starts int) rig.RDEAgent {
 	t.Helper()
 	a := w.await(t, func(a rig.RDEAgent) error {
 		return errors.Join(equal("the phase", a.Status.Phase, phase), equal("the reason of PodReady", a.Condition("PodReady").Reason, "Stopped"),
@@ -112,17 +112,17 @@ func (w *sleeper) stopped(t *testing.T, phase string, starts int) rig.RDEAgent {
 	return a
 }
 
-func (w *sleeper) asleep(t *testing.T, starts int) rig.RDEAgent {
+func (w *sleeper) awaitAsleep(t *testing.T, starts int) rig.RDEAgent {
 	t.Helper()
-	return w.stopped(t, "Sleeping", starts)
+	return w.awaitStopped(t, "Sleeping", starts)
 }
 
-// outlasts lets three idle periods pass, and checks that the pod has stayed.
-func (w *sleeper) outlasts(t *testing.T, pod corev1.Pod) {
+// expectStaysAwake lets three idle periods pass, and checks that the pod has stayed.
+func (w *sleeper) expectStaysAwake(t *testing.T, pod corev1.Pod) {
 	t.Helper()
 	time.Sleep(3 * shortTTL)
 	must.Do(t, equal("the replicas after three idle periods", *w.deployment(t).Spec.Replicas, 1))
-	w.undisturbed(t, pod)
+	w.expectSamePod(t, pod)
 }
 
 func (w *sleeper) warren(args ...string) (string, error) {
@@ -139,21 +139,21 @@ func (w *sleeper) plainSSH(t *testing.T, script string) rig.Command {
 // curl makes one attempt, and returns the body followed by the status.
 func (w *sleeper) curl(t *testing.T, address string) string {
 	t.Helper()
-	admin := must.Get(w.core().Secrets(home).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
+	admin := must.Get(w.core().Secrets(releaseNamespace).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
 	ca := must.Get(w.rig.WriteFile(w.namespace+".pem", admin.Data["ca.pem"]))(t)
-	entrance := must.Get(url.Parse(address))(t).Hostname() + "::" + net.JoinHostPort(w.balancer, "443")
+	connectTo := must.Get(url.Parse(address))(t).Hostname() + "::" + net.JoinHostPort(w.balancer, "443")
 	return w.run(t, rig.Command{Program: "curl", Args: []string{
-		"-q", "-sS", "--noproxy", "*", "--cacert", ca, "--connect-to", entrance, "--write-out", " %{http_code}", address,
+		"-q", "-sS", "--noproxy", "*", "--cacert", ca, "--connect-to", connectTo, "--write-out", " %{http_code}", address,
 	}})
 }
 
-// exec runs a script in the pod. Unlike ssh, it is no use of the workspace.
+// exec runs a script in the pod. Unlike ssh, it does not count as activity.
 func (w *sleeper) exec(t *testing.T, pod corev1.Pod, script string) string {
 	t.Helper()
 	return strings.TrimSpace(w.kubectl(t, "exec", "-n", w.namespace, pod.Name, "-c", "workload", "--", "sh", "-ec", script))
 }
 
-// post makes one attempt, which a pod must answer that has not been told to stop.
+// post makes one attempt. The answer must come from a pod that is not terminating.
 func post(ctx context.Context, client *http.Client, address, line string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(line+"\n"))
 	if err != nil {
@@ -174,8 +174,9 @@ func send(client *http.Client, req *http.Request) (string, error) {
 	return fmt.Sprint(resp.StatusCode, " ", string(body)), err
 }
 
-// receivedOnce checks that the app has had n requests, all different. It wakes it.
-func (w *sleeper) receivedOnce(t *testing.T, n int) {
+// expectReceivedOnce checks that the app has had n requests, all different. The check wakes the
+// workspace.
+func (w *sleeper) expectReceivedOnce(t *testing.T, n int) {
 	t.Helper()
 	counts := strings.Fields(w.run(t, w.plainSSH(t, "wc -l <posts; sort -u posts | wc -l")))
 	must.Do(t, equal("the numbers of posts, and of different ones", fmt.Sprint(counts), fmt.Sprint([]int{n, n})))

@@ -37,7 +37,7 @@ func (w workspace) knownHosts() string {
 	return fmt.Sprintf("%s/%s.%s.known_hosts", w.rig.Dir, w.name, w.namespace)
 }
 
-func (w workspace) sshLeadsHere(port int, keyFile string) error {
+func (w workspace) checkSSH(port int, keyFile string) error {
 	host, err := w.rig.Output(w.openSSH("ssh", port, keyFile, "workspace", "hostname"))
 	if err != nil {
 		return err

@@ -38,20 +38,20 @@ func TestStandAlone(t *testing.T) {
 	manifest := must.Get(c.rig.WriteFile("standalone.yaml", regexp.MustCompile(`\bwarren:\d[\w.-]*`).ReplaceAll(text, []byte(image("warren:1")))))(t)
 	c.kubectl(t, "apply", "-f", manifest)
 	t.Cleanup(func() {
-		c.explain(t, standalone)
+		c.logOnFailure(t, standalone)
 		c.kubectl(t, "delete", "--ignore-not-found", "-f", manifest)
 	})
-	s := c.newShop(t)
+	s := c.newAppNamespace(t)
 	c.readyPods(t, standalone, "app=etcd-coordination", 3)
 	c.readyPods(t, standalone, "app="+daemons, len(s.nodes))
 
 	web := s.deploy(t, app{name: "web", kind: "Deployment", replicas: 1, slow: true})
 	step(t, "use", func(t *testing.T) {
-		together(t, s, map[string]func(*testing.T, *shop){
+		runConcurrently(t, s, map[string]func(*testing.T, *appNamespace){
 			"outside": outsideClient, "query": queryAndHost, "direct": directTraffic, "autoscaler": besideAnAutoscaler, "unprivileged": unprivileged,
-			"crowd": func(t *testing.T, _ *shop) {
-				web.staysAwake(t, client2, web.nowhere())
-				crowd(t, web)
+			"crowd": func(t *testing.T, _ *appNamespace) {
+				web.staysAwake(t, client2, web.refusedCallArgs())
+				concurrentWake(t, web)
 			},
 		})
 	})
@@ -61,7 +61,7 @@ func TestStandAlone(t *testing.T) {
 	step(t, "many again", func(t *testing.T) {
 		c.kubectl(t, "apply", "-f", manifest)
 		c.kubectl(t, "rollout", "status", "-n", standalone, "daemonset/"+daemons)
-		web.wakesFor(t, client2, web.address("80"))
+		web.expectWakeByCall(t, client2, web.address("80"))
 	})
 	step(t, "uninstall", func(t *testing.T) {
 		web.awaitAsleep(t)
@@ -72,7 +72,7 @@ func TestStandAlone(t *testing.T) {
 }
 
 // underIPTables wakes an app while kube-proxy is in its other mode.
-func underIPTables(t *testing.T, s *shop) {
+func underIPTables(t *testing.T, s *appNamespace) {
 	if os.Getenv("CLUSTER_DIR") == "" {
 		t.Skip("this cluster's kube-proxy is not the tests' to restart")
 	}
@@ -84,19 +84,20 @@ func underIPTables(t *testing.T, s *shop) {
 	proxy("iptables")
 	defer proxy("nftables")
 	must.Do(t, mentions(string(must.Get(os.ReadFile(os.Getenv("CLUSTER_DIR")+"/logs/node1-kube-proxy.log"))(t)), "Using iptables Proxier"))
-	crowd(t, web)
-	web.wakesFor(t, hostClient, web.address("80"))
+	concurrentWake(t, web)
+	web.expectWakeByCall(t, hostClient, web.address("80"))
 }
 
-// crowd wakes an app with 200 connections at once, from both nodes.
-func crowd(t *testing.T, a *app) {
-	a.wakes(t, 200, func() []string {
+// concurrentWake wakes an app with 200 connections at once, from both nodes.
+func concurrentWake(t *testing.T, a *app) {
+	a.expectWake(t, 200, func() []string {
 		var calling sync.WaitGroup
 		var answers [2][]string
 		for i, client := range []string{client1, client2} {
 			calling.Go(func() {
 				out, err := a.rig.Output(a.command("kubectl", "exec", "-n", a.namespace, client, "--", "/peer", "call", "-n", "100", a.address("80")))
-				if answers[i] = strings.Fields(out); err != nil {
+				answers[i] = strings.Fields(out)
+				if err != nil {
 					t.Error(err)
 				}
 			})
@@ -107,7 +108,7 @@ func crowd(t *testing.T, a *app) {
 }
 
 // The tests run outside the cluster, so only a NIC's hook sees their packets.
-func outsideClient(t *testing.T, s *shop) {
+func outsideClient(t *testing.T, s *appNamespace) {
 	a := s.deploy(t, app{name: "outside", kind: "Deployment", replicas: 1, serviceType: corev1.ServiceTypeLoadBalancer})
 	eventually(t, "its load balancer", func() error {
 		a.service = a.readService(t)
@@ -119,23 +120,23 @@ func outsideClient(t *testing.T, s *shop) {
 		net.JoinHostPort(s.nodes[1].Status.Addresses[0].Address, fmt.Sprint(a.service.Spec.Ports[0].NodePort)),
 		a.service.Status.LoadBalancer.Ingress[0].IP,
 	} {
-		a.wakes(t, 1, func() []string {
+		a.expectWake(t, 1, func() []string {
 			return []string{must.Get(fetch(t.Context(), client, "http://"+address, "", http.StatusOK))(t)}
 		})
 	}
 	must.Do(t, mentions(s.daemonLogs(t), "interface=eth0 hook=xdp"))
 }
 
-func queryAndHost(t *testing.T, s *shop) {
+func queryAndHost(t *testing.T, s *appNamespace) {
 	a := s.deploy(t, app{name: "query", kind: "StatefulSet", replicas: 2})
 	a.annotate(t)
-	a.wakesFor(t, client2, "-network", "udp", a.address("53"))
-	a.wakesFor(t, hostClient, a.address("80"))
+	a.expectWakeByCall(t, client2, "-network", "udp", a.address("53"))
+	a.expectWakeByCall(t, hostClient, a.address("80"))
 }
 
-// One client's calls straight to the pod keep it awake. Another's, which is to be
-// ignored, go on until the pod is gone.
-func directTraffic(t *testing.T, s *shop) {
+// One client's calls straight to the pod keep it awake. A second client's calls must be ignored,
+// and continue until the pod is gone.
+func directTraffic(t *testing.T, s *appNamespace) {
 	a := s.deploy(t, app{name: "direct", kind: "Deployment", replicas: 1})
 	pod := net.JoinHostPort(s.pods(t, s.namespace, "app=direct")[0].Status.PodIP, "8080")
 	ignored := must.Get(s.core().Pods(s.namespace).Get(t.Context(), client1, metav1.GetOptions{}))(t).Status.PodIP
@@ -147,7 +148,7 @@ func directTraffic(t *testing.T, s *shop) {
 	must.Do(t, calls.Alive())
 }
 
-func besideAnAutoscaler(t *testing.T, s *shop) {
+func besideAnAutoscaler(t *testing.T, s *appNamespace) {
 	a := s.deploy(t, app{name: "scaled", kind: "Deployment", replicas: 1})
 	s.kubectl(t, "autoscale", "-n", s.namespace, "deployment", a.name, "--min", "2", "--max", "4")
 	a.replicas = 2
@@ -157,10 +158,10 @@ func besideAnAutoscaler(t *testing.T, s *shop) {
 	eventually(t, "the autoscaler to stand aside", func() error {
 		return mentions(s.kubectl(t, "get", "-n", s.namespace, "hpa", a.name, "-o", "jsonpath={.status.conditions}"), "ScalingDisabled")
 	})
-	a.wakesFor(t, client1, a.address("80"))
+	a.expectWakeByCall(t, client1, a.address("80"))
 }
 
-func unprivileged(t *testing.T, s *shop) {
+func unprivileged(t *testing.T, s *appNamespace) {
 	s.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: unprivileged}, spec: {restartPolicy: Never, containers: [{name: node, image: %q, %s,
   args: [node, --etcd-endpoints=localhost:1], securityContext: {runAsUser: 0, capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}}}]}}`, image("warren:1"), cpuRequest))
 	eventually(t, "it to fail", func() error {
@@ -220,14 +221,14 @@ func restarts(t *testing.T, a *app) {
 	a.readyPods(t, standalone, "app="+daemons, len(a.nodes))
 	eventually(t, "a new leader", func() error { return mentions(a.daemonLogs(t), "Became leader") })
 	must.Do(t, equal("its generation", a.awaitAsleep(t), asleep))
-	a.wakesFor(t, client2, a.address("80"))
+	a.expectWakeByCall(t, client2, a.address("80"))
 
 	a.awaitAsleep(t)
 	a.kubectl(t, "scale", "-n", standalone, "statefulset/etcd-coordination", "--replicas", "0")
 	eventually(t, "the daemons to miss etcd", func() error { return mentions(a.daemonLogs(t), "coordination error") })
 	a.kubectl(t, "delete", "persistentvolumeclaims", "-n", standalone, "--all")
 	a.kubectl(t, "scale", "-n", standalone, "statefulset/etcd-coordination", "--replicas", "3")
-	a.wakesFor(t, client2, a.address("80")) // It is held until etcd is back.
+	a.expectWakeByCall(t, client2, a.address("80")) // It is held until etcd is back.
 }
 
 // oneNode goes back to a single daemon, as docs/guides/scale-to-zero.md has it.
@@ -236,45 +237,45 @@ func oneNode(t *testing.T, a *app) {
 	a.kubectl(t, "set", "env", "-n", standalone, "daemonset/"+daemons, "USE_ETCD_COORDINATION=false")
 	a.kubectl(t, "rollout", "status", "-n", standalone, "daemonset/"+daemons)
 	a.kubectl(t, "delete", "-n", standalone, "statefulset", "etcd-coordination")
-	a.wakesFor(t, client2, a.address("80"))
+	a.expectWakeByCall(t, client2, a.address("80"))
 	a.awaitBlocked(t, "SeveralNodes")
 
 	for _, node := range a.nodes[1:] {
 		a.kubectl(t, "label", "node", node.Name, "scale-to-zero/exempt=true")
 		t.Cleanup(func() { a.kubectl(t, "label", "node", node.Name, "scale-to-zero/exempt-") })
 	}
-	a.wakesFor(t, client1, a.address("80"))
+	a.expectWakeByCall(t, client1, a.address("80"))
 	a.awaitAsleep(t)
 }
 
 // chartScalesServices needs the chart's node daemons, and returns an app that is asleep.
-func chartScalesServices(t *testing.T, s *site, shop *shop) *app {
+func chartScalesServices(t *testing.T, s *site, apps *appNamespace) *app {
 	describe := func(want ...string) {
 		t.Helper()
 		eventually(t, "the description", func() error {
-			out, err := s.cli.Output("describe", "service/api", "-n", shop.namespace)
+			out, err := s.cli.Output("describe", "service/api", "-n", apps.namespace)
 			if err != nil {
 				return err
 			}
 			return mentions(strings.Join(strings.Fields(out), " "), want...)
 		})
 	}
-	a := shop.deploy(t, app{name: "api", kind: "Deployment", replicas: 2})
+	a := apps.deploy(t, app{name: "api", kind: "Deployment", replicas: 2})
 	describe("State: unwatched", "Annotate it")
-	a.staysAwake(t, client2, a.nowhere())
-	describe("Seen by: " + shop.nodes[1].Name)
-	a.wakesFor(t, client2, a.address("80"))
+	a.staysAwake(t, client2, a.refusedCallArgs())
+	describe("Seen by: " + apps.nodes[1].Name)
+	a.expectWakeByCall(t, client2, a.address("80"))
 	describe("State: asleep", "Last activity: 20")
 
 	// The first node loses its daemon, and stays Ready.
 	place := func(selector string) {
-		s.kubectl(t, "patch", "-n", home, "daemonset", release+"-node", "--type", "merge", "-p", `{"spec": {"template": {"spec": {"nodeSelector": `+selector+`}}}}`)
-		s.kubectl(t, "rollout", "status", "-n", home, "daemonset", release+"-node")
+		s.kubectl(t, "patch", "-n", releaseNamespace, "daemonset", release+"-node", "--type", "merge", "-p", `{"spec": {"template": {"spec": {"nodeSelector": `+selector+`}}}}`)
+		s.kubectl(t, "rollout", "status", "-n", releaseNamespace, "daemonset", release+"-node")
 	}
-	place(`{"kubernetes.io/hostname": "` + shop.nodes[1].Labels["kubernetes.io/hostname"] + `"}`)
-	s.parts(t, "node", 1)
-	a.wakesFor(t, client2, a.address("80"))
-	describe("State: awake", "Sleep blocked: NodeSilent: The daemon of the node "+shop.nodes[0].Name)
+	place(`{"kubernetes.io/hostname": "` + apps.nodes[1].Labels["kubernetes.io/hostname"] + `"}`)
+	s.componentPods(t, "node", 1)
+	a.expectWakeByCall(t, client2, a.address("80"))
+	describe("State: awake", "Sleep blocked: NodeSilent: The daemon of the node "+apps.nodes[0].Name)
 	place("null")
 	a.awaitAsleep(t)
 	return a

@@ -23,7 +23,7 @@ func volumeOutlivesPods(t *testing.T, s *site) {
     env: [{name: SERVICES, value: ssh files}, {name: LINGER, value: "5"}]
     securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`
 	w := s.declare(t, s.namespace(t, "volume", "restricted"), "volume", spec)
-	w.serves(t)
+	w.awaitServing(t)
 	pod, draft := w.pod(t), rand.Text()
 	w.shell(t, "echo "+draft+" >draft")
 

@@ -109,15 +109,15 @@ func (w workspace) pod(t *testing.T) corev1.Pod {
 func (w workspace) nextPod(t *testing.T, old corev1.Pod) corev1.Pod {
 	t.Helper()
 	eventually(t, "the end of "+old.Name, func() error {
-		return gone(w.core().Pods(w.namespace).Get(t.Context(), old.Name, metav1.GetOptions{}))
+		return checkNotFound(w.core().Pods(w.namespace).Get(t.Context(), old.Name, metav1.GetOptions{}))
 	})
 	pod := w.pod(t)
-	w.serves(t)
+	w.awaitServing(t)
 	return pod
 }
 
-// undisturbed checks that pod is still the workspace's, and has never restarted.
-func (w workspace) undisturbed(t *testing.T, pod corev1.Pod) {
+// expectSamePod checks that pod is still the workspace's, and has never restarted.
+func (w workspace) expectSamePod(t *testing.T, pod corev1.Pod) {
 	t.Helper()
 	now := w.pod(t)
 	must.Do(t, equal("the pod", now.Name, pod.Name))
@@ -126,16 +126,16 @@ func (w workspace) undisturbed(t *testing.T, pod corev1.Pod) {
 	}
 }
 
-// serves waits until the services ssh and files both lead to this workspace from
+// awaitServing waits until the services ssh and files both lead to this workspace from
 // outside. A port reaches the load balancer a moment after the status has it.
-func (w workspace) serves(t *testing.T) {
+func (w workspace) awaitServing(t *testing.T) {
 	t.Helper()
 	a := w.ready(t)
-	eventually(t, "ssh to "+w.name, func() error { return w.sshLeadsHere(a.Service("ssh").Port, w.keyFile) })
-	eventually(t, "the files of "+w.name, func() error { return w.filesLeadHere(t, a.Service("files").HTTPSURL) })
+	eventually(t, "ssh to "+w.name, func() error { return w.checkSSH(a.Service("ssh").Port, w.keyFile) })
+	eventually(t, "the files of "+w.name, func() error { return w.checkFiles(t, a.Service("files").HTTPSURL) })
 }
 
-func (w workspace) filesLeadHere(t *testing.T, url string) error {
+func (w workspace) checkFiles(t *testing.T, url string) error {
 	host, err := fetch(t.Context(), w.web, url+"/host", "", http.StatusOK)
 	if err != nil {
 		return err

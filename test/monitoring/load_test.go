@@ -60,7 +60,7 @@ func (s *site) sleepAndWake(p *prometheus, metricsPort int) {
 	port := s.port()
 	must.Do(s.T, s.CLI.Apply(rig.Manifest("nap", "alice", web("web", port))))
 	startAgent(s.T, s.rig, metricsPort, s.agent("--token", must.Get(s.CLI.Token("agent", "nap"))(s.T), "--", "sleep", "600"))
-	nap := must.Get(s.CLI.WaitPhase("nap", "Ready"))(s.T)
+	sleeper := must.Get(s.CLI.WaitPhase("nap", "Ready"))(s.T)
 	sleep := func() {
 		rigtest.Eventually(s.T, func() error {
 			_, err := s.CLI.Output("sleep", "nap")
@@ -71,7 +71,9 @@ func (s *site) sleepAndWake(p *prometheus, metricsPort int) {
 	sleep()
 
 	served := make(chan error, 1)
-	go func() { served <- call(s.client, http.StatusNotFound, http.MethodGet, nap.Service("web").URL, "", "") }()
+	go func() {
+		served <- call(s.client, http.StatusNotFound, http.MethodGet, sleeper.Service("web").URL, "", "")
+	}()
 	p.awaitShown(`sum(warren_gateway_waiting{JOB}) > 0`)
 	app := httptest.Server{Listener: must.Get(net.Listen("tcp", rig.Loopback(port)))(s.T), Config: &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: rig.Timeout}}
 	app.Start()

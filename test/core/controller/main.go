@@ -1,5 +1,5 @@
-// Controller is one for tests: controller SOCKET-DIR WORK-DIR [SUBSCRIPTION...].
-// It notes what it does in WORK-DIR/journal, and keeps a file for each resource.
+// Controller is a resource controller for tests: controller SOCKET-DIR WORK-DIR [SUBSCRIPTION...].
+// It records what it does in WORK-DIR/journal, and keeps a file for each resource.
 package main
 
 import (
@@ -60,7 +60,7 @@ func main() {
 	log.Fatal(server.Serve(l))
 }
 
-func (c *controller) note(words ...any) { fmt.Fprintln(c.journal, words...) }
+func (c *controller) record(words ...any) { fmt.Fprintln(c.journal, words...) }
 
 func (c *controller) Describe(context.Context, *corepb.DescribeRequest) (*corepb.DescribeResponse, error) {
 	versions := []*corepb.ApiVersion{{Name: "2027-01-01", Openapi: current}, {Name: "2026-06-01-preview", Openapi: older}}
@@ -113,9 +113,9 @@ func (c *controller) Handle(request *corepb.HandleRequest, stream corepb.Control
 	}
 	defer lock.Close()
 	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		c.note("overlap", r.GetName())
+		c.record("overlap", r.GetName())
 	}
-	c.note("start", r.GetName(), request.GetVerb(), request.GetAttempt())
+	c.record("start", r.GetName(), request.GetVerb(), request.GetAttempt())
 
 	switch {
 	case request.GetVerb() == corepb.Verb_VERB_DELETE:
@@ -133,7 +133,7 @@ func (c *controller) Handle(request *corepb.HandleRequest, stream corepb.Control
 	for waiting := p.Does != ""; waiting; {
 		select {
 		case <-ctx.Done():
-			c.note("stopped", r.GetName())
+			c.record("stopped", r.GetName())
 			return ctx.Err()
 		case <-time.After(50 * time.Millisecond):
 		}
@@ -147,7 +147,7 @@ func (c *controller) Handle(request *corepb.HandleRequest, stream corepb.Control
 }
 
 func (c *controller) RunJob(_ context.Context, request *corepb.RunJobRequest) (*corepb.RunJobResponse, error) {
-	c.note("job", string(request.GetBody()), request.GetDelivery())
+	c.record("job", string(request.GetBody()), request.GetDelivery())
 	if string(request.GetBody()) == "poison" {
 		return nil, errors.New("it is poison")
 	}
@@ -156,6 +156,6 @@ func (c *controller) RunJob(_ context.Context, request *corepb.RunJobRequest) (*
 
 func (c *controller) Notify(_ context.Context, request *corepb.NotifyRequest) (*corepb.NotifyResponse, error) {
 	r := request.GetResource()
-	c.note("told", r.GetType(), r.GetName(), request.GetChange(), r.GetProperties(), "#"+request.GetId())
+	c.record("told", r.GetType(), r.GetName(), request.GetChange(), r.GetProperties(), "#"+request.GetId())
 	return new(corepb.NotifyResponse), nil
 }

@@ -36,10 +36,10 @@ func TestFailingRequestIsNotRepeatedOnEveryPooledStream(t *testing.T) {
 		})))
 		var warming sync.WaitGroup
 		for range pooled {
-			warming.Go(func() { rigtest.Expect(t, "a request", in.get(w.url("web")).has(http.StatusOK), nil) })
+			warming.Go(func() { rigtest.Expect(t, "a request", in.get(w.url("web")).hasStatus(http.StatusOK), nil) })
 		}
 		warming.Wait()
-		must.Do(t, in.get(w.url("web")+"/crash").has(http.StatusBadGateway))
+		must.Do(t, in.get(w.url("web")+"/crash").hasStatus(http.StatusBadGateway))
 		if n := crashes.Load(); n > 2 {
 			t.Errorf("the app got the request %d times", n)
 		}
@@ -59,11 +59,11 @@ func upgrade(t *testing.T, in *install) (client, app *net.TCPConn) {
 	client = dial(t, in.entry.Addr(in.entry.HTTPPort))
 	_, err := fmt.Fprintf(client, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: raw\r\n\r\n", w.host("web"))
 	must.Do(t, err)
-	must.Do(t, read(http.ReadResponse(bufio.NewReader(client), nil)).has(http.StatusSwitchingProtocols))
+	must.Do(t, read(http.ReadResponse(bufio.NewReader(client), nil)).hasStatus(http.StatusSwitchingProtocols))
 	app = <-hijacked
 	t.Cleanup(func() { app.Close() })
 	must.Do(t, app.SetDeadline(time.Now().Add(rig.Timeout)))
-	must.Do(t, pass(client, app))
+	must.Do(t, checkDelivery(client, app))
 	return client, app
 }
 
@@ -71,7 +71,7 @@ func TestUpgradedConnectionsEndAsTheyWereEnded(t *testing.T) {
 	onPaths(t, func(t *testing.T, in *install) {
 		client, app := upgrade(t, in)
 		must.Do(t, client.CloseWrite())
-		must.Do(t, pass(app, client))
+		must.Do(t, checkDelivery(app, client))
 		must.Do(t, app.CloseWrite())
 		for _, end := range []io.Reader{client, app} {
 			_, err := io.ReadAll(end)
@@ -80,21 +80,21 @@ func TestUpgradedConnectionsEndAsTheyWereEnded(t *testing.T) {
 
 		client, app = upgrade(t, in)
 		rig.Reset(client)
-		must.Do(t, broken("the app's end", app))
+		must.Do(t, checkAborted("the app's end", app))
 
 		client, app = upgrade(t, in)
 		rig.Reset(app)
-		must.Do(t, broken("the client's end", client))
+		must.Do(t, checkAborted("the client's end", client))
 
 		client, _ = upgrade(t, in)
 		in.entry.Kill()
-		must.Do(t, broken("the client's end", client))
+		must.Do(t, checkAborted("the client's end", client))
 	}, paths...)
 }
 
-type bottomless struct{ sent *atomic.Int64 }
+type infiniteReader struct{ sent *atomic.Int64 }
 
-func (e bottomless) Read(p []byte) (int, error) {
+func (e infiniteReader) Read(p []byte) (int, error) {
 	e.sent.Add(int64(len(p)))
 	return len(p), nil
 }
@@ -118,7 +118,7 @@ func TestStalledUploadsBlockNoOtherOnTheirHTTP2Connection(t *testing.T) {
 		req.Host = strings.TrimPrefix(w.httpsURL(service), "https://")
 		return read(client.Do(req))
 	}
-	must.Do(t, post(t.Context(), "sink", nil).says("0"))
+	must.Do(t, post(t.Context(), "sink", nil).hasBody("0"))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	var uploads sync.WaitGroup
@@ -126,14 +126,14 @@ func TestStalledUploadsBlockNoOtherOnTheirHTTP2Connection(t *testing.T) {
 	defer cancel()
 	var sent atomic.Int64
 	for range 20 {
-		uploads.Go(func() { post(ctx, "deaf", bottomless{&sent}) })
+		uploads.Go(func() { post(ctx, "deaf", infiniteReader{&sent}) })
 	}
 	rigtest.Eventually(t, func() error {
 		before := sent.Load()
 		time.Sleep(300 * time.Millisecond)
 		return equal("the uploads have stalled", before > 0 && sent.Load() == before, true)
 	})
-	must.Do(t, post(ctx, "sink", strings.NewReader(strings.Repeat("x", 1<<20))).says("1048576"))
+	must.Do(t, post(ctx, "sink", strings.NewReader(strings.Repeat("x", 1<<20))).hasBody("1048576"))
 }
 
 func TestAppCannotSpeakForWarren(t *testing.T) {
@@ -150,7 +150,7 @@ func TestAppCannotSpeakForWarren(t *testing.T) {
 		return nil
 	}})
 	got := fetch(ctx, in.client(), w.url("web"))
-	must.Do(t, got.has(http.StatusOK))
+	must.Do(t, got.hasStatus(http.StatusOK))
 	rigtest.Expect(t, "early hints", len(headers), 1)
 	for _, h := range append(headers, got.Header) {
 		rigtest.Expect(t, "the headers", h.Get("Warren-Error")+strings.Join(h["Set-Cookie"], ";"), "own=1")
@@ -161,7 +161,7 @@ func TestServiceOnTheGatewaysOwnPortDoesNotLoop(t *testing.T) {
 	t.Parallel()
 	in := up(t)
 	w := in.expose(publicHTTP("web", in.entry.HTTPPort))
-	must.Do(t, in.get(w.url("web")).has(http.StatusLoopDetected))
+	must.Do(t, in.get(w.url("web")).hasStatus(http.StatusLoopDetected))
 	w.waitCondition("ServicesListening", "False")
 }
 
@@ -177,14 +177,14 @@ func TestOneAddressCannotHoldEveryDescriptor(t *testing.T) {
 		}
 		t.Cleanup(func() { conn.Close() })
 		_, _ = io.WriteString(conn, request) // Reading shows a refusal.
-		return conn, read(http.ReadResponse(bufio.NewReader(conn), nil)).has(http.StatusNotFound)
+		return conn, read(http.ReadResponse(bufio.NewReader(conn), nil)).hasStatus(http.StatusNotFound)
 	}
 	var held []*net.TCPConn
 	for conn, err := ask(); err == nil && len(held) < 2000; conn, err = ask() {
 		held = append(held, conn)
 	}
 	must.Do(t, equal("connections taken", len(held), 1001))
-	must.Do(t, fetch(t.Context(), other, fmt.Sprintf("http://nobody.localhost:%d", in.entry.HTTPPort)).has(http.StatusNotFound))
+	must.Do(t, fetch(t.Context(), other, fmt.Sprintf("http://nobody.localhost:%d", in.entry.HTTPPort)).hasStatus(http.StatusNotFound))
 	held[0].Close()
 	rigtest.Eventually(t, func() error { _, err := ask(); return err })
 }

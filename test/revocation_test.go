@@ -11,7 +11,7 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// This file checks that what a person has ended stays ended.
+// This file checks that revoked access stays revoked, and that a stopped workload stays stopped.
 
 func TestKeysGoWithTheAgentsAccess(t *testing.T) {
 	t.Parallel()

@@ -27,8 +27,8 @@ const scaleDownTime = 4 * time.Second
 // can take minutes to start.
 const cpuRequest = "resources: {requests: {cpu: 30m}}"
 
-// A shop is a namespace for ordinary Services, with clients on two nodes.
-type shop struct {
+// An appNamespace holds ordinary Services, and clients on two nodes.
+type appNamespace struct {
 	*cluster
 	namespace string
 	nodes     []corev1.Node
@@ -37,8 +37,8 @@ type shop struct {
 // The clients: a pod on each node, and one on the second node's own network.
 const client1, client2, hostClient = "client-1", "client-2", "client-host"
 
-func (c *cluster) newShop(t *testing.T) *shop {
-	s := &shop{cluster: c, namespace: c.namespace(t, "shop", "privileged")}
+func (c *cluster) newAppNamespace(t *testing.T) *appNamespace {
+	s := &appNamespace{cluster: c, namespace: c.namespace(t, "shop", "privileged")}
 	s.nodes = must.Get(c.core().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items
 	for name, node := range map[string]int{client1: 0, client2: 1, hostClient: 1} {
 		c.apply(t, s.namespace, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {role: client}}, spec: {
@@ -50,7 +50,7 @@ func (c *cluster) newShop(t *testing.T) *shop {
 
 // An app is a workload on the first node, and a Service of the same name.
 type app struct {
-	*shop
+	*appNamespace
 	name, kind string
 	replicas   int
 	// slow pods have no readiness probe, and listen only after a while.
@@ -60,9 +60,9 @@ type app struct {
 }
 
 // deploy returns once the app's pods are ready. It is not annotated yet.
-func (s *shop) deploy(t *testing.T, a app) *app {
+func (s *appNamespace) deploy(t *testing.T, a app) *app {
 	t.Helper()
-	a.shop = s
+	a.appNamespace = s
 	container, extra := `args: [serve], readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1, timeoutSeconds: 10}`, ""
 	if a.slow {
 		container = `args: [serve, -delay, 3s]`
@@ -98,9 +98,9 @@ func (a *app) annotate(t *testing.T, more ...string) {
 		fmt.Sprint("scale-to-zero/scale-down-time=", scaleDownTime.Seconds())}, more...)...)
 }
 
-// nowhere returns the arguments for calls that the client's own node refuses, as no
+// refusedCallArgs returns the arguments for calls that the client's own node refuses, as no
 // pod has that port. So no other node sees them.
-func (a *app) nowhere() []string { return []string{"-refused", a.address("81")} }
+func (a *app) refusedCallArgs() []string { return []string{"-refused", a.address("81")} }
 
 func (a *app) address(port string) string { return net.JoinHostPort(a.service.Spec.ClusterIP, port) }
 
@@ -144,21 +144,22 @@ func (a *app) awaitBlocked(t *testing.T, reason string) (message string) {
 }
 
 // call runs "peer call" in a client, and returns the names of the pods that answered.
-func (s *shop) call(t *testing.T, client string, args ...string) []string {
+func (s *appNamespace) call(t *testing.T, client string, args ...string) []string {
 	t.Helper()
 	return strings.Fields(s.kubectl(t, append([]string{"exec", "-n", s.namespace, client, "--", "/peer", "call"}, args...)...))
 }
 
-// wakes waits for the app to sleep, and checks that calls then wake it with one
+// expectWake waits for the app to sleep, and checks that calls then wake it with one
 // scale-up to its old count, and are answered by new pods.
-func (a *app) wakes(t *testing.T, want int, calls func() []string) {
+func (a *app) expectWake(t *testing.T, want int, calls func() []string) {
 	t.Helper()
 	asleep := a.awaitAsleep(t)
 	var old []string
 	eventually(t, "the old pods to be told to end", func() error {
 		old = nil
 		for _, pod := range a.pods(t, a.namespace, "app="+a.name) {
-			if old = append(old, pod.Name); pod.DeletionTimestamp == nil {
+			old = append(old, pod.Name)
+			if pod.DeletionTimestamp == nil {
 				return fmt.Errorf("%s has not been", pod.Name)
 			}
 		}
@@ -176,10 +177,10 @@ func (a *app) wakes(t *testing.T, want int, calls func() []string) {
 	}
 }
 
-// wakesFor is wakes for one call.
-func (a *app) wakesFor(t *testing.T, client string, args ...string) {
+// expectWakeByCall is wakes for one call.
+func (a *app) expectWakeByCall(t *testing.T, client string, args ...string) {
 	t.Helper()
-	a.wakes(t, 1, func() []string { return a.call(t, client, args...) })
+	a.expectWake(t, 1, func() []string { return a.call(t, client, args...) })
 }
 
 // staysAwake annotates the app once a client has begun to call it, and checks that

@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-const napTTL = 10 * time.Second
+const sleeperTTL = 10 * time.Second
 
-// serveNap is the command of the workload that sleeps. It knows nothing of sleep: the
+// serveSleeper is the command of the workload that sleeps. It knows nothing of sleep: the
 // agent ends it with a signal, and starts it again.
-func serveNap(port int) error {
+func serveSleeper(port int) error {
 	page := fmt.Sprintf("This is process %d, which started at %s.\n", os.Getpid(), time.Now().Format(time.TimeOnly))
 	server := &http.Server{
 		Addr: fmt.Sprint("127.0.0.1:", port), ReadHeaderTimeout: 10 * time.Second,
@@ -22,9 +22,9 @@ func serveNap(port int) error {
 	return server.ListenAndServe()
 }
 
-// checkNap puts the workload to sleep, sees its command gone, and wakes it with a
+// checkSleeper puts the workload to sleep, checks that its command has stopped, and wakes it with a
 // single request. It returns the workload's URL.
-func checkNap(ctx context.Context, bin programs, port int) (url string, err error) {
+func checkSleeper(ctx context.Context, bin programs, port int) (url string, err error) {
 	// The last run may have left it asleep.
 	err = retry(ctx, func() error {
 		services, err := bin.services(ctx, "nap", "Ready", "Sleeping")

@@ -19,21 +19,21 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// A company is an installation with an identity provider. Its workloads are under dev.test.
-type company struct {
+// An ssoInstall is an installation with an identity provider. Its workloads are under dev.test.
+type ssoInstall struct {
 	*install
 	provider *rig.Provider
 	public   string
 }
 
-// newCompany starts `warrend up`, or with replicas two control planes and two gateways.
+// newSSOInstall starts `warrend up`, or with replicas two control planes and two gateways.
 // Its console is on another site than its workloads.
-func newCompany(t *testing.T, replicas bool, flags ...string) company {
+func newSSOInstall(t *testing.T, replicas bool, flags ...string) ssoInstall {
 	t.Helper()
-	return newCompanyAt(t, "localhost", replicas, flags...)
+	return newSSOInstallAt(t, "localhost", replicas, flags...)
 }
 
-func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) company {
+func newSSOInstallAt(t *testing.T, host string, replicas bool, flags ...string) ssoInstall {
 	t.Helper()
 	r := rigtest.New(t)
 	provider, err := rig.StartProvider()
@@ -41,7 +41,7 @@ func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) com
 	t.Cleanup(provider.Close)
 	site, err := r.NewSite(10)
 	must.Do(t, err)
-	c := company{provider: provider, public: fmt.Sprintf("https://%s:%d", host, site.HTTPSPort)}
+	c := ssoInstall{provider: provider, public: fmt.Sprintf("https://%s:%d", host, site.HTTPSPort)}
 	if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--oidc-allowed-") }) {
 		flags = append(flags, "--oidc-allow-everyone=false")
 	}
@@ -58,7 +58,7 @@ func newCompanyAt(t *testing.T, host string, replicas bool, flags ...string) com
 	c.install = &install{t: t, rig: r, cli: cluster.CLI, cluster: cluster, transport: "websocket"}
 	// Each gateway knows only its own control plane.
 	var all []*rig.ControlPlane
-	for i, gateway := range []**rig.Gateway{&c.holder, &c.entry} {
+	for i, gateway := range []**rig.Gateway{&c.agentGateway, &c.entry} {
 		cp, err := cluster.AddControlPlane(rig.Options{})
 		must.Do(t, err)
 		all, cluster.ControlPlanes = append(all, cp), []*rig.ControlPlane{cp}
@@ -76,30 +76,31 @@ func tokenIn(t *testing.T, config string) string {
 }
 
 // as returns a browser that has signed in.
-func (c company) as(person rig.Person) *surfer {
+func (c ssoInstall) as(person rig.Person) *userAgent {
 	c.t.Helper()
-	s := c.surfer()
+	s := c.userAgent()
 	c.provider.SignInAs(person)
-	must.Do(c.t, s.open(c.public+"/auth/login").has(http.StatusOK))
+	must.Do(c.t, s.open(c.public+"/auth/login").hasStatus(http.StatusOK))
 	return s
 }
 
-// A surfer keeps cookies and follows redirects as a browser does. Each of its requests
+// A userAgent keeps cookies and follows redirects as a browser does. Each of its requests
 // goes to another gateway than the last.
-type surfer struct {
+type userAgent struct {
 	*http.Client
 	t *testing.T
-	// trail has the URLs that it was redirected to.
-	trail []string
+	// redirects lists the URLs that the client was redirected to.
+	redirects []string
 }
 
-func (in *install) surfer() *surfer {
+func (in *install) userAgent() *userAgent {
 	in.t.Helper()
-	s := &surfer{Client: in.client(), t: in.t}
+	s := &userAgent{Client: in.client(), t: in.t}
 	s.Jar, _ = cookiejar.New(nil)
 	s.CheckRedirect = func(r *http.Request, earlier []*http.Request) error {
-		if s.trail = append(s.trail, r.URL.String()); len(earlier) > 20 {
-			return fmt.Errorf("too many redirects: %s", strings.Join(s.trail, "\n"))
+		s.redirects = append(s.redirects, r.URL.String())
+		if len(earlier) > 20 {
+			return fmt.Errorf("too many redirects: %s", strings.Join(s.redirects, "\n"))
 		}
 		return nil
 	}
@@ -116,17 +117,17 @@ func (in *install) surfer() *surfer {
 }
 
 // open loads a page.
-func (s *surfer) open(url string, headers ...string) reply {
+func (s *userAgent) open(url string, headers ...string) reply {
 	return s.get(url, append(headers, "Upgrade-Insecure-Requests", "1", "Accept", "text/html")...)
 }
 
 // get is a script's request.
-func (s *surfer) get(url string, headers ...string) reply {
+func (s *userAgent) get(url string, headers ...string) reply {
 	return fetch(s.t.Context(), s.Client, url, headers...)
 }
 
 // submit posts a form.
-func (s *surfer) submit(to string, form url.Values, headers ...string) reply {
+func (s *userAgent) submit(to string, form url.Values, headers ...string) reply {
 	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, to, strings.NewReader(form.Encode()))
 	must.Do(s.t, err)
 	req.Header = header(append(headers, "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")...)
@@ -134,12 +135,12 @@ func (s *surfer) submit(to string, form url.Values, headers ...string) reply {
 }
 
 // whoAmI asks the API as the console does.
-func (s *surfer) whoAmI(public string) reply {
+func (s *userAgent) whoAmI(public string) reply {
 	return s.get(public+"/providers/Warren.Core/me?api-version=2026-12-01", "X-Warren-Console", "1")
 }
 
 // cookies returns the Cookie header for a URL.
-func (s *surfer) cookies(address string) string {
+func (s *userAgent) cookies(address string) string {
 	u, err := url.Parse(address)
 	must.Do(s.t, err)
 	var pairs []string
@@ -149,14 +150,14 @@ func (s *surfer) cookies(address string) string {
 	return strings.Join(pairs, "; ")
 }
 
-// visited returns the last URL of the trail that has a text.
-func (s *surfer) visited(text string) string {
+// lastRedirect returns the last redirect URL that contains text.
+func (s *userAgent) lastRedirect(text string) string {
 	s.t.Helper()
-	for _, address := range slices.Backward(s.trail) {
+	for _, address := range slices.Backward(s.redirects) {
 		if strings.Contains(address, text) {
 			return address
 		}
 	}
-	s.t.Fatalf("%s is not in %q", text, s.trail)
+	s.t.Fatalf("%s is not in %q", text, s.redirects)
 	return ""
 }
