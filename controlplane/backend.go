@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/auth/identity"
+	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/sleep/services"
 	"github.com/warren-rde/warren/controlplane/store"
@@ -12,7 +13,7 @@ import (
 )
 
 // A backend is all that differs between a replica on Kubernetes and any other.
-// New chooses one, and no other code asks where it runs.
+// No code but chooseBackend asks where it runs.
 type backend struct {
 	// openStore returns the store, given the etcd that every installation has.
 	openStore func(context.Context, *etcdstore.Store) (store.Store, error)
@@ -35,6 +36,13 @@ type backend struct {
 	// services is nil unless annotated Services are to sleep, in the namespaces of serviceScopes.
 	services      *services.Scaler
 	serviceScopes []string
+}
+
+func chooseBackend(config Config, settings fleet.Settings) (backend, error) {
+	if config.Cluster != nil {
+		return config.Cluster.backend(config, settings)
+	}
+	return etcdBackend(), nil
 }
 
 // etcdBackend keeps everything in etcd, and runs no workloads.

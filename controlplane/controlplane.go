@@ -74,7 +74,7 @@ func New(config Config) (*Server, error) {
 		return nil, errors.New("the control plane needs Etcd, Listener, Logger and Registerer")
 	}
 	config.Audit = cmp.Or(config.Audit, config.Logger)
-	s := &Server{config: config, backend: etcdBackend(), logger: config.Logger}
+	s := &Server{config: config, logger: config.Logger}
 	var err error
 	if s.settings, err = config.check(); err != nil {
 		return nil, err
@@ -87,10 +87,8 @@ func New(config Config) (*Server, error) {
 			return nil, err
 		}
 	}
-	if config.Cluster != nil {
-		if s.backend, err = config.Cluster.backend(config, s.settings); err != nil {
-			return nil, err
-		}
+	if s.backend, err = chooseBackend(config, s.settings); err != nil {
+		return nil, err
 	}
 	s.settings.Traits = s.backend.runtime.Traits
 	s.metrics = newMetrics(config.Registerer)

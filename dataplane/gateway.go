@@ -10,8 +10,9 @@
 //	sessions  wakes the workload, and opens a stream to its agent
 //	proxy     forwards HTTP requests (proxy/http) and byte streams (proxy/tcp)
 //
-// Each of them has its own state and locks, and imports only those above it. This package
-// creates them, gives each its part of the configuration, and stops them.
+// Each of them has its own state and locks, and imports only those above it. So listen hands
+// each connection to a handler in proxy, which calls the stages in order: start reading at
+// proxy/http/handler.go. This package creates them, gives each its part of the configuration, and stops them.
 package dataplane
 
 import (

@@ -72,6 +72,8 @@ func listeningPorts(maxAge time.Duration) (listeners, error) {
 
 // listenersFromProc reads the whole tables. Linux lists listening sockets first, but
 // gVisor lists them among the others.
+//
+//nolint:staticcheck // procfs recommends netlink instead, and this is for kernels that lack it.
 func listenersFromProc(root string) (listeners, error) {
 	fs, err := procfs.NewFS(root)
 	if err != nil {

@@ -61,7 +61,7 @@ func (c *clusterFlags) cluster(logger *slog.Logger) (_ *controlplane.Cluster, er
 		})
 		return nil, err
 	}
-	if err := c.config.Installation.FindCluster(logger); err != nil {
+	if err := c.config.FindCluster(logger); err != nil {
 		return nil, err
 	}
 	return controlplane.NewCluster(c.config, logger)

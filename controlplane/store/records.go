@@ -17,8 +17,9 @@ const (
 	// MaxPage is the most records that a query returns.
 	MaxPage = 200
 
-	// MaxKey and MaxKeyParts bound a key's bytes and parts.
-	MaxKey      = 640
+	// MaxKey bounds a key's bytes.
+	MaxKey = 640
+	// MaxKeyParts bounds its parts.
 	MaxKeyParts = 12
 	// RecordTimeout bounds each request to etcd or Kubernetes about records.
 	RecordTimeout = 10 * time.Second

@@ -88,8 +88,10 @@ func (w *Workload) WakeProgress(service string) string {
 func (w *Workload) mustWait(service string) bool {
 	sleep := w.policy.Load().GetSleep()
 	switch {
-	case sleep == nil, !sleep.GetPod() && !w.connected: // Only an agent could start a command.
+	case sleep == nil:
 		return false
+	case !sleep.GetPod() && !w.connected:
+		return false // The workload is a command, and its agent is not there to start it.
 	case len(w.routes) == 0:
 		return !isAwake(sleep)
 	case w.routes[0].isLocal():
@@ -106,14 +108,14 @@ func (w *Workload) mustWait(service string) bool {
 func (w *Workload) wakeRefusal(initial *gatewaypb.Sleep, kind route.RequestKind) *problem.Problem {
 	policy := w.policy.Load()
 	sleep := policy.GetSleep()
-	// A failure from before the connection came is no reason to refuse it, but to try again.
-	recent := !needsWake(sleep) || sleep.GetEpoch() != initial.GetEpoch() || kind == route.PageLoad && time.Since(w.wakeFailedAt) < failureShownFor
+	// If a wake failed before the connection came, the connection causes another attempt.
+	failureApplies := !needsWake(sleep) || sleep.GetEpoch() != initial.GetEpoch() || kind == route.PageLoad && time.Since(w.wakeFailedAt) < failureShownFor
 	switch {
 	case w.removed:
 		return problem.NoSuchHost
 	case policy.GetSuspended():
 		return problem.Suspended
-	case sleep.GetFailure() != "" && recent:
+	case sleep.GetFailure() != "" && failureApplies:
 		return problem.WakeFailed.WithCause(sleep.GetFailure())
 	case kind == route.Background && sleep.GetQuietBelow() > 0 && needsWake(sleep):
 		return problem.Asleep

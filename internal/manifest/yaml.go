@@ -43,7 +43,7 @@ func escapeReserved(text string) string {
 }
 
 // syntaxHints say how to mend the syntax errors that the parser words most obscurely.
-var syntaxHints = map[string]string{
+var syntaxHints = map[string]string{ //nolint:gosec // These tokens are the parser's.
 	"found character that cannot start any token": "indent with spaces, not tabs, and put text that starts with @ or ` in quotes",
 	"did not find expected <document start>":      `put a line "---" between two documents`,
 	"found invalid Unicode character escape code": `write the character itself, or as one escape such as \U0001F407`,

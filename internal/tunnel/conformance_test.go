@@ -35,7 +35,7 @@ func expectBytes(t *testing.T, r io.Reader, want []byte) {
 			return
 		}
 		offset += n
-		if err != nil && (err != io.EOF || offset != len(want)) {
+		if err != nil && (!errors.Is(err, io.EOF) || offset != len(want)) {
 			t.Errorf("got %d of %d bytes, and then %v", offset, len(want), err)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // listOperations serves the contract's list of what can be done.
-func (p *Provider) listOperations(r *Request) (arm.Response, error) {
+func (p *Provider) listOperations(*Request) (arm.Response, error) {
 	all := []object{}
 	for _, t := range p.catalog.Load().GetTypes() {
 		verbs := []string{"read", "write", "delete"}

@@ -52,8 +52,8 @@ func (t Type[T]) Routes() (routes []Route) {
 	add(http.MethodGet, t.get, t.AnyReader)
 	add(http.MethodHead, t.get, t.AnyReader)
 	if t.Put != nil {
-		add(http.MethodPut, t.put, t.AnyWriter, "dryRun")
-		add(http.MethodPatch, t.put, t.AnyWriter, "dryRun")
+		add(http.MethodPut, t.putOrPatch, t.AnyWriter, "dryRun")
+		add(http.MethodPatch, t.putOrPatch, t.AnyWriter, "dryRun")
 	}
 	if t.Delete != nil {
 		add(http.MethodDelete, t.delete, t.AnyWriter, "dryRun")
@@ -77,8 +77,7 @@ func (t Type[T]) get(r *Request) (arm.Response, error) {
 	return response, err
 }
 
-// put serves PATCH too.
-func (t Type[T]) put(r *Request) (arm.Response, error) {
+func (t Type[T]) putOrPatch(r *Request) (arm.Response, error) {
 	body, err := arm.ReadBody(r.Request, cmp.Or(t.MaxBody, maxBody))
 	if err != nil {
 		return arm.Response{}, err

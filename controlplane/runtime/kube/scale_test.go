@@ -326,7 +326,8 @@ func unstoppedPod(w *world) {
 	o := &operator{Config: w.config, Term: w.term, api: w.api, cached: unindexedReader{w.api}}
 	o.network.Store(new(network))
 	agent.Spec.SSHPublicKeys = []string{"ssh-ed25519 AAAA"}
-	must.Get(o.Ensure(w.Context(), runtime.Workload{Agent: agent, Barred: true}))(w.T)
+	_, err := o.Ensure(w.Context(), runtime.Workload{Agent: agent, Barred: true})
+	must.Do(w.T, err)
 	equal(w.T, "the pod's files were refreshed", get[corev1.Pod](w, name).Annotations[filesAnnotation] != before, true)
 }
 

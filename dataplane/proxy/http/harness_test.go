@@ -26,7 +26,7 @@ import (
 	"github.com/warren-rde/warren/test/must"
 )
 
-const agentToken = "wra_test" //nolint:gosec // It opens nothing.
+const agentToken = "wra_test"
 
 // A harness is a gateway's HTTP path with one workload. A test plays both client and app, byte for byte.
 type harness struct {
