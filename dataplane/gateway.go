@@ -12,7 +12,8 @@
 //
 // Each of them has its own state and locks, and imports only those above it. So listen hands
 // each connection to a handler in proxy, which calls the stages in order: start reading at
-// proxy/http/handler.go. This package creates them, gives each its part of the configuration, and stops them.
+// proxy/http/handler.go. This package creates the stages, gives each its part of the
+// configuration, and stops them.
 package dataplane
 
 import (
