@@ -18,11 +18,15 @@ func TestImportRules(t *testing.T) {
 	envoy := []string{rig.Module + "/xds", "github.com/envoyproxy/", "github.com/cncf/xds"}
 	xdsServer := []string{rig.Module + "/xds/server", rig.Module + "/xds/translate"}
 	acme := []string{"github.com/caddyserver/", "github.com/mholt/acmez"}
+	dashboards := []string{"github.com/grafana/"}
+	// The agent writes its few metrics itself, to stay small.
+	metrics := []string{"github.com/prometheus/client_", "github.com/prometheus/common"}
 	for pattern, banned := range map[string][]string{
 		"agent/...":        slices.Concat(state, envoy, acme),
-		"cmd/warren-agent": slices.Concat(state, envoy, acme),
+		"cmd/warren-agent": slices.Concat(state, envoy, acme, metrics, dashboards),
 		"dataplane/...":    slices.Concat(state, xdsServer, acme),
-		"cmd/warren":       slices.Concat(envoy, acme),
+		"cmd/warren":       slices.Concat(envoy, acme, dashboards),
+		"cmd/warrend":      dashboards,
 	} {
 		out, err := exec.Command("go", "list", "-deps", rig.Module+"/"+pattern).Output()
 		must.Do(t, err)
