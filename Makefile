@@ -14,7 +14,8 @@ TEST_BIN = $(CURDIR)/bin$(if $(RACE),/race)
 
 # The slowest packages come first, so that the others fill their waits.
 PKG = ./test/... ./...
-E2E = ./test/kube/ ./test/faults/ ./test/ $(sort $(dir $(E2E_FILES)))
+# test/faults comes late, because beside the cluster it starves etcd's members on two cores.
+E2E = ./test/kube/ $(sort $(dir $(E2E_FILES)))
 
 # These cover both transports, the mesh, sleep, failover, sign-in, Core and the connections that warren makes.
 RACE_PASS = TestTraffic/(quic|mesh)|TestSleep/mesh|Drain|Failover|TestSignIn|GoneClients|OutOfDescriptors|KeysGo|Workspace|TestSleep/websocket/(Hold|BusyAbove|AgentRestart)|TestForward|TestWaking|TestWarrenSSH

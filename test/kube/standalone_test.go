@@ -177,7 +177,7 @@ func (c *cluster) daemonLogs(t *testing.T) string {
 // etcdKeys runs etcdctl as docs/guides/scale-to-zero.md has it, and returns each key's value.
 func etcdKeys(t *testing.T, c *cluster) map[string]map[string]any {
 	secret := must.Get(c.core().Secrets(standalone).Get(t.Context(), "scale-to-zero-etcd", metav1.GetOptions{}))(t)
-	args := []string{"get", "/scale-to-zero", "--prefix", "--endpoints", "https://localhost:2379"}
+	args := []string{"get", "/scale-to-zero", "--prefix", "--endpoints", "https://localhost:2379", "--command-timeout", clusterTimeout.String(), "--dial-timeout", clusterTimeout.String()}
 	for flag, name := range map[string]string{"--cacert": "ca.crt", "--cert": "tls.crt", "--key": "tls.key"} {
 		args = append(args, flag, must.Get(c.rig.WriteFile("etcd-"+name, secret.Data[name]))(t))
 	}
