@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ func (s *Service) setDefaults() {
 }
 
 func (p Protocol) canonical() Protocol {
-	for _, known := range []Protocol{ProtocolTCP, ProtocolHTTP} {
+	for _, known := range []Protocol{ProtocolTCP, ProtocolHTTP, ProtocolSSH} {
 		if strings.EqualFold(string(p), string(known)) {
 			return known
 		}
@@ -85,6 +86,19 @@ func (s *RDEAgentSpec) IdleTimeout() (time.Duration, error) {
 		return 0, nil
 	}
 	return ParseDuration(s.TTL.String())
+}
+
+// FrozenTimeout returns stopAfter as a duration. Zero means never.
+func (s *RDEAgentSpec) FrozenTimeout() (time.Duration, error) {
+	if s.StopAfter == nil {
+		return 72 * time.Hour, nil
+	}
+	return ParseDuration(s.StopAfter.String())
+}
+
+// HasSSH reports whether Warren itself serves SSH for the workload.
+func (s *RDEAgentSpec) HasSSH() bool {
+	return slices.ContainsFunc(s.Services, func(service Service) bool { return service.Protocol.canonical() == ProtocolSSH })
 }
 
 var durationSyntax = regexp.MustCompile(`^(?:(\d{1,5})d)?((?:\d{1,10}(?:\.\d{1,9})?[hms]){0,3})$`)

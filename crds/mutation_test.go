@@ -30,6 +30,10 @@ var seeds = []string{
 	`owner: a, localTarget: "[::1]:22",
 	 workloadContainer: {name: a, image: a, ports: [{containerPort: 22}], resources: {limits: {cpu: 500m}}, livenessProbe: {tcpSocket: {port: 22}}},
 	 podTemplate: {metadata: {labels: {a: b}}, spec: {priority: 1, hostPID: true}}`,
+	`owner: a, services: [{name: a, protocol: SSH, access: owner}], sleepMode: stop, stopAfter: 3d, autoPorts: 1, workloadContainer: {image: a},
+	 build: {context: /a, dockerfile: /a/b, target: a, args: {a: b}, features: {a: b}},
+	 setup: {directory: /a, home: /a/b, repo: a, ref: a, dotfiles: a, gitName: a, gitEmail: a, secrets: [a], inspect: true,
+	   processes: [{name: a, command: [a]}]}`,
 }
 
 // replacements are tried in every place.

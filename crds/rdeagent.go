@@ -74,6 +74,15 @@ type RDEAgentSpec struct {
 	// itself.
 	TTL *intstr.IntOrString `json:"ttl,omitempty"`
 
+	// SleepMode is what sleep does to the workload's processes: stop ends them, and freeze pauses
+	// them until the wake. The default is freeze for a container on one machine, and otherwise
+	// stop. A pod cannot be frozen.
+	SleepMode SleepMode `json:"sleepMode,omitempty"`
+
+	// StopAfter is how long a workload stays frozen before its processes are ended. It is written
+	// as ttl is. The default is 72h, and 0 means never.
+	StopAfter *intstr.IntOrString `json:"stopAfter,omitempty"`
+
 	// Ephemeral allows a pod that has no persistent volume to sleep, which erases its files.
 	// Unless this is true, ttl has no effect on such a pod.
 	Ephemeral bool `json:"ephemeral,omitempty"`
@@ -90,8 +99,8 @@ type RDEAgentSpec struct {
 	// manifest does not set this field, "warren apply" keeps its current value.
 	Suspended bool `json:"suspended,omitempty"`
 
-	// WorkloadContainer is the Kubernetes container that runs the services. Its name is optional.
-	// If this field is not set, Warren creates no pod, and you run the agent yourself.
+	// WorkloadContainer is the container that runs the services, written as for Kubernetes. Its
+	// name is optional. If this field is not set, Warren runs nothing, and you run the agent yourself.
 	// +kubebuilder:validation:Schemaless
 	WorkloadContainer *corev1.Container `json:"workloadContainer,omitempty"`
 
@@ -103,6 +112,19 @@ type RDEAgentSpec struct {
 	// explain deployment.spec.template" lists its fields.
 	// +kubebuilder:validation:Schemaless
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+
+	// Build makes the workload container's image from a Dockerfile, or adds dev container
+	// features to it. Only a container engine can build, so a pod cannot have this field.
+	Build *Build `json:"build,omitempty"`
+
+	// Setup prepares the workload container for a developer, with a home directory that lasts and
+	// a clone of a repository. Unless the container has a command, Warren's own program is then
+	// its main process.
+	Setup *Setup `json:"setup,omitempty"`
+
+	// AutoPorts is how many of the ports on which the workload starts to listen get a link that
+	// only the owner can open. It can be at most 32. If it is 0 or not set, none does.
+	AutoPorts int32 `json:"autoPorts,omitempty"`
 
 	// Storage lists the workload container's persistent volumes. There can be at most 16.
 	// +listType=map
@@ -125,10 +147,11 @@ type Service struct {
 	Name string `json:"name"`
 
 	// Port is the port on which the service listens. The agent connects to it on localhost.
-	Port int32 `json:"port"`
+	// An SSH service has no port, and every other service needs one.
+	Port int32 `json:"port,omitempty"`
 
-	// Protocol is TCP or HTTP, in upper or lower case. Gateways route TCP by port, and HTTP by
-	// host name.
+	// Protocol is TCP, HTTP or SSH, in upper or lower case. Gateways route TCP by port, and HTTP
+	// by host name. Warren serves SSH itself, and only to users who have logged in to Warren.
 	Protocol Protocol `json:"protocol"`
 
 	// ExternalPort is the gateway's port for a public TCP service. If it is not set, Warren
@@ -167,6 +190,16 @@ type Protocol string
 const (
 	ProtocolTCP  Protocol = "TCP"
 	ProtocolHTTP Protocol = "HTTP"
+	ProtocolSSH  Protocol = "SSH"
+)
+
+// SleepMode is what sleep does to a workload's processes.
+type SleepMode string
+
+// The modes of sleep.
+const (
+	SleepStop   SleepMode = "stop"
+	SleepFreeze SleepMode = "freeze"
 )
 
 // Access is who may reach a service.
@@ -188,8 +221,9 @@ type Storage struct {
 	Name string `json:"name"`
 	// Size is the capacity to claim, such as 20Gi.
 	Size resource.Quantity `json:"size"`
-	// MountPath is the absolute path of the volume in the container.
-	MountPath string `json:"mountPath"`
+	// MountPath is the absolute path of the volume in the workload container. Leave it out for a
+	// volume that only the containers of podTemplate mount.
+	MountPath string `json:"mountPath,omitempty"`
 	// StorageClass is the storage class of the volume's claim. If it is not set, the cluster's
 	// default class applies.
 	StorageClass string `json:"storageClass,omitempty"`

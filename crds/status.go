@@ -24,6 +24,10 @@ type RDEAgentStatus struct {
 	// +listType=atomic
 	Services []ServiceStatus `json:"services,omitempty"`
 
+	// Ports are those on which the workload listens beyond its services, if spec.autoPorts is set.
+	// +listType=atomic
+	Ports []PortStatus `json:"ports,omitempty"`
+
 	// SleepsAt is the time at which an idle workload will sleep, unless it is used before then.
 	SleepsAt *metav1.Time `json:"sleepsAt,omitempty"`
 
@@ -48,6 +52,18 @@ type ServiceStatus struct {
 	// State is what the agent finds at the service's port: Listening, NotListening or
 	// PortNotAllowed. It is not set while the state is unknown.
 	State ServiceState `json:"state,omitempty"`
+}
+
+// PortStatus is a port that the agent has found, and where the owner reaches it.
+type PortStatus struct {
+	// Port is the port in the workload.
+	Port int32 `json:"port"`
+	// Label is the port's name in devcontainer.json, or that of the program that listens.
+	Label string `json:"label,omitempty"`
+	// URL is the port's address.
+	URL string `json:"url,omitempty"`
+	// HTTPSURL is its address over TLS.
+	HTTPSURL string `json:"httpsUrl,omitempty"`
 }
 
 // AgentStatus describes a connected agent.
@@ -100,9 +116,14 @@ const (
 	ConditionPortsAssigned = "PortsAssigned"
 	// ConditionServicesListening is true when the agent can reach every service.
 	ConditionServicesListening = "ServicesListening"
-	// ConditionPodReady is true when the workload's pod runs as the spec asks. An
-	// RDEAgent has it only on Kubernetes, and only with a workloadContainer.
+	// ConditionPodReady is true when the workload's pod or container runs. An RDEAgent has
+	// it only if Warren runs its workloadContainer.
 	ConditionPodReady = "PodReady"
+	// ConditionUpToDate is present, and false, while a change waits for a new container.
+	ConditionUpToDate = "UpToDate"
+	// ConditionSetUp is true when spec.setup has been carried out. While it is false, its reason
+	// is Running or Failed, and its message names the step.
+	ConditionSetUp = "SetUp"
 	// ConditionTokenAccepted is present, and false, while the token in authSecret cannot be used.
 	ConditionTokenAccepted = "TokenAccepted"
 	// ConditionPortsExposed is present, and false, while an assigned port cannot be reached from

@@ -45,6 +45,7 @@ func (a *RDEAgent) Validate() field.ErrorList {
 		a.Spec.validateServerURL(spec.Child("serverUrl")),
 		a.Spec.validateIdleness(spec),
 		a.Spec.validatePod(spec),
+		a.Spec.validateSetup(spec),
 	)
 	if a.Spec.Alias != "" {
 		errs = append(errs, ValidateName(spec.Child("alias"), a.Spec.Alias)...)
@@ -132,7 +133,6 @@ func (s *RDEAgentSpec) validateServices(spec *field.Path) field.ErrorList {
 func (s Service) Validate(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		s.validateName(path.Child("name")),
-		validatePort(path.Child("port"), s.Port),
 		s.validateProtocol(path),
 		validateEach(path.Child("sharedWith"), s.SharedWith, maxRules, ValidateUser),
 		validateEach(path.Child("allowFrom"), s.AllowFrom, maxRules, validatePrefix),
@@ -155,29 +155,41 @@ func (s Service) validateName(path *field.Path) field.ErrorList {
 
 // validateProtocol checks the protocol and the fields that depend on it.
 func (s Service) validateProtocol(path *field.Path) (errs field.ErrorList) {
+	if s.Protocol != ProtocolSSH {
+		errs = validatePort(path.Child("port"), s.Port)
+	}
+	if s.ExternalPort != 0 && (s.Protocol == ProtocolHTTP || s.Protocol == ProtocolSSH) {
+		errs = append(errs, field.Forbidden(path.Child("externalPort"), "is only for TCP services; HTTP is routed by host name, and SSH by warren ssh"))
+	}
 	switch s.Protocol {
 	case ProtocolTCP:
 		if s.ExternalPort != 0 {
-			errs = validatePort(path.Child("externalPort"), s.ExternalPort)
+			errs = append(errs, validatePort(path.Child("externalPort"), s.ExternalPort)...)
 		}
+	case ProtocolSSH:
+		if s.Port != 0 {
+			errs = append(errs, field.Forbidden(path.Child("port"), "is not for SSH, which Warren serves itself; an sshd of your own is a TCP service"))
+		}
+		if s.Access == AccessPublic {
+			errs = append(errs, field.Forbidden(path.Child("access"), "cannot be public for SSH, whose only credential is a login to Warren"))
+		}
+	case ProtocolHTTP:
+		if s.AppProtocol != "" && s.AppProtocol != AppProtocolH2C {
+			errs = append(errs, field.NotSupported(path.Child("appProtocol"), s.AppProtocol, []string{AppProtocolH2C}))
+		}
+	case "":
+		// Guessing TCP would put a web app on a public port.
+		errs = append(errs, field.Required(path.Child("protocol"), "say TCP, HTTP or SSH"))
+	default:
+		errs = append(errs, field.NotSupported(path.Child("protocol"), string(s.Protocol), []Protocol{ProtocolTCP, ProtocolHTTP, ProtocolSSH}))
+	}
+	if s.Protocol == ProtocolTCP || s.Protocol == ProtocolSSH {
 		if s.AppProtocol != "" {
 			errs = append(errs, field.Forbidden(path.Child("appProtocol"), "is only for HTTP services"))
 		}
 		if s.RewriteHost {
 			errs = append(errs, field.Forbidden(path.Child("rewriteHost"), "is only for HTTP services"))
 		}
-	case ProtocolHTTP:
-		if s.ExternalPort != 0 {
-			errs = append(errs, field.Forbidden(path.Child("externalPort"), "is only for TCP services; HTTP is routed by host name"))
-		}
-		if s.AppProtocol != "" && s.AppProtocol != AppProtocolH2C {
-			errs = append(errs, field.NotSupported(path.Child("appProtocol"), s.AppProtocol, []string{AppProtocolH2C}))
-		}
-	case "":
-		// Guessing TCP would put a web app on a public port.
-		errs = append(errs, field.Required(path.Child("protocol"), "say TCP or HTTP"))
-	default:
-		errs = append(errs, field.NotSupported(path.Child("protocol"), string(s.Protocol), []Protocol{ProtocolTCP, ProtocolHTTP}))
 	}
 	return errs
 }
@@ -202,6 +214,12 @@ func (s *RDEAgentSpec) validateServerURL(path *field.Path) field.ErrorList {
 func (s *RDEAgentSpec) validateIdleness(spec *field.Path) (errs field.ErrorList) {
 	if _, err := s.IdleTimeout(); err != nil {
 		errs = invalid(spec.Child("ttl"), s.TTL.String(), err.Error())
+	}
+	if _, err := s.FrozenTimeout(); err != nil {
+		errs = append(errs, invalid(spec.Child("stopAfter"), s.StopAfter.String(), err.Error())...)
+	}
+	if known := []SleepMode{SleepStop, SleepFreeze}; s.SleepMode != "" && !slices.Contains(known, s.SleepMode) {
+		errs = append(errs, field.NotSupported(spec.Child("sleepMode"), string(s.SleepMode), known))
 	}
 	return slices.Concat(errs,
 		validateThreshold(spec.Child("quietBelow"), s.QuietBelow),

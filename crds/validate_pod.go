@@ -17,9 +17,9 @@ import (
 const MaxSSHKeys = 64
 
 const (
-	maxVolumes   = 16
-	maxMountPath = 4096
-	maxSSHKey    = 8192 // This is the longest line that sshd's manual promises to read.
+	maxVolumes = 16
+	maxPath    = 4096
+	maxSSHKey  = 8192 // This is the longest line that sshd's manual promises to read.
 )
 
 var (
@@ -84,16 +84,27 @@ func (s *RDEAgentSpec) validateStorage(at *field.Path) field.ErrorList {
 		}
 		mount := path.Clean(volume.MountPath)
 		switch at := at.Child("mountPath"); {
-		case len(volume.MountPath) > maxMountPath:
-			errs = append(errs, field.TooLong(at, volume.MountPath, maxMountPath))
-		case !path.IsAbs(mount) || uncleanPath.MatchString(volume.MountPath):
-			errs = append(errs, field.Invalid(at, volume.MountPath, `must be an absolute path, without ".", ".." or "//"`))
-		case mounts[mount]:
+		case volume.MountPath == "" && s.PodTemplate == nil:
+			errs = append(errs, field.Required(at, "say where the volume goes in the container"))
+		case volume.MountPath != "" && mounts[mount]:
 			errs = append(errs, field.Duplicate(at, volume.MountPath))
+		default:
+			errs = append(errs, validatePath(at, volume.MountPath)...)
 		}
 		names[volume.Name], mounts[mount] = true, true
 		return errs
 	})
+}
+
+// validatePath checks an optional path in a container.
+func validatePath(at *field.Path, name string) field.ErrorList {
+	switch {
+	case len(name) > maxPath:
+		return field.ErrorList{field.TooLong(at, name, maxPath)}
+	case name != "" && (!path.IsAbs(name) || uncleanPath.MatchString(name)):
+		return invalid(at, name, `must be an absolute path, without ".", ".." or "//"`)
+	}
+	return nil
 }
 
 // validateReference checks the optional name of a Kubernetes object.

@@ -2,9 +2,11 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
@@ -17,6 +19,20 @@ const errExternal = NotRunningError("has no pod, because this server does not ru
 
 // Traits implements Runtime.
 func (External) Traits(*crds.RDEAgent) Traits { return Traits{NotRunning: errExternal} }
+
+// Check implements Runtime.
+func (External) Check(*crds.RDEAgent) field.ErrorList { return nil }
+
+// Available implements Runtime.
+func (External) Available(context.Context) error {
+	return errors.New("this server has no container engine")
+}
+
+// Volumes implements Runtime.
+func (External) Volumes(context.Context, *crds.RDEAgent) ([]string, error) { return nil, nil }
+
+// DeleteVolumes implements Runtime.
+func (External) DeleteVolumes(context.Context, *crds.RDEAgent) error { return nil }
 
 // Logs implements Runtime.
 func (External) Logs(context.Context, *crds.RDEAgent, LogOptions) (io.ReadCloser, error) {

@@ -15,9 +15,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
+)
+
+// The annotations of an RDEAgent that a Runtime reads.
+const (
+	// Annotation names the Runtime that has taken over a workload on one machine. Without it, an
+	// RDEAgent keeps the agent that somebody runs by hand, even if it has a workloadContainer.
+	Annotation = "frp.byai.io/runtime"
+	// RebuildAnnotation gets a new value to ask for a new container. Removing it asks for nothing.
+	RebuildAnnotation = "frp.byai.io/rebuild"
 )
 
 // A Runtime runs workloads together with their agents.
@@ -25,10 +35,18 @@ import (
 // Every method takes every RDEAgent. For one whose agent somebody runs by hand, a Runtime removes
 // what it once made, and otherwise does nothing.
 type Runtime interface {
-	// Any replica may call the first three methods, at any time.
+	// Any replica may call the methods before Watch, at any time.
 
 	// Traits says what the Runtime does for an RDEAgent. It depends on the spec alone and does no I/O.
 	Traits(*crds.RDEAgent) Traits
+	// Check names the fields of a valid RDEAgent that the Runtime cannot honour. It does no I/O.
+	Check(*crds.RDEAgent) field.ErrorList
+	// Available returns why the Runtime cannot run a workloadContainer at present, or nil.
+	Available(context.Context) error
+	// Volumes names the volumes that outlast an RDEAgent, including those of its earlier specs.
+	Volumes(context.Context, *crds.RDEAgent) ([]string, error)
+	// DeleteVolumes deletes those volumes, after the RDEAgent has been deleted.
+	DeleteVolumes(context.Context, *crds.RDEAgent) error
 	// Logs streams a container's output. It fails with a NotRunningError if there is none.
 	Logs(context.Context, *crds.RDEAgent, LogOptions) (io.ReadCloser, error)
 	// Restart begins to replace what runs. It fails with a NotRunningError if nothing does.
@@ -61,8 +79,16 @@ type Runtime interface {
 type Traits struct {
 	// Managed says that the Runtime runs the workload and its agent. Otherwise a person runs the agent.
 	Managed bool
+	// Name is the value of Annotation that the Runtime needs, or empty if it needs none.
+	Name string
 	// Unit is the word that messages use for what runs, such as "pod".
 	Unit string
+	// Freezes says that Stop can pause the workload's processes, and does so by default.
+	Freezes bool
+	// Builds says that the Runtime honours spec.build.
+	Builds bool
+	// KeepsContainer says that a change which needs a new container waits for RebuildAnnotation.
+	KeepsContainer bool
 	// ErasesFiles says that Stop would lose files that the spec has not declared ephemeral.
 	ErasesFiles bool
 	// NotRunning is the error of Logs and Restart, if the spec alone shows that nothing runs.
@@ -115,6 +141,8 @@ type Term struct {
 	Namespaces []string
 	// CA, in PEM, is trusted by agents beside the system's.
 	CA []byte
+	// IssueToken returns a new token for a workload's agent.
+	IssueToken func(context.Context, *crds.RDEAgent) (string, error)
 	// Leads returns nil if this replica still leads. Call it between each read and the write that follows.
 	Leads func(context.Context) error
 	// MeshAddresses returns the gateways' mesh ports, which no workload should be able to reach.

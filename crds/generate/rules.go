@@ -18,7 +18,7 @@ func constrain(root *schema) {
 	// The rule is not on the root, because every write of the status would have to pass it there.
 	at(root, "metadata", func(s *schema) { s.Properties = map[string]schema{"name": {Type: "string"}} })
 	at(root, "metadata.name", name)
-	at(root, "spec", constrainSpec, constrainPod)
+	at(root, "spec", constrainSpec, constrainPod, constrainSetup)
 	at(root, "spec.services.*", constrainService)
 	at(root, "spec.storage.*", constrainVolume)
 
@@ -49,22 +49,27 @@ func constrainSpec(spec *schema) {
 		url(self).getScheme() in ['ws', 'wss', 'http', 'https'] && size(url(self).getHostname()) > 0`,
 		"must be a URL such as wss://warren.example.com/ws"))
 	at(spec, "ttl", duration)
+	at(spec, "stopAfter", duration)
+	at(spec, "sleepMode", maxLength(maxLabel), rule(`self in ['', 'stop', 'freeze']`, `supported values: "stop", "freeze"`))
 	at(spec, "quietBelow", threshold)
 	at(spec, "busyAbove", threshold)
 }
 
 func constrainService(service *schema) {
 	const isTCP, isHTTP = `self.protocol.upperAscii() == 'TCP'`, `self.protocol.upperAscii() == 'HTTP'`
+	const isSSH = `self.protocol.upperAscii() == 'SSH'`
 	at(service, "",
-		ruleOn("externalPort", `!has(self.externalPort) || self.externalPort == 0 || `+isTCP, "is only for TCP services; HTTP is routed by host name"),
+		ruleOn("port", isSSH+` || has(self.port) && self.port >= 1 && self.port <= 65535`, portMessage),
+		ruleOn("port", `!has(self.port) || self.port == 0 || !(`+isSSH+`)`, "is not for SSH, which Warren serves itself; an sshd of your own is a TCP service"),
+		ruleOn("access", `!has(self.access) || self.access != 'public' || !(`+isSSH+`)`, "cannot be public for SSH, whose only credential is a login to Warren"),
+		ruleOn("externalPort", `!has(self.externalPort) || self.externalPort == 0 || `+isTCP, "is only for TCP services; HTTP is routed by host name, and SSH by warren ssh"),
 		ruleOn("appProtocol", `!has(self.appProtocol) || self.appProtocol == '' || `+isHTTP, "is only for HTTP services"),
 		ruleOn("rewriteHost", `!has(self.rewriteHost) || !self.rewriteHost || `+isHTTP, "is only for HTTP services"))
 	at(service, "name", name,
 		rule(`!self.contains('--')`, `must not contain "--", which ends the service's part of a host name`),
 		rule(`self != 'xn'`, `is reserved, as browsers read a host name that starts with "xn--" as Punycode`))
-	at(service, "port", rule(`self >= 1 && self <= 65535`, portMessage))
 	at(service, "externalPort", rule(`self >= 0 && self <= 65535`, portMessage))
-	at(service, "protocol", maxLength(maxLabel), rule(`self.upperAscii() in ['TCP', 'HTTP']`, `supported values: "TCP", "HTTP"`))
+	at(service, "protocol", maxLength(maxLabel), rule(`self.upperAscii() in ['TCP', 'HTTP', 'SSH']`, `supported values: "TCP", "HTTP", "SSH"`))
 	at(service, "access", maxLength(maxLabel), rule(`self in ['', 'owner', 'authenticated', 'public']`, `supported values: "owner", "authenticated", "public"`))
 	at(service, "appProtocol", maxLength(maxLabel), rule(`self in ['', 'h2c']`, `supported values: "h2c"`))
 	at(service, "sharedWith", maxItems(256))
@@ -84,9 +89,11 @@ func constrainPod(spec *schema) {
 	// With descriptions it would be too large for a client-side kubectl apply.
 	at(spec, "podTemplate", replace(schemaOf(reflect.TypeFor[corev1.PodTemplateSpec](), false)))
 
-	at(spec, "storage", maxItems(16), rule(`self.all(a, self.exists_one(b,
-		a.mountPath == b.mountPath || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath))`,
+	at(spec, "storage", maxItems(16), rule(`self.all(a, !has(a.mountPath) || a.mountPath == '' || self.exists_one(b, has(b.mountPath) && b.mountPath != '' &&
+		(a.mountPath == b.mountPath || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath)))`,
 		"two volumes have the same mountPath"))
+	at(spec, "", ruleOn("storage", `!has(self.storage) || has(self.podTemplate) || self.storage.all(a, has(a.mountPath) && a.mountPath != '')`,
+		"each volume needs a mountPath"))
 
 	// An error about one item would quote it, and it may be a private key.
 	at(spec, "sshPublicKeys", maxItems(64),
@@ -99,11 +106,25 @@ func constrainPod(spec *schema) {
 		`must be a login name: at most 64 letters, digits and "_.@-", not starting with one of ".@-"`))
 }
 
+func constrainSetup(spec *schema) {
+	at(spec, "autoPorts", minimum(0), maximum(32))
+	at(spec, "",
+		ruleOn("setup", `!has(self.setup) || has(self.workloadContainer)`, "needs a workloadContainer"),
+		ruleOn("build", `!has(self.build) || has(self.workloadContainer)`, "needs a workloadContainer"))
+	for _, path := range []string{"setup.directory", "setup.home", "build.context", "build.dockerfile"} {
+		at(spec, path, absolutePath)
+	}
+}
+
+func absolutePath(s *schema) {
+	at(s, "", maxBytes(4096),
+		rule(`self == '' || self.startsWith('/') && !`+matches(`//|/\.\.?(/|$)`), `must be an absolute path, without ".", ".." or "//"`))
+}
+
 func constrainVolume(volume *schema) {
 	at(volume, "name", name)
 	at(volume, "size", size)
-	at(volume, "mountPath", maxBytes(4096),
-		rule(`self.startsWith('/') && !`+matches(`//|/\.\.?(/|$)`), `must be an absolute path, without ".", ".." or "//"`))
+	at(volume, "mountPath", absolutePath)
 	at(volume, "storageClass", reference)
 	at(volume, "reclaimPolicy", maxLength(maxLabel), rule(`self in ['', 'Retain', 'Delete']`, `supported values: "Retain", "Delete"`))
 }

@@ -94,6 +94,55 @@ spec:
                 - message: 'must be the name of a Kubernetes object: at most 253 lower-case
                     letters, digits, hyphens and dots'
                   rule: self == '' || self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              autoPorts:
+                description: |-
+                  AutoPorts is how many of the ports on which the workload starts to listen get a link that
+                  only the owner can open. It can be at most 32. If it is 0 or not set, none does.
+                format: int32
+                maximum: 32
+                minimum: 0
+                type: integer
+              build:
+                description: |-
+                  Build makes the workload container's image from a Dockerfile, or adds dev container
+                  features to it. Only a container engine can build, so a pod cannot have this field.
+                properties:
+                  args:
+                    additionalProperties:
+                      type: string
+                    description: Args are the build's arguments.
+                    type: object
+                  context:
+                    description: Context is the directory that the build sees. It
+                      must be on one of the workload's volumes.
+                    maxLength: 4096
+                    type: string
+                    x-kubernetes-validations:
+                    - message: may not be more than 4096 bytes
+                      rule: size(bytes(self)) <= 4096
+                    - message: must be an absolute path, without ".", ".." or "//"
+                      rule: self == '' || self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
+                  dockerfile:
+                    description: |-
+                      Dockerfile is the path of the Dockerfile on that volume. If it is not set, the features are
+                      added to the workload container's image.
+                    maxLength: 4096
+                    type: string
+                    x-kubernetes-validations:
+                    - message: may not be more than 4096 bytes
+                      rule: size(bytes(self)) <= 4096
+                    - message: must be an absolute path, without ".", ".." or "//"
+                      rule: self == '' || self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
+                  features:
+                    additionalProperties:
+                      type: string
+                    description: Features has the options of each dev container feature
+                      in JSON, by the feature's reference.
+                    type: object
+                  target:
+                    description: Target is the stage of the Dockerfile to build.
+                    type: string
+                type: object
               busyAbove:
                 description: |-
                   BusyAbove is an amount of CPU, such as 500m. A workload that uses more than this stays awake
@@ -3790,22 +3839,20 @@ spec:
                           with "xn--" as Punycode
                         rule: self != 'xn'
                     port:
-                      description: Port is the port on which the service listens.
-                        The agent connects to it on localhost.
+                      description: |-
+                        Port is the port on which the service listens. The agent connects to it on localhost.
+                        An SSH service has no port, and every other service needs one.
                       format: int32
                       type: integer
-                      x-kubernetes-validations:
-                      - message: must be between 1 and 65535
-                        rule: self >= 1 && self <= 65535
                     protocol:
                       description: |-
-                        Protocol is TCP or HTTP, in upper or lower case. Gateways route TCP by port, and HTTP by
-                        host name.
+                        Protocol is TCP, HTTP or SSH, in upper or lower case. Gateways route TCP by port, and HTTP
+                        by host name. Warren serves SSH itself, and only to users who have logged in to Warren.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
-                      - message: 'supported values: "TCP", "HTTP"'
-                        rule: self.upperAscii() in ['TCP', 'HTTP']
+                      - message: 'supported values: "TCP", "HTTP", "SSH"'
+                        rule: self.upperAscii() in ['TCP', 'HTTP', 'SSH']
                     rewriteHost:
                       description: |-
                         RewriteHost makes requests to an HTTP service look as if they were sent to localhost. Use it
@@ -3832,12 +3879,26 @@ spec:
                       x-kubernetes-list-type: atomic
                   required:
                   - name
-                  - port
                   - protocol
                   type: object
                   x-kubernetes-validations:
+                  - fieldPath: .port
+                    message: must be between 1 and 65535
+                    rule: self.protocol.upperAscii() == 'SSH' || has(self.port) &&
+                      self.port >= 1 && self.port <= 65535
+                  - fieldPath: .port
+                    message: is not for SSH, which Warren serves itself; an sshd of
+                      your own is a TCP service
+                    rule: '!has(self.port) || self.port == 0 || !(self.protocol.upperAscii()
+                      == ''SSH'')'
+                  - fieldPath: .access
+                    message: cannot be public for SSH, whose only credential is a
+                      login to Warren
+                    rule: '!has(self.access) || self.access != ''public'' || !(self.protocol.upperAscii()
+                      == ''SSH'')'
                   - fieldPath: .externalPort
-                    message: is only for TCP services; HTTP is routed by host name
+                    message: is only for TCP services; HTTP is routed by host name,
+                      and SSH by warren ssh
                     rule: '!has(self.externalPort) || self.externalPort == 0 || self.protocol.upperAscii()
                       == ''TCP'''
                   - fieldPath: .appProtocol
@@ -3857,6 +3918,97 @@ spec:
                 - message: two services have the same externalPort
                   rule: self.all(a, !has(a.externalPort) || a.externalPort == 0 ||
                     self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))
+              setup:
+                description: |-
+                  Setup prepares the workload container for a developer, with a home directory that lasts and
+                  a clone of a repository. Unless the container has a command, Warren's own program is then
+                  its main process.
+                properties:
+                  directory:
+                    description: |-
+                      Directory is where the repository is cloned, in a folder of its name. It should be on a volume.
+                      The default is /workspaces.
+                    maxLength: 4096
+                    type: string
+                    x-kubernetes-validations:
+                    - message: may not be more than 4096 bytes
+                      rule: size(bytes(self)) <= 4096
+                    - message: must be an absolute path, without ".", ".." or "//"
+                      rule: self == '' || self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
+                  dotfiles:
+                    description: Dotfiles is the URL of a Git repository with the
+                      user's settings.
+                    type: string
+                  gitEmail:
+                    description: GitEmail is Git's user.email, unless the user has
+                      set one.
+                    type: string
+                  gitName:
+                    description: GitName is Git's user.name, unless the user has set
+                      one.
+                    type: string
+                  home:
+                    description: |-
+                      Home is a directory on a volume, which becomes the user's home directory. It starts as a copy
+                      of the one in the image. If it is not set, the image's own is used.
+                    maxLength: 4096
+                    type: string
+                    x-kubernetes-validations:
+                    - message: may not be more than 4096 bytes
+                      rule: size(bytes(self)) <= 4096
+                    - message: must be an absolute path, without ".", ".." or "//"
+                      rule: self == '' || self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
+                  inspect:
+                    description: |-
+                      Inspect runs Warren's own image in place of the workload's, only to read the repository's
+                      devcontainer.json. Warren sets it while it creates or rebuilds a workspace.
+                    type: boolean
+                  processes:
+                    description: Processes run in the background as the user, and
+                      are started again if they end.
+                    items:
+                      description: Process is a program that runs beside the user's
+                        shells, such as a browser IDE.
+                      properties:
+                        command:
+                          description: Command is the program and its arguments.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        name:
+                          description: Name identifies the process in the log.
+                          type: string
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  ref:
+                    description: Ref is the branch or tag to check out. The default
+                      is the repository's default branch.
+                    type: string
+                  repo:
+                    description: Repo is the URL of a Git repository. It is cloned
+                      once, and never overwritten.
+                    type: string
+                  secrets:
+                    description: |-
+                      Secrets name the owner's secrets that shells and commands get as variables. Only a workspace
+                      that names them too gets their values.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+              sleepMode:
+                description: |-
+                  SleepMode is what sleep does to the workload's processes: stop ends them, and freeze pauses
+                  them until the wake. The default is freeze for a container on one machine, and otherwise
+                  stop. A pod cannot be frozen.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: 'supported values: "stop", "freeze"'
+                  rule: self in ['', 'stop', 'freeze']
               sshPublicKeys:
                 description: |-
                   SSHPublicKeys are the lines of an authorized_keys file for the workload container, or for an
@@ -3885,6 +4037,24 @@ spec:
                 - message: 'must be a login name: at most 64 letters, digits and "_.@-",
                     not starting with one of ".@-"'
                   rule: self == '' || self.matches(r'^[A-Za-z0-9_][A-Za-z0-9_.@-]*$')
+              stopAfter:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  StopAfter is how long a workload stays frozen before its processes are ended. It is written
+                  as ttl is. The default is 72h, and 0 means never.
+                maxLength: 80
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a number of seconds, or a duration such as 30m,
+                    1h30m or 1d
+                  rule: 'type(self) == int ? self >= 0 : size(self) > 0 && self.matches(r''^(\d{1,10}|(\d{1,5}d)?(\d{1,10}(\.\d{1,9})?[hms]){0,3})$'')'
+                - message: must be shorter than 68 years
+                  rule: 'type(self) == int || self.matches(r''^\d+$'') ? int(self)
+                    <= 2147483647 : !self.matches(r''^(\d+d)?([\d.]+[hms])*$'') ||
+                    86400 * (self.contains(''d'') ? int(self.find(r''\d+'')) : 0)
+                    + duration(''0s'' + self.find(''[^d]*$'')).getSeconds() <= 2147483647'
               storage:
                 description: Storage lists the workload container's persistent volumes.
                   There can be at most 16.
@@ -3892,15 +4062,16 @@ spec:
                   description: Storage is a persistent volume of the workload container.
                   properties:
                     mountPath:
-                      description: MountPath is the absolute path of the volume in
-                        the container.
+                      description: |-
+                        MountPath is the absolute path of the volume in the workload container. Leave it out for a
+                        volume that only the containers of podTemplate mount.
                       maxLength: 4096
                       type: string
                       x-kubernetes-validations:
                       - message: may not be more than 4096 bytes
                         rule: size(bytes(self)) <= 4096
                       - message: must be an absolute path, without ".", ".." or "//"
-                        rule: self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
+                        rule: self == '' || self.startsWith('/') && !self.matches(r'//|/\.\.?(/|$)')
                     name:
                       description: Name identifies the volume within this RDEAgent.
                         It must be a DNS label.
@@ -3943,7 +4114,6 @@ spec:
                           253 lower-case letters, digits, hyphens and dots'
                         rule: self == '' || self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                   required:
-                  - mountPath
                   - name
                   - size
                   type: object
@@ -3954,8 +4124,9 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-validations:
                 - message: two volumes have the same mountPath
-                  rule: self.all(a, self.exists_one(b, a.mountPath == b.mountPath
-                    || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath))
+                  rule: self.all(a, !has(a.mountPath) || a.mountPath == '' || self.exists_one(b,
+                    has(b.mountPath) && b.mountPath != '' && (a.mountPath == b.mountPath
+                    || a.mountPath == b.mountPath + '/' || a.mountPath + '/' == b.mountPath)))
               suspended:
                 description: |-
                   Suspended stops the workload, which then gets no traffic but keeps its addresses. If a
@@ -3982,8 +4153,8 @@ spec:
                     + duration(''0s'' + self.find(''[^d]*$'')).getSeconds() <= 2147483647'
               workloadContainer:
                 description: |-
-                  WorkloadContainer is the Kubernetes container that runs the services. Its name is optional.
-                  If this field is not set, Warren creates no pod, and you run the agent yourself.
+                  WorkloadContainer is the container that runs the services, written as for Kubernetes. Its
+                  name is optional. If this field is not set, Warren runs nothing, and you run the agent yourself.
                 properties:
                   args:
                     description: 'Arguments to the entrypoint. The container image''s
@@ -5406,6 +5577,16 @@ spec:
               message: cannot be changed; delete the RDEAgent and create it again
               rule: '(has(self.alias) ? self.alias : '''') == (has(oldSelf.alias)
                 ? oldSelf.alias : '''')'
+            - fieldPath: .storage
+              message: each volume needs a mountPath
+              rule: '!has(self.storage) || has(self.podTemplate) || self.storage.all(a,
+                has(a.mountPath) && a.mountPath != '''')'
+            - fieldPath: .setup
+              message: needs a workloadContainer
+              rule: '!has(self.setup) || has(self.workloadContainer)'
+            - fieldPath: .build
+              message: needs a workloadContainer
+              rule: '!has(self.build) || has(self.workloadContainer)'
           status:
             description: Status says where the services are and whether they can be
               reached.
@@ -5509,6 +5690,32 @@ spec:
                   Phase summarizes the conditions. It is Pending, Ready, Offline, Sleeping, Waking, Suspended
                   or Failed.
                 type: string
+              ports:
+                description: Ports are those on which the workload listens beyond
+                  its services, if spec.autoPorts is set.
+                items:
+                  description: PortStatus is a port that the agent has found, and
+                    where the owner reaches it.
+                  properties:
+                    httpsUrl:
+                      description: HTTPSURL is its address over TLS.
+                      type: string
+                    label:
+                      description: Label is the port's name in devcontainer.json,
+                        or that of the program that listens.
+                      type: string
+                    port:
+                      description: Port is the port in the workload.
+                      format: int32
+                      type: integer
+                    url:
+                      description: URL is the port's address.
+                      type: string
+                  required:
+                  - port
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               services:
                 description: Services gives each service's address.
                 items:

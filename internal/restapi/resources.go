@@ -137,6 +137,10 @@ type Template struct {
 	Sharing     *Sharing       `json:"sharing,omitempty"`
 }
 
+// DefaultTemplate is the template of a workspace that names only a repository or an image. It is
+// built in, unless an administrator has published one of that name.
+const DefaultTemplate = "default"
+
 // Sharing is what the owners of a template's workspaces may do with their ports.
 type Sharing struct {
 	// MaxAccess is AccessShared unless it is set.
@@ -168,6 +172,15 @@ type Parameter struct {
 type Workspace struct {
 	Template   string         `json:"template"`
 	Parameters map[string]any `json:"parameters,omitempty"`
+	// Repo is cloned into the workspace, at the branch or tag Ref.
+	Repo string `json:"repo,omitempty"`
+	Ref  string `json:"ref,omitempty"`
+	// Image replaces the image of the template and of the repository's devcontainer.json.
+	Image string `json:"image,omitempty"`
+	// Dotfiles is a repository with the owner's settings.
+	Dotfiles string `json:"dotfiles,omitempty"`
+	// Secrets name those of the owner's secrets that the workspace gets as variables.
+	Secrets []string `json:"secrets,omitempty"`
 	// Services has the owner's shares and extra ports, by name.
 	Services map[string]WorkspaceService `json:"services,omitempty"`
 	// These are read-only.

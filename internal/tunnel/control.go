@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"time"
+
+	"github.com/warren-rde/warren/internal/setup"
 )
 
 // Version is the protocol version that this build speaks.
@@ -27,6 +29,16 @@ type AgentState struct {
 	// close it when the open ones have ended.
 	Leaving bool         `json:"leaving,omitempty"`
 	Sleep   *SleepReport `json:"sleep,omitempty"`
+	// Ports are those that the workload listens on beyond its services, up to GatewayState.AutoPorts.
+	Ports []FoundPort `json:"ports,omitempty"`
+	// Setup is how far the workload's setup has come, if it has one.
+	Setup *setup.Status `json:"setup,omitempty"`
+}
+
+// A FoundPort is a port that an agent has found in use.
+type FoundPort struct {
+	Port  uint16 `json:"port"`
+	Label string `json:"label,omitempty"`
 }
 
 // Readiness is what an agent knows of one service.
@@ -56,6 +68,8 @@ type GatewayState struct {
 	Standby bool `json:"standby,omitempty"`
 	// Sleep is absent for a workload that is not expected to sleep.
 	Sleep *SleepOrder `json:"sleep,omitempty"`
+	// AutoPorts is how many ports the agent may report beyond its services.
+	AutoPorts int `json:"autoPorts,omitempty"`
 	// SSHKeys is only for an agent with FeatureSSHKeys.
 	SSHKeys *SSHKeys `json:"sshKeys,omitempty"`
 }
