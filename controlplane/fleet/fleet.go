@@ -243,9 +243,10 @@ func (f *Fleet) setAgent(c store.RDEAgentChange) {
 func (f *Fleet) setStatus(w *workload, status crds.RDEAgentStatus) {
 	before, after := storedPorts(w.status), storedPorts(status)
 	notice := w.waitNotice()
+	samePorts := slices.EqualFunc(w.status.Ports, status.Ports, func(a, b crds.PortStatus) bool { return a.Port == b.Port })
 	w.status = status
 	f.notifyRuntime(w)
-	if w.waitNotice() != notice {
+	if w.waitNotice() != notice || !samePorts {
 		f.reroute(w)
 	}
 	if maps.Equal(before, after) {

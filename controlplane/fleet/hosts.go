@@ -27,7 +27,7 @@ func (f *Fleet) uncoveredHosts(w *workload) (hosts []string) {
 	if w == nil || strings.Contains(f.settings.Domain, ".") {
 		return nil
 	}
-	for _, service := range w.services {
+	for _, service := range slices.Concat(w.services, w.foundServices()) {
 		if service.Protocol == crds.ProtocolHTTP {
 			hosts = append(hosts, w.agent.FlatHost(service.Name, f.settings.Domain))
 		}

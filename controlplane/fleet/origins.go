@@ -21,7 +21,7 @@ func (f *Fleet) WorkloadUID(identity string, u *url.URL) string {
 		return ""
 	}
 	host := strings.TrimSuffix(u.Hostname(), ".")
-	if !slices.ContainsFunc(w.services, func(service crds.Service) bool {
+	if !slices.ContainsFunc(slices.Concat(w.services, w.foundServices()), func(service crds.Service) bool {
 		return service.Protocol == crds.ProtocolHTTP && service.Access != crds.AccessPublic &&
 			(host == w.agent.Host(service.Name, s.Domain) || host == w.agent.FlatHost(service.Name, s.Domain))
 	}) {

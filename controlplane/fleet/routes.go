@@ -69,7 +69,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	agent, domain := w.agent, f.settings.Domain
 	policy := &gatewaypb.Workload{
 		Uid: string(w.uid), Namespace: agent.Namespace, Name: agent.Name,
-		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended,
+		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended, AutoPorts: uint32(agent.Spec.AutoPorts),
 		Sleep: w.scale.State.Policy(&agent.Spec, w.traits.Managed, f.settings.WakeTimeout, w.waitNotice()),
 	}
 	if !w.traits.Managed { // A runtime installs the keys itself.
@@ -99,6 +99,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port})
 		}
 	}
+	f.routeFoundPorts(w, routed)
 	for _, s := range w.sessionsByPreference() {
 		routed.Endpoints = append(routed.Endpoints, routing.Endpoint{
 			Address: s.MeshAddress, GatewayID: s.gatewayID, SessionID: s.id, Starting: routing.NamesOf(s.Starting()),

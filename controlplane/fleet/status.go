@@ -61,6 +61,9 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, winner *workload, por
 		}
 		status.Services = append(status.Services, s)
 	}
+	if winner == nil {
+		status.Ports = f.foundPorts(w, serving)
+	}
 	if f.settings.Kubernetes {
 		status.Addresses = summarize(status.Services)
 	}
@@ -76,6 +79,9 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, winner *workload, por
 	status.Conditions = []metav1.Condition{ready, connected, f.portsAssigned(w, winner, ports), servicesListening(w, serving)}
 	// The others appear only while they have something to say.
 	status.Conditions = append(status.Conditions, reported...)
+	if w.agent.Spec.Setup != nil {
+		status.Conditions = append(status.Conditions, setUp(w, serving, running))
+	}
 	if winner != nil {
 		status.Conditions = append(status.Conditions, condition(crds.ConditionConflict, metav1.ConditionTrue, ready.Reason, ready.Message))
 	}

@@ -15,11 +15,14 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/gatewaypb"
+	"github.com/warren-rde/warren/internal/setup"
 )
 
 const (
 	maxID   = 128
 	maxText = 256
+	// maxSetupMessage leaves room for a command and its error.
+	maxSetupMessage = 1024
 	// maxIdle keeps what an agent claims within the years that a time can have.
 	maxIdle = 100 * 365 * 24 * time.Hour
 	// maxServices is above what an RDEAgent can have, and maxServiceName is the
@@ -104,8 +107,10 @@ func (h hello) session(s *gatewaypb.Session, nowMillis int64) *store.Session {
 			Gateway:   h.name,
 			Address:   printable(s.GetRemoteAddress()),
 		},
-		Services: map[string]crds.ServiceState{},
-		Activity: parseActivity(s.GetActivity(), nowMillis),
+		Services:   map[string]crds.ServiceState{},
+		Activity:   parseActivity(s.GetActivity(), nowMillis),
+		Setup:      parseSetup(s.GetSetup()),
+		FoundPorts: parseFoundPorts(s.GetFoundPorts()),
 	}
 	for name, state := range s.GetServices() {
 		if len(name) > maxServiceName || len(session.Services) == maxServices {
@@ -121,6 +126,28 @@ func (h hello) session(s *gatewaypb.Session, nowMillis int64) *store.Session {
 		}
 	}
 	return session
+}
+
+// parseSetup drops a state that it does not know, because the state becomes a condition's reason.
+func parseSetup(s *gatewaypb.Setup) *setup.Status {
+	switch state := setup.State(s.GetState()); state {
+	case setup.Running, setup.NeedsKey, setup.Failed, setup.Done:
+		return &setup.Status{State: state, Message: printableUpTo(s.GetMessage(), maxSetupMessage), Rebuild: printable(s.GetRebuild())}
+	}
+	return nil
+}
+
+func parseFoundPorts(found *gatewaypb.FoundPorts) map[uint16]string {
+	if found == nil {
+		return nil
+	}
+	ports := map[uint16]string{}
+	for port, label := range found.GetLabels() {
+		if port != 0 && port <= math.MaxUint16 && len(ports) < crds.MaxAutoPorts {
+			ports[uint16(port)] = printable(label)
+		}
+	}
+	return ports
 }
 
 func parseActivity(a *gatewaypb.Activity, nowMillis int64) *workloads.Report {
@@ -149,11 +176,13 @@ func parseActivity(a *gatewaypb.Activity, nowMillis int64) *workloads.Report {
 }
 
 // printable makes text fit to be stored and shown in a terminal.
-func printable(text string) string {
+func printable(text string) string { return printableUpTo(text, maxText) }
+
+func printableUpTo(text string, limit int) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) || r == unicode.ReplacementChar {
 			return -1
 		}
 		return r
-	}, text[:min(len(text), maxText)])
+	}, text[:min(len(text), limit)])
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/sleep/workloads"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/setup"
 )
 
 // A Gateway is one running gateway process.
@@ -29,6 +30,9 @@ type Session struct {
 	Agent       crds.AgentStatus             `json:"agent"`
 	Services    map[string]crds.ServiceState `json:"services,omitempty"`
 	Activity    *workloads.Report            `json:"activity,omitempty"`
+	Setup       *setup.Status                `json:"setup,omitempty"`
+	// FoundPorts has each port's label. It is nil until the agent has looked.
+	FoundPorts map[uint16]string `json:"foundPorts,omitzero"`
 }
 
 // Starting returns nil for a session without Activity.

@@ -45,6 +45,7 @@ type session struct {
 	silent      bool // it takes no new streams for now
 	evictReason string
 	sleepState
+	findings
 }
 
 func (s *session) usable() bool { return s.control != nil && !s.leaving && !s.silent }
@@ -177,14 +178,15 @@ func (s *session) publish() {
 		return
 	}
 	state := tunnel.GatewayState{
-		Version:  tunnel.Version,
-		Gateway:  a.Name,
-		Workload: policy.FullName(),
-		UID:      s.workload.uid,
-		Services: servicesForAgent(policy),
-		Draining: a.Draining.Load(),
-		Standby:  s.usable() && !s.isActiveAgent(),
-		Sleep:    s.sleepOrder(policy.GetSleep()),
+		Version:   tunnel.Version,
+		Gateway:   a.Name,
+		Workload:  policy.FullName(),
+		UID:       s.workload.uid,
+		Services:  servicesForAgent(policy),
+		Draining:  a.Draining.Load(),
+		Standby:   s.usable() && !s.isActiveAgent(),
+		Sleep:     s.sleepOrder(policy.GetSleep()),
+		AutoPorts: int(policy.GetAutoPorts()),
 	}
 	if slices.Contains(s.agent.Features, tunnel.FeatureSSHKeys) {
 		state.SSHKeys = tunnel.FitSSHKeys(policy.GetSshPublicKeys())
@@ -208,7 +210,7 @@ func servicesForAgent(policy *route.Policy) []tunnel.Service {
 		if s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_HTTP {
 			protocol = "HTTP"
 		}
-		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol, OwnerAdded: s.GetOwnerAdded()})
+		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol, OwnerAdded: s.GetOwnerAdded(), Found: s.GetFound()})
 	}
 	return list
 }
@@ -231,6 +233,8 @@ func (s *session) report(policy *route.Policy) *gatewaypb.Session {
 		Transport:     s.tunnel.Transport(),
 		Services:      map[string]gatewaypb.ServiceState{},
 		Activity:      s.activity(policy),
+		Setup:         s.setup.next(s.workload, setupPace, s.setupReport()),
+		FoundPorts:    s.ports.next(s.workload, portsPace, s.portsReport(policy)),
 	}
 	for _, service := range policy.GetServices() {
 		readiness := s.agent.Services[service.GetName()]

@@ -199,6 +199,8 @@ type Workload struct {
 	Sleep *Sleep `protobuf:"bytes,8,opt,name=sleep,proto3" json:"sleep,omitempty"`
 	// Lines of authorized_keys, for an agent that does not get them from a pod's volume.
 	SshPublicKeys []string `protobuf:"bytes,9,rep,name=ssh_public_keys,json=sshPublicKeys,proto3" json:"ssh_public_keys,omitempty"`
+	// How many ports the agent may report beyond the services of the spec.
+	AutoPorts     uint32 `protobuf:"varint,10,opt,name=auto_ports,json=autoPorts,proto3" json:"auto_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +296,13 @@ func (x *Workload) GetSshPublicKeys() []string {
 		return x.SshPublicKeys
 	}
 	return nil
+}
+
+func (x *Workload) GetAutoPorts() uint32 {
+	if x != nil {
+		return x.AutoPorts
+	}
+	return 0
 }
 
 // Sleep holds a workload's idle policy and its current phase of sleep.
@@ -447,7 +456,9 @@ type Service struct {
 	// A client needs no token if it comes by loopback, whatever access says.
 	PublicOnLoopback bool `protobuf:"varint,9,opt,name=public_on_loopback,json=publicOnLoopback,proto3" json:"public_on_loopback,omitempty"`
 	// The workspace's owner chose the port, and not an administrator.
-	OwnerAdded    bool `protobuf:"varint,10,opt,name=owner_added,json=ownerAdded,proto3" json:"owner_added,omitempty"`
+	OwnerAdded bool `protobuf:"varint,10,opt,name=owner_added,json=ownerAdded,proto3" json:"owner_added,omitempty"`
+	// The agent found the port, and the spec does not have it.
+	Found         bool `protobuf:"varint,11,opt,name=found,proto3" json:"found,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +559,13 @@ func (x *Service) GetPublicOnLoopback() bool {
 func (x *Service) GetOwnerAdded() bool {
 	if x != nil {
 		return x.OwnerAdded
+	}
+	return false
+}
+
+func (x *Service) GetFound() bool {
+	if x != nil {
+		return x.Found
 	}
 	return false
 }
@@ -781,7 +799,7 @@ var File_warren_gateway_v1_config_proto protoreflect.FileDescriptor
 
 const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ewarren/gateway/v1/config.proto\x12\x11warren.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\"\xb5\x02\n" +
+	"\x1ewarren/gateway/v1/config.proto\x12\x11warren.gateway.v1\x1a\x1egoogle/protobuf/duration.proto\"\xd4\x02\n" +
 	"\bWorkload\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -791,7 +809,10 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\bservices\x18\x06 \x03(\v2\x1a.warren.gateway.v1.ServiceR\bservices\x12\x1c\n" +
 	"\tsuspended\x18\a \x01(\bR\tsuspended\x12.\n" +
 	"\x05sleep\x18\b \x01(\v2\x18.warren.gateway.v1.SleepR\x05sleep\x12&\n" +
-	"\x0fssh_public_keys\x18\t \x03(\tR\rsshPublicKeys\"\xfe\x02\n" +
+	"\x0fssh_public_keys\x18\t \x03(\tR\rsshPublicKeys\x12\x1d\n" +
+	"\n" +
+	"auto_ports\x18\n" +
+	" \x01(\rR\tautoPorts\"\xfe\x02\n" +
 	"\x05Sleep\x123\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1d.warren.gateway.v1.SleepPhaseR\x05phase\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
@@ -806,7 +827,7 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	" \x01(\x03R\n" +
 	"quietBelow\x12\x1d\n" +
 	"\n" +
-	"busy_above\x18\v \x01(\x03R\tbusyAbove\"\xe1\x02\n" +
+	"busy_above\x18\v \x01(\x03R\tbusyAbove\"\xf7\x02\n" +
 	"\aService\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x127\n" +
@@ -821,7 +842,8 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x12public_on_loopback\x18\t \x01(\bR\x10publicOnLoopback\x12\x1f\n" +
 	"\vowner_added\x18\n" +
 	" \x01(\bR\n" +
-	"ownerAdded\"F\n" +
+	"ownerAdded\x12\x14\n" +
+	"\x05found\x18\v \x01(\bR\x05found\"F\n" +
 	"\x06Target\x12\x1a\n" +
 	"\aservice\x18\x01 \x01(\tH\x00R\aservice\x12\x18\n" +
 	"\x06agents\x18\x02 \x01(\bH\x00R\x06agentsB\x06\n" +

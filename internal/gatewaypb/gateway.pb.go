@@ -514,7 +514,11 @@ type Session struct {
 	// By service name. A service is missing until the agent has probed it.
 	Services map[string]ServiceState `protobuf:"bytes,8,rep,name=services,proto3" json:"services,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=warren.gateway.v1.ServiceState"`
 	// Absent if the activity does not affect sleep, or the agent does not support sleep.
-	Activity      *Activity `protobuf:"bytes,9,opt,name=activity,proto3" json:"activity,omitempty"`
+	Activity *Activity `protobuf:"bytes,9,opt,name=activity,proto3" json:"activity,omitempty"`
+	// Absent until the workload's container has said how far it has come.
+	Setup *Setup `protobuf:"bytes,10,opt,name=setup,proto3" json:"setup,omitempty"`
+	// Absent until the agent has looked.
+	FoundPorts    *FoundPorts `protobuf:"bytes,11,opt,name=found_ports,json=foundPorts,proto3" json:"found_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +616,129 @@ func (x *Session) GetActivity() *Activity {
 	return nil
 }
 
+func (x *Session) GetSetup() *Setup {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
+func (x *Session) GetFoundPorts() *FoundPorts {
+	if x != nil {
+		return x.FoundPorts
+	}
+	return nil
+}
+
+// Setup is how far a workload's container has come with spec.setup. It is untrusted and printable.
+type Setup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Running, NeedsKey, Failed or Done.
+	State   string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The rebuild annotation that the container was made for.
+	Rebuild       string `protobuf:"bytes,3,opt,name=rebuild,proto3" json:"rebuild,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Setup) Reset() {
+	*x = Setup{}
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Setup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Setup) ProtoMessage() {}
+
+func (x *Setup) ProtoReflect() protoreflect.Message {
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Setup.ProtoReflect.Descriptor instead.
+func (*Setup) Descriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Setup) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Setup) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Setup) GetRebuild() string {
+	if x != nil {
+		return x.Rebuild
+	}
+	return ""
+}
+
+// FoundPorts are those on which a workload listens beyond its services.
+type FoundPorts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The label of each, by port. Untrusted and printable.
+	Labels        map[uint32]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FoundPorts) Reset() {
+	*x = FoundPorts{}
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FoundPorts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FoundPorts) ProtoMessage() {}
+
+func (x *FoundPorts) ProtoReflect() protoreflect.Message {
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FoundPorts.ProtoReflect.Descriptor instead.
+func (*FoundPorts) Descriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FoundPorts) GetLabels() map[uint32]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
 // Activity is an agent's report of how its workload is being used.
 type Activity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -634,7 +761,7 @@ type Activity struct {
 
 func (x *Activity) Reset() {
 	*x = Activity{}
-	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[7]
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +773,7 @@ func (x *Activity) String() string {
 func (*Activity) ProtoMessage() {}
 
 func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[7]
+	mi := &file_warren_gateway_v1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +786,7 @@ func (x *Activity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity.ProtoReflect.Descriptor instead.
 func (*Activity) Descriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Activity) GetEpoch() uint64 {
@@ -747,7 +874,7 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"WakesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xbd\x03\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xad\x04\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fworkload_uid\x18\x02 \x01(\tR\vworkloadUid\x12\x19\n" +
@@ -758,10 +885,24 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"\x0eremote_address\x18\x06 \x01(\tR\rremoteAddress\x12\x1c\n" +
 	"\ttransport\x18\a \x01(\tR\ttransport\x12D\n" +
 	"\bservices\x18\b \x03(\v2(.warren.gateway.v1.Session.ServicesEntryR\bservices\x127\n" +
-	"\bactivity\x18\t \x01(\v2\x1b.warren.gateway.v1.ActivityR\bactivity\x1a\\\n" +
+	"\bactivity\x18\t \x01(\v2\x1b.warren.gateway.v1.ActivityR\bactivity\x12.\n" +
+	"\x05setup\x18\n" +
+	" \x01(\v2\x18.warren.gateway.v1.SetupR\x05setup\x12>\n" +
+	"\vfound_ports\x18\v \x01(\v2\x1d.warren.gateway.v1.FoundPortsR\n" +
+	"foundPorts\x1a\\\n" +
 	"\rServicesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x1f.warren.gateway.v1.ServiceStateR\x05value:\x028\x01\"\xe4\x01\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x1f.warren.gateway.v1.ServiceStateR\x05value:\x028\x01\"Q\n" +
+	"\x05Setup\x12\x14\n" +
+	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
+	"\arebuild\x18\x03 \x01(\tR\arebuild\"\x8a\x01\n" +
+	"\n" +
+	"FoundPorts\x12A\n" +
+	"\x06labels\x18\x01 \x03(\v2).warren.gateway.v1.FoundPorts.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x01\n" +
 	"\bActivity\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x126\n" +
 	"\x05state\x18\x02 \x01(\x0e2 .warren.gateway.v1.ActivityStateR\x05state\x12\x12\n" +
@@ -798,7 +939,7 @@ func file_warren_gateway_v1_gateway_proto_rawDescGZIP() []byte {
 }
 
 var file_warren_gateway_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_warren_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_warren_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_warren_gateway_v1_gateway_proto_goTypes = []any{
 	(ActivityState)(0),     // 0: warren.gateway.v1.ActivityState
 	(ServiceState)(0),      // 1: warren.gateway.v1.ServiceState
@@ -809,30 +950,36 @@ var file_warren_gateway_v1_gateway_proto_goTypes = []any{
 	(*Hello)(nil),          // 6: warren.gateway.v1.Hello
 	(*GatewayState)(nil),   // 7: warren.gateway.v1.GatewayState
 	(*Session)(nil),        // 8: warren.gateway.v1.Session
-	(*Activity)(nil),       // 9: warren.gateway.v1.Activity
-	nil,                    // 10: warren.gateway.v1.GatewayState.ListenErrorsEntry
-	nil,                    // 11: warren.gateway.v1.GatewayState.WakesEntry
-	nil,                    // 12: warren.gateway.v1.Session.ServicesEntry
+	(*Setup)(nil),          // 9: warren.gateway.v1.Setup
+	(*FoundPorts)(nil),     // 10: warren.gateway.v1.FoundPorts
+	(*Activity)(nil),       // 11: warren.gateway.v1.Activity
+	nil,                    // 12: warren.gateway.v1.GatewayState.ListenErrorsEntry
+	nil,                    // 13: warren.gateway.v1.GatewayState.WakesEntry
+	nil,                    // 14: warren.gateway.v1.Session.ServicesEntry
+	nil,                    // 15: warren.gateway.v1.FoundPorts.LabelsEntry
 }
 var file_warren_gateway_v1_gateway_proto_depIdxs = []int32{
 	6,  // 0: warren.gateway.v1.ReportRequest.hello:type_name -> warren.gateway.v1.Hello
 	8,  // 1: warren.gateway.v1.ReportRequest.sessions:type_name -> warren.gateway.v1.Session
 	7,  // 2: warren.gateway.v1.ReportRequest.state:type_name -> warren.gateway.v1.GatewayState
-	10, // 3: warren.gateway.v1.GatewayState.listen_errors:type_name -> warren.gateway.v1.GatewayState.ListenErrorsEntry
-	11, // 4: warren.gateway.v1.GatewayState.wakes:type_name -> warren.gateway.v1.GatewayState.WakesEntry
-	12, // 5: warren.gateway.v1.Session.services:type_name -> warren.gateway.v1.Session.ServicesEntry
-	9,  // 6: warren.gateway.v1.Session.activity:type_name -> warren.gateway.v1.Activity
-	0,  // 7: warren.gateway.v1.Activity.state:type_name -> warren.gateway.v1.ActivityState
-	1,  // 8: warren.gateway.v1.Session.ServicesEntry.value:type_name -> warren.gateway.v1.ServiceState
-	2,  // 9: warren.gateway.v1.GatewayService.Join:input_type -> warren.gateway.v1.JoinRequest
-	4,  // 10: warren.gateway.v1.GatewayService.Report:input_type -> warren.gateway.v1.ReportRequest
-	3,  // 11: warren.gateway.v1.GatewayService.Join:output_type -> warren.gateway.v1.JoinResponse
-	5,  // 12: warren.gateway.v1.GatewayService.Report:output_type -> warren.gateway.v1.ReportResponse
-	11, // [11:13] is the sub-list for method output_type
-	9,  // [9:11] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	12, // 3: warren.gateway.v1.GatewayState.listen_errors:type_name -> warren.gateway.v1.GatewayState.ListenErrorsEntry
+	13, // 4: warren.gateway.v1.GatewayState.wakes:type_name -> warren.gateway.v1.GatewayState.WakesEntry
+	14, // 5: warren.gateway.v1.Session.services:type_name -> warren.gateway.v1.Session.ServicesEntry
+	11, // 6: warren.gateway.v1.Session.activity:type_name -> warren.gateway.v1.Activity
+	9,  // 7: warren.gateway.v1.Session.setup:type_name -> warren.gateway.v1.Setup
+	10, // 8: warren.gateway.v1.Session.found_ports:type_name -> warren.gateway.v1.FoundPorts
+	15, // 9: warren.gateway.v1.FoundPorts.labels:type_name -> warren.gateway.v1.FoundPorts.LabelsEntry
+	0,  // 10: warren.gateway.v1.Activity.state:type_name -> warren.gateway.v1.ActivityState
+	1,  // 11: warren.gateway.v1.Session.ServicesEntry.value:type_name -> warren.gateway.v1.ServiceState
+	2,  // 12: warren.gateway.v1.GatewayService.Join:input_type -> warren.gateway.v1.JoinRequest
+	4,  // 13: warren.gateway.v1.GatewayService.Report:input_type -> warren.gateway.v1.ReportRequest
+	3,  // 14: warren.gateway.v1.GatewayService.Join:output_type -> warren.gateway.v1.JoinResponse
+	5,  // 15: warren.gateway.v1.GatewayService.Report:output_type -> warren.gateway.v1.ReportResponse
+	14, // [14:16] is the sub-list for method output_type
+	12, // [12:14] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_warren_gateway_v1_gateway_proto_init() }
@@ -846,7 +993,7 @@ func file_warren_gateway_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_warren_gateway_v1_gateway_proto_rawDesc), len(file_warren_gateway_v1_gateway_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

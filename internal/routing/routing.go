@@ -78,6 +78,8 @@ type Route struct {
 	// HTTPSHost is the one of Hosts that HTTPS URLs use.
 	HTTPSHost string
 	Port      uint16
+	// Found says that a program in the workload caused the route, by listening on a port.
+	Found bool
 }
 
 // A Certificate is a chain and its key, in PEM.

@@ -62,6 +62,8 @@ type Status struct {
 	State State `json:"state"`
 	// Message is one line for people, which names the step or its failure.
 	Message string `json:"message,omitempty"`
+	// Rebuild is that of the Config. It tells this container's Status from its predecessor's.
+	Rebuild string `json:"rebuild,omitempty"`
 }
 
 // A State sums up a Status.

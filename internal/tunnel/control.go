@@ -30,7 +30,8 @@ type AgentState struct {
 	Leaving bool         `json:"leaving,omitempty"`
 	Sleep   *SleepReport `json:"sleep,omitempty"`
 	// Ports are those that the workload listens on beyond its services, up to GatewayState.AutoPorts.
-	Ports []FoundPort `json:"ports,omitempty"`
+	// They are nil until the agent has looked, and the ports of an earlier agent keep their links meanwhile.
+	Ports []FoundPort `json:"ports,omitzero"`
 	// Setup is how far the workload's setup has come, if it has one.
 	Setup *setup.Status `json:"setup,omitempty"`
 }
@@ -110,6 +111,8 @@ type Service struct {
 	Protocol string `json:"protocol"`
 	// OwnerAdded says that the workspace's owner chose the port, and not an administrator.
 	OwnerAdded bool `json:"ownerAdded,omitempty"`
+	// Found says that the service exists only because an agent has reported its port.
+	Found bool `json:"found,omitempty"`
 }
 
 // Control is the control stream. Each message is one line of JSON with the
