@@ -29,6 +29,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/sleep/workloads/scaler"
 	"github.com/warren-rde/warren/controlplane/store"
 	etcdstore "github.com/warren-rde/warren/controlplane/store/etcd"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/pki"
@@ -225,6 +226,10 @@ func (s *Server) newAPI(proxies *etcdstore.ProxyList, stopping <-chan struct{}) 
 		Store: s.store, Records: s.store.Records(), Authority: s.authority, Settle: s.settle, Stopping: stopping,
 		Scaler: s.scaler, Runtime: s.backend.runtime, History: s.newHistories().get,
 		XDSAddresses: s.config.XDSAddresses, PublicURL: s.settings.PublicURL.String(),
+		AgentCommand: s.agentCommand,
+		AgentWithToken: func(hash []byte) *crds.RDEAgent {
+			return read(s.view, func(f *fleet.Fleet) *crds.RDEAgent { return f.AgentWithToken(hash) })
+		},
 		Overview: overview.API{
 			Entries: func(keep func(fleet.Entry) bool) []fleet.Entry {
 				return read(s.view, func(f *fleet.Fleet) []fleet.Entry { return f.Entries(keep) })

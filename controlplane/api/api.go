@@ -3,7 +3,7 @@
 //
 // This package authenticates a request, checks it against its team, and passes it to a
 // provider: the built-in one, or a registered one's sidecar. The packages below this one
-// have the built-in provider's types and actions. Their wire types are in internal/api.
+// have the built-in provider's types and actions. Their wire types are in internal/restapi.
 package api
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-rde/warren/controlplane/api/agentcalls"
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/auditlog"
 	"github.com/warren-rde/warren/controlplane/api/kubetemplates"
@@ -28,6 +29,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/api/rdeagents"
 	"github.com/warren-rde/warren/controlplane/api/registrations"
+	"github.com/warren-rde/warren/controlplane/api/secrets"
 	"github.com/warren-rde/warren/controlplane/api/sshkeys"
 	"github.com/warren-rde/warren/controlplane/api/teams"
 	"github.com/warren-rde/warren/controlplane/api/users"
@@ -37,6 +39,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/controlplane/store/queue"
 	"github.com/warren-rde/warren/controlplane/workspaces"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
 )
 
@@ -55,11 +58,14 @@ type Config struct {
 	// XDSAddresses, which is optional, is where Envoys reach the control planes.
 	XDSAddresses []string
 
+	// agentcalls.API describes this.
+	AgentWithToken func(hash []byte) *crds.RDEAgent
 	// rdeagents.API describes these.
-	Scaler   *scaler.Scaler
-	Runtime  runtime.Runtime
-	Stopping <-chan struct{}
-	History  func(context.Context, types.UID) (restapi.History, error)
+	AgentCommand func(token string) string
+	Scaler       *scaler.Scaler
+	Runtime      runtime.Runtime
+	Stopping     <-chan struct{}
+	History      func(context.Context, types.UID) (restapi.History, error)
 
 	// Settle is called after each write, with its revision. It waits briefly for
 	// status and gateways to reflect the write, so that the caller can use what
@@ -76,16 +82,17 @@ type Server struct {
 	// Templates is for the leader on Kubernetes to run.
 	Templates *kubetemplates.Copier
 
-	authority *identity.Authority
-	core      *provider.Provider
-	routes    []provider.Route
-	teams     *teams.Teams
-	registry  *registrations.Registry
-	notifier  *notifications.Notifier
-	sshKeys   *sshkeys.API
-	audit     *auditlog.Log
-	log       *slog.Logger
-	metrics   metrics
+	authority  *identity.Authority
+	core       *provider.Provider
+	routes     []provider.Route
+	teams      *teams.Teams
+	registry   *registrations.Registry
+	notifier   *notifications.Notifier
+	sshKeys    *sshkeys.API
+	agentCalls *agentcalls.API
+	audit      *auditlog.Log
+	log        *slog.Logger
+	metrics    metrics
 }
 
 // New returns a Server. It serves templates and workspaces only while Run runs.
@@ -96,6 +103,8 @@ func New(c Config) *Server {
 
 	controller, access := new(workspaces.Controller), c.Overview.Settings.Access
 	s.sshKeys = &sshkeys.API{Records: c.Records, Workspaces: controller, Audit: s.audit}
+	userSecrets := &secrets.API{Records: c.Records, Authority: c.Authority, Audit: s.audit}
+	s.agentCalls = &agentcalls.API{AgentWithToken: c.AgentWithToken, Workspaces: controller, Secrets: userSecrets, Audit: c.Audit}
 	s.core = provider.New(provider.Config{
 		Namespace: restapi.Provider, Store: c.Records, Queues: queue.New(c.Records, c.Log), Controller: controller, Log: c.Log, Registerer: c.Registerer,
 	})
@@ -112,13 +121,13 @@ func New(c Config) *Server {
 
 	agents := &rdeagents.API{
 		Store: c.Store, Authority: c.Authority, Scaler: c.Scaler, Runtime: c.Runtime, Stopping: c.Stopping, History: c.History, Access: access,
-		Teams: s.teams, Workspaces: controller, Audit: s.audit, Settle: c.Settle,
+		Teams: s.teams, Workspaces: controller, Audit: s.audit, Settle: c.Settle, AgentCommand: c.AgentCommand,
 	}
 	userAPI := &users.API{
-		Authority: c.Authority, Records: c.Records, RDEAgents: agents, SSHKeys: s.sshKeys,
+		Authority: c.Authority, Records: c.Records, RDEAgents: agents, SSHKeys: s.sshKeys, Secrets: userSecrets,
 		PublicURL: c.PublicURL, XDSAddresses: c.XDSAddresses, Audit: s.audit, Settle: c.Settle,
 	}
-	s.routes = slices.Concat(agents.Routes(), s.teams.Routes(), s.registry.Routes(), userAPI.Routes(), s.sshKeys.Routes(), c.Overview.Routes())
+	s.routes = slices.Concat(agents.Routes(), s.teams.Routes(), s.registry.Routes(), userAPI.Routes(), s.sshKeys.Routes(), userSecrets.Routes(), c.Overview.Routes())
 	for i, route := range s.routes {
 		s.routes[i].Handle = s.explaining(route.Handle)
 	}
@@ -148,6 +157,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	path, response := arm.ParsePath(r.URL.EscapedPath()), s.metrics.observe(w, r)
+	if agentcalls.Serves(r) {
+		s.serveAgent(response, r)
+		s.audit.Refusal(r, nil, response.status)
+		return
+	}
 	mounted := s.core.IsMounted(path)
 	backend, call, err := s.route(r, path, mounted)
 	if err != nil {
@@ -161,6 +175,16 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		s.audit.ResourceWrite(r, call.Claims, response.status, w.Header())
 	}
+}
+
+func (s *Server) serveAgent(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), accessTimeout)
+	defer cancel()
+	response, err := s.agentCalls.Serve(r.WithContext(ctx))
+	if err != nil {
+		response = arm.Failure(s.explain(r, err))
+	}
+	response.ServeHTTP(w, r)
 }
 
 // route decides all that concerns the caller and their team, and returns the provider that

@@ -50,8 +50,8 @@ func start(t *testing.T) *fixture {
 	f.authority, err = identity.Load(t.Context(), s)
 	f.must(err)
 	handler := api.New(api.Config{
-		Runtime: runtime.External{},
-		Store:   s, Records: etcdstore.NewRecords(f.etcd, restapi.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
+		Runtime: runtime.External{}, AgentCommand: func(token string) string { return token },
+		Store: s, Records: etcdstore.NewRecords(f.etcd, restapi.Provider), Authority: f.authority, Log: slog.New(slog.DiscardHandler),
 		Settle: func(_ context.Context, revision int64) { f.settled.Store(revision) },
 	})
 	var running sync.WaitGroup

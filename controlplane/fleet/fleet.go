@@ -52,6 +52,7 @@ type Fleet struct {
 
 	byUID       map[types.UID]*workload
 	byKey       map[string]*workload
+	byToken     map[string]*workload // by SHA-256
 	sessions    map[sessionKey]*session
 	gateways    map[string]*store.Gateway
 	revoked     map[string]bool
@@ -121,6 +122,7 @@ func New(settings Settings) *Fleet {
 		settings:    settings,
 		byUID:       map[types.UID]*workload{},
 		byKey:       map[string]*workload{},
+		byToken:     map[string]*workload{},
 		sessions:    map[sessionKey]*session{},
 		gateways:    map[string]*store.Gateway{},
 		revoked:     map[string]bool{},
@@ -148,7 +150,7 @@ func (f *Fleet) Apply(changes ...store.Change) {
 			})
 		case store.AgentTokensChange:
 			f.edit(c.UID, func(w *workload) {
-				w.tokens = c.Tokens
+				f.setTokens(w, c.Tokens)
 				f.reroute(w)
 			})
 		case store.ScaleChange:

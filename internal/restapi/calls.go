@@ -103,6 +103,15 @@ func (c *Client) CreateAgentToken(ctx context.Context, namespace, name string) (
 	return c.createToken(ctx, RDEAgentPath(namespace, name)+"/createToken", nil)
 }
 
+// CreateAgentCommand is CreateAgentToken, but returns a command line that starts the agent with the token.
+func (c *Client) CreateAgentCommand(ctx context.Context, namespace, name string) (string, error) {
+	token, err := postFor[Token](ctx, c, RDEAgentPath(namespace, name)+"/createToken", nil)
+	if err == nil && token.Command == "" {
+		err = errors.New("the server is too old to give the agent's command; upgrade it")
+	}
+	return token.Command, err
+}
+
 // CreateUserToken returns a token for a user. A zero lifetime means the
 // server's default.
 func (c *Client) CreateUserToken(ctx context.Context, user string, admin bool, lifetime time.Duration) (string, error) {

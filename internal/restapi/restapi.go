@@ -81,6 +81,8 @@ type UserTokenRequest struct {
 type Token struct {
 	Token   string    `json:"token"`
 	Expires time.Time `json:"expires,omitzero"`
+	// Command comes with an agent's token. It starts the agent on any machine that reaches the server.
+	Command string `json:"command,omitempty"`
 }
 
 // RevokeTokenRequest is the body of revokeToken.

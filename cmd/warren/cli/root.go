@@ -50,9 +50,9 @@ func New() *cobra.Command {
 		Long: `warren manages the workspaces, RDEAgents and tokens of a Warren server.
 
 Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
-		Example: `  warren create studio --template python
-  warren apply -f studio.yaml
-  WARREN_TOKEN=$(warren token agent studio) warren-agent --server http://localhost:8080
+		Example: `  warren create shop --repo https://git.example.com/team/shop
+  warren ssh shop
+  warren expose 3000
   warren get`,
 		Version:           version.String(),
 		SilenceErrors:     true,
@@ -74,7 +74,7 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 		a.createCommand(), a.applyCommand(), a.getCommand(), a.describeCommand(), a.deleteCommand(),
 		a.logsCommand(), a.restartCommand(), a.wakeCommand(), a.sleepCommand(), a.stopCommand(), a.startCommand(),
 		a.sshCommand(), a.configSSHCommand(), a.connectCommand(), a.forwardCommand(), a.openCommand(), a.doctorCommand(),
-		a.shareCommand(), a.unshareCommand(), a.sshKeyCommand(),
+		a.shareCommand(), a.unshareCommand(), a.secretCommand(), a.sshKeyCommand(),
 		a.loginCommand(), a.logoutCommand(), a.tokenCommand(), a.offboardCommand(), a.reinstateCommand(), a.envoyBootstrapCommand(),
 	)
 	a.wrapVerbs(root)

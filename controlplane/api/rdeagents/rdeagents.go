@@ -33,6 +33,8 @@ type API struct {
 	Stopping <-chan struct{}
 	History  func(context.Context, types.UID) (restapi.History, error)
 	Access   access.Defaults
+	// AgentCommand returns the command line that starts an agent with a token.
+	AgentCommand func(token string) string
 
 	// Teams and Workspaces apply to the RDEAgents of workspaces.
 	Teams      *teams.Teams

@@ -38,7 +38,7 @@ func (a *API) createToken(r *provider.Request, agent *crds.RDEAgent) (arm.Respon
 		return arm.Response{}, orNotFound(r, err)
 	}
 	a.auditAndSettle(r, revision, "agent token created", "rdeagent", nameOf(r))
-	return arm.OK(restapi.Token{Token: token}), nil
+	return arm.OK(restapi.Token{Token: token, Command: a.AgentCommand(token)}), nil
 }
 
 func (a *API) revokeTokens(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {

@@ -4,6 +4,7 @@ package users
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -12,6 +13,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/auditlog"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/api/rdeagents"
+	"github.com/warren-rde/warren/controlplane/api/secrets"
 	"github.com/warren-rde/warren/controlplane/api/sshkeys"
 	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
@@ -27,6 +29,7 @@ type API struct {
 	Records   store.Records
 	RDEAgents *rdeagents.API
 	SSHKeys   *sshkeys.API
+	Secrets   *secrets.API
 	// PublicURL is where people reach the console.
 	PublicURL string
 	// XDSAddresses, which is optional, is where Envoys reach the control planes.
@@ -91,7 +94,12 @@ func (a *API) offboard(r *provider.Request, body restapi.UserRequest) (arm.Respo
 	if err != nil {
 		return arm.Response{}, err
 	}
-	return arm.OK(restapi.Offboarded{Stopped: stopped, Known: known}), a.SSHKeys.RemoveAll(ctx, user)
+	return arm.OK(restapi.Offboarded{Stopped: stopped, Known: known}), a.removeCredentials(ctx, user)
+}
+
+// removeCredentials removes what a user has stored that opens other doors.
+func (a *API) removeCredentials(ctx context.Context, user string) error {
+	return errors.Join(a.SSHKeys.RemoveAll(ctx, user), a.Secrets.RemoveAll(ctx, user))
 }
 
 func (a *API) reinstate(r *provider.Request, body restapi.ReinstateRequest) (arm.Response, error) {
@@ -108,7 +116,7 @@ func (a *API) reinstate(r *provider.Request, body restapi.ReinstateRequest) (arm
 	// Whoever had the name must not share it with its next holder.
 	response, err := a.revokeUserTokens(r, restapi.UserRequest{User: body.User})
 	if err == nil {
-		err = a.SSHKeys.RemoveAll(r.Context(), body.User)
+		err = a.removeCredentials(r.Context(), body.User)
 	}
 	return response, err
 }
