@@ -23,6 +23,8 @@ type Config struct {
 	Token, TokenFile string
 	// CAFile has PEM certificates to trust in addition to the system's.
 	CAFile string
+	// CA has further PEM certificates to trust.
+	CA []byte
 	// Transport is "auto" (or empty), "websocket" or "quic".
 	Transport string
 	// AllowPorts lists the only ports to dial, as in "22,3000-3999". Empty
@@ -77,8 +79,13 @@ func parseServer(raw string) (*url.URL, error) {
 
 func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {
 	config := &tls.Config{ServerName: server.Hostname(), MinVersion: tls.VersionTLS12}
-	if server.Scheme == "wss" || c.CAFile != "" {
-		config.RootCAs, _ = x509.SystemCertPool() // If they are missing, the handshake reports it.
+	if server.Scheme != "wss" && c.CAFile == "" {
+		return config, nil
+	}
+	system, _ := x509.SystemCertPool() // If they are missing, the handshake reports it.
+	config.RootCAs = cmp.Or(system, x509.NewCertPool())
+	if len(c.CA) > 0 && !config.RootCAs.AppendCertsFromPEM(c.CA) {
+		return nil, errors.New("--ca is not a certificate; copy the whole command again")
 	}
 	if c.CAFile == "" {
 		return config, nil
@@ -86,9 +93,6 @@ func (c *Config) tlsConfig(server *url.URL) (*tls.Config, error) {
 	pem, err := os.ReadFile(c.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("--ca-file: %w", err)
-	}
-	if config.RootCAs == nil {
-		config.RootCAs = x509.NewCertPool()
 	}
 	if !config.RootCAs.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("--ca-file %s holds no PEM certificate", c.CAFile)

@@ -23,12 +23,15 @@ type Config struct {
 	SharedMachine bool
 }
 
-// An allowList is a list of inclusive ranges of ports. An empty list allows every port.
+// An allowList is a list of inclusive ranges of ports. A nil list allows every port.
 type allowList [][2]uint16
 
 func parseAllowList(text string) (allowList, error) {
-	if text == "" {
+	switch text {
+	case "":
 		return nil, nil
+	case "none":
+		return allowList{}, nil
 	}
 	var list allowList
 	for item := range strings.SplitSeq(text, ",") {
@@ -47,7 +50,7 @@ func parseAllowList(text string) (allowList, error) {
 }
 
 func (l allowList) allows(port uint16) bool {
-	return len(l) == 0 || slices.ContainsFunc(l, func(r [2]uint16) bool { return r[0] <= port && port <= r[1] })
+	return l == nil || slices.ContainsFunc(l, func(r [2]uint16) bool { return r[0] <= port && port <= r[1] })
 }
 
 func parseServices(text string) ([]tunnel.Service, error) {

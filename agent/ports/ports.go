@@ -194,7 +194,7 @@ func (t *Table) awaitService(name, port string) *service {
 // requiresOwnListener reports whether a service may be reached only if this user's program
 // listens on its port. Without that rule, a workspace's owner could publish a neighbour's app.
 func (t *Table) requiresOwnListener(s *service) bool {
-	return s.ownerAdded && t.config.SharedMachine && len(t.allowed) == 0
+	return s.ownerAdded && t.config.SharedMachine && t.allowed == nil
 }
 
 // outOfDescriptors logs the shortage now and then, and returns its code.

@@ -115,7 +115,7 @@ func (t *Table) logState(name string, port uint16, state tunnel.Readiness) {
 		log.Info("service is up")
 	case state == tunnel.Down:
 		log.Warn("nothing listens on the service's port on localhost")
-	case len(t.allowed) > 0:
+	case t.allowed != nil:
 		log.Warn("the service's port is not in --allow-ports")
 	default:
 		log.Warn("the program on the service's port is not known to be this user's; name the port in --allow-ports to serve it anyway")

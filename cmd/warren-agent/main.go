@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -50,6 +51,7 @@ func command() *cobra.Command {
 	var config agent.Config
 	var logs logging.Flags
 	var metricsListen string
+	var ca []byte
 	cmd := &cobra.Command{
 		Use:   "warren-agent --server URL --token TOKEN [flags] [-- COMMAND...]",
 		Short: "Make this machine's services reachable through a Warren gateway",
@@ -75,6 +77,9 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 			}
 			if config.Logger, err = logs.Logger(); err != nil {
 				return err
+			}
+			if len(ca) > 0 {
+				config.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca})
 			}
 			config.Services = os.Getenv("SERVICES_CONFIG")
 			config.Command, config.OnConnection = args, manageThreads()
@@ -104,8 +109,9 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 	flags.StringVar(&config.Token, "token", "", "the `token` from \"warren token agent NAME\"; other users can see it here, but not in WARREN_TOKEN")
 	flags.StringVar(&config.TokenFile, "token-file", "", "read the token from this `file`, at each attempt to connect")
 	flags.StringVar(&config.CAFile, "ca-file", "", "trust the certificates in this PEM `file` beside the system's")
+	flags.BytesBase64Var(&ca, "ca", nil, "trust this `certificate` too, in base64, as \"warren token agent NAME --command\" prints it")
 	flags.StringVar(&config.Transport, "transport", "auto", "auto, websocket or quic")
-	flags.StringVar(&config.AllowPorts, "allow-ports", "", "connect only to these `ports`, such as 22,3000-3999 (default: any)")
+	flags.StringVar(&config.AllowPorts, "allow-ports", "", "connect only to these `ports`, such as 22,3000-3999, or none (default: any)")
 	flags.StringVar(&config.AuthorizedKeys, "authorized-keys", "", "keep the workload's SSH keys in a marked block of this `file`, such as ~/.ssh/authorized_keys")
 	flags.StringVar(&config.Workload, "workload", "", "refuse to serve any RDEAgent but this `[namespace/]name`")
 	flags.StringVar(&config.ShareDir, "share-dir", "", "in a pod, put this program and the socket for \"hold\" in this `directory`, for any user of the other containers")

@@ -88,7 +88,7 @@ func run(line string) string {
 }
 
 func TestOutput(t *testing.T) {
-	url := serve(t, func(*crds.RDEAgent) {})
+	serve(t, func(*crds.RDEAgent) {})
 	const table = `NAME     OWNER   PHASE     AGE   ADDRESSES
 studio   alice   Offline   -     ssh=127.0.0.1:2000 web=http://web.test
 `
@@ -103,8 +103,9 @@ team-a      studio   alice   Offline   -     -      -         -           -     
   web   http://web.test   https://web.test
 warning: rdeagent/studio: Port 9 is taken.
 
-Next, start the agent on the machine where the services run:
-  WARREN_TOKEN=$(warren token agent studio -n team-a) warren-agent --server ` + url + "\n",
+Next, start the agent on the machine where the services run. This prints its command:
+  warren token agent studio --command -n team-a
+`,
 	} {
 		if diff := cmp.Diff(want, run(line)); diff != "" {
 			t.Errorf("warren %s (-want +got):\n%s", line, diff)

@@ -81,7 +81,7 @@ func (a *app) completeDestinations(protocol crds.Protocol) cobra.CompletionFunc 
 					names = append(names, shortName(w))
 				}
 				for _, s := range w.Services {
-					if s.Protocol == protocol {
+					if speaks(s, protocol) {
 						names = append(names, shortName(w)+"/"+s.Name)
 					}
 				}

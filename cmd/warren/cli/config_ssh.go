@@ -22,7 +22,7 @@ func (a *app) configSSHCommand() *cobra.Command {
 		Short: "Make your workloads hosts for ssh, scp, rsync and editors",
 		Long: `Add a marked block to ssh's configuration, and leave the rest of the file as it is. You can safely repeat this.
 
-Each of your workloads with a TCP service named ssh then becomes the host NAME.warren, even if you create it later.
+Each of your workloads with built-in SSH, or with a TCP service named ssh, then becomes the host NAME.warren, even if you create it later.
 It also becomes the host NAME, unless you already have a host of that name. Someone else's workload is OWNER.NAME.warren.`,
 		Example: "  warren config-ssh\n  rsync -a src/ studio:src/",
 		Args:    cobra.NoArgs,
@@ -63,7 +63,7 @@ func (a *app) configureSSH(files sshconfig.Files, config string, hostsOnly bool)
 		return fmt.Errorf("ssh's list of workloads stays as it is: %w", err)
 	}
 	workloads = slices.DeleteFunc(workloads, func(w restapi.Workload) bool {
-		_, err := findService(w, sshService, crds.ProtocolTCP)
+		_, err := findService(w, defaultSSHService(w), crds.ProtocolTCP)
 		return err != nil
 	})
 	hosts, err := sshHosts(workloads, files, warren)
@@ -85,7 +85,7 @@ func (a *app) configureSSH(files sshconfig.Files, config string, hostsOnly bool)
 	// A sleeping workload gets the key when it starts.
 	deadline := time.Now().Add(keyDeliveryTimeout)
 	for _, w := range workloads {
-		if added && w.Mine && w.Phase == crds.PhaseReady {
+		if added && w.Mine && w.Phase == crds.PhaseReady && !isBuiltIn(w, defaultSSHService(w)) {
 			if ssh, err := a.newSSHClient(w, sshService, config, nil); err == nil {
 				a.waitForKey(ssh, deadline)
 			}
@@ -117,7 +117,7 @@ func (a *app) standaloneCommand() ([]string, error) {
 func sshHosts(workloads []restapi.Workload, files sshconfig.Files, warren []string) (hosts []sshconfig.Host, _ error) {
 	inUse := files.HostsInUse()
 	for _, w := range workloads {
-		host, err := sshHost(w, sshService, files, warren)
+		host, err := sshHost(w, defaultSSHService(w), files, warren)
 		if err != nil {
 			return nil, err
 		}
@@ -142,11 +142,12 @@ func (a *app) printHosts(files sshconfig.Files, workloads []restapi.Workload, ho
 		}
 	}
 	if len(hosts) == 0 {
-		a.stdout.Linef("You have no workload with a TCP service named ssh yet.")
+		a.stdout.Linef("You have no workload with SSH yet.")
 	}
 	if refreshes {
 		a.stdout.Linef("You can reach a workspace that you create later as NAME%s, without running this again.", sshconfig.Suffix)
 	} else {
 		a.stdout.Linef("Run this again when you have created another.")
 	}
+	a.stdout.Linef(`VS Code and Cursor give up sooner than a stopped workspace may wake. Set "remote.SSH.connectTimeout" there to %d.`, sshconfig.ConnectTimeout)
 }

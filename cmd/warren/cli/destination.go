@@ -74,11 +74,16 @@ func (a *app) findWorkload(ctx context.Context, name string) (restapi.Workload, 
 	return restapi.Workload{}, fmt.Errorf("you have no workload named %s, and none of that name is shared with you\n\"warren doctor\" lists those that you can reach", name)
 }
 
+// speaks reports whether a service can be used as one of a protocol. To a client, SSH is TCP.
+func speaks(s restapi.WorkloadService, protocol crds.Protocol) bool {
+	return s.Protocol == protocol || s.Protocol == crds.ProtocolSSH && protocol == crds.ProtocolTCP
+}
+
 // findService returns the service of w that has the name and the protocol.
 func findService(w restapi.Workload, name string, protocol crds.Protocol) (restapi.WorkloadService, error) {
 	var others []string
 	for _, s := range w.Services {
-		if s.Name == name && s.Protocol == protocol {
+		if s.Name == name && speaks(s, protocol) {
 			return s, nil
 		}
 		others = append(others, fmt.Sprintf("%s (%s)", s.Name, s.Protocol))

@@ -142,7 +142,7 @@ func checkAgent(w restapi.Workload) (string, error) {
 	case w.Phase == crds.PhaseSuspended:
 		remedy = fmt.Sprintf(`Run "warren start %s -n %s".`, w.RDEAgent, w.Namespace)
 	case !w.Pod && w.Phase != crds.PhaseFailed:
-		remedy = fmt.Sprintf(`Start warren-agent beside it, with the token from "warren token agent %s -n %s".`, w.RDEAgent, w.Namespace)
+		remedy = fmt.Sprintf(`Start its agent, with the command that "warren token agent %s -n %s --command" prints.`, w.RDEAgent, w.Namespace)
 	default:
 		remedy = fmt.Sprintf(`"warren describe %s -n %s" says more.`, w.RDEAgent, w.Namespace)
 	}
@@ -152,6 +152,12 @@ func checkAgent(w restapi.Workload) (string, error) {
 func checkService(w restapi.Workload, s restapi.WorkloadService) (string, error) {
 	name := shortName(w) + "/" + s.Name
 	switch {
+	case s.Protocol == crds.ProtocolSSH && s.State == crds.ServiceListening:
+		return name + " is ready", nil
+	case s.Protocol == crds.ProtocolSSH && !w.Pod:
+		return name + " is off, because its agent runs without --ssh", nil
+	case s.Protocol == crds.ProtocolSSH && w.Phase != crds.PhaseWaking:
+		return "", fmt.Errorf("%s does not answer\n\"warren logs %s\" may say why", name, shortName(w))
 	case s.State == crds.ServiceListening:
 		return fmt.Sprintf("%s listens on port %d", name, s.Port), nil
 	case s.State == crds.ServicePortNotAllowed:

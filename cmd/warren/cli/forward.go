@@ -54,12 +54,14 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 			if !ip.IsLoopback() {
 				a.stderr.Linef("warning: whoever can reach %s gets in as you", listener.Addr())
 			}
-			if service.Protocol == crds.ProtocolTCP {
+			if service.Protocol == crds.ProtocolSSH {
+				return errors.New(`built-in SSH asks for no password, so every user of this machine could use its port; run "warren config-ssh" instead`)
+			} else if service.Protocol == crds.ProtocolTCP {
 				a.stdout.Linef("Forwarding %s to %s/%s", listener.Addr(), shortName(w), service.Name)
 				a.forward(listener, w.ID, service.Name)
 				return nil
 			}
-			ssh, err := a.prepareSSH(w, sshService, config, nil)
+			ssh, err := a.prepareSSH(w, defaultSSHService(w), config, nil)
 			if err != nil {
 				return fmt.Errorf("port %d is no TCP service, so it takes ssh: %w", service.Port, err)
 			}

@@ -33,7 +33,8 @@ func (a *app) sshCommand() *cobra.Command {
 		Use:   "ssh NAME[/SERVICE] [-- COMMAND...]",
 		Short: "Open a shell in a workload, or run a command there",
 		Long: `Run OpenSSH's ssh on a workload's service, and wake the workload if it is asleep. The default service is ssh.
-The first use makes a key and gives it to your workloads. Name someone else's workload as OWNER.NAME.`,
+Built-in SSH needs no key. For a workload with its own sshd, the first use makes a key and gives it to your workloads.
+Name someone else's workload as OWNER.NAME.`,
 		Example: "  warren ssh studio\n  warren ssh studio -- make test",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || cmd.ArgsLenAtDash() != 1 && len(args) > 1 {
@@ -47,7 +48,7 @@ The first use makes a key and gives it to your workloads. Name someone else's wo
 			if err != nil {
 				return err
 			}
-			ssh, err := a.prepareSSH(w, cmp.Or(service, sshService), config, options)
+			ssh, err := a.prepareSSH(w, cmp.Or(service, defaultSSHService(w)), config, options)
 			if err != nil {
 				return err
 			}
@@ -72,6 +73,20 @@ const (
 	maxKeyRetryDelay = 5 * time.Second
 )
 
+// defaultSSHService returns the service named ssh, or else one that is built in.
+func defaultSSHService(w restapi.Workload) string {
+	if _, err := findService(w, sshService, crds.ProtocolTCP); err == nil {
+		return sshService
+	}
+	return cmp.Or(find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == crds.ProtocolSSH }).Name, sshService)
+}
+
+// isBuiltIn reports whether Warren itself serves a service, so that it takes no key.
+func isBuiltIn(w restapi.Workload, service string) bool {
+	_, err := findService(w, service, crds.ProtocolSSH)
+	return err == nil
+}
+
 func addSSHConfigFlag(cmd *cobra.Command, config *string) {
 	cmd.Flags().StringVar(config, "ssh-config", "", "use this `file` as ssh's configuration (default ~/.ssh/config)")
 }
@@ -90,7 +105,7 @@ func (a *app) sshFiles(sshConfig string) (sshconfig.Files, error) {
 // sshHost describes a workload to ssh. warren is the start of the command line of its proxy.
 func sshHost(w restapi.Workload, service string, files sshconfig.Files, warren []string) (sshconfig.Host, error) {
 	host := sshconfig.Host{
-		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(), Untrusted: !w.Mine,
+		Names: []string{fullName(w) + sshconfig.Suffix}, User: w.SSHUser, Identities: files.Identities(), Untrusted: !w.Mine, BuiltIn: isBuiltIn(w, service),
 		Proxy: slices.Concat(warren, []string{"connect", "--by-id", w.ID + "/" + service}),
 	}
 	_, err := host.Options()
@@ -146,7 +161,7 @@ func (a *app) newSSHClient(w restapi.Workload, service, config string, extraOpti
 // prepareSSH returns an sshClient, and makes sure that the workload has the user's key.
 func (a *app) prepareSSH(w restapi.Workload, service, config string, extraOptions []string) (sshClient, error) {
 	ssh, err := a.newSSHClient(w, service, config, extraOptions)
-	if err != nil {
+	if err != nil || isBuiltIn(w, service) {
 		return ssh, err
 	}
 	added, err := a.registerKey()

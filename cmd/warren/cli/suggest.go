@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -17,22 +18,49 @@ import (
 // maxSuggestions keeps the advice short when a whole fleet is applied.
 const maxSuggestions = 5
 
-// suggestAgents prints the command that starts the agent, for each RDEAgent that needs one.
+// suggestAgents says how to start the agent, for each RDEAgent that needs one. The agent's command
+// holds a token, so only a terminal gets it unasked, and not a pipeline's log.
 func (a *app) suggestAgents(agents ...*crds.RDEAgent) {
 	agents = slices.DeleteFunc(agents, func(agent *crds.RDEAgent) bool { return !needsAgent(agent) })
-	if len(agents) == 0 {
+	switch {
+	case len(agents) == 0:
 		return
+	case len(agents) == 1 && output.IsTerminal(a.stdout.Writer):
+		if command, err := a.agentCommand(agents[0]); err == nil {
+			a.stdout.Linef("")
+			a.stdout.Linef("Next, start the agent on the machine where the services run. Keep this command secret:")
+			a.stdout.Linef("  %s", command)
+			a.noteOnAgentCommand(command, agents[0])
+			return
+		}
 	}
-	fmt.Fprintln(a.stdout, "\nNext, start the agent on the machine where the services run:")
+	fmt.Fprintln(a.stdout, "\nNext, start the agent on the machine where the services run. This prints its command:")
 	for _, agent := range agents[:min(len(agents), maxSuggestions)] {
-		// The token goes in the environment, where other users' ps does not show it.
-		a.stdout.Linef("  WARREN_TOKEN=$(%s) %s%s", a.tokenCommandLine(agent), programPath("warren-agent"), a.agentFlags())
+		a.stdout.Linef("  %s", a.tokenCommandLine(agent))
 	}
 	if more := len(agents) - maxSuggestions; more > 0 {
 		a.stdout.Linef("  and likewise for %d more", more)
 	}
-	if slices.ContainsFunc(agents, hasSSHKeys) {
-		a.stdout.Linef(`For "warren ssh" to log in there with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".`)
+}
+
+// agentCommand returns a command with a new token, which works on any machine that reaches the server.
+func (a *app) agentCommand(agent *crds.RDEAgent) (string, error) {
+	command, err := a.client.CreateAgentCommand(a.ctx, agent.Namespace, agent.Name)
+	if agent.Spec.HasSSH() {
+		command += " --ssh"
+	}
+	return command, err
+}
+
+// noteOnAgentCommand says what a user should know before they paste a command.
+func (a *app) noteOnAgentCommand(command string, agent *crds.RDEAgent) {
+	if strings.Contains(command, "://localhost") || strings.Contains(command, "://127.") {
+		a.stderr.Linef("Only this machine reaches that address. For other machines, start warrend with --bind and --domain.")
+	}
+	if agent.Spec.HasSSH() {
+		a.stderr.Linef("With --ssh, the owner and the server's administrators get a shell as the user who runs the agent.")
+	} else if hasSSHKeys(agent) {
+		a.stderr.Linef(`For "warren ssh" to log in there with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".`)
 	}
 }
 
@@ -61,7 +89,7 @@ func programPath(name string) string {
 }
 
 func (a *app) tokenCommandLine(agent *crds.RDEAgent) string {
-	line := programPath("warren") + " token agent " + output.ShellQuote(agent.Name)
+	line := programPath("warren") + " token agent " + output.ShellQuote(agent.Name) + " --command"
 	if agent.Namespace != crds.DefaultNamespace || a.namespace != crds.DefaultNamespace {
 		line += " -n " + output.ShellQuote(agent.Namespace)
 	}
@@ -69,16 +97,4 @@ func (a *app) tokenCommandLine(agent *crds.RDEAgent) string {
 		line += " --config " + output.ShellQuote(a.Config)
 	}
 	return line
-}
-
-func (a *app) agentFlags() string {
-	flags := " --server " + output.ShellQuote(a.client.Server().String())
-	// The server writes its CA beside the configuration.
-	config := a.ConfigPath()
-	for _, ca := range []string{a.CAFile, filepath.Join(config, "ca.pem"), filepath.Join(filepath.Dir(config), "ca.pem")} {
-		if _, err := os.Stat(ca); err == nil && a.client.Server().Scheme == "https" {
-			return flags + " --ca-file " + output.ShellQuote(ca)
-		}
-	}
-	return flags
 }

@@ -45,6 +45,7 @@ func (a *app) printToken(token string, err error) error {
 }
 
 func (a *app) agentTokenCommand() *cobra.Command {
+	var asCommand bool
 	cmd := &cobra.Command{
 		Use:   "agent NAME",
 		Short: "Print a new token for an RDEAgent's agent",
@@ -52,10 +53,24 @@ func (a *app) agentTokenCommand() *cobra.Command {
 
 The token is shown only once, and works until it is revoked or the RDEAgent is
 deleted. Earlier tokens keep working.`,
-		Example: "  WARREN_TOKEN=$(warren token agent studio) warren-agent --server http://localhost:8080",
+		Example: "  warren token agent studio --command\n  warren token agent studio > token",
 	}
+	cmd.Flags().BoolVar(&asCommand, "command", false, "print the whole command that starts the agent, for any machine that reaches the server")
 	return a.agentVerb(cmd, func(name string) error {
-		return a.printToken(a.client.CreateAgentToken(a.ctx, a.namespace, name))
+		// WARREN_COMMAND in the environment must not change what a script reads.
+		if !asCommand || !a.Explicit["command"] {
+			return a.printToken(a.client.CreateAgentToken(a.ctx, a.namespace, name))
+		}
+		agent, err := a.client.Get(a.ctx, a.namespace, name)
+		if err != nil {
+			return err
+		}
+		command, err := a.agentCommand(agent)
+		if err := a.printToken(command, err); err != nil {
+			return err
+		}
+		a.noteOnAgentCommand(command, agent)
+		return nil
 	})
 }
 

@@ -26,6 +26,8 @@ type Options struct {
 	Explicit map[string]bool
 	// TokenSource is the flag, variable or file whose token NewClient or LoginConfig chose.
 	TokenSource string
+	// CA has in PEM the certificates that NewClient chose to trust beside the system's.
+	CA string
 }
 
 // IsAgentToken reports whether a token is an agent's, which the API does not accept.
@@ -87,6 +89,8 @@ func (o *Options) NewClient() (*restapi.Client, error) {
 			return nil, err
 		}
 	}
+
+	o.CA = config.CA
 
 	// A malformed URL is reported first, because it also leaves no token.
 	client, err := restapi.NewClient(config)

@@ -15,6 +15,9 @@ import (
 // Suffix ends the names that only Warren's hosts have.
 const Suffix = ".warren"
 
+// ConnectTimeout is how many seconds ssh waits for a workload to wake, whatever the user has set for other hosts.
+const ConnectTimeout = 600
+
 var (
 	hostName  = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
 	loginName = regexp.MustCompile(`^\w[\w.@-]*$`)
@@ -33,6 +36,8 @@ type Host struct {
 	Identities []string
 	// Untrusted is set for someone else's workload, which its owner may have shared unasked.
 	Untrusted bool
+	// BuiltIn is set if Warren itself serves SSH, which takes no key.
+	BuiltIn bool
 }
 
 // Options returns lines for a configuration file, which also suit ssh's -o.
@@ -56,6 +61,11 @@ func (h Host) Options() ([]string, error) {
 		"LogLevel ERROR",
 		// The name is not a DNS name, and ssh must not turn it into one.
 		"CanonicalizeHostname no",
+		fmt.Sprint("ConnectTimeout ", ConnectTimeout),
+	}
+	if h.BuiltIn {
+		// The tunnel has heartbeats of its own, and those of ssh would wake a frozen workload.
+		options, h.Identities = append(options, "ServerAliveInterval 0"), nil
 	}
 	if h.Untrusted {
 		options = append(options, "ForwardAgent no", "ForwardX11 no")
