@@ -86,7 +86,11 @@ type Report struct {
 // An Order tells the runtime whether a workload is to run.
 type Order struct {
 	Asleep bool
-	Epoch  uint64
+	// Freeze, with Asleep, pauses the workload's processes instead of ending them. Its agent runs on.
+	Freeze bool
+	// Thaw, with Freeze, lets the processes run for a moment, to answer an open connection.
+	Thaw  bool
+	Epoch uint64
 }
 
 // Order returns what s means for the runtime.
@@ -114,4 +118,7 @@ const (
 	NeverStopped
 	// StoppedElsewhere means that a workload that should be awake was found stopped.
 	StoppedElsewhere
+	// Frozen means that an order to freeze has taken effect. If there was no process to pause, the
+	// finding is Stopped, and if the pause was refused it is NeverStopped.
+	Frozen
 )
