@@ -19,6 +19,7 @@ import (
 	"github.com/warren-rde/warren/agent/ports"
 	"github.com/warren-rde/warren/agent/sshkeys"
 	"github.com/warren-rde/warren/agent/supervise"
+	"github.com/warren-rde/warren/internal/setup"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -93,6 +94,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 	}
 	a.workers.Go(func() { a.ports.Run(ctx) })
+	a.workers.Go(func() { a.ports.Finder.Run(ctx, func() []setup.PortAttribute { return nil }) })
 	a.workers.Go(func() { a.sleep.Run(ctx, commandEnv) })
 	if a.keys != nil {
 		a.workers.Go(func() { a.keys.Run(ctx) })

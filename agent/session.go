@@ -69,6 +69,7 @@ func (s *session) receiveStates() {
 		if s.leaving() {
 			continue // Only the newer session's messages count.
 		}
+		a.ports.Finder.Update(state)
 		a.ports.Set(state.Services)
 		if a.keys != nil {
 			a.keys.Update(state, s.token)
@@ -92,8 +93,10 @@ func (s *session) sendStates(ctx context.Context) {
 	for {
 		readiness, readinessChanged := s.agent.ports.Readiness()
 		sleep, sleepChanged := s.agent.sleep.Report()
-		s.updateState(func(state *tunnel.AgentState) { state.Services, state.Sleep = readiness, sleep })
+		found, foundChanged := s.agent.ports.Finder.Report()
+		s.updateState(func(state *tunnel.AgentState) { state.Services, state.Sleep, state.Ports = readiness, sleep, found })
 		select {
+		case <-foundChanged:
 		case <-readinessChanged:
 		case <-sleepChanged:
 		case <-s.tunnel.Done():

@@ -30,11 +30,17 @@ const (
 // listeners holds the ports that accept connections to loopback.
 type listeners map[uint16]listenerKind
 
-func (l listeners) add(rawIP []byte, port uint16, uid int) {
+// reachedByLoopback reports whether the agent's connections reach a listener's address. They do not
+// reach Docker's DNS on 127.0.0.11, for one.
+func reachedByLoopback(rawIP []byte) bool {
 	ip, _ := netip.AddrFromSlice(rawIP)
 	ip = ip.Unmap()
+	return ip.IsUnspecified() || ip == loopback4 || ip == loopback6
+}
+
+func (l listeners) add(rawIP []byte, port uint16, uid int) {
 	switch {
-	case !ip.IsUnspecified() && ip != loopback4 && ip != loopback6: // The agent's connections do not reach it.
+	case !reachedByLoopback(rawIP):
 	case uid == os.Geteuid():
 		l[port] = max(l[port], ownListener)
 	default:

@@ -1,5 +1,5 @@
-// Package ports joins streams to the workload's services on loopback, and keeps
-// track of which services are listening.
+// Package ports joins streams to the workload's services on loopback, keeps
+// track of which services are listening, and finds the other ports that are.
 package ports
 
 import (
@@ -34,6 +34,8 @@ const (
 type Table struct {
 	// Open counts the connections that are open to services. Served and Refused count streams by their outcome.
 	Open, Served, Refused atomic.Int64
+	// Finder reports ports, which come back from a gateway as further services.
+	Finder *Finder
 
 	config  Config
 	allowed allowList
@@ -53,6 +55,7 @@ type Table struct {
 type service struct {
 	port       uint16
 	ownerAdded bool        // as in tunnel.Service
+	found      bool        // as in tunnel.Service; nothing waits for such a service, and it has no state
 	ipv6       atomic.Bool // whether IPv6 answered last, and so is tried first
 	answered   atomic.Bool // whether the last attempt to connect succeeded
 
@@ -72,6 +75,7 @@ func New(config Config) (*Table, error) {
 		return nil, err
 	}
 	t := &Table{
+		Finder:      newFinder(allowed, config.SharedMachine),
 		config:      config,
 		allowed:     allowed,
 		recheck:     make(chan struct{}, 1),
@@ -91,8 +95,8 @@ func (t *Table) Set(list []tunnel.Service) {
 	next := make(map[string]*service, len(list))
 	for _, item := range list {
 		s := t.services[item.Name]
-		if s == nil || s.port != item.Port || s.ownerAdded != item.OwnerAdded {
-			s = &service{port: item.Port, ownerAdded: item.OwnerAdded}
+		if s == nil || s.port != item.Port || s.ownerAdded != item.OwnerAdded || s.found != item.Found {
+			s = &service{port: item.Port, ownerAdded: item.OwnerAdded, found: item.Found}
 		}
 		next[item.Name] = s
 	}
@@ -141,7 +145,15 @@ func (t *Table) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
 		return nil, tunnel.PortNotAllowed
 	case t.sockets.Load() > t.maxSockets:
 		return nil, t.outOfDescriptors()
-	case t.requiresOwnListener(s):
+	}
+	// The client may leave while a port is awaited, or while a full backlog holds up the dial.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream.OnAbort(cancel)
+	if s.found {
+		t.Finder.await(ctx, s.port)
+	}
+	if t.requiresOwnListener(s) {
 		switch listening, err := listeningPorts(0); {
 		case descriptors.Exhausted(err):
 			return nil, t.outOfDescriptors()
@@ -152,15 +164,11 @@ func (t *Table) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
 			return nil, tunnel.NotListening
 		}
 	}
-	// The dial takes long if the service's backlog is full, and the client may leave meanwhile.
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	stream.OnAbort(cancel)
 	conn, err := s.dial(ctx)
 	if descriptors.Exhausted(err) {
 		return nil, t.outOfDescriptors()
 	}
-	if states, _ := t.Readiness(); (err == nil) != (states[name] == tunnel.Up) {
+	if states, _ := t.Readiness(); !s.found && (err == nil) != (states[name] == tunnel.Up) {
 		t.Recheck()
 	}
 	if err != nil {
@@ -194,7 +202,7 @@ func (t *Table) awaitService(name, port string) *service {
 // requiresOwnListener reports whether a service may be reached only if this user's program
 // listens on its port. Without that rule, a workspace's owner could publish a neighbour's app.
 func (t *Table) requiresOwnListener(s *service) bool {
-	return s.ownerAdded && t.config.SharedMachine && t.allowed == nil
+	return s.ownerAdded && t.config.SharedMachine && (t.allowed == nil || s.found)
 }
 
 // outOfDescriptors logs the shortage now and then, and returns its code.

@@ -66,6 +66,7 @@ func (t *Table) check() {
 	states := make(map[string]tunnel.Readiness, len(services))
 	for name, s := range services {
 		switch {
+		case s.found:
 		case !t.allowed.allows(s.port), t.requiresOwnListener(s) && (err != nil || listening[s.port] == foreignListener):
 			states[name] = tunnel.NotAllowed
 		case err == nil && listening[s.port] != noListener, err != nil && s.probe():
@@ -82,6 +83,9 @@ func (t *Table) check() {
 	}
 	changed := !maps.Equal(states, before)
 	for name, s := range services {
+		if s.found {
+			continue
+		}
 		state := states[name]
 		if state != tunnel.Down && !s.started {
 			s.started, changed = true, true

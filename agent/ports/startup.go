@@ -24,7 +24,7 @@ func (t *Table) CommandStarted() {
 	// The entries are new, so that a check which is under way discards its result.
 	next := make(map[string]*service, len(t.services))
 	for name, old := range t.services {
-		next[name] = &service{port: old.port, ownerAdded: old.ownerAdded}
+		next[name] = &service{port: old.port, ownerAdded: old.ownerAdded, found: old.found}
 	}
 	t.services, t.startup = next, startup{began: time.Now(), timeout: t.startup.timeout}
 	t.Recheck()
@@ -55,7 +55,7 @@ func (t *Table) Starting() (starting bool, started []string) {
 		return false, nil
 	}
 	for name, s := range t.services {
-		if s.started {
+		if s.started || s.found {
 			started = append(started, name)
 		}
 	}
@@ -78,7 +78,7 @@ func (t *Table) pollStartup() (interval time.Duration, starting bool) {
 	}
 	age, missing := time.Since(t.startup.began), len(t.services) == 0
 	for _, s := range t.services {
-		missing = missing || !s.started
+		missing = missing || !s.started && !s.found
 	}
 	if !missing || age > t.startup.timeout {
 		t.startup.ended = true

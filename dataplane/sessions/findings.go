@@ -13,7 +13,6 @@ import (
 
 const (
 	maxSetupMessage = 1024
-	maxPortLabel    = 64
 
 	// After paceBurst changes, a session reports one change of its setup each setupPace, and one of
 	// its ports each portsPace. Each is a write of the status, and new ports are new routes for every gateway.
@@ -73,7 +72,7 @@ func (s *session) portsReport(policy *route.Policy) *gatewaypb.FoundPorts {
 	found := &gatewaypb.FoundPorts{Labels: map[uint32]string{}}
 	for _, p := range s.agent.Ports[:min(len(s.agent.Ports), limit)] {
 		if port := uint32(p.Port); !s.wouldLoop(port) {
-			found.Labels[port] = tunnel.Printable(p.Label, maxPortLabel)
+			found.Labels[port] = tunnel.Printable(p.Label, tunnel.MaxPortLabel)
 		}
 	}
 	return found

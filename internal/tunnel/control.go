@@ -36,6 +36,9 @@ type AgentState struct {
 	Setup *setup.Status `json:"setup,omitempty"`
 }
 
+// MaxPortLabel bounds the label of a FoundPort.
+const MaxPortLabel = 64
+
 // A FoundPort is a port that an agent has found in use.
 type FoundPort struct {
 	Port  uint16 `json:"port"`
