@@ -66,7 +66,7 @@ func (p *Planner) Report(uid types.UID, kind string, c *metav1.Condition) {
 // reported returns the runtime's conditions. A stored condition stands until the runtime has reported
 // one in this term, so a new leader changes no status.
 func (p *Planner) reported(w *workload) (conditions []metav1.Condition) {
-	for _, kind := range []string{crds.ConditionPodReady, crds.ConditionTokenAccepted, crds.ConditionPortsExposed, crds.ConditionIsolated} {
+	for _, kind := range []string{crds.ConditionPodReady, crds.ConditionTokenAccepted, crds.ConditionPortsExposed, crds.ConditionIsolated, crds.ConditionUpToDate} {
 		c, reported := p.reports[w.uid][kind]
 		if !reported {
 			c = meta.FindStatusCondition(w.status.Conditions, kind)

@@ -25,9 +25,11 @@ const (
 	ReasonEvicted       = "Evicted"
 	ReasonNodeNotReady  = "NodeNotReady"
 	ReasonStopped       = "Stopped"
+	ReasonNoEngine      = "EngineUnavailable"
 
 	// With these it has failed.
 	ReasonImagePullFailed = "ImagePullFailed"
+	ReasonBuildFailed     = "BuildFailed"
 	ReasonCrashLoop       = "CrashLoop"
 	ReasonMissingSecret   = "MissingSecret"
 	ReasonContainerError  = "ContainerError"
@@ -39,7 +41,7 @@ const (
 
 // IsPending reports whether a workload that is not ready for this reason is only waiting, and has not failed.
 func IsPending(reason string) bool {
-	return slices.Contains([]string{ReasonStarting, ReasonUnschedulable, ReasonVolumePending, ReasonEvicted, ReasonNodeNotReady, ReasonStopped}, reason)
+	return slices.Contains([]string{ReasonStarting, ReasonUnschedulable, ReasonVolumePending, ReasonEvicted, ReasonNodeNotReady, ReasonStopped, ReasonNoEngine}, reason)
 }
 
 // WaitNotice returns what a client that waits for a workload is told of a reason. The client does
@@ -50,11 +52,13 @@ var waitNotices = map[string]workloads.WaitNotice{
 	ReasonUnschedulable:   {Progress: "no machine has room for it yet"},
 	ReasonVolumePending:   {Progress: "its volume is not ready yet"},
 	ReasonImagePullFailed: {Failure: "its image cannot be pulled"},
+	ReasonNoEngine:        {Progress: "the container engine does not answer"},
+	ReasonBuildFailed:     {Failure: "its image cannot be built"},
 	ReasonCrashLoop:       {Failure: "its container keeps exiting"},
 	ReasonMissingSecret:   {Failure: "a Secret that it needs is missing"},
 	ReasonContainerError:  {Failure: "its container cannot be started"},
 	ReasonNotOwned:        {Failure: "another object is in the way of its pod"},
-	ReasonRejected:        {Failure: "Kubernetes refuses its pod"},
+	ReasonRejected:        {Failure: "its pod or container was refused"},
 	ReasonTokenTooShort:   {Failure: "its agent's token is not accepted"},
 	ReasonTokenRevoked:    {Failure: "its agent's token is not accepted"},
 }

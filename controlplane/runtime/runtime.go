@@ -79,7 +79,8 @@ type Runtime interface {
 type Traits struct {
 	// Managed says that the Runtime runs the workload and its agent. Otherwise a person runs the agent.
 	Managed bool
-	// Name is the value of Annotation that the Runtime needs, or empty if it needs none.
+	// Name is the value of Annotation that the Runtime needs, or empty if it needs none. Unlike the other
+	// traits it can change: it is also empty until a Runtime that looks for an engine has found one.
 	Name string
 	// Unit is the word that messages use for what runs, such as "pod".
 	Unit string
@@ -95,9 +96,11 @@ type Traits struct {
 	NotRunning error
 }
 
-// RunsContainers reports whether a Runtime manages the workloads that have a workloadContainer.
+// RunsContainers reports whether a Runtime manages new workloads that have a workloadContainer. The
+// answer becomes true later if a container engine first answers after the server has started.
 func RunsContainers(r Runtime) bool {
-	return r.Traits(&crds.RDEAgent{Spec: crds.RDEAgentSpec{WorkloadContainer: &corev1.Container{}}}).Managed
+	traits := r.Traits(&crds.RDEAgent{Spec: crds.RDEAgentSpec{WorkloadContainer: &corev1.Container{}}})
+	return traits.Managed || traits.Name != ""
 }
 
 // A Workload is an RDEAgent, with its status, and what is wanted of it now.

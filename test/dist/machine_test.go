@@ -42,7 +42,7 @@ func newMachine(t *testing.T, prepare func(*machine)) *machine {
 		must.Do(t, r.Close())
 	})
 	m := &machine{Rig: r, t: t, home: filepath.Join(r.Dir, "home")}
-	m.env = []string{"HOME=" + m.home, "PATH=/usr/local/bin:/usr/bin:/bin"}
+	m.env = []string{"HOME=" + m.home, "PATH=/usr/local/bin:/usr/bin:/bin", "WARREN_RUNTIME=none"}
 	must.Do(t, os.Chmod(r.Dir, 0o755)) //nolint:gosec // The user must get through.
 	run(t, "/", "install", "-d", "-o", nobody, "-g", nobody, m.home)
 

@@ -53,7 +53,9 @@ func (r *Rig) Cmd(ctx context.Context, c Command) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = cmp.Or(c.Dir, r.Dir)
 	// By default a program with the race detector lingers a second at exit.
-	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isOutsideSetting), []string{"HOME=" + r.Dir, "GORACE=atexit_sleep_ms=0"}, c.Env)
+	// No server looks for the machine's container engine: a test that wants one passes --runtime and its own.
+	defaults := []string{"HOME=" + r.Dir, "GORACE=atexit_sleep_ms=0", "WARREN_RUNTIME=none"}
+	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isOutsideSetting), defaults, c.Env)
 	if c.Stdin != "" {
 		cmd.Stdin = strings.NewReader(c.Stdin)
 	}
@@ -66,7 +68,7 @@ func (r *Rig) Cmd(ctx context.Context, c Command) *exec.Cmd {
 // the rig did not set up.
 func isOutsideSetting(variable string) bool {
 	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
-	return strings.HasPrefix(name, "WARREN_") || strings.HasPrefix(name, "XDG_") || strings.HasSuffix(name, "_PROXY") ||
+	return strings.HasPrefix(name, "WARREN_") || strings.HasPrefix(name, "XDG_") || strings.HasPrefix(name, "DOCKER_") || strings.HasSuffix(name, "_PROXY") ||
 		name == "SERVICES_CONFIG" || name == "SSH_AUTH_SOCK"
 }
 
