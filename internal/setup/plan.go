@@ -27,6 +27,8 @@ type Plan struct {
 	// Service is the workload's own name in its Compose file, and Sidecars are the other services.
 	Service  string    `json:"service,omitempty"`
 	Sidecars []Sidecar `json:"sidecars,omitempty"`
+	// Hosts are the names by which the services of the Compose file expect to reach each other.
+	Hosts []string `json:"hosts,omitempty"`
 	// Volumes are the named volumes of the workload's own container.
 	Volumes []Mount `json:"volumes,omitempty"`
 
