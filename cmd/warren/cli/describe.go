@@ -150,7 +150,14 @@ func (a *app) describeServices(agent *crds.RDEAgent) error {
 			return err
 		}
 	}
-	return nil
+	if len(agent.Status.Ports) > 0 {
+		a.stdout.Linef("Ports:")
+	}
+	t := a.stdout.Table("  ")
+	for _, p := range agent.Status.Ports {
+		t.Field(strconv.Itoa(int(p.Port)), foundPortSummary(p))
+	}
+	return t.Flush()
 }
 
 func (a *app) describeConditions(agent *crds.RDEAgent) error {

@@ -23,8 +23,12 @@ func (a *app) shareCommand() *cobra.Command {
 		Short: "Add a port to a workspace, share a service, or show who can reach each",
 		Long: `Add a port to a workspace, share a service, or show who can reach each.
 
+The list also has the ports on which programs in the workspace have started to listen.
+Such a port keeps its address when you add or share it, unless you give it a --name.
+
 A new port is yours alone until you share it. Nothing is restarted or woken. The
-workspace's template limits how many ports you can add, and how widely you can share.`,
+workspace's template limits how many ports you can add, and how widely you can share.
+Whoever shares the built-in SSH service gets a shell, and can read the workspace's secrets.`,
 		Example: `  warren share studio
   warren share studio 5173 --name app
   warren share studio/app --with bob --with group:devs
@@ -59,17 +63,25 @@ workspace's template limits how many ports you can add, and how widely you can s
 func (r *shareRequest) share(s *sharing, name string) (*restapi.WorkspaceService, error) {
 	setting, hasSetting := s.settings[name]
 	base, inTemplate := s.templateService(name)
+	wanted := r.port
+	if !hasSetting && !inTemplate {
+		wanted = cmp.Or(wanted, s.foundPort(name))
+	}
 	switch port := cmp.Or(base.Port, setting.Port); {
-	case r.port == 0 && !inTemplate && !hasSetting:
+	case wanted == 0 && !inTemplate && !hasSetting:
 		return nil, s.noSuchService(name)
-	case r.port != 0 && port != 0 && port != r.port:
+	case base.Protocol == crds.ProtocolSSH && wanted != 0:
+		return nil, fmt.Errorf("%s/%s is the built-in SSH service, which has no port; choose another --name", r.workspace, name)
+	case base.Protocol == crds.ProtocolSSH && r.access == string(crds.AccessPublic):
+		return nil, fmt.Errorf("%s/%s cannot be public, because it would give anyone a shell; share it --with a user", r.workspace, name)
+	case wanted != 0 && port != 0 && port != wanted:
 		// The service's users would get a port that was not meant for them.
 		return nil, fmt.Errorf("%s/%s is port %d already; choose another --name", r.workspace, name, port)
 	case inTemplate && (r.keepHost || r.tcp && base.Protocol != crds.ProtocolTCP):
 		return nil, fmt.Errorf("port %d is the template's service %s, of which only --with and --access can be changed", base.Port, name)
-	case r.port != 0 && !inTemplate:
+	case wanted != 0 && !inTemplate:
 		if setting.Port == 0 {
-			setting = restapi.WorkspaceService{Port: r.port} // A new port must not inherit the sharing of an earlier service of this name.
+			setting = restapi.WorkspaceService{Port: wanted} // A new port must not inherit the sharing of an earlier service of this name.
 		}
 		if r.tcp {
 			setting.Protocol, setting.RewriteHost = crds.ProtocolTCP, nil

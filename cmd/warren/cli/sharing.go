@@ -88,8 +88,13 @@ func (s *sharing) serviceFor(r shareRequest) string {
 	return cmp.Or(
 		find(s.agent.Spec.EffectiveServices(), func(service crds.Service) bool { return service.Port == r.port }).Name,
 		find(slices.Sorted(maps.Keys(s.settings)), func(name string) bool { return s.settings[name].Port == r.port }),
-		fmt.Sprint("port-", r.port),
+		crds.PortServiceName(r.port),
 	)
+}
+
+// foundPort returns the port that the agent has found and that goes by a service's name, or 0.
+func (s *sharing) foundPort(name string) int32 {
+	return find(s.agent.Status.Ports, func(p crds.PortStatus) bool { return crds.PortServiceName(p.Port) == name }).Port
 }
 
 func (s *sharing) noSuchService(name string) error {
@@ -197,10 +202,11 @@ func (a *app) writeSharing(t resource.Target, r shareRequest, edit shareEdit) (s
 // printSharing prints who can reach one service, or with "" each service.
 func (a *app) printSharing(s *sharing, only string) error {
 	services := s.agent.Spec.EffectiveServices()
-	if only != "" && serviceNamed(services, only).Name == "" && s.settings[only].Port == 0 {
+	if only != "" && serviceNamed(services, only).Name == "" && s.settings[only].Port == 0 && s.foundPort(only) == 0 {
 		return s.noSuchService(only)
 	}
 	var openTo string
+	var sharedShells []string
 	t := a.stdout.Table("")
 	t.Row("SERVICE", "PORT", "ACCESS", "SHARED WITH", "ADDRESS")
 	for _, service := range services {
@@ -209,17 +215,31 @@ func (a *app) printSharing(s *sharing, only string) error {
 		}
 		address := fmt.Sprintf("warren connect %s/%s", s.name, service.Name)
 		if all := output.Addresses(serviceStatus(s.agent, service.Name), a.tcpHost()); len(all) > 0 {
-			// Browsers sign in only over HTTPS, except on localhost, whose certificate they do not trust.
-			address = all[len(all)-1]
-			if strings.Contains(all[0], ".localhost") {
-				address = all[0]
-			}
+			address = preferredAddress(all)
 			service.Access = cmp.Or(service.Access, crds.AccessPublic) // Only a public TCP service gets a port.
 		}
-		t.Row(service.Name, fmt.Sprintf("%d/%s", service.Port, service.Protocol), cmp.Or(string(service.Access), accessDefault), strings.Join(service.SharedWith, ","), address)
+		port := fmt.Sprintf("%d/%s", service.Port, service.Protocol)
+		if service.Protocol == crds.ProtocolSSH {
+			port, address = string(service.Protocol), "warren ssh "+s.name
+			service.Access = cmp.Or(service.Access, crds.AccessOwner)
+			if service.Access != crds.AccessOwner || len(service.SharedWith) > 0 {
+				sharedShells = append(sharedShells, service.Name)
+			}
+		}
+		t.Row(service.Name, port, cmp.Or(string(service.Access), accessDefault), strings.Join(service.SharedWith, ","), address)
 		openTo = map[crds.Access]string{crds.AccessPublic: "anyone", crds.AccessAuthenticated: "every user"}[service.Access]
 	}
+	for _, p := range s.agent.Status.Ports {
+		// The status may not have caught up with a share of this port.
+		name, isService := crds.PortServiceName(p.Port), slices.ContainsFunc(services, func(s crds.Service) bool { return s.Port == p.Port })
+		if (only == "" || only == name) && !isService {
+			t.Row(name, fmt.Sprintf("%d/%s", p.Port, crds.ProtocolHTTP), string(crds.AccessOwner), "", foundPortSummary(p))
+		}
+	}
 	err := t.Flush()
+	for _, name := range sharedShells {
+		a.stderr.Linef(`Sharing %s gives others a shell, which exposes the workspace's secrets and files; "warren unshare %s/%[1]s" ends that.`, name, s.name)
+	}
 	if only != "" && openTo != "" {
 		a.stderr.Linef(`%s is open to %s; "--access owner" limits it to you and those it is shared with.`, only, openTo)
 	}
@@ -229,6 +249,24 @@ func (a *app) printSharing(s *sharing, only string) error {
 		}
 	}
 	return err
+}
+
+// preferredAddress picks one of a service's addresses. Browsers sign in only over HTTPS, except on
+// localhost, whose certificate they do not trust.
+func preferredAddress(all []string) string {
+	if strings.Contains(all[0], ".localhost") {
+		return all[0]
+	}
+	return all[len(all)-1]
+}
+
+// foundPortSummary returns a found port's address, and what it is.
+func foundPortSummary(p crds.PortStatus) string {
+	address := preferredAddress([]string{p.URL, cmp.Or(p.HTTPSURL, p.URL)})
+	if p.Label == "" {
+		return address + " (found)"
+	}
+	return fmt.Sprintf("%s (found: %s)", address, p.Label)
 }
 
 // isInEffect reports whether a service has all that its owner's setting asks for.

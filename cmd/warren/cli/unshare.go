@@ -38,6 +38,10 @@ func (r *shareRequest) unshare(s *sharing, name string) (*restapi.WorkspaceServi
 	setting, hasSetting := s.settings[name]
 	base, inTemplate := s.templateService(name)
 	switch {
+	case !inTemplate && !hasSetting && s.foundPort(name) != 0 && (r.remove || len(r.with) > 0):
+		return nil, fmt.Errorf("%s was found and not added; it is yours alone, and goes when nothing listens on it", name)
+	case !inTemplate && !hasSetting && s.foundPort(name) != 0:
+		return nil, nil
 	case !inTemplate && !hasSetting:
 		return nil, s.noSuchService(name)
 	case r.remove && inTemplate && setting.Port == 0:

@@ -9,10 +9,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/mholt/acmez/v3/acme"
+	"golang.org/x/time/rate"
 
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/routing"
@@ -24,6 +26,10 @@ const (
 	maxOrders     = 4
 	pollInterval  = 50 * time.Millisecond
 	cleanInterval = 24 * time.Hour
+	// Found ports get foundBurst new certificates, and then one each foundInterval. That is 24 in a week
+	// at most, of the 50 that Let's Encrypt issues.
+	foundBurst    = 10
+	foundInterval = 12 * time.Hour
 )
 
 // Config is what a Renewer needs. Its Settings must have passed Check.
@@ -41,8 +47,10 @@ type Renewer struct {
 	config Config
 	client *client
 	// orderSlots is a semaphore with maxOrders slots.
-	orderSlots chan struct{}
-	running    sync.WaitGroup
+	orderSlots  chan struct{}
+	running     sync.WaitGroup
+	foundOrders *rate.Limiter
+	foundLog    rate.Sometimes
 
 	// mu is held while a certificate is published, so a removed host's certificate never reappears.
 	mu sync.Mutex
@@ -72,6 +80,7 @@ func New(config Config) (*Renewer, error) {
 	}
 	r := &Renewer{
 		config: config, client: client, orderSlots: make(chan struct{}, maxOrders),
+		foundOrders: rate.NewLimiter(rate.Every(foundInterval), foundBurst), foundLog: rate.Sometimes{Interval: time.Hour},
 		byWorkload: map[string][]string{}, hosts: map[string]*host{},
 	}
 	r.add(config.PublicURL.Hostname())
@@ -87,7 +96,7 @@ func (r *Renewer) Follow(workloads map[string]*routing.Workload) {
 	var released []string
 	for id, workload := range workloads {
 		released = append(released, r.byWorkload[id]...)
-		r.byWorkload[id] = workload.HTTPSHosts()
+		r.byWorkload[id] = slices.DeleteFunc(workload.HTTPSHosts(), func(name string) bool { return !r.admits(workload, name) })
 		if workload == nil {
 			delete(r.byWorkload, id)
 		}
@@ -98,6 +107,22 @@ func (r *Renewer) Follow(workloads map[string]*routing.Workload) {
 	for _, name := range released {
 		r.release(r.hosts[name])
 	}
+}
+
+// admits reports whether one of a workload's hosts gets a certificate. Any program in a workspace can open
+// ports, and must not use up what the CA allows the whole domain.
+func (r *Renewer) admits(workload *routing.Workload, name string) bool {
+	found := slices.ContainsFunc(workload.Routes, func(route routing.Route) bool { return route.Found && route.HTTPSHost == name })
+	if !found || r.hosts[name] != nil {
+		return true
+	}
+	if _, err := r.client.load(context.Background(), name); err == nil || r.foundOrders.Allow() {
+		return true
+	}
+	r.foundLog.Do(func() {
+		r.config.Logger.Warn("found ports have had their share of new certificates for now", "host", name, "next", `"warren share NAME PORT" gets one for a port`)
+	})
+	return false
 }
 
 func (r *Renewer) add(name string) {
