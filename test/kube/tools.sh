@@ -93,14 +93,14 @@ go_program() {
 }
 
 debian busybox:busybox ca-certificates:/etc/ssl/certs/ca-certificates.crt chromium:chromium conntrack:conntrack containerd:containerd \
-	'containernetworking-plugins:/*/*/cni/bridge' curl:curl gcc:cc git:git haproxy:haproxy iproute2:ip ipset:ipset iptables:iptables jq:jq \
-	libc6-dev:/usr/include/unistd.h nftables:nft openssh-client:ssh openssh-server:sshd openssl:openssl pebble:pebble \
-	prometheus:promtool rsync:rsync runc:runc systemd:systemd-analyze
+	'containernetworking-plugins:/*/*/cni/bridge' curl:curl docker.io:dockerd docker-registry:docker-registry gcc:cc git:git \
+	haproxy:haproxy iproute2:ip ipset:ipset iptables:iptables jq:jq libc6-dev:/usr/include/unistd.h nftables:nft openssh-client:ssh \
+	openssh-server:sshd openssl:openssl pebble:pebble podman:podman prometheus:promtool rsync:rsync runc:runc systemd:systemd-analyze tmux:tmux
 conda_forge "kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16" \
 	etcd etcdctl helm kube-{apiserver,controller-manager,proxy,scheduler} kubectl kubelet
 conda_forge code-server=4.114.0 code-server
 conda_forge nodejs=24 node npm
-npm_packages "vite@8.4.6 eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 typescript@7.1.2" eslint tsc vite
+npm_packages "vite@8.4.6 eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 typescript@7.1.2 @devcontainers/cli@0.93.0" devcontainer eslint tsc vite
 envoy
 python_example
 # It enforces NetworkPolicies, inside the test cluster only.
