@@ -73,6 +73,7 @@ func TestEnvoyTraffic(t *testing.T) {
 		{name: "AgentAndAPI", run: agentThroughEnvoy},
 		{name: "NoHeadersOfItsOwn", run: noEnvoyHeaders},
 		{name: "PrivatePort", run: privatePort},
+		{name: "FoundPort", run: foundPort},
 	}, clientCases...))
 }
 

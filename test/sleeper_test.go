@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/warren-rde/warren/test/must"
@@ -22,6 +23,8 @@ type sleeper struct {
 	*workload
 	spec rig.Spec
 	argv []string
+	// flags are further ones for the agent.
+	flags []string
 	// dir is the app's.
 	dir string
 }
@@ -62,7 +65,7 @@ func (s *sleeper) applySpec() {
 func (s *sleeper) startAgent() {
 	s.t.Helper()
 	a := s.direct()
-	a.Flags = append([]string{"--"}, s.argv...)
+	a.Flags = slices.Concat(s.flags, []string{"--"}, s.argv)
 	// For the socket of holds, which a killed agent leaves behind.
 	a.Env = []string{"TMPDIR=" + s.rig.Dir}
 	s.connect(a)

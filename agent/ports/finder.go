@@ -38,6 +38,7 @@ type Finder struct {
 	mu       sync.Mutex
 	limit    int
 	awake    bool
+	slept    uint64 // as in tunnel.SleepOrder
 	services []tunnel.Service
 	ports    map[uint16]*foundPort
 	report   []tunnel.FoundPort // replaced, never modified
@@ -45,10 +46,12 @@ type Finder struct {
 }
 
 type foundPort struct {
-	program        program
-	since, expires time.Time
-	open           bool // at the last look
-	expected       bool // it had a link before the start or wake, and has not been seen since
+	program program
+	// since is when it was first found, and seen when it was last open.
+	since, seen time.Time
+	// expected ends the startGrace of a port that had a link before a start or a wake.
+	expected time.Time
+	open     bool // at the last look
 }
 
 func newFinder(allowed allowList, ownOnly bool) *Finder {
@@ -62,14 +65,16 @@ func newFinder(allowed allowList, ownOnly bool) *Finder {
 func (f *Finder) Update(state tunnel.GatewayState) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	awake := state.Sleep == nil || state.Sleep.Step != tunnel.StepSleep
-	if awake && !f.awake {
+	order := cmp.Or(state.Sleep, &tunnel.SleepOrder{})
+	awake := order.Step != tunnel.StepSleep
+	// The order to wake may have replaced the order to sleep on its way.
+	if awake && (!f.awake || order.Slept != f.slept) {
 		// The request that has woken the workload may be for one of these.
 		now := time.Now()
 		for _, s := range state.Services {
 			if s.Found {
 				p := cmp.Or(f.ports[s.Port], &foundPort{since: now})
-				p.open, p.expected, p.expires = false, true, now.Add(startGrace)
+				p.expected = now.Add(startGrace)
 				f.ports[s.Port] = p
 			}
 		}
@@ -80,7 +85,7 @@ func (f *Finder) Update(state tunnel.GatewayState) {
 		default:
 		}
 	}
-	f.limit, f.awake, f.services = state.AutoPorts, awake, state.Services
+	f.limit, f.awake, f.slept, f.services = state.AutoPorts, awake, order.Slept, state.Services
 }
 
 // Report returns the ports, or nil before the first look, and a channel that is closed when they change.
@@ -134,12 +139,12 @@ func (f *Finder) look(attributes []setup.PortAttribute) {
 		if !p.open {
 			p.program = programs[port]
 		}
-		p.open, p.expected, p.expires = true, false, now.Add(closedGrace)
+		p.seen = now
 		f.ports[port] = p
 	}
 	for port, p := range f.ports {
 		p.open = f.mayList(port, listening[port])
-		if now.After(p.expires) {
+		if now.Sub(p.seen) > closedGrace && now.After(p.expected) {
 			delete(f.ports, port)
 		}
 	}
@@ -234,5 +239,5 @@ func (f *Finder) expects(port uint16) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	p := f.ports[port]
-	return p != nil && p.expected && time.Now().Before(p.expires)
+	return p != nil && time.Now().Before(p.expected)
 }

@@ -31,6 +31,7 @@ type Spec struct {
 	QuietBelow string    `json:"quietBelow,omitempty"`
 	BusyAbove  string    `json:"busyAbove,omitempty"`
 	Suspended  *bool     `json:"suspended,omitempty"`
+	AutoPorts  int       `json:"autoPorts,omitempty"`
 	Services   []Service `json:"services"`
 }
 
@@ -52,6 +53,7 @@ type Status struct {
 	Phase              string          `json:"phase"`
 	ObservedGeneration int64           `json:"observedGeneration"`
 	Services           []ServiceStatus `json:"services"`
+	Ports              []PortStatus    `json:"ports"`
 	Conditions         []Condition     `json:"conditions"`
 	Agent              AgentStatus     `json:"agent"`
 	SleepsAt           time.Time       `json:"sleepsAt,omitzero"`
@@ -65,6 +67,14 @@ type ServiceStatus struct {
 	URL      string `json:"url"`
 	HTTPSURL string `json:"httpsUrl"`
 	State    string `json:"state"`
+}
+
+// PortStatus is a port that the agent has found.
+type PortStatus struct {
+	Port     int    `json:"port"`
+	Label    string `json:"label"`
+	URL      string `json:"url"`
+	HTTPSURL string `json:"httpsUrl"`
 }
 
 // AgentStatus describes the agent that serves a workload.
