@@ -102,7 +102,7 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 		},
 	}
 	cmd.CompletionOptions.DisableDefaultCmd = true
-	cmd.AddCommand(holdCommand())
+	cmd.AddCommand(holdCommand(), installCommand())
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // A forgotten "--" is then the error, not the command's flags.
 	flags.StringVar(&config.Server, "server", "", "the gateway's `URL`, such as wss://warren.example.com/ws")

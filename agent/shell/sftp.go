@@ -1,0 +1,134 @@
+package shell
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"path"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	// maxSFTPPacket is the limit of both package sftp and OpenSSH, and maxSFTPData leaves room for a header.
+	maxSFTPPacket = 256 << 10
+	maxSFTPData   = maxSFTPPacket - 1024
+
+	// These are types of SFTP packet.
+	sftpVersion       = 2
+	sftpExtended      = 200
+	sftpExtendedReply = 201
+
+	limitsExtension = "limits@openssh.com"
+)
+
+func (s *session) runSFTP(_ context.Context, env Environment) error {
+	dir := env.transferDir()
+	stream := &sftpStream{channel: s.channel, out: lockedWriter{to: s.channel}, dir: dir}
+	server, err := sftp.NewServer(stream, sftp.WithServerWorkingDirectory(dir), sftp.WithMaxTxPacket(maxSFTPData), sftp.WithAllocator())
+	if err == nil {
+		err = server.Serve()
+	}
+	if err != nil {
+		return fmt.Errorf("SFTP: %w", err)
+	}
+	s.sendStatus(0) // Without it, scp reports a failure.
+	return nil
+}
+
+// An sftpStream makes up for two gaps in package sftp. It answers the extension that lets OpenSSH
+// copy in packets eight times as large, and it resolves a relative path for statvfs.
+type sftpStream struct {
+	channel ssh.Channel
+	dir     string
+	out     lockedWriter
+
+	// Read returns held, and then the next unread bytes of the channel, which end a packet.
+	held   []byte
+	unread int
+	// Write collects a packet here, so that a reply of this type's own cannot split it.
+	partial []byte
+}
+
+func (s *sftpStream) Read(p []byte) (n int, err error) {
+	for len(s.held)+s.unread == 0 {
+		if err := s.nextPacket(); err != nil {
+			return 0, err
+		}
+	}
+	if len(s.held) > 0 {
+		n = copy(p, s.held)
+		s.held = s.held[n:]
+		return n, nil
+	}
+	n, err = s.channel.Read(p[:min(len(p), s.unread)])
+	s.unread -= n
+	return n, err
+}
+
+func (s *sftpStream) nextPacket() error {
+	header := make([]byte, 5)
+	if _, err := io.ReadFull(s.channel, header); err != nil {
+		return err
+	}
+	length := binary.BigEndian.Uint32(header)
+	if length == 0 || length > maxSFTPPacket {
+		return fmt.Errorf("a packet has %d bytes, and the limit is %d", length, maxSFTPPacket)
+	}
+	if header[4] != sftpExtended {
+		s.held, s.unread = header, int(length-1)
+		return nil
+	}
+
+	body := make([]byte, length-1)
+	if _, err := io.ReadFull(s.channel, body); err != nil {
+		return err
+	}
+	var request struct {
+		ID       uint32
+		Name     string
+		Argument []byte `ssh:"rest"`
+	}
+	if err := ssh.Unmarshal(body, &request); err != nil {
+		return err
+	}
+	var target struct{ Path string }
+	switch {
+	case request.Name == limitsExtension:
+		_, err := s.out.Write(sftpPacket(sftpExtendedReply, ssh.Marshal(struct {
+			ID                           uint32
+			Packet, Read, Write, Handles uint64
+		}{request.ID, maxSFTPPacket, maxSFTPData, maxSFTPData, 0})))
+		return err
+	case request.Name == "statvfs@openssh.com" && ssh.Unmarshal(request.Argument, &target) == nil && !path.IsAbs(target.Path):
+		target.Path = path.Join(s.dir, target.Path)
+		request.Argument = ssh.Marshal(target)
+	}
+	s.held = sftpPacket(sftpExtended, ssh.Marshal(request))
+	return nil
+}
+
+func (s *sftpStream) Write(p []byte) (int, error) {
+	s.partial = append(s.partial, p...)
+	if len(s.partial) < 5 || len(s.partial)-4 < int(binary.BigEndian.Uint32(s.partial)) {
+		return len(p), nil
+	}
+	packet := s.partial
+	s.partial = s.partial[:0]
+	if packet[4] == sftpVersion {
+		packet = sftpPacket(sftpVersion, packet[5:], ssh.Marshal(struct{ Name, Version string }{limitsExtension, "1"}))
+	}
+	_, err := s.out.Write(packet)
+	return len(p), err
+}
+
+// Close is called only after an error, to interrupt Read.
+func (s *sftpStream) Close() error { return s.channel.Close() }
+
+func sftpPacket(packetType byte, parts ...[]byte) []byte {
+	body := bytes.Join(parts, nil)
+	return append(append(binary.BigEndian.AppendUint32(nil, uint32(1+len(body))), packetType), body...)
+}
