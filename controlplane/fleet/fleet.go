@@ -183,7 +183,11 @@ func (f *Fleet) edit(uid types.UID, change func(*workload)) {
 		f.byUID[uid] = w
 	}
 	delete(f.lagging, w.modified)
+	order := w.order()
 	change(w)
+	if w.order() != order {
+		f.notifyRuntime(w)
+	}
 	if w.agent != nil && w.status.ObservedGeneration != w.agent.Generation {
 		f.lagging[w.modified] = true
 	}

@@ -70,7 +70,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 	policy := &gatewaypb.Workload{
 		Uid: string(w.uid), Namespace: agent.Namespace, Name: agent.Name,
 		Owner: agent.Spec.Owner, Suspended: agent.Spec.Suspended, AutoPorts: uint32(agent.Spec.AutoPorts),
-		Sleep: w.scale.State.Policy(&agent.Spec, w.traits.Managed, f.settings.WakeTimeout, w.waitNotice()),
+		Sleep: f.sleepTarget(w).Policy(&agent.Spec, f.settings.WakeTimeout, w.waitNotice()),
 	}
 	if !w.traits.Managed { // A runtime installs the keys itself.
 		policy.SshPublicKeys = agent.Spec.SSHPublicKeys

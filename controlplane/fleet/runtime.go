@@ -21,7 +21,7 @@ func (f *Fleet) Workload(name types.NamespacedName) (_ runtime.Workload, valid b
 	}
 	agent := *w.agent
 	agent.Status = w.status
-	return runtime.Workload{Agent: &agent, Order: w.scale.State.Order()}, w.invalid == nil
+	return runtime.Workload{Agent: &agent, Order: w.order()}, w.invalid == nil
 }
 
 // Watch sets the function that is told of changes to what Workload returns, as runtime.Fleet describes.

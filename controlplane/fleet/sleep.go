@@ -38,18 +38,24 @@ func (f *Fleet) Sleep(uid types.UID) (r workloads.Record) {
 	if w.agent != nil {
 		reason := w.storedCondition(crds.ConditionReady).Reason
 		r.Name, r.Target = w.name(), f.sleepTarget(w)
-		r.ShownStopped = reason == workloads.ReasonSleeping || reason == workloads.ReasonCommandEnded || reason == reasonSuspended
+		r.ShownStopped = slices.Contains([]string{workloads.ReasonSleeping, workloads.ReasonFrozen, workloads.ReasonCommandEnded, reasonSuspended}, reason)
 	}
 	return r
 }
 
 func (f *Fleet) sleepTarget(w *workload) workloads.Target {
-	ttl, erases := w.ttl(), w.traits.ErasesFiles
+	ttl, freeze := w.ttl(), w.freezes()
+	stopAfter, _ := w.agent.Spec.FrozenTimeout() // An invalid stopAfter counts as never.
+	cannotFreeze := freeze && slices.ContainsFunc(w.sessions, func(s *session) bool {
+		return s.Activity == nil || !s.Activity.CanFreeze || !s.Activity.Command && !w.traits.Freezes
+	})
+	blocked := w.traits.ErasesFiles || cannotFreeze
 	t := workloads.Target{
 		State: w.scale.State, Managed: w.traits.Managed, Unit: w.traits.Unit, Generation: w.agent.Generation,
-		Stoppable: w.stoppable(), ErasesFiles: erases, TTL: ttl, SleepsWhenIdle: ttl > 0 && !erases,
+		Stoppable: w.stoppable(), ErasesFiles: w.traits.ErasesFiles, TTL: ttl, SleepsWhenIdle: ttl > 0 && !blocked,
+		Freeze: freeze, CannotFreeze: cannotFreeze, StopAfter: stopAfter,
 		DryRun: f.settings.SleepDryRun, Suspended: w.agent.Spec.Suspended,
-		WakeRequested: w.request.Request == store.WakeRequest, SleepRequested: w.request.Request == store.SleepRequest && !erases,
+		WakeRequested: w.request.Request == store.WakeRequest, SleepRequested: w.request.Request == store.SleepRequest && !blocked,
 	}
 	for _, gateway := range f.gateways {
 		epoch, requested := gateway.Wakes[w.uid]
@@ -67,12 +73,26 @@ func (f *Fleet) sleepTarget(w *workload) workloads.Target {
 }
 
 func (f *Fleet) setScale(w *workload, c store.ScaleChange) {
-	if c.State.Order() != w.scale.State.Order() {
-		f.notifyRuntime(w)
-	}
 	w.scale = c
 	setOrDelete(f.asleep, w.uid, c.State.Phase == sleep.Asleep)
 	f.reroute(w)
+}
+
+// order returns what the runtime is to do with w.
+func (w *workload) order() workloads.Order {
+	var reports []workloads.Report
+	for _, s := range w.sessions {
+		if w.scale.State.Frozen() && s.Activity != nil {
+			reports = append(reports, *s.Activity)
+		}
+	}
+	return w.scale.State.Order(reports...)
+}
+
+// freezes reports whether sleep is to pause w's processes.
+func (w *workload) freezes() bool {
+	mode := w.agent.Spec.SleepMode
+	return mode == crds.SleepFreeze || mode == "" && w.traits.Freezes
 }
 
 // reviewWakes queues a decision for each workload whose wake a gateway requests.

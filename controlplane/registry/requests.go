@@ -150,11 +150,18 @@ func parseFoundPorts(found *gatewaypb.FoundPorts) map[uint16]string {
 	return ports
 }
 
+var frozenNeeds = map[gatewaypb.FrozenNeed]workloads.Need{
+	gatewaypb.FrozenNeed_FROZEN_NEED_NOTHING: workloads.NeedsNothing,
+	gatewaypb.FrozenNeed_FROZEN_NEED_THAW:    workloads.NeedsThaw,
+	gatewaypb.FrozenNeed_FROZEN_NEED_WAKE:    workloads.NeedsWake,
+	gatewaypb.FrozenNeed_FROZEN_NEED_STOP:    workloads.NeedsStop,
+}
+
 func parseActivity(a *gatewaypb.Activity, nowMillis int64) *workloads.Report {
 	if a == nil {
 		return nil
 	}
-	activity := &workloads.Report{Epoch: a.GetEpoch(), Note: printable(a.GetNote()), Doubt: printable(a.GetDoubt()), Command: a.GetCommand()}
+	activity := &workloads.Report{Epoch: a.GetEpoch(), Note: printable(a.GetNote()), Doubt: printable(a.GetDoubt()), Command: a.GetCommand(), CanFreeze: a.GetCanFreeze()}
 	idle := time.Duration(min(max(nowMillis-a.GetIdleSinceMillis(), 0), maxIdle.Milliseconds())) * time.Millisecond
 	idleSince := time.Now().Add(-idle).UTC().Round(time.Second)
 	switch a.GetState() {
@@ -163,7 +170,10 @@ func parseActivity(a *gatewaypb.Activity, nowMillis int64) *workloads.Report {
 	case gatewaypb.ActivityState_ACTIVITY_STATE_DUE:
 		activity.State, activity.IdleSince = workloads.Due, idleSince
 	case gatewaypb.ActivityState_ACTIVITY_STATE_DORMANT:
-		activity.State = workloads.Dormant
+		activity.State, activity.Need, activity.Running = workloads.Dormant, frozenNeeds[a.GetNeed()], printable(a.GetRunning())
+		if activity.Need != "" {
+			activity.IdleSince = idleSince
+		}
 	case gatewaypb.ActivityState_ACTIVITY_STATE_EXITED:
 		activity.State = workloads.Exited
 	}

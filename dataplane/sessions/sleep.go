@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -105,6 +106,7 @@ func (s *session) sleepOrder(sleep *gatewaypb.Sleep) *tunnel.SleepOrder {
 		Epoch: sleep.GetEpoch(), Slept: sleep.GetSlept(), Now: sleep.GetNow(), Pod: sleep.GetPod(),
 		IdleMillis: sleep.GetIdleTimeout().AsDuration().Milliseconds(), StartMillis: sleep.GetWakeTimeout().AsDuration().Milliseconds(),
 		QuietBelow: sleep.GetQuietBelow(), BusyAbove: sleep.GetBusyAbove(),
+		Freeze: sleep.GetFreeze(), StopAfterMillis: sleep.GetStopAfter().AsDuration().Milliseconds(), Warn: sleep.GetWarn(),
 	}
 	switch sleep.GetPhase() {
 	case gatewaypb.SleepPhase_SLEEP_PHASE_ANNOUNCED:
@@ -149,6 +151,12 @@ var activityStates = map[tunnel.SleepState]gatewaypb.ActivityState{
 	tunnel.Exited:  gatewaypb.ActivityState_ACTIVITY_STATE_EXITED,
 }
 
+var frozenNeeds = map[tunnel.FreezeState]gatewaypb.FrozenNeed{
+	tunnel.Thawed:  gatewaypb.FrozenNeed_FROZEN_NEED_THAW,
+	tunnel.Wanted:  gatewaypb.FrozenNeed_FROZEN_NEED_WAKE,
+	tunnel.Expired: gatewaypb.FrozenNeed_FROZEN_NEED_STOP,
+}
+
 // activity returns what to tell the control plane about sleep.
 func (s *session) activity(policy *route.Policy) *gatewaypb.Activity {
 	report := s.agent.Sleep
@@ -158,8 +166,12 @@ func (s *session) activity(policy *route.Policy) *gatewaypb.Activity {
 	activity := &gatewaypb.Activity{
 		Epoch: report.Epoch, State: activityStates[report.State], Command: report.Command,
 		Note: tunnel.Printable(report.Note, maxAgentText), Doubt: tunnel.Printable(report.Doubt, 2*maxAgentText),
+		CanFreeze: report.CanFreeze, Running: tunnel.Printable(report.Running, maxAgentText),
 	}
-	if report.State == tunnel.Idle || report.State == tunnel.Due {
+	if report.Freeze != "" {
+		activity.Need = cmp.Or(frozenNeeds[report.Freeze], gatewaypb.FrozenNeed_FROZEN_NEED_NOTHING)
+	}
+	if report.State == tunnel.Idle || report.State == tunnel.Due || report.Freeze != "" {
 		activity.IdleSinceMillis = s.workload.agents.Uplink.Millis(s.idleSince)
 	}
 	for _, service := range policy.GetServices() {

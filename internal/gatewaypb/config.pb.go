@@ -311,12 +311,12 @@ type Sleep struct {
 	Phase SleepPhase             `protobuf:"varint,1,opt,name=phase,proto3,enum=warren.gateway.v1.SleepPhase" json:"phase,omitempty"`
 	// The epoch increases each time that the workload is about to sleep, or fails to wake.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The last epoch in which the workload did sleep.
+	// The last epoch in which the workload was stopped.
 	Slept uint64 `protobuf:"varint,3,opt,name=slept,proto3" json:"slept,omitempty"`
 	// In the announced phase, the sleep does not wait for idle_timeout. In the asleep phase, the
 	// sleep did not wait for the agent to agree.
 	Now bool `protobuf:"varint,4,opt,name=now,proto3" json:"now,omitempty"`
-	// The agent runs in a pod, so sleep stops the agent too.
+	// A runtime runs the agent with the workload, so a stop ends the agent too.
 	Pod bool `protobuf:"varint,5,opt,name=pod,proto3" json:"pod,omitempty"`
 	// Why the last wake failed, and what the current wake is waiting for. Any client may be shown
 	// these.
@@ -327,8 +327,14 @@ type Sleep struct {
 	// How long a connection may wait for a wake.
 	WakeTimeout *durationpb.Duration `protobuf:"bytes,9,opt,name=wake_timeout,json=wakeTimeout,proto3" json:"wake_timeout,omitempty"`
 	// quiet_below is in bytes a minute, and busy_above in thousandths of a core. Zero means unset.
-	QuietBelow    int64 `protobuf:"varint,10,opt,name=quiet_below,json=quietBelow,proto3" json:"quiet_below,omitempty"`
-	BusyAbove     int64 `protobuf:"varint,11,opt,name=busy_above,json=busyAbove,proto3" json:"busy_above,omitempty"`
+	QuietBelow int64 `protobuf:"varint,10,opt,name=quiet_below,json=quietBelow,proto3" json:"quiet_below,omitempty"`
+	BusyAbove  int64 `protobuf:"varint,11,opt,name=busy_above,json=busyAbove,proto3" json:"busy_above,omitempty"`
+	// The sleep that is announced or under way pauses the processes instead of ending them.
+	Freeze bool `protobuf:"varint,12,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	// With freeze, how long the workload may stay frozen. Zero means for ever.
+	StopAfter *durationpb.Duration `protobuf:"bytes,13,opt,name=stop_after,json=stopAfter,proto3" json:"stop_after,omitempty"`
+	// Idleness will end the workload's processes, so open terminals are to be warned.
+	Warn          bool `protobuf:"varint,14,opt,name=warn,proto3" json:"warn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +444,27 @@ func (x *Sleep) GetBusyAbove() int64 {
 		return x.BusyAbove
 	}
 	return 0
+}
+
+func (x *Sleep) GetFreeze() bool {
+	if x != nil {
+		return x.Freeze
+	}
+	return false
+}
+
+func (x *Sleep) GetStopAfter() *durationpb.Duration {
+	if x != nil {
+		return x.StopAfter
+	}
+	return nil
+}
+
+func (x *Sleep) GetWarn() bool {
+	if x != nil {
+		return x.Warn
+	}
+	return false
 }
 
 // Service is one port of a workload, and who may reach it.
@@ -812,7 +839,7 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x0fssh_public_keys\x18\t \x03(\tR\rsshPublicKeys\x12\x1d\n" +
 	"\n" +
 	"auto_ports\x18\n" +
-	" \x01(\rR\tautoPorts\"\xfe\x02\n" +
+	" \x01(\rR\tautoPorts\"\xe4\x03\n" +
 	"\x05Sleep\x123\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1d.warren.gateway.v1.SleepPhaseR\x05phase\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
@@ -827,7 +854,11 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	" \x01(\x03R\n" +
 	"quietBelow\x12\x1d\n" +
 	"\n" +
-	"busy_above\x18\v \x01(\x03R\tbusyAbove\"\xf7\x02\n" +
+	"busy_above\x18\v \x01(\x03R\tbusyAbove\x12\x16\n" +
+	"\x06freeze\x18\f \x01(\bR\x06freeze\x128\n" +
+	"\n" +
+	"stop_after\x18\r \x01(\v2\x19.google.protobuf.DurationR\tstopAfter\x12\x12\n" +
+	"\x04warn\x18\x0e \x01(\bR\x04warn\"\xf7\x02\n" +
 	"\aService\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x127\n" +
@@ -917,15 +948,16 @@ var file_warren_gateway_v1_config_proto_depIdxs = []int32{
 	0,  // 2: warren.gateway.v1.Sleep.phase:type_name -> warren.gateway.v1.SleepPhase
 	11, // 3: warren.gateway.v1.Sleep.idle_timeout:type_name -> google.protobuf.Duration
 	11, // 4: warren.gateway.v1.Sleep.wake_timeout:type_name -> google.protobuf.Duration
-	1,  // 5: warren.gateway.v1.Service.protocol:type_name -> warren.gateway.v1.Protocol
-	2,  // 6: warren.gateway.v1.Service.access:type_name -> warren.gateway.v1.Access
-	9,  // 7: warren.gateway.v1.UserTokens.keys:type_name -> warren.gateway.v1.UserTokens.KeysEntry
-	10, // 8: warren.gateway.v1.UserTokens.generations:type_name -> warren.gateway.v1.UserTokens.GenerationsEntry
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	11, // 5: warren.gateway.v1.Sleep.stop_after:type_name -> google.protobuf.Duration
+	1,  // 6: warren.gateway.v1.Service.protocol:type_name -> warren.gateway.v1.Protocol
+	2,  // 7: warren.gateway.v1.Service.access:type_name -> warren.gateway.v1.Access
+	9,  // 8: warren.gateway.v1.UserTokens.keys:type_name -> warren.gateway.v1.UserTokens.KeysEntry
+	10, // 9: warren.gateway.v1.UserTokens.generations:type_name -> warren.gateway.v1.UserTokens.GenerationsEntry
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_warren_gateway_v1_config_proto_init() }

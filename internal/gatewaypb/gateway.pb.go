@@ -23,6 +23,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// FrozenNeed is what the agent of a frozen workload asks for.
+type FrozenNeed int32
+
+const (
+	// The workload is not frozen.
+	FrozenNeed_FROZEN_NEED_UNSPECIFIED FrozenNeed = 0
+	FrozenNeed_FROZEN_NEED_NOTHING     FrozenNeed = 1
+	// To run for a moment, so that it can answer an open connection.
+	FrozenNeed_FROZEN_NEED_THAW FrozenNeed = 2
+	// An open connection has been used.
+	FrozenNeed_FROZEN_NEED_WAKE FrozenNeed = 3
+	// Its stop_after has passed, or its command has ended as the note says.
+	FrozenNeed_FROZEN_NEED_STOP FrozenNeed = 4
+)
+
+// Enum value maps for FrozenNeed.
+var (
+	FrozenNeed_name = map[int32]string{
+		0: "FROZEN_NEED_UNSPECIFIED",
+		1: "FROZEN_NEED_NOTHING",
+		2: "FROZEN_NEED_THAW",
+		3: "FROZEN_NEED_WAKE",
+		4: "FROZEN_NEED_STOP",
+	}
+	FrozenNeed_value = map[string]int32{
+		"FROZEN_NEED_UNSPECIFIED": 0,
+		"FROZEN_NEED_NOTHING":     1,
+		"FROZEN_NEED_THAW":        2,
+		"FROZEN_NEED_WAKE":        3,
+		"FROZEN_NEED_STOP":        4,
+	}
+)
+
+func (x FrozenNeed) Enum() *FrozenNeed {
+	p := new(FrozenNeed)
+	*p = x
+	return p
+}
+
+func (x FrozenNeed) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (FrozenNeed) Descriptor() protoreflect.EnumDescriptor {
+	return file_warren_gateway_v1_gateway_proto_enumTypes[0].Descriptor()
+}
+
+func (FrozenNeed) Type() protoreflect.EnumType {
+	return &file_warren_gateway_v1_gateway_proto_enumTypes[0]
+}
+
+func (x FrozenNeed) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use FrozenNeed.Descriptor instead.
+func (FrozenNeed) EnumDescriptor() ([]byte, []int) {
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{0}
+}
+
 type ActivityState int32
 
 const (
@@ -66,11 +126,11 @@ func (x ActivityState) String() string {
 }
 
 func (ActivityState) Descriptor() protoreflect.EnumDescriptor {
-	return file_warren_gateway_v1_gateway_proto_enumTypes[0].Descriptor()
+	return file_warren_gateway_v1_gateway_proto_enumTypes[1].Descriptor()
 }
 
 func (ActivityState) Type() protoreflect.EnumType {
-	return &file_warren_gateway_v1_gateway_proto_enumTypes[0]
+	return &file_warren_gateway_v1_gateway_proto_enumTypes[1]
 }
 
 func (x ActivityState) Number() protoreflect.EnumNumber {
@@ -79,7 +139,7 @@ func (x ActivityState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActivityState.Descriptor instead.
 func (ActivityState) EnumDescriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{0}
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{1}
 }
 
 type ServiceState int32
@@ -119,11 +179,11 @@ func (x ServiceState) String() string {
 }
 
 func (ServiceState) Descriptor() protoreflect.EnumDescriptor {
-	return file_warren_gateway_v1_gateway_proto_enumTypes[1].Descriptor()
+	return file_warren_gateway_v1_gateway_proto_enumTypes[2].Descriptor()
 }
 
 func (ServiceState) Type() protoreflect.EnumType {
-	return &file_warren_gateway_v1_gateway_proto_enumTypes[1]
+	return &file_warren_gateway_v1_gateway_proto_enumTypes[2]
 }
 
 func (x ServiceState) Number() protoreflect.EnumNumber {
@@ -132,7 +192,7 @@ func (x ServiceState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ServiceState.Descriptor instead.
 func (ServiceState) EnumDescriptor() ([]byte, []int) {
-	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{1}
+	return file_warren_gateway_v1_gateway_proto_rawDescGZIP(), []int{2}
 }
 
 type JoinRequest struct {
@@ -750,11 +810,18 @@ type Activity struct {
 	// Why the agent cannot tell whether it is idle. Untrusted and printable.
 	Doubt string `protobuf:"bytes,4,opt,name=doubt,proto3" json:"doubt,omitempty"`
 	// When the workload became idle, on the clock of now_millis. Set in the states IDLE and DUE.
+	// With a need, it is when the freeze began.
 	IdleSinceMillis int64 `protobuf:"varint,5,opt,name=idle_since_millis,json=idleSinceMillis,proto3" json:"idle_since_millis,omitempty"`
 	// The agent runs a command, and can stop it.
 	Command bool `protobuf:"varint,6,opt,name=command,proto3" json:"command,omitempty"`
 	// The services that are expected to accept connections soon, as in Peer.
-	Starting      []string `protobuf:"bytes,7,rep,name=starting,proto3" json:"starting,omitempty"`
+	Starting []string `protobuf:"bytes,7,rep,name=starting,proto3" json:"starting,omitempty"`
+	// The agent follows orders to freeze.
+	CanFreeze bool `protobuf:"varint,8,opt,name=can_freeze,json=canFreeze,proto3" json:"can_freeze,omitempty"`
+	// Set in the state DORMANT, if the sleep is a freeze.
+	Need FrozenNeed `protobuf:"varint,9,opt,name=need,proto3,enum=warren.gateway.v1.FrozenNeed" json:"need,omitempty"`
+	// The command's processes that sleep has neither ended nor paused. Untrusted and printable.
+	Running       string `protobuf:"bytes,10,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -838,6 +905,27 @@ func (x *Activity) GetStarting() []string {
 	return nil
 }
 
+func (x *Activity) GetCanFreeze() bool {
+	if x != nil {
+		return x.CanFreeze
+	}
+	return false
+}
+
+func (x *Activity) GetNeed() FrozenNeed {
+	if x != nil {
+		return x.Need
+	}
+	return FrozenNeed_FROZEN_NEED_UNSPECIFIED
+}
+
+func (x *Activity) GetRunning() string {
+	if x != nil {
+		return x.Running
+	}
+	return ""
+}
+
 var File_warren_gateway_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
@@ -902,7 +990,7 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"\x06labels\x18\x01 \x03(\v2).warren.gateway.v1.FoundPorts.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd0\x02\n" +
 	"\bActivity\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x126\n" +
 	"\x05state\x18\x02 \x01(\x0e2 .warren.gateway.v1.ActivityStateR\x05state\x12\x12\n" +
@@ -910,7 +998,19 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"\x05doubt\x18\x04 \x01(\tR\x05doubt\x12*\n" +
 	"\x11idle_since_millis\x18\x05 \x01(\x03R\x0fidleSinceMillis\x12\x18\n" +
 	"\acommand\x18\x06 \x01(\bR\acommand\x12\x1a\n" +
-	"\bstarting\x18\a \x03(\tR\bstarting*\x97\x01\n" +
+	"\bstarting\x18\a \x03(\tR\bstarting\x12\x1d\n" +
+	"\n" +
+	"can_freeze\x18\b \x01(\bR\tcanFreeze\x121\n" +
+	"\x04need\x18\t \x01(\x0e2\x1d.warren.gateway.v1.FrozenNeedR\x04need\x12\x18\n" +
+	"\arunning\x18\n" +
+	" \x01(\tR\arunning*\x84\x01\n" +
+	"\n" +
+	"FrozenNeed\x12\x1b\n" +
+	"\x17FROZEN_NEED_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13FROZEN_NEED_NOTHING\x10\x01\x12\x14\n" +
+	"\x10FROZEN_NEED_THAW\x10\x02\x12\x14\n" +
+	"\x10FROZEN_NEED_WAKE\x10\x03\x12\x14\n" +
+	"\x10FROZEN_NEED_STOP\x10\x04*\x97\x01\n" +
 	"\rActivityState\x12\x1e\n" +
 	"\x1aACTIVITY_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ACTIVITY_STATE_IDLE\x10\x01\x12\x16\n" +
@@ -938,48 +1038,50 @@ func file_warren_gateway_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_warren_gateway_v1_gateway_proto_rawDescData
 }
 
-var file_warren_gateway_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_warren_gateway_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_warren_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_warren_gateway_v1_gateway_proto_goTypes = []any{
-	(ActivityState)(0),     // 0: warren.gateway.v1.ActivityState
-	(ServiceState)(0),      // 1: warren.gateway.v1.ServiceState
-	(*JoinRequest)(nil),    // 2: warren.gateway.v1.JoinRequest
-	(*JoinResponse)(nil),   // 3: warren.gateway.v1.JoinResponse
-	(*ReportRequest)(nil),  // 4: warren.gateway.v1.ReportRequest
-	(*ReportResponse)(nil), // 5: warren.gateway.v1.ReportResponse
-	(*Hello)(nil),          // 6: warren.gateway.v1.Hello
-	(*GatewayState)(nil),   // 7: warren.gateway.v1.GatewayState
-	(*Session)(nil),        // 8: warren.gateway.v1.Session
-	(*Setup)(nil),          // 9: warren.gateway.v1.Setup
-	(*FoundPorts)(nil),     // 10: warren.gateway.v1.FoundPorts
-	(*Activity)(nil),       // 11: warren.gateway.v1.Activity
-	nil,                    // 12: warren.gateway.v1.GatewayState.ListenErrorsEntry
-	nil,                    // 13: warren.gateway.v1.GatewayState.WakesEntry
-	nil,                    // 14: warren.gateway.v1.Session.ServicesEntry
-	nil,                    // 15: warren.gateway.v1.FoundPorts.LabelsEntry
+	(FrozenNeed)(0),        // 0: warren.gateway.v1.FrozenNeed
+	(ActivityState)(0),     // 1: warren.gateway.v1.ActivityState
+	(ServiceState)(0),      // 2: warren.gateway.v1.ServiceState
+	(*JoinRequest)(nil),    // 3: warren.gateway.v1.JoinRequest
+	(*JoinResponse)(nil),   // 4: warren.gateway.v1.JoinResponse
+	(*ReportRequest)(nil),  // 5: warren.gateway.v1.ReportRequest
+	(*ReportResponse)(nil), // 6: warren.gateway.v1.ReportResponse
+	(*Hello)(nil),          // 7: warren.gateway.v1.Hello
+	(*GatewayState)(nil),   // 8: warren.gateway.v1.GatewayState
+	(*Session)(nil),        // 9: warren.gateway.v1.Session
+	(*Setup)(nil),          // 10: warren.gateway.v1.Setup
+	(*FoundPorts)(nil),     // 11: warren.gateway.v1.FoundPorts
+	(*Activity)(nil),       // 12: warren.gateway.v1.Activity
+	nil,                    // 13: warren.gateway.v1.GatewayState.ListenErrorsEntry
+	nil,                    // 14: warren.gateway.v1.GatewayState.WakesEntry
+	nil,                    // 15: warren.gateway.v1.Session.ServicesEntry
+	nil,                    // 16: warren.gateway.v1.FoundPorts.LabelsEntry
 }
 var file_warren_gateway_v1_gateway_proto_depIdxs = []int32{
-	6,  // 0: warren.gateway.v1.ReportRequest.hello:type_name -> warren.gateway.v1.Hello
-	8,  // 1: warren.gateway.v1.ReportRequest.sessions:type_name -> warren.gateway.v1.Session
-	7,  // 2: warren.gateway.v1.ReportRequest.state:type_name -> warren.gateway.v1.GatewayState
-	12, // 3: warren.gateway.v1.GatewayState.listen_errors:type_name -> warren.gateway.v1.GatewayState.ListenErrorsEntry
-	13, // 4: warren.gateway.v1.GatewayState.wakes:type_name -> warren.gateway.v1.GatewayState.WakesEntry
-	14, // 5: warren.gateway.v1.Session.services:type_name -> warren.gateway.v1.Session.ServicesEntry
-	11, // 6: warren.gateway.v1.Session.activity:type_name -> warren.gateway.v1.Activity
-	9,  // 7: warren.gateway.v1.Session.setup:type_name -> warren.gateway.v1.Setup
-	10, // 8: warren.gateway.v1.Session.found_ports:type_name -> warren.gateway.v1.FoundPorts
-	15, // 9: warren.gateway.v1.FoundPorts.labels:type_name -> warren.gateway.v1.FoundPorts.LabelsEntry
-	0,  // 10: warren.gateway.v1.Activity.state:type_name -> warren.gateway.v1.ActivityState
-	1,  // 11: warren.gateway.v1.Session.ServicesEntry.value:type_name -> warren.gateway.v1.ServiceState
-	2,  // 12: warren.gateway.v1.GatewayService.Join:input_type -> warren.gateway.v1.JoinRequest
-	4,  // 13: warren.gateway.v1.GatewayService.Report:input_type -> warren.gateway.v1.ReportRequest
-	3,  // 14: warren.gateway.v1.GatewayService.Join:output_type -> warren.gateway.v1.JoinResponse
-	5,  // 15: warren.gateway.v1.GatewayService.Report:output_type -> warren.gateway.v1.ReportResponse
-	14, // [14:16] is the sub-list for method output_type
-	12, // [12:14] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	7,  // 0: warren.gateway.v1.ReportRequest.hello:type_name -> warren.gateway.v1.Hello
+	9,  // 1: warren.gateway.v1.ReportRequest.sessions:type_name -> warren.gateway.v1.Session
+	8,  // 2: warren.gateway.v1.ReportRequest.state:type_name -> warren.gateway.v1.GatewayState
+	13, // 3: warren.gateway.v1.GatewayState.listen_errors:type_name -> warren.gateway.v1.GatewayState.ListenErrorsEntry
+	14, // 4: warren.gateway.v1.GatewayState.wakes:type_name -> warren.gateway.v1.GatewayState.WakesEntry
+	15, // 5: warren.gateway.v1.Session.services:type_name -> warren.gateway.v1.Session.ServicesEntry
+	12, // 6: warren.gateway.v1.Session.activity:type_name -> warren.gateway.v1.Activity
+	10, // 7: warren.gateway.v1.Session.setup:type_name -> warren.gateway.v1.Setup
+	11, // 8: warren.gateway.v1.Session.found_ports:type_name -> warren.gateway.v1.FoundPorts
+	16, // 9: warren.gateway.v1.FoundPorts.labels:type_name -> warren.gateway.v1.FoundPorts.LabelsEntry
+	1,  // 10: warren.gateway.v1.Activity.state:type_name -> warren.gateway.v1.ActivityState
+	0,  // 11: warren.gateway.v1.Activity.need:type_name -> warren.gateway.v1.FrozenNeed
+	2,  // 12: warren.gateway.v1.Session.ServicesEntry.value:type_name -> warren.gateway.v1.ServiceState
+	3,  // 13: warren.gateway.v1.GatewayService.Join:input_type -> warren.gateway.v1.JoinRequest
+	5,  // 14: warren.gateway.v1.GatewayService.Report:input_type -> warren.gateway.v1.ReportRequest
+	4,  // 15: warren.gateway.v1.GatewayService.Join:output_type -> warren.gateway.v1.JoinResponse
+	6,  // 16: warren.gateway.v1.GatewayService.Report:output_type -> warren.gateway.v1.ReportResponse
+	15, // [15:17] is the sub-list for method output_type
+	13, // [13:15] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_warren_gateway_v1_gateway_proto_init() }
@@ -992,7 +1094,7 @@ func file_warren_gateway_v1_gateway_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_warren_gateway_v1_gateway_proto_rawDesc), len(file_warren_gateway_v1_gateway_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -8,15 +8,17 @@ type SleepOrder struct {
 	// Step is empty while the gateway has nothing new to say.
 	Step SleepStep `json:"step,omitempty"`
 	// Epoch rises each time that the workload is to sleep, and Slept is the last
-	// one in which it did.
+	// one in which it was stopped.
 	Epoch uint64 `json:"epoch,omitempty"`
 	Slept uint64 `json:"slept,omitempty"`
 	// With StepAsk, Now skips the idle time. With StepSleep, it skips the agent's agreement.
 	Now bool `json:"now,omitempty"`
 	// InUse, with StepAsk, says that the gateway knows of a connection that counts.
 	InUse bool `json:"inUse,omitempty"`
+	// Freeze, with StepAsk or StepSleep, says that this sleep pauses the processes instead of ending them.
+	Freeze bool `json:"freeze,omitempty"`
 
-	// Pod says that the agent runs in the workload's pod, so that sleep ends the agent too.
+	// Pod says that a runtime runs the agent with the workload, so that a stop ends the agent too.
 	Pod bool `json:"pod,omitempty"`
 	// IdleMillis is the RDEAgent's ttl. Zero means never.
 	IdleMillis int64 `json:"idleMillis,omitempty"`
@@ -26,10 +28,19 @@ type SleepOrder struct {
 	BusyAbove  int64 `json:"busyAbove,omitempty"`
 	// StartMillis is how long services are waited for after a start.
 	StartMillis int64 `json:"startMillis,omitempty"`
+	// Warn says that idleness will end the workload's processes, so that terminals are to be warned.
+	Warn bool `json:"warn,omitempty"`
+	// StopAfterMillis is how long the workload may stay frozen. Zero means for ever.
+	StopAfterMillis int64 `json:"stopAfterMillis,omitempty"`
 }
 
 // TTL returns IdleMillis as a duration.
 func (o SleepOrder) TTL() time.Duration { return time.Duration(o.IdleMillis) * time.Millisecond }
+
+// StopAfter returns StopAfterMillis as a duration.
+func (o SleepOrder) StopAfter() time.Duration {
+	return time.Duration(o.StopAfterMillis) * time.Millisecond
+}
 
 // A SleepStep is what an order asks for.
 type SleepStep string
@@ -39,9 +50,9 @@ const (
 	// StepAsk says that the gateway opens no more streams. The agent turns dormant if it is still
 	// idle.
 	StepAsk SleepStep = "ask"
-	// StepSleep stops the command.
+	// StepSleep stops or freezes the command.
 	StepSleep SleepStep = "sleep"
-	// StepWake starts the command if it is stopped, and has the agent take streams.
+	// StepWake starts or thaws the command, and has the agent take streams.
 	StepWake SleepStep = "wake"
 )
 
@@ -82,12 +93,18 @@ type SleepReport struct {
 	State SleepState `json:"state"`
 	// Note tells people why the workload is busy, or how its command ended.
 	Note string `json:"note,omitempty"`
-	// IdleMillis is how long the workload had been idle when the report was sent.
+	// IdleMillis is how long the workload had been idle, or frozen, when the report was sent.
 	IdleMillis int64 `json:"idleMillis,omitempty"`
 	// Doubt says why the agent cannot tell whether the workload is idle.
 	Doubt string `json:"doubt,omitempty"`
 	// Command says that the agent runs a command, and can stop it.
 	Command bool `json:"command,omitempty"`
+	// CanFreeze says that the agent follows orders to freeze.
+	CanFreeze bool `json:"canFreeze,omitempty"`
+	// Freeze is set in the state Dormant, if the sleep is a freeze.
+	Freeze FreezeState `json:"freeze,omitempty"`
+	// Running names the command's processes that sleep has neither ended nor paused.
+	Running string `json:"running,omitempty"`
 	// Starting says that services are still waited for, except those in Started.
 	Starting bool     `json:"starting,omitempty"`
 	Started  []string `json:"started,omitempty"`
@@ -106,4 +123,19 @@ const (
 	Dormant SleepState = "dormant"
 	// Exited means that the command has ended by itself.
 	Exited SleepState = "exited"
+)
+
+// A FreezeState is what a frozen workload needs. An unknown one means Paused.
+type FreezeState string
+
+// The states of a freeze.
+const (
+	// Paused needs nothing.
+	Paused FreezeState = "paused"
+	// Thawed asks the runtime to let the workload run, so that it can answer an open connection.
+	Thawed FreezeState = "thawed"
+	// Wanted asks for a wake, because an open connection has been used.
+	Wanted FreezeState = "wanted"
+	// Expired asks for a stop, because stopAfter has passed or the command has ended.
+	Expired FreezeState = "expired"
 )

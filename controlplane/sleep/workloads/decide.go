@@ -14,7 +14,7 @@ type Target struct {
 	Reports []Report
 	// Serving is the Report of the agent that gets the traffic, or nil if it has made none.
 	Serving *Report
-	// Managed says that the runtime runs the workload together with its agent. Sleep then ends the
+	// Managed says that the runtime runs the workload together with its agent. A stop then ends the
 	// agent too, and the runtime makes Observations. Unit is the runtime's word for what it runs.
 	Managed     bool
 	Unit        string
@@ -24,7 +24,9 @@ type Target struct {
 
 	// Stoppable says that there is something to stop, and ErasesFiles that stopping it would lose files.
 	Stoppable, ErasesFiles bool
-	TTL                    time.Duration
+	TTL, StopAfter         time.Duration
+	// Freeze says that sleep is to pause the processes, and CannotFreeze that it could not.
+	Freeze, CannotFreeze bool
 	// SleepsWhenIdle says that idleness is a reason to sleep. DryRun takes that reason away without
 	// waking anything.
 	SleepsWhenIdle, DryRun bool
@@ -40,8 +42,8 @@ type Target struct {
 // Decide returns the workload's next state, which may be the present one.
 func Decide(t Target) State {
 	s := t.State
-	if epoch, lost := t.lostEpoch(); lost {
-		return State{Phase: sleep.Asleep, Epoch: epoch, Slept: epoch, Cause: FoundStopped}
+	if lost, found := t.lostSleep(); found {
+		return lost
 	}
 	switch {
 	case t.Suspended && s.Phase == sleep.Asleep && s.Cause == Suspended:
@@ -50,8 +52,10 @@ func Decide(t Target) State {
 		return s.stop(Suspended, "")
 	case s.Phase == sleep.Announced:
 		return t.afterAnnouncement()
+	case s.Frozen():
+		return t.whileFrozen()
 	case s.Phase == sleep.Asleep:
-		return t.whileAsleep()
+		return t.whileStopped()
 	case t.allReport(Exited):
 		return s.stop(Ended, t.Reports[0].Note)
 	case t.observed(StoppedElsewhere):
@@ -61,9 +65,9 @@ func Decide(t Target) State {
 			s.Phase = sleep.Awake
 		}
 	case t.SleepRequested && t.Stoppable && t.Connected():
-		return s.announce(Requested)
+		return t.announce(Requested)
 	case t.wouldSleep() && !t.DryRun:
-		return s.announce(Idle)
+		return t.announce(Idle)
 	}
 	return s
 }
@@ -84,10 +88,14 @@ func (t Target) afterAnnouncement() State {
 	switch {
 	case t.WakeRequested:
 		s.Phase, s.Note = sleep.Awake, "a connection arrived"
+	case s.needs(t.Reports, NeedsWake):
+		s.Phase, s.Note = sleep.Awake, "an open connection was used"
 	case refused:
 		s.Phase, s.Note = sleep.Awake, refusal.Note
 	case s.Cause == Idle && !t.SleepsWhenIdle:
 		s.Phase = sleep.Awake
+	case t.allReport(Dormant) && s.Freeze:
+		s.Phase, s.Froze = sleep.Asleep, s.Epoch
 	case t.allReport(Dormant):
 		s.Phase, s.Slept = sleep.Asleep, s.Epoch
 	case t.Overdue:
@@ -96,27 +104,50 @@ func (t Target) afterAnnouncement() State {
 	return s
 }
 
-func (t Target) whileAsleep() State {
+// wanted reports whether there is a reason to wake a workload that is asleep.
+func (t Target) wanted() bool {
 	s := t.State
-	wanted := t.WakeRequested || s.Cause == Suspended || s.Cause == Idle && !t.SleepsWhenIdle
-	for _, r := range t.Reports {
-		// If an agent that outlasts sleep says that its command runs, someone has restarted the agent.
-		wanted = wanted || !t.Managed && (r.State == Active || r.State == Due)
+	// If an agent that outlasts sleep says that it is awake, someone has restarted the agent.
+	restarted := (!t.Managed || s.Freeze) && slices.ContainsFunc(t.Reports, func(r Report) bool { return r.State == Active || r.State == Due })
+	return restarted || t.WakeRequested || s.needs(t.Reports, NeedsWake) || s.Cause == Suspended || s.Cause == Idle && !t.SleepsWhenIdle
+}
+
+// whileFrozen need not wait for the runtime before a wake, because the same agent serves again.
+func (t Target) whileFrozen() State {
+	s := t.State
+	switch {
+	case t.observed(Stopped):
+		return s.stop(FoundStopped, "")
+	case t.observed(NeverStopped):
+		s.Phase, s.Overruled = sleep.Waking, t.Generation
+	case t.wanted():
+		s.Phase = sleep.Waking
+	case t.Connected() && !slices.ContainsFunc(t.Reports, func(r Report) bool { return r.Epoch != s.Epoch || r.Need != NeedsStop }):
+		if note := t.Reports[0].Note; note != "" {
+			return s.stop(Ended, note)
+		}
+		return s.stop(FrozenTooLong, "")
 	}
+	return s
+}
+
+func (t Target) whileStopped() State {
+	s := t.State
 	switch {
 	case t.observed(StartedElsewhere):
 		return State{Phase: sleep.Waking, Epoch: s.Epoch, Slept: s.Slept, Overruled: t.Generation}
 	case t.observed(NeverStopped):
 		return State{Phase: sleep.Waking, Epoch: s.Epoch, Overruled: t.Generation} // Without Slept, the agent serves again.
 	// The wake waits for Stopped, because a quick stop and start could leave the Dormant agent running.
-	case wanted && (!t.Managed || t.observed(Stopped)):
+	case t.wanted() && (!t.Managed || t.observed(Stopped)):
 		s.Phase, s.Note = sleep.Waking, ""
 	}
 	return s
 }
 
-func (s State) announce(cause Cause) State {
-	return State{Phase: sleep.Announced, Epoch: s.Epoch + 1, Slept: s.Slept, Cause: cause}
+func (t Target) announce(cause Cause) State {
+	s := t.State
+	return State{Phase: sleep.Announced, Epoch: s.Epoch + 1, Slept: s.Slept, Froze: s.Froze, Freeze: t.Freeze, Cause: cause}
 }
 
 // stop skips the announcement, for a workload that cannot be used anyway.
@@ -124,15 +155,21 @@ func (s State) stop(cause Cause, note string) State {
 	return State{Phase: sleep.Asleep, Epoch: s.Epoch + 1, Slept: s.Epoch + 1, Cause: cause, Note: note}
 }
 
-// lostEpoch finds a sleep that the agents remember and the store does not.
-func (t Target) lostEpoch() (epoch uint64, lost bool) {
+// lostSleep finds a sleep that the agents remember and the store does not.
+func (t Target) lostSleep() (_ State, found bool) {
+	s := State{Phase: sleep.Asleep, Cause: FoundStopped}
 	for _, r := range t.Reports {
 		if r.State != Dormant {
-			return 0, false
+			return State{}, false
 		}
-		epoch = max(epoch, r.Epoch)
+		s.Epoch, s.Freeze = max(s.Epoch, r.Epoch), s.Freeze || r.Need != ""
 	}
-	return epoch, epoch > t.State.Epoch
+	if s.Freeze {
+		s.Froze = s.Epoch
+	} else {
+		s.Slept = s.Epoch
+	}
+	return s, s.Epoch > t.State.Epoch
 }
 
 // allReport reports whether there are agents, and all have this activity in the present epoch.

@@ -23,16 +23,20 @@ var protoPhases = map[sleep.Phase]gatewaypb.SleepPhase{
 type WaitNotice struct{ Failure, Progress string }
 
 // Policy returns what gateways need to know about a workload's sleep, or nil if it never sleeps.
-func (s State) Policy(spec *crds.RDEAgentSpec, managed bool, wakeTimeout time.Duration, notice WaitNotice) *gatewaypb.Sleep {
-	ttl, _ := spec.IdleTimeout() // An invalid ttl counts as none.
-	if !managed && ttl == 0 && s.Epoch == 0 {
+func (t Target) Policy(spec *crds.RDEAgentSpec, wakeTimeout time.Duration, notice WaitNotice) *gatewaypb.Sleep {
+	s := t.State
+	if !t.Managed && t.TTL == 0 && s.Epoch == 0 {
 		return nil
 	}
 	policy := &gatewaypb.Sleep{
-		Phase: protoPhases[s.Phase], Epoch: s.Epoch, Slept: s.Slept, Pod: managed,
+		Phase: protoPhases[s.Phase], Epoch: s.Epoch, Slept: s.Slept, Pod: t.Managed,
 		Now:         s.Phase == sleep.Announced && s.Cause == Requested || s.Phase == sleep.Asleep && s.Cause == Suspended,
-		IdleTimeout: durationpb.New(ttl), WakeTimeout: durationpb.New(wakeTimeout),
+		IdleTimeout: durationpb.New(t.TTL), WakeTimeout: durationpb.New(wakeTimeout),
 		QuietBelow: scaled(spec.QuietBelow, 1), BusyAbove: scaled(spec.BusyAbove, 1000),
+		Warn: t.SleepsWhenIdle && !t.Freeze && !t.DryRun && s.Overruled != t.Generation,
+	}
+	if s.Freeze && (s.Phase == sleep.Announced || s.Phase == sleep.Asleep) {
+		policy.Freeze, policy.StopAfter = true, durationpb.New(t.StopAfter)
 	}
 	switch {
 	case s.CommandEnded():

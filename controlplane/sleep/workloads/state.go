@@ -5,9 +5,12 @@
 // The leader announces a sleep under a new epoch. Each agent that is still idle stops admitting
 // traffic and reports Dormant, which it cannot take back. The workload is asleep, and is stopped,
 // only when all its agents have done so.
+//
+// A freeze takes the same steps, but the agent stays up. It then reports what the frozen workload needs.
 package workloads
 
 import (
+	"slices"
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/sleep"
@@ -19,10 +22,15 @@ type State struct {
 	// Epoch rises each time that the workload leaves Awake or fails to wake. That makes every
 	// earlier report and wake request out of date.
 	Epoch uint64 `json:"epoch,omitempty"`
-	// Slept is the last epoch that reached Asleep. If a managed workload's agent was Dormant by
-	// then, that agent is being ended and never admits traffic again.
+	// Slept is the last epoch in which the workload was stopped. If a managed workload's agent was
+	// Dormant by then, that agent is being ended and never admits traffic again.
 	Slept uint64 `json:"slept,omitempty"`
-	Cause Cause  `json:"cause,omitempty"`
+	// Froze is the last epoch in which the workload was frozen.
+	Froze uint64 `json:"froze,omitempty"`
+	// Freeze says that the sleep of this epoch is a freeze. It is chosen with the announcement, so
+	// that no agent's agreement to a freeze is taken for one to a stop.
+	Freeze bool  `json:"freeze,omitempty"`
+	Cause  Cause `json:"cause,omitempty"`
 	// Note says how the workload's command ended, or why an announcement was withdrawn.
 	Note string `json:"note,omitempty"`
 	// Overruled is the RDEAgent's generation when someone else last started the workload. The
@@ -36,6 +44,12 @@ const NoAnswer = "its agent did not answer"
 // CommandEnded reports whether the workload is stopped because its command has exited.
 func (s State) CommandEnded() bool { return s.Phase == sleep.Asleep && s.Cause == Ended }
 
+// Frozen reports whether the workload is asleep with its processes paused.
+func (s State) Frozen() bool { return s.Phase == sleep.Asleep && s.Freeze }
+
+// LastSleep returns the last epoch in which the workload was stopped or frozen.
+func (s State) LastSleep() uint64 { return max(s.Slept, s.Froze) }
+
 // A Cause is why a workload left Awake.
 type Cause string
 
@@ -46,6 +60,8 @@ const (
 	Suspended Cause = "suspended"
 	// Ended means that the workload's command exited.
 	Ended Cause = "ended"
+	// FrozenTooLong means that the workload was frozen for the whole of stopAfter.
+	FrozenTooLong Cause = "expired"
 	// FoundStopped means that someone else stopped the workload, or that the record of its sleep was lost.
 	FoundStopped Cause = "found"
 )
@@ -65,6 +81,20 @@ const (
 	Exited Activity = "exited"
 )
 
+// A Need is what the agent of a frozen workload asks for.
+type Need string
+
+// The needs. Their values are stored.
+const (
+	NeedsNothing Need = "nothing"
+	// NeedsThaw means that the workload has to run for a moment, to answer an open connection.
+	NeedsThaw Need = "thaw"
+	// NeedsWake means that an open connection has been used.
+	NeedsWake Need = "wake"
+	// NeedsStop means that stopAfter has passed by the agent's clock, or that the command has ended.
+	NeedsStop Need = "stop"
+)
+
 // A Report is what an agent says about its workload's use. It is stored with the agent's session.
 type Report struct {
 	// Epoch is the last one that the agent has acted on.
@@ -75,10 +105,16 @@ type Report struct {
 	// Doubt says why the agent cannot tell whether the workload is idle.
 	Doubt string `json:"doubt,omitempty"`
 	// IdleSince is by the clock of the replica that stored it, so it is only shown to people. It is
-	// zero while the workload is in use.
+	// zero while the workload is in use. For a frozen workload it is when the freeze began.
 	IdleSince time.Time `json:"idleSince,omitzero"`
 	// Command says that the agent supervises a command, which it can stop and start.
 	Command bool `json:"command,omitempty"`
+	// CanFreeze says that the agent, and its gateway, follow orders to freeze.
+	CanFreeze bool `json:"canFreeze,omitempty"`
+	// Need is set if the agent is Dormant for a freeze.
+	Need Need `json:"need,omitempty"`
+	// Running names the command's processes that sleep has neither ended nor paused.
+	Running string `json:"running,omitempty"`
 	// Starting lists the services that are expected to accept connections soon.
 	Starting []string `json:"starting,omitempty"`
 }
@@ -93,8 +129,17 @@ type Order struct {
 	Epoch uint64
 }
 
-// Order returns what s means for the runtime.
-func (s State) Order() Order { return Order{Asleep: s.Phase == sleep.Asleep, Epoch: s.Epoch} }
+// Order returns what s and the agents' reports mean for the runtime.
+func (s State) Order(reports ...Report) Order {
+	order := Order{Asleep: s.Phase == sleep.Asleep, Freeze: s.Frozen(), Epoch: s.Epoch}
+	order.Thaw = order.Freeze && (s.needs(reports, NeedsThaw) || s.needs(reports, NeedsWake))
+	return order
+}
+
+// needs reports whether any agent has this Need in the present epoch.
+func (s State) needs(reports []Report, need Need) bool {
+	return slices.ContainsFunc(reports, func(r Report) bool { return r.Epoch == s.Epoch && r.Need == need })
+}
 
 // An Observation is the runtime's answer to the Order of an epoch.
 type Observation struct {

@@ -16,15 +16,17 @@ import (
 // The reasons that sleep gives the Ready condition.
 const (
 	ReasonSleeping     = "Sleeping"
+	ReasonFrozen       = crds.ReasonFrozen
 	ReasonWaking       = "Waking"
 	ReasonCommandEnded = "CommandEnded"
 )
 
 var causeMessages = map[Cause]string{
-	Idle:         "The workload sleeps because it was idle. Any connection wakes it.",
-	Requested:    "The workload sleeps because it was asked to. Any connection wakes it.",
-	Suspended:    "The workload is about to start again.",
-	FoundStopped: "The workload was found stopped, and is left so. Any connection wakes it.",
+	Idle:          "The workload sleeps because it was idle. Any connection wakes it.",
+	Requested:     "The workload sleeps because it was asked to. Any connection wakes it.",
+	FrozenTooLong: "The workload was stopped because it had been frozen for the whole of stopAfter. Any connection wakes it.",
+	Suspended:     "The workload is about to start again.",
+	FoundStopped:  "The workload was found stopped, and is left so. Any connection wakes it.",
 }
 
 // Describe adds sleep to a status that is otherwise complete, and whose first condition is Ready.
@@ -38,8 +40,11 @@ func (t Target) Describe(status *crds.RDEAgentStatus, stored crds.Phase) {
 	case meta.IsStatusConditionTrue(status.Conditions, crds.ConditionConflict), t.Suspended, !t.Managed && !t.Connected():
 	case t.State.CommandEnded():
 		show(crds.PhaseFailed, ReasonCommandEnded, fmt.Sprintf("The command ended (%s). The next connection starts it again; the agent's output may say more.", t.State.Note))
+	case t.State.Frozen():
+		show(crds.PhaseSleeping, ReasonFrozen, t.frozenMessage()+t.stillRunning(" These could not be paused, and still run: %s."))
+		t.explainAbsence(status)
 	case t.State.Phase == sleep.Asleep:
-		show(crds.PhaseSleeping, ReasonSleeping, causeMessages[t.State.Cause])
+		show(crds.PhaseSleeping, ReasonSleeping, causeMessages[t.State.Cause]+t.stillRunning(" These left the command's process group, and still run: %s. With sleepMode: freeze, sleep would pause them."))
 		t.explainAbsence(status)
 	case status.Phase != crds.PhaseFailed && t.isWaking(status, stored):
 		message := "The workload is waking."
@@ -49,15 +54,51 @@ func (t Target) Describe(status *crds.RDEAgentStatus, stored crds.Phase) {
 		show(crds.PhaseWaking, ReasonWaking, message)
 		t.explainAbsence(status)
 	}
-	if t.TTL == 0 {
-		return
+	var reason, message string
+	if t.TTL > 0 {
+		idle := t.idleSleep(status)
+		status.Conditions = append(status.Conditions, idle)
+		if idle.Status == metav1.ConditionTrue {
+			reason, message = t.whyBlocked(status.Phase)
+		}
 	}
-	idle := t.idleSleep(status)
-	status.Conditions = append(status.Conditions, idle)
-	if reason, message := t.whyBlocked(status.Phase); reason != "" && idle.Status == metav1.ConditionTrue {
+	if why := t.WhyNotFreeze(); why != "" {
+		reason, message = "CannotFreeze", "The workload does not sleep, because "+why+"."
+	} else if t.Freeze && t.State.Overruled == t.Generation {
+		reason, message = "CannotFreeze", "The engine refused to pause the "+t.Unit+", or something else started it while it slept. "+
+			"It is left running until the spec changes. If the engine cannot pause, set sleepMode: stop."
+	}
+	if reason != "" {
 		status.Conditions = append(status.Conditions, metav1.Condition{Type: crds.ConditionSleepBlocked, Status: metav1.ConditionTrue, Reason: reason, Message: message})
 		status.SleepsAt = nil
 	}
+}
+
+// WhyNotFreeze says why the workload cannot be frozen although it is meant to be, or returns "".
+func (t Target) WhyNotFreeze() string {
+	switch {
+	case !t.CannotFreeze:
+		return ""
+	case !t.Stoppable:
+		return "sleepMode is freeze, and its agent has no command to pause; start it as: warren-agent ... -- COMMAND"
+	}
+	return "its agent cannot freeze it; that takes Linux, and a current agent and gateway, so upgrade them or set sleepMode: stop"
+}
+
+func (t Target) frozenMessage() string {
+	message := "The workload is frozen, and its processes are paused. Any connection wakes it, and so does a keystroke in an open terminal."
+	if t.StopAfter > 0 && t.Serving != nil && t.Serving.Need != "" && !t.Serving.IdleSince.IsZero() {
+		message += fmt.Sprintf(" It is stopped at %s unless it is used.", t.Serving.IdleSince.Add(t.StopAfter).UTC().Format(time.RFC3339))
+	}
+	return message
+}
+
+// stillRunning formats the processes that sleep has left running, or returns "" if there are none.
+func (t Target) stillRunning(format string) string {
+	if t.Serving == nil || t.Serving.Running == "" {
+		return ""
+	}
+	return fmt.Sprintf(format, t.Serving.Running)
 }
 
 // isWaking reports whether the workload has been woken and none of its services is up yet.
@@ -65,7 +106,7 @@ func (t Target) isWaking(status *crds.RDEAgentStatus, stored crds.Phase) bool {
 	switch {
 	case t.State.Phase == sleep.Waking:
 		return true
-	case t.State.Slept == 0:
+	case t.State.LastSleep() == 0:
 		return false
 	case t.State.Phase == sleep.Announced:
 		return stored == crds.PhaseWaking
@@ -105,7 +146,7 @@ func (t Target) idleSleep(status *crds.RDEAgentStatus) metav1.Condition {
 		return condition(metav1.ConditionUnknown, "NoAgent", "ttl has an effect only once an agent is connected that runs a command: warren-agent ... -- COMMAND")
 	case !t.Stoppable:
 		return condition(metav1.ConditionFalse, "NothingToStop", "ttl does nothing, because this workload has neither a pod nor a supervised command to put to sleep.")
-	case t.ErasesFiles:
+	case t.ErasesFiles, t.CannotFreeze:
 		return condition(metav1.ConditionTrue, "Blocked", "The workload would sleep after %s without use, if it could.", ttl)
 	case status.Phase != crds.PhaseReady || t.Serving == nil || t.Serving.State == Dormant:
 		return condition(metav1.ConditionTrue, "Enabled", "The workload %s after %s without use.", sleeps, ttl)

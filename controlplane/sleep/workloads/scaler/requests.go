@@ -51,6 +51,8 @@ func (s *Scaler) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
 		return Conflict("its agent is not connected, so nobody can tell whether it is in use")
 	case !before.Stoppable:
 		return Conflict("it has neither a pod nor a supervised command; start its agent as: warren-agent ... -- COMMAND")
+	case before.CannotFreeze:
+		return Conflict(before.WhyNotFreeze())
 	case before.State.Phase == sleep.Waking:
 		return Conflict("it is waking")
 	}
@@ -58,7 +60,7 @@ func (s *Scaler) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
 	switch {
 	case err != nil:
 		return err
-	case after.State.Slept > before.State.Slept: // The workload has slept, even if it has been woken since.
+	case after.State.LastSleep() > before.State.LastSleep(): // The workload has slept, even if it has been woken since.
 	case after.State.Note == workloads.NoAnswer, !after.Connected():
 		return Conflict(workloads.NoAnswer + ", so nobody can tell whether it is in use")
 	default:

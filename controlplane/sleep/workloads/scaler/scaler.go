@@ -108,6 +108,9 @@ func (s *Scaler) recordTransition(ctx context.Context, d workloads.Decision, wak
 	from, to := d.Record.State, *d.Next
 	step, level, message := sleep.Transition(from.Phase, to.Phase), slog.LevelInfo, "the workload is awake"
 	switch {
+	case from.Frozen() && to.Phase == sleep.Asleep && !to.Frozen():
+		s.Logger.Info("the frozen workload is stopped", "rdeagent", d.Record.Name.String(), "epoch", to.Epoch, "cause", to.Cause)
+		return
 	case to.Phase == from.Phase:
 		return
 	case to.Phase == sleep.Announced:
@@ -129,7 +132,7 @@ func (s *Scaler) recordTransition(ctx context.Context, d workloads.Decision, wak
 	}
 	attrs := []any{"rdeagent", d.Record.Name.String(), "epoch", to.Epoch}
 	if to.Phase == sleep.Asleep {
-		attrs = append(attrs, "cause", to.Cause)
+		attrs = append(attrs, "cause", to.Cause, "frozen", to.Freeze)
 	}
 	if to.Note != "" {
 		attrs = append(attrs, "note", to.Note)
