@@ -87,7 +87,7 @@ func (a *app) describeSummary(agent *crds.RDEAgent) error {
 	if agent.Spec.TTL != nil {
 		t.Field("TTL", agent.Spec.TTL.String())
 	}
-	t.Field("Phase", string(agent.Status.Phase))
+	t.Field("Phase", output.Phase(agent))
 	t.Field("Sleep", sleepSummary(agent))
 	if peer := agent.Status.Agent; peer == nil {
 		t.Field("Agent", "not connected")
@@ -98,12 +98,14 @@ func (a *app) describeSummary(agent *crds.RDEAgent) error {
 	return t.Flush()
 }
 
-// sleepSummary says why a workload is awake and when it will sleep. It may be empty.
+// sleepSummary says how a workload sleeps, or why it is awake and when it will sleep. It may be empty.
 func sleepSummary(agent *crds.RDEAgent) string {
 	idle, at := conditionOf(agent, crds.ConditionIdleSleep), agent.Status.SleepsAt
 	switch blocked := conditionOf(agent, crds.ConditionSleepBlocked); {
 	case blocked.Type != "":
 		return blocked.Message
+	case agent.Status.Phase == crds.PhaseSleeping:
+		return conditionOf(agent, crds.ConditionReady).Message
 	case at != nil && time.Until(at.Time) >= time.Second:
 		return fmt.Sprintf("%s That is in %s.", idle.Message, duration.HumanDuration(time.Until(at.Time)))
 	}

@@ -108,7 +108,8 @@ func pendingStart(agent *crds.RDEAgent) (string, error) {
 
 func pendingStop(agent *crds.RDEAgent) (string, error) {
 	down := agent.Status.Phase == crds.PhaseSleeping || agent.Status.Phase == crds.PhaseSuspended
-	if down && agent.Status.Agent != nil && hasPod(agent) {
+	// The agent of a frozen workload stays connected.
+	if down && agent.Status.Agent != nil && hasPod(agent) && !agent.Status.Frozen() {
 		return "Waiting for the pod to stop.", nil
 	}
 	return "", nil

@@ -56,7 +56,7 @@ var (
 			}
 			peer := cmp.Or(agent.Status.Agent, new(crds.AgentStatus))
 			return []string{
-				agent.Spec.Owner, string(agent.Status.Phase), output.Age(agent.CreationTimestamp.Time),
+				agent.Spec.Owner, output.Phase(agent), output.Age(agent.CreationTimestamp.Time),
 				peer.Host, peer.Version, peer.Transport, peer.Gateway, strings.Join(services, " "),
 			}
 		},
