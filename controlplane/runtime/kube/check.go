@@ -9,7 +9,9 @@ import (
 )
 
 // Check implements runtime.Runtime.
-func (r *Runtime) Check(agent *crds.RDEAgent) (errs field.ErrorList) {
+func (r *Runtime) Check(agent *crds.RDEAgent) field.ErrorList { return check(agent) }
+
+func check(agent *crds.RDEAgent) (errs field.ErrorList) {
 	spec := field.NewPath("spec")
 	if agent.Spec.WorkloadContainer != nil && agent.Spec.SleepMode == crds.SleepFreeze {
 		errs = append(errs, field.Forbidden(spec.Child("sleepMode"), "cannot be freeze, because Kubernetes cannot pause a pod"))

@@ -53,8 +53,10 @@ func (o *operator) syncDeployment(ctx context.Context, agent *crds.RDEAgent, dep
 // shouldReplace decides whether a Deployment gets a freshly rendered template, which ends its pod. A
 // change that comes only from the installation waits until none of the user's code runs.
 func shouldReplace(deployment *appsv1.Deployment, fresh *corev1.PodTemplateSpec, running bool) bool {
-	live := &deployment.Spec.Template
+	live, rebuild := &deployment.Spec.Template, fresh.Annotations[runtime.RebuildAnnotation]
 	switch {
+	case rebuild != "" && rebuild != live.Annotations[runtime.RebuildAnnotation]:
+		return true
 	case live.Annotations[specAnnotation] != fresh.Annotations[specAnnotation]:
 		return true
 	case deployment.Annotations[storedAnnotation] == "":

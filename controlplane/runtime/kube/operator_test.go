@@ -46,6 +46,8 @@ func TestOperator(t *testing.T) {
 		"not-owned":          notOwned,
 		"recreated":          recreated,
 		"claims":             claims,
+		"retained-claims":    retainedClaims,
+		"refused-fields":     refusedFields,
 		"generated-token":    generatedToken,
 		"users-token":        usersToken,
 		"without-pods":       withoutPods,
@@ -77,7 +79,7 @@ func TestOperator(t *testing.T) {
 func restricted(w *world) {
 	w.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}}, `metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}`)
 	w.start()
-	agent := w.studio(`workloadContainer: {image: a, securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}`)
+	agent := w.studio(`{setup: {}, workloadContainer: {image: a, securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}}`)
 	pod := w.runPod(agent)
 
 	pod.ObjectMeta = metav1.ObjectMeta{Namespace: w.namespace, Name: "lax"}
@@ -372,6 +374,44 @@ func claims(w *world) {
 	w.await("owners", "1", func() any { return len(claim().OwnerReferences) })
 	w.delete(w.object(agent))
 	w.awaitPod(w.studio(storage("2Gi", "Retain")), "False VolumePending")
+}
+
+func retainedClaims(w *world) {
+	w.start()
+	const storage = `storage: [{name: home, size: 1Gi, mountPath: /home}, {name: old, size: 1Gi, mountPath: /old}, {name: cache, size: 1Gi, mountPath: /cache, reclaimPolicy: Delete}]`
+	earlier := w.studio("owner: bob")
+	w.await("bob's claim", "true", func() any { return exists(get[corev1.PersistentVolumeClaim](w, claimName(earlier, "home"))) })
+	w.delete(w.object(earlier))
+	agent := w.studio(storage)
+	r := must.Get(New(*w.config))(w.T)
+	volumes := func(agent *crds.RDEAgent) any { return must.Get(r.Volumes(w.Context(), agent))(w.T) }
+	kept := fmt.Sprint([]string{claimName(agent, "home"), claimName(agent, "old")})
+	w.await("the claim that is not kept", "true", func() any { return exists(get[corev1.PersistentVolumeClaim](w, claimName(agent, "cache"))) })
+	w.await("the volumes", kept, func() any { return volumes(agent) })
+
+	w.stop()
+	w.delete(w.object(agent))
+	agent.Spec.Storage = agent.Spec.Storage[:1]
+	equal(w.T, "the volumes with one of an earlier spec", fmt.Sprint(volumes(agent)), kept)
+	for range 2 {
+		must.Do(w.T, r.DeleteVolumes(w.Context(), agent))
+	}
+	equal(w.T, "the volumes that are left", fmt.Sprint(volumes(agent)), "[]")
+	equal(w.T, "those of another owner", fmt.Sprint(volumes(earlier)), fmt.Sprint([]string{claimName(earlier, "home")}))
+}
+
+func refusedFields(w *world) {
+	w.start()
+	agent := w.studio(`build: {context: /home/alice}`)
+	w.awaitPod(agent, "False Rejected: The pod cannot be made: spec.build")
+	equal(w.T, "whether there is a Deployment", exists(w.deployment()), false)
+
+	w.edit(agent, `{build: null}`)
+	w.runPod(agent)
+	before := w.deployment().Generation
+	w.edit(agent, `{sleepMode: freeze}`)
+	w.awaitPod(agent, "Rejected: The pod cannot be made: spec.sleepMode")
+	equal(w.T, "the Deployment's generation", w.deployment().Generation, before)
 }
 
 // revoke does what the control plane does when a token is revoked.

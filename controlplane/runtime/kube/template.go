@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -13,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/json"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/setup"
 )
 
 // The annotations on a pod template.
@@ -37,9 +38,9 @@ const (
 	agentDir    = "/var/run/warren"
 	keysVolume  = "warren-ssh"
 	keysDir     = "/etc/warren/ssh"
-	// The agent puts itself and its socket here, for "warren-agent hold".
+	// The agent puts itself and its socket here, for "warren-agent hold", and warren-workspace too.
 	shareVolume = "warren-share"
-	shareDir    = "/opt/warren"
+	shareDir    = setup.ShareDir
 )
 
 // checkPodDefaults returns what is wrong with a value for Config.PodDefaults.
@@ -62,6 +63,9 @@ func specDigest(agent *crds.RDEAgent) string {
 		"authSecret":        agent.Spec.AuthSecret,
 		"serverUrl":         agent.Spec.ServerURL,
 		"sharesProcesses":   sharesProcesses(agent),
+		"needsProgram":      needsProgram(agent),
+		"setup":             agent.Spec.Setup,
+		"volumeGroup":       volumeGroup(agent), // It tells an empty setup from none.
 	})
 }
 
@@ -77,6 +81,10 @@ func sharesProcesses(agent *crds.RDEAgent) *bool {
 // podTemplate renders an RDEAgent's pod in layers: Warren's part, the
 // installation's defaults, workloadContainer with its storage, and podTemplate.
 func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.PodTemplateSpec, error) {
+	// An RDEAgent that kubectl has applied has not been through Check.
+	if refused := check(agent); len(refused) > 0 {
+		return nil, refused.ToAggregate()
+	}
 	name := cmp.Or(agent.Spec.WorkloadContainer.Name, workloadContainer)
 	if name == agentContainer {
 		return nil, fmt.Errorf("workloadContainer.name: %q is the name of Warren's own container", name)
@@ -107,12 +115,18 @@ func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.
 		return nil, errors.New("a pod template must not set nodeName, with which a new pod could start before the old one has stopped; " +
 			"use nodeSelector with " + corev1.LabelHostname)
 	}
+	if err := addProgram(&pod.Spec, agent, name); err != nil {
+		return nil, err
+	}
 
 	allowOnlyOnePod(&pod.Spec, agent)
 	pod.Labels = with(with(pod.Labels, objectLabels(c.Installation, agent)), podSelector(c.Installation, agent))
 	pod.Annotations = with(pod.Annotations, map[string]string{specAnnotation: specDigest(agent), defaultContainerAnnotation: name})
 	if restartedAt != "" {
 		pod.Annotations[restartAnnotation] = restartedAt
+	}
+	if rebuild := agent.Annotations[runtime.RebuildAnnotation]; rebuild != "" {
+		pod.Annotations[runtime.RebuildAnnotation] = rebuild
 	}
 	pod.Annotations[revisionAnnotation] = digest(pod)
 	return pod, nil
@@ -128,6 +142,7 @@ func (c *Config) basePod(agent *crds.RDEAgent) *corev1.PodTemplateSpec {
 		EnableServiceLinks: new(false),
 		SecurityContext: &corev1.PodSecurityContext{
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			FSGroup:        volumeGroup(agent),
 			// Otherwise fsGroup opens up SSH keys at every start, and ssh refuses them.
 			FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
 		},
@@ -155,8 +170,7 @@ func file(key string) []corev1.KeyToPath { return []corev1.KeyToPath{{Key: key, 
 
 func (c *Config) sidecar(agent *crds.RDEAgent) corev1.Container {
 	args := []string{
-		// Kubernetes would expand $(NAME).
-		"--server=" + strings.ReplaceAll(cmp.Or(agent.Spec.ServerURL, c.ServerURL), "$", "$$"),
+		"--server=" + runtime.Escape(cmp.Or(agent.Spec.ServerURL, c.ServerURL)),
 		"--workload=" + agent.Namespace + "/" + agent.Name,
 		"--token-file=" + agentDir + "/" + tokenKey,
 		"--share-dir=" + shareDir,
@@ -198,7 +212,9 @@ func workloadPod(agent *crds.RDEAgent, name string) (*corev1.PodTemplateSpec, er
 		if slices.Contains([]string{agentVolume, keysVolume, shareVolume}, volume.Name) {
 			return nil, fmt.Errorf("storage: %q is the name of one of Warren's own volumes", volume.Name)
 		}
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: volume.MountPath})
+		if volume.MountPath != "" {
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: volume.MountPath})
+		}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(agent, volume.Name)},
 		}})

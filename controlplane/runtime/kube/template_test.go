@@ -163,8 +163,11 @@ func TestPodsThatCannotBeMade(t *testing.T) {
 		`workloadContainer: {image: a, volumeMounts: [{name: a, mountPath: /home/alice}]}`: "two volumes",
 		`storage: [{name: warren-share, size: 1Gi, mountPath: /a}]`:                        "Warren's own volumes",
 		`storage: [{name: a, size: 1Gi, mountPath: /opt/warren}]`:                          "two volumes",
-		`podTemplate: {spec: {nodeName: node1}}`:                                           "use nodeSelector",
-		`podTemplate: {spec: {containers: [{image: a}]}}`:                                  "merge key: name",
+		`sleepMode: freeze`:             "spec.sleepMode: Forbidden",
+		`build: {context: /home/alice}`: "spec.build: Forbidden",
+		`{services: [{name: ssh, protocol: SSH}], workloadContainer: {image: a, lifecycle: {postStart: {sleep: {seconds: 1}}}}}`: "lifecycle.postStart",
+		`podTemplate: {spec: {nodeName: node1}}`:          "use nodeSelector",
+		`podTemplate: {spec: {containers: [{image: a}]}}`: "merge key: name",
 	} {
 		if _, err := testConfig().podTemplate(studio(t, changes), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", changes, err, want)
@@ -199,10 +202,13 @@ func TestWhatReplacesAPod(t *testing.T) {
 		`storage: [{name: home, size: 1Gi, mountPath: /data}]`:                              true,
 		`workloadContainer: {image: "studio:2"}`:                                            true,
 		`podTemplate: {spec: {volumes: [{name: a, emptyDir: {}}]}}`:                         true,
-		`busyAbove: 0`:            false,
-		`busyAbove: 500m`:         true,
-		`authSecret: mine`:        true,
-		`serverUrl: ws://gateway`: true,
+		`autoPorts: 8`:                           false,
+		`setup: {}`:                              true,
+		`services: [{name: ssh, protocol: SSH}]`: true,
+		`busyAbove: 0`:                           false,
+		`busyAbove: 500m`:                        true,
+		`authSecret: mine`:                       true,
+		`serverUrl: ws://gateway`:                true,
 	} {
 		equal(t, changes, shouldReplace(running, render(t, testConfig(), studio(t, changes)), true), want)
 	}

@@ -12,10 +12,13 @@ import (
 
 // hasPersistentVolume reports whether the workload's own container can write somewhere that outlasts it.
 func hasPersistentVolume(spec *crds.RDEAgentSpec, podDefaults []byte) bool {
-	if len(spec.Storage) > 0 {
-		return true
-	}
 	var volumes []corev1.Volume
+	for _, volume := range spec.Storage {
+		if volume.MountPath != "" {
+			return true
+		}
+		volumes = append(volumes, corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}})
+	}
 	mounts := slices.Clone(spec.WorkloadContainer.VolumeMounts)
 	addLayer := func(layer []byte, name string) {
 		var pod corev1.PodTemplateSpec

@@ -22,6 +22,8 @@ func TestStopErasesFilesWithoutAPersistentVolume(t *testing.T) {
 		mounted(claim, "name: other"):                                        true,
 		strings.Replace(mounted(claim, "name: v"), "workload", "sidecar", 1): true,
 		"podTemplate: {spec: {containers: [{name: workload, volumeMounts: [{name: homes, mountPath: /home}]}]}}": false,
+		"storage: [{name: db, size: 1Gi}]": true,
+		"storage: [{name: db, size: 1Gi}], podTemplate: {spec: {containers: [{name: workload, volumeMounts: [{name: db, mountPath: /db}]}]}}": false,
 		mounted("emptyDir: {}", "name: v"): true,
 	} {
 		spec := parse[crds.RDEAgentSpec](t, "{owner: alice, workloadContainer: {image: i}, "+fields+"}")
