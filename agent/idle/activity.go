@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,15 +15,25 @@ const maxTrialPeriod = 10 * time.Second
 const (
 	reasonConnections = "connections"
 	reasonCPU         = "processor use"
+	reasonKeystroke   = "a keystroke"
+	reasonSetup       = "its setup"
 )
 
 var errDormant = errors.New("the workload is already going to sleep")
 
 // A Connection knows how many bytes it has carried.
-type Connection interface{ BytesTransferred() int64 }
+type Connection interface {
+	BytesTransferred() int64
+	// OnRead has a function called whenever the client's data has been read.
+	OnRead(func())
+}
 
 // Activity records when the workload was last in use, and why.
 type Activity struct {
+	// While signalInput is set, input gets a signal for each keystroke and all data from a client.
+	signalInput atomic.Bool
+	input       chan struct{}
+
 	mu sync.Mutex
 	// A connection counts as use if it carries minBytes within one window. If minBytes
 	// is zero, every connection counts for as long as it is open.
@@ -32,27 +43,37 @@ type Activity struct {
 	connections map[Connection]*traffic
 	holds       map[*string]bool // by a pointer to each hold's reason
 	refuseHolds bool
+	settingUp   bool
 	lastUsed    time.Time
 	lastReason  string
 }
 
 // traffic is the record of one connection.
 type traffic struct {
-	opened, windowStart, lastCounted time.Time
-	bytesAtWindowStart               int64
+	opened, windowStart, lastCounted  time.Time
+	bytesAtWindowStart, bytesAtSample int64
+	excused                           int64 // how many more bytes do not count
+
+	// lastInput is when the client last sent data, as a time since opened. It is zero until then.
+	lastInput, bytesAtInput atomic.Int64
+	// answered is when data was seen to follow the input whose bytesAtInput is answeredInput.
+	answered      time.Time
+	answeredInput int64
 }
 
 // NewActivity returns the record of a workload whose idle time begins now.
 func NewActivity() *Activity {
-	return &Activity{connections: map[Connection]*traffic{}, holds: map[*string]bool{}, lastUsed: time.Now()}
+	return &Activity{input: make(chan struct{}, 1), connections: map[Connection]*traffic{}, holds: map[*string]bool{}, lastUsed: time.Now()}
 }
 
-// Opened starts to track a connection.
+// Opened starts to track a connection, which must not have been read yet.
 func (a *Activity) Opened(c Connection) {
 	now := time.Now()
+	t := &traffic{opened: now, windowStart: now}
+	c.OnRead(func() { a.received(c, t) })
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.connections[c] = &traffic{opened: now, windowStart: now}
+	a.connections[c] = t
 }
 
 // Closed counts a connection's last bytes and forgets it.
@@ -80,6 +101,17 @@ func (a *Activity) Hold(program string) (release func(), err error) {
 	}, nil
 }
 
+// SetSettingUp says whether the workload's setup is running, which is use.
+func (a *Activity) SetSettingUp(running bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.settingUp || running {
+		a.lastUsed, a.lastReason = time.Now(), reasonSetup
+	}
+	a.settingUp = running
+	a.signal()
+}
+
 func (a *Activity) setQuietBelow(bytesPerMinute int64, ttl time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -97,6 +129,8 @@ func (a *Activity) setQuietBelow(bytesPerMinute int64, ttl time.Duration) {
 // whether it has counted within the last window.
 func (a *Activity) sampleLocked(c Connection, now time.Time) bool {
 	t, total := a.connections[c], c.BytesTransferred()
+	excused := min(total-t.bytesAtSample, t.excused)
+	t.bytesAtSample, t.excused, t.bytesAtWindowStart = total, t.excused-excused, t.bytesAtWindowStart+excused
 	counts := total-t.bytesAtWindowStart >= a.minBytes
 	if counts {
 		a.lastUsed, a.lastReason, t.lastCounted = now, reasonConnections, now
@@ -139,6 +173,9 @@ func (a *Activity) snapshotLocked() (s snapshot) {
 		if first == "" || *reason < first {
 			first = *reason
 		}
+	}
+	if a.settingUp {
+		first = reasonSetup
 	}
 	if first != "" {
 		a.lastUsed, a.lastReason, s.inUse = now, first, true

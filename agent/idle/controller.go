@@ -3,7 +3,8 @@
 // to sleep.
 //
 // Activity records use by connections, by holds (package hold) and of the processor
-// (package cpu). The Controller reports that to gateways, and acts on their orders.
+// (package cpu). The Controller reports that to gateways, and acts on their orders. It
+// warns open terminals before a stop (package tty), and serves open connections during a freeze.
 package idle
 
 import (
@@ -45,11 +46,17 @@ type Controller struct {
 	orders   chan tunnel.SleepOrder // holds only the newest
 
 	// These belong to Run.
-	env      []string
-	order    tunnel.SleepOrder
-	reporter reporter
-	process  *supervise.Process // nil while no command runs
-	served   bool               // as in tunnel.SleepProgress
+	env       []string
+	order     tunnel.SleepOrder
+	reporter  reporter
+	process   *supervise.Process // nil while no command runs
+	served    bool               // as in tunnel.SleepProgress
+	terminals terminals
+	freeze    *freeze           // nil unless the agent is dormant for a freeze
+	paused    *supervise.Paused // nil unless the command is paused
+	offers    sync.WaitGroup    // of memory to swap
+	// stopped is when sleep last stopped the command.
+	stopped time.Time
 
 	// Only Run writes status, so it may read that without the lock.
 	mu      sync.Mutex
@@ -62,20 +69,26 @@ type status struct {
 	epoch       uint64
 	state       tunnel.SleepState
 	note, doubt string
-	idleSince   time.Time
+	idleSince   time.Time // or when the freeze began
+	freeze      tunnel.FreezeState
+	running     string
 }
 
 // NewController returns the controller of a workload whose command is argv, which may be empty.
 func NewController(log *slog.Logger, ports *ports.Table, activity *Activity, argv []string) *Controller {
 	return &Controller{
 		log: log, ports: ports, activity: activity, argv: argv,
-		orders:   make(chan tunnel.SleepOrder, 1),
-		order:    stayAwake,
-		reporter: reporter{activity: activity, optional: rate.NewLimiter(0, 2), cpu: cpu.Meter{DescendantsOnly: len(argv) > 0}},
-		status:   status{state: tunnel.Idle, idleSince: time.Now()},
-		changed:  make(chan struct{}),
+		orders:    make(chan tunnel.SleepOrder, 1),
+		order:     stayAwake,
+		terminals: terminals{activity: activity},
+		reporter:  reporter{activity: activity, optional: rate.NewLimiter(0, 2), cpu: cpu.Meter{DescendantsOnly: len(argv) > 0}},
+		status:    status{state: tunnel.Idle, idleSince: time.Now()},
+		changed:   make(chan struct{}),
 	}
 }
+
+// SetNotice sets the way to the terminals that Warren itself serves. Call it before Run.
+func (c *Controller) SetNotice(notice NoticeFunc) { c.terminals.notice = notice }
 
 // Submit passes a gateway's order, which may be nil, to Run. It does not block.
 func (c *Controller) Submit(order *tunnel.SleepOrder) {
@@ -98,7 +111,8 @@ func (c *Controller) Report() (*tunnel.SleepReport, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	report := &tunnel.SleepReport{Epoch: c.status.epoch, State: c.status.state, Note: c.status.note, Doubt: c.status.doubt, Command: c.hasCommand()}
-	if report.State == tunnel.Idle || report.State == tunnel.Due {
+	report.CanFreeze, report.Freeze, report.Running = supervise.CanPause, c.status.freeze, c.status.running
+	if report.State == tunnel.Idle || report.State == tunnel.Due || report.Freeze != "" {
 		report.IdleMillis = time.Since(c.status.idleSince).Milliseconds()
 	}
 	report.Starting, report.Started = c.ports.Starting()
@@ -109,14 +123,21 @@ func (c *Controller) Report() (*tunnel.SleepReport, <-chan struct{}) {
 // returns when ctx has ended and the command has stopped.
 func (c *Controller) Run(ctx context.Context, env []string) {
 	c.env = env
+	defer c.offers.Wait()
 	defer c.stopCommand()
 	c.wake(0)
 	for {
 		var tick <-chan time.Time
 		var exited <-chan struct{}
-		if c.awake() && c.canSleep() && c.order != stayAwake {
-			c.setStatus(c.reporter.nextStatus(c.status, c.order))
-			tick = time.After(sampleInterval(c.order.TTL()))
+		switch {
+		case c.freeze != nil:
+			tick = time.After(c.tendFreeze())
+		case c.awake() && c.canSleep() && c.order != stayAwake:
+			tick = time.After(c.measureUse())
+		case c.status.running != "":
+			c.reportRunning()
+			// Each change is a write to etcd, so the longer the sleep, the rarer the look.
+			tick = time.After(min(max(time.Since(c.stopped)/2, time.Second), time.Minute))
 		}
 		if c.process != nil {
 			exited = c.process.Done()
@@ -125,6 +146,7 @@ func (c *Controller) Run(ctx context.Context, env []string) {
 		case <-ctx.Done():
 			return
 		case <-tick:
+		case <-c.activity.input:
 		case order := <-c.orders:
 			if order != detach {
 				c.apply(order)
@@ -133,13 +155,41 @@ func (c *Controller) Run(ctx context.Context, env []string) {
 			}
 		case <-exited:
 			c.log.Warn("the command has ended; the next connection starts it again", "outcome", c.process.Outcome())
-			if c.status.state != tunnel.Dormant {
+			if next := c.status; c.freeze != nil {
+				next.note = c.process.Outcome()
+				c.setStatus(next)
+			} else if c.status.state != tunnel.Dormant {
+				c.terminals.endWarning()
 				c.setStatus(status{epoch: c.status.epoch, state: tunnel.Exited, note: c.process.Outcome()})
 			}
 			c.process = nil
 			c.ports.CommandStopped()
 		}
 	}
+}
+
+// measureUse reports on a workload that is awake, and returns when to look again.
+func (c *Controller) measureUse() time.Duration {
+	c.terminals.poll()
+	next, ttl := c.reporter.nextStatus(c.status, c.order), c.order.TTL()
+	if !c.order.Warn {
+		c.terminals.endWarning()
+	} else if !c.terminals.countDown(c.activity.snapshot().idleSince, ttl) && next.state == tunnel.Due {
+		next.state = tunnel.Idle
+	}
+	c.setStatus(next)
+	if c.terminals.warning() {
+		return watchInterval
+	}
+	return sampleInterval(ttl)
+}
+
+// reportRunning reports what is left of a command that sleep has stopped.
+func (c *Controller) reportRunning() {
+	next := c.status
+	processes, _ := supervise.Descendants() // Only Linux can tell.
+	next.running = describe(processes)
+	c.setStatus(next)
 }
 
 func (c *Controller) setStatus(next status) {
@@ -165,7 +215,7 @@ func (c *Controller) apply(order tunnel.SleepOrder) {
 	old := c.order
 	c.order = order
 	// New rules restart the idle time, because nobody has measured what they ask about.
-	if old.IdleMillis != order.IdleMillis || old.QuietBelow != order.QuietBelow || old.BusyAbove != order.BusyAbove {
+	if old.IdleMillis != order.IdleMillis || old.QuietBelow != order.QuietBelow || old.BusyAbove != order.BusyAbove || order.Warn && !old.Warn {
 		if c.status.state == tunnel.Busy {
 			c.activity.touch(c.status.note)
 		} else if c.awake() {
@@ -180,7 +230,11 @@ func (c *Controller) apply(order tunnel.SleepOrder) {
 	case tunnel.StepAsk:
 		c.answerSleepRequest(order)
 	case tunnel.StepSleep:
-		c.sleep(order.Epoch)
+		if order.Freeze {
+			c.confirmFreeze(order.Epoch)
+		} else {
+			c.sleep(order.Epoch)
+		}
 	case tunnel.StepWake:
 		c.wake(order.Epoch)
 	}
@@ -189,12 +243,21 @@ func (c *Controller) apply(order tunnel.SleepOrder) {
 
 // answerSleepRequest agrees to sleep, or reports why not.
 func (c *Controller) answerSleepRequest(order tunnel.SleepOrder) {
-	switch busyReason := c.prepareToSleep(order); {
+	use, busyReason := c.prepareToSleep(order)
+	if busyReason == "" && order.Now && !order.Freeze {
+		busyReason = c.warnOfRequest(use.idleSince)
+	}
+	switch {
+	case busyReason == "" && order.Freeze:
+		c.beginFreeze(order.Epoch, use.idleSince)
 	case busyReason == "":
+		c.endFreeze()
+		c.terminals.endWarning()
 		c.setStatus(status{epoch: order.Epoch, state: tunnel.Dormant})
 	case !c.awake():
 		c.wake(order.Epoch)
 	default:
+		c.activity.setRefuseHolds(false)
 		c.activity.touch(busyReason)
 		c.setStatus(status{epoch: order.Epoch, state: tunnel.Busy, note: busyReason})
 	}
@@ -202,15 +265,16 @@ func (c *Controller) answerSleepRequest(order tunnel.SleepOrder) {
 
 // prepareToSleep returns why the workload must stay awake. If there is no reason,
 // it refuses holds from now on and returns "".
-func (c *Controller) prepareToSleep(order tunnel.SleepOrder) (busyReason string) {
+func (c *Controller) prepareToSleep(order tunnel.SleepOrder) (use snapshot, busyReason string) {
 	switch {
 	case !c.canSleep():
-		return "it has no command to stop"
+		return use, "it has no command to stop"
 	case c.reporter.checkCPU(order):
-		return reasonCPU
+		return use, reasonCPU
 	case order.InUse:
-		return reasonConnections
+		return use, reasonConnections
 	}
+	c.terminals.poll()
 	idleFor := order.TTL()
 	if order.Now {
 		idleFor = 0
@@ -222,22 +286,54 @@ func (c *Controller) prepareToSleep(order tunnel.SleepOrder) (busyReason string)
 	}
 	switch {
 	case idle:
-		return ""
+		return use, ""
 	case use.undecided && !use.inUse:
-		return reasonConnections
+		return use, reasonConnections
 	}
-	return cmp.Or(use.lastReason, "a recent start")
+	return use, cmp.Or(use.lastReason, "a recent start")
+}
+
+// warnOfRequest gives open terminals a moment to call off a stop that a user has asked for.
+func (c *Controller) warnOfRequest(lastUsed time.Time) (busyReason string) {
+	c.terminals.endWarning()
+	defer c.terminals.endWarning()
+	c.terminals.warn(requestWarningTime)
+	for c.terminals.warning() && time.Since(c.terminals.warnedAt) < requestWarningTime {
+		time.Sleep(watchInterval)
+		c.terminals.poll()
+		if use := c.activity.snapshot(); !use.idleSince.Equal(lastUsed) {
+			return use.lastReason
+		}
+	}
+	return ""
+}
+
+// confirmFreeze has tendFreeze pause the command.
+func (c *Controller) confirmFreeze(epoch uint64) {
+	if c.freeze == nil || c.status.epoch != epoch {
+		c.activity.setRefuseHolds(true)
+		c.beginFreeze(epoch, c.activity.snapshot().idleSince)
+	}
+	c.freeze.ordered = true
 }
 
 func (c *Controller) sleep(epoch uint64) {
 	c.activity.setRefuseHolds(true)
-	c.setStatus(status{epoch: epoch, state: tunnel.Dormant})
+	c.setStatus(status{epoch: epoch, state: tunnel.Dormant, running: c.status.running})
 	c.stopCommand()
+	if c.hasCommand() {
+		c.stopped = time.Now()
+		c.reportRunning()
+	}
 }
 
 // wake starts the command if it is stopped, and begins an epoch with the whole idle time ahead.
 func (c *Controller) wake(epoch uint64) {
 	c.activity.setRefuseHolds(false) // The command may take a hold at once.
+	if c.paused != nil {
+		c.log.Info("thawing the command")
+	}
+	c.endFreeze()
 	if c.hasCommand() && c.process == nil {
 		var err error
 		if c.process, err = supervise.Start(c.argv, c.env); err != nil {
@@ -257,6 +353,8 @@ func (c *Controller) restartIdleTime(epoch uint64) {
 }
 
 func (c *Controller) stopCommand() {
+	c.endFreeze()
+	c.terminals.endWarning()
 	if c.process != nil {
 		c.log.Info("stopping the command")
 		c.ports.CommandStopped()

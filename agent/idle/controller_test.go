@@ -69,7 +69,12 @@ func (p *pod) after(d time.Duration, want tunnel.SleepState) *tunnel.SleepReport
 	return report
 }
 
-type connection struct{ atomic.Int64 }
+type connection struct {
+	atomic.Int64
+	onRead func()
+}
+
+func (c *connection) OnRead(f func()) { c.onRead = f }
 
 func (c *connection) BytesTransferred() int64 { return c.Load() }
 

@@ -19,7 +19,7 @@ type group struct {
 }
 
 func startGroup(cmd *exec.Cmd) (*group, error) {
-	watchdog, err := startWatchdog()
+	watchdog, err := startWatchdog(watchdogScript)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,6 @@
 // Package supervise starts and stops the workload's command, together with whatever
-// that command starts in its process group.
+// that command starts in its process group. On Linux it can also pause all that the
+// command has started, in any group.
 package supervise
 
 import (

@@ -11,6 +11,8 @@ import (
 	"syscall"
 )
 
+const watchdogName = "warren-guard"
+
 // watchdogScript reads a group's ID, and ends that group when its input ends.
 const watchdogScript = `trap '' HUP INT TERM
 read -r group || exit
@@ -19,8 +21,8 @@ kill -s TERM -- "-$group" && kill -s CONT -- "-$group" || exit
 for _ in 1 2 3 4 5; do sleep 1; kill -s 0 -- "-$group" || exit; done
 kill -s KILL -- "-$group"`
 
-// A watchdog is a shell that ends a group if the agent dies without doing so. Linux's signal on a
-// parent's death would reach only the group's leader, and macOS has no such signal.
+// A watchdog is a shell that ends a group, or ends a pause, if the agent dies without doing so.
+// Linux's signal on a parent's death would reach only the group's leader, and macOS has no such signal.
 //
 // A system with no shell gets a nil watchdog, which does nothing. Such a system is a container,
 // and the group ends when the container does.
@@ -29,8 +31,8 @@ type watchdog struct {
 	input io.Writer
 }
 
-func startWatchdog() (*watchdog, error) {
-	shell := exec.Command("/bin/sh", "-c", watchdogScript, "warren-guard")
+func startWatchdog(script string) (*watchdog, error) {
+	shell := exec.Command("/bin/sh", "-c", script, watchdogName)
 	shell.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // The agent's whole group may be killed.
 	input, err := shell.StdinPipe()
@@ -45,9 +47,9 @@ func startWatchdog() (*watchdog, error) {
 	return &watchdog{shell: shell, input: input}, nil
 }
 
-func (w *watchdog) watch(group int) {
+func (w *watchdog) watch(id int) {
 	if w != nil {
-		fmt.Fprintln(w.input, group)
+		fmt.Fprintln(w.input, id)
 	}
 }
 

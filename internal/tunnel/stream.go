@@ -41,7 +41,8 @@ type Stream struct {
 	incoming bool
 	inner    transportStream
 
-	consumed    int // read and not yet credited; owned by the reader
+	consumed    int    // read and not yet credited; owned by the reader
+	onRead      func() // set before the first Read
 	transferred atomic.Int64
 	writing     atomic.Bool
 	readEOF     atomic.Bool
@@ -89,11 +90,17 @@ func (s *Stream) Read(p []byte) (int, error) {
 	s.consumed += n
 	s.session.meter.Received.Add(int64(n))
 	s.transferred.Add(int64(n))
+	if n > 0 && s.onRead != nil {
+		s.onRead()
+	}
 	if errors.Is(err, io.EOF) {
 		s.readEOF.Store(true)
 	}
 	return n, s.translateError(err)
 }
+
+// OnRead has f called after each Read that returns data. Call it before the first Read. f must not block.
+func (s *Stream) OnRead(f func()) { s.onRead = f }
 
 // BytesTransferred returns the bytes that have been read and written.
 func (s *Stream) BytesTransferred() int64 { return s.transferred.Load() }

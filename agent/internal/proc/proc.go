@@ -2,7 +2,9 @@
 package proc
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"time"
@@ -16,6 +18,12 @@ const tick = time.Second / 100
 // A Process is what /proc/PID/stat said at one moment.
 type Process struct {
 	PID, Parent, Group int
+	// Name is the start of the program's name, unless the process has chosen another.
+	Name string
+	// Terminal is the device number of its controlling terminal, or zero.
+	Terminal int
+	// Stopped means by a signal or a debugger, and Blocked in a wait that no signal interrupts.
+	Stopped, Blocked bool
 	// Started tells apart the processes that have had one PID.
 	Started uint64
 	// Zombie means that every thread has ended, and the parent has yet to wait.
@@ -50,8 +58,22 @@ func Read(pid int) (Process, error) {
 	stat, err := p.Stat()
 	return Process{
 		PID: pid, Parent: stat.PPID, Group: stat.PGRP, Started: stat.Starttime,
+		Name: stat.Comm, Terminal: stat.TTY, Stopped: stat.State == "T" || stat.State == "t", Blocked: stat.State == "D",
 		Zombie: stat.State == "Z" && stat.NumThreads <= 1,
 		Own:    time.Duration(stat.UTime+stat.STime) * tick,
 		Reaped: time.Duration(stat.CUTime+stat.CSTime) * tick,
 	}, err
+}
+
+// Exists reports whether the process is still there, and not merely its ID.
+func (p Process) Exists() bool {
+	now, err := Read(p.PID)
+	return err == nil && now.Started == p.Started
+}
+
+// Traced reports whether a debugger is attached to a process.
+func Traced(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // A process that is gone has none.
+	_, tracer, found := bytes.Cut(status, []byte("\nTracerPid:\t"))
+	return found && !bytes.HasPrefix(tracer, []byte("0"))
 }
