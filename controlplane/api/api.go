@@ -33,6 +33,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/sshkeys"
 	"github.com/warren-rde/warren/controlplane/api/teams"
 	"github.com/warren-rde/warren/controlplane/api/users"
+	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/controlplane/auth/identity"
 	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/sleep/workloads/scaler"
@@ -107,9 +108,14 @@ func New(c Config) *Server {
 	s.agentCalls = &agentcalls.API{AgentWithToken: c.AgentWithToken, Workspaces: controller, Secrets: userSecrets, Audit: c.Audit}
 	s.core = provider.New(provider.Config{
 		Namespace: restapi.Provider, Store: c.Records, Queues: queue.New(c.Records, c.Log), Controller: controller, Log: c.Log, Registerer: c.Registerer,
+		Builtins: provider.Builtins{Type: "templates", Properties: workspaces.BuiltinTemplates(), Namespaces: s.teams.Namespaces},
 	})
 	controller.Config = workspaces.Config{
-		Core: s.core, Agents: c.Store, RunsContainers: runtime.RunsContainers(c.Runtime), Quota: s.teams.Quota, Settle: c.Settle, SSHKeys: s.sshKeys.AuthorizedKeys,
+		Core: s.core, Agents: c.Store, Runtime: c.Runtime, Quota: s.teams.Quota, Settle: c.Settle, SSHKeys: s.sshKeys.AuthorizedKeys,
+		CheckSecrets: userSecrets.Check, Dotfiles: userSecrets.Dotfiles,
+		Profile: func(ctx context.Context, user string) (accounts.Profile, error) {
+			return accounts.ProfileOf(ctx, c.Records, user)
+		},
 		Access: access, Log: c.Log, Audit: c.Audit,
 	}
 	s.registry = registrations.New(registrations.Config{

@@ -11,7 +11,9 @@ import (
 	"log/slog"
 
 	"github.com/warren-rde/warren/controlplane/api/provider"
+	"github.com/warren-rde/warren/controlplane/auth/accounts"
 	"github.com/warren-rde/warren/controlplane/fleet/access"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/restapi"
@@ -24,22 +26,25 @@ var (
 	workspacesOpenAPI string
 )
 
-// startTimeoutSeconds is enough for most images to be pulled.
-const startTimeoutSeconds = 300
-
 // Config is what the controller works with.
 type Config struct {
 	// Core is the provider that calls the controller.
 	Core   *provider.Provider
 	Agents store.RDEAgents
-	// RunsContainers says that the server's runtime runs an RDEAgent's workloadContainer.
-	RunsContainers bool
+	// Runtime runs the workspaces' containers.
+	Runtime runtime.Runtime
 	// Quota returns how many workspaces each of a team's users may have.
 	Quota func(ctx context.Context, team string) (int, error)
 	// Settle waits briefly for a write of an RDEAgent to take effect.
 	Settle func(ctx context.Context, revision int64)
 	// SSHKeys returns a user's keys, as lines of authorized_keys.
 	SSHKeys func(ctx context.Context, user string) ([]string, error)
+	// CheckSecrets returns a *store.Refusal unless a user has all the named secrets.
+	CheckSecrets func(ctx context.Context, owner string, names []string) error
+	// Dotfiles returns the URL of the dotfiles for a user's workspace. It remembers one that is given.
+	Dotfiles func(ctx context.Context, owner, given string) (string, error)
+	// Profile returns the name and address that came with a user's login. Either may be empty.
+	Profile func(ctx context.Context, user string) (accounts.Profile, error)
 	// Access is for the TCP services that state none.
 	Access access.Defaults
 	// Audit gets a line for each change of a share.
@@ -58,12 +63,12 @@ func (*Controller) Describe(context.Context) (*corepb.DescribeResponse, error) {
 		Types: []*corepb.ResourceType{
 			{Name: "templates", Shared: true, Versions: []*corepb.ApiVersion{{Name: restapi.Version, Openapi: templatesOpenAPI}}},
 			{
-				Name: "workspaces", Mode: corepb.Mode_MODE_LONG_RUNNING, TimeoutSeconds: startTimeoutSeconds,
+				Name: "workspaces", Mode: corepb.Mode_MODE_LONG_RUNNING, TimeoutSeconds: uint32(startTimeout.Seconds()),
 				Versions: []*corepb.ApiVersion{{Name: restapi.Version, Openapi: workspacesOpenAPI}},
 			},
 		},
 		Subscriptions: Subscriptions(),
-		JobQueues:     []string{refreshQueue},
+		JobQueues:     []string{refreshQueue, startsQueue},
 	}, nil
 }
 
@@ -133,7 +138,9 @@ func (c *Controller) template(ctx context.Context, team, namespace, name string)
 		t, err = parseTemplate(r)
 		return err
 	})
-	if err == nil && t == nil {
+	if properties, ok := BuiltinTemplates()[name]; ok && err == nil && t == nil {
+		return parseTemplate(&corepb.Resource{Properties: string(properties)})
+	} else if err == nil && t == nil {
 		err = refuse("TemplateNotFound", "properties.template", `there is no template %q in namespace %q; "warren get templates" lists them`, name, namespace)
 	}
 	return t, err

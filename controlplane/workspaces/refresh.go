@@ -14,7 +14,8 @@ import (
 
 // A template's change must not replace a pod that someone is working in. It starts
 // a job, which brings each workspace up to date once that is not running. Only changes
-// to its rules for sharing apply immediately.
+// to its rules for sharing apply immediately. A runtime that keeps its containers gets
+// the change at once, because it holds back by itself whatever needs a new one.
 
 const (
 	refreshQueue   = "refresh"
@@ -37,6 +38,10 @@ func (c *Controller) Notify(ctx context.Context, request *corepb.NotifyRequest) 
 
 // RunJob implements provider.Controller.
 func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) (*corepb.RunJobResponse, error) {
+	if request.GetQueue() == startsQueue {
+		again, err := c.watchStart(ctx, request.GetBody())
+		return &corepb.RunJobResponse{AgainAfterSeconds: again}, err
+	}
 	var changed corepb.Resource
 	if err := proto.Unmarshal(request.GetBody(), &changed); err != nil {
 		return nil, err
@@ -52,7 +57,7 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 	return answer, c.eachMadeFrom(ctx, &changed, func(agent *crds.RDEAgent, origin restapi.Origin) error {
 		switch {
 		case origin.Digest == t.digest: // It may have been changed back, so its rules still count.
-		case isRunning(agent):
+		case isRunning(agent) && !c.keepsContainer(agent):
 			answer.AgainAfterSeconds = refreshSeconds
 		default:
 			if fresh, err := c.refresh(ctx, t, agent, origin); errors.Is(err, store.ErrConflict) {
@@ -61,11 +66,18 @@ func (c *Controller) RunJob(ctx context.Context, request *corepb.RunJobRequest) 
 				return err
 			}
 		}
-		if len(origin.Services) == 0 || toJSON(c.rulesOf(t).apply(origin.TemplateServices, origin.Services)) == toJSON(agent.Spec.Services) {
+		r := c.rulesOf(t)
+		sameServices := len(origin.Services) == 0 || toJSON(r.apply(origin.TemplateServices, origin.Services)) == toJSON(agent.Spec.Services)
+		if sameServices && int(agent.Spec.AutoPorts) <= r.extraPorts {
 			return nil
 		}
 		return c.syncOverlay(ctx, agent)
 	})
+}
+
+func (c *Controller) keepsContainer(agent *crds.RDEAgent) bool {
+	traits := c.Runtime.Traits(agent)
+	return traits.Managed && traits.KeepsContainer
 }
 
 func isRunning(agent *crds.RDEAgent) bool {
@@ -123,8 +135,8 @@ func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.R
 // refresh leaves a workspace as it is if its parameters no longer fit.
 func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgent, origin restapi.Origin) (*crds.RDEAgent, error) {
 	origin.Parameters = t.knownValues(origin.Parameters)
-	agent := newAgent(old.Namespace, old.Spec.Owner, old.Spec.Alias)
-	err := c.build(t, agent, old, origin)
+	agent := blankCopy(old)
+	err := c.build(t, agent, origin)
 	if err == nil && agent.Name == old.Name {
 		if agent, err = c.overlay(ctx, t, agent, origin.Services); err == nil {
 			agent, err = c.put(ctx, agent, old, nil)

@@ -47,6 +47,8 @@ func accessRank(level crds.Access) int {
 func (r rules) accessLimit(s crds.Service) crds.Access {
 	if own := r.defaults.Of(s, false); accessRank(own) > accessRank(r.maxAccess) {
 		return own
+	} else if s.Protocol == crds.ProtocolSSH && r.maxAccess == crds.AccessPublic {
+		return crds.AccessAuthenticated
 	}
 	return r.maxAccess
 }
@@ -146,7 +148,9 @@ const codeNotAllowed = "SharingNotAllowed"
 
 func (r rules) checkAudience(path string, s crds.Service, share, was restapi.WorkspaceService) (problems refusals) {
 	limit := r.accessLimit(s)
-	if accessRank(share.Access) > max(accessRank(limit), accessRank(was.Access)) {
+	if s.Protocol == crds.ProtocolSSH && share.Access == crds.AccessPublic {
+		problems = refuse(codeNotAllowed, path+".access", "SSH is never public, because its only credential is a login to Warren; share it with users instead")
+	} else if accessRank(share.Access) > max(accessRank(limit), accessRank(was.Access)) {
 		problems = refuse(codeNotAllowed, path+".access", "the template allows at most the access %q, not %q; ask an administrator", limit, share.Access)
 	}
 	for i, user := range share.SharedWith {
@@ -173,6 +177,7 @@ func fromFields(errs field.ErrorList) (problems refusals) {
 
 // applyTo gives an RDEAgent the services that follow from wanted, and notes in origin how to undo that.
 func (r rules) applyTo(agent *crds.RDEAgent, origin *restapi.Origin, wanted shares) {
+	agent.Spec.AutoPorts = min(agent.Spec.AutoPorts, int32(r.extraPorts))
 	if len(wanted) == 0 && origin.TemplateServices == nil {
 		origin.Services = nil
 		return

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/manifest"
@@ -30,6 +32,9 @@ func parseTemplate(r *corepb.Resource) (*template, error) {
 	}
 	return t, nil
 }
+
+// has reports whether the template's workload sets a field.
+func (t *template) has(field string) bool { return t.Workload[field] != nil }
 
 const workloadPath = "properties.workload"
 
@@ -161,6 +166,7 @@ func (t *template) check() error {
 			problems = append(problems, invalid(workloadPath+"."+name, "differs for each workspace, so a template cannot set it")...)
 		}
 	}
+	problems = append(problems, t.checkAllow()...)
 	if problems != nil {
 		return problems
 	}
@@ -179,5 +185,40 @@ func (t *template) check() error {
 			err = invalid(fmt.Sprintf("%s.services[%d].externalPort", workloadPath, i), "only one workspace could have it; leave it out, and each gets its own")
 		}
 	}
-	return err
+	if err != nil || sample.Spec.Setup == nil {
+		return err
+	}
+	return t.checkSetup(&sample.Spec)
+}
+
+// checkAllow refuses what a template could not give to those who ask for it.
+func (t *template) checkAllow() refusals {
+	switch sidecars := t.Allow.Sidecars; {
+	case t.IDE && !t.has("setup"):
+		return invalid("properties.ide", "needs workload.setup, which runs the IDE; an empty one is enough")
+	case len(t.Allow.Repositories) > 0 && !t.has("setup"):
+		return invalid("properties.allow.repositories", "needs workload.setup, which clones the repository; an empty one is enough")
+	case len(t.Allow.Images) > 0 && !t.has("workloadContainer"):
+		return invalid("properties.allow.images", "needs workload.workloadContainer")
+	case sidecars.Count > 0 && len(t.Allow.Images) == 0:
+		return invalid("properties.allow.sidecars", "needs allow.images, which says what they may run")
+	case sidecars.Count > 0 && (sidecars.CPU.Cmp(resource.MustParse(minSidecarCPU)) < 0 || sidecars.Memory.Cmp(resource.MustParse(minSidecarMemory)) < 0):
+		return invalid("properties.allow.sidecars", "needs the limits of each: cpu of at least %s, and memory of at least %s", minSidecarCPU, minSidecarMemory)
+	}
+	return nil
+}
+
+// checkSetup checks a sample of a workload that has a setup.
+func (t *template) checkSetup(spec *crds.RDEAgentSpec) error {
+	switch services := spec.EffectiveServices(); {
+	case len(spec.Setup.Secrets) > 0:
+		return invalid(workloadPath+".setup.secrets", "only the owner of a workspace can give it their secrets")
+	case spec.Setup.Inspect:
+		return invalid(workloadPath+".setup.inspect", "is for Warren to set")
+	case (len(t.Allow.Repositories) > 0 || spec.Setup.Repo != "") && homeVolume(spec) == nil:
+		return invalid(workloadPath+".storage", "needs a volume that holds %s, or the clone would be lost with the container", directoryOf(spec))
+	case t.IDE && (indexByName(services, ideName) >= 0 || indexByPort(services, idePort) >= 0):
+		return invalid(workloadPath+".services", "the name %s and the port %d are the IDE's", ideName, idePort)
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/manifest"
@@ -25,9 +26,22 @@ func parse(t *testing.T, text string) *template {
 	return parsed
 }
 
+// A traitsOnly is a runtime of which the controller may only ask what it can do.
+type traitsOnly struct {
+	runtime.External
+	traits runtime.Traits
+}
+
+func (r traitsOnly) Traits(*crds.RDEAgent) runtime.Traits { return r.traits }
+
+var (
+	engine  = traitsOnly{traits: runtime.Traits{Managed: true, Builds: true, KeepsContainer: true}}
+	cluster = traitsOnly{traits: runtime.Traits{Managed: true}}
+)
+
 func build(t *template, values map[string]any) (*crds.RDEAgent, error) {
 	agent := newAgent("default", "alice", "studio")
-	return agent, (&Controller{Config: Config{RunsContainers: true}}).build(t, agent, nil, restapi.Origin{Parameters: values})
+	return agent, (&Controller{Config: Config{Runtime: engine}}).build(t, agent, restapi.Origin{Parameters: values})
 }
 
 const (

@@ -23,6 +23,47 @@ components:
           properties:
             maxAccess: {description: The default is shared., type: string, enum: [owner, shared, authenticated, public]}
             extraPorts: {description: The default is 5., type: integer, minimum: 0, maximum: 32}
+        ide: {description: Adds a browser IDE to the workload., type: boolean}
+        ideImage: {description: A copy of code-server's image to take the IDE from., type: string, maxLength: 512}
+        allow: {$ref: "#/components/schemas/Allow"}
+    Allow:
+      description: What users and their repositories may ask for. The default is nothing.
+      type: object
+      additionalProperties: false
+      properties:
+        repositories: {$ref: "#/components/schemas/Patterns"}
+        images: {$ref: "#/components/schemas/Patterns"}
+        builds: {description: A Dockerfile can start from any image., type: boolean}
+        resources:
+          description: How far hostRequirements can raise the workload's limits and the size of its volume.
+          type: object
+          additionalProperties: false
+          properties:
+            cpu: {description: A quantity such as 4.}
+            memory: {description: A quantity such as 16Gi.}
+            storage: {description: A quantity such as 100Gi.}
+        sidecars:
+          description: How many other services of a Compose file run, and the limits of each.
+          type: object
+          additionalProperties: false
+          properties:
+            count: {type: integer, minimum: 0, maximum: 16}
+            cpu: {description: A quantity such as 500m.}
+            memory: {description: A quantity such as 1Gi.}
+        volumeSize: {description: The size of each named volume. Without it they are left out.}
+        privileges:
+          type: object
+          additionalProperties: false
+          properties:
+            privileged: {type: boolean}
+            unconfined: {description: Seccomp may be turned off., type: boolean}
+            capabilities: {type: array, maxItems: 64, items: {type: string, pattern: "^[A-Z_]{1,32}$"}}
+            hostPaths: {type: array, maxItems: 16, items: {type: string, pattern: "^/", maxLength: 1024}}
+    Patterns:
+      description: A * at the end stands for any text, and elsewhere for text without a slash or colon.
+      type: array
+      maxItems: 64
+      items: {type: string, minLength: 1, maxLength: 512}
     Parameter:
       type: object
       additionalProperties: false

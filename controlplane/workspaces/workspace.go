@@ -8,54 +8,12 @@ import (
 	"maps"
 	"reflect"
 	"sync"
-	"time"
-
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/restapi"
 )
-
-const (
-	pollInterval = 250 * time.Millisecond
-	// failureGrace is how long a failure must last to count, because the next pull of an image may work.
-	failureGrace = 15 * time.Second
-)
-
-func newAgent(namespace, owner, workspace string) *crds.RDEAgent {
-	return &crds.RDEAgent{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: restapi.WorkspaceAgentName(owner, workspace)},
-		Spec:       crds.RDEAgentSpec{Owner: owner, Alias: workspace},
-	}
-}
-
-// build returns the RDEAgent that a template makes, without the overlay. It keeps what belongs
-// to old, if that is not nil.
-func (c *Controller) build(t *template, agent, old *crds.RDEAgent, origin restapi.Origin) error {
-	values, err := t.resolve(origin.Parameters)
-	if err != nil {
-		return err
-	}
-	origin = restapi.Origin{Team: origin.Team, Template: origin.Template, Parameters: origin.Parameters, Digest: t.digest}
-	agent.Annotations = map[string]string{}
-	if old != nil {
-		maps.Copy(agent.Annotations, old.Annotations)
-		agent.Labels, agent.Spec.Suspended = old.Labels, old.Spec.Suspended
-	}
-	origin.OwnerPorts, err = t.render(agent, values, func(p parameter, _, reason string) refusals { return invalid(parametersPath+p.Name, "%s", reason) })
-	agent.Annotations[restapi.OriginAnnotation] = toJSON(origin)
-	if spec := &agent.Spec; !c.RunsContainers {
-		if spec.WorkloadContainer != nil {
-			spec.SSHUser = "" // It is the image's.
-		}
-		spec.WorkloadContainer, spec.PodTemplate, spec.Storage = nil, nil, nil
-	}
-	return err
-}
 
 // getAgent returns nil if a workspace has no RDEAgent, and a refusal if another has its name.
 func (c *Controller) getAgent(ctx context.Context, r *corepb.Resource) (*crds.RDEAgent, error) {
@@ -91,26 +49,62 @@ func (c *Controller) loadState(ctx context.Context, r *corepb.Resource) (w works
 	return w, err
 }
 
-// render returns the RDEAgent that the template now makes for a workspace.
-func (c *Controller) render(w workspaceState) (*crds.RDEAgent, error) {
-	r := w.resource
-	agent := newAgent(r.GetGroup(), r.GetOwner(), r.GetName())
-	return agent, c.build(w.template, agent, w.old, restapi.Origin{Team: r.GetTeam(), Template: w.Template, Parameters: w.Parameters})
+// render returns the RDEAgent that the template now makes for a workspace. Only with commit
+// does it use the owner's account, in which it may remember their dotfiles.
+func (c *Controller) render(ctx context.Context, w workspaceState, commit bool) (*crds.RDEAgent, error) {
+	r, t := w.resource, w.template
+	if err := t.checkSource(w.Source()); err != nil {
+		return nil, err
+	}
+	agent, origin := newAgent(r.GetGroup(), r.GetOwner(), r.GetName()), restapi.Origin{}
+	if w.old != nil {
+		agent = blankCopy(w.old)
+		origin, _ = restapi.OriginOf(w.old)
+	} else if t.has("workloadContainer") {
+		if err := c.adopt(ctx, agent); err != nil {
+			return nil, err
+		}
+	}
+	before := origin.Source
+	origin.Team, origin.Template, origin.Parameters, origin.Source = r.GetTeam(), w.Template, w.Parameters, w.Source()
+	if w.needsNewContainer() {
+		startOver(agent, &origin)
+	}
+	if commit && t.has("setup") {
+		if err := c.personalize(ctx, r.GetOwner(), &origin, before.Dotfiles); err != nil {
+			return nil, err
+		}
+	}
+	return agent, c.build(t, agent, origin)
 }
 
-// keepsParameters reports whether the RDEAgent was made with the workspace's, but for
-// those that a refresh has dropped.
-func (w workspaceState) keepsParameters() bool {
+// needsNewContainer reports whether a write asks for other code, or tries again what has failed.
+// On one machine all other changes wait for a rebuild, because that erases the installed packages.
+func (w workspaceState) needsNewContainer() bool {
+	if w.old == nil {
+		return w.template.has("setup")
+	}
+	origin, _ := restapi.OriginOf(w.old)
+	if !sameSource(origin.Source, w.Source()) {
+		return origin.Source.Repo != w.Repo || origin.Source.Image != w.Image || isUnfinished(w.old)
+	}
+	return origin.Problem != "" && w.keepsInputs()
+}
+
+// keepsInputs reports whether the RDEAgent was made with the workspace's source and
+// parameters, but for those that a refresh has dropped.
+func (w workspaceState) keepsInputs() bool {
 	if w.old == nil {
 		return false
 	}
 	origin, _ := restapi.OriginOf(w.old)
-	return maps.EqualFunc(w.template.knownValues(origin.Parameters), w.template.knownValues(w.Parameters), reflect.DeepEqual)
+	return sameSource(origin.Source, w.Source()) &&
+		maps.EqualFunc(w.template.knownValues(origin.Parameters), w.template.knownValues(w.Parameters), reflect.DeepEqual)
 }
 
 // keepsPod reports whether a template's change still waits: the user has changed nothing that calls for a new pod.
 func (w workspaceState) keepsPod() bool {
-	return w.keepsParameters() && w.old.Status.Phase == crds.PhaseReady
+	return w.keepsInputs() && w.old.Status.Phase == crds.PhaseReady && !w.needsNewContainer()
 }
 
 func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Resource) error {
@@ -122,9 +116,13 @@ func (c *Controller) checkWorkspace(ctx context.Context, r, previous *corepb.Res
 	if err != nil {
 		return err
 	}
+	if err := c.checkSourceChange(ctx, w, before.Source()); err != nil {
+		return err
+	}
 	base := w.old
-	if sharesOnly := maps.EqualFunc(now.Parameters, before.Parameters, reflect.DeepEqual) && !sameShares(now.Services, before.Services); !sharesOnly || base == nil {
-		if base, err = c.render(w); err != nil {
+	sameInputs := maps.EqualFunc(now.Parameters, before.Parameters, reflect.DeepEqual) && sameSource(now.Source(), before.Source())
+	if sharesOnly := sameInputs && !sameShares(now.Services, before.Services); !sharesOnly || base == nil {
+		if base, err = c.render(ctx, w, false); err != nil {
 			return err
 		} else if w.keepsPod() {
 			base = w.old
@@ -183,14 +181,14 @@ func (c *Controller) writeAgent(ctx context.Context, r *corepb.Resource, by func
 	}
 	origin, _ := restapi.OriginOf(cmp.Or(w.old, new(crds.RDEAgent)))
 	switch reshared := w.old != nil && !sameShares(origin.Services, w.Services); {
-	case reshared && w.keepsParameters():
+	case reshared && w.keepsInputs():
 		agent, next = w.old, stepDone
 	case reshared:
 		agent, next = w.old, stepAgain
 	case w.keepsPod():
 		agent = w.old
 	default:
-		agent, err = c.render(w)
+		agent, err = c.render(ctx, w, true)
 	}
 	if err == nil {
 		agent, err = c.overlay(ctx, w.template, agent, w.Services)
@@ -202,48 +200,6 @@ func (c *Controller) writeAgent(ctx context.Context, r *corepb.Resource, by func
 		err = c.syncOverlay(ctx, agent)
 	}
 	return agent, next, err
-}
-
-func (c *Controller) awaitReady(ctx context.Context, written *crds.RDEAgent, send func(*corepb.HandleResponse) error) error {
-	for lastHealthy := time.Now(); ; {
-		agent, err := c.Agents.GetRDEAgent(ctx, written.Namespace, written.Name)
-		if err != nil {
-			return err
-		}
-		ready := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionReady)
-		switch phase := agent.Status.Phase; {
-		case ready == nil || agent.Status.ObservedGeneration < written.Generation:
-			lastHealthy = time.Now()
-		case phase == crds.PhaseFailed && (time.Since(lastHealthy) > failureGrace || meta.IsStatusConditionTrue(agent.Status.Conditions, crds.ConditionConflict)):
-			return refuse(ready.Reason, "", "%s", ready.Message)
-		case phase == crds.PhaseSleeping, phase == crds.PhaseSuspended, agent.Spec.WorkloadContainer == nil,
-			phase == crds.PhaseReady && ready.ObservedGeneration >= written.Generation:
-			return nil
-		default:
-			if phase != crds.PhaseFailed {
-				lastHealthy = time.Now()
-			}
-			if phase != crds.PhaseReady { // That is still the old pod.
-				err = send(&corepb.HandleResponse{Progress: ready.Message, PercentComplete: percentOf(agent)})
-			}
-		}
-		if err != nil {
-			return err
-		}
-		if !backoff.Sleep(ctx, pollInterval) {
-			return ctx.Err()
-		}
-	}
-}
-
-func percentOf(agent *crds.RDEAgent) uint32 {
-	percent := uint32(25)
-	for _, step := range []string{crds.ConditionPodReady, crds.ConditionAgentConnected} {
-		if meta.IsStatusConditionTrue(agent.Status.Conditions, step) {
-			percent += 25
-		}
-	}
-	return percent
 }
 
 func (c *Controller) remove(ctx context.Context, r *corepb.Resource) error {

@@ -16,6 +16,16 @@ components:
           description: Values for the template's parameters.
           type: object
           maxProperties: 32
+        repo: {description: The URL of a Git repository to clone., type: string, maxLength: 1024}
+        ref: {description: The branch or tag to check out., type: string, maxLength: 255}
+        image: {description: An image in place of the template's and the repository's., type: string, maxLength: 512}
+        dotfiles: {description: The URL of a Git repository with the owner's settings or "none". It is remembered., type: string, maxLength: 1024}
+        secrets:
+          description: Those of the owner's secrets that the workspace gets as variables.
+          type: array
+          maxItems: 64
+          uniqueItems: true
+          items: {type: string, maxLength: 128}
         services:
           description: Shares of the template's services, and extra ports, by name.
           type: object

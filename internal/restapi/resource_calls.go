@@ -16,10 +16,13 @@ import (
 
 // operationTimeout is how long an operation is waited for without an answer. The
 // operation outlives a restart of the server, so its client should too.
-const (
-	operationTimeout = 2 * time.Minute
-	operationPause   = 250 * time.Millisecond
-)
+const operationTimeout = 2 * time.Minute
+
+// PollPause returns how long to pause in a wait that began at some time. It adds little to a short
+// wait, and keeps a long one cheap.
+func PollPause(began time.Time) time.Duration {
+	return min(25*time.Millisecond+time.Since(began)/50, 250*time.Millisecond)
+}
 
 // A Write is what a request to change a resource began.
 type Write struct {
@@ -115,7 +118,8 @@ func (c *Client) SetService(ctx context.Context, path, etag, name string, servic
 // Await returns when a write is complete. It calls progress with each new message.
 func (c *Client) Await(ctx context.Context, w Write, progress func(string)) error {
 	var lastMessage string
-	for lastAnswer := time.Now(); w.operation != ""; {
+	began := time.Now()
+	for lastAnswer := began; w.operation != ""; {
 		var status OperationStatus
 		answer, err := c.do(ctx, call{method: http.MethodGet, path: w.operation, out: &status})
 		switch {
@@ -133,7 +137,7 @@ func (c *Client) Await(ctx context.Context, w Write, progress func(string)) erro
 				progress(lastMessage)
 			}
 		}
-		if !backoff.Sleep(ctx, operationPause) {
+		if !backoff.Sleep(ctx, PollPause(began)) {
 			return errors.Join(errors.New("the operation goes on by itself"), ctx.Err())
 		}
 	}

@@ -135,6 +135,10 @@ type Template struct {
 	Parameters  []Parameter    `json:"parameters,omitempty"`
 	Workload    map[string]any `json:"workload"`
 	Sharing     *Sharing       `json:"sharing,omitempty"`
+	Allow       Allow          `json:"allow,omitzero"`
+	// IDE adds a browser IDE to the workload. IDEImage names a copy of the stock image that it comes from.
+	IDE      bool   `json:"ide,omitempty"`
+	IDEImage string `json:"ideImage,omitempty"`
 }
 
 // DefaultTemplate is the template of a workspace that names only a repository or an image. It is
@@ -214,6 +218,16 @@ type Origin struct {
 	OwnerPorts []string `json:"ownerPorts,omitempty"`
 	// SSHKeys has a digest of each of the spec's keys that is the owner's, and not the template's.
 	SSHKeys []string `json:"sshKeys,omitempty"`
+
+	Source   Source   `json:"source,omitzero"`
+	Personal Personal `json:"personal,omitzero"`
+	// Folder is where shells start, and File is the repository's devcontainer.json, if it has one.
+	Folder string `json:"folder,omitempty"`
+	File   string `json:"file,omitempty"`
+	// LeftOut has a line for each setting of that file that has no effect.
+	LeftOut []string `json:"leftOut,omitempty"`
+	// Problem says why the workspace runs its template's container and not its repository's.
+	Problem string `json:"problem,omitempty"`
 }
 
 // OwnerChose reports whether a service's port is the owner's choice, as an extra port or by a parameter.

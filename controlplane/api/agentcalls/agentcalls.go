@@ -4,6 +4,7 @@ package agentcalls
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/api/secrets"
 	"github.com/warren-rde/warren/controlplane/workspaces"
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/setup"
 )
 
@@ -38,6 +40,8 @@ func (a *API) Serve(r *http.Request) (arm.Response, error) {
 		return arm.Response{}, arm.Refuse(http.StatusUnauthorized, "AuthenticationFailed", "", `send an agent's token as "Authorization: Bearer TOKEN"`)
 	case r.Method == http.MethodGet && r.URL.Path == setup.SecretsPath:
 		return a.secrets(r, agent)
+	case r.Method == http.MethodPut && r.URL.Path == setup.PlanPath:
+		return a.plan(r, agent)
 	}
 	return arm.Response{}, arm.Refuse(http.StatusMethodNotAllowed, "MethodNotAllowed", "", "use GET %s or PUT %s", setup.SecretsPath, setup.PlanPath)
 }
@@ -52,4 +56,17 @@ func (a *API) secrets(r *http.Request, agent *crds.RDEAgent) (arm.Response, erro
 		a.Audit.Info("secrets given to a workspace", "rdeagent", agent.Namespace+"/"+agent.Name, "owner", agent.Spec.Owner, "names", slices.Sorted(maps.Keys(values)))
 	}
 	return arm.OK(values), err
+}
+
+func (a *API) plan(r *http.Request, agent *crds.RDEAgent) (arm.Response, error) {
+	body, err := arm.ReadBody(r, setup.MaxPlan)
+	if err != nil {
+		return arm.Response{}, err
+	}
+	// Unknown fields pass, because the workspace's program may be newer than this replica.
+	var plan setup.Plan
+	if err := json.Unmarshal(body, &plan); err != nil {
+		return arm.Response{}, arm.InvalidContent([]restapi.Error{arm.Detail("", err.Error())})
+	}
+	return arm.NoContent(), a.Workspaces.ReceivePlan(r.Context(), agent, plan)
 }

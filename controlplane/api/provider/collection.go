@@ -102,6 +102,9 @@ func (c collection) loadTarget(r *Request) (t target, etag string, err error) {
 	if t.record, err = decodeRecord(t.raw); err != nil {
 		return t, "", err
 	}
+	if builtin := c.builtin(t.address); builtin != nil && !t.exists() && arm.IsRead(r.Request) {
+		t.record = builtin
+	}
 	return t, t.etag(), nil
 }
 
@@ -134,7 +137,11 @@ func (c collection) list(r *Request) (arm.Response, error) {
 	if r.Admin && !c.kind.GetShared() {
 		scope.slug = ""
 	}
-	records, next, err := c.Store.Query(r.Context(), scope.key(), r.Query["$skipToken"], size)
+	var records []store.Record
+	var next string
+	if token := r.Query["$skipToken"]; c.kind.GetName() != c.Builtins.Type || !strings.HasPrefix(token, builtinToken) {
+		records, next, err = c.Store.Query(r.Context(), scope.key(), token, size)
+	}
 	if errors.Is(err, store.ErrInvalid) {
 		return arm.Response{}, arm.ErrSkipToken
 	} else if err != nil {
@@ -155,5 +162,8 @@ func (c collection) list(r *Request) (arm.Response, error) {
 		}
 		page.Value = append(page.Value, resource)
 	}
-	return arm.OK(page), nil
+	if next == "" {
+		err = c.fillWithBuiltins(r, scope, &page, size)
+	}
+	return arm.OK(page), err
 }

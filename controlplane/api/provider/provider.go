@@ -61,6 +61,8 @@ type Config struct {
 	Log        *slog.Logger
 	// Registerer is optional.
 	Registerer prometheus.Registerer
+	// Builtins is optional.
+	Builtins Builtins
 
 	// Lease is how long the work of a process that died waits for another.
 	Lease time.Duration

@@ -135,7 +135,15 @@ func (c collection) propose(r *Request, t target, body []byte) (*record, restapi
 			return stored, change, nil
 		}
 	}
-	return proposed, change, c.validate(ctx, corepb.Verb_VERB_PUT, proposed, previous)
+	return proposed, change, c.validate(context.WithValue(ctx, callerKey{}, r.User), corepb.Verb_VERB_PUT, proposed, previous)
+}
+
+type callerKey struct{}
+
+// CallerOf tells the Validate of a controller in this process who makes a PUT or PATCH.
+func CallerOf(ctx context.Context) string {
+	user, _ := ctx.Value(callerKey{}).(string)
+	return user
 }
 
 // setFromBody sets a record's location, tags and properties from the body of a PUT, whose properties have a schema.

@@ -59,9 +59,11 @@ func (a *API) Routes() []provider.Route {
 	get(restapi.ResourcePath("{team}", "{namespace}", restapi.RDEAgentType, ""), a.list, arm.Paging...)
 	get(one+"/history", a.history)
 	get(one+"/logs", a.onAgent(a.logs), "container", "follow", "previous", "tailLines")
+	get(one+"/volumes", a.volumes, "owner")
+	routes = append(routes, provider.Route{Method: http.MethodDelete, Path: one + "/volumes", Handle: a.volumes, Query: []string{"owner"}, AnyUser: true})
 	for name, handle := range map[string]provider.Handler{
 		"restart": a.onAgent(a.restart), "wake": a.onAgent(a.wake), "sleep": a.onAgent(a.sleep), "stop": a.onAgent(a.stop), "start": a.onAgent(a.start),
-		"createToken": a.onTokens(a.createToken), "revokeTokens": a.onTokens(a.revokeTokens),
+		"rebuild": a.onAgent(a.rebuild), "createToken": a.onTokens(a.createToken), "revokeTokens": a.onTokens(a.revokeTokens),
 	} {
 		routes = append(routes, provider.Route{Method: http.MethodPost, Path: one + "/" + name, Handle: handle, AnyUser: true})
 	}

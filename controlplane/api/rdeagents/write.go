@@ -1,6 +1,7 @@
 package rdeagents
 
 import (
+	"cmp"
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
 )
@@ -23,7 +25,11 @@ func (a *API) put(r *provider.Request, old *crds.RDEAgent, body []byte, dryRun b
 	if r.Method == http.MethodPut && !restapi.SaysSuspended(body) {
 		agent.Spec.Suspended = old != nil && old.Spec.Suspended
 	}
+	a.keepRuntime(r, agent, old)
 	change, err := compare(agent, old)
+	if err == nil && change != restapi.Unchanged {
+		err = arm.InvalidFields("properties.", runtime.Refusals(a.Runtime, agent))
+	}
 	switch {
 	case err != nil:
 		return arm.Response{}, err
@@ -43,6 +49,20 @@ func (a *API) put(r *provider.Request, old *crds.RDEAgent, body []byte, dryRun b
 		stored = settled
 	}
 	return written(change, stored), nil
+}
+
+// keepRuntime gives an RDEAgent the annotations that Warren has set, which no manifest needs to repeat. The runtime
+// takes over only a new workloadContainer, so one that somebody runs by hand stays theirs until it is rebuilt.
+func (a *API) keepRuntime(r *provider.Request, agent, old *crds.RDEAgent) {
+	old = cmp.Or(old, new(crds.RDEAgent))
+	for _, name := range []string{runtime.Annotation, runtime.RebuildAnnotation} {
+		if value := old.Annotations[name]; value != "" && agent.Annotations[name] == "" {
+			metav1.SetMetaDataAnnotation(&agent.ObjectMeta, name, value)
+		}
+	}
+	if agent.Spec.WorkloadContainer != nil && old.Spec.WorkloadContainer == nil {
+		_ = runtime.Adopt(r.Context(), a.Runtime, agent) // Without a runtime its agent is run by hand, and its status says so.
+	}
 }
 
 func written(change restapi.Change, agent *crds.RDEAgent) arm.Response {

@@ -99,6 +99,15 @@ func (s *Teams) Quota(ctx context.Context, name string) (int, error) {
 	return int(*t.WorkspacesPerUser), nil
 }
 
+// Namespaces returns those that a team's members may use.
+func (s *Teams) Namespaces(ctx context.Context, name string) ([]string, error) {
+	t, err := s.get(ctx, name)
+	if t == nil || t.State == restapi.Deleted {
+		return nil, err
+	}
+	return t.Namespaces, err
+}
+
 // IsRegistered reports whether a team exists, and is in the state in which it can be written to.
 func (s *Teams) IsRegistered(ctx context.Context, name string) (bool, error) {
 	t, err := s.get(ctx, name)

@@ -31,7 +31,28 @@ type account struct {
 	Offboarded bool    `json:"offboarded,omitempty"`
 	// Barred is a subject that lost the name while it was offboarded. It cannot claim the name
 	// again.
-	Barred Subject `json:"barred,omitzero"`
+	Barred  Subject `json:"barred,omitzero"`
+	Profile Profile `json:"profile,omitzero"`
+}
+
+// A Profile is what the identity provider said of a user at their last sign-in. It grants nothing.
+type Profile struct {
+	Name  string `json:"name,omitempty"`
+	Email string `json:"email,omitempty"`
+}
+
+// SetProfile stores a user's profile.
+func SetProfile(ctx context.Context, records store.Records, user string, profile Profile) error {
+	return update(ctx, records, user, func(a *account) error {
+		a.Profile = profile
+		return nil
+	})
+}
+
+// ProfileOf returns an empty profile for a user who has never signed in.
+func ProfileOf(ctx context.Context, records store.Records, user string) (Profile, error) {
+	a, err := get(ctx, records, user)
+	return a.Profile, err
 }
 
 // hashedKey hashes text, because user names may contain slashes and subjects any character.

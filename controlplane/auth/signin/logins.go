@@ -2,6 +2,7 @@ package signin
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -40,6 +41,11 @@ func (s *Server) newLogin(ctx context.Context, person profile) (usertoken.Claims
 	claims, err := s.Authority.NewClaims(ctx, name, lifetime)
 	if err == nil {
 		err = accounts.Check(ctx, s.Records, name)
+	}
+	if err == nil {
+		fullName, _ := person.claims["name"].(string)
+		email, _ := person.claims["email"].(string)
+		err = accounts.SetProfile(ctx, s.Records, name, accounts.Profile{Name: fmt.Sprintf("%.254s", fullName), Email: fmt.Sprintf("%.254s", email)})
 	}
 	if err != nil {
 		return claims, err
