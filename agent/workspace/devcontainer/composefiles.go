@@ -3,6 +3,7 @@ package devcontainer
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"path"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/override"
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/sirupsen/logrus"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -47,6 +49,8 @@ func (p *project) load(at position, files []string, dir string, vars map[string]
 			p.fail(position(p.display(files[0])), "not a valid Compose file: %v", recovered)
 		}
 	}()
+	// It would also fill the workspace's log with advice on the style of the files.
+	logrus.SetOutput(io.Discard)
 	details := types.ConfigDetails{WorkingDir: dir, Environment: vars}
 	for _, name := range files {
 		data, err := p.readYAML(name)
@@ -78,6 +82,13 @@ func (p *project) load(at position, files []string, dir string, vars map[string]
 	}
 	for _, include := range includes {
 		p.include(include, dir, vars)
+	}
+	volumes, _ := model["volumes"].(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(volumes)) {
+		raw, _ := volumes[name].(map[string]any)
+		if others := otherKeys(raw, []string{"name"}); len(others) > 0 && (len(raw) > 1 || raw["driver"] != "local") {
+			p.leaveOut(p.at("volumes", name), "%s: every volume is an ordinary one of the workspace's own", strings.Join(others, ", "))
+		}
 	}
 	services, _ := model["services"].(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(services)) {
@@ -135,7 +146,7 @@ func (p *project) readDefaultEnv(dir string, into *map[string]string) {
 
 func (p *project) interpolate(file position, text string, lookup template.Mapping) (string, error) {
 	var missing []string
-	result, err := template.SubstituteWithOptions(text, func(name string) (string, bool) {
+	result, err := template.Substitute(text, func(name string) (string, bool) {
 		value, found := lookup(name)
 		if !found && !regexp.MustCompile(`\{`+regexp.QuoteMeta(name)+`:?[-+?]`).MatchString(text) {
 			missing = append(missing, name)
@@ -144,7 +155,7 @@ func (p *project) interpolate(file position, text string, lookup template.Mappin
 			return "", true
 		}
 		return value, found
-	}, template.WithoutLogging)
+	})
 	for _, name := range missing {
 		p.leaveOut(file, "${%s} is empty, as a repository cannot read the host's variables; give it a default, or set it in .env", name)
 	}
