@@ -57,7 +57,7 @@ func constrainSpec(spec *schema) {
 
 func constrainService(service *schema) {
 	const isTCP, isHTTP = `self.protocol.upperAscii() == 'TCP'`, `self.protocol.upperAscii() == 'HTTP'`
-	const isSSH = `self.protocol.upperAscii() == 'SSH'`
+	const isSSH = `has(self.protocol) && self.protocol.upperAscii() == 'SSH'`
 	at(service, "",
 		ruleOn("port", isSSH+` || has(self.port) && self.port >= 1 && self.port <= 65535`, portMessage),
 		ruleOn("port", `!has(self.port) || self.port == 0 || !(`+isSSH+`)`, "is not for SSH, which Warren serves itself; an sshd of your own is a TCP service"),

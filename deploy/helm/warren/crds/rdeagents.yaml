@@ -3884,18 +3884,18 @@ spec:
                   x-kubernetes-validations:
                   - fieldPath: .port
                     message: must be between 1 and 65535
-                    rule: self.protocol.upperAscii() == 'SSH' || has(self.port) &&
-                      self.port >= 1 && self.port <= 65535
+                    rule: has(self.protocol) && self.protocol.upperAscii() == 'SSH'
+                      || has(self.port) && self.port >= 1 && self.port <= 65535
                   - fieldPath: .port
                     message: is not for SSH, which Warren serves itself; an sshd of
                       your own is a TCP service
-                    rule: '!has(self.port) || self.port == 0 || !(self.protocol.upperAscii()
-                      == ''SSH'')'
+                    rule: '!has(self.port) || self.port == 0 || !(has(self.protocol)
+                      && self.protocol.upperAscii() == ''SSH'')'
                   - fieldPath: .access
                     message: cannot be public for SSH, whose only credential is a
                       login to Warren
-                    rule: '!has(self.access) || self.access != ''public'' || !(self.protocol.upperAscii()
-                      == ''SSH'')'
+                    rule: '!has(self.access) || self.access != ''public'' || !(has(self.protocol)
+                      && self.protocol.upperAscii() == ''SSH'')'
                   - fieldPath: .externalPort
                     message: is only for TCP services; HTTP is routed by host name,
                       and SSH by warren ssh
