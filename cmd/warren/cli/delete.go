@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,15 +18,20 @@ import (
 
 func (a *app) deleteCommand() *cobra.Command {
 	var f manifestFlags
-	var ignoreNotFound, purge bool
+	var ignoreNotFound, purge, volumes bool
+	var owner string
 	cmd := &cobra.Command{
 		Use:   "delete ([KIND] NAME... | -f FILE)",
 		Short: "Delete RDEAgents and workspaces, with their tokens, ports and connections",
 		Long: `Delete RDEAgents and workspaces, with their tokens, ports and connections.
 
 A KIND is workspace, template, provider, team or rdeagent. A name without a KIND
-means a workspace or an RDEAgent.`,
+means a workspace or an RDEAgent.
+
+Volumes are kept, and a new workspace of the same name gets them back. --volumes deletes
+them too, and also works once their workspace is gone.`,
 		Example: `  warren delete studio
+  warren delete studio --volumes
   warren delete template python
   warren delete -f studio.yaml --dry-run`,
 		ValidArgsFunction: a.completeNames,
@@ -57,11 +64,10 @@ means a workspace or an RDEAgent.`,
 						return err
 					}
 				}
-				switch deleted, err := a.resources.Delete(a.ctx, t, f.dryRun == "server"); {
+				switch deleted, err := a.delete(t, done, deleteOptions{f.dryRun == "server", volumes && a.Explicit["volumes"], owner}); {
 				case err != nil:
 					return fmt.Errorf("deleting %s: %w", t, err)
 				case deleted:
-					a.stdout.Linef("%s %s", t, done)
 				case t.Kind.Namespaced():
 					missing = append(missing, fmt.Sprintf("%s %q not found in namespace %q", t.Kind.ManifestKind, t.Name, t.Namespace))
 				default:
@@ -77,7 +83,60 @@ means a workspace or an RDEAgent.`,
 	f.addTo(cmd)
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed even if a resource does not exist")
 	cmd.Flags().BoolVar(&purge, "purge", false, "allow a team to be deleted, with all its resources")
+	cmd.Flags().BoolVar(&volumes, "volumes", false, "also delete the volumes, with all their files; never read from the environment")
+	cmd.Flags().StringVar(&owner, "owner", "", "with --volumes, look for those that this `user`'s deleted workload has left (default: you)")
 	return cmd
+}
+
+type deleteOptions struct {
+	dryRun, volumes bool
+	owner           string
+}
+
+// delete prints done after what it deletes, and reports whether there was anything.
+func (a *app) delete(t resource.Target, done string, o deleteOptions) (bool, error) {
+	var volumes volumeOwner
+	var err error
+	if t.Kind == resource.Workspace || t.Kind == resource.RDEAgent {
+		if volumes, err = a.volumeOwnerOf(t, o.owner); err != nil {
+			return false, err
+		}
+	}
+	deleted, err := a.resources.Delete(a.ctx, t, o.dryRun)
+	if resource.APIError(err).Code == codeBusy && t.Kind == resource.Workspace && !o.dryRun {
+		deleted, err = a.stopAndDelete(t, volumes.name, err)
+	}
+	if deleted && err == nil {
+		a.stdout.Linef("%s %s", t, done)
+	}
+	switch {
+	case err != nil:
+		return false, err
+	case t.Kind == resource.Template && !deleted:
+		if r, _ := a.client.GetResource(a.ctx, t.Path()); r.Tags[restapi.BuiltInTag] != "" {
+			return false, errors.New("it is built in; an administrator can replace it by applying a template of that name")
+		}
+	case volumes.name == "":
+	case o.volumes:
+		had, err := a.deleteVolumes(volumes, o.dryRun)
+		return deleted || had, err
+	case deleted && !o.dryRun:
+		a.printKeptVolumes(t, volumes)
+	}
+	return deleted, nil
+}
+
+// stopAndDelete deletes a workspace that is busy. Stopping it ends the operation that waits for it to start.
+func (a *app) stopAndDelete(t resource.Target, agentName string, busy error) (deleted bool, err error) {
+	const patience = 10 * time.Second
+	if a.client.RunAction(a.ctx, t.Namespace, agentName, restapi.Stop) != nil {
+		return false, busy
+	}
+	for began := time.Now(); ; time.Sleep(pollInterval) {
+		if deleted, err = a.resources.Delete(a.ctx, t, false); resource.APIError(err).Code != codeBusy || time.Since(began) > patience {
+			return deleted, err
+		}
+	}
 }
 
 func (a *app) deleteTargets(args, files []string) (targets []resource.Target, _ error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,11 +80,12 @@ func (a *app) describeSummary(agent *crds.RDEAgent) error {
 	t.Field("Owner", agent.Spec.Owner)
 	t.Field("Identity", agent.WorkloadID())
 	t.Field("Label", keyValuePairs(agent.Labels)...)
-	t.Field("Annotation", keyValuePairs(agent.Annotations)...)
+	annotations := maps.Clone(agent.Annotations)
+	delete(annotations, restapi.OriginAnnotation)
+	delete(annotations, restapi.PlanAnnotation)
+	t.Field("Annotation", keyValuePairs(annotations)...)
 	t.Field("Created", agent.CreationTimestamp.Format(time.RFC3339))
-	if container := agent.Spec.WorkloadContainer; container != nil {
-		t.Field("Image", container.Image)
-	}
+	describeSource(t, agent)
 	if agent.Spec.TTL != nil {
 		t.Field("TTL", agent.Spec.TTL.String())
 	}
@@ -96,6 +98,28 @@ func (a *app) describeSummary(agent *crds.RDEAgent) error {
 		t.Field("Tunnel", peer.Transport+" to gateway "+peer.Gateway)
 	}
 	return t.Flush()
+}
+
+// describeSource adds what a workload was made from, and what of that has no effect.
+func describeSource(t output.Table, agent *crds.RDEAgent) {
+	origin, _ := restapi.OriginOf(agent)
+	t.Field("Template", origin.Template)
+	t.Field("Team", origin.Team)
+	if build := agent.Spec.Build; build != nil && build.Dockerfile != "" {
+		t.Field("Image", "built from the repository's "+path.Base(build.Dockerfile))
+	} else if container := agent.Spec.WorkloadContainer; container != nil {
+		t.Field("Image", container.Image)
+	}
+	if s := agent.Spec.Setup; s != nil {
+		t.Field("Repository", s.Repo)
+		t.Field("Ref", s.Ref)
+		t.Field("Folder", origin.Folder)
+		t.Field("Dotfiles", s.Dotfiles)
+		t.Field("Secrets", strings.Join(s.Secrets, ", "))
+	}
+	t.Field("Dev container", origin.File)
+	t.Field("Left out", origin.LeftOut...)
+	t.Field("Problem", origin.Problem)
 }
 
 // sleepSummary says how a workload sleeps, or why it is awake and when it will sleep. It may be empty.

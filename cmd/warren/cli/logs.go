@@ -12,8 +12,11 @@ func (a *app) logsCommand() *cobra.Command {
 	var options restapi.LogOptions
 	cmd := &cobra.Command{
 		Use:   "logs NAME",
-		Short: "Print the log of an RDEAgent's pod",
+		Short: "Print a workload's log",
+		Long: `Print a workload's log, which has the output of its setup. The container named build has that
+of pulls and builds on one machine, and a sidecar has the name of its Compose service.`,
 		Example: `  warren logs studio -f
+  warren logs studio -c build
   warren logs studio -c warren-agent --tail 20`,
 	}
 	flags := cmd.Flags()

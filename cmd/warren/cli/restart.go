@@ -9,16 +9,47 @@ import (
 func (a *app) restartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restart NAME",
-		Short: "Replace an RDEAgent's pod",
-		Long: `Replace an RDEAgent's pod. Open connections end, and only what is on its
-volumes remains. The new pod gets the installation's current agent.`,
-		Example: "  warren restart studio",
+		Short: "Restart a workload, or with --rebuild give it a new container",
+		Long: `Restart a workload. Its processes and open connections end. A container on one
+machine keeps its files, and a pod keeps only what is on its volumes.
+
+With --rebuild, the workload gets a new container, made from its template and its
+devcontainer.json as they are now. Only its volumes, with the home directory and the
+clone, remain. The command then waits for the setup, and shows its output.`,
+		Example: "  warren restart studio\n  warren restart studio --rebuild",
 	}
+	rebuild := cmd.Flags().Bool("rebuild", false, "replace the container, and so erase all files outside its volumes; never read from the environment")
 	return a.agentVerb(cmd, func(name string) error {
+		if *rebuild && a.Explicit["rebuild"] {
+			return a.rebuild(name)
+		}
 		if err := a.client.RunAction(a.ctx, a.namespace, name, restapi.Restart); err != nil {
 			return err
 		}
 		a.stdout.Linef("rdeagent/%s restarted", name)
 		return nil
 	})
+}
+
+func (a *app) rebuild(name string) error {
+	old, err := a.client.Get(a.ctx, a.namespace, name)
+	if err != nil {
+		return err
+	}
+	if err := a.client.RunAction(a.ctx, a.namespace, name, restapi.Rebuild); err != nil {
+		return err
+	}
+	agent, err := a.client.Get(a.ctx, a.namespace, name)
+	if err != nil {
+		return err
+	} else if agent.Spec.Setup == nil {
+		// Without a setup, nothing in the status tells the new container from the old.
+		a.stdout.Linef("rdeagent/%s is being rebuilt", name)
+		return nil
+	}
+	if err := (&follower{app: a, name: name, agentName: agent.Name, before: old.Annotations[rebuildAnnotation]}).run(); err != nil {
+		return err
+	}
+	a.stdout.Linef("rdeagent/%s rebuilt", name)
+	return nil
 }

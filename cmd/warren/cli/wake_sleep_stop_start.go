@@ -110,7 +110,7 @@ func pendingStop(agent *crds.RDEAgent) (string, error) {
 	down := agent.Status.Phase == crds.PhaseSleeping || agent.Status.Phase == crds.PhaseSuspended
 	// The agent of a frozen workload stays connected.
 	if down && agent.Status.Agent != nil && hasPod(agent) && !agent.Status.Frozen() {
-		return "Waiting for the pod to stop.", nil
+		return "Waiting for the workload to stop.", nil
 	}
 	return "", nil
 }

@@ -76,6 +76,7 @@ func (p Printer) Warnings(agent *crds.RDEAgent) {
 		crds.ConditionPortsAssigned: metav1.ConditionFalse,
 		crds.ConditionIdleSleep:     metav1.ConditionFalse,
 		crds.ConditionSleepBlocked:  metav1.ConditionTrue,
+		crds.ConditionUpToDate:      metav1.ConditionFalse,
 		crds.ConditionIsolated:      metav1.ConditionFalse,
 	}
 	for _, condition := range agent.Status.Conditions {

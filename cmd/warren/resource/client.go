@@ -51,11 +51,15 @@ func (c Client) Write(ctx context.Context, method string, t Target, body any, op
 	if err != nil {
 		return w, err
 	}
-	err = c.API.Await(ctx, w, c.Stderr.Progress())
+	return w, ExplainFailure(t, c.API.Await(ctx, w, c.Stderr.Progress()))
+}
+
+// ExplainFailure adds what to do next to the error of an operation that has failed.
+func ExplainFailure(t Target, err error) error {
 	if _, failed := errors.AsType[*restapi.Error](err); failed {
-		err = fmt.Errorf("%s failed: %w\nIt is kept as Failed: repeat the command to try again, or use \"warren delete %[1]s\"", t, err)
+		return fmt.Errorf("%s failed: %w\nIt is kept as Failed: repeat the command to try again, or use \"warren delete %[1]s\"", t, err)
 	}
-	return w, err
+	return err
 }
 
 // Apply creates or replaces a manifest's object. If the server refuses fields, the error is a

@@ -63,14 +63,15 @@ var (
 	}
 	Workspace = &Kind{
 		Word: "workspace", ManifestKind: manifest.KindWorkspace, apiType: restapi.WorkspaceType, putBody: specBody, readOnly: []string{"provisioningState", "rdeAgent"},
-		Columns: []string{"OWNER", "TEMPLATE", "STATE", "AGE", "PARAMETERS"},
+		Columns: []string{"OWNER", "TEMPLATE", "STATE", "AGE", "PARAMETERS", "SOURCE"},
 		Cells: func(r restapi.Resource, _ string) []string {
 			w := Properties[restapi.Workspace](r)
 			var settings []string
 			for _, name := range slices.Sorted(maps.Keys(w.Parameters)) {
 				settings = append(settings, fmt.Sprintf("%s=%.30s", name, output.Value(w.Parameters[name])))
 			}
-			return []string{r.SystemData.CreatedBy, w.Template, w.ProvisioningState, output.Age(r.SystemData.CreatedAt), strings.Join(settings, " ")}
+			source := strings.TrimSpace(strings.TrimSuffix(w.Repo+"#"+w.Ref, "#") + " " + w.Image)
+			return []string{r.SystemData.CreatedBy, w.Template, w.ProvisioningState, output.Age(r.SystemData.CreatedAt), strings.Join(settings, " "), source}
 		},
 	}
 	Template = &Kind{
@@ -84,6 +85,9 @@ var (
 					p.Default = "REQUIRED"
 				}
 				parameters = append(parameters, fmt.Sprintf("%s=%.30s", p.Name, output.Value(p.Default)))
+			}
+			if r.Tags[restapi.BuiltInTag] != "" {
+				t.Description += " (built in)"
 			}
 			return []string{strings.Join(parameters, " "), t.Description}
 		},

@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/cmd/warren/output"
+	"github.com/warren-rde/warren/cmd/warren/resource"
+	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/restapi"
+	"github.com/warren-rde/warren/internal/setup"
+)
+
+const (
+	// rebuildAnnotation has a new value for each of a workload's containers.
+	rebuildAnnotation = "frp.byai.io/rebuild"
+	// failureTimeout leaves the server time to pull an image again, or to fall back on the template's.
+	failureTimeout = 45 * time.Second
+	// statusLag is how long a status may still show a step that has ended.
+	statusLag = 2 * time.Second
+	// maxKeyOffers is enough for a repository and dotfiles.
+	maxKeyOffers = 3
+)
+
+// A follower shows a workload's way to a container that is set up: each step, and the output
+// of pulls, builds, clones and commands. It lends the user's ssh agent to a clone that needs it.
+type follower struct {
+	*app
+	// name is the user's for the workload, and before is its rebuild before the command.
+	name, agentName, before string
+	// operation, unless it is nil, yields the result of the write that is being followed.
+	operation <-chan error
+
+	progress          func(string)
+	lastStep, problem string
+	failingSince      time.Time
+
+	// The rest is about the container of one rebuild.
+	rebuild            string
+	buildLog, setupLog logTail
+	keyOffers          int
+	keyOffered         time.Time
+}
+
+// run returns once the workload is set up, or has failed in a way that waiting does not mend.
+func (f *follower) run() error {
+	f.progress = f.stderr.Progress()
+	defer func() { f.buildLog.stop(); f.setupLog.stop() }()
+	for began := time.Now(); ; {
+		agent, err := f.client.Get(f.ctx, f.namespace, f.agentName)
+		switch {
+		case f.operation != nil && (resource.IsNotFound(err) || err == nil && agent.Annotations[rebuildAnnotation] == f.before):
+			// The write has yet to reach the RDEAgent, or needs no new container.
+		case errors.Is(err, restapi.ErrUnreachable) && f.operation != nil: // The operation outlasts a restart of the server.
+		case err != nil:
+			return fmt.Errorf("the setup goes on, but cannot be followed: %w", err)
+		default:
+			if done, err := f.observe(agent); done {
+				return err
+			}
+		}
+		select {
+		case <-f.ctx.Done():
+			return f.ctx.Err()
+		case <-time.After(restapi.PollPause(began)):
+		case err := <-f.operation:
+			// After a repository's problem the workspace goes on to start with its template's image.
+			if f.operation = nil; err != nil && resource.APIError(err).Code != restapi.CodeRepositoryProblem {
+				f.buildLog.finish()
+				return err
+			}
+		}
+	}
+}
+
+// observe acts on one reading of the workload, and reports whether it was the last.
+func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
+	if rebuild := agent.Annotations[rebuildAnnotation]; rebuild != f.rebuild {
+		f.buildLog.stop()
+		f.setupLog.stop()
+		f.rebuild, f.buildLog, f.setupLog, f.keyOffers, f.failingSince = rebuild, logTail{}, logTail{}, 0, time.Time{}
+	}
+	origin, _ := restapi.OriginOf(agent)
+	if origin.Problem != f.problem && origin.Problem != "" {
+		f.problem = origin.Problem
+		f.progress("Starting the template's own image, because " + origin.Problem)
+	}
+	if agent.Status.ObservedGeneration < agent.Generation {
+		return false, nil
+	}
+	ready, setUp := conditionOf(agent, crds.ConditionReady), conditionOf(agent, crds.ConditionSetUp)
+	inspecting := agent.Spec.Setup != nil && agent.Spec.Setup.Inspect
+	reported := setUp.Status != metav1.ConditionUnknown && setUp.ObservedGeneration >= agent.Generation
+	isNew := f.rebuild != f.before
+
+	switch phase := agent.Status.Phase; {
+	case phase == crds.PhaseSleeping && isNew:
+		if err := f.client.RunAction(f.ctx, agent.Namespace, agent.Name, restapi.Wake); err != nil {
+			return true, err
+		}
+		return false, nil
+	case phase == crds.PhaseSuspended && isNew:
+		return true, fmt.Errorf(`%s is stopped, so it is not set up yet; use "warren start %[1]s"`, f.name)
+	case phase == crds.PhaseSleeping, phase == crds.PhaseSuspended, agent.Spec.Setup == nil:
+		return f.operation == nil, nil
+	case phase == crds.PhaseFailed:
+		f.failingSince = cmp.Or(f.failingSince, time.Now())
+		fallthrough
+	case !reported:
+		if phase != crds.PhaseReady {
+			f.buildLog.follow(f.app, agent, restapi.BuildLog)
+			f.step(ready.Message)
+		}
+		if phase == crds.PhaseFailed && time.Since(f.failingSince) > failureTimeout {
+			f.buildLog.finish()
+			return true, errors.New(strings.TrimSpace(f.problem + "\n" + ready.Message))
+		}
+		return false, nil
+	}
+
+	f.failingSince = time.Time{}
+	f.buildLog.finish()
+	if isNew || setUp.Reason == string(setup.Running) {
+		f.setupLog.follow(f.app, agent, "")
+	}
+	switch state := setup.State(setUp.Reason); {
+	case state == setup.NeedsKey:
+		err := f.offerKey(agent, setUp.Message)
+		return err != nil, err
+	case state == setup.Running, state == setup.Done && inspecting:
+		if !f.setupLog.isOpen() { // The log names the steps too.
+			f.step(setUp.Message)
+		}
+		return false, nil
+	case f.operation != nil:
+		return false, nil
+	}
+	f.setupLog.finish()
+	return true, f.conclude(agent, origin, setUp)
+}
+
+func (f *follower) step(message string) {
+	if message != "" && message != f.lastStep {
+		f.lastStep = message
+		f.progress(message)
+	}
+}
+
+// conclude lists what was left out, and returns an error unless the workspace is all that was asked for.
+func (f *follower) conclude(agent *crds.RDEAgent, origin restapi.Origin, setUp *metav1.Condition) error {
+	if len(origin.LeftOut) > 0 {
+		f.stderr.Linef("Left out of %s:", cmp.Or(origin.File, "the repository"))
+	}
+	for _, line := range origin.LeftOut {
+		f.stderr.Linef("  %s", line)
+	}
+	name := f.name + output.NamespaceFlag(agent)
+	const wayIn = `You can enter it with "warren ssh %[1]s", and "warren logs %[1]s" has the output`
+	switch {
+	case origin.Problem != "":
+		return fmt.Errorf("%[2]s\nThe workspace runs its template's own image instead. "+wayIn+".\nRepeat the command, corrected, or mend the file and run \"warren restart --rebuild %[1]s\"", name, origin.Problem)
+	case setUp.Status == metav1.ConditionTrue:
+		return nil
+	case agent.Spec.Setup.Inspect:
+		return fmt.Errorf("the repository could not be read: %s\nTry again with \"warren restart --rebuild %s\"", setUp.Message, name)
+	}
+	return fmt.Errorf("the workspace runs, but its setup failed: %[2]s\n"+wayIn, name, setUp.Message)
+}
+
+// offerKey runs the clone that waits in a session of its own, to which the user's ssh agent is forwarded.
+func (f *follower) offerKey(agent *crds.RDEAgent, why string) error {
+	if f.keyOffers > 0 && time.Since(f.keyOffered) < statusLag {
+		return nil
+	}
+	fail := func(err error) error {
+		return fmt.Errorf("%s\n%w\nAdd a key with ssh-add, or use an https URL with a token in --secret, and repeat the command", why, err)
+	}
+	w, err := f.findWorkload(f.ctx, crds.OwnerSlug(agent.Spec.Owner)+"."+cmp.Or(agent.Spec.Alias, agent.Name))
+	service := find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == crds.ProtocolSSH })
+	overSSH := func(url string) bool {
+		return url != "" && (!strings.Contains(url, "://") || strings.HasPrefix(url, "ssh://"))
+	}
+	switch {
+	case err != nil:
+		return err
+	case !w.Mine:
+		return fmt.Errorf("%s\nOnly its owner can lend it a key, with \"warren create %s\"", why, w.Name)
+	// Code in the workspace can claim to need a key, so the claim alone does not get it one.
+	case !slices.ContainsFunc([]string{agent.Spec.Setup.Repo, agent.Spec.Setup.Dotfiles}, overSSH):
+		return fail(errors.New("your ssh agent is lent only for an ssh URL"))
+	case f.keyOffers == maxKeyOffers:
+		return fail(errors.New("your ssh agent did not help"))
+	}
+	// A shared connection would keep the agent forwarded after the clone.
+	ssh, err := f.prepareSSH(w, cmp.Or(service.Name, sshService), "", []string{"ForwardAgent=yes", "ControlPath=none", "ClearAllForwardings=yes", "RemoteCommand=none"})
+	if err != nil {
+		return fail(err)
+	}
+	f.step("Cloning with the keys of your ssh agent")
+	said, err := ssh.command(f.ctx, []string{"-T"}, setup.Program, "clone").CombinedOutput()
+	f.keyOffers, f.keyOffered = f.keyOffers+1, time.Now()
+	if err == nil {
+		return nil
+	}
+	// The session is also cut when the container that has read the repository makes way for the next.
+	for time.Since(f.keyOffered) < statusLag && backoff.Sleep(f.ctx, restapi.PollPause(f.keyOffered)) {
+		now, err := f.client.Get(f.ctx, agent.Namespace, agent.Name)
+		if err == nil && now.Annotations[rebuildAnnotation] != f.rebuild {
+			return nil
+		}
+	}
+	return fail(fmt.Errorf("%s (%w)", strings.TrimSpace(string(said)), err))
+}
