@@ -24,6 +24,7 @@ type pod struct {
 	t       *testing.T
 	policy  tunnel.SleepOrder
 	reports atomic.Int64
+	notice  atomic.Pointer[NoticeFunc]
 }
 
 func inPod(t *testing.T, quietBelow int64, test func(*testing.T, *pod)) {
@@ -35,6 +36,8 @@ func inPod(t *testing.T, quietBelow int64, test func(*testing.T, *pod)) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
+		p.SetNotice(func(text string) int { return (*p.notice.Load())(text) })
+		p.notice.Store(new(NoticeFunc(func(string) int { return 0 })))
 		go p.Run(ctx, nil)
 		p.submit(tunnel.StepWake, 0)
 		go func() {

@@ -91,7 +91,7 @@ func (c *Controller) tendFreeze() time.Duration {
 	c.setStatus(next)
 
 	switch {
-	case thaw:
+	case thaw && !used:
 		return watchInterval
 	case stopAfter > 0:
 		return min(max(stopAfter/20, watchInterval), frozenInterval)

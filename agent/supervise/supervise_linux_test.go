@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -21,8 +22,16 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			panic(err)
 		}
+		pause := make(chan os.Signal, 1)
+		signal.Notify(pause, syscall.SIGUSR1)
 		if err := os.WriteFile("started", []byte("1\n"), 0o600); err != nil {
 			panic(err)
+		}
+		select {
+		case <-pause:
+			paused := must.Value(Pause())
+			defer paused.Resume()
+		case <-p.Done():
 		}
 		<-p.Done()
 		return

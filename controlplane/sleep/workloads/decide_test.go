@@ -15,6 +15,8 @@ func TestDecide(t *testing.T) {
 	asked := State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: Requested}
 	overruled := State{Epoch: 4, Slept: 2, Overruled: 7}
 	due, dormant := Report{Epoch: 4, State: Due}, Report{Epoch: 5, State: Dormant}
+	frozen := State{Phase: sleep.Asleep, Epoch: 5, Slept: 2, Froze: 5, Freeze: true, Cause: Requested}
+	expired := Report{Epoch: 5, State: Dormant, Need: NeedsStop}
 	with := func(s State, phase sleep.Phase, note string) State {
 		s.Phase, s.Note = phase, note
 		return s
@@ -43,6 +45,13 @@ func TestDecide(t *testing.T) {
 		{"scaled down by another", Target{State: awake, Managed: true, Observation: Observation{4, StoppedElsewhere}}, State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: FoundStopped}},
 		{"an old finding", Target{State: awake, Managed: true, Observation: Observation{3, StoppedElsewhere}}, awake},
 		{"state lost", Target{Reports: []Report{dormant}}, State{Phase: sleep.Asleep, Epoch: 5, Slept: 5, Cause: FoundStopped}},
+		{"state lost in a freeze", Target{Reports: []Report{{Epoch: 5, State: Dormant, Need: NeedsNothing}}}, State{Phase: sleep.Asleep, Epoch: 5, Froze: 5, Freeze: true, Cause: FoundStopped}},
+		{"frozen without an agent", Target{State: frozen, Managed: true}, frozen},
+		{"whose agent restarts", Target{State: frozen, Managed: true, Reports: []Report{{}}}, with(frozen, sleep.Waking, "")},
+		{"frozen over a reboot", Target{State: frozen, Managed: true, Observation: Observation{5, Stopped}}, State{Phase: sleep.Asleep, Epoch: 6, Slept: 6, Cause: FoundStopped}},
+		{"cannot be paused", Target{State: frozen, Managed: true, Observation: Observation{5, NeverStopped}}, State{Phase: sleep.Waking, Epoch: 5, Slept: 2, Froze: 5, Freeze: true, Cause: Requested, Overruled: 7}},
+		{"a client beats stopAfter", Target{State: frozen, WakeRequested: true, Reports: []Report{expired}}, with(frozen, sleep.Waking, "")},
+		{"killed while frozen", Target{State: frozen, Reports: []Report{{Epoch: 5, State: Dormant, Need: NeedsStop, Note: "signal: killed"}}}, State{Phase: sleep.Asleep, Epoch: 6, Slept: 6, Cause: Ended, Note: "signal: killed"}},
 		{"state lost in use", Target{SleepsWhenIdle: true, Reports: []Report{dormant, {Epoch: 5}}}, State{}},
 	} {
 		c.target.Stoppable, c.target.Generation = true, 7

@@ -12,12 +12,12 @@ import (
 
 var seeds = flag.Uint64("seeds", 1000, "how many worlds to simulate")
 
-var realRules = rules{Decide, tunnel.SleepOrder.StepFor}
+var realRules = rules{Decide, tunnel.SleepOrder.StepFor, State.Order}
 
 // simulate disturbs a world, checking safety at each step, and then leaves it in
 // peace, in which it must serve those who wait and come to rest.
 func simulate(seed uint64, r rules) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), rules: r, pod: seed%2 == 0} //nolint:gosec // Seeded on purpose.
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), rules: r, pod: seed%2 == 0, freeze: seed%4 < 2} //nolint:gosec // Seeded on purpose.
 	w.launch()
 	steps := w.steps()
 
@@ -57,16 +57,37 @@ func simulate(seed uint64, r rules) *world {
 	if w.starts > starts+2 {
 		w.fail("%d starts for one client", w.starts-starts)
 	}
-	for quiet, rounds := 0, 0; quiet < 50 && w.err == nil; rounds++ {
-		before := w.state
-		run(1, never)
-		if w.settled() && w.state == before {
-			quiet++
-			continue
+	rest := func() {
+		for quiet, rounds := 0, 0; quiet < 50 && w.err == nil; rounds++ {
+			before := w.state
+			run(1, never)
+			if w.settled() && w.state == before {
+				quiet++
+				continue
+			}
+			quiet = 0
+			if rounds > 4000 {
+				w.fail("an idle target does not come to rest")
+			}
 		}
-		quiet = 0
-		if rounds > 4000 {
-			w.fail("an idle target does not come to rest")
+	}
+	if rest(); !w.state.Frozen() || w.err != nil {
+		return w
+	}
+
+	a, frozen, starts := w.agent, w.state, w.starts
+	a.keepalive = true
+	if rest(); w.state != frozen {
+		w.fail("a keepalive ended a freeze")
+	}
+	a.keepalive, a.keystroke = true, true
+	if !run(2000, func() bool { return !a.Dormant && !a.paused }) || w.agent != a || w.starts != starts {
+		w.fail("a keystroke does not wake the same processes")
+	}
+	if rest(); w.state.Frozen() && w.err == nil {
+		a.expired = true
+		if rest(); w.state.Frozen() {
+			w.fail("a freeze outlasts stopAfter")
 		}
 	}
 	return w
@@ -89,7 +110,7 @@ func TestSafeAndLive(t *testing.T) {
 func TestEveryRuleIsNeeded(t *testing.T) {
 	t.Parallel()
 	leader := func(distort func(*Target)) rules {
-		return rules{func(t Target) State { distort(&t); return Decide(t) }, realRules.stepFor}
+		return rules{func(t Target) State { distort(&t); return Decide(t) }, realRules.stepFor, State.Order}
 	}
 	eachReport := func(distort func(State, *Report)) rules {
 		return leader(func(t *Target) {
@@ -98,11 +119,18 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 			}
 		})
 	}
+	mistaking := func(need, other Need) rules {
+		return eachReport(func(_ State, r *Report) {
+			if r.Need == need {
+				r.Need = other
+			}
+		})
+	}
 	agent := func(distort func(*tunnel.SleepOrder, *tunnel.SleepProgress)) rules {
 		return rules{Decide, func(o tunnel.SleepOrder, a tunnel.SleepProgress) tunnel.SleepStep {
 			distort(&o, &a)
 			return o.StepFor(a)
-		}}
+		}, State.Order}
 	}
 	for name, broken := range map[string]rules{
 		"sleep needs agreement": eachReport(func(s State, r *Report) {
@@ -110,11 +138,21 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 				*r = Report{Epoch: s.Epoch, State: Dormant}
 			}
 		}),
-		"a report holds for one epoch":   eachReport(func(s State, r *Report) { r.Epoch = s.Epoch }),
-		"a client wakes":                 leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Asleep }),
-		"a client keeps awake":           leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Awake }),
-		"a pod must be seen to go":       leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Stopped} }),
-		"a stop holds":                   leader(func(t *Target) { t.Suspended = t.Suspended && !t.WakeRequested }),
+		"a report holds for one epoch": eachReport(func(s State, r *Report) { r.Epoch = s.Epoch }),
+		"a client wakes":               leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Asleep }),
+		"a client keeps awake":         leader(func(t *Target) { t.WakeRequested = t.WakeRequested && t.State.Phase != sleep.Awake }),
+		"a pod must be seen to go":     leader(func(t *Target) { t.Observation = Observation{t.State.Epoch, Stopped} }),
+		"a stop holds":                 leader(func(t *Target) { t.Suspended = t.Suspended && !t.WakeRequested }),
+		"a freeze is no stop": {func(t Target) State {
+			t.State.Freeze = false
+			return Decide(t)
+		}, realRules.stepFor, State.Order},
+		"a frozen agent serves again":    agent(func(o *tunnel.SleepOrder, _ *tunnel.SleepProgress) { o.Slept = max(o.Slept, o.Epoch) }),
+		"data thaws a container":         {Decide, realRules.stepFor, func(s State, _ ...Report) Order { return s.Order() }},
+		"a keystroke wakes":              mistaking(NeedsWake, NeedsNothing),
+		"a keepalive does not":           mistaking(NeedsThaw, NeedsWake),
+		"stopAfter stops":                mistaking(NeedsStop, NeedsNothing),
+		"nothing else does":              mistaking(NeedsNothing, NeedsStop),
 		"a dying pod stays dormant":      agent(func(o *tunnel.SleepOrder, _ *tunnel.SleepProgress) { o.Slept = 0 }),
 		"a new pod ignores an old sleep": agent(func(_ *tunnel.SleepOrder, a *tunnel.SleepProgress) { a.Served = true }),
 		"an old order is ignored":        agent(func(o *tunnel.SleepOrder, a *tunnel.SleepProgress) { a.Epoch = min(a.Epoch, o.Epoch-1) }),

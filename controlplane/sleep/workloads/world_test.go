@@ -18,9 +18,10 @@ import (
 type world struct {
 	*rand.Rand
 	rules
-	pod bool
-	log []func() string
-	err error
+	// pod says that the actuator runs the agent, and freeze is the workload's sleepMode.
+	pod, freeze bool
+	log         []func() string
+	err         error
 
 	state               State
 	suspended, sleepNow bool
@@ -29,16 +30,24 @@ type world struct {
 	gateways [2]gateway
 	agent    *agent // nil while there is no pod
 
-	actuator    wire[State]
-	observation wire[Observation]
+	// runtimeOrder is the leader's latest for the actuator.
+	runtimeOrder order
+	actuator     wire[order]
+	observation  wire[Observation]
 
 	starts int
+}
+
+type order struct {
+	Order
+	suspended bool
 }
 
 // rules are the decisions under test.
 type rules struct {
 	decide  func(Target) State
 	stepFor func(tunnel.SleepOrder, tunnel.SleepProgress) tunnel.SleepStep
+	order   func(State, ...Report) Order
 }
 
 // A wire carries a party's latest word. What is sent replaces what has not arrived.
@@ -99,14 +108,23 @@ type agent struct {
 	dying, agreed bool
 	// excused says that a user's stop or a crash may cut its connections.
 	excused bool
+
+	// need is set from its agreement to a freeze, and ordered from the order to freeze.
+	need            Need
+	ordered, paused bool
+	// expired says that it has asked for a stop during this freeze.
+	expired bool
+	// keepalive and keystroke say that these have arrived on a quiet connection, and are unanswered.
+	keepalive, keystroke bool
 }
 
 func (a *agent) session() *session {
-	return &session{Report{Epoch: a.Epoch, State: a.activity}, a.running && a.warmup == 0}
+	return &session{Report{Epoch: a.Epoch, State: a.activity, Need: a.need}, a.running && a.warmup == 0}
 }
 
 func (a *agent) become(epoch uint64, activity Activity) {
 	a.Epoch, a.activity, a.Dormant = epoch, activity, activity == Dormant
+	a.need, a.ordered, a.expired = "", false, false
 }
 
 func (w *world) note(format string, args ...any) {
@@ -144,7 +162,14 @@ func (w *world) steps() []func() {
 // disturb does something that users or faults do.
 func (w *world) disturb() {
 	a, g := w.agent, w.anyGateway()
-	switch n := w.IntN(20); {
+	switch n := w.IntN(26); {
+	case n == 20:
+		w.freeze = !w.freeze
+	case n > 20 && a == nil:
+	case n > 24:
+		a.expired = a.ordered
+	case n > 20:
+		a.keepalive, a.keystroke = true, a.keystroke || n > 22
 	case n < 6:
 		g.waiting++
 	case n < 9:
@@ -198,12 +223,15 @@ func (w *world) stop(a *agent, explicit bool) {
 	if a.admitted+a.open+a.holds > 0 && !explicit && !a.excused {
 		w.fail("stopped in use: %+v", *a)
 	}
-	a.admitted, a.open, a.holds = 0, 0, 0
+	if a.need != "" && !a.expired && !explicit {
+		w.fail("stopped when it had agreed only to a freeze: %+v", *a)
+	}
+	a.admitted, a.open, a.holds, a.paused = 0, 0, 0, false
 }
 
 func (w *world) lead() {
 	t := Target{
-		State: w.state, Managed: w.pod, Observation: w.observation.arrived, Generation: 1, SleepsWhenIdle: true,
+		State: w.state, Managed: w.pod, Observation: w.observation.arrived, Generation: 1, SleepsWhenIdle: true, Freeze: w.freeze,
 		Suspended: w.suspended, SleepRequested: w.sleepNow, Overdue: w.announcedFor > 60,
 	}
 	for _, g := range w.gateways {
@@ -220,24 +248,30 @@ func (w *world) lead() {
 		w.note("%+v on %+v", next, t)
 		w.state, w.announcedFor = next, 0
 	}
+	w.runtimeOrder = order{w.order(w.state, t.Reports...), w.state.Cause == Suspended}
 	if w.suspended && w.state.Phase == sleep.Waking {
 		w.fail("a stop was undone")
 	}
 }
 
 func (w *world) actuate() {
-	if !w.pod || !w.actuator.move(w.state) {
+	if !w.pod || !w.actuator.move(w.runtimeOrder) {
 		return
 	}
-	switch a, state := w.agent, w.actuator.arrived; {
-	case state.Order().Asleep:
+	switch a, order := w.agent, w.actuator.arrived; {
+	case order.Freeze && a != nil && !a.dying:
+		a.paused = !order.Thaw
+		w.observation.send(Observation{order.Epoch, Frozen})
+	case order.Asleep:
 		if a != nil && !a.dying {
 			w.note("the pod is told to end")
-			w.stop(a, state.Cause == Suspended)
-			a.dying, a.agreed = true, state.Cause != Suspended
+			w.stop(a, order.suspended)
+			a.dying, a.agreed = true, !order.suspended && !a.expired
 		}
-		w.observation.send(Observation{state.Epoch, Stopped})
-	case a == nil:
+		w.observation.send(Observation{order.Epoch, Stopped})
+	case a != nil:
+		a.paused = false
+	default:
 		w.note("a pod starts")
 		for i := range w.gateways {
 			g := &w.gateways[i]
@@ -285,22 +319,33 @@ func (w *world) instruct(a *agent) {
 	case sleep.Asleep:
 		order.Step, order.Now = tunnel.StepSleep, state.Cause == Suspended
 	}
+	order.Freeze = state.Freeze && order.Step != tunnel.StepWake
 	if !a.order.move(order) {
 		return
 	}
 	order = a.order.arrived
 	step := w.stepFor(order, a.SleepProgress)
 	a.Served = a.Served || order.Step == tunnel.StepWake
-	if step == "" || step == tunnel.StepSleep && a.Dormant && a.Epoch == order.Epoch && (w.pod || !a.running) {
+	if step == "" || step == tunnel.StepSleep && a.Dormant && a.Epoch == order.Epoch && (a.ordered || !order.Freeze && (w.pod || !a.running)) {
 		return
 	}
 	w.note("the agent, at %+v, takes %+v", a.SleepProgress, order)
 	switch idle := !order.InUse && a.open+a.holds == 0 && (order.Now || a.activity != Active); {
 	case step == tunnel.StepAsk && idle:
 		a.become(order.Epoch, Dormant)
+		if order.Freeze {
+			a.need = NeedsNothing
+		}
+	case step == tunnel.StepSleep && order.Freeze:
+		if a.need == "" || a.Epoch != order.Epoch || a.admitted+a.open+a.holds > 0 && !a.excused {
+			w.fail("frozen in use, or without its agreement: %+v", *a)
+		}
+		a.ordered = true
 	case step == tunnel.StepSleep:
-		a.become(order.Epoch, Dormant)
+		paused := a.paused
 		w.stop(a, order.Now)
+		a.become(order.Epoch, Dormant)
+		a.paused = paused && w.pod
 		a.running, a.excused = w.pod, a.excused || order.Now
 	default:
 		a.become(order.Epoch, Active)
@@ -313,10 +358,12 @@ func (w *world) instruct(a *agent) {
 // work lets time pass in the workload.
 func (w *world) work(a *agent) {
 	a.warmup = max(a.warmup-1, 0)
+	w.tendFreeze(a)
 	switch {
 	case a.dying && w.IntN(30) == 0:
 		w.note("the pod is gone")
 		w.disconnect()
+	case a.paused:
 	case a.admitted > 0 && w.IntN(3) == 0:
 		if a.agreed || !a.running && !a.excused {
 			w.fail("served by a workload that has gone to sleep: %+v", *a)
@@ -335,10 +382,35 @@ func (w *world) work(a *agent) {
 	}
 }
 
+// tendFreeze answers quiet connections, and has the agent of a frozen workload say what that takes.
+func (w *world) tendFreeze(a *agent) {
+	if !a.paused && w.IntN(3) == 0 {
+		if a.keystroke && a.need != "" {
+			a.need = NeedsWake
+		}
+		a.keepalive, a.keystroke = false, false
+	}
+	switch {
+	case a.need == "" || a.need == NeedsWake:
+	case a.ordered && (a.expired || !a.running):
+		a.need, a.expired = NeedsStop, true
+	case a.keepalive:
+		a.need = NeedsThaw
+	default:
+		a.need = NeedsNothing
+	}
+	if !w.pod {
+		a.paused = a.ordered && !a.keepalive && a.need != NeedsWake
+	}
+}
+
 func (w *world) waiting() bool {
 	return slices.ContainsFunc(w.gateways[:], func(g gateway) bool { return g.waiting > 0 })
 }
 
 func (w *world) settled() bool {
+	if a := w.agent; w.state.Frozen() {
+		return a != nil && a.paused && a.ordered && a.need == NeedsNothing && !a.keepalive
+	}
 	return w.state.Phase == sleep.Asleep && (w.agent == nil || !w.agent.running)
 }
