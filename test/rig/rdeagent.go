@@ -30,6 +30,8 @@ type Spec struct {
 	TTL        any       `json:"ttl,omitempty"`
 	QuietBelow string    `json:"quietBelow,omitempty"`
 	BusyAbove  string    `json:"busyAbove,omitempty"`
+	SleepMode  string    `json:"sleepMode,omitempty"`
+	StopAfter  string    `json:"stopAfter,omitempty"`
 	Suspended  *bool     `json:"suspended,omitempty"`
 	AutoPorts  int       `json:"autoPorts,omitempty"`
 	Services   []Service `json:"services"`
