@@ -3,6 +3,7 @@
 //
 //   - ports joins each stream to a service on this machine's loopback.
 //   - idle decides when the workload may sleep, and has supervise stop and start its command.
+//   - shell serves SSH, either in this process or, at the other end of link, in the workload's container.
 //   - sshkeys keeps the workload's SSH keys in an authorized_keys file.
 package agent
 
@@ -19,7 +20,6 @@ import (
 	"github.com/warren-rde/warren/agent/ports"
 	"github.com/warren-rde/warren/agent/sshkeys"
 	"github.com/warren-rde/warren/agent/supervise"
-	"github.com/warren-rde/warren/internal/setup"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -30,11 +30,12 @@ type Agent struct {
 	log    *slog.Logger
 	hello  tunnel.AgentState // the first message of each session
 
-	dialer   *dialer
-	ports    *ports.Table
-	activity *idle.Activity
-	sleep    *idle.Controller
-	keys     *sshkeys.File // nil without Config.AuthorizedKeys
+	dialer    *dialer
+	ports     *ports.Table
+	activity  *idle.Activity
+	sleep     *idle.Controller
+	workspace workspace
+	keys      *sshkeys.File // nil without Config.AuthorizedKeys
 
 	counters counters
 	workers  sync.WaitGroup
@@ -52,14 +53,17 @@ func New(config Config) (_ *Agent, err error) {
 	if a.dialer, err = newDialer(config); err != nil {
 		return nil, err
 	}
-	a.ports, err = ports.New(ports.Config{
+	portsConfig := ports.Config{
 		Logger:          a.log,
 		AllowPorts:      config.AllowPorts,
 		Services:        config.Services,
 		StartsWithAgent: config.managesWorkload(),
 		SharedMachine:   config.ShareDir == "" && !inOwnContainer(),
-	})
-	if err != nil {
+	}
+	if err := a.chooseWorkspace(&portsConfig); err != nil {
+		return nil, err
+	}
+	if a.ports, err = ports.New(portsConfig); err != nil {
 		return nil, err
 	}
 	if len(config.Command) > 0 {
@@ -93,8 +97,10 @@ func (a *Agent) Run(ctx context.Context) error {
 			a.workers.Go(func() { holds.Serve(ctx, a.activity.Hold) })
 		}
 	}
+	a.workers.Go(func() { a.workspace.Run(ctx) })
+	a.workers.Go(func() { a.followWorkspace(ctx) })
 	a.workers.Go(func() { a.ports.Run(ctx) })
-	a.workers.Go(func() { a.ports.Finder.Run(ctx, func() []setup.PortAttribute { return nil }) })
+	a.workers.Go(func() { a.ports.Finder.Run(ctx, a.portAttributes) })
 	a.workers.Go(func() { a.sleep.Run(ctx, commandEnv) })
 	if a.keys != nil {
 		a.workers.Go(func() { a.keys.Run(ctx) })

@@ -37,11 +37,13 @@ type Config struct {
 	// Command, if set, is run while the workload is awake.
 	Command []string
 	// ShareDir, if set, is a directory that the workload's container sees too. It
-	// gets a copy of this program, and the socket for "warren-agent hold".
+	// gets a copy of this program, and the sockets for "warren-agent hold" and warren-workspace.
 	ShareDir string
 	// AuthorizedKeys, if set, is the authorized_keys file in which to keep the workload's SSH
 	// keys.
 	AuthorizedKeys string
+	// SSH lets those who may use the workload's SSH service run anything as this process's user.
+	SSH bool
 	// OnConnection, if set, is called for each connection that a gateway sends.
 	OnConnection func()
 	// Logger defaults to slog.Default.

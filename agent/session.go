@@ -94,9 +94,13 @@ func (s *session) sendStates(ctx context.Context) {
 		readiness, readinessChanged := s.agent.ports.Readiness()
 		sleep, sleepChanged := s.agent.sleep.Report()
 		found, foundChanged := s.agent.ports.Finder.Report()
-		s.updateState(func(state *tunnel.AgentState) { state.Services, state.Sleep, state.Ports = readiness, sleep, found })
+		workspace, workspaceChanged := s.agent.workspace.State()
+		s.updateState(func(state *tunnel.AgentState) {
+			state.Services, state.Sleep, state.Ports, state.Setup = readiness, sleep, found, workspace.Setup
+		})
 		select {
 		case <-foundChanged:
+		case <-workspaceChanged:
 		case <-readinessChanged:
 		case <-sleepChanged:
 		case <-s.tunnel.Done():

@@ -50,7 +50,8 @@ type ServiceStatus struct {
 	// HTTPSURL is the address of an HTTP service over TLS.
 	HTTPSURL string `json:"httpsUrl,omitempty"`
 	// State is what the agent finds at the service's port: Listening, NotListening or
-	// PortNotAllowed. It is not set while the state is unknown.
+	// PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh. It is
+	// not set while the state is unknown.
 	State ServiceState `json:"state,omitempty"`
 }
 
@@ -104,6 +105,8 @@ const (
 	// ServicePortNotAllowed means that the agent's --allow-ports excludes the port, or that
 	// the owner added the port and another user's program listens there.
 	ServicePortNotAllowed ServiceState = "PortNotAllowed"
+	// ServiceNeedsSSHFlag means that the service is SSH, and the agent runs without --ssh.
+	ServiceNeedsSSHFlag ServiceState = "NeedsSSHFlag"
 )
 
 // The types of an RDEAgent's conditions.

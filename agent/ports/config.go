@@ -1,9 +1,11 @@
 package ports
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,10 @@ type Config struct {
 	StartsWithAgent bool
 	// SharedMachine is set if other users' programs may listen on this loopback.
 	SharedMachine bool
+	// An agent that serves SSH has one of these. ServeSSH serves and closes a connection in this
+	// process, and DialSSH waits for the server in the workload's container and connects to it.
+	ServeSSH func(net.Conn)
+	DialSSH  func(context.Context) (net.Conn, error)
 }
 
 // An allowList is a list of inclusive ranges of ports. A nil list allows every port.
@@ -63,6 +69,8 @@ func parseServices(text string) ([]tunnel.Service, error) {
 	if err := json.Unmarshal([]byte(text), &config); err != nil {
 		return nil, fmt.Errorf(`SERVICES_CONFIG is not of the form {"services":[{"name":"ssh","port":22,"protocol":"TCP"}]}: %w`, err)
 	}
+	// Only a gateway's word opens a shell.
+	config.Services = slices.DeleteFunc(config.Services, func(s tunnel.Service) bool { return strings.EqualFold(s.Protocol, tunnel.ProtocolSSH) })
 	for i, service := range config.Services {
 		if service.Name == "" || service.Port == 0 {
 			return nil, fmt.Errorf("SERVICES_CONFIG: services[%d] needs a name and a port", i)

@@ -40,6 +40,7 @@ type Table struct {
 	config  Config
 	allowed allowList
 	recheck chan struct{}
+	sshUp   atomic.Bool
 	// sockets counts the connections to services that are open or being made.
 	sockets     atomic.Int64
 	maxSockets  int64
@@ -54,6 +55,7 @@ type Table struct {
 
 type service struct {
 	port       uint16
+	ssh        bool        // Warren's own server, which has no port
 	ownerAdded bool        // as in tunnel.Service
 	found      bool        // as in tunnel.Service; nothing waits for such a service, and it has no state
 	ipv6       atomic.Bool // whether IPv6 answered last, and so is tried first
@@ -94,9 +96,9 @@ func (t *Table) Set(list []tunnel.Service) {
 	defer t.mu.Unlock()
 	next := make(map[string]*service, len(list))
 	for _, item := range list {
-		s := t.services[item.Name]
-		if s == nil || s.port != item.Port || s.ownerAdded != item.OwnerAdded || s.found != item.Found {
-			s = &service{port: item.Port, ownerAdded: item.OwnerAdded, found: item.Found}
+		s, ssh := t.services[item.Name], item.Protocol == tunnel.ProtocolSSH
+		if s == nil || s.ssh != ssh || s.port != item.Port || s.ownerAdded != item.OwnerAdded || s.found != item.Found {
+			s = &service{port: item.Port, ssh: ssh, ownerAdded: item.OwnerAdded, found: item.Found}
 		}
 		next[item.Name] = s
 	}
@@ -116,12 +118,35 @@ func (t *Table) notifyLocked() {
 func (t *Table) Serve(stream *tunnel.Stream) {
 	t.sockets.Add(1)
 	defer t.sockets.Add(-1)
-	conn, refusal := t.connect(stream)
-	if conn == nil {
-		t.Refused.Add(1)
-		stream.Abort(refusal)
+	target, err := stream.ReadName()
+	if err != nil {
+		t.refuse(stream, tunnel.Aborted)
 		return
 	}
+	name, port, _ := strings.Cut(target, ":")
+	switch s := t.awaitService(name, port); {
+	// A gateway that names no port may know the service as one that needs no login.
+	case s == nil, s.ssh && port == "":
+		t.refuse(stream, tunnel.UnknownService)
+	case t.sockets.Load() > t.maxSockets:
+		t.refuse(stream, t.outOfDescriptors())
+	case s.ssh:
+		t.serveSSH(stream)
+	default:
+		if conn, refusal := t.connect(stream, name, s); conn != nil {
+			t.splice(stream, conn)
+		} else {
+			t.refuse(stream, refusal)
+		}
+	}
+}
+
+func (t *Table) refuse(stream *tunnel.Stream, code tunnel.Code) {
+	t.Refused.Add(1)
+	stream.Abort(code)
+}
+
+func (t *Table) splice(stream *tunnel.Stream, conn net.Conn) {
 	t.Served.Add(1)
 	t.Open.Add(1)
 	defer t.Open.Add(-1)
@@ -131,20 +156,9 @@ func (t *Table) Serve(stream *tunnel.Stream) {
 }
 
 // connect returns a connection to the stream's service, or else nil and the code to refuse the stream with.
-func (t *Table) connect(stream *tunnel.Stream) (net.Conn, tunnel.Code) {
-	target, err := stream.ReadName()
-	if err != nil {
-		return nil, tunnel.Aborted
-	}
-	name, port, _ := strings.Cut(target, ":")
-	s := t.awaitService(name, port)
-	switch {
-	case s == nil:
-		return nil, tunnel.UnknownService
-	case !t.allowed.allows(s.port):
+func (t *Table) connect(stream *tunnel.Stream, name string, s *service) (net.Conn, tunnel.Code) {
+	if s.port == 0 || !t.allowed.allows(s.port) { // A gateway that does not know SSH calls it TCP, with no port.
 		return nil, tunnel.PortNotAllowed
-	case t.sockets.Load() > t.maxSockets:
-		return nil, t.outOfDescriptors()
 	}
 	// The client may leave while a port is awaited, or while a full backlog holds up the dial.
 	ctx, cancel := context.WithCancel(context.Background())

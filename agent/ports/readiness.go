@@ -67,6 +67,10 @@ func (t *Table) check() {
 	for name, s := range services {
 		switch {
 		case s.found:
+		case s.ssh && t.sshUp.Load():
+			states[name] = tunnel.Up
+		case s.ssh:
+			states[name] = tunnel.Down
 		case !t.allowed.allows(s.port), t.requiresOwnListener(s) && (err != nil || listening[s.port] == foreignListener):
 			states[name] = tunnel.NotAllowed
 		case err == nil && listening[s.port] != noListener, err != nil && s.probe():
@@ -92,7 +96,7 @@ func (t *Table) check() {
 		}
 		if state != s.logged && (state != tunnel.Down || !t.expectedDownLocked(s)) {
 			s.logged = state
-			t.logState(name, s.port, state)
+			t.logState(name, s, state)
 		}
 	}
 	if changed {
@@ -112,11 +116,16 @@ func (s *service) probe() bool {
 	return s.answered.Load()
 }
 
-func (t *Table) logState(name string, port uint16, state tunnel.Readiness) {
-	log := t.config.Logger.With("service", name, "port", port)
+func (t *Table) logState(name string, s *service, state tunnel.Readiness) {
+	log := t.config.Logger.With("service", name)
+	if !s.ssh {
+		log = log.With("port", s.port)
+	}
 	switch {
 	case state == tunnel.Up:
 		log.Info("service is up")
+	case s.ssh:
+		log.Warn("warren-workspace, which serves SSH, is not running in the workload's container")
 	case state == tunnel.Down:
 		log.Warn("nothing listens on the service's port on localhost")
 	case t.allowed != nil:

@@ -24,7 +24,7 @@ func (t *Table) CommandStarted() {
 	// The entries are new, so that a check which is under way discards its result.
 	next := make(map[string]*service, len(t.services))
 	for name, old := range t.services {
-		next[name] = &service{port: old.port, ownerAdded: old.ownerAdded, found: old.found}
+		next[name] = &service{port: old.port, ssh: old.ssh, ownerAdded: old.ownerAdded, found: old.found}
 	}
 	t.services, t.startup = next, startup{began: time.Now(), timeout: t.startup.timeout}
 	t.Recheck()

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -54,10 +53,7 @@ func Start(argv, extraEnv []string) (*Process, error) {
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.Env = slices.DeleteFunc(append(os.Environ(), extraEnv...), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return strings.EqualFold(name, "WARREN_TOKEN") || strings.EqualFold(name, "WARREN_TOKEN_FILE")
-	})
+	cmd.Env = append(Environ(), extraEnv...)
 	g, err := startGroup(cmd)
 	if errors.Is(err, os.ErrNotExist) { // Check has just found the file itself.
 		return nil, fmt.Errorf("cannot run %q: its interpreter is missing: %w", argv[0], err)

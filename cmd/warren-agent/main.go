@@ -112,9 +112,10 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 	flags.BytesBase64Var(&ca, "ca", nil, "trust this `certificate` too, in base64, as \"warren token agent NAME --command\" prints it")
 	flags.StringVar(&config.Transport, "transport", "auto", "auto, websocket or quic")
 	flags.StringVar(&config.AllowPorts, "allow-ports", "", "connect only to these `ports`, such as 22,3000-3999, or none (default: any)")
+	flags.BoolVar(&config.SSH, "ssh", false, "give a shell, as this user, to everyone who may use the workload's SSH service")
 	flags.StringVar(&config.AuthorizedKeys, "authorized-keys", "", "keep the workload's SSH keys in a marked block of this `file`, such as ~/.ssh/authorized_keys")
 	flags.StringVar(&config.Workload, "workload", "", "refuse to serve any RDEAgent but this `[namespace/]name`")
-	flags.StringVar(&config.ShareDir, "share-dir", "", "in a pod, put this program and the socket for \"hold\" in this `directory`, for any user of the other containers")
+	flags.StringVar(&config.ShareDir, "share-dir", "", "beside a workload's container, put this program and the sockets for \"hold\" and SSH in this `directory`")
 	flags.StringVar(&metricsListen, "metrics-listen", "", "serve /metrics, with no login, at this `[IP:]port`; the IP is 127.0.0.1 unless given (default: nowhere)")
 	logs.Register(flags)
 	return cmd

@@ -118,8 +118,11 @@ func rulesOf(service crds.Service) (*gatewaypb.Service, error) {
 		H2C:         service.AppProtocol == crds.AppProtocolH2C,
 		RewriteHost: service.RewriteHost,
 	}
-	if service.Protocol == crds.ProtocolHTTP {
+	switch service.Protocol {
+	case crds.ProtocolHTTP:
 		rules.Protocol = gatewaypb.Protocol_PROTOCOL_HTTP
+	case crds.ProtocolSSH:
+		rules.Protocol = gatewaypb.Protocol_PROTOCOL_SSH
 	}
 	switch service.Access {
 	case crds.AccessAuthenticated:

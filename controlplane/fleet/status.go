@@ -186,10 +186,14 @@ func servicesListening(w *workload, serving *session) metav1.Condition {
 	for _, service := range w.services {
 		state := serving.Services[service.Name]
 		switch state {
-		case crds.ServiceListening:
+		case crds.ServiceListening, crds.ServiceNeedsSSHFlag: // Whoever runs the agent may leave SSH off.
 			continue
 		case crds.ServiceNotListening:
-			sentences = append(sentences, fmt.Sprintf("Nothing listens on localhost:%d for service %s.", service.Port, service.Name))
+			sentence := fmt.Sprintf("Nothing listens on localhost:%d for service %s.", service.Port, service.Name)
+			if service.Protocol == crds.ProtocolSSH {
+				sentence = fmt.Sprintf("warren-workspace, which serves %s, is not running in the workload's container.", service.Name)
+			}
+			sentences = append(sentences, sentence)
 		case crds.ServicePortNotAllowed:
 			sentences = append(sentences, fmt.Sprintf("The agent's --allow-ports leaves out port %d of service %s, or another user's program listens there.", service.Port, service.Name))
 		default:

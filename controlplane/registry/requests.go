@@ -123,6 +123,8 @@ func (h hello) session(s *gatewaypb.Session, nowMillis int64) *store.Session {
 			session.Services[name] = crds.ServiceNotListening
 		case gatewaypb.ServiceState_SERVICE_STATE_PORT_NOT_ALLOWED:
 			session.Services[name] = crds.ServicePortNotAllowed
+		case gatewaypb.ServiceState_SERVICE_STATE_NEEDS_SSH_FLAG:
+			session.Services[name] = crds.ServiceNeedsSSHFlag
 		}
 	}
 	return session

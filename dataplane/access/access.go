@@ -122,10 +122,12 @@ func (a *Authorizer) check(policy *route.Policy, c *Connection) *problem.Problem
 
 // authorize returns why a connection's address or user may not use a service, or nil.
 func (a *Authorizer) authorize(policy *route.Policy, service *route.Service, c *Connection) *problem.Problem {
+	public := service.GetAccess() == gatewaypb.Access_ACCESS_PUBLIC || service.GetPublicOnLoopback() && c.OnLoopback
 	switch {
 	case len(service.Networks) > 0 && !listen.Contains(service.Networks, c.Client):
 		return problem.AddressNotAllowed
-	case service.GetAccess() == gatewaypb.Access_ACCESS_PUBLIC, service.GetPublicOnLoopback() && c.OnLoopback:
+	// A shell has no login of its own, so it needs a user whatever the policy says.
+	case public && c.Protocol != gatewaypb.Protocol_PROTOCOL_SSH:
 		return nil
 	case c.tokenErr != nil:
 		return problem.BadToken(c.tokenErr)

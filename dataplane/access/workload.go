@@ -58,7 +58,7 @@ func (old counts) plus(c *Connection, n int) counts {
 	if c.Buffered {
 		old.buffered += n
 	}
-	if c.Buffered && c.Protocol == gatewaypb.Protocol_PROTOCOL_TCP {
+	if c.Buffered && c.Protocol != gatewaypb.Protocol_PROTOCOL_HTTP {
 		old.connects += n
 	}
 	return old

@@ -46,6 +46,12 @@ func (p *Policy) Port(service string) uint32 {
 	return 0
 }
 
+// IsSSH reports whether a service is a shell that Warren serves itself.
+func (p *Policy) IsSSH(service string) bool {
+	s := p.services[service]
+	return s != nil && s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_SSH
+}
+
 // FullName returns the RDEAgent's NAMESPACE/NAME.
 func (p *Policy) FullName() string { return p.GetNamespace() + "/" + p.GetName() }
 

@@ -58,8 +58,9 @@ func (w *Workload) Open(ctx context.Context, service string, client netip.Addr) 
 
 // OpenLocal is Open for a forwarded stream, which neither waits nor is forwarded again.
 func (w *Workload) OpenLocal(ctx context.Context, header mesh.Header) (*tunnel.Stream, error) {
-	port := w.policy.Load().Port(header.Service)
-	if header.Port != 0 && header.Port != port {
+	policy := w.policy.Load()
+	port := policy.Port(header.Service)
+	if header.Port != 0 && header.Port != port || header.SSH != policy.IsSSH(header.Service) {
 		return nil, tunnel.NoSession // One of the two gateways is a change behind, and the other will try again.
 	}
 	w.mu.Lock()
@@ -89,11 +90,12 @@ func (w *Workload) routesToTry() ([]agentRoute, <-chan struct{}) {
 
 // openVia fails with tunnel.NoSession if the route does not lead to the agent.
 func (w *Workload) openVia(ctx context.Context, r agentRoute, service string, client netip.Addr) (*tunnel.Stream, error) {
-	port := w.policy.Load().Port(service)
+	policy := w.policy.Load()
+	port := policy.Port(service)
 	if r.isLocal() {
 		return r.session.open(ctx, service, port)
 	}
-	return w.agents.mesh.Open(ctx, r.remote, mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client, Port: port})
+	return w.agents.mesh.Open(ctx, r.remote, mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client, Port: port, SSH: policy.IsSSH(service)})
 }
 
 // timeLeftToWait returns how much longer a connection may wait for the agent.

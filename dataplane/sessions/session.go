@@ -33,9 +33,9 @@ type session struct {
 	tokenHash []byte
 	address   netip.Addr
 	tunnel    *tunnel.Session
-	// sameHost says that the agent shares the gateway's loopback, and streamPorts that it has
-	// tunnel.FeatureStreamPorts. They are set before the session becomes usable.
-	sameHost, streamPorts bool
+	// sameHost says that the agent shares the gateway's loopback, and streamPorts and ssh that it
+	// has those features of package tunnel. They are set before the session becomes usable.
+	sameHost, streamPorts, ssh bool
 
 	// Workload.mu guards the rest. Unless a method takes that lock, its caller holds it.
 	control     *tunnel.GatewayControl // nil until the agent has greeted
@@ -105,6 +105,7 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	// The address alone could be that of a proxy on this machine.
 	s.sameHost = address.IsLoopback() && state.Host == a.hostname
 	s.streamPorts = slices.Contains(state.Features, tunnel.FeatureStreamPorts)
+	s.ssh = slices.Contains(state.Features, tunnel.FeatureSSH)
 	agents := a.Metrics.Agents.WithLabelValues(t.Transport())
 	agents.Inc()
 	defer agents.Dec()
@@ -138,6 +139,9 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 func (s *session) open(ctx context.Context, service string, port uint32) (*tunnel.Stream, error) {
 	if s.wouldLoop(port) {
 		return nil, tunnel.Loop
+	}
+	if !s.ssh && s.workload.policy.Load().IsSSH(service) {
+		return nil, tunnel.SSHOff
 	}
 	if !s.beginOpen(service) {
 		return nil, tunnel.NoSession
@@ -182,7 +186,7 @@ func (s *session) publish() {
 		Gateway:   a.Name,
 		Workload:  policy.FullName(),
 		UID:       s.workload.uid,
-		Services:  servicesForAgent(policy),
+		Services:  servicesForAgent(policy, s.ssh),
 		Draining:  a.Draining.Load(),
 		Standby:   s.usable() && !s.isActiveAgent(),
 		Sleep:     s.sleepOrder(policy.GetSleep()),
@@ -203,12 +207,18 @@ func (s *session) isActiveAgent() bool {
 	return first != nil && first.agent.ID == s.agent.ID
 }
 
-func servicesForAgent(policy *route.Policy) []tunnel.Service {
+func servicesForAgent(policy *route.Policy, ssh bool) []tunnel.Service {
 	list := make([]tunnel.Service, 0, len(policy.GetServices()))
 	for _, s := range policy.GetServices() {
 		protocol := "TCP"
-		if s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_HTTP {
+		switch s.GetProtocol() {
+		case gatewaypb.Protocol_PROTOCOL_HTTP:
 			protocol = "HTTP"
+		case gatewaypb.Protocol_PROTOCOL_SSH:
+			if !ssh {
+				continue
+			}
+			protocol = tunnel.ProtocolSSH
 		}
 		list = append(list, tunnel.Service{Name: s.GetName(), Port: uint16(s.GetPort()), Protocol: protocol, OwnerAdded: s.GetOwnerAdded(), Found: s.GetFound()})
 	}
@@ -241,7 +251,9 @@ func (s *session) report(policy *route.Policy) *gatewaypb.Session {
 		if readiness == tunnel.Up && s.wouldLoop(service.GetPort()) {
 			readiness = tunnel.Down
 		}
-		if state, ok := serviceStates[readiness]; ok {
+		if !s.ssh && policy.IsSSH(service.GetName()) {
+			report.Services[service.GetName()] = gatewaypb.ServiceState_SERVICE_STATE_NEEDS_SSH_FLAG
+		} else if state, ok := serviceStates[readiness]; ok {
 			report.Services[service.GetName()] = state
 		}
 	}

@@ -84,6 +84,9 @@ const (
 	Protocol_PROTOCOL_UNSPECIFIED Protocol = 0
 	Protocol_PROTOCOL_TCP         Protocol = 1
 	Protocol_PROTOCOL_HTTP        Protocol = 2
+	// A shell that Warren serves itself. It has no port, and always needs a user's token. A gateway
+	// that does not know a protocol lets nobody reach its services.
+	Protocol_PROTOCOL_SSH Protocol = 3
 )
 
 // Enum value maps for Protocol.
@@ -92,11 +95,13 @@ var (
 		0: "PROTOCOL_UNSPECIFIED",
 		1: "PROTOCOL_TCP",
 		2: "PROTOCOL_HTTP",
+		3: "PROTOCOL_SSH",
 	}
 	Protocol_value = map[string]int32{
 		"PROTOCOL_UNSPECIFIED": 0,
 		"PROTOCOL_TCP":         1,
 		"PROTOCOL_HTTP":        2,
+		"PROTOCOL_SSH":         3,
 	}
 )
 
@@ -903,11 +908,12 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x17SLEEP_PHASE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15SLEEP_PHASE_ANNOUNCED\x10\x01\x12\x16\n" +
 	"\x12SLEEP_PHASE_ASLEEP\x10\x02\x12\x16\n" +
-	"\x12SLEEP_PHASE_WAKING\x10\x03*I\n" +
+	"\x12SLEEP_PHASE_WAKING\x10\x03*[\n" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROTOCOL_TCP\x10\x01\x12\x11\n" +
-	"\rPROTOCOL_HTTP\x10\x02*_\n" +
+	"\rPROTOCOL_HTTP\x10\x02\x12\x10\n" +
+	"\fPROTOCOL_SSH\x10\x03*_\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACCESS_OWNER\x10\x01\x12\x18\n" +

@@ -160,8 +160,11 @@ func (c *Conn) WriteCoalesced(w io.Writer, p []byte) error {
 
 // CloseWrite ends the sending direction cleanly.
 func (c *Conn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		return tcp.CloseWrite()
+	switch conn := c.Conn.(type) {
+	case *net.TCPConn:
+		return conn.CloseWrite()
+	case *net.UnixConn:
+		return conn.CloseWrite()
 	}
 	return errors.ErrUnsupported
 }

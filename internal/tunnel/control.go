@@ -85,7 +85,12 @@ const (
 	// FeatureStreamPorts says that it takes streams named SERVICE:PORT. A stream can overtake the message
 	// that moves its service to another port, and must not reach the old port under the new access rules.
 	FeatureStreamPorts = "stream-ports"
+	// FeatureSSH says that it serves the protocol SSH. No other agent is told of such a service.
+	FeatureSSH = "ssh"
 )
+
+// ProtocolSSH is the Protocol of a Service that Warren serves itself. Its Port is zero.
+const ProtocolSSH = "SSH"
 
 // SSHKeys are a workload's keys, as lines of an authorized_keys file.
 type SSHKeys struct {

@@ -62,6 +62,10 @@ const (
 	UpstreamLost Code = 8
 	// NoDescriptors means that the agent has no file descriptor to spare, and sent nothing to the service.
 	NoDescriptors Code = 9
+	// SSHOff means that the service is SSH, and the agent does not have FeatureSSH.
+	SSHOff Code = 10
+	// SSHDown means that the SSH server in the workload's container is not running.
+	SSHDown Code = 11
 )
 
 // Is makes a tunnel that was lost further on count as ErrLost.
@@ -77,6 +81,8 @@ var codeTexts = map[Code]string{
 	Loop:           "the service's port is the gateway's own",
 	UpstreamLost:   "the tunnel beyond the gateway was lost",
 	NoDescriptors:  "the agent has run out of file descriptors",
+	SSHOff:         "the agent runs without --ssh",
+	SSHDown:        "the SSH server is not running",
 }
 
 func (c Code) Error() string { return cmp.Or(codeTexts[c], "the connection was aborted") }

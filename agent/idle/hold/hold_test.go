@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warren-rde/warren/agent/internal/sharedir"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -200,7 +201,7 @@ func TestShareDir(t *testing.T) {
 	socket, link := filepath.Join(dir, sharedSocket), filepath.Join(dir, "bin", "link")
 	must.Do(t, os.WriteFile(socket, nil, 0o600)) // As if a killed agent had left it.
 	a := startAgent(t, dir)
-	if _, err := Listen(dir); !errors.Is(err, errInUse) {
+	if _, err := Listen(dir); !errors.Is(err, sharedir.ErrInUse) {
 		t.Errorf("a second agent got %v", err)
 	}
 	for path, want := range map[string]os.FileMode{socket: 0o666, filepath.Join(dir, "warren-agent"): 0o755} {

@@ -68,6 +68,10 @@ var (
 		"The agent is connected, but nothing listens on the service's port on its localhost. Start the service and try again."}
 	PortNotAllowed = &Problem{http.StatusBadGateway, "port_not_allowed", "The agent may not reach this service",
 		"Its `--allow-ports` leaves the port out, or another user's program listens there. Name the port in `--allow-ports` to permit it."}
+	SSHOff = &Problem{http.StatusBadGateway, "ssh_off", "The workload's agent does not serve SSH",
+		"Start `warren-agent` or `warren expose` with `--ssh`. An agent that lacks that flag is too old."}
+	SSHDown = &Problem{http.StatusBadGateway, NotListening.Reason, "The SSH server in the workload's container is not running",
+		"`warren describe NAME` and `warren logs NAME` may say why."}
 	BadResponse = &Problem{http.StatusBadGateway, "bad_response", "The service gave no valid answer",
 		"It closed the connection, or does not speak plain HTTP on its port. A gRPC service needs `appProtocol: h2c`."}
 	Loop = &Problem{http.StatusLoopDetected, "loop", "The service's port is the gateway's own",

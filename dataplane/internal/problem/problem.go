@@ -54,6 +54,10 @@ func FromAgent(err error) *Problem {
 		return NotListening
 	case tunnel.PortNotAllowed:
 		return PortNotAllowed
+	case tunnel.SSHOff:
+		return SSHOff
+	case tunnel.SSHDown:
+		return SSHDown
 	case tunnel.Overloaded:
 		return WorkloadLimit
 	case tunnel.NoDescriptors:

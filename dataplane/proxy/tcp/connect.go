@@ -20,7 +20,7 @@ import (
 // progressInterval is how often a waiting client may be told how the wake is going.
 const progressInterval = 200 * time.Millisecond
 
-// AcceptConnect answers the request of "warren connect" for a TCP service over a WebSocket,
+// AcceptConnect answers the request of "warren connect" for a TCP or SSH service over a WebSocket,
 // unless it refuses that. It then describes the refused connection in logged, for the
 // request's log entry.
 //
@@ -39,6 +39,10 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		// A loopback address is not enough. A reverse proxy on this machine passes on this
 		// path from anywhere, but with the public host name or with X-Forwarded-For.
 		OnLoopback: from.Client.IsLoopback() && weblogin.IsSecureOrigin("http", r.Host) && (r.Header["X-Forwarded-For"] == nil || from.Forwarded),
+	}
+	// No other route lets a connection have this protocol, so no other leads to a shell.
+	if w := p.Workload(cluster); w != nil && w.Access.Policy().IsSSH(service) {
+		c.Protocol = gatewaypb.Protocol_PROTOCOL_SSH
 	}
 	if creds.Token != "" {
 		p.Authorizer.Identify(c, creds.Token)

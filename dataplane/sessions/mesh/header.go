@@ -18,6 +18,8 @@ type Header struct {
 	Client netip.Addr
 	// Port is the service's port as the sender knows it, or zero if the sender does not say.
 	Port uint32
+	// SSH says that the sender has authorised the client for a shell.
+	SSH bool
 }
 
 func (h Header) String() string {
@@ -25,7 +27,11 @@ func (h Header) String() string {
 	if h.Client.IsValid() {
 		client = h.Client.String()
 	}
-	return h.Cluster + " " + h.UID + " " + h.Service + " " + client + " " + strconv.Itoa(int(h.Port))
+	line := h.Cluster + " " + h.UID + " " + h.Service + " " + client + " " + strconv.Itoa(int(h.Port))
+	if h.SSH {
+		line += " ssh"
+	}
+	return line
 }
 
 // ParseHeader ignores fields that a later version may add.
@@ -40,5 +46,6 @@ func ParseHeader(line string) (Header, error) {
 		port, _ := strconv.ParseUint(fields[4], 10, 16)
 		h.Port = uint32(port)
 	}
+	h.SSH = len(fields) > 5 && fields[5] == "ssh"
 	return h, nil
 }
