@@ -9,7 +9,10 @@ interface Workload {
   uid: string; name: string; namespace: string; rdeAgent: string; owner: string; ownerSlug: string;
   team?: string; template?: string; mine: boolean; pod: boolean; stoppable: boolean;
   phase: string; reason?: string; message?: string; sleepsAt?: string; services: WorkloadService[];
+  sshUser?: string; folder?: string; repo?: string; ref?: string; ports?: FoundPort[];
+  setup?: { state: string; message?: string }; leftOut?: string[]; problem?: string; outdated?: string;
 }
+interface FoundPort { port: number; label?: string; url?: string }
 interface WorkloadService {
   name: string; protocol: string; port: number; access: string;
   url?: string; publicPort?: number; state?: string; sharedWith?: string[];
@@ -17,10 +20,11 @@ interface WorkloadService {
 interface WorkloadList extends Counted<Workload> { phases: Record<string, number> }
 interface UseHistory { value: { from: string; use: string }[]; now: string }
 
-interface Resource<T> { id: string; name: string; etag: string; properties: T }
+interface Resource<T> { id: string; name: string; etag: string; tags?: Record<string, string>; properties: T }
 interface Team { name: string; state: string; properties: { namespaces?: string[] } }
 interface Template {
   description?: string; parameters?: Parameter[]; sharing?: { maxAccess?: string; extraPorts?: number };
+  allow?: { repositories?: string[]; images?: string[] }; workload: { setup?: object };
 }
 interface Parameter {
   name: string; type: string; description?: string; default?: Value; enum?: Value[];

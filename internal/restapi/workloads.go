@@ -47,6 +47,28 @@ type Workload struct {
 	SSHUser string `json:"sshUser,omitempty"`
 	// Services are those that the caller may reach.
 	Services []WorkloadService `json:"services"`
+	// Folder is where its shells start, for those who may open one.
+	Folder string `json:"folder,omitempty"`
+
+	// The rest is for its owner and administrators.
+
+	// Ports are those that its agent has found.
+	Ports []crds.PortStatus `json:"ports,omitempty"`
+	// Repo and Ref are what it has cloned. LeftOut and Problem are as in Origin.
+	Repo    string   `json:"repo,omitempty"`
+	Ref     string   `json:"ref,omitempty"`
+	LeftOut []string `json:"leftOut,omitempty"`
+	Problem string   `json:"problem,omitempty"`
+	// Setup is the SetUp condition, if it has one.
+	Setup *WorkloadSetup `json:"setup,omitempty"`
+	// Outdated says which change waits for a rebuild, if any.
+	Outdated string `json:"outdated,omitempty"`
+}
+
+// WorkloadSetup has the reason and the message of a SetUp condition.
+type WorkloadSetup struct {
+	State   string `json:"state"`
+	Message string `json:"message,omitempty"`
 }
 
 // A WorkloadService is one port of a Workload.

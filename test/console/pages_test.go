@@ -127,7 +127,7 @@ func TestNamesStayText(t *testing.T) {
 	}
 	shows("#top", owner)
 	shows(".templates", markup)
-	b.Click(".templates a")
+	b.Click(`.templates a[href$="/odd"]`)
 	shows("select", markup)
 	b.Type("[name=name]", markup)
 	b.Press(browser.Enter)

@@ -53,11 +53,12 @@ func TestDevelopersDay(t *testing.T) {
 	alice.ClickText("button", "Create workspace")
 
 	// She starts the agent as the page says. The editor starts only while the file is there.
-	alice.ClickText("button", "Fill in a new token")
+	alice.ClickText("button", "Show the command")
 	alice.WaitText("shown only this once")
-	command := regexp.MustCompile(`^(WARREN_TOKEN=\S+) warren-agent --server (\S+)$`).FindStringSubmatch(alice.Text(".advice code"))
+	const agentCommand = `[aria-label="Start its agent"] code`
+	command := regexp.MustCompile(`^(WARREN_TOKEN=\S+) warren-agent --server '(\S+)'$`).FindStringSubmatch(alice.Text(agentCommand))
 	if command == nil {
-		t.Fatalf("the page says to run %q", alice.Text(".advice code"))
+		t.Fatalf("the page says to run %q", alice.Text(agentCommand))
 	}
 	ready := filepath.Join(s.rig.Dir, "ready")
 	agent := must.Get(s.rig.Start(rig.Command{Program: "warren-agent", Env: command[1:2], Args: []string{

@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-rde/warren/controlplane/api/arm"
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
+	"github.com/warren-rde/warren/internal/setup"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -132,11 +134,13 @@ func (v viewer) describe(e fleet.Entry) restapi.Workload {
 	if e.Status.SleepsAt != nil {
 		w.SleepsAt = e.Status.SleepsAt.UTC()
 	}
+	origin, isWorkspace := restapi.OriginOf(agent)
 	if v.manages(e) {
 		// A message may name things that are only for its owner and administrators.
-		w.Reason, w.Message = phaseReason(e.Status)
-		if origin, ok := restapi.OriginOf(agent); ok {
+		describeStatus(&w, e.Status)
+		if isWorkspace {
 			w.Team, w.Template = origin.Team, origin.Template
+			w.Repo, w.Ref, w.LeftOut, w.Problem = origin.Source.Repo, origin.Source.Ref, origin.LeftOut, origin.Problem
 		}
 	}
 	for _, s := range e.Services {
@@ -150,9 +154,23 @@ func (v viewer) describe(e fleet.Entry) restapi.Workload {
 			status := e.Status.Services[i]
 			service.URL, service.PublicPort, service.State = status.URL, status.Port, status.State
 		}
+		if s.Protocol == crds.ProtocolSSH && agent.Spec.Setup != nil {
+			w.Folder = cmp.Or(origin.Folder, agent.Spec.Setup.Directory, setup.DefaultDirectory)
+		}
 		w.Services = append(w.Services, service)
 	}
 	return w
+}
+
+func describeStatus(w *restapi.Workload, status *crds.RDEAgentStatus) {
+	w.Reason, w.Message = phaseReason(status)
+	w.Ports = status.Ports
+	if c := meta.FindStatusCondition(status.Conditions, crds.ConditionSetUp); c != nil {
+		w.Setup = &restapi.WorkloadSetup{State: c.Reason, Message: c.Message}
+	}
+	if c := meta.FindStatusCondition(status.Conditions, crds.ConditionUpToDate); c != nil && c.Status == metav1.ConditionFalse {
+		w.Outdated = c.Message
+	}
 }
 
 // phaseReason says why a workload is awake if it is Ready, and otherwise why it is not.

@@ -91,7 +91,7 @@ export async function getAll(path, query) {
 /**
  * Waits for the operation that a write started, if any. Temporary errors are retried.
  * @param {Response} response
- * @param {(operation: Operation) => void} [progress]
+ * @param {(operation: Operation) => unknown} [progress]
  */
 export async function waitForOperation(response, progress) {
   const link = response.headers.get("Azure-AsyncOperation");
@@ -104,7 +104,7 @@ export async function waitForOperation(response, progress) {
     });
     if (operation.status === "Succeeded") return;
     if (operation.status === "Failed") throw new APIError(424, operation.error ?? { message: "It failed." });
-    progress?.(operation);
+    await progress?.(operation);
     await new Promise((resolve) => setTimeout(resolve, operationInterval));
   }
 }

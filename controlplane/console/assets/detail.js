@@ -1,16 +1,26 @@
 // This module has the page for one workload.
 
-import { get, getAll, provider, request, waitForOperation } from "./api.js";
+import { get, getAll, provider, request } from "./api.js";
 import { chart, periods } from "./chart.js";
 import { h } from "./dom.js";
+import { editorLinks } from "./editors.js";
+import { confirmDeletion, confirmRebuild } from "./lifecycle.js";
 import { autoRefresh } from "./live.js";
+import { isSettled, loadOutput, setupSection } from "./setup.js";
 import { accessLabels, addPort, share } from "./sharing.js";
 import { timeOfDay } from "./time.js";
-import { badge, command, dialog, empty, field, heading, icon, note, notify, section, table } from "./widgets.js";
-import { agentPath, isSSH, phaseBadge, powerButton, qualifiedName, sleepButton, sshCommand, summary, workspacePath } from "./workload.js";
+import { badge, command, empty, heading, icon, note, notify, section, table } from "./widgets.js";
+import { agentPath, idleSummary, isSSH, phaseBadge, powerButton, qualifiedName, serviceOf, sleepButton, sshCommand } from "./workload.js";
 
 /** @type {Record<string, string>} */
 const serviceProblems = { NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port" };
+
+/** @param {WorkloadService} s */
+function serviceProblem(s) {
+  const state = s.state ?? "";
+  if (s.protocol === "SSH" && state in serviceProblems) return state === "NotListening" ? "Not ready" : "Its agent needs --ssh";
+  return serviceProblems[state];
+}
 
 /**
  * @param {import("./live.js").PageContext} context
@@ -19,7 +29,8 @@ const serviceProblems = { NotListening: "Nothing listens", PortNotAllowed: "Its 
  */
 export function workloadPage(context, namespace, rdeAgent) {
   let period = periods[1];
-  let agentToken = "";
+  let agentCommand = "";
+  let showOutput = false;
 
   async function load() {
     /** @type {Workload[]} */
@@ -27,22 +38,29 @@ export function workloadPage(context, namespace, rdeAgent) {
     const w = matches.find((other) => other.namespace === namespace && other.rdeAgent === rdeAgent);
     /** @type {UseHistory | undefined} */
     const history = w && (w.mine || context.me.admin) ? await get(agentPath(w, "history")) : undefined;
-    return { w, history };
+    // Output that has been on the page stays there when the setup ends.
+    showOutput ||= w !== undefined && !isSettled(w);
+    return { w, history, output: w && showOutput ? await loadOutput(w) : undefined };
   }
 
   /** @param {Workload} w */
   function agentInstructions(w) {
-    const name = (w.mine ? w.name : w.rdeAgent) + (namespace === "default" ? "" : ` -n ${namespace}`);
     async function createToken() {
-      agentToken = (await (await request("POST", agentPath(w, "createToken"))).json()).token;
+      const answer = await (await request("POST", agentPath(w, "createToken"))).json();
+      agentCommand = answer.command + (w.services.some((s) => s.protocol === "SSH") ? " --ssh" : "");
       refresh();
     }
     return section("Start its agent", null, h("div", { class: "card advice" },
-      h("p", {}, "This workload has no pod. Run this on the machine that has its services:"),
-      command(`WARREN_TOKEN=${agentToken || `$(warren token agent ${name})`} warren-agent --server ${location.origin}`),
-      note(agentToken ? "The token is shown only this once." : "With -- COMMAND at the end, the agent runs that command, and can put it to sleep."),
-      w.team && w.services.some(isSSH) && note('For warren ssh to log in with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".'),
-      !agentToken && (w.team || context.me.admin) && h("button", { onclick: () => createToken().catch(notify) }, "Fill in a new token")));
+      h("p", {}, "Warren does not run this workload. Its agent runs on the machine that has its services."),
+      agentCommand && [
+        command(agentCommand),
+        note("The token is shown only this once. With -- COMMAND at the end, the agent runs that command, and can put it to sleep."),
+        w.team && w.services.some((s) => isSSH(s) && s.protocol === "TCP") &&
+          note('For warren ssh to log in with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".'),
+      ],
+      !agentCommand && (w.team || context.me.admin ?
+        h("button", { onclick: () => createToken().catch(notify) }, "Show the command, with a new token") :
+        note("An administrator can give you the command."))));
   }
 
   /** @param {UseHistory} history */
@@ -58,29 +76,37 @@ export function workloadPage(context, namespace, rdeAgent) {
   }
 
   /** @type {() => void} */
-  const refresh = autoRefresh(context, load, ({ w, history }) => {
+  const refresh = autoRefresh(context, load, ({ w, history, output }) => {
     const back = h("a", { class: "back", href: "#/" }, "← Workspaces");
     if (!w) return [back, heading("No such workload", ""), empty("It is not here", "It has been deleted, or it is not shared with you.")];
     const canManage = w.mine || context.me.admin;
-    const about = [w.owner, w.template && `template ${w.template}`, `namespace ${namespace}`].filter(Boolean).join(" · ");
+    const about = [w.owner, w.repo && [w.repo, w.ref].filter(Boolean).join(" at "), w.template && `template ${w.template}`, `namespace ${namespace}`].filter(Boolean).join(" · ");
     return [
       back,
       heading(w.name, about, canManage && [
         sleepButton(w, refresh),
         powerButton(w, w.phase === "Suspended" ? "start" : "stop", refresh),
-        (w.team || context.me.admin) && h("button", { class: "danger", "data-key": "delete", onclick: () => confirmDeletion(w) }, icon("trash"), "Delete"),
+        w.pod && w.phase !== "Suspended" && h("button", { "data-key": "rebuild", onclick: () => confirmRebuild(w, refresh) }, icon("rebuild"), "Rebuild"),
+        (w.team || context.me.admin) && h("button", { class: "danger", "data-key": "delete", onclick: () => confirmDeletion(w).catch(notify) }, icon("trash"), "Delete"),
       ]),
-      h("div", { class: "card status", "data-key": "status" }, phaseBadge(w.phase), h("p", {}, explanation(w))),
+      h("div", { class: "card status", "data-key": "status" }, phaseBadge(w.phase), w.reason === "Frozen" && badge("Frozen", "info"), h("p", {}, explanation(w))),
+      w.outdated && h("div", { class: "card status", "data-key": "outdated" }, badge("Out of date", "busy"), h("p", {}, w.outdated)),
+      setupSection(w, output, () => {
+        showOutput = true;
+        refresh();
+      }),
+      editorLinks(w),
       canManage && !w.pod && (w.phase === "Pending" || w.phase === "Offline") && agentInstructions(w),
       services(w, refresh),
+      foundPorts(w, refresh),
       history && activity(history),
     ];
-  });
+  }, 1000);
 }
 
 /** @param {Workload} w */
 function explanation(w) {
-  if (w.sleepsAt) return `${summary(w)} (at ${timeOfDay(w.sleepsAt)}) unless it is used.`;
+  if (w.sleepsAt) return `${idleSummary(w.sleepsAt)} (at ${timeOfDay(w.sleepsAt)}) unless it is used.`;
   if (w.reason === "Suspended") return "It is stopped, and no connection wakes it. It keeps its addresses.";
   return w.message ?? "You see the services that you may reach.";
 }
@@ -91,7 +117,7 @@ function explanation(w) {
  */
 function address(w, s) {
   if (s.url) return h("a", { href: s.url, target: "_blank", rel: "noopener noreferrer" }, s.url.replace(/^https?:\/\//, ""), icon("open"));
-  if (s.protocol !== "TCP") return null;
+  if (s.protocol !== "TCP") return isSSH(s) && sshCommand(w);
   return [isSSH(s) ? sshCommand(w) : command(`warren forward ${qualifiedName(w)}/${s.name}`), note(s.publicPort ? `Also on the public port ${s.publicPort}` : "")];
 }
 
@@ -105,7 +131,7 @@ function services(w, refresh) {
   return section("Services", add, table(["Name", "Address", "Access", ""], w.services.map((s) => ({
     key: s.name,
     cells: [
-      [h("strong", {}, s.name), note([`${s.protocol} ${s.port}`, serviceProblems[s.state ?? ""]].filter(Boolean).join(" · "))],
+      [h("strong", {}, s.name), note([s.port ? `${s.protocol} ${s.port}` : s.protocol, serviceProblem(s)].filter(Boolean).join(" · "))],
       address(w, s),
       h("div", { class: "actions" },
         s.access === "owner" && s.sharedWith ? badge("Shared", "info") : badge(accessLabels[s.access], s.access === "owner" ? "plain" : "busy"),
@@ -115,17 +141,19 @@ function services(w, refresh) {
   }))));
 }
 
-/** @param {Workload} w */
-function confirmDeletion(w) {
-  const name = h("input", { name: "confirm", required: true, autocomplete: "off", spellcheck: "false" });
-  dialog(`Delete ${w.name}?`, [
-    h("p", {}, "Its addresses, shares and history go with it. Its volumes are kept, unless their reclaimPolicy is Delete."),
-    field(`Type ${w.name} to confirm`, name),
-  ], [h("button", { class: "primary danger" }, "Delete")], async () => {
-    if (name.value !== w.name) throw new Error(`That is not its name, which is ${w.name}.`);
-    const here = location.hash;
-    await waitForOperation(await request("DELETE", workspacePath(w) || agentPath(w)));
-    notify(`${w.name} is deleted.`);
-    if (location.hash === here) location.hash = w.mine ? "#/" : "#/all";
-  });
+/**
+ * @param {Workload} w
+ * @param {() => void} refresh
+ */
+function foundPorts(w, refresh) {
+  return w.ports && section("Ports", note("Programs in the workspace listen on these."), table(["Port", "Address", "Access", ""], w.ports.map((p) => {
+    const s = serviceOf(p);
+    return {
+      key: s.name,
+      cells: [
+        [h("strong", {}, String(p.port)), note(p.label)], address(w, s), badge(accessLabels.owner, "plain"),
+        w.team && h("button", { "aria-label": `Share ${s.name}`, onclick: () => share(w, s, refresh).catch(notify) }, "Share"),
+      ],
+    };
+  })));
 }

@@ -4,6 +4,9 @@
 /** @typedef {Leaf | Leaf[]} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes */
 
+/** A link leads within the console, to a web page, or to one of the editors in editors.js. */
+const safeLink = /^(#|(https?|vscode|cursor|zed|jetbrains-gateway):\/\/)/;
+
 const handlers = /** @type {const} */ (["onclick", "oninput", "onsubmit"]);
 
 /**
@@ -35,7 +38,7 @@ function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") {
       Object.assign(element, { [name]: value });
-    } else if (value !== undefined && value !== false && (name !== "href" || /^(#|https?:\/\/)/.test(String(value)))) {
+    } else if (value !== undefined && value !== false && (name !== "href" || safeLink.test(String(value)))) {
       element.setAttribute(name, value === true ? "" : String(value));
     }
   }

@@ -50,7 +50,7 @@ export function myWorkspaces(context) {
     const [mine, shared] = [true, false].map((own) => page.value.filter((w) => w.mine === own));
     return [
       mine.length > 0 ? rows(mine) : pager.tokens.length === 0 &&
-        empty("You have no workspace yet", "Make one from a template. It gets addresses that never change.", create()),
+        empty("You have no workspace yet", "Make one from a repository, an image or a template. It gets addresses that never change.", create()),
       shared.length > 0 && section("Shared with me", null, rows(shared)),
       pager.controls(page, refresh),
     ];

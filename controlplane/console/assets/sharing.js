@@ -42,14 +42,19 @@ async function loadOverrides(w, refresh) {
  */
 export async function share(w, service, refresh) {
   const { overrides, maxLevel, save } = await loadOverrides(w, refresh);
-  const override = overrides.get(service.name);
-  const allowed = Object.keys(accessLabels).filter((a) => a === service.access || accessLevels.indexOf(a) <= maxLevel);
+  const found = !w.services.some((s) => s.name === service.name);
+  const override = found ? undefined : overrides.get(service.name);
+  const isShell = service.protocol === "SSH";
+  const allowed = Object.keys(accessLabels)
+    .filter((a) => a === service.access || (accessLevels.indexOf(a) <= maxLevel && !(isShell && a === "public")));
   const access = h("select", { name: "access" }, allowed.map((a) => h("option", { value: a, selected: a === service.access }, accessLabels[a])));
   const people = h("textarea", { name: "sharedWith", rows: 3, spellcheck: "false", autofocus: true, placeholder: "bob@example.com\ngroup:design" }, override?.sharedWith?.join("\n"));
   // An override that the template forbids now would apply again if the template allowed it later.
   const requested = override?.access ?? service.access;
   const shared = service.access !== "owner" || requested !== "owner" || override?.sharedWith?.length;
   dialog(`Share ${service.name}`, [
+    isShell && h("p", { class: "warning" }, "Sharing this gives others a shell, which exposes the workspace's secrets and files."),
+    found && h("p", {}, "This adds the port to the workspace's services. Its link stays the same."),
     field("Access", access, maxLevel < accessLevels.length - 1 ? "The template limits how widely it can be shared." : ""),
     field("People and groups", people, "One on each line. They get in while it is private, and can do there all that you can."),
   ], [
@@ -60,7 +65,9 @@ export async function share(w, service, refresh) {
     const sharedWith = choice ? [] : people.value.split("\n").map((line) => line.trim()).filter(Boolean);
     const wanted = choice ? "owner" : access.value;
     await save(service.name, choice === "remove" ? null : {
-      access: wanted === service.access && wanted === requested ? undefined : wanted, sharedWith: sharedWith.length > 0 ? sharedWith : null,
+      ...(found && { port: service.port, protocol: null, rewriteHost: null }),
+      access: !found && wanted === service.access && wanted === requested ? undefined : wanted,
+      sharedWith: sharedWith.length > 0 ? sharedWith : null,
     });
     notify(`${service.name} is ${choice === "remove" ? "removed" : "saved"}.`);
   });

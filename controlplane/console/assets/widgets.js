@@ -11,6 +11,7 @@ const icons = {
   open: "M14 4h6v6M20 4l-9 9M18 14v6H4V6h6",
   play: "M7 4.5v15l12-7.5z",
   plus: "M12 5v14M5 12h14",
+  rebuild: "M20 12a8 8 0 1 1-2.6-5.9L20 8.5M20 4v4.5h-4.5",
   stop: "M6 6h12v12H6z",
   sun: "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.5 1.5M17.5 17.5L19 19M5 19l1.5-1.5M17.5 6.5L19 5",
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
@@ -129,6 +130,19 @@ export function command(text) {
  */
 export function field(label, control, hint) {
   return h("label", { class: "field" }, h("span", {}, label), control, note(hint));
+}
+
+/**
+ * @param {string} label
+ * @param {HTMLInputElement} box
+ */
+export function checkbox(label, box) {
+  return h("label", { class: "choice" }, box, label);
+}
+
+/** @param {string[]} items */
+export function bullets(items) {
+  return h("ul", { class: "lines" }, items.map((item) => h("li", {}, item)));
 }
 
 /**

@@ -10,9 +10,12 @@ const tones = { Ready: "good", Sleeping: "info", Waking: "busy", Pending: "busy"
 
 /** @type {Record<string, string>} */
 const summaries = {
-  InUse: "In use", NoTTL: "Never sleeps", NothingToStop: "Never sleeps", Sleeping: "Wakes on any connection",
+  InUse: "In use", NoTTL: "Never sleeps", NothingToStop: "Never sleeps", Sleeping: "Wakes on any connection", Frozen: "Frozen, wakes on any connection",
   NeverConnected: "Waiting for its agent", Disconnected: "Its agent is away", Suspended: "Stopped until started",
 };
+
+/** @type {Record<string, string>} */
+const setupSummaries = { Running: "Setting up", NeedsKey: "Its clone needs your SSH key", Failed: "Its setup failed" };
 
 /**
  * @param {string} phase
@@ -24,8 +27,13 @@ export function phaseBadge(phase, text = phase) {
 
 /** @param {Workload} w */
 export function summary(w) {
-  if (!w.sleepsAt) return summaries[w.reason ?? ""] ?? w.message;
-  const left = Date.parse(w.sleepsAt) - Date.now();
+  if (w.phase === "Ready" && w.setup && w.setup.state in setupSummaries) return setupSummaries[w.setup.state];
+  return w.sleepsAt ? idleSummary(w.sleepsAt) : summaries[w.reason ?? ""] ?? w.message;
+}
+
+/** @param {string} sleepsAt */
+export function idleSummary(sleepsAt) {
+  const left = Date.parse(sleepsAt) - Date.now();
   return left > 0 ? `Idle, sleeps in ${duration(left)}` : "Idle, about to sleep";
 }
 
@@ -63,7 +71,16 @@ export function workspacePath(w) {
 
 /** @param {WorkloadService} s */
 export function isSSH(s) {
-  return s.name === "ssh" && s.protocol === "TCP";
+  return s.name === "ssh" && (s.protocol === "TCP" || s.protocol === "SSH");
+}
+
+/**
+ * Returns the service that a found port becomes when it is shared.
+ * @param {FoundPort} p
+ * @returns {WorkloadService}
+ */
+export function serviceOf(p) {
+  return { name: `port-${p.port}`, protocol: "HTTP", port: p.port, access: "owner", url: p.url };
 }
 
 /** @param {Workload} w */
@@ -73,8 +90,9 @@ export function sshCommand(w) {
 
 /** @param {Workload} w */
 export function links(w) {
-  return w.services.map((s) => s.url &&
-    h("a", { class: "button", href: s.url, target: "_blank", rel: "noopener noreferrer", "data-key": s.name }, s.name, icon("open")));
+  const found = (w.ports ?? []).map((p) => ({ ...serviceOf(p), text: String(p.port) }));
+  return [...w.services.map((s) => ({ ...s, text: s.name })), ...found].map((s) => s.url &&
+    h("a", { class: "button", href: s.url, target: "_blank", rel: "noopener noreferrer", "data-key": s.name }, s.text, icon("open")));
 }
 
 /** @satisfies {Record<string, [label: string, icon: import("./widgets.js").Icon, done: string]>} */
