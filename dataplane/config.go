@@ -43,6 +43,8 @@ type Config struct {
 	// Mesh accepts other gateways, which reach it at MeshAddress. Run closes it.
 	Mesh        net.Listener
 	MeshAddress netip.AddrPort
+	// AgentListener, if set, accepts the agents of this machine's containers. Run closes it.
+	AgentListener net.Listener
 
 	// TrustedProxies may say who their client is: in X-Forwarded-For, and with
 	// ProxyProtocol in a PROXY header, which they then must send.

@@ -74,7 +74,8 @@ func New(config Config) (_ *Gateway, err error) {
 
 	stages.Listeners = listen.New(listen.Config{
 		Instance: self, Sockets: sockets, Foreign: config.XDSServer != nil,
-		Bind: config.Bind, Mesh: config.Mesh, TrustedProxies: config.TrustedProxies, ProxyProtocol: config.ProxyProtocol,
+		Bind: config.Bind, Mesh: config.Mesh, AgentListener: config.AgentListener,
+		TrustedProxies: config.TrustedProxies, ProxyProtocol: config.ProxyProtocol,
 		MaxClientConnections: config.MaxClientConnections, DrainTimeout: config.DrainTimeout,
 	})
 	stages.Authorizer = access.New(access.Config{

@@ -29,7 +29,7 @@ type Config struct {
 	Foreign bool
 
 	Bind                 netip.Addr
-	Mesh                 net.Listener
+	Mesh, AgentListener  net.Listener
 	TrustedProxies       []netip.Prefix
 	ProxyProtocol        bool
 	MaxClientConnections int
@@ -56,6 +56,7 @@ type Server struct {
 	Secrets  Secrets
 	handlers Handlers
 	meshPort *meshPort   // nil if Foreign
+	agents   *httpServer // nil without an AgentListener
 	refusing atomic.Bool // StopAccepting has been called
 
 	// These two are keyed by the numbers of TCP ports. Traffic reads them without waiting for mu.
@@ -79,6 +80,9 @@ func (s *Server) Start(handlers Handlers) {
 	if !s.Foreign {
 		s.meshPort = s.startMeshPort()
 	}
+	if s.AgentListener != nil {
+		s.agents = s.serveAgentSocket()
+	}
 	s.Workers.Go(s.retryFailedPorts)
 }
 
@@ -87,6 +91,9 @@ func (s *Server) StopAccepting() {
 	s.refusing.Store(true)
 	for _, p := range s.freezePorts() {
 		p.stopAccepting()
+	}
+	if s.agents != nil {
+		s.AgentListener.Close()
 	}
 }
 
@@ -112,6 +119,10 @@ func (s *Server) Close() {
 	if s.meshPort != nil {
 		s.Mesh.Close()
 		s.meshPort.http.server.Close()
+	}
+	if s.agents != nil {
+		s.AgentListener.Close()
+		s.agents.server.Close()
 	}
 }
 

@@ -43,8 +43,9 @@ type rawIO struct {
 }
 
 func (s *rawIO) init(conn net.Conn) {
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		s.raw, _ = tcp.SyscallConn()
+	switch conn.(type) {
+	case *net.TCPConn, *net.UnixConn:
+		s.raw, _ = conn.(syscall.Conn).SyscallConn()
 		s.readFunc, s.writeFunc = s.readOnce, s.writeAll
 	}
 }

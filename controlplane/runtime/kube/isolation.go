@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -17,27 +16,13 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// egressAnnotation, in a podTemplate, lists further CIDRs that the pod may reach.
-const egressAnnotation = "frp.byai.io/allow-egress"
-
 var (
 	// Only 2000::/3 is public in IPv6. The last is how a cluster without IPv4 reaches the rest, by NAT64.
-	publicRanges = prefixes("0.0.0.0/0", "2000::/3", "64:ff9b::/96")
+	publicRanges = runtime.Prefixes("0.0.0.0/0", "2000::/3", "64:ff9b::/96")
 	// privateRanges are private, shared, reserved or for multicast.
-	privateRanges = prefixes("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.0.0.0/24",
+	privateRanges = runtime.Prefixes("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.0.0.0/24",
 		"192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3")
-	// metadataRanges stay closed when a wider range is opened. They are the link-local ranges, and the
-	// single addresses at which clouds hand out credentials.
-	metadataRanges = prefixes("169.254.0.0/16", "fe80::/10", "169.254.169.254/32", "169.254.170.2/32", "169.254.170.23/32",
-		"100.100.100.200/32", "192.0.0.192/32", "168.63.129.16/32", "fd00:ec2::254/128", "fd00:ec2::23/128", "fd20:ce::254/128")
 )
-
-func prefixes(texts ...string) (all []netip.Prefix) {
-	for _, text := range texts {
-		all = append(all, netip.MustParsePrefix(text))
-	}
-	return all
-}
 
 // syncIsolation keeps the NetworkPolicy of an RDEAgent's pod. The policy admits no connection, because
 // the agent dials out.
@@ -74,17 +59,13 @@ func (c *Config) egress(agent *crds.RDEAgent, apiServers []netip.Prefix) (_ []ne
 			}
 		}
 	}
-	list := pod.Annotations[egressAnnotation]
-	opened, err := crds.Service{AllowFrom: strings.Fields(strings.ReplaceAll(list, ",", " "))}.AllowedPrefixes()
-	if err != nil {
-		invalid = runtime.Problemf(runtime.ReasonRejected, "The annotation %s is %.200q, but each of its entries %v", egressAnnotation, list, err)
-	}
+	opened, invalid := runtime.AllowedEgress(pod.Annotations)
 
 	peers := []networkingv1.NetworkPolicyPeer{
 		{NamespaceSelector: namespaceSelector(c.Installation.Namespace), PodSelector: &metav1.LabelSelector{MatchLabels: c.componentLabels("gateway")}},
 		{PodSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: agentLabel, Operator: metav1.LabelSelectorOpDoesNotExist}}}},
 	}
-	guarded := slices.Concat(metadataRanges, apiServers)
+	guarded := slices.Concat(runtime.MetadataRanges(), apiServers)
 	for _, public := range publicRanges {
 		peers = append(peers, ipBlock(public, withNAT64(slices.Concat(privateRanges, guarded))))
 	}

@@ -38,9 +38,9 @@ func TestEgress(t *testing.T) {
 		{"", "10.0.0.1/32", "10.0.0.1", always},
 	} {
 		config := testConfig()
-		config.Resolvers, config.AllowEgress = []netip.Addr{netip.MustParseAddr("10.96.0.10")}, prefixes(strings.Fields(c.flag)...)
-		agent := studio(t, `podTemplate: {metadata: {annotations: {`+egressAnnotation+`: "`+c.annotation+`"}}}`)
-		rules := must.Get(config.egress(agent, prefixes("10.0.0.1/32", "203.0.113.1/32")))(t)
+		config.Resolvers, config.AllowEgress = []netip.Addr{netip.MustParseAddr("10.96.0.10")}, runtime.Prefixes(strings.Fields(c.flag)...)
+		agent := studio(t, `podTemplate: {metadata: {annotations: {`+runtime.EgressAnnotation+`: "`+c.annotation+`"}}}`)
+		rules := must.Get(config.egress(agent, runtime.Prefixes("10.0.0.1/32", "203.0.113.1/32")))(t)
 		if !allows(rules[0], "10.96.0.10") || allows(rules[0], "10.96.0.11") || len(rules[0].Ports) == 0 {
 			t.Errorf("the rule for DNS is %v", rules[0])
 		}
@@ -50,7 +50,7 @@ func TestEgress(t *testing.T) {
 			}
 		}
 	}
-	rules, err := testConfig().egress(studio(t, `podTemplate: {metadata: {annotations: {`+egressAnnotation+`: "10.0.0.0/33"}}}`), nil)
+	rules, err := testConfig().egress(studio(t, `podTemplate: {metadata: {annotations: {`+runtime.EgressAnnotation+`: "10.0.0.0/33"}}}`), nil)
 	if err == nil || !strings.Contains(err.Error(), "10.0.0.0/33") || allows(rules[1], "10.0.0.1") {
 		t.Errorf("a bad annotation gives %v", err)
 	}
