@@ -15,7 +15,7 @@ import (
 	"github.com/warren-rde/warren/test/must"
 )
 
-// selfService takes a user who has no kubectl from a shipped template to a workspace
+// selfService takes a user who has no kubectl from a template to a workspace
 // with a database, which the example controller makes in a pod of its own.
 func selfService(t *testing.T, s *site) {
 	namespace := s.namespace(t, "self", "restricted")
@@ -30,7 +30,7 @@ func selfService(t *testing.T, s *site) {
 	}
 	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "access: owner", "access: public",
 		"  name: python", "  name: python\n  labels: {"+restapi.TeamLabel+": blue}").
-		Replace(string(must.Get(os.ReadFile(source(t, "deploy/templates/python.yaml")))(t)))
+		Replace(string(must.Get(os.ReadFile(source(t, "test/kube/workspace/template.yaml")))(t)))
 	accepted := func(want string) {
 		eventually(t, "the template's status", func() error {
 			return mentions(s.kubectl(t, "get", "workspacetemplates", "-n", namespace), want)
@@ -117,7 +117,7 @@ func selfService(t *testing.T, s *site) {
 		return errors.Join(err, equal("the files", databases(), "[]"))
 	})
 	s.kubectl(t, "delete", "workspacetemplate", "python", "-n", namespace)
-	eventually(t, "the template to go", func() error { return mentions(must.Get(warren("get", "templates"))(t), "No templates") })
+	eventually(t, "the built-in template to come back", func() error { return mentions(must.Get(warren("get", "template", "python"))(t), "(built in)") })
 	must.Get(s.cli.Output("delete", "provider", "Example.Data"))(t)
 }
 

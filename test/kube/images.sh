@@ -4,7 +4,7 @@
 #
 #   warren:1, warren:2   Warren's image as make dist makes it, under two tags
 #   workspace:1          OpenSSH, BusyBox's file server and code-server
-#   shipped:1            the same, started as deploy/workspace/Dockerfile has it
+#   shipped:1            the same, started by workspace/start-workspace
 #   databases:1          examples/controller
 #   peer:1               a small server and its client, from peer/
 #
@@ -78,8 +78,8 @@ build_workspace() {
 	install -m 644 "$HERE/workspace/sshd_config" "$root/etc/"
 	printf '%s\n' root:x:0:0::/:/bin/false dev:x:1000:1000::/home/dev:/bin/sh >"$root/etc/passwd"
 	printf '%s\n' root:x:0: dev:x:1000: >"$root/etc/group"
-	install -m 755 "$HERE/../../deploy/workspace/start" "$root/bin/start-workspace"
-	install -D -m 644 "$HERE/../../deploy/workspace/sshd_config" "$root/etc/ssh/workspace.conf"
+	install -m 755 "$HERE/workspace/start-workspace" "$root/bin/start-workspace"
+	install -D -m 644 "$HERE/workspace/workspace.conf" "$root/etc/ssh/workspace.conf"
 	printf '%s\n' '#!/bin/sh' 'exec /opt/code-server/bin/node /opt/code-server/share/code-server/out/node/entry.js "$@"' >"$root/bin/code-server"
 	chmod 755 "$root/bin/code-server"
 	copy_python "$root"

@@ -1,10 +1,10 @@
-# Build the image with deploy/workspace/Dockerfile, and put its name below.
+# A template whose image has its own sshd and code-server, which start-workspace runs.
 apiVersion: frp.byai.io/v1beta1
 kind: WorkspaceTemplate
 metadata:
-  name: node
+  name: python
 spec:
-  description: Node.js with npm, over SSH and in the browser
+  description: Python 3 with pip and venv, over SSH and in the browser
   parameters:
     - {name: cpu, type: number, default: 1, minimum: 0.25, maximum: 8, description: Cores}
     - {name: memory, type: integer, default: 4, minimum: 1, maximum: 32, description: GiB of memory}
@@ -23,7 +23,7 @@ spec:
     sshUser: dev
     sshPublicKeys: ["${{ sshKey }}"]
     workloadContainer:
-      image: warren-workspace:node
+      image: warren-workspace:python
       resources:
         requests: {cpu: 250m, memory: 1Gi}
         limits: {cpu: "${{ cpu }}", memory: "${{ memory }}Gi"}
