@@ -101,6 +101,9 @@ func (c *Controller) tendFreeze() time.Duration {
 
 // pause pauses the command, and returns what runs on.
 func (c *Controller) pause() (running string) {
+	if c.freeze.stopOffer == nil {
+		c.log.Info("freezing the command")
+	}
 	paused, err := supervise.Pause()
 	if err != nil {
 		c.log.Error("cannot freeze the command", "reason", err)
@@ -111,7 +114,6 @@ func (c *Controller) pause() (running string) {
 	c.terminals.poll()
 	c.terminals.stopWatch()
 	if c.freeze.stopOffer == nil {
-		c.log.Info("froze the command")
 		ctx, cancel := context.WithCancel(context.Background())
 		c.freeze.stopOffer = cancel
 		c.offers.Go(func() {
