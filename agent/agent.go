@@ -78,6 +78,7 @@ func New(config Config) (_ *Agent, err error) {
 		a.hello.Features = append(a.hello.Features, tunnel.FeatureSSHKeys)
 	}
 	a.sleep = idle.NewController(a.log, a.ports, a.activity, config.Command)
+	a.sleep.SetNotice(a.noticeInTerminals)
 	return a, nil
 }
 
@@ -101,6 +102,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	a.workers.Go(func() { a.followWorkspace(ctx) })
 	a.workers.Go(func() { a.ports.Run(ctx) })
 	a.workers.Go(func() { a.ports.Finder.Run(ctx, a.portAttributes) })
+	a.workers.Go(func() { a.recordWorkspaceUse(ctx) })
 	a.workers.Go(func() { a.sleep.Run(ctx, commandEnv) })
 	if a.keys != nil {
 		a.workers.Go(func() { a.keys.Run(ctx) })
