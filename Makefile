@@ -1,6 +1,6 @@
 # Only Go and make are needed, except where a target says otherwise.
 
-PROGRAMS := warrend warren warren-agent
+PROGRAMS := warrend warren warren-agent $(if $(filter Linux,$(shell uname)),warren-workspace)
 UNITS := warrend.service warren-agent.service
 PREFIX ?= /usr/local
 export CGO_ENABLED := $(if $(RACE),1,0)
@@ -26,7 +26,7 @@ E2E_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).t .*/\1/p' $(E2E_FILES
 
 .PHONY: build install uninstall dist run test race race-build fuzz tools e2e bench soak lint generate clean
 
-build: ## the three programs, in bin/; VERSION=1.2.3 overrides what Git says
+build: ## the programs, in bin/; VERSION=1.2.3 overrides what Git says
 	version=$$(internal/version/describe.sh) && CGO_ENABLED=0 go build -buildvcs=false -o bin/ \
 		-ldflags "-X github.com/warren-rde/warren/internal/version.stamp=$$version" $(PROGRAMS:%=./cmd/%)
 

@@ -6,7 +6,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -o /out/ ./cmd/warrend ./cmd/warren ./cmd/warren-agent
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -o /out/ ./cmd/warrend ./cmd/warren ./cmd/warren-agent ./cmd/warren-workspace
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -21,12 +21,15 @@ func TestImportRules(t *testing.T) {
 	dashboards := []string{"github.com/grafana/"}
 	// The agent writes its few metrics itself, to stay small.
 	metrics := []string{"github.com/prometheus/client_", "github.com/prometheus/common"}
+	// Only the program inside a workspace reads a repository.
+	repositories := []string{rig.Module + "/agent/workspace", "github.com/go-git/", "github.com/compose-spec/"}
 	for pattern, banned := range map[string][]string{
-		"agent/...":        slices.Concat(state, envoy, acme),
-		"cmd/warren-agent": slices.Concat(state, envoy, acme, metrics, dashboards),
-		"dataplane/...":    slices.Concat(state, xdsServer, acme),
-		"cmd/warren":       slices.Concat(envoy, acme, dashboards),
-		"cmd/warrend":      dashboards,
+		"agent/...":            slices.Concat(state, envoy, acme),
+		"cmd/warren-agent":     slices.Concat(state, envoy, acme, metrics, dashboards, repositories),
+		"cmd/warren-workspace": slices.Concat(state, envoy, acme, metrics, dashboards),
+		"dataplane/...":        slices.Concat(state, xdsServer, acme),
+		"cmd/warren":           slices.Concat(envoy, acme, dashboards, repositories),
+		"cmd/warrend":          slices.Concat(dashboards, repositories),
 	} {
 		out, err := exec.Command("go", "list", "-deps", rig.Module+"/"+pattern).Output()
 		must.Do(t, err)

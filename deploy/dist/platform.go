@@ -39,7 +39,7 @@ func (p platform) hasServer() bool { return p.os == "linux" }
 
 func (p platform) programs() []string {
 	if p.hasServer() {
-		return []string{"warren", "warren-agent", "warrend"}
+		return []string{"warren", "warren-agent", "warren-workspace", "warrend"}
 	}
 	return []string{"warren", "warren-agent"}
 }

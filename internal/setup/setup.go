@@ -19,6 +19,9 @@ const (
 	// MetadataVariable has the image's label devcontainer.metadata. It is not set by a runtime that
 	// cannot read labels.
 	MetadataVariable = "WARREN_IMAGE_METADATA"
+	// UserVariable has the container's own user, if the runtime starts Program as root in that user's
+	// place. Only root can give the files on a volume to a new user.
+	UserVariable = "WARREN_CONTAINER_USER"
 )
 
 // The routes that an agent calls with its own token, on the host of its server URL.

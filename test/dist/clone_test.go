@@ -81,6 +81,7 @@ func testInstall(t *testing.T, m *machine, clone string) {
 	const list = `cd "a stage" && find . -type f -printf '%P %m\n' -o ! -perm 755 -print | LC_ALL=C sort`
 	rigtest.Expect(t, "the staged files", m.sh(m.home, list), `usr/bin/warren 755
 usr/bin/warren-agent 755
+usr/bin/warren-workspace 755
 usr/bin/warrend 755
 usr/lib/systemd/system/warren-agent.service 644
 usr/lib/systemd/system/warrend.service 644

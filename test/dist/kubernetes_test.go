@@ -43,7 +43,7 @@ func testChartAndImage(t *testing.T, r release) {
 	if loaded == "" {
 		t.Fatalf("containerd has no %s:\n%s", image, ctr("images", "list"))
 	}
-	for _, program := range []string{"warrend", "warren", "warren-agent"} {
+	for _, program := range []string{"warrend", "warren", "warren-agent", "warren-workspace"} {
 		// The container's name is that of its cgroup, which other runs can see.
 		name := fmt.Sprint(program, "-", os.Getpid())
 		out := ctr("run", "--rm", "--read-only", "--snapshotter=native", "--cgroup=", loaded, name, "/"+program, "--version")

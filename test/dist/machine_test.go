@@ -107,7 +107,7 @@ func (m *machine) start(host rig.Host, argv ...string) *rig.Process {
 // expectVersion checks the --version of each program in a directory.
 func (m *machine) expectVersion(bin, version string) {
 	m.t.Helper()
-	for _, program := range []string{"warrend", "warren", "warren-agent"} {
+	for _, program := range []string{"warrend", "warren", "warren-agent", "warren-workspace"} {
 		rigtest.Expect(m.t, "--version", m.sh(bin, `"./$1" --version`, program), program+" version "+version)
 	}
 }

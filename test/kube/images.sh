@@ -27,7 +27,7 @@ build_warren() {
 	local work=$OUT/warren
 	local bin=${WARREN_BIN:-$work/bin}
 	mkdir -p "$work/parts"
-	[[ -n ${WARREN_BIN:-} ]] || CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren
+	[[ -n ${WARREN_BIN:-} ]] || CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren-workspace ./cmd/warren
 	CGO_ENABLED=0 go run -C "$HERE/../.." -buildvcs=false ./deploy/dist image "$(readlink -f "$bin")" "$REPOSITORY/warren:1" "$work/image.tar"
 	# Adding the second tag here spares compressing and unpacking the programs twice.
 	tar -C "$work/parts" -xf "$work/image.tar"

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 )
@@ -12,7 +13,7 @@ import (
 // Module is Warren's import path.
 const Module = "github.com/warren-rde/warren"
 
-// Build returns a directory with the three programs: $WARREN_BIN if that is
+// Build returns a directory with Warren's programs: $WARREN_BIN if that is
 // set, and otherwise dir, into which it builds them.
 func Build(dir string) (string, error) {
 	if bin := os.Getenv("WARREN_BIN"); bin != "" {
@@ -22,7 +23,11 @@ func Build(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, Compile(dir, "cmd/warrend", "cmd/warren", "cmd/warren-agent")
+	programs := []string{"cmd/warrend", "cmd/warren", "cmd/warren-agent"}
+	if runtime.GOOS == "linux" {
+		programs = append(programs, "cmd/warren-workspace")
+	}
+	return dir, Compile(dir, programs...)
 }
 
 // Compile builds main packages of the module into dir, with the race detector

@@ -46,7 +46,7 @@ type Command struct {
 // Cmd prepares c for a caller that needs its pipes. The caller must wait for it.
 func (r *Rig) Cmd(ctx context.Context, c Command) *exec.Cmd {
 	program := c.Program
-	if slices.Contains([]string{"warrend", "warren", "warren-agent"}, program) {
+	if slices.Contains([]string{"warrend", "warren", "warren-agent", "warren-workspace"}, program) {
 		program = filepath.Join(r.Bin, program)
 	}
 	argv := slices.Concat(c.Host.Prefix, []string{program}, c.Args)

@@ -1,0 +1,110 @@
+//go:build linux
+
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime/debug"
+
+	"github.com/warren-rde/warren/agent/workspace/repo"
+	"github.com/warren-rde/warren/internal/setup"
+)
+
+// maxCrashes bounds the clones during which this process ends. go-git can run out of memory.
+const maxCrashes = 3
+
+// cloneAll makes the clones that are missing, and records how that went. A session may be waiting for it.
+func (w *workspace) cloneAll(ctx context.Context, session *cloneSession) error {
+	w.cloning.Lock()
+	defer w.cloning.Unlock()
+	if session != nil {
+		if w.cloneTried && w.problem(stepRepo) == nil && w.problem(stepDotfilesClone) == nil {
+			session.show("There is nothing left to clone.")
+			return nil
+		}
+		defer signal(w.changed)
+		w.record(stepSecrets, w.fetchSecrets(ctx)) // The user may have corrected a token.
+	} else if w.cloneTried {
+		return nil
+	}
+	w.cloneTried = true
+	if w.spec.Inspect {
+		w.record(stepRepo, w.cloneForInspection(ctx, session))
+	} else if w.record(stepRepo, w.cloneRepo(ctx, session)) {
+		w.record(stepDotfilesClone, w.cloneDotfiles(ctx, session))
+	}
+	return cmp.Or(w.problem(stepRepo), w.problem(stepDotfilesClone))
+}
+
+func (w *workspace) cloneRepo(ctx context.Context, session *cloneSession) error {
+	dir := w.spec.CloneDir()
+	switch {
+	case w.spec.Repo == "":
+		return nil
+	case w.state.Cloned == digest(w.spec.Repo):
+		if !isDir(dir) {
+			w.warn("the clone is no longer at %s, and is not made again", dir)
+		}
+		return nil
+	case repo.Exists(dir):
+		w.log.Printf("%s is a clone already, and stays as it is", dir)
+	default:
+		if err := w.clone(ctx, repo.Source{URL: w.spec.Repo, Ref: w.spec.Ref}, dir, session); err != nil {
+			return err
+		}
+	}
+	w.state.Cloned = digest(w.spec.Repo)
+	w.saveState()
+	return nil
+}
+
+func (w *workspace) dotfilesDir() string { return filepath.Join(w.baseEnv["HOME"], "dotfiles") }
+
+func (w *workspace) cloneDotfiles(ctx context.Context, session *cloneSession) error {
+	if w.spec.Dotfiles == "" || w.thisContainer.count("dotfiles") > 0 || repo.Exists(w.dotfilesDir()) {
+		return nil
+	}
+	return w.clone(ctx, repo.Source{URL: w.spec.Dotfiles}, w.dotfilesDir(), session)
+}
+
+func (w *workspace) clone(ctx context.Context, source repo.Source, dir string, session *cloneSession) error {
+	what := "cloning " + repo.Redact(source.URL)
+	if session == nil && w.thisStart.count("began", dir)-w.thisStart.count("ended", dir) >= maxCrashes {
+		return fmt.Errorf("%s: it was killed %d times, perhaps for lack of memory", what, maxCrashes)
+	}
+	w.thisStart.add("began", dir)
+	defer w.thisStart.add("ended", dir)
+	defer debug.FreeOSMemory() // What go-git has used counts against the workspace's limit.
+	w.report(setup.Running, what)
+
+	source.TokenURL, source.Env = w.spec.Repo, toMap(toList(w.environment()))
+	var observe func(string)
+	if session != nil {
+		observe = session.show
+		if session.authSock != "" {
+			source.Env["SSH_AUTH_SOCK"] = session.authSock
+		}
+	}
+	progress := w.log.Writer("", observe)
+	err := repo.Clone(ctx, source, dir, progress)
+	progress.Flush()
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, repo.ErrSubmodules):
+		w.warn("%s has been cloned, but %v", repo.Redact(source.URL), err)
+		return nil
+	case !errors.Is(err, repo.ErrNeedsKey):
+	case session == nil:
+		err = errAwaitsKey
+	case session.authSock == "":
+		err = errors.New("it needs your ssh key, and no ssh agent was forwarded; start one, and add your key with ssh-add")
+	default:
+		err = errors.New(`the server accepted none of the keys in your ssh agent; "ssh-add -l" lists them`)
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}
