@@ -37,7 +37,7 @@ func TestChart(t *testing.T) {
 		runConcurrently(t, s, map[string]func(*testing.T, *site){
 			"minimal": minimalRDEAgent, "studio": studio, "five": fiveWorkspaces, "volume": volumeOutlivesPods,
 			"problems": problems, "evicted": evicted, "cli": commandLine, "outside": agentOutside, "isolation": isolation,
-			"self-service": selfService,
+			"self-service": selfService, "repository": fromRepository, "built-in-ssh": builtInSSH,
 		})
 	})
 	// These count on idle periods of seconds, so they do not start among the dozens of pods above.

@@ -15,6 +15,31 @@ import (
 	"github.com/warren-rde/warren/test/must"
 )
 
+// sshdTemplate replaces a built-in template, with an image that brings its own sshd and IDE.
+const sshdTemplate = `
+apiVersion: frp.byai.io/v1beta1
+kind: WorkspaceTemplate
+metadata: {name: python, labels: {` + restapi.TeamLabel + `: blue}}
+spec:
+  parameters:
+    - {name: cpu, type: number, default: 1, minimum: 0.25, maximum: 8}
+    - {name: idle, type: string, default: 30m, enum: [15m, 30m]}
+    - {name: sshKey, type: string, default: "", maxLength: 2048}
+  workload:
+    ttl: ${{ idle }}
+    autoPorts: 0
+    services:
+      - {name: ssh, port: 2222, protocol: TCP, access: public}
+      - {name: files, port: 3000, protocol: HTTP}
+      - {name: coder, port: 8080, protocol: HTTP}
+    sshPublicKeys: ["${{ sshKey }}"]
+    workloadContainer:
+      image: $IMAGE
+      resources: {requests: {cpu: 250m}, limits: {cpu: "${{ cpu }}"}}
+      securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+    storage: [{name: home, size: 1Gi, mountPath: /home/dev}]
+    podTemplate: {spec: {securityContext: {fsGroup: 1000}}}`
+
 // selfService takes a user who has no kubectl from a template to a workspace
 // with a database, which the example controller makes in a pod of its own.
 func selfService(t *testing.T, s *site) {
@@ -28,9 +53,7 @@ func selfService(t *testing.T, s *site) {
 		}
 		return result.Stdout + result.Stderr, err
 	}
-	template := strings.NewReplacer("warren-workspace:python", image("shipped:1"), "access: owner", "access: public",
-		"  name: python", "  name: python\n  labels: {"+restapi.TeamLabel+": blue}").
-		Replace(string(must.Get(os.ReadFile(source(t, "test/kube/workspace/template.yaml")))(t)))
+	template := strings.Replace(sshdTemplate, "$IMAGE", image("workspace:1"), 1)
 	accepted := func(want string) {
 		eventually(t, "the template's status", func() error {
 			return mentions(s.kubectl(t, "get", "workspacetemplates", "-n", namespace), want)
@@ -49,7 +72,6 @@ func selfService(t *testing.T, s *site) {
 	must.Do(t, equal("its cores", pod.Spec.Containers[0].Resources.Limits.Cpu().String(), "2"))
 	must.Do(t, equal("its host name", w.shell(t, "echo draft >files/note; hostname"), "studio"))
 	must.Do(t, equal("the file", must.Get(fetch(t.Context(), s.web, status.Service("files").HTTPSURL+"/note", token, http.StatusOK))(t), "draft"))
-	must.Do(t, mentions(must.Get(fetch(t.Context(), s.web, status.Service("files").HTTPSURL, token, http.StatusOK))(t), ">note<"))
 	must.Get(fetch(t.Context(), s.web, status.Service("coder").HTTPSURL+"/healthz", token, http.StatusOK))(t)
 
 	s.apply(t, namespace, strings.NewReplacer("cpu: 250m", "cpu: 200m", "  workload:", "  sharing: {extraPorts: 1}\n  workload:").Replace(template))
@@ -90,12 +112,13 @@ func selfService(t *testing.T, s *site) {
 			return err
 		})
 	}
-	guestGets(status.Service("files").HTTPSURL, http.StatusForbidden)
+	note := status.Service("files").HTTPSURL + "/note"
+	guestGets(note, http.StatusForbidden)
 	must.Get(warren("share", "studio/files", "--with", "dave"))(t)
-	guestGets(status.Service("files").HTTPSURL, http.StatusOK)
-	w.shell(t, "python3 -m http.server --bind 127.0.0.1 --directory files 5173 </dev/null >/dev/null 2>&1 &")
+	guestGets(note, http.StatusOK)
+	w.shell(t, "httpd -p 127.0.0.1:5173 -h files </dev/null >/dev/null 2>&1")
 	must.Get(warren("share", "studio", "5173", "--with", "dave"))(t)
-	guestGets(strings.Replace(status.Service("files").HTTPSURL, "files", "port-5173", 1)+"/note", http.StatusOK)
+	guestGets(strings.Replace(note, "files", "port-5173", 1), http.StatusOK)
 	_, err := warren("share", "studio", "5174")
 	must.Do(t, mentions(fmt.Sprint(err), "allows 1 extra ports"))
 	must.Get(warren("unshare", "studio", "5173", "--remove"))(t) // Nothing will listen there in the next pod.
@@ -109,7 +132,7 @@ func selfService(t *testing.T, s *site) {
 	w.ready(t)
 	must.Do(t, equal("the file", w.shell(t, "cat files/note"), "draft"))
 	must.Do(t, login())
-	guestGets(status.Service("files").HTTPSURL, http.StatusOK)
+	guestGets(note, http.StatusOK)
 
 	must.Do(t, mentions(must.Get(warren("delete", "studio"))(t), "workspace/studio deleted"))
 	eventually(t, "the database to go with it", func() error {

@@ -3,8 +3,7 @@
 # and this machine's programs, as archives in the format of `docker save`:
 #
 #   warren:1, warren:2   Warren's image as make dist makes it, under two tags
-#   workspace:1          OpenSSH, BusyBox's file server and code-server
-#   shipped:1            the same, started by workspace/start-workspace
+#   workspace:1          OpenSSH, Git, BusyBox's file server and code-server
 #   databases:1          examples/controller
 #   peer:1               a small server and its client, from peer/
 #
@@ -27,7 +26,7 @@ build_warren() {
 	local work=$OUT/warren
 	local bin=${WARREN_BIN:-$work/bin}
 	mkdir -p "$work/parts"
-	[[ -n ${WARREN_BIN:-} ]] || CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren-workspace ./cmd/warren
+	[[ -n ${WARREN_BIN:-} ]] || CGO_ENABLED=0 go build -C "$HERE/../.." -buildvcs=false -o "$bin/" ./cmd/warrend ./cmd/warren-agent ./cmd/warren ./cmd/warren-workspace
 	CGO_ENABLED=0 go run -C "$HERE/../.." -buildvcs=false ./deploy/dist image "$(readlink -f "$bin")" "$REPOSITORY/warren:1" "$work/image.tar"
 	# Adding the second tag here spares compressing and unpacking the programs twice.
 	tar -C "$work/parts" -xf "$work/image.tar"
@@ -62,6 +61,7 @@ build_workspace() {
 	sshd=$(need sshd)
 	# Newer versions of OpenSSH come in several parts.
 	mapfile -t programs < <(need flock && need ssh-keygen && echo "$sshd" && compgen -G '/usr/lib/openssh/sshd-*')
+	programs+=("$(need git)" "$(git --exec-path)"/{git,git-daemon})
 
 	mkdir -p "$root"/{bin,etc,opt/code-server/{bin,lib,share}}
 	install -d -m 1777 "$root"/{tmp,home/dev}
@@ -78,14 +78,7 @@ build_workspace() {
 	install -m 644 "$HERE/workspace/sshd_config" "$root/etc/"
 	printf '%s\n' root:x:0:0::/:/bin/false dev:x:1000:1000::/home/dev:/bin/sh >"$root/etc/passwd"
 	printf '%s\n' root:x:0: dev:x:1000: >"$root/etc/group"
-	install -m 755 "$HERE/workspace/start-workspace" "$root/bin/start-workspace"
-	install -D -m 644 "$HERE/workspace/workspace.conf" "$root/etc/ssh/workspace.conf"
-	printf '%s\n' '#!/bin/sh' 'exec /opt/code-server/bin/node /opt/code-server/share/code-server/out/node/entry.js "$@"' >"$root/bin/code-server"
-	chmod 755 "$root/bin/code-server"
-	copy_python "$root"
-	ln -s /python/bin/python "$root/bin/python3"
-	local user='"User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]'
-	archive "$root" "{\"Entrypoint\": [\"/bin/workspace\"], $user}" "$REPOSITORY/workspace:1" "{\"Entrypoint\": [\"start-workspace\"], $user}" "$REPOSITORY/shipped:1"
+	archive "$root" '{"Entrypoint": ["/bin/workspace"], "User": "1000:1000", "Env": ["PATH=/usr/sbin:/usr/bin:/bin"]}' "$REPOSITORY/workspace:1"
 }
 
 build_peer() {
