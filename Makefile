@@ -84,7 +84,7 @@ lint: ## needs golangci-lint, shellcheck, clang-tidy 14, and make tools
 	GOOS=windows go vet ./cmd/warren ./cmd/warren-agent
 	golangci-lint run
 	clang-tidy-14 --quiet bpf/c/hooks.c -- -target bpf -O2 $$(cat bpf/c/compile_flags.txt)
-	shellcheck -x -P SCRIPTDIR .ci/run internal/version/describe.sh test/*.sh test/kubetest/*.sh test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace test/kube/workspace/start-workspace
+	shellcheck -x -P SCRIPTDIR .ci/run internal/version/describe.sh test/*.sh test/kubetest/*.sh test/kube/*.sh test/kube/cluster/*.sh test/kube/workspace/service test/kube/workspace/workspace
 	cd examples/controller && ruff check && ruff format --check && mypy
 	cd controlplane/console && eslint --max-warnings 0 && tsc --checkJs --noEmit
 
