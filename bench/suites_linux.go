@@ -5,6 +5,7 @@ import (
 	"github.com/warren-rde/warren/bench/harness"
 	"github.com/warren-rde/warren/bench/network"
 	"github.com/warren-rde/warren/bench/nodes"
+	"github.com/warren-rde/warren/bench/sleep"
 )
 
-var linuxSuites = []harness.Suite{ebpf.Suite, network.Suite, nodes.Suite}
+var linuxSuites = []harness.Suite{ebpf.Suite, network.Suite, nodes.Suite, sleep.FrozenCommandSuite, sleep.FrozenContainerSuite}
