@@ -18,6 +18,8 @@ import (
 type Config struct {
 	// Server is a ws, wss, http or https URL.
 	Server string
+	// ServerSocket, if set, is a Unix socket to dial in place of Server's host.
+	ServerSocket string
 	// Exactly one of Token and TokenFile is needed. The file is read at each
 	// attempt to connect, so it may change.
 	Token, TokenFile string

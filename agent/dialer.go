@@ -66,11 +66,13 @@ func newDialer(config Config) (*dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.canQUIC = secure && proxy == nil
+	d.canQUIC = secure && proxy == nil && config.ServerSocket == ""
 
 	switch {
 	case !slices.Contains([]string{autoTransport, tunnel.WebSocket, tunnel.QUIC}, d.transport):
 		return nil, fmt.Errorf("--transport %q: use auto, websocket or quic", d.transport)
+	case d.transport == tunnel.QUIC && config.ServerSocket != "":
+		return nil, errors.New("--transport quic cannot use --server-socket")
 	case d.transport == tunnel.QUIC && !secure:
 		return nil, errors.New("--transport quic needs a wss:// or https:// server URL: QUIC runs on the HTTPS port")
 	}
@@ -86,6 +88,14 @@ func (d *dialer) prefersQUIC() bool {
 	return d.transport == autoTransport && d.canQUIC && d.handshakeTime >= 2*quicMinRTT
 }
 
+// connect opens a connection to the server, without TLS. Any goroutine may call it.
+func (d *dialer) connect(ctx context.Context) (net.Conn, error) {
+	if d.config.ServerSocket != "" {
+		return new(net.Dialer).DialContext(ctx, "unix", d.config.ServerSocket)
+	}
+	return dial.TCP(ctx, dial.Address(d.server), d.server.Scheme == "wss")
+}
+
 // dial opens the first tunnel. With autoTransport that is a WebSocket, which works
 // nearly everywhere, so that blocked UDP never causes a wait.
 func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
@@ -98,7 +108,7 @@ func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
 	defer cancel()
-	conn, err := dial.TCP(ctx, dial.Address(d.server), d.server.Scheme == "wss")
+	conn, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
 	}

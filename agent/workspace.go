@@ -13,7 +13,6 @@ import (
 
 	"github.com/warren-rde/warren/agent/link"
 	"github.com/warren-rde/warren/agent/ports"
-	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/setup"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
@@ -89,7 +88,7 @@ func (a *Agent) callServer(ctx context.Context, method, path string, body []byte
 	request.Header.Set("Content-Type", "application/json")
 	request.Close = true
 
-	raw, err := dial.TCP(ctx, dial.Address(a.dialer.server), a.dialer.server.Scheme == "wss")
+	raw, err := a.dialer.connect(ctx)
 	if err != nil {
 		return 0, nil, err
 	}

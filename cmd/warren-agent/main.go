@@ -106,6 +106,7 @@ Every flag also reads WARREN_<FLAG>: --token-file reads WARREN_TOKEN_FILE.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // A forgotten "--" is then the error, not the command's flags.
 	flags.StringVar(&config.Server, "server", "", "the gateway's `URL`, such as wss://warren.example.com/ws")
+	flags.StringVar(&config.ServerSocket, "server-socket", "", "in a container, reach --server through the Unix socket at this `path`")
 	flags.StringVar(&config.Token, "token", "", "the `token` from \"warren token agent NAME\"; other users can see it here, but not in WARREN_TOKEN")
 	flags.StringVar(&config.TokenFile, "token-file", "", "read the token from this `file`, at each attempt to connect")
 	flags.StringVar(&config.CAFile, "ca-file", "", "trust the certificates in this PEM `file` beside the system's")

@@ -1,0 +1,69 @@
+package image
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/system"
+	"github.com/moby/moby/client"
+)
+
+func isPodman(ctx context.Context, engine *client.Client) (bool, error) {
+	version, err := engine.ServerVersion(ctx, client.ServerVersionOptions{})
+	return slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") }), err
+}
+
+// podmanBuildClient returns a client whose builds run in a network namespace. Podman ignores
+// Docker's parameter for that, and would run them in the host's.
+func podmanBuildClient(engine *client.Client, namespacePath string) (*client.Client, error) {
+	dial := engine.Dialer()
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
+	return client.New(client.WithHost("tcp://podman"), client.WithAPIVersion(engine.ClientVersion()),
+		client.WithHTTPClient(&http.Client{Transport: podmanBuild{transport, namespacePath}}))
+}
+
+type podmanBuild struct {
+	next          http.RoundTripper
+	namespacePath string
+}
+
+func (p podmanBuild) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	query := r.URL.Query()
+	query.Del("networkmode")
+	query.Set("nsoptions", fmt.Sprintf(`[{"Name": "network", "Path": %q}]`, p.namespacePath))
+	query.Set("httpproxy", "false") // Otherwise the steps get the service's proxy variables, with any password.
+	query.Set("layers", "true")
+	r.URL.RawQuery = query.Encode()
+	return p.next.RoundTrip(r)
+}
+
+// podmanTriggers returns an image's ONBUILD instructions. Podman shows them only in an archive of the image.
+func podmanTriggers(ctx context.Context, engine *client.Client, id string) ([]string, error) {
+	saved, err := engine.ImageSave(ctx, []string{id})
+	if err != nil {
+		return nil, err
+	}
+	defer saved.Close()
+	for archive := tar.NewReader(saved); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil, errors.New("the image's archive has no configuration")
+		} else if err != nil {
+			return nil, err
+		}
+		if strings.HasSuffix(header.Name, ".json") && header.Name != "manifest.json" {
+			var file struct{ Config struct{ OnBuild []string } }
+			err := json.NewDecoder(io.LimitReader(archive, 4*maxFileBytes)).Decode(&file)
+			return file.Config.OnBuild, err
+		}
+	}
+}
