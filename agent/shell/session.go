@@ -2,7 +2,6 @@ package shell
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -144,7 +143,10 @@ func (s *session) run(ctx context.Context, run func(context.Context, Environment
 	if err == nil {
 		err = run(ctx, s.complete(env))
 	}
-	if err != nil && !errors.Is(err, context.Canceled) {
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
 		s.complain(err)
 		s.sendStatus(statusNotStarted)
 	}

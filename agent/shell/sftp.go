@@ -25,18 +25,26 @@ const (
 	limitsExtension = "limits@openssh.com"
 )
 
-func (s *session) runSFTP(_ context.Context, env Environment) error {
+func (s *session) runSFTP(ctx context.Context, env Environment) error {
 	dir := env.transferDir()
 	stream := &sftpStream{channel: s.channel, out: lockedWriter{to: s.channel}, dir: dir}
 	server, err := sftp.NewServer(stream, sftp.WithServerWorkingDirectory(dir), sftp.WithMaxTxPacket(maxSFTPData), sftp.WithAllocator())
-	if err == nil {
-		err = server.Serve()
-	}
 	if err != nil {
-		return fmt.Errorf("SFTP: %w", err)
+		return err
 	}
-	s.sendStatus(0) // Without it, scp reports a failure.
-	return nil
+	// The session does not wait for a request that never ends, such as opening a FIFO.
+	done := make(chan error, 1)
+	go func() { done <- server.Serve() }()
+	select {
+	case err := <-done:
+		if err != nil {
+			return fmt.Errorf("SFTP: %w", err)
+		}
+		s.sendStatus(0) // Without it, scp reports a failure.
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // An sftpStream makes up for two gaps in package sftp. It answers the extension that lets OpenSSH

@@ -96,7 +96,7 @@ func (m *Mesh) Open(ctx context.Context, to routing.Endpoint, header Header) (*t
 		return stream, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case errors.Is(err, tunnel.Overloaded), errors.Is(err, tunnel.Loop):
+	case errors.Is(err, tunnel.Overloaded), errors.Is(err, tunnel.Loop), errors.Is(err, tunnel.SSHOff):
 		return nil, err
 	}
 	m.gateway.Metrics.MeshMisses.Inc()
