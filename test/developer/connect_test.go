@@ -160,6 +160,7 @@ func TestTwoGateways(t *testing.T) {
 	s.server = "https://" + s.userGateway.Addr(s.userGateway.HTTPSPort)
 	checkConnectionEnds(s)
 	checkRevocation(s)
+	checkBuiltInSSH(s)
 
 	alice := s.developer("alice")
 	w := alice.workspace("studio", false)

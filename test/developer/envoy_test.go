@@ -17,7 +17,7 @@ func TestEnvoy(t *testing.T) {
 	if _, err := rig.FindEnvoy(); err != nil {
 		rigtest.Missing(t, err.Error())
 	}
-	for name, test := range map[string]func(*installation){"sleep": checkSleepingWorkspace, "transparency": checkConnectionEnds, "revocation": checkRevocation} {
+	for name, test := range map[string]func(*installation){"sleep": checkSleepingWorkspace, "transparency": checkConnectionEnds, "revocation": checkRevocation, "shell": checkBuiltInSSH} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const ip = "127.0.0.3"
