@@ -18,6 +18,7 @@ import (
 	"github.com/warren-rde/warren/agent/workspace"
 	"github.com/warren-rde/warren/agent/workspace/daemon"
 	"github.com/warren-rde/warren/agent/workspace/repo"
+	"github.com/warren-rde/warren/internal/firewall"
 	"github.com/warren-rde/warren/internal/setup"
 	"github.com/warren-rde/warren/internal/version"
 )
@@ -68,6 +69,10 @@ func run(args []string) error {
 		fmt.Println("warren-workspace version", version.String())
 	case is("--help", 0), is("-h", 0):
 		fmt.Print(usage)
+
+	// warrend runs this in a helper container.
+	case len(args) > 0 && args[0] == firewall.Command:
+		return firewall.Main(args[1:])
 
 	// The program starts itself in these ways.
 	case is("supervise", 0):
