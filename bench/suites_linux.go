@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/warren-rde/warren/bench/create"
 	"github.com/warren-rde/warren/bench/ebpf"
 	"github.com/warren-rde/warren/bench/harness"
 	"github.com/warren-rde/warren/bench/network"
@@ -8,4 +9,4 @@ import (
 	"github.com/warren-rde/warren/bench/sleep"
 )
 
-var linuxSuites = []harness.Suite{ebpf.Suite, network.Suite, nodes.Suite, sleep.FrozenCommandSuite, sleep.FrozenContainerSuite}
+var linuxSuites = []harness.Suite{ebpf.Suite, network.Suite, nodes.Suite, create.Suite, sleep.FrozenCommandSuite, sleep.FrozenContainerSuite}

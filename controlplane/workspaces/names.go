@@ -95,7 +95,8 @@ func (t *template) resolveImage(image string) (string, error) {
 		names = append(names, reference.FamiliarString(named), reference.FamiliarName(named))
 	}
 	fitting := slices.DeleteFunc(slices.Clone(t.Allow.Images), func(pattern string) bool {
-		return !slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) })
+		isShort := pattern != "*" && !strings.Contains(pattern, "/") // It would otherwise match the start of a host.
+		return isShort && registry != "docker.io" || !slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) })
 	})
 	switch {
 	case len(fitting) == 0:

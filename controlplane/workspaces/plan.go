@@ -163,7 +163,7 @@ func (p *planner) withVariables(env []corev1.EnvVar, more map[string]string) []c
 		switch {
 		case !variableName.MatchString(name) || strings.ContainsRune(more[name], 0):
 			p.leaveOut("the variable %.100q: no container can have it", name)
-		case name == setup.ConfigVariable || name == setup.MetadataVariable:
+		case name == setup.ConfigVariable, name == setup.MetadataVariable, name == setup.UserVariable:
 			p.leaveOut("the variable %s: it is Warren's own", name)
 		case slices.ContainsFunc(own, func(v corev1.EnvVar) bool { return v.Name == name }):
 			p.leaveOut("the variable %s: the template sets it", name)

@@ -51,7 +51,7 @@ func TestWorkspaceOnOneMachine(t *testing.T) {
 
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
 	defer app.Close()
-	s.alice.warren("create studio -t web --set python=3.13", "", "http://web.user-alice-studio.localhost", "token agent ws-alice-studio", "warren-agent --server")
+	s.alice.warren("create studio -t web --set python=3.13", "", "http://web.user-alice-studio.localhost", "token agent ws-alice-studio --command")
 	s.alice.warren(fmt.Sprint("create studio --set port=", app.Listener.Addr().(*net.TCPAddr).Port), "", "workspace/studio configured")
 	s.alice.warren("get workspaces", "", "python=3.13", "Succeeded")
 	s.alice.warren("apply -f -", s.alice.warren("get workspace/studio -o yaml", ""), "workspace/studio unchanged")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,6 +93,11 @@ func (s *site) compareAnswer(a answer, ignore *regexp.Regexp) error {
 	var body any
 	if err := json.Unmarshal([]byte(got.body), &body); err != nil {
 		return err
+	}
+	// The built-in templates are not stored, and differ between releases.
+	if page, ok := body.(map[string]any); ok && strings.HasSuffix(a.Path, "/templates") {
+		templates, _ := page["value"].([]any)
+		page["value"] = slices.DeleteFunc(templates, func(template any) bool { return strings.Contains(fmt.Sprint(template), "builtIn:true") })
 	}
 	if problems := missing("", a.Body, body, ignore); len(problems) > 0 {
 		return errors.New(strings.Join(problems, "\n"))
