@@ -11,6 +11,10 @@ type RDEAgentStatus struct {
 	// ObservedGeneration is the metadata.generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// ObservedRebuild is the value of the annotation frp.byai.io/rebuild that this status describes.
+	// A rebuild need not change metadata.generation, so a client that waits for one compares this too.
+	ObservedRebuild string `json:"observedRebuild,omitempty"`
+
 	// Conditions say which parts of the workload work, and why the others do not.
 	// +listType=map
 	// +listMapKey=type
@@ -125,7 +129,7 @@ const (
 	// ConditionUpToDate is present, and false, while a change waits for a new container.
 	ConditionUpToDate = "UpToDate"
 	// ConditionSetUp is true when spec.setup has been carried out. While it is false, its reason
-	// is Running or Failed, and its message names the step.
+	// is Running, NeedsKey or Failed, and its message names the step.
 	ConditionSetUp = "SetUp"
 	// ConditionTokenAccepted is present, and false, while the token in authSecret cannot be used.
 	ConditionTokenAccepted = "TokenAccepted"

@@ -8,6 +8,8 @@ import (
 	"github.com/warren-rde/warren/internal/setup"
 )
 
+func (w *workload) rebuild() string { return w.agent.Annotations[runtime.RebuildAnnotation] }
+
 // setUp returns the SetUp condition. running is PodReady, or nil if no runtime runs the workload.
 func setUp(w *workload, serving *session, running *metav1.Condition) metav1.Condition {
 	c := condition(crds.ConditionSetUp, metav1.ConditionUnknown, "NotReported", "The container is not running, or has not reported yet.")
@@ -15,12 +17,14 @@ func setUp(w *workload, serving *session, running *metav1.Condition) metav1.Cond
 		return c
 	}
 	// The agent of a container that is being replaced is still connected for a while.
-	status, rebuild := serving.Setup, w.agent.Annotations[runtime.RebuildAnnotation]
+	status, rebuild := serving.Setup, w.rebuild()
 	if rebuild != "" && status.Rebuild != rebuild || running != nil && running.Status != metav1.ConditionTrue {
 		return c
 	}
 	c.Status, c.Reason, c.Message = metav1.ConditionFalse, string(status.State), status.Message
-	if status.State == setup.Done {
+	if status.State == setup.Done && w.agent.Spec.Setup.Inspect {
+		c.Reason = string(setup.Running) // The container that does the real setup is yet to come.
+	} else if status.State == setup.Done {
 		c.Status = metav1.ConditionTrue
 	}
 	if running != nil {

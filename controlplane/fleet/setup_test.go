@@ -32,6 +32,9 @@ func TestSetUp(t *testing.T) {
 	rebuilt.Agent.Annotations = map[string]string{runtime.RebuildAnnotation: "2"}
 	w.apply(rebuilt)
 	w.want("a", crds.ConditionSetUp, "Unknown/NotReported")
+	if got := w.status("a").ObservedRebuild; got != "2" {
+		t.Errorf("the status describes the rebuild %q", got)
+	}
 	report(setup.Status{State: setup.NeedsKey, Rebuild: "2"})
 	w.want("a", crds.ConditionSetUp, "False/NeedsKey")
 	w.disconnect("s")

@@ -23,7 +23,7 @@ const (
 // status returns what w's status should be. winner is the RDEAgent to which w has lost its identity,
 // or nil.
 func (p *Planner) status(w, winner *workload, ports assignment, now time.Time) crds.RDEAgentStatus {
-	status := crds.RDEAgentStatus{ObservedGeneration: w.agent.Generation}
+	status := crds.RDEAgentStatus{ObservedGeneration: w.agent.Generation, ObservedRebuild: w.rebuild()}
 	if w.invalid != nil {
 		// It keeps its ports for when the spec is put right.
 		status.Phase, status.Services = crds.PhaseFailed, w.status.Services

@@ -13,13 +13,11 @@ import { badge, command, empty, heading, icon, note, notify, section, table } fr
 import { agentPath, idleSummary, isSSH, phaseBadge, powerButton, qualifiedName, serviceOf, sleepButton, sshCommand } from "./workload.js";
 
 /** @type {Record<string, string>} */
-const serviceProblems = { NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port" };
+const serviceProblems = { NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port", NeedsSSHFlag: "Its agent runs without --ssh" };
 
 /** @param {WorkloadService} s */
 function serviceProblem(s) {
-  const state = s.state ?? "";
-  if (s.protocol === "SSH" && state in serviceProblems) return state === "NotListening" ? "Not ready" : "Its agent needs --ssh";
-  return serviceProblems[state];
+  return s.protocol === "SSH" && s.state === "NotListening" ? "Not ready" : serviceProblems[s.state ?? ""];
 }
 
 /**

@@ -5685,6 +5685,11 @@ spec:
                   status describes.
                 format: int64
                 type: integer
+              observedRebuild:
+                description: |-
+                  ObservedRebuild is the value of the annotation frp.byai.io/rebuild that this status describes.
+                  A rebuild need not change metadata.generation, so a client that waits for one compares this too.
+                type: string
               phase:
                 description: |-
                   Phase summarizes the conditions. It is Pending, Ready, Offline, Sleeping, Waking, Suspended
@@ -5742,7 +5747,8 @@ spec:
                     state:
                       description: |-
                         State is what the agent finds at the service's port: Listening, NotListening or
-                        PortNotAllowed. It is not set while the state is unknown.
+                        PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh. It is
+                        not set while the state is unknown.
                       type: string
                     url:
                       description: URL is the address of an HTTP service.
