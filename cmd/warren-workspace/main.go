@@ -34,6 +34,8 @@ Usage:
         Run as the container's first process, with the setup in WARREN_SETUP.
   warren-workspace --detach [-- ENTRYPOINT...]
         Run in the background, unless that is so already. Then become ENTRYPOINT, or return.
+  warren-workspace --detach --hook COMMAND...
+        The same from a container's hook, which has a command of its own to run.
   warren-workspace --version
 `
 
@@ -60,9 +62,9 @@ func run(args []string) error {
 		}
 		return daemon.Supervise([]string{program, "serve", "main"})
 	case is("--detach", 0):
-		return detach(program, nil)
-	case len(args) > 1 && args[0] == "--detach" && args[1] == "--":
-		return detach(program, args[2:])
+		return detach(program, nil, false)
+	case len(args) > 1 && args[0] == "--detach" && (args[1] == "--" || args[1] == "--hook"):
+		return detach(program, args[2:], args[1] == "--hook")
 	case is("clone", 0):
 		return workspace.Clone(os.Stderr)
 	case is("--version", 0):
@@ -96,11 +98,11 @@ func run(args []string) error {
 
 // detach starts the daemon. An entry point runs even if that fails, because the workload's other
 // services do not need it.
-func detach(program string, entrypoint []string) error {
+func detach(program string, entrypoint []string, inHook bool) error {
 	lock, err := daemon.Lock(program)
 	if err == nil {
 		var log *os.File
-		if len(entrypoint) > 0 {
+		if len(entrypoint) > 0 && !inHook {
 			log = os.Stdout
 		} else if program == setup.Program { // Anywhere else, the first process is not a container's.
 			log = daemon.ContainerLog()

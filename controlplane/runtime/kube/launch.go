@@ -62,16 +62,13 @@ func addProgram(pod *corev1.PodSpec, agent *crds.RDEAgent, name string) error {
 // launchBeside puts warren-workspace before the container's command. Only the node knows an image's own
 // entry point, so without a command it takes the postStart hook.
 func launchBeside(container *corev1.Container) error {
-	before := func(command []string) []string {
-		return slices.Concat([]string{setup.Program, "--detach", "--"}, command)
-	}
 	switch lifecycle := container.Lifecycle; {
 	case len(container.Command) > 0:
-		container.Command = before(container.Command)
+		container.Command = append([]string{setup.Program, "--detach", "--"}, container.Command...)
 	case lifecycle == nil || lifecycle.PostStart == nil:
 		container.Lifecycle = withPostStart(lifecycle, setup.Program, "--detach")
 	case lifecycle.PostStart.Exec != nil:
-		container.Lifecycle = withPostStart(lifecycle, before(lifecycle.PostStart.Exec.Command)...)
+		container.Lifecycle = withPostStart(lifecycle, append([]string{setup.Program, "--detach", "--hook"}, lifecycle.PostStart.Exec.Command...)...)
 	default:
 		return errors.New("workloadContainer.lifecycle.postStart: Warren needs this hook for SSH and setup, and can share it only with exec; use that, or give the container a command")
 	}

@@ -25,7 +25,7 @@ func TestHowTheProgramStarts(t *testing.T) {
 		"setup: {}, workloadContainer: {image: a, args: [serve]}":                                    {"", program + " --detach"},
 		ssh + "workloadContainer: {image: a, command: [serve, -v]}":                                  {program + " --detach -- serve -v", ""},
 		"setup: {}, podTemplate: {spec: {containers: [{name: workload, command: [serve]}]}}":         {program + " --detach -- serve", ""},
-		ssh + "workloadContainer: {image: a, lifecycle: {postStart: {exec: {command: [own]}}}}":      {"", program + " --detach -- own"},
+		ssh + "workloadContainer: {image: a, lifecycle: {postStart: {exec: {command: [own]}}}}":      {"", program + " --detach --hook own"},
 		"setup: {}, workloadContainer: {image: a, lifecycle: {postStart: {exec: {command: [own]}}}}": {program, "own"},
 	} {
 		pod := render(t, testConfig(), studio(t, "{"+changes+"}")).Spec

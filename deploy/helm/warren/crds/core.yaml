@@ -76,6 +76,12 @@ spec:
                   properties:
                     maxAccess: {description: The default is shared., type: string, enum: [owner, shared, authenticated, public]}
                     extraPorts: {description: The default is 5., type: integer, minimum: 0, maximum: 32}
+                ide: {description: IDE adds a browser IDE to the workload., type: boolean}
+                ideImage: {description: IDEImage is a copy of code-server's image to take the IDE from., type: string}
+                allow:
+                  description: Allow is what users and their repositories may ask for. The default is nothing.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
               properties:
