@@ -28,7 +28,7 @@ const (
 	pathVariable = "WARREN_PATH"
 	defaultPath  = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-	// secretsWait is how long a session waits for secrets that have not arrived.
+	// secretsWait is how long after the start a session waits for secrets that have not arrived.
 	secretsWait = 10 * time.Second
 	// probeTimeout bounds the user's shell while it reads its start-up files.
 	probeTimeout = 10 * time.Second
@@ -139,7 +139,7 @@ func (w *workspace) workDir() string {
 func (w *workspace) sessionEnvironment(ctx context.Context) (shell.Environment, error) {
 	select {
 	case <-w.secretsKnown:
-	case <-time.After(secretsWait): // The user's files must not be out of reach while the control plane is.
+	case <-time.After(secretsWait - time.Since(w.began)): // The user's files must not be out of reach while the control plane is.
 	case <-ctx.Done():
 		return shell.Environment{}, ctx.Err()
 	}

@@ -18,15 +18,19 @@ import (
 // setUp carries out the setup as the user. After a failure it waits for a session to retry the clone.
 func (w *workspace) setUp(ctx context.Context) {
 	w.record(stepSecrets, w.fetchSecrets(ctx))
-	close(w.secretsKnown)
 	// Without the clone, prepare could only guess at the user.
 	guessed := w.spec.Repo != "" && !repo.Exists(w.spec.CloneDir())
+	close(w.secretsKnown)
 	if !w.spec.Inspect && w.spec.GitName+w.spec.GitEmail != "" {
 		if err := repo.SetIdentity(w.environment(), w.spec.GitName, w.spec.GitEmail); err != nil {
 			w.warn("Git has not been given your name: %v", err)
 		}
 	}
 	_ = w.cloneAll(ctx, nil) // Its failures are recorded.
+	select {
+	case <-w.changed: // A session has been first to make the clone.
+	default:
+	}
 
 	var processes sync.Once
 	var commands lifecycle
@@ -38,9 +42,9 @@ func (w *workspace) setUp(ctx context.Context) {
 			processes.Do(func() { w.startProcesses(ctx) })
 			w.conclude()
 		case w.reload(guessed):
-			w.log.Printf("%v", errNewUser)
+			w.report(setup.Running, "starting again with the repository's settings")
 			w.awaitClients(ctx)
-			w.stop(errNewUser)
+			w.stop()
 		default:
 			processes.Do(func() { w.startProcesses(ctx) })
 			if notes := w.runLifecycle(ctx, &commands); ctx.Err() == nil {
@@ -95,7 +99,7 @@ func (w *workspace) reload(isNew bool) (again bool) {
 	}
 	w.record(stepFile, err)
 	for _, path := range missing {
-		w.warn("the clone could not be linked to %s", path)
+		w.log.Printf("the clone could not be linked to %s", path)
 	}
 	for _, line := range container.LeftOut {
 		w.log.Printf("left out: %s", line)

@@ -65,9 +65,6 @@ func (w *workspace) warn(format string, args ...any) {
 
 // record keeps the outcome of a step, and reports whether it succeeded.
 func (w *workspace) record(s step, err error) bool {
-	if err != nil {
-		w.log.Printf("%v", err)
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.problems[s] = err
@@ -91,6 +88,8 @@ func (w *workspace) conclude(notes ...string) {
 			return
 		case failure == nil:
 			failure = err
+		case err != nil:
+			w.log.Printf("also failed: %v", err)
 		}
 	}
 	if failure != nil {

@@ -100,6 +100,10 @@ func (w *workspace) prepareHome() error {
 		!isWithin(w.home, image) && !isWithin(image, w.home) && !isWithin(w.directory(), image)
 	seed := ""
 	if personal {
+		// /home may be a link, and mounts are known by their real paths.
+		if parent, err := filepath.EvalSymlinks(filepath.Dir(image)); err == nil {
+			image = filepath.Join(parent, filepath.Base(image))
+		}
 		seed = image
 	}
 	if err := home.Seed(seed, w.home, w.owner()); err != nil || !w.privileged || !w.contained() || w.user.Name == "" {

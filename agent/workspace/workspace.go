@@ -6,7 +6,6 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -40,9 +39,6 @@ type Config struct {
 	Log     io.Writer
 }
 
-// errNewUser ends a process that has given up root, once the clone has turned out to need it.
-var errNewUser = errors.New("starting again as the repository's user")
-
 type workspace struct {
 	config Config
 	spec   setup.Config
@@ -50,7 +46,8 @@ type workspace struct {
 	link   *link.Client
 	shell  *shell.Server
 	tasks  sync.WaitGroup
-	stop   context.CancelCauseFunc
+	stop   context.CancelFunc
+	began  time.Time
 
 	// prepare sets these, and then closes prepared.
 	prepared      chan struct{}
@@ -86,7 +83,7 @@ type workspace struct {
 // new process. It may change the user of this process.
 func Run(ctx context.Context, config Config) error {
 	w := &workspace{
-		config: config, log: output.New(config.Log), problems: map[step]error{},
+		config: config, log: output.New(config.Log), began: time.Now(), problems: map[step]error{},
 		prepared: make(chan struct{}), secretsKnown: make(chan struct{}), changed: make(chan struct{}, 1), attach: make(chan struct{}, 1),
 	}
 	if config.Setup != nil {
@@ -100,9 +97,9 @@ func Run(ctx context.Context, config Config) error {
 		Environment: w.sessionEnvironment, OnTerminals: w.link.SetTerminals, OnInput: w.link.NoteInput, HostKeySeed: w.spec.ID, Logger: logger,
 	})
 
-	ctx, w.stop = context.WithCancelCause(ctx)
+	ctx, w.stop = context.WithCancel(ctx)
 	defer w.tasks.Wait()
-	defer w.stop(nil)
+	defer w.stop()
 	w.report(setup.Running, "starting")
 	w.tasks.Go(func() { w.link.Run(ctx) })
 	if err := w.prepare(ctx); err != nil && ctx.Err() == nil {

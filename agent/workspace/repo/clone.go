@@ -99,7 +99,7 @@ func Clone(ctx context.Context, source Source, dir string, progress io.Writer) e
 	}
 	output.text = nil
 	var incomplete error
-	if _, err := os.Lstat(filepath.Join(staging, ".gitmodules")); err == nil {
+	if info, err := os.Lstat(filepath.Join(staging, ".gitmodules")); err == nil && info.Mode().IsRegular() {
 		if err := tool.submodules(ctx, staging); err != nil {
 			incomplete = fmt.Errorf("%w: %s", ErrSubmodules, cause(output.String()+"\nerror: "+err.Error()))
 		}

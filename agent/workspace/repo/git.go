@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/go-git/go-git/v5/config"
 )
 
 // gitProgram clones with the image's Git.
@@ -31,7 +33,21 @@ func (g gitProgram) clone(ctx context.Context, dir string) error {
 }
 
 func (g gitProgram) submodules(ctx context.Context, dir string) error {
-	return g.run(ctx, dir, "submodule", "update", "--init", "--recursive")
+	update := []string{"--literal-pathspecs", "submodule", "update", "--init", "--recursive", "--force", "--"}
+	err := g.run(ctx, dir, update...)
+	if err == nil {
+		return nil
+	}
+	// If Git cannot clone one, it checks out none. Files then look as if the user had deleted them.
+	modules := config.NewModules()
+	if text, _ := os.ReadFile(filepath.Join(dir, ".gitmodules")); modules.Unmarshal(text) == nil {
+		for _, module := range modules.Submodules {
+			if _, missing := os.Lstat(filepath.Join(dir, module.Path, ".git")); missing == nil {
+				_ = g.run(ctx, dir, append(update, module.Path)...) // The first failure is reported.
+			}
+		}
+	}
+	return err
 }
 
 func (g gitProgram) run(ctx context.Context, dir string, args ...string) error {

@@ -53,13 +53,31 @@ func (g goGit) clone(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	_, err = git.PlainCloneContext(ctx, dir, false, options)
+	clone, err := git.PlainCloneContext(ctx, dir, false, options)
+	if err == nil && options.ReferenceName.IsTag() && !g.source.Shallow {
+		return g.addBranches(ctx, clone, origin, auth)
+	}
 	if !errors.Is(err, transport.ErrEmptyRemoteRepository) {
 		return err
 	}
 	empty, err := git.PlainInitWithOptions(dir, &git.PlainInitOptions{InitOptions: git.InitOptions{DefaultBranch: plumbing.Main}})
 	if err == nil {
 		_, err = empty.CreateRemote(origin)
+	}
+	return err
+}
+
+// addBranches makes the clone of a tag like Git's. go-git would never fetch anything but the tag.
+func (g goGit) addBranches(ctx context.Context, clone *git.Repository, origin *config.RemoteConfig, auth transport.AuthMethod) error {
+	if err := clone.DeleteRemote(origin.Name); err != nil {
+		return err
+	}
+	remote, err := clone.CreateRemote(origin)
+	if err == nil {
+		err = remote.FetchContext(ctx, &git.FetchOptions{Auth: auth, Progress: g.output})
+	}
+	if errors.Is(err, git.NoErrAlreadyUpToDate) {
+		return nil
 	}
 	return err
 }
