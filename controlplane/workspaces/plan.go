@@ -144,8 +144,7 @@ func (p *planner) setImage(plan setup.Plan, canBuild bool) (err error) {
 	}
 	build.Features = maps.Clone(plan.Features)
 	for _, feature := range slices.Sorted(maps.Keys(plan.Features)) {
-		// A feature is fetched from a registry as an image is, and by the server.
-		if _, err := p.resolveImage(feature); err != nil {
+		if err := p.checkFeature(feature); err != nil {
 			p.leaveOut("the feature %.100s: %v", feature, err)
 			delete(build.Features, feature)
 		}
@@ -154,6 +153,19 @@ func (p *planner) setImage(plan setup.Plan, canBuild bool) (err error) {
 		p.spec.Build = build
 	}
 	return nil
+}
+
+// checkFeature holds a feature to the rules for images, because it adds code to one.
+func (t *template) checkFeature(feature string) (err error) {
+	switch {
+	case strings.HasPrefix(feature, "."):
+		return errors.New("it is in the repository; publish it to a registry")
+	case !strings.HasPrefix(feature, "https://"):
+		_, err = t.resolveImage(feature)
+	case !slices.Contains(t.Allow.Images, "*"):
+		return errors.New("the template allows only features from its registries")
+	}
+	return err
 }
 
 // withVariables returns a container's variables with a repository's, which replace none.

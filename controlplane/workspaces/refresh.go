@@ -132,11 +132,14 @@ func (c *Controller) Refresh(ctx context.Context, agent *crds.RDEAgent) (*crds.R
 	return c.refresh(ctx, t, agent, origin)
 }
 
-// refresh leaves a workspace as it is if its parameters no longer fit.
+// refresh leaves a workspace as it is if its parameters or its repository no longer fit.
 func (c *Controller) refresh(ctx context.Context, t *template, old *crds.RDEAgent, origin restapi.Origin) (*crds.RDEAgent, error) {
 	origin.Parameters = t.knownValues(origin.Parameters)
 	agent := blankCopy(old)
 	err := c.build(t, agent, origin)
+	if fresh, _ := restapi.OriginOf(agent); err == nil && fresh.Problem != origin.Problem {
+		err = errors.New(fresh.Problem)
+	}
 	if err == nil && agent.Name == old.Name {
 		if agent, err = c.overlay(ctx, t, agent, origin.Services); err == nil {
 			agent, err = c.put(ctx, agent, old, nil)

@@ -102,6 +102,12 @@ func (a *app) delete(t resource.Target, done string, o deleteOptions) (bool, err
 			return false, err
 		}
 	}
+	// Only while the RDEAgent exists is it known which of its volumes go with it.
+	var kept []string
+	var errKept error
+	if volumes.name != "" && !o.volumes {
+		kept, errKept = a.client.Volumes(a.ctx, volumes.namespace, volumes.name, volumes.owner)
+	}
 	deleted, err := a.resources.Delete(a.ctx, t, o.dryRun)
 	if resource.APIError(err).Code == codeBusy && t.Kind == resource.Workspace && !o.dryRun {
 		deleted, err = a.stopAndDelete(t, volumes.name, err)
@@ -121,7 +127,7 @@ func (a *app) delete(t resource.Target, done string, o deleteOptions) (bool, err
 		had, err := a.deleteVolumes(volumes, o.dryRun)
 		return deleted || had, err
 	case deleted && !o.dryRun:
-		a.printKeptVolumes(t, volumes)
+		a.printKeptVolumes(t, volumes, kept, errKept)
 	}
 	return deleted, nil
 }

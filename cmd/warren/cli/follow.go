@@ -114,7 +114,7 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 		f.failingSince = cmp.Or(f.failingSince, time.Now())
 		fallthrough
 	case !reported:
-		if phase != crds.PhaseReady {
+		if phase != crds.PhaseReady && ready.ObservedGeneration >= agent.Generation {
 			f.buildLog.follow(f.app, agent, restapi.BuildLog)
 			f.step(ready.Message)
 		}
@@ -160,6 +160,10 @@ func (f *follower) conclude(agent *crds.RDEAgent, origin restapi.Origin, setUp *
 	}
 	for _, line := range origin.LeftOut {
 		f.stderr.Linef("  %s", line)
+	}
+	// A runtime says here what it has left out itself.
+	if running := conditionOf(agent, crds.ConditionPodReady); running.Reason != "Running" {
+		f.stderr.Linef("warning: %s", running.Message)
 	}
 	name := f.name + output.NamespaceFlag(agent)
 	const wayIn = `You can enter it with "warren ssh %[1]s", and "warren logs %[1]s" has the output`

@@ -52,9 +52,8 @@ func (a *app) deleteVolumes(v volumeOwner, dryRun bool) (bool, error) {
 	return len(names) > 0, nil
 }
 
-// printKeptVolumes only warns of an error, because the deletion has happened.
-func (a *app) printKeptVolumes(t resource.Target, v volumeOwner) {
-	names, err := a.client.Volumes(a.ctx, v.namespace, v.name, v.owner)
+// printKeptVolumes takes the result of listing them, and only warns of its error, because the deletion has happened.
+func (a *app) printKeptVolumes(t resource.Target, v volumeOwner, names []string, err error) {
 	if err != nil {
 		a.stderr.Linef("warning: its volumes, if it has any, are kept, but cannot be listed: %v", err)
 	}
