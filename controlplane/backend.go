@@ -17,6 +17,8 @@ import (
 type backend struct {
 	// openStore returns the store, given the etcd that every installation has.
 	openStore func(context.Context, *etcdstore.Store) (store.Store, error)
+	// loaded, if set, is given the installation's keys before anything is served.
+	loaded func(*identity.Authority)
 	// namespaces returns those in which a new term runs workloads, with none for all.
 	namespaces func(context.Context) ([]string, error)
 	// lead does the backend's own work during a term. It returns when ctx ends, or with
@@ -42,7 +44,12 @@ func chooseBackend(config Config, settings fleet.Settings) (backend, error) {
 	if config.Cluster != nil {
 		return config.Cluster.backend(config, settings)
 	}
-	return etcdBackend(), nil
+	b := etcdBackend()
+	if containers := config.Containers; containers != nil {
+		b.runtime = containers
+		b.loaded = func(authority *identity.Authority) { containers.Identify(authority.Derive("containers v1")) }
+	}
+	return b, nil
 }
 
 // etcdBackend keeps everything in etcd, and runs no workloads.

@@ -19,6 +19,7 @@ import (
 	"github.com/warren-rde/warren/controlplane/auth/signin"
 	"github.com/warren-rde/warren/controlplane/fleet"
 	"github.com/warren-rde/warren/controlplane/fleet/access"
+	"github.com/warren-rde/warren/controlplane/runtime/docker"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/envoyconfig"
 	"github.com/warren-rde/warren/internal/weblogin"
@@ -40,6 +41,8 @@ type Config struct {
 	Etcd *clientv3.Client
 	// Cluster is set on Kubernetes.
 	Cluster *Cluster
+	// Containers, if set, runs the workloads of a replica that has no others beside it.
+	Containers *docker.Runtime
 	// Listener takes the gateways' connections. Run closes it.
 	Listener net.Listener
 	// Name tells people which replica leads.

@@ -153,6 +153,9 @@ func (s *Server) open(ctx context.Context) error {
 	if s.authority, err = identity.Load(ctx, s.store); err != nil {
 		return err
 	}
+	if s.backend.loaded != nil {
+		s.backend.loaded(s.authority)
+	}
 	return s.writeAdminConfig(ctx)
 }
 

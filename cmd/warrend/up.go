@@ -15,9 +15,10 @@ import (
 
 type up struct {
 	process
-	config  standalone.Config
-	gateway gatewayFlags
-	acme    acmecert.Settings
+	config     standalone.Config
+	gateway    gatewayFlags
+	acme       acmecert.Settings
+	containers containerFlags
 }
 
 func upCommand() *cobra.Command {
@@ -29,6 +30,9 @@ func upCommand() *cobra.Command {
 
 The data directory gets ca.pem, the certificate of the built-in CA, and config,
 with which the warren command acts as an administrator.
+
+Workloads run as containers if Docker or Podman answers, at DOCKER_HOST or at its
+usual socket. They run on when this program ends.
 
 With --domain and --acme-email, the console and each HTTP service get a certificate
 from Let's Encrypt. The defaults are then --bind 0.0.0.0 --https-port 443 --http-port 0.`,
@@ -46,6 +50,7 @@ from Let's Encrypt. The defaults are then --bind 0.0.0.0 --https-port 443 --http
 	flags.StringVar(&u.acme.Email, "acme-email", "", "get certificates from an ACME CA, with an account for this `address`; this accepts the CA's terms")
 	flags.StringVar(&u.acme.Directory, "acme-directory", acmecert.DefaultDirectory, "use the ACME CA whose directory is at this `URL`")
 	flags.StringVar(&u.acme.CAFile, "acme-ca-file", "", "trust the roots in this PEM `file` for --acme-directory, as well as the system's")
+	u.containers.register(flags)
 	registerSite(flags, &u.config.Control)
 	u.gateway.register(flags, 0)
 	return cmd
@@ -80,6 +85,9 @@ func (u *up) run(ctx context.Context, flags *pflag.FlagSet) (err error) {
 		return err
 	}
 	if config.Gateway, err = u.gateway.build(&u.process); err != nil {
+		return err
+	}
+	if config.Containers, err = u.containers.build(); err != nil {
 		return err
 	}
 	server, err := standalone.New(ctx, *config)

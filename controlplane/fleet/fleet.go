@@ -151,6 +151,7 @@ func (f *Fleet) Apply(changes ...store.Change) {
 		case store.AgentTokensChange:
 			f.edit(c.UID, func(w *workload) {
 				f.setTokens(w, c.Tokens)
+				f.notifyRuntime(w) // It replaces a token that has been revoked.
 				f.reroute(w)
 			})
 		case store.ScaleChange:

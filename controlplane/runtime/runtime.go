@@ -1,8 +1,8 @@
 // Package runtime defines what runs a workload, and has the leader's loop that drives it.
 //
-// Package kube is the Runtime on Kubernetes, and External is that of a server that runs nothing. To
-// add one, implement Runtime in a new folder and choose it where the control plane is wired. A
-// Runtime decides nothing about sleep and writes no status.
+// Package kube is the Runtime on Kubernetes, package docker is that on one machine, and External is
+// that of a server that runs nothing. To add one, implement Runtime in a new folder and choose it
+// where the control plane is wired. A Runtime decides nothing about sleep and writes no status.
 package runtime
 
 import (
@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net/netip"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -96,13 +95,6 @@ type Traits struct {
 	NotRunning error
 }
 
-// RunsContainers reports whether a Runtime manages new workloads that have a workloadContainer. The
-// answer becomes true later if a container engine first answers after the server has started.
-func RunsContainers(r Runtime) bool {
-	traits := r.Traits(&crds.RDEAgent{Spec: crds.RDEAgentSpec{WorkloadContainer: &corev1.Container{}}})
-	return traits.Managed || traits.Name != ""
-}
-
 // A Workload is an RDEAgent, with its status, and what is wanted of it now.
 type Workload struct {
 	Agent *crds.RDEAgent
@@ -144,7 +136,7 @@ type Term struct {
 	Namespaces []string
 	// CA, in PEM, is trusted by agents beside the system's.
 	CA []byte
-	// IssueToken returns a new token for a workload's agent.
+	// IssueToken returns the token for a workload's agent, which stays the same until it is revoked.
 	IssueToken func(context.Context, *crds.RDEAgent) (string, error)
 	// Leads returns nil if this replica still leads. Call it between each read and the write that follows.
 	Leads func(context.Context) error

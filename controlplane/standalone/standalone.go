@@ -21,6 +21,8 @@ import (
 
 	"github.com/warren-rde/warren/controlplane"
 	"github.com/warren-rde/warren/controlplane/auth/signin"
+	"github.com/warren-rde/warren/controlplane/runtime/docker"
+	"github.com/warren-rde/warren/controlplane/runtime/docker/network"
 	"github.com/warren-rde/warren/controlplane/store/datadir"
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/admin"
@@ -34,6 +36,8 @@ type Config struct {
 	DataDir string
 	Control controlplane.Config
 	Gateway dataplane.Config
+	// Containers is nil if the machine is to run no workloads.
+	Containers *docker.Config
 	// MeshBind is the address of the two ports that a stock Envoy needs. With a port of
 	// zero, a free one is chosen.
 	MeshBind          netip.Addr
@@ -69,10 +73,36 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 	if err := s.dir.ServeReaders(); err != nil {
 		s.logger.Warn(`"warrend backup" will work only while this is stopped`, "error", err)
 	}
-	if err := s.newServers(config.Control, config.Gateway); err != nil {
+	if err := s.openContainers(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := s.newServers(s.config.Control, s.config.Gateway); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// openContainers gives the control plane a runtime, and the gateway a socket for that runtime's agents.
+func (s *Server) openContainers(ctx context.Context) (err error) {
+	if s.config.Containers == nil {
+		return nil
+	}
+	config, control := *s.config.Containers, &s.config.Control
+	config.DataDir, config.Logger = s.config.DataDir, s.logger
+	for _, port := range []uint16{control.HTTPPort, control.HTTPSPort} {
+		if port != 0 {
+			config.HostPorts = append(config.HostPorts, port)
+		}
+	}
+	if s.config.Gateway.AgentListener, err = network.Listen(config.DataDir); err != nil {
+		if config.Optional {
+			s.logger.Info("running no containers", "reason", err)
+			return nil
+		}
+		return err
+	}
+	control.Containers, err = docker.New(ctx, config)
+	return err
 }
 
 // newServers makes the control plane and the gateway, with a join token that nobody else has.
@@ -118,8 +148,13 @@ func (s *Server) listenForXDS() (net.Listener, error) {
 	return l, os.WriteFile(path, fmt.Appendln(nil, l.Addr().(*net.TCPAddr).Port), 0o600)
 }
 
-// Close closes the data directory, once Run has returned.
-func (s *Server) Close() error { return s.dir.Close() }
+// Close closes the runtime and the data directory, once Run has returned.
+func (s *Server) Close() (err error) {
+	if containers := s.config.Control.Containers; containers != nil {
+		err = containers.Close()
+	}
+	return errors.Join(err, s.dir.Close())
+}
 
 // Ready reports whether the control plane and the gateway are both ready.
 func (s *Server) Ready() bool { return s.control.Ready() && s.gateway.Ready() }

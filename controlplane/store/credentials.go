@@ -44,6 +44,8 @@ type Keys struct {
 type AgentToken struct {
 	SHA256  []byte    `json:"sha256"`
 	Created time.Time `json:"created"`
+	// Salt is set on the token that a runtime gives its agent. With the installation's keys, it yields that token.
+	Salt string `json:"salt,omitempty"`
 }
 
 // HasHash returns a function that reports whether a token has a hash.
