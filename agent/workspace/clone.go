@@ -51,7 +51,9 @@ func (w *workspace) cloneRepo(ctx context.Context, session *cloneSession) error 
 		}
 		return nil
 	case repo.Exists(dir):
-		w.log.Printf("%s is a clone already, and stays as it is", dir)
+		if origin := repo.Origin(dir); origin != w.spec.Repo {
+			w.warn("%s is a clone of %q already, and stays as it is", dir, repo.Redact(origin))
+		}
 	default:
 		if err := w.clone(ctx, repo.Source{URL: w.spec.Repo, Ref: w.spec.Ref}, dir, session); err != nil {
 			return err

@@ -40,6 +40,10 @@ func TestClonedOnce(t *testing.T) {
 		b.expect(b.start(), setup.Done, "")
 		rigtest.Expect(t, "README after a rebuild", b.read("shop/README"), "mine")
 
+		b.config.Repo = h.commit("fork/shop", map[string]string{"README": "fork"})
+		b.expect(b.start(), setup.Done, `is a clone of "`+h.url+`/shop" already`)
+		rigtest.Expect(t, "README with another repository of that name", b.read("shop/README"), "mine")
+
 		must.Do(t, os.Rename(b.path("shop"), b.path("moved")))
 		b.expect(b.start(), setup.Done, "is not made again")
 		rigtest.Expect(t, "the volume", b.list("."), ".home .warren moved")

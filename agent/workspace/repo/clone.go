@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"unicode"
 
+	"github.com/go-git/go-git/v5/config"
+
 	"github.com/warren-rde/warren/agent/workspace/mounts"
 )
 
@@ -53,6 +55,16 @@ func Exists(dir string) bool {
 	_, err := os.Lstat(filepath.Join(dir, ".git"))
 	_, moving := os.Lstat(filepath.Join(dir, finished))
 	return err == nil && moving != nil
+}
+
+// Origin returns the URL from which a clone fetches, or "" if that is not known.
+func Origin(dir string) string {
+	text, _ := os.ReadFile(filepath.Join(dir, ".git", "config"))
+	settings := config.NewConfig()
+	if settings.Unmarshal(text) != nil || settings.Remotes["origin"] == nil || len(settings.Remotes["origin"].URLs) == 0 {
+		return ""
+	}
+	return settings.Remotes["origin"].URLs[0]
 }
 
 // Clone makes a clone at dir, unless there is one. It never replaces a file, and the next call redoes
