@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 
+	_ "golang.org/x/crypto/x509roots/fallback" // Debian's and Ubuntu's images have neither Git nor certificates.
+
 	"github.com/warren-rde/warren/agent/workspace"
 	"github.com/warren-rde/warren/agent/workspace/daemon"
 	"github.com/warren-rde/warren/agent/workspace/repo"
