@@ -189,7 +189,7 @@ func (f *Fleet) edit(uid types.UID, change func(*workload)) {
 	if w.order() != order {
 		f.notifyRuntime(w)
 	}
-	if w.agent != nil && w.status.ObservedGeneration != w.agent.Generation {
+	if w.agent != nil && (w.status.ObservedGeneration != w.agent.Generation || w.status.ObservedRebuild != w.rebuild()) {
 		f.lagging[w.modified] = true
 	}
 	if w.agent == nil && w.status.Phase == "" && len(w.tokens) == 0 && len(w.sessions) == 0 && w.scale.Revision == 0 && w.request.Revision == 0 {

@@ -31,6 +31,9 @@ func TestSetUp(t *testing.T) {
 	rebuilt.Agent = rebuilt.Agent.DeepCopy()
 	rebuilt.Agent.Annotations = map[string]string{runtime.RebuildAnnotation: "2"}
 	w.apply(rebuilt)
+	if !w.fleet.StatusLags(rebuilt.Modified) {
+		t.Error("the old container's status passes for the new one's")
+	}
 	w.want("a", crds.ConditionSetUp, "Unknown/NotReported")
 	if got := w.status("a").ObservedRebuild; got != "2" {
 		t.Errorf("the status describes the rebuild %q", got)
