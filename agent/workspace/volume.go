@@ -112,7 +112,7 @@ func (w *workspace) prepareHome() error {
 	// OpenSSH and sudo go by /etc/passwd, and the image's PATH and scripts name the home that it has.
 	// An entry point may be using that directory, so then only the entry changes.
 	if personal && !w.config.Beside {
-		err := home.Redirect(image, w.home)
+		err := home.Redirect(image, w.home, w.owner())
 		if err == nil {
 			return nil
 		}

@@ -41,7 +41,7 @@ func TestSeedAndRedirect(t *testing.T) {
 	write(t, first, ".profile=first", ".bashrc=first", ".local/bin/a=first", ".nvm/versions/node/v1=first")
 	must.Do(t, os.Symlink(".profile", filepath.Join(first, "link")))
 	must.Do(t, Seed(first, home, Owner{}))
-	must.Do(t, Redirect(first, home))
+	must.Do(t, Redirect(first, home, Owner{}))
 	expectFiles(t, first, ".bashrc=first .local/bin/a=first .nvm/versions/node/v1=first .profile=mine link=mine")
 	expectFiles(t, first+".image", ".profile=first link=first")
 

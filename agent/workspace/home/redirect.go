@@ -15,7 +15,7 @@ import (
 
 // Redirect replaces an image's home with a link to home, which has been seeded from it. Files of
 // which home has no copy are kept beside the link, in a directory whose name ends in .image.
-func Redirect(image, home string) error {
+func Redirect(image, home string, owner Owner) error {
 	mounted, err := mounts.Read()
 	if err != nil {
 		return err
@@ -47,6 +47,11 @@ func Redirect(image, home string) error {
 	})
 	if err != nil {
 		return err
+	}
+	if uid, exists := OwnerOf(backup); exists {
+		if err := HandOver(backup, uid, owner, backup); err != nil {
+			return err
+		}
 	}
 	for _, dir := range slices.Backward(dirs) {
 		if err := os.Remove(dir); err != nil {
