@@ -56,8 +56,8 @@ func (t translation) memberOptions(n int, from image.Image, agentID string) (opt
 	if err := t.checkNonRoot(m, user); err != nil {
 		return options, err
 	}
-	if metadata := from.Config.Labels[metadataLabel]; metadata != "" && launch != runtime.LaunchNever {
-		env[setup.MetadataVariable] = metadata
+	if launch != runtime.LaunchNever {
+		env[setup.MetadataVariable] = from.Config.Labels[metadataLabel] // If it were unset, the registry would be asked.
 	}
 
 	config := &container.Config{

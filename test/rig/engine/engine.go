@@ -121,7 +121,7 @@ func (e *Engine) startDaemon() (err error) {
 		if _, err := e.Client.Ping(context.Background(), client.PingOptions{NegotiateAPIVersion: true}); err != nil {
 			return errors.Join(err, e.daemon.Alive())
 		}
-		return os.Chown(socket, 0, serverUser)
+		return errors.Join(os.Chown(socket, 0, serverUser), os.Chmod(socket, 0o660)) //nolint:gosec // The server's group may use it.
 	})
 }
 
