@@ -205,6 +205,8 @@ func TestInspect(t *testing.T) {
 		}
 
 		contains(t, "the error", inspect("absent").Error, b.config.Repo, `no branch or tag "absent"`)
+		h.git("shop", "tag", "--annotate", "--message=One", "v1", "next")
+		rigtest.Expect(t, "the file at a tag", inspect("v1").File, ".devcontainer/devcontainer.json")
 		if plan := inspect(""); plan.File != "" || plan.Error != "" {
 			t.Errorf("without a file, the plan is %+v", plan)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/skeema/knownhosts"
@@ -53,33 +54,43 @@ func (g goGit) clone(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	clone, err := git.PlainCloneContext(ctx, dir, false, options)
-	if err == nil && options.ReferenceName.IsTag() && !g.source.Shallow {
-		return g.addBranches(ctx, clone, origin, auth)
+	// Azure DevOps insists on multi_ack, which go-git can do only in a first fetch. The setting is
+	// global, so a process makes one clone at a time.
+	defer func(old []capability.Capability) { transport.UnsupportedCapabilities = old }(transport.UnsupportedCapabilities)
+	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
+
+	if options.ReferenceName.IsTag() && !g.source.Shallow {
+		return g.cloneTag(ctx, dir, origin, options)
 	}
-	if !errors.Is(err, transport.ErrEmptyRemoteRepository) {
-		return err
-	}
-	empty, err := git.PlainInitWithOptions(dir, &git.PlainInitOptions{InitOptions: git.InitOptions{DefaultBranch: plumbing.Main}})
-	if err == nil {
-		_, err = empty.CreateRemote(origin)
+	if _, err = git.PlainCloneContext(ctx, dir, false, options); errors.Is(err, transport.ErrEmptyRemoteRepository) {
+		_, err = initialise(dir, origin)
 	}
 	return err
 }
 
-// addBranches makes the clone of a tag like Git's. go-git would never fetch anything but the tag.
-func (g goGit) addBranches(ctx context.Context, clone *git.Repository, origin *config.RemoteConfig, auth transport.AuthMethod) error {
-	if err := clone.DeleteRemote(origin.Name); err != nil {
+func initialise(dir string, origin *config.RemoteConfig) (*git.Repository, error) {
+	clone, err := git.PlainInitWithOptions(dir, &git.PlainInitOptions{InitOptions: git.InitOptions{DefaultBranch: plumbing.Main}})
+	if err == nil {
+		_, err = clone.CreateRemote(origin)
+	}
+	return clone, err
+}
+
+// cloneTag makes a clone like Git's. go-git's own would never fetch anything but the tag.
+func (g goGit) cloneTag(ctx context.Context, dir string, origin *config.RemoteConfig, options *git.CloneOptions) error {
+	clone, err := initialise(dir, origin)
+	if err != nil {
 		return err
 	}
-	remote, err := clone.CreateRemote(origin)
-	if err == nil {
-		err = remote.FetchContext(ctx, &git.FetchOptions{Auth: auth, Progress: g.output})
+	if err := clone.FetchContext(ctx, &git.FetchOptions{Auth: options.Auth, Progress: g.output, Tags: git.AllTags}); err != nil {
+		return err
 	}
-	if errors.Is(err, git.NoErrAlreadyUpToDate) {
-		return nil
+	commit, errTag := clone.ResolveRevision(plumbing.Revision(options.ReferenceName))
+	tree, errTree := clone.Worktree()
+	if err := errors.Join(errTag, errTree); err != nil {
+		return err
 	}
-	return err
+	return tree.Checkout(&git.CheckoutOptions{Hash: *commit})
 }
 
 // findRef prefers a branch to a tag of the same name, as Git does.
