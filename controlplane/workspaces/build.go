@@ -87,7 +87,9 @@ func (c *Controller) buildContainer(t *template, agent *crds.RDEAgent, origin *r
 		s.Dotfiles, s.Secrets = cmp.Or(origin.Personal.Dotfiles, s.Dotfiles), source.Secrets
 		s.GitName, s.GitEmail = cmp.Or(s.GitName, origin.Personal.GitName), cmp.Or(s.GitEmail, origin.Personal.GitEmail)
 		s.Inspect = s.Repo != "" && source.Image == "" && !planned
-		origin.Folder = setup.Config{Directory: s.Directory, Repo: s.Repo}.CloneDir()
+		if origin.Folder = s.Home; s.Repo != "" {
+			origin.Folder = setup.Config{Directory: s.Directory, Repo: s.Repo}.CloneDir()
+		}
 	}
 	if isInspecting(agent) {
 		prepareInspection(spec)

@@ -134,7 +134,9 @@ func TestCreateFromPrivateRepository(t *testing.T) {
 	must.Do(t, repo.Git("checkout", "main"))
 
 	line := "create shop --ref next --repo " + repo.SSH
+	withImage := "create lab --image " + engine.Git + " --repo " + repo.SSH
 	d.warren(line, "error: ", "ssh-add")
+	d.warren(withImage, "error: ", "ssh-add")
 	socket := filepath.Join(d.site.rig.Dir, "agent.sock")
 	must.Get(d.site.rig.Start(rig.Command{Program: "ssh-agent", Args: []string{"-D", "-a", socket}}))(t)
 	d.cli.Env = append(d.cli.Env, "SSH_AUTH_SOCK="+socket)
@@ -144,7 +146,27 @@ func TestCreateFromPrivateRepository(t *testing.T) {
 	})
 	d.warren(line)
 	d.shell("shop", `echo "$(cat README) as $(id -un) with [$SSH_AUTH_SOCK]"`, "on the branch as dev with []")
-	d.warren("delete shop --volumes")
+	d.warren(withImage)
+	d.shell("lab", "git branch", "main")
+	d.warren("delete shop lab --volumes")
+}
+
+func TestCreateOutlastsACrashAndCanBeDeletedMeanwhile(t *testing.T) {
+	dockerOnly(t)
+	d := newDeveloper(t)
+	repo := must.Get(eng.NewRepo("create/slow", map[string]string{
+		"Dockerfile":         "FROM " + engine.BusyBox + "\nRUN sleep 600",
+		".devcontainer.json": `{"build": {"dockerfile": "Dockerfile"}}`,
+	}))(t)
+	create := must.Get(d.site.rig.Start(d.cli.Command("create", "shop", "--repo", repo.URL)))(t)
+	must.Do(t, create.WaitLog("container"))
+	create.Kill()
+	d.site.Kill()
+	must.Do(t, d.site.Start())
+
+	must.Do(t, must.Get(d.site.rig.Start(d.cli.Command("create", "shop")))(t).WaitLog("RUN sleep 600"))
+	d.warren("create shop --set cpu=1", "error: ", "warren stop shop")
+	d.warren("delete shop --volumes", "workspace/shop deleted")
 }
 
 func TestOnlyTheOwnerGivesSecrets(t *testing.T) {
@@ -189,7 +211,7 @@ func TestTemplateWithIDEAndItsChange(t *testing.T) {
 		map[string]string{"code-server": "#!/bin/sh\necho \"ide in $PWD\" >/tmp/index.html\nexec httpd -f -p \"${1#*=}\" -h /tmp\n"}))
 	template := func(colour string) string {
 		return fmt.Sprintf(`{apiVersion: frp.byai.io/v1beta1, kind: WorkspaceTemplate, metadata: {name: python}, spec: {ide: true, ideImage: %q, workload: {
-			services: [{name: ssh, protocol: SSH}], setup: {}, storage: [{name: home, size: 1Gi, mountPath: /workspaces}],
+			services: [{name: ssh, protocol: SSH}], setup: {home: /workspaces/.home}, storage: [{name: home, size: 1Gi, mountPath: /workspaces}],
 			workloadContainer: {image: %q, env: [{name: COLOUR, value: %s}]}}}}`, ide, engine.BusyBox, colour)
 	}
 	must.Do(t, d.site.CLI.Apply("---\n"+strings.ReplaceAll(template("red"), "\t", " ")))

@@ -13,7 +13,6 @@ import (
 	"github.com/warren-rde/warren/cmd/warren/output"
 	"github.com/warren-rde/warren/cmd/warren/resource"
 	"github.com/warren-rde/warren/crds"
-	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/setup"
 )
@@ -25,8 +24,8 @@ const (
 	failureTimeout = 45 * time.Second
 	// statusLag is how long a status may still show a step that has ended.
 	statusLag = 2 * time.Second
-	// maxKeyOffers is enough for a repository and dotfiles.
-	maxKeyOffers = 3
+	// maxClones is enough for a repository and dotfiles.
+	maxClones = 3
 )
 
 // A follower shows a workload's way to a container that is set up: each step, and the output
@@ -45,8 +44,10 @@ type follower struct {
 	// The rest is about the container of one rebuild.
 	rebuild            string
 	buildLog, setupLog logTail
-	keyOffers          int
-	keyOffered         time.Time
+	// clones counts the sessions for a clone. The last ended at cloned, and began at the status clonedAt.
+	clones                int
+	cloned                time.Time
+	clonedAt, cloneOutput string
 }
 
 // run returns once the workload is set up, or has failed in a way that waiting does not mend.
@@ -85,7 +86,7 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 	if rebuild := agent.Annotations[rebuildAnnotation]; rebuild != f.rebuild {
 		f.buildLog.stop()
 		f.setupLog.stop()
-		f.rebuild, f.buildLog, f.setupLog, f.keyOffers, f.failingSince = rebuild, logTail{}, logTail{}, 0, time.Time{}
+		f.rebuild, f.buildLog, f.setupLog, f.clones, f.failingSince = rebuild, logTail{}, logTail{}, 0, time.Time{}
 	}
 	origin, _ := restapi.OriginOf(agent)
 	if origin.Problem != f.problem && origin.Problem != "" {
@@ -115,8 +116,9 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 		fallthrough
 	case !reported:
 		if phase != crds.PhaseReady && ready.ObservedGeneration >= agent.Generation {
-			f.buildLog.follow(f.app, agent, restapi.BuildLog)
-			f.step(ready.Message)
+			if f.buildLog.follow(f.app, agent, restapi.BuildLog); !f.buildLog.isShowing() {
+				f.step(ready.Message)
+			}
 		}
 		if phase == crds.PhaseFailed && time.Since(f.failingSince) > failureTimeout {
 			f.buildLog.finish()
@@ -130,9 +132,14 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 	if isNew || setUp.Reason == string(setup.Running) {
 		f.setupLog.follow(f.app, agent, "")
 	}
+	// A repeat of the command tries a failed clone again, for which the user may now have a key or a token.
+	retries := !isNew && f.clones == 0 && strings.HasPrefix(setUp.Message, "cloning ")
 	switch state := setup.State(setUp.Reason); {
-	case state == setup.NeedsKey:
-		err := f.offerKey(agent, setUp.Message)
+	case f.clones > 0 && setUp.Message == f.clonedAt && time.Since(f.cloned) < statusLag:
+		return false, nil
+	case state == setup.NeedsKey, state == setup.Failed && retries:
+		f.setupLog.follow(f.app, agent, "")
+		err := f.clone(agent, setUp.Message)
 		return err != nil, err
 	case state == setup.Running, state == setup.Done && inspecting:
 		if !f.setupLog.isOpen() { // The log names the steps too.
@@ -178,47 +185,37 @@ func (f *follower) conclude(agent *crds.RDEAgent, origin restapi.Origin, setUp *
 	return fmt.Errorf("the workspace runs, but its setup failed: %[2]s\n"+wayIn, name, setUp.Message)
 }
 
-// offerKey runs the clone that waits in a session of its own, to which the user's ssh agent is forwarded.
-func (f *follower) offerKey(agent *crds.RDEAgent, why string) error {
-	if f.keyOffers > 0 && time.Since(f.keyOffered) < statusLag {
-		return nil
-	}
-	fail := func(err error) error {
-		return fmt.Errorf("%s\n%w\nAdd a key with ssh-add, or use an https URL with a token in --secret, and repeat the command", why, err)
+// clone lets a clone that waits, or has failed, go on in a session of its own. The status has its result.
+func (f *follower) clone(agent *crds.RDEAgent, why string) error {
+	if f.clones == maxClones {
+		return fmt.Errorf("%s\nThe clone cannot be started from here: %s\nRepeat the command to try again", why, f.cloneOutput)
 	}
 	w, err := f.findWorkload(f.ctx, crds.OwnerSlug(agent.Spec.Owner)+"."+cmp.Or(agent.Spec.Alias, agent.Name))
-	service := find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == crds.ProtocolSSH })
+	if err != nil {
+		return err
+	} else if !w.Mine {
+		return fmt.Errorf("%s\nOnly its owner can go on, with \"warren create %s\"", why, w.Name)
+	}
+	// Code in the workspace can claim to need a key, so the claim alone does not get it one.
 	overSSH := func(url string) bool {
 		return url != "" && (!strings.Contains(url, "://") || strings.HasPrefix(url, "ssh://"))
 	}
-	switch {
-	case err != nil:
-		return err
-	case !w.Mine:
-		return fmt.Errorf("%s\nOnly its owner can lend it a key, with \"warren create %s\"", why, w.Name)
-	// Code in the workspace can claim to need a key, so the claim alone does not get it one.
-	case !slices.ContainsFunc([]string{agent.Spec.Setup.Repo, agent.Spec.Setup.Dotfiles}, overSSH):
-		return fail(errors.New("your ssh agent is lent only for an ssh URL"))
-	case f.keyOffers == maxKeyOffers:
-		return fail(errors.New("your ssh agent did not help"))
+	forward := "ForwardAgent=no"
+	if slices.ContainsFunc([]string{agent.Spec.Setup.Repo, agent.Spec.Setup.Dotfiles}, overSSH) {
+		forward = "ForwardAgent=yes"
+		f.step("Cloning with the keys of your ssh agent")
 	}
+	service := find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == crds.ProtocolSSH })
 	// A shared connection would keep the agent forwarded after the clone.
-	ssh, err := f.prepareSSH(w, cmp.Or(service.Name, sshService), "", []string{"ForwardAgent=yes", "ControlPath=none", "ClearAllForwardings=yes", "RemoteCommand=none"})
+	ssh, err := f.prepareSSH(w, cmp.Or(service.Name, sshService), "", []string{forward, "ControlPath=none", "ClearAllForwardings=yes", "RemoteCommand=none"})
 	if err != nil {
-		return fail(err)
+		return fmt.Errorf("%s\n%w", why, err)
 	}
-	f.step("Cloning with the keys of your ssh agent")
+	// A failure may only mean that the container which has read the repository has made way for the next.
 	said, err := ssh.command(f.ctx, []string{"-T"}, setup.Program, "clone").CombinedOutput()
-	f.keyOffers, f.keyOffered = f.keyOffers+1, time.Now()
-	if err == nil {
-		return nil
+	f.clones, f.cloned, f.clonedAt, f.cloneOutput = f.clones+1, time.Now(), why, strings.TrimSpace(string(said))
+	if err != nil {
+		f.cloneOutput = cmp.Or(f.cloneOutput, err.Error())
 	}
-	// The session is also cut when the container that has read the repository makes way for the next.
-	for time.Since(f.keyOffered) < statusLag && backoff.Sleep(f.ctx, restapi.PollPause(f.keyOffered)) {
-		now, err := f.client.Get(f.ctx, agent.Namespace, agent.Name)
-		if err == nil && now.Annotations[rebuildAnnotation] != f.rebuild {
-			return nil
-		}
-	}
-	return fail(fmt.Errorf("%s (%w)", strings.TrimSpace(string(said)), err))
+	return nil
 }

@@ -1,24 +1,39 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
 )
 
+// retryPause is the least time between two tries to open a log.
+const retryPause = 200 * time.Millisecond
+
 // A logTail copies one log to standard error in the background. Its zero value has yet to start.
+// A log that cannot be read is no reason to fail, because the status has the result.
 type logTail struct {
-	open   func(ctx context.Context, follow bool) (io.ReadCloser, error)
 	app    *app
+	open   func(ctx context.Context, follow bool) (io.ReadCloser, error)
 	cancel context.CancelFunc
-	// ended is closed when the copy has returned. Until then the copy owns shown, a count of bytes.
+	// ended is closed when the copy has returned.
 	ended    chan struct{}
-	shown    int64
-	opened   time.Time
+	tried    time.Time
 	finished bool
+	// endsByItself is true for a build's log, of which the server keeps only the end.
+	endsByItself bool
+	shown        *byteCount
+}
+
+type byteCount struct{ atomic.Int64 }
+
+func (c *byteCount) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
 }
 
 func (t *logTail) isOpen() bool {
@@ -30,9 +45,12 @@ func (t *logTail) isOpen() bool {
 	}
 }
 
-// follow starts to copy the log, or starts again if the log was not there yet or has ended.
+func (t *logTail) hasShown() bool  { return t.shown != nil && t.shown.Load() > 0 }
+func (t *logTail) isShowing() bool { return t.isOpen() && t.hasShown() }
+
+// follow starts to copy the log, or tries again if the log was not there yet or has been cut.
 func (t *logTail) follow(a *app, agent *crds.RDEAgent, container string) {
-	if t.finished || t.isOpen() || time.Since(t.opened) < time.Second/2 {
+	if t.finished || t.isOpen() || t.endsByItself && t.hasShown() || time.Since(t.tried) < retryPause {
 		return
 	}
 	t.stop()
@@ -40,30 +58,24 @@ func (t *logTail) follow(a *app, agent *crds.RDEAgent, container string) {
 		return a.client.Logs(ctx, agent.Namespace, agent.Name, restapi.LogOptions{Container: container, Follow: follow, Tail: -1})
 	}
 	ctx, cancel := context.WithCancel(a.ctx) //nolint:gosec // stop calls it.
-	ended := make(chan struct{})
-	t.app, t.cancel, t.ended, t.opened = a, cancel, ended, time.Now()
+	t.app, t.cancel, t.ended, t.tried = a, cancel, make(chan struct{}), time.Now()
+	t.endsByItself, t.shown = container == restapi.BuildLog, cmp.Or(t.shown, new(byteCount))
 	go func() {
-		defer close(ended)
+		defer close(t.ended)
 		t.copy(ctx, true)
 	}()
 }
 
-// copy shows what has not been shown. A log that cannot be read is no reason to fail, as the status has the result.
+// copy shows what has not been shown.
 func (t *logTail) copy(ctx context.Context, follow bool) {
 	log, err := t.open(ctx, follow)
 	if err != nil {
 		return
 	}
 	defer log.Close()
-	if _, err := io.CopyN(io.Discard, log, t.shown); err == nil {
-		_ = t.app.stderr.Log(io.TeeReader(log, t))
+	if _, err := io.CopyN(io.Discard, log, t.shown.Load()); err == nil {
+		_ = t.app.stderr.Log(io.TeeReader(log, t.shown))
 	}
-}
-
-// Write counts what is being shown.
-func (t *logTail) Write(p []byte) (int, error) {
-	t.shown += int64(len(p))
-	return len(p), nil
 }
 
 func (t *logTail) stop() {
@@ -73,9 +85,16 @@ func (t *logTail) stop() {
 	}
 }
 
-// finish shows the rest of the log as it is now, because a stream that is followed does not say when it has caught up.
+// finish shows the rest of the log as it is now. A container's is read again for that, because a
+// stream that is followed does not say when it has caught up.
 func (t *logTail) finish() {
-	if t.stop(); t.open != nil && !t.finished {
+	if t.endsByItself {
+		select {
+		case <-t.ended:
+		case <-time.After(statusLag):
+		}
+	}
+	if t.stop(); t.open != nil && !t.finished && !t.endsByItself {
 		t.copy(t.app.ctx, false)
 	}
 	t.finished = true

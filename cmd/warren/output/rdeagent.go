@@ -39,8 +39,8 @@ func (p Printer) Services(agent *crds.RDEAgent, tcpHost string) error {
 	return t.Flush()
 }
 
-// PrivatePortNote says how to reach a TCP service that is not public, and why it has
-// no address. For any other service it returns "".
+// PrivatePortNote says how to reach an SSH service, or a TCP service that is not public and why
+// that has no address. For any other service it returns "".
 func PrivatePortNote(agent *crds.RDEAgent, status crds.ServiceStatus) string {
 	name := cmp.Or(agent.Spec.Alias, agent.Name)
 	command := "warren forward " + name + "/" + status.Name
@@ -50,6 +50,10 @@ func PrivatePortNote(agent *crds.RDEAgent, status crds.ServiceStatus) string {
 	command += NamespaceFlag(agent)
 	for _, service := range agent.Spec.EffectiveServices() {
 		switch {
+		case service.Name == status.Name && service.Protocol == crds.ProtocolSSH && service.Name != "ssh":
+			return "warren ssh " + name + "/" + service.Name + NamespaceFlag(agent)
+		case service.Name == status.Name && service.Protocol == crds.ProtocolSSH:
+			return command
 		case service.Name != status.Name, status.Port != 0, service.Protocol != crds.ProtocolTCP, service.Access == crds.AccessPublic:
 		case service.Access != "":
 			return command + " (no public port, as its access is " + string(service.Access) + ")"

@@ -61,7 +61,7 @@ func (r *Runtime) Logs(ctx context.Context, agent *crds.RDEAgent, options runtim
 		return nil, unavailable(err)
 	}
 	if options.Container == buildContainer {
-		return e.images.Log(ctx, r.prefix(nameOf(agent)), options)
+		return e.images.Log(ctx, r.prefix(nameOf(agent)), attemptOf(agent), options)
 	}
 	all, err := e.list(ctx, r.labels(nameOf(agent), uidLabel, string(agent.UID)))
 	if err != nil {
@@ -91,6 +91,11 @@ func (r *Runtime) Logs(ctx context.Context, agent *crds.RDEAgent, options runtim
 	defer log.Close()
 	text, err := io.ReadAll(log)
 	return io.NopCloser(bytes.NewReader(lastLines(text, *options.TailLines))), err
+}
+
+// attemptOf is the same for all pulls and builds until the next rebuild.
+func attemptOf(agent *crds.RDEAgent) string {
+	return string(agent.UID) + "/" + agent.Annotations[runtime.RebuildAnnotation]
 }
 
 func (all containers) forLogs(name string) (*containerState, error) {

@@ -88,10 +88,10 @@ type Images struct {
 
 // A job pulls and builds for one Request.
 type job struct {
-	key    string
-	output *output
-	cancel context.CancelFunc
-	done   chan struct{}
+	key, attempt string
+	output       *output
+	cancel       context.CancelFunc
+	done         chan struct{}
 
 	// These are set before done is closed.
 	images  []Image
@@ -189,7 +189,7 @@ func (i *Images) present(ctx context.Context, r Request) (images []Image, err er
 func (i *Images) start(r Request, key string, last *job, retries backoff.Backoff) *job {
 	ctx, cancel := context.WithCancel(i.ctx)
 	changed := func() { i.config.Changed(r.Workload) }
-	j := &job{key: key, output: newOutput(), cancel: cancel, done: make(chan struct{}), retries: retries}
+	j := &job{key: key, attempt: r.Attempt, output: newOutput(), cancel: cancel, done: make(chan struct{}), retries: retries}
 	j.output.setProgress("Preparing the image")
 	i.mu.Lock()
 	i.jobs[r.Workload] = j
@@ -245,10 +245,13 @@ func (i *Images) run(ctx context.Context, r Request, out *output) (images []Imag
 }
 
 // Log returns the end of the output of a workload's last pulls and builds since this program started.
-func (i *Images) Log(ctx context.Context, workload string, options runtime.LogOptions) (io.ReadCloser, error) {
+// Only those of the given attempt can be followed, so that nobody takes an old build for the one that they wait for.
+func (i *Images) Log(ctx context.Context, workload, attempt string, options runtime.LogOptions) (io.ReadCloser, error) {
 	j := i.jobOf(workload)
 	if j == nil {
 		return nil, runtime.NotRunningError("has had no image pulled or built since the server started")
+	} else if options.Follow && j.attempt != attempt {
+		return nil, runtime.NotRunningError("has had no image pulled or built for its present container")
 	}
 	return j.output.reader(ctx, options), nil
 }
