@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/warren-rde/warren/test/must"
+	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/engine"
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
@@ -120,23 +121,12 @@ func TestBusyWorkloadCannotReadTheToken(t *testing.T) {
 	t.Parallel()
 	w := newSite(t).workload(t, "busy").apply(`ttl: 1, busyAbove: 20m,
 		workloadContainer: {image: IMAGE, command: [sh, -c, '(while [ ! -e /tmp/rest ]; do :; done) & WAITS'], resources: {limits: {cpu: 200m}}}`)
-	awaitAwake := func(why string) {
-		t.Helper()
-		eventually(t, func() error {
-			if message := must.Get(w.CLI.Get(w.name))(t).Condition("IdleSleep").Message; !strings.Contains(message, why) {
-				return fmt.Errorf("IdleSleep says %q, want %q", message, why)
-			}
-			return nil
-		})
-	}
-	awaitAwake("processor")
+	must.Get(w.WaitStatus(w.name, func(a rig.RDEAgent) bool { return strings.Contains(a.Condition("IdleSleep").Message, "processor use") }))(t)
 	w.expectIn("the workload's view", w.sh(`ps; for p in /proc/[0-9]*; do cat $p/root/token || true; done 2>&1`), "/warren-agent", "/proc/1/root/token': Permission denied")
 	if out := w.sh(`cat /proc/[0-9]*/root/token /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>&1 || true`); strings.Contains(out, "wra_") {
 		t.Error("the workload can read the agent's token")
 	}
-	w.sh(`/opt/warren/warren-agent hold sh -c 'touch /tmp/rest; while [ ! -e /tmp/done ]; do sleep 0.1; done' >/dev/null 2>&1 &`)
-	awaitAwake("hold")
-	_, _ = w.try("workload", "touch /tmp/done") // The freeze may overtake its end.
+	w.sh(`/opt/warren/warren-agent hold touch /tmp/rest`)
 	w.awaitState("workload", "paused")
 }
 

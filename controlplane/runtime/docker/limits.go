@@ -78,6 +78,9 @@ func (w *worker) updateLimits(ctx context.Context, p *pod) (refused *runtime.Pro
 		}
 		if !asked || !sameLimits(last.limits, want) {
 			_, err := w.engine.ContainerUpdate(ctx, c.id, client.ContainerUpdateOptions{Resources: &want})
+			if client.IsErrConnectionFailed(err) {
+				return nil // The engine's return brings another sync.
+			}
 			last = limitUpdate{want, err}
 			w.limitUpdates[c.id] = last
 			w.stale.Store(true)

@@ -34,6 +34,7 @@ func (w *worker) stopMembers(ctx context.Context) error {
 func (w *worker) stop(ctx context.Context, some containers) error {
 	for _, c := range some {
 		delete(w.starts, c.id)
+		delete(w.limitUpdates, c.id) // A limit below what the container was using can be set now.
 	}
 	return inParallel(some.running(), func(c *containerState) error {
 		_, err := w.engine.ContainerStop(ctx, c.id, client.ContainerStopOptions{Timeout: &c.graceSeconds})

@@ -118,7 +118,7 @@ func (v *validator) container(at *field.Path, c *corev1.Container, volumes map[s
 		v.require(*policy == corev1.ContainerRestartPolicyAlways, at.Child("restartPolicy"), *policy, "must be Always, or not set")
 	}
 	for _, variable := range c.Env {
-		v.require(len(validation.IsRelaxedEnvVarName(variable.Name)) == 0, at.Child("env").Key(variable.Name), variable.Name, "must be printable ASCII without =")
+		v.require(len(validation.IsRelaxedEnvVarName(variable.Name)) == 0, at.Child("env").Key(variable.Name).Child("name"), variable.Name, "must be printable ASCII without =")
 	}
 	targets := map[string]bool{"/": true}
 	for _, mount := range c.VolumeMounts {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -52,7 +53,8 @@ func (t translation) volumeOptions() (all []client.VolumeCreateOptions) {
 		case dir != nil && dir.Medium == corev1.StorageMediumMemory:
 			options := "uid=0,gid=0,mode=0777"
 			if dir.SizeLimit != nil {
-				options += ",size=" + decimal(dir.SizeLimit.Value())
+				// Podman would take "size" for a quota on the disk.
+				options += ",nr_blocks=" + decimal((dir.SizeLimit.Value()-1)/int64(os.Getpagesize())+1)
 			}
 			scratch(v.Name, map[string]string{"type": "tmpfs", "device": "tmpfs", "o": options})
 		case v.HostPath == nil:
