@@ -25,20 +25,18 @@ import (
 	"github.com/warren-rde/warren/bench/layout"
 	"github.com/warren-rde/warren/bench/scale"
 	"github.com/warren-rde/warren/bench/sleep"
-	"github.com/warren-rde/warren/bench/ssh"
 	"github.com/warren-rde/warren/bench/tunnel"
 	"github.com/warren-rde/warren/bench/xds"
 )
 
 var suites = append([]harness.Suite{
-	tunnel.Suite, layout.Suite, scale.Suite, fleet.Suite, failover.Suite, kubernetes.Suite, sleep.Suite, ssh.Suite, xds.Suite, core.Suite,
+	tunnel.Suite, layout.Suite, scale.Suite, fleet.Suite, failover.Suite, kubernetes.Suite, sleep.Suite, xds.Suite, core.Suite,
 }, linuxSuites...)
 
 // children are the parts of this program that run in processes of their own.
 var children = map[string]func(args []string) error{
 	"backend": load.RunBackend,
 	"agents":  fleet.RunAgents,
-	"shell":   ssh.RunShell,
 }
 
 func main() {

@@ -7,6 +7,7 @@ import (
 	"github.com/warren-rde/warren/bench/network"
 	"github.com/warren-rde/warren/bench/nodes"
 	"github.com/warren-rde/warren/bench/sleep"
+	"github.com/warren-rde/warren/bench/ssh"
 )
 
-var linuxSuites = []harness.Suite{ebpf.Suite, network.Suite, nodes.Suite, create.Suite, sleep.FrozenCommandSuite, sleep.FrozenContainerSuite}
+var linuxSuites = []harness.Suite{ssh.Suite, ebpf.Suite, network.Suite, nodes.Suite, create.Suite, sleep.FrozenCommandSuite, sleep.FrozenContainerSuite}

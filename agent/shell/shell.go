@@ -23,6 +23,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/time/rate"
+
+	"github.com/warren-rde/warren/internal/socket"
 )
 
 const (
@@ -103,6 +105,9 @@ func New(config Config) *Server {
 // Serve serves conn until the client leaves or ctx ends, and closes it. Terminals are then hung
 // up. As with OpenSSH, a command that has no terminal only loses its input and output.
 func (s *Server) Serve(ctx context.Context, conn net.Conn) error {
+	if _, ok := conn.(*net.UnixConn); ok {
+		conn = socket.Wrap(conn) // Its system calls delay a keystroke less.
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer conn.Close()

@@ -3,11 +3,13 @@
 package shell
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/creack/pty"
@@ -21,6 +23,7 @@ const maxLeftover = 256 << 10
 // A terminal is a pseudo-terminal. Writing to it types.
 type terminal struct {
 	master *os.File
+	raw    syscall.RawConn // the master's
 
 	mu    sync.Mutex // keeps hangUp from closing slave while a process is being given it
 	slave *os.File
@@ -40,6 +43,7 @@ func openTerminal(size windowSize, modes []byte) (*terminal, error) {
 	}
 	err = unix.SetNonblock(fd, true)
 	t := &terminal{master: os.NewFile(uintptr(fd), blocking.Name()), slave: slave}
+	t.raw, _ = t.master.SyscallConn() // It fails only for a nil file.
 	if err := errors.Join(err, t.resize(size), setModes(int(slave.Fd()), modes)); err != nil {
 		t.hangUp()
 		return nil, err
@@ -49,16 +53,35 @@ func openTerminal(size windowSize, modes []byte) (*terminal, error) {
 
 func (t *terminal) name() string { return t.slave.Name() }
 
-func (t *terminal) Write(p []byte) (int, error) { return t.master.Write(p) }
+func (t *terminal) Write(p []byte) (written int, err error) {
+	for written < len(p) && err == nil {
+		var n int
+		n, err = transfer(t.raw.Write, write, p[written:])
+		written += n
+	}
+	return written, err
+}
+
+func (t *terminal) Read(p []byte) (int, error) { return transfer(t.raw.Read, read, p) }
+
+// transfer makes a system call, and has await repeat it whenever the terminal may be ready.
+func transfer(await func(func(fd uintptr) bool) error, call func(int, []byte) (int, error), p []byte) (n int, err error) {
+	errAwait := await(func(fd uintptr) bool {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			n, err = call(int(fd), p)
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = cmp.Or(errAwait, err); err != nil || n == 0 {
+		return 0, cmp.Or(err, io.EOF)
+	}
+	return n, nil
+}
 
 // control calls f with the master's descriptor. File.Fd would make it blocking.
-func (t *terminal) control(f func(fd int) error) error {
-	raw, err := t.master.SyscallConn()
-	if err != nil {
-		return err
-	}
-	errControl := raw.Control(func(fd uintptr) { err = f(int(fd)) })
-	return errors.Join(errControl, err)
+func (t *terminal) control(f func(fd int) error) (err error) {
+	errControl := t.raw.Control(func(fd uintptr) { err = f(int(fd)) })
+	return cmp.Or(errControl, err)
 }
 
 func (t *terminal) resize(size windowSize) error {
@@ -81,7 +104,7 @@ func (t *terminal) start(cmd *exec.Cmd, start func(*exec.Cmd) error) error {
 
 // copyOutput copies until finishOutput is called, and then what the terminal still holds.
 func (t *terminal) copyOutput(to io.Writer) {
-	copyStream(to, t.master)
+	copyStream(to, t)
 	buffer := make([]byte, 4096)
 	for left, n := maxLeftover, 0; left > 0; left -= n {
 		err := t.control(func(fd int) (err error) {

@@ -7,14 +7,12 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
-	"github.com/warren-rde/warren/agent/link"
-	"github.com/warren-rde/warren/agent/shell"
 	"github.com/warren-rde/warren/bench/harness"
 	"github.com/warren-rde/warren/bench/harness/report"
 	"github.com/warren-rde/warren/crds"
@@ -25,7 +23,7 @@ import (
 // These are the servers.
 const (
 	openSSH   = "openssh"
-	container = "built-in"
+	container = "warren-workspace"
 	inAgent   = "agent-ssh"
 )
 
@@ -50,7 +48,7 @@ type server struct {
 func run(b *harness.Bench) {
 	size := int64(b.Duration.Seconds() * bytesPerSecond)
 	b.Paragraph("OpenSSH's client with its default ciphers, through `warren connect`, a gateway and an agent. The file has %d MB. "+
-		"`%s` serves at the far end of the link, as in a container, and `%s` is `warren-agent --ssh`.", size/1e6, container, inAgent)
+		"`%s` is the server of containers, here without one, and `%s` is `warren-agent --ssh`.", size/1e6, container, inAgent)
 	table := &report.Table{Base: openSSH}
 	names := b.Systems.Select(openSSH, container, inAgent)
 	b.EachRound(func(t *harness.Trial, round int) {
@@ -58,15 +56,18 @@ func run(b *harness.Bench) {
 		f := must.Get(os.Create(file))(t)
 		must.Get(io.CopyN(f, rand.Reader, size))(t)
 		must.Do(t, f.Close())
-		for _, name := range harness.Rotated(names, round) {
-			s := start(t, in, name, table.Column(name))
+		var servers []server
+		for _, name := range names {
+			servers = append(servers, start(t, in, name, table.Column(name)))
+		}
+		for _, s := range harness.Rotated(servers, round) {
 			if b.Rows.Has("copy") {
 				s.out.Add(upload, float64(size)/1e6/s.copy(t, file, "workload:", ""))
 				s.out.Add(download, float64(size)/1e6/s.copy(t, file, "", "workload:"))
 			}
-			if b.Rows.Has("keystroke") {
-				s.out.AddPercentiles(keystroke, s.typeKeys(t, b.Duration))
-			}
+		}
+		if b.Rows.Has("keystroke") {
+			typeKeys(t, servers, b.Duration)
 		}
 	})
 	for _, name := range names {
@@ -90,7 +91,10 @@ func start(t *harness.Trial, in *harness.Installation, name string, out report.C
 		s.options = append(s.options, "-o", "IdentitiesOnly=yes", "-i", sshd.Key)
 	case container:
 		dir := must.Get(os.MkdirTemp(t.Dir, ""))(t)
-		must.Get(t.Start(t.Child("shell", dir)))(t)
+		must.Get(t.Output(rig.Command{Program: "warren-agent", Args: []string{"install", dir}}))(t)
+		// This is the daemon that --detach would leave in the background.
+		daemon := must.Get(t.Start(rig.Command{Program: filepath.Join(dir, "warren-workspace"), Args: []string{"supervise"}}))(t)
+		t.CleanupErr(func() error { return daemon.Stop(syscall.SIGTERM) })
 		flags = []string{"--share-dir", dir}
 	}
 	agent := in.Declare(harness.Workload(name, service))
@@ -118,31 +122,30 @@ func (s server) copy(t *harness.Trial, file, toHost, fromHost string) float64 {
 	return took.Seconds()
 }
 
-// typeKeys returns how many microseconds each key took to come back from a program on a terminal.
-func (s server) typeKeys(t *harness.Trial, d time.Duration) (samples []float64) {
+// typeKeys times how long each key takes to come back from a program on a terminal. The servers
+// take turns, so that a change in the machine's speed affects them alike.
+func typeKeys(t *harness.Trial, servers []server, d time.Duration) {
+	const turn = 20
+	d *= time.Duration(len(servers))
 	ctx, cancel := context.WithTimeout(context.Background(), d+rig.Timeout)
-	ssh := t.Cmd(ctx, s.client("ssh", "-tt", "workload", "stty raw -echo; echo ready; exec cat"))
-	keys, screen := must.Get(ssh.StdinPipe())(t), bufio.NewReader(must.Get(ssh.StdoutPipe())(t))
-	defer func() { cancel(); _ = ssh.Wait() }()
-	must.Do(t, ssh.Start())
-	must.Get(screen.ReadString('\n'))(t)
-	for end := time.Now().Add(d); time.Now().Before(end); {
-		began := time.Now()
-		must.Get(io.WriteString(keys, "k"))(t)
-		if echo := must.Get(screen.ReadByte())(t); echo != 'k' {
+	t.Cleanup(cancel)
+	keys, screens, samples := make([]io.Writer, len(servers)), make([]*bufio.Reader, len(servers)), make([][]float64, len(servers))
+	for i, s := range servers {
+		ssh := t.Cmd(ctx, s.client("ssh", "-tt", "-o", "IgnoreUnknown=ObscureKeystrokeTiming", "-o", "ObscureKeystrokeTiming=no", "workload", "stty raw -echo; echo ready; exec cat"))
+		keys[i], screens[i] = must.Get(ssh.StdinPipe())(t), bufio.NewReader(must.Get(ssh.StdoutPipe())(t))
+		must.Do(t, ssh.Start())
+		t.Cleanup(func() { cancel(); _ = ssh.Wait() })
+		must.Get(screens[i].ReadString('\n'))(t)
+	}
+	for n, end := 0, time.Now().Add(d); n < turn*len(servers) || time.Now().Before(end); n++ {
+		i, began := n/turn%len(servers), time.Now()
+		must.Get(io.WriteString(keys[i], "k"))(t)
+		if echo := must.Get(screens[i].ReadByte())(t); echo != 'k' {
 			t.Fatalf("the echo is %q", echo)
 		}
-		samples = append(samples, float64(time.Since(began))/float64(time.Microsecond))
+		samples[i] = append(samples[i], float64(time.Since(began))/float64(time.Microsecond))
 	}
-	return samples
-}
-
-// RunShell serves SSH at the far end of the link in a directory, as warren-workspace does in a container.
-func RunShell(args []string) error {
-	server := shell.New(shell.Config{})
-	link.NewClient(link.ClientConfig{
-		Dir: args[0], Notify: server.Notify,
-		ServeSSH: func(ctx context.Context, conn net.Conn) { _ = server.Serve(ctx, conn) }, // The client reports any failure.
-	}).Run(context.Background())
-	return nil
+	for i, s := range servers {
+		s.out.AddPercentiles(keystroke, samples[i])
+	}
 }

@@ -10,3 +10,6 @@ const (
 	inputUTF8         = 0x4000
 	disabledCharacter = 0xff
 )
+
+func read(fd int, p []byte) (int, error)  { return unix.Read(fd, p) }
+func write(fd int, p []byte) (int, error) { return unix.Write(fd, p) }
