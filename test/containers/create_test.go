@@ -68,7 +68,7 @@ func (d developer) shell(name, script string, want ...string) {
 func TestCreateFromRepository(t *testing.T) {
 	d := newDeveloper(t)
 	repo := must.Get(eng.NewRepo("create/shop", map[string]string{
-		".devcontainer/Dockerfile": "FROM " + engine.Git + "\nRUN echo building-$((40+2)) && echo one >/built",
+		".devcontainer/Dockerfile": "FROM " + engine.Git + "\nRUN echo building-$((40+2)) && echo one >/built\n",
 		".devcontainer/devcontainer.json": `{
 			// As people write it.
 			"build": {"dockerfile": "Dockerfile"}, "remoteUser": "dev", "containerEnv": {"PRICE": "$(HOME)"},
@@ -200,6 +200,32 @@ func TestOnlyTheOwnerGivesSecrets(t *testing.T) {
 		}
 	}
 	d.warren("delete lab --volumes")
+}
+
+func TestWorkspaceKeepsItsOutsideAgentUntilRebuilt(t *testing.T) {
+	dockerOnly(t)
+	d := newDeveloper(t)
+	template := func(workload string) {
+		must.Do(t, d.site.CLI.Apply("apiVersion: frp.byai.io/v1beta1\nkind: WorkspaceTemplate\nmetadata: {name: old}\n"+
+			"spec: {workload: {services: [{name: ssh, protocol: SSH}], "+workload+"}}"))
+	}
+	template("")
+	d.warren("create lab --template old")
+	token := strings.TrimSpace(must.Get(d.cli.Output("token", "agent", "lab"))(t))
+	template("ttl: 7h, setup: {}, workloadContainer: {image: '" + engine.BusyBox + "'}")
+	eventually(t, func() error {
+		if out, err := d.cli.Output("describe", "lab"); !strings.Contains(out, "7h") {
+			return fmt.Errorf("the change has not arrived: %s (%w)", out, err)
+		}
+		return nil
+	})
+	d.warren("describe lab", "!PodReady", "!Image")
+	outside := must.Get(d.site.rig.Connect(d.site.Agent(token)))(t)
+
+	d.warren("restart lab --rebuild")
+	d.shell("lab", "hostname", "lab")
+	must.Do(t, outside.WaitLog("revoked"))
+	d.warren("delete lab")
 }
 
 func TestTemplateWithIDEAndItsChange(t *testing.T) {

@@ -134,12 +134,12 @@ func (a *app) delete(t resource.Target, done string, o deleteOptions) (bool, err
 
 // stopAndDelete deletes a workspace that is busy. Stopping it ends the operation that waits for it to start.
 func (a *app) stopAndDelete(t resource.Target, agentName string, busy error) (deleted bool, err error) {
-	const patience = 10 * time.Second
+	const timeout = 30 * time.Second // After a crash of the server, the operation first waits for its lease.
 	if a.client.RunAction(a.ctx, t.Namespace, agentName, restapi.Stop) != nil {
 		return false, busy
 	}
 	for began := time.Now(); ; time.Sleep(pollInterval) {
-		if deleted, err = a.resources.Delete(a.ctx, t, false); resource.APIError(err).Code != codeBusy || time.Since(began) > patience {
+		if deleted, err = a.resources.Delete(a.ctx, t, false); resource.APIError(err).Code != codeBusy || time.Since(began) > timeout {
 			return deleted, err
 		}
 	}

@@ -161,7 +161,9 @@ func (a *app) describeServices(agent *crds.RDEAgent) error {
 		t.Field("Address", output.Addresses(status, a.tcpHost())...)
 		t.Field("Note", output.PrivatePortNote(agent, status))
 		t.Field("Protocol", strings.TrimSpace(string(service.Protocol)+" "+service.AppProtocol))
-		t.Field("Local port", strconv.Itoa(int(service.Port)))
+		if service.Port != 0 {
+			t.Field("Local port", strconv.Itoa(int(service.Port)))
+		}
 		t.Field("State", string(status.State))
 		if service.Access == "" && status.Port != 0 {
 			service.Access = crds.AccessPublic // Only a public TCP service gets a port.

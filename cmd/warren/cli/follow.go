@@ -116,7 +116,7 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 		fallthrough
 	case !reported:
 		if phase != crds.PhaseReady && ready.ObservedGeneration >= agent.Generation {
-			if f.buildLog.follow(f.app, agent, restapi.BuildLog); !f.buildLog.isShowing() {
+			if f.buildLog.follow(f.app, agent, restapi.BuildLog); !f.buildLog.hasShown() || phase == crds.PhaseFailed {
 				f.step(ready.Message)
 			}
 		}

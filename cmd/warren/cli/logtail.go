@@ -45,8 +45,7 @@ func (t *logTail) isOpen() bool {
 	}
 }
 
-func (t *logTail) hasShown() bool  { return t.shown != nil && t.shown.Load() > 0 }
-func (t *logTail) isShowing() bool { return t.isOpen() && t.hasShown() }
+func (t *logTail) hasShown() bool { return t.shown != nil && t.shown.Load() > 0 }
 
 // follow starts to copy the log, or tries again if the log was not there yet or has been cut.
 func (t *logTail) follow(a *app, agent *crds.RDEAgent, container string) {
