@@ -108,7 +108,7 @@ func (c cleaner) markUninstalled(ctx context.Context, namespaces []string) error
 			for i := range agent.Status.Services {
 				agent.Status.Services[i].State = ""
 			}
-			patch := encode(map[string]any{"status": map[string]any{
+			patch := runtime.Encode(map[string]any{"status": map[string]any{
 				"phase": crds.PhaseOffline, "conditions": conditions, "services": agent.Status.Services, "agent": nil,
 			}})
 			if err := c.api.Status().Patch(ctx, &object, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {

@@ -84,7 +84,7 @@ func atRecordedGeneration(deployment *appsv1.Deployment) bool {
 func templateDigest(deployment *appsv1.Deployment) string {
 	template := deployment.Spec.Template.DeepCopy()
 	delete(template.Annotations, restartAnnotation)
-	return digest(template)
+	return runtime.Digest(template)
 }
 
 // userCodeRuns reports whether one of the workload's own containers has started, in a pod that is not

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 )
 
@@ -32,7 +33,7 @@ func (c *Config) files(agent *crds.RDEAgent) map[string]string {
 		keys.WriteString(strings.TrimSpace(key) + "\n")
 	}
 	return map[string]string{
-		servicesKey: string(encode(map[string]any{"services": services})),
+		servicesKey: string(runtime.Encode(map[string]any{"services": services})),
 		keysKey:     keys.String(),
 		caKey:       string(c.ca),
 	}
@@ -47,7 +48,7 @@ func (o *operator) syncFiles(ctx context.Context, agent *crds.RDEAgent) error {
 // the pod, and otherwise only every minute or two. That is too long to wait for a new key, or to keep
 // accepting an old one.
 func (o *operator) refreshFiles(ctx context.Context, agent *crds.RDEAgent, pod *corev1.Pod, tokenVersion string) error {
-	version := digest([]string{o.files(agent)[keysKey], tokenVersion})
+	version := runtime.Digest([]string{o.files(agent)[keysKey], tokenVersion})
 	if pod.Status.Phase != corev1.PodRunning || pod.Annotations[filesAnnotation] == version {
 		return nil
 	}

@@ -307,7 +307,7 @@ func (w *world) declare(name, changes, status string) *crds.RDEAgent {
 	agent := studio(w.T, changes)
 	agent.Name, agent.Namespace = name, w.namespace
 	object := w.object(agent)
-	object.Object["spec"] = *parse[map[string]any](w.T, string(encode(agent.Spec)))
+	object.Object["spec"] = *parse[map[string]any](w.T, string(runtime.Encode(agent.Spec)))
 	unstructured.RemoveNestedField(object.Object, "spec", "workloadContainer", "name")
 	w.create(object)
 	if status != "" {

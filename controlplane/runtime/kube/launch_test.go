@@ -71,7 +71,7 @@ func TestRebuildAndSetupReplaceAPod(t *testing.T) {
 		return render(t, testConfig(), agent)
 	}
 	running := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: *template("{}", "1")}}
-	running.Annotations = map[string]string{storedAnnotation: digest(running.Spec.Template)}
+	running.Annotations = map[string]string{storedAnnotation: runtime.Digest(running.Spec.Template)}
 	equal(t, "no change", shouldReplace(running, template("{}", "1"), true), false)
 	equal(t, "a new value", shouldReplace(running, template("{}", "2"), true), true)
 	equal(t, "no value", shouldReplace(running, template("{}", ""), true), false)

@@ -53,7 +53,7 @@ func (r *Runtime) Restart(ctx context.Context, agent *crds.RDEAgent) error {
 			restartAnnotation: time.Now().UTC().Format(time.RFC3339Nano),
 		}}}},
 	}
-	if _, err := deployments.Patch(ctx, deployment.Name, types.MergePatchType, encode(patch), metav1.PatchOptions{}); err != nil {
+	if _, err := deployments.Patch(ctx, deployment.Name, types.MergePatchType, runtime.Encode(patch), metav1.PatchOptions{}); err != nil {
 		return kubestore.Translate(fmt.Errorf("restarting the Deployment: %w", err))
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 )
@@ -24,7 +25,7 @@ func objectName(agent *crds.RDEAgent) string { return namePrefix + agent.Name }
 // claimName includes a hash, so that different owners, or names that differ only in where a hyphen
 // falls, never share a claim.
 func claimName(agent *crds.RDEAgent, storage string) string {
-	return agent.Name + "-" + storage + "-" + digest([]string{agent.Spec.Owner, agent.Name, storage})[:10]
+	return agent.Name + "-" + storage + "-" + runtime.Digest([]string{agent.Spec.Owner, agent.Name, storage})[:10]
 }
 
 func objectLabels(in kubestore.Installation, agent *crds.RDEAgent) map[string]string {

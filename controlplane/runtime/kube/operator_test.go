@@ -191,7 +191,7 @@ func drift(w *world) {
 	w.runPod(agent)
 	state := func() any {
 		deployment, files := w.deployment(), get[corev1.ConfigMap](w, child)
-		return digest([]any{deployment.Spec, deployment.Labels, files.Data, files.Labels, get[networkingv1.NetworkPolicy](w, child).Spec})
+		return runtime.Digest([]any{deployment.Spec, deployment.Labels, files.Data, files.Labels, get[networkingv1.NetworkPolicy](w, child).Spec})
 	}
 	want := state().(string)
 	for _, damage := range []func(){
@@ -548,7 +548,7 @@ func lostRevocation(w *world) {
 	const token = "sixteen-letters!"
 	w.manifest(`{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {token: "` + token + `"}}`)
 	agent := w.declare("studio", "authSecret: mine", fmt.Sprintf(`{conditions: [{type: TokenAccepted, status: "False", reason: TokenRevoked,
-  lastTransitionTime: "2026-01-01T00:00:00Z", message: "The token in the Secret mine, with the digest %.6s, has been revoked; put a new one there."}]}`, digest(token)))
+  lastTransitionTime: "2026-01-01T00:00:00Z", message: "The token in the Secret mine, with the digest %.6s, has been revoked; put a new one there."}]}`, runtime.Digest(token)))
 	w.start()
 	w.awaitCondition(agent, crds.ConditionTokenAccepted, "False TokenRevoked")
 	w.patch(get[corev1.Secret](w, "mine"), `{stringData: {token: another-sixteen-letters}}`)

@@ -108,7 +108,7 @@ func secretsIn(pod corev1.PodSpec) (names []string) {
 		}
 	}
 	var tree any
-	_ = json.Unmarshal(encode(pod), &tree) // It has just been encoded.
+	_ = json.Unmarshal(runtime.Encode(pod), &tree) // It has just been encoded.
 	walk(tree, false)
 	return names
 }

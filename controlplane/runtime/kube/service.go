@@ -214,17 +214,17 @@ func (c *Config) renderService(live *corev1.Service, assigned []int32) (*corev1.
 	}
 	// The annotation goes into the patch too, so that removing the last configured annotation does not
 	// remove the whole map.
-	record := string(encode(configured))
+	record := string(runtime.Encode(configured))
 	configured.Annotations = with(configured.Annotations, map[string]string{configuredAnnotation: record})
 	schema, err := strategicpatch.NewPatchMetaFromStruct(live)
 	if err != nil {
 		return nil, err
 	}
-	patch, err := strategicpatch.CreateThreeWayMergePatch(last, encode(configured), encode(live), schema, true)
+	patch, err := strategicpatch.CreateThreeWayMergePatch(last, runtime.Encode(configured), runtime.Encode(live), schema, true)
 	if err != nil {
 		return nil, fmt.Errorf("comparing the Service %s with its configuration: %w", live.Name, err)
 	}
-	service, err := mergePatch(live, patch)
+	service, err := runtime.MergePatch(live, patch)
 	if err != nil {
 		return nil, fmt.Errorf("configuring the Service %s: %w", live.Name, err)
 	}

@@ -9,8 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"sigs.k8s.io/json"
 
 	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
@@ -56,7 +54,7 @@ func specDigest(agent *crds.RDEAgent) string {
 	for _, volume := range agent.Spec.Storage {
 		mounts[volume.Name] = volume.MountPath
 	}
-	return digest(map[string]any{
+	return runtime.Digest(map[string]any{
 		"workloadContainer": agent.Spec.WorkloadContainer,
 		"podTemplate":       agent.Spec.PodTemplate,
 		"storage":           mounts,
@@ -89,7 +87,7 @@ func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.
 	if name == agentContainer {
 		return nil, fmt.Errorf("workloadContainer.name: %q is the name of Warren's own container", name)
 	}
-	pod, err := overlay(c.basePod(agent), c.PodDefaults)
+	pod, err := runtime.Overlay(c.basePod(agent), c.PodDefaults)
 	if err != nil {
 		return nil, fmt.Errorf("the pod defaults: %w", err)
 	}
@@ -103,11 +101,11 @@ func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.
 	if err != nil {
 		return nil, err
 	}
-	if pod, err = overlay(pod, encode(own)); err != nil {
+	if pod, err = runtime.Overlay(pod, runtime.Encode(own)); err != nil {
 		return nil, fmt.Errorf("workloadContainer: %w", err)
 	}
 	if template := agent.Spec.PodTemplate; template != nil {
-		if pod, err = overlay(pod, template.Raw); err != nil {
+		if pod, err = runtime.Overlay(pod, template.Raw); err != nil {
 			return nil, fmt.Errorf("podTemplate: %w", err)
 		}
 	}
@@ -128,7 +126,7 @@ func (c *Config) podTemplate(agent *crds.RDEAgent, restartedAt string) (*corev1.
 	if rebuild := agent.Annotations[runtime.RebuildAnnotation]; rebuild != "" {
 		pod.Annotations[runtime.RebuildAnnotation] = rebuild
 	}
-	pod.Annotations[revisionAnnotation] = digest(pod)
+	pod.Annotations[revisionAnnotation] = runtime.Digest(pod)
 	return pod, nil
 }
 
@@ -229,33 +227,6 @@ func workloadPod(agent *crds.RDEAgent, name string) (*corev1.PodTemplateSpec, er
 	}
 	pod.Spec.Containers = []corev1.Container{*container}
 	return pod, nil
-}
-
-// overlay applies a partial template as a strategic merge patch. A null counts
-// as absent: "volumes:" with nothing under it must not remove the home directory.
-func overlay(pod *corev1.PodTemplateSpec, layer []byte) (*corev1.PodTemplateSpec, error) {
-	if len(layer) == 0 {
-		return pod, nil
-	}
-	unknown, err := json.UnmarshalStrict(layer, new(corev1.PodTemplateSpec))
-	if err := errors.Join(append(unknown, err)...); err != nil {
-		return nil, err
-	}
-	patch := map[string]any{}
-	if err := json.UnmarshalCaseSensitivePreserveInts(layer, &patch); err != nil {
-		return nil, err
-	}
-	prune(patch, func(field any) bool { return field == nil })
-	return mergePatch(pod, encode(patch))
-}
-
-func mergePatch[T any](value *T, patch []byte) (*T, error) {
-	data, err := strategicpatch.StrategicMergePatch(encode(value), patch, value)
-	if err != nil {
-		return nil, err
-	}
-	merged := new(T)
-	return merged, json.UnmarshalCaseSensitivePreserveInts(data, merged)
 }
 
 // allowOnlyOnePod makes the scheduler hold a pod back until the previous one is gone. The Recreate

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	kubestore "github.com/warren-rde/warren/controlplane/store/kube"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/test/must"
@@ -40,7 +41,7 @@ func toJSON(t *testing.T, text string) []byte {
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %s, want %s", what, encode(got), encode(want))
+		t.Errorf("%s: got %s, want %s", what, runtime.Encode(got), runtime.Encode(want))
 	}
 }
 
@@ -53,7 +54,7 @@ func studio(t *testing.T, changes string) *crds.RDEAgent {
 	}
 	return &crds.RDEAgent{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "studio", UID: "uid-1"},
-		Spec:       *parse[crds.RDEAgentSpec](t, string(encode(spec))),
+		Spec:       *parse[crds.RDEAgentSpec](t, string(runtime.Encode(spec))),
 	}
 }
 
@@ -129,7 +130,7 @@ podTemplate:
 	equal(t, "automountServiceAccountToken", *pod.Spec.AutomountServiceAccountToken, true)
 	equal(t, "containers and volumes", []int{len(pod.Spec.Containers), len(pod.Spec.Volumes)}, []int{2, 4})
 	ide := pod.Spec.Containers[0]
-	equal(t, "the workload", []string{ide.Name, ide.WorkingDir, string(encode(ide.Resources.Limits))}, []string{"ide", "/default", `{"cpu":"1","memory":"8Gi"}`})
+	equal(t, "the workload", []string{ide.Name, ide.WorkingDir, string(runtime.Encode(ide.Resources.Limits))}, []string{"ide", "/default", `{"cpu":"1","memory":"8Gi"}`})
 	equal(t, "its mounts", len(ide.VolumeMounts), 3)
 	equal(t, "the default container", pod.Annotations[defaultContainerAnnotation], "ide")
 	equal(t, "the sidecar's limit", pod.Spec.InitContainers[0].Resources.Limits.Memory().String(), "1Gi")
@@ -193,7 +194,7 @@ func TestCheckPodDefaults(t *testing.T) {
 
 func TestWhatReplacesAPod(t *testing.T) {
 	running := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: *render(t, testConfig(), studio(t, ""))}}
-	running.Annotations = map[string]string{storedAnnotation: digest(running.Spec.Template)}
+	running.Annotations = map[string]string{storedAnnotation: runtime.Digest(running.Spec.Template)}
 	for changes, want := range map[string]bool{
 		`services: [{name: web, port: 80, protocol: HTTP, access: public}]`: false,
 		`sshPublicKeys: [ssh-ed25519 AAAA]`:                                 false,
@@ -232,7 +233,7 @@ func TestStoredDigestsNeverChange(t *testing.T) {
 	agent := studio(t, `podTemplate: {spec: {nodeSelector: {a: b}}}`)
 	equal(t, "the spec's digest", specDigest(agent), "063db73b0182415e9c0ad916")
 	equal(t, "the claim's name", claimName(agent, "home"), "studio-home-e53ca50e15")
-	equal(t, "a template's digest", digest(parse[corev1.PodTemplateSpec](t, `spec: {containers: [{name: a, ports: [{containerPort: 1}]}]}`)), "9a23c6f294d4d83282a81b4f")
+	equal(t, "a template's digest", runtime.Digest(parse[corev1.PodTemplateSpec](t, `spec: {containers: [{name: a, ports: [{containerPort: 1}]}]}`)), "9a23c6f294d4d83282a81b4f")
 }
 
 func TestClaimNamesDiffer(t *testing.T) {

@@ -85,7 +85,7 @@ func (o *operator) admitUsersToken(ctx context.Context, agent *crds.RDEAgent) (v
 		return "", unusable, nil
 	}
 	// The status names the token, so that it stays revoked if the record of revocations is lost.
-	revoked := runtime.Problemf(runtime.ReasonTokenRevoked, "The token in the Secret %s, with the digest %.6s, has been revoked; put a new one there", secret.Name, digest(token))
+	revoked := runtime.Problemf(runtime.ReasonTokenRevoked, "The token in the Secret %s, with the digest %.6s, has been revoked; put a new one there", secret.Name, runtime.Digest(token))
 	if stored := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionTokenAccepted); stored != nil && stored.Message == revoked.Message {
 		token, unusable = "", revoked
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -27,7 +28,7 @@ func mutatingWebhook(w *world) {
 		}
 		deployment.Spec.Template.Spec.Containers[0].Image = "mirrored"
 		metav1.SetMetaDataAnnotation(&deployment.Spec.Template.ObjectMeta, "request", string(request.UID))
-		return admission.PatchResponseFromRaw(request.Object.Raw, encode(deployment))
+		return admission.PatchResponseFromRaw(request.Object.Raw, runtime.Encode(deployment))
 	})})
 	defer server.Close()
 	defer w.delete(w.manifest(fmt.Sprintf(`
@@ -40,7 +41,7 @@ webhooks:
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}
   rules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}]
   admissionReviewVersions: [v1]
-  sideEffects: None`, server.URL, encode(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), w.namespace)))
+  sideEffects: None`, server.URL, runtime.Encode(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), w.namespace)))
 	w.await("the webhook", "mirrored", func() any {
 		probe := parse[appsv1.Deployment](w.T, `{metadata: {name: probe, namespace: `+w.namespace+`}, spec: {selector: {matchLabels: {a: b}},
 			template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}}`)
