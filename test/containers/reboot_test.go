@@ -70,7 +70,7 @@ func TestWorkloadFromBeforeTheEngineKeepsItsAgent(t *testing.T) {
 	s := newSite(t)
 	arrive := s.restartWithoutEngine(t)
 	w := s.workload(t, "earlier").apply(server("one", "64Mi"))
-	w.awaitPhase("Offline")
+	w.awaitCondition("AgentConnected", "NeverConnected")
 
 	arrive()
 	s.workload(t, "later").apply(server("one", "64Mi")).awaitPhase("Ready")

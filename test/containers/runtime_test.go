@@ -69,7 +69,8 @@ func TestContainerLifeCycle(t *testing.T) {
 	rigtest.Expect(t, "the log of the new container", w.warren("logs"), "run 1\n")
 	rigtest.Expect(t, "the agent's container after a rebuild", w.id("warren-agent"), agent)
 
-	w.expectIn("the output of delete", w.warren("delete"), "warren-cycle-data-")
+	deleted := must.Get(w.CLI.Run("delete", w.name))(t)
+	w.expectIn("the output of delete", deleted.Stdout+deleted.Stderr, "warren-cycle-data-")
 	left := func() string {
 		return fmt.Sprint(len(w.objects("ps", "-a")), len(w.objects("network", "ls")), len(w.objects("volume", "ls")))
 	}
@@ -126,7 +127,7 @@ func TestBusyWorkloadCannotReadTheToken(t *testing.T) {
 	if out := w.sh(`cat /proc/[0-9]*/root/token /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>&1 || true`); strings.Contains(out, "wra_") {
 		t.Error("the workload can read the agent's token")
 	}
-	w.sh(`/opt/warren/warren-agent hold touch /tmp/rest`)
+	w.sh(`/opt/warren/warren-agent hold -- touch /tmp/rest`)
 	w.awaitState("workload", "paused")
 }
 
@@ -175,4 +176,39 @@ func TestRunningContainerIsKept(t *testing.T) {
 	_, _ = w.CLI.Run("restart", w.name, "--rebuild") // It may or may not wait for the failure.
 	w.awaitCondition("PodReady", "ImagePullFailed")
 	rigtest.Expect(t, "the container's start", w.inspect("workload", "{{.State.StartedAt}} {{.State.Status}}"), started+" running")
+}
+
+func TestUpgradeKeepsTheContainer(t *testing.T) {
+	t.Parallel()
+	w := newSite(t).workload(t, "upgraded").apply(server("one", "64Mi"))
+	w.awaitPhase("Ready")
+	newer := engine.Registry + "/warren:newer"
+	own := w.inspect("warren-agent", `{{index .Config.Labels "frp.byai.io/programs"}}`)
+	must.Do(t, eng.Build(newer, "FROM "+engine.BusyBox+"\nCOPY --from="+own+" /warren-* /\nRUN echo newer >>/warren-agent", nil))
+
+	must.Do(t, w.Stop(syscall.SIGTERM))
+	w.Command.Args = append(w.Command.Args, "--agent-image", newer)
+	must.Do(t, w.Start())
+	w.await("the page after the upgrade", "one", w.page)
+	w.warren("restart")
+	w.awaitOutput("workload", "wc -l </tmp/runs; tail -c 6 /opt/warren/warren-agent", "2\nnewer")
+	w.awaitPhase("Ready")
+}
+
+func TestOthersVolumeIsNeitherUsedNorDeleted(t *testing.T) {
+	dockerOnly(t)
+	t.Parallel()
+	const spec = `storage: [{name: data, size: 1Gi, mountPath: /data, reclaimPolicy: Delete}], workloadContainer: {image: IMAGE, command: [sh, -c, 'WAITS']}`
+	w := newSite(t).workload(t, "squatted").apply(spec)
+	w.awaitPhase("Ready")
+	name := w.objects("volume", "ls", "--filter", "label=frp.byai.io/name=data")[0]
+	volumes := func() string { return fmt.Sprint(w.objects("volume", "ls")) }
+	w.warren("delete")
+	w.await("the volumes", "[]", volumes)
+
+	must.Get(eng.Output("volume", "create", name))(t)
+	w.expectIn("PodReady", w.apply(spec).awaitCondition("PodReady", "NotOwned"), name)
+	w.warren("delete", "--volumes")
+	w.await("the volumes", "[]", volumes)
+	must.Get(eng.Output("volume", "rm", name))(t)
 }
