@@ -100,8 +100,8 @@ func TestCreateFromRepository(t *testing.T) {
 	d.warren("create shop --image " + engine.BusyBox)
 	d.shell("shop", "cat /workspaces/shop/draft", "mine")
 	d.warren("delete shop", "volumes are kept")
-	d.warren("delete workspace/shop --volumes", "volume ", "deleted")
-	d.warren("delete shop --volumes", "error: ", "not found")
+	d.warren("delete shop --volumes", "volume ", "deleted")
+	d.warren("delete workspace/shop --volumes", "error: ", "not found")
 }
 
 func TestCreateWithComposeAndAFailedCommand(t *testing.T) {

@@ -43,6 +43,7 @@ them too, and also works once their workspace is gone.`,
 			if i := slices.IndexFunc(targets, func(t resource.Target) bool { return t.Kind == resource.Team }); i >= 0 && !purge {
 				return fmt.Errorf("nothing was deleted: with %s go all its members' workspaces and other resources; add --purge if you mean that", targets[i])
 			}
+			volumes = volumes && a.Explicit["volumes"]
 			done := "deleted"
 			if f.dryRun != "none" {
 				done += " (dry run)"
@@ -63,8 +64,14 @@ them too, and also works once their workspace is gone.`,
 					if t, err = a.workspaceOrAgent(t.Name); err != nil {
 						return err
 					}
+					// Volumes that are left over under a bare name are those of the caller's workspace.
+					if t.Kind == resource.RDEAgent && volumes && owner == "" {
+						if _, err := a.client.Get(a.ctx, t.Namespace, t.Name); resource.IsNotFound(err) {
+							t.Kind = resource.Workspace
+						}
+					}
 				}
-				switch deleted, err := a.delete(t, done, deleteOptions{f.dryRun == "server", volumes && a.Explicit["volumes"], owner}); {
+				switch deleted, err := a.delete(t, done, deleteOptions{f.dryRun == "server", volumes, owner}); {
 				case err != nil:
 					return fmt.Errorf("deleting %s: %w", t, err)
 				case deleted:
