@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -132,6 +133,10 @@ func serve(program string, beside bool) error {
 		if err := json.Unmarshal([]byte(text), &config.Setup); err != nil {
 			return fmt.Errorf("reading %s: %w", setup.ConfigVariable, err)
 		}
+	}
+	// With more threads, each message between goroutines wakes another, which delays a keystroke.
+	if config.Setup == nil || !config.Setup.Inspect {
+		runtime.GOMAXPROCS(1)
 	}
 	// A log that has been closed must not end the sessions.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
