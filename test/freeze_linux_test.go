@@ -28,6 +28,7 @@ func TestFreeze(t *testing.T) {
 	// In a cluster, the user and the agent are on different gateways.
 	shared := cluster(t)
 	shared.run("OpenTerminal", terminalThroughAFreeze)
+	shared.run("AttachedTmux", tmuxThroughAFreeze)
 	shared.run("StopAfter", stopAfterAFreeze)
 	shared.run("AgentEnds", agentEndsInAFreeze)
 	shared.run("WarningOfAStop", warningOfAStop)
@@ -39,20 +40,22 @@ type shellUser struct {
 	*sleeper
 	terminal *rig.Terminal
 	tmux     int
+	socket   string
 }
 
 // newShellUser's ssh hangs up if its keepalives go unanswered for three seconds.
 func newShellUser(in *install, spec rig.Spec) *shellUser {
 	t := in.t
 	t.Helper()
-	tmux, server := rigtest.Need(t, "tmux"), prepareSSHD(in)
+	rigtest.Need(t, "tmux")
+	server := prepareSSHD(in)
 	spec.QuietBelow, spec.Services = "1Mi", []rig.Service{tcpService("ssh", server.Port)}
 	s := &sleeper{workload: &workload{install: in}, argv: append([]string{server.Server.Program}, server.Server.Args...), spec: spec}
 	ssh := server.Client("ssh", s.launch().addr("ssh"), "-tt", "-o", "ServerAliveInterval=1", "-o", "ServerAliveCountMax=2",
 		"workload", "exec env TERM=dumb PS1='ready> ' bash --norc")
-	u := &shellUser{sleeper: s, terminal: must.Get(in.rig.Terminal(ssh))(t)}
+	u := &shellUser{sleeper: s, terminal: must.Get(in.rig.Terminal(ssh))(t), socket: filepath.Join(filepath.Dir(server.Key), "tmux")}
 	u.types("", "ready> ")
-	u.types(fmt.Sprintf("%s -f /dev/null -S %s new -d -P -F 'pid=#{pid}.' 'exec sleep 600'\n", tmux, filepath.Join(filepath.Dir(server.Key), "tmux")), "sleep 600'")
+	u.types(fmt.Sprintf("tmux -f /dev/null -S %s new -d -P -F 'pid=#{pid}.' 'exec sleep 600'\n", u.socket), "sleep 600'")
 	u.types("", "pid=")
 	u.tmux = must.Get(strconv.Atoi(u.types("", ".")))(t)
 	process := must.Get(os.FindProcess(u.tmux))(t)
@@ -123,6 +126,18 @@ func terminalThroughAFreeze(t *testing.T, in *install) {
 	u.waitStops(1)
 	must.Do(t, u.agent.WaitLog("Received signal 15")) // sshd was thawed first.
 	u.waitTmux("S")
+}
+
+func tmuxThroughAFreeze(t *testing.T, in *install) {
+	u := newShellUser(in, rig.Spec{TTL: shortTTL, SleepMode: "freeze"})
+	u.types(fmt.Sprintf("TERM=xterm tmux -S %s new 'echo $((6*7))=; exec cat'\n", u.socket), "42=")
+	u.waitFrozen()
+	freezes := u.freezes()
+	time.Sleep(2 * time.Second) // tmux is thawed for each keepalive, and may redraw.
+	rigtest.Expect(t, "the number of freezes after keepalives", u.freezes(), freezes)
+	u.types("%", "%")
+	rigtest.Eventually(t, func() error { return equal("the number of freezes", u.freezes(), freezes+1) })
+	u.types("\x02d", "[detached")
 }
 
 func stopAfterAFreeze(t *testing.T, in *install) {

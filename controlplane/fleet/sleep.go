@@ -57,6 +57,9 @@ func (f *Fleet) sleepTarget(w *workload) workloads.Target {
 		DryRun: f.settings.SleepDryRun, Suspended: w.agent.Spec.Suspended,
 		WakeRequested: w.request.Request == store.WakeRequest, SleepRequested: w.request.Request == store.SleepRequest && !blocked,
 	}
+	if w.traits.Managed && w.agent.Spec.Setup != nil && w.status.Phase != crds.PhaseFailed {
+		t.AwaitsSetup = slices.ContainsFunc(w.sessions, func(s *session) bool { return s.Setup == nil })
+	}
 	for _, gateway := range f.gateways {
 		epoch, requested := gateway.Wakes[w.uid]
 		t.WakeRequested = t.WakeRequested || requested && epoch == t.State.Epoch

@@ -139,3 +139,17 @@ func TestNothingSleepsIfThatErasesFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestAgentThatCannotFreezeIsNotStoppedInstead(t *testing.T) {
+	w := newSleepWorld(t)
+	w.putSpec("a", crds.RDEAgentSpec{Owner: "alice", Services: []crds.Service{web("web")}, TTL: new(intstr.FromString("30m")), SleepMode: crds.SleepFreeze})
+	w.report(workloads.Report{State: workloads.Due, IdleSince: w.now})
+	w.wantStep(sleep.Awake, crds.PhaseReady)
+	w.want("a", crds.ConditionSleepBlocked, "True/CannotFreeze", "Linux", "sleepMode: stop")
+
+	w.report(workloads.Report{State: workloads.Due, IdleSince: w.now, CanFreeze: true})
+	w.wantStep(sleep.Announced, crds.PhaseReady)
+	w.report(workloads.Report{Epoch: 1, State: workloads.Dormant, CanFreeze: true, Need: workloads.NeedsNothing, Running: "sudo"})
+	w.wantStep(sleep.Asleep, crds.PhaseSleeping)
+	w.want("a", crds.ConditionReady, "False/Frozen", "still run: sudo")
+}

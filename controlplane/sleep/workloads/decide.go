@@ -31,6 +31,8 @@ type Target struct {
 	// waking anything.
 	SleepsWhenIdle, DryRun bool
 	Suspended              bool
+	// AwaitsSetup says that the workload's setup has yet to begin, so that its agent cannot know of it.
+	AwaitsSetup bool
 
 	// WakeRequested says that someone waits for the workload in this epoch, and SleepRequested that
 	// a user has asked for it to sleep.
@@ -78,7 +80,7 @@ func (t Target) Connected() bool { return len(t.Reports) > 0 }
 // wouldSleep reports whether an awake workload has been idle for long enough. A workload that takes
 // longer than its ttl to start is kept awake by the clients that wait for it.
 func (t Target) wouldSleep() bool {
-	return t.Stoppable && t.SleepsWhenIdle && !t.WakeRequested && t.State.Overruled != t.Generation && t.allReport(Due)
+	return t.Stoppable && t.SleepsWhenIdle && !t.WakeRequested && !t.AwaitsSetup && t.State.Overruled != t.Generation && t.allReport(Due)
 }
 
 // afterAnnouncement completes the sleep, withdraws the announcement, or goes on waiting.

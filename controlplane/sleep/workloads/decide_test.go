@@ -28,6 +28,7 @@ func TestDecide(t *testing.T) {
 	}{
 		{"idle", Target{State: awake, SleepsWhenIdle: true, Reports: []Report{due, due}}, announced},
 		{"no ttl", Target{State: awake, Reports: []Report{due}}, awake},
+		{"its setup has not begun", Target{State: awake, SleepsWhenIdle: true, AwaitsSetup: true, Reports: []Report{due}}, awake},
 		{"dry run", Target{State: awake, SleepsWhenIdle: true, DryRun: true, Reports: []Report{due}}, awake},
 		{"no agent", Target{State: awake, SleepsWhenIdle: true, SleepRequested: true}, awake},
 		{"one of two is busy", Target{State: awake, SleepsWhenIdle: true, Reports: []Report{due, {Epoch: 4}}}, awake},
