@@ -28,6 +28,7 @@ spec:
     services: [{name: ssh, protocol: SSH}]
     setup: {home: /workspaces/.home}
     storage: [{name: home, size: 1Gi, mountPath: /workspaces}]
+    podTemplate: {spec: {terminationGracePeriodSeconds: 2}} # The sidecar ignores SIGTERM.
     workloadContainer:
       image: $WORKSPACE
       resources: {requests: {cpu: 100m}}
