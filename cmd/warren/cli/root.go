@@ -74,7 +74,7 @@ Every flag can also be set in the environment: --ca-file is WARREN_CA_FILE.`,
 		a.createCommand(), a.applyCommand(), a.getCommand(), a.describeCommand(), a.deleteCommand(),
 		a.logsCommand(), a.restartCommand(), a.wakeCommand(), a.sleepCommand(), a.stopCommand(), a.startCommand(),
 		a.sshCommand(), a.configSSHCommand(), a.connectCommand(), a.forwardCommand(), a.openCommand(), a.doctorCommand(),
-		a.shareCommand(), a.unshareCommand(), a.secretCommand(), a.sshKeyCommand(),
+		a.shareCommand(), a.unshareCommand(), a.exposeCommand(), a.secretCommand(), a.sshKeyCommand(),
 		a.loginCommand(), a.logoutCommand(), a.tokenCommand(), a.offboardCommand(), a.reinstateCommand(), a.envoyBootstrapCommand(),
 	)
 	a.wrapVerbs(root)
