@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"testing"
 
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/rigtest"
@@ -47,7 +49,7 @@ func TestDemo(t *testing.T) {
 		}
 
 		files := printed(`Files +(\S+)`)
-		rigtest.Expect(t, "the URL", files, fmt.Sprint("http://files.user-alice-demo.localhost:", first+shift))
+		rigtest.Expect(t, "the URL", files, fmt.Sprint("http://files.user-admin-demo.localhost:", first+shift))
 		mentions(t, fetch(t.Context(), client, files).body, "hello.txt")
 		mentions(t, fetch(t.Context(), client, printed(`WebSocket +(\S+)`)).body, "new WebSocket")
 		conn := dial(t, "127.0.0.1:"+printed(`nc 127.0.0.1 (\d+)`))
@@ -57,11 +59,18 @@ func TestDemo(t *testing.T) {
 		must.Do(t, checkDelivery(conn, replies))
 
 		cli := r.CLI(rig.Host{}, printed(`WARREN_CONFIG="(.+)"`))
-		token, err := cli.Token("user", "alice")
+		token, err := cli.Token("user", "admin")
 		must.Do(t, err)
 		private := printed(`curl .* (http\S+)`)
 		must.Do(t, fetch(t.Context(), client, private).hasStatus(http.StatusUnauthorized))
 		must.Do(t, fetch(t.Context(), client, private, "Warren-Token", token).hasStatus(http.StatusOK))
+
+		mentions(t, must.Get(cli.Output("get", "templates"))(t), "python")
+		mentions(t, fetch(t.Context(), client, fmt.Sprint("http://localhost:", first+shift, restapi.WorkloadsPath, "?api-version=", restapi.Version),
+			"Authorization", "Bearer "+token).body, `"name":"demo"`, `"mine":true`)
+		if _, err := exec.LookPath("ssh"); err == nil {
+			rigtest.Expect(t, "the shell's output", must.Get(cli.Output("ssh", "--ssh-config", os.DevNull, "demo", "--", "echo hello"))(t), "hello\n")
+		}
 
 		sleeperURL := printed(`Sleeper +(\S+)`)
 		before := fetch(t.Context(), client, sleeperURL)
@@ -74,8 +83,6 @@ func TestDemo(t *testing.T) {
 			if after.body == before.body {
 				t.Errorf("the same process answered after its sleep: %s", after.body)
 			}
-			// The second run finds it asleep.
-			must.Do(t, rig.Poll(rig.Timeout, func() error { _, err := cli.Output("sleep", "nap"); return err }))
 		}
 
 		must.Do(t, demo.Signal(os.Interrupt))

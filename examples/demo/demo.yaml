@@ -1,11 +1,15 @@
 # The demo fills in the ports that it found free, and applies the result.
+# The owner is the user as whom warrend's link signs in.
 apiVersion: frp.byai.io/v1beta1
 kind: RDEAgent
 metadata:
   name: demo
 spec:
-  owner: alice
+  owner: admin
   services:
+    # Its agent runs with --ssh, so this is a shell on this machine.
+    - name: ssh
+      protocol: SSH
     - name: files
       port: ${FILES_PORT}
       protocol: HTTP
@@ -29,7 +33,7 @@ kind: RDEAgent
 metadata:
   name: nap
 spec:
-  owner: alice
+  owner: admin
   ttl: ${NAP_TTL}
   services:
     - name: web

@@ -92,8 +92,8 @@ func run(ctx context.Context, p ports) error {
 	if err := declare(ctx, bin, values, p.Echo, sleeperPort); err != nil {
 		return err
 	}
-	for name, command := range map[string][]string{"demo": nil, "nap": {"--", self, "-serve-nap", strconv.Itoa(sleeperPort)}} {
-		token, err := newAgentToken(ctx, bin, name)
+	for name, command := range map[string][]string{"demo": {"--ssh"}, "nap": {"--", self, "-serve-nap", strconv.Itoa(sleeperPort)}} {
+		token, err := bin.warren(ctx, "token", "agent", name)
 		if err != nil {
 			return err
 		}
@@ -128,21 +128,17 @@ func declare(ctx context.Context, bin programs, values map[string]string, echoPo
 	if err := os.WriteFile(file, []byte(os.Expand(manifest, func(name string) string { return values[name] })), 0o600); err != nil {
 		return err
 	}
+	// The last run's workloads may differ in a field that cannot change.
+	if _, err := bin.warren(ctx, "delete", "--ignore-not-found", "-f", file); err != nil {
+		return err
+	}
 	_, err := bin.warren(ctx, "apply", "-f", file)
 	return err
 }
 
-func newAgentToken(ctx context.Context, bin programs, name string) (string, error) {
-	// The previous run's token was not saved, so it is revoked.
-	if _, err := bin.warren(ctx, "token", "revoke", "--agent", name); err != nil {
-		return "", err
-	}
-	return bin.warren(ctx, "token", "agent", name)
-}
-
 // awaitServices returns the services' addresses once all of them work.
 func awaitServices(ctx context.Context, bin programs) (addrs addresses, err error) {
-	userToken, err := bin.warren(ctx, "token", "user", "alice", "--expires", "5m")
+	userToken, err := bin.warren(ctx, "token", "user", "admin", "--expires", "5m")
 	if err != nil {
 		return addrs, err
 	}

@@ -25,7 +25,6 @@ func serveSleeper(port int) error {
 // checkSleeper puts the workload to sleep, checks that its command has stopped, and wakes it with a
 // single request. It returns the workload's URL.
 func checkSleeper(ctx context.Context, bin programs, port int) (url string, err error) {
-	// The last run may have left it asleep.
 	err = retry(ctx, func() error {
 		services, err := bin.services(ctx, "nap", "Ready", "Sleeping")
 		if err != nil {
