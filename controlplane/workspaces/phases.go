@@ -193,5 +193,6 @@ func (c *Controller) watchStart(ctx context.Context, body []byte) (uint32, error
 // hasReported reports whether the container of the current spec and rebuild has said how far its setup is.
 func hasReported(agent *crds.RDEAgent) bool {
 	setUp := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionSetUp)
-	return setUp != nil && setUp.Status != metav1.ConditionUnknown && setUp.ObservedGeneration >= agent.Generation
+	return setUp != nil && setUp.Status != metav1.ConditionUnknown && setUp.ObservedGeneration >= agent.Generation &&
+		agent.Status.ObservedRebuild == agent.Annotations[runtime.RebuildAnnotation]
 }

@@ -93,7 +93,7 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 		f.problem = origin.Problem
 		f.progress("Starting the template's own image, because " + origin.Problem)
 	}
-	if agent.Status.ObservedGeneration < agent.Generation {
+	if agent.Status.ObservedGeneration < agent.Generation || agent.Status.ObservedRebuild != f.rebuild {
 		return false, nil
 	}
 	ready, setUp := conditionOf(agent, crds.ConditionReady), conditionOf(agent, crds.ConditionSetUp)
