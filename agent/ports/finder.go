@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	findInterval = time.Second
+	// findInterval leaves the console a second of the two in which a new port should show.
+	findInterval = 800 * time.Millisecond
 	// closedGrace is how long a port keeps its link once it has closed. Development servers restart often.
 	closedGrace = 10 * time.Second
 	// startGrace is how long a port that had a link before a start or a wake may take to open again.

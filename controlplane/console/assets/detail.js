@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { editorLinks } from "./editors.js";
 import { confirmDeletion, confirmRebuild } from "./lifecycle.js";
 import { autoRefresh } from "./live.js";
-import { isSettled, loadOutput, setupSection } from "./setup.js";
+import { isUnderWay, loadOutput, setupSection } from "./setup.js";
 import { accessLabels, addPort, share } from "./sharing.js";
 import { timeOfDay } from "./time.js";
 import { badge, command, empty, heading, icon, note, notify, section, table } from "./widgets.js";
@@ -28,7 +28,9 @@ function serviceProblem(s) {
 export function workloadPage(context, namespace, rdeAgent) {
   let period = periods[1];
   let agentCommand = "";
-  let showOutput = false;
+  /** @type {string | undefined} */
+  let output;
+  let outputIsStale = false;
 
   async function load() {
     /** @type {Workload[]} */
@@ -36,9 +38,12 @@ export function workloadPage(context, namespace, rdeAgent) {
     const w = matches.find((other) => other.namespace === namespace && other.rdeAgent === rdeAgent);
     /** @type {UseHistory | undefined} */
     const history = w && (w.mine || context.me.admin) ? await get(agentPath(w, "history")) : undefined;
-    // Output that has been on the page stays there when the setup ends.
-    showOutput ||= w !== undefined && !isSettled(w);
-    return { w, history, output: w && showOutput ? await loadOutput(w) : undefined };
+    // The output is read once more after the setup has ended, and then stays on the page.
+    if (w && (outputIsStale || isUnderWay(w) || (w.setup?.state === "Failed" && output === undefined))) {
+      outputIsStale = isUnderWay(w);
+      output = await loadOutput(w);
+    }
+    return { w, history };
   }
 
   /** @param {Workload} w */
@@ -74,7 +79,7 @@ export function workloadPage(context, namespace, rdeAgent) {
   }
 
   /** @type {() => void} */
-  const refresh = autoRefresh(context, load, ({ w, history, output }) => {
+  const refresh = autoRefresh(context, load, ({ w, history }) => {
     const back = h("a", { class: "back", href: "#/" }, "← Workspaces");
     if (!w) return [back, heading("No such workload", ""), empty("It is not here", "It has been deleted, or it is not shared with you.")];
     const canManage = w.mine || context.me.admin;
@@ -90,7 +95,7 @@ export function workloadPage(context, namespace, rdeAgent) {
       h("div", { class: "card status", "data-key": "status" }, phaseBadge(w.phase), w.reason === "Frozen" && badge("Frozen", "info"), h("p", {}, explanation(w))),
       w.outdated && h("div", { class: "card status", "data-key": "outdated" }, badge("Out of date", "busy"), h("p", {}, w.outdated)),
       setupSection(w, output, () => {
-        showOutput = true;
+        outputIsStale = true;
         refresh();
       }),
       editorLinks(w),

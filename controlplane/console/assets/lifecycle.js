@@ -24,13 +24,16 @@ export function confirmRebuild(w, refresh) {
 export async function confirmDeletion(w) {
   // The volumes are deleted after the RDEAgent, when only their owner identifies them.
   const query = w.mine ? undefined : { owner: w.owner };
-  /** @type {Page<string>} */
-  const { value: kept } = await get(agentPath(w, "volumes"), query);
+  /** @type {Page<string> | Error} */
+  const listed = await get(agentPath(w, "volumes"), query).catch((error) => error);
+  const kept = listed instanceof Error ? [] : listed.value;
+  const files = listed instanceof Error ? `Its volumes stay, unless their reclaimPolicy is Delete. They cannot be listed now: ${listed.message}` :
+    kept.length > 0 ? "So do its files, except on these volumes, which stay:" : "So do all its files.";
   const name = h("input", { name: "confirm", required: true, autofocus: true, autocomplete: "off", spellcheck: "false" });
   const volumes = h("input", { name: "volumes", type: "checkbox" });
   let deleted = false;
   dialog(`Delete ${w.name}?`, [
-    h("p", {}, "Its addresses, shares and history go with it.", w.pod && (kept.length > 0 ? " So do its files, except on these volumes, which stay:" : " So do all its files.")),
+    h("p", {}, "Its addresses, shares and history go with it.", (w.pod || kept.length > 0) && ` ${files}`),
     kept.length > 0 && [bullets(kept), checkbox("Delete these volumes too, with all their files", volumes)],
     field(`Type ${w.name} to confirm`, name),
   ], [h("button", { class: "primary danger" }, "Delete")], async () => {

@@ -54,7 +54,7 @@ export function myWorkspaces(context) {
       shared.length > 0 && section("Shared with me", null, rows(shared)),
       pager.controls(page, refresh),
     ];
-  });
+  }, 1000);
 }
 
 /** @param {PageContext} context */

@@ -24,11 +24,11 @@ export function plainText(text) {
 }
 
 /**
- * Reports whether nothing is under way or has failed in a workload's container.
+ * Reports whether a workload's container is being made or set up.
  * @param {Workload} w
  */
-export function isSettled(w) {
-  return !w.setup || (w.phase === "Ready" ? w.setup.state === "Done" : w.phase !== "Pending" && w.phase !== "Failed");
+export function isUnderWay(w) {
+  return w.setup !== undefined && (w.phase === "Ready" ? !["Done", "Failed"].includes(w.setup.state) : ["Pending", "Failed"].includes(w.phase));
 }
 
 /**
