@@ -94,14 +94,13 @@ func (s *Server) openContainers(ctx context.Context) (err error) {
 			config.HostPorts = append(config.HostPorts, port)
 		}
 	}
-	if s.config.Gateway.AgentListener, err = network.Listen(config.DataDir); err != nil {
-		if config.Optional {
-			s.logger.Info("running no containers", "reason", err)
-			return nil
-		}
+	if control.Containers, err = docker.New(ctx, config); err != nil {
 		return err
 	}
-	control.Containers, err = docker.New(ctx, config)
+	if s.config.Gateway.AgentListener, err = network.Listen(config.DataDir); err != nil && config.Optional {
+		s.logger.Info("running no containers", "reason", err)
+		err, control.Containers = control.Containers.Close(), nil
+	}
 	return err
 }
 

@@ -139,16 +139,16 @@ func (w *worker) adopt(agent *containerState) {
 }
 
 // startOnNetwork starts the agent's container even if its network has been pruned and made again.
-func (w *worker) startOnNetwork(ctx context.Context, id string) error {
-	err := w.startContainer(ctx, id)
+func (w *worker) startOnNetwork(ctx context.Context, agent *containerState) error {
+	err := w.startContainer(ctx, agent)
 	if !cerrdefs.IsNotFound(err) {
 		return err
 	}
-	_, _ = w.engine.NetworkDisconnect(ctx, w.prefix, client.NetworkDisconnectOptions{Container: id, Force: true}) // Only the next call matters.
-	if _, connectErr := w.engine.NetworkConnect(ctx, w.prefix, client.NetworkConnectOptions{Container: id}); connectErr != nil {
+	_, _ = w.engine.NetworkDisconnect(ctx, w.prefix, client.NetworkDisconnectOptions{Container: agent.id, Force: true}) // Only the next call matters.
+	if _, connectErr := w.engine.NetworkConnect(ctx, w.prefix, client.NetworkConnectOptions{Container: agent.id}); connectErr != nil {
 		return err
 	}
-	return w.startContainer(ctx, id)
+	return w.startContainer(ctx, agent)
 }
 
 // updateAgent keeps the files and the egress rules of a running agent's container up to date.

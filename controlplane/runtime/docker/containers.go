@@ -150,6 +150,14 @@ func (e *engine) remove(ctx context.Context, id string) error {
 	return doing(ignoreNotFound(err), "removing a container")
 }
 
+// kill only saves time. Whatever removes the containers afterwards stops those that still run.
+func (e *engine) kill(ctx context.Context, some containers) {
+	_ = inParallel(some.running(), func(c *containerState) error {
+		_, err := e.ContainerKill(ctx, c.id, client.ContainerKillOptions{Signal: "KILL"})
+		return err
+	})
+}
+
 // withHelper calls use with a container that is never started, through which files can be copied.
 func (e *engine) withHelper(ctx context.Context, config *container.Config, host *container.HostConfig, use func(id string) error) error {
 	config.Entrypoint, host.NetworkMode = []string{agentProgram}, "none"

@@ -71,12 +71,12 @@ func (w *worker) create(ctx context.Context, p *pod) (err error) {
 		}
 		w.containers = slices.Insert(w.containers, 0, agent)
 	}
-	made := make(containers, len(p.members))
+	made, agentID := make(containers, len(p.members)), agent.id
 	steps := []func() error{func() error { return w.startAgent(ctx, p) }}
 	for n, m := range p.members {
 		if made[n] = w.containers.named(m.Name); made[n] == nil {
 			steps = append(steps, func() error {
-				options, err := t.memberOptions(n, images[n], agent.id)
+				options, err := t.memberOptions(n, images[n], agentID)
 				if err == nil {
 					made[n], err = w.createContainer(ctx, options)
 				}
@@ -115,10 +115,10 @@ func (w *worker) removeOld(ctx context.Context, t translation) error {
 	old, agent := w.containers.members(), w.containers.withRole(roleAgent)
 	// A container that only read the repository has nothing to finish, and left the volumes for the next.
 	used := old.differ(inspectLabel, "true")
-	if used {
-		if err := w.stopMembers(ctx); err != nil {
-			return err
-		}
+	if !used {
+		w.engine.kill(ctx, old)
+	} else if err := w.stopMembers(ctx); err != nil {
+		return err
 	}
 	if err := w.removeContainers(ctx, old); err != nil {
 		return err

@@ -71,7 +71,11 @@ func (w *worker) keepUp(ctx context.Context, members containers) error {
 	}
 	if len(due) > 0 {
 		w.progress("The container is starting")
-		errs = append(errs, w.startEach(ctx, due, w.startContainer))
+		if w.engine.podman {
+			errs = append(errs, w.startOnPodman(ctx, due))
+		} else {
+			errs = append(errs, w.startEach(ctx, due, w.startContainer))
+		}
 	}
 	for _, c := range members.running() {
 		if last := w.starts[c.id]; last != nil && last.crashes >= 2 && time.Since(last.at) < steadyRun {
@@ -116,7 +120,7 @@ func (w *worker) backOff(c *containerState) error {
 }
 
 // startEach starts containers at once, and records the attempts.
-func (w *worker) startEach(ctx context.Context, due containers, how func(context.Context, string) error) error {
+func (w *worker) startEach(ctx context.Context, due containers, how func(context.Context, *containerState) error) error {
 	for _, c := range due {
 		count, problem, _ := w.crashes(c)
 		w.starts[c.id] = &start{at: time.Now(), crashes: count, problem: problem}
@@ -124,7 +128,7 @@ func (w *worker) startEach(ctx context.Context, due containers, how func(context
 	defer w.stale.Store(true)
 	return inParallel(due, func(c *containerState) error {
 		attempt := w.starts[c.id]
-		if err := how(ctx, c.id); err != nil {
+		if err := how(ctx, c); err != nil {
 			attempt.failed, attempt.problem = true, runtime.Problemf(runtime.ReasonContainerError, "The container %s cannot start: %v", c.name(), err)
 			if client.IsErrConnectionFailed(err) {
 				return err
@@ -140,7 +144,7 @@ func (w *worker) startEach(ctx context.Context, due containers, how func(context
 	})
 }
 
-func (w *worker) startContainer(ctx context.Context, id string) error {
-	_, err := w.engine.ContainerStart(ctx, id, client.ContainerStartOptions{})
+func (w *worker) startContainer(ctx context.Context, c *containerState) error {
+	_, err := w.engine.ContainerStart(ctx, c.id, client.ContainerStartOptions{})
 	return err
 }

@@ -190,8 +190,10 @@ func (r *Runtime) DeleteVolumes(ctx context.Context, agent *crds.RDEAgent) error
 		err := errors.New("its containers have not been removed yet")
 		if inUse, leaving := r.useOf(agent); !inUse {
 			if leaving && !killed {
-				killed = true
-				r.kill(ctx, e, agent)
+				// Their files are to be deleted, so they need no grace period.
+				all, err := e.list(ctx, r.labels(nameOf(agent)))
+				e.kill(ctx, all.members())
+				killed = err == nil
 			}
 			if err = e.removeVolumes(ctx, names); !cerrdefs.IsConflict(err) {
 				return err
@@ -216,13 +218,4 @@ func (r *Runtime) useOf(agent *crds.RDEAgent) (inUse, leaving bool) {
 	default:
 		return w.syncing.managed, true
 	}
-}
-
-// kill cuts the grace period short for containers whose files are to be deleted anyway.
-func (r *Runtime) kill(ctx context.Context, e *engine, agent *crds.RDEAgent) {
-	all, _ := e.list(ctx, r.labels(nameOf(agent))) // After a failure, it only takes longer.
-	_ = inParallel(all.members().running(), func(c *containerState) error {
-		_, err := e.ContainerKill(ctx, c.id, client.ContainerKillOptions{})
-		return err
-	})
 }
