@@ -120,14 +120,24 @@ func TestPodTemplate(t *testing.T) {
 
 func TestBusyWorkloadCannotReadTheToken(t *testing.T) {
 	t.Parallel()
-	w := newSite(t).workload(t, "busy").apply(`ttl: 1, busyAbove: 20m,
-		workloadContainer: {image: IMAGE, command: [sh, -c, '(while [ ! -e /tmp/rest ]; do :; done) & WAITS'], resources: {limits: {cpu: 200m}}}`)
-	must.Get(w.WaitStatus(w.name, func(a rig.RDEAgent) bool { return strings.Contains(a.Condition("IdleSleep").Message, "processor use") }))(t)
+	const spec = `busyAbove: 5m,
+		workloadContainer: {image: IMAGE, command: [sh, -c, '(while [ ! -e /tmp/rest ]; do :; done) & WAITS'], resources: {limits: {cpu: 100m}}}`
+	w := newSite(t).workload(t, "busy").apply(spec)
+	w.awaitPhase("Ready")
 	w.expectIn("the workload's view", w.sh(`ps; for p in /proc/[0-9]*; do cat $p/root/token || true; done 2>&1`), "/warren-agent", "/proc/1/root/token': Permission denied")
 	if out := w.sh(`cat /proc/[0-9]*/root/token /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>&1 || true`); strings.Contains(out, "wra_") {
 		t.Error("the workload can read the agent's token")
 	}
-	w.sh(`/opt/warren/warren-agent hold -- touch /tmp/rest`)
+	w.sh(`/opt/warren/warren-agent hold -- true`)
+
+	w.apply(spec + ", ttl: 2")
+	must.Get(w.WaitStatus(w.name, func(a rig.RDEAgent) bool {
+		if a.Status.Phase == "Sleeping" { // It had been idle before anything was measured.
+			w.warren("wake")
+		}
+		return strings.Contains(a.Condition("IdleSleep").Message, "processor use")
+	}))(t)
+	_, _ = w.try("workload", "touch /tmp/rest") // The freeze may overtake its end.
 	w.awaitState("workload", "paused")
 }
 
