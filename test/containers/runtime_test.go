@@ -158,14 +158,20 @@ func TestContainerFailures(t *testing.T) {
 }
 
 func TestRunningContainerIsKept(t *testing.T) {
-	dockerOnly(t)
 	t.Parallel()
 	w := newSite(t).workload(t, "kept").apply(server("one", "64Mi"))
 	w.awaitPhase("Ready")
 	started := w.inspect("workload", "{{.State.StartedAt}}")
 
 	w.apply(server("one", "96Mi"))
-	w.await("the memory limit", "100663296", func() string { return w.inspect("workload", "{{.HostConfig.Memory}}") })
+	eventually(t, func() error {
+		limit, waiting := w.inspect("workload", "{{.HostConfig.Memory}}"), must.Get(w.CLI.Get(w.name))(t).Condition("UpToDate").Message
+		// Only newer versions of Podman can change a limit.
+		if limit != "100663296" && (eng.Kind != engine.Podman || !strings.Contains(waiting, "limits")) {
+			return fmt.Errorf("the memory limit is %s, and UpToDate says %q", limit, waiting)
+		}
+		return nil
+	})
 
 	// Another installation on the engine leaves this one's containers alone.
 	newSite(t)
