@@ -14,7 +14,8 @@ import (
 // time, in any order.
 //
 // It assumes that a pod starts only once its predecessor is gone, and that messages
-// which were on their way by then have arrived or are lost.
+// which were on their way by then have arrived or are lost. That includes an order to start
+// which a later sleep has overtaken: such a pod could serve a client and then be ended.
 type world struct {
 	*rand.Rand
 	rules
@@ -223,7 +224,8 @@ func (w *world) stop(a *agent, explicit bool) {
 	if a.admitted+a.open+a.holds > 0 && !explicit && !a.excused {
 		w.fail("stopped in use: %+v", *a)
 	}
-	if a.need != "" && !a.expired && !explicit {
+	// An agent that has just been restarted may get the stop that its predecessor's report has caused.
+	if a.need != "" && !a.expired && !explicit && a.Served {
 		w.fail("stopped when it had agreed only to a freeze: %+v", *a)
 	}
 	a.admitted, a.open, a.holds, a.paused = 0, 0, 0, false
@@ -271,7 +273,7 @@ func (w *world) actuate() {
 		w.observation.send(Observation{order.Epoch, Stopped})
 	case a != nil:
 		a.paused = false
-	default:
+	case !w.runtimeOrder.Asleep:
 		w.note("a pod starts")
 		for i := range w.gateways {
 			g := &w.gateways[i]
@@ -337,6 +339,10 @@ func (w *world) instruct(a *agent) {
 			a.need = NeedsNothing
 		}
 	case step == tunnel.StepSleep && order.Freeze:
+		if !a.running { // An older order has stopped the command, so the agent will ask for a stop.
+			a.become(order.Epoch, Dormant)
+			a.need = NeedsNothing
+		}
 		if a.need == "" || a.Epoch != order.Epoch || a.admitted+a.open+a.holds > 0 && !a.excused {
 			w.fail("frozen in use, or without its agreement: %+v", *a)
 		}
