@@ -1,6 +1,7 @@
 # From the root of a clone: docker build -f deploy/Dockerfile -t warren:0.1.0 .
 
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+# Only BuildKit sets BUILDPLATFORM.
+FROM --platform=${BUILDPLATFORM:-linux} golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

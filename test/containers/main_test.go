@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/warren-rde/warren/test/must"
@@ -44,6 +45,10 @@ func runOnEngines() (err error) {
 	bin, err := rig.Build(dir)
 	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil { //nolint:gosec // warrend runs as another user.
 		return err
+	}
+	// Warren's Dockerfile asks for every module, where there is no network.
+	if out, err := exec.Command("go", "mod", "download").CombinedOutput(); err != nil {
+		return fmt.Errorf("go mod download: %w: %s", err, out)
 	}
 	kinds := []engine.Kind{engine.Docker, engine.Podman}
 	if name := os.Getenv("ENGINE"); name != "" {

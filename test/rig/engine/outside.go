@@ -11,6 +11,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -118,7 +120,7 @@ func (e *Engine) serveWeb() error {
 	if err := errors.Join(err, errPlain, errSecure); err != nil {
 		return err
 	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: rig.Timeout}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: rig.Timeout, ErrorLog: log.New(io.Discard, "", 0)}
 	for _, l := range []net.Listener{plain, tls.NewListener(secure, &tls.Config{Certificates: []tls.Certificate{certificate}})} {
 		go server.Serve(l) //nolint:errcheck // It ends with the process.
 	}

@@ -176,7 +176,7 @@ func (b *builder) follow(ctx context.Context, r recipe) (Image, error) {
 	options, engine := b.options(r, dockerfile), b.config.Engine
 	options.Labels[builtLabel] = owner
 	if b.podman {
-		if engine, err = podmanBuildClient(engine, b.network.InnerPath); err != nil {
+		if engine, err = podmanBuildClient(engine, b.network.InnerPID); err != nil {
 			return Image{}, err
 		}
 		defer engine.Close()

@@ -102,7 +102,7 @@ func (b *builder) addFeatures(ctx context.Context, base Image, tag string) (Imag
 		return Image{}, err
 	}
 	defer cli.Remove(ctx)
-	if _, err := b.config.Engine.CopyToContainer(ctx, cli.ID, client.CopyToContainerOptions{DestinationPath: "/tmp", Content: input}); err != nil {
+	if _, err := b.config.Engine.CopyToContainer(ctx, cli.ID, client.CopyToContainerOptions{DestinationPath: "/", Content: input}); err != nil {
 		return Image{}, err
 	}
 	if err := cli.Start(ctx); err != nil {
@@ -126,7 +126,7 @@ func cliResources(r container.Resources) container.Resources {
 	return container.Resources{Memory: r.Memory, MemorySwap: r.MemorySwap, NanoCPUs: r.NanoCPUs, CPUQuota: r.CPUQuota, CPUPeriod: r.CPUPeriod, PidsLimit: r.PidsLimit}
 }
 
-// featuresInput returns an archive of featuresDir.
+// featuresInput returns an archive of the files that the CLI needs.
 func (b *builder) featuresInput(base Image) (*bytes.Buffer, error) {
 	features := map[string]json.RawMessage{}
 	for reference, options := range b.request.Build.Features {
@@ -148,9 +148,10 @@ func (b *builder) featuresInput(base Image) (*bytes.Buffer, error) {
 	inspection, errInspection := json.Marshal([]map[string]any{{"Id": base.ID, "Os": "linux", "Architecture": runtime.GOARCH, "Config": base.Config}})
 
 	var input bytes.Buffer
-	archive, dir := tar.NewWriter(&input), filepath.Base(featuresDir)
+	archive, dir := tar.NewWriter(&input), featuresDir[1:]
 	return &input, errors.Join(errConfig, errInspection,
 		archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: dir + "/", Mode: 0o755}),
+		addText(archive, "etc/passwd", 0o644, "root:x:0:0::/tmp:/bin/sh\n"), // The CLI asks for its user's name.
 		addText(archive, dir+"/.devcontainer.json", 0o644, string(config)),
 		addText(archive, dir+"/image.json", 0o644, string(inspection)),
 		addText(archive, dir+"/docker", 0o755, dockerScript),

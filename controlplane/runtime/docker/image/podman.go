@@ -21,26 +21,28 @@ func isPodman(ctx context.Context, engine *client.Client) (bool, error) {
 	return slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") }), err
 }
 
-// podmanBuildClient returns a client whose builds run in a network namespace. Podman ignores
-// Docker's parameter for that, and would run them in the host's.
-func podmanBuildClient(engine *client.Client, namespacePath string) (*client.Client, error) {
+// podmanBuildClient returns a client whose builds run in the namespaces of a process. Podman ignores
+// Docker's parameter for the network, and would use the host's. It also lets a step run on after its
+// build is cancelled, but a step in that process's PID namespace ends with it.
+func podmanBuildClient(engine *client.Client, pid int) (*client.Client, error) {
 	dial := engine.Dialer()
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
 	return client.New(client.WithHost("tcp://podman"), client.WithAPIVersion(engine.ClientVersion()),
-		client.WithHTTPClient(&http.Client{Transport: podmanBuild{transport, namespacePath}}))
+		client.WithHTTPClient(&http.Client{Transport: podmanBuild{transport, pid}}))
 }
 
 type podmanBuild struct {
-	next          http.RoundTripper
-	namespacePath string
+	next http.RoundTripper
+	pid  int
 }
 
 func (p podmanBuild) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	query := r.URL.Query()
 	query.Del("networkmode")
-	query.Set("nsoptions", fmt.Sprintf(`[{"Name": "network", "Path": %q}]`, p.namespacePath))
-	query.Set("httpproxy", "false") // Otherwise the steps get the service's proxy variables, with any password.
+	query.Set("nsoptions", fmt.Sprintf(`[{"Name": "network", "Path": "/proc/%d/ns/net"}, {"Name": "pid", "Path": "/proc/%[1]d/ns/pid"}]`, p.pid))
+	query.Set("dropcaps", `["NET_ADMIN", "SYS_PTRACE"]`) // With either, a step could take over the router.
+	query.Set("httpproxy", "false")                      // Otherwise the steps get the service's proxy variables, with any password.
 	query.Set("layers", "true")
 	r.URL.RawQuery = query.Encode()
 	return p.next.RoundTrip(r)

@@ -82,8 +82,8 @@ func (n *Networks) Restrict(ctx context.Context, owner string, s Sandbox) error 
 type BuildNetwork struct {
 	// Inner and Router are the containers that own the namespaces.
 	Inner, Router *helper.Container
-	// InnerPath names the inner namespace on the engine's machine.
-	InnerPath string
+	// InnerPID is that of Inner's process on the engine's machine.
+	InnerPID int
 }
 
 // NewBuildNetwork returns a BuildNetwork with the workload's rules. The caller must call Remove.
@@ -127,7 +127,7 @@ func (n *Networks) startBuildNetwork(ctx context.Context, b *BuildNetwork, s San
 		if err := errors.Join(errInner, errRouter); err != nil {
 			return err
 		} else if ready {
-			b.InnerPath = fmt.Sprintf("/proc/%d/ns/net", inner.Pid)
+			b.InnerPID = inner.Pid
 			return nil
 		}
 		backoff.Sleep(ctx, 20*time.Millisecond)
