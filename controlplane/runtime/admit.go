@@ -12,17 +12,16 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// Adopt marks an RDEAgent as one whose container a Runtime is to run. It fails if the Runtime cannot run any.
+// Adopt marks an RDEAgent as one whose container a Runtime is to run. It fails if the Runtime cannot
+// run any now. The mark is still set if the engine is only away, so that the workload can wait for it.
 func Adopt(ctx context.Context, r Runtime, agent *crds.RDEAgent) error {
-	if err := r.Available(ctx); err != nil {
-		return err
-	}
+	err := r.Available(ctx)
 	// A workspace has no container yet when it is adopted.
 	sample := &crds.RDEAgent{Spec: crds.RDEAgentSpec{WorkloadContainer: new(corev1.Container)}}
 	if name := r.Traits(sample).Name; name != "" {
 		metav1.SetMetaDataAnnotation(&agent.ObjectMeta, Annotation, name)
 	}
-	return nil
+	return err
 }
 
 // Refusals names the fields of an RDEAgent that a Runtime would have to honour, and cannot.

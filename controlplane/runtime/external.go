@@ -15,7 +15,7 @@ import (
 // External is the Runtime of a server that runs no workloads. People run every agent themselves.
 type External struct{}
 
-const errExternal = NotRunningError("has no pod, because this server does not run on Kubernetes; go to the machine where its agent runs")
+const errExternal = NotRunningError("has no pod, because this server does not run on Kubernetes and has no container engine; go to the machine where its agent runs")
 
 // Traits implements Runtime.
 func (External) Traits(*crds.RDEAgent) Traits { return Traits{NotRunning: errExternal} }

@@ -15,14 +15,14 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-// restartWithoutEngine starts the server again with --runtime auto, and with an address at which
+// restartWithoutEngine starts the server again with a --runtime, and with an address at which
 // the engine answers only once arrive has been called.
-func (s *site) restartWithoutEngine(t *testing.T) (arrive func()) {
+func (s *site) restartWithoutEngine(t *testing.T, runtime string) (arrive func()) {
 	t.Helper()
 	must.Do(t, s.Stop(syscall.SIGTERM))
 	link := filepath.Join(s.rig.Dir, "engine.sock")
 	s.Command.Host.Prefix = append(s.Command.Host.Prefix, "DOCKER_HOST=unix://"+link)
-	s.Command.Args = append(s.Command.Args, "--runtime", "auto")
+	s.Command.Args = append(s.Command.Args, "--runtime", runtime)
 	must.Do(t, s.Start())
 	return func() { must.Do(t, os.Symlink(strings.TrimPrefix(engine.Address, "unix://"), link)) }
 }
@@ -39,7 +39,7 @@ func TestWorkloadsAfterAReboot(t *testing.T) {
 	frozen.warren("sleep")
 	frozen.awaitState("workload", "paused")
 
-	arrive := s.restartWithoutEngine(t)
+	arrive := s.restartWithoutEngine(t, "auto")
 	must.Do(t, eng.Restart())
 	running.expectIn("PodReady", running.awaitCondition("PodReady", "EngineUnavailable"), "engine.sock")
 	rigtest.Expect(t, "the containers that the engine has started by itself", len(running.objects("ps")), 0)
@@ -64,11 +64,22 @@ func TestWorkloadsAfterAReboot(t *testing.T) {
 	}
 }
 
+func TestWorkloadWaitsForARequiredEngine(t *testing.T) {
+	dockerOnly(t)
+	t.Parallel()
+	s := newSite(t)
+	arrive := s.restartWithoutEngine(t, "docker")
+	w := s.workload(t, "waiting").apply(server("one", "64Mi"))
+	w.awaitCondition("PodReady", "EngineUnavailable")
+	arrive()
+	w.awaitPhase("Ready")
+}
+
 func TestWorkloadFromBeforeTheEngineKeepsItsAgent(t *testing.T) {
 	dockerOnly(t)
 	t.Parallel()
 	s := newSite(t)
-	arrive := s.restartWithoutEngine(t)
+	arrive := s.restartWithoutEngine(t, "auto")
 	w := s.workload(t, "earlier").apply(server("one", "64Mi"))
 	w.awaitCondition("AgentConnected", "NeverConnected")
 
