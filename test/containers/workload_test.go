@@ -45,7 +45,9 @@ func (w workload) warren(verb string, args ...string) string {
 
 func (w workload) awaitPhase(phase string) {
 	w.t.Helper()
-	reached := func(a rig.RDEAgent) bool { return a.Observed() && (a.Status.Phase == phase || a.Status.Phase == "Failed") }
+	reached := func(a rig.RDEAgent) bool {
+		return a.Observed() && (a.Status.Phase == phase || a.Status.Phase == "Failed")
+	}
 	if a := must.Get(w.WaitStatus(w.name, reached))(w.t); a.Status.Phase != phase {
 		log, _ := w.CLI.Output("logs", w.name, "-c", "warren-agent") // There may be none.
 		w.t.Fatalf("%s has failed: %s\n%s", w.name, a.Condition("Ready").Message, log)
