@@ -48,14 +48,20 @@ func (w *workspace) cloneRepo(ctx context.Context, session *cloneSession) error 
 	case w.state.Cloned == digest(w.spec.Repo):
 		if !isDir(dir) {
 			w.warn("the clone is no longer at %s, and is not made again", dir)
+		} else if w.thisStart.count("submodules") > 0 && w.problem(stepSubmodules) == nil { // This process has started again since.
+			w.lackSubmodules(repo.ErrSubmodules)
 		}
 		return nil
 	case repo.Exists(dir):
-		if origin := repo.Origin(dir); origin != w.spec.Repo {
-			w.warn("%s is a clone of %q already, and stays as it is", dir, repo.Redact(origin))
+		w.keepClone(dir, w.spec.Repo)
+		if w.spec.Ref != "" {
+			w.warn(`%s is not checked out, because %s was there already; use "git switch"`, w.spec.Ref, dir)
 		}
 	default:
-		if err := w.clone(ctx, repo.Source{URL: w.spec.Repo, Ref: w.spec.Ref}, dir, session); err != nil {
+		if err := w.clone(ctx, repo.Source{URL: w.spec.Repo, Ref: w.spec.Ref}, dir, session); errors.Is(err, repo.ErrSubmodules) {
+			w.thisStart.add("submodules")
+			w.lackSubmodules(err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -64,15 +70,47 @@ func (w *workspace) cloneRepo(ctx context.Context, session *cloneSession) error 
 	return nil
 }
 
+// lackSubmodules fails this start's setup. The commands still run, because many need no submodule.
+func (w *workspace) lackSubmodules(err error) {
+	w.record(stepSubmodules, fmt.Errorf(`the repository has been cloned, but %w; run "git submodule update --init --recursive" in the clone`, err))
+}
+
+// keepClone warns if the clone that is at dir already is not of url.
+func (w *workspace) keepClone(dir, url string) {
+	if origin := repo.Origin(dir); origin != url {
+		w.warn("%s is a clone of %q already, and stays as it is", dir, repo.Redact(origin))
+	}
+}
+
+// dotfilesKey stands for the dotfiles' script among the outcomes.
+const dotfilesKey = "dotfiles"
+
 func (w *workspace) dotfilesDir() string { return filepath.Join(w.baseEnv["HOME"], "dotfiles") }
 
 func (w *workspace) cloneDotfiles(ctx context.Context, session *cloneSession) error {
-	if w.spec.Dotfiles == "" || w.thisContainer.count("dotfiles") > 0 || repo.Exists(w.dotfilesDir()) {
+	dir := w.dotfilesDir()
+	switch {
+	case w.spec.Dotfiles == "":
+		return nil
+	case repo.Exists(dir):
+		w.keepClone(dir, w.spec.Dotfiles)
+		return nil
+	case w.thisContainer.count("cloned", dir) > 0: // The user has removed them.
 		return nil
 	}
-	return w.clone(ctx, repo.Source{URL: w.spec.Dotfiles}, w.dotfilesDir(), session)
+	if err := w.clone(ctx, repo.Source{URL: w.spec.Dotfiles}, dir, session); errors.Is(err, repo.ErrSubmodules) {
+		w.warn("your dotfiles have been cloned, but %v", err)
+	} else if err != nil {
+		return err
+	}
+	w.thisContainer.add("cloned", dir)
+	// A home that is on no volume has lost what the script did in an earlier container.
+	delete(w.state.Outcomes, dotfilesKey)
+	w.saveState()
+	return nil
 }
 
+// clone leaves a clone in place if its error is nil or repo.ErrSubmodules.
 func (w *workspace) clone(ctx context.Context, source repo.Source, dir string, session *cloneSession) error {
 	what := "cloning " + repo.Redact(source.URL)
 	if session == nil && w.thisStart.count("began", dir)-w.thisStart.count("ended", dir) >= maxCrashes {
@@ -95,11 +133,8 @@ func (w *workspace) clone(ctx context.Context, source repo.Source, dir string, s
 	err := repo.Clone(ctx, source, dir, progress)
 	progress.Flush()
 	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, repo.ErrSubmodules):
-		w.warn("%s has been cloned, but %v", repo.Redact(source.URL), err)
-		return nil
+	case err == nil, errors.Is(err, repo.ErrSubmodules):
+		return err
 	case !errors.Is(err, repo.ErrNeedsKey):
 	case session == nil:
 		err = errAwaitsKey

@@ -27,7 +27,8 @@ func (w *workspace) cloneForInspection(ctx context.Context, session *cloneSessio
 	if err := errors.Join(w.makeStateDir(), os.RemoveAll(dir)); err != nil {
 		return fmt.Errorf("making room for a checkout on the volume: %w", err)
 	}
-	if err := w.clone(ctx, repo.Source{URL: w.spec.Repo, Ref: w.spec.Ref, Shallow: true}, dir, session); err != nil {
+	// The real clone reports the submodules that it lacks.
+	if err := w.clone(ctx, repo.Source{URL: w.spec.Repo, Ref: w.spec.Ref, Shallow: true}, dir, session); err != nil && !errors.Is(err, repo.ErrSubmodules) {
 		return err
 	}
 	// The user who removes it is not known yet. Files keep their modes, because a build copies those.

@@ -25,7 +25,11 @@ const cloneSocketVariable = "WARREN_CLONE_SOCKET"
 // cloneClientTimeout bounds each read and write, so that a stopped client cannot hold up a clone.
 const cloneClientTimeout = 5 * time.Second
 
-type cloneRequest struct{ AuthSock string }
+type cloneRequest struct {
+	AuthSock string
+	// Retry asks for the commands that have failed, and not for a clone.
+	Retry bool
+}
 
 // A cloneReply has a line of output, or else says that the clone is over.
 type cloneReply struct {
@@ -37,23 +41,30 @@ type cloneReply struct {
 // Clone asks the serving process to make the clones that it has failed to make, and lends it this
 // session's ssh agent until they are over.
 func Clone(output io.Writer) error {
+	return ask(cloneRequest{AuthSock: os.Getenv("SSH_AUTH_SOCK")}, output)
+}
+
+// Retry asks the serving process to run the create command or the dotfiles' script that has failed, and to go on from there.
+func Retry(output io.Writer) error { return ask(cloneRequest{Retry: true}, output) }
+
+func ask(request cloneRequest, output io.Writer) error {
 	address := os.Getenv(cloneSocketVariable)
 	if address == "" {
-		return errors.New("this works only in an SSH session of a workspace that has a repository")
+		return errors.New("this works only in an SSH session of a workspace that has a setup")
 	}
 	conn, err := net.Dial("unix", address) //nolint:gosec // A local socket that the session was given.
 	if err != nil {
 		return fmt.Errorf("the process that began this session has ended, so connect again: %w", err)
 	}
 	defer conn.Close()
-	if err := json.NewEncoder(conn).Encode(cloneRequest{os.Getenv("SSH_AUTH_SOCK")}); err != nil {
+	if err := json.NewEncoder(conn).Encode(request); err != nil {
 		return err
 	}
 	for replies := json.NewDecoder(conn); ; {
 		var reply cloneReply
 		switch err := replies.Decode(&reply); {
 		case err != nil:
-			return fmt.Errorf(`the clone's outcome is unknown, and "warren logs" may say more: %w`, err)
+			return fmt.Errorf(`the outcome is unknown, and "warren logs" may say more: %w`, err)
 		case reply.Error != "":
 			return errors.New(reply.Error)
 		case reply.Over:
@@ -78,7 +89,7 @@ func (s *cloneSession) send(reply cloneReply) {
 	}
 }
 
-// listenForClones serves calls of Clone, one at a time.
+// listenForClones serves calls of Clone and Retry, one at a time.
 func (w *workspace) listenForClones(ctx context.Context) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: "@warren-clone-" + rand.Text()})
 	if err != nil {
@@ -110,8 +121,17 @@ func (w *workspace) serveClone(ctx context.Context, conn *net.UnixConn) {
 		return
 	}
 	session, reply := &cloneSession{conn, request.AuthSock}, cloneReply{Over: true}
-	if err := w.cloneAll(ctx, session); err != nil {
-		reply.Error = w.log.Clean(err.Error())
+	switch {
+	case !request.Retry:
+		if err := w.cloneAll(ctx, session); err != nil {
+			reply.Error = w.log.Clean(err.Error())
+		}
+	case w.problem(stepCreate) == nil && w.problem(stepDotfilesInstall) == nil:
+		reply.Error = "neither a create command nor the dotfiles' script has failed"
+	default:
+		w.retry.Store(true)
+		signal(w.changed)
+		session.show(`The setup goes on in the background, and "warren logs" has its output.`)
 	}
 	session.send(reply)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -36,11 +35,16 @@ func (w *workspace) runLifecycle(ctx context.Context, l *lifecycle) (notes []str
 	env := sync.OnceValue(func() map[string]string { return w.probedEnvironment(ctx) })
 	announce := func(text string) { w.report(setup.Running, text) }
 	create := slices.Concat(container.OnCreate, container.UpdateContent, container.PostCreate)
-	created := w.record(stepCreate, w.runSteps(ctx, create, w.thisContainer, env, announce))
-	if w.problem(stepDotfilesClone) == nil && w.problem(stepDotfilesInstall) == nil {
-		w.record(stepDotfilesInstall, w.installDotfiles(ctx, env))
+	retry := w.retry.Swap(false)
+	if retry || w.problem(stepCreate) == nil {
+		w.record(stepCreate, eachStep(create, func(key string, s devcontainer.Step) error {
+			return w.once(ctx, key, s.Name, retry, func() error { return w.runStep(ctx, s, env, announce) })
+		}))
 	}
-	if !created || ctx.Err() != nil {
+	if w.spec.Dotfiles != "" && w.problem(stepDotfilesClone) == nil && (retry || w.problem(stepDotfilesInstall) == nil) {
+		w.record(stepDotfilesInstall, w.installDotfiles(ctx, env, retry))
+	}
+	if w.problem(stepCreate) != nil || ctx.Err() != nil {
 		return nil
 	}
 	if !w.runPostStart(ctx, l, container) {
@@ -52,36 +56,36 @@ func (w *workspace) runLifecycle(ctx context.Context, l *lifecycle) (notes []str
 	return notes
 }
 
-// runSteps runs the steps that the journal, if there is one, does not have. It stops at the first failure.
-func (w *workspace) runSteps(ctx context.Context, steps []devcontainer.Step, done *journal, env func() map[string]string, announce func(string)) error {
+// eachStep calls do with each step, and a key that tells it from the others. It stops at the first failure.
+func eachStep(steps []devcontainer.Step, do func(key string, s devcontainer.Step) error) error {
 	seen := map[string]int{}
 	for _, s := range steps {
 		seen[s.Name]++ // An image's label can have several steps of one name.
-		key := []string{"step", s.Name, strconv.Itoa(seen[s.Name])}
-		if done != nil && done.count(key...) > 0 {
-			continue
-		}
-		announce("running " + s.Name)
-		var running sync.WaitGroup
-		errs := make([]error, len(s.Commands))
-		for i, c := range s.Commands {
-			what := s.Name
-			if c.Name != "" {
-				what += fmt.Sprintf(" (%s)", c.Name)
-			}
-			running.Go(func() {
-				errs[i] = failure(what, w.run(ctx, command{name: c.Name, args: c.Args, env: env(), dir: w.workDir()}))
-			})
-		}
-		running.Wait()
-		if err := cmp.Or(append(errs, ctx.Err())...); err != nil {
+		if err := do(fmt.Sprintf("%s %d", s.Name, seen[s.Name]), s); err != nil {
 			return err
-		}
-		if done != nil {
-			done.add(key...)
 		}
 	}
 	return nil
+}
+
+func (w *workspace) runStep(ctx context.Context, s devcontainer.Step, env func() map[string]string, announce func(string)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	announce("running " + s.Name)
+	var running sync.WaitGroup
+	errs := make([]error, len(s.Commands))
+	for i, c := range s.Commands {
+		what := s.Name
+		if c.Name != "" {
+			what += fmt.Sprintf(" (%s)", c.Name)
+		}
+		running.Go(func() {
+			errs[i] = failure(what, w.run(ctx, command{name: c.Name, args: c.Args, env: env(), dir: w.workDir()}))
+		})
+	}
+	running.Wait()
+	return cmp.Or(append(errs, ctx.Err())...)
 }
 
 // runPostStart reports whether the commands have ended. If they end later, the setup is told.
@@ -94,7 +98,15 @@ func (w *workspace) runPostStart(ctx context.Context, l *lifecycle, container *d
 		w.tasks.Go(func() {
 			defer close(l.started)
 			env := sync.OnceValue(func() map[string]string { return w.probedEnvironment(ctx) })
-			w.record(stepStart, w.runSteps(ctx, container.PostStart, w.thisStart, env, func(string) {}))
+			w.record(stepStart, eachStep(container.PostStart, func(key string, s devcontainer.Step) (err error) {
+				if w.thisStart.count(key) > 0 {
+					return nil
+				}
+				if err = w.runStep(ctx, s, env, func(string) {}); err == nil {
+					w.thisStart.add(key)
+				}
+				return err
+			}))
 		})
 	}
 	var timeout <-chan time.Time
@@ -122,7 +134,10 @@ func (w *workspace) runPostAttach(ctx context.Context, steps []devcontainer.Step
 			return
 		}
 		env := sync.OnceValue(func() map[string]string { return w.probedEnvironment(ctx) })
-		if err := w.runSteps(ctx, steps, nil, env, func(text string) { w.log.Printf("%s", text) }); err != nil && ctx.Err() == nil {
+		err := eachStep(steps, func(_ string, s devcontainer.Step) error {
+			return w.runStep(ctx, s, env, func(text string) { w.log.Printf("%s", text) })
+		})
+		if err != nil && ctx.Err() == nil {
 			w.log.Printf("%v", err)
 			w.shell.Notify(w.log.Clean(err.Error()) + `. "warren logs" has the output.`)
 		}
@@ -157,28 +172,27 @@ func (w *workspace) runEntrypoints(ctx context.Context, user account.User, env m
 	}
 }
 
-// installDotfiles runs the dotfiles' script once in each container, or links them if they have none.
-func (w *workspace) installDotfiles(ctx context.Context, env func() map[string]string) error {
-	if w.spec.Dotfiles == "" || w.thisContainer.count("dotfiles") > 0 {
+// installDotfiles runs the dotfiles' script, or links them if they have none.
+func (w *workspace) installDotfiles(ctx context.Context, env func() map[string]string, retry bool) error {
+	dir := w.dotfilesDir()
+	if !isDir(dir) { // The user has removed them.
 		return nil
 	}
-	w.report(setup.Running, "installing your dotfiles")
-	dir := w.dotfilesDir()
-	if script := home.InstallScript(dir); script == "" {
+	script := home.InstallScript(dir)
+	if script == "" {
 		if err := home.LinkDotfiles(dir, w.baseEnv["HOME"], w.log.Writer("", nil)); err != nil {
 			return fmt.Errorf("linking your dotfiles: %w", err)
 		}
-	} else {
+		return nil
+	}
+	return w.once(ctx, dotfilesKey, script, retry, func() error {
+		w.report(setup.Running, "installing your dotfiles")
 		if info, err := os.Stat(script); err == nil {
 			_ = os.Chmod(script, info.Mode()|0o100) // If this fails, so does running it.
 		}
 		// A shell runs a script that has no #! line itself.
-		if err := w.run(ctx, command{args: []string{"/bin/sh", "-c", `"$0"`, script}, env: env(), dir: dir}); err != nil {
-			return failure(script, err)
-		}
-	}
-	w.thisContainer.add("dotfiles")
-	return nil
+		return failure(script, w.run(ctx, command{args: []string{"/bin/sh", "-c", `"$0"`, script}, env: env(), dir: dir}))
+	})
 }
 
 // startProcesses keeps the setup's background processes running.

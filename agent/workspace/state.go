@@ -31,6 +31,8 @@ type state struct {
 	// User is the one that devcontainer.json named when it could last be read.
 	User  string      `json:"user,omitempty"`
 	Label *imageLabel `json:"label,omitempty"`
+	// Outcomes has the commands that are not to run again.
+	Outcomes map[string]outcome `json:"outcomes,omitempty"`
 }
 
 func (w *workspace) directory() string {
@@ -57,12 +59,12 @@ func (w *workspace) loadState() {
 		s = state{ID: w.spec.ID}
 	}
 	if s.Rebuild != w.spec.Rebuild {
-		s.Rebuild, s.User, s.Label = w.spec.Rebuild, "", nil
+		s.Rebuild, s.User, s.Label, s.Outcomes = w.spec.Rebuild, "", nil, nil
 	}
 	w.state = s
 }
 
-// saveState only logs a failure. Without the state some work is redone, but nothing is lost.
+// saveState only logs a failure. Without the state, the next container does some work again.
 func (w *workspace) saveState() {
 	data, _ := json.Marshal(w.state) // It has only strings.
 	err := w.makeStateDir()

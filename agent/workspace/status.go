@@ -17,6 +17,7 @@ type step int
 const (
 	stepSecrets step = iota
 	stepRepo
+	stepSubmodules
 	stepFile
 	stepHome
 	stepCreate
@@ -118,6 +119,10 @@ func (w *workspace) greeting() string {
 		return ""
 	case w.problem(stepRepo) != nil || w.problem(stepDotfilesClone) != nil:
 		return fmt.Sprintf("The setup of this workspace failed: %s.\n%s", status.Message, retry)
+	case w.problem(stepCreate) != nil || w.problem(stepDotfilesInstall) != nil:
+		return fmt.Sprintf("The setup of this workspace failed: %s.\n%s \"%s retry\" runs the command again.", status.Message, logs, w.config.Program)
+	case w.problem(stepSubmodules) != nil:
+		return fmt.Sprintf("The setup of this workspace failed: %s.", status.Message)
 	}
 	return fmt.Sprintf("The setup of this workspace failed: %s.\n%s \"warren restart\" tries again.", status.Message, logs)
 }

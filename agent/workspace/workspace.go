@@ -70,6 +70,7 @@ type workspace struct {
 	cloning    sync.Mutex // held for the length of a clone; guards cloneTried, and state after prepare
 	cloneTried bool
 	changed    chan struct{} // asks the setup to go on
+	retry      atomic.Bool   // says that it may repeat a command that has failed
 	attach     chan struct{} // says that a client has attached
 
 	mu          notify.Mutex

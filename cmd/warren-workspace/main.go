@@ -28,11 +28,13 @@ import (
 
 const usage = `Serve SSH and carry out the setup inside a workload's container.
 
-Warren puts this program in the container and starts it, so only "clone" is for people.
+Warren puts this program in the container and starts it, so only "clone" and "retry" are for people.
 
 Usage:
   warren-workspace clone
         Try a failed clone again, with the ssh agent that this session has forwarded.
+  warren-workspace retry
+        Run the setup's failed command again, and go on from there.
   warren-workspace
         Run as the container's first process, with the setup in WARREN_SETUP.
   warren-workspace --detach [-- ENTRYPOINT...]
@@ -70,6 +72,8 @@ func run(args []string) error {
 		return detach(program, args[2:], args[1] == "--hook")
 	case is("clone", 0):
 		return workspace.Clone(os.Stderr)
+	case is("retry", 0):
+		return workspace.Retry(os.Stderr)
 	case is("--version", 0):
 		fmt.Println("warren-workspace version", version.String())
 	case is("--help", 0), is("-h", 0):

@@ -40,6 +40,9 @@ func TestClonedOnce(t *testing.T) {
 		b.expect(b.start(), setup.Done, "")
 		rigtest.Expect(t, "README after a rebuild", b.read("shop/README"), "mine")
 
+		b.config.ID = "a new workspace on the kept volume"
+		b.expect(b.start(), setup.Done, "main is not checked out")
+
 		b.config.Repo = h.commit("fork/shop", map[string]string{"README": "fork"})
 		b.expect(b.start(), setup.Done, `is a clone of "`+h.url+`/shop" already`)
 		rigtest.Expect(t, "README with another repository of that name", b.read("shop/README"), "mine")
@@ -127,8 +130,8 @@ func TestToken(t *testing.T) {
 		b.expect(b.start(), setup.Failed, "refused the token in GIT_TOKEN")
 		b.setSecret("GIT_TOKEN", password+"\n")
 		b.sh(b.program + " clone")
-		b.awaitDone()
-		b.expect(b.settled(), setup.Done, "its submodules could not all be cloned")
+		status := b.awaitStatus(func(s setup.Status) bool { return strings.Contains(s.Message, "submodules") })
+		b.expect(status, setup.Failed, "git submodule update")
 		rigtest.Expect(t, "the private submodule's file", b.read("shop/a/code"), "library")
 		rigtest.Expect(t, "whether another host saw the token", other.sawLogin.Load(), false)
 

@@ -54,12 +54,16 @@ func TestLifecycle(t *testing.T) {
 
 	b.expect(b.start(), setup.Done, "")
 	rigtest.Expect(t, "the commands after a restart", b.read(".home/order"), created+" start")
-	for change, apply := range map[string]func(){"a new container": b.newContainer, "a rebuild": func() { b.config.Rebuild = "1" }} {
-		must.Do(t, os.Remove(b.path(".home/order")))
-		apply()
-		b.expect(b.start(), setup.Done, "")
-		rigtest.Expect(t, "the commands after "+change, b.read(".home/order"), created)
-	}
+
+	// A pod is new at each wake, and the create commands could overwrite the user's edits.
+	b.newContainer()
+	b.expect(b.start(), setup.Done, "postCreateCommand ran in an earlier container")
+	rigtest.Expect(t, "the commands in a new pod", b.read(".home/order"), created+" start start")
+
+	must.Do(t, os.Remove(b.path(".home/order")))
+	b.config.Rebuild = "1"
+	rigtest.Expect(t, "the message after a rebuild", b.start().Message, "the setup is done")
+	rigtest.Expect(t, "the commands after a rebuild", b.read(".home/order"), created)
 }
 
 func TestFailedCommand(t *testing.T) {
@@ -68,7 +72,7 @@ func TestFailedCommand(t *testing.T) {
 	b.useRepo(map[string]string{".devcontainer.json": `{
 		"remoteUser": "absent",
 		"onCreateCommand": "echo on >>~/order",
-		"postCreateCommand": {"deps": "printf '\\033[31mno luck\\033]0;title\\007'; [ -e ~/mended ] || exit 7"},
+		"postCreateCommand": {"deps": "echo example >.env; printf '\\033[31mno luck\\033]0;title\\007'; [ -e ~/mended ] || exit 7"},
 		"postStartCommand": "echo start >>~/order",
 	}`})
 	b.expect(b.start(), setup.Failed, "postCreateCommand (deps) ended with status 7")
@@ -76,9 +80,20 @@ func TestFailedCommand(t *testing.T) {
 	contains(t, "the terminal", b.terminal(), "ended with status 7", "warren logs")
 	rigtest.Expect(t, "the commands", b.read(".home/order"), "on")
 
-	b.sh(">~/mended")
-	b.expect(b.start(), setup.Done, `the image has no user "absent"`)
-	rigtest.Expect(t, "the commands after a restart", b.read(".home/order"), "on start")
+	b.sh(">~/mended; echo mine >.env")
+	for _, change := range []func(){func() {}, b.newContainer} {
+		change()
+		b.expect(b.start(), setup.Failed, "postCreateCommand has failed before")
+		rigtest.Expect(t, "the user's file after a start", b.read("shop/.env"), "mine")
+	}
+	contains(t, "the terminal", b.terminal(), b.program+" retry")
+	b.sh(b.program + " retry")
+	b.awaitDone()
+	b.expect(b.settled(), setup.Done, `the image has no user "absent"`)
+	rigtest.Expect(t, "the commands after a retry", b.read(".home/order"), "on start")
+	if _, err := b.rig.Output(b.ssh(b.program + " retry")); err == nil {
+		t.Error("retry succeeds although nothing has failed")
+	}
 	if screen := b.terminal(); strings.Contains(screen, "warren logs") {
 		t.Errorf("the terminal still shows:\n%s", screen)
 	}
@@ -114,11 +129,23 @@ func TestDotfilesScript(t *testing.T) {
 		"bootstrap": "echo ${PWD##*/} >>~/ran; [ -e ~/mended ]", "setup.sh": "echo wrong >>~/ran", ".vimrc": "",
 	})
 	b.expect(b.start(), setup.Failed, "bootstrap ended with status 1")
-	b.sh(">~/mended")
-	b.expect(b.start(), setup.Done, "")
+	b.sh(">~/mended; " + b.program + " retry")
+	b.awaitDone()
+	b.newContainer()
 	b.expect(b.start(), setup.Done, "")
 	rigtest.Expect(t, "the script's runs", b.read(".home/ran"), "dotfiles dotfiles")
 	rigtest.Expect(t, ".vimrc", b.read(".home/.vimrc"), "missing")
+
+	// A home that went with its container needs the script again.
+	b.stop()
+	must.Do(t, os.RemoveAll(b.config.Home))
+	writeFiles(t, b.config.Home, map[string]string{"mended": ""})
+	b.newContainer()
+	b.expect(b.start(), setup.Done, "")
+	rigtest.Expect(t, "the script's runs in a new home", b.read(".home/ran"), "dotfiles")
+
+	b.config.Dotfiles += "-other"
+	b.expect(b.start(), setup.Done, "already, and stays as it is")
 }
 
 func TestLabelFromRegistry(t *testing.T) {
