@@ -98,7 +98,7 @@ func run(args []string) error {
 	case os.Getenv("SHELL") == program:
 		return errNoShell
 	default:
-		return errors.New("these arguments are not understood\n\n" + usage)
+		return fmt.Errorf("these arguments are not understood\n\n%s", usage)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// EgressAnnotation, in a podTemplate, lists further CIDRs that the workload may reach.
+// EgressAnnotation is on a podTemplate, and lists further CIDRs that the workload may reach.
 const EgressAnnotation = "frp.byai.io/allow-egress"
 
 // AllowedEgress reads EgressAnnotation. Its error is a Problem.

@@ -13,9 +13,9 @@ const (
 	BuiltInTag = "builtIn"
 	// PlanAnnotation is on a workspace's RDEAgent once its repository has been read, and holds a setup.Plan in JSON.
 	PlanAnnotation = "frp.byai.io/plan"
-	// NoDotfiles, in place of a URL, asks for none, and makes Warren forget the owner's.
+	// NoDotfiles takes the place of a URL. It asks for none, and makes Warren forget the owner's.
 	NoDotfiles = "none"
-	// BuildLog, in place of a container's name, selects the output of pulls and builds.
+	// BuildLog takes the place of a container's name, and selects the output of pulls and builds.
 	BuildLog = "build"
 	// CodeRepositoryProblem ends the operation of a workspace whose Origin has a Problem.
 	CodeRepositoryProblem = "RepositoryProblem"

@@ -221,7 +221,8 @@ func publishFeature(t *testing.T, id, metadata, script string) string {
 	send := func(method, path, mediaType string, body []byte) string {
 		request := must.Get(http.NewRequestWithContext(context.Background(), method, origin+path, bytes.NewReader(body)))(t)
 		request.Header.Set("Content-Type", mediaType)
-		response := must.Get(http.DefaultClient.Do(request))(t)
+		response, err := http.DefaultClient.Do(request)
+		must.Do(t, err)
 		defer response.Body.Close()
 		if response.StatusCode >= 300 {
 			t.Fatalf("%s %s: %s", method, path, response.Status)

@@ -129,7 +129,7 @@ func TestNetworkRulesForIPv6(t *testing.T) {
 	must.Do(t, netlab.RunIP(nil, "address add fe80::77/64 nodad dev "+bridge))
 	must.Do(t, netlab.RunIP(inside, "address add fe80::78/64 nodad dev eth0"))
 
-	script := probeScript(fmt.Sprint("host fe80::77%eth0 ", listenOnHost(t)))
+	script := probeScript(fmt.Sprintf("host fe80::77%%eth0 %v", listenOnHost(t)))
 	rigtest.Expect(t, "what is reached without rules", must.Get(eng.Output("exec", id, "sh", "-c", script))(t), "host")
 	must.Do(t, s.networks.Restrict(t.Context(), id, s.Sandbox))
 	rigtest.Expect(t, "what is reached with rules", must.Get(eng.Output("exec", id, "sh", "-c", script))(t), "")
@@ -160,7 +160,8 @@ func TestAgentSocketServesOnlyAgents(t *testing.T) {
 		"http://localhost/agent/secrets": false, "http://localhost/ws": false,
 		"http://localhost/": true, "http://localhost/agent/../": true, "http://web.shop.localhost/agent/secrets": true,
 	} {
-		response := must.Get(web.Get(url))(t)
+		response, err := web.Get(url)
+		must.Do(t, err)
 		body := must.Get(io.ReadAll(response.Body))(t)
 		response.Body.Close()
 		if strings.Contains(string(body), "only agents") != refused || response.StatusCode < 400 {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,7 +32,8 @@ func (w workload) page() string {
 	w.t.Helper()
 	client := http.Client{Transport: must.Get(w.Transport())(w.t)}
 	defer client.CloseIdleConnections()
-	response := must.Get(client.Get(must.Get(w.CLI.Get(w.name))(w.t).Service("web").URL))(w.t)
+	response, err := client.Get(must.Get(w.CLI.Get(w.name))(w.t).Service("web").URL)
+	must.Do(w.t, err)
 	defer response.Body.Close()
 	return strings.Join(strings.Fields(string(must.Get(io.ReadAll(response.Body))(w.t))), " ")
 }
@@ -181,7 +183,7 @@ func TestRunningContainerIsKept(t *testing.T) {
 
 	token := func() string { return must.Get(eng.Output("cp", w.id("warren-agent")+":/token", "-"))(t) }
 	old := token()
-	old = old[strings.Index(old, "wra_"):][:68]
+	old = regexp.MustCompile(`wra_[0-9a-f]{64}`).FindString(old)
 	revoke := w.CLI.Command("token", "revoke", "-")
 	revoke.Stdin = old
 	must.Get(w.rig.Output(revoke))(t)

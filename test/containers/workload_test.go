@@ -43,7 +43,7 @@ func (w workload) warren(verb string, args ...string) string {
 	return must.Get(w.CLI.Output(append([]string{verb, w.name}, args...)...))(w.t)
 }
 
-func (w workload) awaitPhase(phase string) {
+func (w workload) awaitPhase(phase string) { //nolint:unparam // Each call reads better with its phase.
 	w.t.Helper()
 	reached := func(a rig.RDEAgent) bool {
 		return a.Observed() && (a.Status.Phase == phase || a.Status.Phase == "Failed")
@@ -98,7 +98,7 @@ func (w workload) await(what, want string, get func() string) {
 	})
 }
 
-func (w workload) awaitOutput(container, script, want string) {
+func (w workload) awaitOutput(container, script, want string) { //nolint:unparam // It names a container as its neighbours do.
 	w.t.Helper()
 	w.await("the output of "+script, want, func() string {
 		out, err := w.try(container, script)

@@ -43,7 +43,7 @@ func TestSecrets(t *testing.T) {
 	expectContains(t, mistake.Stderr, "standard input")
 
 	visible := map[string]string{"the list": list, "an error": mistake.Stderr, "the log": s.userGateway.Log()}
-	must.Do(t, filepath.WalkDir(s.userGateway.Site.Dir, func(path string, entry fs.DirEntry, err error) error {
+	must.Do(t, filepath.WalkDir(s.userGateway.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() && !strings.HasSuffix(path, ".tmp") {
 			visible[path] = read(t, path)
 		}

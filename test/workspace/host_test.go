@@ -17,7 +17,7 @@ import (
 	"github.com/warren-rde/warren/test/rig/rigtest"
 )
 
-const password = "correct-horse-battery" //nolint:gosec // It opens a test's own repositories.
+const password = "correct-horse-battery"
 
 // A gitHost serves repositories with git http-backend. Those under private/ need the password.
 type gitHost struct {

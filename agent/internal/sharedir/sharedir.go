@@ -52,7 +52,7 @@ func TakeOver(path string) (net.Listener, error) {
 
 // IsListening reports whether a process listens on a socket.
 func IsListening(path string) bool {
-	conn, err := net.DialTimeout("unix", path, time.Second) //nolint:gosec // A local socket that the user chose.
+	conn, err := net.DialTimeout("unix", path, time.Second)
 	if err == nil {
 		conn.Close()
 	}

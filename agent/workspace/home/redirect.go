@@ -26,6 +26,7 @@ func Redirect(image, home string, owner Owner) error {
 	// On overlayfs, a directory of the image cannot be renamed, but its files can.
 	backup := UnusedName(image + ".image")
 	var dirs []string
+	//nolint:gosec // Only the workspace's own code could swap a directory for a link, and it would reach only this container.
 	err = filepath.WalkDir(image, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):

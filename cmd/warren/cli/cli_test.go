@@ -50,7 +50,7 @@ func isolate(t *testing.T) {
 }
 
 // serve points the commands at a server that has only studio, after change.
-func serve(t *testing.T, change func(*crds.RDEAgent)) (url string) {
+func serve(t *testing.T, change func(*crds.RDEAgent)) {
 	agent := new(crds.RDEAgent)
 	if err := yaml.Unmarshal([]byte(studio), agent); err != nil {
 		t.Fatal(err)
@@ -70,7 +70,6 @@ func serve(t *testing.T, change func(*crds.RDEAgent)) (url string) {
 	isolate(t)
 	t.Setenv("WARREN_SERVER", server.URL)
 	t.Setenv("WARREN_TOKEN", "t")
-	return server.URL
 }
 
 // run returns both outputs, interleaved, with studio on standard input.

@@ -46,6 +46,9 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 			if err != nil {
 				return err
 			}
+			if service.Protocol == crds.ProtocolSSH {
+				return errors.New(`built-in SSH asks for no password, so every user of this machine could use its port; run "warren config-ssh" instead`)
+			}
 			listener, err := listenLocally(ip, service.Port, args[1:])
 			if err != nil {
 				return err
@@ -54,9 +57,7 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 			if !ip.IsLoopback() {
 				a.stderr.Linef("warning: whoever can reach %s gets in as you", listener.Addr())
 			}
-			if service.Protocol == crds.ProtocolSSH {
-				return errors.New(`built-in SSH asks for no password, so every user of this machine could use its port; run "warren config-ssh" instead`)
-			} else if service.Protocol == crds.ProtocolTCP {
+			if service.Protocol == crds.ProtocolTCP {
 				a.stdout.Linef("Forwarding %s to %s/%s", listener.Addr(), shortName(w), service.Name)
 				a.forward(listener, w.ID, service.Name)
 				return nil

@@ -56,7 +56,7 @@ func (t *logTail) follow(a *app, agent *crds.RDEAgent, container string) {
 	t.open = func(ctx context.Context, follow bool) (io.ReadCloser, error) {
 		return a.client.Logs(ctx, agent.Namespace, agent.Name, restapi.LogOptions{Container: container, Follow: follow, Tail: -1})
 	}
-	ctx, cancel := context.WithCancel(a.ctx) //nolint:gosec // stop calls it.
+	ctx, cancel := context.WithCancel(a.ctx)
 	t.app, t.cancel, t.ended, t.tried = a, cancel, make(chan struct{}), time.Now()
 	t.endsByItself, t.shown = container == restapi.BuildLog, cmp.Or(t.shown, new(byteCount))
 	go func() {

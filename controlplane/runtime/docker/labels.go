@@ -2,6 +2,7 @@ package docker
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/moby/moby/client"
 	"k8s.io/apimachinery/pkg/types"
@@ -61,8 +62,8 @@ func (r *Runtime) ours() client.Filters {
 // labels returns those that all of a workload's objects have, and more as pairs of a key and a value.
 func (r *Runtime) labels(name types.NamespacedName, more ...string) map[string]string {
 	labels := map[string]string{installationLabel: r.installation, namespaceLabel: name.Namespace, agentLabel: name.Name}
-	for i := 0; i < len(more); i += 2 {
-		labels[more[i]] = more[i+1]
+	for pair := range slices.Chunk(more, 2) {
+		labels[pair[0]] = pair[1]
 	}
 	return labels
 }

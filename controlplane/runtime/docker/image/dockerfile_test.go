@@ -74,7 +74,7 @@ func FuzzRewrite(f *testing.F) {
 		}
 		all, err := parseDockerfile(written)
 		if err != nil || len(all) != strings.Count(written, "\n") {
-			t.Fatalf("%q became %q, which reads as %q, %v", text, written, all, err)
+			t.Fatalf("%q became %q, which reads as %+v, %v", text, written, all, err)
 		}
 	})
 }
