@@ -72,6 +72,11 @@ type Build struct {
 	// Args are the build's arguments.
 	Args map[string]string `json:"args,omitempty"`
 
+	// AllowedImages are patterns, as in a template's allow.images, for the images that the Dockerfile
+	// may start from or copy from. If there are none, it may use any.
+	// +listType=atomic
+	AllowedImages []string `json:"allowedImages,omitempty"`
+
 	// Features has the options of each dev container feature in JSON, by the feature's reference.
 	Features map[string]string `json:"features,omitempty"`
 }

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/warren-rde/warren/controlplane/allowlist"
 	"github.com/warren-rde/warren/controlplane/runtime"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
@@ -117,8 +118,8 @@ func (p *planner) setImage(plan setup.Plan, canBuild bool) (err error) {
 	switch {
 	case plan.Image == "" && !needsBuild:
 		return nil
-	case len(p.Allow.Images) == 0 && !p.Allow.Builds:
-		p.leaveOut("the repository's image, Dockerfile and features: %v", errNoImages)
+	case len(p.Allow.Images) == 0:
+		p.leaveOut("the repository's image, Dockerfile and features: %v", allowlist.ErrNoImages)
 		return nil
 	case needsBuild && !canBuild:
 		return errors.New("the repository's image has to be built, and Warren builds nothing on Kubernetes; " + howToPrebuild)
@@ -140,7 +141,7 @@ func (p *planner) setImage(plan setup.Plan, canBuild bool) (err error) {
 				return fmt.Errorf("the build's path %.200q is outside %s", name, directoryOf(p.spec))
 			}
 		}
-		build = &crds.Build{Context: b.Context, Dockerfile: b.Dockerfile, Target: b.Target, Args: b.Args}
+		build = &crds.Build{Context: b.Context, Dockerfile: b.Dockerfile, Target: b.Target, Args: b.Args, AllowedImages: p.Allow.Images}
 	}
 	build.Features = maps.Clone(plan.Features)
 	for _, feature := range slices.Sorted(maps.Keys(plan.Features)) {

@@ -61,13 +61,16 @@ func TestPlanBecomesTheSpec(t *testing.T) {
 		File: ".devcontainer.json", Image: "node:24", Folder: "/workspaces/shop/web", Env: map[string]string{"A": "$(HOME)"},
 		Needs:    setup.Resources{CPUs: 4, Memory: 1 << 20, Storage: 1 << 50},
 		Volumes:  []setup.Mount{{Source: "cache", Target: "/cache"}},
-		Hosts:    []string{"db", "my_db"},
+		Hosts:    []string{"db", "my_db", "warren.warren-system.svc"},
 		Sidecars: []setup.Sidecar{{Name: "db", Image: "postgres", Command: []string{"$(A)"}, Volumes: []setup.Mount{{Source: "data", Target: "/data"}}}},
 	})
 	expectAll(t, toJSON(agent.Spec), `"image":"docker.io/library/node:24"`, `"value":"$$(HOME)"`, `"limits":{"cpu":"4","memory":"4Gi"}`, `"size":"200Gi"`,
 		`{"name":"repo-cache","size":"10Gi","mountPath":"/cache"`, `{"mountPath":"/data","name":"repo-data"}`, `"args":["$$(A)"]`,
 		`"limits":{"cpu":"1","memory":"2Gi"}`, `"hostnames":["db"]`)
 	expectAll(t, toJSON(origin), `"folder":"/workspaces/shop/web"`, "hostRequirements.storage", "my_db", `!"problem"`)
+
+	agent, _ = planned(t, builtin(t, "default"), engine, setup.Plan{Build: &setup.Build{Context: "/workspaces/shop", Dockerfile: "/workspaces/shop/Dockerfile"}})
+	expectAll(t, toJSON(agent.Spec.Build), `"allowedImages":["*"]`)
 }
 
 func TestHostilePlanGainsNothing(t *testing.T) {

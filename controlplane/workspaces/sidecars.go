@@ -72,12 +72,13 @@ func (p *planner) addSidecars(plan setup.Plan) error {
 // These are what a sidecar reserves, and so the least that a template can allow it.
 const minSidecarCPU, minSidecarMemory = "10m", "32Mi"
 
-// addHosts makes the services' names lead to localhost, which all of them share.
+// addHosts makes the services' names lead to localhost, which all of them share. The agent and the
+// template's sidecars share the names too, so none has a dot, which could stand in for a real server.
 func (p *planner) addHosts(hosts []string) {
 	alias := corev1.HostAlias{IP: "127.0.0.1"}
 	for _, host := range hosts {
 		switch host = strings.ToLower(host); {
-		case len(validation.IsDNS1123Subdomain(host)) > 0, len(alias.Hostnames) == maxHosts:
+		case len(validation.IsDNS1123Label(host)) > 0, len(alias.Hostnames) == maxHosts:
 			p.leaveOut("the host name %.63q: use localhost, which all the services share", host)
 		case !slices.Contains(alias.Hostnames, host):
 			alias.Hostnames = append(alias.Hostnames, host)

@@ -200,6 +200,8 @@ func (t *template) checkAllow() refusals {
 		return invalid("properties.allow.repositories", "needs workload.setup, which clones the repository; an empty one is enough")
 	case len(t.Allow.Images) > 0 && !t.has("workloadContainer"):
 		return invalid("properties.allow.images", "needs workload.workloadContainer")
+	case t.Allow.Builds && len(t.Allow.Images) == 0:
+		return invalid("properties.allow.builds", "needs allow.images, which says what they may start from")
 	case sidecars.Count > 0 && len(t.Allow.Images) == 0:
 		return invalid("properties.allow.sidecars", "needs allow.images, which says what they may run")
 	case sidecars.Count > 0 && (sidecars.CPU.Cmp(resource.MustParse(minSidecarCPU)) < 0 || sidecars.Memory.Cmp(resource.MustParse(minSidecarMemory)) < 0):

@@ -33,7 +33,7 @@ components:
       properties:
         repositories: {$ref: "#/components/schemas/Patterns"}
         images: {$ref: "#/components/schemas/Patterns"}
-        builds: {description: A Dockerfile can start from any image., type: boolean}
+        builds: {description: "A repository's Dockerfile and features are built, from the allowed images.", type: boolean}
         resources:
           description: How far hostRequirements can raise the workload's limits and the size of its volume.
           type: object

@@ -19,6 +19,7 @@ import (
 	"github.com/moby/moby/client"
 	"github.com/moby/patternmatcher"
 
+	"github.com/warren-rde/warren/controlplane/allowlist"
 	"github.com/warren-rde/warren/controlplane/runtime/docker/internal/helper"
 	"github.com/warren-rde/warren/controlplane/runtime/docker/network"
 )
@@ -164,6 +165,11 @@ func (b *builder) follow(ctx context.Context, r recipe) (Image, error) {
 	maps.Copy(known, r.known)
 	w := rewriter{args: r.args, target: r.target, preamble: "LABEL " + builtLabel + "=" + owner, resolve: func(name string) (_ string, err error) {
 		if known[name].ID == "" {
+			if allowed := b.request.Build.AllowedImages; len(allowed) > 0 {
+				if _, err := allowlist.Image(allowed, name); err != nil {
+					return "", refusal{err}
+				}
+			}
 			known[name], err = b.base(ctx, Source{Name: name, Policy: b.request.Images[0].Policy})
 		}
 		return known[name].ID, err

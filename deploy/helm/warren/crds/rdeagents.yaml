@@ -107,6 +107,14 @@ spec:
                   Build makes the workload container's image from a Dockerfile, or adds dev container
                   features to it. Only a container engine can build, so a pod cannot have this field.
                 properties:
+                  allowedImages:
+                    description: |-
+                      AllowedImages are patterns, as in a template's allow.images, for the images that the Dockerfile
+                      may start from or copy from. If there are none, it may use any.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   args:
                     additionalProperties:
                       type: string
