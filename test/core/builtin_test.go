@@ -58,3 +58,22 @@ func TestCreateWithoutAnEngineMakesNothing(t *testing.T) {
 	s.alice.warren("delete laptop --volumes --owner bob", "", "workspace/laptop deleted")
 	s.alice.warren("delete laptop --volumes --owner bob", "", "error: ", "administrator")
 }
+
+func TestCommandsTakeOwnerAndName(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.alice.warren("create laptop --template expose", "", "created")
+	s.alice.warren("create desk --template expose", "", "created")
+	s.admin.warren("get alice.laptop", "", "ws-alice-laptop")
+	s.admin.warren("describe alice.laptop", "", "ws-alice-laptop")
+	s.admin.warren("logs alice.laptop", "", "error: ", "ws-alice-laptop")
+	s.admin.warren("get alice.laptop -n other", "", "error: ", "add -n default")
+	s.alice.warren("describe alice.laptop", "", "ws-alice-laptop")
+
+	s.bob.warren("describe alice.laptop", "", "error: ", "no workload named alice.laptop")
+	s.alice.warren("share laptop/ssh --with bob@example.com", "")
+	s.bob.warren("stop alice.laptop", "", "error: ", "only its owner or an administrator")
+
+	s.admin.warren("delete alice.laptop", "", "workspace/alice.laptop deleted")
+	s.alice.warren("delete alice.desk", "", "workspace/desk deleted")
+}

@@ -36,6 +36,10 @@ them too, and also works once their workspace is gone.`,
   warren delete -f studio.yaml --dry-run`,
 		ValidArgsFunction: a.completeNames,
 		RunE: func(_ *cobra.Command, args []string) error {
+			args, err := a.resolveFullNames(args)
+			if err != nil {
+				return err
+			}
 			targets, err := a.deleteTargets(args, f.files)
 			if err != nil {
 				return err
@@ -192,7 +196,13 @@ func (a *app) workspaceOrAgent(name string) (resource.Target, error) {
 		}
 		workspace.Team = origin.Team
 		if agent.Name == name {
-			workspace.Name = crds.OwnerSlug(agent.Spec.Owner) + "." + agent.Spec.Alias
+			me, err := a.client.Caller(a.ctx)
+			if err != nil {
+				return plain, err
+			}
+			if workspace.Name = agent.Spec.Alias; agent.Spec.Owner != me.User {
+				workspace.Name = crds.OwnerSlug(agent.Spec.Owner) + "." + agent.Spec.Alias
+			}
 		}
 	} else if !resource.IsNotFound(err) {
 		return plain, err

@@ -47,6 +47,10 @@ func (a *app) describeCommand() *cobra.Command {
 }
 
 func (a *app) describeAgents(args []string, allNamespaces bool) error {
+	args, err := a.resolveFullNames(args)
+	if err != nil {
+		return err
+	}
 	names, err := resource.ParseAgentNames(args)
 	if err != nil {
 		return err

@@ -39,6 +39,35 @@ func (a *app) lookUpDestination(arg string) (w restapi.Workload, service string,
 	return w, to.service, err
 }
 
+// resolveFullNames returns the arguments of a command for RDEAgents, with the RDEAgent's name in place of
+// each OWNER.NAME. It leaves those that follow another kind, such as "workspace", as they are.
+func (a *app) resolveFullNames(args []string) ([]string, error) {
+	if len(args) > 0 && cmp.Or(resource.KindNamed(args[0]), resource.RDEAgent) != resource.RDEAgent {
+		return args, nil
+	}
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if to, err := parseDestination(arg); err != nil || to.service != "" || !strings.Contains(arg, ".") {
+			continue
+		}
+		w, _, err := a.lookUpDestination(arg)
+		if err != nil {
+			return nil, err
+		}
+		me, err := a.client.Caller(a.ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case !w.Mine && !me.Admin:
+			return nil, fmt.Errorf("%s belongs to %s, and only its owner or an administrator can do that", arg, w.Owner)
+		case w.Namespace != a.namespace:
+			return nil, fmt.Errorf("%s is in the namespace %s; add -n %[2]s", arg, w.Namespace)
+		}
+		args[i] = w.RDEAgent
+	}
+	return args, nil
+}
+
 // fullName returns the name by which anyone can refer to a workload.
 func fullName(w restapi.Workload) string { return w.OwnerSlug + "." + w.Name }
 

@@ -28,6 +28,10 @@ func (a *app) getCommand() *cobra.Command {
 			if format != "" && !slices.Contains(formats, format) {
 				return a.usagef("-o must be one of %s, not %q", strings.Join(formats, ", "), format)
 			}
+			args, err := a.resolveFullNames(args)
+			if err != nil {
+				return err
+			}
 			kind, names, err := resource.ParseArgs(args)
 			if err != nil {
 				return err

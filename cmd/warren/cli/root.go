@@ -145,6 +145,10 @@ func (a *app) withClient(run func(args []string) error) runFunc {
 func (a *app) agentVerb(cmd *cobra.Command, run func(name string) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = oneArgument("the RDEAgent's name"), a.completeOneName
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		args, err := a.resolveFullNames(args)
+		if err != nil {
+			return err
+		}
 		name, err := resource.ParseAgentName(args[0])
 		if err := cmp.Or(err, a.connect()); err != nil {
 			return err

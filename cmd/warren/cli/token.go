@@ -180,7 +180,11 @@ func (a *app) revoke(args []string, agent, user, envoy string) (string, error) {
 	case user != "":
 		return "all tokens of user " + user, a.client.RevokeUserTokens(a.ctx, user)
 	case agent != "":
-		name, err := resource.ParseAgentName(agent)
+		names, err := a.resolveFullNames([]string{agent})
+		if err != nil {
+			return "", err
+		}
+		name, err := resource.ParseAgentName(names[0])
 		if err != nil {
 			return "", err
 		}
