@@ -112,7 +112,7 @@ func (w *workspace) cloneDotfiles(ctx context.Context, session *cloneSession) er
 
 // clone leaves a clone in place if its error is nil or repo.ErrSubmodules.
 func (w *workspace) clone(ctx context.Context, source repo.Source, dir string, session *cloneSession) error {
-	what := "cloning " + repo.Redact(source.URL)
+	what := setup.Cloning + repo.Redact(source.URL)
 	if session == nil && w.thisStart.count("began", dir)-w.thisStart.count("ended", dir) >= maxCrashes {
 		return fmt.Errorf("%s: it was killed %d times, perhaps for lack of memory", what, maxCrashes)
 	}

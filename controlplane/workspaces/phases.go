@@ -40,7 +40,7 @@ func startOver(agent *crds.RDEAgent, origin *restapi.Origin) {
 // Rebuild gives a workspace a new container, made from its template and its repository as they are now. It calls
 // beforeWrite once nothing else can refuse. An error that is the user's to mend is a *store.Refusal.
 func (c *Controller) Rebuild(ctx context.Context, old *crds.RDEAgent, beforeWrite func() error) error {
-	return asRefusal(c.rewrite(ctx, old, func(t *template, agent *crds.RDEAgent, origin *restapi.Origin) (err error) {
+	err := asRefusal(c.rewrite(ctx, old, func(t *template, agent *crds.RDEAgent, origin *restapi.Origin) (err error) {
 		if !t.has("workloadContainer") {
 			return invalid("", "its template has no container")
 		}
@@ -50,6 +50,16 @@ func (c *Controller) Rebuild(ctx context.Context, old *crds.RDEAgent, beforeWrit
 		}
 		return err
 	}, beforeWrite))
+	if err != nil {
+		return err
+	}
+	// A workspace whose last start failed takes its state from this one.
+	origin, _ := restapi.OriginOf(old)
+	workspace := &corepb.Resource{Type: restapi.WorkspaceType, Team: origin.Team, Owner: old.Spec.Owner, Group: old.Namespace, Name: old.Spec.Alias}
+	if err := c.Core.RetryFailedPut(ctx, workspace); err != nil {
+		c.Log.Warn("a workspace that is being rebuilt still counts as failed", "rdeagent", old.Namespace+"/"+old.Name, "error", err)
+	}
+	return nil
 }
 
 // ReceivePlan ends a workspace's first phase. It ignores a plan that is not the one awaited, which

@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-rde/warren/controlplane/api/provider"
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
+	"github.com/warren-rde/warren/internal/setup"
 )
 
 func sameSource(a, b restapi.Source) bool { return toJSON(a) == toJSON(b) }
@@ -60,7 +62,7 @@ func (c *Controller) checkSourceChange(ctx context.Context, w workspaceState, be
 		return refuse(codeOwnerOnly, "properties.dotfiles", "only %s can choose their dotfiles", owner)
 	case !byOwner && !sameCode && len(now.Secrets)+len(before.Secrets) > 0:
 		return refuse(codeOwnerOnly, "properties", "only %s can change the repo, ref or image of a workspace that has their secrets", owner)
-	case now.Repo == before.Repo && now.Ref != before.Ref && now.Ref != "" && w.old != nil && !isUnfinished(w.old):
+	case now.Repo == before.Repo && now.Ref != before.Ref && now.Ref != "" && w.old != nil && hasClone(w.old):
 		return invalid("properties.ref", `the repository has been cloned, and Warren never overwrites a clone; use "git switch" in the workspace`)
 	case len(added) == 0:
 		return nil
@@ -74,10 +76,21 @@ func (c *Controller) checkSourceChange(ctx context.Context, w workspaceState, be
 
 const codeOwnerOnly = "OwnerOnly"
 
-// isUnfinished reports whether a workspace has yet to become what its owner asked for.
-func isUnfinished(agent *crds.RDEAgent) bool {
+// hasClone reports whether a workspace's repository has been cloned, as far as its status tells.
+func hasClone(agent *crds.RDEAgent) bool {
 	origin, _ := restapi.OriginOf(agent)
-	return origin.Problem != "" || isInspecting(agent) || meta.IsStatusConditionFalse(agent.Status.Conditions, crds.ConditionSetUp)
+	repo, _ := unfinishedClone(agent)
+	return !isInspecting(agent) && !repo && (origin.Problem == "" || hasReported(agent))
+}
+
+// unfinishedClone says at which clone a workspace's setup stands, if at any.
+func unfinishedClone(agent *crds.RDEAgent) (repo, dotfiles bool) {
+	setUp := meta.FindStatusCondition(agent.Status.Conditions, crds.ConditionSetUp)
+	if agent.Spec.Setup == nil || setUp == nil || setUp.Status != metav1.ConditionFalse || !strings.HasPrefix(setUp.Message, setup.Cloning) {
+		return false, false
+	}
+	dotfiles = strings.HasPrefix(setUp.Message+":", setup.Cloning+agent.Spec.Setup.Dotfiles+":")
+	return !dotfiles, dotfiles
 }
 
 // personalize fills in what a workspace has from its owner's account, unless it has that already. It

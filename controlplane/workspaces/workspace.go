@@ -85,10 +85,13 @@ func (w workspaceState) needsNewContainer() bool {
 		return w.template.has("setup")
 	}
 	origin, _ := restapi.OriginOf(w.old)
-	if !sameSource(origin.Source, w.Source()) {
-		return origin.Source.Repo != w.Repo || origin.Source.Image != w.Image || isUnfinished(w.old)
+	if sameSource(origin.Source, w.Source()) {
+		return origin.Problem != "" && w.keepsInputs()
 	}
-	return origin.Problem != "" && w.keepsInputs()
+	// A failed command is no reason, because the user may have worked in that container ever since.
+	_, lacksDotfiles := unfinishedClone(w.old)
+	return origin.Source.Repo != w.Repo || origin.Source.Image != w.Image || origin.Problem != "" || !hasClone(w.old) ||
+		lacksDotfiles && w.Dotfiles != origin.Source.Dotfiles && w.Dotfiles != w.old.Spec.Setup.Dotfiles
 }
 
 // keepsInputs reports whether the RDEAgent was made with the workspace's source and

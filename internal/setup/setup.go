@@ -69,6 +69,9 @@ type Status struct {
 	Rebuild string `json:"rebuild,omitempty"`
 }
 
+// Cloning and a URL begin the Message of a clone that runs, waits or has failed.
+const Cloning = "cloning "
+
 // A State sums up a Status.
 type State string
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,10 +30,10 @@ type developer struct {
 	cli  rig.CLI
 }
 
-func newDeveloper(t *testing.T) developer {
+func newDeveloper(t *testing.T, flags ...string) developer {
 	t.Parallel()
 	must.Get(tagDefaultImage())(t)
-	s := newSite(t)
+	s := newSite(t, flags...)
 	d := developer{t, s, s.CLI}
 	d.cli.Env = append(slices.Clone(d.cli.Env), "WARREN_TOKEN="+must.Get(s.CLI.Token("user", "alice@example.test"))(t), "SSH_AUTH_SOCK=")
 	return d
@@ -120,6 +121,12 @@ services:
 volumes: {data: {}}`, engine.Git, engine.BusyBox),
 	}))(t)
 	d.warren("create shop --repo "+repo.URL, "error: ", "no-such-42", "setup failed", "warren ssh shop")
+
+	// The user works on in that container, so a change must not cost it.
+	d.shell("shop", "touch /tmp/package")
+	d.warren("create shop --ref other", "error: ", "git switch")
+	d.warren("create shop --dotfiles "+repo.URL, "error: ", "--rebuild")
+	d.shell("shop", "ls /tmp/package")
 	d.shell("shop", "until wget -qO- http://db:5432; do sleep 0.1; done", "from-the-sidecar")
 	d.warren("logs shop", "no-such-42")
 	d.warren("delete shop --volumes", "home", "repo-data")
@@ -148,7 +155,58 @@ func TestCreateFromPrivateRepository(t *testing.T) {
 	d.shell("shop", `echo "$(cat README) as $(id -un) with [$SSH_AUTH_SOCK]"`, "on the branch as dev with []")
 	d.warren(withImage)
 	d.shell("lab", "git branch", "main")
-	d.warren("delete shop lab --volumes")
+
+	// Remembered dotfiles do not lend the agent to a repository that needs none.
+	dotfiles := must.Get(eng.NewRepo("private/dotfiles", map[string]string{".vimrc": "set number"}))(t)
+	stranger := must.Get(eng.NewRepo("create/stranger", map[string]string{"README": ""}))(t)
+	d.warren("create lab --dotfiles " + dotfiles.SSH)
+	d.warren("create try --repo "+stranger.URL, "error: ", "has not been forwarded", "!Cloning with the keys")
+	d.warren("create try --dotfiles " + dotfiles.SSH)
+	d.shell("try", "cat ~/.vimrc", "set number")
+	d.warren("delete shop lab try --volumes")
+}
+
+func TestBuildStartsOnlyFromAllowedImages(t *testing.T) {
+	dockerOnly(t)
+	d := newDeveloper(t)
+	must.Do(t, d.site.CLI.Apply(fmt.Sprintf(`
+apiVersion: frp.byai.io/v1beta1
+kind: WorkspaceTemplate
+metadata: {name: default}
+spec:
+  allow: {repositories: ["*"], images: [%q], builds: true}
+  workload:
+    services: [{name: ssh, protocol: SSH}]
+    setup: {}
+    storage: [{name: home, size: 1Gi, mountPath: /workspaces}]
+    workloadContainer: {image: %[1]q}`, engine.BusyBox)))
+	repo := must.Get(eng.NewRepo("create/from", map[string]string{
+		"Dockerfile": "ARG BASE=" + engine.Git + "\nFROM $BASE", ".devcontainer.json": `{"build": {"dockerfile": "Dockerfile"}}`,
+	}))(t)
+	d.warren("create shop --repo "+repo.URL, "error: ", "does not allow "+engine.Git)
+	d.shell("shop", fmt.Sprintf(`printf 'FROM %s\nCOPY --from=%s /etc /x\n' >Dockerfile`, engine.BusyBox, engine.Git))
+	d.warren("restart shop --rebuild", "error: ", "does not allow "+engine.Git)
+	d.warren("get workspaces", "Failed")
+	d.shell("shop", "sed -i /COPY/d Dockerfile")
+	d.warren("restart shop --rebuild", "rebuilt")
+	d.warren("get workspaces", "Succeeded")
+	d.warren("delete shop --volumes")
+}
+
+func TestGitKnowsWhoSignedIn(t *testing.T) {
+	dockerOnly(t)
+	provider := must.Get(rig.StartProvider())(t)
+	t.Cleanup(provider.Close)
+	d := newDeveloper(t, provider.Flags...)
+	provider.SignInAs(rig.Person{Name: "zoe", FullName: `Zoë "Z" O'Neil`})
+	browser := http.Client{Jar: must.Get(cookiejar.New(nil))(t)}
+	login := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, fmt.Sprintf("http://localhost:%d/auth/login", d.site.HTTPPort), nil))(t)
+	must.Get(browser.Do(login))(t).Body.Close()
+
+	d.cli.Env = append(d.cli.Env, "WARREN_TOKEN="+must.Get(d.site.CLI.Token("user", "zoe"))(t))
+	d.warren("create lab --image " + engine.Git)
+	d.shell("lab", "git var GIT_AUTHOR_IDENT", `Zoë "Z" O'Neil <zoe@example.com>`)
+	d.warren("delete lab --volumes")
 }
 
 func TestCreateOutlastsACrashAndCanBeDeletedMeanwhile(t *testing.T) {

@@ -24,8 +24,8 @@ type Provider struct {
 	server *mockoidc.MockOIDC
 
 	mu      sync.Mutex
-	people  map[string]*mockoidc.MockUser // by subject
-	current string                        // the subject who signs in
+	people  map[string]*account // by subject
+	current string              // the subject who signs in
 	// failure, if set, is the token endpoint's error code.
 	failure   string
 	refreshes int
@@ -37,6 +37,7 @@ type Provider struct {
 type Person struct {
 	// Subject defaults to the name.
 	Name, Subject string
+	FullName      string
 	Groups        []string
 	// Domain is that of the address, by default example.com.
 	Domain     string
@@ -49,7 +50,7 @@ func StartProvider() (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{server: server, ClientSecret: server.ClientSecret, people: map[string]*mockoidc.MockUser{}, newest: map[string]string{}}
+	p := &Provider{server: server, ClientSecret: server.ClientSecret, people: map[string]*account{}, newest: map[string]string{}}
 	server.CodeChallengeMethodsSupported = []string{"S256"}
 	if err := server.AddMiddleware(p.intercept); err != nil {
 		return nil, err
@@ -120,12 +121,29 @@ func (p *Provider) SignInAs(person Person) {
 	defer p.mu.Unlock()
 	p.current = cmp.Or(person.Subject, person.Name)
 	if p.people[p.current] == nil {
-		p.people[p.current] = new(mockoidc.MockUser)
+		p.people[p.current] = new(account)
 	}
-	*p.people[p.current] = mockoidc.MockUser{
+	*p.people[p.current] = account{fullName: person.FullName, MockUser: mockoidc.MockUser{
 		Subject: p.current, PreferredUsername: person.Name, Groups: person.Groups,
 		Email: person.Name + "@" + cmp.Or(person.Domain, "example.com"), EmailVerified: !person.Unverified,
+	}}
+}
+
+// An account adds the claim "name" to those that the library knows.
+type account struct {
+	mockoidc.MockUser
+	fullName string
+}
+
+// Claims implements mockoidc.User.
+func (a *account) Claims(scope []string, base *mockoidc.IDTokenClaims) (jwt.Claims, error) {
+	known, err := a.MockUser.Claims(scope, base)
+	if err != nil || a.fullName == "" || !slices.Contains(scope, "profile") {
+		return known, err
 	}
+	claims := jwt.MapClaims{"name": a.fullName}
+	data, err := json.Marshal(known)
+	return claims, cmp.Or(err, json.Unmarshal(data, &claims))
 }
 
 // Fail has the token endpoint answer with an OAuth error code, or with "" work again.

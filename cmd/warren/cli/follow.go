@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -133,7 +132,7 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 		f.setupLog.follow(f.app, agent, "")
 	}
 	// A repeat of the command tries a failed clone again, for which the user may now have a key or a token.
-	retries := !isNew && f.clones == 0 && strings.HasPrefix(setUp.Message, "cloning ")
+	retries := !isNew && f.clones == 0 && strings.HasPrefix(setUp.Message, setup.Cloning)
 	switch state := setup.State(setUp.Reason); {
 	case f.clones > 0 && setUp.Message == f.clonedAt && time.Since(f.cloned) < statusLag:
 		return false, nil
@@ -182,6 +181,9 @@ func (f *follower) conclude(agent *crds.RDEAgent, origin restapi.Origin, setUp *
 	case agent.Spec.Setup.Inspect:
 		return fmt.Errorf("the repository could not be read: %s\nTry again with \"warren restart --rebuild %s\"", setUp.Message, name)
 	}
+	if waiting := conditionOf(agent, crds.ConditionUpToDate); waiting.Status == metav1.ConditionFalse {
+		f.stderr.Linef("warning: %s", waiting.Message)
+	}
 	return fmt.Errorf("the workspace runs, but its setup failed: %[2]s\n"+wayIn, name, setUp.Message)
 }
 
@@ -201,9 +203,14 @@ func (f *follower) clone(agent *crds.RDEAgent, why string) error {
 		return url != "" && (!strings.Contains(url, "://") || strings.HasPrefix(url, "ssh://"))
 	}
 	forward := "ForwardAgent=no"
-	if slices.ContainsFunc([]string{agent.Spec.Setup.Repo, agent.Spec.Setup.Dotfiles}, overSSH) {
+	switch s := agent.Spec.Setup; {
+	case overSSH(s.Repo), overSSH(s.Dotfiles) && (s.Repo == "" || f.Explicit["dotfiles"]):
 		forward = "ForwardAgent=yes"
 		f.step("Cloning with the keys of your ssh agent")
+	case overSSH(s.Dotfiles) && strings.HasPrefix(why, setup.Cloning+s.Dotfiles):
+		// Remembered dotfiles would otherwise hand the agent to any repository that the user tries out.
+		return fmt.Errorf("%s\nThe repository's code could use your ssh agent too, so that has not been forwarded. "+
+			"If you trust the repository, run \"warren create %s --dotfiles %s\"", why, f.name, s.Dotfiles)
 	}
 	service := find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == crds.ProtocolSSH })
 	// A shared connection would keep the agent forwarded after the clone.

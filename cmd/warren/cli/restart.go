@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
+	"github.com/warren-rde/warren/cmd/warren/resource"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/restapi"
 )
 
@@ -47,9 +51,23 @@ func (a *app) rebuild(name string) error {
 		a.stdout.Linef("rdeagent/%s is being rebuilt", name)
 		return nil
 	}
+	defer a.awaitWorkspace(agent)
 	if err := (&follower{app: a, name: name, agentName: agent.Name, before: old.Annotations[rebuildAnnotation]}).run(); err != nil {
 		return err
 	}
 	a.stdout.Linef("rdeagent/%s rebuilt", name)
 	return nil
+}
+
+// awaitWorkspace lets the operation end that a rebuild starts for a failed workspace, so that the next
+// command does not find it busy. It does so only as far as it can, because the rebuild's result is known.
+func (a *app) awaitWorkspace(agent *crds.RDEAgent) {
+	const timeout = 3 * time.Second
+	t, err := a.workspaceOrAgent(agent.Name)
+	for began := time.Now(); err == nil && t.Kind == resource.Workspace && time.Since(began) < timeout; time.Sleep(pollInterval) {
+		var r restapi.Resource
+		if r, err = a.client.GetResource(a.ctx, t.Path()); resource.Properties[restapi.Workspace](r).ProvisioningState != "Updating" {
+			return
+		}
+	}
 }

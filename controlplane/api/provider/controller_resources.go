@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/internal/corepb"
+	"github.com/warren-rde/warren/internal/restapi"
 )
 
 // DataPrefix starts the keys that a controller keeps for itself. No key leads out of it.
@@ -106,6 +107,22 @@ func (p *Provider) startDeletion(ctx context.Context, kind *resourceType, resour
 			return false, err
 		}
 		return true, p.startOperation(ctx, kind, a, stored, &operation{Verb: corepb.Verb_VERB_DELETE})
+	}).edit)
+}
+
+// RetryFailedPut starts a resource's last operation again, if that was a write and has failed.
+func (p *Provider) RetryFailedPut(ctx context.Context, resource *corepb.Resource) error {
+	kind, err := p.ownType(ctx, resource.GetType())
+	if err != nil {
+		return err
+	}
+	a := kind.addressOf(resource)
+	return store.Update(ctx, p.Store, a.key(), rewrite(func(r *record) (bool, error) {
+		last := r.Operation
+		if !r.exists() || r.State != restapi.Failed || last == nil || last.Verb != corepb.Verb_VERB_PUT || checkWritable(r) != nil {
+			return false, nil
+		}
+		return true, p.startOperation(ctx, kind, a, r, &operation{Verb: last.Verb, By: last.By})
 	}).edit)
 }
 
