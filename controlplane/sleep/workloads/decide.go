@@ -37,7 +37,7 @@ type Target struct {
 	// WakeRequested says that someone waits for the workload in this epoch, and SleepRequested that
 	// a user has asked for it to sleep.
 	WakeRequested, SleepRequested bool
-	// Overdue says that the announcement has timed out.
+	// Overdue says that the announcement has timed out, or the wait for an ended agent to go.
 	Overdue bool
 }
 
@@ -62,6 +62,8 @@ func Decide(t Target) State {
 		return s.stop(Ended, t.Reports[0].Note)
 	case t.observed(StoppedElsewhere):
 		return s.stop(FoundStopped, "")
+	case t.Overdue && t.hasOnlyEndedAgents():
+		return s.stop(Stuck, "")
 	case s.Phase == sleep.Waking:
 		if _, up := t.findReport(Active, Due); up {
 			s.Phase = sleep.Awake
@@ -76,6 +78,15 @@ func Decide(t Target) State {
 
 // Connected reports whether the workload has an agent.
 func (t Target) Connected() bool { return len(t.Reports) > 0 }
+
+// hasOnlyEndedAgents reports whether a workload that should run has only agents that take themselves
+// for ended. Usually they are about to go. But gateways that lag can give a new agent the order
+// that was meant for its predecessor, and then only another stop replaces it.
+func (t Target) hasOnlyEndedAgents() bool {
+	s := t.State
+	return t.Managed && (s.Phase == sleep.Awake || s.Phase == sleep.Waking) && t.Connected() &&
+		!slices.ContainsFunc(t.Reports, func(r Report) bool { return r.State != Dormant || r.Epoch > s.Slept })
+}
 
 // wouldSleep reports whether an awake workload has been idle for long enough. A workload that takes
 // longer than its ttl to start is kept awake by the clients that wait for it.
@@ -111,7 +122,8 @@ func (t Target) wanted() bool {
 	s := t.State
 	// If an agent that outlasts sleep says that it is awake, someone has restarted the agent.
 	restarted := (!t.Managed || s.Freeze) && slices.ContainsFunc(t.Reports, func(r Report) bool { return r.State == Active || r.State == Due })
-	return restarted || t.WakeRequested || s.needs(t.Reports, NeedsWake) || s.Cause == Suspended || s.Cause == Idle && !t.SleepsWhenIdle
+	return restarted || t.WakeRequested || s.needs(t.Reports, NeedsWake) ||
+		s.Cause == Suspended || s.Cause == Stuck || s.Cause == Idle && !t.SleepsWhenIdle
 }
 
 // whileFrozen need not wait for the runtime before a wake, because the same agent serves again.

@@ -2,6 +2,9 @@ package workloads
 
 import (
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-rde/warren/controlplane/sleep"
 )
@@ -17,6 +20,7 @@ func TestDecide(t *testing.T) {
 	due, dormant := Report{Epoch: 4, State: Due}, Report{Epoch: 5, State: Dormant}
 	frozen := State{Phase: sleep.Asleep, Epoch: 5, Slept: 2, Froze: 5, Freeze: true, Cause: Requested}
 	expired := Report{Epoch: 5, State: Dormant, Need: NeedsStop}
+	stuck := State{Phase: sleep.Asleep, Epoch: 6, Slept: 6, Cause: Stuck}
 	with := func(s State, phase sleep.Phase, note string) State {
 		s.Phase, s.Note = phase, note
 		return s
@@ -53,11 +57,29 @@ func TestDecide(t *testing.T) {
 		{"cannot be paused", Target{State: frozen, Managed: true, Observation: Observation{5, NeverStopped}}, State{Phase: sleep.Waking, Epoch: 5, Slept: 2, Froze: 5, Freeze: true, Cause: Requested, Overruled: 7}},
 		{"a client beats stopAfter", Target{State: frozen, WakeRequested: true, Reports: []Report{expired}}, with(frozen, sleep.Waking, "")},
 		{"killed while frozen", Target{State: frozen, Reports: []Report{{Epoch: 5, State: Dormant, Need: NeedsStop, Note: "signal: killed"}}}, State{Phase: sleep.Asleep, Epoch: 6, Slept: 6, Cause: Ended, Note: "signal: killed"}},
+		{"the old pod is going", Target{State: with(asleep, sleep.Waking, ""), Managed: true, Reports: []Report{dormant}}, with(asleep, sleep.Waking, "")},
+		{"and never goes", Target{State: with(asleep, sleep.Waking, ""), Managed: true, Overdue: true, Reports: []Report{dormant}}, stuck},
+		{"so it is replaced", Target{State: stuck, Managed: true, Observation: Observation{6, Stopped}}, with(stuck, sleep.Waking, "")},
+		{"unless its successor serves", Target{State: with(asleep, sleep.Awake, ""), Managed: true, Overdue: true, Reports: []Report{dormant, {Epoch: 5}}}, with(asleep, sleep.Awake, "")},
+		{"or it only froze", Target{State: with(frozen, sleep.Waking, ""), Managed: true, Overdue: true, Reports: []Report{dormant}}, with(frozen, sleep.Waking, "")},
 		{"state lost in use", Target{SleepsWhenIdle: true, Reports: []Report{dormant, {Epoch: 5}}}, State{}},
 	} {
 		c.target.Stoppable, c.target.Generation = true, 7
 		if got := Decide(c.target); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestPlannerTimesAnEndedAgent(t *testing.T) {
+	r := Record{Name: types.NamespacedName{Name: "shop"}, Target: Target{
+		State: State{Phase: sleep.Waking, Epoch: 5, Slept: 5}, Managed: true, Generation: 1, Reports: []Report{{Epoch: 5, State: Dormant}},
+	}}
+	p, began := NewPlanner(func(types.UID) Record { return r }), time.Now()
+	p.Review("shop")
+	for _, after := range []time.Duration{0, endTimeout, endTimeout + time.Second} {
+		if decisions, _ := p.Next(began.Add(after), 1); (len(decisions) > 0) != (after > endTimeout) {
+			t.Errorf("after %v: %+v", after, decisions)
 		}
 	}
 }

@@ -9,8 +9,12 @@ import (
 	"github.com/warren-rde/warren/controlplane/sleep"
 )
 
-// AnnouncementTimeout is how long agents have to agree to sleep.
-const AnnouncementTimeout = 5 * time.Second
+const (
+	// AnnouncementTimeout is how long agents have to agree to sleep.
+	AnnouncementTimeout = 5 * time.Second
+	// endTimeout is how long an ended agent may hold up a wake. If it is only slow to go, a second stop does no harm.
+	endTimeout = time.Minute
+)
 
 // A Record is what is stored about one RDEAgent's sleep.
 type Record struct {
@@ -44,23 +48,23 @@ type Planner struct {
 	lookUp func(types.UID) Record
 	stale  *workqueue.Typed[types.UID]
 
-	announcements map[types.UID]announcement
-	observations  map[types.UID]Observation
+	waits        map[types.UID]wait
+	observations map[types.UID]Observation
 	// spared has the workloads that a dry run has already reported as idle.
 	spared map[types.UID]bool
 }
 
-// An announcement is timed from when this leader first saw it, by its own clock.
-type announcement struct {
-	epoch uint64
-	seen  time.Time
+// A wait for agents is timed from when this leader first saw it, by its own clock.
+type wait struct {
+	state    State
+	deadline time.Time
 }
 
 // NewPlanner returns a Planner with nothing to review.
 func NewPlanner(lookUp func(types.UID) Record) *Planner {
 	return &Planner{
 		lookUp: lookUp, stale: workqueue.NewTyped[types.UID](),
-		announcements: map[types.UID]announcement{}, observations: map[types.UID]Observation{}, spared: map[types.UID]bool{},
+		waits: map[types.UID]wait{}, observations: map[types.UID]Observation{}, spared: map[types.UID]bool{},
 	}
 }
 
@@ -88,8 +92,8 @@ func (p *Planner) Idle() bool { return p.stale.Len() == 0 }
 // Next returns up to limit decisions. It also returns the workloads that have just become idle
 // enough to sleep in a dry run.
 func (p *Planner) Next(now time.Time, limit int) (decisions []Decision, spared []types.NamespacedName) {
-	for uid, a := range p.announcements {
-		if now.Sub(a.seen) > AnnouncementTimeout {
+	for uid, w := range p.waits {
+		if now.After(w.deadline) {
 			p.Review(uid)
 		}
 	}
@@ -98,7 +102,7 @@ func (p *Planner) Next(now time.Time, limit int) (decisions []Decision, spared [
 		p.stale.Done(uid)
 		r := p.lookUp(uid)
 		if r.Name.Name == "" {
-			delete(p.announcements, uid)
+			delete(p.waits, uid)
 			delete(p.observations, uid)
 			delete(p.spared, uid)
 			if r.Revision != 0 || r.RequestRevision != 0 {
@@ -107,7 +111,7 @@ func (p *Planner) Next(now time.Time, limit int) (decisions []Decision, spared [
 			continue
 		}
 
-		r.Observation, r.Overdue = p.observations[uid], p.overdue(uid, r.State, now)
+		r.Observation, r.Overdue = p.observations[uid], p.overdue(uid, r.Target, now)
 		next, answered := Decide(r.Target), r.RequestRevision
 		if r.UserWakes && next.Phase == sleep.Asleep && !r.Suspended {
 			answered = 0 // A request to wake stays pending until it can be granted.
@@ -126,13 +130,16 @@ func (p *Planner) Next(now time.Time, limit int) (decisions []Decision, spared [
 	return decisions, spared
 }
 
-func (p *Planner) overdue(uid types.UID, state State, now time.Time) bool {
-	if state.Phase != sleep.Announced {
-		delete(p.announcements, uid)
+func (p *Planner) overdue(uid types.UID, t Target, now time.Time) bool {
+	timeout := AnnouncementTimeout
+	if t.hasOnlyEndedAgents() {
+		timeout = endTimeout
+	} else if t.State.Phase != sleep.Announced {
+		delete(p.waits, uid)
 		return false
 	}
-	if p.announcements[uid].epoch != state.Epoch {
-		p.announcements[uid] = announcement{state.Epoch, now}
+	if p.waits[uid].state != t.State {
+		p.waits[uid] = wait{t.State, now.Add(timeout)}
 	}
-	return now.Sub(p.announcements[uid].seen) > AnnouncementTimeout
+	return now.After(p.waits[uid].deadline)
 }

@@ -105,6 +105,22 @@ func TestSafeAndLive(t *testing.T) {
 	}
 }
 
+// In this world, gateways that lag give a new pod its predecessor's order to sleep. Few worlds do.
+func TestPodThatTakesAnOldOrderIsReplaced(t *testing.T) {
+	const seed = 20362
+	if err := simulate(seed, realRules).err; err != nil {
+		t.Error(err)
+	}
+	patient := realRules
+	patient.decide = func(t Target) State {
+		t.Overdue = t.Overdue && t.State.Phase == sleep.Announced
+		return Decide(t)
+	}
+	if simulate(seed, patient).err == nil {
+		t.Error("the simulation has changed, and this test needs another seed")
+	}
+}
+
 // TestEveryRuleIsNeeded checks the simulation, by hiding from a decision what one
 // of its rules depends on.
 func TestEveryRuleIsNeeded(t *testing.T) {

@@ -64,6 +64,8 @@ const (
 	FrozenTooLong Cause = "expired"
 	// FoundStopped means that someone else stopped the workload, or that the record of its sleep was lost.
 	FoundStopped Cause = "found"
+	// Stuck means that the workload's agent stayed Dormant after a wake. It is started again at once.
+	Stuck Cause = "stuck"
 )
 
 // Activity is the state of a workload as its agent sees it.

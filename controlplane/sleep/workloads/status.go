@@ -26,6 +26,7 @@ var causeMessages = map[Cause]string{
 	Requested:     "The workload sleeps because it was asked to. Any connection wakes it.",
 	FrozenTooLong: "The workload was stopped because it had been frozen for the whole of stopAfter. Any connection wakes it.",
 	Suspended:     "The workload is about to start again.",
+	Stuck:         "The workload is about to start again, because its agent did not wake.",
 	FoundStopped:  "The workload was found stopped, and is left so. Any connection wakes it.",
 }
 
