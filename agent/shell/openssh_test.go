@@ -36,6 +36,7 @@ func TestOpenSSH(t *testing.T) {
 		"sftp": {"sftp", files + `head -c 1000 tree/sub/large >$THERE/a
 			printf '%s\n' 'reput tree/sub/large a' 'mkdir d' 'rename a d/b' 'ln -s d/b link' 'ls -l d' df 'get link got' 'rm link' | sftp $O -vvv -b - box >out 2>&1
 			cmp got tree/sub/large; grep -c -e Avail -e 'using 261120 / 261120' -e 'buffer sizes.* 261120' out`, "2\n"},
+		"fsync": {"sftp", `echo text >a; echo 'put -f a' | sftp $O -vv -b - box 2>&1 | grep -c -e 'Sending SSH2_FXP_EXTENDED(fsync' -e 'remote fsync'; cat $THERE/a`, "1\ntext\n"},
 		"rsync": {"rsync", files + `rsync -a -e "ssh $O" tree box:; diff -r tree $THERE/tree; rsync -a -e "ssh $O" box:tree/ back; diff -r tree back`, ""},
 		"git": {"git", `export GIT_SSH_COMMAND="ssh $O"; git init -q --bare -b main $THERE/repo; git init -q -b main a
 			git -C a -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m first

@@ -19,10 +19,17 @@ const (
 
 	// These are types of SFTP packet.
 	sftpVersion       = 2
+	sftpOpen          = 3
+	sftpClose         = 4
+	sftpFstat         = 8
+	sftpStatus        = 101
+	sftpHandle        = 102
+	sftpAttributes    = 105
 	sftpExtended      = 200
 	sftpExtendedReply = 201
 
 	limitsExtension = "limits@openssh.com"
+	fsyncExtension  = "fsync@openssh.com"
 )
 
 func (s *session) runSFTP(ctx context.Context, env Environment) error {
@@ -34,7 +41,10 @@ func (s *session) runSFTP(ctx context.Context, env Environment) error {
 	}
 	// The session does not wait for a request that never ends, such as opening a FIFO.
 	done := make(chan error, 1)
-	go func() { done <- server.Serve() }()
+	go func() {
+		defer stream.syncer.close()
+		done <- server.Serve()
+	}()
 	select {
 	case err := <-done:
 		if err != nil {
@@ -47,12 +57,13 @@ func (s *session) runSFTP(ctx context.Context, env Environment) error {
 	}
 }
 
-// An sftpStream makes up for two gaps in package sftp. It answers the extension that lets OpenSSH
-// copy in packets eight times as large, and it resolves a relative path for statvfs.
+// An sftpStream makes up for three gaps in package sftp. It answers the extension that lets OpenSSH
+// copy in packets eight times as large, it resolves a relative path for statvfs, and it has fsync.
 type sftpStream struct {
 	channel ssh.Channel
 	dir     string
 	out     lockedWriter
+	syncer  syncer
 
 	// Read returns held, and then the next unread bytes of the channel, which end a packet.
 	held   []byte
@@ -86,7 +97,7 @@ func (s *sftpStream) nextPacket() error {
 	if length == 0 || length > maxSFTPPacket {
 		return fmt.Errorf("a packet has %d bytes, and the limit is %d", length, maxSFTPPacket)
 	}
-	if header[4] != sftpExtended {
+	if kind := header[4]; kind != sftpExtended && kind != sftpOpen && kind != sftpClose {
 		s.held, s.unread = header, int(length-1)
 		return nil
 	}
@@ -97,7 +108,7 @@ func (s *sftpStream) nextPacket() error {
 	}
 	var request struct {
 		ID       uint32
-		Name     string
+		Name     string // of an extension, of a file to open, or of a handle to close
 		Argument []byte `ssh:"rest"`
 	}
 	if err := ssh.Unmarshal(body, &request); err != nil {
@@ -105,18 +116,32 @@ func (s *sftpStream) nextPacket() error {
 	}
 	var target struct{ Path string }
 	switch {
+	case header[4] == sftpOpen:
+		s.syncer.noteOpen(request.ID, s.resolve(request.Name))
+	case header[4] == sftpClose:
+		s.syncer.noteClose(request.ID, request.Name)
+	case request.Name == fsyncExtension && ssh.Unmarshal(request.Argument, &target) == nil:
+		s.held = s.syncer.request(request.ID, target.Path)
+		return nil
 	case request.Name == limitsExtension:
 		_, err := s.out.Write(sftpPacket(sftpExtendedReply, ssh.Marshal(struct {
 			ID                           uint32
 			Packet, Read, Write, Handles uint64
 		}{request.ID, maxSFTPPacket, maxSFTPData, maxSFTPData, 0})))
 		return err
-	case request.Name == "statvfs@openssh.com" && ssh.Unmarshal(request.Argument, &target) == nil && !path.IsAbs(target.Path):
-		target.Path = path.Join(s.dir, target.Path)
+	case request.Name == "statvfs@openssh.com" && ssh.Unmarshal(request.Argument, &target) == nil:
+		target.Path = s.resolve(target.Path)
 		request.Argument = ssh.Marshal(target)
 	}
-	s.held = sftpPacket(sftpExtended, ssh.Marshal(request))
+	s.held = sftpPacket(header[4], ssh.Marshal(request))
 	return nil
+}
+
+func (s *sftpStream) resolve(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(s.dir, name)
 }
 
 func (s *sftpStream) Write(p []byte) (int, error) {
@@ -127,7 +152,10 @@ func (s *sftpStream) Write(p []byte) (int, error) {
 	packet := s.partial
 	s.partial = s.partial[:0]
 	if packet[4] == sftpVersion {
-		packet = sftpPacket(sftpVersion, packet[5:], ssh.Marshal(struct{ Name, Version string }{limitsExtension, "1"}))
+		type extension struct{ Name, Version string }
+		packet = sftpPacket(sftpVersion, packet[5:], ssh.Marshal(extension{limitsExtension, "1"}), ssh.Marshal(extension{fsyncExtension, "1"}))
+	} else {
+		packet = s.syncer.answer(packet)
 	}
 	_, err := s.out.Write(packet)
 	return len(p), err

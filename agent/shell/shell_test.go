@@ -278,6 +278,22 @@ func TestSFTPExtensions(t *testing.T) {
 	rigtest.Expect(t, "whether statvfs has blocks", must.Get(client.StatVFS("project"))(t).Blocks > 0, true)
 }
 
+func TestSFTPSync(t *testing.T) {
+	s := newSite(t)
+	client := must.Get(sftp.NewClient(s.dial()))(t)
+	file := must.Get(client.Create("draft"))(t)
+	must.Get(file.Write([]byte("text")))(t)
+	must.Do(t, client.PosixRename("draft", "saved"))
+	must.Do(t, file.Sync())
+	must.Do(t, file.Close())
+	rigtest.Expect(t, "the file", string(must.Get(os.ReadFile(filepath.Join(s.home, "saved")))(t)), "text")
+
+	device := must.Get(client.OpenFile(os.DevNull, os.O_WRONLY))(t)
+	if device.Sync() == nil {
+		t.Error("a device that cannot be synced was")
+	}
+}
+
 func TestIsTransfer(t *testing.T) {
 	for command, want := range map[string]bool{
 		"scp -t .": true, "/usr/bin/scp -r -f dir": true, "rsync --server -e.Ls . dir": true, "git-upload-pack 'repo'": true,
