@@ -1,9 +1,13 @@
 package test
 
 import (
+	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,6 +29,10 @@ func TestFreeze(t *testing.T) {
 		t.Parallel()
 		freezeOutlastsTheServer(t, up(t))
 	})
+	t.Run("BuiltInSSH", func(t *testing.T) {
+		t.Parallel()
+		builtInSSHThroughAStop(t, up(t))
+	})
 	// In a cluster, the user and the agent are on different gateways.
 	shared := cluster(t)
 	shared.run("OpenTerminal", terminalThroughAFreeze)
@@ -32,6 +40,7 @@ func TestFreeze(t *testing.T) {
 	shared.run("StopAfter", stopAfterAFreeze)
 	shared.run("AgentEnds", agentEndsInAFreeze)
 	shared.run("WarningOfAStop", warningOfAStop)
+	shared.run("HalfClose", halfCloseInAFreeze)
 	shared.run("NoCommand", freezeWithoutACommand)
 }
 
@@ -169,6 +178,50 @@ func warningOfAStop(t *testing.T, in *install) {
 	u.types("exit\n", "closed")
 	must.Do(t, syscall.Kill(u.tmux, syscall.SIGTERM))
 	u.wait(func(a rig.RDEAgent) bool { return !strings.Contains(a.Condition("Ready").Message, "still run") })
+}
+
+func builtInSSHThroughAStop(t *testing.T, in *install) {
+	rigtest.Need(t, "ssh")
+	s := &sleeper{workload: &workload{install: in}, argv: []string{"sleep", "600"}, flags: []string{"--ssh"}}
+	s.spec = rig.Spec{QuietBelow: "1Mi", Services: []rig.Service{{Name: "ssh", Protocol: "SSH"}}}
+	s.launch().waitListening("ssh")
+	control := filepath.Join(in.rig.Dir, "control")
+	ssh := func(args ...string) rig.Command {
+		return in.cli.Command(append([]string{"ssh", "alice." + s.name, "--ssh-config", control + ".config", "-o", "ControlPath=" + control}, args...)...)
+	}
+	must.Do(t, os.WriteFile(control+".config", nil, 0o600))
+	must.Get(in.rig.Start(ssh("-o", "ControlMaster=yes", "-o", "SessionType=none")))(t)
+	rigtest.Eventually(t, func() error { _, err := os.Stat(control); return err })
+	head := ssh("-o", "RequestTTY=force", "--", "echo ready; exec head -n 1")
+	u := &shellUser{sleeper: s, terminal: must.Get(in.rig.Terminal(head))(t)}
+	u.types("", "ready")
+
+	s.spec.TTL = shortTTL
+	s.applySpec()
+	u.waitReady("Sleeping", "still run: head")
+	rigtest.Expect(t, "the number of warnings", strings.Count(u.types("end\n", "end"), stopWarning), 1)
+	u.wait(func(a rig.RDEAgent) bool { return !strings.Contains(a.Condition("Ready").Message, "still run") })
+	must.Get(in.rig.Terminal(head))(t)
+	u.waitReady("Sleeping", "still run: head")
+}
+
+// The app answers an unfinished line only at the end of its input.
+func halfCloseInAFreeze(t *testing.T, in *install) {
+	s := in.app(rig.Spec{TTL: shortTTL, SleepMode: "freeze", QuietBelow: "1Mi"}).launch()
+	s.waitListening("echo")
+	conn := must.Get(net.Dial("tcp", s.addr("echo")))(t).(*net.TCPConn)
+	defer conn.Close()
+	must.Do(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
+	must.Get(io.WriteString(conn, "first\nlast"))(t)
+	answers := bufio.NewReader(conn)
+	must.Get(answers.ReadString('\n'))(t)
+	s.waitReady("Frozen")
+	pid := must.Get(strconv.Atoi(regexp.MustCompile(`started the command.* pid=(\d+)`).FindStringSubmatch(s.agent.Log())[1]))(t)
+	rigtest.Eventually(t, func() error {
+		return equal("the state of the app", must.Get(must.Get(procfs.NewProc(pid))(t).Stat())(t).State, "T")
+	})
+	must.Do(t, conn.CloseWrite())
+	rigtest.Expect(t, "the answer", must.Get(answers.ReadString('\n'))(t), "last\n")
 }
 
 func freezeWithoutACommand(t *testing.T, in *install) {

@@ -134,7 +134,8 @@ func (c *Controller) Run(ctx context.Context, env []string) {
 			tick = time.After(c.tendFreeze())
 		case c.awake() && c.canSleep() && c.order != stayAwake:
 			tick = time.After(c.measureUse())
-		case c.status.running != "":
+		// A connection to the agent's own SSH server outlasts a stop, and can start more processes.
+		case c.status.running != "", c.status.state == tunnel.Dormant && c.hasCommand() && c.process == nil && c.activity.hasConnections():
 			c.reportRunning()
 			// Each change is a write to etcd, so the longer the sleep, the rarer the look.
 			tick = time.After(min(max(time.Since(c.stopped)/2, time.Second), time.Minute))

@@ -80,12 +80,19 @@ func (t *terminals) endWarning() {
 	t.warnedOf, t.warnedAt = time.Time{}, time.Time{}
 }
 
-// startWatch watches the terminals of these processes, but not the one that the agent was started in.
+// startWatch watches the terminals of these processes, but not the one that the agent was started
+// in. It also leaves out those of the agent's own SSH server, which shows warnings and reports keystrokes itself.
 func (t *terminals) startWatch(processes []proc.Process) {
 	t.poll()
 	t.stopWatch()
 	self, _ := proc.Read(os.Getpid())
-	t.watch = tty.Open(tty.Of(processes, self.Terminal))
+	skip := []int{self.Terminal}
+	for _, p := range processes {
+		if supervise.IsChild(p.PID) {
+			skip = append(skip, p.Terminal)
+		}
+	}
+	t.watch = tty.Open(tty.Of(processes, skip))
 }
 
 func (t *terminals) stopWatch() {

@@ -55,6 +55,13 @@ func waitChild(cmd *exec.Cmd) {
 	}
 }
 
+// IsChild reports whether this package has started a process itself, which an adopted orphan is not.
+func IsChild(pid int) bool {
+	children.mu.Lock()
+	defer children.mu.Unlock()
+	return children.started[pid] != nil
+}
+
 // reapOrphans waits for each process by its ID, because waiting for any child would take exit
 // statuses away from os/exec.
 func reapOrphans() {

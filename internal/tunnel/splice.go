@@ -216,6 +216,7 @@ func (s *Stream) ReadBuffer(limit int) (*socket.Buffer, error) {
 	s.returnCredit()
 	size, err := s.inner.awaitData()
 	if err != nil {
+		s.noteRead(0, err)
 		return nil, s.translateError(err)
 	}
 	size = min(size, limit)

@@ -90,17 +90,22 @@ func (s *Stream) Read(p []byte) (int, error) {
 	s.consumed += n
 	s.session.meter.Received.Add(int64(n))
 	s.transferred.Add(int64(n))
-	if n > 0 && s.onRead != nil {
-		s.onRead()
-	}
+	s.noteRead(n, err)
 	if errors.Is(err, io.EOF) {
 		s.readEOF.Store(true)
 	}
 	return n, s.translateError(err)
 }
 
-// OnRead has f called after each Read that returns data. Call it before the first Read. f must not block.
+// OnRead has f called after each read that returns data, or its clean end. Call it before the first
+// read. f must not block.
 func (s *Stream) OnRead(f func()) { s.onRead = f }
+
+func (s *Stream) noteRead(n int, err error) {
+	if s.onRead != nil && (n > 0 || errors.Is(err, io.EOF)) {
+		s.onRead()
+	}
+}
 
 // BytesTransferred returns the bytes that have been read and written.
 func (s *Stream) BytesTransferred() int64 { return s.transferred.Load() }

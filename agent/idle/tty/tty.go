@@ -13,11 +13,11 @@ import (
 // ptsMajor is the major device number of /dev/pts/N.
 const ptsMajor = 136
 
-// Of returns the paths of the pseudo-terminals that control processes, except the device skip.
-func Of(processes []proc.Process, skip int) []string {
+// Of returns the paths of the pseudo-terminals that control processes, except the devices in skip.
+func Of(processes []proc.Process, skip []int) []string {
 	var paths []string
 	for _, p := range processes {
-		if major, minor := p.Terminal>>8&0xfff, p.Terminal&0xff|p.Terminal>>12&0xfff00; major == ptsMajor && p.Terminal != skip {
+		if major, minor := p.Terminal>>8&0xfff, p.Terminal&0xff|p.Terminal>>12&0xfff00; major == ptsMajor && !slices.Contains(skip, p.Terminal) {
 			paths = append(paths, fmt.Sprint("/dev/pts/", minor))
 		}
 	}
