@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,7 +54,11 @@ func TestExpose(t *testing.T) {
 	alice, bob := s.developer("alice"), s.developer("bob")
 	web, other, counter := fmt.Sprint(s.serve(hello)), fmt.Sprint(s.serve(hello)), fmt.Sprint(s.serve(count))
 
-	first := alice.expose(web)
+	// Only the flag opens a shell.
+	withVariable := alice.Command("expose", "--name", "laptop", web)
+	withVariable.Env = append(slices.Clone(withVariable.Env), "WARREN_SSH=true")
+	first := alice.start(withVariable)
+	must.Do(t, first.WaitLog("Ctrl-C"))
 	link := regexp.MustCompile(`http://\S+`).FindString(first.Log())
 	rigtest.Expect(t, "the owner's page", alice.get(link), "200 hello")
 	expectContains(t, bob.get(link), "403 ")

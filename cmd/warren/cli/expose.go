@@ -50,6 +50,7 @@ its agent. The agent reaches only the ports that you list. "warren share" lets o
 a port keeps its shares for as long as you list it each time.`,
 		Example: "  warren expose 3000\n  warren expose 5432 --tcp --name db\n  warren expose 8888 --ssh",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			e.ssh = e.ssh && a.Explicit["ssh"] // WARREN_SSH may be left from an agent, and must not open a shell.
 			if err := e.parse(args); err != nil {
 				return usageError(cmd, err)
 			}
