@@ -31,7 +31,7 @@ interface Parameter {
   minimum?: number; maximum?: number; maxLength?: number;
 }
 type Value = string | number | boolean;
-interface Workspace { rdeAgent?: string; services?: Record<string, { port?: number; access?: string; sharedWith?: string[] }> }
+interface Workspace { rdeAgent?: string; services?: Record<string, { port?: number; protocol?: string; access?: string; sharedWith?: string[] }> }
 interface Operation { status: string; percentComplete: number; properties?: { message?: string }; error?: Failure }
 interface Failure { message: string; details?: { target?: string; message: string }[] }
 

@@ -98,7 +98,7 @@ func (r rules) apply(own []crds.Service, wanted shares) []crds.Service {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		switch share, i := wanted[name], indexByName(own, name); {
 		case i >= 0 && share.Port == 0:
-			services[i] = r.grant(own[i], share)
+			services[i] = r.grant(own[i], share.For(own[i]))
 		case i < 0 && share.Port != 0 && indexByPort(own, share.Port) < 0 && len(services)-len(own) < r.extraPorts:
 			services = append(services, r.grant(extraPort(name, share), share))
 		}
@@ -121,8 +121,9 @@ func (r rules) check(own []crds.Service, wanted, before shares) error {
 		was, known := before[name]
 		service, i := extraPort(name, share), indexByName(own, name)
 		moved := !known || share.Port != was.Port
+		forShell := share.Protocol == crds.ProtocolSSH && (i >= 0 && own[i].Protocol == crds.ProtocolSSH || toJSON(share) == toJSON(was))
 		switch taken := indexByPort(own, share.Port); {
-		case i >= 0 && (moved && share.Port != 0 || share.Port == 0 && (share.Protocol != "" || share.RewriteHost != nil)):
+		case i >= 0 && (moved && share.Port != 0 || share.Port == 0 && (share.Protocol != "" && !forShell || share.RewriteHost != nil)):
 			problems = append(problems, invalid(path, "the template has this service, so only access and sharedWith can be set; give an extra port another name")...)
 		case i >= 0 && share.Port == 0:
 			service = own[i]
@@ -148,9 +149,14 @@ const codeNotAllowed = "SharingNotAllowed"
 
 func (r rules) checkAudience(path string, s crds.Service, share, was restapi.WorkspaceService) (problems refusals) {
 	limit := r.accessLimit(s)
-	if s.Protocol == crds.ProtocolSSH && share.Access == crds.AccessPublic {
+	widens := share.Access != was.Access && accessRank(share.Access) > accessRank(crds.AccessOwner) ||
+		slices.ContainsFunc(share.SharedWith, func(user string) bool { return !slices.Contains(was.SharedWith, user) })
+	switch isShell := s.Protocol == crds.ProtocolSSH; {
+	case isShell && share.Access == crds.AccessPublic && (widens || share.Protocol == crds.ProtocolSSH):
 		problems = refuse(codeNotAllowed, path+".access", "SSH is never public, because its only credential is a login to Warren; share it with users instead")
-	} else if accessRank(share.Access) > max(accessRank(limit), accessRank(was.Access)) {
+	case isShell && widens && share.Protocol != crds.ProtocolSSH:
+		problems = invalid(path+".protocol", "must be SSH, to confirm that this share gives others a shell, with the workspace's secrets and files")
+	case accessRank(share.Access) > max(accessRank(limit), accessRank(was.Access)):
 		problems = refuse(codeNotAllowed, path+".access", "the template allows at most the access %q, not %q; ask an administrator", limit, share.Access)
 	}
 	for i, user := range share.SharedWith {

@@ -117,3 +117,38 @@ func TestOverlayComesOffWithoutATrace(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", after, before)
 	}
 }
+
+func TestOnlyAShareThatSaysSSHOpensAShell(t *testing.T) {
+	shell := []crds.Service{{Name: "ssh", Protocol: crds.ProtocolSSH}}
+	for wanted, want := range map[string]string{
+		`ssh: {access: public}`:                       " []",
+		`ssh: {access: authenticated}`:                " []",
+		`ssh: {access: owner, sharedWith: [bob]}`:     "owner []",
+		`ssh: {protocol: SSH, sharedWith: [bob]}`:     "owner [bob]",
+		`ssh: {protocol: SSH, access: authenticated}`: "authenticated []",
+	} {
+		if s := open.apply(shell, parseShares(t, wanted))[0]; fmt.Sprint(s.Access, " ", s.SharedWith) != want {
+			t.Errorf("%s: got %+v, want %q", wanted, s, want)
+		}
+	}
+	for _, c := range []struct {
+		own                  []crds.Service
+		before, wanted, want string
+	}{
+		{shell, ``, `ssh: {protocol: SSH, sharedWith: [bob]}`, ""},
+		{shell, ``, `ssh: {access: owner}`, ""},
+		{shell, ``, `ssh: {sharedWith: [bob]}`, "ssh.protocol: must be SSH"},
+		{shell, ``, `ssh: {access: authenticated}`, "ssh.protocol: must be SSH"},
+		{shell, `ssh: {access: public}`, `ssh: {protocol: SSH, access: public}`, "ssh.access: SSH is never public"},
+		{shell, ``, `app: {port: 1, protocol: SSH}`, "app.port"},
+		{own, ``, `ssh: {protocol: SSH, access: public}`, "ssh: the template has this service"},
+		// A share that the template has outdated keeps no other from being changed.
+		{shell, `ssh: {access: public}`, `ssh: {access: public}, app: {port: 1}`, ""},
+		{own, `ssh: {protocol: SSH, sharedWith: [bob]}`, `ssh: {protocol: SSH, sharedWith: [bob]}, app: {port: 1}`, ""},
+	} {
+		err := open.check(c.own, parseShares(t, c.wanted), parseShares(t, c.before))
+		if (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), servicesPath+c.want) {
+			t.Errorf("%s: got %v, want %q", c.wanted, err, c.want)
+		}
+	}
+}

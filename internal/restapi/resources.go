@@ -201,6 +201,19 @@ type WorkspaceService struct {
 	RewriteHost *bool         `json:"rewriteHost,omitempty"`
 }
 
+// For returns the share as it applies to one of the template's services. A shell is opened only by a
+// share that says the protocol SSH. Any other was made for an earlier service of that name, such as
+// an sshd that still asked for a key.
+func (s WorkspaceService) For(service crds.Service) WorkspaceService {
+	switch {
+	case service.Protocol != crds.ProtocolSSH || s.Protocol == crds.ProtocolSSH:
+		return s
+	case s.Access == crds.AccessOwner:
+		return WorkspaceService{Access: crds.AccessOwner}
+	}
+	return WorkspaceService{}
+}
+
 // OriginAnnotation is on a workspace's RDEAgent, and holds an Origin in JSON.
 const OriginAnnotation = "frp.byai.io/workspace"
 

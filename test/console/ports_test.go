@@ -64,6 +64,9 @@ func TestFoundPortsAndShells(t *testing.T) {
 	if choices := b.Text("[name=access]"); strings.Contains(choices, "Public") || !strings.Contains(choices, "Anyone signed in") {
 		t.Errorf("a shell can be shared as %q", choices)
 	}
+	b.Type("[name=sharedWith]", "dan")
+	b.ClickText("dialog button", "Save")
+	b.WaitFor(`document.querySelector("[data-key=ssh] .chip")?.textContent === "dan"`)
 }
 
 func TestEditorLinks(t *testing.T) {
@@ -71,7 +74,7 @@ func TestEditorLinks(t *testing.T) {
 	links := func(workload string) string {
 		return browser.Eval[string](b, `import("/console/editors.js").then(({editorLinks}) => [...editorLinks(`+workload+`).querySelectorAll("a")].map((a) => a.href).join("\n"))`)
 	}
-	rigtest.Expect(t, "the links", links(`{name: "shop", mine: true, folder: "/workspaces/my shop#1&a=b", services: [{name: "ssh", protocol: "SSH"}]}`),
+	rigtest.Expect(t, "the links", links(`{name: "shop", mine: true, folder: "/workspaces/my shop#1&a=b", services: [{name: "shell", protocol: "SSH"}]}`),
 		`vscode://vscode-remote/ssh-remote+shop.warren/workspaces/my%20shop%231%26a%3Db
 cursor://vscode-remote/ssh-remote+shop.warren/workspaces/my%20shop%231%26a%3Db
 jetbrains-gateway://connect#type=ssh&deploy=true&host=shop.warren&port=22&user=warren&projectPath=%2Fworkspaces%2Fmy%20shop%231%26a%3Db

@@ -147,3 +147,25 @@ func TestSharesThatComeAtOnceAllCountAndOutlastARefresh(t *testing.T) {
 	s.alice.await("200 docs.user-alice-studio", rdeAgent("studio"))
 	s.alice.warren("share studio/web", "", users...)
 }
+
+func TestSharesOfAnSSHDDoNotOpenAShell(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	sshd := sharingTemplate(1, "  sharing: {maxAccess: public}")
+	s.admin.warren("apply -f -", sshd, "created")
+	s.alice.warren("create studio -t web", "", "created")
+	s.alice.warren("share studio/ssh --access public --with eve", "", "public")
+
+	s.admin.warren("apply -f -", strings.Replace(sshd, "port: 2, protocol: TCP", "protocol: SSH", 1), "configured")
+	s.alice.eventually(func() error {
+		if shown := s.alice.warren("share studio/ssh", ""); !strings.Contains(shown, "warren ssh studio") {
+			return fmt.Errorf("the template has not changed yet:\n%s", shown)
+		}
+		return nil
+	})
+	s.alice.warren("share studio/ssh", "", "owner", "does not apply")
+	if shown := s.alice.warren("share studio/ssh --with bob", "", "owner", "bob", "gives others a shell"); strings.Contains(shown, "eve") {
+		t.Errorf("eve has a shell:\n%s", shown)
+	}
+	s.alice.warren("unshare studio/ssh --with bob", "", "owner")
+}

@@ -89,6 +89,10 @@ func (r *shareRequest) share(s *sharing, name string) (*restapi.WorkspaceService
 			setting.RewriteHost = new(false)
 		}
 	}
+	if base.Protocol == crds.ProtocolSSH {
+		setting = setting.For(base)
+		setting.Protocol = crds.ProtocolSSH
+	}
 	setting.Access = cmp.Or(crds.Access(r.access), setting.Access)
 	if r.access == accessDefault {
 		setting.Access = ""

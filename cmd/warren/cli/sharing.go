@@ -174,6 +174,9 @@ func (a *app) writeSharing(t resource.Target, r shareRequest, edit shareEdit) (s
 		if err != nil {
 			return "", err
 		}
+		if base, _ := s.templateService(service); setting != nil && setting.Protocol == crds.ProtocolSSH && base.Protocol != crds.ProtocolSSH {
+			setting.Protocol = "" // The service is no longer a shell.
+		}
 		// A write that changes nothing would count as a request to start the workspace afresh.
 		want := output.Value(cmp.Or(setting, new(restapi.WorkspaceService)))
 		if want == output.Value(s.settings[service]) && want == output.Value(s.origin.Services[service]) {
@@ -244,7 +247,11 @@ func (a *app) printSharing(s *sharing, only string) error {
 		a.stderr.Linef(`%s is open to %s; "--access owner" limits it to you and those it is shared with.`, only, openTo)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
-		if (only == "" || name == only) && !isInEffect(s.settings[name], serviceNamed(services, name)) {
+		switch setting, service := s.settings[name], serviceNamed(services, name); {
+		case only != "" && name != only, isInEffect(setting, service):
+		case service.Protocol == crds.ProtocolSSH && setting.Protocol != crds.ProtocolSSH:
+			a.stderr.Linef("%s has become built-in SSH, which asks for no key, so your earlier share of it does not apply.", name)
+		default:
 			a.stderr.Linef("%s: the template no longer allows all that you asked for, which is %s.", name, output.Value(s.settings[name]))
 		}
 	}

@@ -58,6 +58,8 @@ export function workloadPage(context, namespace, rdeAgent) {
       agentCommand && [
         command(agentCommand),
         note("The token is shown only this once. With -- COMMAND at the end, the agent runs that command, and can put it to sleep."),
+        w.services.some((s) => s.protocol === "SSH") &&
+          note("With --ssh, the owner and the server's administrators get a shell as the user who runs the agent."),
         w.team && w.services.some((s) => isSSH(s) && s.protocol === "TCP") &&
           note('For warren ssh to log in with no key set up by hand, add --authorized-keys "$HOME/.ssh/authorized_keys".'),
       ],
@@ -120,7 +122,7 @@ function explanation(w) {
  */
 function address(w, s) {
   if (s.url) return h("a", { href: s.url, target: "_blank", rel: "noopener noreferrer" }, s.url.replace(/^https?:\/\//, ""), icon("open"));
-  if (s.protocol !== "TCP") return isSSH(s) && sshCommand(w);
+  if (s.protocol !== "TCP") return isSSH(s) && command(`warren ssh ${qualifiedName(w)}${s.name === "ssh" ? "" : `/${s.name}`}`);
   return [isSSH(s) ? sshCommand(w) : command(`warren forward ${qualifiedName(w)}/${s.name}`), note(s.publicPort ? `Also on the public port ${s.publicPort}` : "")];
 }
 

@@ -66,6 +66,8 @@ export async function share(w, service, refresh) {
     const wanted = choice ? "owner" : access.value;
     await save(service.name, choice === "remove" ? null : {
       ...(found && { port: service.port, protocol: null, rewriteHost: null }),
+      // The server opens a shell only for a share that says SSH.
+      ...(isShell ? { protocol: "SSH", port: null, rewriteHost: null } : override?.protocol === "SSH" && { protocol: null }),
       access: !found && wanted === service.access && wanted === requested ? undefined : wanted,
       sharedWith: sharedWith.length > 0 ? sharedWith : null,
     });

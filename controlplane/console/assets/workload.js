@@ -71,7 +71,7 @@ export function workspacePath(w) {
 
 /** @param {WorkloadService} s */
 export function isSSH(s) {
-  return s.name === "ssh" && (s.protocol === "TCP" || s.protocol === "SSH");
+  return s.protocol === "SSH" || (s.name === "ssh" && s.protocol === "TCP");
 }
 
 /**
