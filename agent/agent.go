@@ -17,6 +17,7 @@ import (
 
 	"github.com/warren-rde/warren/agent/idle"
 	"github.com/warren-rde/warren/agent/idle/hold"
+	"github.com/warren-rde/warren/agent/link"
 	"github.com/warren-rde/warren/agent/ports"
 	"github.com/warren-rde/warren/agent/sshkeys"
 	"github.com/warren-rde/warren/agent/supervise"
@@ -79,6 +80,9 @@ func New(config Config) (_ *Agent, err error) {
 	}
 	a.sleep = idle.NewController(a.log, a.ports, a.activity, config.Command)
 	a.sleep.SetNotice(a.noticeInTerminals)
+	if server, ok := a.workspace.(*link.Server); ok {
+		a.sleep.SetContainerCPU(server.UsedCPU)
+	}
 	return a, nil
 }
 

@@ -1,6 +1,7 @@
 package idle
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -31,10 +32,27 @@ type reporter struct {
 	// optional limits the reports that no decision depends on.
 	optional *rate.Limiter
 
-	cpu         cpu.Meter
-	cpuMeasured time.Time
-	cpuBusy     bool   // whether the last measurement was over busyAbove, or failed
-	doubt       string // why it failed
+	cpu          cpu.Meter
+	containerCPU func() (time.Duration, error) // may be nil
+	cpuMeasured  time.Time
+	cpuBusy      bool   // whether the last measurement was over busyAbove, or failed
+	doubt        string // why it failed
+}
+
+// SetContainerCPU sets what measures a workload whose processes the agent cannot see. It works as
+// cpu.Meter.Used does, or returns errors.ErrUnsupported. Call it before Run.
+func (c *Controller) SetContainerCPU(used func() (time.Duration, error)) {
+	c.reporter.containerCPU = used
+}
+
+func (r *reporter) usedCPU() (time.Duration, error) {
+	used, err := r.cpu.Used()
+	if errors.Is(err, cpu.ErrAlone) && r.containerCPU != nil {
+		if used, err := r.containerCPU(); !errors.Is(err, errors.ErrUnsupported) {
+			return used, err
+		}
+	}
+	return used, err
 }
 
 // checkCPU reports whether processor use keeps the workload awake, and if so records it as use.
@@ -47,8 +65,8 @@ func (r *reporter) checkCPU(order tunnel.SleepOrder) bool {
 	if order.TTL() > 0 {
 		window = min(window, order.TTL()/4)
 	}
-	if elapsed := time.Since(r.cpuMeasured); elapsed >= window {
-		used, err := r.cpu.Used()
+	if elapsed := time.Since(r.cpuMeasured); elapsed >= window || r.doubt != "" {
+		used, err := r.usedCPU()
 		millicores := 1000 * used.Seconds() / elapsed.Seconds()
 		r.cpuMeasured, r.cpuBusy, r.doubt = time.Now(), millicores > float64(order.BusyAbove), ""
 		if err != nil {

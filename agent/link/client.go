@@ -36,6 +36,8 @@ type ClientConfig struct {
 	ServeSSH func(ctx context.Context, conn net.Conn)
 	// Notify shows text on the open terminals, and must not block.
 	Notify func(text string)
+	// CPU returns the processor time that the container has used in all. It may be nil.
+	CPU func() (time.Duration, error)
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -119,6 +121,8 @@ func (c *Client) connect(runCtx context.Context, sessions *sync.WaitGroup) error
 	context.AfterFunc(ctx, func() { conn.Close() })
 	c.setConn(conn)
 	defer c.setConn(nil)
+	followCPU := c.sendCPU(conn) // The agent must have this by the first report.
+	reporter.Go(func() { followCPU(ctx) })
 	reporter.Go(func() { c.sendReports(ctx, conn) })
 
 	reader := &fileReader{conn: conn.(*net.UnixConn)}

@@ -31,9 +31,11 @@ const (
 
 // toAgent is a message from the workspace. One field is set.
 type toAgent struct {
-	// Report comes first, and again at each change.
+	// Report comes at the start, and again at each change.
 	Report *report `json:"report,omitempty"`
 	Call   *call   `json:"call,omitempty"`
+	// CPUMicros is the processor time that the container has used in all.
+	CPUMicros *int64 `json:"cpuMicros,omitempty"`
 }
 
 type report struct {

@@ -67,6 +67,9 @@ type Server struct {
 	mu    notify.Mutex
 	peer  *peer // nil while nobody is connected
 	state State
+	// wasUp says that the link has ever been up, and usedCPU is what UsedCPU will return.
+	wasUp   bool
+	usedCPU time.Duration
 }
 
 // A peer is a connection that has been let in.
@@ -75,6 +78,8 @@ type peer struct {
 	uid    int
 	queue  chan outgoing
 	inputs uint64 // as last reported; guarded by Server.mu
+	// cpuMicros is likewise, and nil before the first.
+	cpuMicros *int64
 }
 
 type outgoing struct {
@@ -192,6 +197,9 @@ func (s *Server) serve(ctx context.Context, p *peer) {
 		if message.Report != nil {
 			s.setReport(p, *message.Report)
 		}
+		if message.CPUMicros != nil {
+			s.addCPU(p, *message.CPUMicros)
+		}
 		if message.Call != nil {
 			slots <- struct{}{}
 			calls.Go(func() {
@@ -229,7 +237,7 @@ func (s *Server) setReport(p *peer, r report) {
 	if s.state.Up && r.Inputs != p.inputs {
 		next.Inputs++
 	}
-	s.state, p.inputs = next, r.Inputs
+	s.state, s.wasUp, p.inputs = next, true, r.Inputs
 	s.mu.Broadcast()
 }
 

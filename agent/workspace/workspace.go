@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warren-rde/warren/agent/idle/cpu"
 	"github.com/warren-rde/warren/agent/link"
 	"github.com/warren-rde/warren/agent/shell"
 	"github.com/warren-rde/warren/agent/workspace/account"
@@ -93,6 +94,7 @@ func Run(ctx context.Context, config Config) error {
 	logger := slog.New(slog.NewTextHandler(w.log.Writer("", nil), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	w.link = link.NewClient(link.ClientConfig{
 		Dir: filepath.Dir(config.Program), ServeSSH: w.serveSSH, Notify: func(text string) { w.shell.Notify(text) }, Logger: logger,
+		CPU: cpu.Cgroup(os.DirFS("/")),
 	})
 	w.shell = shell.New(shell.Config{
 		Environment: w.sessionEnvironment, OnTerminals: w.link.SetTerminals, OnInput: w.link.NoteInput, HostKeySeed: w.spec.ID, Logger: logger,

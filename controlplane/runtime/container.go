@@ -49,6 +49,12 @@ func Container(agent *crds.RDEAgent, warrenImage string) (*corev1.Container, Lau
 	return container, LaunchAsMain
 }
 
+// SharesProcesses reports whether the agent must see the workload's processes, to measure them for
+// busyAbove. Where warren-workspace runs, that measures its own container instead.
+func SharesProcesses(agent *crds.RDEAgent) bool {
+	return agent.Spec.BusyAbove != nil && !agent.Spec.BusyAbove.IsZero() && agent.Spec.Setup == nil && !agent.Spec.HasSSH()
+}
+
 // Escape keeps $(NAME) in a container's command, arguments or variables from being expanded.
 func Escape(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 

@@ -11,6 +11,9 @@ import (
 	"github.com/warren-rde/warren/agent/internal/proc"
 )
 
+// ErrAlone says that the workload's processes are hidden from the agent.
+var ErrAlone = errors.New("cannot measure processor time: the agent sees no other process; its pod needs shareProcessNamespace: true")
+
 // A Meter measures the processor time of every process that the agent can see, except the
 // agent itself. It works only on Linux. One goroutine uses it.
 type Meter struct {
@@ -36,7 +39,7 @@ func (m *Meter) advance(now table, self int) (time.Duration, error) {
 	if m.DescendantsOnly {
 		now = now.subtree(self) // The agent stays in, for the time of the children that it has reaped.
 	} else if len(now) < 2 {
-		return 0, errors.New("cannot measure processor time: the agent sees no other process; its pod needs shareProcessNamespace: true")
+		return 0, ErrAlone
 	}
 	before := m.last
 	m.last = now

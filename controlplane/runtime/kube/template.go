@@ -70,7 +70,7 @@ func specDigest(agent *crds.RDEAgent) string {
 // sharesProcesses returns true if the agent must see the workload's processes to measure them.
 // Otherwise it returns nil, which a digest leaves out.
 func sharesProcesses(agent *crds.RDEAgent) *bool {
-	if agent.Spec.BusyAbove == nil || agent.Spec.BusyAbove.IsZero() {
+	if !runtime.SharesProcesses(agent) {
 		return nil
 	}
 	return new(true)

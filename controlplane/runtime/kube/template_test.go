@@ -102,6 +102,8 @@ func TestBusyAboveSharesProcesses(t *testing.T) {
 	busy := render(t, testConfig(), studio(t, `busyAbove: 500m`))
 	equal(t, "shareProcessNamespace", busy.Spec.ShareProcessNamespace, new(true))
 	equal(t, "the pod with another value", render(t, testConfig(), studio(t, `busyAbove: 2`)), busy)
+	measuresItself := render(t, testConfig(), studio(t, "busyAbove: 500m\nsetup: {}"))
+	equal(t, "shareProcessNamespace with warren-workspace", measuresItself.Spec.ShareProcessNamespace, nil)
 }
 
 func TestLayers(t *testing.T) {
