@@ -17,8 +17,8 @@ func setUp(w *workload, serving *session, running *metav1.Condition) metav1.Cond
 		return c
 	}
 	// The agent of a container that is being replaced is still connected for a while.
-	status, rebuild := serving.Setup, w.rebuild()
-	if rebuild != "" && status.Rebuild != rebuild || running != nil && running.Status != metav1.ConditionTrue {
+	status := serving.Setup
+	if runtime.AsksForRebuild(w.rebuild(), status.Rebuild) || running != nil && running.Status != metav1.ConditionTrue {
 		return c
 	}
 	c.Status, c.Reason, c.Message = metav1.ConditionFalse, string(status.State), status.Message

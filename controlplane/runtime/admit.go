@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +33,26 @@ func Refusals(r Runtime, agent *crds.RDEAgent) field.ErrorList {
 	return r.Check(agent)
 }
 
-// RequestRebuild makes an RDEAgent ask for a new container.
+// RequestRebuild makes an RDEAgent ask for a new container. The value starts with a time, which is
+// later than the last one even if the clock has been set back.
 func RequestRebuild(agent *crds.RDEAgent) {
-	metav1.SetMetaDataAnnotation(&agent.ObjectMeta, RebuildAnnotation, strings.ToLower(rand.Text()))
+	at := time.Now()
+	if last, ok := rebuildTime(agent.Annotations[RebuildAnnotation]); ok && !at.After(last) {
+		at = last.Add(time.Nanosecond)
+	}
+	metav1.SetMetaDataAnnotation(&agent.ObjectMeta, RebuildAnnotation, at.UTC().Format(time.RFC3339Nano)+"/"+strings.ToLower(rand.Text()))
+}
+
+// AsksForRebuild reports whether a value of RebuildAnnotation asks to replace a container that was
+// made for another. An older request, which a restored backup brings back, has been carried out already.
+func AsksForRebuild(value, madeFor string) bool {
+	asked, isTimed := rebuildTime(value)
+	made, wasTimed := rebuildTime(madeFor)
+	return value != "" && value != madeFor && (!isTimed || !wasTimed || !asked.Before(made))
+}
+
+func rebuildTime(value string) (time.Time, bool) {
+	text, _, _ := strings.Cut(value, "/")
+	at, err := time.Parse(time.RFC3339Nano, text)
+	return at, err == nil
 }

@@ -25,7 +25,7 @@ const (
 	// Annotation names the Runtime that has taken over a workload on one machine. Without it, an
 	// RDEAgent keeps the agent that somebody runs by hand, even if it has a workloadContainer.
 	Annotation = "frp.byai.io/runtime"
-	// RebuildAnnotation gets a new value to ask for a new container. Removing it asks for nothing.
+	// RebuildAnnotation gets a new value to ask for a new container. Removing it asks for nothing; see AsksForRebuild.
 	RebuildAnnotation = "frp.byai.io/rebuild"
 )
 

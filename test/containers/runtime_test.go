@@ -96,12 +96,12 @@ func TestPodTemplate(t *testing.T) {
 		podTemplate: {spec: {
 		  securityContext: {runAsUser: 1234, runAsGroup: 55, fsGroup: 77}, hostAliases: [{ip: 127.0.0.1, hostnames: [db]}],
 		  volumes: [{name: tools, emptyDir: {}}, {name: ram, emptyDir: {medium: Memory, sizeLimit: 1Mi}}, {name: host, hostPath: {path: ` + hostDir + `}}],
-		  initContainers: [{name: fetch, image: IMAGE, command: [sh, -c, 'sleep 0.5; echo fetched >>/out/tool'], volumeMounts: [{name: tools, mountPath: /out}]}],
+		  initContainers: [{name: fetch, image: IMAGE, command: [sh, -c, 'sleep 0.5; echo fetched >>/out/tool; echo kept >/ram/note'], volumeMounts: [{name: tools, mountPath: /out}, {name: ram, mountPath: /ram}]}],
 		  containers: [{name: db, image: IMAGE, command: [sh, -c, 'echo rows >/db/index.html; echo serving; httpd -p 5432 -h /db; WAITS'], volumeMounts: [{name: db, mountPath: /db}]}]}}`
 	w := s.workload(t, "parts").apply(spec)
 	w.awaitPhase("Ready")
-	w.awaitOutput("workload", `cat /tmp/seen; wget -qO- http://db:5432; hostname; pwd; id -u; id -g; stat -c %g tool; cat /host/file`,
-		"fetched\nrows\nparts\n/tools\n1234\n55\n77\nfrom the host")
+	w.awaitOutput("workload", `cat /tmp/seen; wget -qO- http://db:5432; hostname; pwd; id -u; id -g; stat -c %g tool; cat /ram/note /host/file`,
+		"fetched\nrows\nparts\n/tools\n1234\n55\n77\nkept\nfrom the host")
 	rigtest.Expect(t, "what cannot be written", w.sh(`echo >/ram/small; for f in /host/new /opt/warren/new /etc/warren/ssh/new; do touch $f 2>/dev/null || echo no; done
 		head -c 2000000 /dev/zero >/ram/large 2>/dev/null || echo full`), "no\nno\nno\nfull")
 	rigtest.Expect(t, "the capabilities", w.sh("grep CapBnd /proc/1/status | cut -f2"), "00000000a00405fb")
@@ -118,6 +118,10 @@ func TestPodTemplate(t *testing.T) {
 	// The others lose their network with the agent, so all start again.
 	must.Get(eng.Output("kill", w.id("warren-agent")))(t)
 	w.awaitOutput("workload", "cat /tmp/seen; wget -qO- http://db:5432; ls /sys/class/net | grep eth", "fetched\nfetched\nrows\neth0")
+
+	w.sh("touch /ram/old")
+	w.warren("restart", "--rebuild")
+	w.awaitOutput("workload", "cat /tmp/seen; ls /ram", "fetched\nnote")
 }
 
 func TestBusyWorkloadCannotReadTheToken(t *testing.T) {
@@ -132,12 +136,34 @@ func TestBusyWorkloadCannotReadTheToken(t *testing.T) {
 	}
 	w.sh(`/opt/warren/warren-agent hold -- true`)
 
+	w.sleepsOnlyAtRest(spec)
+}
+
+func TestBusyWorkspaceSharesNoProcesses(t *testing.T) {
+	t.Parallel()
+	const spec = `busyAbove: 30m, setup: {}, workloadContainer: {image: IMAGE, resources: {limits: {cpu: 250m}}}`
+	w := newSite(t).workload(t, "measured").apply(spec)
+	w.awaitPhase("Ready")
+	run := w.run()
+	if processes := w.sh("ps"); strings.Contains(processes, "warren-agent") {
+		t.Errorf("the workload sees its agent:\n%s", processes)
+	}
+	w.sh("kill -9 -1; (while [ ! -e /tmp/rest ]; do :; done) >/dev/null 2>&1 &")
+	w.sleepsOnlyAtRest(spec)
+	rigtest.Expect(t, "the container", w.run(), strings.Replace(run, "running", "paused", 1))
+}
+
+// sleepsOnlyAtRest gives a ttl to a workload that computes until there is a file /tmp/rest.
+func (w workload) sleepsOnlyAtRest(spec string) {
+	t := w.t
+	t.Helper()
 	w.apply(spec + ", ttl: 2")
 	must.Get(w.WaitStatus(w.name, func(a rig.RDEAgent) bool {
 		if a.Status.Phase == "Sleeping" { // It had been idle before anything was measured.
 			w.warren("wake")
 		}
-		return strings.Contains(a.Condition("IdleSleep").Message, "processor use")
+		idle := a.Condition("IdleSleep")
+		return strings.Contains(idle.Message, "processor use") && idle.Reason != "Unmeasured"
 	}))(t)
 	_, _ = w.try("workload", "touch /tmp/rest") // The freeze may overtake its end.
 	w.awaitState("workload", "paused")

@@ -49,7 +49,7 @@ type agentState struct {
 // agentDigest covers the settings of the agent's container that come from the spec or the data directory.
 func (r *Runtime) agentDigest(p *pod) string {
 	_, socket := network.AgentAccess(r.config.DataDir)
-	return runtime.Digest([]any{p.spec.Hostname, p.spec.HostAliases, p.sharesProcesses(), socket.Source})
+	return runtime.Digest([]any{p.spec.Hostname, p.spec.HostAliases, p.sharesProcesses(), p.memoryVolumes(), socket.Source})
 }
 
 // agentOptions returns the request for the agent's container. The agent is root, because sshd accepts
@@ -61,7 +61,7 @@ func (t translation) agentOptions() client.ContainerCreateOptions {
 		Image: t.agentImage, User: "0:0", Hostname: t.spec.Hostname, StopTimeout: new(agentGraceSeconds),
 		Entrypoint: []string{agentProgram}, Cmd: append(args, "--workload="+name.String(), "--token-file=/"+tokenFile, "--share-dir="+setup.ShareDir),
 		Labels: t.labels(name, uidLabel, string(t.agent.UID), roleLabel, roleAgent, nameLabel, agentContainer, orderLabel, "-1",
-			specLabel, t.agentDigest(t.pod), programsLabel, t.agentImage),
+			specLabel, t.agentDigest(t.pod), programsLabel, t.agentImage, dataDirLabel, t.dataDir()),
 	}
 	host := &container.HostConfig{
 		NetworkMode: container.NetworkMode(t.prefix(name)), LogConfig: logConfig(), Mounts: []mount.Mount{socket},
@@ -72,6 +72,10 @@ func (t translation) agentOptions() client.ContainerCreateOptions {
 	}
 	addMount(host, mount.Mount{Type: mount.TypeVolume, Source: t.scratchName(t.agent, shareVolume), Target: setup.ShareDir})
 	addMount(host, mount.Mount{Type: mount.TypeVolume, Source: t.scratchName(t.agent, keysVolume), Target: keysDir})
+	// An engine empties a volume in memory as soon as no running container has it, as after an init container.
+	for _, v := range t.memoryVolumes() {
+		addMount(host, mount.Mount{Type: mount.TypeVolume, Source: t.scratchName(t.agent, v.Name), Target: "/volumes/" + v.Name, ReadOnly: true})
+	}
 	for _, alias := range t.spec.HostAliases {
 		for _, hostName := range alias.Hostnames {
 			host.ExtraHosts = append(host.ExtraHosts, hostName+":"+alias.IP)

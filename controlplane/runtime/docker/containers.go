@@ -13,6 +13,7 @@ import (
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
 
@@ -101,15 +102,16 @@ func doing(err error, format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
 }
 
-// list returns the containers with these labels, apart from helpers.
-func (e *engine) list(ctx context.Context, labels map[string]string) (containers, error) {
-	listed, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: withLabels(labels)})
+// list returns a workload's containers that have some more labels, apart from helpers.
+func (r *Runtime) list(ctx context.Context, e *engine, name types.NamespacedName, more ...string) (containers, error) {
+	listed, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: withLabels(r.labels(name, more...))})
 	if err != nil {
 		return nil, fmt.Errorf("listing containers: %w", err)
 	}
 	var all containers
 	for _, c := range listed.Items {
-		if c.Labels[roleLabel] != roleHelper {
+		// A container that somebody has made with "docker commit" and "docker run" has the labels too.
+		if c.Labels[roleLabel] != roleHelper && slices.Contains(c.Names, "/"+r.prefix(name)+"-"+c.Labels[nameLabel]) {
 			all = append(all, &containerState{id: c.ID})
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/warren-rde/warren/controlplane/runtime"
+	"github.com/warren-rde/warren/controlplane/runtime/docker/internal/helper"
 )
 
 // isOutdated reports whether the containers were made for another spec.
@@ -19,22 +21,24 @@ func (w *worker) isOutdated(p *pod) bool {
 }
 
 // mustReplace reports whether the members are to be made anew. That loses what was installed in them,
-// so it happens only if the user asks, or there is nothing to lose or no way to keep it.
+// so it happens only if the user asks, or there is nothing to lose.
 func (w *worker) mustReplace(p *pod) bool {
-	own := w.containers.withRole(roleWorkload)
-	switch {
-	case w.containers.withRole(roleAgent) == nil:
-		return true // The engine cannot join a container to another namespace than its first.
-	case p.rebuild() != "" && w.containers.members().differ(rebuildLabel, p.rebuild()):
+	if w.containers.members().first(func(c *containerState) bool { return runtime.AsksForRebuild(p.rebuild(), c.labels[rebuildLabel]) }) != nil {
 		return true
 	}
-	return w.isOutdated(p) && (own == nil || own.started.IsZero() || own.labels[inspectLabel] == "true")
+	// The engine cannot join a container to another agent than its first.
+	unfit := w.containers.withRole(roleAgent) == nil || w.isOutdated(p)
+	own := w.containers.withRole(roleWorkload)
+	return unfit && (own == nil || own.started.IsZero() || own.labels[inspectLabel] == "true")
 }
 
 // create makes the containers that are missing, or are to be replaced. It removes nothing until all
 // the new images are there.
 func (w *worker) create(ctx context.Context, p *pod) (err error) {
 	replace := w.mustReplace(p)
+	if !replace && w.containers.withRole(roleAgent) == nil {
+		return outOfDate(p, "The container cannot run again, because somebody has removed its agent's")
+	}
 	missing := slices.ContainsFunc(p.members, func(m member) bool { return w.containers.named(m.Name) == nil })
 	if !replace && (!missing || w.isOutdated(p)) {
 		return nil
@@ -124,7 +128,8 @@ func (w *worker) removeOld(ctx context.Context, t translation) error {
 		return err
 	}
 	w.agentState.installed = false
-	if agent != nil && (agent.labels[specLabel] != t.agentDigest(t.pod) || agent.labels[programsLabel] != t.agentImage) {
+	holdsScratch := used && len(t.memoryVolumes()) > 0
+	if agent != nil && (agent.labels[specLabel] != t.agentDigest(t.pod) || agent.labels[programsLabel] != t.agentImage || holdsScratch) {
 		if err := w.stop(ctx, containers{agent}); err != nil {
 			return err
 		}
@@ -168,8 +173,14 @@ func (w *worker) removeAll(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing containers: %w", err)
 	}
-	for _, helper := range helpers.Items {
-		_ = e.remove(ctx, helper.ID) // Its maker may be removing it too. If it stays, a later step fails.
+	for _, c := range helpers.Items {
+		// One that somebody has run from a built image has its labels too. Those that Warren runs have names.
+		if c.State == container.StateCreated {
+			_ = e.remove(ctx, c.ID) // Its maker may be removing it too. If it stays, a later step fails.
+		}
+	}
+	if err := helper.RemoveAll(ctx, e.Client, w.prefix); err != nil {
+		return fmt.Errorf("removing helpers: %w", err)
 	}
 	if err := w.removeContainers(ctx, w.containers); err != nil {
 		return err

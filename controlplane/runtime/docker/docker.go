@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"log/slog"
 	"net/netip"
+	"os"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -46,6 +47,8 @@ type Config struct {
 // Runtime implements runtime.Runtime.
 type Runtime struct {
 	config Config
+	// sockets are where an engine is looked for, if nothing names one.
+	sockets []string
 	// installation is set before any object is looked at.
 	installation string
 
@@ -60,12 +63,18 @@ type Runtime struct {
 	// term is nil outside Watch.
 	term    *term
 	workers map[types.NamespacedName]*worker
+	// usage has the bytes in each volume, by its name, as last measured.
+	usage map[string]int64
 }
 
 // New returns a Runtime, which the caller must close. An engine that does not answer is no error,
 // because it may start later than the server does.
 func New(ctx context.Context, config Config) (*Runtime, error) {
-	r := &Runtime{config: config, workers: map[types.NamespacedName]*worker{}}
+	return newRuntime(ctx, config, usualSockets(os.Getenv("XDG_RUNTIME_DIR")))
+}
+
+func newRuntime(ctx context.Context, config Config, sockets []string) (*Runtime, error) {
+	r := &Runtime{config: config, sockets: sockets, workers: map[types.NamespacedName]*worker{}}
 	switch _, err := r.connect(ctx); {
 	case err == nil:
 	case config.Optional:

@@ -83,16 +83,21 @@ func (r *Runtime) recordedHost() string {
 	return strings.TrimSpace(string(text))
 }
 
+// usualSockets returns those of Docker and Podman, as root and as the user who has this runtime directory.
+func usualSockets(runtimeDir string) []string {
+	paths := []string{"/var/run/docker.sock"}
+	if runtimeDir != "" {
+		paths = append(paths, filepath.Join(runtimeDir, "docker.sock"), filepath.Join(runtimeDir, "podman/podman.sock"))
+	}
+	return append(paths, "/run/podman/podman.sock")
+}
+
 // candidates returns the addresses to try.
 func (r *Runtime) candidates() (hosts []string) {
 	if host := cmp.Or(os.Getenv(client.EnvOverrideHost), r.recordedHost()); host != "" {
 		return []string{host}
 	}
-	paths := []string{"/var/run/docker.sock"}
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
-		paths = append(paths, filepath.Join(dir, "docker.sock"), filepath.Join(dir, "podman/podman.sock"))
-	}
-	for _, path := range append(paths, "/run/podman/podman.sock") {
+	for _, path := range r.sockets {
 		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 			hosts = append(hosts, "unix://"+path)
 		}

@@ -37,6 +37,8 @@ const (
 	inspectLabel = "frp.byai.io/inspect"
 	// programsLabel has the image from which the agent's container was made.
 	programsLabel = "frp.byai.io/programs"
+	// dataDirLabel, on the agent's container, has the data directory of the server that made it.
+	dataDirLabel = "frp.byai.io/data-dir"
 )
 
 // The values of roleLabel.

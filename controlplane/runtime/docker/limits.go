@@ -3,10 +3,12 @@ package docker
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/warren-rde/warren/controlplane/runtime"
 )
@@ -55,6 +57,28 @@ func gpuCount(r corev1.ResourceRequirements) int {
 
 func sameLimits(a, b container.Resources) bool {
 	return a.CPUQuota == b.CPUQuota && a.CPUShares == b.CPUShares && a.Memory == b.Memory && a.MemoryReservation == b.MemoryReservation
+}
+
+// unlimited says which limits the engine has left out, or is nil. Without a cgroup controller, as is
+// common when it is rootless, it makes the container all the same.
+func (all containers) unlimited() *runtime.Problem {
+	for _, c := range all.members() {
+		var missing []string
+		if c.limits.CPUQuota <= 0 {
+			missing = append(missing, "CPU")
+		}
+		if c.limits.Memory <= 0 {
+			missing = append(missing, "memory")
+		}
+		if ptr.Deref(c.limits.PidsLimit, 0) <= 0 {
+			missing = append(missing, "processes")
+		}
+		if len(missing) > 0 {
+			return runtime.Problemf("NoLimits", "The engine has not limited the %s of the container %s. It needs the cgroup controllers cpu, memory and pids, "+
+				"which systemd must delegate to a rootless engine; then rebuild", strings.Join(missing, " and "), c.name())
+		}
+	}
+	return nil
 }
 
 // A limitUpdate is the result of asking the engine for a container's limits.

@@ -63,7 +63,7 @@ func (r *Runtime) Logs(ctx context.Context, agent *crds.RDEAgent, options runtim
 	if options.Container == buildContainer {
 		return e.images.Log(ctx, r.prefix(nameOf(agent)), attemptOf(agent), options)
 	}
-	all, err := e.list(ctx, r.labels(nameOf(agent), uidLabel, string(agent.UID)))
+	all, err := r.list(ctx, e, nameOf(agent), uidLabel, string(agent.UID))
 	if err != nil {
 		return nil, err
 	}

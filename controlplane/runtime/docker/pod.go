@@ -127,10 +127,7 @@ func (p *pod) grace() int64 {
 	return ptr.Deref(p.spec.TerminationGracePeriodSeconds, defaultGraceSeconds)
 }
 
-// sharesProcesses reports whether the agent must see the workload's processes, to measure them.
-func (p *pod) sharesProcesses() bool {
-	return p.agent.Spec.BusyAbove != nil && !p.agent.Spec.BusyAbove.IsZero()
-}
+func (p *pod) sharesProcesses() bool { return runtime.SharesProcesses(p.agent) }
 
 // launched returns the workload's own container as it is to run, and how warren-workspace starts in it.
 func (p *pod) launched(agentImage string) (member, runtime.Launch) {
@@ -156,6 +153,12 @@ func (p *pod) digest() string {
 	return runtime.Digest(map[string]any{
 		"pod": p.spec, "containers": containers, "gpus": gpus, "launch": launch,
 		"setup": p.agent.Spec.Setup, "build": p.agent.Spec.Build, "sharesProcesses": p.sharesProcesses(),
+	})
+}
+
+func (p *pod) memoryVolumes() []corev1.Volume {
+	return slices.DeleteFunc(append([]corev1.Volume{}, p.spec.Volumes...), func(v corev1.Volume) bool {
+		return v.EmptyDir == nil || v.EmptyDir.Medium != corev1.StorageMediumMemory
 	})
 }
 

@@ -12,23 +12,33 @@ import (
 
 // sync brings a workload's objects in step with what is wanted. It returns a Problem if an awake
 // workload is not ready. While nothing changes, it makes no call to the engine.
-func (w *worker) sync(ctx context.Context, want runtime.Workload) (workloads.Finding, error) {
+func (w *worker) sync(ctx context.Context, want runtime.Workload, deletions []deletion) (workloads.Finding, error) {
 	freeze := manages(want.Agent) && want.Order.Freeze && !want.Barred
-	if !freeze || want.Order.Thaw {
+	if (!freeze || want.Order.Thaw) && w.leftAlone == "" {
 		// A client may be waiting, so this goes by what was last seen. If it fails, it is tried again below.
 		_ = w.setPaused(ctx, false)
 	}
 	if err := w.observe(ctx); err != nil {
 		return workloads.NoFinding, err
 	}
+	if problem := w.notOwned(want.Agent, deletions); problem != nil {
+		w.leaveAlone(problem)
+		w.finishDeletions(deletions) // The volumes are in use by those containers.
+		if want.Barred || want.Order.Asleep {
+			return workloads.Stopped, problem // Otherwise nobody could wake it once they are gone.
+		}
+		return workloads.NoFinding, problem
+	}
+	w.leftAlone = ""
 	if !manages(want.Agent) || w.containers.differ(uidLabel, string(want.Agent.UID)) {
 		if err := w.removeAll(ctx); err != nil {
 			return workloads.NoFinding, err
 		}
 	}
-	if err := w.reclaimVolumes(ctx); err != nil {
+	if err := w.reclaimVolumes(ctx, deletions); err != nil {
 		return workloads.NoFinding, err
 	}
+	w.finishDeletions(deletions)
 	if !manages(want.Agent) {
 		if want.Agent != nil {
 			w.report(want.Agent, crds.ConditionUpToDate, nil)
@@ -68,7 +78,7 @@ func (w *worker) observe(ctx context.Context) error {
 	if !w.stale.Swap(false) {
 		return nil
 	}
-	all, err := w.engine.list(ctx, w.runtime.labels(w.name))
+	all, err := w.runtime.list(ctx, w.engine, w.name)
 	if err == nil {
 		w.containers = all
 	}
@@ -110,7 +120,7 @@ func (w *worker) reportSpec(ctx context.Context, p *pod) {
 		waiting = w.updateLimits(ctx, p)
 	}
 	w.report(p.agent, crds.ConditionUpToDate, waiting)
-	w.report(p.agent, crds.ConditionIsolated, p.notIsolated())
+	w.report(p.agent, crds.ConditionIsolated, cmp.Or(p.notIsolated(), w.containers.unlimited()))
 }
 
 func outOfDate(p *pod, why string) *runtime.Problem {

@@ -85,6 +85,7 @@ func (w *worker) ensureVolumes(ctx context.Context, t translation) error {
 		if _, err := w.engine.VolumeCreate(ctx, options); err != nil {
 			return fmt.Errorf("creating the volume %s: %w", options.Name, err)
 		}
+		w.runtime.forgetUsage(options.Name)
 		if name := options.Labels[nameLabel]; name == shareVolume || name == keysVolume || options.DriverOpts["type"] == "tmpfs" {
 			return nil
 		}
@@ -128,7 +129,7 @@ func (w *worker) removeScratch(ctx context.Context, except ...string) error {
 }
 
 // reclaimed names the volumes that are deleted with an RDEAgent. A volume's labels cannot change, so
-// the policy is known only from the spec. If the server stops just after a deletion, they are kept.
+// the policy is known only from the spec.
 func (r *Runtime) reclaimed(agent *crds.RDEAgent) (names []string) {
 	for _, storage := range agent.Spec.Storage {
 		if storage.ReclaimPolicy == crds.ReclaimDelete {
@@ -138,24 +139,19 @@ func (r *Runtime) reclaimed(agent *crds.RDEAgent) (names []string) {
 	return names
 }
 
-func (w *worker) reclaimVolumes(ctx context.Context) error {
-	r := w.runtime
-	r.mu.Lock()
-	names, superseded := w.reclaim, w.goal().uid != w.syncing.uid
-	r.mu.Unlock()
-	if len(names) == 0 || superseded { // The next sync removes the containers first.
+func (w *worker) reclaimVolumes(ctx context.Context, deletions []deletion) error {
+	var names []string
+	for _, d := range deletions {
+		names = append(names, d.Volumes...)
+	}
+	if len(names) == 0 {
 		return nil
 	}
-	ours, err := w.engine.volumes(ctx, r.labels(w.name, roleLabel, roleStorage))
+	ours, err := w.engine.volumes(ctx, w.runtime.labels(w.name, roleLabel, roleStorage))
 	for _, v := range ours {
 		if slices.Contains(names, v.Name) {
 			err = errors.Join(err, w.engine.removeVolumes(ctx, []string{v.Name}))
 		}
-	}
-	if err == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		w.reclaim = w.reclaim[len(names):]
 	}
 	return err
 }
@@ -188,14 +184,16 @@ func (r *Runtime) DeleteVolumes(ctx context.Context, agent *crds.RDEAgent) error
 	e := r.knownEngine()
 	for killed := false; ; {
 		err := errors.New("its containers have not been removed yet")
-		if inUse, leaving := r.useOf(agent); !inUse {
-			if leaving && !killed {
+		if inUse, deletions := r.useOf(agent); !inUse {
+			if len(deletions) > 0 && !killed {
 				// Their files are to be deleted, so they need no grace period.
-				all, err := e.list(ctx, r.labels(nameOf(agent)))
-				e.kill(ctx, all.members())
-				killed = err == nil
+				all, err := r.list(ctx, e, nameOf(agent))
+				if killed = err == nil; r.madeElsewhere(all) == "" {
+					e.kill(ctx, all.members().where(func(c *containerState) bool { return isDeleted(c, deletions) }))
+				}
 			}
-			if err = e.removeVolumes(ctx, names); !cerrdefs.IsConflict(err) {
+			// With no deletion left to carry out, no container will let go of them.
+			if err = e.removeVolumes(ctx, names); !cerrdefs.IsConflict(err) || len(deletions) == 0 {
 				return err
 			}
 		}
@@ -205,17 +203,17 @@ func (r *Runtime) DeleteVolumes(ctx context.Context, agent *crds.RDEAgent) error
 	}
 }
 
-// useOf reports whether a worker still runs this owner's workload, and might make its volumes again,
-// and whether it is removing the containers of that name.
-func (r *Runtime) useOf(agent *crds.RDEAgent) (inUse, leaving bool) {
+// useOf reports whether a worker still runs this owner's workload, and might make its volumes again.
+// It also returns the deletions whose containers are being removed.
+func (r *Runtime) useOf(agent *crds.RDEAgent) (inUse bool, _ []deletion) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch w := r.workers[nameOf(agent)]; {
-	case w == nil || w.want == nil:
-		return false, false
-	case manages(w.want.Agent):
-		return w.want.Agent.Spec.Owner == agent.Spec.Owner, false
+	case w == nil:
+		return false, nil
+	case w.want != nil && manages(w.want.Agent):
+		return w.want.Agent.Spec.Owner == agent.Spec.Owner, w.deletions
 	default:
-		return w.syncing.managed, true
+		return w.syncing.managed, w.deletions
 	}
 }

@@ -89,6 +89,7 @@ func (r *Runtime) followEvents(t *term, e *engine, listed func()) error {
 	r.setAway(nil)
 	listed()
 	t.running.Go(func() { _, _ = r.agentImage(ctx, e) }) // The first workload need not wait for it, and reports any error.
+	t.running.Go(func() { r.measureVolumes(ctx, t, e) })
 	t.running.Go(func() {
 		e.networks.Watch(ctx, func() {
 			t.addressChanges.Add(1)

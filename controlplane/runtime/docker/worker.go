@@ -60,8 +60,8 @@ type worker struct {
 	// foundRunning is the RDEAgent whose container ran when the engine was listed.
 	foundRunning types.UID
 	restarts     int
-	// reclaim are the volumes of deleted RDEAgents that have reclaimPolicy: Delete.
-	reclaim []string
+	// deletions have not been carried out yet. The slice is replaced, and never changed.
+	deletions []deletion
 	// syncing is the goal that the goroutine is working on, if any. Only that goroutine writes it.
 	syncing goal
 	outcome outcome
@@ -77,6 +77,10 @@ type worker struct {
 	starts       map[string]*start
 	limitUpdates map[string]limitUpdate
 	agentState   agentState
+	// otherCopy is the data directory of another server that has made these containers, if any.
+	otherCopy string
+	// leftAlone is the last reason that was logged for not touching the containers.
+	leftAlone string
 	// frozenAt is zero unless the containers are frozen, and their memory is yet to be offered to swap.
 	frozenAt    time.Time
 	frozenEpoch uint64
@@ -91,6 +95,7 @@ func (r *Runtime) worker(name types.NamespacedName) *worker {
 			starts: map[string]*start{}, limitUpdates: map[string]limitUpdate{},
 		}
 		w.stale.Store(true)
+		w.loadDeletions()
 		r.workers[name] = w
 		r.term.running.Go(func() { w.run(w.term.ctx) })
 	}
@@ -136,9 +141,7 @@ func (r *Runtime) post(name types.NamespacedName, want runtime.Workload) workloa
 		return workloads.NoFinding
 	}
 	w := r.worker(name)
-	if w.want != nil && w.want.Agent != nil && (want.Agent == nil || want.Agent.UID != w.want.Agent.UID) {
-		w.reclaim = append(w.reclaim, r.reclaimed(w.want.Agent)...)
-	}
+	w.noteDeletion(want.Agent)
 	w.want = &want
 	w.wake()
 	if now, then := w.goal(), w.outcome.goal; now.uid != then.uid || now.order != then.order || now.barred != then.barred {
@@ -159,7 +162,12 @@ func (r *Runtime) Stop(_ context.Context, w runtime.Workload) (workloads.Finding
 
 // Ensure implements runtime.Runtime. Start or Stop has already set the worker to do all of it.
 func (r *Runtime) Ensure(_ context.Context, w runtime.Workload) (*runtime.Problem, error) {
-	if build := w.Agent.Spec.Build; manages(w.Agent) && build != nil && len(build.Features) > 0 && !image.BuildsFeatures() {
+	if !manages(w.Agent) {
+		return nil, nil
+	} else if over := r.overSize(w.Agent); over != nil {
+		return over, nil
+	}
+	if build := w.Agent.Spec.Build; build != nil && len(build.Features) > 0 && !image.BuildsFeatures() {
 		return runtime.Problemf("FeaturesLeftOut", `The dev container features were left out. To get them, run "npm install -g @devcontainers/cli" on the server, and rebuild`), nil
 	}
 	return nil, nil
@@ -239,7 +247,7 @@ func (w *worker) run(ctx context.Context) {
 func (w *worker) syncOnce(ctx context.Context, failures int) (gone bool, err error) {
 	r := w.runtime
 	r.mu.Lock()
-	want, away := w.want, r.away
+	want, deletions, away := w.want, w.deletions, r.away
 	if w.engine = r.engine; want != nil {
 		w.syncing = w.goal()
 	}
@@ -248,7 +256,7 @@ func (w *worker) syncOnce(ctx context.Context, failures int) (gone bool, err err
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		w.syncing = goal{}
-		if gone = gone && !w.goal().managed && len(w.reclaim) == 0; gone {
+		if gone = gone && !w.goal().managed && len(w.deletions) == 0; gone {
 			delete(r.workers, w.name)
 		}
 	}()
@@ -262,7 +270,7 @@ func (w *worker) syncOnce(ctx context.Context, failures int) (gone bool, err err
 
 	attempt, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	finding, err := w.sync(attempt, *want)
+	finding, err := w.sync(attempt, *want, deletions)
 	if problem := runtime.ProblemIn(err); err == nil || problem != nil {
 		w.publish(finding, problem)
 		return err == nil && !w.syncing.managed, nil

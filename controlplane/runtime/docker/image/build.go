@@ -246,7 +246,9 @@ func (i *Images) removeBuilt(ctx context.Context, workload string, labels map[st
 	for _, image := range list.Items {
 		for _, name := range image.RepoTags {
 			if strings.HasPrefix(name, builtRepository+":") && (keep == "" || !strings.HasPrefix(name, keep)) {
-				if _, errRemove := engine.ImageRemove(ctx, name, client.ImageRemoveOptions{PruneChildren: true}); !errdefs.IsNotFound(errRemove) {
+				// A conflict means that somebody has made a container of it.
+				_, errRemove := engine.ImageRemove(ctx, name, client.ImageRemoveOptions{PruneChildren: true})
+				if !errdefs.IsNotFound(errRemove) && !errdefs.IsConflict(errRemove) {
 					err = errors.Join(err, errRemove)
 				}
 			}
