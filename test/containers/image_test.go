@@ -163,6 +163,43 @@ func TestImageBuild(t *testing.T) {
 	rigtest.Expect(t, "the helpers that are left", must.Get(eng.Output("ps", "--all", "--quiet", "--filter", "label="+network.HelperLabel+"="+s.Network))(t), "")
 }
 
+func TestImageBuildWithHereDocuments(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t, "", network.Config{})
+	from := "FROM " + engine.BusyBox + "\nARG WORD=one\n"
+	built, log := s.mustPrepare(t, s.buildRequest(t, map[string]string{"Dockerfile": from + `RUN <<EOT
+# A comment, and an empty line.
+
+echo $WORD \
+  "it's" >/a
+EOT
+RUN cat >/b <<-'END' && echo é >/c
+	$WORD\n100%
+	END
+RUN <<EOT
+#!/bin/awk -f
+BEGIN { print 6*7 >"/d" }
+EOT`}))
+	rigtest.Expect(t, "the files", runImage(t, built, "cat /a /b /c /d"), "one it's\n$WORD\\n100%\né\n42")
+	if strings.Contains(log, "LABEL") {
+		t.Errorf("the log has Warren's own steps:\n%s", log)
+	}
+	s.expectFailure(t, s.buildRequest(t, map[string]string{"Dockerfile": from + "RUN <<EOT\necho broken $((1+1))\nfalse\nEOT"}), runtime.ReasonBuildFailed, "broken 2")
+}
+
+// It is not parallel, because it sets a variable.
+func TestImageLeavesOutFeaturesWithoutTheCLI(t *testing.T) {
+	dockerOnly(t)
+	s := newSandbox(t, "", network.Config{})
+	pulled, built := pullRequest(engine.BusyBox), s.buildRequest(t, map[string]string{"Dockerfile": "FROM " + engine.BusyBox + "\nLABEL built=yes"})
+	features := map[string]string{engine.Registry + "/features/any:1": "{}"}
+	pulled.Build, built.Build.Features = &crds.Build{Features: features}, features
+	t.Setenv("PATH", t.TempDir())
+	s.mustPrepare(t, pulled)
+	result, _ := s.mustPrepare(t, built)
+	rigtest.Expect(t, "the Dockerfile's label", result.Config.Labels["built"], "yes")
+}
+
 func TestImageBuildRefusals(t *testing.T) {
 	t.Parallel()
 	local, from := forbiddenPort(t, "127.0.0.1"), "FROM "+engine.BusyBox+"\n"
@@ -170,6 +207,7 @@ func TestImageBuildRefusals(t *testing.T) {
 
 	s := newSandbox(t, "", network.Config{})
 	s.expectFailure(t, pullRequest(strings.Replace(local, "127.0.0.1", "localhost", 1)+"/image"), runtime.ReasonImagePullFailed, "closed to workspaces")
+	s.expectFailure(t, pullRequest(engine.Registry+"/mistyped:1"), runtime.ReasonImagePullFailed, "no such image or tag")
 	for dockerfile, want := range map[string]string{
 		from + "COPY --from=" + local + "/image / /": "closed to workspaces",
 		from + "COPY http://" + local + "/ /page":    "URL",

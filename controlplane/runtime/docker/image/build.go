@@ -155,7 +155,11 @@ func (b *builder) base(ctx context.Context, source Source) (Image, error) {
 	return image, nil
 }
 
-var step = regexp.MustCompile(`^(?i:step) (\d+/\d+) ?: (.*)`)
+var (
+	// Podman puts the stage's number first.
+	step     = regexp.MustCompile(`^(?:\[\d+/\d+\] )?(?i:step) (\d+/\d+) ?: (.*)`)
+	ownLabel = regexp.MustCompile(`^LABEL "?frp\.byai\.io/`)
+)
 
 // follow has the engine build a recipe. It uses the classic builder, because BuildKit takes
 // neither a container's network nor limits on resources.
@@ -194,12 +198,7 @@ func (b *builder) follow(ctx context.Context, r recipe) (Image, error) {
 	result, err := engine.ImageBuild(ctx, archive, options)
 	if err == nil {
 		defer result.Body.Close()
-		err = readMessages(result.Body, func(m message) {
-			_, _ = io.WriteString(b.out, m.Stream)
-			if match := step.FindStringSubmatch(m.Stream); match != nil {
-				b.out.setProgress("Building the image, step %s: %s", match[1], match[2])
-			}
-		})
+		err = b.showSteps(result.Body)
 	}
 	stop()
 	if errContext := finish(); errContext != nil && !errors.Is(errContext, context.Canceled) {
@@ -209,6 +208,23 @@ func (b *builder) follow(ctx context.Context, r recipe) (Image, error) {
 		return Image{}, err
 	}
 	return b.inspect(ctx, r.tag)
+}
+
+// showSteps logs the engine's answer to a build, without the steps that set Warren's own labels.
+func (b *builder) showSteps(answer io.Reader) error {
+	hidden := false
+	return readMessages(answer, func(m message) {
+		for line := range strings.Lines(m.Stream) {
+			if match := step.FindStringSubmatch(line); match != nil {
+				if hidden = ownLabel.MatchString(match[2]); !hidden {
+					b.out.setProgress("Building the image, step %s: %s", match[1], match[2])
+				}
+			}
+			if !hidden {
+				_, _ = io.WriteString(b.out, line)
+			}
+		}
+	})
 }
 
 func (b *builder) options(r recipe, dockerfile string) client.ImageBuildOptions {

@@ -41,8 +41,8 @@ func parseDockerfile(text string) (all []instruction, _ error) {
 	var joined strings.Builder
 	first := 0
 	lines := strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n")
-	for n, line := range lines {
-		line = strings.TrimRight(line, "\r")
+	for n := 0; n < len(lines); n++ {
+		line := strings.TrimRight(lines[n], "\r")
 		switch trimmed := strings.TrimSpace(line); {
 		case first == 0 && escapeDirective.MatchString(trimmed):
 			return nil, fmt.Errorf("line %d: the escape directive is not supported", n+1)
@@ -65,6 +65,13 @@ func parseDockerfile(text string) (all []instruction, _ error) {
 			var flag string
 			flag, in.rest = cutWord(in.rest)
 			in.flags = append(in.flags, flag)
+		}
+		if in.keyword == "RUN" {
+			command, taken, err := inlineHeredocs(in.rest, lines[n+1:])
+			if err != nil {
+				return nil, fmt.Errorf("line %d: %w", first, err)
+			}
+			in.rest, n = command, n+taken
 		}
 		all = append(all, in)
 		joined.Reset()
@@ -150,7 +157,7 @@ func check(in *instruction) error {
 	case strings.HasSuffix(in.rest, `\`), in.rest == "", takesFiles && !firstArgument.MatchString(in.rest):
 		return fmt.Errorf("%s has no arguments that can be read", in.keyword)
 	case (takesFiles || in.keyword == "RUN") && heredoc.MatchString(in.rest) && !json.Valid([]byte(in.rest)):
-		return errors.New("a here-document needs BuildKit" + prebuild)
+		return errors.New("this here-document needs BuildKit" + prebuild)
 	case in.keyword == "RUN" && !firstArgument.MatchString(in.rest):
 		return errors.New("the command of RUN must start with an ASCII character")
 	}
@@ -163,6 +170,8 @@ func check(in *instruction) error {
 		case takesFiles && ownerFlag.MatchString(flag):
 			in.flags[n] = strings.ReplaceAll(flag, `"`, "")
 		case in.keyword == "HEALTHCHECK", in.keyword == "FROM" && name == "--platform", in.keyword == "COPY" && name == "--from":
+		case takesFiles && name == "--chmod":
+			return fmt.Errorf(`%s --chmod needs BuildKit; use "RUN chmod" after it, or%s`, in.keyword, prebuild[1:])
 		default:
 			return fmt.Errorf("%s %.40s is not supported%s", in.keyword, name, prebuild)
 		}

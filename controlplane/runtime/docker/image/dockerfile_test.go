@@ -25,6 +25,8 @@ func TestRewrite(t *testing.T) {
 			"FROM <a> AS stage-0\nFROM stage-0 AS stage-1\nFROM scratch AS stage-2\nCOPY --from=stage-0 x y\nCOPY --from=stage-1 x y\nCOPY --chown=$U:1 --from=<b:2> x y\n"},
 		{"a later stage is an image", "FROM b\nFROM a AS b", "", "FROM <b> AS stage-0\nFROM <a> AS stage-1\n"},
 		{"target", "FROM a AS dev\nRUN x\nFROM b\nADD http://h/ /", "DEV", "FROM <a> AS stage-0\nRUN x\n"},
+		{"a here-document is one line", "FROM a\nRUN cat <<EOF\nFROM x\nEOF\nUSER b", "",
+			"FROM <a> AS stage-0\n" + `RUN eval "$(printf %b 'cat \0074\0074EOF\nFROM x\nEOF')"` + "\nUSER b\n"},
 		{"flags for speed", "FROM a\nRUN --mount=target=/c,type=cache x $((1<<2))\nADD --link a.tar *.txt $HOME/", "",
 			"FROM <a> AS stage-0\nRUN x $((1<<2))\nADD a.tar *.txt $HOME/\n"},
 	} {
@@ -48,7 +50,10 @@ func TestRewriteRefuses(t *testing.T) {
 		"COPY --chown=a\xa0--from=b x y":               "--chown is not supported",
 		"COPY \xa0--from=b x y":                        "no arguments that can be read",
 		"COPY\v--from=b x y":                           "not an instruction",
-		"RUN cat <<EOF\nFROM x\nEOF":                   "here-document",
+		"COPY <<EOF /a\nFROM x\nEOF":                   "here-document needs BuildKit",
+		"RUN cat <<EOF\nFROM x":                        `no line "EOF"`,
+		"RUN cat <<EOF>a\nFROM x\nEOF":                 "here-document needs BuildKit",
+		"COPY --chmod=755 a b":                         "RUN chmod",
 		"COPY --from=warren.invalid/build:1 x y":       "its own workspace",
 		"FROM " + strings.Repeat("ab", 32):             "not an image's name",
 		"FROM oci-archive:/etc/image.tar":              "not an image's name",
@@ -67,6 +72,7 @@ func TestRewriteRefuses(t *testing.T) {
 // What is written must read back as the same instructions, or the engine could see others.
 func FuzzRewrite(f *testing.F) {
 	f.Add("ARG A=b\nFROM $A AS c\nRUN x \\\n y\nCOPY --from=c a b\nADD a b\n")
+	f.Add("FROM a\nRUN <<-A cat - /dev/fd/3 3<<'B'\n\tx \\\n\tA\nADD http://h /\nB\nRUN y")
 	f.Fuzz(func(t *testing.T, text string) {
 		written, err := rewriteText(text, "")
 		if err != nil {

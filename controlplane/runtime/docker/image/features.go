@@ -19,6 +19,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/warren-rde/warren/controlplane/runtime/docker/internal/helper"
+	"github.com/warren-rde/warren/crds"
 )
 
 // The dev container CLI fetches features, orders them and writes a Dockerfile. It unpacks
@@ -46,6 +47,18 @@ esac
 func BuildsFeatures() bool {
 	_, _, err := findCLI()
 	return err == nil
+}
+
+// buildable returns a build without its features if those cannot be built, or nil if nothing is left of it.
+func buildable(build *crds.Build) *crds.Build {
+	if build == nil || len(build.Features) == 0 || BuildsFeatures() {
+		return build
+	} else if build.Dockerfile == "" {
+		return nil
+	}
+	plain := *build
+	plain.Features = nil
+	return &plain
 }
 
 func findCLI() (node, script string, _ error) {

@@ -120,6 +120,7 @@ func (i *Images) Close() {
 // Prepare returns a Request's images if they are all there. Otherwise it has them pulled or built,
 // and returns a *runtime.Problem with the progress or the failure. A failed pull is tried again.
 func (i *Images) Prepare(ctx context.Context, r Request) ([]Image, error) {
+	r.Build = buildable(r.Build)
 	key := digest(r.Attempt, r.Images, r.Build, r.User, r.Sandbox.Allow, r.Resources)
 	last, retries := i.jobOf(r.Workload), backoff.Backoff{Min: 5 * time.Second, Max: 5 * time.Minute}
 	if last != nil && last.key == key {

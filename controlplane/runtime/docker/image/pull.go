@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
@@ -86,7 +87,7 @@ func (i *Images) pull(ctx context.Context, r Request, name string, out *output) 
 	}
 	response, err := i.config.Engine.ImagePull(ctx, named.String(), client.ImagePullOptions{RegistryAuth: auth})
 	if err != nil {
-		return err
+		return explainPull(err)
 	}
 	defer response.Close()
 
@@ -113,6 +114,18 @@ func (i *Images) pull(ctx context.Context, r Request, name string, out *output) 
 		return failure.error // A registry's trouble may pass.
 	}
 	return err
+}
+
+// explainPull shortens the engine's refusal of a pull, which repeats the image's name and itself.
+func explainPull(err error) error {
+	text := strings.TrimPrefix(err.Error(), "Error response from daemon: ")
+	switch {
+	case strings.Contains(text, "manifest unknown"):
+		return errors.New("its registry has no such image or tag; check the name")
+	case strings.Contains(text, "pull access denied"), strings.Contains(text, "requested access to the resource is denied"):
+		return errors.New(`it does not exist, or it is private and the server has no "docker login" for it`)
+	}
+	return errors.New(text)
 }
 
 // checkRegistry refuses a registry at an address that the workload itself may not reach.
