@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime/debug"
+	"time"
 
 	"github.com/warren-rde/warren/agent/workspace/repo"
 	"github.com/warren-rde/warren/internal/setup"
@@ -119,7 +120,6 @@ func (w *workspace) clone(ctx context.Context, source repo.Source, dir string, s
 	w.thisStart.add("began", dir)
 	defer w.thisStart.add("ended", dir)
 	defer debug.FreeOSMemory() // What go-git has used counts against the workspace's limit.
-	w.report(setup.Running, what)
 
 	source.TokenURL, source.Env = w.spec.Repo, toMap(toList(w.environment()))
 	var observe func(string)
@@ -130,6 +130,12 @@ func (w *workspace) clone(ctx context.Context, source repo.Source, dir string, s
 		}
 	}
 	progress := w.log.Writer("", observe)
+	if source.Shallow { // The real clone follows, and two would look like a mistake.
+		w.report(setup.Running, "looking for devcontainer.json in "+repo.Redact(source.URL))
+		progress.QuietFor(3 * time.Second)
+	} else {
+		w.report(setup.Running, what)
+	}
 	err := repo.Clone(ctx, source, dir, progress)
 	progress.Flush()
 	switch {

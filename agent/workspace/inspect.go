@@ -60,7 +60,9 @@ func (w *workspace) inspect(ctx context.Context) {
 		w.conclude()
 		return
 	}
-	w.report(setup.Running, "looking for devcontainer.json")
+	if err == nil && w.thisStart.count("checkout") == 0 { // Making the checkout has said so.
+		w.report(setup.Running, "looking for devcontainer.json")
+	}
 	w.cloning.Lock()
 	checkout := w.checkout()
 	w.cloning.Unlock()

@@ -77,7 +77,7 @@ func TestCreateFromRepository(t *testing.T) {
 		}`,
 	}))(t)
 
-	d.warren("create shop --repo "+repo.URL+"-typo", "error: ", "template's own image")
+	d.warren("create shop --repo "+repo.URL+"-typo", "error: ", "template's own image", "has no clone yet", "!Edit the file")
 	d.shell("shop", "echo in", "in")
 	if out := d.warren("create shop --repo "+repo.URL, "building-42", "setting-up-42", "Left out", "privileged", "initializeCommand", "warren ssh shop"); strings.Count(out, "setting-up-42") != 1 {
 		t.Error("the setup's output is shown twice")
@@ -85,6 +85,11 @@ func TestCreateFromRepository(t *testing.T) {
 	d.shell("shop", `echo "$(id -un) $PWD $PRICE $(cat /built) $(git config user.email)"; echo mine >draft; echo mine >~/notes; touch /tmp/package`,
 		"dev /workspaces/shop $(HOME) one alice@example.test")
 	d.warren("describe shop", repo.URL, "Left out", "SetUp")
+
+	// A restart returns when the shell can be used again.
+	d.warren("restart shop", "restarted")
+	d.warren("get shop", "Ready", "ssh=built-in")
+	d.shell("shop", "cat draft", "mine")
 
 	// Neither a repeat nor a limit costs the container.
 	d.warren("create shop --repo "+repo.URL, "unchanged")

@@ -109,6 +109,7 @@ type Writer struct {
 	progress     string
 	afterReturn  bool
 	lastProgress time.Time
+	quietUntil   time.Time
 }
 
 // Writer returns a Writer whose lines begin with [name], if name is not empty. If observe is not nil,
@@ -120,6 +121,9 @@ func (l *Log) Writer(name string, observe func(line string)) *Writer {
 	}
 	return w
 }
+
+// QuietFor drops the lines of the next d, so that only a slow command shows its progress.
+func (w *Writer) QuietFor(d time.Duration) { w.quietUntil = time.Now().Add(d) }
 
 func (w *Writer) Write(p []byte) (int, error) {
 	w.pending = append(w.pending, p...)
@@ -160,6 +164,9 @@ func (w *Writer) endLine(line string, overwritten bool) {
 
 func (w *Writer) emit(line string) {
 	line, w.progress = w.log.Clean(line), ""
+	if time.Now().Before(w.quietUntil) {
+		return
+	}
 	w.log.write(w.prefix + line)
 	if w.observe != nil {
 		w.observe(line)

@@ -37,8 +37,11 @@ func (a *app) createCommand() *cobra.Command {
 devcontainer.json chooses the image and the commands, if it has one.
 
 If you already have a workspace of that name, this changes what you give and keeps the
-rest. Another --repo or --image replaces its container, and keeps the home directory and
-the clone. "warren get templates" lists the templates and their parameters.
+rest. An empty value, as in --image "", takes a setting back. Another --repo or --image
+replaces its container, and keeps the home directory and the clone. "warren get templates"
+lists the templates and their parameters.
+
+If you interrupt the command, the setup goes on, and "warren create NAME" follows it again.
 
 The repository, image, dotfiles and secrets are never read from the environment.`,
 		Example: `  warren create shop --repo https://git.example.com/team/shop

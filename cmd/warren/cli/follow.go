@@ -90,7 +90,7 @@ func (f *follower) observe(agent *crds.RDEAgent) (done bool, _ error) {
 	origin, _ := restapi.OriginOf(agent)
 	if origin.Problem != f.problem && origin.Problem != "" {
 		f.problem = origin.Problem
-		f.progress("Starting the template's own image, because " + origin.Problem)
+		f.progress("That has failed. Starting the template's own image, so that you can enter the workspace.")
 	}
 	if agent.Status.ObservedGeneration < agent.Generation || agent.Status.ObservedRebuild != f.rebuild {
 		return false, nil
@@ -174,8 +174,10 @@ func (f *follower) conclude(agent *crds.RDEAgent, origin restapi.Origin, setUp *
 	name := f.name + output.NamespaceFlag(agent)
 	const wayIn = `You can enter it with "warren ssh %[1]s", and "warren logs %[1]s" has the output`
 	switch {
+	case strings.HasPrefix(origin.Problem, setup.Cloning):
+		return fmt.Errorf("%s\nThe workspace exists, but has no clone yet. Correct that, and repeat the command", origin.Problem)
 	case origin.Problem != "":
-		return fmt.Errorf("%[2]s\nThe workspace runs its template's own image instead. "+wayIn+".\nRepeat the command, corrected, or mend the file and run \"warren restart --rebuild %[1]s\"", name, origin.Problem)
+		return fmt.Errorf("%[2]s\nThe workspace runs its template's own image instead. "+wayIn+".\nEdit the file in the clone, and run \"warren restart --rebuild %[1]s\"", name, origin.Problem)
 	case setUp.Status == metav1.ConditionTrue:
 		return nil
 	case agent.Spec.Setup.Inspect:
@@ -206,7 +208,7 @@ func (f *follower) clone(agent *crds.RDEAgent, why string) error {
 	switch s := agent.Spec.Setup; {
 	case overSSH(s.Repo), overSSH(s.Dotfiles) && (s.Repo == "" || f.Explicit["dotfiles"]):
 		forward = "ForwardAgent=yes"
-		f.step("Cloning with the keys of your ssh agent")
+		f.step("Forwarding your ssh agent, for the clone alone.")
 	case overSSH(s.Dotfiles) && strings.HasPrefix(why, setup.Cloning+s.Dotfiles):
 		// Remembered dotfiles would otherwise hand the agent to any repository that the user tries out.
 		return fmt.Errorf("%s\nThe repository's code could use your ssh agent too, so that has not been forwarded. "+

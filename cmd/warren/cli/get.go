@@ -79,15 +79,16 @@ func (a *app) list(kind *resource.Kind, names []string, allNamespaces bool) (l l
 	}
 	l = listing{kind: kind, allNamespaces: allNamespaces, emptyMessage: fmt.Sprintf("No %ss found.", kind.Word)}
 	if kind == resource.RDEAgent {
+		const addOne = `Add one with "warren create NAME --repo URL", "warren expose PORT" or "warren apply -f FILE".`
 		// A name or an explicit -n overrides WARREN_ALL_NAMESPACES.
 		l.allNamespaces = allNamespaces && (a.Explicit["all-namespaces"] || len(names) == 0 && !a.Explicit["namespace"])
 		switch {
 		case l.allNamespaces && len(names) > 0:
 			return l, a.usagef("a name is looked up in one namespace: use -n in place of -A")
 		case l.allNamespaces:
-			l.emptyMessage = `No RDEAgents found. Add one with "warren apply -f FILE".`
+			l.emptyMessage = "No RDEAgents found. " + addOne
 		default:
-			l.emptyMessage = fmt.Sprintf(`No RDEAgents found in namespace %s. Look in all with -A, or add one with "warren apply -f FILE".`, a.namespace)
+			l.emptyMessage = fmt.Sprintf("No RDEAgents found in namespace %s; -A looks in all. %s", a.namespace, addOne)
 		}
 	}
 	scope := a.target(kind, "")

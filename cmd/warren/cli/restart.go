@@ -10,12 +10,16 @@ import (
 	"github.com/warren-rde/warren/internal/restapi"
 )
 
+// runtimeAnnotation marks a workload that runs on the server's container engine.
+const runtimeAnnotation = "frp.byai.io/runtime"
+
 func (a *app) restartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restart NAME",
 		Short: "Restart a workload, or with --rebuild give it a new container",
 		Long: `Restart a workload. Its processes and open connections end. A container on one
-machine keeps its files, and a pod keeps only what is on its volumes.
+machine keeps its files, and the command waits until it is up again. A pod keeps only
+what is on its volumes.
 
 With --rebuild, the workload gets a new container, made from its template and its
 devcontainer.json as they are now. Only its volumes, with the home directory and the
@@ -27,12 +31,34 @@ clone, remain. The command then waits for the setup, and shows its output.`,
 		if *rebuild && a.Explicit["rebuild"] {
 			return a.rebuild(name)
 		}
-		if err := a.client.RunAction(a.ctx, a.namespace, name, restapi.Restart); err != nil {
+		return a.restart(name)
+	})
+}
+
+func (a *app) restart(name string) error {
+	old, err := a.client.Get(a.ctx, a.namespace, name)
+	if err != nil {
+		return err
+	}
+	if err := a.client.RunAction(a.ctx, a.namespace, name, restapi.Restart); err != nil {
+		return err
+	}
+	// A container's agent serves until it is stopped, so a connection made right now would be cut.
+	if old.Annotations[runtimeAnnotation] != "" && old.Status.Phase == crds.PhaseReady {
+		since, asked := conditionOf(old, crds.ConditionReady).LastTransitionTime, time.Now()
+		err := a.waitFor(name, defaultWait, func(agent *crds.RDEAgent) (string, error) {
+			// The time has only seconds, so a very quick restart can leave no trace.
+			if ready := conditionOf(agent, crds.ConditionReady); agent.Status.Phase == crds.PhaseReady && ready.LastTransitionTime.Equal(&since) && time.Since(asked) < statusLag {
+				return "Waiting for the workload to stop.", nil
+			}
+			return pendingStart(agent)
+		})
+		if err != nil {
 			return err
 		}
-		a.stdout.Linef("rdeagent/%s restarted", name)
-		return nil
-	})
+	}
+	a.stdout.Linef("rdeagent/%s restarted", name)
+	return nil
 }
 
 func (a *app) rebuild(name string) error {

@@ -42,8 +42,8 @@ A running workspace keeps the values that it started with, until "warren restart
 			},
 			RunE: a.withClient(a.setSecret),
 		},
-		&cobra.Command{Use: "list", Short: "List the names of your secrets", Args: cobra.NoArgs, RunE: a.withClient(a.listSecrets)},
-		&cobra.Command{Use: "remove NAME", Short: "Remove a secret", Args: oneArgument("the secret's name"), RunE: a.withClient(a.removeSecret)})
+		&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the names of your secrets", Args: cobra.NoArgs, RunE: a.withClient(a.listSecrets)},
+		&cobra.Command{Use: "remove NAME", Aliases: []string{"rm", "delete"}, Short: "Remove a secret", Args: oneArgument("the secret's name"), RunE: a.withClient(a.removeSecret)})
 	return cmd
 }
 
@@ -52,6 +52,8 @@ func (a *app) setSecret(args []string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("reading the value: %w", err)
+	case value == "":
+		return errors.New("the value is empty; type it, or pass it on standard input")
 	case len(value) > restapi.MaxSecret:
 		return fmt.Errorf("the value is larger than the limit of %d KiB", restapi.MaxSecret>>10)
 	case !utf8.ValidString(value):

@@ -15,6 +15,9 @@ import (
 // pollInterval is how often a verb that waits reads the status.
 const pollInterval = 200 * time.Millisecond
 
+// defaultWait is how long such a verb waits.
+const defaultWait = 10 * time.Minute
+
 // A pendingFunc returns the step that a workload is still waiting for, or "" when it is done.
 type pendingFunc func(*crds.RDEAgent) (string, error)
 
@@ -43,7 +46,7 @@ func (a *app) actionCommand(action restapi.Action, done string, pending pendingF
 		Example: "  warren " + string(action) + " studio",
 	}
 	wait := cmd.Flags().Bool("wait", true, "wait until the change is complete, and show its progress")
-	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "stop waiting after this time")
+	timeout := cmd.Flags().Duration("timeout", defaultWait, "stop waiting after this time")
 	return a.agentVerb(cmd, func(name string) error {
 		if err := a.client.RunAction(a.ctx, a.namespace, name, action); err != nil {
 			return err

@@ -52,7 +52,11 @@ var (
 			agent := AsRDEAgent(r)
 			var services []string
 			for _, service := range agent.Status.Services {
-				services = append(services, service.Name+"="+cmp.Or(append(output.Addresses(service, tcpHost), "-")...))
+				none := "-"
+				if slices.ContainsFunc(agent.Spec.Services, func(s crds.Service) bool { return s.Name == service.Name && s.Protocol == crds.ProtocolSSH }) {
+					none = "built-in"
+				}
+				services = append(services, service.Name+"="+cmp.Or(append(output.Addresses(service, tcpHost), none)...))
 			}
 			peer := cmp.Or(agent.Status.Agent, new(crds.AgentStatus))
 			return []string{

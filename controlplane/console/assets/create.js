@@ -38,7 +38,7 @@ function isDefault({ name, properties: { allow } }) {
 export function chooseTemplate(context) {
   context.root.append(heading("New workspace", "Start from a repository or an image, or choose a template."));
   autoRefresh(context, () => listTemplates(context.me), (templates) => {
-    if (templates.length === 0) return empty("There are no templates for you yet", "An administrator publishes them with: warren apply -f deploy/templates");
+    if (templates.length === 0) return empty("There are no templates for you yet", "Ask an administrator to add you to a team.");
     return h("div", { class: "templates" }, templates.map((t) =>
       h("a", { class: "card", "data-key": t.id, href: `#/new/${[t.team, t.namespace, t.name].map(encodeURIComponent).join("/")}` },
         h("div", { class: "title" }, avatar(t.name), h("strong", {}, isDefault(t) ? "Repository or image" : t.name)),

@@ -63,7 +63,7 @@ var (
 // An agent or its service can fail.
 var (
 	NoAgent = &Problem{http.StatusServiceUnavailable, "no_agent", "The workload's agent is not connected",
-		"Start `warren-agent` beside the workload. `warren describe NAME` shows its state."}
+		"`warren describe NAME` shows its state. Unless Warren runs the workload, start `warren-agent` or `warren expose` beside it."}
 	NotListening = &Problem{http.StatusBadGateway, "not_listening", "The service is not running",
 		"The agent is connected, but nothing listens on the service's port on its localhost. Start the service and try again."}
 	PortNotAllowed = &Problem{http.StatusBadGateway, "port_not_allowed", "The agent may not reach this service",
