@@ -255,7 +255,8 @@ func TestOnlyTheOwnerGivesSecrets(t *testing.T) {
 			d.site.HTTPPort, strings.TrimPrefix(name, "workspace/"))
 		request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPatch, url, strings.NewReader(`{"properties": `+body+`}`)))(t)
 		request.Header.Set("Authorization", "Bearer "+token)
-		response := must.Get(http.DefaultClient.Do(request))(t)
+		response, err := http.DefaultClient.Do(request)
+		must.Do(t, err)
 		answer, _ := io.ReadAll(response.Body)
 		response.Body.Close()
 		if response.StatusCode != want || strings.Contains(string(answer), "OwnerOnly") == (want == http.StatusOK) {
