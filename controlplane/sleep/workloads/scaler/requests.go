@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/warren-rde/warren/controlplane/fleet"
@@ -18,6 +19,8 @@ const (
 	requestTimeout = 3 * workloads.AnnouncementTimeout
 	// settleTimeout bounds a wait that only makes an answer more accurate.
 	settleTimeout = 2 * time.Second
+	// suspensionTimeout is also how long an agent that does not answer can put off an offboarding.
+	suspensionTimeout = 10 * time.Second
 )
 
 // A Conflict says why a workload cannot do what a user has requested.
@@ -69,6 +72,20 @@ func (s *Scaler) Sleep(ctx context.Context, agent *crds.RDEAgent) error {
 	// This wait keeps the status from contradicting the answer.
 	_, _ = s.await(ctx, agent, settleTimeout, func(r workloads.Record) bool { return r.ShownStopped || r.State.Phase != sleep.Asleep })
 	return nil
+}
+
+// AwaitSuspension gives the agents of suspended workloads up to suspensionTimeout to take the order to stop.
+func (s *Scaler) AwaitSuspension(ctx context.Context, agents []*crds.RDEAgent) {
+	ctx, cancel := context.WithTimeout(ctx, suspensionTimeout)
+	defer cancel()
+	for _, agent := range agents {
+		_, _ = s.await(ctx, agent, suspensionTimeout, func(r workloads.Record) bool {
+			unaware := func(report workloads.Report) bool {
+				return report.Command && (r.State.Cause != workloads.Suspended || report.Epoch < r.State.Epoch)
+			}
+			return r.Managed || !slices.ContainsFunc(r.Reports, unaware)
+		})
+	}
 }
 
 // request stores a request, and returns once the leader has dealt with it and done is true.
