@@ -90,6 +90,15 @@ func TestTerminalThroughAFreeze(t *testing.T) {
 	s.awaitStopped("Suspended")
 	s.warren("start")
 	rigtest.Expect(t, "the signals", s.run("cat /tmp/signals"), "term")
+
+	s.set("ttl: 1h,")
+	eventually(t, func() error { _, err := s.CLI.Output("sleep", s.name); return err })
+	s.awaitFrozen()
+	s.warren("start")
+	eventually(t, func() error { _, err := s.CLI.Output("sleep", s.name); return err })
+	s.awaitFrozen()
+	s.warren("restart")
+	rigtest.Expect(t, "the signals after a restart while frozen", s.run("cat /tmp/signals"), "term\nterm")
 }
 
 func TestFrozenContainerIsStoppedAfterAWarning(t *testing.T) {

@@ -180,6 +180,8 @@ func TestContainerFailures(t *testing.T) {
 	// A container that has never run holds nothing, so the next two changes need no rebuild.
 	w.apply(`workloadContainer: {image: IMAGE, command: [/no/such/program]}`)
 	w.expectIn("PodReady", w.awaitCondition("PodReady", "ContainerError"), "/no/such/program")
+	_, err = w.CLI.Output("restart", w.name)
+	w.expectIn("a restart that does not help", fmt.Sprint(err), "/no/such/program")
 	w.apply(`workloadContainer: {image: IMAGE, command: [sh, -c, '[ -e /opt/warren/warren-workspace ] && echo oops; exit 3']}`)
 	w.expectIn("PodReady", w.awaitCondition("PodReady", "CrashLoop"), "status 3")
 	w.expectIn("the previous log", w.warren("logs", "--previous"), "oops")

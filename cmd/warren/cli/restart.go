@@ -44,14 +44,16 @@ func (a *app) restart(name string) error {
 		return err
 	}
 	// A container's agent serves until it is stopped, so a connection made right now would be cut.
-	if old.Annotations[runtimeAnnotation] != "" && old.Status.Phase == crds.PhaseReady {
-		since, asked := conditionOf(old, crds.ConditionReady).LastTransitionTime, time.Now()
+	if old.Annotations[runtimeAnnotation] != "" {
+		since, asked, pending := conditionOf(old, crds.ConditionReady).LastTransitionTime, time.Now(), pendingRun()
 		err := a.waitFor(name, defaultWait, func(agent *crds.RDEAgent) (string, error) {
-			// The time has only seconds, so a very quick restart can leave no trace.
-			if ready := conditionOf(agent, crds.ConditionReady); agent.Status.Phase == crds.PhaseReady && ready.LastTransitionTime.Equal(&since) && time.Since(asked) < statusLag {
+			step, err := pending(agent)
+			// The time has only seconds, so a very quick restart can leave no trace. Nor need one from another phase.
+			ready := conditionOf(agent, crds.ConditionReady)
+			if time.Since(asked) < statusLag && (old.Status.Phase != crds.PhaseReady || agent.Status.Phase == crds.PhaseReady && ready.LastTransitionTime.Equal(&since)) {
 				return "Waiting for the workload to stop.", nil
 			}
-			return pendingStart(agent)
+			return step, err
 		})
 		if err != nil {
 			return err

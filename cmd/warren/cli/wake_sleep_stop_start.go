@@ -34,7 +34,7 @@ func (a *app) stopCommand() *cobra.Command {
 }
 
 func (a *app) startCommand() *cobra.Command {
-	return a.actionCommand(restapi.Start, "is started", pendingStart, "Start a workload that was stopped, and wait until it is up", "This clears spec.suspended.")
+	return a.actionCommand(restapi.Start, "is started", pendingRun(), "Start a workload that was stopped, and wait until it is up", "This clears spec.suspended, and wakes a workload that is asleep.")
 }
 
 // actionCommand returns a verb that asks for an action, waits until nothing is pending, and prints done.
@@ -94,6 +94,19 @@ func pendingWake(agent *crds.RDEAgent) (string, error) {
 		return "", errors.New("it woke, and has gone to sleep again; its ttl may be shorter than its start")
 	}
 	return pendingStart(agent)
+}
+
+// pendingRun is pendingStart for a workload that may go back to sleep before it is seen to be Ready.
+func pendingRun() pendingFunc {
+	woke := false
+	return func(agent *crds.RDEAgent) (string, error) {
+		if agent.Status.Phase != crds.PhaseSleeping {
+			woke = true
+		} else if woke {
+			return "", nil
+		}
+		return pendingStart(agent)
+	}
 }
 
 func pendingStart(agent *crds.RDEAgent) (string, error) {

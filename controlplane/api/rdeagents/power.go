@@ -57,6 +57,9 @@ func (a *API) stop(r *provider.Request, agent *crds.RDEAgent) (arm.Response, err
 }
 
 func (a *API) start(r *provider.Request, agent *crds.RDEAgent) (arm.Response, error) {
+	if !agent.Spec.Suspended && agent.Status.Phase == crds.PhaseSleeping {
+		return a.wake(r, agent)
+	}
 	_, err := a.setSuspended(r, nameOf(r), agent, false)
 	return arm.NoContent(), orNotFound(r, err)
 }
@@ -109,21 +112,27 @@ func (a *API) writeSuspended(r *provider.Request, name string, old *crds.RDEAgen
 // ShutDownAll stops a user's workloads, as their public ports ask for no token, and revokes
 // their agents' tokens. It returns them as namespace/name.
 func (a *API) ShutDownAll(r *provider.Request, owner string) ([]string, error) {
-	stopped := []string{}
+	names, stopped := []string{}, []*crds.RDEAgent{}
 	err := store.EachRDEAgent(r.Context(), a.Store, "", func(agent *crds.RDEAgent) error {
 		if agent.Spec.Owner != owner {
 			return nil
 		}
 		name := agent.Namespace + "/" + agent.Name
-		stopped = append(stopped, name)
+		names = append(names, name)
 		agent, err := a.setSuspended(r, name, agent, true)
 		if err == nil {
-			_, err = a.Authority.RevokeAgentTokens(r.Context(), agent)
-		}
-		if errors.Is(err, store.ErrNotFound) {
+			stopped = append(stopped, agent)
+		} else if errors.Is(err, store.ErrNotFound) {
 			return nil
 		}
 		return err
 	})
-	return stopped, err
+	// An agent that has lost its token would never hear that it is to stop its command.
+	a.Scaler.AwaitSuspension(r.Context(), stopped)
+	for _, agent := range stopped {
+		if _, errRevoke := a.Authority.RevokeAgentTokens(r.Context(), agent); !errors.Is(errRevoke, store.ErrNotFound) {
+			err = errors.Join(err, errRevoke)
+		}
+	}
+	return names, err
 }

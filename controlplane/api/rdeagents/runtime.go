@@ -41,6 +41,9 @@ func (a *API) restart(r *provider.Request, agent *crds.RDEAgent) (arm.Response, 
 		return arm.Response{}, runtimeError(r, err)
 	}
 	a.Audit.Write(r, "RDEAgent restarted", "rdeagent", nameOf(r))
+	if agent.Status.Frozen() {
+		return a.wake(r, agent)
+	}
 	return arm.NoContent(), nil
 }
 

@@ -27,7 +27,7 @@ func unavailable(err error) error {
 	return runtime.NotRunningError("cannot be reached, because " + err.Error())
 }
 
-// Restart implements runtime.Runtime. The same containers stop and start again.
+// Restart implements runtime.Runtime. The same containers stop and start again, and frozen ones do so at their wake.
 func (r *Runtime) Restart(_ context.Context, agent *crds.RDEAgent) error {
 	if err := r.Traits(agent).NotRunning; err != nil {
 		return err
@@ -41,7 +41,7 @@ func (r *Runtime) Restart(_ context.Context, agent *crds.RDEAgent) error {
 		return unavailable(r.away)
 	case w == nil || w.want == nil || w.goal().uid != agent.UID || w.want.Barred:
 		return errNotCreated
-	case w.want.Order.Asleep:
+	case w.want.Order.Asleep && !w.want.Order.Freeze:
 		return errAsleep
 	default:
 		w.restarts++
