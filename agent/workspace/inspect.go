@@ -47,9 +47,15 @@ func (w *workspace) cloneForInspection(ctx context.Context, session *cloneSessio
 	return nil
 }
 
-func (w *workspace) removeInspected() {
-	if err := os.RemoveAll(w.inspectionDir()); err != nil {
-		w.log.Printf("cannot remove the checkout that was inspected: %v", err)
+// replaceInspected puts a link to the clone in the checkout's place. The plan's paths lead there,
+// and are used again if the engine loses the image that was built.
+func (w *workspace) replaceInspected() {
+	dir := w.inspectionDir()
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return
+	}
+	if err := errors.Join(os.RemoveAll(dir), os.Symlink(w.spec.CloneDir(), dir)); err != nil {
+		w.log.Printf("cannot replace the checkout that was inspected: %v", err)
 	}
 }
 

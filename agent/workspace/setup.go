@@ -83,7 +83,7 @@ func (w *workspace) fetchSecrets(ctx context.Context) error {
 func (w *workspace) reload(isNew bool) (again bool) {
 	w.cloning.Lock()
 	defer w.cloning.Unlock()
-	w.removeInspected()
+	w.replaceInspected()
 	err := w.load()
 	container, missing := w.container.Load(), w.makeLinks()
 	if isNew && w.privileged && w.thisStart.count("restart") == 0 {

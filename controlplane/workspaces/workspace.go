@@ -7,12 +7,14 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"strings"
 	"sync"
 
 	"github.com/warren-rde/warren/controlplane/store"
 	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/internal/corepb"
 	"github.com/warren-rde/warren/internal/restapi"
+	"github.com/warren-rde/warren/internal/setup"
 )
 
 // getAgent returns nil if a workspace has no RDEAgent, and a refusal if another has its name.
@@ -88,9 +90,9 @@ func (w workspaceState) needsNewContainer() bool {
 	if sameSource(origin.Source, w.Source()) {
 		return origin.Problem != "" && w.keepsInputs()
 	}
-	// A failed command is no reason, because the user may have worked in that container ever since.
+	// A failed command or build is no reason, because the user may have worked in that container ever since.
 	_, lacksDotfiles := unfinishedClone(w.old)
-	return origin.Source.Repo != w.Repo || origin.Source.Image != w.Image || origin.Problem != "" || !hasClone(w.old) ||
+	return origin.Source.Repo != w.Repo || origin.Source.Image != w.Image || strings.HasPrefix(origin.Problem, setup.Cloning) || !hasClone(w.old) ||
 		lacksDotfiles && w.Dotfiles != origin.Source.Dotfiles && w.Dotfiles != w.old.Spec.Setup.Dotfiles
 }
 

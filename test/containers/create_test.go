@@ -98,7 +98,10 @@ func TestCreateFromRepository(t *testing.T) {
 	d.shell("shop", "ls /tmp/package && echo 'RUN false' >>.devcontainer/Dockerfile")
 
 	d.warren("restart shop --rebuild", "error: ", "template's own image")
-	d.shell("shop", "cat draft && sed -i 's/RUN false/RUN echo two >\\/built/' .devcontainer/Dockerfile", "mine")
+	// The user may work on in that container, so a change must not cost it either.
+	d.shell("shop", "touch /tmp/package")
+	d.warren("create shop --dotfiles "+repo.URL, "error: ", "--rebuild")
+	d.shell("shop", "cat /tmp/package draft && sed -i 's/RUN false/RUN echo two >\\/built/' .devcontainer/Dockerfile", "mine")
 	d.warren("restart shop --rebuild", "setting-up-42", "rebuilt")
 	d.shell("shop", "echo $(cat /built draft ~/notes); test ! -e /tmp/package", "two mine mine")
 
@@ -108,6 +111,25 @@ func TestCreateFromRepository(t *testing.T) {
 	d.warren("delete shop", "volumes are kept")
 	d.warren("delete shop --volumes", "volume ", "deleted")
 	d.warren("delete workspace/shop --volumes", "error: ", "not found")
+}
+
+func TestPrunedWorkspaceIsBuiltAgain(t *testing.T) {
+	dockerOnly(t)
+	d := newDeveloper(t)
+	repo := must.Get(eng.NewRepo("create/pruned", map[string]string{
+		"Dockerfile": "FROM " + engine.Git + "\nCOPY tool /\n", "tool": "one", ".devcontainer.json": `{"build": {"dockerfile": "Dockerfile"}}`,
+	}))(t)
+	d.warren("create pruned --repo " + repo.URL)
+	d.shell("pruned", "cat /tool && echo two >tool", "one")
+	w := d.site.workload(t, strings.TrimPrefix(strings.TrimSpace(d.warren("get -o name")), "rdeagent/"))
+	image := w.inspect("workload", "{{.Config.Image}}")
+	d.warren("stop pruned")
+	w.awaitState("warren-agent", "exited")
+	must.Get(eng.Output(append([]string{"rm"}, w.objects("ps", "-a")...)...))(t)
+	must.Get(eng.Output("rmi", image))(t)
+
+	d.warren("start pruned")
+	d.shell("pruned", "cat /tool", "two")
 }
 
 func TestCreateWithComposeAndAFailedCommand(t *testing.T) {
@@ -206,7 +228,9 @@ func TestGitKnowsWhoSignedIn(t *testing.T) {
 	provider.SignInAs(rig.Person{Name: "zoe", FullName: `Zoë "Z" O'Neil`})
 	browser := http.Client{Jar: must.Get(cookiejar.New(nil))(t)}
 	login := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, fmt.Sprintf("http://localhost:%d/auth/login", d.site.HTTPPort), nil))(t)
-	must.Get(browser.Do(login))(t).Body.Close()
+	response, err := browser.Do(login)
+	must.Do(t, err)
+	response.Body.Close()
 
 	d.cli.Env = append(d.cli.Env, "WARREN_TOKEN="+must.Get(d.site.CLI.Token("user", "zoe"))(t))
 	d.warren("create lab --image " + engine.Git)

@@ -25,10 +25,10 @@ USER dev`, tool))
 	repo := must.Get(eng.NewRepo("inside/home", map[string]string{".devcontainer.json": fmt.Sprintf(`{"image": %q}`, first)}))(t)
 
 	d.warren("create shop --repo " + repo.URL)
-	d.shell("shop", `tool; echo $HOME $(readlink /root) $(ls -A /workspaces/.warren)
+	d.shell("shop", `tool; echo $HOME $(readlink /root) $(readlink /workspaces/.warren/checkout)
 		echo '# mine' >~/.profile; mkdir -m 700 ~/private /workspaces/second; echo kept >~/private/key; ln -s /etc/passwd ~/link
 		echo '{"image": "`+second+`", "workspaceFolder": "/src", "workspaceMount": "source=${localWorkspaceFolder},target=/src,type=bind"}' >.devcontainer.json`,
-		"tool-works", "/workspaces/.home /workspaces/.home state.json")
+		"tool-works", "/workspaces/.home /workspaces/.home /workspaces/home")
 
 	d.warren("restart shop --rebuild")
 	d.shell("shop", `set -e; echo $(id -un) $(id -Gn) $USER; echo $(cat ~/.profile /home/dev/private/key /home/dev.image/.profile 2>&1)
