@@ -181,7 +181,7 @@ RUN <<EOT
 BEGIN { print 6*7 >"/d" }
 EOT`}))
 	rigtest.Expect(t, "the files", runImage(t, built, "cat /a /b /c /d"), "one it's\n$WORD\\n100%\né\n42")
-	if strings.Contains(log, "LABEL") {
+	if strings.Contains(log, "frp.byai.io") {
 		t.Errorf("the log has Warren's own steps:\n%s", log)
 	}
 	s.expectFailure(t, s.buildRequest(t, map[string]string{"Dockerfile": from + "RUN <<EOT\necho broken $((1+1))\nfalse\nEOT"}), runtime.ReasonBuildFailed, "broken 2")

@@ -41,7 +41,7 @@ func newSandbox(t *testing.T, suffix string, config network.Config) *sandbox {
 	s := &sandbox{networks: network.New(config)}
 	s.Network = strings.ToLower(strings.ReplaceAll(t.Name(), "/", "-")) + suffix
 	s.Labels = map[string]string{"test": s.Network}
-	s.images = image.New(image.Config{Engine: eng.Client, Networks: s.networks, ProgramDir: os.Getenv("WARREN_BIN"), Changed: func(string) {}})
+	s.images = image.New(image.Config{Engine: eng.Client, Podman: eng.Kind == engine.Podman, Networks: s.networks, ProgramDir: os.Getenv("WARREN_BIN"), Changed: func(string) {}})
 	s.Image = must.Get(s.images.Own(t.Context()))(t)
 	must.Do(t, s.networks.Ensure(t.Context(), s.Network, s.Labels))
 	t.Cleanup(func() {

@@ -129,13 +129,13 @@ func (r *Runtime) open(ctx context.Context, host string) (_ *engine, err error) 
 	if err != nil {
 		return nil, fmt.Errorf("asking the container engine for its version: %w", err)
 	}
-	if err := network.Check(ctx, c); err != nil {
+	if err := network.Check(c, version); err != nil {
 		return nil, unusableError{err}
 	}
 	e := &engine{Client: c}
 	e.podman = slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
 	e.networks = network.New(network.Config{Engine: c, Pool: r.config.Subnet, Allow: r.config.AllowEgress, HostPorts: r.config.HostPorts})
-	e.images = image.New(image.Config{Engine: c, Networks: e.networks, Changed: r.imageChanged})
+	e.images = image.New(image.Config{Engine: c, Podman: e.podman, Networks: e.networks, Changed: r.imageChanged})
 	r.config.Logger.Info("found a container engine", "address", host, "version", version.Version, "podman", e.podman)
 	return e, nil
 }

@@ -124,7 +124,8 @@ func (w *worker) notOwned(agent *crds.RDEAgent, deletions []deletion) *runtime.P
 	// This is remembered, because the other server has no containers for a moment when it rebuilds.
 	if w.otherCopy = cmp.Or(w.runtime.madeElsewhere(w.containers), w.otherCopy); w.runtime.isOtherCopy(w.otherCopy) {
 		return runtime.Problemf(runtime.ReasonNotOwned, "Its containers belong to the copy of this installation in %s. "+
-			"If that is no longer used, move or delete it, and then rebuild the workload", w.otherCopy)
+			`If that is no longer used, move or delete it, and then rebuild the workload. If this server may not look there, `+
+			`run "docker rm -f $(docker ps -aqf name=%s-)" and restart the server. The volumes stay`, w.otherCopy, w.prefix)
 	}
 	unknown := w.containers.first(func(c *containerState) bool {
 		return !isDeleted(c, deletions) && (!manages(agent) || c.labels[uidLabel] != string(agent.UID))

@@ -104,7 +104,7 @@ func (e *Engine) Build(image, dockerfile string, files map[string]string) error 
 	}
 	args := []string{"build", "--tag", image, dir}
 	if e.Kind == Podman {
-		args = append(args, "--format", "docker")
+		args = append(args, "--format", "docker", "--layers=false") // Its search of the cache fails while another test removes an image.
 	}
 	_, err = e.Output(args...)
 	return err

@@ -43,7 +43,6 @@ type builder struct {
 	*Images
 	request Request
 	out     *output
-	podman  bool
 	network *network.BuildNetwork
 }
 
@@ -66,6 +65,9 @@ func (i *Images) build(ctx context.Context, r Request, out *output) (Image, erro
 	}
 	out.setProgress("Building the image")
 	image, err := (&builder{Images: i, request: r, out: out}).run(ctx, name)
+	for retries := 2; retries > 0 && i.config.Podman && isCacheRace(err); retries-- {
+		image, err = (&builder{Images: i, request: r, out: out}).run(ctx, name)
+	}
 	if err != nil {
 		return Image{}, err
 	}
@@ -77,9 +79,6 @@ func (i *Images) build(ctx context.Context, r Request, out *output) (Image, erro
 func (b *builder) run(ctx context.Context, name string) (image Image, err error) {
 	spec := b.request.Build
 	if b.request.Sandbox.Image, err = b.Own(ctx); err != nil {
-		return Image{}, err
-	}
-	if b.podman, err = isPodman(ctx, b.config.Engine); err != nil {
 		return Image{}, err
 	}
 	if b.network, err = b.config.Networks.NewBuildNetwork(ctx, b.request.Sandbox); err != nil {
@@ -144,7 +143,7 @@ func (b *builder) base(ctx context.Context, source Source) (Image, error) {
 		return Image{}, fmt.Errorf("pulling %s: %w", source.Name, err)
 	}
 	triggers := image.Config.OnBuild
-	if b.podman {
+	if b.config.Podman {
 		if triggers, err = podmanTriggers(ctx, b.config.Engine, image.ID); err != nil {
 			return Image{}, err
 		}
@@ -185,7 +184,7 @@ func (b *builder) follow(ctx context.Context, r recipe) (Image, error) {
 
 	options, engine := b.options(r, dockerfile), b.config.Engine
 	options.Labels[builtLabel] = owner
-	if b.podman {
+	if b.config.Podman {
 		if engine, err = podmanBuildClient(engine, b.network.InnerPID); err != nil {
 			return Image{}, err
 		}

@@ -35,7 +35,9 @@ const jobTimeout = time.Hour
 
 // Config describes an Images.
 type Config struct {
-	Engine   *client.Client
+	Engine *client.Client
+	// Podman says that the engine is Podman, whose builds differ.
+	Podman   bool
 	Networks *network.Networks
 	// ProgramDir has warren-agent and warren-workspace. The default is this program's directory.
 	ProgramDir string

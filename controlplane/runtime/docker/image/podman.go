@@ -9,16 +9,14 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 
-	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 )
 
-func isPodman(ctx context.Context, engine *client.Client) (bool, error) {
-	version, err := engine.ServerVersion(ctx, client.ServerVersionOptions{})
-	return slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") }), err
+// isCacheRace reports whether a build has failed because some other image was removed while Podman searched its cache.
+func isCacheRace(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "checking if cached image exists")
 }
 
 // podmanBuildClient returns a client whose builds run in the namespaces of a process. Podman ignores

@@ -111,7 +111,7 @@ func (i *Images) pull(ctx context.Context, r Request, name string, out *output) 
 		}
 	})
 	if failure, ok := errors.AsType[refusal](err); ok {
-		return failure.error // A registry's trouble may pass.
+		return explainPull(failure.error) // A registry's trouble may pass.
 	}
 	return err
 }

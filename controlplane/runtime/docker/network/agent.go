@@ -1,7 +1,6 @@
 package network
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -27,7 +26,7 @@ const (
 
 // Check says why workloads cannot run on an engine, if they cannot. They need the engine to share
 // this machine's kernel, files and addresses.
-func Check(ctx context.Context, engine *client.Client) error {
+func Check(engine *client.Client, version client.ServerVersionResult) error {
 	const advice = `run warrend on the engine's own Linux machine, or use "warren expose"`
 	if runtime.GOOS != "linux" {
 		return errors.New("the engine's containers run in a virtual machine, from which they cannot reach warrend; " + advice)
@@ -35,11 +34,10 @@ func Check(ctx context.Context, engine *client.Client) error {
 	if host, err := url.Parse(engine.DaemonHost()); err != nil || host.Scheme != "unix" && !dial.IsLoopback(host) {
 		return fmt.Errorf("the engine at %s is on another machine; %s", engine.DaemonHost(), advice)
 	}
-	version, err := engine.ServerVersion(ctx, client.ServerVersionOptions{})
-	if err == nil && strings.Contains(version.Platform.Name, "Docker Desktop") {
+	if strings.Contains(version.Platform.Name, "Docker Desktop") {
 		return errors.New("the containers of Docker Desktop run in a virtual machine, from which they cannot reach warrend; install Docker Engine or Podman")
 	}
-	return err
+	return nil
 }
 
 // Listen opens the gateway's socket for agents. The caller must hold the data directory's lock.

@@ -50,7 +50,7 @@ func TestRules(t *testing.T) {
 
 func TestRemoteEngineIsRefused(t *testing.T) {
 	engine := must.Get(client.New(client.WithHost("tcp://engine.invalid:2376")))(t)
-	if err := Check(t.Context(), engine); err == nil || runtime.GOOS == "linux" && !strings.Contains(err.Error(), "another machine") {
+	if err := Check(engine, client.ServerVersionResult{}); err == nil || runtime.GOOS == "linux" && !strings.Contains(err.Error(), "another machine") {
 		t.Errorf("got %v", err)
 	}
 }
