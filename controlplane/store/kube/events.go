@@ -21,7 +21,7 @@ const maxEventMessage = 1024
 type event struct{ kind, reason, message string }
 
 // normalReasons lists the reasons that a workload goes through when nothing is wrong.
-var normalReasons = []string{"Starting", "Stopped", "Suspended", "Sleeping", "Waking"}
+var normalReasons = []string{"Starting", "Running", "Stopped", "Suspended", "Sleeping", "Waking"}
 
 // events returns the Events for a change of status: each problem
 // when it appears or changes, and Ready when it comes.
