@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/rigtest"
@@ -78,12 +80,20 @@ func TestWaitingLimit(t *testing.T) {
 	s.spec.Services = append(s.spec.Services, tcpService("raw", s.spec.Services[1].Port))
 	startListening := s.setControlFile(slowFile)
 	s.launch()
-	var waiting []net.Conn
-	for range limit {
-		conn := dial(t, s.addr("raw"))
-		fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
-		waiting = append(waiting, conn)
+	// Among busy tests each dial waits for the poller, and 2,000 in a row would outlast the first one's deadline.
+	waiting := make([]*net.TCPConn, limit)
+	var dials errgroup.Group
+	dials.SetLimit(100)
+	for i := range waiting {
+		dials.Go(func() (err error) {
+			if waiting[i], err = dialFrom("", s.addr("raw")); err == nil {
+				t.Cleanup(func() { waiting[i].Close() })
+				_, err = fmt.Fprint(waiting[i], "GET / HTTP/1.0\r\n\r\n")
+			}
+			return err
+		})
 	}
+	must.Do(t, dials.Wait())
 	must.Do(t, in.entry.WaitMetric(limit, "warren_gateway_waiting"))
 	must.Do(t, in.get(s.url("late")).isRefusal(http.StatusServiceUnavailable, "wake_limit"))
 	s.waitListening("web")

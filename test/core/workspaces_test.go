@@ -131,6 +131,6 @@ func TestQuotaHoldsAgainstRequestsThatComeAtOnce(t *testing.T) {
 		t.Fatalf("%d succeeded, with the RDEAgents %q", made, agents)
 	}
 	s.alice.warren("create more -t web", "", "error: ", "may have 2 workspaces")
-	s.alice.warren("delete "+strings.TrimPrefix(agents[0], "rdeagent/"), "", "workspace/alice.w")
+	s.alice.warren("delete "+strings.TrimPrefix(agents[0], "rdeagent/"), "", "workspace/w")
 	s.alice.warren("create more -t web", "", "created")
 }

@@ -71,7 +71,7 @@ spec:
           git init -qb main; git add .; git -c user.name=a -c user.email=a@example.com commit -qm first
           exec git daemon --export-all --base-path=/tmp
       volumeMounts: [{name: shop, mountPath: /shop}]
-      readinessProbe: {tcpSocket: {port: 9418}, periodSeconds: 1}
+      startupProbe: {tcpSocket: {port: 9418}, periodSeconds: 1, failureThreshold: 300} # A slow answer later must not cost it its Service.
       securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
 ---
 apiVersion: v1
