@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 
 	"github.com/warren-rde/warren/controlplane/runtime/docker/image"
@@ -113,7 +113,14 @@ func ping(ctx context.Context, c *client.Client) error {
 }
 
 func (r *Runtime) open(ctx context.Context, host string) (_ *engine, err error) {
-	c, err := client.New(client.WithTLSClientConfigFromEnv(), client.WithHost(host))
+	// Podman names itself in a header. Asking for its version has it run the package manager, which can take many seconds.
+	var podmanVersion atomic.Pointer[string]
+	notePodman := func(response *http.Response) {
+		if version := response.Header.Get("Libpod-Api-Version"); version != "" {
+			podmanVersion.Store(&version)
+		}
+	}
+	c, err := client.New(client.WithTLSClientConfigFromEnv(), client.WithHost(host), client.WithHTTPResponseHook(notePodman))
 	if err != nil {
 		return nil, unusableError{fmt.Errorf("%q is not the address of a container engine: %w", host, err)}
 	}
@@ -125,15 +132,16 @@ func (r *Runtime) open(ctx context.Context, host string) (_ *engine, err error) 
 	if err := ping(ctx, c); err != nil {
 		return nil, err
 	}
-	version, err := c.ServerVersion(ctx, client.ServerVersionOptions{})
-	if err != nil {
+	e := &engine{Client: c, podman: podmanVersion.Load() != nil}
+	var version client.ServerVersionResult
+	if e.podman {
+		version.Version = *podmanVersion.Load()
+	} else if version, err = c.ServerVersion(ctx, client.ServerVersionOptions{}); err != nil {
 		return nil, fmt.Errorf("asking the container engine for its version: %w", err)
 	}
 	if err := network.Check(c, version); err != nil {
 		return nil, unusableError{err}
 	}
-	e := &engine{Client: c}
-	e.podman = slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
 	e.networks = network.New(network.Config{Engine: c, Pool: r.config.Subnet, Allow: r.config.AllowEgress, HostPorts: r.config.HostPorts})
 	e.images = image.New(image.Config{Engine: c, Podman: e.podman, Networks: e.networks, Changed: r.imageChanged})
 	r.config.Logger.Info("found a container engine", "address", host, "version", version.Version, "podman", e.podman)

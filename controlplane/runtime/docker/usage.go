@@ -21,12 +21,19 @@ const (
 
 // measureVolumes keeps r.usage current until ctx ends.
 func (r *Runtime) measureVolumes(ctx context.Context, t *term, e *engine) {
+	retries := backoff.Backoff{Min: time.Second, Max: usageInterval}
 	for {
 		began := time.Now()
-		if err := r.measureOnce(ctx, t, e); err != nil && ctx.Err() == nil {
+		err := r.measureOnce(ctx, t, e)
+		pause := max(usageInterval, usagePause*time.Since(began))
+		if err == nil {
+			retries.Reset()
+		} else if ctx.Err() == nil {
+			// It fails if any container is removed meanwhile.
 			t.Logger.Warn("cannot measure the workloads' volumes", "error", err)
+			pause = max(retries.Next(), time.Since(began))
 		}
-		if !backoff.Sleep(ctx, max(usageInterval, usagePause*time.Since(began))) {
+		if !backoff.Sleep(ctx, pause) {
 			return
 		}
 	}
