@@ -224,7 +224,8 @@ func TestInspect(t *testing.T) {
 		b.config.Inspect = false
 		b.expect(b.start(), setup.Done, "")
 		rigtest.Expect(t, "the volume", b.list("."), ".home .warren ran shop")
-		rigtest.Expect(t, "Warren's own files", b.list(".warren"), "state.json")
+		rigtest.Expect(t, "Warren's own files", b.list(".warren"), "checkout state.json")
+		rigtest.Expect(t, "where the checkout leads", must.Get(os.Readlink(b.path(".warren/checkout")))(t), b.path("shop"))
 		rigtest.Expect(t, "the commits", b.git(b.path("shop"), "rev-list", "--count", "HEAD"), "2")
 
 		// A rebuild sees the user's edits.
