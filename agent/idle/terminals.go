@@ -107,7 +107,8 @@ func (t *terminals) poll() {
 	if t.watch == nil {
 		return
 	}
-	if input := t.watch.Poll(); input == tty.Typed || input == tty.Echo && t.activity.receivedWithin(lingerTime) {
+	// On a busy machine, an echo can come as late as the end of the thaw that its key has caused.
+	if input := t.watch.Poll(); input == tty.Typed || input == tty.Echo && t.activity.receivedWithin(answerTimeout+lingerTime) {
 		t.activity.Keystroke()
 	}
 }
