@@ -60,6 +60,7 @@ func newShellUser(in *install, spec rig.Spec) *shellUser {
 	server := prepareSSHD(in)
 	spec.QuietBelow, spec.Services = "1Mi", []rig.Service{tcpService("ssh", server.Port)}
 	s := &sleeper{workload: &workload{install: in}, argv: append([]string{server.Server.Program}, server.Server.Args...), spec: spec}
+	s.spec.TTL = "1h" // A warning must not get lost among the answers below.
 	ssh := server.Client("ssh", s.launch().addr("ssh"), "-tt", "-o", "ServerAliveInterval=1", "-o", "ServerAliveCountMax=2",
 		"workload", "exec env TERM=dumb PS1='ready> ' bash --norc")
 	u := &shellUser{sleeper: s, terminal: must.Get(in.rig.Terminal(ssh))(t), socket: filepath.Join(filepath.Dir(server.Key), "tmux")}
@@ -73,6 +74,8 @@ func newShellUser(in *install, spec rig.Spec) *shellUser {
 		_ = process.Release()
 	})
 	u.types("", "ready> ")
+	s.spec.TTL = spec.TTL
+	s.applySpec()
 	return u
 }
 
