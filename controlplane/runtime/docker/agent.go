@@ -86,7 +86,7 @@ func (t translation) agentOptions() client.ContainerCreateOptions {
 		// that has all of its capabilities, so one that is of no use keeps the token from the workload.
 		host.Init, host.CapAdd = new(true), []string{"LEASE"}
 	}
-	return client.ContainerCreateOptions{Name: t.prefix(name) + "-" + agentContainer, Config: config, HostConfig: host}
+	return client.ContainerCreateOptions{Name: t.containerName(name, agentContainer), Config: config, HostConfig: host}
 }
 
 func (r *Runtime) sandbox(p *pod) network.Sandbox {

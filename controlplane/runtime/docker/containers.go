@@ -102,6 +102,11 @@ func doing(err error, format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
 }
 
+// containerName is the engine's name for one of a workload's containers.
+func (r *Runtime) containerName(workload types.NamespacedName, container string) string {
+	return r.prefix(workload) + "-" + container
+}
+
 // list returns a workload's containers that have some more labels, apart from helpers.
 func (r *Runtime) list(ctx context.Context, e *engine, name types.NamespacedName, more ...string) (containers, error) {
 	listed, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: withLabels(r.labels(name, more...))})
@@ -111,7 +116,7 @@ func (r *Runtime) list(ctx context.Context, e *engine, name types.NamespacedName
 	var all containers
 	for _, c := range listed.Items {
 		// A container that somebody has made with "docker commit" and "docker run" has the labels too.
-		if c.Labels[roleLabel] != roleHelper && slices.Contains(c.Names, "/"+r.prefix(name)+"-"+c.Labels[nameLabel]) {
+		if c.Labels[roleLabel] != roleHelper && slices.Contains(c.Names, "/"+r.containerName(name, c.Labels[nameLabel])) {
 			all = append(all, &containerState{id: c.ID})
 		}
 	}

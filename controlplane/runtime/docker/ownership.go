@@ -125,7 +125,7 @@ func (w *worker) notOwned(agent *crds.RDEAgent, deletions []deletion) *runtime.P
 	if w.otherCopy = cmp.Or(w.runtime.madeElsewhere(w.containers), w.otherCopy); w.runtime.isOtherCopy(w.otherCopy) {
 		return runtime.Problemf(runtime.ReasonNotOwned, "Its containers belong to the copy of this installation in %s. "+
 			`If that is no longer used, move or delete it, and then rebuild the workload. If this server may not look there, `+
-			`run "docker rm -f $(docker ps -aqf name=%s-)" and restart the server. The volumes stay`, w.otherCopy, w.prefix)
+			`run "%s" and restart the server. The volumes stay`, w.otherCopy, w.removalCommand())
 	}
 	unknown := w.containers.first(func(c *containerState) bool {
 		return !isDeleted(c, deletions) && (!manages(agent) || c.labels[uidLabel] != string(agent.UID))
@@ -134,7 +134,12 @@ func (w *worker) notOwned(agent *crds.RDEAgent, deletions []deletion) *runtime.P
 		return nil
 	}
 	return runtime.Problemf(runtime.ReasonNotOwned, "The engine has containers of a workload with this name that the server does not know, as after a restore. "+
-		`Copy out what you need, and remove them with "docker rm -f $(docker ps -aqf name=%s-)". Their volumes stay`, w.prefix)
+		`Copy out what you need, and remove them with "%s". Their volumes stay`, w.removalCommand())
+}
+
+// removalCommand is what an administrator runs to remove all of the workload's containers.
+func (w *worker) removalCommand() string {
+	return "docker rm -f $(docker ps -aqf name=" + w.runtime.containerName(w.name, "") + ")"
 }
 
 // leaveAlone tells the administrator, once, of containers that may belong to no RDEAgent and so show in no status.

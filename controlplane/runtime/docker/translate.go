@@ -85,7 +85,7 @@ func (t translation) memberOptions(n int, from image.Image, agentID string) (opt
 	for _, mounted := range t.mounts(m) {
 		addMount(host, mounted)
 	}
-	return client.ContainerCreateOptions{Name: t.prefix(nameOf(t.agent)) + "-" + m.Name, Config: config, HostConfig: host}, nil
+	return client.ContainerCreateOptions{Name: t.containerName(nameOf(t.agent), m.Name), Config: config, HostConfig: host}, nil
 }
 
 // commandLine combines a container's command and args with its image's, as Kubernetes does.
