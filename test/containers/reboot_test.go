@@ -57,10 +57,11 @@ func TestWorkloadsAfterAReboot(t *testing.T) {
 	rigtest.Expect(t, "the containers that run for a sleeping workload", len(frozen.objects("ps")), 0)
 	rigtest.Expect(t, "its page", frozen.page(), "one one")
 
-	// This time the server sees the engine go.
-	if eng.Kind == engine.Docker {
+	// Now the server sees the engine go. It must start nothing while Docker shuts down, and see no crash in that.
+	for runs := 3; runs <= 5 && eng.Kind == engine.Docker; runs++ {
 		must.Do(t, eng.Restart())
-		running.awaitOutput("workload", "wc -l </tmp/runs", "3")
+		running.awaitOutput("workload", "wc -l </tmp/runs", fmt.Sprint(runs))
+		running.awaitPhase("Ready")
 	}
 }
 

@@ -120,7 +120,10 @@ func (r *Runtime) open(ctx context.Context, host string) (_ *engine, err error) 
 			podmanVersion.Store(&version)
 		}
 	}
-	c, err := client.New(client.WithTLSClientConfigFromEnv(), client.WithHost(host), client.WithHTTPResponseHook(notePodman))
+	// Docker stops its containers after it has closed its socket, but goes on serving the connections that it has.
+	// Starting a container again on one of those would damage the engine's records of it.
+	noReuse := client.WithHTTPHeaders(map[string]string{"Connection": "close"})
+	c, err := client.New(client.WithTLSClientConfigFromEnv(), client.WithHost(host), client.WithHTTPResponseHook(notePodman), noReuse)
 	if err != nil {
 		return nil, unusableError{fmt.Errorf("%q is not the address of a container engine: %w", host, err)}
 	}

@@ -264,6 +264,7 @@ func (w *worker) syncOnce(ctx context.Context, failures int) (gone bool, err err
 		return false, nil
 	}
 	if away != nil {
+		clear(w.starts) // A container that ends with the engine has not crashed.
 		w.publish(workloads.NoFinding, runtime.Problemf(runtime.ReasonNoEngine, "Waiting for the container engine, because %v", away))
 		return false, nil
 	}
