@@ -58,6 +58,11 @@ func (d *dataPlane) run(ctx context.Context, _ *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
+	store, err := d.openStore(d.meshPort)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
 	config.Name = cmp.Or(config.Name, hostName())
 	config.XDSServer, err = d.xds.server()
 	if err == nil && config.XDSServer == nil {
@@ -70,6 +75,7 @@ func (d *dataPlane) run(ctx context.Context, _ *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
+	gateway.UseStore(store)
 	d.dump = gateway.Dump
 	return d.withAdmin(gateway.Ready, func() error {
 		return withHeapFloor(func() error { return gateway.Run(ctx) })

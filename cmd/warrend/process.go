@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren-rde/warren/internal/admin"
+	"github.com/warren-rde/warren/internal/fdstore"
 	"github.com/warren-rde/warren/internal/logging"
 )
 
@@ -81,6 +82,19 @@ func (p *process) droppedLines() int64 {
 		return logging.Stderr.Dropped()
 	}
 	return logging.Stderr.Dropped() + p.accessLog.Dropped()
+}
+
+// openStore takes the sockets that systemd has kept for a gateway. The last run may have served
+// users on what is now the admin port or one of internalPorts, so those are freed.
+func (p *process) openStore(internalPorts ...uint16) (*fdstore.Store, error) {
+	store, err := fdstore.Open(p.log)
+	if err != nil {
+		return nil, err
+	}
+	for _, port := range append(internalPorts, p.adminPort) {
+		store.Free(port)
+	}
+	return store, nil
 }
 
 // withAdmin serves the admin port for as long as run takes.

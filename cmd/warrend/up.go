@@ -84,6 +84,10 @@ func (u *up) run(ctx context.Context, flags *pflag.FlagSet) (err error) {
 	if config.DataDir, err = dataDirOr(config.DataDir); err != nil {
 		return err
 	}
+	if config.Store, err = u.openStore(config.XDSPort, config.MeshPort); err != nil {
+		return err
+	}
+	defer config.Store.Close()
 	if config.Gateway, err = u.gateway.build(&u.process); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -28,6 +29,7 @@ import (
 	"github.com/warren-rde/warren/internal/admin"
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/clientconfig"
+	"github.com/warren-rde/warren/internal/fdstore"
 	"github.com/warren-rde/warren/internal/logging"
 )
 
@@ -42,6 +44,8 @@ type Config struct {
 	// zero, a free one is chosen.
 	MeshBind          netip.Addr
 	XDSPort, MeshPort uint16
+	// Store, if set, keeps the users' ports and the agents' socket open across restarts.
+	Store *fdstore.Store
 }
 
 // A Server is a control plane and a gateway.
@@ -66,6 +70,7 @@ func New(ctx context.Context, config Config) (_ *Server, err error) {
 		return nil, err
 	}
 
+	config.Store = cmp.Or(config.Store, new(fdstore.Store))
 	s := &Server{config: config, logger: control.Logger}
 	if s.dir, err = datadir.Open(ctx, config.DataDir, s.logger); err != nil {
 		return nil, err
@@ -97,7 +102,8 @@ func (s *Server) openContainers(ctx context.Context) (err error) {
 	if control.Containers, err = docker.New(ctx, config); err != nil {
 		return err
 	}
-	if s.config.Gateway.AgentListener, err = network.Listen(config.DataDir); err != nil && config.Optional {
+	listen := func() (net.Listener, error) { return network.Listen(config.DataDir) }
+	if s.config.Gateway.AgentListener, err = s.config.Store.ListenUnix(network.SocketPath(config.DataDir), listen); err != nil && config.Optional {
 		s.logger.Info("running no containers", "reason", err)
 		err, control.Containers = control.Containers.Close(), nil
 	}
@@ -118,6 +124,7 @@ func (s *Server) newServers(control controlplane.Config, gateway dataplane.Confi
 	if s.gateway, err = dataplane.New(gateway); err != nil {
 		return err
 	}
+	s.gateway.UseStore(s.config.Store)
 	if acme := control.ACME; acme != nil {
 		acme.Dir, acme.Bind, acme.Listening = s.dir.ACME(), gateway.Bind, s.gateway.Ready
 	}

@@ -23,6 +23,11 @@ func (s *Server) serveAgentSocket() *httpServer {
 		all.ServeHTTP(w, r)
 	})
 	s.Workers.Go(func() {
+		select {
+		case <-s.configured: // Until then, every agent would be refused.
+		case <-s.Context.Done():
+			return
+		}
 		s.accept(s.AgentListener, func(conn *socket.Conn) {
 			conn.SetRemoteAddr(&net.TCPAddr{IP: net.IPv4zero})
 			h.serve(conn)

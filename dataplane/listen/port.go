@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/descriptors"
+	"github.com/warren-rde/warren/internal/fdstore"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -21,7 +22,7 @@ type port struct {
 	server *Server
 	spec   atomic.Pointer[proxyconfig.Listener]
 
-	tcp  net.Listener
+	tcp  *fdstore.Listener
 	quic *tunnel.QUICListener
 	http *httpServer // nil unless the port serves HTTP
 }
@@ -44,9 +45,7 @@ func (p *port) listenTCP(address netip.AddrPort) (err error) {
 	if !s.Sockets.addListener() {
 		return errors.New("the gateway has no file descriptor to spare; " + descriptors.Advice)
 	}
-	var config net.ListenConfig
-	config.SetMultipathTCP(false) // Multipath TCP supports fewer socket options, and is slower.
-	p.tcp, err = config.Listen(s.Context, "tcp", address.String())
+	p.tcp, err = s.Store.Listen(s.Context, address)
 	if err != nil {
 		s.Sockets.removeListener()
 		return descriptors.Explain(err)
@@ -175,11 +174,13 @@ func (p *port) close() {
 // retire closes a port that has left the configuration. Running requests get as long
 // to finish as at a shutdown.
 func (p *port) retire() {
+	if p.tcp != nil {
+		p.tcp.Withdraw()
+	}
 	if p.http == nil {
 		p.close()
 		return
 	}
-	p.stopAccepting()
 	p.server.Workers.Go(func() {
 		ctx, cancel := context.WithTimeout(p.server.Context, p.server.DrainTimeout)
 		defer cancel()

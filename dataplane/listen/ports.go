@@ -14,6 +14,7 @@ import (
 // Apply opens and closes ports. A port that cannot be opened is reported and tried
 // again. Only for HTTP and HTTPS is that also returned as an error.
 func (s *Server) Apply(changes map[string]*proxyconfig.Listener) error {
+	defer s.finishFirstApply()
 	if len(changes) == 0 {
 		return nil
 	}
@@ -27,10 +28,8 @@ func (s *Server) Apply(changes map[string]*proxyconfig.Listener) error {
 		s.releasePort(name, spec)
 	}
 	var errs []error
-	for name, spec := range changes {
-		if spec == nil {
-			continue
-		}
+	for _, name := range httpFirst(changes) {
+		spec := changes[name]
 		s.wanted[name] = spec
 		if !spec.QUIC {
 			s.targets.Store(spec.Port, spec.Target)
@@ -47,6 +46,32 @@ func (s *Server) Apply(changes map[string]*proxyconfig.Listener) error {
 	}
 	s.reportFailures()
 	return errors.Join(errs...)
+}
+
+// httpFirst returns the names of the wanted listeners. Those for HTTP come first, because
+// descriptors and the room in systemd's store may run out.
+func httpFirst(changes map[string]*proxyconfig.Listener) []string {
+	var first, rest []string
+	for name, spec := range changes {
+		switch {
+		case spec == nil:
+		case spec.Routes != "":
+			first = append(first, name)
+		default:
+			rest = append(rest, name)
+		}
+	}
+	return append(first, rest...)
+}
+
+// finishFirstApply closes the ports that only the last run wanted, and lets in the agents that have waited.
+func (s *Server) finishFirstApply() {
+	select {
+	case <-s.configured:
+	default:
+		s.Store.CloseUnused()
+		close(s.configured)
+	}
 }
 
 // releasePort forgets a listener, and closes its port unless next can keep that. next may be nil.

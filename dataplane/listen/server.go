@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/dataplane/internal/instance"
+	"github.com/warren-rde/warren/internal/fdstore"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -54,10 +55,13 @@ type Handlers struct {
 type Server struct {
 	Config
 	Secrets  Secrets
+	Store    *fdstore.Store
 	handlers Handlers
 	meshPort *meshPort   // nil if Foreign
 	agents   *httpServer // nil without an AgentListener
 	refusing atomic.Bool // StopAccepting has been called
+	// configured is closed after the first Apply.
+	configured chan struct{}
 
 	// These two are keyed by the numbers of TCP ports. Traffic reads them without waiting for mu.
 	targets, listening sync.Map
@@ -71,7 +75,7 @@ type Server struct {
 
 // New returns a Server that has no ports yet.
 func New(config Config) *Server {
-	return &Server{Config: config, wanted: map[string]*proxyconfig.Listener{}, open: map[string]*port{}, failures: map[string]error{}}
+	return &Server{Config: config, Store: new(fdstore.Store), configured: make(chan struct{}), wanted: map[string]*proxyconfig.Listener{}, open: map[string]*port{}, failures: map[string]error{}}
 }
 
 // Start serves the mesh port. It must come before the first Apply.

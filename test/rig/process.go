@@ -69,7 +69,7 @@ func (r *Rig) Cmd(ctx context.Context, c Command) *exec.Cmd {
 func isOutsideSetting(variable string) bool {
 	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
 	return strings.HasPrefix(name, "WARREN_") || strings.HasPrefix(name, "XDG_") || strings.HasPrefix(name, "DOCKER_") || strings.HasSuffix(name, "_PROXY") ||
-		name == "SERVICES_CONFIG" || name == "SSH_AUTH_SOCK"
+		name == "SERVICES_CONFIG" || name == "SSH_AUTH_SOCK" || name == "NOTIFY_SOCKET"
 }
 
 // A Result is what a finished command left.

@@ -40,6 +40,9 @@ func Check(engine *client.Client, version client.ServerVersionResult) error {
 	return nil
 }
 
+// SocketPath returns the path of the socket that Listen opens.
+func SocketPath(dataDir string) string { return filepath.Join(dataDir, socketDir, socketName) }
+
 // Listen opens the gateway's socket for agents. The caller must hold the data directory's lock.
 func Listen(dataDir string) (_ net.Listener, err error) {
 	defer func() {
@@ -57,7 +60,7 @@ func Listen(dataDir string) (_ net.Listener, err error) {
 		return nil, err
 	}
 	defer dir.Close()
-	path = filepath.Join(path, socketName)
+	path = SocketPath(dataDir)
 	_ = os.Remove(path) // The last run has left it. If it is still there, listening fails.
 
 	// A socket's path has at most 107 bytes, and a data directory's may have more.
