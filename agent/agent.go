@@ -32,6 +32,8 @@ type Agent struct {
 	hello  tunnel.AgentState // the first message of each session
 
 	dialer    *dialer
+	resumable *tunnel.ResumeTable
+	lost      lostSessions
 	ports     *ports.Table
 	activity  *idle.Activity
 	sleep     *idle.Controller
@@ -48,12 +50,14 @@ func New(config Config) (_ *Agent, err error) {
 	a := &Agent{
 		config:   config,
 		log:      cmp.Or(config.Logger, slog.Default()),
-		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String(), Features: []string{tunnel.FeatureStreamPorts}},
+		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String(), Features: []string{tunnel.FeatureStreamPorts, tunnel.FeatureResume}},
 		activity: idle.NewActivity(),
 	}
+	a.resumable = tunnel.NewResumeTable(a.log)
 	if a.dialer, err = newDialer(config); err != nil {
 		return nil, err
 	}
+	a.dialer.urgent = func() bool { return a.resumable.Len() > 0 }
 	portsConfig := ports.Config{
 		Logger:          a.log,
 		AllowPorts:      config.AllowPorts,
@@ -102,6 +106,7 @@ func (a *Agent) Run(ctx context.Context) error {
 			a.workers.Go(func() { holds.Serve(ctx, a.activity.Hold) })
 		}
 	}
+	a.workers.Go(func() { a.endResumable(ctx) })
 	a.workers.Go(func() { a.workspace.Run(ctx) })
 	a.workers.Go(func() { a.followWorkspace(ctx) })
 	a.workers.Go(func() { a.ports.Run(ctx) })

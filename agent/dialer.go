@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/warren-rde/warren/internal/descriptors"
@@ -34,11 +35,13 @@ type dialer struct {
 	server    *url.URL
 	tls       *tls.Config
 	transport string
+	// urgent reports whether connections are waiting for the next tunnel.
+	urgent func() bool
 	// canQUIC is false without TLS, and behind a proxy, which carries no UDP.
 	canQUIC bool
 	// handshakeTime is how long the last WebSocket took to open. That is at least two round
 	// trips, so a short time shows that there is no need to measure with QUIC.
-	handshakeTime time.Duration
+	handshakeTime atomic.Int64
 	// token was presented last, and workloadUID is that of the RDEAgent that was served last.
 	token, workloadUID string
 }
@@ -85,7 +88,7 @@ func (d *dialer) unencrypted() bool {
 }
 
 func (d *dialer) prefersQUIC() bool {
-	return d.transport == autoTransport && d.canQUIC && d.handshakeTime >= 2*quicMinRTT
+	return d.transport == autoTransport && d.canQUIC && time.Duration(d.handshakeTime.Load()) >= 2*quicMinRTT
 }
 
 // connect opens a connection to the server, without TLS. Any goroutine may call it.
@@ -99,13 +102,23 @@ func (d *dialer) connect(ctx context.Context) (net.Conn, error) {
 // dial opens the first tunnel. With autoTransport that is a WebSocket, which works
 // nearly everywhere, so that blocked UDP never causes a wait.
 func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
-	if d.transport == tunnel.QUIC {
-		return d.dialQUIC(ctx)
-	}
 	creds, err := d.credentials()
 	if err != nil {
 		return nil, err
 	}
+	attempt := func(ctx context.Context) (*tunnel.Session, error) {
+		if d.transport == tunnel.QUIC {
+			return d.dialQUIC(ctx, creds, 0)
+		}
+		return d.dialWebSocket(ctx, creds)
+	}
+	if d.urgent() {
+		return dial.Hedge(ctx, attempt)
+	}
+	return attempt(ctx)
+}
+
+func (d *dialer) dialWebSocket(ctx context.Context, creds tunnel.Credentials) (*tunnel.Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, tunnel.HandshakeTimeout)
 	defer cancel()
 	conn, err := d.connect(ctx)
@@ -113,22 +126,25 @@ func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
 		return nil, err
 	}
 	began := time.Now()
-	defer func() { d.handshakeTime = time.Since(began) }()
-	return tunnel.DialWebSocket(ctx, conn, d.server, d.tls, creds)
+	session, err := tunnel.DialWebSocket(ctx, conn, d.server, d.tls, creds)
+	if err == nil {
+		d.handshakeTime.Store(int64(time.Since(began)))
+	}
+	return session, err
 }
 
-// dialQUIC tries the server's addresses in turn. With autoTransport, it fails with
-// tunnel.ErrLowRTT if the gateway is too near for QUIC to help.
-func (d *dialer) dialQUIC(ctx context.Context) (*tunnel.Session, error) {
-	var minRTT time.Duration
-	if d.transport == autoTransport {
-		minRTT = quicMinRTT
-	}
+// upgrade opens a QUIC tunnel, or fails with tunnel.ErrLowRTT if the gateway is too near for that to help.
+func (d *dialer) upgrade(ctx context.Context) (*tunnel.Session, error) {
 	creds, err := d.credentials()
 	if err != nil {
 		return nil, err
 	}
-	host, port, _ := net.SplitHostPort(dial.Resolvable(dial.Address(d.server)))
+	return d.dialQUIC(ctx, creds, quicMinRTT)
+}
+
+// dialQUIC tries the server's addresses in turn.
+func (d *dialer) dialQUIC(ctx context.Context, creds tunnel.Credentials, minRTT time.Duration) (*tunnel.Session, error) {
+	host, port, _ := net.SplitHostPort(dial.Rotate(ctx, dial.Resolvable(dial.Address(d.server))))
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		return nil, err

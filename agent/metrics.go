@@ -45,6 +45,7 @@ func (a *Agent) Metrics() []byte {
 	connects(`{outcome="failed"}`, c.failures.Load())
 
 	family("agent_connections", "gauge", "Connections that the agent has open to its services.")("", a.ports.Open.Load())
+	family("agent_detached", "gauge", "Connections that have been interrupted, and wait to be resumed.")("", int64(a.resumable.Detached.Len()))
 	streams := family("agent_streams_total", "counter", "Streams from gateways, by whether the agent could join each to its service.")
 	streams(`{outcome="served"}`, a.ports.Served.Load())
 	streams(`{outcome="refused"}`, a.ports.Refused.Load())

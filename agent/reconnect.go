@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/backoff"
+	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -44,7 +45,7 @@ func (a *Agent) stayConnected(ctx context.Context) error {
 		a.log.Info("reconnecting", "reason", context.Cause(current.usable).Error())
 		if time.Since(began) > stableAfter {
 			retry.Reset()
-		} else if !retry.Wait(ctx) {
+		} else if !a.pause(ctx, &retry, 0) {
 			return nil
 		}
 	}
@@ -99,15 +100,28 @@ func (a *Agent) connect(ctx context.Context, retry *backoff.Backoff, neverConnec
 			return nil, fmt.Errorf("cannot connect to %s: %w", a.dialer.server, err)
 		case neverConnected, status == http.StatusGone:
 			a.sleep.Detach()
+			fallthrough
+		default:
+			a.resumable.Detached.RevokeAll()
 		}
 		if reason := describeError(err); reason != lastReason || time.Since(logged) > repeatLogAfter {
 			a.log.Warn("cannot connect; trying again", "server", a.dialer.server.String(), "reason", reason)
 			lastReason, logged = reason, time.Now()
 		}
-		if !retry.Wait(ctx) {
+		if !a.pause(ctx, retry, status) {
 			return nil, nil
 		}
 	}
+}
+
+// pause waits before the next attempt, after one that was refused with status or got no answer.
+// It is short while connections wait to be resumed, unless the agent itself is at fault.
+func (a *Agent) pause(ctx context.Context, retry *backoff.Backoff, status int) bool {
+	delay := retry.Next()
+	if a.dialer.urgent() && status/100 != 4 {
+		delay = min(delay, dial.HedgeInterval)
+	}
+	return backoff.Sleep(ctx, delay)
 }
 
 // upgradeToQUIC returns a QUIC session as soon as one can be opened. It returns nil
@@ -118,7 +132,7 @@ func (a *Agent) upgradeToQUIC(current *session) *session {
 	}
 	retry := backoff.Backoff{Min: 5 * time.Second, Max: 5 * time.Minute}
 	for {
-		s, err := a.openSession(current.usable, a.dialer.dialQUIC)
+		s, err := a.openSession(current.usable, a.dialer.upgrade)
 		if err == nil || errors.Is(err, tunnel.ErrLowRTT) {
 			return s
 		}
@@ -130,8 +144,8 @@ func (a *Agent) upgradeToQUIC(current *session) *session {
 }
 
 // openSession makes one attempt to connect.
-func (a *Agent) openSession(ctx context.Context, dial func(context.Context) (*tunnel.Session, error)) (*session, error) {
-	t, err := dial(ctx)
+func (a *Agent) openSession(ctx context.Context, open func(context.Context) (*tunnel.Session, error)) (*session, error) {
+	t, err := open(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // leaveTimeout is how long open streams may go on when the agent stops.
-const leaveTimeout = 2 * time.Second
+const leaveTimeout = 1500 * time.Millisecond
 
 // A session is one connection to a gateway. An agent has one that takes new
 // streams, and keeps older ones for as long as streams remain on them.
@@ -29,7 +30,7 @@ type session struct {
 	state tunnel.AgentState
 }
 
-// serve returns when the session and all its streams have ended.
+// serve returns when the session has ended.
 func (s *session) serve(ctx context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -37,29 +38,47 @@ func (s *session) serve(ctx context.Context) {
 
 	s.tunnel.OnSilence(func(silent bool) {
 		if silent {
-			s.replace(errors.New("the gateway has gone quiet"))
+			s.giveUp(errors.New("the gateway has gone quiet"))
 		}
 	})
+	s.agent.resumable.Detached.ShareBudget(s.tunnel)
+	workers.Go(s.watchRoute)
 	s.agent.ports.Set(s.first.Services)
 	workers.Go(s.receiveStates)
 	workers.Go(func() { s.sendStates(ctx) })
 	for {
 		stream, err := s.tunnel.Accept()
 		if err != nil {
-			s.replace(errors.New("the connection ended: " + describeError(err)))
+			s.giveUp(errors.New("the connection ended: " + describeError(err)))
 			return
 		}
-		workers.Go(func() { s.agent.serveStream(stream) })
+		s.agent.workers.Go(func() { s.agent.serveStream(stream) })
 	}
 }
 
+// serveStream returns when the stream's connection has ended, or at once if the stream only resumes one.
 func (a *Agent) serveStream(stream *tunnel.Stream) {
+	// Streams count as use, and not connections, so one that is detached keeps nothing awake.
+	a.activity.Opened(stream)
+	release := func() { a.activity.Closed(stream) }
+	name, err := stream.ReadName()
+	var conn tunnel.Conn = stream
+	target, resumable := strings.CutSuffix(name, tunnel.ResumeSuffix)
+	if !resumable {
+		defer release()
+	} else if r := a.resumable.Accept(stream, target, release); r != nil {
+		conn = r
+	} else {
+		return
+	}
+	if err != nil {
+		stream.Abort(tunnel.UpstreamLost)
+		return
+	}
 	if a.config.OnConnection != nil {
 		a.config.OnConnection()
 	}
-	a.activity.Opened(stream)
-	defer a.activity.Closed(stream)
-	a.ports.Serve(stream)
+	a.ports.Serve(conn, target)
 }
 
 // receiveStates passes each message from the gateway to the agent's parts.
@@ -75,6 +94,7 @@ func (s *session) receiveStates() {
 			a.keys.Update(state, s.token)
 		}
 		a.sleep.Submit(state.Sleep)
+		a.resumable.Detached.Revoke(state.Revoked)
 		if state.Draining {
 			s.replace(errors.New("the gateway is shutting down"))
 		}
@@ -95,10 +115,15 @@ func (s *session) sendStates(ctx context.Context) {
 		sleep, sleepChanged := s.agent.sleep.Report()
 		found, foundChanged := s.agent.ports.Finder.Report()
 		workspace, workspaceChanged := s.agent.workspace.State()
+		grants, grantsChanged := s.agent.resumable.Detached.Grants()
+		lost, lostChanged := s.agent.lost.report()
 		s.updateState(func(state *tunnel.AgentState) {
 			state.Services, state.Sleep, state.Ports, state.Setup = readiness, sleep, found, workspace.Setup
+			state.Grants, state.Lost = grants, lost
 		})
 		select {
+		case <-grantsChanged:
+		case <-lostChanged:
 		case <-foundChanged:
 		case <-workspaceChanged:
 		case <-readinessChanged:
@@ -109,7 +134,7 @@ func (s *session) sendStates(ctx context.Context) {
 			s.leave()
 			select {
 			case <-s.tunnel.Done():
-			case <-time.After(leaveTimeout):
+			case <-time.After(leaveTimeout + farewellTimeout):
 				s.tunnel.Close()
 			}
 			return

@@ -46,6 +46,7 @@ func (g *Gateway) applyWarren(change proxyconfig.Change) error {
 		s.Authorizer.SetUserTokens(secret.UserTokens)
 		for _, w := range s.Workloads() {
 			w.Access.Recheck()
+			w.Sessions.Recheck()
 		}
 		s.Listeners.CloseRevokedEnvoys()
 	}

@@ -60,6 +60,9 @@ type Config struct {
 	// DrainDelay more, and then waits up to DrainTimeout for connections to end.
 	DrainDelay, DrainTimeout time.Duration
 
+	// ResumeTimeout bounds how long an interrupted connection is kept. Zero makes none resumable.
+	ResumeTimeout time.Duration
+
 	// AccessLog, if set, gets a line of JSON for each connection and request.
 	AccessLog io.Writer
 	// Logger defaults to slog.Default, and Audit, which says who connected or was refused, to Logger.
@@ -81,6 +84,8 @@ func (c *Config) complete() error {
 		return errors.New("other gateways need an address to reach this one: set --mesh-advertise")
 	case c.ProxyProtocol && len(c.TrustedProxies) == 0:
 		return errors.New("--proxy-protocol needs --trusted-proxies, or any client could claim any address")
+	case c.ResumeTimeout < 0:
+		return errors.New("--resume-timeout cannot be negative")
 	case min(c.MaxConnections, c.MaxClientConnections) < 0:
 		return errors.New("a limit on connections cannot be negative")
 	}

@@ -3,54 +3,83 @@ package dataplane
 import (
 	"context"
 	"time"
+
+	"github.com/warren-rde/warren/internal/backoff"
 )
 
-// moveTimeout is how long agents get to connect elsewhere once the gateway has
-// stopped accepting. It is more than the longest pause between their attempts.
-const moveTimeout = 5 * time.Second
+const (
+	// moveTimeout is how long agents get to connect elsewhere once the gateway has
+	// stopped accepting. It is more than the longest pause between their attempts.
+	moveTimeout = 5 * time.Second
+	// lastRequestsTimeout is how long a gateway that was the only one waits once it has stopped accepting.
+	lastRequestsTimeout = 1500 * time.Millisecond
+	// farewellTimeout is how long the agents get to learn which connections have been cut.
+	farewellTimeout = 500 * time.Millisecond
+)
 
-// drain hands all work over to other gateways, or lets it finish.
+// drain hands all work over to other gateways, or lets it finish. It does not wait for the
+// connections that carry on elsewhere, or after a restart.
 func (g *Gateway) drain() {
 	s := g.stages
+	g.stopping.Store(true)
 	if !s.Configured.Load() {
 		return
 	}
+	ctx, cancel := context.WithTimeout(s.Context, g.config.DrainDelay+g.config.DrainTimeout)
+	defer cancel()
+	if n := g.countOpen().connections; n > 0 {
+		s.Log.Info("waiting for connections to end; a second signal stops at once", "connections", n, "at_most", g.config.DrainTimeout)
+	}
+	// A load balancer needs a moment to notice.
+	acceptUntil := time.Now().Add(g.config.DrainDelay)
+
+	// With no other gateway to take over, refusing anyone would only begin the outage sooner.
+	alone := func() bool { return s.Upstreams == nil && g.mesh.Size() == 1 }
+	g.await(ctx, func(open openCounts) bool { return !alone() || open.connections == 0 && time.Now().After(acceptUntil) })
+
+	// From here on, each response asks its client to take the next request to a new connection.
 	s.Draining.Store(true)
 	s.Uplink.SetDraining()
 	for _, w := range s.Workloads() {
 		w.Sessions.NotifyAgents()
 	}
-	// A load balancer needs a moment to notice. Meanwhile each response asks its
-	// client to take the next request to a new connection.
-	time.Sleep(g.config.DrainDelay)
-
-	ctx, cancel := context.WithTimeout(s.Context, g.config.DrainTimeout)
-	defer cancel()
+	time.Sleep(time.Until(acceptUntil))
 	s.Listeners.StopAccepting()
-	if open := g.countOpen(); open.connections > 0 {
-		s.Log.Info("waiting for connections to end; a second signal stops at once", "connections", open.connections, "at_most", g.config.DrainTimeout)
+	moveBy := time.Now().Add(moveTimeout)
+	if alone() {
+		moveBy = time.Now()
+		ctx, cancel = context.WithTimeout(s.Context, min(lastRequestsTimeout, g.config.DrainTimeout))
+		defer cancel()
 	}
 	s.Workers.Go(func() { s.Listeners.FinishRequests(ctx) })
 
 	// An agent that has not moved yet is still reached through this gateway.
-	moveBy := time.Now().Add(moveTimeout)
-	tick := time.Tick(20 * time.Millisecond)
-	for {
-		open := g.countOpen()
-		if open.stayingSessions > 0 && s.Listeners.Idle() && (time.Now().After(moveBy) || g.mesh.Size() == 1) {
-			for _, w := range s.Workloads() {
-				w.Sessions.RetireSessions()
-			}
-		}
-		if open.sessions == 0 && open.connections == 0 && s.Listeners.Idle() {
-			return
-		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			s.Log.Warn("closing what is still open at the end of --drain-timeout", "connections", open.connections)
-			return
-		}
+	g.await(ctx, func(open openCounts) bool {
+		return open.connections == 0 && s.Listeners.Idle() && (open.stayingSessions == 0 || time.Now().After(moveBy))
+	})
+	if n := g.countOpen().connections; n > 0 {
+		s.Log.Warn("closing what is still open at the end of --drain-timeout", "connections", n)
+	}
+	g.closeSessions(ctx)
+}
+
+// closeSessions cuts what is left, and waits for the agents' tunnels to end.
+func (g *Gateway) closeSessions(ctx context.Context) {
+	s := g.stages
+	for _, w := range s.Workloads() {
+		w.Sessions.RetireSessions()
+		w.Access.CancelAll()
+	}
+	ended := func(open openCounts) bool { return open.sessions == 0 }
+	farewell, cancel := context.WithTimeout(s.Context, farewellTimeout)
+	defer cancel()
+	g.await(farewell, ended)
+	g.await(ctx, ended)
+}
+
+// await returns once done holds, or ctx has ended.
+func (g *Gateway) await(ctx context.Context, done func(openCounts) bool) {
+	for !done(g.countOpen()) && backoff.Sleep(ctx, 20*time.Millisecond) {
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warren-rde/warren/dataplane/access"
 	"github.com/warren-rde/warren/dataplane/internal/instance"
@@ -42,6 +43,8 @@ type Gateway struct {
 	mesh   *mesh.Mesh
 	tcp    *tcpproxy.Proxy
 	http   *httpproxy.Proxy
+	// stopping is set once Run's context has ended.
+	stopping atomic.Bool
 }
 
 // New checks config, and creates the stages.
@@ -83,7 +86,9 @@ func New(config Config) (_ *Gateway, err error) {
 		MaxConnections: config.MaxConnections, MaxClientConnections: config.MaxClientConnections,
 		AccessLog: accessLog, AuditLog: config.Audit,
 	})
-	stages.Agents = sessions.New(self, g.mesh, stages.Listeners)
+	stages.Agents = sessions.New(sessions.Config{
+		Instance: self, Mesh: g.mesh, Listeners: stages.Listeners, Authorizer: stages.Authorizer, ResumeTimeout: config.ResumeTimeout,
+	})
 	g.tcp = tcpproxy.New(stages)
 	g.http = httpproxy.New(stages, g.tcp)
 	return g, nil
@@ -93,7 +98,7 @@ func New(config Config) (_ *Gateway, err error) {
 func (g *Gateway) Dump(w io.Writer) error { return g.stages.Uplink.Dump(w) }
 
 // Ready reports whether the gateway should be sent new connections.
-func (g *Gateway) Ready() bool { return g.stages.Configured.Load() && !g.stages.Draining.Load() }
+func (g *Gateway) Ready() bool { return g.stages.Configured.Load() && !g.stopping.Load() }
 
 // Run serves until ctx ends, and then drains. It fails if it cannot open the HTTP or HTTPS
 // port of its first configuration.

@@ -114,15 +114,10 @@ func (t *Table) notifyLocked() {
 	t.changed = make(chan struct{})
 }
 
-// Serve joins a stream to the service that it names, and returns when both have ended.
-func (t *Table) Serve(stream *tunnel.Stream) {
+// Serve joins a stream to the service that target names, and returns when both have ended.
+func (t *Table) Serve(stream tunnel.Conn, target string) {
 	t.sockets.Add(1)
 	defer t.sockets.Add(-1)
-	target, err := stream.ReadName()
-	if err != nil {
-		t.refuse(stream, tunnel.Aborted)
-		return
-	}
 	name, port, _ := strings.Cut(target, ":")
 	switch s := t.awaitService(name, port); {
 	// A gateway that names no port may know the service as one that needs no login.
@@ -141,12 +136,12 @@ func (t *Table) Serve(stream *tunnel.Stream) {
 	}
 }
 
-func (t *Table) refuse(stream *tunnel.Stream, code tunnel.Code) {
+func (t *Table) refuse(stream tunnel.Conn, code tunnel.Code) {
 	t.Refused.Add(1)
 	stream.Abort(code)
 }
 
-func (t *Table) splice(stream *tunnel.Stream, conn net.Conn) {
+func (t *Table) splice(stream tunnel.Conn, conn net.Conn) {
 	t.Served.Add(1)
 	t.Open.Add(1)
 	defer t.Open.Add(-1)
@@ -156,7 +151,7 @@ func (t *Table) splice(stream *tunnel.Stream, conn net.Conn) {
 }
 
 // connect returns a connection to the stream's service, or else nil and the code to refuse the stream with.
-func (t *Table) connect(stream *tunnel.Stream, name string, s *service) (net.Conn, tunnel.Code) {
+func (t *Table) connect(stream tunnel.Conn, name string, s *service) (net.Conn, tunnel.Code) {
 	if s.port == 0 || !t.allowed.allows(s.port) { // A gateway that does not know SSH calls it TCP, with no port.
 		return nil, tunnel.PortNotAllowed
 	}

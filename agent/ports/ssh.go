@@ -19,7 +19,7 @@ func (t *Table) SetSSHUp(up bool) {
 	}
 }
 
-func (t *Table) serveSSH(stream *tunnel.Stream) {
+func (t *Table) serveSSH(stream tunnel.Conn) {
 	switch {
 	case t.config.ServeSSH != nil:
 		t.Served.Add(1)

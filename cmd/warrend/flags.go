@@ -15,6 +15,7 @@ import (
 	"github.com/warren-rde/warren/controlplane"
 	"github.com/warren-rde/warren/dataplane"
 	"github.com/warren-rde/warren/internal/logging"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // registerSite adds the flags that say where workloads are served.
@@ -50,6 +51,7 @@ func (g *gatewayFlags) register(flags *pflag.FlagSet, drainDelay time.Duration) 
 	flags.IntVar(&g.config.MaxClientConnections, "max-client-connections", dataplane.DefaultMaxClientConnections, "let one user or address have this many of a workload's connections and requests")
 	flags.DurationVar(&g.config.DrainDelay, "drain-delay", drainDelay, "keep accepting users for this long after SIGTERM, while /readyz fails")
 	flags.DurationVar(&g.config.DrainTimeout, "drain-timeout", 30*time.Second, "let open connections continue for this long after --drain-delay")
+	flags.DurationVar(&g.config.ResumeTimeout, "resume-timeout", tunnel.DefaultResumeTimeout, "keep an interrupted connection for at most this long, and one from a plain client for at most 30s; 0 turns resuming off")
 	flags.StringVar(&g.accessLog, "access-log", "", "append a line of JSON for each connection and request to this `file`; - means standard output")
 }
 

@@ -82,6 +82,9 @@ type Connection struct {
 	Buffered bool
 	// ByCookie says that the user is known from a browser's login.
 	ByCookie bool
+	// Movable says that the connection carries on elsewhere if this gateway stops, so draining
+	// does not wait for it. Set it before Enter, or with SetMovable.
+	Movable bool
 	// Cancel ends the connection abruptly. It is not called once Leave has returned.
 	Cancel func()
 

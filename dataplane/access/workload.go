@@ -143,11 +143,32 @@ func (w *Workload) check(c *Connection) *problem.Problem {
 	return w.authorizer.check(w.Policy(), c)
 }
 
-// Connections returns how many connections have entered and not left.
-func (w *Workload) Connections() int {
+// SetMovable makes a connection Movable that has entered.
+func (w *Workload) SetMovable(c *Connection) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.connections)
+	c.Movable = true
+}
+
+// Connections returns how many connections that are not Movable have entered and not left.
+func (w *Workload) Connections() (n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for c := range w.connections {
+		if !c.Movable {
+			n++
+		}
+	}
+	return n
+}
+
+// CancelAll cancels the connections that have entered, although they are allowed.
+func (w *Workload) CancelAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for c := range w.connections {
+		c.Cancel()
+	}
 }
 
 // SetPolicy cancels the connections that the new policy does not allow, and no others. It

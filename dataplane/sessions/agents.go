@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/warren-rde/warren/dataplane/access"
 	"github.com/warren-rde/warren/dataplane/internal/instance"
 	"github.com/warren-rde/warren/dataplane/internal/problem"
 	"github.com/warren-rde/warren/dataplane/listen"
@@ -23,12 +25,19 @@ import (
 // maxUnauthenticated bounds the QUIC connections that have shown no token yet.
 const maxUnauthenticated = 1024
 
+// Config describes Agents. dataplane.Config explains ResumeTimeout.
+type Config struct {
+	*instance.Instance
+	Mesh          *mesh.Mesh
+	Listeners     *listen.Server
+	Authorizer    *access.Authorizer
+	ResumeTimeout time.Duration
+}
+
 // Agents admits each agent to the workload that its token belongs to.
 type Agents struct {
-	*instance.Instance
-	mesh      *mesh.Mesh
-	listeners *listen.Server
-	hostname  string
+	Config
+	hostname string
 
 	mu      sync.RWMutex
 	byToken map[string][]*Workload // by the token's hash; RDEAgents may share an authSecret
@@ -36,9 +45,9 @@ type Agents struct {
 }
 
 // New returns Agents that know no workload yet.
-func New(gateway *instance.Instance, gateways *mesh.Mesh, listeners *listen.Server) *Agents {
+func New(config Config) *Agents {
 	hostname, _ := os.Hostname() // Without it, no agent is taken to be on this machine.
-	return &Agents{Instance: gateway, mesh: gateways, listeners: listeners, hostname: hostname, byToken: map[string][]*Workload{}, uids: map[string]int{}}
+	return &Agents{Config: config, hostname: hostname, byToken: map[string][]*Workload{}, uids: map[string]int{}}
 }
 
 // Reindex stops admitting agents to old, and admits those with the current tokens of next.

@@ -20,7 +20,7 @@ func newTestAgents() *Agents {
 	self := instance.New("test", slog.New(slog.DiscardHandler), nil)
 	self.Configured.Store(true)
 	self.Uplink = must.Value(uplink.New(uplink.Config{ControlPlanes: []string{"127.0.0.1:1"}, JoinToken: strings.Repeat("t", 40)}))
-	return New(self, nil, nil)
+	return New(Config{Instance: self})
 }
 
 func TestWorkloadsCanShareAToken(t *testing.T) {

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -16,16 +17,27 @@ import (
 // reconnectTimeout is how long after an agent was last connected new connections wait for it.
 const reconnectTimeout = 10 * time.Second
 
-// Open returns a stream to a service. It wakes the workload if need be, and waits for an
-// agent that was connected a moment ago. A route that fails has sent the service nothing,
-// so the next one is always safe to try.
-func (w *Workload) Open(ctx context.Context, service string, client netip.Addr) (*tunnel.Stream, error) {
+// OpenStream returns a stream to a service, which ends with the tunnel that it is on. It wakes the
+// workload if need be, and waits for an agent that was connected a moment ago.
+func (w *Workload) OpenStream(ctx context.Context, service string, client netip.Addr) (*tunnel.Stream, error) {
+	opened, err := w.OpenPath(ctx, service, client, nil)
+	return opened.Stream, err
+}
+
+// OpenPath is OpenStream for a path of a resumable connection, on which it sends the request. If that
+// is nil, or is for a new connection and the agent resumes none, the result is a plain stream.
+//
+// A route that fails has sent the service nothing, so the next one is always safe to try.
+func (w *Workload) OpenPath(ctx context.Context, service string, client netip.Addr, request *tunnel.ResumeRequest) (mesh.Stream, error) {
+	if request != nil && request.Agent != "" {
+		return w.reopenPath(ctx, service, client, *request)
+	}
 	began, held := time.Now(), false
 	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
 	for {
 		waited, err := w.AwaitService(ctx, service, route.Plain)
 		if err != nil {
-			return nil, err
+			return mesh.Stream{}, err
 		}
 		if waited {
 			// The gateway that holds the agent may learn of the wake a moment later.
@@ -33,15 +45,20 @@ func (w *Workload) Open(ctx context.Context, service string, client netip.Addr) 
 		}
 		routes, changed := w.routesToTry()
 		for _, r := range routes {
-			stream, err := w.openVia(ctx, r, service, client)
+			header := w.header(service, client)
+			header.Resumable = request != nil
+			opened, err := w.openVia(ctx, r, header)
+			if err == nil && opened.Agent != "" {
+				err = startPath(ctx, opened.Stream, *request, len(routes) > 1)
+			}
 			if !errors.Is(err, tunnel.NoSession) {
-				return stream, err
+				return opened, err
 			}
 		}
 
 		left := w.timeLeftToWait(began)
 		if left <= 0 {
-			return nil, tunnel.NoSession
+			return mesh.Stream{}, tunnel.NoSession
 		}
 		if !held {
 			held = true
@@ -51,29 +68,54 @@ func (w *Workload) Open(ctx context.Context, service string, client netip.Addr) 
 		case <-changed:
 		case <-time.After(min(pause.Next(), left)):
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return mesh.Stream{}, ctx.Err()
 		}
 	}
 }
 
-// OpenLocal is Open for a forwarded stream, which neither waits nor is forwarded again.
-func (w *Workload) OpenLocal(ctx context.Context, header mesh.Header) (*tunnel.Stream, error) {
-	policy := w.policy.Load()
-	port := policy.Port(header.Service)
-	if header.Port != 0 && header.Port != port || header.SSH != policy.IsSSH(header.Service) {
-		return nil, tunnel.NoSession // One of the two gateways is a change behind, and the other will try again.
+// startPath sends a new connection's request. If another agent may stand by, it waits for
+// this one's answer, because once data has been sent the connection can go to no other.
+func startPath(ctx context.Context, path *tunnel.Stream, request tunnel.ResumeRequest, standby bool) error {
+	request.WantsAck = standby
+	_ = path.WriteRequest(request) // Whoever uses the path gets its error.
+	if standby && path.AwaitAnswer(ctx) != nil {
+		return cmp.Or(ctx.Err(), error(tunnel.NoSession))
 	}
+	return nil
+}
+
+// OpenLocal opens a forwarded stream, which neither waits nor is forwarded again.
+func (w *Workload) OpenLocal(ctx context.Context, header mesh.Header) (mesh.Stream, error) {
+	own := w.header(header.Service, header.Client)
+	if header.Port != 0 && header.Port != own.Port || header.SSH != own.SSH {
+		return mesh.Stream{}, tunnel.NoSession // One of the two gateways is a change behind, and the other will try again.
+	}
+	header.Port = own.Port
 	w.mu.Lock()
-	routes := w.routes
+	routes := slices.DeleteFunc(slices.Clone(w.routes), func(r agentRoute) bool { return !r.isLocal() })
 	w.mu.Unlock()
+	return w.openAny(ctx, routes, header)
+}
+
+// openAny returns the first route's result that is not about the route alone. If there is none, its
+// error tells whether some route leads to another agent than the header asks for.
+func (w *Workload) openAny(ctx context.Context, routes []agentRoute, header mesh.Header) (mesh.Stream, error) {
+	miss := tunnel.NoSession
 	for _, r := range routes {
-		if r.isLocal() {
-			if stream, err := r.session.open(ctx, header.Service, port); !errors.Is(err, tunnel.NoSession) {
-				return stream, err
-			}
+		opened, err := w.openVia(ctx, r, header)
+		code, _ := errors.AsType[tunnel.Code](err)
+		if code != tunnel.NoSession && code != tunnel.OtherAgent && code != tunnel.AgentRestarted {
+			return opened, err
 		}
+		miss = max(miss, code)
 	}
-	return nil, tunnel.NoSession
+	return mesh.Stream{}, miss
+}
+
+// header describes a stream to a service as the policy now has it.
+func (w *Workload) header(service string, client netip.Addr) mesh.Header {
+	policy := w.policy.Load()
+	return mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client, Port: policy.Port(service), SSH: policy.IsSSH(service)}
 }
 
 // routesToTry returns the known routes and then the gateways that can only be asked,
@@ -82,20 +124,18 @@ func (w *Workload) routesToTry() ([]agentRoute, <-chan struct{}) {
 	w.mu.Lock()
 	routes, changed := slices.Clip(w.routes), w.nextChange()
 	w.mu.Unlock()
-	for _, gateway := range w.agents.mesh.Unreported() {
+	for _, gateway := range w.agents.Mesh.Unreported() {
 		routes = append(routes, agentRoute{remote: gateway})
 	}
 	return routes, changed
 }
 
 // openVia fails with tunnel.NoSession if the route does not lead to the agent.
-func (w *Workload) openVia(ctx context.Context, r agentRoute, service string, client netip.Addr) (*tunnel.Stream, error) {
-	policy := w.policy.Load()
-	port := policy.Port(service)
+func (w *Workload) openVia(ctx context.Context, r agentRoute, header mesh.Header) (mesh.Stream, error) {
 	if r.isLocal() {
-		return r.session.open(ctx, service, port)
+		return r.session.open(ctx, header)
 	}
-	return w.agents.mesh.Open(ctx, r.remote, mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client, Port: port, SSH: policy.IsSSH(service)})
+	return w.agents.Mesh.Open(ctx, r.remote, header)
 }
 
 // timeLeftToWait returns how much longer a connection may wait for the agent.

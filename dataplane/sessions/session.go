@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/warren-rde/warren/dataplane/access"
 	"github.com/warren-rde/warren/dataplane/route"
+	"github.com/warren-rde/warren/dataplane/sessions/mesh"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/internal/tunnel"
@@ -36,6 +38,9 @@ type session struct {
 	// sameHost says that the agent shares the gateway's loopback, and streamPorts and ssh that it
 	// has those features of package tunnel. They are set before the session becomes usable.
 	sameHost, streamPorts, ssh bool
+	// So are resumes, for another feature, and the agent's key.
+	resumes  bool
+	agentKey string
 
 	// Workload.mu guards the rest. Unless a method takes that lock, its caller holds it.
 	control     *tunnel.GatewayControl // nil until the agent has greeted
@@ -46,6 +51,8 @@ type session struct {
 	evictReason string
 	sleepState
 	findings
+	// grants are those of the agent's detached connections, by their digests.
+	grants map[string]*access.Connection
 }
 
 func (s *session) usable() bool { return s.control != nil && !s.leaving && !s.silent }
@@ -89,6 +96,7 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	a := w.agents
 	s := &session{workload: w, id: rand.Text(), tokenHash: tokenHash, address: address, tunnel: t}
 	t.SetMeter(&a.Metrics.Tunnels)
+	w.detached.ShareBudget(t)
 	defer t.Close()
 	w.update(func() { w.addSession(s) })
 	defer w.update(func() {
@@ -106,6 +114,7 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	s.sameHost = address.IsLoopback() && state.Host == a.hostname
 	s.streamPorts = slices.Contains(state.Features, tunnel.FeatureStreamPorts)
 	s.ssh = slices.Contains(state.Features, tunnel.FeatureSSH)
+	s.resumes, s.agentKey = slices.Contains(state.Features, tunnel.FeatureResume), tunnel.AgentKey(state)
 	agents := a.Metrics.Agents.WithLabelValues(t.Transport())
 	agents.Inc()
 	defer agents.Dec()
@@ -115,11 +124,13 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 
 	// The agent's states are paced, because each may become a write to etcd.
 	pace := rate.NewLimiter(10, 40)
-	for err == nil {
+	for lost := []string(nil); err == nil; {
+		grants := parseGrants(state.Grants)
 		w.update(func() {
-			s.control, s.agent, s.leaving = control, state, s.leaving || state.Leaving
+			s.control, s.agent, s.leaving, s.grants = control, state, s.leaving || state.Leaving, grants
 			s.updateIdleSince(state.Sleep)
 		})
+		lost = w.spreadLost(lost, state.Lost)
 		_ = pace.Wait(a.Context) // It fails only when the session is being closed.
 		state, err = control.Receive()
 	}
@@ -135,36 +146,42 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	a.Log.Info("agent disconnected", "workload", w.id, "address", address, "reason", reason)
 }
 
-// open starts a stream to a service on a port. The caller does not hold Workload.mu.
-func (s *session) open(ctx context.Context, service string, port uint32) (*tunnel.Stream, error) {
-	if s.wouldLoop(port) {
-		return nil, tunnel.Loop
-	}
-	if !s.ssh && s.workload.policy.Load().IsSSH(service) {
-		return nil, tunnel.SSHOff
-	}
-	if !s.beginOpen(service) {
-		return nil, tunnel.NoSession
+// open starts the stream that a header asks for. The caller does not hold Workload.mu.
+func (s *session) open(ctx context.Context, to mesh.Header) (opened mesh.Stream, err error) {
+	switch {
+	case to.Agent != "" && to.Agent != s.agentKey && tunnel.OnSameHost(to.Agent, s.agentKey):
+		return opened, tunnel.AgentRestarted
+	case to.Agent != "" && to.Agent != s.agentKey:
+		return opened, tunnel.OtherAgent
+	case s.wouldLoop(to.Port):
+		return opened, tunnel.Loop
+	case to.SSH && !s.ssh:
+		return opened, tunnel.SSHOff
+	case !s.beginOpen(to.Service):
+		return opened, tunnel.NoSession
 	}
 	defer s.endOpen()
-	name := service
+	name := to.Service
 	if s.streamPorts {
-		name += ":" + strconv.Itoa(int(port))
+		name += ":" + strconv.Itoa(int(to.Port))
 	}
-	stream, err := s.tunnel.Open(ctx, name)
+	if to.Resumable && s.resumes {
+		name, opened.Agent = name+tunnel.ResumeSuffix, s.agentKey
+	}
+	opened.Stream, err = s.tunnel.Open(ctx, name)
 	switch {
 	case err == nil || ctx.Err() != nil:
-		return stream, err
+		return opened, err
 	case errors.Is(err, tunnel.ErrTooManyStreams):
-		return nil, tunnel.Overloaded
+		return opened, tunnel.Overloaded
 	}
-	return nil, tunnel.NoSession
+	return opened, tunnel.NoSession
 }
 
 // wouldLoop reports whether a service on port would be this gateway itself. Each
 // connection would then come back until a limit stopped it. It needs no lock.
 func (s *session) wouldLoop(port uint32) bool {
-	return s.sameHost && s.workload.agents.listeners.ListensOnLocalhost(port)
+	return s.sameHost && s.workload.agents.Listeners.ListensOnLocalhost(port)
 }
 
 // publish tells the agent and the control plane whatever is new to them.
@@ -191,6 +208,8 @@ func (s *session) publish() {
 		Standby:   s.usable() && !s.isActiveAgent(),
 		Sleep:     s.sleepOrder(policy.GetSleep()),
 		AutoPorts: int(policy.GetAutoPorts()),
+		Session:   s.id,
+		Revoked:   s.revokedGrants(policy),
 	}
 	if slices.Contains(s.agent.Features, tunnel.FeatureSSHKeys) {
 		state.SSHKeys = tunnel.FitSSHKeys(policy.GetSshPublicKeys())

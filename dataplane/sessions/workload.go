@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren-rde/warren/dataplane/route"
 	"github.com/warren-rde/warren/internal/routing"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // A Workload knows where one RDEAgent's agent is, and whether it is awake. It lives as long
@@ -21,6 +22,8 @@ type Workload struct {
 	closeIdleStreams func()
 	// admissions keeps an agent that reconnects in a loop from flooding the control plane.
 	admissions *rate.Limiter
+	// detached has the connections that entered here from plain clients, while they wait for the agent.
+	detached tunnel.Detached
 	// Agents.mu guards indexedTokens.
 	indexedTokens [][]byte
 

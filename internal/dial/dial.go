@@ -71,7 +71,7 @@ func Resolvable(addr string) string {
 }
 
 func dialDirect(ctx context.Context, addr string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", Resolvable(addr))
+	return new(net.Dialer).DialContext(ctx, "tcp", Rotate(ctx, Resolvable(addr)))
 }
 
 func dialProxy(ctx context.Context, via *url.URL, addr string) (net.Conn, error) {

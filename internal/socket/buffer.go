@@ -11,6 +11,9 @@ const (
 	maxShift = 20
 )
 
+// MinBuffer is the capacity of the smallest Buffer.
+const MinBuffer = 1 << minShift
+
 var pools [maxShift - minShift + 1]sync.Pool
 
 // A Buffer is pooled memory. Connections hold one only while data is moving,

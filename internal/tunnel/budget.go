@@ -3,6 +3,7 @@ package tunnel
 import (
 	"cmp"
 	"strings"
+	"sync/atomic"
 )
 
 // These limits bound a receiver's memory. A stream may always have minWindow bytes sent and not
@@ -27,6 +28,8 @@ type budget struct {
 	borrowers int
 	members   int // the number of streams, in a group's budget
 	pool      int // zero means poolSize
+	// detached, if set, is what connections without a path hold of the same pool.
+	detached *atomic.Int64
 }
 
 func (b *budget) size() int { return cmp.Or(b.pool, poolSize) }
@@ -49,7 +52,11 @@ func (b *budget) available(held int) int {
 	if extra == 0 {
 		borrowers++
 	}
-	limit := min(maxBorrowed, poolSize/6/borrowers, extra+b.size()-b.borrowed)
+	free := b.size() - b.borrowed
+	if b.detached != nil {
+		free -= int(b.detached.Load())
+	}
+	limit := min(maxBorrowed, poolSize/6/borrowers, max(extra+free, 0))
 	return max(minWindow+limit-held, 0)
 }
 

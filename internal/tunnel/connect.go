@@ -1,21 +1,16 @@
 package tunnel
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
-	"io"
-	"net"
 	"net/http"
-	"net/url"
+	"slices"
 	"time"
 )
 
 // This file has the protocol of "warren connect": one TCP connection from a user to a service, on
 // a WebSocket of its own. The gateway opens a stream of notices at once, and a stream for the data
-// when it has reached the service.
+// when it has reached the service. The user's end is in connect_user.go.
 
 // ConnectPath is followed by a workload's ID, a slash and a service's name.
 const ConnectPath = "/connect/"
@@ -34,6 +29,13 @@ type notice struct {
 	Ready    bool   `json:"ready,omitempty"`
 	Error    string `json:"error,omitempty"`
 	Message  string `json:"message,omitempty"`
+	// Resume comes with Ready, if the data stream is a path of a resumable connection.
+	Resume *resumeNotice `json:"resume,omitempty"`
+}
+
+type resumeNotice struct {
+	Agent         string `json:"agent"`
+	TimeoutMillis int64  `json:"timeoutMillis"`
 }
 
 // A Failure is a gateway's explanation of why a connection was not made, or did not end cleanly.
@@ -50,7 +52,14 @@ const (
 	CutOff = "cut_off"
 	// NoSuchService means that the workload or the TCP service does not exist.
 	NoSuchService = "unknown_service"
+	// CannotResume means that the connection is gone from the agent, or the agent is gone.
+	CannotResume = "cannot_resume"
 )
+
+// final reports whether a connection that is refused in this way can never be resumed.
+func (f *Failure) final() bool {
+	return slices.Contains([]string{NoSuchService, CannotResume, "no_token", "bad_token", "not_shared", "address", "suspended"}, f.Reason)
+}
 
 // A UserConn is the gateway's end of a user's connection. One goroutine uses it, but any may call
 // Close.
@@ -108,6 +117,20 @@ func (c *UserConn) Splice(ctx context.Context, service *Stream) (in, out int64, 
 	return service.SpliceStream(data)
 }
 
+// Relay is Splice for a path of a resumable connection, on which the request has been sent. agentKey
+// says who has the connection, and timeout is how long the user may take to resume it.
+func (c *UserConn) Relay(ctx context.Context, path *Stream, agentKey string, timeout time.Duration) (in, out int64, err error) {
+	data, err := c.session.Open(ctx, dataName)
+	if err != nil {
+		path.Abort(UpstreamLost)
+		return 0, 0, lostError(err)
+	}
+	data.beginData()
+	defer context.AfterFunc(ctx, c.Close)()
+	c.notify(notice{Ready: true, Resume: &resumeNotice{agentKey, timeout.Milliseconds()}})
+	return Relay(ctx, data, path)
+}
+
 // Finish tells the user of the failure, if there is one, and returns when they have
 // hung up.
 func (c *UserConn) Finish(failure *Failure) {
@@ -119,90 +142,4 @@ func (c *UserConn) Finish(failure *Failure) {
 	if c.notices.CloseWrite() == nil {
 		<-c.Done()
 	}
-}
-
-// A Connection is the user's end of a connection to a service.
-type Connection struct {
-	// Data leads to the service.
-	Data *Stream
-
-	session *Session
-	ended   chan struct{} // closed once err is set
-	err     error
-}
-
-// Connect asks for a service on conn, which leads to target, a ws or wss URL, and
-// returns when the gateway has reached the service. The gateway's refusals are of type
-// *Failure. It closes conn if it fails.
-func Connect(ctx context.Context, conn net.Conn, target *url.URL, config *tls.Config, token string, progress func(string)) (*Connection, error) {
-	handshake, cancel := context.WithTimeout(ctx, HandshakeTimeout)
-	defer cancel()
-	session, err := dialWebSocket(handshake, kindConnect, conn, target, config, Credentials{Token: token})
-	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason != "" {
-		return nil, &Failure{refusal.Reason, refusal.Message}
-	} else if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { session.fail(ctx.Err()) })()
-	c := &Connection{session: session, ended: make(chan struct{})}
-	if err := c.start(progress); err != nil {
-		session.Close()
-		return nil, err
-	}
-	return c, nil
-}
-
-func (c *Connection) start(progress func(string)) error {
-	stream, err := c.session.acceptNamed(noticesName)
-	if err != nil {
-		return err
-	}
-	notices := bufio.NewReaderSize(stream, 256)
-	if err := awaitReady(notices, progress); err != nil {
-		return err
-	}
-	if c.Data, err = c.session.acceptNamed(dataName); err != nil {
-		return err
-	}
-	go func() {
-		defer close(c.ended)
-		for c.err == nil {
-			c.err = awaitReady(notices, func(string) {})
-		}
-	}()
-	return nil
-}
-
-// awaitReady reads notices up to the one that says ready. It returns io.EOF if they end with no
-// failure.
-func awaitReady(notices *bufio.Reader, progress func(string)) error {
-	for {
-		var n notice
-		switch err := readMessage(notices, &n); {
-		case err != nil:
-			return err
-		case n.Error != "":
-			return &Failure{n.Error, n.Message}
-		case n.Ready:
-			return nil
-		case n.Progress != "":
-			progress(Printable(n.Progress, maxNotice))
-		}
-	}
-}
-
-// Wait returns when the gateway is done with Data: nil if it passed everything on,
-// and otherwise why not. Data may still hold something to read.
-func (c *Connection) Wait() error {
-	<-c.ended
-	if errors.Is(c.err, io.EOF) {
-		return nil
-	}
-	return c.err
-}
-
-// Close hangs up. Before Wait has returned, that is an abort.
-func (c *Connection) Close() {
-	c.session.Close()
-	<-c.ended
 }

@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -29,7 +30,9 @@ func connectUser(t *testing.T, service *Stream) (*Connection, *UserConn) {
 	defer server.Close()
 	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String()}
 	var progress string
-	conn := must.Value(Connect(t.Context(), must.Value(net.Dial("tcp", target.Host)), target, nil, "t", func(text string) { progress += text }))
+	conn := must.Value(Connect(t.Context(), func(ctx context.Context, _ *ResumeRequest) (*Session, error) {
+		return DialConnect(ctx, must.Value(net.Dial("tcp", target.Host)), target, nil, "t", nil)
+	}, ConnectOptions{Progress: func(text string) { progress += text }}))
 	t.Cleanup(func() {
 		conn.Close()
 		<-done
@@ -50,7 +53,7 @@ func TestASlowUserGetsTheEndAfterTheGatewayHasHungUp(t *testing.T) {
 	must.Value(service.Write(want))
 	must.Value(0, errors.Join(service.Close(), conn.Data.CloseWrite(), conn.Wait()))
 	userConn.Close()
-	<-conn.session.Done()
+	<-conn.leg.Load().session.Done()
 	if got, err := io.ReadAll(conn.Data); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("read %d of %d bytes: %v", len(got), len(want), err)
 	}
@@ -63,9 +66,9 @@ func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
 	opened, _ := p.stream()
 	conn, userConn := connectUser(t, opened)
 	// Nobody accepts this stream, so nothing is credited.
-	stream := must.Value(conn.session.Open(t.Context(), "extra"))
+	stream := must.Value(conn.leg.Load().session.Open(t.Context(), "extra"))
 	frame := newHeader(typeData, 0, stream.id, connectPool+minWindow+1)
-	conn.session.transport.(*yamuxTransport).out.signal(frame)
+	conn.leg.Load().session.transport.(*yamuxTransport).out.signal(frame)
 	<-userConn.Done()
 	if !errors.Is(userConn.session.Err(), errProtocol) {
 		t.Errorf("the session ended with %v", userConn.session.Err())

@@ -34,7 +34,17 @@ type AgentState struct {
 	Ports []FoundPort `json:"ports,omitzero"`
 	// Setup is how far the workload's setup has come, if it has one.
 	Setup *setup.Status `json:"setup,omitempty"`
+	// Grants are those of the users' connections that are detached.
+	Grants [][]byte `json:"grants,omitempty"`
+	// Lost has the Session of each earlier session that has lately stopped working. Its gateway may not know yet.
+	Lost []string `json:"lost,omitempty"`
 }
+
+// A gateway heeds this many of an agent's Grants, and of its Lost sessions.
+const (
+	MaxGrants = 512
+	MaxLost   = 8
+)
 
 // MaxPortLabel bounds the label of a FoundPort.
 const MaxPortLabel = 64
@@ -76,6 +86,10 @@ type GatewayState struct {
 	AutoPorts int `json:"autoPorts,omitempty"`
 	// SSHKeys is only for an agent with FeatureSSHKeys.
 	SSHKeys *SSHKeys `json:"sshKeys,omitempty"`
+	// Session names this session.
+	Session string `json:"session,omitempty"`
+	// Revoked has the Digest of each of the agent's Grants that no longer gives access.
+	Revoked []string `json:"revoked,omitempty"`
 }
 
 // The features that an agent can announce.
@@ -87,6 +101,8 @@ const (
 	FeatureStreamPorts = "stream-ports"
 	// FeatureSSH says that it serves the protocol SSH. No other agent is told of such a service.
 	FeatureSSH = "ssh"
+	// FeatureResume says that it takes resumable connections.
+	FeatureResume = "resume"
 )
 
 // ProtocolSSH is the Protocol of a Service that Warren serves itself. Its Port is zero.

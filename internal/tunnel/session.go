@@ -10,8 +10,8 @@ import (
 )
 
 // deadTimeout is how long a session may stay silent. Silence is noticed far sooner, and a
-// replacement is dialled at once, but the streams on this session survive if the network comes
-// back in time.
+// replacement is dialled at once. Resumable connections move to that, and the other streams on this
+// session survive if the network comes back in time.
 const deadTimeout = 30 * time.Second
 
 // A transport carries a Session's streams and signals. It tells the Session
@@ -208,6 +208,9 @@ func (s *Session) startLivenessCheck(interval time.Duration) {
 		}
 		dead, silent, wasSilent, notify := s.silence >= deadTimeout, s.silence >= silenceLimit, s.silent, s.onSilence
 		s.silent = silent
+		if silent && !wasSilent {
+			s.detachPathsLocked()
+		}
 		s.mu.Unlock()
 
 		if dead {

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sync"
@@ -16,7 +17,8 @@ const pollInterval = 500 * time.Millisecond
 
 // A spliceEnd is one side of a splice.
 type spliceEnd interface {
-	io.Writer
+	// writeBuffer takes over b.
+	writeBuffer(b *socket.Buffer) (int, error)
 	CloseWrite() error
 	// awaitWritable waits until the end accepts data, and returns how much. It fails if from
 	// breaks meanwhile.
@@ -77,13 +79,10 @@ func splice(a, b spliceEnd) (toA, toB int64, err error) {
 	s := &splicer{ends: [2]spliceEnd{a, b}, stopped: make(chan struct{})}
 	s.running.Store(2)
 	for _, e := range s.ends {
-		if stream, ok := e.(*Stream); ok {
+		if stream, ok := e.(Conn); ok {
 			// Read reports an abort only after the stream's data, which a pump that is
 			// blocked in writing would never finish.
-			stream.OnAbort(func() {
-				err := stream.peerErr
-				time.AfterFunc(pollInterval, func() { s.stop(err) })
-			})
+			stream.OnAbort(func() { time.AfterFunc(pollInterval, func() { s.stop(stream.PeerErr()) }) })
 		}
 	}
 	if plain, ok := b.(socketEnd); ok {
@@ -149,8 +148,7 @@ func (s *splicer) pump(to int, dst, src spliceEnd) (parked bool, readErr, writeE
 	}
 	for {
 		if b != nil {
-			n, err := dst.Write(b.B)
-			b.Release()
+			n, err := dst.writeBuffer(b)
 			s.written[to] += int64(n)
 			if err != nil {
 				return false, nil, err
@@ -177,7 +175,7 @@ func (s *splicer) pump(to int, dst, src spliceEnd) (parked bool, readErr, writeE
 }
 
 func (s *splicer) park() bool {
-	stream, ok := s.ends[inward].(*Stream)
+	stream, ok := s.ends[inward].(interface{ park(*splicer) bool })
 	return ok && stream.park(s)
 }
 
@@ -202,12 +200,22 @@ func (s *splicer) stop(err error) {
 var errSourceFailed = errors.New("the connection broke while its data was held up")
 
 func (s *Stream) awaitWritable(from spliceEnd) (int, error) {
-	return s.awaitWindow(s.inner.maxWrite(), false, func() error {
+	return s.awaitWindow(s.inner.maxWrite(), false, func() error { return sourceErr(from) })
+}
+
+// sourceErr returns errSourceFailed if from, which may be nil, has broken.
+func sourceErr(from spliceEnd) error {
+	if from != nil {
 		if failed, complete := from.failed(); failed && !complete {
 			return errSourceFailed
 		}
-		return nil
-	})
+	}
+	return nil
+}
+
+func (s *Stream) writeBuffer(b *socket.Buffer) (int, error) {
+	defer b.Release()
+	return s.Write(b.B)
 }
 
 // ReadBuffer waits for data and returns up to limit bytes of it, in a buffer that the
@@ -237,14 +245,15 @@ func (s *Stream) failed() (failed, complete bool) {
 	return err != nil, errors.Is(err, finished)
 }
 
-func (s *Stream) finish(err error) {
-	code, ok := errors.AsType[Code](err)
-	if errors.Is(err, ErrLost) {
-		code = UpstreamLost
-	} else if err != nil && (!ok || code == finished) {
-		code = Aborted
+func (s *Stream) finish(err error) { s.Abort(finishCode(err)) }
+
+// finishCode returns the code with which a splice closes a stream. Another stream's clean
+// Close is an error to this one, if it has cut its data short.
+func finishCode(err error) Code {
+	if err != nil {
+		return cmp.Or(codeFor(err), Aborted)
 	}
-	s.Abort(code)
+	return finished
 }
 
 // OnAbort has f called if the other end aborts the stream or the tunnel is lost. It replaces
@@ -261,6 +270,11 @@ func (s *Stream) OnAbort(f func()) {
 type socketEnd struct{ socket.Duplex }
 
 func (socketEnd) awaitWritable(spliceEnd) (int, error) { return socket.MaxRead, nil }
+
+func (e socketEnd) writeBuffer(b *socket.Buffer) (int, error) {
+	defer b.Release()
+	return e.Write(b.B)
+}
 
 func (e socketEnd) failed() (failed, complete bool) { return e.Failed() }
 

@@ -61,6 +61,9 @@ func (s *Stream) frameBuffered(p *yamuxStream) {
 func (s *splicer) copyDirect(from *Stream, size int) bool {
 	b := socket.NewBuffer(size)
 	n, _ := from.Read(b.B[:size])
+	if r, ok := s.ends[inward].(*Resumable); ok && !r.take(from, n) {
+		n = 0
+	}
 	sent := s.direct.TryWrite(b.B[:n])
 	s.written[outward] += int64(sent)
 	if sent == n {

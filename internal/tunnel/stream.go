@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/warren-rde/warren/internal/socket"
 )
 
 // Credit is returned in batches. The smallest is half of minWindow, so that a sender which
@@ -33,6 +35,18 @@ type transportStream interface {
 	SetReadDeadline(t time.Time) error
 }
 
+// A Conn leads to a service or to its client. It is a *Stream or a *Resumable, and Stream documents the methods.
+type Conn interface {
+	net.Conn
+	CloseWrite() error
+	Abort(Code)
+	OnAbort(func())
+	PeerErr() error
+	EndedCleanly() bool
+	WatchReadable() (readable func() bool)
+	Splice(socket.Duplex) (sent, received int64, err error)
+}
+
 // A Stream is a net.Conn with half-close and abort. One goroutine may read from
 // it while another writes.
 type Stream struct {
@@ -43,6 +57,7 @@ type Stream struct {
 
 	consumed    int    // read and not yet credited; owned by the reader
 	onRead      func() // set before the first Read
+	relayed     bool   // a relay sends its credit; set before the first Read of data
 	transferred atomic.Int64
 	writing     atomic.Bool
 	readEOF     atomic.Bool
@@ -52,17 +67,19 @@ type Stream struct {
 	group          string
 	sent, received int  // not yet credited
 	acknowledged   bool // the other end is known to have accepted the stream
+	gotCredit      bool
 	wroteEOF       bool
 	closed         bool
 	peerClosed     bool
 	peerErr        error // why the other end accepts no more data, or nil
 	onAbort        func()
+	observer       observer // set on a path of a resumable connection
 	parked         *splicer // the splice whose outward pump is parked on this stream
 	writeDeadline  time.Time
 	writable       chan struct{} // made for a writer that has to wait
 }
 
-var _ net.Conn = (*Stream)(nil)
+var _ Conn = (*Stream)(nil)
 
 // ReadName reads the first line of an accepted stream.
 func (s *Stream) ReadName() (string, error) {
@@ -138,7 +155,9 @@ func (s *Stream) returnCredit() {
 		return
 	}
 	s.session.in.add(&s.received, -min(s.consumed, s.received))
-	s.session.transport.sendCredit(s.id, s.consumed)
+	if !s.relayed {
+		s.session.transport.sendCredit(s.id, s.consumed)
+	}
 	s.consumed = 0
 }
 
@@ -280,9 +299,13 @@ func (s *Stream) Abort(code Code) {
 
 // handleCreditLocked acts on a Credit signal.
 func (s *Stream) handleCreditLocked(n int) {
-	s.acknowledged = true
-	s.out.add(&s.sent, -min(n, s.sent))
+	n = min(n, s.sent)
+	s.acknowledged, s.gotCredit = true, true
+	s.out.add(&s.sent, -n)
 	wake(s.writable)
+	if s.observer != nil {
+		s.observer.credited(s, n)
+	}
 }
 
 // handleCloseLocked acts on a Close signal.
@@ -306,6 +329,9 @@ func (s *Stream) setPeerErrLocked(err error) {
 	s.unparkLocked()
 	if s.onAbort != nil && !errors.Is(err, finished) {
 		s.onAbort()
+	}
+	if s.observer != nil {
+		s.observer.peerClosed(s, err)
 	}
 }
 

@@ -9,6 +9,7 @@
 //
 // Session and Stream (with budget and splice) are the same on every transport. The
 // files yamux*, wire and websocket are one transport, and quic* and udp* the other.
+// The files resume* build connections that outlive a session out of streams.
 // The files control, sleep and connect define the messages that travel on streams.
 package tunnel
 
@@ -58,7 +59,8 @@ const (
 	Overloaded Code = 6
 	// Loop means that the service's port is one of the gateway's own.
 	Loop Code = 7
-	// UpstreamLost means that the tunnel that this stream was joined to has ended.
+	// UpstreamLost means that the tunnel that this stream was joined to has ended. It is the only
+	// code after which a resumable connection lives on.
 	UpstreamLost Code = 8
 	// NoDescriptors means that the agent has no file descriptor to spare, and sent nothing to the service.
 	NoDescriptors Code = 9
@@ -66,6 +68,20 @@ const (
 	SSHOff Code = 10
 	// SSHDown means that the SSH server in the workload's container is not running.
 	SSHDown Code = 11
+	// UnknownConnection means that the agent does not have the connection that was to be resumed.
+	UnknownConnection Code = 12
+	// ResumeExpired means that a connection was detached for longer than its timeout.
+	ResumeExpired Code = 13
+	// Evicted means that a detached connection had to make room for newer ones.
+	Evicted Code = 14
+	// Revoked means that a connection's user lost access while it was detached.
+	Revoked Code = 15
+	// AgentStopped means that the agent is exiting.
+	AgentStopped Code = 16
+	// OtherAgent means that this gateway holds an agent, but not the one that was asked for.
+	OtherAgent Code = 17
+	// AgentRestarted is OtherAgent for an agent on the same host.
+	AgentRestarted Code = 18
 )
 
 // Is makes a tunnel that was lost further on count as ErrLost.
@@ -83,6 +99,26 @@ var codeTexts = map[Code]string{
 	NoDescriptors:  "the agent has run out of file descriptors",
 	SSHOff:         "the agent runs without --ssh",
 	SSHDown:        "the SSH server is not running",
+
+	UnknownConnection: "the agent no longer has the connection",
+	ResumeExpired:     "the connection was interrupted for longer than its resume timeout",
+	Evicted:           "too many connections were interrupted at once",
+	Revoked:           "access was withdrawn while the connection was interrupted",
+	AgentStopped:      "the agent was stopped",
+	OtherAgent:        "another agent serves the workload now",
+	AgentRestarted:    "the agent has restarted",
+}
+
+// codeFor returns the code that passes on the error that ended a stream, or its clean end.
+func codeFor(err error) Code {
+	code, ok := errors.AsType[Code](err)
+	switch {
+	case errors.Is(err, ErrLost):
+		return UpstreamLost
+	case err != nil && !ok:
+		return Aborted
+	}
+	return code
 }
 
 func (c Code) Error() string { return cmp.Or(codeTexts[c], "the connection was aborted") }

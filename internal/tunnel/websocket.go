@@ -19,7 +19,9 @@ import (
 
 const (
 	// ErrorHeader is set on each refusal that a gateway makes itself, and gives the reason for programs.
-	ErrorHeader    = "Warren-Error"
+	ErrorHeader = "Warren-Error"
+	// ResumeHeader makes a user's connection resumable, or resumes it.
+	ResumeHeader   = "Warren-Resume"
 	workloadHeader = "Warren-Workload"
 	lastUIDHeader  = "Warren-Last-Uid"
 )
@@ -30,16 +32,6 @@ var ErrNotHTTP = errors.New("the server did not answer in HTTP/1.1")
 // DialWebSocket opens an agent's tunnel on conn, which leads to server, a ws or
 // wss URL. It closes conn if it fails.
 func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
-	return dialWebSocket(ctx, WebSocket, conn, server, config, creds)
-}
-
-func dialWebSocket(ctx context.Context, kind string, conn net.Conn, server *url.URL, config *tls.Config, creds Credentials) (*Session, error) {
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	var top net.Conn = socket.Wrap(conn)
-	if server.Scheme == "wss" {
-		top = tls.Client(top, config)
-	}
-
 	header := http.Header{"Authorization": {"Bearer " + creds.Token}}
 	if creds.Workload != "" {
 		header.Set(workloadHeader, creds.Workload)
@@ -47,6 +39,16 @@ func dialWebSocket(ctx context.Context, kind string, conn net.Conn, server *url.
 	if creds.LastUID != "" {
 		header.Set(lastUIDHeader, creds.LastUID)
 	}
+	return dialWebSocket(ctx, WebSocket, conn, server, config, header)
+}
+
+func dialWebSocket(ctx context.Context, kind string, conn net.Conn, server *url.URL, config *tls.Config, header http.Header) (*Session, error) {
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	var top net.Conn = socket.Wrap(conn)
+	if server.Scheme == "wss" {
+		top = tls.Client(top, config)
+	}
+
 	var refusal *Refusal
 	dialer := ws.Dialer{
 		Header: ws.HandshakeHeaderHTTP(header),

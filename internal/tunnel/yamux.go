@@ -19,7 +19,7 @@ const (
 	// A heartbeat follows a tick in which nothing was sent, so a healthy
 	// connection is never quiet for more than two.
 	yamuxTick         = 2 * time.Second
-	yamuxSilenceLimit = 4 * yamuxTick
+	yamuxSilenceLimit = 3 * yamuxTick
 
 	backlog = 1024
 

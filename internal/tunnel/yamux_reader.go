@@ -58,7 +58,9 @@ type frameReader struct {
 	header     header
 	headerLeft int
 	bodyLeft   int
-	filling    *yamuxStream // the stream that the current frame has data for
+
+	// filling is the stream that the current frame has data for. Only that goroutine writes it.
+	filling atomic.Pointer[yamuxStream]
 }
 
 func (r *frameReader) Read(p []byte) (int, error) {
@@ -81,8 +83,7 @@ func (r *frameReader) Read(p []byte) (int, error) {
 
 // next reads a header, and either readies its frame for Read or skips it.
 func (r *frameReader) next() error {
-	if p := r.filling; p != nil {
-		r.filling = nil
+	if p := r.filling.Swap(nil); p != nil {
 		p.stream.frameBuffered(p) // yamux asks for a header only when it has done with a frame.
 	}
 	if _, err := io.ReadFull(r.wire, r.header[:]); err != nil {
@@ -169,7 +170,7 @@ func (r *frameReader) inspect(h *header) (pass bool, err error) {
 			return false, fmt.Errorf("%w: it sent more than its credit", errProtocol)
 		}
 		p.expectDataLocked(h.bodySize())
-		r.filling = p
+		r.filling.Store(p)
 	}
 	return true, nil
 }

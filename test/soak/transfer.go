@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/crds"
+	"github.com/warren-rde/warren/internal/restapi"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/test/rig"
 	"github.com/warren-rde/warren/test/rig/exchange"
@@ -100,7 +101,7 @@ func (tr transfer) dial(ctx context.Context) (net.Conn, error) {
 	if tr.client == plainTCP {
 		return tr.entry.DialContext(ctx, "tcp", fmt.Sprint(":", tr.workload.port))
 	}
-	c, err := tr.entry.user.Connect(ctx, tr.workload.WorkloadID(), tr.service, func(string) {})
+	c, err := tr.entry.user.Connect(ctx, tr.workload.WorkloadID(), tr.service, restapi.ConnectOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func (tr transfer) dial(ctx context.Context) (net.Conn, error) {
 
 // A connection is the data of a tunnel.Connection, which it closes as a whole.
 type connection struct {
-	*tunnel.Stream
+	tunnel.Conn
 	whole *tunnel.Connection
 }
 

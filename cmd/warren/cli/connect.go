@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ func (a *app) connectCommand() *cobra.Command {
 		Use:   "connect NAME/SERVICE",
 		Short: "Join standard input and output to a TCP service",
 		Long: `Join standard input and output to a TCP service over HTTPS, and wake its workload if it is asleep.
-ssh runs this as its ProxyCommand. Name someone else's workload as OWNER.NAME.`,
+ssh runs this as its ProxyCommand. The connection survives changes of network and restarts of the server. Name someone else's workload as OWNER.NAME.`,
 		Example:           "  echo PING | warren connect studio/redis",
 		Args:              oneArgument("NAME/SERVICE"),
 		ValidArgsFunction: a.completeDestinations(crds.ProtocolTCP),
@@ -48,29 +49,49 @@ ssh runs this as its ProxyCommand. Name someone else's workload as OWNER.NAME.`,
 				}
 				id = w.ID
 			}
+			defer a.hangUpOnSignal()()
 			conn, err := a.dialService(a.ctx, a.client, id, to.service)
 			if err != nil {
 				return err
 			}
-			defer conn.Close()
-			return relay(conn, cmd.InOrStdin(), cmd.OutOrStdout())
+			defer a.hangUp(conn)
+			err = relay(conn, cmd.InOrStdin(), cmd.OutOrStdout())
+			if errors.Is(err, syscall.EPIPE) {
+				a.exitAsIfKilled(syscall.SIGPIPE)
+			}
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&byID, "by-id", false, "read NAME as the workload's identity, user-OWNER-NAME; this works while the control plane is down")
+	a.addResumeFlag(cmd)
 	return cmd
 }
 
-// dialService connects to a service, and shows the progress of a wake.
+// dialService connects to a service, and shows the progress of a wake. The caller calls hangUp.
 func (a *app) dialService(ctx context.Context, client *restapi.Client, id, service string) (*tunnel.Connection, error) {
 	start, waited := time.Now(), false
-	conn, err := client.Connect(ctx, id, service, func(step string) {
+	options := restapi.ConnectOptions{Renew: a.renewClient}
+	options.ResumeTimeout, options.OnResuming = a.resumeTimeout, a.showResuming
+	options.Progress = func(step string) {
 		waited = true
 		a.stderr.Linef("%s%s (%.1fs)", progressPrefix, step, time.Since(start).Seconds())
-	})
-	if waited && err == nil {
+	}
+	conn, err := client.Connect(ctx, id, service, options)
+	if err != nil {
+		return nil, err
+	}
+	if waited {
 		a.stderr.Linef("%sConnected (%.1fs)", progressPrefix, time.Since(start).Seconds())
 	}
-	return conn, err
+	a.connections.Store(conn, nil)
+	return conn, nil
+}
+
+// renewClient reads the configuration again, because a command may outlast a login. It uses
+// a copy of the options, because NewClient writes to them.
+func (a *app) renewClient() (*restapi.Client, error) {
+	options := a.Options
+	return options.NewClient()
 }
 
 // relay copies both ways until the service has read all the input, or stops reading.

@@ -61,7 +61,7 @@ func (d *doctor) checkTLS(ctx context.Context) (string, error) {
 // checkWebSocket connects to a service that does not exist. A gateway reports that only
 // if the WebSocket upgrade has reached it.
 func (d *doctor) checkWebSocket(ctx context.Context) (string, error) {
-	conn, err := d.client.Connect(ctx, "doctor", "none", func(string) {})
+	conn, err := d.client.Connect(ctx, "doctor", "none", restapi.ConnectOptions{})
 	if failure, ok := errors.AsType[*tunnel.Failure](err); ok && failure.Reason == tunnel.NoSuchService {
 		return "a gateway answers", nil
 	} else if err == nil {

@@ -59,6 +59,7 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 			}
 			if service.Protocol == crds.ProtocolTCP {
 				a.stdout.Linef("Forwarding %s to %s/%s", listener.Addr(), shortName(w), service.Name)
+				defer a.hangUpOnSignal()()
 				a.forward(listener, w.ID, service.Name)
 				return nil
 			}
@@ -75,6 +76,7 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 		},
 	}
 	addSSHConfigFlag(cmd, &config)
+	a.addResumeFlag(cmd)
 	cmd.Flags().StringVar(&address, "address", "127.0.0.1", "listen on this IP `address`")
 	return cmd
 }
@@ -155,10 +157,7 @@ func (a *app) forward(listener net.Listener, id, service string) {
 }
 
 func (a *app) forwardOne(local *socket.Conn, id, service string) error {
-	// Each connection reads the configuration again, because the command may outlast
-	// a login. It uses a copy of the options, because NewClient writes to them.
-	options := a.Options
-	client, err := options.NewClient()
+	client, err := a.renewClient()
 	if err != nil {
 		return err
 	}
@@ -175,7 +174,7 @@ func (a *app) forwardOne(local *socket.Conn, id, service string) error {
 	} else if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer a.hangUp(conn)
 	_, _, _ = conn.Data.Splice(local) // conn.Wait gives a more exact error.
 	// A reset is not reported, because it has been passed on and concerns only the two programs.
 	if failure, ok := errors.AsType[*tunnel.Failure](conn.Wait()); ok && failure.Reason == tunnel.CutOff {

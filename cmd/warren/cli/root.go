@@ -39,6 +39,8 @@ type app struct {
 	// connect sets these.
 	client    *restapi.Client
 	resources resource.Client
+
+	resumeState
 }
 
 // New returns the root command. It prints no errors: pass them to Report.

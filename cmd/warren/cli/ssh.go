@@ -60,6 +60,7 @@ Name someone else's workload as OWNER.NAME.`,
 		},
 	}
 	addSSHConfigFlag(cmd, &config)
+	a.addResumeFlag(cmd)
 	cmd.Flags().BoolVarP(&tty, "tty", "t", false, "give the command a terminal")
 	cmd.Flags().StringArrayVarP(&options, "option", "o", nil, "pass this `option` to ssh, such as ForwardAgent=yes; may be repeated")
 	return cmd
@@ -148,6 +149,7 @@ func (a *app) newSSHClient(w restapi.Workload, service, config string, extraOpti
 		return sshClient{}, err
 	}
 	ssh := sshClient{host: host.Names[0], env: a.Environ(a.client)}
+	ssh.env = append(ssh.env, "WARREN_RESUME_TIMEOUT="+a.resumeTimeout.String())
 	if config != "" {
 		ssh.args = []string{"-F", config}
 	}

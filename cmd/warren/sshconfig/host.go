@@ -62,10 +62,12 @@ func (h Host) Options() ([]string, error) {
 		// The name is not a DNS name, and ssh must not turn it into one.
 		"CanonicalizeHostname no",
 		fmt.Sprint("ConnectTimeout ", ConnectTimeout),
+		// The tunnel has heartbeats of its own. With its own, ssh would give up on a connection that
+		// is being resumed, and would wake a frozen workload.
+		"ServerAliveInterval 0",
 	}
 	if h.BuiltIn {
-		// The tunnel has heartbeats of its own, and those of ssh would wake a frozen workload.
-		options, h.Identities = append(options, "ServerAliveInterval 0"), nil
+		h.Identities = nil
 	}
 	if h.Untrusted {
 		options = append(options, "ForwardAgent no", "ForwardX11 no")

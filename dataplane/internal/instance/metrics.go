@@ -22,7 +22,7 @@ var ProtocolLabels = [...]string{
 
 // refusalReasons lists the reason of every problem, and of the refusals that get no answer.
 var refusalReasons = []string{
-	"address", "agent_descriptor_limit", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "client_limit", "cross_site",
+	"address", "agent_descriptor_limit", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "cannot_resume", "client_limit", "cross_site",
 	"descriptor_limit", "draining", "handshake_limit", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
 	"no_route", "no_token", "no_upstream", "not_found", "not_listening", "not_shared", "not_websocket", "other_workload",
 	"port_not_allowed", "sign_in_failed", "ssh_off", "suspended", "tunnel_lost", "unknown_host", "unknown_service", "upstream_failed",
@@ -34,7 +34,8 @@ type Metrics struct {
 	Agents                 *prometheus.GaugeVec
 	AgentConnects          *prometheus.CounterVec
 	Held, Shed, MeshMisses prometheus.Counter
-	Waiting                prometheus.Gauge
+	Waiting, Detached      prometheus.Gauge
+	Resumptions            *prometheus.CounterVec
 	WakeWait               prometheus.Histogram
 	Tunnels                tunnel.Meter
 
@@ -55,6 +56,8 @@ func newMetrics(registry prometheus.Registerer) *Metrics {
 		Shed:          in.Counter("shed_total", "Idle connections that were closed to free a file descriptor."),
 		MeshMisses:    in.Counter("mesh_misses_total", "Times that another gateway could not be reached or did not hold the agent."),
 		Waiting:       in.Gauge("waiting", "Connections and requests that are waiting for a workload to wake."),
+		Detached:      in.Gauge("detached", "Connections of plain clients that are waiting for their agent's tunnel to come back."),
+		Resumptions:   in.Counters("resumptions_total", "Interruptions of plain clients' connections, by how they ended.", metric.By("result", "resumed", "failed")),
 		WakeWait:      in.Histogram("wake_wait_seconds", "Time that a connection or request waited until its service was up.", prometheus.ExponentialBuckets(0.05, 2.5, 10)),
 		refusals:      in.Counters("refusals_total", "Connections, requests and agents that were turned away or could not be served.", metric.By("reason", refusalReasons...)),
 		latency:       in.Histogram("http_response_seconds", "Time from an HTTP request's header to its response's.", prometheus.ExponentialBuckets(0.001, 4, 8)),

@@ -88,6 +88,10 @@ var (
 		"`warren doctor` lists those that you can reach."}
 	CutOff = &Problem{http.StatusBadGateway, tunnel.CutOff, "The connection was cut off before its end",
 		"The service may have stopped, or the workload gone to sleep."}
+	BadResume = &Problem{http.StatusBadRequest, tunnel.CannotResume, "The request cannot be served",
+		"The tunnel protocol's documentation has the format."}
+	CannotResume = &Problem{http.StatusGone, tunnel.CannotResume, "The connection cannot be resumed",
+		"Connect again. `warren doctor NAME` shows the workload's state."}
 	ConnectTunnelLost = &Problem{http.StatusBadGateway, TunnelLost.Reason, "The connection to the workload's agent broke",
 		"Connect again. `warren doctor NAME` shows its state."}
 )

@@ -38,7 +38,7 @@ func From(err error) *Problem {
 	if p, ok := errors.AsType[*Problem](err); ok {
 		return p
 	}
-	if errors.Is(err, tunnel.ErrLost) {
+	if errors.Is(err, tunnel.ErrLost) || NotResumed(err) != nil {
 		return TunnelLost
 	}
 	return cmp.Or(FromAgent(err), BadResponse)
@@ -64,6 +64,15 @@ func FromAgent(err error) *Problem {
 		return AgentNoDescriptors
 	case tunnel.Loop:
 		return Loop
+	}
+	return nil
+}
+
+// NotResumed returns nil unless err says why an interrupted connection is gone for good.
+func NotResumed(err error) *Problem {
+	switch code, _ := errors.AsType[tunnel.Code](err); code {
+	case tunnel.UnknownConnection, tunnel.ResumeExpired, tunnel.Evicted, tunnel.Revoked, tunnel.AgentStopped, tunnel.OtherAgent, tunnel.AgentRestarted:
+		return CannotResume.WithCause(code.Error())
 	}
 	return nil
 }

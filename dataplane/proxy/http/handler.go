@@ -35,7 +35,7 @@ type exchange struct {
 	length, written int64 // of the response's body; length is -1 if it is unknown
 
 	// abort reads these from another goroutine.
-	stream   atomic.Pointer[tunnel.Stream] // the one on which the request was last sent
+	backend  atomic.Pointer[backendConn] // the one on which the request was last sent
 	hijacked atomic.Bool
 }
 

@@ -64,7 +64,8 @@ func newHarness(t *testing.T, agentFeatures ...string) *harness {
 	sockets, routes, gateways := listen.NewSockets(self, 100), route.NewTable(), mesh.New(self)
 	listeners := listen.New(listen.Config{Instance: self, Sockets: sockets, Foreign: true, Bind: netip.MustParseAddr("127.0.0.1")})
 	authorizer := access.New(access.Config{Instance: self, Sockets: sockets, Gateways: gateways.Size, MaxConnections: 10, MaxClientConnections: 10, AuditLog: log})
-	stages := &proxy.Stages{Instance: self, Listeners: listeners, Routes: routes, Authorizer: authorizer, Agents: sessions.New(self, gateways, listeners)}
+	agents := sessions.New(sessions.Config{Instance: self, Mesh: gateways, Listeners: listeners, Authorizer: authorizer})
+	stages := &proxy.Stages{Instance: self, Listeners: listeners, Routes: routes, Authorizer: authorizer, Agents: agents}
 
 	h := &harness{t: t, proxy: New(stages, nil)}
 	h.setPolicy(policyWithPort(1))

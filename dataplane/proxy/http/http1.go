@@ -34,7 +34,7 @@ var (
 
 // A backendConn is a stream to a service that carries one request at a time.
 type backendConn struct {
-	stream *tunnel.Stream
+	stream tunnel.Conn
 	reader *bufio.Reader
 	writer *bufio.Writer
 	// readLimit is how much more of a header may be read.
@@ -45,7 +45,7 @@ type backendConn struct {
 	readable  func() bool
 }
 
-func newBackendConn(stream *tunnel.Stream) *backendConn {
+func newBackendConn(stream tunnel.Conn) *backendConn {
 	c := &backendConn{stream: stream}
 	c.reader, c.writer = bufio.NewReader(c), bufio.NewWriter(c)
 	return c
@@ -107,7 +107,7 @@ func (t *http1RoundTrip) run(conn *backendConn, r *http.Request) (*http.Response
 		end = conn.abort // After a clean end, the agent would wait for ever for an app that does not read the body.
 	}
 	t.conn, t.stopWatching = conn, context.AfterFunc(r.Context(), end)
-	t.exchange.stream.Store(conn.stream)
+	t.exchange.backend.Store(conn)
 	if r.Body == nil {
 		_ = conn.send(r, nil) // After a failure, receiving fails too.
 	} else {
@@ -241,7 +241,7 @@ func (b *expectContinueBody) Read(p []byte) (int, error) {
 // An upgradedConn is a backendConn after a switch of protocols.
 type upgradedConn struct {
 	buffered *bufio.Reader
-	*tunnel.Stream
+	tunnel.Conn
 }
 
 func (c upgradedConn) Read(p []byte) (int, error) { return c.buffered.Read(p) }

@@ -113,11 +113,7 @@ func newPool(workload *sessions.Workload, key poolKey) *pool {
 	p := &pool{workload: workload, service: key.service, created: time.Now()}
 	if key.h2c {
 		p.h2c = newTransport(func(ctx context.Context, _, _ string) (net.Conn, error) {
-			stream, err := workload.Open(ctx, key.service, netip.Addr{})
-			if err != nil {
-				return nil, err
-			}
-			return stream, nil
+			return workload.Open(ctx, key.service, netip.Addr{})
 		})
 		p.h2c.Protocols = new(http.Protocols)
 		p.h2c.Protocols.SetUnencryptedHTTP2(true)

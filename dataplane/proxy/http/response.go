@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/warren-rde/warren/internal/socket"
-	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // relayInformational passes on a response that comes before the final one.
@@ -96,8 +95,8 @@ func (x *exchange) flush() {
 
 // abort cuts the response off, even if the client is not reading.
 func (x *exchange) abort() {
-	if stream := x.stream.Load(); stream != nil && x.hijacked.Load() {
-		stream.Abort(tunnel.Aborted) // The app would take a close for a clean end.
+	if conn := x.backend.Load(); conn != nil && x.hijacked.Load() {
+		conn.abort() // The app would take a close for a clean end.
 	}
 	if x.http1 {
 		x.from.Conn.Abort()

@@ -12,6 +12,8 @@ import (
 	"github.com/warren-rde/warren/dataplane/internal/problem"
 	"github.com/warren-rde/warren/dataplane/listen"
 	"github.com/warren-rde/warren/dataplane/proxy"
+	"github.com/warren-rde/warren/dataplane/sessions"
+	"github.com/warren-rde/warren/dataplane/sessions/mesh"
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/tunnel"
 	"github.com/warren-rde/warren/internal/weblogin"
@@ -30,6 +32,10 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 	creds, ok := tunnel.RequestCredentials(r)
 	if !ok {
 		return false, problem.ConnectNotWebSocket
+	}
+	resume, err := p.resumeRequest(r)
+	if err != nil {
+		return false, problem.BadResume.WithCause(err.Error())
 	}
 	cluster, service, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, tunnel.ConnectPath), "/")
 	ctx, cancel := context.WithCancel(p.Context)
@@ -60,13 +66,29 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		return false, nil // The request has been answered.
 	}
 	// Returning frees the request and the HTTP server's buffers.
-	p.Workers.Go(func() { p.serveConnect(ctx, w, c, userConn) })
+	p.Workers.Go(func() { p.serveConnect(ctx, w, c, userConn, resume) })
 	return true, nil
+}
+
+// resumeRequest returns what a client asks of resumption, within this gateway's timeout, or nil for a plain connection.
+func (p *Proxy) resumeRequest(r *http.Request) (*tunnel.ResumeRequest, error) {
+	value := r.Header.Get(tunnel.ResumeHeader)
+	if value == "" {
+		return nil, nil
+	}
+	request, err := tunnel.ParseResumeHeader(value)
+	if err != nil {
+		return nil, err
+	}
+	if request.Timeout = min(request.Timeout, p.Agents.ResumeTimeout); request.Timeout == 0 && request.Agent == "" {
+		return nil, nil
+	}
+	return request, nil
 }
 
 // serveConnect runs a connection until the client has hung up, so that draining waits for
 // the last bytes to reach them.
-func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn) {
+func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn, resume *tunnel.ResumeRequest) {
 	defer w.Access.Leave(c)
 	defer context.AfterFunc(p.Context, userConn.Close)()
 	p.Workers.Go(func() {
@@ -74,10 +96,25 @@ func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.C
 		c.Cancel()
 	})
 
+	var timeout time.Duration
+	if resume != nil {
+		timeout, resume.Timeout = resume.Timeout, sessions.AgentTimeout(resume.Timeout)
+		resume.User, resume.Grant = c.Grant(w.Access.Policy())
+	}
+	if resume != nil && resume.Agent != "" {
+		w.Access.SetMovable(c)
+	}
 	var in, out int64
-	stream, err := openWithProgress(ctx, w, c, userConn)
-	if err == nil {
-		in, out, err = userConn.Splice(ctx, stream)
+	stream, err := openWithProgress(ctx, w, c, userConn, resume)
+	switch {
+	case err != nil:
+	case stream.Agent == "":
+		in, out, err = userConn.Splice(ctx, stream.Stream)
+	default:
+		w.Access.SetMovable(c)
+		if in, out, err = userConn.Relay(ctx, stream.Stream, stream.Agent, timeout); errors.Is(err, tunnel.ErrLost) {
+			err = tunnel.Aborted // The loss of a path is no refusal, and the user resumes.
+		}
 	}
 	select {
 	case <-userConn.Done():
@@ -98,11 +135,11 @@ func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.C
 }
 
 // openWithProgress opens a stream, and meanwhile tells the client of each step of a wake.
-func openWithProgress(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn) (stream *tunnel.Stream, err error) {
+func openWithProgress(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn, resume *tunnel.ResumeRequest) (stream mesh.Stream, err error) {
 	progress, opened := w.Sessions.WakeProgress(c.Service), make(chan struct{})
 	go func() {
 		defer close(opened)
-		stream, err = w.Sessions.Open(ctx, c.Service, c.Client)
+		stream, err = w.Sessions.OpenPath(ctx, c.Service, c.Client, resume)
 	}()
 	var lastSent string
 	for {
@@ -132,7 +169,7 @@ func (p *Proxy) explainEnd(ctx context.Context, w *proxy.Workload, c *access.Con
 	case isProblem || errors.Is(err, tunnel.ErrLost):
 		return problem.From(err)
 	case err != nil:
-		return cmp.Or(problem.FromAgent(err), problem.CutOff)
+		return cmp.Or(problem.FromAgent(err), problem.NotResumed(err), problem.CutOff)
 	}
 	return nil
 }

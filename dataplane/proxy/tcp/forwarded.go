@@ -44,13 +44,22 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 	if w == nil || w.Sessions.UID() != header.UID {
 		return
 	}
+	if header.Service == mesh.LostService {
+		w.Sessions.DropSession(header.Agent)
+		return
+	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	stream.OnAbort(cancel)
+	// Whether a resumable connection may go on is for the gateway where it entered to say.
+	cutCode := tunnel.Aborted
+	if header.Resumable {
+		cutCode = tunnel.UpstreamLost
+	}
 	c := &access.Connection{
 		Cluster: header.Cluster, Service: header.Service, Protocol: access.Forwarded, Client: header.Client, Began: time.Now(),
-		Cancel: func() { cancel(); stream.Abort(tunnel.Aborted) },
+		Cancel: func() { cancel(); stream.Abort(cutCode) },
 	}
 	if refused := w.Access.Enter(c); refused != nil {
 		// Any refusal but a limit means that one of the two gateways is a change behind,
@@ -69,10 +78,29 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 		}
 		return
 	}
-	if _, err := stream.Write([]byte{mesh.Accepted}); err != nil {
+	var in, out int64
+	if _, err := stream.Write(agent.Answer()); err != nil {
 		agent.Abort(tunnel.Aborted)
 		return
+	} else if agent.Agent == "" {
+		in, out, _ = agent.SpliceStream(stream) // The two ends have learnt of any error.
+	} else {
+		w.Access.SetMovable(c)
+		in, out = relayForwarded(ctx, stream, agent.Stream)
 	}
-	in, out, _ := agent.SpliceStream(stream) // The two ends have learnt of any error.
 	p.record(c, nil, in, out)
+}
+
+// relayForwarded passes on the request that starts a path, and then the rest.
+func relayForwarded(ctx context.Context, stream, agent *tunnel.Stream) (in, out int64) {
+	stream.OnAbort(func() {}) // The relay passes an abort on, where ending ctx would only drop the path.
+	request, err := stream.ReadRequest()
+	if err != nil {
+		stream.Abort(tunnel.UpstreamLost)
+		agent.Abort(tunnel.UpstreamLost)
+		return 0, 0
+	}
+	_ = agent.WriteRequest(request)               // The relay gets the stream's error.
+	in, out, _ = tunnel.Relay(ctx, stream, agent) // The two ends have learnt of any error.
+	return in, out
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // A Proxy carries byte streams.
@@ -80,6 +81,9 @@ func (p *Proxy) connect(ctx context.Context, c *access.Connection) (relay, *prob
 		in, out, err := stream.Splice(client)
 		if err != nil && out == 0 {
 			return in, out, problem.FromAgent(err)
+		}
+		if resumable, ok := stream.(*tunnel.Resumable); ok && err == nil {
+			_ = resumable.Wait(ctx) // Until the agent has confirmed the last bytes, they depend on this gateway.
 		}
 		return in, out, nil
 	}, nil

@@ -2,14 +2,51 @@ package mesh
 
 import (
 	"fmt"
+	"io"
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // Accepted is the byte with which a gateway answers a Header to say that it holds the agent.
 // The other gateway sends no data before that, so until then it is free to try elsewhere.
 const Accepted = 1
+
+// AcceptedResumable takes its place if the stream is a path of a resumable connection. The
+// agent's key follows it, and the other gateway then sends its tunnel.ResumeRequest.
+const AcceptedResumable = 2
+
+// LostService is the Service of a Header that opens nothing. It says that an agent has given
+// up the session whose digest is in Agent.
+const LostService = ".lost"
+
+// A Stream leads to an agent.
+type Stream struct {
+	*tunnel.Stream
+	// Agent is the agent's key if the stream is for a resumable connection, and otherwise empty.
+	Agent string
+}
+
+// Answer returns what tells the other gateway that its stream has been joined to s.
+func (s Stream) Answer() []byte {
+	if s.Agent == "" {
+		return []byte{Accepted}
+	}
+	return append([]byte{AcceptedResumable}, s.Agent...)
+}
+
+// readAnswer is the other side of Answer.
+func (s *Stream) readAnswer() error {
+	answer := make([]byte, tunnel.AgentKeySize)
+	if _, err := io.ReadFull(s, answer[:1]); err != nil || answer[0] != AcceptedResumable {
+		return err
+	}
+	_, err := io.ReadFull(s, answer)
+	s.Agent = string(answer)
+	return err
+}
 
 // A Header is the first line of a forwarded stream.
 type Header struct {
@@ -20,6 +57,10 @@ type Header struct {
 	Port uint32
 	// SSH says that the sender has authorised the client for a shell.
 	SSH bool
+	// Resumable asks for a path of a resumable connection, if the agent takes those.
+	Resumable bool
+	// Agent, if set, is the key of the only agent that will do.
+	Agent string
 }
 
 func (h Header) String() string {
@@ -30,6 +71,12 @@ func (h Header) String() string {
 	line := h.Cluster + " " + h.UID + " " + h.Service + " " + client + " " + strconv.Itoa(int(h.Port))
 	if h.SSH {
 		line += " ssh"
+	}
+	if h.Resumable {
+		line += " resume"
+	}
+	if h.Agent != "" {
+		line += " agent=" + h.Agent
 	}
 	return line
 }
@@ -46,6 +93,15 @@ func ParseHeader(line string) (Header, error) {
 		port, _ := strconv.ParseUint(fields[4], 10, 16)
 		h.Port = uint32(port)
 	}
-	h.SSH = len(fields) > 5 && fields[5] == "ssh"
+	for _, option := range fields[min(len(fields), 5):] {
+		switch name, value, _ := strings.Cut(option, "="); name {
+		case "ssh":
+			h.SSH = true
+		case "resume":
+			h.Resumable = true
+		case "agent":
+			h.Agent = value
+		}
+	}
 	return h, nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"slices"
 	"sync"
@@ -84,35 +83,48 @@ func (m *Mesh) Unreported() []routing.Endpoint {
 
 // Open returns a stream that another gateway has joined to the agent. It fails with
 // tunnel.NoSession if that gateway cannot be reached or does not hold the agent.
-func (m *Mesh) Open(ctx context.Context, to routing.Endpoint, header Header) (*tunnel.Stream, error) {
+func (m *Mesh) Open(ctx context.Context, to routing.Endpoint, header Header) (opened Stream, err error) {
 	attempt, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	stream, err := m.openStream(attempt, to, header.String())
-	if err == nil {
-		err = awaitAccepted(attempt, stream)
+	if opened.Stream, err = m.openStream(attempt, to, header.String()); err == nil {
+		err = awaitAccepted(attempt, &opened)
 	}
-	switch {
+	switch code, _ := errors.AsType[tunnel.Code](err); {
 	case err == nil:
-		return stream, nil
+		return opened, nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case errors.Is(err, tunnel.Overloaded), errors.Is(err, tunnel.Loop), errors.Is(err, tunnel.SSHOff):
-		return nil, err
+		return Stream{}, ctx.Err()
+	case slices.Contains([]tunnel.Code{tunnel.Overloaded, tunnel.Loop, tunnel.SSHOff, tunnel.OtherAgent, tunnel.AgentRestarted}, code):
+		return Stream{}, err
 	}
 	m.gateway.Metrics.MeshMisses.Inc()
-	return nil, tunnel.NoSession
+	return Stream{}, tunnel.NoSession
 }
 
-func awaitAccepted(ctx context.Context, stream *tunnel.Stream) error {
-	stop := context.AfterFunc(ctx, func() { stream.Abort(tunnel.Aborted) })
-	_, err := io.ReadFull(stream, make([]byte, 1))
+func awaitAccepted(ctx context.Context, stream *Stream) error {
+	raw := stream.Stream
+	stop := context.AfterFunc(ctx, func() { raw.Abort(tunnel.Aborted) })
+	err := stream.readAnswer()
 	if !stop() {
 		return ctx.Err()
 	}
 	if err != nil {
-		stream.Abort(tunnel.Aborted)
+		raw.Abort(tunnel.Aborted)
 	}
 	return err
+}
+
+// Broadcast sends a header to every other gateway that it can reach, and waits for none.
+func (m *Mesh) Broadcast(header Header) {
+	for _, to := range slices.Concat(m.others.get()) {
+		m.gateway.Workers.Go(func() {
+			ctx, cancel := context.WithTimeout(m.gateway.Context, timeout)
+			defer cancel()
+			if stream, err := m.openStream(ctx, to, header.String()); err == nil {
+				stream.Abort(tunnel.Aborted) // What came before is still delivered.
+			}
+		})
+	}
 }
 
 // openStream opens a stream on a connection to a gateway, and dials if none takes it.
