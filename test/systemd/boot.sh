@@ -10,7 +10,8 @@ mount --bind "$root" "$root"
 cd "$root"
 mkdir -p dev proc run sys tmp usr var/tmp old
 mount --bind -o ro /usr usr
-mount --bind -o ro "$bin" usr/local/bin
+mount -t tmpfs -o mode=755 tmpfs usr/local/bin
+install "$bin/warrend" usr/local/bin
 for dir in bin sbin lib lib64; do
 	ln -s "usr/$dir" "$dir"
 done
