@@ -68,7 +68,8 @@ func TestErrorPages(t *testing.T) {
 func TestLostTunnelIsNamed(t *testing.T) {
 	onPaths(t, func(t *testing.T, in *install) {
 		arrived, replies := make(chan struct{}), make(chan reply, 1)
-		w, network := in.exposeVia(publicHTTP("web", serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
+		in.holdBriefly()
+		w := in.expose(publicHTTP("web", serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
 			close(arrived)
 			<-r.Context().Done()
 		})))
@@ -78,7 +79,7 @@ func TestLostTunnelIsNamed(t *testing.T) {
 		case r := <-replies:
 			t.Fatalf("the request did not reach the app: %v", r.hasStatus(http.StatusOK))
 		}
-		network.Cut()
+		w.agent.Kill()
 		r := <-replies
 		must.Do(t, r.hasStatus(http.StatusBadGateway))
 		rigtest.Expect(t, "the reason", r.Header.Get("Warren-Error"), "tunnel_lost")

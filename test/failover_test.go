@@ -2,6 +2,8 @@ package test
 
 import (
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"syscall"
 	"testing"
@@ -22,6 +24,7 @@ func TestDrain(t *testing.T) {
 			in.agentGateway = old
 			w, balancer := in.exposeVia(echoService(t), publicHTTP("web", serveHTTP(t, mirror)))
 			conn, socket, stop := dialEcho(t, w.addr("echo")), in.webSocket(w.url("web")), checkContinuously(t, w.serving())
+			own := dialEcho(t, old.Addr(w.status.Service("echo").Port))
 
 			balancer.Retarget(next.Addr(next.HTTPSPort))
 			must.Do(t, old.Signal(syscall.SIGTERM))
@@ -31,7 +34,7 @@ func TestDrain(t *testing.T) {
 			})
 			must.Do(t, next.WaitMetric(1, "warren_gateway_agents"))
 
-			// Once it has stopped accepting, only its open streams keep it running.
+			// Once it has stopped accepting, only its own client keeps it running. The others move with the agent.
 			rigtest.Eventually(t, func() error {
 				conn, err := dialFrom("", old.Addr(old.HTTPPort))
 				if err == nil {
@@ -39,10 +42,10 @@ func TestDrain(t *testing.T) {
 				}
 				return equal("accepting", err == nil, false)
 			})
-			must.Do(t, errors.Join(echo(conn), echo(socket), old.Alive()))
-			conn.Close()
-			socket.Close()
+			must.Do(t, errors.Join(echo(own), old.Alive()))
+			own.Close()
 			exitsCleanly(t, old.Process)
+			must.Do(t, errors.Join(echo(conn), echo(socket)))
 			stop()
 		})
 	}
@@ -50,10 +53,60 @@ func TestDrain(t *testing.T) {
 
 func TestDrainHasADeadline(t *testing.T) {
 	t.Parallel()
-	in := up(t, "--drain-timeout", "1s")
-	conn := dialEcho(t, in.expose(echoService(t)).addr("echo"))
+	in, p := up(t, "--drain-timeout", "1s"), newPairServer(t)
+	client, server := p.pair(in.expose(p.Service).addr("pair"))
 	in.stop(in.entry.Process)
-	must.Do(t, checkAborted("a connection that outlasted the deadline", conn))
+	must.Do(t, errors.Join(checkAborted("a connection that outlasted the deadline", client), checkAborted("its service's end", server)))
+}
+
+func TestOnlyGatewayServesWhileItDrains(t *testing.T) {
+	t.Parallel()
+	in := up(t, "--drain-timeout", "10m")
+	w, network := in.exposeVia(echoService(t), publicHTTP("web", serveText(t, "web")))
+	conn := dialEcho(t, w.addr("echo"))
+	must.Do(t, in.entry.Signal(syscall.SIGTERM))
+	must.Do(t, in.entry.WaitLog("waiting for connections to end"))
+
+	network.Cut() // Agents are still let in too.
+	must.Do(t, errors.Join(echo(conn), echoOnce("", w.addr("echo"), rig.Timeout), in.get(w.url("web")).hasBody("web")))
+	in.warren("get", "rdeagents")
+	conn.Close()
+	exitsCleanly(t, in.entry.Process)
+}
+
+// The newer agent serves, and stops answering without a word.
+func TestNewConnectionMovesToAStandby(t *testing.T) {
+	onPaths(t, func(t *testing.T, in *install) {
+		received := make(chan string, 8)
+		w := in.expose(tcpService("count", serveTCP(t, func(conn *net.TCPConn) {
+			text, _ := io.ReadAll(conn)
+			received <- string(text)
+			_, _ = conn.Write(text)
+		})))
+		w.connect(w.direct())
+		w.waitCondition("DuplicateAgent", "True")
+		signal := syscall.SIGSTOP
+		if in.transport == "quic" {
+			signal = syscall.SIGKILL // No kernel resets its connection.
+		}
+		must.Do(t, w.agent.Signal(signal))
+
+		conn := dial(t, w.addr("count"))
+		must.Get(io.WriteString(conn, "once"))(t)
+		must.Do(t, conn.CloseWrite())
+		rigtest.Expect(t, "the answer", string(must.Get(io.ReadAll(conn))(t)), "once")
+
+		// The agent may still find the connection's start in its socket, but none of its data.
+		if signal == syscall.SIGSTOP {
+			must.Do(t, w.agent.Signal(syscall.SIGCONT))
+			must.Do(t, w.agent.Stop(syscall.SIGTERM))
+		}
+		var all string
+		for len(received) > 0 {
+			all += <-received
+		}
+		rigtest.Expect(t, "what the service received", all, "once")
+	}, paths...)
 }
 
 func TestConnectionsWaitForAReconnectingAgent(t *testing.T) {

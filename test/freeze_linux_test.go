@@ -62,7 +62,7 @@ func newShellUser(in *install, spec rig.Spec) *shellUser {
 	s := &sleeper{workload: &workload{install: in}, argv: append([]string{server.Server.Program}, server.Server.Args...), spec: spec}
 	s.spec.TTL = "1h" // A warning must not get lost among the answers below.
 	ssh := server.Client("ssh", s.launch().addr("ssh"), "-tt", "-o", "ServerAliveInterval=1", "-o", "ServerAliveCountMax=2",
-		"workload", "exec env TERM=dumb PS1='ready> ' bash --norc")
+		"workload", "exec env TERM=dumb HISTFILE=/dev/null PS1='ready> ' bash --norc")
 	u := &shellUser{sleeper: s, terminal: must.Get(in.rig.Terminal(ssh))(t), socket: filepath.Join(filepath.Dir(server.Key), "tmux")}
 	u.types("", "ready> ")
 	u.types(fmt.Sprintf("tmux -f /dev/null -S %s new -d -P -F 'pid=#{pid}.' 'exec sleep 600'\n", u.socket), "sleep 600'")

@@ -48,7 +48,7 @@ var clientCases = []trafficCase{
 	{name: "HalfClose", run: halfClose},
 	{name: "ServerSpeaksFirst", run: serverSpeaksFirst},
 	{name: "AbortedDownloadFreesEverything", run: abortedDownload, ownInstall: true},
-	{name: "CutTunnelIsNoCleanEnd", run: tunnelCut},
+	{name: "CutTunnelIsResumed", run: tunnelCut},
 	{name: "KilledAgentIsNoCleanEnd", run: agentKilled},
 	{name: "KilledGatewayIsNoCleanEnd", run: gatewayKilled, ownInstall: true},
 	{name: "AppSeesTheExactHost", run: exactHost},

@@ -14,25 +14,57 @@ import (
 )
 
 func tunnelCut(t *testing.T, in *install) {
-	breakInMidTransfer(t, in, func(_ *workload, relay *rig.Relay) { relay.Cut() })
+	p, finish := newPairServer(t), make(chan struct{})
+	w, relay := in.exposeVia(p.Service, publicHTTP("events", serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "first part, ")
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-finish:
+			_, _ = io.WriteString(w, "last part")
+		case <-r.Context().Done():
+		}
+	})))
+	client, server := p.pair(w.addr("pair"))
+	finished, replying := p.pair(w.addr("pair"))
+	must.Do(t, sendAll(finished, replying))
+	bodies := []io.Reader{stream(t, in.client(), w.url("events")), stream(t, in.http2Client(), w.httpsURL("events"))}
+
+	relay.Cut()
+	close(finish)
+	must.Do(t, errors.Join(checkDelivery(client, server), sendAll(server, client), sendAll(client, server), sendAll(replying, finished)))
+	for _, body := range bodies {
+		rigtest.Expect(t, "the body", string(must.Get(io.ReadAll(body))(t)), "first part, last part")
+	}
 }
 
 func agentKilled(t *testing.T, in *install) {
-	breakInMidTransfer(t, in, func(w *workload, _ *rig.Relay) { w.agent.Kill() })
+	breakInMidTransfer(t, in, func(w *workload) {
+		w.agent.Kill()
+		in.start(w.direct().Command())
+	})
 }
 
 func gatewayKilled(t *testing.T, in *install) {
+	in.holdBriefly()
 	for _, g := range in.gateways() {
-		breakInMidTransfer(t, in, func(*workload, *rig.Relay) { g.Kill() })
+		breakInMidTransfer(t, in, func(*workload) { g.Kill() })
 		must.Do(t, g.Start())
 	}
 }
 
+// holdBriefly restarts the users' gateway so that it gives up an interrupted connection after a second.
+func (in *install) holdBriefly() {
+	in.t.Helper()
+	in.entry.Kill()
+	in.entry.Command.Args = append(in.entry.Command.Args, "--resume-timeout", "1s")
+	must.Do(in.t, in.entry.Start())
+}
+
 // breakInMidTransfer injects the fault once everything sent has been read. That is the hard case:
 // the kernel resets a dead process's socket by itself only if it holds unread data.
-func breakInMidTransfer(t *testing.T, in *install, fault func(*workload, *rig.Relay)) {
+func breakInMidTransfer(t *testing.T, in *install, fault func(*workload)) {
 	p := newPairServer(t)
-	w, relay := in.exposeVia(p.Service, publicHTTP("events", serveHTTP(t, serveEndlessResponse)))
+	w := in.expose(p.Service, publicHTTP("events", serveHTTP(t, serveEndlessResponse)))
 	client, server := p.pair(w.addr("pair"))
 	must.Do(t, checkDelivery(client, server))
 	must.Do(t, checkDelivery(server, client))
@@ -43,7 +75,7 @@ func breakInMidTransfer(t *testing.T, in *install, fault func(*workload, *rig.Re
 	body := stream(t, in.client(), w.url("events"))
 	body2 := stream(t, in.http2Client(), w.httpsURL("events"))
 
-	fault(w, relay)
+	fault(w)
 	must.Do(t, errors.Join(
 		checkAborted("the client's end", client),
 		checkAborted("the service's end", server),
@@ -62,7 +94,7 @@ func serveEndlessResponse(w http.ResponseWriter, r *http.Request) {
 
 func halfOpenTunnel(t *testing.T, in *install) {
 	w, relay := in.exposeVia(echoService(t))
-	dialEcho(t, w.addr("echo"))
+	earlier := dialEcho(t, w.addr("echo"))
 
 	// The gateway hears nothing of the old tunnel's end.
 	relay.ResetClients()
@@ -72,6 +104,7 @@ func halfOpenTunnel(t *testing.T, in *install) {
 		w.connect(w.direct())
 	} else {
 		rigtest.Eventually(t, func() error { return equal("the number of tunnels", w.connections(), 2) })
+		must.Do(t, echo(earlier))
 	}
 	must.Do(t, rig.Poll(shortTimeout, echoes(w.addr("echo"))))
 	conn, tunnels := dialEcho(t, w.addr("echo")), w.connections()

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -97,22 +98,22 @@ func checkConnectionEnds(s *installation) {
 	upload.Stdin = strings.Repeat("x", 5<<20)
 	rigtest.Expect(t, "the count after a half-close", s.output(upload), fmt.Sprint(5<<20))
 
-	for last, want := range map[string]string{"close": "more <nil>", "kill": "reset by peer"} {
+	for last, want := range map[os.Signal]string{nil: "more <nil>", syscall.SIGHUP: "reset by peer", syscall.SIGINT: "reset by peer"} {
 		c := alice.connect("ends/early")
 		answer, err := io.ReadAll(c.out)
 		must.Do(t, err)
 		rigtest.Expect(t, "what came before the service's half-close", string(answer), "done")
 		fmt.Fprint(c.in, "more")
-		if last == "close" {
+		if last == nil {
 			must.Do(t, errors.Join(c.in.Close(), c.cmd.Wait()))
 		} else {
-			must.Do(t, c.cmd.Process.Kill())
+			must.Do(t, c.cmd.Process.Signal(last))
 		}
 		select {
 		case text := <-received:
 			expectContains(t, text, want)
 		case <-time.After(rig.Timeout):
-			t.Fatalf("the service received no end after a %s", last)
+			t.Fatalf("the service received no end after %v", last)
 		}
 	}
 
@@ -139,8 +140,8 @@ func checkRevocation(s *installation) {
 	s.expectFailure(carol.Command("connect", "--by-id", "user-alice-shared/echo"), "revoked", "warren login")
 
 	owner.expectEcho()
-	agent.Kill()
-	owner.expectFailure("error: The connection")
+	must.Do(s.t, agent.Stop(syscall.SIGTERM))
+	owner.expectFailure("error: The connection cannot be resumed: the agent was stopped")
 }
 
 func TestTwoGateways(t *testing.T) {
@@ -171,8 +172,8 @@ func TestTwoGateways(t *testing.T) {
 	controlPlane.Kill()
 	rigtest.Expect(t, "the answer with no control plane", s.output(alice.openssh("ssh", "studio", "echo hello")), "hello\n")
 
-	// A gateway that drains waits for an open connection, and for nothing else.
-	c := alice.connect("--by-id", "user-alice-echo/echo").expectEcho()
+	// A gateway that drains waits for a connection that cannot be resumed, and for nothing else.
+	c := alice.connect("--resume-timeout", "0", "--by-id", "user-alice-echo/echo").expectEcho()
 	must.Do(t, s.userGateway.Signal(syscall.SIGTERM))
 	must.Do(t, s.userGateway.WaitLog("waiting for connections to end"))
 	must.Do(t, errors.Join(c.expectEcho().in.Close(), c.cmd.Wait()))
