@@ -142,7 +142,7 @@ func (s apiServer) testStatusOfInvalidObject(t *testing.T) {
 	if !utilversion.MustParse(info.GitVersion).AtLeast(utilversion.MajorMinor(1, 33)) {
 		t.Skip("before 1.33, Kubernetes holds a status write to the rules for the unchanged spec")
 	}
-	invalid := named("old.one", "owner: ' a', ttl: soon, services: [{name: A, port: 0}, {name: b, port: 1, protocol: UDP, allowFrom: [office]}]")
+	invalid := named("old.one", "owner: ' a', ttl: soon, services: [{name: A, port: 0}, {name: b, port: 1, protocol: SCTP, allowFrom: [office]}]")
 	setCRD := func(patch string, accepts bool) {
 		must.Get(s.patch(t, crdPath, patch))(t)
 		if err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {

@@ -12,7 +12,7 @@ import (
 )
 
 // Default fills in what a manifest may leave out, which gives the form to store.
-// It leaves a TCP service's access unset, because the server's default may change.
+// It leaves a TCP or UDP service's access unset, because the server's default may change.
 func (a *RDEAgent) Default() {
 	a.APIVersion, a.Kind = APIVersion, Kind
 	if a.Namespace == "" {
@@ -29,7 +29,7 @@ func (s *Service) setDefaults() {
 }
 
 func (p Protocol) canonical() Protocol {
-	for _, known := range []Protocol{ProtocolTCP, ProtocolHTTP, ProtocolSSH} {
+	for _, known := range []Protocol{ProtocolTCP, ProtocolUDP, ProtocolHTTP, ProtocolSSH} {
 		if strings.EqualFold(string(p), string(known)) {
 			return known
 		}
@@ -52,7 +52,7 @@ func (s *RDEAgentSpec) EffectiveServices() []Service {
 }
 
 // EffectiveAccess returns who may reach the service on a server whose default
-// for TCP services is defaultTCP.
+// for TCP and UDP services is defaultTCP.
 func (s Service) EffectiveAccess(defaultTCP Access) Access {
 	switch {
 	case s.Access != "":
@@ -60,7 +60,7 @@ func (s Service) EffectiveAccess(defaultTCP Access) Access {
 	// An empty list counts too: removing its last user must not open a port.
 	case s.SharedWith != nil:
 		return AccessOwner
-	case s.Protocol.canonical() == ProtocolTCP:
+	case s.Protocol.canonical().RoutedByPort():
 		return defaultTCP
 	}
 	return AccessOwner

@@ -22,6 +22,7 @@ var seeds = []string{
 	`owner: alice@example.com, alias: a-b, suspended: true, ephemeral: true, ttl: 1d2h30.5m, quietBelow: 4Ki, busyAbove: "1.5e3",
 	 serverUrl: "wss://u@a.example:443/ws?b", authSecret: a.b-c, services: [
 	   {name: ssh, port: 22, protocol: TCP, externalPort: 1, access: public, sharedWith: [bob]},
+	   {name: dns, port: 53, protocol: UDP, externalPort: 1},
 	   {name: a-b, port: 80, protocol: HTTP, appProtocol: h2c, rewriteHost: true}]`,
 	`owner: a, services: [{name: a, port: 1, protocol: TCP,
 	   allowFrom: [192.0.2.255/24, "2001:db8::1/128", "1:2:3:4:5:6:7:8", "::ffff:10.0.0.1"]}]`,

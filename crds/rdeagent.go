@@ -150,18 +150,19 @@ type Service struct {
 	// An SSH service has no port, and every other service needs one.
 	Port int32 `json:"port,omitempty"`
 
-	// Protocol is TCP, HTTP or SSH, in upper or lower case. Gateways route TCP by port, and HTTP
-	// by host name. Warren serves SSH itself, and only to users who have logged in to Warren.
+	// Protocol is TCP, UDP, HTTP or SSH, in upper or lower case. Gateways route TCP and UDP by port,
+	// and HTTP by host name. Warren serves SSH itself, and only to users who have logged in to Warren.
 	Protocol Protocol `json:"protocol"`
 
-	// ExternalPort is the gateway's port for a public TCP service. If it is not set, Warren
-	// allocates a port, and keeps it for as long as the service exists.
+	// ExternalPort is the gateway's port for a public TCP or UDP service. If it is not set, Warren
+	// allocates a port, and keeps it for as long as the service exists. A TCP and a UDP service of
+	// one RDEAgent may have the same number.
 	ExternalPort int32 `json:"externalPort,omitempty"`
 
 	// Access says who may reach the service: owner (the owner, the users in sharedWith and
 	// administrators), authenticated (every user) or public (anyone). The default is owner for an
-	// HTTP service and for a service with sharedWith. For other TCP services the server's
-	// --default-tcp-access decides. Only a public TCP service gets a port on the gateway.
+	// HTTP service and for a service with sharedWith. For other TCP and UDP services the server's
+	// --default-tcp-access decides. Only a public TCP or UDP service gets a port on the gateway.
 	Access Access `json:"access,omitempty"`
 
 	// SharedWith lists other users who may reach the service as its owner can. Write a group as
@@ -189,9 +190,13 @@ type Protocol string
 // The protocols, as they are stored.
 const (
 	ProtocolTCP  Protocol = "TCP"
+	ProtocolUDP  Protocol = "UDP"
 	ProtocolHTTP Protocol = "HTTP"
 	ProtocolSSH  Protocol = "SSH"
 )
+
+// RoutedByPort reports whether a public service of this protocol gets a port of its own on the gateways.
+func (p Protocol) RoutedByPort() bool { return p == ProtocolTCP || p == ProtocolUDP }
 
 // SleepMode is what sleep does to a workload's processes.
 type SleepMode string

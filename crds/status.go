@@ -45,9 +45,11 @@ type ServiceStatus struct {
 	Name string `json:"name"`
 	// ID is the service's identity, user-{owner}-{name}-{service}.
 	ID string `json:"id"`
-	// Port is the gateway's port for a public TCP service.
+	// Port is the gateway's port for a public TCP or UDP service.
 	Port int32 `json:"port,omitempty"`
-	// Address is the host and port of a public TCP service, as host:port.
+	// UDP is true if port is a UDP port.
+	UDP bool `json:"udp,omitempty"`
+	// Address is the host and port of a public TCP or UDP service, as host:port.
 	Address string `json:"address,omitempty"`
 	// URL is the address of an HTTP service.
 	URL string `json:"url,omitempty"`
@@ -119,7 +121,7 @@ const (
 	ConditionReady = "Ready"
 	// ConditionAgentConnected is true while a gateway holds the agent's tunnel.
 	ConditionAgentConnected = "AgentConnected"
-	// ConditionPortsAssigned is true when every public TCP service has its port.
+	// ConditionPortsAssigned is true when every public TCP or UDP service has its port.
 	ConditionPortsAssigned = "PortsAssigned"
 	// ConditionServicesListening is true when the agent can reach every service.
 	ConditionServicesListening = "ServicesListening"

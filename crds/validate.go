@@ -115,16 +115,21 @@ func (s *RDEAgentSpec) validateServices(spec *field.Path) field.ErrorList {
 	}
 
 	var errs field.ErrorList
-	names, ports := map[string]bool{}, map[int32]bool{}
+	type externalPort struct {
+		number   int32
+		protocol Protocol
+	}
+	names, ports := map[string]bool{}, map[externalPort]bool{}
 	for i, service := range s.Services {
 		errs = append(errs, service.Validate(path.Index(i))...)
 		if service.Name != "" && names[service.Name] {
 			errs = append(errs, field.Duplicate(path.Index(i).Child("name"), service.Name))
 		}
-		if service.ExternalPort != 0 && ports[service.ExternalPort] {
+		port := externalPort{service.ExternalPort, service.Protocol}
+		if service.ExternalPort != 0 && ports[port] {
 			errs = append(errs, field.Duplicate(path.Index(i).Child("externalPort"), service.ExternalPort))
 		}
-		names[service.Name], ports[service.ExternalPort] = true, true
+		names[service.Name], ports[port] = true, true
 	}
 	return errs
 }
@@ -159,10 +164,10 @@ func (s Service) validateProtocol(path *field.Path) (errs field.ErrorList) {
 		errs = validatePort(path.Child("port"), s.Port)
 	}
 	if s.ExternalPort != 0 && (s.Protocol == ProtocolHTTP || s.Protocol == ProtocolSSH) {
-		errs = append(errs, field.Forbidden(path.Child("externalPort"), "is only for TCP services; HTTP is routed by host name, and SSH by warren ssh"))
+		errs = append(errs, field.Forbidden(path.Child("externalPort"), "is only for TCP and UDP services; HTTP is routed by host name, and SSH by warren ssh"))
 	}
 	switch s.Protocol {
-	case ProtocolTCP:
+	case ProtocolTCP, ProtocolUDP:
 		if s.ExternalPort != 0 {
 			errs = append(errs, validatePort(path.Child("externalPort"), s.ExternalPort)...)
 		}
@@ -179,11 +184,11 @@ func (s Service) validateProtocol(path *field.Path) (errs field.ErrorList) {
 		}
 	case "":
 		// Guessing TCP would put a web app on a public port.
-		errs = append(errs, field.Required(path.Child("protocol"), "say TCP, HTTP or SSH"))
+		errs = append(errs, field.Required(path.Child("protocol"), "say TCP, UDP, HTTP or SSH"))
 	default:
-		errs = append(errs, field.NotSupported(path.Child("protocol"), string(s.Protocol), []Protocol{ProtocolTCP, ProtocolHTTP, ProtocolSSH}))
+		errs = append(errs, field.NotSupported(path.Child("protocol"), string(s.Protocol), []Protocol{ProtocolTCP, ProtocolUDP, ProtocolHTTP, ProtocolSSH}))
 	}
-	if s.Protocol == ProtocolTCP || s.Protocol == ProtocolSSH {
+	if s.Protocol.RoutedByPort() || s.Protocol == ProtocolSSH {
 		if s.AppProtocol != "" {
 			errs = append(errs, field.Forbidden(path.Child("appProtocol"), "is only for HTTP services"))
 		}

@@ -44,7 +44,7 @@ func TestValidate(t *testing.T) {
 		{base + "services: [{name: a, port: 1, protocol: TCP}]", "localTarget"},
 		{base + "ttl: -1, serverUrl: example.com, busyAbove: -1, authSecret: A", "serverUrl ttl busyAbove authSecret"},
 		{service("name: a--b, port: 0"), "services[0].name services[0].port services[0].protocol"},
-		{service("name: xn, port: 65536, protocol: UDP, access: all"), "services[0].name services[0].port services[0].protocol services[0].access"},
+		{service("name: xn, port: 65536, protocol: SCTP, access: all"), "services[0].name services[0].port services[0].protocol services[0].access"},
 		{service("name: A, port: 1, protocol: HTTP, externalPort: 80, appProtocol: h2"), "services[0].name services[0].externalPort services[0].appProtocol"},
 		{service("name: a, port: 1, protocol: TCP, externalPort: 65536, appProtocol: h2c, rewriteHost: true"), "services[0].externalPort services[0].appProtocol services[0].rewriteHost"},
 		{service("name: a, port: 1, protocol: TCP, sharedWith: [''], allowFrom: ['fe80::1%eth0', 10.0.0.0/33]"), "services[0].sharedWith[0] services[0].allowFrom[0] services[0].allowFrom[1]"},

@@ -110,7 +110,7 @@ func TestBadManifestIsRefusedWhole(t *testing.T) {
 		"misspelt":  {services("{name: web, port: 80, protocol: HTTP, acess: public}"), []string{"spec.services[0].acess", "unknown"}},
 		"duplicate": {services(many[0], many[0]), []string{"spec.services[1].name", "duplicate"}},
 		"range":     {services("{name: web, port: 65536, protocol: HTTP}"), []string{"spec.services[0].port", "65535"}},
-		"protocol":  {services("{name: web, port: 80, protocol: UDP}"), []string{"spec.services[0].protocol", "TCP"}},
+		"protocol":  {services("{name: web, port: 80, protocol: SCTP}"), []string{"spec.services[0].protocol", "TCP"}},
 		"cidr":      {services("{name: web, port: 80, protocol: HTTP, allowFrom: [office]}"), []string{"allowFrom[0]", "CIDR"}},
 		"many":      {services(many...), []string{"spec.services", "64"}},
 		"huge":      {strings.Repeat("# padding\n", 1<<20), []string{"MiB"}},

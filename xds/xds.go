@@ -25,6 +25,13 @@ var Types = []string{
 	resource.ListenerType, resource.RouteType, resource.VirtualHostType,
 }
 
+// A gateway that carries UDP services lists FeatureUDP in its node's client_features. No other is sent
+// their listeners, whose names start with UDPListeners, because it would reject them and never become ready.
+const (
+	FeatureUDP   = "warren.udp"
+	UDPListeners = "udp-"
+)
+
 // TypeName returns the short name in a type URL, such as "Listener".
 func TypeName(typeURL string) string { return path.Ext(typeURL)[1:] }
 

@@ -190,7 +190,7 @@ func (f *Finder) choose(attributes []setup.PortAttribute) []tunnel.FoundPort {
 	var candidates []candidate
 	for port, p := range all {
 		a := attributeOf(attributes, port)
-		isService := slices.ContainsFunc(f.services, func(s tunnel.Service) bool { return s.Port == port && !s.Found })
+		isService := slices.ContainsFunc(f.services, func(s tunnel.Service) bool { return s.Port == port && !s.Found && s.Protocol != tunnel.ProtocolUDP })
 		if a.Ignore || isService || p.program.isWarren || !f.allowed.allows(port) {
 			continue
 		}

@@ -57,6 +57,9 @@ func summarize(services []crds.ServiceStatus) string {
 	var entries []string
 	for _, s := range services {
 		if address := cmp.Or(s.Address, s.URL); address != "" {
+			if s.UDP {
+				address += "/udp"
+			}
 			entries = append(entries, s.Name+"="+address)
 		}
 	}

@@ -34,7 +34,7 @@ func (f *Fleet) foundPorts(w *workload, serving *session) (ports []crds.PortStat
 func (w *workload) hasRoomForPort(port int32, n int) bool {
 	name := crds.PortServiceName(port)
 	return w.invalid == nil && n < int(w.agent.Spec.AutoPorts) &&
-		!slices.ContainsFunc(w.services, func(s crds.Service) bool { return s.Port == port || s.Name == name })
+		!slices.ContainsFunc(w.services, func(s crds.Service) bool { return s.Port == port && s.Protocol != crds.ProtocolUDP || s.Name == name })
 }
 
 // foundServices returns a service for each port in the stored status. The spec may be newer than that.

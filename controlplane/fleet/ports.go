@@ -30,18 +30,19 @@ func (a *assignment) fail(reason, format string, args ...any) {
 	a.reason = cmp.Or(a.reason, reason)
 }
 
-// serviceOn returns the service that has a port, or "".
-func (a *assignment) serviceOn(port uint16) string {
-	for service, other := range a.ports {
-		if other == port {
-			return service
+// serviceOn returns the first of w's services that has a port for a protocol, or "". A number belongs
+// to one RDEAgent, which may use it for both TCP and UDP.
+func (w *workload) serviceOn(ports map[string]uint16, port uint16, protocol crds.Protocol) string {
+	for _, service := range w.services {
+		if ports[service.Name] == port && service.Protocol == protocol && needsPort(service) {
+			return service.Name
 		}
 	}
 	return ""
 }
 
 func needsPort(service crds.Service) bool {
-	return service.Protocol == crds.ProtocolTCP && service.Access == crds.AccessPublic
+	return service.Protocol.RoutedByPort() && service.Access == crds.AccessPublic
 }
 
 func (f *Fleet) servesHTTP(port uint16) bool {
@@ -74,6 +75,12 @@ func storedPorts(status crds.RDEAgentStatus) map[string]uint16 {
 func (f *Fleet) heldPorts(w *workload) map[string]uint16 {
 	ports := storedPorts(w.status)
 	maps.DeleteFunc(ports, func(_ string, port uint16) bool { return f.reserved(port) || f.holders.oldest(port) != w })
+	for _, service := range w.services {
+		// Two services that share a number come to collide if one changes its protocol.
+		if port := ports[service.Name]; port != 0 && needsPort(service) && w.serviceOn(ports, port, service.Protocol) != service.Name {
+			delete(ports, service.Name)
+		}
+	}
 	return ports
 }
 
@@ -115,14 +122,15 @@ func (p *Planner) claim(w *workload, service crds.Service, a *assignment) {
 	if holder == nil {
 		holder = p.claimed[port]
 	}
+	sibling := w.serviceOn(a.ports, port, service.Protocol)
 	const taken = "Service %s cannot have port %d, which %s; choose another externalPort."
 	switch {
 	case p.fleet.servesHTTP(port):
 		a.fail(reasonPortTaken, taken, service.Name, port, "the gateways use for HTTP or HTTPS")
 	case p.fleet.reserved(port):
 		a.fail(reasonPortTaken, taken, service.Name, port, "is reserved for the gateways")
-	case a.serviceOn(port) != "":
-		a.fail(reasonPortTaken, taken, service.Name, port, "service "+a.serviceOn(port)+" has")
+	case sibling != "":
+		a.fail(reasonPortTaken, taken, service.Name, port, "service "+sibling+" has")
 	case holder != nil && holder != w:
 		a.fail(reasonPortTaken, taken, service.Name, port, holder.describe()+" has")
 	default:

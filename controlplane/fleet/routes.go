@@ -96,7 +96,7 @@ func (f *Fleet) route(w *workload) *routing.Workload {
 			hosts := []string{agent.Host(service.Name, domain), agent.FlatHost(service.Name, domain)}
 			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Hosts: hosts, HTTPSHost: f.settings.httpsHost(agent, service.Name)})
 		} else if port := ports[service.Name]; port != 0 && needsPort(service) {
-			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port})
+			routed.Routes = append(routed.Routes, routing.Route{Service: service.Name, Port: port, UDP: service.Protocol == crds.ProtocolUDP})
 		}
 	}
 	f.routeFoundPorts(w, routed)
@@ -121,6 +121,8 @@ func rulesOf(service crds.Service) (*gatewaypb.Service, error) {
 	switch service.Protocol {
 	case crds.ProtocolHTTP:
 		rules.Protocol = gatewaypb.Protocol_PROTOCOL_HTTP
+	case crds.ProtocolUDP:
+		rules.Protocol = gatewaypb.Protocol_PROTOCOL_UDP
 	case crds.ProtocolSSH:
 		rules.Protocol = gatewaypb.Protocol_PROTOCOL_SSH
 	}

@@ -51,7 +51,7 @@ func (p *Planner) describe(status *crds.RDEAgentStatus, w, winner *workload, por
 	}
 	for _, service := range w.services {
 		s := crds.ServiceStatus{Name: service.Name, ID: w.agent.ServiceID(service.Name), Port: int32(ports.ports[service.Name])}
-		s.Address = f.settings.tcpAddress(s.Port)
+		s.Address, s.UDP = f.settings.tcpAddress(s.Port), s.Port != 0 && service.Protocol == crds.ProtocolUDP
 		// In a conflict these addresses lead to the older RDEAgent.
 		if service.Protocol == crds.ProtocolHTTP && winner == nil {
 			s.URL, s.HTTPSURL = f.settings.urls(w.agent, service.Name)
@@ -164,7 +164,7 @@ func (f *Fleet) portsAssigned(w, winner *workload, ports assignment) metav1.Cond
 		if needsPort(service) && winner != nil {
 			return condition(kind, metav1.ConditionFalse, "IdentityTaken", "No ports are assigned while the conflict lasts.")
 		}
-		if service.Protocol == crds.ProtocolTCP && !needsPort(service) {
+		if service.Protocol.RoutedByPort() && !needsPort(service) {
 			sentences = append(sentences, fmt.Sprintf("Service %s gets no port, because its access is %s and not public.",
 				service.Name, service.Access))
 		}
@@ -172,7 +172,7 @@ func (f *Fleet) portsAssigned(w, winner *workload, ports assignment) metav1.Cond
 	if ports.reason != "" {
 		return condition(kind, metav1.ConditionFalse, ports.reason, strings.Join(sentences, " "))
 	}
-	return condition(kind, metav1.ConditionTrue, "Assigned", cmp.Or(strings.Join(sentences, " "), "Every public TCP service has its port."))
+	return condition(kind, metav1.ConditionTrue, "Assigned", cmp.Or(strings.Join(sentences, " "), "Every public TCP or UDP service has its port."))
 }
 
 func servicesListening(w *workload, serving *session) metav1.Condition {
@@ -192,6 +192,8 @@ func servicesListening(w *workload, serving *session) metav1.Condition {
 			sentence := fmt.Sprintf("Nothing listens on localhost:%d for service %s.", service.Port, service.Name)
 			if service.Protocol == crds.ProtocolSSH {
 				sentence = fmt.Sprintf("warren-workspace, which serves %s, is not running in the workload's container.", service.Name)
+			} else if service.Protocol == crds.ProtocolUDP {
+				sentence = fmt.Sprintf("Nothing listens on UDP port %d of localhost for service %s.", service.Port, service.Name)
 			}
 			sentences = append(sentences, sentence)
 		case crds.ServicePortNotAllowed:

@@ -87,8 +87,11 @@ func indexByName(services []crds.Service, name string) int {
 	return slices.IndexFunc(services, func(s crds.Service) bool { return s.Name == name })
 }
 
-func indexByPort(services []crds.Service, port int32) int {
-	return slices.IndexFunc(services, func(s crds.Service) bool { return s.Port == port })
+// indexByPort finds the service that has a share's port. UDP's ports are apart from TCP's.
+func indexByPort(services []crds.Service, share restapi.WorkspaceService) int {
+	return slices.IndexFunc(services, func(s crds.Service) bool {
+		return s.Port == share.Port && (s.Protocol == crds.ProtocolUDP) == (share.Protocol == crds.ProtocolUDP)
+	})
 }
 
 // apply returns a template's services with the shares that are allowed. A share for an extra
@@ -99,7 +102,7 @@ func (r rules) apply(own []crds.Service, wanted shares) []crds.Service {
 		switch share, i := wanted[name], indexByName(own, name); {
 		case i >= 0 && share.Port == 0:
 			services[i] = r.grant(own[i], share.For(own[i]))
-		case i < 0 && share.Port != 0 && indexByPort(own, share.Port) < 0 && len(services)-len(own) < r.extraPorts:
+		case i < 0 && share.Port != 0 && indexByPort(own, share) < 0 && len(services)-len(own) < r.extraPorts:
 			services = append(services, r.grant(extraPort(name, share), share))
 		}
 	}
@@ -122,7 +125,7 @@ func (r rules) check(own []crds.Service, wanted, before shares) error {
 		service, i := extraPort(name, share), indexByName(own, name)
 		moved := !known || share.Port != was.Port
 		forShell := share.Protocol == crds.ProtocolSSH && (i >= 0 && own[i].Protocol == crds.ProtocolSSH || toJSON(share) == toJSON(was))
-		switch taken := indexByPort(own, share.Port); {
+		switch taken := indexByPort(own, share); {
 		case i >= 0 && (moved && share.Port != 0 || share.Port == 0 && (share.Protocol != "" && !forShell || share.RewriteHost != nil)):
 			problems = append(problems, invalid(path, "the template has this service, so only access and sharedWith can be set; give an extra port another name")...)
 		case i >= 0 && share.Port == 0:

@@ -40,7 +40,7 @@ components:
       additionalProperties: false
       properties:
         port: {description: Required for an extra port., type: integer, minimum: 1, maximum: 65535}
-        protocol: {description: For an extra port the default is HTTP. A share of built-in SSH must say SSH., type: string, enum: [HTTP, TCP, SSH]}
+        protocol: {description: For an extra port the default is HTTP. A share of built-in SSH must say SSH., type: string, enum: [HTTP, TCP, UDP, SSH]}
         rewriteHost: {description: For an extra HTTP port. The default is true., type: boolean}
         access: {description: The default is the template's or for an extra port owner., type: string, enum: [owner, authenticated, public]}
         sharedWith:

@@ -39,8 +39,8 @@ func constrainSpec(spec *schema) {
 		"cannot be changed; delete the RDEAgent and create it again"))
 	at(spec, "alias", maxLength(63), rule(`self == '' || `+matches(`^`+label+`$`), labelMessage))
 	at(spec, "services", maxItems(64), rule(`self.all(a, !has(a.externalPort) || a.externalPort == 0 ||
-		self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))`,
-		"two services have the same externalPort"))
+		self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort && b.protocol.upperAscii() == a.protocol.upperAscii()))`,
+		"two services have the same externalPort and protocol"))
 	at(spec, "localTarget", maxLength(maxLabel), rule(`self == '' || `+matches(`^(?i:localhost|127\.0\.0\.1|\[::1\])?:\d{1,5}$`)+` &&
 		int(self.find(r'\d+$')) >= 1 && int(self.find(r'\d+$')) <= 65535`,
 		"must be localhost:PORT, as the agent dials only its own loopback"))
@@ -56,20 +56,20 @@ func constrainSpec(spec *schema) {
 }
 
 func constrainService(service *schema) {
-	const isTCP, isHTTP = `self.protocol.upperAscii() == 'TCP'`, `self.protocol.upperAscii() == 'HTTP'`
+	const byPort, isHTTP = `self.protocol.upperAscii() in ['TCP', 'UDP']`, `self.protocol.upperAscii() == 'HTTP'`
 	const isSSH = `has(self.protocol) && self.protocol.upperAscii() == 'SSH'`
 	at(service, "",
 		ruleOn("port", isSSH+` || has(self.port) && self.port >= 1 && self.port <= 65535`, portMessage),
 		ruleOn("port", `!has(self.port) || self.port == 0 || !(`+isSSH+`)`, "is not for SSH, which Warren serves itself; an sshd of your own is a TCP service"),
 		ruleOn("access", `!has(self.access) || self.access != 'public' || !(`+isSSH+`)`, "cannot be public for SSH, whose only credential is a login to Warren"),
-		ruleOn("externalPort", `!has(self.externalPort) || self.externalPort == 0 || `+isTCP, "is only for TCP services; HTTP is routed by host name, and SSH by warren ssh"),
+		ruleOn("externalPort", `!has(self.externalPort) || self.externalPort == 0 || `+byPort, "is only for TCP and UDP services; HTTP is routed by host name, and SSH by warren ssh"),
 		ruleOn("appProtocol", `!has(self.appProtocol) || self.appProtocol == '' || `+isHTTP, "is only for HTTP services"),
 		ruleOn("rewriteHost", `!has(self.rewriteHost) || !self.rewriteHost || `+isHTTP, "is only for HTTP services"))
 	at(service, "name", name,
 		rule(`!self.contains('--')`, `must not contain "--", which ends the service's part of a host name`),
 		rule(`self != 'xn'`, `is reserved, as browsers read a host name that starts with "xn--" as Punycode`))
 	at(service, "externalPort", rule(`self >= 0 && self <= 65535`, portMessage))
-	at(service, "protocol", maxLength(maxLabel), rule(`self.upperAscii() in ['TCP', 'HTTP', 'SSH']`, `supported values: "TCP", "HTTP", "SSH"`))
+	at(service, "protocol", maxLength(maxLabel), rule(`self.upperAscii() in ['TCP', 'UDP', 'HTTP', 'SSH']`, `supported values: "TCP", "UDP", "HTTP", "SSH"`))
 	at(service, "access", maxLength(maxLabel), rule(`self in ['', 'owner', 'authenticated', 'public']`, `supported values: "owner", "authenticated", "public"`))
 	at(service, "appProtocol", maxLength(maxLabel), rule(`self in ['', 'h2c']`, `supported values: "h2c"`))
 	at(service, "sharedWith", maxItems(256))

@@ -87,6 +87,7 @@ const (
 	// A shell that Warren serves itself. It has no port, and always needs a user's token. A gateway
 	// that does not know a protocol lets nobody reach its services.
 	Protocol_PROTOCOL_SSH Protocol = 3
+	Protocol_PROTOCOL_UDP Protocol = 4
 )
 
 // Enum value maps for Protocol.
@@ -96,12 +97,14 @@ var (
 		1: "PROTOCOL_TCP",
 		2: "PROTOCOL_HTTP",
 		3: "PROTOCOL_SSH",
+		4: "PROTOCOL_UDP",
 	}
 	Protocol_value = map[string]int32{
 		"PROTOCOL_UNSPECIFIED": 0,
 		"PROTOCOL_TCP":         1,
 		"PROTOCOL_HTTP":        2,
 		"PROTOCOL_SSH":         3,
+		"PROTOCOL_UDP":         4,
 	}
 )
 
@@ -602,8 +605,8 @@ func (x *Service) GetFound() bool {
 	return false
 }
 
-// Target is on a Route, or on the FilterChain of a TCP port, and says where in the cluster the
-// traffic goes.
+// Target is on a Route, on the FilterChain of a TCP port, or on the Listener of a UDP port, and
+// says where in the cluster the traffic goes.
 type Target struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -908,12 +911,13 @@ const file_warren_gateway_v1_config_proto_rawDesc = "" +
 	"\x17SLEEP_PHASE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15SLEEP_PHASE_ANNOUNCED\x10\x01\x12\x16\n" +
 	"\x12SLEEP_PHASE_ASLEEP\x10\x02\x12\x16\n" +
-	"\x12SLEEP_PHASE_WAKING\x10\x03*[\n" +
+	"\x12SLEEP_PHASE_WAKING\x10\x03*m\n" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROTOCOL_TCP\x10\x01\x12\x11\n" +
 	"\rPROTOCOL_HTTP\x10\x02\x12\x10\n" +
-	"\fPROTOCOL_SSH\x10\x03*_\n" +
+	"\fPROTOCOL_SSH\x10\x03\x12\x10\n" +
+	"\fPROTOCOL_UDP\x10\x04*_\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACCESS_OWNER\x10\x01\x12\x18\n" +

@@ -185,7 +185,7 @@ func TestProblems(t *testing.T) {
 		{services("name: web\n    port: 70000\n    protocol: HTTP"), `:9: spec.services[1].port: Invalid value: 70000: must be between 1 and 65535`},
 		{services("{name: web, port: 4294967376, protocol: HTTP}"), `:8: spec.services[1].port: 4294967376 is out of range`},
 		{services("{name: web, port: http, protocol: HTTP}"), `:8: spec.services[1].port: must be a whole number, not "http"`},
-		{services("{name: web, port: 80}"), `:8: spec.services[1].protocol: Required value: say TCP, HTTP or SSH`},
+		{services("{name: web, port: 80}"), `:8: spec.services[1].protocol: Required value: say TCP, UDP, HTTP or SSH`},
 		{services("{name: web, port: 80, protocol: HTTP, allowFrom: 10.0.0.0/8}"), `:8: spec.services[1].allowFrom: must be a list, not "10.0.0.0/8"`},
 		{services(""), `:8: spec.services[1]: is empty`},
 		{plain("a") + "  owner: bob", `:7: spec.owner: duplicate field; the first is on line 5`},

@@ -49,6 +49,8 @@ type Listener struct {
 	Port    uint16
 	// QUIC means a UDP port on which agents connect.
 	QUIC bool
+	// UDP means the port of a UDP service.
+	UDP bool
 	// Certificate names a Secret. Without one there is no TLS.
 	Certificate string
 	// ExtraCertificate may name another, for server names that only it covers.
@@ -57,7 +59,7 @@ type Listener struct {
 	HostCertificates bool
 	// Routes names the route configuration of an HTTP port.
 	Routes string
-	// Target is where a plain TCP port leads.
+	// Target is where a plain TCP or UDP port leads.
 	Target Target
 }
 

@@ -77,7 +77,7 @@ type WorkloadService struct {
 	Protocol crds.Protocol `json:"protocol"`
 	Port     int32         `json:"port"`
 	Access   crds.Access   `json:"access"`
-	// URL is an HTTP service's, and PublicPort a public TCP service's.
+	// URL is an HTTP service's, and PublicPort a public TCP or UDP service's.
 	URL        string            `json:"url,omitempty"`
 	PublicPort int32             `json:"publicPort,omitempty"`
 	State      crds.ServiceState `json:"state,omitempty"`

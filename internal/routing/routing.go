@@ -51,7 +51,7 @@ type Workload struct {
 // Ports returns the public ports of the workload's TCP services.
 func (w *Workload) Ports() (ports []uint16) {
 	for _, route := range w.Routes {
-		if route.Port != 0 {
+		if route.Port != 0 && !route.UDP {
 			ports = append(ports, route.Port)
 		}
 	}
@@ -71,13 +71,14 @@ func (w *Workload) HTTPSHosts() (hosts []string) {
 	return hosts
 }
 
-// Route is how users reach one service: by Hosts for HTTP, by Port for TCP.
+// Route is how users reach one service: by Hosts for HTTP, by Port for TCP and UDP.
 type Route struct {
 	Service string
 	Hosts   []string
 	// HTTPSHost is the one of Hosts that HTTPS URLs use.
 	HTTPSHost string
 	Port      uint16
+	UDP       bool
 	// Found says that a program in the workload caused the route, by listening on a port.
 	Found bool
 }

@@ -83,7 +83,7 @@ func New(config Config) *Client {
 	c := &Client{
 		config: config, decoder: decoder{foreign: config.Foreign, delta: !config.StateOfTheWorld},
 		node: &core.Node{
-			Id: config.Node, Cluster: "warren", UserAgentName: "warren",
+			Id: config.Node, Cluster: "warren", UserAgentName: "warren", ClientFeatures: []string{xds.FeatureUDP},
 			UserAgentVersionType: &core.Node_UserAgentVersion{UserAgentVersion: version.String()},
 		},
 		types: map[string]*subscription{}, refs: map[xds.Key][]xds.Key{}, routed: map[xds.Key][]string{}, resources: xds.NewSet(),

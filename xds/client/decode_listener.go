@@ -9,6 +9,7 @@ import (
 	router "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tcpproxy "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
+	udpproxy "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/udp/udp_proxy/v3"
 	quicv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/quic/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
@@ -48,14 +49,39 @@ func (d *listenerDecoder) read(l *listener.Listener) error {
 	if !address.Addr().IsUnspecified() {
 		d.config.Address = address.Addr()
 	}
-	d.config.QUIC = l.GetAddress().GetSocketAddress().GetProtocol() == core.SocketAddress_UDP
-	if d.config.QUIC && d.foreign {
+	udp := l.GetAddress().GetSocketAddress().GetProtocol() == core.SocketAddress_UDP
+	switch filtered := len(l.GetListenerFilters()) > 0; {
+	case udp && d.foreign:
 		return badField("address.socket_address.protocol", "only TCP is supported")
+	case udp && filtered:
+		return d.udp(l)
+	case filtered:
+		return badField("listener_filters", "not supported")
 	}
+	d.config.QUIC = udp
 	if len(l.GetFilterChains()) != 1 {
 		return badField("filter_chains", "want exactly one")
 	}
 	return within(d.chain(l.GetFilterChains()[0]), "filter_chains[0]")
+}
+
+// udp reads the listener of a UDP service.
+func (d *listenerDecoder) udp(l *listener.Listener) (err error) {
+	const path = "listener_filters[0].typed_config"
+	var proxy udpproxy.UdpProxyConfig
+	var route udpproxy.Route
+	if len(l.GetListenerFilters()) > 1 || len(l.GetFilterChains()) > 0 || l.GetListenerFilters()[0].GetTypedConfig().UnmarshalTo(&proxy) != nil {
+		return badField("listener_filters", "want only a udp_proxy, and no filter_chains")
+	}
+	if err := checkSupported(&proxy); err != nil {
+		return within(err, path)
+	}
+	if m := proxy.GetMatcher(); m.GetMatcherType() != nil || m.GetOnNoMatch().GetAction().GetTypedConfig().UnmarshalTo(&route) != nil || route.GetCluster() == "" {
+		return badField(path+".matcher", "want only an on_no_match that routes to a cluster")
+	}
+	d.config.UDP = true
+	d.config.Target, err = d.target(route.GetCluster(), l.GetMetadata())
+	return err
 }
 
 func (d *listenerDecoder) chain(chain *listener.FilterChain) (err error) {
@@ -65,7 +91,7 @@ func (d *listenerDecoder) chain(chain *listener.FilterChain) (err error) {
 	}
 	switch filters := chain.GetFilters(); {
 	case d.config.QUIC && (!d.config.Target.Agents || chain.GetTransportSocket() == nil || len(filters) > 0):
-		return badField("filters", "UDP is supported only for agents' QUIC")
+		return badField("filters", "with filter_chains, UDP is supported only for agents' QUIC")
 	case d.config.QUIC:
 		d.refs = append(d.refs, xds.Key{Type: resource.SecretType, Name: proxyconfig.QUICResetSecret})
 	case len(filters) != 1:

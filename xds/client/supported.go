@@ -14,6 +14,7 @@ import (
 	router "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tcpproxy "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
+	udpproxy "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/udp/udp_proxy/v3"
 	quicv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/quic/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
@@ -25,7 +26,7 @@ import (
 // other field is refused, because ignoring it could skip an access check. The manual has the same
 // list. Messages that are not listed, such as metadata, are not inspected.
 var supportedFields = byFullName(map[proto.Message]string{
-	&listener.Listener{}:                       "name address filter_chains stat_prefix metadata traffic_direction",
+	&listener.Listener{}:                       "name address filter_chains listener_filters stat_prefix metadata traffic_direction",
 	&core.Address{}:                            "socket_address",
 	&core.SocketAddress{}:                      "protocol address port_value",
 	&listener.FilterChain{}:                    "name filters transport_socket metadata",
@@ -33,6 +34,7 @@ var supportedFields = byFullName(map[proto.Message]string{
 	&hcm.HttpFilter{}:                          "name typed_config",
 	&core.TransportSocket{}:                    "name typed_config",
 	&tcpproxy.TcpProxy{}:                       "stat_prefix cluster idle_timeout",
+	&udpproxy.UdpProxyConfig{}:                 "stat_prefix matcher",
 	&hcm.HttpConnectionManager{}:               "stat_prefix rds route_config http_filters upgrade_configs use_remote_address strip_trailing_host_dot stream_idle_timeout",
 	&hcm.HttpConnectionManager_UpgradeConfig{}: "upgrade_type",
 	&router.Router{}:                           "suppress_envoy_headers",

@@ -29,6 +29,8 @@ type stream struct {
 	// envoy is nil for a gateway, and bind is then not valid.
 	envoy *usertoken.Claims
 	bind  netip.Addr
+	// udp says that the client has xds.FeatureUDP.
+	udp bool
 
 	proxy     proxystatus.Proxy
 	resources xds.Set
@@ -46,6 +48,7 @@ func (s *Server) serve(rpc grpc.ServerStream, delta bool) error {
 	ctx, end := context.WithCancelCause(rpc.Context())
 	defer end(nil)
 	st := &stream{delta: delta, end: end, wake: make(chan struct{}, 1), watches: map[string]*watch{}}
+	st.udp = slices.Contains(first.GetNode().GetClientFeatures(), xds.FeatureUDP)
 	st.proxy.Protocol = "sotw"
 	if delta {
 		st.proxy.Protocol = "delta"
@@ -152,6 +155,9 @@ func (s *Server) handle(st *stream, req *discovery.DeltaDiscoveryRequest) {
 	first := w == nil
 	if first {
 		w = newWatch()
+		if req.TypeUrl == resource.ListenerType && !st.udp {
+			w.withheld = xds.UDPListeners
+		}
 		st.watches[req.TypeUrl] = w
 		w.requireResponse(cause)
 	} else if nonce, err := strconv.ParseUint(req.ResponseNonce, 10, 64); err == nil {

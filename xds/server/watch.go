@@ -31,6 +31,8 @@ type watch struct {
 	names map[string]bool
 	// prefixes are from names such as "*" and "hosts/*".
 	prefixes []string
+	// withheld, unless it is empty, starts the names of resources that the client would not understand.
+	withheld string
 	// sent has the version of each resource that the client has.
 	sent map[string]string
 
@@ -51,6 +53,9 @@ const unknownVersion = "?"
 func newWatch() *watch { return &watch{names: map[string]bool{}, sent: map[string]string{}} }
 
 func (w *watch) wants(name string) bool {
+	if w.withheld != "" && strings.HasPrefix(name, w.withheld) {
+		return false
+	}
 	return w.names[name] || slices.ContainsFunc(w.prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 

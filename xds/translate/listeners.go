@@ -3,11 +3,14 @@ package translate
 import (
 	"fmt"
 
+	xdscore "github.com/cncf/xds/go/xds/core/v3"
+	matcher "github.com/cncf/xds/go/xds/type/matcher/v3"
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listener "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	router "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tcpproxy "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
+	udpproxy "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/udp/udp_proxy/v3"
 	quicv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/quic/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/wellknown"
@@ -41,6 +44,21 @@ func tcpListener(port uint16, cluster string, target *core.Metadata) *listener.L
 			IdleTimeout:      durationpb.New(0),
 		}),
 	})
+}
+
+func udpListener(port uint16, cluster string, target *core.Metadata) *listener.Listener {
+	route := &xdscore.TypedExtensionConfig{Name: "route", TypedConfig: xds.Pack(&udpproxy.Route{Cluster: cluster})}
+	proxy := &udpproxy.UdpProxyConfig{StatPrefix: "udp", RouteSpecifier: &udpproxy.UdpProxyConfig_Matcher{Matcher: &matcher.Matcher{
+		OnNoMatch: &matcher.Matcher_OnMatch{OnMatch: &matcher.Matcher_OnMatch_Action{Action: route}},
+	}}}
+	return &listener.Listener{
+		Name:     fmt.Sprint(xds.UDPListeners, port),
+		Address:  address(core.SocketAddress_UDP, "0.0.0.0", port),
+		Metadata: target,
+		ListenerFilters: []*listener.ListenerFilter{{
+			Name: "envoy.filters.udp_listener.udp_proxy", ConfigType: &listener.ListenerFilter_TypedConfig{TypedConfig: xds.Pack(proxy)},
+		}},
+	}
 }
 
 func httpListener(name string, port uint16, socket *core.TransportSocket) *listener.Listener {

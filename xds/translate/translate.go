@@ -76,7 +76,9 @@ func Workload(w *routing.Workload) Resources {
 	r.addCluster(w.ID, xds.Metadata(w.Policy), w.Endpoints, true)
 	for _, service := range w.Routes {
 		target := xds.Metadata(&gatewaypb.Target{Kind: &gatewaypb.Target_Service{Service: service.Service}})
-		if service.Port != 0 {
+		if service.UDP {
+			r.addListener(udpListener(service.Port, w.ID, target))
+		} else if service.Port != 0 {
 			r.addListener(tcpListener(service.Port, w.ID, target))
 		}
 		if len(service.Hosts) > 0 {

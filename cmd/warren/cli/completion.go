@@ -69,7 +69,7 @@ func (a *app) completeNamespaces(cmd *cobra.Command, _ []string, prefix string) 
 }
 
 // completeDestinations offers the services that have a protocol, or with "" the workloads.
-func (a *app) completeDestinations(protocol crds.Protocol) cobra.CompletionFunc {
+func (a *app) completeDestinations(protocols ...crds.Protocol) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -77,11 +77,11 @@ func (a *app) completeDestinations(protocol crds.Protocol) cobra.CompletionFunc 
 		return a.complete(cmd, prefix, func(ctx context.Context) (names []string) {
 			workloads, _ := a.client.Workloads(ctx)
 			for _, w := range workloads {
-				if protocol == "" {
+				if slices.Contains(protocols, "") {
 					names = append(names, shortName(w))
 				}
 				for _, s := range w.Services {
-					if speaks(s, protocol) {
+					if slices.ContainsFunc(protocols, func(protocol crds.Protocol) bool { return speaks(s, protocol) }) {
 						names = append(names, shortName(w)+"/"+s.Name)
 					}
 				}

@@ -170,9 +170,9 @@ func (a *app) describeServices(agent *crds.RDEAgent) error {
 		}
 		t.Field("State", string(status.State))
 		if service.Access == "" && status.Port != 0 {
-			service.Access = crds.AccessPublic // Only a public TCP service gets a port.
+			service.Access = crds.AccessPublic // Only a public service gets a port.
 		}
-		t.Field("Access", cmp.Or(string(service.Access), "the server's default for TCP"))
+		t.Field("Access", cmp.Or(string(service.Access), "the server's default for "+string(service.Protocol)))
 		t.Field("Shared with", strings.Join(service.SharedWith, ", "))
 		t.Field("Allowed from", strings.Join(service.AllowFrom, ", "))
 		if service.RewriteHost {

@@ -158,6 +158,10 @@ func checkService(w restapi.Workload, s restapi.WorkloadService) (string, error)
 		return name + " is off, because its agent runs without --ssh", nil
 	case s.Protocol == crds.ProtocolSSH && w.Phase != crds.PhaseWaking:
 		return "", fmt.Errorf("%s does not answer\n\"warren logs %s\" may say why", name, shortName(w))
+	case s.Protocol == crds.ProtocolUDP && s.State == crds.ServiceListening:
+		return fmt.Sprintf("%s listens on UDP port %d", name, s.Port), nil
+	case s.Protocol == crds.ProtocolUDP && s.State == crds.ServiceNotListening:
+		return "", fmt.Errorf("nothing listens for %s\nStart it in the workload, on UDP port %d of localhost", name, s.Port)
 	case s.State == crds.ServiceListening:
 		return fmt.Sprintf("%s listens on port %d", name, s.Port), nil
 	case s.State == crds.ServicePortNotAllowed:

@@ -33,15 +33,15 @@ const (
 
 // An exposure is the command line of expose.
 type exposure struct {
-	name     string
-	ports    []int32
-	tcp, ssh bool
+	name          string
+	ports         []int32
+	tcp, udp, ssh bool
 }
 
 func (a *app) exposeCommand() *cobra.Command {
 	var e exposure
 	cmd := &cobra.Command{
-		Use:   "expose [PORT]... [--name NAME] [--tcp] [--ssh]",
+		Use:   "expose [PORT]... [--name NAME] [--tcp | --udp] [--ssh]",
 		Short: "Give ports of this machine private links, until interrupted",
 		Long: `Give ports of this machine links that only you can open, until interrupted.
 
@@ -62,6 +62,8 @@ a port keeps its shares for as long as you list it each time.`,
 	}
 	cmd.Flags().StringVar(&e.name, "name", "", "give the workspace this `name` (default: this machine's)")
 	cmd.Flags().BoolVar(&e.tcp, "tcp", false, `treat the ports as plain TCP, for "warren forward", instead of HTTP`)
+	cmd.Flags().BoolVar(&e.udp, "udp", false, `treat the ports as UDP, for "warren forward", instead of HTTP`)
+	cmd.MarkFlagsMutuallyExclusive("tcp", "udp")
 	cmd.Flags().BoolVar(&e.ssh, "ssh", false, `also serve "warren ssh", which gives you and the server's administrators a shell as this user`)
 	return cmd
 }
@@ -93,9 +95,11 @@ func (e *exposure) parse(args []string) error {
 
 // services returns the workspace's settings for the listed ports. They keep their earlier names and shares.
 func (e exposure) services(before map[string]restapi.WorkspaceService) map[string]restapi.WorkspaceService {
-	protocol := crds.ProtocolHTTP
+	protocol, nameOf := crds.ProtocolHTTP, crds.PortServiceName
 	if e.tcp {
 		protocol = crds.ProtocolTCP
+	} else if e.udp {
+		protocol, nameOf = crds.ProtocolUDP, udpServiceName
 	}
 	services, kept := map[string]restapi.WorkspaceService{}, map[int32]bool{}
 	for name, s := range before {
@@ -105,7 +109,7 @@ func (e exposure) services(before map[string]restapi.WorkspaceService) map[strin
 	}
 	for _, port := range e.ports {
 		if !kept[port] {
-			services[fmt.Sprint("port-", port)] = restapi.WorkspaceService{Port: port, Protocol: protocol}
+			services[nameOf(port)] = restapi.WorkspaceService{Port: port, Protocol: protocol}
 		}
 	}
 	return services

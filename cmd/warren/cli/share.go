@@ -51,10 +51,11 @@ Whoever shares the built-in SSH service gets a shell, and can read the workspace
 	flags := cmd.Flags()
 	flags.StringArrayVar(&r.with, "with", nil, "let this `user`, or group:NAME, reach the service too; may be repeated")
 	flags.StringVar(&r.access, "access", "", "set `who` may reach the service: owner (you and the users of --with), authenticated (every user), public, or default (as in the template)")
-	flags.StringVar(&r.service, "name", "", "give the new port this `name`, which is part of its address (default port-PORT)")
+	flags.StringVar(&r.service, "name", "", "give the new port this `name`, which is part of its address (default port-PORT, or udp-PORT)")
 	flags.BoolVar(&r.tcp, "tcp", false, "treat the new port as plain TCP instead of HTTP")
+	flags.BoolVar(&r.udp, "udp", false, "treat the new port as UDP instead of HTTP")
 	flags.BoolVar(&r.keepHost, "keep-host", false, "pass the real Host header to the new port instead of localhost")
-	cmd.MarkFlagsMutuallyExclusive("tcp", "keep-host")
+	cmd.MarkFlagsMutuallyExclusive("tcp", "udp", "keep-host")
 	completeFlag(cmd, "access", choices(accesses...))
 	return cmd
 }
@@ -77,6 +78,8 @@ func (r *shareRequest) share(s *sharing, name string) (*restapi.WorkspaceService
 	case wanted != 0 && port != 0 && port != wanted:
 		// The service's users would get a port that was not meant for them.
 		return nil, fmt.Errorf("%s/%s is port %d already; choose another --name", r.workspace, name, port)
+	case r.port != 0 && port != 0 && r.udp != (cmp.Or(base.Protocol, setting.Protocol) == crds.ProtocolUDP):
+		return nil, fmt.Errorf("%s/%s is port %d/%s already; choose another --name", r.workspace, name, port, cmp.Or(base.Protocol, setting.Protocol, crds.ProtocolHTTP))
 	case inTemplate && (r.keepHost || r.tcp && base.Protocol != crds.ProtocolTCP):
 		return nil, fmt.Errorf("port %d is the template's service %s, of which only --with and --access can be changed", base.Port, name)
 	case wanted != 0 && !inTemplate:
@@ -85,6 +88,8 @@ func (r *shareRequest) share(s *sharing, name string) (*restapi.WorkspaceService
 		}
 		if r.tcp {
 			setting.Protocol, setting.RewriteHost = crds.ProtocolTCP, nil
+		} else if r.udp {
+			setting.Protocol, setting.RewriteHost = crds.ProtocolUDP, nil
 		} else if r.keepHost {
 			setting.RewriteHost = new(false)
 		}

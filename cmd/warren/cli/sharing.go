@@ -28,11 +28,11 @@ const (
 
 // A shareRequest is the command line of share or unshare.
 type shareRequest struct {
-	workspace, service    string
-	port                  int32
-	with                  []string
-	access                string
-	tcp, keepHost, remove bool
+	workspace, service         string
+	port                       int32
+	with                       []string
+	access                     string
+	tcp, udp, keepHost, remove bool
 }
 
 // parse reads "NAME", "NAME/SERVICE" or "NAME PORT". The flag --name may have set the service already.
@@ -47,8 +47,8 @@ func (r *shareRequest) parse(args []string) error {
 			return fmt.Errorf("%q is not a port from 1 to 65535; a service is %s/SERVICE, and a user goes in --with", args[1], workspace)
 		}
 		r.port = int32(port)
-	} else if r.service != "" || r.tcp || r.keepHost {
-		return errors.New("--name, --tcp and --keep-host need a PORT")
+	} else if r.service != "" || r.tcp || r.udp || r.keepHost {
+		return errors.New("--name, --tcp, --udp and --keep-host need a PORT")
 	}
 	r.workspace, r.service = workspace, cmp.Or(r.service, service)
 	if hasSlash || r.service != "" {
@@ -85,12 +85,23 @@ func (s *sharing) serviceFor(r shareRequest) string {
 	if r.service != "" || r.port == 0 {
 		return r.service
 	}
-	return cmp.Or(
-		find(s.agent.Spec.EffectiveServices(), func(service crds.Service) bool { return service.Port == r.port }).Name,
-		find(slices.Sorted(maps.Keys(s.settings)), func(name string) bool { return s.settings[name].Port == r.port }),
-		crds.PortServiceName(r.port),
-	)
+	onPort := func(udp bool) string {
+		matches := func(port int32, protocol crds.Protocol) bool {
+			return port == r.port && (protocol == crds.ProtocolUDP) == udp
+		}
+		return cmp.Or(
+			find(s.agent.Spec.EffectiveServices(), func(service crds.Service) bool { return matches(service.Port, service.Protocol) }).Name,
+			find(slices.Sorted(maps.Keys(s.settings)), func(name string) bool { return matches(s.settings[name].Port, s.settings[name].Protocol) }),
+		)
+	}
+	if r.udp {
+		return cmp.Or(onPort(true), udpServiceName(r.port))
+	}
+	return cmp.Or(onPort(false), crds.PortServiceName(r.port))
 }
+
+// udpServiceName returns the default name of a UDP port, which leaves port-PORT to TCP's port of that number.
+func udpServiceName(port int32) string { return fmt.Sprint("udp-", port) }
 
 // foundPort returns the port that the agent has found and that goes by a service's name, or 0.
 func (s *sharing) foundPort(name string) int32 {
@@ -217,9 +228,12 @@ func (a *app) printSharing(s *sharing, only string) error {
 			continue
 		}
 		address := fmt.Sprintf("warren connect %s/%s", s.name, service.Name)
+		if service.Protocol == crds.ProtocolUDP {
+			address = fmt.Sprintf("warren forward %s/%s", s.name, service.Name)
+		}
 		if all := output.Addresses(serviceStatus(s.agent, service.Name), a.tcpHost()); len(all) > 0 {
 			address = preferredAddress(all)
-			service.Access = cmp.Or(service.Access, crds.AccessPublic) // Only a public TCP service gets a port.
+			service.Access = cmp.Or(service.Access, crds.AccessPublic) // Only a public service gets a port.
 		}
 		port := fmt.Sprintf("%d/%s", service.Port, service.Protocol)
 		if service.Protocol == crds.ProtocolSSH {
@@ -234,7 +248,7 @@ func (a *app) printSharing(s *sharing, only string) error {
 	}
 	for _, p := range s.agent.Status.Ports {
 		// The status may not have caught up with a share of this port.
-		name, isService := crds.PortServiceName(p.Port), slices.ContainsFunc(services, func(s crds.Service) bool { return s.Port == p.Port })
+		name, isService := crds.PortServiceName(p.Port), slices.ContainsFunc(services, func(s crds.Service) bool { return s.Port == p.Port && s.Protocol != crds.ProtocolUDP })
 		if (only == "" || only == name) && !isService {
 			t.Row(name, fmt.Sprintf("%d/%s", p.Port, crds.ProtocolHTTP), string(crds.AccessOwner), "", foundPortSummary(p))
 		}

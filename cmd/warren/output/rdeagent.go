@@ -11,12 +11,16 @@ import (
 	"github.com/warren-rde/warren/crds"
 )
 
-// Addresses returns where users reach a service, the simplest first. A TCP port is
+// Addresses returns where users reach a service, the simplest first. A TCP or UDP port is
 // on tcpHost unless the server names another host.
 func Addresses(service crds.ServiceStatus, tcpHost string) []string {
 	var all []string
 	if service.Port != 0 {
-		all = append(all, cmp.Or(service.Address, net.JoinHostPort(tcpHost, strconv.Itoa(int(service.Port)))))
+		address := cmp.Or(service.Address, net.JoinHostPort(tcpHost, strconv.Itoa(int(service.Port))))
+		if service.UDP {
+			address += "/udp"
+		}
+		all = append(all, address)
 	}
 	for _, url := range []string{service.URL, service.HTTPSURL} {
 		if url != "" && (len(all) == 0 || all[0] != url) {
@@ -39,8 +43,8 @@ func (p Printer) Services(agent *crds.RDEAgent, tcpHost string) error {
 	return t.Flush()
 }
 
-// PrivatePortNote says how to reach an SSH service, or a TCP service that is not public and why
-// that has no address. For any other service it returns "".
+// PrivatePortNote says how to reach an SSH service, or a TCP or UDP service that is not public
+// and why that has no address. For any other service it returns "".
 func PrivatePortNote(agent *crds.RDEAgent, status crds.ServiceStatus) string {
 	name := cmp.Or(agent.Spec.Alias, agent.Name)
 	command := "warren forward " + name + "/" + status.Name
@@ -54,7 +58,7 @@ func PrivatePortNote(agent *crds.RDEAgent, status crds.ServiceStatus) string {
 			return "warren ssh " + name + "/" + service.Name + NamespaceFlag(agent)
 		case service.Name == status.Name && service.Protocol == crds.ProtocolSSH:
 			return command
-		case service.Name != status.Name, status.Port != 0, service.Protocol != crds.ProtocolTCP, service.Access == crds.AccessPublic:
+		case service.Name != status.Name, status.Port != 0, !service.Protocol.RoutedByPort(), service.Access == crds.AccessPublic:
 		case service.Access != "":
 			return command + " (no public port, as its access is " + string(service.Access) + ")"
 		// If all ports are assigned, only the default can have left this service without one.

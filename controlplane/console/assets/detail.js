@@ -122,7 +122,7 @@ function explanation(w) {
  */
 function address(w, s) {
   if (s.url) return h("a", { href: s.url, target: "_blank", rel: "noopener noreferrer" }, s.url.replace(/^https?:\/\//, ""), icon("open"));
-  if (s.protocol !== "TCP") return isSSH(s) && command(`warren ssh ${qualifiedName(w)}${s.name === "ssh" ? "" : `/${s.name}`}`);
+  if (s.protocol !== "TCP" && s.protocol !== "UDP") return isSSH(s) && command(`warren ssh ${qualifiedName(w)}${s.name === "ssh" ? "" : `/${s.name}`}`);
   return [isSSH(s) ? sshCommand(w) : command(`warren forward ${qualifiedName(w)}/${s.name}`), note(s.publicPort ? `Also on the public port ${s.publicPort}` : "")];
 }
 

@@ -83,7 +83,7 @@ export async function addPort(w, refresh) {
   const { save } = await loadOverrides(w, refresh);
   const name = h("input", { name: "name", required: true, maxlength: 63, autocomplete: "off", placeholder: "preview" });
   const port = h("input", { name: "port", required: true, type: "number", min: 1, max: 65535, placeholder: "5173" });
-  const protocol = h("select", { name: "protocol" }, h("option", {}, "HTTP"), h("option", {}, "TCP"));
+  const protocol = h("select", { name: "protocol" }, h("option", {}, "HTTP"), h("option", {}, "TCP"), h("option", {}, "UDP"));
   dialog("Add a port", [
     field("Name", name, "Lower-case letters, digits and hyphens. It becomes part of the address."),
     field("Port", port, "Where it listens in the workspace. It is private until you share it."),

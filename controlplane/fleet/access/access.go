@@ -1,4 +1,4 @@
-// Package access decides who may reach a TCP service whose spec does not say.
+// Package access decides who may reach a TCP or UDP service whose spec does not say.
 package access
 
 import "github.com/warren-rde/warren/crds"
@@ -34,7 +34,7 @@ func (d Defaults) beyondLoopback(s crds.Service, localTarget bool) crds.Access {
 	switch {
 	case d.TCP != "":
 		return s.EffectiveAccess(d.TCP)
-	case s.ExternalPort != 0, !d.IdentityProvider && (localTarget || s.Name == sshService):
+	case s.ExternalPort != 0, !d.IdentityProvider && (localTarget || s.Name == sshService && s.Protocol != crds.ProtocolUDP):
 		return s.EffectiveAccess(crds.AccessPublic)
 	}
 	return s.EffectiveAccess(crds.AccessOwner)

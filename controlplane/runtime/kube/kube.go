@@ -1,5 +1,5 @@
 // Package kube is the Runtime on Kubernetes, also called the operator. It keeps one pod for each
-// RDEAgent that has a workloadContainer, and one Service with all RDEAgents' TCP ports.
+// RDEAgent that has a workloadContainer, and one Service with all RDEAgents' public ports.
 package kube
 
 import (

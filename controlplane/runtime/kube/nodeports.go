@@ -23,14 +23,14 @@ func (n *nodePorts) request(service *corev1.Service, configured int) (requested 
 	if service.Spec.Type != corev1.ServiceTypeNodePort {
 		return nil
 	}
-	inUse := map[int32]bool{}
+	inUse := map[publicPort]bool{}
 	for _, port := range service.Spec.Ports {
-		inUse[port.NodePort] = true
+		inUse[publicPort{port.NodePort, port.Protocol}] = true
 	}
 	for i := configured; i < len(service.Spec.Ports); i++ {
 		port := &service.Spec.Ports[i]
 		inRange := n.high == 0 || n.low <= port.Port && port.Port <= n.high
-		if inRange && !inUse[port.Port] && !slices.Contains(n.taken, port.Port) {
+		if inRange && !inUse[publicPort{port.Port, port.Protocol}] && !slices.Contains(n.taken, port.Port) {
 			port.NodePort, requested = port.Port, append(requested, port.Port)
 		}
 	}

@@ -27,13 +27,23 @@ import (
 // to it. That tells a setting that was removed from one that someone else added.
 const configuredAnnotation = "frp.byai.io/configured"
 
-// publicService reconciles the Service through which TCP ports are reached.
+// A publicPort is a port that an RDEAgent's service has on the gateways.
+type publicPort struct {
+	number   int32
+	protocol corev1.Protocol
+}
+
+func (p publicPort) compare(other publicPort) int {
+	return cmp.Or(cmp.Compare(p.number, other.number), cmp.Compare(p.protocol, other.protocol))
+}
+
+// publicService reconciles the Service through which the ports of TCP and UDP services are reached.
 type publicService struct {
 	*operator
 
 	// refusals has the ports that Kubernetes would not add. They are left out until
 	// retryAt, so that the search for them is not repeated for each new port.
-	refusals map[int32]*runtime.Problem
+	refusals map[publicPort]*runtime.Problem
 	retryAt  time.Time
 
 	nodePorts nodePorts
@@ -44,11 +54,11 @@ func (s *publicService) reconcile(ctx context.Context, _ types.NamespacedName) (
 	if err := s.cached.List(ctx, agents, client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
-	var ports []int32
+	var ports []publicPort
 	for _, agent := range agents.Items {
 		ports = append(ports, assignedPorts(&agent)...)
 	}
-	slices.Sort(ports)
+	slices.SortFunc(ports, publicPort.compare)
 
 	service, err := s.sync(ctx, slices.Compact(ports))
 	failure := runtime.ProblemIn(err)
@@ -61,7 +71,7 @@ func (s *publicService) reconcile(ctx context.Context, _ types.NamespacedName) (
 			if why := s.whyUnreachable(service, port, failure); why != nil && condition == nil {
 				condition = &metav1.Condition{
 					Type: crds.ConditionPortsExposed, Status: metav1.ConditionFalse, Reason: why.Reason,
-					Message: fmt.Sprintf("Port %d cannot be reached from outside the cluster. %v", port, why),
+					Message: fmt.Sprintf("Port %d cannot be reached from outside the cluster. %v", port.number, why),
 				}
 			}
 		}
@@ -75,14 +85,14 @@ func (s *publicService) reconcile(ctx context.Context, _ types.NamespacedName) (
 
 // whyUnreachable says why a port cannot be reached through the Service that sync returned, or returns
 // nil.
-func (s *publicService) whyUnreachable(service *corev1.Service, port int32, failure *runtime.Problem) *runtime.Problem {
+func (s *publicService) whyUnreachable(service *corev1.Service, port publicPort, failure *runtime.Problem) *runtime.Problem {
 	if service == nil {
 		return nil
 	}
 	if !exposes(service, port) {
 		return cmp.Or(failure, s.refusals[port], runtime.Problemf(runtime.ReasonRejected, "The Service %s has that port for another purpose, or drops it", service.Name))
 	}
-	if nodePort := findPort(service.Spec.Ports, corev1.ProtocolTCP, port).NodePort; service.Spec.Type == corev1.ServiceTypeNodePort && nodePort != port {
+	if nodePort := findPort(service.Spec.Ports, port.protocol, port.number).NodePort; service.Spec.Type == corev1.ServiceTypeNodePort && nodePort != port.number {
 		return runtime.Problemf("OtherNodePort", "It is not to be had as a node port; use port %d of a node instead", nodePort)
 	}
 	return nil
@@ -90,13 +100,17 @@ func (s *publicService) whyUnreachable(service *corev1.Service, port int32, fail
 
 // assignedPorts returns an RDEAgent's ports. It reads only the status, which an invalid RDEAgent has
 // too.
-func assignedPorts(agent *unstructured.Unstructured) (ports []int32) {
+func assignedPorts(agent *unstructured.Unstructured) (ports []publicPort) {
 	field, _, _ := unstructured.NestedFieldNoCopy(agent.Object, "status", "services")
 	services, _ := field.([]any)
 	for _, service := range services {
 		fields, _ := service.(map[string]any)
 		if port, _ := fields["port"].(int64); port > 0 {
-			ports = append(ports, int32(port))
+			protocol := corev1.ProtocolTCP
+			if udp, _ := fields["udp"].(bool); udp {
+				protocol = corev1.ProtocolUDP
+			}
+			ports = append(ports, publicPort{int32(port), protocol})
 		}
 	}
 	return ports
@@ -104,7 +118,7 @@ func assignedPorts(agent *unstructured.Unstructured) (ports []int32) {
 
 // sync updates the Service and returns it as it is stored, even together with a Problem. It returns
 // nil if no Service is configured.
-func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Service, error) {
+func (s *publicService) sync(ctx context.Context, ports []publicPort) (*corev1.Service, error) {
 	var name string
 	if s.PublicService != nil && len(s.PublicService.Spec.Ports)+len(ports) > 0 { // A Service must have a port.
 		name = cmp.Or(s.PublicService.Name, s.Installation.Name+"-public")
@@ -123,16 +137,16 @@ func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Servic
 	}
 
 	if !time.Now().Before(s.retryAt) {
-		s.refusals = map[int32]*runtime.Problem{}
+		s.refusals = map[publicPort]*runtime.Problem{}
 	}
-	ports = slices.DeleteFunc(ports, func(port int32) bool { return s.refusals[port] != nil })
+	ports = slices.DeleteFunc(ports, func(port publicPort) bool { return s.refusals[port] != nil })
 	err := s.apply(ctx, service, ports)
 	if runtime.ProblemIn(err) == nil {
 		return service, err
 	}
 	// Find out whether the configuration is at fault, or some of the new ports.
-	kept := slices.DeleteFunc(slices.Clone(ports), func(port int32) bool { return !exposes(service, port) })
-	added := slices.DeleteFunc(ports, func(port int32) bool { return exposes(service, port) })
+	kept := slices.DeleteFunc(slices.Clone(ports), func(port publicPort) bool { return !exposes(service, port) })
+	added := slices.DeleteFunc(ports, func(port publicPort) bool { return exposes(service, port) })
 	if len(added) == 0 {
 		return service, err
 	}
@@ -142,7 +156,7 @@ func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Servic
 		}
 	}
 	if s.refusals == nil {
-		s.refusals = map[int32]*runtime.Problem{}
+		s.refusals = map[publicPort]*runtime.Problem{}
 	}
 	_, err = s.add(ctx, service, kept, added)
 	// The search takes up to two requests a port.
@@ -152,7 +166,7 @@ func (s *publicService) sync(ctx context.Context, ports []int32) (*corev1.Servic
 
 // add adds as many ports as Kubernetes accepts, finding the refused ones by bisection. It returns all
 // the ports that the Service has afterwards.
-func (s *publicService) add(ctx context.Context, service *corev1.Service, have, ports []int32) ([]int32, error) {
+func (s *publicService) add(ctx context.Context, service *corev1.Service, have, ports []publicPort) ([]publicPort, error) {
 	all := slices.Concat(have, ports)
 	switch err := s.apply(ctx, service, all); {
 	case runtime.ProblemIn(err) == nil:
@@ -169,7 +183,7 @@ func (s *publicService) add(ctx context.Context, service *corev1.Service, have, 
 }
 
 // apply saves the Service with these ports. It changes service only if that succeeds.
-func (s *publicService) apply(ctx context.Context, service *corev1.Service, ports []int32) error {
+func (s *publicService) apply(ctx context.Context, service *corev1.Service, ports []publicPort) error {
 	for {
 		next, err := s.renderService(service, ports)
 		if err != nil {
@@ -202,7 +216,7 @@ func (s *publicService) removeOthers(ctx context.Context, keep string) error {
 
 // renderService lays the configuration over the live Service as kubectl apply
 // would, so that what Kubernetes and cloud controllers have added stays.
-func (c *Config) renderService(live *corev1.Service, assigned []int32) (*corev1.Service, error) {
+func (c *Config) renderService(live *corev1.Service, assigned []publicPort) (*corev1.Service, error) {
 	configured := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Labels: with(c.PublicService.Labels, c.Installation.Labels()), Annotations: c.PublicService.Annotations},
 		Spec:       c.PublicService.Spec,
@@ -241,7 +255,7 @@ func (c *Config) renderService(live *corev1.Service, assigned []int32) (*corev1.
 
 // servicePorts returns the configured ports, with the API server's defaults, and
 // after them the assigned ones.
-func servicePorts(configured []corev1.ServicePort, assigned []int32) []corev1.ServicePort {
+func servicePorts(configured []corev1.ServicePort, assigned []publicPort) []corev1.ServicePort {
 	var ports []corev1.ServicePort
 	add := func(port corev1.ServicePort) {
 		port.Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
@@ -252,9 +266,9 @@ func servicePorts(configured []corev1.ServicePort, assigned []int32) []corev1.Se
 	for _, port := range configured {
 		add(port)
 	}
-	for _, port := range slices.Sorted(slices.Values(assigned)) {
-		if findPort(ports[:len(configured)], corev1.ProtocolTCP, port).Port == 0 {
-			add(corev1.ServicePort{Port: port})
+	for _, port := range slices.SortedFunc(slices.Values(assigned), publicPort.compare) {
+		if findPort(ports[:len(configured)], port.protocol, port.number).Port == 0 {
+			add(corev1.ServicePort{Port: port.number, Protocol: port.protocol})
 		}
 	}
 	return ports
@@ -269,6 +283,6 @@ func findPort(ports []corev1.ServicePort, protocol corev1.Protocol, number int32
 	return corev1.ServicePort{}
 }
 
-func exposes(service *corev1.Service, port int32) bool {
-	return findPort(service.Spec.Ports, corev1.ProtocolTCP, port).TargetPort == intstr.FromInt32(port)
+func exposes(service *corev1.Service, port publicPort) bool {
+	return findPort(service.Spec.Ports, port.protocol, port.number).TargetPort == intstr.FromInt32(port.number)
 }

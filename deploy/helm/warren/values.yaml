@@ -14,9 +14,9 @@ domain: localhost
 # Where people reach Warren. Services' URLs take its scheme and port.
 # Default: https://DOMAIN, or for localhost http://localhost:8080, a port-forward.
 publicURL: ""
-# The range from which TCP services get their ports.
+# The range from which TCP and UDP services get their ports.
 tcpPorts: 2000-2999
-# The access of TCP services that state none: public, authenticated or owner.
+# The access of TCP and UDP services that state none: public, authenticated or owner.
 # Default: owner. Without oidc.issuer, one that is named ssh or has an externalPort is public.
 defaultTCPAccess: ""
 
@@ -48,11 +48,11 @@ tls:
   # A cert-manager issuer, such as {kind: ClusterIssuer, name: letsencrypt}.
   issuerRef: {}
 
-# The Service through which clients outside the cluster reach HTTPS and every TCP service's port.
+# The Service through which clients outside the cluster reach HTTPS and every TCP or UDP service's port.
 publicService:
   # LoadBalancer, NodePort, ClusterIP, or None for no such Service.
   type: LoadBalancer
-  # The host in TCP services' addresses. Default: the domain.
+  # The host in TCP and UDP services' addresses. Default: the domain.
   host: ""
   annotations: {}
   loadBalancerClass: ""

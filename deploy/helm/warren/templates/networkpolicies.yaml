@@ -41,12 +41,12 @@ spec:
       from:
         {{- include "warren.peer" (list . "gateway") | nindent 8 }}
         {{- with .Values.networkPolicy.envoyFrom }}{{ toYaml . | nindent 8 }}{{ end }}
-    # An externalPort can be any port but the admin and the mesh port.
+    # An externalPort can be any port but the admin and the mesh port, which are TCP.
     - ports:
         - {port: 1, endPort: 9900}
         - {port: 9902, endPort: 15442}
         - {port: 15444, endPort: 65535}
-        - {port: 8443, protocol: UDP}
+        - {port: 1, endPort: 65535, protocol: UDP}
 {{- if not .Values.etcd.external.endpoints }}
 ---
 {{ include "warren.networkPolicy" (list . "etcd") }}
