@@ -50,7 +50,7 @@ func New(config Config) (_ *Agent, err error) {
 	a := &Agent{
 		config:   config,
 		log:      cmp.Or(config.Logger, slog.Default()),
-		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String(), Features: []string{tunnel.FeatureStreamPorts, tunnel.FeatureResume}},
+		hello:    tunnel.AgentState{Version: tunnel.Version, ID: rand.Text(), Host: host, Build: version.String(), Features: []string{tunnel.FeatureStreamPorts, tunnel.FeatureUDP, tunnel.FeatureResume}},
 		activity: idle.NewActivity(),
 	}
 	a.resumable = tunnel.NewResumeTable(a.log)

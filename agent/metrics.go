@@ -51,6 +51,7 @@ func (a *Agent) Metrics() []byte {
 	streams(`{outcome="refused"}`, a.ports.Refused.Load())
 	family("agent_tunnel_sent_bytes_total", "counter", "Bytes that the agent sent to gateways.")("", c.tunnels.Sent.Load())
 	family("agent_tunnel_received_bytes_total", "counter", "Bytes that the agent received from gateways.")("", c.tunnels.Received.Load())
+	family("agent_dropped_datagrams_total", "counter", "Datagrams from UDP services that a tunnel had no room for.")("", c.tunnels.Dropped.Load())
 
 	family("log_dropped_lines_total", "counter", logging.DroppedHelp)("", logging.Stderr.Dropped())
 

@@ -58,10 +58,16 @@ func (s *session) serve(ctx context.Context) {
 
 // serveStream returns when the stream's connection has ended, or at once if the stream only resumes one.
 func (a *Agent) serveStream(stream *tunnel.Stream) {
+	name, err := stream.ReadName()
+	if service, port, isFlow := strings.Cut(name, tunnel.FlowSuffix+":"); isFlow {
+		use := a.activity.NewFlow()
+		defer use.Close()
+		a.ports.ServeFlow(stream, service, port, use)
+		return
+	}
 	// Streams count as use, and not connections, so one that is detached keeps nothing awake.
 	a.activity.Opened(stream)
 	release := func() { a.activity.Closed(stream) }
-	name, err := stream.ReadName()
 	var conn tunnel.Conn = stream
 	target, resumable := strings.CutSuffix(name, tunnel.ResumeSuffix)
 	if !resumable {

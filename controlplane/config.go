@@ -95,7 +95,7 @@ type Config struct {
 	ClientServerURL string
 	// PortFree, if set, keeps allocation from ports that other programs hold. It
 	// must not block.
-	PortFree func(port uint16) bool
+	PortFree func(port uint16, udp bool) bool
 
 	// Audit says who did what. It defaults to Logger.
 	Logger, Audit *slog.Logger

@@ -68,7 +68,7 @@ func TestWorkloadFromApplyToDelete(t *testing.T) {
 	etcd := etcdtest.New(t)
 	config := testConfig(t, etcd)
 	config.ExtraHosts = []string{"192.0.2.7"}
-	config.PortFree = func(port uint16) bool { return port == 2345 }
+	config.PortFree = func(port uint16, _ bool) bool { return port == 2345 }
 	r, s := start(t, config), openStore(t, etcd)
 	g := newGateway(r, "edge")
 	g.follow(r)

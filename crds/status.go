@@ -56,8 +56,8 @@ type ServiceStatus struct {
 	// HTTPSURL is the address of an HTTP service over TLS.
 	HTTPSURL string `json:"httpsUrl,omitempty"`
 	// State is what the agent finds at the service's port: Listening, NotListening or
-	// PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh. It is
-	// not set while the state is unknown.
+	// PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh, and
+	// AgentTooOld for a UDP service whose agent does not know UDP. It is not set while the state is unknown.
 	State ServiceState `json:"state,omitempty"`
 }
 
@@ -113,6 +113,8 @@ const (
 	ServicePortNotAllowed ServiceState = "PortNotAllowed"
 	// ServiceNeedsSSHFlag means that the service is SSH, and the agent runs without --ssh.
 	ServiceNeedsSSHFlag ServiceState = "NeedsSSHFlag"
+	// ServiceAgentTooOld means that the service is UDP, and the agent does not know that protocol.
+	ServiceAgentTooOld ServiceState = "AgentTooOld"
 )
 
 // The types of an RDEAgent's conditions.

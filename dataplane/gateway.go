@@ -8,7 +8,7 @@
 //	route     finds the workload and the service
 //	access    identifies the user, authorises them and applies the limits
 //	sessions  wakes the workload, and opens a stream to its agent
-//	proxy     forwards HTTP requests (proxy/http) and byte streams (proxy/tcp)
+//	proxy     forwards HTTP requests (proxy/http), byte streams (proxy/tcp) and datagrams (proxy/udp)
 //
 // Each of them has its own state and locks, and imports only those above it. So listen hands
 // each connection to a handler in proxy, which calls the stages in order: start reading at
@@ -30,6 +30,7 @@ import (
 	"github.com/warren-rde/warren/dataplane/proxy"
 	httpproxy "github.com/warren-rde/warren/dataplane/proxy/http"
 	tcpproxy "github.com/warren-rde/warren/dataplane/proxy/tcp"
+	udpproxy "github.com/warren-rde/warren/dataplane/proxy/udp"
 	"github.com/warren-rde/warren/dataplane/route"
 	"github.com/warren-rde/warren/dataplane/sessions"
 	"github.com/warren-rde/warren/dataplane/sessions/mesh"
@@ -105,7 +106,7 @@ func (g *Gateway) Ready() bool { return g.stages.Configured.Load() && !g.stoppin
 func (g *Gateway) Run(ctx context.Context) error {
 	s := g.stages
 	s.Listeners.Start(listen.Handlers{
-		HTTP: g.http.Serve, TCP: g.tcp.Serve, QUIC: s.Agents.AcceptQUIC, Gateway: g.tcp.ServeGateway,
+		HTTP: g.http.Serve, TCP: g.tcp.Serve, UDP: udpproxy.New(s).Serve, QUIC: s.Agents.AcceptQUIC, Gateway: g.tcp.ServeGateway,
 		Revoked: s.Authorizer.Revoked,
 	})
 	uplinkCtx, stopUplink := context.WithCancel(context.Background())

@@ -52,6 +52,7 @@ type Activity struct {
 type traffic struct {
 	opened, windowStart, lastCounted  time.Time
 	bytesAtWindowStart, bytesAtSample int64
+	minBytes                          int64 // the least that counts as use, whatever Activity.minBytes says
 	excused                           int64 // how many more bytes do not count
 
 	// lastInput is when the client last sent data, as a time since opened. It is zero until then.
@@ -131,7 +132,7 @@ func (a *Activity) sampleLocked(c Connection, now time.Time) bool {
 	t, total := a.connections[c], c.BytesTransferred()
 	excused := min(total-t.bytesAtSample, t.excused)
 	t.bytesAtSample, t.excused, t.bytesAtWindowStart = total, t.excused-excused, t.bytesAtWindowStart+excused
-	counts := total-t.bytesAtWindowStart >= a.minBytes
+	counts := total-t.bytesAtWindowStart >= max(a.minBytes, t.minBytes)
 	if counts {
 		a.lastUsed, a.lastReason, t.lastCounted = now, reasonConnections, now
 	}

@@ -41,6 +41,7 @@ type Table struct {
 	allowed allowList
 	recheck chan struct{}
 	sshUp   atomic.Bool
+	flows   openFlows
 	// sockets counts the connections to services that are open or being made.
 	sockets     atomic.Int64
 	maxSockets  int64
@@ -56,6 +57,7 @@ type Table struct {
 type service struct {
 	port       uint16
 	ssh        bool        // Warren's own server, which has no port
+	udp        bool        // its streams are flows
 	ownerAdded bool        // as in tunnel.Service
 	found      bool        // as in tunnel.Service; nothing waits for such a service, and it has no state
 	ipv6       atomic.Bool // whether IPv6 answered last, and so is tried first
@@ -97,8 +99,9 @@ func (t *Table) Set(list []tunnel.Service) {
 	next := make(map[string]*service, len(list))
 	for _, item := range list {
 		s, ssh := t.services[item.Name], item.Protocol == tunnel.ProtocolSSH
-		if s == nil || s.ssh != ssh || s.port != item.Port || s.ownerAdded != item.OwnerAdded || s.found != item.Found {
-			s = &service{port: item.Port, ssh: ssh, ownerAdded: item.OwnerAdded, found: item.Found}
+		udp := strings.EqualFold(item.Protocol, tunnel.ProtocolUDP)
+		if s == nil || s.ssh != ssh || s.udp != udp || s.port != item.Port || s.ownerAdded != item.OwnerAdded || s.found != item.Found {
+			s = &service{port: item.Port, ssh: ssh, udp: udp, ownerAdded: item.OwnerAdded, found: item.Found}
 		}
 		next[item.Name] = s
 	}
@@ -119,7 +122,7 @@ func (t *Table) Serve(stream tunnel.Conn, target string) {
 	t.sockets.Add(1)
 	defer t.sockets.Add(-1)
 	name, port, _ := strings.Cut(target, ":")
-	switch s := t.awaitService(name, port); {
+	switch s := t.awaitService(name, port, false); {
 	// A gateway that names no port may know the service as one that needs no login.
 	case s == nil, s.ssh && port == "":
 		t.refuse(stream, tunnel.UnknownService)
@@ -188,13 +191,13 @@ func (t *Table) connect(stream tunnel.Conn, name string, s *service) (net.Conn, 
 
 // awaitService returns a service, or nil if no gateway announces it in time. Unless port is
 // empty, the service must have that port.
-func (t *Table) awaitService(name, port string) *service {
+func (t *Table) awaitService(name, port string, udp bool) *service {
 	var deadline <-chan time.Time
 	for {
 		t.mu.Lock()
 		found, changed := t.services[name], t.changed
 		t.mu.Unlock()
-		if found != nil && (port == "" || port == strconv.Itoa(int(found.port))) {
+		if found != nil && found.udp == udp && (port == "" || port == strconv.Itoa(int(found.port))) {
 			return found
 		}
 		if deadline == nil {

@@ -70,14 +70,14 @@ func TestStreamWaitsForItsPort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table := must.Get(New(Config{}))(t)
 		table.Set([]tunnel.Service{{Name: "web", Port: 3000}})
-		if table.awaitService("web", "") == nil || table.awaitService("web", "3000") == nil {
+		if table.awaitService("web", "", false) == nil || table.awaitService("web", "3000", false) == nil {
 			t.Error("a stream for the present port was refused")
 		}
-		if s := table.awaitService("web", "4000"); s != nil {
+		if s := table.awaitService("web", "4000", false); s != nil {
 			t.Errorf("a stream for port 4000 got port %d", s.port)
 		}
 		time.AfterFunc(listTimeout/2, func() { table.Set([]tunnel.Service{{Name: "web", Port: 4000}}) })
-		if s := table.awaitService("web", "4000"); s == nil || s.port != 4000 {
+		if s := table.awaitService("web", "4000", false); s == nil || s.port != 4000 {
 			t.Errorf("a stream that overtook the change got %v", s)
 		}
 	})

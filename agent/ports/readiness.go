@@ -3,6 +3,7 @@ package ports
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/warren-rde/warren/internal/backoff"
@@ -59,7 +60,12 @@ func (t *Table) check() {
 		maxAge = 0 // A cached answer could show the ports of the workload's last run.
 	}
 	listening, err := listeningPorts(maxAge)
-	if descriptors.Exhausted(err) {
+	var bound udpPorts
+	var errUDP error
+	if slices.ContainsFunc(slices.Collect(maps.Values(services)), func(s *service) bool { return s.udp }) {
+		bound, errUDP = boundUDPPorts()
+	}
+	if descriptors.Exhausted(err) || descriptors.Exhausted(errUDP) {
 		_ = t.outOfDescriptors()
 		return // A shortage says nothing about the services.
 	}
@@ -67,6 +73,8 @@ func (t *Table) check() {
 	for name, s := range services {
 		switch {
 		case s.found:
+		case s.udp:
+			states[name] = t.udpReadiness(s, bound, errUDP)
 		case s.ssh && t.sshUp.Load():
 			states[name] = tunnel.Up
 		case s.ssh:

@@ -3,6 +3,8 @@ package ports
 import (
 	"slices"
 	"time"
+
+	"github.com/warren-rde/warren/internal/tunnel"
 )
 
 // warnAfter is how long a service may take to come up before the agent logs a warning.
@@ -24,14 +26,16 @@ func (t *Table) CommandStarted() {
 	// The entries are new, so that a check which is under way discards its result.
 	next := make(map[string]*service, len(t.services))
 	for name, old := range t.services {
-		next[name] = &service{port: old.port, ssh: old.ssh, ownerAdded: old.ownerAdded, found: old.found}
+		next[name] = &service{port: old.port, ssh: old.ssh, udp: old.udp, ownerAdded: old.ownerAdded, found: old.found}
 	}
 	t.services, t.startup = next, startup{began: time.Now(), timeout: t.startup.timeout}
 	t.Recheck()
 }
 
-// CommandStopped notes that no service is expected to be up until CommandStarted.
+// CommandStopped notes that no service is expected to be up until CommandStarted. It ends all
+// flows, so that a client's next datagram finds the workload asleep and wakes it.
 func (t *Table) CommandStopped() {
+	t.flows.closeAll(nil, tunnel.Aborted)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.startup.stopped = true

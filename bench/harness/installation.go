@@ -120,11 +120,12 @@ func (in *Installation) Declare(w *crds.RDEAgent) rig.Agent {
 }
 
 // Expose declares a backend's services. It returns their endpoint at a gateway, and the agent's settings.
-func (in *Installation) Expose(backend Backend, g *rig.Gateway) (load.Endpoint, rig.Agent) {
+func (in *Installation) Expose(backend Backend, g *rig.Gateway, more ...crds.Service) (load.Endpoint, rig.Agent) {
 	defer in.API.Close() // An open connection would count towards the gateway's figures.
 	private := backend.HTTP("private")
 	private.Access = crds.AccessOwner
 	w := Workload("work", backend.HTTP("web"), backend.TCP("tcp", in.FirstTCPPort), private)
+	w.Spec.Services = append(w.Spec.Services, more...)
 	w.Spec.TTL = new(intstr.FromString("1h"))
 	agent := in.Declare(w)
 	return load.Endpoint{

@@ -96,7 +96,7 @@ func (t *Trial) Child(args ...string) rig.Command {
 	return rig.Command{Program: must.Get(os.Executable())(t), Args: args}
 }
 
-// A Backend is the workload at the far end of a tunnel. It serves TCP on Port, and HTTP on the next.
+// A Backend is the workload at the far end of a tunnel. It serves TCP and UDP on Port, and HTTP on the next.
 type Backend struct{ Port int }
 
 // NewBackend reserves a backend's ports, and returns the command that runs it on 127.0.0.1.

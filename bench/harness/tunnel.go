@@ -8,6 +8,7 @@ import (
 
 	"github.com/warren-rde/warren/bench/harness/load"
 	"github.com/warren-rde/warren/bench/harness/report"
+	"github.com/warren-rde/warren/crds"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -37,7 +38,10 @@ type Tunnel struct {
 // StartWarren starts one of Warren's systems as a tunnel.
 func (t *Trial) StartWarren(system string, backend Backend) *Tunnel {
 	in, entry := t.InstallFor(system)
-	endpoint, agent := in.Expose(backend, entry)
+	udp := backend.TCP("udp", in.FirstTCPPort)
+	udp.Protocol = crds.ProtocolUDP
+	endpoint, agent := in.Expose(backend, entry, udp)
+	endpoint.UDP = endpoint.TCP
 	agent.Transport = Transport(system)
 	tunnel := &Tunnel{Endpoint: endpoint, Agents: []*rig.Process{must.Get(t.Connect(agent))(t)}}
 	for _, g := range in.Gateways {

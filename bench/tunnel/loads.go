@@ -33,6 +33,37 @@ var loads = []row{
 	{"connect", connectLoad, harness.CPUCost("a new connection")},
 	{"http", harness.HTTPLoad, harness.RequestCost},
 	{"private", privateLoad, report.Metric{}},
+	{"udp", smallDatagrams.run, harness.CPUCost("a 64-byte datagram and its answer")},
+	{"udp-large", largeDatagrams.run, report.Metric{}},
+	{"udp-paced", pacedDatagrams.run, report.Metric{}},
+}
+
+// A datagramLoad is for the systems that carry UDP.
+type datagramLoad struct {
+	load.Datagrams
+	label string
+}
+
+var (
+	smallDatagrams = datagramLoad{load.Datagrams{Flows: 16, Window: 8, Size: 64}, "64-byte UDP echo, 8 at a time on each of 16 flows"}
+	largeDatagrams = datagramLoad{load.Datagrams{Flows: 16, Window: 4, Size: 1200}, "1,200-byte UDP echo, 4 at a time on each of 16 flows"}
+	pacedDatagrams = datagramLoad{load.Datagrams{Flows: 4, Rate: 50_000, Size: 64}, "64-byte UDP echo, 50,000 a second on 4 flows"}
+)
+
+func (l datagramLoad) rate() report.Metric { return report.Rate(l.label, "/s") }
+
+// answered is the opposite of loss, of which there is often none to compare with.
+func (l datagramLoad) answered() report.Metric { return report.Rate(l.label+", answered", "%") }
+
+func (l datagramLoad) run(e load.Endpoint, d time.Duration, out report.Column) float64 {
+	if e.UDP == "" {
+		return 0
+	}
+	warmUp := l.Run(e.UDP, load.WarmUp) // frp takes a moment to carry its first datagram.
+	got := l.Run(e.UDP, d)
+	out.Add(l.rate(), got.Answered/d.Seconds(), got.Errs...)
+	out.Add(l.answered(), 100*got.Answered/got.Sent, got.Errs...)
+	return warmUp.Answered + got.Answered
 }
 
 func streamLoad(m report.Metric, direction load.Direction) harness.Load {

@@ -3,6 +3,7 @@ package tunnel
 import (
 	"bytes"
 	"net"
+	"net/netip"
 	"sync"
 	"testing"
 	"time"
@@ -45,12 +46,40 @@ func listen(t *testing.T, serve func(net.Conn)) string {
 	return l.Addr().String()
 }
 
+// A udpCorrupter spoils the last byte of each datagram that it sends.
+type udpCorrupter struct{ *net.UDPConn }
+
+func (c udpCorrupter) WriteToUDPAddrPort(p []byte, to netip.AddrPort) (int, error) {
+	p[len(p)-1]++
+	return c.UDPConn.WriteToUDPAddrPort(p, to)
+}
+
+func listenUDP(t *testing.T, corrupt bool) string {
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var served load.UDPConn = conn
+	if corrupt {
+		served = udpCorrupter{conn}
+	}
+	var wg sync.WaitGroup
+	wg.Go(func() { _ = load.ServeUDP(served) })
+	t.Cleanup(func() {
+		conn.Close()
+		wg.Wait()
+	})
+	return conn.LocalAddr().String()
+}
+
 func TestEveryLoadNoticesAWrongByte(t *testing.T) {
 	for _, l := range loads {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()
 			run := func(wrap func(net.Conn) net.Conn) int {
+				_, corrupt := wrap(nil).(corrupter)
 				e := load.Endpoint{
+					UDP:  listenUDP(t, corrupt),
 					TCP:  listen(t, func(conn net.Conn) { load.ServeTCP(wrap(conn)) }),
 					HTTP: listen(t, func(conn net.Conn) { load.ServeHTTP(wrap(conn)) }),
 					Host: "localhost", PrivateHost: "localhost",

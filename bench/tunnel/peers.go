@@ -34,7 +34,7 @@ type peerSettings struct {
 }
 
 // peer makes a system's start out of a function that returns the commands of its two ends.
-func peer(commands func(peerSettings) (front, back rig.Command)) func(*harness.Trial, string, harness.Backend) *harness.Tunnel {
+func peer(commands func(peerSettings) (front, back rig.Command)) starter {
 	return func(t *harness.Trial, _ string, backend harness.Backend) *harness.Tunnel {
 		port := must.Get(t.Ports(4))(t)
 		ca, certificate, key, err := identity.NewEtcdCertificate([]string{"127.0.0.1"})
@@ -62,6 +62,15 @@ func (p peerSettings) writeConfigs(name string) (front, back string) {
 		return must.Get(p.t.WriteFile(name, text.Bytes()))(p.t)
 	}
 	return write(true), write(false)
+}
+
+// withUDP is for a peer that also carries UDP, on the number of its TCP port.
+func withUDP(start starter) starter {
+	return func(t *harness.Trial, name string, backend harness.Backend) *harness.Tunnel {
+		tunnel := start(t, name, backend)
+		tunnel.UDP = tunnel.TCP
+		return tunnel
+	}
 }
 
 func command(program string, args ...string) rig.Command {

@@ -30,8 +30,10 @@ type system struct {
 	name, about string
 	// versions are commands that print a version. The system takes part only if all are installed.
 	versions [][]string
-	start    func(t *harness.Trial, name string, backend harness.Backend) *harness.Tunnel
+	start    starter
 }
+
+type starter = func(t *harness.Trial, name string, backend harness.Backend) *harness.Tunnel
 
 var (
 	frpVersions    = [][]string{{"frpc", "--version"}, {"frps", "--version"}}
@@ -40,13 +42,13 @@ var (
 )
 
 var systems = []system{
-	{harness.NoTunnel, "straight to the backend", nil, startDirect},
+	{harness.NoTunnel, "straight to the backend", nil, withUDP(startDirect)},
 	{harness.WarrenWSS, "one gateway, configured by a control plane, with metrics; the agent on wss://, tracking activity for a `ttl`", warrenVersions, startWarren},
 	{harness.WarrenQUIC, "the same with the agent on QUIC", warrenVersions, startWarren},
 	{harness.WarrenMesh, "users on one gateway and the agent, on wss://, on another; memory is that of both", warrenVersions, startWarren},
-	{frpTCP, "multiplexed over TCP with TLS; a pool of 100 work connections; HTTP by virtual host", frpVersions, peer(frp("tcp", true))},
-	{frpQUIC, "the same over QUIC", frpVersions, peer(frp("quic", true))},
-	{frpNoMux, "over TCP without multiplexing: a connection with TLS for each stream", frpVersions, peer(frp("tcp", false))},
+	{frpTCP, "multiplexed over TCP with TLS; a pool of 100 work connections; HTTP by virtual host", frpVersions, withUDP(peer(frp("tcp", true)))},
+	{frpQUIC, "the same over QUIC", frpVersions, withUDP(peer(frp("quic", true)))},
+	{frpNoMux, "over TCP without multiplexing: a connection with TLS for each stream", frpVersions, withUDP(peer(frp("tcp", false)))},
 	{ratholeTCP, "a connection for each stream, with Noise and AES-GCM; HTTP as plain bytes", [][]string{{"rathole", "--version"}}, peer(rathole)},
 	{chiselWS, "SSH with AES-GCM on a WebSocket; HTTP as plain bytes", [][]string{{"chisel", "--version"}}, peer(chisel)},
 	{sshReverse, "OpenSSH with AES-GCM; HTTP as plain bytes", [][]string{{"ssh", "-V"}, {"sshd", "-V"}}, peer(openSSH)},

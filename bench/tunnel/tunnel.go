@@ -123,6 +123,13 @@ func addTargets(table *report.Table, bin string) {
 	against(wss, twoEnvoys, 1, downRate, upRate, harness.HTTPRate)
 	wss.Limit(privateRate, 0.9)
 	against(table.Column(harness.WarrenQUIC), frpQUIC, 1.2, downRate, upRate, harness.EchoRate)
+	for _, l := range []datagramLoad{smallDatagrams, largeDatagrams} {
+		against(wss, frpTCP, 2, l.rate())
+		against(wss, frpTCP, 1, l.answered())
+		against(table.Column(harness.WarrenQUIC), frpQUIC, 2, l.rate())
+		against(table.Column(harness.WarrenQUIC), frpQUIC, 1, l.answered())
+	}
+	against(wss, frpTCP, 1, pacedDatagrams.answered())
 	against(table.Column(harness.WarrenMesh), harness.WarrenWSS, 0.5, downRate, upRate)
 	size := report.Target{Name: "the size of warren-agent", AtMost: true, Limit: 15, Unit: " MB"}
 	if program, err := os.Stat(filepath.Join(bin, "warren-agent")); err == nil {

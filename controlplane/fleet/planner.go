@@ -22,7 +22,7 @@ const resubmitInterval = 10 * time.Second
 // of them: the Fleet must have seen a batch's outcome before the next is planned.
 type Planner struct {
 	fleet    *Fleet
-	portFree func(uint16) bool
+	portFree func(port uint16, udp bool) bool
 
 	stale queue[*workload]
 	// waitingForPort has the workloads that found the range exhausted. After a port is released they
@@ -41,7 +41,7 @@ type Planner struct {
 
 // StartPlanning returns a Planner that begins by reviewing every RDEAgent. It
 // allocates only ports that portFree accepts, unless that is nil.
-func (f *Fleet) StartPlanning(portFree func(uint16) bool) *Planner {
+func (f *Fleet) StartPlanning(portFree func(port uint16, udp bool) bool) *Planner {
 	f.planner = &Planner{fleet: f, portFree: portFree, reports: map[types.UID]reports{}}
 	f.planner.review(slices.SortedFunc(maps.Values(f.byKey), byAge)...)
 	return f.planner

@@ -148,7 +148,7 @@ func (p *Planner) allocate(w *workload, service crds.Service, a *assignment) {
 	for i := uint32(0); i < size && !p.exhausted; i++ {
 		port := uint16(first + (start+i)%size)
 		taken := f.reserved(port) || f.holders[port] != nil || f.requesters[port] != nil || p.claimed[port] != nil
-		if !taken && (p.portFree == nil || p.portFree(port)) {
+		if !taken && (p.portFree == nil || p.portFree(port, service.Protocol == crds.ProtocolUDP)) {
 			a.ports[service.Name], p.claimed[port] = port, w
 			return
 		}

@@ -30,6 +30,9 @@ func TestPortsAfterAChange(t *testing.T) {
 		{"renamed", []crds.Service{tcp("b", 2000)}, ports{"b": 2000}, "True/Assigned", ""},
 		{"requested port is not allocated", []crds.Service{tcp("b", 0), tcp("a", 2002)}, ports{"a": 2002, "b": 2000}, "True/Assigned", ""},
 		{"made private", []crds.Service{private}, ports{}, "True/Assigned", "a gets no port, because its access is owner"},
+		{"made UDP", []crds.Service{udp("a", 0)}, ports{"a": 2000}, "True/Assigned", ""},
+		{"UDP on a sibling's number", []crds.Service{tcp("a", 0), udp("b", 2000)}, ports{"a": 2000, "b": 2000}, "True/Assigned", ""},
+		{"UDP on another's number", []crds.Service{tcp("a", 0), udp("b", 2001)}, ports{"a": 2000}, "False/PortTaken", "default/other has"},
 		{"made HTTP", []crds.Service{web("a")}, ports{}, "True/Assigned", ""},
 		{"another's port", []crds.Service{tcp("a", 0), tcp("b", 2001)}, ports{"a": 2000}, "False/PortTaken", "2001, which RDEAgent default/other has"},
 		{"a sibling's port", []crds.Service{tcp("b", 2000), tcp("a", 0)}, ports{"a": 2000}, "False/PortTaken", "service a has"},
@@ -55,6 +58,24 @@ func TestPortsAfterAChange(t *testing.T) {
 			w.want("x", assigned, tt.state, tt.mention)
 			w.want("other", assigned, "True/Assigned")
 		})
+	}
+}
+
+func udp(name string, externalPort int32) crds.Service {
+	s := tcp(name, externalPort)
+	s.Protocol = crds.ProtocolUDP
+	return s
+}
+
+func TestServicesThatShareANumberPartWhenTheirProtocolsMeet(t *testing.T) {
+	w := newWorld(t, settings())
+	w.put("x", tcp("a", 2000), udp("b", 2000))
+	if s := w.status("x").Services; s[0].UDP || !s[1].UDP || !w.routed["user-alice-x"].Routes[1].UDP {
+		t.Errorf("the services are %+v", s)
+	}
+	w.put("x", tcp("a", 0), tcp("b", 0))
+	if a, b := w.port("x", "a"), w.port("x", "b"); a != 2000 || b == 2000 || b == 0 {
+		t.Errorf("the ports are %d and %d", a, b)
 	}
 }
 

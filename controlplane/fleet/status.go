@@ -196,6 +196,8 @@ func servicesListening(w *workload, serving *session) metav1.Condition {
 				sentence = fmt.Sprintf("Nothing listens on UDP port %d of localhost for service %s.", service.Port, service.Name)
 			}
 			sentences = append(sentences, sentence)
+		case crds.ServiceAgentTooOld:
+			sentences = append(sentences, fmt.Sprintf("The agent is too old to serve the UDP service %s; upgrade it.", service.Name))
 		case crds.ServicePortNotAllowed:
 			sentences = append(sentences, fmt.Sprintf("The agent's --allow-ports leaves out port %d of service %s, or another user's program listens there.", service.Port, service.Name))
 		default:

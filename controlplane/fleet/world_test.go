@@ -60,7 +60,7 @@ func (w *world) restart(s Settings) {
 		changes = append(changes, agent)
 	}
 	w.apply(changes...)
-	w.planner = w.fleet.StartPlanning(func(port uint16) bool { return !w.busy[port] })
+	w.planner = w.fleet.StartPlanning(func(port uint16, _ bool) bool { return !w.busy[port] })
 }
 
 func (w *world) apply(changes ...store.Change) {

@@ -125,6 +125,8 @@ func (h hello) session(s *gatewaypb.Session, nowMillis int64) *store.Session {
 			session.Services[name] = crds.ServicePortNotAllowed
 		case gatewaypb.ServiceState_SERVICE_STATE_NEEDS_SSH_FLAG:
 			session.Services[name] = crds.ServiceNeedsSSHFlag
+		case gatewaypb.ServiceState_SERVICE_STATE_AGENT_TOO_OLD:
+			session.Services[name] = crds.ServiceAgentTooOld
 		}
 	}
 	return session

@@ -61,7 +61,11 @@ type Server struct {
 func New(ctx context.Context, config Config) (_ *Server, err error) {
 	control, bind := &config.Control, config.Gateway.Bind
 	control.ClientDir, control.Exposed = config.DataDir, !bind.IsLoopback() || !config.MeshBind.IsLoopback()
-	control.PortFree = func(port uint16) bool {
+	control.PortFree = func(port uint16, udp bool) bool {
+		if udp {
+			conn, err := net.ListenPacket("udp", netip.AddrPortFrom(bind, port).String())
+			return err == nil && conn.Close() == nil
+		}
 		l, err := net.Listen("tcp", netip.AddrPortFrom(bind, port).String())
 		return err == nil && l.Close() == nil
 	}

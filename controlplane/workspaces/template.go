@@ -219,7 +219,7 @@ func (t *template) checkSetup(spec *crds.RDEAgentSpec) error {
 		return invalid(workloadPath+".setup.inspect", "is for Warren to set")
 	case (len(t.Allow.Repositories) > 0 || spec.Setup.Repo != "") && homeVolume(spec) == nil:
 		return invalid(workloadPath+".storage", "needs a volume that holds %s, or the clone would be lost with the container", directoryOf(spec))
-	case t.IDE && (indexByName(services, ideName) >= 0 || indexByPort(services, idePort) >= 0):
+	case t.IDE && (indexByName(services, ideName) >= 0 || indexByPort(services, restapi.WorkspaceService{Port: idePort}) >= 0):
 		return invalid(workloadPath+".services", "the name %s and the port %d are the IDE's", ideName, idePort)
 	}
 	return nil

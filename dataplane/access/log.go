@@ -47,10 +47,13 @@ type auditEvent struct {
 }
 
 // audit logs a connection that was let in, or was refused because of who made it. It leaves
-// public pages to the access log, and forwarded streams to the gateway where they entered.
+// public pages to the access log, and forwarded streams to the gateway where they entered. It
+// leaves out datagrams to a public port too, because anyone can forge their source.
 func (a *Authorizer) audit(c *Connection, refused *problem.Problem) {
 	event, message := auditEvent{workload: c.Cluster, service: c.Service, user: c.tokenUser, client: c.Client}, "connected"
 	switch {
+	case c.Protocol == gatewaypb.Protocol_PROTOCOL_UDP && !c.Buffered:
+		return
 	case refused != nil && (refused.Status == http.StatusUnauthorized || refused.Status == http.StatusForbidden):
 		event.refused, message = refused.Reason, "connection refused"
 	case refused != nil, c.Protocol == Forwarded, c.user == nil && c.Protocol == gatewaypb.Protocol_PROTOCOL_HTTP:

@@ -15,14 +15,18 @@ import (
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/internal/udp"
 )
 
-// A port is one open listener: for a TCP service, for HTTP, or for QUIC.
+var errNoDescriptor = errors.New("the gateway has no file descriptor to spare; " + descriptors.Advice)
+
+// A port is one open listener: for a TCP or UDP service, for HTTP, or for QUIC.
 type port struct {
 	server *Server
 	spec   atomic.Pointer[proxyconfig.Listener]
 
 	tcp  *fdstore.Listener
+	udp  *udp.Listener
 	quic *tunnel.QUICListener
 	http *httpServer // nil unless the port serves HTTP
 }
@@ -37,13 +41,16 @@ func (s *Server) listen(spec *proxyconfig.Listener) (*port, error) {
 	if spec.QUIC {
 		return p, p.listenQUIC(netip.AddrPortFrom(address, spec.Port))
 	}
+	if spec.UDP {
+		return p, p.listenUDP(netip.AddrPortFrom(address, spec.Port))
+	}
 	return p, p.listenTCP(netip.AddrPortFrom(address, spec.Port))
 }
 
 func (p *port) listenTCP(address netip.AddrPort) (err error) {
 	s := p.server
 	if !s.Sockets.addListener() {
-		return errors.New("the gateway has no file descriptor to spare; " + descriptors.Advice)
+		return errNoDescriptor
 	}
 	p.tcp, err = s.Store.Listen(s.Context, address)
 	if err != nil {
@@ -60,17 +67,34 @@ func (p *port) listenTCP(address netip.AddrPort) (err error) {
 	return nil
 }
 
+func (p *port) listenUDP(address netip.AddrPort) (err error) {
+	s := p.server
+	if !s.Sockets.addListener() {
+		return errNoDescriptor
+	}
+	p.udp, err = udp.Listen("udp", address)
+	if err != nil {
+		s.Sockets.removeListener()
+		return descriptors.Explain(err)
+	}
+	s.Workers.Go(func() {
+		defer s.Sockets.removeListener()
+		s.handlers.UDP(p.udp, p.spec.Load().Target, s.Bind.IsLoopback())
+	})
+	return nil
+}
+
 func (p *port) listenQUIC(address netip.AddrPort) error {
 	s := p.server
 	key := s.Secrets.get(proxyconfig.QUICResetSecret).Bytes
 	if len(key) != 32 {
 		return errors.New("the key for QUIC has not arrived yet")
 	}
-	udp, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
 	if err != nil {
 		return err
 	}
-	p.quic, err = tunnel.ListenQUIC(udp, s.Secrets.tlsConfig(p.spec.Load()), [32]byte(key))
+	p.quic, err = tunnel.ListenQUIC(conn, s.Secrets.tlsConfig(p.spec.Load()), [32]byte(key))
 	if err != nil {
 		return err
 	}
@@ -140,10 +164,12 @@ func (s *Server) serveTCP(conn socket.Duplex, target proxyconfig.Target, fromEnv
 }
 
 // retarget points a port elsewhere without closing it. It returns false if more than
-// the target has changed.
+// the target has changed. A UDP port is closed even for that, because its flows must end.
 func (p *port) retarget(spec *proxyconfig.Listener) bool {
 	current := *p.spec.Load()
-	current.Target = spec.Target
+	if !current.UDP {
+		current.Target = spec.Target
+	}
 	if current != *spec {
 		return false
 	}
@@ -152,9 +178,12 @@ func (p *port) retarget(spec *proxyconfig.Listener) bool {
 }
 
 func (p *port) stopAccepting() {
-	if p.quic != nil {
+	switch {
+	case p.quic != nil:
 		p.quic.StopAccepting()
-	} else {
+	case p.udp != nil:
+		p.udp.Close() // Its clients' next datagrams start new flows elsewhere.
+	default:
 		p.tcp.Close()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/warren-rde/warren/internal/backoff"
@@ -31,7 +32,7 @@ func (s *Server) Apply(changes map[string]*proxyconfig.Listener) error {
 	for _, name := range httpFirst(changes) {
 		spec := changes[name]
 		s.wanted[name] = spec
-		if !spec.QUIC {
+		if !overUDP(spec) {
 			s.targets.Store(spec.Port, spec.Target)
 		}
 		if s.open[name] != nil {
@@ -76,7 +77,7 @@ func (s *Server) finishFirstApply() {
 
 // releasePort forgets a listener, and closes its port unless next can keep that. next may be nil.
 func (s *Server) releasePort(name string, next *proxyconfig.Listener) {
-	if old := s.wanted[name]; old != nil && !old.QUIC && (next == nil || next.Port != old.Port) {
+	if old := s.wanted[name]; old != nil && !overUDP(old) && (next == nil || next.Port != old.Port) {
 		s.targets.Delete(old.Port)
 	}
 	delete(s.wanted, name)
@@ -84,9 +85,7 @@ func (s *Server) releasePort(name string, next *proxyconfig.Listener) {
 	if p := s.open[name]; p != nil && (next == nil || !p.retarget(next)) {
 		p.retire()
 		delete(s.open, name)
-		if p.tcp != nil {
-			s.listening.Delete(p.spec.Load().Port)
-		}
+		s.listeningOver(overUDP(p.spec.Load())).Delete(p.spec.Load().Port)
 	}
 }
 
@@ -99,10 +98,17 @@ func (s *Server) openPort(name string) error {
 	}
 	delete(s.failures, name)
 	s.open[name] = p
-	if p.tcp != nil {
-		s.listening.Store(spec.Port, true)
-	}
+	s.listeningOver(overUDP(spec)).Store(spec.Port, true)
 	return nil
+}
+
+func overUDP(spec *proxyconfig.Listener) bool { return spec.QUIC || spec.UDP }
+
+func (s *Server) listeningOver(udp bool) *sync.Map {
+	if udp {
+		return &s.listeningUDP
+	}
+	return &s.listening
 }
 
 // isOptional reports whether a port is on loopback while the gateway serves HTTPS on an
@@ -153,8 +159,8 @@ func (s *Server) targetOf(port uint16) proxyconfig.Target {
 }
 
 // ListensOnLocalhost reports whether a program on this machine would reach the gateway
-// by dialling a port on localhost.
-func (s *Server) ListensOnLocalhost(port uint32) bool {
-	_, open := s.listening.Load(uint16(port))
+// by dialling a TCP or UDP port on localhost.
+func (s *Server) ListensOnLocalhost(port uint32, udp bool) bool {
+	_, open := s.listeningOver(udp).Load(uint16(port))
 	return open && (s.Bind.IsUnspecified() || s.Bind == netip.IPv6Loopback() || s.Bind == netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 }

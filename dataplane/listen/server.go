@@ -19,6 +19,7 @@ import (
 	"github.com/warren-rde/warren/internal/proxyconfig"
 	"github.com/warren-rde/warren/internal/socket"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/internal/udp"
 	"github.com/warren-rde/warren/internal/usertoken"
 )
 
@@ -43,6 +44,8 @@ type Handlers struct {
 	// TCP takes over a connection to a TCP service. onLoopback says that the client
 	// reached the service by way of loopback only.
 	TCP func(conn socket.Duplex, target proxyconfig.Target, client netip.Addr, onLoopback bool)
+	// UDP serves the port of a UDP service until it is closed. onLoopback says that the port is on loopback.
+	UDP func(l *udp.Listener, target proxyconfig.Target, onLoopback bool)
 	// QUIC accepts agents until the listener stops.
 	QUIC func(*tunnel.QUICListener)
 	// Gateway serves another gateway's connection until that ends.
@@ -65,6 +68,8 @@ type Server struct {
 
 	// These two are keyed by the numbers of TCP ports. Traffic reads them without waiting for mu.
 	targets, listening sync.Map
+	// listeningUDP is listening for UDP ports.
+	listeningUDP sync.Map
 
 	mu       sync.Mutex
 	wanted   map[string]*proxyconfig.Listener

@@ -52,6 +52,12 @@ func (p *Policy) IsSSH(service string) bool {
 	return s != nil && s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_SSH
 }
 
+// IsUDP reports whether a service's streams are flows of datagrams.
+func (p *Policy) IsUDP(service string) bool {
+	s := p.services[service]
+	return s != nil && s.GetProtocol() == gatewaypb.Protocol_PROTOCOL_UDP
+}
+
 // FullName returns the RDEAgent's NAMESPACE/NAME.
 func (p *Policy) FullName() string { return p.GetNamespace() + "/" + p.GetName() }
 

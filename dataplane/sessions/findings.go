@@ -71,7 +71,7 @@ func (s *session) portsReport(policy *route.Policy) *gatewaypb.FoundPorts {
 	}
 	found := &gatewaypb.FoundPorts{Labels: map[uint32]string{}}
 	for _, p := range s.agent.Ports[:min(len(s.agent.Ports), limit)] {
-		if port := uint32(p.Port); !s.wouldLoop(port) {
+		if port := uint32(p.Port); !s.wouldLoop(port, false) {
 			found.Labels[port] = tunnel.Printable(p.Label, tunnel.MaxPortLabel)
 		}
 	}

@@ -87,7 +87,7 @@ func startPath(ctx context.Context, path *tunnel.Stream, request tunnel.ResumeRe
 // OpenLocal opens a forwarded stream, which neither waits nor is forwarded again.
 func (w *Workload) OpenLocal(ctx context.Context, header mesh.Header) (mesh.Stream, error) {
 	own := w.header(header.Service, header.Client)
-	if header.Port != 0 && header.Port != own.Port || header.SSH != own.SSH {
+	if header.Port != 0 && header.Port != own.Port || header.SSH != own.SSH || header.UDP != own.UDP {
 		return mesh.Stream{}, tunnel.NoSession // One of the two gateways is a change behind, and the other will try again.
 	}
 	header.Port = own.Port
@@ -115,7 +115,10 @@ func (w *Workload) openAny(ctx context.Context, routes []agentRoute, header mesh
 // header describes a stream to a service as the policy now has it.
 func (w *Workload) header(service string, client netip.Addr) mesh.Header {
 	policy := w.policy.Load()
-	return mesh.Header{Cluster: w.id, UID: w.uid, Service: service, Client: client, Port: policy.Port(service), SSH: policy.IsSSH(service)}
+	return mesh.Header{
+		Cluster: w.id, UID: w.uid, Service: service, Client: client,
+		Port: policy.Port(service), SSH: policy.IsSSH(service), UDP: policy.IsUDP(service),
+	}
 }
 
 // routesToTry returns the known routes and then the gateways that can only be asked,

@@ -35,9 +35,9 @@ type session struct {
 	tokenHash []byte
 	address   netip.Addr
 	tunnel    *tunnel.Session
-	// sameHost says that the agent shares the gateway's loopback, and streamPorts and ssh that it
+	// sameHost says that the agent shares the gateway's loopback, and streamPorts, udp and ssh that it
 	// has those features of package tunnel. They are set before the session becomes usable.
-	sameHost, streamPorts, ssh bool
+	sameHost, streamPorts, udp, ssh bool
 	// So are resumes, for another feature, and the agent's key.
 	resumes  bool
 	agentKey string
@@ -113,6 +113,7 @@ func (w *Workload) serveAgent(t *tunnel.Session, tokenHash []byte, address netip
 	// The address alone could be that of a proxy on this machine.
 	s.sameHost = address.IsLoopback() && state.Host == a.hostname
 	s.streamPorts = slices.Contains(state.Features, tunnel.FeatureStreamPorts)
+	s.udp = slices.Contains(state.Features, tunnel.FeatureUDP)
 	s.ssh = slices.Contains(state.Features, tunnel.FeatureSSH)
 	s.resumes, s.agentKey = slices.Contains(state.Features, tunnel.FeatureResume), tunnel.AgentKey(state)
 	agents := a.Metrics.Agents.WithLabelValues(t.Transport())
@@ -153,7 +154,9 @@ func (s *session) open(ctx context.Context, to mesh.Header) (opened mesh.Stream,
 		return opened, tunnel.AgentRestarted
 	case to.Agent != "" && to.Agent != s.agentKey:
 		return opened, tunnel.OtherAgent
-	case s.wouldLoop(to.Port):
+	case to.UDP && !s.udp:
+		return opened, tunnel.UDPOff
+	case s.wouldLoop(to.Port, to.UDP):
 		return opened, tunnel.Loop
 	case to.SSH && !s.ssh:
 		return opened, tunnel.SSHOff
@@ -162,6 +165,9 @@ func (s *session) open(ctx context.Context, to mesh.Header) (opened mesh.Stream,
 	}
 	defer s.endOpen()
 	name := to.Service
+	if to.UDP {
+		name += tunnel.FlowSuffix
+	}
 	if s.streamPorts {
 		name += ":" + strconv.Itoa(int(to.Port))
 	}
@@ -180,8 +186,8 @@ func (s *session) open(ctx context.Context, to mesh.Header) (opened mesh.Stream,
 
 // wouldLoop reports whether a service on port would be this gateway itself. Each
 // connection would then come back until a limit stopped it. It needs no lock.
-func (s *session) wouldLoop(port uint32) bool {
-	return s.sameHost && s.workload.agents.Listeners.ListensOnLocalhost(port)
+func (s *session) wouldLoop(port uint32, udp bool) bool {
+	return s.sameHost && s.workload.agents.Listeners.ListensOnLocalhost(port, udp)
 }
 
 // publish tells the agent and the control plane whatever is new to them.
@@ -203,7 +209,7 @@ func (s *session) publish() {
 		Gateway:   a.Name,
 		Workload:  policy.FullName(),
 		UID:       s.workload.uid,
-		Services:  servicesForAgent(policy, s.ssh),
+		Services:  servicesForAgent(policy, s.ssh, s.udp),
 		Draining:  a.Draining.Load(),
 		Standby:   s.usable() && !s.isActiveAgent(),
 		Sleep:     s.sleepOrder(policy.GetSleep()),
@@ -226,13 +232,18 @@ func (s *session) isActiveAgent() bool {
 	return first != nil && first.agent.ID == s.agent.ID
 }
 
-func servicesForAgent(policy *route.Policy, ssh bool) []tunnel.Service {
+func servicesForAgent(policy *route.Policy, ssh, udp bool) []tunnel.Service {
 	list := make([]tunnel.Service, 0, len(policy.GetServices()))
 	for _, s := range policy.GetServices() {
 		protocol := "TCP"
 		switch s.GetProtocol() {
 		case gatewaypb.Protocol_PROTOCOL_HTTP:
 			protocol = "HTTP"
+		case gatewaypb.Protocol_PROTOCOL_UDP:
+			if !udp {
+				continue
+			}
+			protocol = tunnel.ProtocolUDP
 		case gatewaypb.Protocol_PROTOCOL_SSH:
 			if !ssh {
 				continue
@@ -267,11 +278,13 @@ func (s *session) report(policy *route.Policy) *gatewaypb.Session {
 	}
 	for _, service := range policy.GetServices() {
 		readiness := s.agent.Services[service.GetName()]
-		if readiness == tunnel.Up && s.wouldLoop(service.GetPort()) {
+		if readiness == tunnel.Up && s.wouldLoop(service.GetPort(), policy.IsUDP(service.GetName())) {
 			readiness = tunnel.Down
 		}
 		if !s.ssh && policy.IsSSH(service.GetName()) {
 			report.Services[service.GetName()] = gatewaypb.ServiceState_SERVICE_STATE_NEEDS_SSH_FLAG
+		} else if !s.udp && policy.IsUDP(service.GetName()) {
+			report.Services[service.GetName()] = gatewaypb.ServiceState_SERVICE_STATE_AGENT_TOO_OLD
 		} else if state, ok := serviceStates[readiness]; ok {
 			report.Services[service.GetName()] = state
 		}

@@ -152,6 +152,8 @@ const (
 	ServiceState_SERVICE_STATE_PORT_NOT_ALLOWED ServiceState = 3
 	// The service is SSH, and the agent does not serve that.
 	ServiceState_SERVICE_STATE_NEEDS_SSH_FLAG ServiceState = 4
+	// The service is UDP, and the agent does not know that protocol.
+	ServiceState_SERVICE_STATE_AGENT_TOO_OLD ServiceState = 5
 )
 
 // Enum value maps for ServiceState.
@@ -162,6 +164,7 @@ var (
 		2: "SERVICE_STATE_NOT_LISTENING",
 		3: "SERVICE_STATE_PORT_NOT_ALLOWED",
 		4: "SERVICE_STATE_NEEDS_SSH_FLAG",
+		5: "SERVICE_STATE_AGENT_TOO_OLD",
 	}
 	ServiceState_value = map[string]int32{
 		"SERVICE_STATE_UNSPECIFIED":      0,
@@ -169,6 +172,7 @@ var (
 		"SERVICE_STATE_NOT_LISTENING":    2,
 		"SERVICE_STATE_PORT_NOT_ALLOWED": 3,
 		"SERVICE_STATE_NEEDS_SSH_FLAG":   4,
+		"SERVICE_STATE_AGENT_TOO_OLD":    5,
 	}
 )
 
@@ -1020,13 +1024,14 @@ const file_warren_gateway_v1_gateway_proto_rawDesc = "" +
 	"\x13ACTIVITY_STATE_IDLE\x10\x01\x12\x16\n" +
 	"\x12ACTIVITY_STATE_DUE\x10\x02\x12\x1a\n" +
 	"\x16ACTIVITY_STATE_DORMANT\x10\x03\x12\x19\n" +
-	"\x15ACTIVITY_STATE_EXITED\x10\x04*\xb1\x01\n" +
+	"\x15ACTIVITY_STATE_EXITED\x10\x04*\xd2\x01\n" +
 	"\fServiceState\x12\x1d\n" +
 	"\x19SERVICE_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17SERVICE_STATE_LISTENING\x10\x01\x12\x1f\n" +
 	"\x1bSERVICE_STATE_NOT_LISTENING\x10\x02\x12\"\n" +
 	"\x1eSERVICE_STATE_PORT_NOT_ALLOWED\x10\x03\x12 \n" +
-	"\x1cSERVICE_STATE_NEEDS_SSH_FLAG\x10\x042\xac\x01\n" +
+	"\x1cSERVICE_STATE_NEEDS_SSH_FLAG\x10\x04\x12\x1f\n" +
+	"\x1bSERVICE_STATE_AGENT_TOO_OLD\x10\x052\xac\x01\n" +
 	"\x0eGatewayService\x12G\n" +
 	"\x04Join\x12\x1e.warren.gateway.v1.JoinRequest\x1a\x1f.warren.gateway.v1.JoinResponse\x12Q\n" +
 	"\x06Report\x12 .warren.gateway.v1.ReportRequest\x1a!.warren.gateway.v1.ReportResponse(\x010\x01B1Z/github.com/warren-rde/warren/internal/gatewaypbb\x06proto3"

@@ -29,6 +29,7 @@ func quicConfig(role Role) *quic.Config {
 		MaxIncomingStreams:               int64(role.maxIncoming()) + 1,
 		MaxIncomingUniStreams:            -1,
 		EnableStreamResetPartialDelivery: true,
+		EnableDatagrams:                  true,
 	}
 }
 

@@ -48,6 +48,7 @@ type Session struct {
 	groups           map[string]*budget // used between gateways in place of out
 	closing          bool               // close when opened reaches zero
 	onSilence        func(silent bool)
+	flows            flowSet
 	timer            *time.Timer
 	silence          time.Duration
 	silent           bool
@@ -67,6 +68,8 @@ func (s *Session) Transport() string { return s.kind }
 // A Meter counts the bytes on the streams of one or more sessions.
 type Meter struct {
 	Sent, Received atomic.Int64
+	// Dropped counts the datagrams that flows had no room for.
+	Dropped atomic.Int64
 }
 
 // SetMeter makes the session count its bytes on m. It must be called before Open and Accept.
@@ -172,11 +175,12 @@ func (s *Session) CloseWhenIdle() {
 	s.closeIfIdleLocked()
 }
 
-// NumOpened returns how many of the streams that this end opened have not ended.
+// NumOpened returns how many of the streams that this end opened have not ended. It leaves out
+// all but the newest flows, because only the agent knows whether those are in use.
 func (s *Session) NumOpened() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.opened
+	return s.opened - s.flows.settledLocked()
 }
 
 // OnSilence has f called when the other end has been quiet for suspiciously
@@ -188,7 +192,7 @@ func (s *Session) OnSilence(f func(silent bool)) {
 }
 
 func (s *Session) closeIfIdleLocked() {
-	if s.closing && s.opened == 0 {
+	if s.closing && s.opened == s.flows.opened {
 		s.failLocked(ErrClosed)
 	}
 }
@@ -210,6 +214,7 @@ func (s *Session) startLivenessCheck(interval time.Duration) {
 		s.silent = silent
 		if silent && !wasSilent {
 			s.detachPathsLocked()
+			s.flows.closeAllLocked()
 		}
 		s.mu.Unlock()
 
@@ -279,6 +284,7 @@ func (s *Session) removeIfClosedLocked(stream *Stream) {
 		return
 	}
 	delete(s.streams, stream.id)
+	s.flows.removeLocked(stream)
 	if stream.out != &s.out {
 		stream.out.members--
 		if stream.out.members == 0 {

@@ -154,6 +154,10 @@ func (s *Stream) returnCredit() {
 	if s.closed || s.received > s.consumed && s.consumed < maxCredit {
 		return
 	}
+	s.creditLocked()
+}
+
+func (s *Stream) creditLocked() {
 	s.session.in.add(&s.received, -min(s.consumed, s.received))
 	if !s.relayed {
 		s.session.transport.sendCredit(s.id, s.consumed)

@@ -82,6 +82,8 @@ const (
 	OtherAgent Code = 17
 	// AgentRestarted is OtherAgent for an agent on the same host.
 	AgentRestarted Code = 18
+	// UDPOff means that the service is UDP, and the agent does not have FeatureUDP.
+	UDPOff Code = 19
 )
 
 // Is makes a tunnel that was lost further on count as ErrLost.
@@ -98,6 +100,7 @@ var codeTexts = map[Code]string{
 	UpstreamLost:   "the tunnel beyond the gateway was lost",
 	NoDescriptors:  "the agent has run out of file descriptors",
 	SSHOff:         "the agent runs without --ssh",
+	UDPOff:         "the agent is too old to serve UDP",
 	SSHDown:        "the SSH server is not running",
 
 	UnknownConnection: "the agent no longer has the connection",

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"sigs.k8s.io/yaml"
 
+	"github.com/warren-rde/warren/internal/routing"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/xds/internal/xdstest"
 )
@@ -28,7 +29,9 @@ func TestResourcesAreValidAndMatchTheGoldenFiles(t *testing.T) {
 	site.Certificate, site.Key = []byte("certificate"), []byte("key")
 	site.Gateways[1].Draining = true
 	gateways := Site(site)
-	maps.Copy(gateways, Workload(xdstest.Workload("studio", 2222)))
+	studio := xdstest.Workload("studio", 2222)
+	studio.Routes = append(studio.Routes, routing.Route{Service: "dns", Port: 2053, UDP: true})
+	maps.Copy(gateways, Workload(studio))
 	checkGolden(t, "testdata/gateway.yaml", gateways)
 
 	envoy := EnvoySite(site, netip.IPv6Unspecified())

@@ -27,7 +27,7 @@ const (
 	wantUpload = 'u'
 )
 
-// RunBackend serves TCP and HTTP until it fails. It takes the first of two ports, and the addresses to listen on.
+// RunBackend serves TCP, UDP and HTTP until it fails. It takes the first of two ports, and the addresses to listen on.
 func RunBackend(args []string) error {
 	if len(args) < 2 {
 		return errors.New("usage: backend PORT IP [IP]")
@@ -45,6 +45,11 @@ func RunBackend(args []string) error {
 			}
 			go func() { failed <- rig.Serve(l, serve) }()
 		}
+		conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.ParseIP(ip), Port: port})
+		if err != nil {
+			return err
+		}
+		go func() { failed <- ServeUDP(conn) }()
 	}
 	fmt.Println("listening")
 	return <-failed

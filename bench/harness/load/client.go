@@ -19,6 +19,8 @@ const StallTimeout = 30 * time.Second
 // An Endpoint is where users reach a backend.
 type Endpoint struct {
 	TCP, HTTP string
+	// UDP is empty for a system that does not carry it.
+	UDP string
 	// Host is the Host header that leads to it.
 	Host string
 	// PrivateHost, if there is one, leads to it too, for the holder of Token.

@@ -164,6 +164,8 @@ func checkService(w restapi.Workload, s restapi.WorkloadService) (string, error)
 		return "", fmt.Errorf("nothing listens for %s\nStart it in the workload, on UDP port %d of localhost", name, s.Port)
 	case s.State == crds.ServiceListening:
 		return fmt.Sprintf("%s listens on port %d", name, s.Port), nil
+	case s.State == crds.ServiceAgentTooOld:
+		return "", fmt.Errorf("the agent is too old to serve %s, which is UDP\nUpgrade warren-agent, or restart the workload if Warren runs it", name)
 	case s.State == crds.ServicePortNotAllowed:
 		return "", fmt.Errorf("the agent may not reach %s\nAdd %d to its --allow-ports", name, s.Port)
 	case w.Phase == crds.PhaseWaking:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -29,10 +30,11 @@ func (a *app) forwardCommand() *cobra.Command {
 		Short: "Make a workload's port a port of this machine",
 		Long: `Listen on this machine, and pass each connection to a port of a workload, until interrupted.
 By default the local port is the same as the workload's, if that is free. The local port 0 means any free port.
-A port that is not a TCP service is reached through ssh, which keeps the workload awake.`,
+For a UDP service the local port is a UDP port.
+A port that is no TCP or UDP service is reached through ssh, which keeps the workload awake.`,
 		Example:           "  warren forward studio/postgres\n  warren forward studio/5173 8000",
 		Args:              argumentCount(1, 2, "NAME/SERVICE or NAME/PORT, and at most a local port"),
-		ValidArgsFunction: a.completeDestinations(crds.ProtocolTCP),
+		ValidArgsFunction: a.completeDestinations(crds.ProtocolTCP, crds.ProtocolUDP),
 		RunE: func(_ *cobra.Command, args []string) error {
 			ip, err := netip.ParseAddr(address)
 			if err != nil {
@@ -49,7 +51,10 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 			if service.Protocol == crds.ProtocolSSH {
 				return errors.New(`built-in SSH asks for no password, so every user of this machine could use its port; run "warren config-ssh" instead`)
 			}
-			listener, err := listenLocally(ip, service.Port, args[1:])
+			if service.Protocol == crds.ProtocolUDP {
+				return a.forwardUDP(w, service, ip, args[1:])
+			}
+			listener, err := listenLocally("tcp", ip, service.Port, args[1:], listenTCP)
 			if err != nil {
 				return err
 			}
@@ -81,13 +86,20 @@ A port that is not a TCP service is reached through ssh, which keeps the workloa
 	return cmd
 }
 
-// findPort returns the service with a name, or the TCP service with a port.
+// findPort returns the service with a name, or the TCP or else the UDP service with a port.
 // For any other port it returns a service that has only the port.
 func findPort(w restapi.Workload, what string) (restapi.WorkloadService, error) {
 	named := find(w.Services, func(s restapi.WorkloadService) bool { return s.Name == what })
 	numbered := find(w.Services, func(s restapi.WorkloadService) bool {
 		return s.Protocol == crds.ProtocolTCP && fmt.Sprint(s.Port) == what
 	})
+	if numbered.Name == "" && !slices.ContainsFunc(w.Services, func(s restapi.WorkloadService) bool {
+		return s.Protocol == crds.ProtocolHTTP && fmt.Sprint(s.Port) == what
+	}) {
+		numbered = find(w.Services, func(s restapi.WorkloadService) bool {
+			return fmt.Sprint(s.Port) == what && s.Protocol == crds.ProtocolUDP
+		})
+	}
 	port, err := strconv.ParseUint(what, 10, 16)
 	switch {
 	case named.Name != "":
@@ -104,15 +116,16 @@ func findPort(w restapi.Workload, what string) (restapi.WorkloadService, error) 
 	return restapi.WorkloadService{Port: int32(port)}, nil
 }
 
+func listenTCP(network string, address netip.AddrPort) (*net.TCPListener, error) {
+	return net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
+}
+
 // listenLocally listens on the port in args, or else on the workload's, or else on any.
-func listenLocally(ip netip.Addr, remote int32, args []string) (net.Listener, error) {
-	network := "tcp"
+func listenLocally[L any](network string, ip netip.Addr, remote int32, args []string, open func(string, netip.AddrPort) (*L, error)) (*L, error) {
 	if ip.Is4() {
-		network = "tcp4" // Otherwise 0.0.0.0 would become [::].
+		network += "4" // Otherwise 0.0.0.0 would become [::].
 	}
-	listen := func(port uint16) (net.Listener, error) {
-		return net.ListenTCP(network, net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, port)))
-	}
+	listen := func(port uint16) (*L, error) { return open(network, netip.AddrPortFrom(ip, port)) }
 	if len(args) == 0 {
 		if listener, err := listen(uint16(remote)); err == nil {
 			return listener, nil

@@ -13,7 +13,10 @@ import { badge, command, empty, heading, icon, note, notify, section, table } fr
 import { agentPath, idleSummary, isSSH, phaseBadge, powerButton, qualifiedName, serviceOf, sleepButton, sshCommand } from "./workload.js";
 
 /** @type {Record<string, string>} */
-const serviceProblems = { NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port", NeedsSSHFlag: "Its agent runs without --ssh" };
+const serviceProblems = {
+  NotListening: "Nothing listens", PortNotAllowed: "Its agent does not allow this port", NeedsSSHFlag: "Its agent runs without --ssh",
+  AgentTooOld: "Its agent is too old for UDP",
+};
 
 /** @param {WorkloadService} s */
 function serviceProblem(s) {

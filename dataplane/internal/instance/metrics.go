@@ -9,6 +9,7 @@ import (
 	"github.com/warren-rde/warren/internal/gatewaypb"
 	"github.com/warren-rde/warren/internal/metric"
 	"github.com/warren-rde/warren/internal/tunnel"
+	"github.com/warren-rde/warren/internal/udp"
 )
 
 // ProtocolLabels names the protocols in metrics and logs. A stream that another gateway
@@ -18,6 +19,7 @@ var ProtocolLabels = [...]string{
 	gatewaypb.Protocol_PROTOCOL_TCP:         "tcp",
 	gatewaypb.Protocol_PROTOCOL_HTTP:        "http",
 	gatewaypb.Protocol_PROTOCOL_SSH:         "ssh",
+	gatewaypb.Protocol_PROTOCOL_UDP:         "udp",
 }
 
 // refusalReasons lists the reason of every problem, and of the refusals that get no answer.
@@ -25,7 +27,7 @@ var refusalReasons = []string{
 	"address", "agent_descriptor_limit", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "cannot_resume", "client_limit", "cross_site",
 	"descriptor_limit", "draining", "handshake_limit", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
 	"no_route", "no_token", "no_upstream", "not_found", "not_listening", "not_shared", "not_websocket", "other_workload",
-	"port_not_allowed", "sign_in_failed", "ssh_off", "suspended", "tunnel_lost", "unknown_host", "unknown_service", "upstream_failed",
+	"port_not_allowed", "sign_in_failed", "ssh_off", "suspended", "tunnel_lost", "udp_off", "unknown_host", "unknown_service", "upstream_failed",
 	"upstream_timeout", "wake_failed", "wake_limit", "wake_timeout", "waking", "workload_limit",
 }
 
@@ -38,6 +40,7 @@ type Metrics struct {
 	Resumptions            *prometheus.CounterVec
 	WakeWait               prometheus.Histogram
 	Tunnels                tunnel.Meter
+	Datagrams              udp.Counters
 
 	open      [len(ProtocolLabels)]prometheus.Gauge
 	accepted  [len(ProtocolLabels)]prometheus.Counter
@@ -63,8 +66,8 @@ func newMetrics(registry prometheus.Registerer) *Metrics {
 		latency:       in.Histogram("http_response_seconds", "Time from an HTTP request's header to its response's.", prometheus.ExponentialBuckets(0.001, 4, 8)),
 	}
 
-	open := in.Gauges("connections", "Open TCP connections, running HTTP requests, and streams forwarded from other gateways.", protocols)
-	accepted := in.Counters("accepted_total", "TCP connections, HTTP requests and forwarded streams that passed the access check.", protocols)
+	open := in.Gauges("connections", "Open TCP connections, UDP flows, running HTTP requests, and streams forwarded from other gateways.", protocols)
+	accepted := in.Counters("accepted_total", "TCP connections, UDP flows, HTTP requests and forwarded streams that passed the access check.", protocols)
 	for protocol, label := range ProtocolLabels {
 		m.open[protocol], m.accepted[protocol] = open.WithLabelValues(label), accepted.WithLabelValues(label)
 	}
@@ -75,6 +78,13 @@ func newMetrics(registry prometheus.Registerer) *Metrics {
 
 	in.CounterFunc("tunnel_sent_bytes_total", "Bytes sent to agents.", func() float64 { return float64(m.Tunnels.Sent.Load()) })
 	in.CounterFunc("tunnel_received_bytes_total", "Bytes received from agents.", func() float64 { return float64(m.Tunnels.Received.Load()) })
+	datagrams := &m.Datagrams
+	in.CounterFunc("udp_received_datagrams_total", "Datagrams received on the ports of UDP services.", func() float64 { return float64(datagrams.Received.Load()) })
+	in.CounterFunc("udp_sent_datagrams_total", "Datagrams sent from the ports of UDP services.", func() float64 { return float64(datagrams.Sent.Load()) })
+	in.CounterFunc("udp_dropped_datagrams_total", "Datagrams that were refused, or that a port or an agent's tunnel had no room for.", func() float64 {
+		return float64(datagrams.Dropped.Load() + m.Tunnels.Dropped.Load())
+	})
+	in.CounterFunc("udp_evicted_flows_total", "UDP flows that were ended to make room for newer ones.", func() float64 { return float64(datagrams.Evicted.Load()) })
 	return m
 }
 

@@ -68,6 +68,10 @@ var (
 		"The agent is connected, but nothing listens on the service's port on its localhost. Start the service and try again."}
 	PortNotAllowed = &Problem{http.StatusBadGateway, "port_not_allowed", "The agent may not reach this service",
 		"Its `--allow-ports` leaves the port out, or another user's program listens there. Name the port in `--allow-ports` to permit it."}
+	FlowAsleep = &Problem{http.StatusConflict, "asleep", "The workload is asleep, and a client that has never been answered does not wake it again",
+		"Restart the client, or run `warren wake`."}
+	UDPOff = &Problem{http.StatusBadGateway, "udp_off", "The workload's agent is too old to serve UDP",
+		"Upgrade `warren-agent`, or restart the workload if Warren runs it."}
 	SSHOff = &Problem{http.StatusBadGateway, "ssh_off", "The workload's agent does not serve SSH",
 		"Start `warren-agent` or `warren expose` with `--ssh`. An agent that lacks that flag is too old."}
 	SSHDown = &Problem{http.StatusBadGateway, NotListening.Reason, "The SSH server in the workload's container is not running",
@@ -84,7 +88,7 @@ var (
 var (
 	ConnectNotWebSocket = &Problem{http.StatusBadRequest, "not_websocket", "This address is for `warren connect`, which uses a WebSocket",
 		"A proxy on the way must pass the `Upgrade` header."}
-	NoSuchService = &Problem{http.StatusNotFound, tunnel.NoSuchService, "The workload does not exist, or has no such TCP service",
+	NoSuchService = &Problem{http.StatusNotFound, tunnel.NoSuchService, "The workload does not exist, or has no such service of this protocol",
 		"`warren doctor` lists those that you can reach."}
 	CutOff = &Problem{http.StatusBadGateway, tunnel.CutOff, "The connection was cut off before its end",
 		"The service may have stopped, or the workload gone to sleep."}

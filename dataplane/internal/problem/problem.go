@@ -56,6 +56,8 @@ func FromAgent(err error) *Problem {
 		return PortNotAllowed
 	case tunnel.SSHOff:
 		return SSHOff
+	case tunnel.UDPOff:
+		return UDPOff
 	case tunnel.SSHDown:
 		return SSHDown
 	case tunnel.Overloaded:

@@ -22,7 +22,7 @@ import (
 // progressInterval is how often a waiting client may be told how the wake is going.
 const progressInterval = 200 * time.Millisecond
 
-// AcceptConnect answers the request of "warren connect" for a TCP or SSH service over a WebSocket,
+// AcceptConnect answers the request of "warren connect" for a TCP, UDP or SSH service over a WebSocket,
 // unless it refuses that. It then describes the refused connection in logged, for the
 // request's log entry.
 //
@@ -50,10 +50,18 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 	if w := p.Workload(cluster); w != nil && w.Access.Policy().IsSSH(service) {
 		c.Protocol = gatewaypb.Protocol_PROTOCOL_SSH
 	}
+	wake := parseFlowRequest(c)
+	if c.Protocol == gatewaypb.Protocol_PROTOCOL_UDP {
+		resume = nil
+	}
 	if creds.Token != "" {
 		p.Authorizer.Identify(c, creds.Token)
 	}
 	w, refused := p.enter(c)
+	if refused == nil && !wake && w.Sessions.WakeProgress(c.Service) != "" {
+		w.Access.Leave(c)
+		refused = problem.FlowAsleep
+	}
 	if refused != nil {
 		cancel()
 		*logged = *c
@@ -86,6 +94,17 @@ func (p *Proxy) resumeRequest(r *http.Request) (*tunnel.ResumeRequest, error) {
 	return request, nil
 }
 
+// parseFlowRequest makes a connection a flow if its service's name says so, and reports whether it may wake the workload.
+func parseFlowRequest(c *access.Connection) (wake bool) {
+	for suffix, wake := range map[string]bool{tunnel.FlowSuffix: true, tunnel.FlowSuffixNoWake: false} {
+		if name, ok := strings.CutSuffix(c.Service, suffix); ok {
+			c.Service, c.Protocol, c.Movable = name, gatewaypb.Protocol_PROTOCOL_UDP, true
+			return wake
+		}
+	}
+	return true
+}
+
 // serveConnect runs a connection until the client has hung up, so that draining waits for
 // the last bytes to reach them.
 func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.Connection, userConn *tunnel.UserConn, resume *tunnel.ResumeRequest) {
@@ -108,6 +127,8 @@ func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.C
 	stream, err := openWithProgress(ctx, w, c, userConn, resume)
 	switch {
 	case err != nil:
+	case c.Protocol == gatewaypb.Protocol_PROTOCOL_UDP:
+		in, out, err = userConn.RelayFlow(ctx, stream.Stream)
 	case stream.Agent == "":
 		in, out, err = userConn.Splice(ctx, stream.Stream)
 	default:

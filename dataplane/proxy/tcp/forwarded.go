@@ -59,7 +59,7 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 	}
 	c := &access.Connection{
 		Cluster: header.Cluster, Service: header.Service, Protocol: access.Forwarded, Client: header.Client, Began: time.Now(),
-		Cancel: func() { cancel(); stream.Abort(cutCode) },
+		Movable: header.UDP, Cancel: func() { cancel(); stream.Abort(cutCode) },
 	}
 	if refused := w.Access.Enter(c); refused != nil {
 		// Any refusal but a limit means that one of the two gateways is a change behind,
@@ -82,6 +82,8 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 	if _, err := stream.Write(agent.Answer()); err != nil {
 		agent.Abort(tunnel.Aborted)
 		return
+	} else if header.UDP {
+		in, out, _ = tunnel.RelayFlows(stream, agent.Stream)
 	} else if agent.Agent == "" {
 		in, out, _ = agent.SpliceStream(stream) // The two ends have learnt of any error.
 	} else {

@@ -57,6 +57,8 @@ type Header struct {
 	Port uint32
 	// SSH says that the sender has authorised the client for a shell.
 	SSH bool
+	// UDP says that the stream is a flow.
+	UDP bool
 	// Resumable asks for a path of a resumable connection, if the agent takes those.
 	Resumable bool
 	// Agent, if set, is the key of the only agent that will do.
@@ -68,7 +70,11 @@ func (h Header) String() string {
 	if h.Client.IsValid() {
 		client = h.Client.String()
 	}
-	line := h.Cluster + " " + h.UID + " " + h.Service + " " + client + " " + strconv.Itoa(int(h.Port))
+	service := h.Service
+	if h.UDP {
+		service += tunnel.FlowSuffix
+	}
+	line := h.Cluster + " " + h.UID + " " + service + " " + client + " " + strconv.Itoa(int(h.Port))
 	if h.SSH {
 		line += " ssh"
 	}
@@ -88,6 +94,7 @@ func ParseHeader(line string) (Header, error) {
 		return Header{}, fmt.Errorf("%q is not the start of a forwarded stream", line)
 	}
 	h := Header{Cluster: fields[0], UID: fields[1], Service: fields[2]}
+	h.Service, h.UDP = strings.CutSuffix(h.Service, tunnel.FlowSuffix)
 	h.Client, _ = netip.ParseAddr(fields[3])
 	if len(fields) > 4 {
 		port, _ := strconv.ParseUint(fields[4], 10, 16)

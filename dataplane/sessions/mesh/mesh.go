@@ -94,7 +94,7 @@ func (m *Mesh) Open(ctx context.Context, to routing.Endpoint, header Header) (op
 		return opened, nil
 	case ctx.Err() != nil:
 		return Stream{}, ctx.Err()
-	case slices.Contains([]tunnel.Code{tunnel.Overloaded, tunnel.Loop, tunnel.SSHOff, tunnel.OtherAgent, tunnel.AgentRestarted}, code):
+	case slices.Contains([]tunnel.Code{tunnel.Overloaded, tunnel.Loop, tunnel.SSHOff, tunnel.UDPOff, tunnel.OtherAgent, tunnel.AgentRestarted}, code):
 		return Stream{}, err
 	}
 	m.gateway.Metrics.MeshMisses.Inc()

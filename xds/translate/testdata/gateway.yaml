@@ -189,6 +189,30 @@ Listener tcp-2222:
           '@type': type.googleapis.com/warren.gateway.v1.Target
           service: ssh
   name: tcp-2222
+Listener udp-2053:
+  address:
+    socket_address:
+      address: 0.0.0.0
+      port_value: 2053
+      protocol: UDP
+  listener_filters:
+  - name: envoy.filters.udp_listener.udp_proxy
+    typed_config:
+      '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.UdpProxyConfig
+      matcher:
+        on_no_match:
+          action:
+            name: route
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.Route
+              cluster: user-alice-studio
+      stat_prefix: udp
+  metadata:
+    typed_filter_metadata:
+      warren:
+        '@type': type.googleapis.com/warren.gateway.v1.Target
+        service: dns
+  name: udp-2053
 RouteConfiguration hosts:
   ignore_port_in_host_matching: true
   name: hosts

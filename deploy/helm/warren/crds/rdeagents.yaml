@@ -3787,8 +3787,8 @@ spec:
                       description: |-
                         Access says who may reach the service: owner (the owner, the users in sharedWith and
                         administrators), authenticated (every user) or public (anyone). The default is owner for an
-                        HTTP service and for a service with sharedWith. For other TCP services the server's
-                        --default-tcp-access decides. Only a public TCP service gets a port on the gateway.
+                        HTTP service and for a service with sharedWith. For other TCP and UDP services the server's
+                        --default-tcp-access decides. Only a public TCP or UDP service gets a port on the gateway.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -3823,8 +3823,9 @@ spec:
                         rule: self in ['', 'h2c']
                     externalPort:
                       description: |-
-                        ExternalPort is the gateway's port for a public TCP service. If it is not set, Warren
-                        allocates a port, and keeps it for as long as the service exists.
+                        ExternalPort is the gateway's port for a public TCP or UDP service. If it is not set, Warren
+                        allocates a port, and keeps it for as long as the service exists. A TCP and a UDP service of
+                        one RDEAgent may have the same number.
                       format: int32
                       type: integer
                       x-kubernetes-validations:
@@ -3854,13 +3855,13 @@ spec:
                       type: integer
                     protocol:
                       description: |-
-                        Protocol is TCP, HTTP or SSH, in upper or lower case. Gateways route TCP by port, and HTTP
-                        by host name. Warren serves SSH itself, and only to users who have logged in to Warren.
+                        Protocol is TCP, UDP, HTTP or SSH, in upper or lower case. Gateways route TCP and UDP by port,
+                        and HTTP by host name. Warren serves SSH itself, and only to users who have logged in to Warren.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
-                      - message: 'supported values: "TCP", "HTTP", "SSH"'
-                        rule: self.upperAscii() in ['TCP', 'HTTP', 'SSH']
+                      - message: 'supported values: "TCP", "UDP", "HTTP", "SSH"'
+                        rule: self.upperAscii() in ['TCP', 'UDP', 'HTTP', 'SSH']
                     rewriteHost:
                       description: |-
                         RewriteHost makes requests to an HTTP service look as if they were sent to localhost. Use it
@@ -3905,10 +3906,10 @@ spec:
                     rule: '!has(self.access) || self.access != ''public'' || !(has(self.protocol)
                       && self.protocol.upperAscii() == ''SSH'')'
                   - fieldPath: .externalPort
-                    message: is only for TCP services; HTTP is routed by host name,
-                      and SSH by warren ssh
+                    message: is only for TCP and UDP services; HTTP is routed by host
+                      name, and SSH by warren ssh
                     rule: '!has(self.externalPort) || self.externalPort == 0 || self.protocol.upperAscii()
-                      == ''TCP'''
+                      in [''TCP'', ''UDP'']'
                   - fieldPath: .appProtocol
                     message: is only for HTTP services
                     rule: '!has(self.appProtocol) || self.appProtocol == '''' || self.protocol.upperAscii()
@@ -3923,9 +3924,10 @@ spec:
                 - name
                 x-kubernetes-list-type: map
                 x-kubernetes-validations:
-                - message: two services have the same externalPort
+                - message: two services have the same externalPort and protocol
                   rule: self.all(a, !has(a.externalPort) || a.externalPort == 0 ||
-                    self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort))
+                    self.exists_one(b, has(b.externalPort) && b.externalPort == a.externalPort
+                    && b.protocol.upperAscii() == a.protocol.upperAscii()))
               setup:
                 description: |-
                   Setup prepares the workload container for a developer, with a home directory that lasts and
@@ -5735,8 +5737,8 @@ spec:
                   description: ServiceStatus is where users reach one service.
                   properties:
                     address:
-                      description: Address is the host and port of a public TCP service,
-                        as host:port.
+                      description: Address is the host and port of a public TCP or
+                        UDP service, as host:port.
                       type: string
                     httpsUrl:
                       description: HTTPSURL is the address of an HTTP service over
@@ -5749,7 +5751,8 @@ spec:
                       description: Name is the service's name in the spec.
                       type: string
                     port:
-                      description: Port is the gateway's port for a public TCP service.
+                      description: Port is the gateway's port for a public TCP or
+                        UDP service.
                       format: int32
                       type: integer
                     state:
@@ -5758,6 +5761,9 @@ spec:
                         PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh. It is
                         not set while the state is unknown.
                       type: string
+                    udp:
+                      description: UDP is true if port is a UDP port.
+                      type: boolean
                     url:
                       description: URL is the address of an HTTP service.
                       type: string
