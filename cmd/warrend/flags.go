@@ -23,9 +23,9 @@ func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.StringVar(&config.Domain, "domain", "localhost", "serve workloads on subdomains of this `domain`")
 	flags.Uint16Var(&config.HTTPPort, "http-port", 8080, "serve plain HTTP on this `port`, only on loopback unless the flag is given; 0 turns it off")
 	flags.Uint16Var(&config.HTTPSPort, "https-port", 8443, "serve HTTPS on this `port`, and QUIC on the same UDP port; 0 turns both off")
-	flags.StringVar(&config.TCPPorts, "tcp-ports", "2000-2999", "give TCP services their ports from this `range`")
-	flags.StringSliceVar(&config.ReservedPorts, "reserved-ports", nil, "never give these `ports` to a TCP service")
-	flags.StringVar(&config.TCPHost, "tcp-host", "", "put this `host` in the addresses of TCP services (default: the domain on Kubernetes, and elsewhere the API's host)")
+	flags.StringVar(&config.TCPPorts, "tcp-ports", "2000-2999", "give TCP and UDP services their ports from this `range`")
+	flags.StringSliceVar(&config.ReservedPorts, "reserved-ports", nil, "never give these `ports` to a TCP or UDP service")
+	flags.StringVar(&config.TCPHost, "tcp-host", "", "put this `host` in the addresses of TCP and UDP services (default: the domain on Kubernetes, and elsewhere the API's host)")
 	flags.StringVar(&config.PublicURL, "public-url", "", "tell people to reach Warren at this `URL`; services' URLs use its scheme and port (default: the domain)")
 	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "serve the HTTPS certificate chain in this PEM `file`, and reload it when it changes (default: a certificate from the built-in CA)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "read the key of --tls-cert from this PEM `file`")
@@ -33,7 +33,7 @@ func registerSite(flags *pflag.FlagSet, config *controlplane.Config) {
 	flags.StringSliceVar(&config.XDSAddresses, "xds-advertise", nil, "make \"warren envoy-bootstrap\" point Envoys at these control plane `addresses` (HOST:PORT) (default: the address of the replica that answers)")
 	flags.BoolVar(&config.SleepDryRun, "sleep-dry-run", false, "report the workloads that are idle enough to sleep, but keep them awake")
 	flags.StringVar((*string)(&config.DefaultTCPAccess), "default-tcp-access", "",
-		"give this `access` to TCP services that state none: public, authenticated or owner (default: public on loopback, for a service with an externalPort, and for ssh without --oidc-issuer; otherwise owner)")
+		"give this `access` to TCP and UDP services that state none: public, authenticated or owner (default: public on loopback, for a service with an externalPort, and for ssh without --oidc-issuer; otherwise owner)")
 }
 
 // gatewayFlags are the flags of a gateway, alone or inside up.
@@ -47,7 +47,7 @@ func (g *gatewayFlags) register(flags *pflag.FlagSet, drainDelay time.Duration) 
 	ipVar(flags, &g.config.Bind, "bind", loopback, "serve users and agents on this address; 0.0.0.0 means all addresses")
 	flags.StringSliceVar(&g.trusted, "trusted-proxies", nil, "believe the client address that load balancers in these `CIDRs` report")
 	flags.BoolVar(&g.config.ProxyProtocol, "proxy-protocol", false, "require a PROXY header, version 1 or 2, from trusted proxies")
-	flags.IntVar(&g.config.MaxConnections, "max-connections", dataplane.DefaultMaxConnections, "allow one workload this many TCP connections and running HTTP requests")
+	flags.IntVar(&g.config.MaxConnections, "max-connections", dataplane.DefaultMaxConnections, "allow one workload this many TCP connections, UDP flows and running HTTP requests")
 	flags.IntVar(&g.config.MaxClientConnections, "max-client-connections", dataplane.DefaultMaxClientConnections, "let one user or address have this many of a workload's connections and requests")
 	flags.DurationVar(&g.config.DrainDelay, "drain-delay", drainDelay, "keep accepting users for this long after SIGTERM, while /readyz fails")
 	flags.DurationVar(&g.config.DrainTimeout, "drain-timeout", 30*time.Second, "let open connections continue for this long after --drain-delay")

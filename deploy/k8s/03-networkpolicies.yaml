@@ -49,12 +49,12 @@ spec:
               app.kubernetes.io/name: warren
               app.kubernetes.io/instance: "frp-server"
               app.kubernetes.io/component: gateway
-    # An externalPort can be any port but the admin and the mesh port.
+    # An externalPort can be any port but the admin and the mesh port, which are TCP.
     - ports:
         - {port: 1, endPort: 9900}
         - {port: 9902, endPort: 15442}
         - {port: 15444, endPort: 65535}
-        - {port: 8443, protocol: UDP}
+        - {port: 1, endPort: 65535, protocol: UDP}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

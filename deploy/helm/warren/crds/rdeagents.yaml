@@ -5758,8 +5758,8 @@ spec:
                     state:
                       description: |-
                         State is what the agent finds at the service's port: Listening, NotListening or
-                        PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh. It is
-                        not set while the state is unknown.
+                        PortNotAllowed. It is NeedsSSHFlag for an SSH service whose agent runs without --ssh, and
+                        AgentTooOld for a UDP service whose agent does not know UDP. It is not set while the state is unknown.
                       type: string
                     udp:
                       description: UDP is true if port is a UDP port.
