@@ -123,10 +123,10 @@ func TestKeystrokesPassQueuedBulkData(t *testing.T) {
 		bulk := int(o.quantum.Load())
 		admitted := make(chan int, 3)
 		for i := range 3 {
-			go func() { o.reserve(bulk); admitted <- i }()
+			go func() { o.reserve(bulk, new(bool)); admitted <- i }()
 			synctest.Wait()
 		}
-		o.reserve(1) // Blocking here would be a deadlock, and fail the test.
+		o.reserve(1, new(bool)) // Blocking here would be a deadlock, and fail the test.
 		for i := range 3 {
 			synctest.Wait()
 			if len(admitted) != 1 || <-admitted != i {

@@ -191,6 +191,7 @@ type yamuxStream struct {
 	gotEOF   atomic.Bool  // raw also reports io.EOF for an abort or a lost tunnel
 	sentEOF  atomic.Bool
 	sentName bool // owned by the writer
+	closed   bool // guarded by out.mu
 
 	// Guarded by session.mu.
 	gotACK   bool
@@ -279,7 +280,7 @@ func (p *yamuxStream) Write(b []byte) (int, error) {
 		p.sentName = true
 		return p.raw.Write(b)
 	}
-	if !p.out.reserve(len(b)) {
+	if !p.out.reserve(len(b), &p.closed) {
 		return 0, errStreamCut
 	}
 	defer p.out.release(len(b))
@@ -295,6 +296,7 @@ func (p *yamuxStream) closeWrite() error {
 }
 
 func (p *yamuxStream) close(code Code) {
+	p.out.cancel(&p.closed)
 	p.out.signal(newHeader(typeWindowUpdate, flagRST, p.stream.id, uint32(code)))
 	_ = p.raw.SetDeadline(time.Unix(1, 0))
 	if !p.sentEOF.Load() {

@@ -3,6 +3,7 @@ package tunnel
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,8 +51,11 @@ type frameWriter struct {
 
 // A waiter is a write that waits for room in a batch.
 type waiter struct {
-	size  int
-	ready chan struct{}
+	size int
+	// closed belongs to the write's stream.
+	closed *bool
+	// admitted gets whether the write has room.
+	admitted chan bool
 }
 
 func newFrameWriter(conn *wire, done <-chan struct{}) *frameWriter {
@@ -61,22 +65,38 @@ func newFrameWriter(conn *wire, done <-chan struct{}) *frameWriter {
 }
 
 // reserve waits until a batch has room for n bytes, first come first served. It returns false if
-// the session ends first. Otherwise the caller writes, and then calls release.
-func (w *frameWriter) reserve(n int) bool {
+// the session ends, or cancel is called with closed, first. Otherwise the caller writes, and then calls release.
+func (w *frameWriter) reserve(n int, closed *bool) bool {
 	w.mu.Lock()
+	if *closed {
+		w.mu.Unlock()
+		return false
+	}
 	if n <= smallWrite && w.hasRoom(smallSlack) || len(w.waiters) == 0 && w.hasRoom(0) {
 		w.reserved += n
 		w.mu.Unlock()
 		return true
 	}
-	ready := make(chan struct{})
-	w.waiters = append(w.waiters, waiter{n, ready})
+	admitted := make(chan bool, 1)
+	w.waiters = append(w.waiters, waiter{n, closed, admitted})
 	w.mu.Unlock()
 	select {
-	case <-ready:
-		return true
+	case ok := <-admitted:
+		return ok
 	case <-w.done:
 		return false
+	}
+}
+
+// cancel fails a stream's writes. On a dead link they would wait for as long as the session lasts,
+// and keep a resumable connection from its next path.
+func (w *frameWriter) cancel(closed *bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	*closed = true
+	if i := slices.IndexFunc(w.waiters, func(other waiter) bool { return other.closed == closed }); i >= 0 {
+		w.waiters[i].admitted <- false
+		w.waiters = slices.Delete(w.waiters, i, i+1)
 	}
 }
 
@@ -98,7 +118,7 @@ func (w *frameWriter) hasRoom(slack int) bool {
 func (w *frameWriter) wakeWaiters() {
 	for len(w.waiters) > 0 && w.hasRoom(0) {
 		w.reserved += w.waiters[0].size
-		close(w.waiters[0].ready)
+		w.waiters[0].admitted <- true
 		w.waiters = w.waiters[1:]
 	}
 }
