@@ -13,6 +13,7 @@ import (
 
 	"github.com/warren-rde/warren/dataplane/internal/uplink"
 	"github.com/warren-rde/warren/internal/descriptors"
+	"github.com/warren-rde/warren/internal/fdstore"
 )
 
 // reservedDescriptors is the least that a gateway leaves for its logs, its links to control
@@ -45,6 +46,8 @@ type Config struct {
 	MeshAddress netip.AddrPort
 	// AgentListener, if set, accepts the agents of this machine's containers. Run closes it.
 	AgentListener net.Listener
+	// Store, if set, keeps the users' ports open across restarts.
+	Store *fdstore.Store
 
 	// TrustedProxies may say who their client is: in X-Forwarded-For, and with
 	// ProxyProtocol in a PROXY header, which they then must send.
@@ -91,6 +94,7 @@ func (c *Config) complete() error {
 	}
 	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
 	c.MaxClientConnections = cmp.Or(c.MaxClientConnections, DefaultMaxClientConnections)
+	c.Store = cmp.Or(c.Store, new(fdstore.Store))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Audit = cmp.Or(c.Audit, c.Logger)
 	return nil

@@ -78,7 +78,7 @@ func New(config Config) (_ *Gateway, err error) {
 
 	stages.Listeners = listen.New(listen.Config{
 		Instance: self, Sockets: sockets, Foreign: config.XDSServer != nil,
-		Bind: config.Bind, Mesh: config.Mesh, AgentListener: config.AgentListener,
+		Bind: config.Bind, Mesh: config.Mesh, AgentListener: config.AgentListener, Store: config.Store,
 		TrustedProxies: config.TrustedProxies, ProxyProtocol: config.ProxyProtocol,
 		MaxClientConnections: config.MaxClientConnections, DrainTimeout: config.DrainTimeout,
 	})

@@ -58,11 +58,10 @@ func (d *dataPlane) run(ctx context.Context, _ *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
-	store, err := d.openStore(d.meshPort)
-	if err != nil {
+	if config.Store, err = d.openStore(d.meshPort); err != nil {
 		return err
 	}
-	defer store.Close()
+	defer config.Store.Close()
 	config.Name = cmp.Or(config.Name, hostName())
 	config.XDSServer, err = d.xds.server()
 	if err == nil && config.XDSServer == nil {
@@ -75,7 +74,6 @@ func (d *dataPlane) run(ctx context.Context, _ *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
-	gateway.UseStore(store)
 	d.dump = gateway.Dump
 	return d.withAdmin(gateway.Ready, func() error {
 		return withHeapFloor(func() error { return gateway.Run(ctx) })

@@ -125,10 +125,10 @@ func (s *Server) newServers(control controlplane.Config, gateway dataplane.Confi
 	}
 	gateway.MeshAddress = gateway.Mesh.Addr().(*net.TCPAddr).AddrPort()
 	gateway.Name, gateway.JoinToken, gateway.ControlPlanes = control.Name, control.JoinToken, []string{control.Listener.Addr().String()}
+	gateway.Store = s.config.Store
 	if s.gateway, err = dataplane.New(gateway); err != nil {
 		return err
 	}
-	s.gateway.UseStore(s.config.Store)
 	if acme := control.ACME; acme != nil {
 		acme.Dir, acme.Bind, acme.Listening = s.dir.ACME(), gateway.Bind, s.gateway.Ready
 	}

@@ -32,6 +32,7 @@ type Config struct {
 
 	Bind                 netip.Addr
 	Mesh, AgentListener  net.Listener
+	Store                *fdstore.Store
 	TrustedProxies       []netip.Prefix
 	ProxyProtocol        bool
 	MaxClientConnections int
@@ -58,7 +59,6 @@ type Handlers struct {
 type Server struct {
 	Config
 	Secrets  Secrets
-	Store    *fdstore.Store
 	handlers Handlers
 	meshPort *meshPort   // nil if Foreign
 	agents   *httpServer // nil without an AgentListener
@@ -80,7 +80,7 @@ type Server struct {
 
 // New returns a Server that has no ports yet.
 func New(config Config) *Server {
-	return &Server{Config: config, Store: new(fdstore.Store), configured: make(chan struct{}), wanted: map[string]*proxyconfig.Listener{}, open: map[string]*port{}, failures: map[string]error{}}
+	return &Server{Config: config, configured: make(chan struct{}), wanted: map[string]*proxyconfig.Listener{}, open: map[string]*port{}, failures: map[string]error{}}
 }
 
 // Start serves the mesh port. It must come before the first Apply.
