@@ -94,7 +94,6 @@ func (c *Config) complete() error {
 	}
 	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
 	c.MaxClientConnections = cmp.Or(c.MaxClientConnections, DefaultMaxClientConnections)
-	c.Store = cmp.Or(c.Store, new(fdstore.Store))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Audit = cmp.Or(c.Audit, c.Logger)
 	return nil

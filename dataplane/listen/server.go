@@ -4,6 +4,7 @@
 package listen
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -80,6 +81,7 @@ type Server struct {
 
 // New returns a Server that has no ports yet.
 func New(config Config) *Server {
+	config.Store = cmp.Or(config.Store, new(fdstore.Store))
 	return &Server{Config: config, configured: make(chan struct{}), wanted: map[string]*proxyconfig.Listener{}, open: map[string]*port{}, failures: map[string]error{}}
 }
 
