@@ -20,6 +20,7 @@ const (
 	// apiPart is the part that faults of the control plane affect. Traffic does not need it.
 	apiPart    = "API"
 	cutByFault = "stream cut by a fault, with an error"
+	resumed    = "stream resumed after a fault"
 )
 
 // Each fault returns when all works again.
@@ -34,6 +35,7 @@ var faults = []struct {
 	{"SIGTERM of an agent", func(i *injector, ctx context.Context) { i.restartAgent(ctx, syscall.SIGTERM) }},
 	{"SIGKILL of an agent", func(i *injector, ctx context.Context) { i.restartAgent(ctx, syscall.SIGKILL) }},
 	{"tunnels cut", (*injector).cutTunnels},
+	{"tunnel gone silent", (*injector).silenceTunnel},
 	{"gateways cut from control planes", (*injector).cutUplinks},
 	{"leader deposed", (*injector).deposeLeader},
 }
@@ -66,7 +68,11 @@ func (s *soak) injectFaults(ctx context.Context) {
 func (i *injector) restartGateway(ctx context.Context, signal syscall.Signal) {
 	g, moved := i.restartedGateway(), pick(i.rng, i.withRole(roaming, sleeping))
 	i.move(ctx, moved, g)
-	i.openStreamToCut(ctx, moved, i.gateways[0])
+	if moved.role == roaming {
+		i.openStreamToResume(ctx, plainTCP, moved, i.gateways[0])
+		i.openStreamToResume(ctx, connectTCP, moved, pick(i.rng, i.gateways))
+	}
+	i.openStreamToResume(ctx, connectTCP, pick(i.rng, i.withRole(stable)), g)
 	i.openStreamToCut(ctx, pick(i.rng, i.withRole(stable)), g)
 	moved.retarget(moved.home)
 	parts := []string{g.IP, moved.Name}
@@ -156,10 +162,20 @@ func (i *injector) restartAgent(ctx context.Context, signal syscall.Signal) {
 
 func (i *injector) cutTunnels(ctx context.Context) {
 	w := pick(i.rng, i.withRole(roaming))
-	i.openStreamToCut(ctx, w, pick(i.rng, i.gateways))
+	i.openStreamToResume(ctx, plainTCP, w, i.gateways[0])
+	i.openStreamToResume(ctx, connectTCP, w, pick(i.rng, i.gateways))
 	i.move(ctx, w, w.home)
 	w = pick(i.rng, i.withRole(sleeping))
 	i.move(ctx, w, w.home)
+}
+
+// silenceTunnel begins no outage, because nothing may fail.
+func (i *injector) silenceTunnel(ctx context.Context) {
+	w := pick(i.rng, i.withRole(roaming))
+	i.openStreamToResume(ctx, plainTCP, w, i.gateways[0])
+	i.openStreamToResume(ctx, connectTCP, w, pick(i.rng, i.gateways))
+	w.relay.Freeze()
+	must.Do(i.t, i.awaitService(ctx, i.gateways, w))
 }
 
 // move cuts a workload's tunnel, and has the next one go to a gateway.
@@ -172,10 +188,32 @@ func (i *injector) move(ctx context.Context, w *workload, to *gateway) {
 
 func (w *workload) retarget(to *gateway) { w.relay.Retarget(to.Addr(to.HTTPSPort)) }
 
-// openStreamToCut starts a transfer that the coming fault meets, either before its half-close or after.
+// openStreamToCut starts a transfer that the coming fault ends.
 func (i *injector) openStreamToCut(ctx context.Context, w *workload, entry *gateway) {
+	i.openStream(ctx, kind{name: cutByFault, service: tcp, client: plainTCP}, w, entry, func(a attempt, err error) {
+		// On a slow machine it may be over before the fault, and then shows nothing.
+		if exchange.IsViolation(err) {
+			i.journal.end(a, err)
+		} else if err != nil {
+			i.journal.end(a, nil)
+		}
+	})
+}
+
+// openStreamToResume starts a transfer that must arrive whole, whatever faults it meets.
+func (i *injector) openStreamToResume(ctx context.Context, c client, w *workload, entry *gateway) {
+	service := map[client]string{plainTCP: tcp, connectTCP: privateTCP}[c]
+	i.openStream(ctx, kind{name: resumed, service: service, client: c}, w, entry, func(a attempt, err error) {
+		a.needs = nil
+		i.journal.end(a, err)
+	})
+}
+
+// openStream starts a slow transfer that the coming fault meets, either before its half-close or after.
+func (i *injector) openStream(ctx context.Context, k kind, w *workload, entry *gateway, ended func(attempt, error)) {
 	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
-	tr := i.newTransfer(kind{name: cutByFault, service: tcp, client: plainTCP, up: i.rng.IntN(2) * 100 * chunk, down: 100 * chunk, pause: longPause}, w, entry)
+	k.up, k.down, k.pause = i.rng.IntN(2)*100*chunk, 100*chunk, longPause
+	tr := i.newTransfer(k, w, entry)
 	a := tr.attempt()
 	stream, err := tr.begin(ctx)
 	if err != nil {
@@ -184,11 +222,6 @@ func (i *injector) openStreamToCut(ctx context.Context, w *workload, entry *gate
 	}
 	i.workers.Go(func() {
 		defer cancel()
-		// On a slow machine it may be over before the fault, and then shows nothing.
-		if err := exchange.MarkTimeout(stream.Finish()); exchange.IsViolation(err) {
-			i.journal.end(a, err)
-		} else if err != nil {
-			i.journal.end(a, nil)
-		}
+		ended(a, exchange.MarkTimeout(stream.Finish()))
 	})
 }

@@ -93,7 +93,7 @@ func expected() (names []string) {
 	for _, f := range faults {
 		names = append(names, f.name)
 	}
-	return append(names, cutByFault)
+	return append(names, cutByFault, resumed)
 }
 
 // pause waits, and reports whether the run goes on.

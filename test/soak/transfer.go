@@ -101,7 +101,8 @@ func (tr transfer) dial(ctx context.Context) (net.Conn, error) {
 	if tr.client == plainTCP {
 		return tr.entry.DialContext(ctx, "tcp", fmt.Sprint(":", tr.workload.port))
 	}
-	c, err := tr.entry.user.Connect(ctx, tr.workload.WorkloadID(), tr.service, restapi.ConnectOptions{})
+	options := tunnel.ConnectOptions{ResumeTimeout: tunnel.DefaultResumeTimeout}
+	c, err := tr.entry.user.Connect(ctx, tr.workload.WorkloadID(), tr.service, restapi.ConnectOptions{ConnectOptions: options})
 	if err != nil {
 		return nil, err
 	}
