@@ -6,11 +6,15 @@ import (
 	"bufio"
 	"crypto/rand"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-rde/warren/internal/clientconfig"
 	"github.com/warren-rde/warren/test/must"
 	"github.com/warren-rde/warren/test/rig"
 )
@@ -52,9 +56,9 @@ func (w workspace) shell(t *testing.T, script string) string {
 }
 
 // session opens an SSH session, and returns a check that it is still up.
-func (w workspace) session(t *testing.T) (alive func()) {
+func (w workspace) session(t *testing.T, options ...string) (alive func()) {
 	t.Helper()
-	cmd := w.rig.Cmd(t.Context(), w.openSSH("ssh", w.status(t).Service("ssh").Port, w.keyFile, "workspace", "cat"))
+	cmd := w.rig.Cmd(t.Context(), w.openSSH("ssh", w.status(t).Service("ssh").Port, w.keyFile, append(options, "workspace", "cat")...))
 	cmd.Stderr = t.Output()
 	stdin, stdout := must.Get(cmd.StdinPipe())(t), must.Get(cmd.StdoutPipe())(t)
 	must.Do(t, cmd.Start())
@@ -71,4 +75,17 @@ func (w workspace) session(t *testing.T) (alive func()) {
 	}
 	alive()
 	return alive
+}
+
+// resumableSession is session by way of "warren connect" and the load balancer's HTTPS port.
+func (w workspace) resumableSession(t *testing.T) (alive func()) {
+	t.Helper()
+	// The relay stands in for DNS, because the certificate does not name the balancer's address.
+	relay := must.Get(w.rig.Relay(net.JoinHostPort(w.balancer, "443")))(t)
+	admin := must.Get(w.core().Secrets(releaseNamespace).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
+	config := must.Get(w.rig.WriteFile("resumable-config", clientconfig.Config{
+		Server: "https://" + strings.Replace(relay.Addr, "127.0.0.1", "localhost", 1), Token: must.Get(w.cli.Token("user", "alice"))(t), CA: string(admin.Data["ca.pem"]),
+	}.Marshal()))(t)
+	warren := w.rig.Cmd(t.Context(), w.cli.Command()).Path
+	return w.session(t, "-o", fmt.Sprintf("ProxyCommand=%s connect --config %s --by-id user-alice-%s/ssh", warren, config, w.name))
 }
