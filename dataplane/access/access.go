@@ -4,6 +4,7 @@
 package access
 
 import (
+	"errors"
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
@@ -92,6 +93,9 @@ type Connection struct {
 	tokenErr  error             // why a token that was sent is not valid
 	tokenUser string            // whose token it is, even if it has expired or been revoked
 }
+
+// TokenHasExpired reports whether that is why the connection has no user.
+func (c *Connection) TokenHasExpired() bool { return errors.Is(c.tokenErr, usertoken.ErrExpired) }
 
 // setUser takes the result of verifying a token.
 func (c *Connection) setUser(claims *usertoken.Claims, err error) {

@@ -54,11 +54,13 @@ const (
 	NoSuchService = "unknown_service"
 	// CannotResume means that the connection is gone from the agent, or the agent is gone.
 	CannotResume = "cannot_resume"
+	// LoginExpired means that a connection can be resumed only with a newer token.
+	LoginExpired = "login_expired"
 )
 
 // final reports whether a connection that is refused in this way can never be resumed.
 func (f *Failure) final() bool {
-	return slices.Contains([]string{NoSuchService, CannotResume, "no_token", "bad_token", "not_shared", "address", "suspended"}, f.Reason)
+	return slices.Contains([]string{NoSuchService, CannotResume, LoginExpired, "no_token", "bad_token", "not_shared", "address", "suspended"}, f.Reason)
 }
 
 // A UserConn is the gateway's end of a user's connection. One goroutine uses it, but any may call

@@ -31,6 +31,8 @@ type ConnectOptions struct {
 	ResumeTimeout time.Duration
 	// OnResuming is as in ResumeConfig.
 	OnResuming func() (done func(error))
+	// AwaitLogin is called when an attempt to resume meets LoginExpired. It reports whether to try again.
+	AwaitLogin func(ctx context.Context) bool
 }
 
 // A ConnectDialer calls DialConnect on a new connection to a gateway.
@@ -97,7 +99,12 @@ func Connect(ctx context.Context, dialGateway ConnectDialer, options ConnectOpti
 	c.resumable = OpenResumable(ctx, first.data, ResumeConfig{
 		Request: *request, Timeout: c.timeout, OnResuming: options.OnResuming,
 		Redial: func(ctx context.Context, request ResumeRequest) (*Stream, error) {
-			return c.redial(ctx, dialGateway, request)
+			path, err := c.redial(ctx, dialGateway, request)
+			failure, refused := errors.AsType[*Failure](err)
+			if refused && failure.Reason == LoginExpired && options.AwaitLogin != nil && options.AwaitLogin(ctx) {
+				err = ErrLost
+			}
+			return path, err
 		},
 	})
 	c.Data = c.resumable

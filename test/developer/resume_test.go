@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -163,33 +165,76 @@ func TestClosedOutputEndsTheConnection(t *testing.T) {
 	expectCut()
 }
 
+// A terminalProcess is a "warren connect" to an echo service, on a terminal.
+type terminalProcess struct {
+	t        *testing.T
+	terminal *os.File
+	shown    string
+}
+
+func (p *developer) connectOnTerminal(destination string) *terminalProcess {
+	t := p.t
+	cmd := p.rig.Cmd(t.Context(), p.Command("connect", destination))
+	c := &terminalProcess{t: t, terminal: must.Get(pty.Start(cmd))(t)}
+	limit := time.AfterFunc(rig.Timeout, func() { _ = cmd.Process.Kill() })
+	t.Cleanup(func() {
+		limit.Stop()
+		_ = cmd.Wait() // The test's context has ended it.
+		c.terminal.Close()
+	})
+	fmt.Fprintln(c.terminal, "hello")
+	c.await("hello", 2) // The terminal echoes each line too.
+	return c
+}
+
+func (c *terminalProcess) await(text string, times int) {
+	c.t.Helper()
+	for buf := make([]byte, 1024); strings.Count(c.shown, text) < times; {
+		n, err := c.terminal.Read(buf)
+		if c.shown += string(buf[:n]); err != nil {
+			c.t.Fatalf("the terminal shows %q, and not %q: %v", c.shown, text, err)
+		}
+	}
+}
+
 func TestTerminalIsToldOnce(t *testing.T) {
 	t.Parallel()
 	s := up(t)
 	network := s.addUnsteadyNetwork()
 	s.workload("studio", tcp("echo", s.serve(echo)))
-	cmd := s.rig.Cmd(t.Context(), s.developer("alice").Command("connect", "studio/echo"))
-	terminal := must.Get(pty.Start(cmd))(t)
-	defer terminal.Close()
-	defer time.AfterFunc(rig.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
-	t.Cleanup(func() { _ = cmd.Wait() })
-	var shown string
-	await := func(text string, times int) {
-		for buf := make([]byte, 1024); strings.Count(shown, text) < times; {
-			shown += string(buf[:must.Get(terminal.Read(buf))(t)])
-		}
-	}
-
-	// The terminal echoes each line too.
-	fmt.Fprintln(terminal, "before")
-	await("before", 2)
+	c := s.developer("alice").connectOnTerminal("studio/echo")
 	network.goDown()
-	fmt.Fprintln(terminal, "during")
-	await("Reconnecting", 1)
+	fmt.Fprintln(c.terminal, "during")
+	c.await("Reconnecting", 1)
 	time.Sleep(1500 * time.Millisecond) // It tries several times more.
 	network.comeBack()
-	await("during", 2)
-	rigtest.Expect(t, "the number of notices", strings.Count(shown, "Reconnecting"), 1)
+	c.await("during", 2)
+	rigtest.Expect(t, "the number of notices", strings.Count(c.shown, "Reconnecting"), 1)
+}
+
+func TestNewLoginSavesAConnection(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	network := s.addUnsteadyNetwork()
+	s.workload("studio", tcp("echo", s.serve(echo)))
+	alice := s.developer("alice")
+	person, script := alice.connectOnTerminal("studio/echo"), alice.connect("studio/echo").expectEcho()
+
+	config := filepath.Join(alice.home, ".warren", "config")
+	valid := read(t, config)
+	write(t, config, strings.Replace(valid, alice.token, must.Get(s.admin.Token("user", "alice", "--expires", "1s"))(t), 1))
+	rigtest.Eventually(t, func() error {
+		if result := s.run(alice.Command("get")); !strings.Contains(result.Stderr, "expired") {
+			return errors.New("the token has not expired")
+		}
+		return nil
+	})
+	network.relay.Cut()
+	script.expectFailure("expired", "warren login")
+	person.await("in another terminal", 1)
+	write(t, config, valid)
+	fmt.Fprintln(person.terminal, "saved")
+	person.await("saved", 2)
 }
 
 func TestDetachedConnectionIsNoUse(t *testing.T) {

@@ -26,7 +26,8 @@ func (a *app) connectCommand() *cobra.Command {
 		Use:   "connect NAME/SERVICE",
 		Short: "Join standard input and output to a TCP service",
 		Long: `Join standard input and output to a TCP service over HTTPS, and wake its workload if it is asleep.
-ssh runs this as its ProxyCommand. The connection survives changes of network and restarts of the server. Name someone else's workload as OWNER.NAME.`,
+ssh runs this as its ProxyCommand. The connection is resumed after a change of network or a restart of the server.
+Name someone else's workload as OWNER.NAME.`,
 		Example:           "  echo PING | warren connect studio/redis",
 		Args:              oneArgument("NAME/SERVICE"),
 		ValidArgsFunction: a.completeDestinations(crds.ProtocolTCP),
@@ -71,7 +72,7 @@ ssh runs this as its ProxyCommand. The connection survives changes of network an
 func (a *app) dialService(ctx context.Context, client *restapi.Client, id, service string) (*tunnel.Connection, error) {
 	start, waited := time.Now(), false
 	options := restapi.ConnectOptions{Renew: a.renewClient}
-	options.ResumeTimeout, options.OnResuming = a.resumeTimeout, a.showResuming
+	options.ResumeTimeout, options.OnResuming, options.AwaitLogin = a.resumeTimeout, a.showResuming, a.awaitLogin
 	options.Progress = func(step string) {
 		waited = true
 		a.stderr.Linef("%s%s (%.1fs)", progressPrefix, step, time.Since(start).Seconds())

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren-rde/warren/cmd/warren/output"
+	"github.com/warren-rde/warren/internal/backoff"
 	"github.com/warren-rde/warren/internal/tunnel"
 )
 
@@ -28,8 +30,9 @@ type resumeState struct {
 
 	noticeMu sync.Mutex
 	// resuming counts the interrupted connections, which share one notice.
-	resuming    int
-	noticeTimer *time.Timer
+	resuming     int
+	noticeTimer  *time.Timer
+	askedToLogIn bool
 }
 
 // A timeoutValue is a flag's duration that is not negative.
@@ -58,10 +61,8 @@ func (a *app) showResuming() (done func(error)) {
 	a.noticeMu.Lock()
 	defer a.noticeMu.Unlock()
 	if a.resuming++; a.resuming == 1 {
-		a.noticeTimer = time.AfterFunc(noticeDelay, func() {
-			// ssh has the terminal in raw mode, where a line feed does not return the cursor.
-			fmt.Fprint(a.stderr.Writer, "\r\n"+progressPrefix+"The connection was interrupted. Reconnecting.\r\n")
-		})
+		a.askedToLogIn = false
+		a.noticeTimer = time.AfterFunc(noticeDelay, func() { a.showNotice("The connection was interrupted. Reconnecting.") })
 	}
 	return func(error) {
 		a.noticeMu.Lock()
@@ -71,6 +72,24 @@ func (a *app) showResuming() (done func(error)) {
 		}
 	}
 }
+
+// awaitLogin gives a user at a terminal the chance to save a connection whose login has expired.
+func (a *app) awaitLogin(ctx context.Context) (tryAgain bool) {
+	if !output.IsTerminal(a.stderr.Writer) || !a.TokenIsStored() {
+		return false
+	}
+	a.noticeMu.Lock()
+	asked := a.askedToLogIn
+	a.askedToLogIn = true
+	a.noticeMu.Unlock()
+	if !asked {
+		a.showNotice(`Your login has expired. Run "warren login" in another terminal, and this connection will go on.`)
+	}
+	return backoff.Sleep(ctx, time.Second)
+}
+
+// showNotice ends its lines for a terminal that ssh has put in raw mode.
+func (a *app) showNotice(text string) { fmt.Fprint(a.stderr.Writer, "\r\n"+progressPrefix+text+"\r\n") }
 
 func (a *app) hangUp(conn *tunnel.Connection) {
 	conn.Close()

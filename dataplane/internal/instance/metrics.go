@@ -25,7 +25,7 @@ var ProtocolLabels = [...]string{
 // refusalReasons lists the reason of every problem, and of the refusals that get no answer.
 var refusalReasons = []string{
 	"address", "agent_descriptor_limit", "agent_limit", "agent_token", "asleep", "bad_method", "bad_response", "bad_token", "cannot_resume", "client_limit", "cross_site",
-	"descriptor_limit", "draining", "handshake_limit", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
+	"descriptor_limit", "draining", "handshake_limit", "login_expired", "loop", "mesh_handshake", "no_agent", "no_control_plane", "no_https", "no_proxy_header",
 	"no_route", "no_token", "no_upstream", "not_found", "not_listening", "not_shared", "not_websocket", "other_workload",
 	"port_not_allowed", "sign_in_failed", "ssh_off", "suspended", "tunnel_lost", "udp_off", "unknown_host", "unknown_service", "upstream_failed",
 	"upstream_timeout", "wake_failed", "wake_limit", "wake_timeout", "waking", "workload_limit",

@@ -15,7 +15,7 @@ import (
 // A reason that is not listed has no series until it happens, and rate() misses that first time.
 func TestEveryRefusalStartsAtZero(t *testing.T) {
 	reason := regexp.MustCompile(`(?:Problem\{http\.\w+, |Metrics\.Refused\()"(\w+)"`)
-	used, dataplane := []string{tunnel.NoSuchService, tunnel.CannotResume}, os.DirFS("../..")
+	used, dataplane := []string{tunnel.NoSuchService, tunnel.CannotResume, tunnel.LoginExpired}, os.DirFS("../..")
 	must.Do(t, fs.WalkDir(dataplane, ".", func(path string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(path, ".go") {
 			for _, match := range reason.FindAllSubmatch(must.Value(fs.ReadFile(dataplane, path)), -1) {

@@ -94,6 +94,8 @@ var (
 		"The service may have stopped, or the workload gone to sleep."}
 	BadResume = &Problem{http.StatusBadRequest, tunnel.CannotResume, "The request cannot be served",
 		"The tunnel protocol's documentation has the format."}
+	LoginExpired = &Problem{http.StatusUnauthorized, tunnel.LoginExpired, "The connection cannot be resumed, because the token has expired",
+		"Sign in with `warren login`."}
 	CannotResume = &Problem{http.StatusGone, tunnel.CannotResume, "The connection cannot be resumed",
 		"Connect again. `warren doctor NAME` shows the workload's state."}
 	ConnectTunnelLost = &Problem{http.StatusBadGateway, TunnelLost.Reason, "The connection to the workload's agent broke",

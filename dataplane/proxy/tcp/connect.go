@@ -62,6 +62,9 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		w.Access.Leave(c)
 		refused = problem.FlowAsleep
 	}
+	if refused != nil && refused.Status == http.StatusUnauthorized && resume != nil && resume.Agent != "" && c.TokenHasExpired() {
+		refused = problem.LoginExpired
+	}
 	if refused != nil {
 		cancel()
 		*logged = *c
