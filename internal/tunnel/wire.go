@@ -90,11 +90,12 @@ func (f *framing) readPayload(p []byte) (int, error) {
 }
 
 // nextFrame reads a header, and the whole frame if it is not data.
-func (f *framing) nextFrame() (err error) {
-	if f.frame, err = ws.ReadHeaderBuffer(f.source, f.scratch[:]); err != nil {
+func (f *framing) nextFrame() error {
+	frame, err := ws.ReadHeaderBuffer(f.source, f.scratch[:])
+	if err != nil {
 		return err
 	}
-	f.offset = 0
+	f.frame, f.offset = frame, 0
 	state := f.side
 	if f.fragmented {
 		state = state.Set(ws.StateFragmented)

@@ -135,3 +135,13 @@ func FuzzWebSocket(f *testing.F) {
 		}
 	})
 }
+
+// yamux takes io.EOF within a frame's body for the end of that body, and reads on.
+func TestReadingOnAfterTheEnd(t *testing.T) {
+	sent := ws.MustCompileFrame(ws.MaskFrame(ws.NewBinaryFrame([]byte("data"))))
+	w := &wire{framing: &framing{side: ws.StateServerSide, source: bytes.NewReader(sent)}}
+	must.Get(io.ReadAll(w))(t)
+	if n, err := w.Read(make([]byte, 8)); n > 0 || !errors.Is(err, io.EOF) {
+		t.Errorf("got %d bytes and %v", n, err)
+	}
+}
