@@ -22,6 +22,9 @@ const (
 	holdTimeout = 30 * time.Second
 	// restartTimeout takes its place while another agent on the same host serves the workload.
 	restartTimeout = 2 * time.Second
+	// cutOffTimeout takes its place for "warren connect" while this gateway cannot reach the agent's.
+	// The next gateway that the user enters at may.
+	cutOffTimeout = 500 * time.Millisecond
 	// noticeTime is how much later than the agent the other end may notice an interruption.
 	noticeTime = 10 * time.Second
 )
@@ -68,6 +71,32 @@ func (a *Agents) countResumption() (done func(error)) {
 		}
 		a.Metrics.Resumptions.WithLabelValues(result).Inc()
 	}
+}
+
+// reopenForUser is reopenPath for an opener that can go to another gateway.
+func (w *Workload) reopenForUser(ctx context.Context, service string, client netip.Addr, request tunnel.ResumeRequest) (mesh.Stream, error) {
+	attempt, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		for backoff.Sleep(attempt, cutOffTimeout) {
+			if w.cutOff() {
+				cancel()
+			}
+		}
+	}()
+	path, err := w.reopenPath(attempt, service, client, request)
+	if err != nil && attempt.Err() != nil && ctx.Err() == nil {
+		err = tunnel.NoSession
+	}
+	return path, err
+}
+
+// cutOff reports whether the workload's agents are all on gateways to which this one has no connection.
+func (w *Workload) cutOff() bool {
+	w.mu.Lock()
+	routes := w.routes
+	w.mu.Unlock()
+	return len(routes) > 0 && !slices.ContainsFunc(routes, func(r agentRoute) bool { return r.isLocal() || w.agents.Mesh.Connected(r.remote) })
 }
 
 // reopenPath is OpenPath for the one agent that has the connection.

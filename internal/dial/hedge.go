@@ -56,8 +56,17 @@ func Hedge[T interface{ Close() }](ctx context.Context, attempt func(context.Con
 	}
 }
 
-// Rotate gives each further attempt of Hedge the next IP address of addr's host, because the first
-// may be the one that has gone silent. In any other context it returns addr.
+// AfterFailures has Rotate skip an address for each attempt that has failed.
+func AfterFailures(ctx context.Context, failures int) context.Context {
+	if failures == 0 {
+		return ctx
+	}
+	n, _ := ctx.Value(hedgeKey{}).(int)
+	return context.WithValue(ctx, hedgeKey{}, n+failures)
+}
+
+// Rotate gives each further attempt of Hedge, or of AfterFailures, the next IP address of addr's host,
+// because the first may be the one that has gone silent. In any other context it returns addr.
 func Rotate(ctx context.Context, addr string) string {
 	n, hedged := ctx.Value(hedgeKey{}).(int)
 	host, port, err := net.SplitHostPort(addr)

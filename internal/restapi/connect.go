@@ -31,6 +31,10 @@ func (c *Client) Connect(ctx context.Context, workloadID, service string, option
 				client = renewed
 			}
 		}
+		if resume != nil && resume.Attempt > 0 {
+			// A gateway may answer, and yet be cut off from the agent's.
+			ctx = dial.AfterFailures(ctx, int(resume.Attempt)-1)
+		}
 		return client.dialConnect(ctx, workloadID, service, resume)
 	}
 	retry(ctx, func() bool {

@@ -81,6 +81,14 @@ func (m *Mesh) Unreported() []routing.Endpoint {
 	return slices.Concat(listed, delisted)
 }
 
+// Connected reports whether there is a connection to a gateway that is not known to be silent.
+func (m *Mesh) Connected(to routing.Endpoint) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.peers[to.GatewayID]
+	return p != nil && len(p.sessions) > 0
+}
+
 // Open returns a stream that another gateway has joined to the agent. It fails with
 // tunnel.NoSession if that gateway cannot be reached or does not hold the agent.
 func (m *Mesh) Open(ctx context.Context, to routing.Endpoint, header Header) (opened Stream, err error) {
