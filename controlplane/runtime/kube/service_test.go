@@ -50,7 +50,7 @@ spec:
 	w.awaitPorts("[https>8443 udp-443>443]")
 	dns := w.declare("dns", "workloadContainer: null", `{services: [{name: a, id: a, port: 53}, {name: b, id: b, port: 53, udp: true}]}`)
 	w.awaitPorts("[https>8443 udp-443>443 tcp-53>53 udp-53>53]")
-	must.Do(w.T, w.api.Delete(w.Context(), dns))
+	w.delete(w.object(dns))
 	agent := w.assign(2001)
 	w.awaitPorts("[https>8443 udp-443>443 tcp-2001>2001]")
 	w.patch(w.service(), `metadata: {annotations: {cloud: b}, finalizers: [example.com/cloud]}`)

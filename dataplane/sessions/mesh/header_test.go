@@ -8,6 +8,7 @@ func FuzzMeshHeader(f *testing.F) {
 	f.Add("user-alice-studio 1234 ssh 2001:db8::1 from-a-later-version")
 	f.Add("a b c -")
 	f.Add("a b c - 22")
+	f.Add("a b c/udp - 53")
 	f.Fuzz(func(t *testing.T, line string) {
 		h, err := ParseHeader(line)
 		if err != nil {
