@@ -317,8 +317,8 @@ func TestMoshOutlastsARestart(t *testing.T) {
 		}))(t))
 		must.Get(terminals[i].Type("n=111111; echo $((n*3))\n", "333333"))(t)
 	}
-	u.Gateway.Kill()
-	must.Do(t, u.Gateway.Start())
+	u.Kill()
+	must.Do(t, u.Start())
 	for _, terminal := range terminals {
 		must.Get(terminal.Type("echo $((n*7))\n", "777777"))(t)
 	}

@@ -86,11 +86,12 @@ func (r *shareRequest) share(s *sharing, name string) (*restapi.WorkspaceService
 		if setting.Port == 0 {
 			setting = restapi.WorkspaceService{Port: wanted} // A new port must not inherit the sharing of an earlier service of this name.
 		}
-		if r.tcp {
+		switch {
+		case r.tcp:
 			setting.Protocol, setting.RewriteHost = crds.ProtocolTCP, nil
-		} else if r.udp {
+		case r.udp:
 			setting.Protocol, setting.RewriteHost = crds.ProtocolUDP, nil
-		} else if r.keepHost {
+		case r.keepHost:
 			setting.RewriteHost = new(false)
 		}
 	}

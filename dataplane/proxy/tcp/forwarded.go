@@ -78,15 +78,17 @@ func (p *Proxy) serveForwarded(stream *tunnel.Stream) {
 		}
 		return
 	}
-	var in, out int64
 	if _, err := stream.Write(agent.Answer()); err != nil {
 		agent.Abort(tunnel.Aborted)
 		return
-	} else if header.UDP {
+	}
+	var in, out int64
+	switch {
+	case header.UDP:
 		in, out, _ = tunnel.RelayFlows(stream, agent.Stream)
-	} else if agent.Agent == "" {
+	case agent.Agent == "":
 		in, out, _ = agent.SpliceStream(stream) // The two ends have learnt of any error.
-	} else {
+	default:
 		w.Access.SetMovable(c)
 		in, out = relayForwarded(ctx, stream, agent.Stream)
 	}
