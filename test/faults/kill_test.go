@@ -20,25 +20,21 @@ func TestKill(t *testing.T) {
 	c.runScenario(t, "all etcd", killAllEtcd)
 }
 
-// flowsThrough matches the flows that may pass through a gateway.
-func flowsThrough(g *gateway, there []*workload) func(*flow) bool {
-	return func(f *flow) bool {
-		return f.entry.haproxy || f.entry == g.entry() || slices.Contains(there, f.workload)
-	}
+// flowsEntering matches the flows that may enter at a gateway. Those that only leave by it are resumed.
+func flowsEntering(g *gateway) func(*flow) bool {
+	return func(f *flow) bool { return f.entry.haproxy || f.entry == g.entry() }
 }
 
 func killGateway(t *testing.T, c *cluster) func(*flow) bool {
 	g, other := c.gateways[0], []entry{c.gateways[1].entry()}
-	there, elsewhere := c.splitByGateway(g)
-	cutStreams := slices.Concat(c.openStreams(t, []entry{g.entry()}, c.workloads...), c.openStreams(t, other, there...))
-	bystanders := c.openStreams(t, other, elsewhere...)
+	cutStreams, survivors := c.openStreams(t, []entry{g.entry()}, c.workloads...), c.openStreams(t, other, c.workloads...)
 
 	g.Kill()
 	c.awaitService(t, without(c.entries, g.entry()), c.workloads...)
 	wantAborted(t, cutStreams)
-	wantIntact(t, bystanders)
+	wantIntact(t, survivors)
 	must.Do(t, g.Start())
-	return flowsThrough(g, there)
+	return flowsEntering(g)
 }
 
 func killAgents(t *testing.T, c *cluster) func(*flow) bool {

@@ -85,16 +85,19 @@ func newFarSite(t *testing.T) (*site, []entry, *workload) {
 
 func TestAgentChangesAddress(t *testing.T) {
 	t.Parallel()
-	for _, offline := range []time.Duration{0, 2 * time.Second} {
-		t.Run(fmt.Sprint("offline for ", offline), func(t *testing.T) {
+	for _, c := range []struct {
+		transport string
+		offline   time.Duration
+	}{{"quic", 0}, {"quic", 2 * time.Second}, {"websocket", 2 * time.Second}} {
+		t.Run(fmt.Sprint(c.transport, " offline for ", c.offline), func(t *testing.T) {
 			s, entries, w := newFarSite(t)
-			w.transport = "quic"
+			w.transport = c.transport
 			s.restartAgent(t, w)
 			s.awaitService(t, entries, w)
 			load := s.startLoad(t, entries, w)
 			for range 2 {
 				streams := s.openStreams(t, entries, w)
-				must.Do(t, w.host.Renumber(offline))
+				must.Do(t, w.host.Renumber(c.offline))
 				wantIntact(t, streams)
 			}
 			load.finish(t, noFlows)

@@ -31,12 +31,13 @@ func TestPartitionControl(t *testing.T) {
 
 func cutOffGateway(t *testing.T, c *cluster) func(*flow) bool {
 	g := c.gateways[0]
-	there, _ := c.splitByGateway(g)
+	streams := c.openStreams(t, []entry{c.gateways[1].entry()}, c.workloads...)
 	heal, wait := healer(t, must.Get(c.lab.CutOff(g.host))(t)), startFaultTimer()
 	c.awaitService(t, without(c.entries, g.entry()), c.workloads...)
+	wantIntact(t, streams)
 	wait()
 	heal()
-	return flowsThrough(g, there)
+	return flowsEntering(g)
 }
 
 func cutOffAgents(t *testing.T, c *cluster) func(*flow) bool {
@@ -46,7 +47,7 @@ func cutOffAgents(t *testing.T, c *cluster) func(*flow) bool {
 	for _, w := range victims {
 		must.Get(c.cli.WaitPhase(w.name, "Offline"))(t)
 	}
-	wantAborted(t, cutStreams) // This partition lasts until the gateway gives up on the tunnels.
+	wantAborted(t, cutStreams) // This partition lasts until the gateways stop waiting for the agents.
 	heal()
 	return func(f *flow) bool { return slices.Contains(victims, f.workload) }
 }
@@ -61,15 +62,17 @@ func cutGatewayFromControls(t *testing.T, c *cluster) func(*flow) bool {
 	return noFlows
 }
 
-// Only what has to cross the cut may fail.
+// Only new connections that have to cross the cut may fail.
 func cutGatewayFromGateways(t *testing.T, c *cluster) func(*flow) bool {
 	g := c.gateways[0]
 	there, elsewhere := c.splitByGateway(g)
+	crossing := slices.Concat(c.openStreams(t, []entry{g.entry()}, elsewhere...), c.openStreams(t, []entry{c.gateways[1].entry()}, there...))
 	heal, wait := healer(t, must.Get(c.lab.Partition([]*netlab.Host{g.host}, without(c.gatewayHosts(), g.host)))(t)), startFaultTimer()
 	wait()
 	c.awaitService(t, []entry{g.entry()}, there...)
 	c.awaitService(t, without(c.entries[1:], g.entry()), elsewhere...)
 	heal()
+	wantIntact(t, crossing)
 	return func(f *flow) bool {
 		return f.entry.haproxy || (f.entry == g.entry()) != slices.Contains(there, f.workload)
 	}

@@ -32,6 +32,11 @@ func (l *Lab) BlockUDP(hosts ...*Host) (*Fault, error) {
 	return l.drop(ports(hosts), "!= "+ports(hosts), "ip protocol udp")
 }
 
+// PartitionUDP drops the datagrams between two groups of hosts.
+func (l *Lab) PartitionUDP(some, others []*Host) (*Fault, error) {
+	return l.drop(ports(some), ports(others), "ip protocol udp")
+}
+
 // drop lets ARP pass. Without it a sender would be told "no route to host".
 func (l *Lab) drop(some, others, which string) (*Fault, error) {
 	f := &Fault{table: fmt.Sprintf("bridge %s_fault%d", l.bridge, l.next())}

@@ -82,7 +82,7 @@ func (h *Host) close() {
 	h.namespace.Close()
 }
 
-// Port rechoices the name of the bridge's end of its link.
+// Port returns the name of the bridge's end of its link.
 func (h *Host) Port() string { return h.port }
 
 // Do calls f on the host. Sockets that f itself opens belong to the host for
@@ -143,7 +143,7 @@ func (h *Host) Renumber(offline time.Duration) error {
 		return err
 	}
 	time.Sleep(offline)
-	h.IP = h.lab.address(h.lab.next())
+	h.IP = h.lab.NewAddress()
 	return RunIP(h.Prefix, "address add "+h.IP+"/24 dev eth0")
 }
 
@@ -162,21 +162,57 @@ func (h *Host) Balance(protocol string, port int, targets ...*Host) error {
 	if err != nil {
 		return err
 	}
-	var choices []string
-	for i, target := range targets {
-		choices = append(choices, fmt.Sprintf("%d: %s", i, target.IP))
-	}
 	_, err = RunNFT(h.Prefix, fmt.Sprintf(`add table ip balance
 	flush table ip balance
 	table ip balance {
 		chain arriving {
 			type nat hook prerouting priority dstnat
-			%s dport %d dnat to numgen inc mod %d map { %s }
+			%s dport %d dnat to %s
 		}
 		chain leaving {
 			type nat hook postrouting priority srcnat
 			ct status dnat masquerade
 		}
-	}`, protocol, port, len(choices), strings.Join(choices, ", ")))
+	}`, protocol, port, roundRobin(targets)))
+	return err
+}
+
+// NewAddress returns an address of the subnet that no host has.
+func (l *Lab) NewAddress() string { return l.address(l.next()) }
+
+// Redirect sends each new flow from the host to an address on to the next of the targets,
+// whatever their health, and starts with the first. The protocol is "tcp" or "udp".
+func (h *Host) Redirect(protocol, ip string, targets ...*Host) error {
+	_, err := RunNFT(h.Prefix, fmt.Sprintf(`add table ip redirect_%[1]s
+	flush table ip redirect_%[1]s
+	table ip redirect_%[1]s {
+		chain leaving {
+			type nat hook output priority -100
+			ip protocol %[1]s ip daddr %s dnat to %s
+		}
+	}`, protocol, ip, roundRobin(targets)))
+	return err
+}
+
+func roundRobin(targets []*Host) string {
+	var choices []string
+	for i, target := range targets {
+		choices = append(choices, fmt.Sprintf("%d: %s", i, target.IP))
+	}
+	return fmt.Sprintf("numgen inc mod %d map { %s }", len(choices), strings.Join(choices, ", "))
+}
+
+// ResetTCP resets the host's connections to an address at both ends. It fails if there are none.
+func (h *Host) ResetTCP(ip string) error {
+	out, err := run(h.Prefix, "", "ss", "--kill", "--tcp", "--no-header", "--numeric", "dst", ip)
+	if err == nil && !strings.Contains(out, ip) {
+		err = fmt.Errorf("no connection to %s was reset (the kernel needs CONFIG_INET_DIAG_DESTROY): %s", ip, out)
+	}
+	return err
+}
+
+// ForgetUDP has the host's UDP flows redirected anew, as when a balancer restarts. It fails if there are none.
+func (h *Host) ForgetUDP() error {
+	_, err := run(h.Prefix, "", "conntrack", "--delete", "--proto", "udp")
 	return err
 }

@@ -33,6 +33,8 @@ type Envoy struct {
 	*Process
 	// Dir has its files, and Admin is the address of its admin interface.
 	Dir, Admin string
+	// Host is where Start runs it. Admin is on that host's loopback.
+	Host Host
 
 	rig *Rig
 }
@@ -51,7 +53,9 @@ func (r *Rig) NewEnvoy(cli CLI, ip string, flags ...string) (*Envoy, error) {
 
 // Start runs Envoy, and does not wait for it to be ready.
 func (e *Envoy) Start() (err error) {
-	e.Process, err = e.rig.Start(EnvoyCommand(filepath.Join(e.Dir, "envoy.yaml")))
+	command := EnvoyCommand(filepath.Join(e.Dir, "envoy.yaml"))
+	command.Host = e.Host
+	e.Process, err = e.rig.Start(command)
 	return err
 }
 

@@ -39,6 +39,8 @@ type Command struct {
 	// Env is added to an environment without Warren's or proxy variables.
 	Env   []string
 	Stdin string
+	// Input and Output, if set, are the standard input and output of a program that Start runs.
+	Input, Output *os.File
 	// Dir is the working directory, by default the rig's.
 	Dir string
 }
@@ -124,6 +126,12 @@ func (r *Rig) Start(c Command) (*Process, error) {
 		p.Name += " " + c.Args[0] + " on " + c.Host.ip()
 	}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	if c.Input != nil {
+		p.cmd.Stdin = c.Input
+	}
+	if c.Output != nil {
+		p.cmd.Stdout = c.Output
+	}
 
 	started := make(chan error)
 	go func() {
