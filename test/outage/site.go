@@ -49,6 +49,8 @@ type Site struct {
 	t       must.TB
 	address string
 	admin   rig.CLI
+	// agentEnv is added to each agent's environment.
+	agentEnv []string
 	// quicHolder, if set, takes Holder's place for QUIC, which Envoy does not carry.
 	quicHolder *Node
 }
@@ -64,6 +66,8 @@ func newSite(t must.TB, r *rig.Rig, link netlab.Link) *Site {
 		s.Machine = s.addHost()
 	} else {
 		s.Machine = must.Get(lab.AddDistantHost(link))(t)
+		// Linux gives a redirected run of datagrams wrong checksums on a device without offload, as this one is.
+		s.agentEnv = []string{"QUIC_GO_DISABLE_GSO=true"}
 	}
 	return s
 }

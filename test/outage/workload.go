@@ -38,7 +38,7 @@ func (s *Site) AddWorkload(transport string, services ...rig.Service) *Workload 
 	s.Rig.Cleanup(func() { w.listener.Close() })
 	must.Do(s.t, s.admin.Apply(rig.Manifest(w.Name, owner, append(services, rig.Service{Name: TCPService, Port: port, Protocol: "TCP", Access: "public"})...)))
 	w.Agent = must.Get(s.Rig.Connect(rig.Agent{
-		Host: s.Machine.Host, Server: s.url(), Token: must.Get(s.admin.Token("agent", w.Name))(s.t), CAFile: s.CAFile, Transport: transport,
+		Host: s.Machine.Host, Server: s.url(), Token: must.Get(s.admin.Token("agent", w.Name))(s.t), CAFile: s.CAFile, Transport: transport, Env: s.agentEnv,
 	}))(s.t)
 	w.Agent.Name = "agent of " + w.Name
 	w.Status = must.Get(s.admin.WaitPhase(w.Name, "Ready"))(s.t)
