@@ -29,6 +29,10 @@ const autoTransport = "auto"
 // does not hold up every stream, and that a connection survives a change of address.
 const quicMinRTT = 5 * time.Millisecond
 
+// quicHedgeDelay is short because a gateway that has died refuses no QUIC handshake, and noticing
+// its death has taken most of the two seconds in which connections should flow again.
+const quicHedgeDelay = 100 * time.Millisecond
+
 // A dialer opens tunnels. One goroutine uses it.
 type dialer struct {
 	config    Config
@@ -112,10 +116,13 @@ func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
 		}
 		return d.dialWebSocket(ctx, creds)
 	}
-	if d.urgent() {
-		return dial.Hedge(ctx, attempt)
+	switch {
+	case !d.urgent():
+		return attempt(ctx)
+	case d.transport == tunnel.QUIC:
+		return dial.HedgeAfter(ctx, quicHedgeDelay, attempt)
 	}
-	return attempt(ctx)
+	return dial.Hedge(ctx, attempt)
 }
 
 func (d *dialer) dialWebSocket(ctx context.Context, creds tunnel.Credentials) (*tunnel.Session, error) {

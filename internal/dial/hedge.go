@@ -20,6 +20,11 @@ type hedgeKey struct{}
 // It returns the first success, or the first call's error. By itself, a handshake that began during
 // an outage would notice the network's return only seconds later.
 func Hedge[T interface{ Close() }](ctx context.Context, attempt func(context.Context) (T, error)) (T, error) {
+	return HedgeAfter(ctx, HedgeInterval, attempt)
+}
+
+// HedgeAfter is Hedge with another wait before the second call.
+func HedgeAfter[T interface{ Close() }](ctx context.Context, wait time.Duration, attempt func(context.Context) (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -42,11 +47,11 @@ func Hedge[T interface{ Close() }](ctx context.Context, attempt func(context.Con
 		}
 	}
 	go run(ctx, true)
-	for n, tick := 1, time.Tick(HedgeInterval); ; n++ {
+	for n := 1; ; n, wait = n+1, HedgeInterval {
 		select {
 		case r := <-results:
 			return r.value, r.err
-		case <-tick:
+		case <-time.After(wait):
 			go func() {
 				ctx, cancel := context.WithTimeout(context.WithValue(ctx, hedgeKey{}, n), hedgeTimeout)
 				defer cancel()

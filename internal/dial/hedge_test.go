@@ -45,3 +45,20 @@ func TestHedgeNoticesTheNetworksReturn(t *testing.T) {
 		})
 	}
 }
+
+func TestHedgeAfterHurriesOnlyTheSecondAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const wait = 100 * time.Millisecond
+		var attempts atomic.Int32
+		began := time.Now()
+		_, err := HedgeAfter(t.Context(), wait, func(ctx context.Context) (countedConn, error) {
+			if attempts.Add(1) < 3 {
+				<-ctx.Done()
+			}
+			return countedConn{new(atomic.Int32)}, ctx.Err()
+		})
+		if took := time.Since(began); err != nil || took != wait+HedgeInterval {
+			t.Errorf("the third attempt returned %v after %v", err, took)
+		}
+	})
+}
