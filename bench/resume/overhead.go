@@ -63,7 +63,8 @@ func measureOverhead(b *harness.Bench) {
 	for _, system := range b.Systems.Select(systems...) {
 		base := system + " " + off
 		b.EachRound(func(t *harness.Trial, _ int) {
-			backend := t.StartBackend(startLoopback(t))
+			t.NewLab(0) // It brings up the loopback interface of the suite's network namespace.
+			backend := t.StartBackend(rig.Host{})
 			sides := []side{startSide(t, system, backend, table.Column(system)), startSide(t, system, backend, table.Column(base), off)}
 			for client := range clients {
 				for _, p := range probes {
@@ -78,12 +79,6 @@ func measureOverhead(b *harness.Bench) {
 		}
 	}
 	b.Print(&table)
-}
-
-// startLoopback is needed because the suite's network namespace begins with even that down.
-func startLoopback(t *harness.Trial) rig.Host {
-	t.NewLab(0)
-	return rig.Host{}
 }
 
 func startSide(t *harness.Trial, system string, backend harness.Backend, out report.Column, flags ...string) side {

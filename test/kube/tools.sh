@@ -96,7 +96,7 @@ debian busybox:busybox ca-certificates:/etc/ssl/certs/ca-certificates.crt catato
 	containerd:containerd 'containernetworking-plugins:/*/*/cni/bridge' curl:curl docker.io:dockerd docker-registry:docker-registry \
 	gcc:cc git:git haproxy:haproxy iproute2:ip ipset:ipset iptables:iptables jq:jq libc6-dev:/usr/include/unistd.h nftables:nft openssh-client:ssh \
 	openssh-server:sshd openssl:openssl pebble:pebble podman:podman prometheus:promtool rsync:rsync runc:runc systemd:systemd-analyze tmux:tmux \
-	bind9-dnsutils:dig dnsmasq-base:dnsmasq mosh:mosh-server
+	bind9-dnsutils:dig dnsmasq-base:dnsmasq mosh:mosh-server 'postgresql:/usr/lib/postgresql/*/bin/initdb'
 conda_forge "kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16" \
 	etcd etcdctl helm kube-{apiserver,controller-manager,proxy,scheduler} kubectl kubelet
 conda_forge code-server=4.114.0 code-server

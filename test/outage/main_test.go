@@ -35,7 +35,7 @@ func newRig(t *testing.T) *rig.Rig {
 	if errUnsupported != nil {
 		rigtest.Missing(t, errUnsupported.Error())
 	}
-	for _, program := range []string{"conntrack", "psql", "rsync", "ssh", "sshd"} {
+	for _, program := range []string{"conntrack", "curl", "psql", "rsync", "ssh", "sshd"} {
 		rigtest.Need(t, program)
 	}
 	t.Parallel()

@@ -56,19 +56,11 @@ func TestOutagesBetweenTransports(t *testing.T) {
 
 // survive keeps a developer's programs open through all the events. A second laptop sleeps through them.
 func survive(t *testing.T, s *Site, transports []string, events ...Event) {
-	defer func() {
-		if t.Failed() { // These show which end has stopped reading or sending.
-			for _, host := range []*netlab.Host{s.Machine, s.Laptop.Host} {
-				sockets, err := s.Rig.Output(rig.Command{Host: host.Host, Program: "ss", Args: []string{"--tcp", "--numeric", "--options", "--processes"}})
-				t.Logf("the sockets of %s: %v\n%s", host.IP, err, sockets)
-			}
-		}
-	}()
 	services, visitor, sleeper := startServices(t, s), s.addHost(), s.AddLaptop()
 	for _, transport := range transports {
 		s.AddWorkload(transport, services.declare()...)
 	}
-	if transports[0] == "auto" {
+	if slices.Contains(transports, "auto") {
 		s.AwaitQUIC()
 	}
 	open := func(l *Laptop) (clients []client) {

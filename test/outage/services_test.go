@@ -48,13 +48,13 @@ func startPostgres(t *testing.T, s *Site, port int) {
 	if len(found) == 0 {
 		found = []string{rigtest.Need(t, "initdb")}
 	}
-	bin, data := filepath.Dir(found[0]), must.Get(os.MkdirTemp(s.Rig.Dir, "postgres-"))(t)
+	bin, data := filepath.Dir(must.Get(filepath.EvalSymlinks(found[0]))(t)), must.Get(os.MkdirTemp(s.Rig.Dir, "postgres-"))(t)
 	// PostgreSQL refuses to be root. In a user namespace it is nobody, and still owns the test's files.
 	command := func(program string, args ...string) rig.Command {
 		return rig.Command{Host: s.Machine.Host, Program: "unshare", Args: append([]string{"--map-user=65534", "--ipc", filepath.Join(bin, program), "-D", data}, args...)}
 	}
 	must.Get(s.Rig.Output(command("initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=postgres")))(t)
-	// None of these settings leaves shared memory behind when it is killed.
+	// With these settings and its own IPC namespace, it leaves no shared memory behind when it is killed.
 	server := must.Get(s.Rig.Start(command("postgres", "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-k", "", "-F", "-c", "dynamic_shared_memory_type=mmap")))(t)
 	server.Name = "postgres"
 	must.Do(t, server.WaitLog("ready to accept connections"))
