@@ -58,7 +58,6 @@ func TestChart(t *testing.T) {
 	step(t, "upgrade", func(t *testing.T) {
 		pod := persistent.pod(t)
 		s.kubectl(t, "label", "--overwrite", "namespace", releaseNamespace, "pod-security.kubernetes.io/enforce=privileged")
-		s.signIn(t, notes)
 		alive := persistent.resumableSession(t)
 		s.upgrade(t, `image.tag="2"`, "node.enabled=true")
 		alive()

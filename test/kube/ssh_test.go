@@ -83,9 +83,9 @@ func (w workspace) resumableSession(t *testing.T) (alive func()) {
 	// The relay stands in for DNS, because the certificate does not name the balancer's address.
 	relay := must.Get(w.rig.Relay(net.JoinHostPort(w.balancer, "443")))(t)
 	admin := must.Get(w.core().Secrets(releaseNamespace).Get(t.Context(), release+"-admin", metav1.GetOptions{}))(t)
-	config := must.Get(w.rig.WriteFile("resumable-config", clientconfig.Config{
-		Server: "https://" + strings.Replace(relay.Addr, "127.0.0.1", "localhost", 1), Token: must.Get(w.cli.Token("user", "alice"))(t), CA: string(admin.Data["ca.pem"]),
-	}.Marshal()))(t)
-	warren := w.rig.Cmd(t.Context(), w.cli.Command()).Path
+	login := must.Get(clientconfig.Load(must.Get(w.rig.WriteFile("admin-config", admin.Data["config"]))(t)))(t)
+	login.Server, login.CA = "https://"+strings.Replace(relay.Addr, "127.0.0.1", "localhost", 1), string(admin.Data["ca.pem"])
+	config := must.Get(w.rig.WriteFile("resumable-config", login.Marshal()))(t)
+	warren := w.rig.Cmd(t.Context(), rig.Command{Program: "warren"}).Path
 	return w.session(t, "-o", fmt.Sprintf("ProxyCommand=%s connect --config %s --by-id user-alice-%s/ssh", warren, config, w.name))
 }
