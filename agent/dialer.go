@@ -120,9 +120,9 @@ func (d *dialer) dial(ctx context.Context) (*tunnel.Session, error) {
 	case !d.urgent():
 		return attempt(ctx)
 	case d.transport == tunnel.QUIC:
-		return dial.HedgeAfter(ctx, quicHedgeDelay, attempt)
+		return dial.HedgeAfter(ctx, quicHedgeDelay, attempt, (*tunnel.Session).Close)
 	}
-	return dial.Hedge(ctx, attempt)
+	return dial.Hedge(ctx, attempt, (*tunnel.Session).Close)
 }
 
 func (d *dialer) dialWebSocket(ctx context.Context, creds tunnel.Credentials) (*tunnel.Session, error) {

@@ -79,7 +79,8 @@ func (g *Gateway) closeSessions(ctx context.Context) {
 
 // await returns once done holds, or ctx has ended.
 func (g *Gateway) await(ctx context.Context, done func(openCounts) bool) {
-	for !done(g.countOpen()) && backoff.Sleep(ctx, 20*time.Millisecond) {
+	for ctx.Err() == nil && !done(g.countOpen()) {
+		backoff.Sleep(ctx, 20*time.Millisecond)
 	}
 }
 

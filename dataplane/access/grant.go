@@ -37,7 +37,7 @@ func (c *Connection) Grant(policy *route.Policy) (user string, _ []byte) {
 		}
 	}
 	encoded, _ := json.Marshal(g) // It has nothing that cannot be encoded.
-	return g.User, encoded
+	return c.tokenUser, encoded   // A public service does not mind that the token has expired meanwhile.
 }
 
 // ParseGrant returns the connection that a grant was made for. If it is not a grant, no policy allows the result.

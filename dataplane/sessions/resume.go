@@ -162,10 +162,7 @@ func (w *Workload) tryRoutes(ctx context.Context, service string, client netip.A
 	header := w.header(service, client)
 	header.Resumable, header.Agent = true, agent
 	path, err := w.openAny(attempt, routes, header)
-	if err == nil && path.Agent == "" {
-		path.Abort(tunnel.Aborted) // An older gateway has made a plain stream of it.
-		err = tunnel.NoSession
-	} else if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		err = tunnel.NoSession
 	}
 	return path, changed, err

@@ -17,14 +17,14 @@ const (
 type hedgeKey struct{}
 
 // Hedge calls attempt, and again every HedgeInterval for as long as that first call has not returned.
-// It returns the first success, or the first call's error. By itself, a handshake that began during
-// an outage would notice the network's return only seconds later.
-func Hedge[T interface{ Close() }](ctx context.Context, attempt func(context.Context) (T, error)) (T, error) {
-	return HedgeAfter(ctx, HedgeInterval, attempt)
+// It returns the first success, or the first call's error, and discards any later success. By itself, a
+// handshake that began during an outage would notice the network's return only seconds later.
+func Hedge[T any](ctx context.Context, attempt func(context.Context) (T, error), discard func(T)) (T, error) {
+	return HedgeAfter(ctx, HedgeInterval, attempt, discard)
 }
 
 // HedgeAfter is Hedge with another wait before the second call.
-func HedgeAfter[T interface{ Close() }](ctx context.Context, wait time.Duration, attempt func(context.Context) (T, error)) (T, error) {
+func HedgeAfter[T any](ctx context.Context, wait time.Duration, attempt func(context.Context) (T, error), discard func(T)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -42,12 +42,13 @@ func HedgeAfter[T interface{ Close() }](ctx context.Context, wait time.Duration,
 		case results <- result{value, err}:
 		case <-returned:
 			if err == nil {
-				value.Close()
+				discard(value)
 			}
 		}
 	}
 	go run(ctx, true)
-	for n := 1; ; n, wait = n+1, HedgeInterval {
+	skipped, _ := ctx.Value(hedgeKey{}).(int)
+	for n := skipped + 1; ; n, wait = n+1, HedgeInterval {
 		select {
 		case r := <-results:
 			return r.value, r.err
@@ -66,8 +67,7 @@ func AfterFailures(ctx context.Context, failures int) context.Context {
 	if failures == 0 {
 		return ctx
 	}
-	n, _ := ctx.Value(hedgeKey{}).(int)
-	return context.WithValue(ctx, hedgeKey{}, n+failures)
+	return context.WithValue(ctx, hedgeKey{}, failures)
 }
 
 // Rotate gives each further attempt of Hedge, or of AfterFailures, the next IP address of addr's host,

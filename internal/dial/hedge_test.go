@@ -29,7 +29,7 @@ func TestHedgeNoticesTheNetworksReturn(t *testing.T) {
 				time.Sleep(handshake) // It succeeds even if another has done so meanwhile.
 				open.Add(1)
 				return countedConn{&open}, nil
-			})
+			}, countedConn.Close)
 			switch took := time.Since(began); {
 			case outage > timeout && (took != timeout || !errors.Is(err, context.DeadlineExceeded)):
 				t.Errorf("during an outage it returned %v after %v", err, took)
@@ -56,7 +56,7 @@ func TestHedgeAfterHurriesOnlyTheSecondAttempt(t *testing.T) {
 				<-ctx.Done()
 			}
 			return countedConn{new(atomic.Int32)}, ctx.Err()
-		})
+		}, countedConn.Close)
 		if took := time.Since(began); err != nil || took != wait+HedgeInterval {
 			t.Errorf("the third attempt returned %v after %v", err, took)
 		}

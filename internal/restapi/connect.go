@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 
@@ -31,10 +32,6 @@ func (c *Client) Connect(ctx context.Context, workloadID, service string, option
 				client = renewed
 			}
 		}
-		if resume != nil && resume.Attempt > 0 {
-			// A gateway may answer, and yet be cut off from the agent's.
-			ctx = dial.AfterFailures(ctx, int(resume.Attempt)-1)
-		}
 		return client.dialConnect(ctx, workloadID, service, resume)
 	}
 	retry(ctx, func() bool {
@@ -56,12 +53,11 @@ func (c *Client) dialConnect(ctx context.Context, workloadID, service string, re
 	target := c.server
 	target.Scheme = map[string]string{"http": "ws", "https": "wss"}[c.server.Scheme]
 	target.Path += tunnel.ConnectPath + workloadID + "/" + service
-	raw, err := transport.DialContext(ctx, "tcp", dial.Address(&c.server))
-	if err != nil {
-		return nil, err
+	connect := func(ctx context.Context) (net.Conn, error) {
+		return transport.DialContext(ctx, "tcp", dial.Address(&c.server))
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: transport.TLSClientConfig.RootCAs, ServerName: target.Hostname()}
-	return tunnel.DialConnect(ctx, raw, &target, config, c.token, resume)
+	return tunnel.DialConnect(ctx, connect, target, config, c.token, resume)
 }
 
 // Probe sends a request with no token to any URL, by the client's proxy and CA. It

@@ -15,6 +15,9 @@ import (
 // ConnectPath is followed by a workload's ID, a slash and a service's name.
 const ConnectPath = "/connect/"
 
+// ResumePathSuffix follows that to resume a connection. Without it, an older gateway would make a new one.
+const ResumePathSuffix = "/resume"
+
 const (
 	noticesName = ".notices"
 	dataName    = ".data"
@@ -60,7 +63,7 @@ const (
 
 // final reports whether a connection that is refused in this way can never be resumed.
 func (f *Failure) final() bool {
-	return slices.Contains([]string{NoSuchService, CannotResume, LoginExpired, "no_token", "bad_token", "not_shared", "address", "suspended"}, f.Reason)
+	return slices.Contains([]string{CannotResume, LoginExpired, "no_token", "bad_token", "not_shared", "address", "suspended"}, f.Reason)
 }
 
 // A UserConn is the gateway's end of a user's connection. One goroutine uses it, but any may call

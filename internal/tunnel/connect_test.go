@@ -9,8 +9,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/warren-rde/warren/internal/dial"
 	"github.com/warren-rde/warren/test/must"
 )
 
@@ -31,7 +34,7 @@ func connectUser(t *testing.T, service *Stream) (*Connection, *UserConn) {
 	target := &url.URL{Scheme: "ws", Host: server.Listener.Addr().String()}
 	var progress string
 	conn := must.Value(Connect(t.Context(), func(ctx context.Context, _ *ResumeRequest) (*Session, error) {
-		return DialConnect(ctx, must.Value(net.Dial("tcp", target.Host)), target, nil, "t", nil)
+		return DialConnect(ctx, func(context.Context) (net.Conn, error) { return net.Dial("tcp", target.Host) }, *target, nil, "t", nil)
 	}, ConnectOptions{Progress: func(text string) { progress += text }}))
 	t.Cleanup(func() {
 		conn.Close()
@@ -72,5 +75,28 @@ func TestAUserCannotFillAGatewaysMemory(t *testing.T) {
 	<-userConn.Done()
 	if !errors.Is(userConn.session.Err(), errProtocol) {
 		t.Errorf("the session ended with %v", userConn.session.Err())
+	}
+}
+
+// Each copy of a request to resume would displace the path of the one before.
+func TestSlowLinkCarriesOneRequestToResume(t *testing.T) {
+	var dials, requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		time.Sleep(2 * dial.HedgeInterval)
+		w.Header().Set(ErrorHeader, r.URL.Path)
+		w.WriteHeader(http.StatusGone)
+	}))
+	defer server.Close()
+	target := url.URL{Scheme: "ws", Host: server.Listener.Addr().String(), Path: "/service"}
+	_, err := DialConnect(t.Context(), func(ctx context.Context) (net.Conn, error) {
+		if dials.Add(1) == 1 {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return net.Dial("tcp", target.Host)
+	}, target, nil, "t", &ResumeRequest{Attempt: 4})
+	if failure, ok := errors.AsType[*Failure](err); !ok || failure.Reason != "/service/resume" || requests.Load() != 1 {
+		t.Errorf("%d requests ended in %#v", requests.Load(), err)
 	}
 }

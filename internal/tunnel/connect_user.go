@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,8 +20,12 @@ import (
 // DefaultResumeTimeout lets a laptop sleep through a night.
 const DefaultResumeTimeout = 12 * time.Hour
 
-// farewellTimeout is how long a user who hangs up waits for the agent to learn of that.
-const farewellTimeout = time.Second
+const (
+	// farewellTimeout is how long a user who hangs up waits for the agent to learn of that.
+	farewellTimeout = time.Second
+	// oldGatewayTimeout is how long a user keeps trying while only gateways answer that resume nothing.
+	oldGatewayTimeout = time.Minute
+)
 
 // ConnectOptions are the optional settings of Connect.
 type ConnectOptions struct {
@@ -38,16 +43,47 @@ type ConnectOptions struct {
 // A ConnectDialer calls DialConnect on a new connection to a gateway.
 type ConnectDialer func(ctx context.Context, resume *ResumeRequest) (*Session, error)
 
-// DialConnect asks for a service on conn, which leads to target, a ws or wss URL. The gateway's
-// refusals are of type *Failure. It closes conn if it fails.
-func DialConnect(ctx context.Context, conn net.Conn, target *url.URL, config *tls.Config, token string, resume *ResumeRequest) (*Session, error) {
-	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
-	defer cancel()
+// DialConnect asks for a service at target, a ws or wss URL to which connect leads. The gateway's
+// refusals are of type *Failure.
+func DialConnect(ctx context.Context, connect func(context.Context) (net.Conn, error), target url.URL, config *tls.Config, token string, resume *ResumeRequest) (*Session, error) {
 	header := http.Header{"Authorization": {"Bearer " + token}}
 	if resume != nil {
 		header.Set(ResumeHeader, resume.headerValue())
 	}
-	session, err := dialWebSocket(ctx, kindConnect, conn, target, config, header)
+	type handshake struct {
+		conn net.Conn
+		took time.Duration
+	}
+	attempt := func(ctx context.Context) (h handshake, err error) {
+		began := time.Now()
+		if h.conn, err = connect(ctx); err == nil {
+			ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
+			defer cancel()
+			h.conn, err = secure(ctx, h.conn, &target, config)
+		}
+		h.took = time.Since(began)
+		return h, err
+	}
+	var h handshake
+	var err error
+	timeout := HandshakeTimeout
+	if resume == nil || resume.Attempt == 0 {
+		h, err = attempt(ctx)
+	} else {
+		// Only the winner sends the request, or the others' copies would displace its path. A proxy
+		// may then pass that to a gateway that is dead, so most attempts wait for only a few round trips.
+		h, err = dial.Hedge(dial.AfterFailures(ctx, int(resume.Attempt)-1), attempt, func(h handshake) { h.conn.Close() })
+		if resume.Attempt%4 != 0 {
+			timeout = min(time.Second+3*h.took, timeout)
+		}
+		target.Path += ResumePathSuffix
+	}
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	session, err := upgrade(ctx, kindConnect, h.conn, &target, header)
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason != "" {
 		return nil, &Failure{refusal.Reason, refusal.Message}
 	}
@@ -64,6 +100,8 @@ type Connection struct {
 	resumable    *Resumable
 	timeout      time.Duration
 	stopResuming context.CancelFunc
+	// oldGatewaySince is owned by redial.
+	oldGatewaySince time.Time
 }
 
 // A leg is one WebSocket to a gateway.
@@ -114,12 +152,19 @@ func Connect(ctx context.Context, dialGateway ConnectDialer, options ConnectOpti
 // redial replaces the leg.
 func (c *Connection) redial(ctx context.Context, dialGateway ConnectDialer, request ResumeRequest) (*Stream, error) {
 	c.leg.Load().close()
-	session, err := dial.Hedge(ctx, func(ctx context.Context) (*Session, error) { return dialGateway(ctx, &request) })
+	session, err := dialGateway(ctx, &request)
 	var next *leg
 	if err == nil {
 		next, err = startLeg(ctx, session, nil)
 	}
-	if failure, ok := errors.AsType[*Failure](err); ok && failure.final() {
+	failure, refused := errors.AsType[*Failure](err)
+	// Only a gateway that resumes nothing does not know the path. During an upgrade, the next one may.
+	if !refused || failure.Reason != NoSuchService {
+		c.oldGatewaySince = time.Time{}
+	} else if c.oldGatewaySince = cmp.Or(c.oldGatewaySince, time.Now()); time.Since(c.oldGatewaySince) > oldGatewayTimeout {
+		return nil, &Failure{CannotResume, "The connection cannot be resumed, because the server now runs an older version."}
+	}
+	if refused && failure.final() {
 		return nil, err
 	} else if err != nil {
 		return nil, lostError(err)
@@ -127,7 +172,7 @@ func (c *Connection) redial(ctx context.Context, dialGateway ConnectDialer, requ
 	c.leg.Store(next)
 	if next.resume == nil || ctx.Err() != nil {
 		next.close()
-		return nil, ErrLost // An older gateway has answered, or Close has been called.
+		return nil, ErrLost
 	}
 	return next.data, nil
 }
@@ -155,6 +200,7 @@ func startLeg(ctx context.Context, session *Session, progress func(string)) (_ *
 	}
 	if l.resume != nil {
 		l.data.beginData()
+		l.data.acknowledge() // The agent then knows that the connection is worth keeping.
 	} else {
 		stopWatching()
 	}

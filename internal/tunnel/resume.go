@@ -30,10 +30,12 @@ type Resumable struct {
 	opener bool
 
 	// mu is taken after a Session's, so no Stream's method may be called under it.
-	mu       notify.Mutex
-	path     *Stream
-	heard    bool // the other end has answered on path
-	skipping bool // path begins with data that was received before, and is being read past
+	mu    notify.Mutex
+	path  *Stream
+	heard bool // the other end has answered on path
+	// confirmed says that it has done so on some path, and so knows that the connection exists.
+	confirmed bool
+	skipping  bool // path begins with data that was received before, and is being read past
 
 	// Offsets count from the connection's first byte.
 	replay            replayBuffer
@@ -67,9 +69,8 @@ func newResumable(first *Stream) *Resumable {
 // Otherwise it returns once it has read past what it had received before.
 func (r *Resumable) attach(path *Stream, peerSent, peerReceived int64) bool {
 	r.mu.Lock()
-	// An end that has closed no longer reads, and one that has aborted no longer sends.
 	skip := r.received - peerSent
-	if r.ended || skip < 0 && !r.closed || !r.aborted() && (peerReceived < r.acked || peerReceived > r.replay.end) {
+	if r.ended || skip < 0 && !r.closed || r.sending() && (peerReceived < r.acked || peerReceived > r.replay.end) {
 		r.mu.Unlock()
 		return false
 	}
@@ -90,7 +91,7 @@ func (r *Resumable) attach(path *Stream, peerSent, peerReceived int64) bool {
 	}
 	if skipping {
 		if _, err := io.CopyN(io.Discard, path, skip); err != nil {
-			r.readFailed(path, err)
+			_ = r.readFailed(path, err) // The reader meets it again.
 		}
 		r.mu.Lock()
 		r.skipping = r.skipping && r.path != path
@@ -106,6 +107,9 @@ func (r *Resumable) attach(path *Stream, peerSent, peerReceived int64) bool {
 // aborted reports whether this end has closed with an error. The caller holds mu.
 func (r *Resumable) aborted() bool { return r.closed && r.code != finished }
 
+// sending reports whether what this end has written is still to be delivered. The caller holds mu.
+func (r *Resumable) sending() bool { return !r.ended && !r.aborted() && r.peerErr == nil }
+
 // credited implements observer.
 func (r *Resumable) credited(path *Stream, n int) {
 	r.mu.Lock()
@@ -114,6 +118,7 @@ func (r *Resumable) credited(path *Stream, n int) {
 		return
 	}
 	r.ack(int64(n))
+	r.confirmed = true
 	if !r.heard {
 		r.heard = true
 		r.mu.Broadcast()
@@ -124,7 +129,7 @@ func (r *Resumable) credited(path *Stream, n int) {
 func (r *Resumable) ack(n int64) {
 	r.acked += n
 	keepFrom := r.acked
-	if r.ended || r.aborted() {
+	if !r.sending() {
 		keepFrom = r.replay.end
 	}
 	if r.flushing {
@@ -165,6 +170,7 @@ func (r *Resumable) detach() {
 func (r *Resumable) setPeerErr(err error) {
 	if r.peerErr == nil || errors.Is(r.peerErr, finished) && !errors.Is(err, finished) && !r.readEOF {
 		r.peerErr = err
+		r.ack(0)
 		if r.onAbort != nil && !errors.Is(err, finished) {
 			r.onAbort()
 		}

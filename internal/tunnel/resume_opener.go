@@ -142,6 +142,7 @@ func (d *redialer) nextRequest() ResumeRequest {
 	request.Sent, request.Received, request.WantsAck = r.acked, r.received, true
 	// Only the wall clock runs while a laptop sleeps.
 	young := max(time.Since(d.opened), time.Since(d.opened.Round(0))) < maxNewAge
-	request.MayBeNew = young && r.acked == 0 && r.received == 0 && !r.readEOF && !r.aborted() && r.peerErr == nil
+	request.MayBeNew = young && r.acked == 0 && r.received == 0 && !r.readEOF && !r.closed && r.peerErr == nil
+	request.StoppedReading = r.closed && !r.aborted() && !r.readEOF
 	return request
 }

@@ -29,7 +29,7 @@ func (s *Stream) observe(o observer) {
 	}
 }
 
-// acknowledge answers a request that has WantsAck.
+// acknowledge sends a Credit of nothing.
 func (s *Stream) acknowledge() { s.session.transport.sendCredit(s.id, 0) }
 
 // An answerWaiter gets the first signal for a path.

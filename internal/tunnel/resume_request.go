@@ -33,6 +33,8 @@ type ResumeRequest struct {
 	MayBeNew bool
 	// WantsAck asks for a Credit at once.
 	WantsAck bool
+	// StoppedReading says that the opener has closed cleanly before the agent's FIN, so Received means nothing.
+	StoppedReading bool
 	// Agent is the AgentKey of the agent that has the connection, or empty for any. Only gateways
 	// use it, and it is not part of the encoding.
 	Agent string
@@ -56,8 +58,9 @@ type requestHeader struct {
 const (
 	requestHeaderSize = 49
 
-	flagMayBeNew = 1 << 0
-	flagWantsAck = 1 << 1
+	flagMayBeNew       = 1 << 0
+	flagWantsAck       = 1 << 1
+	flagStoppedReading = 1 << 2
 )
 
 func (r ResumeRequest) encode() []byte {
@@ -67,6 +70,9 @@ func (r ResumeRequest) encode() []byte {
 	}
 	if r.WantsAck {
 		h.Flags |= flagWantsAck
+	}
+	if r.StoppedReading {
+		h.Flags |= flagStoppedReading
 	}
 	b, _ := binary.Append(make([]byte, 0, requestHeaderSize), binary.BigEndian, &h) // Its size is fixed.
 	return append(append(b, r.User...), r.Grant...)
@@ -85,7 +91,8 @@ func decodeRequest(from io.Reader) (ResumeRequest, error) {
 	_, err := io.ReadFull(from, rest)
 	return ResumeRequest{
 		Secret: h.Secret, Attempt: h.Attempt, Sent: h.Sent, Received: h.Received, Timeout: time.Duration(h.TimeoutMillis) * time.Millisecond,
-		MayBeNew: h.Flags&flagMayBeNew != 0, WantsAck: h.Flags&flagWantsAck != 0, User: string(rest[:h.UserSize]), Grant: rest[h.UserSize:],
+		MayBeNew: h.Flags&flagMayBeNew != 0, WantsAck: h.Flags&flagWantsAck != 0, StoppedReading: h.Flags&flagStoppedReading != 0,
+		User: string(rest[:h.UserSize]), Grant: rest[h.UserSize:],
 	}, err
 }
 

@@ -18,6 +18,18 @@ const (
 	tombstoneAge  = 2 * maxNewAge
 )
 
+// unconfirmedTimeout bounds the wait for an opener that has sent nothing at all. It may have gone to
+// a standby, or never have learnt of the connection. A gateway that has a plain client asks for no more.
+const unconfirmedTimeout = 40 * time.Second
+
+// detachedTimeout returns how long an agent keeps the connection, whose opener has asked for timeout. The caller holds mu.
+func (r *Resumable) detachedTimeout(timeout time.Duration) time.Duration {
+	if r.confirmed || r.received > 0 || r.readEOF {
+		return timeout
+	}
+	return min(timeout, unconfirmedTimeout)
+}
+
 // A ResumeTable is an agent's end of its resumable connections. It joins each new path to its connection.
 type ResumeTable struct {
 	// Detached has those that wait for a path.
@@ -65,6 +77,11 @@ func (t *ResumeTable) Accept(path *Stream, target string, release func()) *Resum
 	}
 	if e != nil && request.WantsAck {
 		path.acknowledge()
+	}
+	if e != nil && request.StoppedReading {
+		e.conn.mu.Lock()
+		e.conn.setPeerErr(finished)
+		e.conn.mu.Unlock()
 	}
 	attached := e != nil && e.conn.attach(path, request.Sent, request.Received)
 	if !attached {
@@ -117,7 +134,7 @@ func (t *ResumeTable) update(e *tableEntry) {
 	r := e.conn
 	t.mu.Lock()
 	r.mu.Lock()
-	current, ended, cause := r.path, r.ended, r.peerErr
+	current, ended, cause, timeout := r.path, r.ended, r.peerErr, r.detachedTimeout(e.request.Timeout)
 	r.mu.Unlock()
 	for path, release := range e.release {
 		if path != current {
@@ -128,7 +145,7 @@ func (t *ResumeTable) update(e *tableEntry) {
 	request := e.request
 	switch detached := current == nil && !ended; {
 	case detached && e.expiry == nil:
-		e.expiry = time.AfterFunc(request.Timeout, func() { r.end(ResumeExpired, true) })
+		e.expiry = time.AfterFunc(timeout, func() { r.end(ResumeExpired, true) })
 	case !detached && e.expiry != nil:
 		e.expiry.Stop()
 		e.expiry = nil

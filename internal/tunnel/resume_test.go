@@ -69,8 +69,12 @@ func (a *testAgent) open(t *testing.T, next func() *Session) (opener, agent *Res
 	request := NewResumeRequest(time.Hour)
 	opener = OpenResumable(t.Context(), openPath(next(), "service", request), ResumeConfig{
 		Request: request, Timeout: testTimeout,
-		Redial: func(_ context.Context, request ResumeRequest) (*Stream, error) {
-			return openPath(next(), "service", request), nil
+		Redial: func(ctx context.Context, request ResumeRequest) (*Stream, error) {
+			path, err := next().Open(ctx, "service")
+			if err == nil {
+				_ = path.WriteRequest(request) // The connection gets the error.
+			}
+			return path, err
 		},
 	})
 	return opener, <-a.accepted
@@ -128,10 +132,11 @@ func TestSplicesSurviveLostPaths(t *testing.T) {
 func TestReaderLeavesAPathThatStallsInsideAFrame(t *testing.T) {
 	a := newTestAgent(t)
 	stalled, working := a.connect(t), a.connect(t)
-	sessions := make(chan *Session, 2)
-	sessions <- stalled.gateway
-	sessions <- working.gateway
-	opener, agent := a.open(t, func() *Session { return <-sessions })
+	next := stalled.gateway
+	opener, agent := a.open(t, func() (current *Session) {
+		current, next = next, working.gateway
+		return current
+	})
 	defer opener.Abort(Aborted)
 	stalled.agent.transport.(*yamuxTransport).out.signal(newHeader(typeData, 0, opener.readPath().id, 1<<20))
 	must.Await(t, "the frame's start", func() bool { return stalled.gateway.transport.(*yamuxTransport).in.filling.Load() != nil })
@@ -284,4 +289,64 @@ func FuzzResumeHeader(f *testing.F) {
 			t.Errorf("%+v came back as %+v, %v", r, again, err)
 		}
 	})
+}
+
+func TestNothingIsKeptForAnEndThatHasClosed(t *testing.T) {
+	a := newTestAgent(t)
+	p := a.connect(t)
+	opener, agent := a.open(t, func() *Session { return p.gateway })
+	defer opener.Close()
+	must.Value(opener.Write(make([]byte, initialWindow)))
+	agent.Close()
+	must.Await(t, "the Close", func() bool { return opener.PeerErr() != nil })
+	opener.mu.Lock()
+	defer opener.mu.Unlock()
+	if held := opener.replay.end - opener.replay.start; held > 0 {
+		t.Errorf("%d bytes are kept outside every budget", held)
+	}
+}
+
+func TestUnconfirmedConnectionIsKeptBriefly(t *testing.T) {
+	a := newTestAgent(t)
+	session := a.connect(t).gateway
+	for _, confirm := range []bool{false, true} {
+		path := openPath(session, "service", NewResumeRequest(time.Hour))
+		conn := <-a.accepted
+		if confirm {
+			path.acknowledge()
+		}
+		path.Abort(UpstreamLost)
+		must.Await(t, "its detachment", func() bool { return a.isDetached(conn) })
+		conn.mu.Lock()
+		timeout := conn.detachedTimeout(time.Hour)
+		conn.mu.Unlock()
+		if (timeout == time.Hour) != confirm {
+			t.Errorf("confirmed %v, it is kept for %v", confirm, timeout)
+		}
+	}
+}
+
+// A gateway credits and drops the data for an opener that has closed, which then seems to be behind.
+func TestOpenerThatHasStoppedReadingDeliversTheRest(t *testing.T) {
+	a := newTestAgent(t)
+	session, request := a.connect(t).gateway, NewResumeRequest(time.Hour)
+	first := openPath(session, "service", request)
+	conn := <-a.accepted
+	must.Value(conn.Write(make([]byte, minWindow)))
+	session.transport.sendCredit(first.id, minWindow)
+	first.Abort(UpstreamLost)
+	must.Await(t, "its detachment", func() bool { return a.isDetached(conn) })
+
+	request.Attempt++
+	if err := refusal(session, "service", request); !errors.Is(err, ErrLost) {
+		t.Errorf("a request for data that is gone got %v", err)
+	}
+	request.StoppedReading = true
+	second := openPath(session, "service", request)
+	must.Value(second.Write([]byte("the rest")))
+	second.Close()
+	must.Do(t, conn.SetDeadline(time.Now().Add(testTimeout)))
+	if got, err := io.ReadAll(conn); err != nil || string(got) != "the rest" {
+		t.Errorf("the service got %q and %v", got, err)
+	}
 }

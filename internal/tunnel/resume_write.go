@@ -118,7 +118,8 @@ func (r *Resumable) flushAndUnlock() {
 		return
 	}
 	r.flushing = true
-	for r.sendNext() {
+	for more := true; more; {
+		more = r.sendNext()
 	}
 	r.flushing = false
 	r.ack(0)

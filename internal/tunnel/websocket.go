@@ -39,16 +39,30 @@ func DialWebSocket(ctx context.Context, conn net.Conn, server *url.URL, config *
 	if creds.LastUID != "" {
 		header.Set(lastUIDHeader, creds.LastUID)
 	}
-	return dialWebSocket(ctx, WebSocket, conn, server, config, header)
+	top, err := secure(ctx, conn, server, config)
+	if err != nil {
+		return nil, err
+	}
+	return upgrade(ctx, WebSocket, top, server, header)
 }
 
-func dialWebSocket(ctx context.Context, kind string, conn net.Conn, server *url.URL, config *tls.Config, header http.Header) (*Session, error) {
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	var top net.Conn = socket.Wrap(conn)
-	if server.Scheme == "wss" {
-		top = tls.Client(top, config)
+// secure returns what to speak HTTP on, once any TLS handshake is done. It closes conn if it fails.
+func secure(ctx context.Context, conn net.Conn, server *url.URL, config *tls.Config) (net.Conn, error) {
+	if server.Scheme != "wss" {
+		return socket.Wrap(conn), nil
 	}
+	top := tls.Client(socket.Wrap(conn), config)
+	if err := top.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return top, nil
+}
 
+// upgrade starts a session on the result of secure, which it closes if it fails.
+func upgrade(ctx context.Context, kind string, top net.Conn, server *url.URL, header http.Header) (*Session, error) {
+	conn := socket.Unwrap(top)
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	var refusal *Refusal
 	dialer := ws.Dialer{
 		Header: ws.HandshakeHeaderHTTP(header),

@@ -38,10 +38,14 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		return false, problem.BadResume.WithCause(err.Error())
 	}
 	cluster, service, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, tunnel.ConnectPath), "/")
+	resuming := resume != nil && resume.Agent != ""
+	if resuming {
+		service = strings.TrimSuffix(service, tunnel.ResumePathSuffix)
+	}
 	ctx, cancel := context.WithCancel(p.Context)
 	c := &access.Connection{
 		Cluster: cluster, Service: service, Protocol: gatewaypb.Protocol_PROTOCOL_TCP,
-		Client: from.Client, Buffered: true, Began: logged.Began, Cancel: cancel,
+		Client: from.Client, Buffered: true, Movable: resuming, Began: logged.Began, Cancel: cancel,
 		// A loopback address is not enough. A reverse proxy on this machine passes on this
 		// path from anywhere, but with the public host name or with X-Forwarded-For.
 		OnLoopback: from.Client.IsLoopback() && weblogin.IsSecureOrigin("http", r.Host) && (r.Header["X-Forwarded-For"] == nil || from.Forwarded),
@@ -62,13 +66,13 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		w.Access.Leave(c)
 		refused = problem.FlowAsleep
 	}
-	if refused != nil && refused.Status == http.StatusUnauthorized && resume != nil && resume.Agent != "" && c.TokenHasExpired() {
+	if refused != nil && refused.Status == http.StatusUnauthorized && resuming && c.TokenHasExpired() {
 		refused = problem.LoginExpired
 	}
 	if refused != nil {
 		cancel()
 		*logged = *c
-		return false, rewordForConnect(refused)
+		return false, rewordForConnect(refused, resuming)
 	}
 	userConn, err := tunnel.AcceptUser(rw, r)
 	if err != nil {
@@ -123,9 +127,6 @@ func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.C
 		timeout, resume.Timeout = resume.Timeout, sessions.AgentTimeout(resume.Timeout)
 		resume.User, resume.Grant = c.Grant(w.Access.Policy())
 	}
-	if resume != nil && resume.Agent != "" {
-		w.Access.SetMovable(c)
-	}
 	var in, out int64
 	stream, err := openWithProgress(ctx, w, c, userConn, resume)
 	switch {
@@ -148,7 +149,7 @@ func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.C
 	var failure *tunnel.Failure
 	refused := p.explainEnd(ctx, w, c, err)
 	if refused != nil {
-		refused = rewordForConnect(refused)
+		refused = rewordForConnect(refused, resume != nil && resume.Agent != "")
 		failure = &tunnel.Failure{Reason: refused.Reason, Message: refused.Message()}
 	}
 	if refused == problem.CutOff {
@@ -199,8 +200,10 @@ func (p *Proxy) explainEnd(ctx context.Context, w *proxy.Workload, c *access.Con
 }
 
 // rewordForConnect replaces the problems whose words were written for HTTP.
-func rewordForConnect(p *problem.Problem) *problem.Problem {
+func rewordForConnect(p *problem.Problem, resuming bool) *problem.Problem {
 	switch {
+	case p.Reason == problem.NoSuchHost.Reason && resuming:
+		return problem.CannotResume.WithCause("the workload or its service does not exist any more")
 	case p.Reason == problem.NoSuchHost.Reason:
 		return problem.NoSuchService
 	case p.Reason == problem.TunnelLost.Reason:

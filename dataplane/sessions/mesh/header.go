@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,15 +75,15 @@ func (h Header) String() string {
 	if h.UDP {
 		service += tunnel.FlowSuffix
 	}
+	if h.Agent != "" {
+		service += "@" + h.Agent // An older gateway knows no such service, where it would ignore a further field.
+	}
 	line := h.Cluster + " " + h.UID + " " + service + " " + client + " " + strconv.Itoa(int(h.Port))
 	if h.SSH {
 		line += " ssh"
 	}
 	if h.Resumable {
 		line += " resume"
-	}
-	if h.Agent != "" {
-		line += " agent=" + h.Agent
 	}
 	return line
 }
@@ -94,21 +95,14 @@ func ParseHeader(line string) (Header, error) {
 		return Header{}, fmt.Errorf("%q is not the start of a forwarded stream", line)
 	}
 	h := Header{Cluster: fields[0], UID: fields[1], Service: fields[2]}
+	h.Service, h.Agent, _ = strings.Cut(h.Service, "@")
 	h.Service, h.UDP = strings.CutSuffix(h.Service, tunnel.FlowSuffix)
 	h.Client, _ = netip.ParseAddr(fields[3])
 	if len(fields) > 4 {
 		port, _ := strconv.ParseUint(fields[4], 10, 16)
 		h.Port = uint32(port)
 	}
-	for _, option := range fields[min(len(fields), 5):] {
-		switch name, value, _ := strings.Cut(option, "="); name {
-		case "ssh":
-			h.SSH = true
-		case "resume":
-			h.Resumable = true
-		case "agent":
-			h.Agent = value
-		}
-	}
+	options := fields[min(len(fields), 5):]
+	h.SSH, h.Resumable = slices.Contains(options, "ssh"), slices.Contains(options, "resume")
 	return h, nil
 }

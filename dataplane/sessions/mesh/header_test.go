@@ -9,6 +9,7 @@ func FuzzMeshHeader(f *testing.F) {
 	f.Add("a b c -")
 	f.Add("a b c - 22")
 	f.Add("a b c/udp - 53")
+	f.Add("a b c@0123 - 0 ssh resume")
 	f.Fuzz(func(t *testing.T, line string) {
 		h, err := ParseHeader(line)
 		if err != nil {

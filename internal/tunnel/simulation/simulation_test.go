@@ -21,7 +21,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first world to simulate")
-	seeds     = flag.Uint64("seeds", 400, "how many worlds to simulate")
+	seeds     = flag.Uint64("seeds", 1000, "how many worlds to simulate")
 )
 
 // A world is one connection from an opener to an agent. Each path has links and gateways of its own.
@@ -34,11 +34,15 @@ type world struct {
 	up, down script
 	// abortAfter, if not negative, is how many bytes the service reads before it aborts.
 	abortAfter int
+	// leavesEarly has the client close as soon as it has written, without reading.
+	leavesEarly bool
 
 	mu       sync.Mutex
 	random   *rand.Rand
 	paths    int
 	sessions []*tunnel.Session
+
+	failedToStart bool
 
 	served  atomic.Int32
 	service chan outcome
@@ -82,6 +86,8 @@ func newWorld(seed uint64) *world {
 		w.down.readFirst = true
 	case 4:
 		w.abortAfter = random.IntN(1 + len(w.up.data))
+	case 5, 6:
+		w.leavesEarly = true
 	}
 	return w
 }
@@ -163,6 +169,13 @@ func (w *world) runAgent(session *tunnel.Session) {
 		return
 	}
 	w.served.Add(1)
+	if w.leavesEarly {
+		go conn.Write(w.down.data) // It fails once the client has closed.
+		read, err := io.ReadAll(conn)
+		conn.Close()
+		w.service <- outcome{read, err}
+		return
+	}
 	if w.abortAfter < 0 {
 		w.service <- w.down.play(conn)
 		return
@@ -201,12 +214,21 @@ func (w *world) run() error {
 	began := time.Now()
 	conn := tunnel.OpenResumable(ctx, first, tunnel.ResumeConfig{Request: request, Timeout: 10 * time.Minute, Redial: w.openPath})
 	context.AfterFunc(ctx, func() { conn.Abort(tunnel.Aborted) })
-	client := w.up.play(conn)
+	var client outcome
+	if w.leavesEarly {
+		_, client.err = conn.Write(w.up.data)
+		conn.Close()
+	} else {
+		client = w.up.play(conn)
+	}
 	if err := conn.Wait(ctx); err != nil {
 		return fmt.Errorf("the client hangs after %d bytes: %w", len(client.read), err)
 	}
-	if w.served.Load() == 0 && errors.Is(conn.PeerErr(), tunnel.UnknownConnection) && client.err != nil && time.Since(began) > time.Minute {
-		return nil // No request arrived while the connection could still be made, and the client was told.
+	// If no request arrives in a minute, or before the client has left, the connection is never made.
+	neverMade := w.served.Load() == 0 && errors.Is(conn.PeerErr(), tunnel.UnknownConnection)
+	if neverMade && (w.leavesEarly || client.err != nil && time.Since(began) > time.Minute) {
+		w.failedToStart = !w.leavesEarly
+		return nil
 	}
 
 	time.Sleep(time.Minute) // Stale paths come back.
@@ -216,6 +238,13 @@ func (w *world) run() error {
 		return fmt.Errorf("the agent served %d connections, and still has %d, and %d paths", n, w.table.Len(), w.held.Load())
 	}
 	service := <-w.service
+	// The start can fail, with an error: a request that was given up arrives late, or nothing follows one for 40 s.
+	late := w.leavesEarly && errors.Is(conn.PeerErr(), tunnel.UnknownConnection) && bytes.HasPrefix(w.up.data, service.read)
+	unconfirmed := errors.Is(conn.PeerErr(), tunnel.ResumeExpired) && len(service.read) == 0 && (w.leavesEarly || client.err != nil)
+	if service.err != nil && (late || unconfirmed) {
+		w.failedToStart = true
+		return nil
+	}
 	if w.abortAfter >= 0 {
 		// The agent's last Close can be lost, but an abort must never look clean.
 		if client.err == nil || service.err != nil || !bytes.Equal(service.read, w.up.data[:w.abortAfter]) {
@@ -224,6 +253,10 @@ func (w *world) run() error {
 		return nil
 	}
 	switch {
+	case w.leavesEarly:
+		if client.err != nil || service.err != nil || !bytes.Equal(service.read, w.up.data) {
+			return fmt.Errorf("the client left with %w, and the service got %d bytes of %d and %w", client.err, len(service.read), len(w.up.data), service.err)
+		}
 	case client.err != nil || service.err != nil || !strings.Contains(conn.PeerErr().Error(), "closed the connection"):
 		return fmt.Errorf("the client got %w and then %w, and the service %w", client.err, conn.PeerErr(), service.err)
 	case !bytes.Equal(client.read, w.down.data) || !bytes.Equal(service.read, w.up.data):
@@ -249,17 +282,19 @@ func (w *world) closeSessions() {
 
 func TestNoByteIsLostOrRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		paths := 0
+		paths, failedToStart := 0, 0
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			w := newWorld(seed)
 			if err := w.run(); err != nil {
 				t.Errorf("-seed %d, with %d gateways and %d paths: %v", seed, w.gateways, w.paths, err)
 			}
-			paths += w.paths
+			if paths += w.paths; w.failedToStart {
+				failedToStart++
+			}
 		}
-		t.Logf("%d connections took %d paths", *seeds, paths)
-		if *seeds >= 100 && paths < 2*int(*seeds) {
-			t.Error("the faults have missed most connections")
+		t.Logf("%d connections took %d paths, and %d failed to start", *seeds, paths, failedToStart)
+		if *seeds >= 100 && (paths < 2*int(*seeds) || failedToStart > int(*seeds)/50) {
+			t.Error("too few connections were resumed")
 		}
 		time.Sleep(time.Hour) // Stalled links end.
 	})
