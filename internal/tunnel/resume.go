@@ -29,7 +29,7 @@ type Resumable struct {
 	// opener is set at the end that finds the new paths.
 	opener bool
 
-	// mu is taken after a Session's, so no Stream's method may be called under it.
+	// mu is taken after a Session's, so nothing under it may take that of a path.
 	mu    notify.Mutex
 	path  *Stream
 	heard bool // the other end has answered on path
@@ -67,12 +67,15 @@ func newResumable(first *Stream) *Resumable {
 // attach makes path the one that carries the connection. The other end has everything before
 // peerReceived, and sends from peerSent on. attach reports false if those offsets cannot be current.
 // Otherwise it returns once it has read past what it had received before.
-func (r *Resumable) attach(path *Stream, peerSent, peerReceived int64) bool {
+func (r *Resumable) attach(path *Stream, peerSent, peerReceived int64, acknowledge bool) bool {
 	r.mu.Lock()
 	skip := r.received - peerSent
 	if r.ended || skip < 0 && !r.closed || r.sending() && (peerReceived < r.acked || peerReceived > r.replay.end) {
 		r.mu.Unlock()
 		return false
+	}
+	if acknowledge {
+		path.acknowledge()
 	}
 	old, skipping := r.path, skip > 0 && !r.closed
 	r.path, r.heard, r.skipping = path, false, skipping

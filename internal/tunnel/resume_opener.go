@@ -58,7 +58,7 @@ func OpenResumable(ctx context.Context, first *Stream, config ResumeConfig) *Res
 	r := newResumable(first)
 	d := &redialer{ResumeConfig: config, ctx: ctx, conn: r, opened: time.Now()}
 	r.opener, r.owner = true, d.update
-	r.attach(first, 0, 0)
+	r.attach(first, 0, 0, false)
 	return r
 }
 
@@ -117,7 +117,7 @@ func (d *redialer) tryPath(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !r.attach(path, request.Received, request.Sent) {
+	if !r.attach(path, request.Received, request.Sent, false) {
 		path.Abort(Aborted)
 		return net.ErrClosed // It has ended meanwhile.
 	}

@@ -29,7 +29,7 @@ func (s *Stream) observe(o observer) {
 	}
 }
 
-// acknowledge sends a Credit of nothing.
+// acknowledge sends a Credit of nothing. It does not take the session's lock.
 func (s *Stream) acknowledge() { s.session.transport.sendCredit(s.id, 0) }
 
 // An answerWaiter gets the first signal for a path.

@@ -75,15 +75,12 @@ func (t *ResumeTable) Accept(path *Stream, target string, release func()) *Resum
 	if err == nil {
 		e, isNew, refusal = t.find(path, target, request)
 	}
-	if e != nil && request.WantsAck {
-		path.acknowledge()
-	}
 	if e != nil && request.StoppedReading {
 		e.conn.mu.Lock()
 		e.conn.setPeerErr(finished)
 		e.conn.mu.Unlock()
 	}
-	attached := e != nil && e.conn.attach(path, request.Sent, request.Received)
+	attached := e != nil && e.conn.attach(path, request.Sent, request.Received, request.WantsAck)
 	if !attached {
 		path.Abort(refusal)
 	}
