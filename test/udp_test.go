@@ -184,6 +184,16 @@ func TestUDPRules(t *testing.T) {
 			return err
 		})
 	})
+	in.run("a flow follows its service to another port", func(t *testing.T, in *install) {
+		old, moved := newUDPEcho(t, "127.0.0.1", "public"), newUDPEcho(t, "127.0.0.1", "public")
+		w := in.expose(old.Service)
+		client := dialUDP(t, "", w.addr("echo"))
+		must.Do(t, echoDatagram(client, 8))
+		w.apply(moved.Service)
+		rigtest.Eventually(t, func() error {
+			return errors.Join(echoDatagram(client, 8), equal("a datagram at the new port", moved.received.Load() > 0, true))
+		})
+	})
 	in.run("unsharing", func(t *testing.T, in *install) {
 		e := newUDPEcho(t, "127.0.0.1", "owner")
 		e.SharedWith = []string{"bob"}

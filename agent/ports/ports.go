@@ -92,7 +92,8 @@ func New(config Config) (*Table, error) {
 	return t, nil
 }
 
-// Set replaces the list of services. Open connections are left for the gateway to close.
+// Set replaces the list of services. Open connections are left for the gateway to close. The flows
+// of a service that changes end, because their clients would keep them on the old port for ever.
 func (t *Table) Set(list []tunnel.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -104,6 +105,11 @@ func (t *Table) Set(list []tunnel.Service) {
 			s = &service{port: item.Port, ssh: ssh, udp: udp, ownerAdded: item.OwnerAdded, found: item.Found}
 		}
 		next[item.Name] = s
+	}
+	for name, old := range t.services {
+		if old.udp && next[name] != old {
+			t.flows.closeAll(old.port, tunnel.Aborted)
+		}
 	}
 	if !maps.Equal(next, t.services) {
 		t.services = next

@@ -35,7 +35,7 @@ func (t *Table) CommandStarted() {
 // CommandStopped notes that no service is expected to be up until CommandStarted. It ends all
 // flows, so that a client's next datagram finds the workload asleep and wakes it.
 func (t *Table) CommandStopped() {
-	t.flows.closeAll(nil, tunnel.Aborted)
+	t.flows.closeAll(0, tunnel.Aborted)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.startup.stopped = true

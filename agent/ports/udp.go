@@ -21,37 +21,37 @@ type FlowMeter interface {
 	Answered(size int)
 }
 
-// openFlows has the service of each open flow.
+// openFlows has the port that each open flow leads to.
 type openFlows struct {
-	mu       sync.Mutex
-	services map[*tunnel.Flow]*service
+	mu    sync.Mutex
+	ports map[*tunnel.Flow]uint16
 }
 
-func (o *openFlows) add(f *tunnel.Flow, s *service, limit int) bool {
+func (o *openFlows) add(f *tunnel.Flow, port uint16, limit int) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.services) >= limit {
+	if len(o.ports) >= limit {
 		return false
 	}
-	if o.services == nil {
-		o.services = map[*tunnel.Flow]*service{}
+	if o.ports == nil {
+		o.ports = map[*tunnel.Flow]uint16{}
 	}
-	o.services[f] = s
+	o.ports[f] = port
 	return true
 }
 
 func (o *openFlows) remove(f *tunnel.Flow) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	delete(o.services, f)
+	delete(o.ports, f)
 }
 
-// closeAll ends the flows to a service, or all if that is nil.
-func (o *openFlows) closeAll(to *service, cause tunnel.Code) {
+// closeAll ends the flows to a port, or all if that is 0.
+func (o *openFlows) closeAll(to uint16, cause tunnel.Code) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for f, s := range o.services {
-		if to == nil || s == to {
+	for f, port := range o.ports {
+		if to == 0 || port == to {
 			f.Close(cause)
 		}
 	}
@@ -86,11 +86,15 @@ func (t *Table) ServeFlow(stream *tunnel.Stream, name, port string, meter FlowMe
 		}
 	})
 	close(started)
-	if !t.flows.add(flow, s, int(min(maxFlows, t.maxSockets/2))) {
+	if !t.flows.add(flow, s.port, int(min(maxFlows, t.maxSockets/2))) {
 		t.refuse(stream, tunnel.Overloaded)
 		return
 	}
 	defer t.flows.remove(flow)
+	if !t.hasUDPService(name, s.port) {
+		flow.Close(nil) // Set has changed the service, and missed this flow.
+		return
+	}
 	t.Served.Add(1)
 	t.Open.Add(1)
 	defer t.Open.Add(-1)
@@ -111,6 +115,13 @@ func (t *Table) ServeFlow(stream *tunnel.Stream, name, port string, meter FlowMe
 	if err := flow.Run(); err != nil {
 		t.config.Logger.Debug("a flow ended abruptly", "service", name, "reason", err)
 	}
+}
+
+func (t *Table) hasUDPService(name string, port uint16) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.services[name]
+	return s != nil && s.udp && s.port == port
 }
 
 // connectUDP returns a socket that is connected to a service, or else nil and the code to refuse the flow with.
@@ -174,7 +185,7 @@ func (t *Table) udpReadiness(s *service, bound udpPorts, err error) tunnel.Readi
 	switch kind := bound.all[s.port]; {
 	case !t.allowed.allows(s.port), t.requiresOwnListener(s) && (err != nil || kind == foreignListener):
 		// A flow is tied to a port and not to a program, so it would now reach the other user's.
-		t.flows.closeAll(s, tunnel.PortNotAllowed)
+		t.flows.closeAll(s.port, tunnel.PortNotAllowed)
 		return tunnel.NotAllowed
 	case err != nil:
 		return tunnel.Up

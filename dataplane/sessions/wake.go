@@ -33,7 +33,8 @@ func (w *Workload) AwaitService(ctx context.Context, service string, kind route.
 	if !w.mustWait(service) {
 		return false, nil
 	}
-	if w.waiting >= maxWaiting {
+	// Flows come from addresses that anyone can forge, so they leave half of the room to connections.
+	if w.waiting >= maxWaiting || w.waiting >= maxWaiting/2 && w.policy.Load().IsUDP(service) {
 		return false, problem.TooManyWaiting
 	}
 	began, metrics := time.Now(), w.agents.Metrics

@@ -90,6 +90,19 @@ func TestWaitForAWakeEnds(t *testing.T) {
 	})
 }
 
+func TestFlowsLeaveRoomForConnectionsToWait(t *testing.T) {
+	runSleepTest(t, func(w sleepTest) {
+		w.SetPolicy(route.NewPolicy(&gatewaypb.Workload{
+			Sleep: w.policy.Load().GetSleep(), Services: []*gatewaypb.Service{{Name: "dns", Protocol: gatewaypb.Protocol_PROTOCOL_UDP}},
+		}))
+		for range maxWaiting {
+			go func() { _, _ = w.AwaitService(w.t.Context(), "dns", route.Plain) }()
+		}
+		synctest.Wait()
+		w.want(w.connect(route.Plain), "waiting")
+	})
+}
+
 func TestFailedWakeIsToldOnce(t *testing.T) {
 	runSleepTest(t, func(w sleepTest) {
 		first := w.connect(route.Plain)

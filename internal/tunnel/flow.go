@@ -198,7 +198,14 @@ func (f *Flow) writeRecords(records []byte, deadline time.Time) (written int) {
 		for size < len(records) && size+recordSize(records[size:]) <= limit {
 			size, count = size+recordSize(records[size:]), count+1
 		}
-		if sent := direct && f.writeQUIC(records[:size]); !sent && f.writeStream(records[:size], deadline) != nil {
+		err := errNeedsStream
+		if direct {
+			err = f.writeQUIC(records[:size], deadline)
+		}
+		if errors.Is(err, errNeedsStream) {
+			err = f.writeStream(records[:size], deadline)
+		}
+		if err != nil {
 			break
 		}
 		records, written = records[size:], written+count

@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	maxFloodPause = time.Second
 )
 
+var errNeedsStream = errors.New("the records cannot travel as a QUIC datagram")
+
 // quicDatagrams paces a session's QUIC datagrams.
 type quicDatagrams struct {
 	mu     sync.Mutex
@@ -29,26 +32,35 @@ type quicDatagrams struct {
 	waited time.Duration
 }
 
-// writeQUIC sends records as one QUIC datagram, and reports whether they fit.
-func (f *Flow) writeQUIC(records []byte) bool {
-	var space [8 + maxQUICRecord]byte
-	if len(records) > maxQUICRecord || !f.quic.sendDatagram(append(quicvarint.Append(space[:0], f.stream.id), records...)) {
-		return false
+// writeQUIC sends records as one QUIC datagram. It fails with errNeedsStream or errStale.
+func (f *Flow) writeQUIC(records []byte, deadline time.Time) error {
+	if len(records) > maxQUICRecord {
+		return errNeedsStream
 	}
-	f.stream.session.meter.Sent.Add(int64(len(records)))
-	return true
+	var space [8 + maxQUICRecord]byte
+	err := f.quic.sendDatagram(append(quicvarint.Append(space[:0], f.stream.id), records...), deadline)
+	if err == nil {
+		f.stream.session.meter.Sent.Add(int64(len(records)))
+	}
+	return err
 }
 
-// sendDatagram reports whether quic-go took a datagram. It does not if the path's packets are too small
-// for it, or the other end takes none.
-func (t *quicTransport) sendDatagram(datagram []byte) bool {
+// sendDatagram fails with errNeedsStream if the path's packets are too small for a datagram, or the other
+// end takes none. It fails with errStale if other flows have kept the link until the deadline.
+func (t *quicTransport) sendDatagram(datagram []byte, deadline time.Time) error {
 	s := t.session
 	pace := &s.flows.quic
-	pace.mu.Lock()
+	queued := !pace.mu.TryLock()
+	if queued {
+		pace.mu.Lock()
+	}
 	defer pace.mu.Unlock()
 	began := time.Now()
+	if queued && began.After(deadline) {
+		return errStale
+	}
 	if t.conn.SendDatagram(datagram) != nil {
-		return false
+		return errNeedsStream
 	}
 	pace.sent++
 	pace.waited += time.Since(began)
@@ -61,7 +73,7 @@ func (t *quicTransport) sendDatagram(datagram []byte) bool {
 		}
 		pace.sent, pace.waited = 0, 0
 	}
-	return true
+	return nil
 }
 
 // receiveDatagrams hands QUIC datagrams to their flows until the connection ends. One that is

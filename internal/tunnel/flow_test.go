@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/warren-rde/warren/test/must"
@@ -101,6 +102,50 @@ func TestAStalledFlowDrops(t *testing.T) {
 		f.Close(nil)
 		unread.Abort(Aborted)
 		p.awaitDrained(t)
+	})
+}
+
+func TestADatagramThatWaitsBehindOtherFlowsIsDropped(t *testing.T) {
+	p := quicPair(t)
+	defer p.gateway.Close()
+	defer p.agent.Close()
+	f, _ := p.echoFlow(t)
+	must.Await(t, "the other end's being ready", f.peerReady.Load)
+	must.Await(t, "a drop", func() bool {
+		p.gateway.flows.quic.mu.Lock() // So does another flow while it waits for the link.
+		f.Send([]byte("stale"))
+		time.Sleep(maxWriteDelay + 50*time.Millisecond)
+		p.gateway.flows.quic.mu.Unlock()
+		return p.gateway.meter.Dropped.Load() > 0
+	})
+}
+
+// abortedStream is the part of a stream that a quietTransport's session needs.
+type abortedStream struct {
+	transportStream
+	code chan Code
+}
+
+func (s abortedStream) close(code Code) { s.code <- code }
+
+func TestSilenceEndsFlowsButNoOtherStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, aborted := newSession("test", Opener, nil, nil), make(chan Code, 2)
+		s.transport = new(quietTransport)
+		flow, other := must.Value(s.addLocked(1, false)), must.Value(s.addLocked(3, false))
+		flow.inner, other.inner = abortedStream{code: aborted}, abortedStream{code: aborted}
+		NewFlow(flow, nil)
+		s.startLivenessCheck(yamuxTick)
+		defer s.fail(ErrClosed)
+
+		time.Sleep(yamuxSilenceLimit - time.Millisecond)
+		if len(aborted) != 0 {
+			t.Fatal("a stream ended before the tunnel counted as silent")
+		}
+		time.Sleep(2 * time.Millisecond)
+		if len(aborted) != 1 || <-aborted != UpstreamLost || !flow.closed || s.Err() != nil {
+			t.Errorf("the flow has ended: %v, the other stream: %v, and the session: %v", flow.closed, other.closed, s.Err())
+		}
 	})
 }
 
