@@ -5,6 +5,7 @@ package resume
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -188,6 +189,9 @@ func timeExits(t *harness.Trial, transport string, out report.Column, rounds int
 		out.Add(upExits, report.Milliseconds(time.Since(began)))
 		must.Do(t, errors.Join(s.Entry.Start(), use(round+1)))
 	}
-	must.Get(shell.Type("echo $((6 * 7))nd; exit\n", "42nd"))(t)
+	// The terminal closes once ssh and its ProxyCommand have both ended.
+	if _, err := shell.Type("exit\n", "no such output"); !errors.Is(err, io.EOF) {
+		t.Fatalf("the shell has not ended: %v", err)
+	}
 	out.Limit(upExits, 3000)
 }

@@ -110,7 +110,7 @@ func (f *Flow) Check() error {
 			return f.describe(f.err)
 		case <-timeout:
 			return f.describe(errors.New("it has stalled"))
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(40 * time.Millisecond):
 		}
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	interval = 100 * time.Millisecond
+	interval = 200 * time.Millisecond
 	// burstSize is what each flow has on its way when an event begins.
 	burstSize = 100 << 10
 )

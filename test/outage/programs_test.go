@@ -103,7 +103,7 @@ func startStalled(t *testing.T, name string, w Sender, r io.Reader) stalled {
 		}
 		return r.Read(p)
 	}), interval)
-	f.Burst(24 << 20)
+	f.Burst(16 << 20)
 	return stalled{f, release}
 }
 
