@@ -66,7 +66,7 @@ type outcome struct {
 }
 
 func newWorld(seed uint64) *world {
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // A seed must repeat its world.
 	w := &world{
 		table: tunnel.NewResumeTable(slog.New(slog.DiscardHandler)), random: random, service: make(chan outcome, 16),
 		gateways: random.IntN(3), faultyPaths: 1 + random.IntN(8), abortAfter: -1,
@@ -170,7 +170,7 @@ func (w *world) runAgent(session *tunnel.Session) {
 	}
 	w.served.Add(1)
 	if w.leavesEarly {
-		go conn.Write(w.down.data) // It fails once the client has closed.
+		go func() { _, _ = conn.Write(w.down.data) }() // It fails once the client has closed.
 		read, err := io.ReadAll(conn)
 		conn.Close()
 		w.service <- outcome{read, err}
