@@ -190,9 +190,10 @@ func servicesListening(w *workload, serving *session) metav1.Condition {
 			continue
 		case crds.ServiceNotListening:
 			sentence := fmt.Sprintf("Nothing listens on localhost:%d for service %s.", service.Port, service.Name)
-			if service.Protocol == crds.ProtocolSSH {
+			switch service.Protocol {
+			case crds.ProtocolSSH:
 				sentence = fmt.Sprintf("warren-workspace, which serves %s, is not running in the workload's container.", service.Name)
-			} else if service.Protocol == crds.ProtocolUDP {
+			case crds.ProtocolUDP:
 				sentence = fmt.Sprintf("Nothing listens on UDP port %d of localhost for service %s.", service.Port, service.Name)
 			}
 			sentences = append(sentences, sentence)
