@@ -221,6 +221,9 @@ func (s *Stream) awaitWindow(want int, reserve bool, check func() error) (int, e
 		if !s.acknowledged {
 			n = min(n, initialWindow-s.sent)
 		}
+		if !reserve && n < want && n < s.sent/4 {
+			n = 0 // More credit is on its way. Small writes would be credited in small steps, and so stay small.
+		}
 		pause, err := pollInterval, s.writeErrLocked()
 		if !s.writeDeadline.IsZero() {
 			pause = min(pause, time.Until(s.writeDeadline))
