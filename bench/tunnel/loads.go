@@ -34,8 +34,8 @@ var loads = []row{
 	{"http", harness.HTTPLoad, harness.RequestCost},
 	{"private", privateLoad, report.Metric{}},
 	{"udp", smallDatagrams.run, harness.CPUCost("a 64-byte datagram and its answer")},
-	{"udp-large", largeDatagrams.run, report.Metric{}},
-	{"udp-paced", pacedDatagrams.run, report.Metric{}},
+	{"udp-large", largeDatagrams.run, harness.CPUCost("a 1,200-byte datagram and its answer")},
+	{"udp-paced", pacedDatagrams.run, harness.CPUCost("a paced datagram and its answer")},
 }
 
 // A datagramLoad is for the systems that carry UDP.
