@@ -16,11 +16,10 @@ func (r *Resumable) Write(p []byte) (written int, err error) {
 	r.setWriting(true)
 	defer r.setWriting(false)
 	for written < len(p) {
-		n, err := r.awaitWritable(nil)
+		n, err := r.awaitCredit(len(p)-written, nil)
 		if err != nil {
 			return written, err
 		}
-		n = min(n, len(p)-written)
 		b := socket.NewBuffer(n)
 		b.Append(p[written : written+n])
 		if _, err := r.writeBuffer(b); err != nil {
@@ -45,9 +44,13 @@ func (r *Resumable) writeErr() error {
 	return r.peerErr
 }
 
-// awaitWritable waits until a path has carried all that was written and has credit for more. So
-// what is kept for replay is never more than a path's credit allows.
 func (r *Resumable) awaitWritable(from spliceEnd) (int, error) {
+	return r.awaitCredit(socket.MaxRead, from)
+}
+
+// awaitCredit waits until a path has carried all that was written and has credit for some of want
+// bytes. So what is kept for replay is never more than a path's credit allows.
+func (r *Resumable) awaitCredit(want int, from spliceEnd) (int, error) {
 	check := func() error {
 		r.mu.Lock()
 		deadline := r.writeDeadline
@@ -71,7 +74,7 @@ func (r *Resumable) awaitWritable(from spliceEnd) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		n, err := path.awaitWindow(path.inner.maxWrite(), false, check)
+		n, err := path.awaitWindow(min(want, path.inner.maxWrite()), false, check)
 		if err == nil || errors.Is(err, errSourceFailed) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

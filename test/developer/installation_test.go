@@ -179,14 +179,17 @@ func (s *installation) developer(name string) *developer {
 	write(s.t, config, string(clientconfig.Config{Server: s.server, Token: token, CA: read(s.t, s.userGateway.CAFile)}.Marshal()))
 	p := &developer{installation: s, CLI: s.rig.CLI(rig.Host{}, config), token: token, home: home, sshConfig: filepath.Join(home, ".ssh", "config")}
 	// ssh does not go by HOME, and would read the real user's file.
-	p.Env = append(p.Env, "HOME="+home, "WARREN_SSH_CONFIG="+p.sshConfig, "DISPLAY=", "WAYLAND_DISPLAY=", "WSL_DISTRO_NAME=", "BROWSER=")
+	p.Env = append(p.Env, "HOME="+home, "WARREN_SSH_CONFIG="+p.sshConfig, "DISPLAY=", "WAYLAND_DISPLAY=", "WSL_DISTRO_NAME=", "BROWSER=", shortResume)
 	write(s.t, p.sshConfig, "")
 	return p
 }
 
-// openssh returns a command of ssh or scp, with none of Warren's variables.
+// shortResume ends a ProxyCommand that outlives its ssh and the test's server.
+const shortResume = "WARREN_RESUME_TIMEOUT=90s"
+
+// openssh returns a command of ssh or scp, with none of the variables that lead Warren to its server.
 func (p *developer) openssh(program string, args ...string) rig.Command {
-	return rig.Command{Program: program, Args: append([]string{"-F", p.sshConfig}, args...)}
+	return rig.Command{Program: program, Args: append([]string{"-F", p.sshConfig}, args...), Env: []string{shortResume}}
 }
 
 const template = `
