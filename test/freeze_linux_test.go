@@ -190,7 +190,9 @@ func builtInSSHThroughAStop(t *testing.T, in *install) {
 	s.launch().waitListening("ssh")
 	control := filepath.Join(in.rig.Dir, "control")
 	ssh := func(args ...string) rig.Command {
-		return in.cli.Command(append([]string{"ssh", "alice." + s.name, "--ssh-config", control + ".config", "-o", "ControlPath=" + control}, args...)...)
+		// The timeout ends a ProxyCommand that outlives its ssh and the server.
+		common := []string{"ssh", "alice." + s.name, "--ssh-config", control + ".config", "--resume-timeout", "90s", "-o", "ControlPath=" + control}
+		return in.cli.Command(append(common, args...)...)
 	}
 	must.Do(t, os.WriteFile(control+".config", nil, 0o600))
 	must.Get(in.rig.Start(ssh("-o", "ControlMaster=yes", "-o", "SessionType=none")))(t)

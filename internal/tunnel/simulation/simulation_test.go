@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -281,6 +282,9 @@ func (w *world) closeSessions() {
 }
 
 func TestNoByteIsLostOrRepeated(t *testing.T) {
+	// Two collections empty yamux's pool of the timers of an earlier run, which belong to another fake clock.
+	runtime.GC()
+	runtime.GC()
 	synctest.Test(t, func(t *testing.T) {
 		paths, failedToStart := 0, 0
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
