@@ -231,16 +231,20 @@ func (t *Table) outOfDescriptors() tunnel.Code {
 	return tunnel.NoDescriptors
 }
 
+// loopbacks returns the service's possible addresses, in the order in which to try them.
+func (s *service) loopbacks() [2]netip.Addr {
+	if s.ipv6.Load() {
+		return [2]netip.Addr{loopback6, loopback4}
+	}
+	return [2]netip.Addr{loopback4, loopback6}
+}
+
 // dial connects to loopback and nowhere else, whatever a gateway asks for.
 func (s *service) dial(ctx context.Context) (net.Conn, error) {
 	// A dead peer on loopback is noticed without keep-alives.
 	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
-	order := [2]netip.Addr{loopback4, loopback6}
-	if s.ipv6.Load() {
-		order = [2]netip.Addr{loopback6, loopback4}
-	}
 	var firstErr error
-	for _, ip := range order {
+	for _, ip := range s.loopbacks() {
 		// DialTCP would bind first. That takes the local port from every other
 		// destination and cannot reuse one in TIME_WAIT, so ports would run out.
 		conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(ip, s.port).String())

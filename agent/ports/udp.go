@@ -158,11 +158,7 @@ func (t *Table) connectUDP(name string, s *service) (*net.UDPConn, tunnel.Code) 
 
 // dialUDP connects to loopback and nowhere else, whatever a gateway asks for.
 func (s *service) dialUDP() (_ *net.UDPConn, firstErr error) {
-	order := [2]netip.Addr{loopback4, loopback6}
-	if s.ipv6.Load() {
-		order = [2]netip.Addr{loopback6, loopback4}
-	}
-	for _, ip := range order {
+	for _, ip := range s.loopbacks() {
 		conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, s.port)))
 		if err != nil {
 			firstErr = cmp.Or(firstErr, err)

@@ -30,8 +30,9 @@ func (c *Connection) Grant(policy *route.Policy) (user string, _ []byte) {
 		g.User, g.TokenID = c.user.User, c.user.ID
 		g.Claims = &usertoken.Claims{Admin: c.user.Admin, Generation: c.user.Generation, Parents: c.user.Parents}
 		// The agent learns only of the groups that its service is shared with.
+		service := policy.Service(c.Service)
 		for _, group := range c.user.Groups {
-			if service := policy.Service(c.Service); service != nil && slices.Contains(service.GetSharedWith(), usertoken.GroupPrefix+group) {
+			if service != nil && slices.Contains(service.GetSharedWith(), usertoken.GroupPrefix+group) {
 				g.Claims.Groups = append(g.Claims.Groups, group)
 			}
 		}

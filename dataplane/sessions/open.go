@@ -29,7 +29,7 @@ func (w *Workload) OpenStream(ctx context.Context, service string, client netip.
 //
 // A route that fails has sent the service nothing, so the next one is always safe to try.
 func (w *Workload) OpenPath(ctx context.Context, service string, client netip.Addr, request *tunnel.ResumeRequest) (mesh.Stream, error) {
-	if request != nil && request.Agent != "" {
+	if request.IsForExisting() {
 		return w.reopenForUser(ctx, service, client, *request)
 	}
 	began, held := time.Now(), false

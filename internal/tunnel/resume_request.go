@@ -45,6 +45,9 @@ type ResumeRequest struct {
 	Grant []byte
 }
 
+// IsForExisting reports whether a gateway must take the request to the agent that has its connection. r may be nil.
+func (r *ResumeRequest) IsForExisting() bool { return r != nil && r.Agent != "" }
+
 // requestHeader is the encoding of a ResumeRequest, before its User and Grant.
 type requestHeader struct {
 	Secret              [16]byte
@@ -63,7 +66,7 @@ const (
 	flagStoppedReading = 1 << 2
 )
 
-func (r ResumeRequest) encode() []byte {
+func (r *ResumeRequest) encode() []byte {
 	h := requestHeader{r.Secret, r.Attempt, r.Sent, r.Received, r.Timeout.Milliseconds(), 0, uint16(len(r.User)), uint16(len(r.Grant))}
 	if r.MayBeNew {
 		h.Flags |= flagMayBeNew
@@ -121,7 +124,7 @@ func (s *Stream) beginData() {
 }
 
 // headerValue is the form of a request in ResumeHeader.
-func (r ResumeRequest) headerValue() string {
+func (r *ResumeRequest) headerValue() string {
 	return strings.TrimSpace(base64.StdEncoding.EncodeToString(r.encode()) + " " + r.Agent)
 }
 

@@ -1,7 +1,6 @@
 package tunnel
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
 	"maps"
@@ -170,7 +169,7 @@ func (t *ResumeTable) remove(e *tableEntry, cause error) {
 		return
 	}
 	now := time.Now()
-	t.tombstones[secret], t.buried = tombstone{cmp.Or(code, UnknownConnection), now}, append(t.buried, secret)
+	t.tombstones[secret], t.buried = tombstone{code, now}, append(t.buried, secret)
 	for len(t.buried) > minTombstones {
 		needed := t.tombstones[t.buried[0]].at.Add(tombstoneAge)
 		if len(t.buried) <= maxTombstones && now.Before(needed) {

@@ -273,10 +273,10 @@ func TestDetachedConnectionsUseUpCredit(t *testing.T) {
 }
 
 func FuzzResumeHeader(f *testing.F) {
-	f.Add(NewResumeRequest(time.Hour).headerValue())
-	f.Add(ResumeRequest{Attempt: 3, Sent: 1, Received: 2, Agent: AgentKey(AgentState{}), User: "root", Grant: []byte("x")}.headerValue())
-	f.Add(ResumeRequest{Sent: -1}.headerValue())
-	f.Add(ResumeRequest{Attempt: 1, Agent: strings.Repeat("ssh ", 8)}.headerValue())
+	f.Add(new(NewResumeRequest(time.Hour)).headerValue())
+	f.Add((&ResumeRequest{Attempt: 3, Sent: 1, Received: 2, Agent: AgentKey(AgentState{}), User: "root", Grant: []byte("x")}).headerValue())
+	f.Add((&ResumeRequest{Sent: -1}).headerValue())
+	f.Add((&ResumeRequest{Attempt: 1, Agent: strings.Repeat("ssh ", 8)}).headerValue())
 	f.Fuzz(func(t *testing.T, value string) {
 		r, err := ParseResumeHeader(value)
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -90,15 +89,12 @@ A port that is no TCP or UDP service is reached through ssh, which keeps the wor
 // For any other port it returns a service that has only the port.
 func findPort(w restapi.Workload, what string) (restapi.WorkloadService, error) {
 	named := find(w.Services, func(s restapi.WorkloadService) bool { return s.Name == what })
-	numbered := find(w.Services, func(s restapi.WorkloadService) bool {
-		return s.Protocol == crds.ProtocolTCP && fmt.Sprint(s.Port) == what
-	})
-	if numbered.Name == "" && !slices.ContainsFunc(w.Services, func(s restapi.WorkloadService) bool {
-		return s.Protocol == crds.ProtocolHTTP && fmt.Sprint(s.Port) == what
-	}) {
-		numbered = find(w.Services, func(s restapi.WorkloadService) bool {
-			return fmt.Sprint(s.Port) == what && s.Protocol == crds.ProtocolUDP
-		})
+	withPort := func(protocol crds.Protocol) restapi.WorkloadService {
+		return find(w.Services, func(s restapi.WorkloadService) bool { return s.Protocol == protocol && fmt.Sprint(s.Port) == what })
+	}
+	numbered := withPort(crds.ProtocolTCP)
+	if numbered.Name == "" && withPort(crds.ProtocolHTTP).Name == "" {
+		numbered = withPort(crds.ProtocolUDP)
 	}
 	port, err := strconv.ParseUint(what, 10, 16)
 	switch {

@@ -38,7 +38,7 @@ func (p *Proxy) AcceptConnect(rw http.ResponseWriter, r *http.Request, from list
 		return false, problem.BadResume.WithCause(err.Error())
 	}
 	cluster, service, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, tunnel.ConnectPath), "/")
-	resuming := resume != nil && resume.Agent != ""
+	resuming := resume.IsForExisting()
 	if resuming {
 		service = strings.TrimSuffix(service, tunnel.ResumePathSuffix)
 	}
@@ -95,7 +95,7 @@ func (p *Proxy) resumeRequest(r *http.Request) (*tunnel.ResumeRequest, error) {
 	if err != nil {
 		return nil, err
 	}
-	if request.Timeout = min(request.Timeout, p.Agents.ResumeTimeout); request.Timeout == 0 && request.Agent == "" {
+	if request.Timeout = min(request.Timeout, p.Agents.ResumeTimeout); request.Timeout == 0 && !request.IsForExisting() {
 		return nil, nil
 	}
 	return request, nil
@@ -149,7 +149,7 @@ func (p *Proxy) serveConnect(ctx context.Context, w *proxy.Workload, c *access.C
 	var failure *tunnel.Failure
 	refused := p.explainEnd(ctx, w, c, err)
 	if refused != nil {
-		refused = rewordForConnect(refused, resume != nil && resume.Agent != "")
+		refused = rewordForConnect(refused, resume.IsForExisting())
 		failure = &tunnel.Failure{Reason: refused.Reason, Message: refused.Message()}
 	}
 	if refused == problem.CutOff {
